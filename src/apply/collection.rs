@@ -1,0 +1,49 @@
+//! Arrays and objects.
+
+use super::property::{Edited, wrong_type};
+use crate::model::array::Array;
+use crate::model::operation::Operation;
+use crate::model::value::{Equivalent, Value};
+
+fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Array)) -> Edited {
+    match current {
+        Some(Value::Array(array)) => {
+            change(array);
+            Ok(None)
+        }
+        Some(other) => Err(wrong_type("an array", other)),
+        None => {
+            let mut array = Array::default();
+            change(&mut array);
+            Ok(Some(array.into()))
+        }
+    }
+}
+
+pub(super) fn push(op: &Operation, current: Option<&mut Value>) -> Edited {
+    in_place(current, |array| array.push(op.value.clone()))
+}
+
+pub(super) fn remove(op: &Operation, current: Option<&mut Value>) -> Edited {
+    in_place(current, |array| array.remove_first(|item| item.equivalent(&op.value)))
+}
+
+pub(super) fn union(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let added =
+        op.value.as_array().cloned().unwrap_or_else(|| [op.value.clone()].into_iter().collect());
+    in_place(current, |array| {
+        let mut seen = foldhash::HashSet::default();
+        let items = array.iter().chain(added.iter());
+        *array = items.filter(|item| seen.insert(Equivalent(item.clone()))).collect();
+    })
+}
+
+pub(super) fn merge(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let (Some(Value::Object(object)), Value::Object(changes)) = (current, &op.value) else {
+        return Ok(Some(op.value.clone()));
+    };
+    for (key, value) in changes.iter() {
+        object.insert(key, value.clone());
+    }
+    Ok(None)
+}

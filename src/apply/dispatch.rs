@@ -1,0 +1,97 @@
+//! Sends each operation to its family.
+
+use super::note::Note;
+use super::property::{self, Edited, Stamp};
+use super::{collection, node, scalar, spatial, text};
+use crate::error::{Error, Result};
+use crate::model::clock::VectorClock;
+use crate::model::graph::SceneGraph;
+use crate::model::limits::{check_counter, check_timestamp};
+use crate::model::operation::Operation;
+use crate::model::otype::OpType;
+use crate::model::value::Value;
+
+/// What an operation takes from the message that carries it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct OperationMeta {
+    /// What the last-write-wins guard compares.
+    pub lamport_time: u64,
+    /// The writer.
+    pub session_id: String,
+    /// What the node's times are set to, in milliseconds since the Unix epoch.
+    pub timestamp: f64,
+    /// The clock that a new node gets.
+    pub clock: VectorClock,
+}
+
+impl OperationMeta {
+    /// With an empty clock, and the present time as the timestamp.
+    pub fn new(lamport_time: u64, session_id: impl Into<String>) -> Self {
+        let (timestamp, clock) = (crate::model::now(), VectorClock::new());
+        Self { lamport_time, session_id: session_id.into(), timestamp, clock }
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp<'_> {
+        Stamp { lamport_time: self.lamport_time, timestamp: self.timestamp, clock: &self.clock }
+    }
+}
+
+/// Applies one operation in place. Meta operations do nothing here: a store gives them meaning.
+///
+/// # Errors
+/// [`Malformed`](Error::Malformed) or [`CannotApply`](Error::CannotApply). The graph is then
+/// unchanged.
+pub fn apply_operation(graph: &mut SceneGraph, op: &Operation, meta: &OperationMeta) -> Result<()> {
+    op.validate()?;
+    check_counter("lamportTime", meta.lamport_time)?;
+    check_timestamp("timestamp", meta.timestamp)?;
+    apply_strictly(graph, op, meta.stamp())
+}
+
+/// A skip is an error, except that removing what is not there is no fault, as in vuer.
+pub(crate) fn apply_strictly(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Result<()> {
+    match apply(graph, op, stamp) {
+        Some(Note::Skipped(reason)) if op.otype != OpType::NodeRemove => Err(Error::CannotApply {
+            otype: op.otype.as_str(),
+            key: op.key().to_owned(),
+            path: op.path().to_owned(),
+            reason,
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Applies a valid operation. One that is skipped changes nothing.
+pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
+    use OpType::*;
+
+    let edit: fn(&Operation, Option<&mut Value>) -> Edited = match op.otype {
+        MetaUndo | MetaRedo => return None,
+        NodeInsert => return node::insert(graph, op, stamp),
+        NodeRemove => return node::remove(graph, op, stamp),
+        NumberSet | StringSet | BooleanSet | Vector3Set | EulerSet | QuaternionSet | ColorSet
+        | ArraySet | ObjectSet => return property::set(graph, op, stamp),
+        NumberAdd => |op, current| scalar::number(op, current, scalar::ADD),
+        NumberMultiply => |op, current| scalar::number(op, current, scalar::MULTIPLY),
+        NumberMin => |op, current| scalar::number(op, current, scalar::MIN),
+        NumberMax => |op, current| scalar::number(op, current, scalar::MAX),
+        BooleanOr => |op, current| scalar::boolean(op, current, true),
+        BooleanAnd => |op, current| scalar::boolean(op, current, false),
+        ColorBlend => scalar::blend,
+        StringConcat => text::concat,
+        TextInit => text::init,
+        TextInsert => text::insert,
+        TextDelete => text::delete,
+        Vector3Add | EulerAdd => |op, current| spatial::each(op, current, scalar::ADD),
+        Vector3Multiply => |op, current| spatial::each(op, current, scalar::MULTIPLY),
+        Vector3ApplyEuler => spatial::apply_euler,
+        Vector3ApplyQuaternion => spatial::apply_quaternion,
+        QuaternionMultiply => spatial::multiply_quaternion,
+        ArrayPush => collection::push,
+        ArrayUnion => collection::union,
+        ArrayRemove => collection::remove,
+        ObjectMerge => collection::merge,
+    };
+    property::edit(graph, op, stamp, edit)
+}

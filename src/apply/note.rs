@@ -1,0 +1,31 @@
+//! What there is to tell about an operation that did not simply take effect.
+
+use crate::error::Skip;
+
+/// What became of an operation that did not simply take effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Note {
+    /// It cannot apply now. It stays stored, and applies if a late message makes that possible.
+    Skipped(Skip),
+    /// A `*.set` was dropped, because the node carries a later Lamport time from the base.
+    Superseded,
+    /// A `node.insert` met a tombstone: the properties were merged, and the node stays removed.
+    StillRemoved,
+    /// A `node.insert` named a parent that does not exist: the node was created unattached.
+    Unattached,
+    /// An undo or redo has no effect, because its target is folded into the base.
+    TargetFolded,
+}
+
+impl std::fmt::Display for Note {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Skipped(reason) => return write!(f, "skipped: {reason}"),
+            Self::Superseded => "dropped: the node has a later write",
+            Self::StillRemoved => "the node was removed, and stays removed",
+            Self::Unattached => "the parent does not exist, so the node is unattached",
+            Self::TargetFolded => "no effect: its target is folded into the base",
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! vuer's functions over whole messages. They apply in the order given, and all or nothing; the
+//! law's order and its skipping belong to a store.
+
+use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
+use super::property::Stamp;
+use crate::error::Result;
+use crate::model::graph::SceneGraph;
+use crate::model::message::Message;
+use crate::model::operation::Operation;
+use crate::model::state::JournalEntry;
+
+/// The graph after `message`.
+///
+/// # Errors
+/// [`CannotApply`](crate::Error::CannotApply) if any operation cannot.
+pub fn apply_message(graph: &SceneGraph, message: &Message) -> Result<SceneGraph> {
+    apply_messages(graph, [message])
+}
+
+/// The graph after `messages`, in the order given.
+///
+/// # Errors
+/// [`CannotApply`](crate::Error::CannotApply) if any operation cannot.
+pub fn apply_messages<'a>(
+    graph: &SceneGraph,
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> Result<SceneGraph> {
+    let mut graph = graph.clone();
+    for message in messages {
+        for op in message.ops() {
+            apply_strictly(&mut graph, op, Stamp::of(message))?;
+        }
+    }
+    Ok(graph)
+}
+
+/// Applies `message` in place.
+///
+/// # Errors
+/// [`CannotApply`](crate::Error::CannotApply) if any operation cannot. The graph is then unchanged.
+pub fn apply_message_mut(graph: &mut SceneGraph, message: &Message) -> Result<()> {
+    apply_messages_mut(graph, [message])
+}
+
+/// Applies `messages` in place, in the order given.
+///
+/// # Errors
+/// [`CannotApply`](crate::Error::CannotApply) if any operation cannot. The graph is then unchanged.
+pub fn apply_messages_mut<'a>(
+    graph: &mut SceneGraph,
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> Result<()> {
+    *graph = apply_messages(graph, messages)?;
+    Ok(())
+}
+
+/// `start`, then the entries that are not undone in the order given, then `pending` under `meta`.
+///
+/// # Errors
+/// [`CannotApply`](crate::Error::CannotApply) if any operation cannot, and
+/// [`Malformed`](crate::Error::Malformed) for a bad pending one.
+pub fn rebuild_graph(
+    start: &SceneGraph,
+    entries: &[JournalEntry],
+    pending: &[Operation],
+    meta: &OperationMeta,
+) -> Result<SceneGraph> {
+    let live = entries.iter().filter(|entry| !entry.is_deleted());
+    let mut graph = apply_messages(start, live.map(|entry| &entry.message))?;
+    pending.iter().try_for_each(|op| apply_operation(&mut graph, op, meta))?;
+    Ok(graph)
+}

@@ -1,0 +1,53 @@
+//! Numbers, booleans and colours.
+
+use std::cmp::Ordering;
+
+use super::property::{Edited, read_both};
+use crate::error::Skip;
+use crate::model::number::Number;
+use crate::model::operation::Operation;
+use crate::model::value::Value;
+
+/// What stands in for an absent property, and how the property and the operand combine.
+pub(super) type Rule = (Number, fn(Number, Number) -> Number);
+
+pub(super) const ADD: Rule = (Number::Int(0), |a, b| a + b);
+pub(super) const MULTIPLY: Rule = (Number::Int(1), |a, b| a * b);
+// As in Python, a tie or a NaN keeps the property.
+pub(super) const MIN: Rule =
+    (Number::Float(f64::INFINITY), |a, b| if b.compare(a) == Some(Ordering::Less) { b } else { a });
+pub(super) const MAX: Rule =
+    (
+        Number::Float(f64::NEG_INFINITY),
+        |a, b| {
+            if b.compare(a) == Some(Ordering::Greater) { b } else { a }
+        },
+    );
+
+pub(super) fn number(op: &Operation, current: Option<&mut Value>, rule: Rule) -> Edited {
+    let (current, operand) = read_both(op, current, rule.0, "a number", Value::number)?;
+    Ok(Some(rule.1(current, operand).to_value()))
+}
+
+/// `winner` is the value that decides the result: true for or, false for and.
+pub(super) fn boolean(op: &Operation, current: Option<&mut Value>, winner: bool) -> Edited {
+    let (current, operand) = read_both(op, current, !winner, "a boolean", Value::as_bool)?;
+    Ok(Some(Value::Bool(if current == winner { winner } else { operand })))
+}
+
+pub(super) fn blend(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let Some(current) = current.filter(|current| !current.is_null()) else {
+        return Ok(Some(op.value.clone()));
+    };
+    let (a, b) = channels(current).zip(channels(&op.value)).ok_or(Skip::NotHexColor)?;
+    let [_, red, green, blue] = std::array::from_fn(|i| a[i].midpoint(b[i]));
+    Ok(Some(format!("#{red:02x}{green:02x}{blue:02x}").into()))
+}
+
+/// As in vuer, the `#` is optional and whatever follows six digits is dropped.
+fn channels(color: &Value) -> Option<[u8; 4]> {
+    let color = color.as_str()?;
+    let digits = color.trim_start_matches('#').get(..6)?;
+    let rgb = digits.chars().try_fold(0, |rgb, digit| Some(rgb * 16 + digit.to_digit(16)?))?;
+    Some(rgb.to_be_bytes())
+}

@@ -1,0 +1,56 @@
+//! Vectors, Euler angles and quaternions.
+//!
+//! Terms are summed in vuer's order, because that decides the last bit and the sign of a zero.
+
+use super::property::{Edited, read, read_both};
+use super::scalar::Rule;
+use crate::model::number::Number;
+use crate::model::operation::Operation;
+use crate::model::value::Value;
+
+const VECTOR: &str = "an array of 3 numbers";
+const QUATERNION: &str = "an array of 4 numbers";
+const ORIGIN: [Number; 3] = [Number::Int(0); 3];
+const IDENTITY: [Number; 4] = [Number::Int(0), Number::Int(0), Number::Int(0), Number::Int(1)];
+
+fn result<const N: usize>(numbers: [Number; N]) -> Edited {
+    Ok(Some(numbers.map(Number::to_value).into()))
+}
+
+/// Combines the first three components; any others are dropped.
+pub(super) fn each(op: &Operation, current: Option<&mut Value>, rule: Rule) -> Edited {
+    let (a, b) = read_both(op, current, [rule.0; 3], VECTOR, Value::leading_numbers)?;
+    result([0, 1, 2].map(|axis| rule.1(a[axis], b[axis])))
+}
+
+pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, Value::numbers)?;
+    // A turn about one axis mixes the other two.
+    for (angle, (i, j)) in angles.into_iter().zip([(1, 2), (2, 0), (0, 1)]) {
+        let [sin, cos] = [libm::sin, libm::cos].map(|f| Number::Float(f(angle.to_f64())));
+        let lead = if i == 2 { -v[j] * sin + v[i] * cos } else { v[i] * cos - v[j] * sin };
+        (v[i], v[j]) = (lead, v[i] * sin + v[j] * cos);
+    }
+    result(v)
+}
+
+pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let v = read(current.as_deref(), ORIGIN, VECTOR, Value::numbers)?;
+    let q = read(Some(&op.value), IDENTITY, QUATERNION, Value::numbers)?;
+    let (w, axes) = (q[3], [(0, 1, 2), (1, 2, 0), (2, 0, 1)]);
+    // The product q * v has the vector part t and the scalar part s; times q's conjugate.
+    let t = axes.map(|(i, j, k)| w * v[i] + q[j] * v[k] - q[k] * v[j]);
+    let s = -q[0] * v[0] - q[1] * v[1] - q[2] * v[2];
+    result(axes.map(|(i, j, k)| t[i] * w + s * -q[i] + t[j] * -q[k] - t[k] * -q[j]))
+}
+
+/// The Hamilton product, with the scalar part last.
+pub(super) fn multiply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let (p, q) = read_both(op, current, IDENTITY, QUATERNION, Value::numbers)?;
+    result([
+        p[3] * q[0] + p[0] * q[3] + p[1] * q[2] - p[2] * q[1],
+        p[3] * q[1] - p[0] * q[2] + p[1] * q[3] + p[2] * q[0],
+        p[3] * q[2] + p[0] * q[1] - p[1] * q[0] + p[2] * q[3],
+        p[3] * q[3] - p[0] * q[0] - p[1] * q[1] - p[2] * q[2],
+    ])
+}

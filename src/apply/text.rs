@@ -1,0 +1,69 @@
+//! Strings and texts. Positions count code points.
+
+use std::borrow::Cow;
+
+use super::property::{Edited, wrong_type};
+use crate::model::number::{Number, push_python_float};
+use crate::model::operation::Operation;
+use crate::model::text::Text;
+use crate::model::value::Value;
+
+const END: i128 = i128::MAX;
+
+fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Text)) -> Edited {
+    match current {
+        Some(Value::String(text)) => {
+            change(text);
+            Ok(None)
+        }
+        Some(other) => Err(wrong_type("a string", other)),
+        None => {
+            let mut text = Text::default();
+            change(&mut text);
+            Ok(Some(text.into()))
+        }
+    }
+}
+
+fn whole(value: Option<&Value>) -> Option<i128> {
+    value?.number().and_then(Number::whole)
+}
+
+/// The operand as Python's `str` spells it, or its member `value`.
+fn piece(operand: &Value) -> Cow<'_, str> {
+    match operand.get("value").unwrap_or(operand) {
+        Value::String(text) => text.to_str(),
+        Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
+        Value::Int(int) => int.to_string().into(),
+        Value::Float(float) => {
+            let mut spelled = String::new();
+            push_python_float(&mut spelled, *float);
+            spelled.into()
+        }
+        _ => "".into(),
+    }
+}
+
+pub(super) fn concat(op: &Operation, current: Option<&mut Value>) -> Edited {
+    in_place(current, |text| {
+        if let Some(separator) = op.value.get("separator").filter(|_| !text.is_empty()) {
+            text.splice(END, 0, &piece(separator));
+        }
+        text.splice(END, 0, &piece(&op.value));
+    })
+}
+
+pub(super) fn init(op: &Operation, _: Option<&mut Value>) -> Edited {
+    Ok(Some(if op.value.is_null() { "".into() } else { op.value.clone() }))
+}
+
+pub(super) fn insert(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let position = whole(op.value.get("position")).unwrap_or(END);
+    in_place(current, |text| text.splice(position, 0, &piece(&op.value)))
+}
+
+pub(super) fn delete(op: &Operation, current: Option<&mut Value>) -> Edited {
+    let position = whole(op.value.get("position")).unwrap_or(0);
+    let length = whole(op.value.get("length").or(Some(&op.value))).unwrap_or(1);
+    in_place(current, |text| text.splice(position, length, ""))
+}

@@ -1,0 +1,32 @@
+//! A crash-safe embedded store for vuer's CRDT scene graphs.
+
+#![deny(missing_docs)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod apply;
+mod error;
+mod model;
+mod wire;
+
+pub use apply::dispatch::{OperationMeta, apply_operation};
+pub use apply::note::Note;
+pub use apply::replay::{
+    apply_message, apply_message_mut, apply_messages, apply_messages_mut, rebuild_graph,
+};
+pub use error::{Error, Malformed, Result, Skip};
+pub use model::array::Array;
+pub use model::clock::{ClockOrder, VectorClock};
+pub use model::diff::{ChangeKind, NodeChange};
+pub use model::graph::SceneGraph;
+pub use model::hash::ContentHash;
+pub use model::ids::{generate_message_id, generate_uuid};
+pub use model::limits::{MAX_MESSAGE_BYTES, MAX_NESTING};
+pub use model::message::Message;
+pub use model::node::SceneNode;
+pub use model::number::Integer;
+pub use model::object::Object;
+pub use model::operation::Operation;
+pub use model::otype::OpType;
+pub use model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
+pub use model::text::Text;
+pub use model::value::Value;

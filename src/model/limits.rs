@@ -1,0 +1,103 @@
+//! The limits of the format, and how things are measured against them.
+
+use super::value::Value;
+use crate::error::Malformed;
+
+/// The most bytes that a message may take, measured as MessagePack.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The most arrays and objects that an operand may nest, one inside another.
+pub const MAX_NESTING: usize = 128;
+
+/// `array.push` puts an operand one level deeper.
+pub(crate) const MAX_PROPERTY_NESTING: usize = MAX_NESTING + 1;
+
+/// The largest Lamport time, clock count or sequence: what a JavaScript peer holds exactly.
+pub(crate) const MAX_COUNTER: u64 = 1 << 53;
+
+pub(crate) fn too_large() -> Malformed {
+    Malformed::new("", "the message is larger than the limit of 64 MiB")
+}
+
+pub(crate) fn too_deep(field: &str) -> Malformed {
+    Malformed::new(field, "the value nests deeper than the limit of 128 levels")
+}
+
+pub(crate) fn check_counter(field: &str, count: u64) -> Result<(), Malformed> {
+    if count > MAX_COUNTER {
+        return Err(Malformed::new(field, format!("{count} is past the limit of 2^53")));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_timestamp(field: &str, timestamp: f64) -> Result<(), Malformed> {
+    if !timestamp.is_finite() {
+        return Err(Malformed::new(field, format!("expected a finite number, found {timestamp}")));
+    }
+    Ok(())
+}
+
+/// The MessagePack size of `value`, or `None` if it nests more than `levels` deep. Counting stops
+/// past [`MAX_MESSAGE_BYTES`] unless `whole`, since shared parts can stand for any size.
+pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize> {
+    let within = |size: usize| whole || size <= MAX_MESSAGE_BYTES;
+    Some(match value {
+        Value::Null | Value::Bool(_) => 1,
+        Value::Int(int) => int_size(int.get()),
+        Value::Float(_) => 9,
+        Value::String(text) => str_size(text.len()),
+        Value::Bytes(bytes) => str_size(bytes.len()).max(bytes.len() + 2),
+        Value::Array(array) => {
+            let (levels, mut size) = (levels.checked_sub(1)?, header_size(array.len()));
+            if array.packed().is_some() {
+                return Some(size + 9 * array.len());
+            }
+            let mut items = array.iter();
+            while let Some(item) = items.next().filter(|_| within(size)) {
+                size += measure(&item, levels, whole)?;
+            }
+            size
+        }
+        Value::Object(object) => {
+            let (levels, mut size) = (levels.checked_sub(1)?, header_size(object.len()));
+            let mut entries = object.iter();
+            while let Some((key, item)) = entries.next().filter(|_| within(size)) {
+                size += str_size(key.len()) + measure(item, levels, whole)?;
+            }
+            size
+        }
+    })
+}
+
+pub(crate) fn int_size(int: i128) -> usize {
+    match int {
+        -32..=127 => 1,
+        -128..=0xff => 2,
+        -0x8000..=0xffff => 3,
+        -0x8000_0000..=0xffff_ffff => 5,
+        _ => 9,
+    }
+}
+
+pub(crate) const fn str_size(len: usize) -> usize {
+    len + match len {
+        0..32 => 1,
+        32..0x100 => 2,
+        0x100..0x1_0000 => 3,
+        _ => 5,
+    }
+}
+
+/// The size of a string under a short key.
+pub(crate) const fn field_size(name: &str, text: &str) -> usize {
+    str_size(name.len()) + str_size(text.len())
+}
+
+/// The size of an array's or a map's header.
+pub(crate) fn header_size(len: usize) -> usize {
+    match len {
+        0..16 => 1,
+        16..0x1_0000 => 3,
+        _ => 5,
+    }
+}

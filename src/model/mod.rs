@@ -1,0 +1,33 @@
+//! Plain data. Everything here is cheap to clone, because clones share structure.
+
+pub(crate) mod array;
+pub(crate) mod clock;
+pub(crate) mod diff;
+pub(crate) mod graph;
+pub(crate) mod hash;
+pub(crate) mod ids;
+pub(crate) mod limits;
+pub(crate) mod map;
+pub(crate) mod message;
+pub(crate) mod node;
+pub(crate) mod number;
+pub(crate) mod object;
+mod operand;
+pub(crate) mod operation;
+pub(crate) mod otype;
+pub(crate) mod state;
+pub(crate) mod text;
+pub(crate) mod value;
+
+/// Keys, paths and ids: inline when short, shared when long.
+pub(crate) type Str = smol_str::SmolStr;
+
+/// A hash map whose clones share structure.
+pub(crate) type SharedMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// The wall clock, in milliseconds since the Unix epoch.
+pub(crate) fn now() -> f64 {
+    let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_epoch.as_micros() as f64 / 1000.0
+}

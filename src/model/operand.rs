@@ -1,0 +1,130 @@
+//! Which operands each operation type takes. docs/operations.md has the table.
+
+use super::limits::{MAX_NESTING, field_size, measure, str_size, too_deep};
+use super::number::Number;
+use super::operation::Operation;
+use super::otype::OpType;
+use super::value::Value;
+use crate::error::Malformed;
+
+impl Operation {
+    /// Checks the operand, and returns the operation's size as MessagePack.
+    pub(crate) fn validate(&self) -> Result<usize, Malformed> {
+        let operand = measure(&self.value, MAX_NESTING, false).ok_or_else(|| too_deep("value"))?;
+        self.check_shape()?;
+        let optional = |name, text: Option<&str>| text.map_or(0, |text| field_size(name, text));
+        Ok(1 + field_size("key", &self.key)
+            + field_size("otype", self.otype.as_str())
+            + field_size("path", &self.path)
+            + if self.value.is_null() { 0 } else { str_size("value".len()) + operand }
+            + optional("tag", self.tag())
+            + optional("parentKey", self.parent_key())
+            + optional("targetMsgId", self.target()))
+    }
+
+    fn check_shape(&self) -> Result<(), Malformed> {
+        use OpType::*;
+        use Value::{Array, Bool, Float, Int, Null, Object, String};
+
+        let value = &self.value;
+        let (fits, expected) = match self.otype {
+            NumberSet | StringSet | BooleanSet | ColorSet => return Ok(()),
+            ArrayPush | ArrayUnion | ArrayRemove => return Ok(()),
+            NumberAdd | NumberMultiply | NumberMin | NumberMax => {
+                (value.number().is_some(), "a number")
+            }
+            BooleanOr | BooleanAnd => (matches!(value, Bool(_)), "a boolean"),
+            Vector3Set | EulerSet | QuaternionSet | ArraySet => {
+                (matches!(value, Array(_)), "an array")
+            }
+            Vector3Add | Vector3Multiply | EulerAdd => {
+                (value.leading_numbers::<3>().is_some(), "an array of 3 numbers")
+            }
+            Vector3ApplyEuler => (
+                value
+                    .as_floats::<3>()
+                    .is_some_and(|angles| !angles.iter().any(|a| a.is_infinite())),
+                "an array of 3 finite numbers",
+            ),
+            Vector3ApplyQuaternion | QuaternionMultiply => {
+                (value.numbers::<4>().is_some(), "an array of 4 numbers")
+            }
+            ColorBlend => (matches!(value, String(_) | Int(_) | Float(_) | Array(_)), "a colour"),
+            ObjectSet | ObjectMerge => (matches!(value, Object(_)), "an object"),
+            TextInit => (matches!(value, String(_) | Null), "a string"),
+            StringConcat => {
+                self.check_member("value", "a string", is_string)?;
+                self.check_member("separator", "a string", is_string)?;
+                let fits = matches!(value, String(_) | Int(_) | Float(_) | Bool(_) | Object(_));
+                (fits, "a string, a number or {value, separator}")
+            }
+            TextInsert => {
+                self.check_member("position", "a whole number", |v| whole(v).is_some())?;
+                self.check_member("value", "a string", is_string)?;
+                (matches!(value, String(_) | Object(_)), "a string or {position, value}")
+            }
+            TextDelete => {
+                self.check_member("position", "a whole number", |v| whole(v).is_some())?;
+                self.check_member("length", "a whole number from 0 up", is_length)?;
+                let fits = matches!(value, Null | Object(_)) || is_length(value);
+                (fits, "a length from 0 up or {position, length}")
+            }
+            NodeInsert | NodeRemove => {
+                if self.path == "children" && (is_string(value) || value.get("key").is_some()) {
+                    let sign = "a child's key in the value, under the path \"children\",";
+                    return Err(Malformed::successor_dialect("value", sign));
+                }
+                return Ok(());
+            }
+            MetaUndo | MetaRedo => {
+                let missing = || Malformed::new("targetMsgId", "missing: it names the message");
+                return self.target().map(drop).ok_or_else(missing);
+            }
+        };
+        if fits { Ok(()) } else { Err(self.refusal("value".into(), expected, value)) }
+    }
+
+    /// Checks one optional member of an operand that is an object.
+    fn check_member(
+        &self,
+        name: &str,
+        expected: &str,
+        fits: impl Fn(&Value) -> bool,
+    ) -> Result<(), Malformed> {
+        match self.value.get(name) {
+            Some(found) if !fits(found) => {
+                Err(self.refusal(format!("value.{name}"), expected, found))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn refusal(&self, field: String, expected: &str, found: &Value) -> Malformed {
+        let found = match found {
+            Value::Int(int) => int.to_string(),
+            Value::Float(float) => format!("{float:?}"),
+            Value::Array(array) if array.len() <= 4 => {
+                let items = array.iter().map(|item| match item.as_f64() {
+                    Some(number) => number.to_string(),
+                    None => item.kind().to_owned(),
+                });
+                format!("[{}]", items.collect::<Vec<_>>().join(", "))
+            }
+            Value::Array(array) => format!("an array of {} items", array.len()),
+            other => other.kind().to_owned(),
+        };
+        Malformed::new(field, format!("{} takes {expected}, found {found}", self.otype))
+    }
+}
+
+fn is_string(value: &Value) -> bool {
+    matches!(value, Value::String(_))
+}
+
+fn whole(value: &Value) -> Option<i128> {
+    value.number().and_then(Number::whole)
+}
+
+fn is_length(value: &Value) -> bool {
+    whole(value).is_some_and(|length| length >= 0)
+}

@@ -1,0 +1,119 @@
+//! Strings that stay cheap to edit when they grow.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use ropey::Rope;
+
+use super::Str;
+
+/// An edit turns a string longer than this many bytes into a rope.
+const ROPE_FROM: usize = 256;
+
+/// The string inside a [`Value`](crate::Value).
+#[derive(Clone)]
+pub struct Text(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Flat(Str),
+    Rope(Rope),
+}
+
+impl Text {
+    /// The whole string. It is copied only if text operations have left it in pieces.
+    pub fn to_str(&self) -> Cow<'_, str> {
+        match &self.0 {
+            Repr::Flat(flat) => Cow::Borrowed(flat),
+            Repr::Rope(rope) => rope.into(),
+        }
+    }
+
+    /// The length in bytes.
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Repr::Flat(flat) => flat.len(),
+            Repr::Rope(rope) => rope.len_bytes(),
+        }
+    }
+
+    /// Whether the string is empty.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Replaces `length` code points at `position` with `text`. A negative position counts from
+    /// the end, and both are clamped to the string.
+    pub(crate) fn splice(&mut self, position: i128, length: i128, text: &str) {
+        let span = |count: usize| {
+            let count = count as i128;
+            let start = if position < 0 { count + position } else { position }.clamp(0, count);
+            (start as usize, (start + length.clamp(0, count - start)) as usize)
+        };
+        if let Repr::Flat(flat) = &self.0
+            && flat.len() > ROPE_FROM
+        {
+            self.0 = Repr::Rope(Rope::from_str(flat));
+        }
+        match &mut self.0 {
+            Repr::Flat(flat) => {
+                let (start, end) = span(flat.chars().count());
+                let byte = |at| flat.char_indices().nth(at).map_or(flat.len(), |(byte, _)| byte);
+                *flat = [&flat[..byte(start)], text, &flat[byte(end)..]].concat().into();
+            }
+            Repr::Rope(rope) => {
+                let (start, end) = span(rope.len_chars());
+                if start < end {
+                    rope.remove(start..end);
+                }
+                if !text.is_empty() {
+                    rope.insert(start, text);
+                }
+            }
+        }
+    }
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self(Repr::Flat(Str::default()))
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self(Repr::Flat(text.into()))
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self(Repr::Flat(text.into()))
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Flat(a), Repr::Flat(b)) => a == b,
+            (Repr::Rope(a), Repr::Rope(b)) => a.is_instance(b) || a == b,
+            (Repr::Flat(flat), Repr::Rope(rope)) | (Repr::Rope(rope), Repr::Flat(flat)) => {
+                rope == flat.as_str()
+            }
+        }
+    }
+}
+
+impl Eq for Text {}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.to_str(), f)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_str(), f)
+    }
+}

@@ -1,0 +1,1 @@
+//! vuer's dict form, in JSON and MessagePack.
