@@ -6,6 +6,7 @@
 mod apply;
 mod error;
 mod model;
+mod storage;
 mod wire;
 
 pub use apply::dispatch::{OperationMeta, apply_operation};
