@@ -1,0 +1,205 @@
+//! Items as messages, nodes and values, in the order that `encode` wrote them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::columns::{Column, Reader};
+use super::names::Names;
+use super::trail::{Trail, Trails};
+use super::{Corrupt, Packing, Registers, extra, head, kind};
+use crate::model::Str;
+use crate::model::array::Array;
+use crate::model::clock::VectorClock;
+use crate::model::graph::SceneGraph;
+use crate::model::ids::numbered_id;
+use crate::model::limits::{MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep};
+use crate::model::map::OrderedMap;
+use crate::model::message::{Message, Ops, SortKey};
+use crate::model::node::{Frame, NodeData, SceneNode};
+use crate::model::object::Object;
+use crate::model::operation::{Extras, Operation};
+use crate::model::otype::OpType;
+use crate::model::value::Value;
+
+type Result<T> = std::result::Result<T, Corrupt>;
+
+pub(super) struct Decoder<'a> {
+    input: Reader<'a>,
+    sessions: Names,
+    keys: Names,
+    fields: Names,
+    last: Registers,
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn new(input: Reader<'a>) -> Self {
+        let [sessions, keys, fields] = Names::tables();
+        Self { input, sessions, keys, fields, last: Registers::default() }
+    }
+
+    pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
+        let (mut messages, mut trails) = (Vec::new(), Trails::new(packing));
+        loop {
+            let numbered = match self.input.byte(Column::Sessions)? {
+                head::END => return self.input.finish().map(|()| messages),
+                head::NUMBERED_ID => true,
+                head::TEXT_ID => false,
+                other => return Err(Corrupt::unknown("kind of message", other)),
+            };
+            messages.push(self.message(numbered, &mut trails)?);
+        }
+    }
+
+    pub(super) fn graph(mut self) -> Result<SceneGraph> {
+        let mut graph = SceneGraph::from_nodes(self.keys.read_name(&mut self.input)?, []);
+        let count = self.input.count()?;
+        for _ in 0..count {
+            graph.set_node(self.node()?);
+        }
+        expect_distinct(graph.node_count(), count)?;
+        self.input.finish().map(|()| graph)
+    }
+
+    fn message(&mut self, numbered: bool, trails: &mut Trails) -> Result<Message> {
+        let input = &mut self.input;
+        let session = self.sessions.read(input)?;
+        let session_id = self.sessions.name(session).clone();
+        let id = if numbered {
+            let sequence = input.delta(Column::Counters, self.sessions.register(session))?;
+            check_counter("id", sequence)?;
+            numbered_id(&session_id, sequence)
+        } else {
+            input.text()?.into()
+        };
+        let lamport_time = input.delta(Column::Counters, &mut self.last.lamport_time)?;
+        let timestamp = f64::from_bits(input.delta(Column::Times, &mut self.last.timestamp)?);
+        let clock = self.clock()?;
+        let mut ops = Ops::new();
+        for _ in 0..self.input.count()? {
+            ops.push(self.operation(trails)?);
+        }
+        Ok(Message::from_parts(SortKey { lamport_time, session_id, id }, clock, timestamp, ops)?)
+    }
+
+    fn clock(&mut self) -> Result<VectorClock> {
+        let count = self.input.varint(Column::Sessions)?;
+        let counts = self.map(count, |Self { input, sessions, .. }| {
+            let session = sessions.read(input)?;
+            let count = input.delta(Column::Counters, sessions.register(session))?;
+            Ok((sessions.name(session).clone(), count))
+        });
+        counts.map(VectorClock)
+    }
+
+    fn operation(&mut self, trails: &mut Trails) -> Result<Operation> {
+        let code = self.input.varint(Column::Shapes)?;
+        let otype = usize::try_from(code).ok().and_then(|code| OpType::ALL.get(code));
+        let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
+        let key = self.keys.read(&mut self.input)?;
+        let path = self.fields.read(&mut self.input)?;
+        let extras = match self.input.byte(Column::Shapes)? {
+            0 => None,
+            present => Some(self.extras(present)?),
+        };
+        let value = self.value(path, MAX_NESTING, &mut trails.of(key, path))?;
+        let (key, path) = (self.keys.name(key).clone(), self.fields.name(path).clone());
+        Ok(Operation { otype, key, path, value, extras })
+    }
+
+    fn extras(&mut self, present: u8) -> Result<Arc<Extras>> {
+        if present & !(extra::TAG | extra::PARENT | extra::TARGET) != 0 {
+            return Err(Corrupt::unknown("set of operation fields", present));
+        }
+        let (input, has) = (&mut self.input, |bit: u8| present & bit != 0);
+        Ok(Arc::new(Extras {
+            tag: has(extra::TAG).then(|| self.fields.read_name(input)).transpose()?,
+            parent_key: has(extra::PARENT).then(|| self.keys.read_name(input)).transpose()?,
+            target: has(extra::TARGET).then(|| input.text().map(Str::from)).transpose()?,
+        }))
+    }
+
+    fn node(&mut self) -> Result<SceneNode> {
+        let (input, last) = (&mut self.input, &mut self.last);
+        let key = self.keys.read_name(input)?;
+        let tag = self.fields.read_name(input)?;
+        let name = input.text()?.into();
+        let lamport_time = input.delta(Column::Counters, &mut last.lamport_time)?;
+        let created_at = f64::from_bits(input.delta(Column::Times, &mut last.created_at)?);
+        let updated_at = f64::from_bits(input.delta(Column::Times, &mut last.updated_at)?);
+        let deleted_at = match input.byte(Column::Shapes)? {
+            0 => None,
+            1 => Some(f64::from_bits(input.delta(Column::Times, &mut last.deleted_at)?)),
+            other => return Err(Corrupt::unknown("state of a node", other)),
+        };
+        let clock = self.clock()?;
+        let count = self.input.count()?;
+        let children = self.map(count, |this| Ok((this.keys.read_name(&mut this.input)?, ())))?;
+        let properties = self.members(MAX_PROPERTY_NESTING, &mut Trail::default())?;
+
+        let frame = Arc::new(Frame { key, tag, name, children, clock, created_at, deleted_at });
+        let node = SceneNode(Arc::new(NodeData { frame, lamport_time, updated_at, properties }));
+        node.validate()?;
+        Ok(node)
+    }
+
+    fn map<V: Clone>(
+        &mut self,
+        count: u64,
+        mut entry: impl FnMut(&mut Self) -> Result<(Str, V)>,
+    ) -> Result<OrderedMap<V>> {
+        let mut map = OrderedMap::default();
+        for _ in 0..count {
+            let (name, value) = entry(self)?;
+            map.insert(name, value);
+        }
+        expect_distinct(map.len(), count)?;
+        Ok(map)
+    }
+
+    fn members(&mut self, levels: usize, trail: &mut Trail) -> Result<OrderedMap<Value>> {
+        let count = self.input.count()?;
+        self.map(count, |this| {
+            let field = this.fields.read(&mut this.input)?;
+            let value = this.value(field, levels, trail)?;
+            Ok((this.fields.name(field).clone(), value))
+        })
+    }
+
+    /// `field` is the index of the nearest name above the value, which may nest `levels` deep.
+    fn value(&mut self, field: usize, levels: usize, trail: &mut Trail) -> Result<Value> {
+        let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
+        Ok(match self.input.byte(Column::Shapes)? {
+            kind::NULL => Value::Null,
+            kind::FALSE => Value::Bool(false),
+            kind::TRUE => Value::Bool(true),
+            kind::SIGNED => (self.integer(field)? as i64).into(),
+            kind::UNSIGNED => self.integer(field)?.into(),
+            kind::FLOAT => Value::Float(trail.decode(self.input.floats(1)?[0])),
+            kind::STRING => self.input.text()?.into(),
+            kind::BYTES => Value::bytes(self.input.bytes()?),
+            kind::ARRAY => Value::Array(self.array(field, inner()?, trail)?),
+            kind::FLOATS => Value::Array(self.floats(trail)?),
+            kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, trail)?))),
+            other => return Err(Corrupt::unknown("kind of value", other)),
+        })
+    }
+
+    fn integer(&mut self, field: usize) -> Result<u64> {
+        self.input.delta(Column::Integers, self.fields.register(field))
+    }
+
+    fn array(&mut self, field: usize, levels: usize, trail: &mut Trail) -> Result<Array> {
+        (0..self.input.count()?).map(|_| self.value(field, levels, trail)).collect()
+    }
+
+    fn floats(&mut self, trail: &mut Trail) -> Result<Array> {
+        let count = self.input.count()?;
+        let floats = self.input.floats(count)?.iter().map(|stored| trail.decode(*stored));
+        Ok(Array::from_floats(&floats.collect::<SmallVec<[f64; 4]>>()))
+    }
+}
+
+fn expect_distinct(distinct: usize, count: u64) -> Result<()> {
+    if distinct as u64 == count { Ok(()) } else { Err(Corrupt::new("a key is listed twice")) }
+}

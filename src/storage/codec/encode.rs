@@ -1,0 +1,179 @@
+//! Messages, nodes and values as items. `decode` reads them in the same order.
+
+use super::columns::{Column, Writer};
+use super::names::Names;
+use super::trail::{Trail, Trails};
+use super::{Packing, Registers, extra, head, kind};
+use crate::model::array::Array;
+use crate::model::clock::VectorClock;
+use crate::model::graph::SceneGraph;
+use crate::model::ids::Id;
+use crate::model::map::OrderedMap;
+use crate::model::message::Message;
+use crate::model::node::SceneNode;
+use crate::model::operation::{Extras, Operation};
+use crate::model::value::Value;
+
+pub(super) struct Encoder {
+    out: Writer,
+    sessions: Names,
+    keys: Names,
+    fields: Names,
+    last: Registers,
+}
+
+impl Encoder {
+    pub(super) fn new(out: Writer) -> Self {
+        let [sessions, keys, fields] = Names::tables();
+        Self { out, sessions, keys, fields, last: Registers::default() }
+    }
+
+    pub(super) fn messages<'a>(
+        mut self,
+        messages: impl Iterator<Item = &'a Message>,
+        packing: Packing,
+    ) -> Vec<u8> {
+        let mut trails = Trails::new(packing);
+        messages.for_each(|message| self.message(message, &mut trails));
+        self.out.byte(Column::Sessions, head::END);
+        self.out.finish()
+    }
+
+    pub(super) fn graph(mut self, graph: &SceneGraph) -> Vec<u8> {
+        self.keys.write(&mut self.out, &graph.root_key().into());
+        self.out.count(graph.node_count());
+        graph.nodes().for_each(|node| self.node(node));
+        self.out.finish()
+    }
+
+    fn message(&mut self, message: &Message, trails: &mut Trails) {
+        let (out, key) = (&mut self.out, message.key());
+        match message.parsed_id() {
+            Id::Numbered(prefix, sequence) if prefix == key.session_id => {
+                out.byte(Column::Sessions, head::NUMBERED_ID);
+                let session = self.sessions.write(out, &key.session_id);
+                out.delta(Column::Counters, self.sessions.register(session), sequence);
+            }
+            _ => {
+                out.byte(Column::Sessions, head::TEXT_ID);
+                self.sessions.write(out, &key.session_id);
+                out.bytes(key.id.as_bytes());
+            }
+        }
+        out.delta(Column::Counters, &mut self.last.lamport_time, key.lamport_time);
+        out.delta(Column::Times, &mut self.last.timestamp, message.timestamp().to_bits());
+        self.clock(message.clock());
+        self.out.count(message.ops().len());
+        message.ops().iter().for_each(|op| self.operation(op, trails));
+    }
+
+    fn clock(&mut self, clock: &VectorClock) {
+        self.out.varint(Column::Sessions, clock.len() as u64);
+        for (session, count) in clock.0.iter() {
+            let session = self.sessions.write(&mut self.out, session);
+            self.out.delta(Column::Counters, self.sessions.register(session), *count);
+        }
+    }
+
+    fn operation(&mut self, op: &Operation, trails: &mut Trails) {
+        self.out.varint(Column::Shapes, op.otype as u64);
+        let key = self.keys.write(&mut self.out, &op.key);
+        let path = self.fields.write(&mut self.out, &op.path);
+        match &op.extras {
+            Some(extras) => self.extras(extras),
+            None => self.out.byte(Column::Shapes, 0),
+        }
+        self.value(&op.value, path, &mut trails.of(key, path));
+    }
+
+    fn extras(&mut self, Extras { tag, parent_key, target }: &Extras) {
+        let fields = [(tag, extra::TAG), (parent_key, extra::PARENT), (target, extra::TARGET)];
+        let present = fields.iter().filter(|(field, _)| field.is_some()).map(|(_, bit)| bit);
+        self.out.byte(Column::Shapes, present.sum());
+        if let Some(tag) = tag {
+            self.fields.write(&mut self.out, tag);
+        }
+        if let Some(key) = parent_key {
+            self.keys.write(&mut self.out, key);
+        }
+        if let Some(id) = target {
+            self.out.bytes(id.as_bytes());
+        }
+    }
+
+    fn node(&mut self, node: &SceneNode) {
+        let (out, last, frame) = (&mut self.out, &mut self.last, &*node.0.frame);
+        self.keys.write(out, &frame.key);
+        self.fields.write(out, &frame.tag);
+        out.bytes(frame.name.as_bytes());
+        out.delta(Column::Counters, &mut last.lamport_time, node.lamport_time());
+        out.delta(Column::Times, &mut last.created_at, frame.created_at.to_bits());
+        out.delta(Column::Times, &mut last.updated_at, node.updated_at().to_bits());
+        out.byte(Column::Shapes, node.is_deleted().into());
+        if let Some(time) = frame.deleted_at {
+            out.delta(Column::Times, &mut last.deleted_at, time.to_bits());
+        }
+        self.clock(&frame.clock);
+        self.out.count(frame.children.len());
+        for (child, ()) in frame.children.iter() {
+            self.keys.write(&mut self.out, child);
+        }
+        self.members(&node.0.properties, &mut Trail::default());
+    }
+
+    fn members(&mut self, members: &OrderedMap<Value>, trail: &mut Trail) {
+        self.out.count(members.len());
+        for (name, value) in members.iter() {
+            let field = self.fields.write(&mut self.out, name);
+            self.value(value, field, trail);
+        }
+    }
+
+    /// `field` is the index of the nearest name above the value.
+    fn value(&mut self, value: &Value, field: usize, trail: &mut Trail) {
+        match value {
+            Value::Null => self.kind(kind::NULL),
+            Value::Bool(false) => self.kind(kind::FALSE),
+            Value::Bool(true) => self.kind(kind::TRUE),
+            Value::Int(int) => {
+                self.kind(if value.as_i64().is_some() { kind::SIGNED } else { kind::UNSIGNED });
+                self.out.delta(Column::Integers, self.fields.register(field), int.get() as u64);
+            }
+            Value::Float(float) => {
+                self.kind(kind::FLOAT);
+                self.out.floats([trail.encode(*float)].into_iter());
+            }
+            Value::String(text) => {
+                self.kind(kind::STRING);
+                self.out.bytes(text.to_str().as_bytes());
+            }
+            Value::Bytes(bytes) => {
+                self.kind(kind::BYTES);
+                self.out.bytes(bytes);
+            }
+            Value::Array(array) => self.array(array, field, trail),
+            Value::Object(object) => {
+                self.kind(kind::OBJECT);
+                self.members(&object.0, trail);
+            }
+        }
+    }
+
+    fn array(&mut self, array: &Array, field: usize, trail: &mut Trail) {
+        let packed = array.packed();
+        let all_floats = packed.is_some() || array.iter().all(|v| matches!(v, Value::Float(_)));
+        self.kind(if all_floats { kind::FLOATS } else { kind::ARRAY });
+        self.out.count(array.len());
+        if let Some(floats) = packed {
+            self.out.floats(floats.iter().map(|float| trail.encode(*float)));
+        } else if all_floats {
+            self.out.floats(array.iter().filter_map(|item| Some(trail.encode(item.as_f64()?))));
+        } else {
+            array.iter().for_each(|item| self.value(&item, field, trail));
+        }
+    }
+
+    fn kind(&mut self, kind: u8) {
+        self.out.byte(Column::Shapes, kind);
+    }
+}
