@@ -234,6 +234,19 @@ impl Malformed {
         self
     }
 
+    /// Puts the field inside `outer`. An operation's place says enough as it is.
+    pub(crate) fn within(mut self, outer: &str) -> Self {
+        if self.0.operation.is_none() {
+            self.0.field = self.field().map_or(outer.into(), |field| format!("{outer}.{field}"));
+        }
+        self
+    }
+
+    pub(crate) fn noting(mut self, note: impl fmt::Display) -> Self {
+        self.0.cause = format!("{} ({note})", self.cause());
+        self
+    }
+
     /// The line of the input, counted from 1, if it was text.
     pub fn line(&self) -> Option<u64> {
         self.0.line

@@ -31,3 +31,5 @@ pub use model::otype::OpType;
 pub use model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
 pub use model::text::Text;
 pub use model::value::Value;
+pub use wire::form::DictForm;
+pub use wire::reader::MessageReader;

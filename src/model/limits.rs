@@ -6,6 +6,11 @@ use crate::error::Malformed;
 /// The most bytes that a message may take, measured as MessagePack.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
+/// The most items that a message's operands and clock may hold. An item can take one byte as
+/// MessagePack and dozens in memory, so the size alone would let a message take gigabytes. Floats
+/// meet the limit on size first.
+pub(crate) const MAX_MESSAGE_ITEMS: usize = 1 << 23;
+
 /// The most arrays and objects that an operand may nest, one inside another.
 pub const MAX_NESTING: usize = 128;
 
@@ -17,6 +22,28 @@ pub(crate) const MAX_COUNTER: u64 = 1 << 53;
 
 pub(crate) fn too_large() -> Malformed {
     Malformed::new("", "the message is larger than the limit of 64 MiB")
+}
+
+pub(crate) fn too_many_items() -> Malformed {
+    let cause = "the message holds more than the limit of 8,388,608 items; send bulk data as bytes";
+    Malformed::new("", cause)
+}
+
+/// What an object counts for, apart from what its values hold. A large one has an index.
+pub(crate) const fn object_items(keys: usize) -> usize {
+    4 + keys * if keys > 16 { 4 } else { 1 }
+}
+
+/// What `value` counts against [`MAX_MESSAGE_ITEMS`]. Its size and depth must be within limits.
+pub(crate) fn count_items(value: &Value) -> usize {
+    match value {
+        Value::Array(array) if array.packed().is_some() => array.len(),
+        Value::Array(array) => array.iter().map(|item| 1 + count_items(&item)).sum(),
+        Value::Object(object) => {
+            object_items(object.len()) + object.iter().map(|(_, v)| count_items(v)).sum::<usize>()
+        }
+        _ => 0,
+    }
 }
 
 pub(crate) fn too_deep(field: &str) -> Malformed {

@@ -206,7 +206,17 @@ fn validate(
             break;
         }
     }
-    if size > limits::MAX_MESSAGE_BYTES { Err(limits::too_large()) } else { Ok(size as u32) }
+    if size > limits::MAX_MESSAGE_BYTES {
+        return Err(limits::too_large());
+    }
+    // No byte counts for more than five items, so small messages need no count.
+    if 5 * size > limits::MAX_MESSAGE_ITEMS {
+        let operands: usize = ops.iter().map(|op| limits::count_items(&op.value)).sum();
+        if limits::object_items(clock.len()) + operands > limits::MAX_MESSAGE_ITEMS {
+            return Err(limits::too_many_items());
+        }
+    }
+    Ok(size as u32)
 }
 
 impl Eq for Message {}

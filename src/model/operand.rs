@@ -22,6 +22,19 @@ impl Operation {
             + optional("targetMsgId", self.target()))
     }
 
+    /// vuer's successor addresses the parent, and names the child in the value.
+    #[inline]
+    pub(crate) fn check_dialect(&self) -> Result<(), Malformed> {
+        if matches!(self.otype, OpType::NodeInsert | OpType::NodeRemove)
+            && self.path == "children"
+            && (is_string(&self.value) || self.value.get("key").is_some())
+        {
+            let sign = "a child's key in the value, under the path \"children\",";
+            return Err(Malformed::successor_dialect("value", sign));
+        }
+        Ok(())
+    }
+
     fn check_shape(&self) -> Result<(), Malformed> {
         use OpType::*;
         use Value::{Array, Bool, Float, Int, Null, Object, String};
@@ -69,13 +82,7 @@ impl Operation {
                 let fits = matches!(value, Null | Object(_)) || is_length(value);
                 (fits, "a length from 0 up or {position, length}")
             }
-            NodeInsert | NodeRemove => {
-                if self.path == "children" && (is_string(value) || value.get("key").is_some()) {
-                    let sign = "a child's key in the value, under the path \"children\",";
-                    return Err(Malformed::successor_dialect("value", sign));
-                }
-                return Ok(());
-            }
+            NodeInsert | NodeRemove => return self.check_dialect(),
             MetaUndo | MetaRedo => {
                 let missing = || Malformed::new("targetMsgId", "missing: it names the message");
                 return self.target().map(drop).ok_or_else(missing);

@@ -29,6 +29,14 @@ impl Text {
         }
     }
 
+    #[inline]
+    pub(crate) fn to_flat(&self) -> Str {
+        match &self.0 {
+            Repr::Flat(flat) => flat.clone(),
+            Repr::Rope(rope) => rope.chunks().collect(),
+        }
+    }
+
     /// The length in bytes.
     pub fn len(&self) -> usize {
         match &self.0 {

@@ -231,11 +231,12 @@ macro_rules! conversions {
 }
 conversions! {
     bool => |flag| Self::Bool(flag);
-    i8, i16, i32, i64 => |int| Self::Int(i64::from(int).into());
-    u8, u16, u32, u64 => |int| Self::Int(u64::from(int).into());
+    i8, i16, i32, u8, u16, u32 => |int| Self::from(i64::from(int));
+    i64, u64 => |int| Self::Int(int.into());
     usize => |int| Self::from(int as u64);
     Integer => |int| Self::Int(int);
-    f32, f64 => |float| Self::Float(f64::from(float));
+    f32 => |float| Self::Float(float.into());
+    f64 => |float| Self::Float(float);
     &str, String => |text| Self::String(text.into());
     Text => |text| Self::String(text);
     Array => |array| Self::Array(array);

@@ -1,0 +1,192 @@
+//! Reading each type's dict form from any source.
+
+mod field;
+mod message;
+mod state;
+
+use std::sync::Arc;
+
+pub(super) use self::message::state_given;
+use super::MAX_DEPTH;
+use super::escape::unescape;
+use crate::error::Malformed;
+use crate::model::Str;
+use crate::model::clock::VectorClock;
+use crate::model::limits::{object_items, too_deep, too_many_items};
+use crate::model::map::OrderedMap;
+use crate::model::object::Object;
+use crate::model::value::Value;
+
+pub(super) type Parsed<T> = Result<T, Malformed>;
+
+/// The outer error stops the reading. After the inner one the source can go on, so that the
+/// complaint can name the message, or give way to a more telling one.
+type Checked<T> = Parsed<Parsed<T>>;
+
+pub(super) enum Token<C> {
+    Scalar(Value),
+    Array(C),
+    Map(C),
+}
+
+/// Gives a dict form piece by piece.
+pub(super) trait Source {
+    /// The place within one array or map.
+    type Cursor;
+
+    /// Whether bytes are spelled as an object.
+    const ESCAPED: bool = false;
+
+    fn token(&mut self) -> Parsed<Token<Self::Cursor>>;
+
+    /// Whether the array has another item.
+    fn item(&mut self, cursor: &mut Self::Cursor) -> Parsed<bool>;
+
+    /// The map's next key.
+    fn key(&mut self, cursor: &mut Self::Cursor) -> Parsed<Option<&str>>;
+
+    /// Passes over one value without building it.
+    fn skip(&mut self) -> Parsed<()>;
+
+    /// How many bytes have been read.
+    fn position(&self) -> usize {
+        0
+    }
+
+    /// The next value, if the source holds it ready made.
+    fn ready(&mut self) -> Option<Value> {
+        None
+    }
+}
+
+pub(super) trait Decode: Sized {
+    /// Whether the limit on a message's size applies.
+    const BOUNDED: bool = false;
+
+    fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self>;
+}
+
+pub(super) struct Decoder<S> {
+    pub(super) source: S,
+    /// Whether what should be a message began like a graph, a snapshot or a client's state.
+    pub(super) saw_state: bool,
+    /// How many more items the current message may build.
+    items: usize,
+}
+
+impl<S: Source> Decoder<S> {
+    pub(super) fn new(source: S) -> Self {
+        Self { source, saw_state: false, items: usize::MAX }
+    }
+
+    /// The value of the field `name`.
+    #[inline]
+    fn field(&mut self, name: &str) -> Parsed<Value> {
+        self.value(MAX_DEPTH).map_err(|fault| fault.within(name))
+    }
+
+    #[inline]
+    fn value(&mut self, levels: usize) -> Parsed<Value> {
+        if let Some(value) = self.source.ready() {
+            return Ok(value);
+        }
+        match self.source.token()? {
+            Token::Scalar(value) => Ok(value),
+            container => self.finish(container, levels),
+        }
+    }
+
+    /// The value that `token` begins.
+    fn finish(&mut self, token: Token<S::Cursor>, levels: usize) -> Parsed<Value> {
+        match token {
+            Token::Scalar(value) => Ok(value),
+            _ if levels == 0 => Err(too_deep("")),
+            Token::Array(cursor) => self.array(cursor, levels - 1),
+            Token::Map(cursor) => self.object(cursor, levels - 1),
+        }
+    }
+
+    fn array(&mut self, mut cursor: S::Cursor, levels: usize) -> Parsed<Value> {
+        let mut next = || {
+            if !self.source.item(&mut cursor)? {
+                return Ok(None);
+            }
+            self.spend(1)?;
+            self.value(levels).map(Some)
+        };
+        let items = std::iter::from_fn(|| next().transpose());
+        items.collect::<Parsed<_>>().map(Value::Array)
+    }
+
+    fn object(&mut self, mut cursor: S::Cursor, levels: usize) -> Parsed<Value> {
+        let (mut map, items) = (OrderedMap::default(), self.items);
+        self.spend(object_items(0))?;
+        while let Some(key) = self.source.key(&mut cursor)?.map(Str::new) {
+            self.spend_key(map.len())?;
+            map.insert(key, self.value(levels)?);
+        }
+        let object = Object(Arc::new(map));
+        let value = if S::ESCAPED { unescape(object)? } else { object.into() };
+        if matches!(value, Value::Bytes(_)) {
+            self.items = items;
+        }
+        Ok(value)
+    }
+
+    #[inline]
+    fn spend(&mut self, items: usize) -> Parsed<()> {
+        self.items = self.items.checked_sub(items).ok_or_else(too_many_items)?;
+        Ok(())
+    }
+
+    fn spend_key(&mut self, keys: usize) -> Parsed<()> {
+        self.spend(object_items(keys + 1) - object_items(keys))
+    }
+
+    /// Enters a map. Anything else is read, and given back.
+    #[inline]
+    fn enter_map(&mut self) -> Parsed<Result<S::Cursor, Value>> {
+        Ok(match self.source.token()? {
+            Token::Map(cursor) => Ok(cursor),
+            other => Err(self.finish(other, MAX_DEPTH)?),
+        })
+    }
+
+    /// Enters an array. Anything else is read, and given back.
+    #[inline]
+    fn enter_array(&mut self) -> Parsed<Result<S::Cursor, Value>> {
+        Ok(match self.source.token()? {
+            Token::Array(cursor) => Ok(cursor),
+            other => Err(self.finish(other, MAX_DEPTH)?),
+        })
+    }
+
+    /// `None` for null.
+    fn clock(&mut self) -> Checked<Option<VectorClock>> {
+        let mut cursor = match self.enter_map()? {
+            Ok(cursor) => cursor,
+            Err(other) => return Ok(field::absent("", "an object of counts", &other)),
+        };
+        let (mut clock, mut fault) = (VectorClock::new(), None);
+        while let Some(session) = self.source.key(&mut cursor)?.map(Str::new) {
+            self.spend_key(clock.len())?;
+            match field::counter("", &self.value(MAX_DEPTH)?) {
+                Ok(count) => clock.0.insert(session, count),
+                Err(cause) => fault = fault.or(Some(cause)),
+            }
+        }
+        Ok(fault.map_or(Ok(Some(clock)), Err))
+    }
+}
+
+impl Decode for Value {
+    fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self> {
+        decoder.value(MAX_DEPTH)
+    }
+}
+
+impl Decode for VectorClock {
+    fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self> {
+        decoder.clock()??.ok_or_else(|| field::unexpected("", "a clock", &Value::Null))
+    }
+}

@@ -1,0 +1,185 @@
+//! A stream's bytes, buffered: MessagePack as it is, and text as UTF-8.
+
+use std::io::{self, Read};
+
+use crate::error::{Error, Malformed, Result};
+use crate::model::limits::MAX_MESSAGE_BYTES;
+
+/// The most that one read asks for, and so about the most that is ready at once.
+const CHUNK: usize = 1 << 20;
+
+/// What one read can add to the buffer: UTF-16 may grow by half.
+const ROOM: usize = 2 * CHUNK;
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Stands for invalid UTF-16. It is never valid UTF-8, so the parser refuses it in its place.
+const INVALID: u8 = 0xff;
+
+#[derive(Clone, Copy)]
+enum Encoding {
+    /// Too few bytes have arrived to tell.
+    Unknown,
+    Msgpack,
+    Utf8,
+    Utf16(fn([u8; 2]) -> u16),
+}
+
+impl Encoding {
+    /// JSON starts with ASCII, and a MessagePack map or array never does.
+    fn of(start: &[u8]) -> Self {
+        match start {
+            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => Self::Utf16(u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => Self::Utf16(u16::from_be_bytes),
+            [0x80..=0xff, ..] if !start.starts_with(BOM) => Self::Msgpack,
+            _ => Self::Utf8,
+        }
+    }
+}
+
+pub(super) struct Input<R> {
+    reader: R,
+    encoding: Encoding,
+    /// Only `start..end` holds input.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// Bytes that have arrived and cannot be decoded yet.
+    raw: Vec<u8>,
+    /// How much white space has been skipped since the last value.
+    blank: usize,
+    pub(super) ended: bool,
+    pub(super) bytes_read: u64,
+    /// The line that `start` is on.
+    line: u64,
+}
+
+impl<R: Read> Input<R> {
+    pub(super) fn new(reader: R) -> Self {
+        Self {
+            reader,
+            encoding: Encoding::Unknown,
+            buffer: vec![0; 2 * ROOM],
+            start: 0,
+            end: 0,
+            raw: Vec::new(),
+            blank: 0,
+            ended: false,
+            bytes_read: 0,
+            line: 1,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// The line that `bytes` start on; `None` in MessagePack.
+    pub(super) fn line(&self) -> Option<u64> {
+        (!matches!(self.encoding, Encoding::Msgpack)).then_some(self.line)
+    }
+
+    pub(super) fn consume(&mut self, len: usize) {
+        self.line += memchr::memchr_iter(b'\n', &self.bytes()[..len]).count() as u64;
+        self.start += len;
+        self.blank = 0;
+    }
+
+    /// Skips white space and byte order marks, and returns the next byte if it has arrived.
+    pub(super) fn peek(&mut self) -> Result<Option<u8>, Malformed> {
+        while self.line().is_some() {
+            let len = match *self.bytes() {
+                [b'\n', ..] => {
+                    self.line += 1;
+                    1
+                }
+                [b' ' | b'\t' | b'\r', ..] => 1,
+                [0xef, 0xbb, 0xbf, ..] => BOM.len(),
+                [0xef] | [0xef, 0xbb] if !self.ended => return Ok(None),
+                _ => break,
+            };
+            self.start += len;
+            self.blank += len;
+            if self.blank > MAX_MESSAGE_BYTES {
+                return Err(Malformed::new("", "more than 64 MiB of nothing but white space"));
+            }
+        }
+        Ok(self.bytes().first().copied())
+    }
+
+    /// Reads once, waiting if nothing has arrived.
+    pub(super) fn fill(&mut self) -> Result<()> {
+        let count = self.make_room().and_then(|()| self.read()).map_err(|e| Error::io("-", e))?;
+        self.ended = count == 0;
+        self.bytes_read += count as u64;
+        if matches!(self.encoding, Encoding::Msgpack | Encoding::Utf8) {
+            self.end += count;
+            return Ok(());
+        }
+        self.raw.extend_from_slice(&self.buffer[self.end..][..count]);
+        if matches!(self.encoding, Encoding::Unknown) && (self.ended || self.raw.len() >= BOM.len())
+        {
+            self.encoding = Encoding::of(&self.raw);
+        }
+        let decoded = match self.encoding {
+            Encoding::Unknown => return Ok(()),
+            Encoding::Msgpack | Encoding::Utf8 => std::mem::take(&mut self.raw),
+            Encoding::Utf16(unit) => transcode(&mut self.raw, unit, self.ended),
+        };
+        self.buffer[self.end..][..decoded.len()].copy_from_slice(&decoded);
+        self.end += decoded.len();
+        Ok(())
+    }
+
+    fn read(&mut self) -> io::Result<usize> {
+        loop {
+            match self.reader.read(&mut self.buffer[self.end..][..CHUNK]) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn make_room(&mut self) -> io::Result<()> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+            // What a large message took is given back.
+            self.buffer.truncate(self.end + 2 * ROOM);
+            self.buffer.shrink_to(4 * ROOM);
+        }
+        let len = self.buffer.len();
+        if len < self.end + ROOM {
+            // Doubling would overshoot by hundreds of megabytes.
+            if self.buffer.capacity() < len + ROOM {
+                self.buffer.try_reserve_exact(ROOM + len / 4)?;
+            }
+            self.buffer.extend_from_within(..ROOM);
+        }
+        Ok(())
+    }
+}
+
+/// Takes the whole characters out of `raw`, or everything once the input has `ended`.
+fn transcode(raw: &mut Vec<u8>, unit: fn([u8; 2]) -> u16, ended: bool) -> Vec<u8> {
+    let (mut pairs, _) = raw.as_chunks();
+    if let [whole @ .., last] = pairs
+        && !ended
+        && (0xd800..0xdc00).contains(&unit(*last))
+    {
+        pairs = whole;
+    }
+    let mut utf8 = Vec::with_capacity(pairs.len());
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        match decoded {
+            Ok(ascii @ ..='\x7f') => utf8.push(ascii as u8),
+            Ok(other) => utf8.extend(other.encode_utf8(&mut [0; 4]).bytes()),
+            Err(_) => utf8.push(INVALID),
+        }
+    }
+    raw.drain(..2 * pairs.len());
+    if ended && raw.pop().is_some() {
+        utf8.push(INVALID);
+    }
+    utf8
+}

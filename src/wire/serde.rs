@@ -1,0 +1,133 @@
+//! A [`Value`] through serde. Text formats spell bytes as JSON does.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Deserializer, Serialize, Serializer};
+
+use super::MAX_DEPTH;
+use super::escape::{escape_bytes, escape_object, unescape};
+use crate::model::limits::too_deep;
+use crate::model::number::Number;
+use crate::model::object::Object;
+use crate::model::value::Value;
+
+struct Plain<'a>(&'a Value);
+
+impl Serialize for Plain<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serialize(self.0, serializer)
+    }
+}
+
+pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+    use serde::ser::{SerializeMap, SerializeSeq};
+
+    let stand_in = match value {
+        _ if !serializer.is_human_readable() => None,
+        Value::Bytes(bytes) => Some(escape_bytes(bytes)),
+        Value::Object(object) => escape_object(object),
+        _ => None,
+    };
+    if let Some(entry) = stand_in {
+        return serializer.collect_map([entry]);
+    }
+    match value {
+        Value::Null => serializer.serialize_unit(),
+        Value::Bool(flag) => serializer.serialize_bool(*flag),
+        Value::Int(int) => match i64::try_from(int.get()) {
+            Ok(int) => serializer.serialize_i64(int),
+            Err(_) => serializer.serialize_u64(int.get() as u64),
+        },
+        Value::Float(float) => serializer.serialize_f64(*float),
+        Value::String(text) => serializer.serialize_str(&text.to_str()),
+        Value::Bytes(bytes) => serializer.serialize_bytes(bytes),
+        Value::Array(array) => {
+            let mut items = serializer.serialize_seq(Some(array.len()))?;
+            array.iter().try_for_each(|item| items.serialize_element(&Plain(&item)))?;
+            items.end()
+        }
+        Value::Object(object) => {
+            let mut entries = serializer.serialize_map(Some(object.len()))?;
+            object.iter().try_for_each(|(key, item)| entries.serialize_entry(key, &Plain(item)))?;
+            entries.end()
+        }
+    }
+}
+
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    Builder { levels: MAX_DEPTH, escaped: deserializer.is_human_readable() }
+        .deserialize(deserializer)
+}
+
+#[derive(Clone, Copy)]
+struct Builder {
+    levels: usize,
+    escaped: bool,
+}
+
+impl Builder {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        let levels = self.levels.checked_sub(1).ok_or_else(|| E::custom(too_deep("")))?;
+        Ok(Self { levels, ..self })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Builder {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($($name:ident: $type:ty)?) => $value:expr;)*) => {$(
+        fn $method<E>(self $(, $name: $type)?) -> Result<Value, E> {
+            Ok($value)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Builder {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("null, a boolean, a number, a string, bytes, an array or an object")
+    }
+
+    scalars! {
+        visit_unit() => Value::Null;
+        visit_none() => Value::Null;
+        visit_bool(flag: bool) => flag.into();
+        visit_i64(int: i64) => int.into();
+        visit_u64(int: u64) => int.into();
+        visit_i128(int: i128) => Number::Int(int).to_value();
+        visit_u128(int: u128) => u64::try_from(int).map_or((int as f64).into(), Value::from);
+        visit_f64(float: f64) => float.into();
+        visit_str(text: &str) => text.into();
+        visit_bytes(bytes: &[u8]) => Value::bytes(bytes);
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.deeper()?.deserialize(deserializer)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let items = std::iter::from_fn(|| items.next_element_seed(inner).transpose());
+        items.collect::<Result<_, _>>().map(Value::Array)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let (inner, mut object) = (self.deeper()?, Object::new());
+        while let Some((key, value)) = entries.next_entry_seed(inner, inner)? {
+            match key {
+                Value::String(key) => object.insert(key.to_str(), value),
+                Value::Int(key) => object.insert(key.to_string(), value),
+                _ => return Err(de::Error::custom("a map's key must be a string or an integer")),
+            }
+        }
+        if self.escaped { unescape(object).map_err(de::Error::custom) } else { Ok(object.into()) }
+    }
+}
