@@ -1,5 +1,7 @@
 //! The limits of the format, and how things are measured against them.
 
+use std::fmt::Display;
+
 use super::value::Value;
 use crate::error::Malformed;
 
@@ -46,20 +48,26 @@ pub(crate) fn count_items(value: &Value) -> usize {
     }
 }
 
-pub(crate) fn too_deep(field: &str) -> Malformed {
-    Malformed::new(field, "the value nests deeper than the limit of 128 levels")
+pub(crate) fn too_deep(field: impl Display) -> Malformed {
+    Malformed::new(field.to_string(), "the value nests deeper than the limit of 128 levels")
 }
 
-pub(crate) fn check_counter(field: &str, count: u64) -> Result<(), Malformed> {
+pub(crate) fn check_counter(field: impl Display, count: u64) -> Result<(), Malformed> {
     if count > MAX_COUNTER {
-        return Err(Malformed::new(field, format!("{count} is past the limit of 2^53")));
+        return Err(Malformed::new(
+            field.to_string(),
+            format!("{count} is past the limit of 2^53"),
+        ));
     }
     Ok(())
 }
 
-pub(crate) fn check_timestamp(field: &str, timestamp: f64) -> Result<(), Malformed> {
+pub(crate) fn check_timestamp(field: impl Display, timestamp: f64) -> Result<(), Malformed> {
     if !timestamp.is_finite() {
-        return Err(Malformed::new(field, format!("expected a finite number, found {timestamp}")));
+        return Err(Malformed::new(
+            field.to_string(),
+            format!("expected a finite number, found {timestamp}"),
+        ));
     }
     Ok(())
 }

@@ -144,16 +144,28 @@ impl SceneNode {
 
     /// Checks a node that operations did not build against the limits of the format.
     pub(crate) fn validate(&self) -> Result<(), Malformed> {
-        let field = |name: &str| format!("nodes[{:?}].{}", self.key(), name.escape_debug());
-        check_counter(&field("lamportTime"), self.lamport_time())?;
-        self.clock().iter().try_for_each(|(_, count)| check_counter(&field("clock"), count))?;
-        check_timestamp(&field("createdAt"), self.created_at())?;
-        check_timestamp(&field("updatedAt"), self.updated_at())?;
-        check_timestamp(&field("deletedAt"), self.deleted_at().unwrap_or_default())?;
+        let field = |name| Field { key: self.key(), name };
+        check_counter(field("lamportTime"), self.lamport_time())?;
+        self.clock().iter().try_for_each(|(_, count)| check_counter(field("clock"), count))?;
+        check_timestamp(field("createdAt"), self.created_at())?;
+        check_timestamp(field("updatedAt"), self.updated_at())?;
+        check_timestamp(field("deletedAt"), self.deleted_at().unwrap_or_default())?;
         for (path, value) in self.properties() {
-            measure(value, MAX_PROPERTY_NESTING, true).ok_or_else(|| too_deep(&field(path)))?;
+            measure(value, MAX_PROPERTY_NESTING, true).ok_or_else(|| too_deep(field(path)))?;
         }
         Ok(())
+    }
+}
+
+/// A field's place, spelled only if it is at fault: every node is validated when a store opens.
+struct Field<'a> {
+    key: &'a str,
+    name: &'a str,
+}
+
+impl fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nodes[{:?}].{}", self.key, self.name.escape_debug())
     }
 }
 
