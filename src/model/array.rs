@@ -61,6 +61,10 @@ impl Array {
         Self(Repr::Floats(floats.into()))
     }
 
+    pub(crate) fn from_packed(floats: Arc<[f64]>) -> Self {
+        Self(Repr::Floats(floats))
+    }
+
     pub(crate) fn push(&mut self, item: Value) {
         match self.tree() {
             Some(tree) => tree.push_back(item),

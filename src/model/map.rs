@@ -38,6 +38,12 @@ impl<V: Clone> Default for OrderedMap<V> {
 }
 
 impl<V: Clone> OrderedMap<V> {
+    /// Makes room for a few entries at most, so `count` need not be trusted.
+    #[inline]
+    pub(crate) fn with_capacity(count: usize) -> Self {
+        Self::Few(SmallVec::with_capacity(count.min(FEW)))
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Few(few) => few.len(),

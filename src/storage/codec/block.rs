@@ -81,7 +81,8 @@ pub(super) fn unpack(mut body: &[u8]) -> Result<Columns, Corrupt> {
         return Err(Corrupt::new("the byte planes of the floats differ in length"));
     }
     let planes = planes.each_ref().map(|plane| &plane[..count]);
-    let joined: Vec<[u8; 8]> = (0..count).map(|index| planes.map(|plane| plane[index])).collect();
+    let joined: Vec<[u8; 8]> =
+        (0..count).map(|index| std::array::from_fn(|byte| planes[byte][index])).collect();
     *floats = joined.into_flattened();
     Ok(columns)
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::columns::{Column, Reader};
 use super::names::Names;
 use super::trail::{Trail, Trails};
@@ -75,13 +73,20 @@ impl<'a> Decoder<'a> {
         let lamport_time = input.delta(Column::Counters, &mut self.last.lamport_time)?;
         let timestamp = f64::from_bits(input.delta(Column::Times, &mut self.last.timestamp)?);
         let clock = self.clock()?;
-        let mut ops = Ops::new();
-        for _ in 0..self.input.count()? {
-            ops.push(self.operation(trails)?);
-        }
+        let ops = match self.input.count()? {
+            1 => Ops::from_buf([self.operation(trails)?]),
+            count => {
+                let mut ops = Ops::with_capacity(count.min(32) as usize);
+                for _ in 0..count {
+                    ops.push(self.operation(trails)?);
+                }
+                ops
+            }
+        };
         Ok(Message::from_parts(SortKey { lamport_time, session_id, id }, clock, timestamp, ops)?)
     }
 
+    #[inline(always)]
     fn clock(&mut self) -> Result<VectorClock> {
         let count = self.input.varint(Column::Sessions)?;
         let counts = self.map(count, |Self { input, sessions, .. }| {
@@ -92,6 +97,7 @@ impl<'a> Decoder<'a> {
         counts.map(VectorClock)
     }
 
+    #[inline(always)]
     fn operation(&mut self, trails: &mut Trails) -> Result<Operation> {
         let code = self.input.varint(Column::Shapes)?;
         let otype = usize::try_from(code).ok().and_then(|code| OpType::ALL.get(code));
@@ -143,12 +149,13 @@ impl<'a> Decoder<'a> {
         Ok(node)
     }
 
+    #[inline(always)]
     fn map<V: Clone>(
         &mut self,
         count: u64,
         mut entry: impl FnMut(&mut Self) -> Result<(Str, V)>,
     ) -> Result<OrderedMap<V>> {
-        let mut map = OrderedMap::default();
+        let mut map = OrderedMap::with_capacity(count as usize);
         for _ in 0..count {
             let (name, value) = entry(self)?;
             map.insert(name, value);
@@ -196,7 +203,7 @@ impl<'a> Decoder<'a> {
     fn floats(&mut self, trail: &mut Trail) -> Result<Array> {
         let count = self.input.count()?;
         let floats = self.input.floats(count)?.iter().map(|stored| trail.decode(*stored));
-        Ok(Array::from_floats(&floats.collect::<SmallVec<[f64; 4]>>()))
+        Ok(Array::from_packed(floats.collect()))
     }
 }
 

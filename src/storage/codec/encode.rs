@@ -40,6 +40,7 @@ impl Encoder {
     }
 
     pub(super) fn graph(mut self, graph: &SceneGraph) -> Vec<u8> {
+        self.keys.reserve(graph.node_count());
         self.keys.write(&mut self.out, &graph.root_key().into());
         self.out.count(graph.node_count());
         graph.nodes().for_each(|node| self.node(node));

@@ -9,6 +9,9 @@ use crate::model::Str;
 /// A longer name is spelled at each use, or one byte of input could cost any amount of copying.
 const MAX_SHARED_LEN: usize = 255;
 
+/// Fewer names are scanned, so that a lone message builds no hash table.
+const HASH_FROM: usize = 8;
+
 /// The reference that a new name follows.
 const NEW: u64 = 0;
 
@@ -21,7 +24,7 @@ pub(super) struct Names {
     base: u64,
     /// Writing only: the last name's index, and every name's.
     latest: usize,
-    indexes: HashMap<Str, usize>,
+    indexes: Option<HashMap<Str, usize>>,
 }
 
 struct Entry {
@@ -31,14 +34,22 @@ struct Entry {
 
 impl Names {
     /// Empty tables of sessions, of node keys, and of fields: paths, object keys and tags.
+    #[inline]
     pub(super) fn tables() -> [Self; 3] {
-        [Column::Sessions, Column::Keys, Column::Shapes].map(|column| Self {
-            column,
-            entries: Vec::new(),
-            base: 0,
-            latest: 0,
-            indexes: HashMap::default(),
-        })
+        let table =
+            |column| Self { column, entries: Vec::new(), base: 0, latest: 0, indexes: None };
+        [table(Column::Sessions), table(Column::Keys), table(Column::Shapes)]
+    }
+
+    /// Makes room to write this many names.
+    pub(super) fn reserve(&mut self, count: usize) {
+        self.entries.reserve(count);
+        self.indexes().reserve(count);
+    }
+
+    fn indexes(&mut self) -> &mut HashMap<Str, usize> {
+        let names = self.entries.iter().map(|entry| entry.name.clone());
+        self.indexes.get_or_insert_with(|| names.zip(0..).collect())
     }
 
     #[inline]
@@ -57,46 +68,55 @@ impl Names {
         self.entries.len() - 1
     }
 
-    #[inline]
-    fn find(&self, name: &Str) -> Option<usize> {
-        if name.len() > MAX_SHARED_LEN {
-            return None;
-        }
-        let is_at = |index: &usize| self.entries.get(*index).is_some_and(|e| e.name == *name);
-        let likely = [self.latest, self.latest + 1].into_iter().find(is_at);
-        likely.or_else(|| self.indexes.get(name).copied())
-    }
-
     /// Returns the name's index.
     #[inline]
     pub(super) fn write(&mut self, out: &mut Writer, name: &Str) -> usize {
-        self.latest = match self.find(name) {
-            Some(index) => {
-                let reference = match self.column {
-                    Column::Keys => zigzag(index as u64, self.base),
-                    _ => index as u64,
-                };
-                self.base = index as u64;
-                out.varint(self.column, reference + 1);
-                index
-            }
-            None => self.spell(out, name),
+        let is_at = |index: usize| self.entries.get(index).is_some_and(|e| e.name == *name);
+        let next = if self.latest + 1 < self.entries.len() { self.latest + 1 } else { 0 };
+        self.latest = if name.len() > MAX_SHARED_LEN {
+            self.spell(out, name)
+        } else if is_at(next) {
+            self.refer(out, next)
+        } else if is_at(self.latest) {
+            self.refer(out, self.latest)
+        } else {
+            self.search(out, name)
         };
         self.latest
+    }
+
+    fn search(&mut self, out: &mut Writer, name: &Str) -> usize {
+        let len = self.entries.len();
+        let index = if len < HASH_FROM && self.indexes.is_none() {
+            self.entries.iter().position(|entry| entry.name == *name).unwrap_or(len)
+        } else {
+            *self.indexes().entry(name.clone()).or_insert(len)
+        };
+        if index < len { self.refer(out, index) } else { self.spell(out, name) }
+    }
+
+    #[inline]
+    fn refer(&mut self, out: &mut Writer, index: usize) -> usize {
+        let base = std::mem::replace(&mut self.base, index as u64);
+        let reference = match self.column {
+            Column::Keys => zigzag(index as u64, base),
+            _ => index as u64,
+        };
+        out.varint(self.column, reference + 1);
+        index
     }
 
     fn spell(&mut self, out: &mut Writer, name: &Str) -> usize {
         out.varint(self.column, NEW);
         out.bytes(name.as_bytes());
-        self.indexes.insert(name.clone(), self.entries.len());
         self.add(name.clone())
     }
 
     /// Returns the name's index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, input: &mut Reader) -> Result<usize, Corrupt> {
         self.base = match (input.varint(self.column)?, self.column) {
-            (NEW, _) => return Ok(self.add(input.text()?.into())),
+            (NEW, _) => return self.read_spelling(input),
             (reference, Column::Keys) => unzigzag(reference - 1, self.base),
             (reference, _) => reference - 1,
         };
@@ -105,6 +125,11 @@ impl Names {
             Some(entry) if entry.name.len() <= MAX_SHARED_LEN => Ok(index),
             _ => Err(Corrupt::unknown("name", self.base)),
         }
+    }
+
+    #[inline(never)]
+    fn read_spelling(&mut self, input: &mut Reader) -> Result<usize, Corrupt> {
+        Ok(self.add(input.text()?.into()))
     }
 
     #[inline]

@@ -64,8 +64,81 @@ fn plain_bytes_are_pinned() {
     assert_eq!(decode_messages(&expected.concat()).unwrap(), messages);
 }
 
+/// A block whose sections are too short for zstd, so that its version does not matter.
+fn short_sections(layout: u8, sections: [&[u8]; 15]) -> Vec<u8> {
+    let sections = sections.map(|content| [&[content.len() as u8, 0], content].concat());
+    [vec![layout], sections.concat()].concat()
+}
+
 #[test]
-fn an_operation_code_is_its_place_in_the_list() {
+fn compressed_bytes_are_pinned() {
+    let ops = [Operation::number_set("a", "p", 1.0), Operation::number_set("a", "p", 1.5)];
+    let insert = Operation::node_insert("b", "T").with_parent("a").with_target("t").with_value(7);
+    let messages =
+        [Message::new("id", "s", [("s", 3)].into(), 5, 0.0, ops.into_iter().chain([insert]))
+            .unwrap()];
+    let shapes = b"\x01\x02\x03\0\x01\0\x01\0\x05\0\x01\0\x05\x1e\x01\0\0\x07\0\x01\x01\x03";
+    let zeros = b"\0\0";
+    let expected = short_sections(
+        2,
+        [
+            b"\x02\0\x01\x01\0",
+            b"\x0a\x06",
+            b"\0",
+            shapes,
+            b"\0\x01\0\x01",
+            b"\x0e",
+            b"sidapbTt",
+            zeros,
+            zeros,
+            zeros,
+            zeros,
+            zeros,
+            zeros,
+            b"\xf0\x08",
+            b"\x3f\0",
+        ],
+    );
+    assert_eq!(encode_messages(messages.iter(), Packing::Compressed), expected);
+    assert_eq!(decode_messages(&expected).unwrap(), messages);
+}
+
+#[test]
+fn graph_bytes_are_pinned() {
+    let mut node = SceneNode::new("k", "T");
+    node.set_name("N");
+    node.set_children(["c"]);
+    node.set_property("p", -1);
+    let (frame, time) = (node.frame_mut(), f64::from_bits);
+    (frame.clock, frame.created_at, frame.deleted_at) = ([("s", 4)].into(), time(1), Some(time(3)));
+    (node.data_mut().lamport_time, node.data_mut().updated_at) = (5, time(2));
+    let graph = SceneGraph::from_nodes("k", [node]);
+    let mut sections: [&[u8]; 15] = Default::default();
+    sections[..7].copy_from_slice(&[
+        b"\x01\0",
+        b"\x0a\x08",
+        b"\x02\x04\x06",
+        b"\x01\x01\0\x01\x01\x01\x01\x01\x01\x01\0\x01\x03",
+        b"\0\x01\0",
+        b"\x01",
+        b"kTNscp",
+    ]);
+    assert_eq!(encode_graph(&graph), short_sections(3, sections));
+    assert_eq!(decode_graph(&short_sections(3, sections)).unwrap(), graph);
+}
+
+#[test]
+fn operation_codes_are_those_of_the_manual() {
+    let rows =
+        include_str!("../../../../docs/encoding.md").lines().filter(|row| row.contains(".` `"));
+    let documented = rows.flat_map(|row| {
+        let words = Vec::from_iter(row.split('`').skip(1).step_by(2));
+        Vec::from_iter(words[1..].iter().map(|verb| [words[0], verb].concat()))
+    });
+    assert_eq!(
+        Vec::from_iter(documented),
+        Vec::from_iter(OpType::ALL.iter().map(OpType::to_string))
+    );
     assert!(OpType::ALL.iter().enumerate().all(|(code, otype)| *otype as usize == code));
 }
 
