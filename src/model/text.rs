@@ -51,12 +51,13 @@ impl Text {
     }
 
     /// Replaces `length` code points at `position` with `text`. A negative position counts from
-    /// the end, and both are clamped to the string.
+    /// the end, and what lies outside the string is ignored.
     pub(crate) fn splice(&mut self, position: i128, length: i128, text: &str) {
         let span = |count: usize| {
             let count = count as i128;
-            let start = if position < 0 { count + position } else { position }.clamp(0, count);
-            (start as usize, (start + length.clamp(0, count - start)) as usize)
+            let start = if position < 0 { count + position } else { position };
+            let within = |at: i128| at.clamp(0, count) as usize;
+            (within(start), within(start.saturating_add(length.max(0))))
         };
         if let Repr::Flat(flat) = &self.0
             && flat.len() > ROPE_FROM
