@@ -29,6 +29,10 @@ impl Text {
         }
     }
 
+    pub(crate) fn from_flat(text: Str) -> Self {
+        Self(Repr::Flat(text))
+    }
+
     #[inline]
     pub(crate) fn to_flat(&self) -> Str {
         match &self.0 {

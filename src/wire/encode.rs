@@ -19,7 +19,19 @@ pub(super) trait Sink: Sized {
     fn array(&mut self, len: usize, fill: impl FnOnce(&mut Self));
     fn map(&mut self, len: usize, fill: impl FnOnce(&mut Self));
 
-    fn field(&mut self, key: &str, value: &(impl Encode + ?Sized)) {
+    /// A key of the dict form's own, which needs no escaping.
+    #[inline]
+    fn name(&mut self, name: &'static str) {
+        self.key(name);
+    }
+
+    #[inline]
+    fn field(&mut self, name: &'static str, value: &(impl Encode + ?Sized)) {
+        self.name(name);
+        value.encode(self);
+    }
+
+    fn entry(&mut self, key: &str, value: &(impl Encode + ?Sized)) {
         self.key(key);
         value.encode(self);
     }
@@ -29,10 +41,10 @@ pub(super) trait Sink: Sized {
     }
 
     fn entries(&mut self, object: &Object) {
-        self.map(object.len(), |sink| object.iter().for_each(|(key, item)| sink.field(key, item)));
+        self.map(object.len(), |sink| object.iter().for_each(|(key, item)| sink.entry(key, item)));
     }
 
-    fn optional(&mut self, key: &str, value: Option<&(impl Encode + ?Sized)>) {
+    fn optional(&mut self, key: &'static str, value: Option<&(impl Encode + ?Sized)>) {
         if let Some(value) = value {
             self.field(key, value);
         }
@@ -75,7 +87,7 @@ impl<T: Encode> Encode for [T] {
 
 impl Encode for VectorClock {
     fn encode(&self, sink: &mut impl Sink) {
-        sink.map(self.len(), |sink| self.iter().for_each(|(id, count)| sink.field(id, &count)));
+        sink.map(self.len(), |sink| self.iter().for_each(|(id, count)| sink.entry(id, &count)));
     }
 }
 
@@ -118,7 +130,7 @@ impl Encode for SceneNode {
             sink.field("key", self.key());
             sink.field("tag", self.tag());
             sink.field("name", &*self.name());
-            sink.key("children");
+            sink.name("children");
             sink.array(self.0.frame.children.len(), |sink| {
                 self.children().for_each(|child| sink.string(child));
             });
@@ -126,10 +138,10 @@ impl Encode for SceneNode {
             sink.field("lamportTime", &self.lamport_time());
             sink.field("createdAt", &self.created_at());
             sink.field("updatedAt", &self.updated_at());
-            properties(false).for_each(|(path, value)| sink.field(path, value));
+            properties(false).for_each(|(path, value)| sink.entry(path, value));
             if clashes > 0 {
-                sink.key(PROPERTIES);
-                sink.map(clashes, |sink| properties(true).for_each(|(k, v)| sink.field(k, v)));
+                sink.name(PROPERTIES);
+                sink.map(clashes, |sink| properties(true).for_each(|(k, v)| sink.entry(k, v)));
             }
             sink.optional("deletedAt", self.deleted_at().as_ref());
         });
@@ -139,9 +151,9 @@ impl Encode for SceneNode {
 impl Encode for SceneGraph {
     fn encode(&self, sink: &mut impl Sink) {
         sink.map(2, |sink| {
-            sink.key("nodes");
+            sink.name("nodes");
             sink.map(self.node_count(), |sink| {
-                self.nodes().for_each(|node| sink.field(node.key(), node));
+                self.nodes().for_each(|node| sink.entry(node.key(), node));
             });
             sink.field("rootKey", self.root_key());
         });

@@ -8,8 +8,8 @@ use crate::model::limits::MAX_MESSAGE_BYTES;
 /// The most that one read asks for, and so about the most that is ready at once.
 const CHUNK: usize = 1 << 20;
 
-/// What one read can add to the buffer: UTF-16 may grow by half.
-const ROOM: usize = 2 * CHUNK;
+/// Reads start small, so that a short input needs no large buffer.
+const FIRST_CHUNK: usize = 1 << 16;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -42,6 +42,8 @@ pub(super) struct Input<R> {
     encoding: Encoding,
     /// Only `start..end` holds input.
     buffer: Vec<u8>,
+    /// What the next read asks for.
+    chunk: usize,
     start: usize,
     end: usize,
     /// Bytes that have arrived and cannot be decoded yet.
@@ -59,7 +61,8 @@ impl<R: Read> Input<R> {
         Self {
             reader,
             encoding: Encoding::Unknown,
-            buffer: vec![0; 2 * ROOM],
+            buffer: Vec::new(),
+            chunk: FIRST_CHUNK,
             start: 0,
             end: 0,
             raw: Vec::new(),
@@ -81,6 +84,10 @@ impl<R: Read> Input<R> {
 
     pub(super) fn consume(&mut self, len: usize) {
         self.line += memchr::memchr_iter(b'\n', &self.bytes()[..len]).count() as u64;
+        self.consume_within_line(len);
+    }
+
+    pub(super) fn consume_within_line(&mut self, len: usize) {
         self.start += len;
         self.blank = 0;
     }
@@ -111,6 +118,9 @@ impl<R: Read> Input<R> {
     pub(super) fn fill(&mut self) -> Result<()> {
         let count = self.make_room().and_then(|()| self.read()).map_err(|e| Error::io("-", e))?;
         self.ended = count == 0;
+        if count == self.chunk {
+            self.chunk = CHUNK;
+        }
         self.bytes_read += count as u64;
         if matches!(self.encoding, Encoding::Msgpack | Encoding::Utf8) {
             self.end += count;
@@ -133,7 +143,7 @@ impl<R: Read> Input<R> {
 
     fn read(&mut self) -> io::Result<usize> {
         loop {
-            match self.reader.read(&mut self.buffer[self.end..][..CHUNK]) {
+            match self.reader.read(&mut self.buffer[self.end..][..self.chunk]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 result => return result,
             }
@@ -145,16 +155,16 @@ impl<R: Read> Input<R> {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
             // What a large message took is given back.
-            self.buffer.truncate(self.end + 2 * ROOM);
-            self.buffer.shrink_to(4 * ROOM);
+            self.buffer.truncate(self.end + 4 * CHUNK);
+            self.buffer.shrink_to(8 * CHUNK);
         }
-        let len = self.buffer.len();
-        if len < self.end + ROOM {
+        // UTF-16 may grow by half.
+        while self.buffer.len() < self.end + 2 * self.chunk {
             // Doubling would overshoot by hundreds of megabytes.
-            if self.buffer.capacity() < len + ROOM {
-                self.buffer.try_reserve_exact(ROOM + len / 4)?;
+            if self.buffer.capacity() < self.buffer.len() + FIRST_CHUNK {
+                self.buffer.try_reserve_exact(2 * self.chunk + self.buffer.len() / 4)?;
             }
-            self.buffer.extend_from_within(..ROOM);
+            self.buffer.extend_from_slice(&[0; FIRST_CHUNK]);
         }
         Ok(())
     }

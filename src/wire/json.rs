@@ -10,6 +10,16 @@ use crate::model::limits::too_deep;
 use crate::model::number::{Integer, push_python_float};
 use crate::model::value::Value;
 
+/// The C1 controls start with the byte 0xc2.
+static MAY_NEED_ESCAPE: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 256 {
+        table[byte] = matches!(byte as u8, 0..0x20 | b'"' | b'\\' | 0x7f | 0xc2);
+        byte += 1;
+    }
+    table
+};
+
 /// Writes compact UTF-8.
 pub(super) struct JsonSink<'a> {
     out: &'a mut Vec<u8>,
@@ -53,7 +63,7 @@ impl<'a> JsonSink<'a> {
     }
 
     fn stand_in(&mut self, (key, text): (String, String)) {
-        self.map(1, |sink| sink.field(&key, &*text));
+        self.map(1, |sink| sink.entry(&key, &*text));
     }
 
     /// DEL and the C1 controls are escaped too, because terminals act on them.
@@ -102,9 +112,7 @@ impl Sink for JsonSink<'_> {
     #[inline]
     fn string(&mut self, text: &str) {
         self.put("\"");
-        let special = |byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0x7f | 0xc2);
-        // A fold, unlike `any`, compiles to vector instructions.
-        if text.bytes().fold(false, |found, byte| found | special(byte)) {
+        if text.bytes().any(|byte| MAY_NEED_ESCAPE[usize::from(byte)]) {
             self.escaped(text);
         } else {
             self.out.extend_from_slice(text.as_bytes());
@@ -116,6 +124,14 @@ impl Sink for JsonSink<'_> {
     fn key(&mut self, key: &str) {
         self.string(key);
         self.out.push(b':');
+        self.needs_comma = false;
+    }
+
+    #[inline(always)]
+    fn name(&mut self, name: &'static str) {
+        self.put("\"");
+        self.out.extend_from_slice(name.as_bytes());
+        self.out.extend_from_slice(b"\":");
         self.needs_comma = false;
     }
 

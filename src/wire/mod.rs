@@ -6,6 +6,7 @@
 mod decode;
 mod encode;
 mod escape;
+mod express;
 pub(crate) mod form;
 mod frame;
 mod input;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::iter::FusedIterator;
 
 use super::decode::{Decoder, Parsed, Source, state_given};
+use super::express;
 use super::frame::Framer;
 use super::input::Input;
 use super::json::JsonSource;
@@ -112,6 +113,10 @@ impl<R: Read> MessageReader<R> {
                 return self.check_end().map(|()| None);
             }
             // Nearly every message is whole in the buffer, and needs no search for its end.
+            if let Some((message, len)) = express::message(self.input.bytes()) {
+                self.input.consume_within_line(len);
+                return Ok(Some(self.count_in(message, self.input.line())));
+            }
             if let (Ok(entry), len, _) = self.decode(usize::MAX) {
                 return Ok(Some(self.accept(entry, len)));
             }
@@ -153,15 +158,19 @@ impl<R: Read> MessageReader<R> {
     fn accept(&mut self, entry: JournalEntry, len: usize) -> Located {
         let (message, line) = (entry.message, self.input.line());
         self.input.consume(len);
+        if entry.deleted_at.is_some() {
+            self.marks.push((message.id().into(), line));
+        }
+        self.count_in(message, line)
+    }
+
+    fn count_in(&mut self, message: Message, line: Option<u64>) -> Located {
         self.count += 1;
         self.place = match self.place {
             Place::Top | Place::Counted(1) => Place::Top,
             Place::Counted(left) => Place::Counted(left - 1),
             _ => Place::AfterItem,
         };
-        if entry.deleted_at.is_some() {
-            self.marks.push((message.id().into(), line));
-        }
         let undos = message.metas().filter(|(_, op, _)| op.otype == OpType::MetaUndo);
         self.undone.extend(undos.map(|(.., target)| target.into()));
         (message, line)

@@ -239,6 +239,33 @@ fn damaged_input_never_panics() {
     assert!(refused.count() > 300);
 }
 
+/// The reader has a short cut for the usual layout, which `from_json` does not take.
+#[test]
+fn the_reader_and_from_json_agree_on_every_small_change() {
+    let operand = r#"[0,-0,10,-0.0,1.5,1e5,-2E-3,999999999999999999,"a\u00e9","long and é",
+        {"$bytes":"AA=="},{"a":[true,false,null],"b":{}},[]]"#;
+    let insert = Operation::node_insert("n", "Box").with_parent("p").with_value(7.25);
+    let ops = [insert, Operation::array_push("n", "p", "OPERAND"), Operation::meta_undo("a:1")];
+    let line =
+        message(10, ops).to_json().replace("\"OPERAND\"", &operand.replace("\n        ", ""));
+    for line in [line.replace(',', ", ").replace("\":", "\": "), line] {
+        for (at, old) in line.char_indices() {
+            let (before, after) = (&line[..at], &line[at + old.len_utf8()..]);
+            for new in ["", "0", "9", "-", "+", ".", "e", ",", " ", "\t", "\"", "\\", "]", "}"] {
+                for text in [format!("{before}{new}{after}"), format!("{before}{new}{old}{after}")]
+                {
+                    let read = MessageReader::new(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+                    assert_eq!(
+                        read.ok(),
+                        Message::from_json(&text).ok().map(|m| vec![m]),
+                        "{text}"
+                    );
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn the_successors_dialect_is_refused_by_name_before_any_other_fault() {
     let beside = ["position", "length", "separator", "order", "intrinsic", "rm", "ot"];

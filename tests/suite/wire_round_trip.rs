@@ -97,6 +97,8 @@ proptest! {
         let clock = clock.into_iter().collect();
         let message = Message::new(id, session, clock, lamport_time, timestamp, ops).unwrap();
         check(&message);
+        let whole = MessageReader::new(message.to_json().as_bytes()).next().unwrap();
+        prop_assert_eq!(&whole.unwrap(), &message);
         for bytes in [message.to_json().into_bytes(), message.to_msgpack()] {
             let (front, back) = bytes.split_at(bytes.len() / 2);
             let mut reader = MessageReader::new(std::io::Read::chain(front, back));
