@@ -92,6 +92,44 @@ impl Array {
     }
 }
 
+/// Gathers an array whose length is not known, with little memory to spare.
+#[derive(Default)]
+pub(crate) struct ArrayBuilder {
+    floats: smallvec::SmallVec<[f64; 4]>,
+    /// Takes over from `floats` at the first item of another type.
+    items: Vec<Value>,
+}
+
+impl ArrayBuilder {
+    #[inline]
+    pub(crate) fn push(&mut self, item: Value) {
+        match item {
+            Value::Float(float) if self.items.is_empty() => self.floats.push(float),
+            other => {
+                if self.items.len() == self.items.capacity() {
+                    self.items.reserve_exact(self.floats.len() + self.items.len() / 4 + 4);
+                    self.items
+                        .extend(std::mem::take(&mut self.floats).into_iter().map(Value::Float));
+                }
+                self.items.push(other);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn finish(mut self) -> Array {
+        match (self.floats.len(), self.items.len()) {
+            (0, 0) => Array::default(),
+            (_, 0) => Array::from_floats(&self.floats),
+            (_, len) => {
+                // The items are held twice for a moment.
+                self.items.shrink_to(len.max(1 << 16));
+                Array(Repr::Flat(self.items.into()))
+            }
+        }
+    }
+}
+
 impl Default for Array {
     fn default() -> Self {
         Self(Repr::Flat(Arc::default()))
@@ -100,16 +138,9 @@ impl Default for Array {
 
 impl<T: Into<Value>> FromIterator<T> for Array {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        let mut items = items.into_iter().map(Into::into);
-        let mut floats = smallvec::SmallVec::<[f64; 4]>::new();
-        while let Some(item) = items.next() {
-            let Value::Float(float) = item else {
-                let floats = floats.into_iter().map(Value::Float);
-                return Self(Repr::Flat(floats.chain([item]).chain(items).collect()));
-            };
-            floats.push(float);
-        }
-        Self::from_floats(&floats)
+        let mut array = ArrayBuilder::default();
+        items.into_iter().for_each(|item| array.push(item.into()));
+        array.finish()
     }
 }
 

@@ -1,16 +1,15 @@
 //! A short cut for the usual message: JSON on one line, with vuer's keys in vuer's order.
 //!
-//! Knowing which key comes next saves about 40% of the general decoder's work. It gives
-//! up on anything else, faults included, so it never has to explain one.
+//! Knowing which key comes next saves about 40% of the general decoder's work. It gives up on
+//! anything else, faults included, so it never has to explain one.
 
 use std::sync::Arc;
 
 use jiter::Jiter;
-use smallvec::SmallVec;
 
 use super::escape::unescape;
 use crate::model::Str;
-use crate::model::array::Array;
+use crate::model::array::{Array, ArrayBuilder};
 use crate::model::clock::VectorClock;
 use crate::model::map::OrderedMap;
 use crate::model::message::{Message, Ops, SortKey};
@@ -128,15 +127,9 @@ impl<'a> Rest<'a> {
     }
 
     fn array(&mut self, levels: usize) -> Option<Array> {
-        let (mut floats, mut items) = (SmallVec::<[f64; 4]>::new(), Vec::new());
-        self.list(*b"[]", |rest| {
-            match rest.value(levels)? {
-                Value::Float(float) if items.is_empty() => floats.push(float),
-                other => items.extend(floats.drain(..).map(Value::Float).chain([other])),
-            }
-            Some(())
-        })?;
-        Some(if items.is_empty() { Array::from_floats(&floats) } else { Array::from_iter(items) })
+        let mut array = ArrayBuilder::default();
+        self.list(*b"[]", |rest| rest.value(levels).map(|item| array.push(item)))?;
+        Some(array.finish())
     }
 
     /// A string without escapes. Any other is left unread.

@@ -92,9 +92,13 @@ fn a_header_that_claims_gigabytes_is_refused_at_once() {
 #[test]
 fn an_array_of_tiny_items_is_refused_before_it_fills_memory() {
     capped(|| {
-        let mut bytes = [MSGPACK, b"\xdd\x03\xff\0\0"].concat();
-        bytes.extend_from_slice(&[0x80].repeat(0x03ff_0000));
-        assert_mentions(&refusal(Message::from_msgpack(&bytes)), "8,388,608 items");
+        // Empty objects, and empty bytes: each takes an allocation.
+        for item in [&b"\x80"[..], b"\xc4\0"] {
+            let count = (MAX_MESSAGE_BYTES - 200) / item.len();
+            let header = (count as u32).to_be_bytes();
+            let bytes = [MSGPACK, b"\xdd", &header, &item.repeat(count)].concat();
+            assert_mentions(&refusal(Message::from_msgpack(&bytes)), "8,388,608 items");
+        }
     });
 }
 

@@ -11,6 +11,7 @@ use super::MAX_DEPTH;
 use super::escape::unescape;
 use crate::error::Malformed;
 use crate::model::Str;
+use crate::model::array::ArrayBuilder;
 use crate::model::clock::VectorClock;
 use crate::model::limits::{object_items, too_deep, too_many_items};
 use crate::model::map::OrderedMap;
@@ -107,15 +108,12 @@ impl<S: Source> Decoder<S> {
     }
 
     fn array(&mut self, mut cursor: S::Cursor, levels: usize) -> Parsed<Value> {
-        let mut next = || {
-            if !self.source.item(&mut cursor)? {
-                return Ok(None);
-            }
+        let mut array = ArrayBuilder::default();
+        while self.source.item(&mut cursor)? {
             self.spend(1)?;
-            self.value(levels).map(Some)
-        };
-        let items = std::iter::from_fn(|| next().transpose());
-        items.collect::<Parsed<_>>().map(Value::Array)
+            array.push(self.value(levels)?);
+        }
+        Ok(array.finish().into())
     }
 
     fn object(&mut self, mut cursor: S::Cursor, levels: usize) -> Parsed<Value> {
