@@ -15,6 +15,7 @@ pub(crate) mod object;
 mod operand;
 pub(crate) mod operation;
 pub(crate) mod otype;
+pub(crate) mod record;
 pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod value;

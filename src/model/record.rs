@@ -1,0 +1,147 @@
+//! What a store keeps about its messages, as plain data.
+
+use std::sync::Arc;
+
+use super::Str;
+use super::clock::VectorClock;
+use super::ids::{Id, IdSet};
+use super::message::{Message, SortKey};
+
+/// A stored message. Positions count arrivals from 1.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub(crate) position: u64,
+    pub(crate) message: Message,
+    pub(crate) description: Option<Arc<str>>,
+}
+
+impl Record {
+    pub(crate) fn key(&self) -> &SortKey {
+        self.message.key()
+    }
+}
+
+/// What one journal transaction adds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Commit {
+    pub(crate) records: Vec<Record>,
+    /// The ids, among `records`, that go into an outbox.
+    pub(crate) unacked: Vec<Str>,
+    /// The ids that leave an outbox.
+    pub(crate) acks: Vec<Str>,
+}
+
+impl Commit {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.acks.is_empty()
+    }
+
+    /// The size that the checkpoint schedule counts.
+    pub(crate) fn weight(&self) -> u64 {
+        let record = |record: &Record| {
+            record.message.size() + record.description.as_deref().map_or(0, str::len) as u64
+        };
+        let acks = self.acks.iter().map(|id| id.len() as u64 + 32);
+        self.records.iter().map(record).chain(acks).sum()
+    }
+}
+
+/// One `meta.undo` or `meta.redo`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mark {
+    pub(crate) target: Str,
+    /// The meta message's key and the operation's index in it: the law's order of marks.
+    pub(crate) order: (SortKey, u64),
+    /// When it arrived.
+    pub(crate) position: u64,
+    /// The timestamp of an undo; `None` for a redo.
+    pub(crate) undone_at: Option<f64>,
+}
+
+/// A stored message that some mark names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
+    pub(crate) key: SortKey,
+    /// Whether it has no meta operation, and so belongs on an undo stack.
+    pub(crate) is_edit: bool,
+}
+
+/// What is known of the messages that a prune or an import folded into the base graph.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Base {
+    pub(crate) ids: IdSet,
+    /// How many of the store's positions are folded.
+    pub(crate) entries: u64,
+    /// The earliest position whose graph can still be built.
+    pub(crate) position: u64,
+    /// The greatest key and timestamp that a prune folded.
+    pub(crate) key: Option<SortKey>,
+    pub(crate) timestamp: Option<f64>,
+    /// Each session's own count in its last folded message.
+    pub(crate) clock: VectorClock,
+    /// The clock of an imported snapshot, which stands in for the ids that it does not list.
+    pub(crate) imported: VectorClock,
+    pub(crate) lamport_time: u64,
+}
+
+impl Base {
+    /// Whether something in the base should have applied after `key`.
+    pub(crate) fn follows(&self, key: &SortKey) -> bool {
+        key.lamport_time < self.lamport_time || self.key.as_ref().is_some_and(|last| key < last)
+    }
+
+    /// Whether `message`, whose id is folded, is too recent to be the folded one.
+    pub(crate) fn contradicts(&self, message: &Message) -> bool {
+        own_count(message) > self.clock.get(message.session_id())
+            || (self.imported.is_empty() && message.lamport_time() > self.lamport_time)
+    }
+}
+
+/// The count that a message's clock gives its own session.
+pub(crate) fn own_count(message: &Message) -> u64 {
+    message.clock().get(message.session_id())
+}
+
+/// Whether a snapshot with this clock claims to hold `message`.
+pub(crate) fn claims(clock: &VectorClock, message: &Message) -> bool {
+    match (own_count(message), message.parsed_id()) {
+        (0, Id::Numbered(prefix, sequence)) => sequence <= clock.get(prefix),
+        (0, Id::Free(_)) => false,
+        (count, _) => count <= clock.get(message.session_id()),
+    }
+}
+
+/// The totals over every message that the store has ever taken.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Ledger {
+    /// The last position.
+    pub(crate) count: u64,
+    /// Folded ones too.
+    pub(crate) ids: IdSet,
+    pub(crate) unacked: IdSet,
+    /// Every message's clock, merged. It may count messages that never came.
+    pub(crate) clock: VectorClock,
+    /// Each session's own count in its last message: what a snapshot may claim.
+    pub(crate) held: VectorClock,
+    pub(crate) lamport_time: u64,
+    pub(crate) base: Arc<Base>,
+}
+
+impl Ledger {
+    pub(crate) fn add(&mut self, commit: &Commit) {
+        for Record { position, message, .. } in &commit.records {
+            self.count = *position;
+            self.clock.merge(message.clock());
+            self.held.raise(&message.key().session_id, own_count(message));
+            self.lamport_time = self.lamport_time.max(message.lamport_time());
+        }
+        self.ids.extend(commit.records.iter().map(|record| record.message.parsed_id()));
+        self.unacked.extend(commit.unacked.iter().map(|id| super::ids::parse_id(id)));
+        commit.acks.iter().for_each(|id| self.unacked.remove(super::ids::parse_id(id)));
+    }
+
+    /// How many entries are not folded.
+    pub(crate) fn live(&self) -> u64 {
+        self.count.saturating_sub(self.base.entries)
+    }
+}

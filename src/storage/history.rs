@@ -1,0 +1,265 @@
+//! `history.redb`: the base graph, the entries that checkpoints took from the journal, and some
+//! graphs to replay them from. Opening it reads every page, so that waits for the first need.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+use super::codec::decode_graph;
+use super::db::{Db, Mode};
+use super::disk::File;
+use super::folder::{Folder, HISTORY, new_history};
+use super::row::{Item, Kind};
+use super::segment::{BlockInfo, GraphInfo, Index, Place, Segment, decode_block};
+use crate::error::{Error, Result};
+use crate::model::graph::SceneGraph;
+use crate::model::record::Record;
+
+/// How much of a history file counts. Segments past it are left from an interrupted checkpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    /// How many times history has been rewritten.
+    pub(crate) epoch: u64,
+    segments: u64,
+    /// The last segment's random token.
+    token: u64,
+    since_graph: u64,
+}
+
+/// redb's header, which every writer changes before anything else.
+type Stamp = [u8; 320];
+
+struct Opened {
+    db: Db,
+    /// For a crashed file that is read without locks: its header at the time.
+    unlocked_at: Option<Stamp>,
+}
+
+enum Status {
+    Unopened,
+    Open(Box<Opened>),
+    Closed,
+}
+
+struct HistoryFile {
+    path: PathBuf,
+    file: File,
+    store: u64,
+    writable: bool,
+    status: RwLock<Status>,
+    /// The block last asked for by id. Lookups come in runs.
+    cached: Mutex<Option<(Place, Arc<[Record]>)>>,
+}
+
+impl HistoryFile {
+    fn stamp(&self) -> Stamp {
+        let mut stamp = [0; _];
+        // A file that cannot be read fails in the call that follows.
+        let _ = self.file.read(0, &mut stamp);
+        stamp
+    }
+
+    fn open(&self) -> Result<Opened> {
+        let open = |mode| Db::open(&self.path, &self.file, mode, self.store);
+        if self.writable {
+            return Ok(Opened { db: open(Mode::Leading)?, unlocked_at: None });
+        }
+        let stamp = self.stamp();
+        match open(Mode::Following) {
+            Ok(db) => Ok(Opened { db, unlocked_at: None }),
+            Err(_) => Ok(Opened { db: open(Mode::Inspecting)?, unlocked_at: Some(stamp) }),
+        }
+    }
+
+    fn forget(&self) {
+        let mut status = self.status.write();
+        if matches!(*status, Status::Open(_)) {
+            *status = Status::Unopened;
+        }
+    }
+
+    fn attempt<T>(&self, call: &impl Fn(&Db) -> Result<T>) -> Result<T> {
+        if let Status::Open(opened) = &*self.status.read()
+            && opened.unlocked_at.is_none_or(|stamp| stamp == self.stamp())
+        {
+            return call(&opened.db);
+        }
+        let mut status = self.status.write();
+        if matches!(&*status, Status::Open(opened) if opened.unlocked_at.is_some()) {
+            *status = Status::Unopened;
+        }
+        if matches!(*status, Status::Unopened) {
+            *status = Status::Open(Box::new(self.open()?));
+        }
+        match &*parking_lot::RwLockWriteGuard::downgrade(status) {
+            Status::Open(opened) => call(&opened.db),
+            _ => Err(Error::Closed),
+        }
+    }
+
+    /// Runs `call` on the database. After a failure the file is opened afresh, since redb refuses
+    /// everything from then on.
+    fn with<T>(&self, call: impl Fn(&Db) -> Result<T>) -> Result<T> {
+        let mut stamp = None;
+        for _ in 0..8 {
+            let result = self.attempt(&call).inspect_err(|_| self.forget());
+            // For a reader, a failure is final only if no writer moved the pages meanwhile.
+            if result.is_ok() || self.writable || stamp == Some(self.stamp()) {
+                return result;
+            }
+            stamp = Some(self.stamp());
+        }
+        self.attempt(&call)
+    }
+
+    /// Closes the database, and leaves `next` in its place.
+    fn shut(&self, next: Status) -> Result<()> {
+        match std::mem::replace(&mut *self.status.write(), next) {
+            Status::Open(mut opened) => opened.db.close(),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// History as far as one extent. It never changes: appending gives a new one.
+#[derive(Clone)]
+pub(crate) struct Archive {
+    history: Arc<HistoryFile>,
+    extent: Extent,
+    index: Arc<Mutex<Option<Index>>>,
+}
+
+impl Archive {
+    pub(super) fn new(folder: &Folder, file: File, store: u64, extent: Extent, writable: bool) -> Self {
+        let (status, cached) = (RwLock::new(Status::Unopened), Mutex::default());
+        let path = folder.path_of(HISTORY);
+        let history = Arc::new(HistoryFile { path, file, store, writable, status, cached });
+        Self { history, extent, index: Arc::default() }
+    }
+
+    /// An empty history under the temporary name of `epoch`. Its first graph must be the base.
+    pub(crate) fn create(folder: &Folder, store: u64, epoch: u64) -> Result<Self> {
+        let file = folder.replace(&new_history(epoch))?;
+        let db = Db::create(&folder.path_of(&new_history(epoch)), &file, Mode::Leading, store)?;
+        let archive = Self::new(folder, file, store, Extent { epoch, ..Extent::default() }, true);
+        *archive.history.status.write() = Status::Open(Box::new(Opened { db, unlocked_at: None }));
+        *archive.index.lock() = Some(Index::default());
+        Ok(archive)
+    }
+
+    /// Gives a created history its real name. The snapshot that names its epoch comes first.
+    pub(crate) fn publish(folder: &Folder, epoch: u64) -> Result<()> {
+        folder.rename(&new_history(epoch), HISTORY)?;
+        folder.sync()
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        self.extent
+    }
+
+    pub(crate) fn store(&self) -> u64 {
+        self.history.store
+    }
+
+    /// Whether the first need is past.
+    pub(crate) fn is_open(&self) -> bool {
+        self.index.try_lock().is_some_and(|index| index.is_some())
+    }
+
+    pub(crate) fn damaged(&self, place: impl std::fmt::Display, cause: &str) -> Error {
+        Error::damaged(&self.history.path, place, cause)
+    }
+
+    pub(crate) fn index(&self) -> Result<Index> {
+        let mut loaded = self.index.lock();
+        if let Some(index) = &*loaded {
+            return Ok(index.clone());
+        }
+        let Extent { segments, token, .. } = self.extent;
+        let index = self.history.with(|db| {
+            let (mut index, mut last) = (Index::default(), None);
+            let end = db.scan(Kind::SegmentIndex, 0..=segments.saturating_sub(1), |item, bytes| {
+                last = Some((item, index.add(item.1, &bytes).map_err(|e| db.damaged(item, e))?));
+                Ok(())
+            })?;
+            match last {
+                Some((_, found)) if end == segments && found == token => Ok(index),
+                Some((item, _)) if end == segments => {
+                    Err(db.damaged(item, "it and snapshot.redb come from different checkpoints"))
+                }
+                _ => Err(db.damaged(Item(Kind::SegmentIndex, end), "it is missing")),
+            }
+        })?;
+        Ok(loaded.insert(index).clone())
+    }
+
+    /// The stored bytes of a block or a graph.
+    pub(crate) fn bytes(&self, place: &Place) -> Result<Vec<u8>> {
+        let item = Item(Kind::SegmentData, place.segment);
+        self.history.with(|db| db.read_span(item, place.digest, &place.span))
+    }
+
+    pub(crate) fn block(&self, block: &BlockInfo) -> Result<Vec<Record>> {
+        decode_block(&self.bytes(&block.place)?).map_err(|cause| {
+            let (first, last) = block.summary.positions.clone().into_inner();
+            self.damaged(format_args!("entries {first} to {last}"), &cause)
+        })
+    }
+
+    /// As `block`, but quick when the same one is asked for again.
+    pub(crate) fn cached_block(&self, block: &BlockInfo) -> Result<Arc<[Record]>> {
+        let cached = self.history.cached.lock().clone();
+        if let Some((_, records)) = cached.filter(|(place, _)| *place == block.place) {
+            return Ok(records);
+        }
+        let records: Arc<[Record]> = self.block(block)?.into();
+        *self.history.cached.lock() = Some((block.place.clone(), records.clone()));
+        Ok(records)
+    }
+
+    pub(crate) fn graph(&self, graph: &GraphInfo) -> Result<SceneGraph> {
+        decode_graph(&self.bytes(&graph.place)?).map_err(|cause| {
+            self.damaged(format_args!("the graph at entry {}", graph.position), &cause.to_string())
+        })
+    }
+
+    /// The base graph's entry in the index.
+    pub(crate) fn base(&self) -> Result<Arc<GraphInfo>> {
+        let first = self.index()?.graphs.front().filter(|graph| graph.cut.is_none()).cloned();
+        first.ok_or_else(|| self.damaged("the base graph", "it is missing"))
+    }
+
+    /// The segment to fill and append next.
+    pub(crate) fn next_segment(&self) -> Segment {
+        Segment::new(self.extent.since_graph)
+    }
+
+    /// Commits `segment`, durably. Only the latest archive of a file may be appended to.
+    pub(crate) fn append(&self, mut segment: Segment) -> Result<Self> {
+        let (token, since_graph) = (super::random_token(), segment.since_graph());
+        let Some((stored, data)) = segment.finish(token) else { return Ok(self.clone()) };
+        let (mut index, number) = (self.index()?, self.extent.segments);
+        let head = Item(Kind::SegmentIndex, number);
+        index.add(number, &stored).map_err(|cause| self.damaged(head, &cause))?;
+        let stale = [Kind::SegmentIndex, Kind::SegmentData].map(|kind| (kind, number..u64::MAX));
+        let items = [(head, &*stored), (Item(Kind::SegmentData, number), &data)];
+        self.history.with(|db| db.write(&items, &stale))?;
+        Ok(Self {
+            history: self.history.clone(),
+            extent: Extent { segments: number + 1, token, since_graph, ..self.extent },
+            index: Arc::new(Mutex::new(Some(index))),
+        })
+    }
+
+    /// Closes the database, which shrinks the file, until it is next needed.
+    pub(crate) fn rest(&self) -> Result<()> {
+        self.history.shut(Status::Unopened)
+    }
+
+    /// Closes the file for every archive of it.
+    pub(crate) fn close(&self) -> Result<()> {
+        self.history.shut(Status::Closed)
+    }
+}
