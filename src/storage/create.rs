@@ -1,8 +1,8 @@
 //! Making a new store, whole or not at all.
 
 use super::disk::Access;
-use super::folder::{Folder, HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT, Survey};
 use super::folder::new_history;
+use super::folder::{Folder, HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT, Survey};
 use super::history::Archive;
 use super::journal::{Cursor, empty_image};
 use super::random_token;
@@ -21,7 +21,10 @@ pub(crate) struct Contents {
 ///
 /// The folder is used in place, as it may be a mount point or have its owner's permissions. Until
 /// the journal gets its real name, last of all, the folder still counts as vacant.
-pub(crate) fn create(folder: &Folder, fill: impl FnOnce(Archive) -> Result<Contents>) -> Result<()> {
+pub(crate) fn create(
+    folder: &Folder,
+    fill: impl FnOnce(Archive) -> Result<Contents>,
+) -> Result<()> {
     let taken = || Error::AlreadyExists { path: folder.path().into() };
     if folder.survey()? == Survey::Store {
         return Err(taken());

@@ -132,7 +132,13 @@ pub(crate) struct Archive {
 }
 
 impl Archive {
-    pub(super) fn new(folder: &Folder, file: File, store: u64, extent: Extent, writable: bool) -> Self {
+    pub(super) fn new(
+        folder: &Folder,
+        file: File,
+        store: u64,
+        extent: Extent,
+        writable: bool,
+    ) -> Self {
         let (status, cached) = (RwLock::new(Status::Unopened), Mutex::default());
         let path = folder.path_of(HISTORY);
         let history = Arc::new(HistoryFile { path, file, store, writable, status, cached });
@@ -180,10 +186,12 @@ impl Archive {
         let Extent { segments, token, .. } = self.extent;
         let index = self.history.with(|db| {
             let (mut index, mut last) = (Index::default(), None);
-            let end = db.scan(Kind::SegmentIndex, 0..=segments.saturating_sub(1), |item, bytes| {
-                last = Some((item, index.add(item.1, &bytes).map_err(|e| db.damaged(item, e))?));
-                Ok(())
-            })?;
+            let end =
+                db.scan(Kind::SegmentIndex, 0..=segments.saturating_sub(1), |item, bytes| {
+                    last =
+                        Some((item, index.add(item.1, &bytes).map_err(|e| db.damaged(item, e))?));
+                    Ok(())
+                })?;
             match last {
                 Some((_, found)) if end == segments && found == token => Ok(index),
                 Some((item, _)) if end == segments => {

@@ -71,7 +71,12 @@ pub(crate) struct Tail {
 }
 
 /// Checks the journal against a snapshot of `count` entries, and reads it. Changes no byte.
-pub(super) fn read(path: &Path, file: &File, snapshot: &SnapshotHeader, count: u64) -> Result<Tail> {
+pub(super) fn read(
+    path: &Path,
+    file: &File,
+    snapshot: &SnapshotHeader,
+    count: u64,
+) -> Result<Tail> {
     let db = Db::open(path, file, Mode::Inspecting, snapshot.store)?;
     let start: Cursor = decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))?;
     let Cursor { token: untrimmed, commit: first } = snapshot.journal;
@@ -129,7 +134,13 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn open(path: &Path, file: File, lock: Lock, store: u64, tail: &Tail) -> Result<Self> {
+    pub(super) fn open(
+        path: &Path,
+        file: File,
+        lock: Lock,
+        store: u64,
+        tail: &Tail,
+    ) -> Result<Self> {
         if tail.crashed {
             rewrite(&file).map_err(|error| file_error(path, error))?;
         }

@@ -105,7 +105,12 @@ impl<'a> Row<'a> {
         let (pieces, digest) = (u32::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?));
         let len = usize::from(u16::from_le_bytes(take(rest)?));
         let payload = rest.get(..len)?;
-        (key.2 < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum)
-            .then_some(Self { store, key, pieces, digest, payload })
+        (key.2 < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum).then_some(Self {
+            store,
+            key,
+            pieces,
+            digest,
+            payload,
+        })
     }
 }

@@ -78,7 +78,10 @@ impl Summary {
     /// False only if the block holds none of `ids`.
     pub(crate) fn may_hold(&self, ids: &IdSet) -> bool {
         (self.has_free_ids && ids.free().next().is_some())
-            || self.sequences.iter().any(|(prefix, first, last)| ids.overlaps(prefix, *first, *last))
+            || self
+                .sequences
+                .iter()
+                .any(|(prefix, first, last)| ids.overlaps(prefix, *first, *last))
     }
 }
 

@@ -109,7 +109,8 @@ impl<'a> Block<'a> {
     pub(super) fn of(records: &'a [Record], packing: Packing, buffer: &'a mut Vec<u8>) -> Self {
         *buffer = encode_messages(records.iter().map(|record| &record.message), packing);
         let runs = records.chunk_by(|a, b| a.position + 1 == b.position);
-        let described = |record: &'a Record| Some((record.position, record.description.as_deref()?));
+        let described =
+            |record: &'a Record| Some((record.position, record.description.as_deref()?));
         Self {
             runs: runs.map(|run| (run[0].position, run.len() as u64)).collect(),
             descriptions: records.iter().filter_map(described).collect(),
