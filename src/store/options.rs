@@ -1,0 +1,107 @@
+//! How to open a store.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::retention::Retention;
+use crate::storage::disk::{Disk, RealDisk};
+
+/// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
+/// durability.
+///
+/// A checkpoint is due when any of its three limits is reached. Lower limits make opening after a
+/// crash quicker, and cost more background work.
+///
+/// ```
+/// use std::time::Duration;
+/// use scenelog::Options;
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("lab.scenelog");
+/// let store = Options::new().checkpoint_age(Duration::from_secs(5)).open(path)?;
+/// # Ok::<(), scenelog::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) checkpoint_entries: u64,
+    pub(super) checkpoint_bytes: u64,
+    pub(super) checkpoint_age: Duration,
+    pub(super) retention: Option<Retention>,
+    pub(super) create: bool,
+    pub(super) read_only: bool,
+    pub(crate) disk: Arc<dyn Disk>,
+    /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
+    /// next durable call. That makes a run repeatable.
+    pub(crate) background: bool,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            checkpoint_entries: 50_000,
+            checkpoint_bytes: 16 << 20,
+            checkpoint_age: Duration::from_secs(30),
+            retention: None,
+            create: true,
+            read_only: false,
+            disk: Arc::new(RealDisk),
+            background: true,
+        }
+    }
+
+    /// Checkpoints after this many entries. The default is 50,000; `u64::MAX` is never.
+    pub fn checkpoint_entries(self, entries: u64) -> Self {
+        Self { checkpoint_entries: entries, ..self }
+    }
+
+    /// Checkpoints after this many bytes of messages, counted as MessagePack. The default is
+    /// 16 MiB; `u64::MAX` is never.
+    pub fn checkpoint_bytes(self, bytes: u64) -> Self {
+        Self { checkpoint_bytes: bytes, ..self }
+    }
+
+    /// Checkpoints when a change has waited this long for one. The default is 30 seconds;
+    /// `Duration::MAX` is never.
+    pub fn checkpoint_age(self, age: Duration) -> Self {
+        Self { checkpoint_age: age, ..self }
+    }
+
+    /// Prunes after a checkpoint, whenever at least a quarter of the entries can go. By default
+    /// all history is kept.
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { retention: Some(retention), ..self }
+    }
+
+    /// Whether to create the store if there is none. The default is to.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Whether to open as [`Store::open_read_only`](crate::Store::open_read_only) does. The
+    /// default is not to.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("checkpoint_entries", &self.checkpoint_entries)
+            .field("checkpoint_bytes", &self.checkpoint_bytes)
+            .field("checkpoint_age", &self.checkpoint_age)
+            .field("retention", &self.retention)
+            .field("create", &self.create)
+            .field("read_only", &self.read_only)
+            .finish()
+    }
+}

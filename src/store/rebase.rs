@@ -1,0 +1,143 @@
+//! Taking another replica's snapshot as the base, and keeping the local messages that it lacks.
+
+use std::sync::Arc;
+
+use super::admit::Staging;
+use super::checkpoint::{self, Start};
+use super::engine::Engine;
+use super::log::Log;
+use super::state::State;
+use super::{past, rewrite};
+use crate::error::{Error, Result};
+use crate::model::clock::{ClockOrder, VectorClock};
+use crate::model::ids::{IdSet, parse_id};
+use crate::model::limits::{check_counter, check_timestamp};
+use crate::model::node::SceneNode;
+use crate::model::record::{Base, Mark, Record, claims, own_count};
+use crate::model::state::{ClientState, JournalEntry};
+use crate::storage::codec::encode_graph;
+use crate::timeline::marks::{Marks, marks_of};
+
+/// A state that was built in code has met no decoder.
+fn validate(given: &ClientState) -> Result<()> {
+    let snapshot = &given.snapshot;
+    snapshot.graph.nodes().try_for_each(SceneNode::validate)?;
+    check_counter("lamportTime", snapshot.lamport_time.max(given.lamport_time))?;
+    for (_, count) in snapshot.vector_clock.iter().chain(given.vector_clock.iter()) {
+        check_counter("vectorClock", count)?;
+    }
+    let mut undone = given.journal.iter().filter_map(|entry| entry.deleted_at);
+    Ok(undone.try_for_each(|time| check_timestamp("deletedAt", time))?)
+}
+
+/// Fails if the old base holds a message that would be lost with it.
+fn check_covered(old: &Base, clock: &VectorClock, listed: &IdSet) -> Result<()> {
+    let lacking = old.ids.without(&IdSet::covered_by(clock)).without(listed);
+    // For free-form ids, the clock is all that there is to go by.
+    let seen = matches!(old.clock.compare(clock), ClockOrder::Before | ClockOrder::Equal);
+    match lacking.example() {
+        Some(id) if lacking.ranges().next().is_some() || !seen => {
+            Err(Error::Pruned { needed: format!("message {id:?}, which the server lacks,") })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Marks for the entries that are undone, although no meta message says so.
+fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Mark> {
+    let metas = journal.iter().flat_map(|entry| entry.message.metas());
+    let named: foldhash::HashSet<&str> = metas.map(|(_, _, target)| target).collect();
+    let mark = |entry: &JournalEntry| {
+        let key = entry.message.key();
+        let explained = named.contains(&*key.id) || marks.names(&key.id);
+        let undone_at = Some(entry.deleted_at.filter(|_| !explained)?);
+        Some(Mark { target: key.id.clone(), order: (key.clone(), 0), position, undone_at })
+    };
+    journal.iter().filter_map(mark).collect()
+}
+
+/// `state` on the given snapshot, without the given journal yet.
+fn on_new_base(engine: &Engine, state: &State, given: &ClientState) -> Result<State> {
+    let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
+    let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
+    // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
+    let mut listed = IdSet::default();
+    listed.extend(given.journal.iter().map(|entry| entry.message.parsed_id()));
+    check_covered(old, clock, &listed)?;
+
+    let node_times = snapshot.graph.nodes().map(SceneNode::lamport_time);
+    let mut base = Base {
+        ids: old.ids.union(&IdSet::covered_by(clock)).without(&listed),
+        entries: old.entries,
+        position: count,
+        clock: clock.clone(),
+        lamport_time: node_times.fold(snapshot.lamport_time, u64::max),
+        ..Base::default()
+    };
+    let mut marks = state.marks.clone();
+    unexplained(&given.journal, &state.marks, count).into_iter().for_each(|mark| marks.add(mark));
+    let keeps = |record: &Record| {
+        let (message, id) = (&record.message, record.message.parsed_id());
+        if claims(clock, message) && !listed.contains(id) {
+            base.ids.insert(id);
+            base.entries += 1;
+            base.clock.raise(&message.key().session_id, own_count(message));
+            return false;
+        }
+        base.ids.remove(id);
+        // A target that was folded may now be an entry again.
+        let revived = marks_of(record).filter(|(_, mark)| state.is_folded(&mark.target));
+        revived.for_each(|(_, mark)| marks.add(mark));
+        marks.meet(message);
+        true
+    };
+    let encoded = (count, &*encode_graph(&snapshot.graph));
+    let archive = rewrite::copy(&state.log, rewrite::successor(engine, state)?, encoded, keeps, |_| false)?;
+
+    let mut ledger = state.ledger.clone();
+    ledger.ids = ledger.ids.without(&old.ids).union(&base.ids);
+    ledger.unacked = ledger.unacked.without(&base.ids);
+    ledger.clock = ledger.clock.merged(clock).merged(&given.vector_clock);
+    ledger.held.merge(clock);
+    ledger.lamport_time = ledger.lamport_time.max(base.lamport_time).max(given.lamport_time);
+    let marks = marks.without(|id| base.ids.contains(parse_id(id)));
+    ledger.base = Arc::new(base);
+    let log = Log::new(archive, &ledger);
+    let window = past::replay(&log, &marks, count, None, &mut |_, _, _| {})?;
+    Ok(State { ledger, marks, window, log })
+}
+
+fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
+    let mut staging = Staging::new(state);
+    for (index, entry) in journal.iter().enumerate() {
+        if staging.append(std::slice::from_ref(&entry.message), entry.ack)?.is_err() {
+            return Err(Error::Conflict { id: entry.message.id().into(), index });
+        }
+        if entry.ack {
+            staging.ack(entry.message.id());
+        }
+    }
+    state.advance(Arc::new(staging.finish()), &mut |_, _, _| {}).map(drop)
+}
+
+/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait.
+pub(super) fn run(engine: &Engine, given: &ClientState) -> Result<()> {
+    validate(given)?;
+    let _maintenance = engine.maintenance.lock();
+    let mut writer = engine.writer.lock();
+    let start = Start::of(engine, &writer)?;
+    let prepare = || {
+        let mut state = on_new_base(engine, &engine.head(), given)?;
+        add_journal(&mut state, &given.journal)?;
+        Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
+        state.window.forget_rewinds();
+        state.window.trim();
+        let floor = encode_graph(state.window.floor());
+        state.log = Log::new(checkpoint::archive_tail(&state, &floor)?, &state.ledger);
+        Ok((rewrite::prepare(engine, start, &state, &floor)?, state))
+    };
+    let (header, state) = rewrite::or_clean_up(engine, prepare())?;
+    rewrite::install(engine, &mut writer, start, &header)?;
+    engine.publish(&mut writer, Arc::new(state), None);
+    Ok(())
+}
