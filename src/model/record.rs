@@ -32,6 +32,15 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    /// Successive commits, as one.
+    pub(crate) fn joined(commits: &[Arc<Self>]) -> Self {
+        Self {
+            records: commits.iter().flat_map(|commit| commit.records.clone()).collect(),
+            unacked: commits.iter().flat_map(|commit| commit.unacked.clone()).collect(),
+            acks: commits.iter().flat_map(|commit| commit.acks.clone()).collect(),
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.records.is_empty() && self.acks.is_empty()
     }
@@ -138,6 +147,10 @@ impl Ledger {
         self.ids.extend(commit.records.iter().map(|record| record.message.parsed_id()));
         self.unacked.extend(commit.unacked.iter().map(|id| super::ids::parse_id(id)));
         commit.acks.iter().for_each(|id| self.unacked.remove(super::ids::parse_id(id)));
+    }
+
+    pub(crate) fn has_session(&self, session: &str) -> bool {
+        self.held.0.get(session).is_some()
     }
 
     /// How many entries are not folded.

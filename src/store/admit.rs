@@ -92,7 +92,8 @@ impl<'a> Staging<'a> {
                 let echoes = messages.iter().zip(&verdicts).filter(|m| *m.1 == Verdict::Duplicate);
                 echoes.for_each(|(message, _)| _ = self.ack(message.id()));
                 let refused = verdicts.iter().position(|verdict| *verdict == Verdict::Conflict);
-                let conflict = |at: usize| Error::Conflict { id: messages[at].id().into(), index: 0 };
+                let conflict =
+                    |at: usize| Error::Conflict { id: messages[at].id().into(), index: 0 };
                 refused.map_or(Ok(Outcome::default()), |at| Err(conflict(at)))
             }
             Request::Author(draft) => {
@@ -181,7 +182,8 @@ impl<'a> Staging<'a> {
                 stored.iter().map(|record| (record.message.id(), &record.message)).collect();
             for index in old {
                 let message = &messages[index];
-                verdicts[index] = same(stored.get(message.id()).is_some_and(|m| m.equivalent(message)));
+                verdicts[index] =
+                    same(stored.get(message.id()).is_some_and(|m| m.equivalent(message)));
             }
         }
         Ok(verdicts)

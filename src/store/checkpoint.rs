@@ -43,7 +43,12 @@ pub(super) fn archive_tail(state: &State, floor: &[u8]) -> Result<Archive> {
 }
 
 /// Writes the snapshot of a state whose history holds every entry, under its temporary name.
-pub(super) fn prepare(engine: &Engine, start: Start, state: &State, floor: &[u8]) -> Result<Header> {
+pub(super) fn prepare(
+    engine: &Engine,
+    start: Start,
+    state: &State,
+    floor: &[u8],
+) -> Result<Header> {
     let archive = &state.log.archive;
     let header = Header::new(archive.store(), start.cursor, archive.extent());
     if !engine.in_memory {

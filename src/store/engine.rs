@@ -64,7 +64,8 @@ impl Engine {
         opened: Opened,
         journal: Option<Journal>,
     ) -> Result<Self> {
-        let limit = Backlog { entries: options.checkpoint_entries, bytes: options.checkpoint_bytes };
+        let limit =
+            Backlog { entries: options.checkpoint_entries, bytes: options.checkpoint_bytes };
         let schedule = Schedule::new(limit, options.checkpoint_age);
         let mut state = State::load(opened.saved, opened.floor, opened.archive);
         let crashed = opened.tail.as_ref().map(|tail| tail.crashed);
@@ -184,7 +185,11 @@ impl Engine {
         }
     }
 
-    fn try_commit(&self, writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Outcome>>> {
+    fn try_commit(
+        &self,
+        writer: &mut Writer,
+        requests: &[Request],
+    ) -> Result<Vec<Result<Outcome>>> {
         writer.check()?;
         let state = self.head();
         let mut staging = Staging::new(&state);

@@ -92,7 +92,8 @@ impl Options {
         let (opened, journal) = if self.read_only {
             (open::for_reading(&folder)?, None)
         } else {
-            open::for_writing(&folder, self.create).map(|(opened, journal)| (opened, Some(journal)))?
+            open::for_writing(&folder, self.create)
+                .map(|(opened, journal)| (opened, Some(journal)))?
         };
         Store::start(Engine::new(folder, self.clone(), opened, journal)?)
     }
@@ -141,7 +142,8 @@ impl Store {
 
     fn start(engine: Engine) -> Result<Self> {
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let shared = Shared { engine, threads, sessions: Mutex::default(), stepping: Mutex::default() };
+        let shared =
+            Shared { engine, threads, sessions: Mutex::default(), stepping: Mutex::default() };
         if shared.engine.options.background && !shared.engine.options.read_only {
             shared.threads.lock().get_or_insert_default().start(&shared.engine)?;
         }
@@ -161,7 +163,10 @@ impl Store {
     ///
     /// # Errors
     /// As [`append`](Self::append).
-    pub fn append_batch(&self, messages: impl IntoIterator<Item = Message>) -> Result<Vec<Receipt>> {
+    pub fn append_batch(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<Vec<Receipt>> {
         let messages: Vec<Message> = messages.into_iter().collect();
         self.open_history_for(&messages)?;
         Ok(self.submit(Request::Append(messages))?.receipts)
@@ -290,7 +295,11 @@ impl Store {
 
     /// Waits for the deferred messages.
     pub(super) fn drain(&self) -> Result<()> {
-        if self.engine().options.read_only { Ok(()) } else { self.submit(Request::Barrier).map(drop) }
+        if self.engine().options.read_only {
+            Ok(())
+        } else {
+            self.submit(Request::Barrier).map(drop)
+        }
     }
 
     /// Opening history checks every page of it, which other writers should not wait for.
@@ -312,8 +321,10 @@ impl Store {
         let _stepping = self.0.stepping.lock();
         self.submit(Request::Barrier)?;
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
-        let author = if own { session.into() } else { format!("undo-{:016x}", random_token()).into() };
-        self.author(Draft { session: author, ops: vec![op], description: None, unacked: own }).map(Some)
+        let author =
+            if own { session.into() } else { format!("undo-{:016x}", random_token()).into() };
+        self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
+            .map(Some)
     }
 
     pub(super) fn claim_session(&self, id: &str) -> Result<()> {

@@ -221,7 +221,8 @@ pub(super) fn run(engine: &Engine, retention: Retention, least: u64) -> Result<P
 /// Follows a checkpoint, under the same maintenance lock.
 pub(super) fn retain(engine: &Engine, retention: Retention) -> Result<()> {
     let state = engine.head();
-    let (least, (most, horizon)) = (state.ledger.live().div_ceil(4).max(1), bounds(&state, retention));
+    let (least, (most, horizon)) =
+        (state.ledger.live().div_ceil(4).max(1), bounds(&state, retention));
     if most < least {
         return Ok(());
     }

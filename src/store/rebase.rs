@@ -92,7 +92,8 @@ fn on_new_base(engine: &Engine, state: &State, given: &ClientState) -> Result<St
         true
     };
     let encoded = (count, &*encode_graph(&snapshot.graph));
-    let archive = rewrite::copy(&state.log, rewrite::successor(engine, state)?, encoded, keeps, |_| false)?;
+    let archive =
+        rewrite::copy(&state.log, rewrite::successor(engine, state)?, encoded, keeps, |_| false)?;
 
     let mut ledger = state.ledger.clone();
     ledger.ids = ledger.ids.without(&old.ids).union(&base.ids);

@@ -37,7 +37,11 @@ pub(super) fn copy(
         let record = record.transpose()?;
         let next = record.as_ref().map_or(u64::MAX, |record| record.position);
         while let Some(graph) = graphs.next_if(|graph| graph.position < next) {
-            segment.add_graph(graph.position, graph.cut.as_ref(), &log.archive.bytes(&graph.place)?);
+            segment.add_graph(
+                graph.position,
+                graph.cut.as_ref(),
+                &log.archive.bytes(&graph.place)?,
+            );
         }
         record.into_iter().filter(&mut keeps).for_each(|record| segment.add_record(record));
         if segment.len() >= SEGMENT_BYTES {
@@ -56,7 +60,12 @@ pub(super) fn successor(engine: &Engine, state: &State) -> Result<Archive> {
 
 /// Makes everything ready for `install`. The history of `state` is a successor, and holds every
 /// entry.
-pub(super) fn prepare(engine: &Engine, start: Start, state: &State, floor: &[u8]) -> Result<Header> {
+pub(super) fn prepare(
+    engine: &Engine,
+    start: Start,
+    state: &State,
+    floor: &[u8],
+) -> Result<Header> {
     state.log.archive.rest()?;
     // The snapshot must never be durable without the history that it names.
     engine.folder.sync()?;

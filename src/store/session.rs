@@ -223,7 +223,8 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn can_undo(&self) -> Result<bool> {
-        Ok(!self.pending.is_empty() || Step::Undo.operation(&self.store.head(), &self.id)?.is_some())
+        Ok(!self.pending.is_empty()
+            || Step::Undo.operation(&self.store.head(), &self.id)?.is_some())
     }
 
     /// Whether [`redo`](Self::redo) has anything to bring back.

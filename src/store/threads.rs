@@ -94,6 +94,11 @@ impl Threads {
         let history = engine.head().log.archive.close();
         let journal = writer.journal.take().map_or(Ok(()), Journal::close);
         engine.end_subscriptions();
-        drained.and(sound).and(engine.queue.take_refused()).and(checkpointed).and(history).and(journal)
+        drained
+            .and(sound)
+            .and(engine.queue.take_refused())
+            .and(checkpointed)
+            .and(history)
+            .and(journal)
     }
 }

@@ -31,7 +31,8 @@ impl Iterator for Messages {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut messages = self.records.by_ref().map(|record| Ok(record?.message));
-        messages.find(|m| m.as_ref().map_or(true, |m: &Message| self.wanted.contains(m.parsed_id())))
+        messages
+            .find(|m| m.as_ref().map_or(true, |m: &Message| self.wanted.contains(m.parsed_id())))
     }
 }
 
@@ -114,7 +115,8 @@ impl Store {
         snapshot: Snapshot,
         journal: impl IntoIterator<Item = JournalEntry>,
     ) -> Result<()> {
-        let journal = journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
+        let journal =
+            journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
         self.drain()?;
         rebase::run(self.engine(), &ClientState { journal, ..ClientState::new("", snapshot) })?;
         self.engine().wake();
@@ -172,7 +174,9 @@ pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientStat
     let records = Merge::new(&state.log, None, ledger.count)?;
     Ok(ClientState {
         graph: state.graph().clone(),
-        journal: records.map(|record| Ok(Entry::of(record?, state).into())).collect::<Result<_>>()?,
+        journal: records
+            .map(|record| Ok(Entry::of(record?, state).into()))
+            .collect::<Result<_>>()?,
         lamport_time: ledger.lamport_time,
         vector_clock: ledger.clock.clone(),
         ..ClientState::new(session_id, snapshot)

@@ -64,6 +64,12 @@ impl Marks {
         self.targets.get(id)
     }
 
+    /// The least key among those `named` targets that are undone here or in `before`, not both.
+    pub(crate) fn least_flipped(&self, before: &Self, named: &[Str]) -> Option<&SortKey> {
+        let flipped = |id: &&Str| self.undone_at(id).is_some() != before.undone_at(id).is_some();
+        named.iter().filter(flipped).filter_map(|id| Some(&self.target(id)?.key)).min()
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Mark> {
         self.all.iter()
     }

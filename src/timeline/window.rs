@@ -142,7 +142,8 @@ impl Window {
                     self.points.push(self.head.clone());
                 }
                 // Each point makes the edits after it copy again, so a batch leaves few.
-                next_point = (remaining / NEAREST).checked_ilog(4).map_or(0, |n| NEAREST << (2 * n));
+                next_point =
+                    (remaining / NEAREST).checked_ilog(4).map_or(0, |n| NEAREST << (2 * n));
             }
             fold(&mut self.head.graph, &message, marks, notes);
             self.head.index += 1;

@@ -148,6 +148,28 @@ macro_rules! dict_forms {
 dict_forms!(Value, VectorClock, Operation, Message, SceneNode, SceneGraph);
 dict_forms!(JournalEntry, EditBuffer, Snapshot, ClientState);
 
+impl ClientState {
+    /// Reads whichever of vuer's three saved forms `dict` is: a `ClientState`, a `Snapshot` or a
+    /// `SceneGraph`. The last two give a state with no session id and no journal.
+    ///
+    /// # Errors
+    /// [`Malformed`](crate::Error::Malformed) if it is none of them.
+    pub fn from_any(dict: &Value) -> Result<Self> {
+        let has = |key| dict.get(key).is_some();
+        if has("snapshot") || has("journal") {
+            Self::from_value(dict)
+        } else if has("graph") {
+            Ok(Self::new("", Snapshot::from_value(dict)?))
+        } else if has("nodes") {
+            Ok(Self::new("", Snapshot::new(SceneGraph::from_value(dict)?)))
+        } else {
+            let cause = "expected a ClientState (with `journal`), a Snapshot (with `graph`) or a \
+                         SceneGraph (with `nodes`)";
+            Err(Malformed::new("", cause).into())
+        }
+    }
+}
+
 fn trailing() -> Malformed {
     Malformed::new("", "more follows the end of the first value; expected only one")
 }
