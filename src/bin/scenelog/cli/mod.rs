@@ -3,16 +3,43 @@
 //! The Python package compiles this module too, so nothing in it names `crate::` or ends the
 //! process.
 
+mod access;
+mod commands;
+mod console;
+mod escape;
+mod failure;
+mod feed;
+mod input;
+mod preview;
+mod progress;
+mod units;
+
 use std::ffi::OsString;
+
+use clap::Parser;
+
+use self::commands::Cli;
+use self::console::Console;
+use self::failure::Failure;
 
 /// Runs one command and returns its exit status. `args` starts with the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = clap::Command::new("scenelog").version(env!("CARGO_PKG_VERSION"));
-    match command.arg_required_else_help(true).try_get_matches_from(args) {
-        Ok(_) => 0,
-        Err(error) => {
-            let _ = error.print();
-            if error.use_stderr() { 2 } else { 0 }
+    let args = Vec::from_iter(args);
+    let outcome = match Cli::try_parse_from(&args) {
+        Ok(cli) => {
+            let mut console = Console::new(cli.quiet);
+            let outcome = cli.command.run(&mut console);
+            // What was read before a failure is still the user's.
+            outcome.and(console.flush())
         }
-    }
+        Err(help) if !help.use_stderr() => help.print().map_err(Failure::of_output),
+        Err(wrong_call) => {
+            // clap quotes arguments as they are, so have it complain about escaped ones.
+            let escaped = args.iter().map(|arg| escape::controls(&arg.to_string_lossy()).into());
+            let again = Cli::try_parse_from::<_, String>(escaped).err();
+            let _ = again.unwrap_or(wrong_call).print();
+            return failure::WRONG_CALL;
+        }
+    };
+    outcome.map_or_else(|failure| failure.report(), |()| 0)
 }

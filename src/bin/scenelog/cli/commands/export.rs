@@ -1,0 +1,124 @@
+//! `scenelog export`.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use scenelog::{DictForm, Message, SceneGraph, Store, Value, VectorClock};
+
+use super::input::Input;
+use super::{Access, Console, Extent, Failure, Outcome, with_store};
+
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  scenelog export run.scenelog > messages.jsonl
+  scenelog export run.scenelog --format state --session robot > state.json
+  scenelog export a.scenelog --since "$(scenelog info b.scenelog --json)" | scenelog append b.scenelog"#)]
+pub struct Export {
+    /// The store's folder
+    store: PathBuf,
+
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    format: Format,
+
+    /// The client that `--format state` describes
+    #[arg(long, value_name = "ID", required_if_eq("format", "state"))]
+    session: Option<String>,
+
+    /// Only the messages that a peer lacks: its `have` or whole `info --json`, as JSON or in a file
+    #[arg(long, value_name = "HAVE")]
+    since: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// The messages in arrival order, a line of JSON each
+    #[value(alias = "json")]
+    Jsonl,
+    /// The same as a MessagePack stream
+    Msgpack,
+    /// The current graph with its clocks, as vuer's Snapshot dict
+    Snapshot,
+    /// The base and the journal, as vuer's ClientState dict
+    State,
+}
+
+impl Export {
+    pub fn run(self, console: &mut Console) -> Outcome {
+        self.check_call()?;
+        let have = self.since.as_deref().map(read_have).transpose()?;
+        with_store(&self.store, Access::Read, console, |store, console| {
+            console.progress.start("exporting", Extent::Unknown);
+            match (self.format, &self.session, have) {
+                (Format::Snapshot, ..) => console.json(&store.snapshot()),
+                (_, Some(session), _) => console.json(&store.client_state(session)?),
+                (.., Some(have)) => self.write(store.messages_since(&have)?, None, console),
+                (.., None) => self.write_all(store, console),
+            }
+        })
+    }
+
+    fn check_call(&self) -> Outcome {
+        if self.session.is_some() && self.format != Format::State {
+            return Err(Failure::wrong_call("--session goes only with --format state")
+                .advise("`scenelog log --session ID --json` gives one session's entries"));
+        }
+        if self.since.is_some() && matches!(self.format, Format::Snapshot | Format::State) {
+            return Err(Failure::wrong_call("--since goes only with --format jsonl or msgpack"));
+        }
+        if self.format == Format::Msgpack && io::stdout().is_terminal() {
+            return Err(Failure::wrong_call("MessagePack is binary, and the output is a terminal")
+                .advise("send it to a file or a pipe"));
+        }
+        Ok(())
+    }
+
+    fn write_all(&self, store: &Store, console: &mut Console) -> Outcome {
+        let info = store.info();
+        if info.folded > 0 || info.earliest_position > 0 || store.graph_at(0)? != SceneGraph::new()
+        {
+            console.warn(
+                "a prune or an import left part of the scene in the base, so these messages alone \
+                 do not rebuild it; --format snapshot and --format state hold all of it",
+            );
+        }
+        let messages = store.entries(..).map(|entry| entry.map(|entry| entry.message));
+        self.write(messages, Some(info.entries - info.folded), console)
+    }
+
+    fn write(
+        &self,
+        messages: impl Iterator<Item = scenelog::Result<Message>>,
+        count: Option<u64>,
+        console: &mut Console,
+    ) -> Outcome {
+        console.progress.start("exporting", Extent::Entries(count));
+        for (done, message) in (1..).zip(messages) {
+            match self.format {
+                Format::Msgpack => console.msgpack(&message?)?,
+                _ => console.json(&message?)?,
+            }
+            console.progress.set(done);
+        }
+        Ok(())
+    }
+}
+
+fn read_have(argument: &Path) -> Outcome<VectorClock> {
+    // A session may be called `have` too, but then it has a count.
+    let clock = |dict: Value| {
+        VectorClock::from_value(
+            dict.get("have").filter(|v| v.as_object().is_some()).unwrap_or(&dict),
+        )
+    };
+    let advice =
+        r#"HAVE is JSON such as '{"robot": 120}', or a peer's `info --json`, or a file of either"#;
+    let have = match argument.to_str().filter(|text| text.trim_start().starts_with('{')) {
+        Some(json) => (Value::from_json(json).and_then(clock))
+            .map_err(|error| Failure::wrong_call(format_args!("--since: {error}"))),
+        None => Input::open(argument).and_then(|Input { stream, origin, .. }| {
+            Value::read_from(stream).and_then(clock).map_err(|error| origin.blame(error))
+        }),
+    };
+    have.map_err(|failure| failure.advise(advice))
+}

@@ -1,0 +1,85 @@
+//! `scenelog info`.
+
+use std::path::PathBuf;
+
+use scenelog::{DictForm, SceneGraph};
+
+use super::units::{count, number, size};
+use super::{Access, Console, Outcome, preview, with_store};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  scenelog info run.scenelog
+  scenelog info run.scenelog --json > have.json     # for a peer's `export --since`
+
+Two stores hold the same scene if their content hashes are equal.")]
+pub struct Info {
+    /// The store's folder
+    store: PathBuf,
+
+    /// Print one JSON object, with the whole clocks
+    #[arg(long)]
+    json: bool,
+}
+
+impl Info {
+    pub fn run(self, console: &mut Console) -> Outcome {
+        let (info, graph) =
+            with_store(&self.store, Access::Read, console, |s, _| Ok((s.info(), s.graph())))?;
+        if self.json { print_json(&info, &graph, console) } else { print(&info, &graph, console) }
+    }
+}
+
+pub fn bytes_on_disk(info: &scenelog::Info) -> u64 {
+    info.journal_bytes + info.snapshot_bytes + info.history_bytes
+}
+
+fn print_json(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Outcome {
+    console.fields([
+        ("entries", info.entries.into()),
+        ("folded", info.folded.into()),
+        ("earliestPosition", info.earliest_position.into()),
+        ("unacknowledged", info.unacknowledged.into()),
+        ("entriesSinceCheckpoint", info.tail_entries.into()),
+        ("nodes", info.nodes.into()),
+        ("contentHash", graph.content_hash().to_string().into()),
+        ("have", info.have.to_value()),
+        ("vectorClock", info.vector_clock.to_value()),
+        ("lamportTime", info.lamport_time.into()),
+        ("formatVersion", info.format_version.into()),
+        ("bytes", bytes_on_disk(info).into()),
+        ("journalBytes", info.journal_bytes.into()),
+        ("snapshotBytes", info.snapshot_bytes.into()),
+        ("historyBytes", info.history_bytes.into()),
+        ("recovered", info.recovered.into()),
+        ("besideWriter", info.beside_writer.into()),
+    ])
+}
+
+fn print(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Outcome {
+    let mut row = |label: &str, text: String| console.line(format!("{label:18}{text}"));
+    row("entries", number(info.entries))?;
+    if info.folded > 0 {
+        let (folded, earliest) = (number(info.folded), info.earliest_position);
+        row("  folded", format!("{folded}; the earliest position to show is {earliest}"))?;
+    }
+    row("  unacknowledged", number(info.unacknowledged))?;
+    row("  since snapshot", number(info.tail_entries))?;
+    let removed = graph.nodes().filter(|node| node.is_deleted()).count() as u64;
+    row("nodes", format!("{}, with {}", number(info.nodes as u64), count(removed, "tombstone")))?;
+    row("content hash", graph.content_hash().to_string())?;
+    row("Lamport time", number(info.lamport_time))?;
+    let have = Vec::from_iter(info.have.iter().map(|(id, last)| format!("{id}:{last}")));
+    let have = preview::names(have.iter().map(String::as_str), false);
+    row("have", if have.is_empty() { "nothing".into() } else { have })?;
+    row("size", size(bytes_on_disk(info)))?;
+    row("  journal", size(info.journal_bytes))?;
+    row("  snapshot", size(info.snapshot_bytes))?;
+    row("  history", size(info.history_bytes))?;
+    row("format", info.format_version.to_string())?;
+    if info.recovered {
+        row("last writer", "did not close the store; all that it acknowledged is here".into())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! `scenelog log`.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use scenelog::{DictForm, Entry, OpType, Operation, Store};
+
+use super::{Access, Console, Extent, Outcome, escape, preview, units, with_store};
+
+/// A longer id pushes its own row out of line, and no other.
+const MAX_ID_WIDTH: usize = 48;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  scenelog log run.scenelog --last 20
+  scenelog log run.scenelog --node arm --session robot
+  scenelog log run.scenelog --from 100 --to 200 --json")]
+pub struct Log {
+    /// The store's folder
+    store: PathBuf,
+
+    /// Only entries with an operation on this node; may be repeated
+    #[arg(long, value_name = "KEY")]
+    node: Vec<String>,
+
+    /// Only entries of this session; may be repeated
+    #[arg(long, value_name = "ID")]
+    session: Vec<String>,
+
+    /// Start with entry N
+    #[arg(long, value_name = "N")]
+    from: Option<u64>,
+
+    /// End with entry N
+    #[arg(long, value_name = "N")]
+    to: Option<u64>,
+
+    /// Only the last N of the entries that match
+    #[arg(short = 'n', long, value_name = "N")]
+    last: Option<usize>,
+
+    /// List every operation of an entry, and do not cut long values
+    #[arg(long)]
+    full: bool,
+
+    /// Print a line of JSON for each entry: position, msg, ack, deletedAt, description
+    #[arg(long)]
+    json: bool,
+}
+
+impl Log {
+    pub fn run(self, console: &mut Console) -> Outcome {
+        let listed =
+            with_store(&self.store, Access::Read, console, |s, console| self.list(s, console))?;
+        if listed || self.json { Ok(()) } else { console.summary("no entries to list") }
+    }
+
+    /// Returns whether there was anything to list.
+    fn list(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
+        let info = store.info();
+        let (mut from, to) =
+            (self.from.unwrap_or(1), self.to.unwrap_or(u64::MAX).min(info.entries));
+        // If every position will match, the last ones need no search.
+        if let (Some(last), [], [], 0) = (self.last, &*self.node, &*self.session, info.folded) {
+            from = from.max((to + 1).saturating_sub(last as u64));
+        }
+        if from > to {
+            return Ok(false);
+        }
+        let ids =
+            info.have.iter().map(|(id, count)| id.chars().count() + 1 + count.to_string().len());
+        let mut table = Table {
+            widths: [to.to_string().len().max(5), 4, ids.max().unwrap_or(0).clamp(2, MAX_ID_WIDTH)],
+            started: false,
+        };
+        let mut print = |entry: &Entry, console: &mut Console| match self.json {
+            true => print_json(entry, console),
+            false => table.print(entry, self.describe(entry), console),
+        };
+
+        console.progress.start("reading", Extent::Entries(Some(to)));
+        let (mut latest, mut listed) = (VecDeque::new(), false);
+        for entry in store.entries(from..=to) {
+            let entry = entry?;
+            console.progress.set(entry.position);
+            if !self.matches(&entry) {
+                continue;
+            }
+            listed = true;
+            match self.last {
+                Some(last) => {
+                    latest.push_back(entry);
+                    latest.drain(..latest.len().saturating_sub(last));
+                }
+                None => print(&entry, console)?,
+            }
+        }
+        latest.iter().try_for_each(|entry| print(entry, console))?;
+        Ok(listed)
+    }
+
+    fn matches(&self, entry: &Entry) -> bool {
+        let session = entry.message.session_id();
+        (self.session.is_empty() || self.session.iter().any(|id| id == session))
+            && (self.node.is_empty() || self.operations(entry).next().is_some())
+    }
+
+    fn operations<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Operation> {
+        let ops = entry.message.ops().iter();
+        ops.filter(|op| self.node.is_empty() || self.node.iter().any(|key| key == op.key()))
+    }
+
+    /// The last column: one line, or with `--full` one for each operation.
+    fn describe(&self, entry: &Entry) -> Vec<String> {
+        let shown = self.operations(entry).take(if self.full { usize::MAX } else { 1 });
+        let mut lines = Vec::from_iter(shown.map(|op| operation(op, self.full)));
+        let more = entry.message.ops().len() - lines.len();
+        if lines.is_empty() {
+            lines.push("(no operations)".into());
+        }
+        let first = &mut lines[0];
+        if more > 0 {
+            *first += &format!("  (+{} more)", units::number(more as u64));
+        }
+        if entry.deleted_at.is_some() {
+            *first += "  [undone]";
+        }
+        if !entry.ack {
+            *first += "  [unacknowledged]";
+        }
+        if let Some(description) = &entry.description {
+            *first += &format!("  # {description}");
+        }
+        lines
+    }
+}
+
+fn operation(op: &Operation, full: bool) -> String {
+    let (otype, key) = (op.otype(), escape::name(op.key()));
+    let mut text = match otype {
+        _ if otype.is_meta() => {
+            format!("{otype} {}", escape::name(op.target().unwrap_or_default()))
+        }
+        OpType::NodeInsert | OpType::NodeRemove => format!("{otype} {key}"),
+        _ => format!("{otype} {key} {}", escape::name(op.path())),
+    };
+    if otype == OpType::NodeInsert {
+        text.extend(op.tag().map(|tag| format!(" <{}>", escape::name(tag))));
+        text.extend(op.parent_key().map(|parent| format!(" under {}", escape::name(parent))));
+    }
+    if !op.value().is_null() {
+        text += &format!(" {}", preview::value(op.value(), full));
+    }
+    text
+}
+
+/// A `JournalEntry` dict with two more fields, so `append` can read it.
+fn print_json(entry: &Entry, console: &mut Console) -> Outcome {
+    console.fields([
+        ("position", entry.position.into()),
+        ("msg", entry.message.to_value()),
+        ("ack", entry.ack.into()),
+        ("deletedAt", entry.deleted_at.into()),
+        ("description", entry.description.as_deref().into()),
+    ])
+}
+
+/// Rows are printed as they are read, so a column widens when a row needs it to.
+struct Table {
+    widths: [usize; 3],
+    started: bool,
+}
+
+impl Table {
+    fn print(&mut self, entry: &Entry, lines: Vec<String>, console: &mut Console) -> Outcome {
+        let (position, id) = (entry.position.to_string(), escape::name(entry.message.id()));
+        let time = units::time(entry.message.timestamp());
+        self.widths[1] = self.widths[1].max(time.len()).max(8);
+        self.widths[2] = self.widths[2].max(id.chars().count().min(MAX_ID_WIDTH));
+        if !std::mem::replace(&mut self.started, true) {
+            console.line(self.row(["ENTRY", "TIME", "ID"], "OPERATIONS"))?;
+        }
+        let mut cells = [&*position, &*time, &*id];
+        lines.iter().try_for_each(|line| console.line(self.row(std::mem::take(&mut cells), line)))
+    }
+
+    fn row(&self, [position, time, id]: [&str; 3], rest: &str) -> String {
+        let [position_width, time_width, id_width] = self.widths;
+        format!("{position:>position_width$}  {time:time_width$}  {id:id_width$}  {rest}")
+    }
+}

@@ -1,0 +1,108 @@
+//! The commands. Each file holds one's arguments and its work.
+
+mod append;
+mod diff;
+mod export;
+mod import;
+mod info;
+mod log;
+mod prune;
+mod show;
+mod undo;
+mod upkeep;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use super::access::{self, Access, with_store};
+use super::console::Console;
+use super::failure::{Failure, Outcome};
+use super::progress::Extent;
+use super::{escape, feed, input, preview, units};
+
+/// A crash-safe store for vuer's CRDT scene graphs
+#[derive(Parser)]
+#[command(
+    name = "scenelog",
+    bin_name = "scenelog",
+    version,
+    after_help = "\
+Examples:
+  scenelog append run.scenelog messages.jsonl
+  scenelog show run.scenelog
+  scenelog log run.scenelog --last 10
+  scenelog help export
+
+A store is a folder, which only `append` and `import` create. Data goes to standard output, and
+all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Show no progress and no summary, only warnings and errors
+    #[arg(short, long, global = true, display_order = 100)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store messages from a file or standard input
+    Append(append::Append),
+    /// Draw the scene, as it is now or as it was
+    Show(show::Show),
+    /// List the entries in the order that they arrived
+    Log(log::Log),
+    /// Show what changed between two positions
+    Diff(diff::Diff),
+    /// Undo a session's last edit, and print the message that does so
+    #[command(after_help = "Example:\n  scenelog undo run.scenelog --session robot")]
+    Undo(undo::Step),
+    /// Redo a session's last undone edit, and print the message that does so
+    #[command(after_help = "Example:\n  scenelog redo run.scenelog --session robot")]
+    Redo(undo::Step),
+    /// Write out the messages, a snapshot, or a client's state
+    Export(export::Export),
+    /// Make a new store from vuer's ClientState, Snapshot or SceneGraph
+    Import(import::Import),
+    /// Show counts, clocks and sizes
+    Info(info::Info),
+    /// Write a snapshot now, and move the journal into history
+    Checkpoint(upkeep::Checkpoint),
+    /// Fold old entries into the base, and free their space
+    Prune(prune::Prune),
+    /// Make a consistent copy, and print how many entries it holds
+    Backup(upkeep::Backup),
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  scenelog completions bash > ~/.local/share/bash-completion/completions/scenelog
+  scenelog completions fish > ~/.config/fish/completions/scenelog.fish")]
+    Completions {
+        /// The shell to complete for
+        shell: Shell,
+    },
+}
+
+impl Command {
+    pub fn run(self, console: &mut Console) -> Outcome {
+        match self {
+            Self::Append(command) => command.run(console),
+            Self::Show(command) => command.run(console),
+            Self::Log(command) => command.run(console),
+            Self::Diff(command) => command.run(console),
+            Self::Undo(command) => command.undo(console),
+            Self::Redo(command) => command.redo(console),
+            Self::Export(command) => command.run(console),
+            Self::Import(command) => command.run(console),
+            Self::Info(command) => command.run(console),
+            Self::Checkpoint(command) => command.run(console),
+            Self::Prune(command) => command.run(console),
+            Self::Backup(command) => command.run(console),
+            Self::Completions { shell } => {
+                clap_complete::generate(shell, &mut Cli::command(), "scenelog", console.verbatim());
+                Ok(())
+            }
+        }
+    }
+}
