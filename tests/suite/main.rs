@@ -1,7 +1,15 @@
 //! The tests of the public API, in one binary so that they link once.
 
+mod events;
+mod history;
+mod law;
+mod network;
 mod operations;
 mod operations_graph;
+mod session;
+mod store;
+mod support;
+mod transfer;
 mod wire;
 mod wire_limits;
 mod wire_reader;
