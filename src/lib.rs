@@ -1,4 +1,6 @@
 //! A crash-safe embedded store for vuer's CRDT scene graphs.
+//!
+#![doc = include_str!("../docs/rust.md")]
 
 #![deny(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
@@ -46,3 +48,8 @@ pub use store::session::Session;
 pub use store::transfer::{Imported, Messages};
 pub use wire::form::DictForm;
 pub use wire::reader::MessageReader;
+
+/// Runs the README's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

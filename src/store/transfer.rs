@@ -93,6 +93,14 @@ impl Store {
         }
     }
 
+    /// What imports and prunes have folded: the graph that the entries apply to, with its clocks.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn base(&self) -> Result<Snapshot> {
+        base(&self.head())
+    }
+
     /// The whole store as the state of a vuer client with this session id. Its snapshot is the
     /// base, and its journal has every other entry, in the law's order, all in memory.
     ///
@@ -164,13 +172,16 @@ impl Store {
     }
 }
 
-pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientState> {
-    let (ledger, base) = (&state.ledger, &state.ledger.base);
-    let snapshot = Snapshot {
-        vector_clock: base.clock.clone(),
-        lamport_time: base.lamport_time,
+fn base(state: &State) -> Result<Snapshot> {
+    Ok(Snapshot {
+        vector_clock: state.ledger.base.clock.clone(),
+        lamport_time: state.ledger.base.lamport_time,
         ..Snapshot::new(state.base_graph()?)
-    };
+    })
+}
+
+pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientState> {
+    let ledger = &state.ledger;
     let records = Merge::new(&state.log, None, ledger.count)?;
     Ok(ClientState {
         graph: state.graph().clone(),
@@ -179,7 +190,7 @@ pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientStat
             .collect::<Result<_>>()?,
         lamport_time: ledger.lamport_time,
         vector_clock: ledger.clock.clone(),
-        ..ClientState::new(session_id, snapshot)
+        ..ClientState::new(session_id, base(state)?)
     })
 }
 

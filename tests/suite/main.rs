@@ -1,6 +1,9 @@
 //! The tests of the public API, in one binary so that they link once.
 
+mod crash;
 mod events;
+mod golden;
+mod growth;
 mod history;
 mod law;
 mod network;
