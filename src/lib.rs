@@ -1,7 +1,6 @@
 //! A crash-safe embedded store for vuer's CRDT scene graphs.
 //!
 #![doc = include_str!("../docs/rust.md")]
-
 #![deny(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

@@ -63,9 +63,8 @@ pub(super) struct Threads(Vec<JoinHandle<()>>);
 
 impl Threads {
     pub(super) fn start(&mut self, engine: &Arc<Engine>) -> Result<()> {
-        let jobs: [(&str, fn(&Engine)); 2] =
-            [("scenelog-commit", commit_deferred), ("scenelog-checkpoint", checkpoint_on_schedule)];
-        for (name, job) in jobs {
+        let jobs: [fn(&Engine); 2] = [commit_deferred, checkpoint_on_schedule];
+        for (name, job) in ["scenelog-commit", "scenelog-checkpoint"].into_iter().zip(jobs) {
             let own = engine.clone();
             let thread = std::thread::Builder::new().name(name.into()).spawn(move || job(&own));
             self.0.push(thread.map_err(|error| Error::io(engine.folder.path(), error))?);

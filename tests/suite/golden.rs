@@ -35,7 +35,10 @@ fn contents(store: &Store) -> Vec<String> {
             ("hash", hash.map_or(Value::Null, Value::from)),
             ("entry", scenelog::JournalEntry::from(entry).to_value()),
         ]);
-        lines.push(Value::from(facts).to_json());
+        let line = Value::from(facts).to_json();
+        // The filler would make the file large.
+        let digest = || format!(r#""{}""#, blake3::hash(line.as_bytes()));
+        lines.push(if line.len() > 1000 { digest() } else { line });
     }
     lines
 }
