@@ -7,6 +7,8 @@
 mod apply;
 mod error;
 mod model;
+#[cfg(test)]
+mod simulator;
 mod storage;
 mod store;
 mod timeline;
@@ -35,6 +37,8 @@ pub use model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
 pub use model::text::Text;
 pub use model::value::Value;
 pub use storage::FORMAT_VERSION;
+#[cfg(fuzzing)]
+pub use storage::fuzzing;
 pub use store::events::{Event, Events};
 pub use store::handle::Store;
 pub use store::history::{Entries, Entry, Frame, Playback};
@@ -43,8 +47,10 @@ pub use store::options::Options;
 pub use store::prune::{PruneReport, PruneStop};
 pub use store::receipt::Receipt;
 pub use store::retention::Retention;
+pub use store::salvage::{Loss, Salvaged};
 pub use store::session::Session;
 pub use store::transfer::{Imported, Messages};
+pub use store::verify::Verified;
 pub use wire::form::DictForm;
 pub use wire::reader::MessageReader;
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
@@ -17,15 +19,15 @@ pub(super) struct Lent {
     file: File,
     /// Whether redb does the locking. Otherwise the store holds the lock, or none is needed.
     locking: bool,
+    last_read: LastRead,
 }
 
-impl Lent {
-    pub(super) fn with_locks(file: &File) -> Self {
-        Self { file: file.clone(), locking: true }
-    }
+/// The offset of a file's last read. redb stops at the first bad page, without saying which it is.
+pub(super) type LastRead = Arc<AtomicU64>;
 
-    pub(super) fn without_locks(file: &File) -> Self {
-        Self { file: file.clone(), locking: false }
+impl Lent {
+    pub(super) fn new(file: &File, locking: bool, last_read: &LastRead) -> Self {
+        Self { file: file.clone(), locking, last_read: last_read.clone() }
     }
 
     fn locks(&self) -> Answer<&File> {
@@ -39,6 +41,7 @@ impl StorageBackend for Lent {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+        self.last_read.store(offset, Ordering::Relaxed);
         self.file.read(offset, out)
     }
 
@@ -88,7 +91,7 @@ const PAGE: u64 = 4096;
 /// A file whose writes stay in memory, so that redb can repair it without changing it.
 #[derive(Debug)]
 pub(super) struct Overlay {
-    file: File,
+    file: Lent,
     changes: Mutex<Changes>,
 }
 
@@ -101,10 +104,10 @@ struct Changes {
 }
 
 impl Overlay {
-    pub(super) fn new(file: &File) -> Answer<Self> {
+    pub(super) fn new(file: Lent) -> Answer<Self> {
         let len = file.len()?;
         let changes = Changes { len, visible: len, pages: BTreeMap::new() };
-        Ok(Self { file: file.clone(), changes: Mutex::new(changes) })
+        Ok(Self { file, changes: Mutex::new(changes) })
     }
 
     fn read_under(&self, visible: u64, offset: u64, out: &mut [u8]) -> Answer<()> {
@@ -158,7 +161,7 @@ impl StorageBackend for Overlay {
         for page in offset / PAGE..end.div_ceil(PAGE) {
             let mut bytes = changes.pages.remove(&page).unwrap_or_default();
             if bytes.is_empty() {
-                bytes.resize(PAGE as usize, 0);
+                bytes = vec![0; PAGE as usize];
                 self.read_under(changes.visible, page * PAGE, &mut bytes)?;
             }
             let [in_page, in_span] = overlap(page, offset, end);

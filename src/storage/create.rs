@@ -41,6 +41,7 @@ pub(crate) fn create(
         folder.sync()?;
         let store = random_token();
         let Contents { archive, saved, floor } = fill(Archive::create(folder, store, 0)?)?;
+        archive.keep_first_ledger(&saved)?;
         archive.close()?;
         folder.rename(&new_history(0), HISTORY)?;
         let header = Header::new(store, Cursor::default(), archive.extent());

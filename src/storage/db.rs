@@ -5,13 +5,15 @@ use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use redb::{
-    BackendError, Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase,
-    ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition,
+    BackendError, Builder, CompactionMode, ConcurrencyMode, Database, DatabaseError,
+    ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
+    TableDefinition,
 };
 
-use super::backend::{Lent, Overlay};
+use super::backend::{LastRead, Lent, Overlay};
 use super::disk::File;
 use super::memory::MemoryFile;
 use super::row::{Item, Key, Kind, PIECE, Row};
@@ -44,14 +46,22 @@ enum Handle {
 pub(super) struct Db {
     handle: Handle,
     path: PathBuf,
+    last_read: LastRead,
     /// The id that every row must carry.
     store: u64,
 }
 
 /// Runs redb. It is known to panic on some damaged pages, which the integrity check at open cannot
 /// rule out for damage that comes later.
-fn guard<T>(path: &Path, call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
-    let damaged = |cause: &dyn std::fmt::Display| Error::damaged(path, "its pages", cause);
+fn guard<T>(
+    path: &Path,
+    last_read: &LastRead,
+    call: impl FnOnce() -> Result<T, redb::Error>,
+) -> Result<T> {
+    let damaged = |cause: &dyn std::fmt::Display| match last_read.load(Ordering::Relaxed) {
+        0 => Error::damaged(path, "its start", cause),
+        offset => Error::damaged(path, format_args!("the page at byte {offset}"), cause),
+    };
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(redb::Error::Io(error))) => Err(match error.kind() {
@@ -59,15 +69,21 @@ fn guard<T>(path: &Path, call: impl FnOnce() -> Result<T, redb::Error>) -> Resul
             io::ErrorKind::InvalidData => damaged(&error),
             _ => Error::io(path, error),
         }),
-        Ok(Err(redb::Error::DatabaseAlreadyOpen)) => Err(Error::Locked { path: path.into() }),
+        Ok(Err(redb::Error::DatabaseAlreadyOpen)) => {
+            Err(Error::Locked { path: path.parent().unwrap_or(path).into() })
+        }
         Ok(Err(
             error @ (redb::Error::PreviousIo
             | redb::Error::Backend(_)
             | redb::Error::Unsupported
             | redb::Error::LockProtocolMismatch),
         )) => Err(Error::io(path, io::Error::other(error.to_string()))),
+        // redb's words for a failed check are about its two commit slots.
+        Ok(Err(redb::Error::Corrupted(_))) if last_read.load(Ordering::Relaxed) > 0 => {
+            Err(damaged(&"its checksum is wrong"))
+        }
         Ok(Err(error)) => Err(damaged(&error)),
-        Err(_) => Err(damaged(&"they do not form a tree")),
+        Err(_) => Err(damaged(&"it is not a valid page")),
     }
 }
 
@@ -96,20 +112,23 @@ impl Db {
         }
         let mut builder = Builder::new();
         builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
-        if matches!(mode, Mode::Leading | Mode::Following) {
+        let is_shared = matches!(mode, Mode::Leading | Mode::Following);
+        if is_shared {
             builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
         }
-        let handle = guard(path, || match mode {
-            Mode::Alone => writable(&builder, Lent::without_locks(file)),
-            Mode::Leading => writable(&builder, Lent::with_locks(file)),
-            Mode::Following => {
-                Ok(Handle::ReadOnly(builder.open_read_only_with_backend(Lent::with_locks(file))?))
-            }
-            Mode::Inspecting => {
-                writable(&builder, Overlay::new(file).map_err(redb::StorageError::from)?)
-            }
+        let last_read = LastRead::default();
+        let lent = || Lent::new(file, is_shared, &last_read);
+        let handle = guard(path, &last_read, || match mode {
+            Mode::Alone | Mode::Leading => writable(&builder, lent()),
+            Mode::Following | Mode::Inspecting => match builder.open_read_only_with_backend(lent())
+            {
+                Err(DatabaseError::RepairAborted) if mode == Mode::Inspecting => {
+                    writable(&builder, Overlay::new(lent()).map_err(redb::StorageError::from)?)
+                }
+                opened => Ok(Handle::ReadOnly(opened?)),
+            },
         })?;
-        Ok(Self { handle, path: path.into(), store })
+        Ok(Self { handle, path: path.into(), last_read, store })
     }
 
     /// The bytes of a closed database that holds `items`. Built in memory, it costs one sync.
@@ -123,7 +142,7 @@ impl Db {
 
     /// Takes the store's id from the first row of `item`, and returns it.
     pub(super) fn adopt_id(&mut self, item: Item) -> Result<u64> {
-        let found = guard(&self.path, || {
+        let found = guard(&self.path, &self.last_read, || {
             Ok(self.table()?.get(item.key(0))?.and_then(|row| Some(Row::read(row.value())?.store)))
         })?;
         self.store = found.ok_or_else(|| self.damaged(item, "it is missing"))?;
@@ -137,7 +156,7 @@ impl Db {
     /// One durable transaction: removes the items in each of `remove`, then stores `put`.
     pub(super) fn write(&self, put: &[(Item, &[u8])], remove: &[(Kind, Range<u64>)]) -> Result<()> {
         let Handle::Writable(db) = &self.handle else { return Err(Error::ReadOnly) };
-        guard(&self.path, || {
+        guard(&self.path, &self.last_read, || {
             let transaction = db.begin_write()?;
             if !(put.is_empty() && remove.is_empty()) {
                 let mut table = transaction.open_table(ROWS)?;
@@ -172,7 +191,7 @@ impl Db {
         keys: RangeInclusive<Key>,
         mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        guard(&self.path, || {
+        guard(&self.path, &self.last_read, || {
             for found in self.table()?.range(keys)? {
                 let (key, bytes) = found?;
                 let damaged = |cause| Err(self.damaged(Item(kind, key.value().1), cause));
@@ -252,14 +271,16 @@ impl Db {
     /// Gives free pages back to the file system.
     pub(super) fn compact(&mut self) -> Result<()> {
         let Handle::Writable(db) = &mut self.handle else { return Ok(()) };
-        guard(&self.path, || Ok(db.compact(CompactionMode::Balanced).map(drop)?))
+        guard(&self.path, &self.last_read, || Ok(db.compact(CompactionMode::Balanced).map(drop)?))
     }
 
     pub(super) fn close(&mut self) -> Result<()> {
-        guard(&self.path, || match std::mem::replace(&mut self.handle, Handle::Closed) {
-            Handle::Writable(db) => Ok(db.close()?),
-            Handle::ReadOnly(db) => Ok(db.close()?),
-            Handle::Closed => Ok(()),
+        guard(&self.path, &self.last_read, || {
+            match std::mem::replace(&mut self.handle, Handle::Closed) {
+                Handle::Writable(db) => Ok(db.close()?),
+                Handle::ReadOnly(db) => Ok(db.close()?),
+                Handle::Closed => Ok(()),
+            }
         })
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::db::file_error;
 use super::disk::{Access, Disk, File};
+use super::memory::MemoryDisk;
 use crate::error::{Error, Result};
 
 pub(crate) const JOURNAL: &str = "journal.redb";
@@ -19,6 +20,15 @@ pub(super) const NEW_SNAPSHOT: &str = "snapshot.new";
 
 /// What file managers and file systems leave in a folder that is empty to its user.
 const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "lost+found"];
+
+/// How a sync fails where there is nothing of ours to sync: we may not read the folder, or its file
+/// system takes no writes.
+const CANNOT_SYNC: [ErrorKind; 4] = [
+    ErrorKind::PermissionDenied,
+    ErrorKind::ReadOnlyFilesystem,
+    ErrorKind::InvalidInput,
+    ErrorKind::Unsupported,
+];
 
 /// Long enough for a reader to copy the journal.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -66,6 +76,11 @@ impl Folder {
         Ok(Self { disk, path })
     }
 
+    /// A new one that has no files on disk.
+    pub(crate) fn in_memory() -> Self {
+        Self { disk: Arc::new(MemoryDisk::default()), path: "/in memory".into() }
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -104,23 +119,25 @@ impl Folder {
 
     /// Creates the folder and its missing parents, durably.
     pub(super) fn create(&self) -> Result<()> {
-        let Some(parent) = self.path.parent() else { return Ok(()) };
-        let parent = Self { disk: self.disk.clone(), path: parent.into() };
-        let mut created = self.disk.create_folder(&self.path);
-        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-            parent.create()?;
-            created = self.disk.create_folder(&self.path);
+        self.create_unsynced(&self.path)?;
+        // Whoever made the folders that were there may not have synced them either.
+        self.path.ancestors().skip(1).try_for_each(|parent| match self.disk.sync_folder(parent) {
+            Err(error) if !CANNOT_SYNC.contains(&error.kind()) => Err(Error::io(parent, error)),
+            _ => Ok(()),
+        })
+    }
+
+    fn create_unsynced(&self, path: &Path) -> Result<()> {
+        let mut created = self.disk.create_folder(path);
+        if let Some(parent) = path.parent()
+            && created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        {
+            self.create_unsynced(parent)?;
+            created = self.disk.create_folder(path);
         }
         match created {
-            Ok(()) => parent.sync(),
-            // Whoever made it may not have synced it. A parent that we may not read is not new.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => match parent.sync() {
-                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied => {
-                    Ok(())
-                }
-                synced => synced,
-            },
-            Err(error) => Err(Error::io(&self.path, error)),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::io(path, error)),
+            _ => Ok(()),
         }
     }
 

@@ -13,9 +13,10 @@ use super::disk::File;
 use super::folder::{Folder, HISTORY, new_history};
 use super::row::{Item, Kind};
 use super::segment::{BlockInfo, GraphInfo, Index, Place, Segment, decode_block};
+use super::snapshot::{Saved, decode_ledger, encode_ledger};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::record::Record;
+use crate::model::record::{Base, Record};
 
 /// How much of a history file counts. Segments past it are left from an interrupted checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -237,6 +238,25 @@ impl Archive {
     pub(crate) fn base(&self) -> Result<Arc<GraphInfo>> {
         let first = self.index()?.graphs.front().filter(|graph| graph.cut.is_none()).cloned();
         first.ok_or_else(|| self.damaged("the base graph", "it is missing"))
+    }
+
+    /// Keeps a copy of the ledger that a new history starts with. No entry tells what the base
+    /// holds, so without it a salvage could not do without the snapshot.
+    pub(crate) fn keep_first_ledger(&self, saved: &Saved) -> Result<()> {
+        if *saved.ledger.base == Base::default() && saved.marks.is_empty() {
+            return Ok(());
+        }
+        let ledger = encode_ledger(saved);
+        self.history.with(|db| db.write(&[(Item(Kind::Ledger, 0), &ledger)], &[]))
+    }
+
+    pub(crate) fn check_first_ledger(&self) -> Result<()> {
+        self.history.with(|db| {
+            let check = |item, bytes: Vec<u8>| {
+                decode_ledger(&bytes).map(drop).map_err(|cause| db.damaged(item, cause))
+            };
+            db.scan(Kind::Ledger, 0..=0, check).map(drop)
+        })
     }
 
     /// The segment to fill and append next.

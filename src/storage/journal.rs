@@ -8,6 +8,7 @@ use super::codec::Packing;
 use super::db::{Db, Mode, file_error};
 use super::disk::File;
 use super::folder::Lock;
+use super::memory::{BLANK_PAGE, resize};
 use super::row::{Item, Kind};
 use super::snapshot::Header as SnapshotHeader;
 use super::stored::{Block, Decoded, decode, encode, ensure};
@@ -70,6 +71,28 @@ pub(crate) struct Tail {
     end: Cursor,
 }
 
+pub(super) fn start(db: &Db) -> Result<Cursor> {
+    decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))
+}
+
+/// The snapshot's checkpoint has trimmed the journal, or else was about to.
+pub(super) fn check_start(db: &Db, start: Cursor, snapshot: &SnapshotHeader) -> Result<()> {
+    let Cursor { token: untrimmed, commit: first } = snapshot.journal;
+    if start == (Cursor { token: snapshot.token, commit: first })
+        || (start.token == untrimmed && start.commit <= first)
+    {
+        return Ok(());
+    }
+    Err(db.damaged(HEADER, "it and snapshot.redb come from different checkpoints"))
+}
+
+pub(super) fn check_end(db: &Db, end: u64, snapshot: &SnapshotHeader) -> Result<()> {
+    if end < snapshot.journal.commit {
+        return Err(db.damaged(Item(Kind::Commit, end), "it is missing"));
+    }
+    Ok(())
+}
+
 /// Checks the journal against a snapshot of `count` entries, and reads it. Changes no byte.
 pub(super) fn read(
     path: &Path,
@@ -78,13 +101,8 @@ pub(super) fn read(
     count: u64,
 ) -> Result<Tail> {
     let db = Db::open(path, file, Mode::Inspecting, snapshot.store)?;
-    let start: Cursor = decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))?;
-    let Cursor { token: untrimmed, commit: first } = snapshot.journal;
-    if start != (Cursor { token: snapshot.token, commit: first })
-        && !(start.token == untrimmed && start.commit <= first)
-    {
-        return Err(db.damaged(HEADER, "it and snapshot.redb come from different checkpoints"));
-    }
+    let (start, first) = (start(&db)?, snapshot.journal.commit);
+    check_start(&db, start, snapshot)?;
     let mut all = Commit::default();
     let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
         if item.1 < first {
@@ -102,25 +120,35 @@ pub(super) fn read(
         };
         take().map_err(|cause: String| db.damaged(item, cause))
     })?;
-    if end < first {
-        return Err(db.damaged(Item(Kind::Commit, end), "it is missing"));
-    }
+    check_end(&db, end, snapshot)?;
     let mut flags = [0];
     file.read(UNCLEAN.0, &mut flags).map_err(|error| file_error(path, error))?;
     let crashed = flags[0] & UNCLEAN.1 != 0;
     Ok(Tail { commit: all, crashed, end: Cursor { token: start.token, commit: end } })
 }
 
-/// Writes every byte again, and syncs. After a failed sync the system may call pages clean that
-/// never reached the disk, so a sync alone would prove nothing.
+/// Writes the file's contents again; redb's repair, which follows, starts with a sync. After a
+/// failed sync the system may call pages clean that never reached the disk, so that alone would
+/// prove nothing.
 fn rewrite(file: &File) -> Result<(), redb::BackendError> {
-    let (len, mut buffer) = (file.len()?, vec![0; 1 << 20]);
-    for offset in (0..len).step_by(buffer.len()) {
-        buffer.truncate(buffer.len().min((len - offset).try_into().unwrap_or(usize::MAX)));
-        file.read(offset, &mut buffer)?;
-        file.write(offset, &buffer)?;
+    const PAGE: usize = BLANK_PAGE.len();
+    let (len, mut buffer) = (file.len()?, Vec::new());
+    for start in (0..len).step_by(256 * PAGE) {
+        resize(&mut buffer, (len - start).min(256 * PAGE as u64))?;
+        file.read(start, &mut buffer)?;
+        // Filling holes would take space, and the crash may have been a full disk. A row may end
+        // in zeros on the next page, but never goes further.
+        let is_blank = |page: usize| {
+            BLANK_PAGE.starts_with(&buffer[page * PAGE..buffer.len().min((page + 1) * PAGE)])
+        };
+        let is_hole = |page: &usize| *page > 0 && is_blank(*page) && is_blank(page - 1);
+        let pages = Vec::from_iter((0..buffer.len().div_ceil(PAGE)).filter(|page| !is_hole(page)));
+        for run in pages.chunk_by(|a, b| a + 1 == *b) {
+            let span = run[0] * PAGE..buffer.len().min((run[0] + run.len()) * PAGE);
+            file.write(start + span.start as u64, &buffer[span])?;
+        }
     }
-    file.sync_data()
+    Ok(())
 }
 
 /// The journal of a store that is open for writing.

@@ -62,11 +62,17 @@ pub(super) fn past_the_end() -> BackendError {
     BackendError::Io(io::ErrorKind::UnexpectedEof.into())
 }
 
+pub(super) static BLANK_PAGE: [u8; 4096] = [0; _];
+
 /// Fails where `Vec::resize` would abort.
 pub(super) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
     let len = usize::try_from(len).unwrap_or(usize::MAX);
     bytes.try_reserve_exact(len.saturating_sub(bytes.len()))?;
-    bytes.resize(len, 0);
+    bytes.truncate(len);
+    // Unlike `resize`, this is quick in a debug build too.
+    while bytes.len() < len {
+        bytes.extend_from_slice(&BLANK_PAGE[..BLANK_PAGE.len().min(len - bytes.len())]);
+    }
     Ok(())
 }
 

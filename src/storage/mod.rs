@@ -6,13 +6,17 @@ pub(crate) mod create;
 mod db;
 pub(crate) mod disk;
 pub(crate) mod folder;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub(crate) mod history;
 pub(crate) mod journal;
 pub(crate) mod memory;
 #[path = "../../migrations/mod.rs"]
 pub(crate) mod migrations;
 pub(crate) mod open;
+pub(crate) mod remains;
 mod row;
+mod scraps;
 pub(crate) mod segment;
 pub(crate) mod snapshot;
 mod stored;
@@ -22,6 +26,10 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// A store's id, or a checkpoint's token.
 pub(crate) fn random_token() -> u64 {
+    #[cfg(test)]
+    if let Some(token) = crate::simulator::seeded::token() {
+        return token;
+    }
     let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
     high ^ low
 }

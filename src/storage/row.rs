@@ -72,10 +72,14 @@ impl<'a> Row<'a> {
         })
     }
 
+    pub(super) fn len(&self) -> usize {
+        HEAD + self.payload.len()
+    }
+
     /// Replaces the contents of `out`.
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         out.clear();
-        out.reserve(HEAD + self.payload.len());
+        out.reserve(self.len());
         out.extend(MAGIC);
         out.extend([0; 4]);
         out.extend(self.store.to_le_bytes());

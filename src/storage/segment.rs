@@ -27,6 +27,12 @@ pub(crate) struct Place {
     pub(super) span: Range<u64>,
 }
 
+impl Place {
+    pub(crate) fn precedes(&self, other: &Self) -> bool {
+        (self.segment, self.span.start) < (other.segment, other.span.start)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BlockInfo {
     pub(crate) place: Place,

@@ -1,6 +1,5 @@
 //! `snapshot.redb`: everything that open needs, as of one checkpoint.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -179,11 +178,7 @@ impl SnapshotFile {
         let mut db = Db::open(&folder.path_of(SNAPSHOT), file, Mode::Inspecting, 0)?;
         db.adopt_id(HEADER)?;
         let header = db.read(HEADER)?;
-        match decode_start(&header).map_err(|cause| db.damaged(HEADER, cause))?.0 {
-            0 => Err(db.damaged(HEADER, "there is no format 0")),
-            format @ ..=FORMAT_VERSION => Ok(Self { db, header, format }),
-            found => Err(newer_format(folder.path(), found)),
-        }
+        Ok(Self { format: read_format(folder, &header)?, db, header })
     }
 
     pub(super) fn header(&self) -> Result<Header> {
@@ -203,6 +198,14 @@ impl SnapshotFile {
     }
 }
 
-fn newer_format(path: &Path, found: u32) -> Error {
-    Error::NewerFormat { path: path.into(), found, supported: FORMAT_VERSION }
+/// The version at the start of a header, if this release can read it.
+pub(super) fn read_format(folder: &Folder, header: &[u8]) -> Result<u32> {
+    let damaged = |cause: String| Error::damaged(&folder.path_of(SNAPSHOT), HEADER, cause);
+    match decode_start(header).map_err(damaged)?.0 {
+        0 => Err(damaged("there is no format 0".into())),
+        format @ ..=FORMAT_VERSION => Ok(format),
+        found => {
+            Err(Error::NewerFormat { path: folder.path().into(), found, supported: FORMAT_VERSION })
+        }
+    }
 }

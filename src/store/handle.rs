@@ -22,7 +22,6 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::storage::folder::Folder;
-use crate::storage::memory::MemoryDisk;
 use crate::storage::{open, random_token};
 
 /// A scene graph and the messages that made it, kept safe in a folder.
@@ -103,7 +102,7 @@ impl Options {
     /// # Errors
     /// As [`Store::in_memory`].
     pub fn in_memory(&self) -> Result<Store> {
-        let folder = Folder::new(Arc::new(MemoryDisk::default()), Path::new("/in memory"))?;
+        let folder = Folder::in_memory();
         let (opened, _) = open::for_writing(&folder, true)?;
         let options = Self { read_only: false, background: false, ..self.clone() };
         Store::start(Engine::new(folder, options, opened, None)?)

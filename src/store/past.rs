@@ -28,15 +28,21 @@ fn reaches(log: &Log, marks: &Marks, from: u64, to: u64) -> Result<Vec<(u64, Sor
     Ok(reaches.into_iter().map(|(position, key)| (position, key.clone())).collect())
 }
 
-/// The newest archived graph that no later arrival, up to `position`, reaches.
-fn usable_graph(log: &Log, marks: &Marks, position: u64) -> Result<Arc<GraphInfo>> {
+/// The newest archived graph that no later arrival, up to `position`, reaches, among those that
+/// `fits` accepts.
+pub(super) fn usable_graph(
+    log: &Log,
+    marks: &Marks,
+    position: u64,
+    fits: impl Fn(&GraphInfo) -> bool,
+) -> Result<Arc<GraphInfo>> {
     let mut reaches = reaches(log, marks, 0, position)?.into_iter().peekable();
     let mut least: Option<SortKey> = None;
     for graph in log.archive.index()?.graphs.iter().rev().filter(|g| g.position <= position) {
         while let Some((_, key)) = reaches.next_if(|(arrival, _)| *arrival > graph.position) {
             least = least.into_iter().chain([key]).min();
         }
-        if least.is_none() || graph.cut < least {
+        if fits(graph) && (least.is_none() || graph.cut < least) {
             return Ok(graph.clone());
         }
     }
@@ -77,7 +83,7 @@ pub(super) fn replay(
     reach: Option<&SortKey>,
     notes: Notes,
 ) -> Result<Window> {
-    let graph = usable_graph(log, marks, position)?;
+    let graph = usable_graph(log, marks, position, |_| true)?;
     let mut window = Window::new(graph.cut.clone(), log.archive.graph(&graph)?);
     let depth = fill(&mut window, log, marks, position, reach, notes)?;
     window.remember_rewind(depth);

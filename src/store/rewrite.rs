@@ -1,8 +1,5 @@
 //! Writing a store's history afresh: for a prune, a new base or a backup.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use super::checkpoint::{self, Start};
 use super::engine::{Engine, Writer};
 use super::log::Log;
@@ -66,6 +63,7 @@ pub(super) fn prepare(
     state: &State,
     floor: &[u8],
 ) -> Result<Header> {
+    state.log.archive.keep_first_ledger(&state.saved())?;
     state.log.archive.rest()?;
     // The snapshot must never be durable without the history that it names.
     engine.folder.sync()?;
@@ -94,13 +92,13 @@ pub(super) fn install(
     Ok(())
 }
 
-/// Makes a new store at `path` that holds exactly `state`.
-pub(super) fn back_up(engine: &Engine, state: &State, path: &Path) -> Result<()> {
+/// Makes a new store in `folder` that holds exactly `state`.
+pub(super) fn back_up(state: &State, folder: &Folder) -> Result<()> {
     let mut state = state.clone();
     state.window.forget_rewinds();
     state.window.trim();
     let source = &state.log.archive;
-    create(&Folder::new(Arc::clone(&engine.options.disk), path)?, |empty| {
+    create(folder, |empty| {
         let base = source.base()?;
         let base = (base.position, &*source.bytes(&base.place)?);
         let archive = copy(&state.log, empty, base, |_| true, |_| true)?;

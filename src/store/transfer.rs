@@ -17,6 +17,7 @@ use crate::model::ids::IdSet;
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
+use crate::storage::folder::Folder;
 
 /// The messages from [`Store::messages_since`]. It ends after an error.
 pub struct Messages {
@@ -167,7 +168,7 @@ impl Store {
         // A store that refuses writes is the one that most needs a copy.
         let _ = self.drain();
         let state = self.head();
-        rewrite::back_up(self.engine(), &state, path.as_ref())?;
+        rewrite::back_up(&state, &Folder::new(self.engine().options.disk.clone(), path.as_ref())?)?;
         Ok(state.ledger.count)
     }
 }

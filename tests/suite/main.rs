@@ -1,6 +1,9 @@
 //! The tests of the public API, in one binary so that they link once.
 
 mod crash;
+mod damage;
+mod damage_specimen;
+mod damage_tools;
 mod events;
 mod golden;
 mod growth;

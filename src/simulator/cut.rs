@@ -1,0 +1,126 @@
+//! Cutting the power, and judging what is left.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::disk::SimulatedDisk;
+use super::medium::Medium;
+use super::model::{Model, Outline, Stage};
+use crate::storage::folder::Folder;
+use crate::store::verify::verify;
+use crate::{Error, Message, Operation, Options, Store, VectorClock};
+
+/// On failure, which promise was broken.
+pub(super) type Judged<T = ()> = Result<T, String>;
+
+/// What a store owes its user.
+#[derive(Clone)]
+pub(super) struct Promise {
+    pub(super) path: &'static str,
+    /// Whether its creation has been acknowledged.
+    pub(super) exists: bool,
+    /// The last acknowledged state, then those that are on their way. It must hold one of them.
+    pub(super) stages: Vec<Arc<Stage>>,
+}
+
+/// Without threads, and with no checkpoint due.
+pub(super) fn options(disk: &SimulatedDisk) -> Options {
+    let mut options = Options::new().checkpoint_age(std::time::Duration::MAX);
+    (options.disk, options.background) = (Arc::new(disk.clone()), false);
+    options
+}
+
+pub(super) fn folder(disk: &SimulatedDisk, path: &str) -> Folder {
+    Folder::new(Arc::new(disk.clone()), Path::new(path)).unwrap()
+}
+
+fn failed(what: &str) -> impl Fn(Error) -> String {
+    move |error| format!("{what} failed: {error}")
+}
+
+impl Promise {
+    pub(super) fn of_new_store(path: &'static str) -> Self {
+        Self { path, exists: false, stages: vec![Arc::new(Stage::new(Model::default()))] }
+    }
+
+    /// The index of the stage that `store` shows.
+    pub(super) fn stage_of(&self, store: &Store) -> Judged<usize> {
+        let found = Outline::of(store);
+        self.stages.iter().rposition(|stage| stage.outline == found).ok_or_else(|| {
+            let allowed = Vec::from_iter(self.stages.iter().map(|stage| stage.outline.brief()));
+            format!("{} has {}, or a wrong graph; allowed: {allowed:?}", self.path, found.brief())
+        })
+    }
+
+    /// The promise that `store` makes by showing what it does.
+    fn kept_by(&self, store: &Store) -> Judged<Self> {
+        let stage = &self.stages[self.stage_of(store)?];
+        if !stage.has_entries_of(store).map_err(failed("reading the entries"))? {
+            return Err(format!("{} has the wrong entries", self.path));
+        }
+        Ok(Self { path: self.path, exists: true, stages: vec![stage.clone()] })
+    }
+
+    /// Opens the store. One that need not exist, and does not, must be no obstacle to a new one.
+    fn open(&self, options: Options) -> Judged<(Store, Self)> {
+        match options.clone().create(false).open(self.path) {
+            Err(Error::NotFound { .. }) if !self.exists => {
+                let store = options.read_only(false).open(self.path).map_err(failed("creating"))?;
+                Self::of_new_store(self.path).kept_by(&store).map(|kept| (store, kept))
+            }
+            opened => {
+                let store = opened.map_err(failed("opening"))?;
+                self.kept_by(&store).map(|kept| (store, kept))
+            }
+        }
+    }
+
+    /// Opens the store on `medium`, lets `then` use it, and kills it.
+    fn recover(
+        &self,
+        medium: Medium,
+        read_only: bool,
+        then: impl FnOnce(&Store, &SimulatedDisk, &mut Self) -> Judged,
+    ) -> Judged<(Medium, Self)> {
+        let disk = SimulatedDisk::new(medium, 0);
+        let (store, mut kept) = self.open(options(&disk).read_only(read_only))?;
+        then(&store, &disk, &mut kept)?;
+        disk.unplug();
+        Ok((disk.medium(), kept))
+    }
+
+    fn check(&self, medium: Medium, read_only: bool) -> Judged<(Medium, Self)> {
+        self.recover(medium, read_only, |_, _, _| Ok(()))
+    }
+
+    /// One power cut on `medium`. Most are followed by a writer's open and nothing more.
+    pub(super) fn survives_a_cut(&self, medium: &Medium, rng: &mut Rng) -> Judged {
+        let (medium, promise) = match rng.u8(..16) {
+            // A kill first. What the next writer shows, it must not lose again.
+            0 => self
+                .check(medium.clone(), false)
+                .map_err(|fault| format!("after a kill, {fault}"))?,
+            // A reader and verify first. The writer must find the same.
+            1 => self.recover(medium.after_power_cut(rng), true, |_, disk, _| {
+                verify(&folder(disk, self.path)).map(drop).map_err(failed("verify"))
+            })?,
+            // The recovered store must be fit for more.
+            2 => self.recover(medium.after_power_cut(rng), false, |store, _, kept| {
+                let message = probe(store.position());
+                let mut model = kept.stages[0].model.clone();
+                model.add(&message, true, None);
+                kept.stages = vec![Arc::new(Stage::new(model))];
+                store.append(message).and_then(|_| store.checkpoint()).map_err(failed("a write"))
+            })?,
+            _ => (medium.clone(), self.clone()),
+        };
+        promise.check(medium.after_power_cut(rng), false).map(drop)
+    }
+}
+
+fn probe(lamport_time: u64) -> Message {
+    let (clock, op) = (VectorClock::from([("probe", 1)]), Operation::node_insert("probe", "Box"));
+    Message::new("probe:1", "probe", clock, lamport_time, 0.0, [op]).unwrap()
+}

@@ -1,0 +1,267 @@
+//! The simulated disk as a store sees it: numbered steps, any of which can be made to fail.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::ops::Bound;
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use redb::{BackendError, StorageBackend};
+
+use super::medium::{Medium, name_of};
+use crate::storage::disk::{Access, Disk, File};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Call {
+    /// Anything that changes nothing: a listing, an open, a length or a read.
+    Read,
+    Create,
+    Write,
+    SetLen,
+    Sync,
+    Rename,
+    Remove,
+    SyncFolder,
+}
+
+/// One call on the disk.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Step {
+    /// Counts every call, from 0.
+    pub(super) number: u64,
+    pub(super) call: Call,
+    /// A folder's name, or the name under which a file was opened.
+    pub(super) name: Arc<str>,
+    /// Whether it takes space.
+    pub(super) grows: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Verdict {
+    Proceed,
+    /// A write may still be made in part, and a sync too.
+    Fail(ErrorKind),
+    /// The call reports success, and does nothing.
+    Omit,
+}
+
+type Rule = Arc<dyn Fn(&Step) -> Verdict + Send + Sync>;
+
+/// The machine just after a step that changed something.
+pub(super) struct Moment {
+    pub(super) step: Step,
+    pub(super) medium: Medium,
+}
+
+struct Machine {
+    medium: Medium,
+    rng: Rng,
+    steps: u64,
+    rule: Option<Rule>,
+    moments: Option<Vec<Moment>>,
+}
+
+#[derive(Clone)]
+pub(super) struct SimulatedDisk(Arc<Mutex<Machine>>);
+
+impl SimulatedDisk {
+    pub(super) fn new(medium: Medium, seed: u64) -> Self {
+        let rng = Rng::with_seed(seed);
+        Self(Arc::new(Mutex::new(Machine { medium, rng, steps: 0, rule: None, moments: None })))
+    }
+
+    pub(super) fn medium(&self) -> Medium {
+        self.0.lock().medium.clone()
+    }
+
+    /// The number of the next step.
+    pub(super) fn steps(&self) -> u64 {
+        self.0.lock().steps
+    }
+
+    /// `rule` judges every step from now on. It may wait, which holds up only its caller.
+    pub(super) fn set_rule(&self, rule: impl Fn(&Step) -> Verdict + Send + Sync + 'static) {
+        self.0.lock().rule = Some(Arc::new(rule));
+    }
+
+    /// Makes every further step fail, as for a process that is gone.
+    pub(super) fn unplug(&self) {
+        self.set_rule(|_| Verdict::Fail(ErrorKind::Other));
+    }
+
+    /// Runs `work`, and returns every moment of it.
+    pub(super) fn record<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<Moment>) {
+        self.0.lock().moments = Some(Vec::new());
+        (work(), self.0.lock().moments.take().unwrap())
+    }
+
+    fn step<T: Default>(
+        &self,
+        (call, name, grows): (Call, Arc<str>, bool),
+        succeed: impl FnOnce(&mut Medium) -> io::Result<T>,
+        fail: impl FnOnce(&mut Medium, &mut Rng),
+    ) -> io::Result<T> {
+        let mut machine = self.0.lock();
+        let (step, rule) =
+            (Step { number: machine.steps, call, name, grows }, machine.rule.clone());
+        machine.steps += 1;
+        drop(machine);
+        let verdict = rule.map_or(Verdict::Proceed, |rule| rule(&step));
+        let Machine { medium, rng, moments, .. } = &mut *self.0.lock();
+        let result = match verdict {
+            Verdict::Proceed => succeed(medium),
+            Verdict::Omit => Ok(T::default()),
+            Verdict::Fail(kind) => {
+                fail(medium, rng);
+                Err(kind.into())
+            }
+        };
+        if let Some(moments) = moments
+            && call != Call::Read
+            && (result.is_ok() || verdict != Verdict::Proceed)
+        {
+            moments.push(Moment { step, medium: medium.clone() });
+        }
+        result
+    }
+
+    fn on_path<T: Default>(
+        &self,
+        call: Call,
+        path: &Path,
+        succeed: impl FnOnce(&mut Medium) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.step((call, name_of(path).into(), call == Call::Create), succeed, |_, _| {})
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        let names = self.on_path(Call::Read, folder, |medium| medium.list(folder))?;
+        Ok(names.into_iter().map(Into::into).collect())
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.on_path(Call::Create, folder, |medium| medium.create_folder(folder))
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        self.on_path(Call::SyncFolder, folder, |medium| medium.sync_folder(folder))
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<File> {
+        let id = match self.on_path(Call::Read, path, |medium| medium.find(path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound && access == Access::Create => {
+                self.on_path(Call::Create, path, |medium| medium.create_file(path))?
+            }
+            found => found?,
+        };
+        Ok(Arc::new(Handle { disk: self.clone(), id, name: name_of(path).into(), access }))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.on_path(Call::Rename, from, |medium| medium.rename(from, to))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.on_path(Call::Remove, path, |medium| medium.remove(path))
+    }
+}
+
+/// Grants every lock: locks are tested on real files.
+struct Handle {
+    disk: SimulatedDisk,
+    id: u64,
+    name: Arc<str>,
+    access: Access,
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+type Answer<T> = Result<T, BackendError>;
+
+impl Handle {
+    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {
+        Ok(self.disk.step((Call::Read, self.name.clone(), false), read, |_, _| {})?)
+    }
+
+    fn change(
+        &self,
+        call: Call,
+        grows: bool,
+        succeed: impl FnOnce(&mut Medium),
+        fail: impl FnOnce(&mut Medium, &mut Rng),
+    ) -> Answer<()> {
+        assert!(
+            self.access != Access::Read || call == Call::Sync,
+            "{call:?} on read-only {self:?}"
+        );
+        let succeed = |medium: &mut Medium| {
+            succeed(medium);
+            Ok(())
+        };
+        Ok(self.disk.step((call, self.name.clone(), grows), succeed, fail)?)
+    }
+}
+
+impl StorageBackend for Handle {
+    fn len(&self) -> Answer<u64> {
+        self.read_step(|medium| Ok(medium.file(self.id).len() as u64))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+        self.read_step(|medium| medium.file(self.id).read(offset as usize, out))
+    }
+
+    fn set_len(&self, len: u64) -> Answer<()> {
+        self.change(Call::SetLen, false, |m| m.file_mut(self.id).set_len(len as usize), |_, _| {})
+    }
+
+    fn sync_data(&self) -> Answer<()> {
+        let fail = |medium: &mut Medium, rng: &mut Rng| medium.file_mut(self.id).fail_sync(rng);
+        self.change(Call::Sync, false, |medium| medium.file_mut(self.id).sync(), fail)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+        let offset = offset as usize;
+        let grows = self.disk.0.lock().medium.file(self.id).has_hole(offset, data.len());
+        let fail = |medium: &mut Medium, rng: &mut Rng| {
+            // The system copies whole pages into its cache.
+            let written = rng.usize(..=data.len()) / 4096 * 4096;
+            if written > 0 {
+                medium.file_mut(self.id).write(offset, &data[..written]);
+            }
+        };
+        self.change(Call::Write, grows, |medium| medium.file_mut(self.id).write(offset, data), fail)
+    }
+
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(false)
+    }
+}
