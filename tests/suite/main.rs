@@ -10,6 +10,16 @@ mod growth;
 mod history;
 mod law;
 mod network;
+#[cfg(all(feature = "cli", unix))]
+mod cli;
+#[cfg(all(feature = "cli", unix))]
+mod cli_append;
+#[cfg(all(feature = "cli", unix))]
+mod cli_exchange;
+#[cfg(all(feature = "cli", unix))]
+mod cli_history;
+#[cfg(all(feature = "cli", unix))]
+mod cli_upkeep;
 mod operations;
 mod operations_graph;
 mod session;

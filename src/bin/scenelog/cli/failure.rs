@@ -63,9 +63,14 @@ impl From<Error> for Failure {
                     "wait for that process, or stop it; commands that only read work beside it",
                 );
             }
+            Error::NotAStore { path, .. } => {
+                return Self::new(format_args!("{path:?} is not a scenelog store")).advise(
+                    "the store is a folder, and the first argument; a new one needs an unused \
+                     path or an empty folder",
+                );
+            }
             Error::Poisoned { cause, .. } => return Error::clone(cause).into(),
             Error::NotFound { .. } => "check the path; only `append` and `import` create a store",
-            Error::NotAStore { .. } => "a store is a folder, and comes first: COMMAND STORE ...",
             Error::Damaged { .. } => "`scenelog salvage STORE DEST` leaves the store as it is",
             Error::Pruned { .. } => {
                 "`scenelog info` gives the earliest position; a peer that is further behind \

@@ -33,7 +33,7 @@ impl Import {
         console.progress.start("reading", Extent::Unknown);
         let state = Value::read_from(stream).and_then(|dict| ClientState::from_any(&dict));
         let state = state.map_err(|error| match error {
-            Error::Malformed(_) => origin.blame(error).advise(
+            Error::Malformed(ref fault) if fault.field().is_none() => origin.blame(error).advise(
                 "`import` takes one ClientState, Snapshot or SceneGraph; `append` takes messages",
             ),
             _ => origin.blame(error),
