@@ -1,0 +1,119 @@
+"""A crash-safe store for vuer's CRDT scene graphs: a drop-in for the data store of `vuer.rtc`.
+
+store = scenelog.create_graph(session_id="robot", path="run.scenelog")
+store.edit(scenelog.Operation(key="arm", otype="node.insert", path="", tag="Box"))
+store.commit()  # durable from here on
+"""
+
+from . import _native
+from ._files import import_state
+from ._graph import NodeChange
+from ._results import Entry, Frame, Info, PruneReport, Receipt, Retention
+from .errors import (
+    CannotApplyError,
+    ClosedError,
+    ConflictError,
+    DamagedError,
+    LockedError,
+    MalformedError,
+    NewerFormatError,
+    NotAStoreError,
+    OutOfRangeError,
+    PoisonedError,
+    PrunedError,
+    ReadOnlyError,
+    ScenelogError,
+    StorageError,
+    StoreExistsError,
+    StoreNotFoundError,
+)
+from .operations import (
+    apply_message,
+    apply_message_mut,
+    apply_messages,
+    apply_messages_mut,
+    apply_operation,
+    register_apply_fn,
+    registry,
+)
+from .store import GraphStore, SendCallback, StateChangeCallback, create_graph
+from .types import (
+    ClientState,
+    CRDTMessage,
+    EditBuffer,
+    JournalEntry,
+    Operation,
+    OType,
+    SceneGraph,
+    SceneNode,
+    Snapshot,
+    VectorClock,
+    compare_clocks,
+    create_empty_graph,
+    create_initial_snapshot,
+    create_initial_state,
+    create_vector_clock,
+    generate_message_id,
+    generate_uuid,
+    increment_clock,
+    merge_clocks,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "CRDTMessage",
+    "CannotApplyError",
+    "ClientState",
+    "ClosedError",
+    "ConflictError",
+    "DamagedError",
+    "EditBuffer",
+    "Entry",
+    "Frame",
+    "GraphStore",
+    "Info",
+    "JournalEntry",
+    "LockedError",
+    "MalformedError",
+    "NewerFormatError",
+    "NodeChange",
+    "NotAStoreError",
+    "OType",
+    "Operation",
+    "OutOfRangeError",
+    "PoisonedError",
+    "PruneReport",
+    "PrunedError",
+    "ReadOnlyError",
+    "Receipt",
+    "Retention",
+    "SceneGraph",
+    "SceneNode",
+    "ScenelogError",
+    "SendCallback",
+    "Snapshot",
+    "StateChangeCallback",
+    "StorageError",
+    "StoreExistsError",
+    "StoreNotFoundError",
+    "VectorClock",
+    "apply_message",
+    "apply_message_mut",
+    "apply_messages",
+    "apply_messages_mut",
+    "apply_operation",
+    "compare_clocks",
+    "create_empty_graph",
+    "create_graph",
+    "create_initial_snapshot",
+    "create_initial_state",
+    "create_vector_clock",
+    "generate_message_id",
+    "generate_uuid",
+    "import_state",
+    "increment_clock",
+    "merge_clocks",
+    "register_apply_fn",
+    "registry",
+]

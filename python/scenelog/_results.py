@@ -1,0 +1,102 @@
+"""What a store's own calls take and return, beyond vuer's types."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ._graph import SceneGraph
+from ._messages import VectorClock
+from ._state import JournalEntry
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one message, at the moment that it was stored."""
+
+    id: str
+    position: int | None
+    """Its place in arrival order, counted from 1. None if it was already stored."""
+    notes: list[tuple[int, str]]
+    """The operations that did not simply take effect: each one's index, and why."""
+    behind_base: bool
+    """Whether it sorts before something in the base, and so was applied on top of the base."""
+    undone: bool
+    """Whether its undo arrived before it."""
+
+    def is_duplicate(self) -> bool:
+        """Whether the store already had the message."""
+        return self.position is None
+
+
+@dataclass
+class Entry(JournalEntry):
+    """A journal entry, with its place in arrival order and its commit's description."""
+
+    position: int = 0
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One step of a playback: an entry, the nodes that it changed, and the graph after it."""
+
+    entry: Entry
+    changed_keys: list[str]
+    graph: SceneGraph
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "Frame":
+        entry, changed_keys, graph = fields
+        return cls(Entry._from_core(entry), changed_keys, SceneGraph._from_core(graph))
+
+
+@dataclass(frozen=True)
+class Info:
+    """A store's counts and sizes at one moment."""
+
+    entries: int
+    """How many it has ever taken, which is also the last one's position."""
+    folded: int
+    """How many of them a prune or an import has folded into the base."""
+    earliest_position: int
+    """The earliest whose graph can still be built."""
+    nodes: int
+    """The root and tombstones included."""
+    unacknowledged: int
+    """How many entries wait in any session's outbox."""
+    lamport_time: int
+    vector_clock: VectorClock
+    disk_bytes: int
+    format_version: int
+    recovered: bool
+    """Whether the last writer ended without closing the store."""
+    beside_writer: bool
+    """Whether this is a reader that met a live writer, and so sees only the last checkpoint."""
+    checkpoint_error: str | None
+    """Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    """How much history a prune keeps: the last `entries`, or those of the last `seconds`.
+
+    A prune stops at the first message that waits in an outbox, unless `fold_unacknowledged`. So
+    a session that has no peer needs that set.
+    """
+
+    entries: int | None = None
+    seconds: float | None = None
+    fold_unacknowledged: bool = False
+
+    def __post_init__(self) -> None:
+        given = [limit for limit in (self.entries, self.seconds) if limit is not None]
+        if len(given) != 1 or not given[0] >= 0:
+            raise ValueError("give either entries or seconds, as a number that is 0 or more")
+
+
+@dataclass(frozen=True)
+class PruneReport:
+    """How many entries a prune folded and kept, and what stopped it early, if anything did."""
+
+    folded: int
+    kept: int
+    stopped_by: str | None

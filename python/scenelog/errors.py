@@ -1,0 +1,84 @@
+"""The exceptions. Each is a `ScenelogError`, and also the built-in one that fits, if any does."""
+
+__all__ = [
+    "CannotApplyError",
+    "ClosedError",
+    "ConflictError",
+    "DamagedError",
+    "LockedError",
+    "MalformedError",
+    "NewerFormatError",
+    "NotAStoreError",
+    "OutOfRangeError",
+    "PoisonedError",
+    "PrunedError",
+    "ReadOnlyError",
+    "ScenelogError",
+    "StorageError",
+    "StoreExistsError",
+    "StoreNotFoundError",
+]
+
+
+class ScenelogError(Exception):
+    """The base of scenelog's exceptions."""
+
+
+class MalformedError(ScenelogError, ValueError):
+    """The input is not a valid message, operation, state or value. Nothing was changed."""
+
+
+class CannotApplyError(ScenelogError, ValueError):
+    """An operation's node is missing, or its property has another type. Nothing was changed."""
+
+
+class ConflictError(ScenelogError, ValueError):
+    """A different message is stored under this id. Nothing was changed."""
+
+
+class OutOfRangeError(ScenelogError, IndexError):
+    """The position is not one of the store's."""
+
+
+class PrunedError(ScenelogError, LookupError):
+    """The call needs entries that a prune or an import folded into the base."""
+
+
+class StoreNotFoundError(ScenelogError, FileNotFoundError):
+    """There is no store at the path, and the call does not create one."""
+
+
+class StoreExistsError(ScenelogError, FileExistsError):
+    """The call makes a new store, and there is one at the path."""
+
+
+class NotAStoreError(ScenelogError):
+    """The path holds something else. It was left as it was."""
+
+
+class LockedError(ScenelogError):
+    """Another writer, in this process or another, has the store open."""
+
+
+class NewerFormatError(ScenelogError):
+    """A later release of scenelog wrote the store. It was left as it was."""
+
+
+class DamagedError(ScenelogError):
+    """A file of the store is missing or altered. `salvage` copies what is readable."""
+
+
+class StorageError(ScenelogError, OSError):
+    """The operating system refused a read, write or sync. `errno` says why."""
+
+
+class PoisonedError(ScenelogError):
+    """An earlier write failed. Reopen the store; retrying the same messages is then safe."""
+
+
+class ReadOnlyError(ScenelogError):
+    """The call writes, and the store is open read-only."""
+
+
+class ClosedError(ScenelogError):
+    """The store has been closed, or belongs to the process that this one was forked from."""

@@ -1,0 +1,31 @@
+"""Changes Python's nodes in place, by way of copies in the core."""
+
+from collections.abc import Iterable, MutableMapping
+from dataclasses import fields
+
+from .. import _native
+from .._graph import NodeChange, SceneNode
+
+
+def write_back(
+    nodes: MutableMapping[str, SceneNode], before: _native.Graph, after: _native.Graph
+) -> None:
+    """Makes in `nodes` the changes from `before` to `after`.
+
+    Node objects keep their identity, and so do the properties that did not change.
+    """
+    changes: Iterable[NodeChange] = map(NodeChange._from_core, before.diff(after))
+    paths = {change.key: change.paths for change in changes}
+    # In the order of creation; a diff is in the order of keys.
+    for key in filter(paths.__contains__, after.keys()):
+        new = SceneNode(*after.node(key))
+        node = nodes.setdefault(key, new)
+        if node is new:
+            continue
+        properties = node.properties
+        properties.update({p: new.properties[p] for p in paths[key] if p in new.properties})
+        for path in set(paths[key]).difference(new.properties):
+            del properties[path]
+        for field in fields(new):
+            if field.name != "properties":
+                setattr(node, field.name, getattr(new, field.name))

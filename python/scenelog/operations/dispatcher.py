@@ -1,0 +1,133 @@
+"""Applies operations and messages to a graph, in the order given.
+
+Each function is all or nothing: after `MalformedError` or `CannotApplyError`, the graph is as it
+was. Meta operations do nothing here; a store gives them meaning.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .. import _native
+from .._graph import SceneGraph, SceneNode
+from .._messages import CRDTMessage, Operation, OType, RecordLike, VectorClock, merge_clocks
+from .._records import now
+from .._state import JournalEntry
+from ..errors import CannotApplyError
+from ._scratch import write_back
+from .registry import registry
+
+__all__ = [
+    "CRDTMessage",
+    "OType",
+    "Operation",
+    "OperationMeta",
+    "SceneGraph",
+    "SceneNode",
+    "apply_message",
+    "apply_message_mut",
+    "apply_messages",
+    "apply_messages_mut",
+    "apply_operation",
+    "merge_clocks",
+    "rebuild_graph",
+]
+
+
+class OperationMeta:
+    """What an operation takes from the message that carries it.
+
+    `timestamp` defaults to the present, and `clock` is what a new node gets.
+    """
+
+    def __init__(
+        self,
+        lamport_time: int,
+        session_id: str = "",
+        timestamp: float | None = None,
+        *,
+        clock: VectorClock | None = None,
+    ) -> None:
+        self.lamport_time = lamport_time
+        self.session_id = session_id
+        self.timestamp = now() if timestamp is None else timestamp
+        self.clock = clock or {}
+
+
+_Step = tuple[Operation, OperationMeta]
+
+
+def apply_operation(graph: SceneGraph, op: RecordLike, meta: OperationMeta) -> None:
+    """Applies one operation in place."""
+    _apply(graph, [(_operation(op), meta)])
+
+
+def apply_message_mut(graph: SceneGraph, msg: RecordLike) -> None:
+    """Applies one message in place."""
+    apply_messages_mut(graph, [msg])
+
+
+def apply_messages_mut(graph: SceneGraph, messages: Iterable[RecordLike]) -> None:
+    """Applies messages in place."""
+    _apply(graph, [step for message in messages for step in _steps(message)])
+
+
+def apply_message(graph: SceneGraph, msg: RecordLike) -> SceneGraph:
+    """A new graph: `graph` after the message."""
+    return apply_messages(graph, [msg])
+
+
+def apply_messages(graph: SceneGraph, messages: Iterable[RecordLike]) -> SceneGraph:
+    """A new graph: `graph` after the messages."""
+    result = graph.copy()
+    apply_messages_mut(result, messages)
+    return result
+
+
+def rebuild_graph(
+    snapshot_graph: SceneGraph,
+    journal_entries: Iterable[JournalEntry],
+    pending_ops: Iterable[RecordLike] | None = None,
+    lamport_time: int = 0,
+    session_id: str = "",
+) -> SceneGraph:
+    """A new graph: `snapshot_graph`, the entries that are not undone, then `pending_ops`."""
+    live = (entry.msg for entry in journal_entries if entry.deleted_at is None)
+    result = apply_messages(snapshot_graph, live)
+    meta = OperationMeta(lamport_time, session_id)
+    _apply(result, [(_operation(op), meta) for op in pending_ops or ()])
+    return result
+
+
+def _operation(op: Any) -> Operation:
+    return Operation.from_dict(op) if isinstance(op, Mapping) else op
+
+
+def _steps(message: Any) -> list[_Step]:
+    msg = CRDTMessage.from_dict(message) if isinstance(message, Mapping) else message
+    meta = OperationMeta(msg.lamport_time, msg.session_id, msg.timestamp, clock=msg.clock)
+    return [(_operation(op), meta) for op in msg.ops]
+
+
+def _apply(graph: SceneGraph, steps: list[_Step]) -> None:
+    before = after = _native.Graph.of(graph.root_key, _reachable(graph, [op for op, _ in steps]))
+    for op, meta in steps:
+        if op.otype in _native.OPERATION_TYPES or not registry.has(op.otype):
+            # vuer's own OperationMeta has no clock.
+            clock = getattr(meta, "clock", {})
+            after = after.apply(op, meta.lamport_time, meta.timestamp, clock)
+        elif op.key in after:
+            node = SceneNode(*after.node(op.key))
+            registry.apply(node, op, meta.lamport_time)
+            after = after.with_nodes(graph.root_key, [node])
+        else:
+            raise CannotApplyError(f"{op.otype} cannot apply: there is no node {op.key!r}")
+    write_back(graph.nodes, before, after)
+
+
+def _reachable(graph: SceneGraph, ops: list[Operation]) -> list[SceneNode]:
+    """The nodes that `ops` may read or change. The others need not go to the core and back."""
+    keys = {op.key for op in ops}
+    keys |= {op.parent_key or graph.root_key for op in ops if op.otype == OType.NODE_INSERT}
+    if removed := {op.key for op in ops if op.otype == OType.NODE_REMOVE}:
+        keys |= {key for key, node in graph.nodes.items() if not removed.isdisjoint(node.children)}
+    return [graph.nodes[key] for key in keys if key in graph.nodes]

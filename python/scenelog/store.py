@@ -1,0 +1,287 @@
+"""`GraphStore`: vuer.rtc's data store, kept safe on disk if it is given a path."""
+
+import contextlib
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from types import TracebackType
+
+from . import _native
+from ._graph import SceneGraph
+from ._live import Compactable, LiveState
+from ._messages import CRDTMessage, RecordLike, generate_uuid
+from ._results import PruneReport, Receipt, Retention
+from ._state import ClientState, Snapshot
+
+__all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
+
+StateChangeCallback = Callable[[ClientState], None]
+SendCallback = Callable[[CRDTMessage], None]
+
+
+class GraphStore(Compactable):
+    """A scene graph, its history, and one session that edits it. `create_graph` has the arguments.
+
+    A write that returns survives a kill or a power cut; only `edit` and `append_deferred` return
+    sooner. Any thread may call any method. Callbacks run on the calling thread, after the change
+    and with no lock held, so they may use the store.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        on_send: SendCallback | None = None,
+        on_state_change: StateChangeCallback | None = None,
+        initial_snapshot: RecordLike | None = None,
+        *,
+        path: str | os.PathLike[str] | None = None,
+        read_only: bool = False,
+        retention: Retention | None = None,
+        checkpoint_seconds: float | None = None,
+    ) -> None:
+        if read_only and path is None:
+            raise ValueError("read_only needs a path")
+        self._session_id, self._on_send, self._path = session_id, on_send, path
+        self._subscribers = [on_state_change] if on_state_change else []
+        self._core = _native.open(
+            session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds
+        )
+        # Also runs at exit, so that a script that forgets to close loses no deferred append.
+        self._finalizer = weakref.finalize(self, self._core.close)
+
+    @property
+    def session_id(self) -> str:
+        """The session that edits are made in."""
+        return self._session_id
+
+    @property
+    def graph(self) -> SceneGraph:
+        """A copy of the current graph, pending edits included. It costs the same for any size."""
+        return SceneGraph._from_core(self._core.graph())
+
+    def get_state(self) -> ClientState:
+        """The store as a `ClientState` that follows it. Reading `journal` reads history."""
+        return LiveState(self, self._session_id)
+
+    def subscribe(self, callback: StateChangeCallback) -> Callable[[], None]:
+        """Calls `callback` with the state after each change. Returns a function that stops it."""
+        self._subscribers.append(callback)
+
+        def unsubscribe() -> None:
+            with contextlib.suppress(ValueError):
+                self._subscribers.remove(callback)
+
+        return unsubscribe
+
+    def edit(self, op: RecordLike) -> None:
+        """Adds an edit to the pending ones. It shows in `graph` now, and is stored by `commit`.
+
+        After `MalformedError` or `CannotApplyError`, nothing has been added.
+        """
+        self.edit_batch([op])
+
+    def edit_batch(self, ops: Iterable[RecordLike]) -> None:
+        """Adds all of `ops` to the pending edits, or none."""
+        self._core.edit(ops)
+        self._notify()
+
+    def cancel_edits(self) -> None:
+        """Drops the pending edits. What was received meanwhile stays."""
+        self._core.cancel()
+        self._notify()
+
+    def has_pending_edits(self) -> bool:
+        """Whether any edit waits for a commit."""
+        return self._core.pending_count() > 0
+
+    def commit(self, description: str | None = None) -> CRDTMessage | None:
+        """Stores the pending edits as one message, and passes it to `on_send`. None if none.
+
+        `description` is kept in this store's history; it is not part of the message.
+        """
+        return self._publish(self._core.commit(description))
+
+    def undo(self) -> CRDTMessage | None:
+        """Commits any pending edits, then undoes this session's last commit that is not undone.
+
+        Returns the meta message, which also goes to `on_send`; None if there is nothing to undo.
+        """
+        committed, undone = self._core.undo()
+        try:
+            self._publish(committed)
+        finally:
+            message = self._publish(undone)
+        return message
+
+    def redo(self) -> CRDTMessage | None:
+        """Brings back what was undone last. None if nothing was, or if a commit has come since."""
+        return self._publish(self._core.redo())
+
+    def can_undo(self) -> bool:
+        """Whether `undo` has anything to undo."""
+        return self._core.can_undo()
+
+    def can_redo(self) -> bool:
+        """Whether `redo` has anything to bring back."""
+        return self._core.can_redo()
+
+    def receive(self, msg: RecordLike) -> Receipt:
+        """Stores a peer's message. The echo of one of this store's own acknowledges it.
+
+        A duplicate changes nothing. Another message under a stored id raises `ConflictError`.
+        """
+        return self.append_batch([msg])[0]
+
+    def append_batch(self, messages: Iterable[RecordLike]) -> list[Receipt]:
+        """Receives all of `messages` or none, with one sync."""
+        receipts = [Receipt(*fields) for fields in self._core.append_batch(messages)]
+        self._notify()
+        return receipts
+
+    def append_deferred(self, msg: RecordLike) -> None:
+        """Queues a message to be received, and returns before it is durable.
+
+        It is stored, and shows in `graph`, within milliseconds, and at the latest when `flush` or
+        any other write returns. Subscribers hear of it then.
+        """
+        self._core.append_deferred(msg)
+
+    def flush(self) -> None:
+        """Returns when every deferred message is durable.
+
+        Raises `ConflictError` if one of them was refused; the others are stored.
+        """
+        self._core.flush()
+        self._notify()
+
+    def ack(self, msg_id: str) -> bool:
+        """Takes a message out of the outbox. Returns whether it was there."""
+        acked = self._core.ack(msg_id)
+        self._notify()
+        return acked
+
+    def get_unacked_messages(self) -> list[CRDTMessage]:
+        """The outbox: this session's messages that no peer has acknowledged, oldest first."""
+        return [CRDTMessage._from_core(fields) for fields in self._core.outbox()]
+
+    def has_pending_messages(self) -> bool:
+        """Whether the outbox holds anything."""
+        return self.get_pending_count() > 0
+
+    def get_pending_count(self) -> int:
+        """How many messages the outbox holds."""
+        return self._core.outbox_count()
+
+    def init_from_server(self, snapshot: RecordLike, journal: Iterable[RecordLike]) -> None:
+        """Takes a server's snapshot and messages. The local messages that it lacks stay."""
+        self._core.init_from_server(snapshot, journal)
+        self._cut = None
+        self._notify()
+
+    def checkpoint(self) -> None:
+        """Checkpoints now, which shows the present to readers in other processes."""
+        self._core.checkpoint()
+
+    def compact(self) -> Snapshot:
+        """Checkpoints, and moves acknowledged entries from the state's journal to its snapshot.
+
+        Only that view changes: history and undo lose nothing. To free space, use `prune`.
+        """
+        self.checkpoint()
+        self._move_cut()
+        self._notify()
+        return self.get_snapshot()
+
+    def prune(self, retention: Retention) -> PruneReport:
+        """Folds the entries that `retention` does not keep into the base, and frees their space.
+
+        The graph stays the same, but they can no longer be undone, listed or sent to a peer.
+        """
+        report = PruneReport(*self._core.prune(retention))
+        self._notify()
+        return report
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Copies all that is stored to a new store at `path`. Returns the copy's position."""
+        return self._core.backup(path)
+
+    def close(self) -> None:
+        """Flushes and closes the store. `graph` stays readable, and a second call does nothing.
+
+        Pending edits are not stored, and a warning says so.
+        """
+        unsaved = self._finalizer.alive and self._path is not None and self.has_pending_edits()
+        self._finalizer()
+        if unsaved:
+            warnings.warn("the store was closed with edits that were not committed", stacklevel=2)
+
+    def __enter__(self) -> "GraphStore":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._finalizer()
+
+    def __repr__(self) -> str:
+        where = "in memory" if self._path is None else f"at {os.fspath(self._path)!r}"
+        return f"<GraphStore {where}, session {self._session_id!r}>"
+
+    def _notify(self) -> None:
+        for callback in self._subscribers[:]:
+            callback(self.get_state())
+
+    def _publish(self, fields: object) -> CRDTMessage | None:
+        if fields is None:
+            return None
+        message = CRDTMessage._from_core(fields)
+        try:
+            self._notify()
+        finally:
+            if self._on_send:
+                self._on_send(message)
+        return message
+
+
+def create_graph(
+    session_id: str | None = None,
+    on_send: SendCallback | None = None,
+    on_state_change: StateChangeCallback | None = None,
+    initial_snapshot: RecordLike | None = None,
+    *,
+    path: str | os.PathLike[str] | None = None,
+    read_only: bool = False,
+    retention: Retention | None = None,
+    checkpoint_seconds: float | None = None,
+) -> GraphStore:
+    """Opens the store at `path`, creating or recovering it. Without a path, it is in memory.
+
+    Args:
+        session_id: Names this editor; random by default. The same id resumes its sequence, its
+            outbox and its undo history. Each replica needs an id of its own.
+        on_send: Called with each message that this session writes, once it is durable.
+        on_state_change: Called with the state after each change.
+        initial_snapshot: What a new store starts from. One that exists keeps what it has.
+        path: The store's folder.
+        read_only: Changes no byte, keeps no writer out, and sees the store as it is now. Beside
+            a live writer, that is its last checkpoint.
+        retention: Prunes in the background. By default all history is kept.
+        checkpoint_seconds: The longest that a change waits for a checkpoint; 30 by default.
+    """
+    return GraphStore(
+        generate_uuid() if session_id is None else session_id,
+        on_send,
+        on_state_change,
+        initial_snapshot,
+        path=path,
+        read_only=read_only,
+        retention=retention,
+        checkpoint_seconds=checkpoint_seconds,
+    )

@@ -1,0 +1,116 @@
+"""`python -m scenelog.view STORE`."""
+
+import argparse
+import asyncio
+import math
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from ..errors import ScenelogError
+from ._show import Show
+
+_EXAMPLES = """examples:
+  python -m scenelog.view run.scenelog
+  python -m scenelog.view run.scenelog --at 120
+  python -m scenelog.view run.scenelog --play --speed 4 --follow gripper
+"""
+
+
+def main() -> int:
+    """Serves until Ctrl-C, and returns the exit status."""
+    parser = _parser()
+    options = {name: v for name, v in vars(parser.parse_args()).items() if v is not None}
+    if not options["play"] and (stray := {"speed", "max_pause", "loop"} & set(options)):
+        parser.error(f"--{min(stray).replace('_', '-')} needs --play")
+    port = options.pop("port")
+    show = Show(**options)
+    try:
+        _check(show)
+        asyncio.run(_serve(show, port))
+    except KeyboardInterrupt:
+        return 0
+    except ModuleNotFoundError as error:
+        print(f"error: {error}; install scenelog with its extra, scenelog[view]", file=sys.stderr)
+    except ScenelogError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"error: {error}; choose another port with --port", file=sys.stderr)
+    return 1
+
+
+def _check(show: Show) -> None:
+    """Fails now on what would otherwise fail when the page opens."""
+    with show.open() as store:
+        first = store.graph_at(show.start(store))
+        if show.follow and not (first.has_node(show.follow) or store.graph.has_node(show.follow)):
+            raise ScenelogError(f"there is no node {show.follow!r} to follow")
+        if store.info().beside_writer:
+            print("A writer has the store open: showing its last checkpoint.", file=sys.stderr)
+
+
+async def _serve(show: Show, port: int) -> None:
+    from ._server import serve
+
+    async with serve(show, port) as address:
+        print("Open this address in a browser. Ctrl-C stops the viewer.", file=sys.stderr)
+        print(address, flush=True)
+        await asyncio.Event().wait()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m scenelog.view",
+        description="Shows a store in vuer's viewer, on loopback. The store is only read.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, point = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("path", metavar="STORE", type=Path, help="the store's folder")
+    point("--at", metavar="N", type=int, help="the scene after the first N entries")
+    point(
+        "--at-time",
+        metavar="T",
+        type=_time,
+        help="the scene at time T: ISO 8601, or milliseconds since the Unix epoch",
+    )
+    add("--play", action="store_true", help="play history, from the start or from that point")
+    add("--speed", metavar="X", type=_positive, help="X times the recorded pace (default: 1)")
+    add("--max-pause", metavar="S", type=_positive, help="cut pauses to S seconds (default: 5)")
+    add("--loop", action="store_true", default=None, help="start again at the end")
+    add("--follow", metavar="KEY", help="keep the camera on this node and its children")
+    add("--up", choices=["y", "z"], help="the axis that points up (default: y)")
+    add("--port", type=_port, default=8012, help="0 takes any free one (default: 8012)")
+    return parser
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _positive(text: str) -> float:
+    if not _number(text) > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
+def _time(text: str) -> float:
+    if math.isfinite(_number(text)):
+        return float(text)
+    try:
+        return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() * 1000
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time") from None
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
+    return int(text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""Turns a graph into the nested elements that vuer's viewer draws."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._graph import SceneGraph, SceneNode
+
+Element = dict[str, Any]
+
+# These place a node, so they also hold for its children.
+_PLACEMENT = {"position", "rotation", "quaternion", "scale", "matrix", "visible", "hide"}
+# The viewer gives these its own meaning.
+_RESERVED = {"key", "tag", "children", "ref", "_key", "_ref"}
+_GROUPS = {"Group", "VuerGroup", "group", "Scene"}
+SHAPES = {
+    *("Box", "Capsule", "Circle", "Cone", "Cylinder", "Dodecahedron", "Icosahedron"),
+    *("Octahedron", "Plane", "Ring", "Sphere", "Tetrahedron", "Torus", "TorusKnot"),
+}
+# The viewer lets its user drag these, or aims them, and their children have to go along.
+_CARRIERS = {"Movable", "Pivot", "Billboard", "Clickable", "Center"}
+
+
+def to_scene(graph: SceneGraph, **options: Any) -> Any:
+    """`graph` as a `vuer.schemas.DefaultScene`, ready for `session.set @ scene`.
+
+    Children are nested, as dicts. Tombstones, and nodes that do not hang from the root, are left
+    out. `options`, such as `up` and `grid`, go to `DefaultScene`.
+    """
+    from vuer.schemas import DefaultScene
+
+    return DefaultScene(*to_elements(graph), **options)
+
+
+def to_elements(graph: SceneGraph) -> list[Element]:
+    """The elements at the top of the scene."""
+    top: list[Element] = []
+    inside: dict[str | None, list[Element]] = {None: top}
+    for parent, node in walk(graph):
+        if not (own := parts(graph, node)):
+            inside[node.key] = top
+            continue
+        outer, *inner = own
+        inside[parent].append(outer)
+        if node.children:
+            inside[node.key] = outer["children"] = inner
+    return top
+
+
+def walk(graph: SceneGraph) -> Iterator[tuple[str | None, SceneNode]]:
+    """Each node that shows, once, with its parent's key. Parents come first."""
+    stack: list[tuple[str | None, str]] = [(None, graph.root_key)]
+    seen = set()
+    while stack:
+        parent, key = stack.pop()
+        node = graph.get_node(key)
+        if node and not node.is_deleted() and key not in seen:
+            seen.add(key)
+            yield parent, node
+            stack.extend((key, child) for child in reversed(node.children))
+
+
+def parts(graph: SceneGraph, node: SceneNode) -> list[Element]:
+    """The elements of one node, outermost first, without those of its children."""
+    props = properties(node)
+    placement = {name: value for name, value in props.items() if name in _PLACEMENT}
+    group = {"tag": "VuerGroup", "key": node.key, **placement}
+    if node.tag in _GROUPS:
+        return [group] if placement or node.key != graph.root_key else []
+    if node.tag in ("Text", "Text3D") and "text" in props:
+        props["children"] = [str(props.pop("text"))]
+    if not node.children or node.tag in _CARRIERS:
+        return [{"tag": node.tag, "key": node.key, **props}]
+    # The viewer's shapes drop their children, so a group holds the shape beside them.
+    key = node.key + "/self"
+    while graph.has_node(key):
+        key += "'"
+    rest = {name: value for name, value in props.items() if name not in placement}
+    return [group, {"tag": node.tag, "key": key, **rest}]
+
+
+def properties(node: SceneNode) -> dict[str, Any]:
+    """The node's properties, named and nested as the viewer takes them."""
+    props: dict[str, Any] = {}
+    # `material.color` overrides the colour in `material`, whichever was written first.
+    for path in sorted(node.properties, key=lambda path: path.count(".")):
+        *outer, name = path.split(".")
+        holder = props
+        for step in outer:
+            holder[step] = _copy_if_dict(holder.get(step))
+            holder = holder[step]
+        holder[name] = node.properties[path]
+    if isinstance(props.get("transform"), dict):
+        props.update(props.pop("transform"))
+    if node.tag in SHAPES and "color" in props:
+        props["material"] = {"color": props.pop("color"), **_copy_if_dict(props.get("material"))}
+    if isinstance(props.get("scale"), int | float):
+        props["scale"] = [props["scale"]] * 3
+    return {k: v for k, v in props.items() if k not in _RESERVED and v is not None}
+
+
+def _copy_if_dict(value: Any) -> dict[str, Any]:
+    return dict(value) if isinstance(value, dict) else {}

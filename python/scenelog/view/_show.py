@@ -1,0 +1,114 @@
+"""The events that show one point of a store's history, or play it."""
+
+from asyncio import sleep
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+from .._graph import SceneGraph
+from .._results import Frame
+from ..store import GraphStore, create_graph
+from ._camera import bounds, camera, extent
+from ._mirror import Event, Mirror, upsert
+
+# The viewer queues whatever it is sent, so entries that are due together go as one event.
+_TICK = 1 / 30
+_CAMERA_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Show:
+    """What to show. The command's help describes the fields."""
+
+    path: Path
+    at: int | None = None
+    at_time: float | None = None
+    play: bool = False
+    speed: float = 1.0
+    max_pause: float = 5.0
+    loop: bool = False
+    follow: str | None = None
+    up: str = "y"
+
+    def open(self) -> GraphStore:
+        return create_graph(path=self.path, read_only=True)
+
+    def start(self, store: GraphStore) -> int:
+        """The position to show first."""
+        if self.at is not None:
+            return self.at
+        if self.at_time is not None:
+            return store.position_at_time(self.at_time)
+        return store.info().earliest_position if self.play else store.position
+
+    async def events(self) -> AsyncIterator[Event]:
+        """Opens the store afresh, so that reloading the page shows what was written since."""
+        with self.open() as store:
+            start, mirror = self.start(store), Mirror()
+            first = store.graph_at(start)
+            graphs = [first, *(_samples(store, start) if self.play else [])]
+            spans = [extent(graph, self.follow) for graph in graphs]
+            centre, radius = bounds(point for span in spans for point in span)
+            if self.follow:
+                centre = bounds(spans[0])[0]
+                radius = max(bounds(span)[1] for span in [*filter(None, spans)] or [[]])
+
+            opening = mirror.replace(first)
+            opening["data"]["up"] = [0, 1, 0] if self.up == "y" else [0, 0, 1]
+            opening["data"]["bgChildren"] = [
+                {"tag": "Grid", "key": "scenelog/grid"},
+                {"tag": "HemisphereLightStage", "key": "scenelog/lights"},
+                camera(centre, radius, self.up),
+                {"tag": "SceneCameraControl", "key": "scenelog/controls", "makeDefault": True},
+            ]
+            yield opening
+
+            while self.play and start < store.position:
+                timed = schedule(store.playback(start), self.speed, self.max_pause)
+                async for graph, changed_keys in pace(timed):
+                    yield mirror.update(graph, changed_keys)
+                    if self.follow and (span := extent(graph, self.follow)):
+                        yield upsert([camera(bounds(span)[0], radius, self.up)])
+                if not self.loop:
+                    break
+                await sleep(1)
+                yield mirror.replace(first)
+
+
+def _samples(store: GraphStore, start: int) -> list[SceneGraph]:
+    steps = range(1, _CAMERA_SAMPLES + 1)
+    positions = {start + (store.position - start) * step // _CAMERA_SAMPLES for step in steps}
+    return [store.graph_at(position) for position in positions]
+
+
+def schedule(
+    frames: Iterable[Frame], speed: float, max_pause: float
+) -> Iterator[tuple[float, Frame]]:
+    """Each frame, with the seconds from the start at which it is due."""
+    due, latest = 0.0, None
+    for frame in frames:
+        recorded = frame.entry.msg.timestamp / 1000
+        # Writers' clocks differ, so an entry may be stamped before the one that it follows.
+        if latest is None or recorded > latest:
+            due += 0 if latest is None else min((recorded - latest) / speed, max_pause)
+            latest = recorded
+        yield due, frame
+
+
+async def pace(
+    timed: Iterable[tuple[float, Frame]],
+) -> AsyncIterator[tuple[SceneGraph, set[str]]]:
+    """Gives the graph when it is due, at most once a tick, with the keys changed since the last."""
+    began = shown = monotonic()
+    graph: SceneGraph | None = None
+    changed: set[str] = set()
+    for due, frame in timed:
+        if graph and max(began + due, monotonic()) >= shown + _TICK:
+            yield graph, changed
+            shown, changed = max(began + due, monotonic()), set()
+        await sleep(max(0, began + due - monotonic()))
+        graph = frame.graph
+        changed.update(frame.changed_keys)
+    if graph:
+        yield graph, changed

@@ -1,0 +1,52 @@
+//! The core's errors as the exceptions of `scenelog.errors`.
+
+use pyo3::prelude::*;
+use scenelog::Error;
+
+/// For `?` on the core's results.
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for scenelog::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| {
+            let errno = match &error {
+                Error::Io { source, .. } => source.raw_os_error(),
+                _ => None,
+            };
+            match errno {
+                Some(errno) => raise(class(&error), (errno, error.to_string())),
+                None => raise(class(&error), (error.to_string(),)),
+            }
+        })
+    }
+}
+
+fn class(error: &Error) -> &'static str {
+    match error {
+        Error::Malformed(_) => "MalformedError",
+        Error::Conflict { .. } => "ConflictError",
+        Error::CannotApply { .. } => "CannotApplyError",
+        Error::NotFound { .. } => "StoreNotFoundError",
+        Error::NotAStore { .. } => "NotAStoreError",
+        Error::AlreadyExists { .. } => "StoreExistsError",
+        Error::Locked { .. } => "LockedError",
+        Error::NewerFormat { .. } => "NewerFormatError",
+        Error::Damaged { .. } => "DamagedError",
+        Error::Io { .. } => "StorageError",
+        Error::Poisoned { .. } => "PoisonedError",
+        Error::ReadOnly => "ReadOnlyError",
+        Error::Closed => "ClosedError",
+        Error::Pruned { .. } => "PrunedError",
+        Error::OutOfRange { .. } => "OutOfRangeError",
+        _ => "ScenelogError",
+    }
+}
+
+pub fn raise(class: &str, args: impl for<'py> pyo3::call::PyCallArgs<'py>) -> PyErr {
+    Python::attach(|py| {
+        let errors = py.import("scenelog.errors");
+        errors.and_then(|errors| errors.call_method1(class, args)).map_or_else(|e| e, PyErr::from_value)
+    })
+}

@@ -1,0 +1,87 @@
+//! The calls that take a store's path.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use scenelog::{ClientState, DictForm, Error, Options, Snapshot, Value};
+
+use crate::errors::OrRaise;
+use crate::handle::Store;
+use crate::input::read;
+use crate::output::{Output, ToPython};
+use crate::wait::released;
+
+/// The dataclass `scenelog.Retention`, which has checked its fields.
+#[derive(FromPyObject)]
+pub struct Retention {
+    entries: Option<u64>,
+    seconds: Option<f64>,
+    fold_unacknowledged: bool,
+}
+
+impl From<Retention> for scenelog::Retention {
+    fn from(given: Retention) -> Self {
+        let retention = match given.entries {
+            Some(entries) => Self::entries(entries),
+            None => Self::age(duration(given.seconds.unwrap_or_default())),
+        };
+        if given.fold_unacknowledged { retention.fold_unacknowledged() } else { retention }
+    }
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+}
+
+#[pyfunction]
+pub fn open(
+    py: Python<'_>,
+    session_id: &str,
+    path: Option<PathBuf>,
+    read_only: bool,
+    seed: Option<&Bound<'_, PyAny>>,
+    retention: Option<Retention>,
+    checkpoint_seconds: Option<f64>,
+) -> PyResult<Store> {
+    let seed: Option<Snapshot> = seed.map(read).transpose()?;
+    let mut options = Options::new().read_only(read_only);
+    if let Some(retention) = retention {
+        options = options.retention(retention.into());
+    }
+    match checkpoint_seconds {
+        Some(seconds) if seconds >= 0.0 => options = options.checkpoint_age(duration(seconds)),
+        Some(_) => return Err(PyValueError::new_err("checkpoint_seconds must be 0 or more")),
+        None => {}
+    }
+    let store = released(py, || match &path {
+        None => {
+            let store = options.in_memory()?;
+            seed.map_or(Ok(()), |seed| store.init_from_server(seed, [])).map(|()| store)
+        }
+        Some(path) => {
+            if let Some(seed) = seed.filter(|_| !read_only) {
+                match scenelog::Store::import(path, ClientState::new(session_id, seed)) {
+                    Ok(imported) => imported.store.close()?,
+                    Err(Error::AlreadyExists { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            options.open(path)
+        }
+    })?;
+    Store::new(store, session_id, path.is_some())
+}
+
+/// `state` is a record, its dict form, or the bytes of a file that holds one.
+#[pyfunction]
+pub fn import_state<'py>(path: PathBuf, state: &Bound<'py, PyAny>) -> Output<'py> {
+    let value: Value = read(state)?;
+    let value = value.as_bytes().map_or(Ok(value.clone()), Value::read_from).or_raise()?;
+    let differences = released(state.py(), || {
+        let imported = scenelog::Store::import(path, ClientState::from_any(&value)?)?;
+        imported.store.close().map(|()| imported.differences)
+    });
+    differences?.to_python(state.py())
+}

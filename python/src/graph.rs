@@ -1,0 +1,98 @@
+//! A graph that stays in the core, so that Python converts only the nodes that it reads.
+
+use pyo3::prelude::*;
+use scenelog::{DictForm, OperationMeta, SceneGraph, SceneNode, Value};
+
+use crate::errors::OrRaise;
+use crate::input::{read, read_bounded};
+use crate::output::{Output, ToPython, to_python};
+
+#[pyclass(frozen, module = "scenelog._native")]
+pub struct Graph(SceneGraph);
+
+to_python! { py; graph: SceneGraph => Graph(graph.clone()); }
+
+impl Graph {
+    /// The `nodes` of the dict form.
+    pub fn nodes(&self) -> Value {
+        self.0.to_value().get("nodes").cloned().unwrap_or_default()
+    }
+}
+
+#[pymethods]
+impl Graph {
+    #[staticmethod]
+    fn with_root(root_key: &str) -> Self {
+        Self(SceneGraph::with_root(root_key))
+    }
+
+    /// A graph of exactly `nodes`.
+    #[staticmethod]
+    fn of(root_key: &str, nodes: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Self(SceneGraph::from_nodes(root_key, [])).with_nodes(root_key, nodes)
+    }
+
+    fn root_key(&self) -> &str {
+        self.0.root_key()
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.node_count()
+    }
+
+    fn __contains__(&self, key: &str) -> bool {
+        self.0.has_node(key)
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        self.0.nodes().map(SceneNode::key).collect()
+    }
+
+    fn node<'py>(&self, py: Python<'py>, key: &str) -> Output<'py> {
+        self.0.node(key).to_python(py)
+    }
+
+    /// This graph under `root_key`, with `nodes` added or replaced.
+    fn with_nodes(&self, root_key: &str, nodes: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut graph = match root_key == self.0.root_key() {
+            true => self.0.clone(),
+            false => SceneGraph::from_nodes(root_key, self.0.nodes().cloned()),
+        };
+        for node in nodes.try_iter()? {
+            graph.set_node(read(&node?)?);
+        }
+        Ok(Self(graph))
+    }
+
+    fn without(&self, key: &str) -> Self {
+        let mut graph = self.0.clone();
+        graph.remove_node(key);
+        Self(graph)
+    }
+
+    /// The graph after `op`.
+    fn apply(
+        &self,
+        op: &Bound<'_, PyAny>,
+        lamport_time: u64,
+        timestamp: f64,
+        clock: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let (mut graph, mut meta) = (self.0.clone(), OperationMeta::new(lamport_time, ""));
+        (meta.timestamp, meta.clock) = (timestamp, read(clock)?);
+        scenelog::apply_operation(&mut graph, &read_bounded(op)?, &meta).or_raise()?;
+        Ok(Self(graph))
+    }
+
+    fn diff<'py>(&self, py: Python<'py>, after: &Self) -> Output<'py> {
+        py.detach(|| self.0.diff(&after.0)).to_python(py)
+    }
+
+    fn content_hash(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.content_hash().to_string())
+    }
+
+    fn to_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.0.to_value().to_python(py)
+    }
+}

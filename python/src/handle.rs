@@ -1,0 +1,96 @@
+//! A store, with the one session that a `GraphStore` edits through.
+
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use scenelog::Session;
+
+use crate::errors::{OrRaise, raise};
+use crate::wait::{interruptible, released};
+
+#[pyclass(frozen, module = "scenelog._native")]
+pub struct Store {
+    /// `None` only while dropping.
+    open: Option<Open>,
+    /// The process that opened the files, if there are any.
+    process: Option<u32>,
+}
+
+struct Open {
+    store: scenelog::Store,
+    /// Never waited for with the GIL held, and never held while Python code runs.
+    session: Mutex<Session>,
+}
+
+impl Store {
+    pub fn new(store: scenelog::Store, session_id: &str, on_disk: bool) -> PyResult<Self> {
+        let session = Mutex::new(store.session(session_id).or_raise()?);
+        Ok(Self { open: Some(Open { store, session }), process: on_disk.then(std::process::id) })
+    }
+
+    /// A forked child shares the files but not the threads, so its writes would damage the store.
+    pub fn forked(&self) -> bool {
+        self.process.is_some_and(|process| process != std::process::id())
+    }
+
+    fn open(&self) -> PyResult<&Open> {
+        let cause = "the store was opened before this process was forked; open it again here";
+        let open = self.open.as_ref().filter(|_| !self.forked());
+        open.ok_or_else(|| raise("ClosedError", (cause,)))
+    }
+
+    pub fn store(&self) -> PyResult<&scenelog::Store> {
+        Ok(&self.open()?.store)
+    }
+
+    /// Runs `work`, which may wait for the disk.
+    pub fn on_store<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&scenelog::Store) -> scenelog::Result<T> + Send,
+    ) -> PyResult<T> {
+        let store = self.store()?;
+        released(py, || work(store))
+    }
+
+    /// Runs `work`, which may read any amount of history.
+    pub fn on_history<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&scenelog::Store) -> scenelog::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let store = self.store()?.clone();
+        interruptible(py, move || work(&store))
+    }
+
+    /// Runs `work`, which may wait for the disk.
+    pub fn on_session<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Session) -> scenelog::Result<T> + Send,
+    ) -> PyResult<T> {
+        let session = &self.open()?.session;
+        released(py, || work(&mut session.lock()))
+    }
+
+    /// Runs `work`, which is brief. Taking the GIL back from a busy thread would cost far more.
+    pub fn on_buffer<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Session) -> scenelog::Result<T> + Send,
+    ) -> PyResult<T> {
+        let Some(mut session) = self.open()?.session.try_lock() else {
+            return self.on_session(py, work);
+        };
+        let result = work(&mut session);
+        drop(session);
+        result.or_raise()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self.forked() {
+            std::mem::forget(self.open.take());
+        }
+    }
+}

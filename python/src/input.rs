@@ -1,0 +1,203 @@
+//! Copies Python objects into the core's values.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyMapping,
+    PyMemoryView, PySequence, PySet, PyString, PyTuple,
+};
+use scenelog::{DictForm, MAX_MESSAGE_BYTES, MAX_NESTING, Object, Value};
+
+use crate::errors::{OrRaise, raise};
+use crate::graph::Graph;
+
+/// Leaves room for the records around the deepest property; the core applies the exact limit.
+const MAX_DEPTH: usize = MAX_NESTING + 16;
+
+/// What any item counts against the budget, apart from its text or bytes.
+const ITEM_COST: usize = 4;
+
+/// Reads a dict, or a dataclass with vuer's fields.
+pub fn read<T: DictForm>(object: &Bound<'_, PyAny>) -> PyResult<T> {
+    read_within(object, usize::MAX)
+}
+
+/// Reads a message or an operation. Lists that share their items can stand for any size, so this
+/// gives up once the copy is well past what the core would take.
+pub fn read_bounded<T: DictForm>(object: &Bound<'_, PyAny>) -> PyResult<T> {
+    read_within(object, 2 * MAX_MESSAGE_BYTES)
+}
+
+/// Reads each item of an iterable with [`read_bounded`].
+pub fn read_each<T: DictForm>(objects: &Bound<'_, PyAny>) -> PyResult<Vec<T>> {
+    objects.try_iter()?.map(|object| read_bounded(&object?)).collect()
+}
+
+fn read_within<T: DictForm>(object: &Bound<'_, PyAny>, budget: usize) -> PyResult<T> {
+    let cause = match (Copier { budget, items: 0 }).value(object, MAX_DEPTH) {
+        Ok(value) => return T::from_value(&value).or_raise(),
+        Err(Fault::Python(error)) => return Err(error),
+        Err(Fault::Limit(cause)) => cause.to_owned(),
+        Err(Fault::At(place, cause)) if place.is_empty() => cause,
+        Err(Fault::At(place, cause)) => format!("{}: {cause}", place.trim_start_matches('.')),
+    };
+    Err(raise("MalformedError", (cause,)))
+}
+
+enum Fault {
+    Python(PyErr),
+    Limit(&'static str),
+    /// A place, such as `.ops[0].value`, and what is wrong there.
+    At(String, String),
+}
+
+impl Fault {
+    fn new(cause: impl Into<String>) -> Self {
+        Self::At(String::new(), cause.into())
+    }
+
+    fn inside(self, step: std::fmt::Arguments) -> Self {
+        match self {
+            Self::At(place, cause) => Self::At(format!("{step}{place}"), cause),
+            other => other,
+        }
+    }
+}
+
+impl From<PyErr> for Fault {
+    fn from(error: PyErr) -> Self {
+        Self::Python(error)
+    }
+}
+
+type Copied<T = Value> = Result<T, Fault>;
+
+struct Copier {
+    budget: usize,
+    items: usize,
+}
+
+impl Copier {
+    fn value(&mut self, object: &Bound<'_, PyAny>, levels: usize) -> Copied {
+        if self.items.is_multiple_of(4096) {
+            object.py().check_signals()?;
+        }
+        self.items += 1;
+        self.spend(ITEM_COST)?;
+        if object.is_none() {
+            Ok(Value::Null)
+        } else if let Ok(text) = object.cast::<PyString>() {
+            Ok(self.text(text)?.into())
+        } else if let Ok(flag) = object.cast::<PyBool>() {
+            Ok(flag.is_true().into())
+        } else if object.is_instance_of::<PyInt>() {
+            integer(object)
+        } else if let Ok(float) = object.cast::<PyFloat>() {
+            Ok(float.value().into())
+        } else if let Ok(bytes) = object.cast::<PyBytes>() {
+            self.spend(bytes.as_bytes().len())?;
+            Ok(Value::bytes(bytes.as_bytes()))
+        } else {
+            let deep = "the value contains itself, or nests deeper than the limit of 128 levels";
+            self.container(object, levels.checked_sub(1).ok_or(Fault::Limit(deep))?)
+        }
+    }
+
+    fn container(&mut self, object: &Bound<'_, PyAny>, levels: usize) -> Copied {
+        let py = object.py();
+        if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+            self.array(object, levels)
+        } else if let Ok(dict) = object.cast::<PyDict>() {
+            self.object(dict.as_mapping(), levels)
+        } else if let Some(names) = object.getattr_opt(intern!(py, "__dataclass_fields__"))? {
+            self.dataclass(object, &names, levels)
+        } else if object.is_instance_of::<PyByteArray>() || object.is_instance_of::<PyMemoryView>()
+        {
+            self.value(&py.get_type::<PyBytes>().call1((object,))?, levels)
+        } else if let Some(tolist) = object.getattr_opt(intern!(py, "tolist"))? {
+            // numpy's arrays and scalars, without importing it. A longdouble gives itself back.
+            let plain = tolist.call0()?;
+            if plain.get_type().is(object.get_type()) {
+                let is_real = plain.getattr_opt("is_integer")?.is_some();
+                return if is_real { Ok(plain.extract::<f64>()?.into()) } else { unsupported(object) };
+            }
+            self.value(&plain, levels)
+        } else if let Ok(mapping) = object.cast::<PyMapping>() {
+            match object.getattr_opt(intern!(py, "_core_graph"))? {
+                Some(graph) => Ok(graph.call0()?.cast::<Graph>().map_err(PyErr::from)?.get().nodes()),
+                None => self.object(mapping, levels),
+            }
+        } else if object.is_instance_of::<PySet>()
+            || object.is_instance_of::<PyFrozenSet>()
+            || object.cast::<PySequence>().is_ok()
+        {
+            self.array(object, levels)
+        } else {
+            unsupported(object)
+        }
+    }
+
+    fn array(&mut self, items: &Bound<'_, PyAny>, levels: usize) -> Copied {
+        let items = items.try_iter()?.enumerate().map(|(index, item)| {
+            self.value(&item?, levels).map_err(|fault| fault.inside(format_args!("[{index}]")))
+        });
+        items.collect::<Copied<_>>().map(Value::Array)
+    }
+
+    fn object(&mut self, mapping: &Bound<'_, PyMapping>, levels: usize) -> Copied {
+        let mut object = Object::new();
+        // `items` is a list of its own, so another thread may change the mapping meanwhile.
+        for entry in mapping.items()? {
+            let (key, item): (Bound<PyAny>, Bound<PyAny>) = entry.extract()?;
+            let key = match self.value(&key, levels)? {
+                Value::String(key) => key.to_string(),
+                Value::Int(key) => key.to_string(),
+                _ => return Err(Fault::new(format!("the key {key:?} is not a string"))),
+            };
+            let item = self.value(&item, levels);
+            object.insert(&key, item.map_err(|fault| fault.inside(format_args!(".{key}")))?);
+        }
+        Ok(object.into())
+    }
+
+    /// What `dataclasses.asdict` gives, which the core reads as it reads the dict form.
+    fn dataclass(
+        &mut self,
+        record: &Bound<'_, PyAny>,
+        names: &Bound<'_, PyAny>,
+        levels: usize,
+    ) -> Copied {
+        let mut object = Object::new();
+        for name in names.try_iter()? {
+            let name = name?.cast_into::<PyString>().map_err(PyErr::from)?;
+            let field = self.value(&record.getattr(&name)?, levels);
+            let field = field.map_err(|fault| fault.inside(format_args!(".{name}")))?;
+            object.insert(name.to_str()?, field);
+        }
+        Ok(object.into())
+    }
+
+    fn text<'a>(&mut self, text: &'a Bound<'_, PyString>) -> Copied<&'a str> {
+        let text = text.to_str().map_err(|_| Fault::new("the string holds a lone surrogate"))?;
+        self.spend(text.len()).map(|()| text)
+    }
+
+    fn spend(&mut self, cost: usize) -> Copied<()> {
+        let large = "the message is larger than the limit of 64 MiB";
+        self.budget = self.budget.checked_sub(cost).ok_or(Fault::Limit(large))?;
+        Ok(())
+    }
+}
+
+/// As in JSON, an integer out of range becomes a float.
+fn integer(int: &Bound<'_, PyAny>) -> Copied {
+    (int.extract::<i64>().map(Value::from))
+        .or_else(|_| int.extract::<u64>().map(Value::from))
+        .or_else(|_| int.extract::<f64>().map(Value::from))
+        .map_err(|_| Fault::new("the integer is too large even for a float"))
+}
+
+fn unsupported(object: &Bound<'_, PyAny>) -> Copied {
+    let name = object.get_type().fully_qualified_name()?;
+    Err(Fault::new(format!("a value of type {name} cannot be stored")))
+}

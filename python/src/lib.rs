@@ -1,0 +1,45 @@
+//! `scenelog._native`: the core's calls, on plain Python values.
+//!
+//! Records come in as dicts or dataclasses and go out as tuples. The Python modules beside this
+//! crate give them names and documentation; `_native.pyi` lists their shapes.
+
+#[path = "../../src/bin/scenelog/cli/mod.rs"]
+mod cli;
+mod errors;
+mod files;
+mod graph;
+mod handle;
+mod input;
+mod output;
+mod records;
+mod reports;
+mod store;
+mod stream;
+mod wait;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::files::{import_state, open};
+    #[pymodule_export]
+    use crate::{graph::Graph, handle::Store, stream::Stream};
+    #[pymodule_export]
+    use crate::records::{
+        compare_clocks, from_dict, generate_message_id, generate_uuid, increment_clock,
+        merge_clocks, to_dict,
+    };
+
+    #[pyfunction]
+    fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| crate::cli::run(args))
+    }
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let types = scenelog::OpType::ALL.iter().map(|otype| otype.as_str());
+        module.add("OPERATION_TYPES", Vec::from_iter(types))?;
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
+}

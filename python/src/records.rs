@@ -1,0 +1,72 @@
+//! The dict form of each record, and the functions on clocks and ids.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use scenelog::{
+    ClientState, ClockOrder, DictForm, EditBuffer, JournalEntry, Message, Operation, SceneGraph,
+    SceneNode, Snapshot, VectorClock,
+};
+
+use crate::input::{read, read_bounded};
+use crate::output::{Output, ToPython};
+
+/// Reads `object` as the record that `kind` names, and evaluates `$then` on it.
+macro_rules! with_record {
+    ($kind:expr, $object:expr, |$record:ident| $then:expr) => {
+        with_record!(@match $kind, $object, $record, $then;
+            Operation: read_bounded, Message: read_bounded, JournalEntry: read_bounded,
+            SceneNode: read, SceneGraph: read, EditBuffer: read, Snapshot: read, ClientState: read)
+    };
+    (@match $kind:expr, $object:expr, $record:ident, $then:expr; $($type:ident: $read:ident),*) => {
+        match $kind {
+            $(stringify!($type) => {
+                let $record: $type = $read($object)?;
+                $then
+            })*
+            other => Err(PyValueError::new_err(format!("no record is called {other:?}"))),
+        }
+    };
+}
+
+#[pyfunction]
+pub fn to_dict<'py>(kind: &str, object: &Bound<'py, PyAny>) -> Output<'py> {
+    with_record!(kind, object, |record| record.to_value().to_python(object.py()))
+}
+
+#[pyfunction]
+pub fn from_dict<'py>(kind: &str, object: &Bound<'py, PyAny>) -> Output<'py> {
+    with_record!(kind, object, |record| record.to_python(object.py()))
+}
+
+#[pyfunction]
+pub fn increment_clock<'py>(clock: &Bound<'py, PyAny>, session_id: &str) -> Output<'py> {
+    read::<VectorClock>(clock)?.incremented(session_id).to_python(clock.py())
+}
+
+#[pyfunction]
+pub fn merge_clocks<'py>(first: &Bound<'py, PyAny>, second: &Bound<'py, PyAny>) -> Output<'py> {
+    read::<VectorClock>(first)?.merged(&read(second)?).to_python(first.py())
+}
+
+#[pyfunction]
+pub fn compare_clocks(
+    first: &Bound<'_, PyAny>,
+    second: &Bound<'_, PyAny>,
+) -> PyResult<&'static str> {
+    Ok(match read::<VectorClock>(first)?.compare(&read(second)?) {
+        ClockOrder::Before => "before",
+        ClockOrder::After => "after",
+        ClockOrder::Concurrent => "concurrent",
+        ClockOrder::Equal => "equal",
+    })
+}
+
+#[pyfunction]
+pub fn generate_message_id(session_id: &str, sequence: u64) -> String {
+    scenelog::generate_message_id(session_id, sequence)
+}
+
+#[pyfunction]
+pub fn generate_uuid() -> String {
+    scenelog::generate_uuid()
+}

@@ -1,0 +1,27 @@
+//! What a store's calls return, as the fields of the classes in `_results.py`.
+
+use scenelog::{Entry, Frame, Info, PruneReport, Receipt};
+
+use crate::output::{ToPython, to_python};
+
+to_python! { py;
+    receipt: Receipt => (
+        receipt.message.id(), receipt.position,
+        Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, note.to_string()))),
+        receipt.behind_base, receipt.undone,
+    );
+    entry: Entry => (
+        entry.message.to_python(py)?, entry.ack, entry.deleted_at,
+        entry.position, &entry.description,
+    );
+    frame: Frame => (frame.entry.to_python(py)?, &frame.changed_keys, frame.graph.to_python(py)?);
+    report: PruneReport => (
+        report.folded, report.kept, report.stopped_by.as_ref().map(ToString::to_string),
+    );
+    info: Info => (
+        info.entries, info.folded, info.earliest_position, info.nodes, info.unacknowledged,
+        info.lamport_time, info.vector_clock.to_python(py)?,
+        info.journal_bytes + info.snapshot_bytes + info.history_bytes, info.format_version,
+        info.recovered, info.beside_writer, info.checkpoint_error.as_ref().map(ToString::to_string),
+    );
+}

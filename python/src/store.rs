@@ -1,0 +1,181 @@
+//! The calls on an open store.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use scenelog::{DictForm, EditBuffer, Message, Receipt};
+
+use crate::files::Retention;
+use crate::handle::Store;
+use crate::input::{read, read_bounded, read_each};
+use crate::output::{Output, ToPython};
+use crate::stream::Stream;
+
+fn message(receipt: Option<Receipt>) -> Option<Message> {
+    receipt.map(|receipt| receipt.message)
+}
+
+#[pymethods]
+impl Store {
+    fn graph<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_buffer(py, |session| Ok(session.graph()))?.to_python(py)
+    }
+
+    fn edit(&self, ops: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, ops) = (ops.py(), read_each(ops)?);
+        self.on_buffer(py, |session| session.edit_batch(ops))
+    }
+
+    fn cancel(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_buffer(py, |session| {
+            session.cancel();
+            Ok(())
+        })
+    }
+
+    fn pending_count(&self, py: Python<'_>) -> PyResult<usize> {
+        self.on_buffer(py, |session| Ok(session.pending().len()))
+    }
+
+    fn edits<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let edits = self.on_buffer(py, |session| {
+            let mut edits = EditBuffer::default();
+            edits.ops = session.pending().to_vec();
+            edits.start_graph = (!edits.is_empty()).then(|| session.store().graph());
+            Ok(edits)
+        });
+        edits?.to_python(py)
+    }
+
+    fn commit<'py>(&self, py: Python<'py>, description: Option<&str>) -> Output<'py> {
+        let receipt = self.on_session(py, |session| match description {
+            Some(description) => session.commit_with(description),
+            None => session.commit(),
+        });
+        message(receipt?).to_python(py)
+    }
+
+    /// The commit of any pending edits, and the undo: the caller has to send both.
+    fn undo<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let receipts = self.on_session(py, |session| Ok([session.commit()?, session.undo()?]))?;
+        Vec::from(receipts.map(message)).to_python(py)
+    }
+
+    fn redo<'py>(&self, py: Python<'py>) -> Output<'py> {
+        message(self.on_session(py, |session| session.redo())?).to_python(py)
+    }
+
+    fn can_undo(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_session(py, |session| session.can_undo())
+    }
+
+    fn can_redo(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_session(py, |session| session.can_redo())
+    }
+
+    fn outbox<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_session(py, |session| session.outbox())?.to_python(py)
+    }
+
+    fn outbox_count(&self, py: Python<'_>) -> PyResult<usize> {
+        self.on_session(py, |session| Ok(session.outbox()?.len()))
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_session(py, |session| session.state())?.to_python(py)
+    }
+
+    fn state_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_session(py, |session| Ok(session.state()?.to_value()))?.to_python(py)
+    }
+
+    fn ack(&self, py: Python<'_>, message_id: &str) -> PyResult<bool> {
+        self.on_store(py, |store| store.ack(message_id))
+    }
+
+    fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
+        let (py, messages) = (messages.py(), read_each(messages)?);
+        self.on_store(py, |store| store.append_batch(messages))?.to_python(py)
+    }
+
+    fn append_deferred(&self, message: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, message) = (message.py(), read_bounded(message)?);
+        self.on_store(py, |store| store.append_deferred(message))
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_store(py, scenelog::Store::flush)
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_store(py, scenelog::Store::checkpoint)
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        if self.forked() { Ok(()) } else { self.on_store(py, scenelog::Store::close) }
+    }
+
+    fn init_from_server(
+        &self,
+        snapshot: &Bound<'_, PyAny>,
+        journal: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let (py, snapshot, journal) = (snapshot.py(), read(snapshot)?, read_each(journal)?);
+        self.on_store(py, |store| store.init_from_server(snapshot, journal))
+    }
+
+    fn prune<'py>(&self, py: Python<'py>, retention: Retention) -> Output<'py> {
+        self.on_store(py, |store| store.prune(retention.into()))?.to_python(py)
+    }
+
+    fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<u64> {
+        self.on_store(py, |store| store.backup(path))
+    }
+
+    fn position(&self) -> PyResult<u64> {
+        Ok(self.store()?.position())
+    }
+
+    fn have<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.store()?.have().to_python(py)
+    }
+
+    fn snapshot<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.store()?.snapshot().to_python(py)
+    }
+
+    fn base<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, |store| Ok(store.client_state("")?.snapshot))?.to_python(py)
+    }
+
+    fn info<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_store(py, |store| Ok(store.info()))?.to_python(py)
+    }
+
+    fn graph_at<'py>(&self, py: Python<'py>, position: u64) -> Output<'py> {
+        self.on_history(py, move |store| store.graph_at(position))?.to_python(py)
+    }
+
+    fn position_at_time(&self, py: Python<'_>, timestamp: f64) -> PyResult<u64> {
+        self.on_history(py, move |store| store.position_at_time(timestamp))
+    }
+
+    fn diff<'py>(&self, py: Python<'py>, start: u64, stop: u64) -> Output<'py> {
+        self.on_history(py, move |store| store.diff(start, stop))?.to_python(py)
+    }
+
+    fn entries(&self, py: Python<'_>, after: u64, last: u64) -> PyResult<Stream> {
+        self.on_history(py, move |store| {
+            Ok(Stream::new(store.entries(after.saturating_add(1)..=last)))
+        })
+    }
+
+    fn playback(&self, py: Python<'_>, start: u64) -> PyResult<Stream> {
+        self.on_history(py, move |store| store.playback(start).map(Stream::new))
+    }
+
+    fn messages_since(&self, have: &Bound<'_, PyAny>) -> PyResult<Stream> {
+        let (py, have) = (have.py(), read(have)?);
+        self.on_history(py, move |store| store.messages_since(&have).map(Stream::new))
+    }
+}

@@ -1,0 +1,40 @@
+//! The core's iterators.
+
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::output::{Output, ToPython, list};
+
+/// Few enough to bound memory and to let Ctrl-C in; enough to make releasing the GIL cheap.
+const BATCH: usize = 32;
+
+type Item = Box<dyn ToPython + Send>;
+type Items = std::iter::Peekable<Box<dyn Iterator<Item = scenelog::Result<Item>> + Send>>;
+
+#[pyclass(frozen, module = "scenelog._native")]
+pub struct Stream(Mutex<Items>);
+
+impl Stream {
+    pub fn new<T: ToPython + Send + 'static>(
+        items: impl Iterator<Item = scenelog::Result<T>> + Send + 'static,
+    ) -> Self {
+        let items: Box<dyn Iterator<Item = _> + Send> =
+            Box::new(items.map(|item| item.map(|item| Box::new(item) as Item)).fuse());
+        Self(Mutex::new(items.peekable()))
+    }
+}
+
+#[pymethods]
+impl Stream {
+    /// The next items; none at the end. An error comes after all the items before it.
+    fn take<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let batch = py.detach(|| {
+            let mut items = self.0.lock();
+            let first = items.next();
+            let rest = std::iter::from_fn(|| items.next_if(Result::is_ok));
+            first.into_iter().chain(rest).take(BATCH).collect::<scenelog::Result<Vec<_>>>()
+        });
+        list(py, batch.or_raise()?.iter().map(|item| &**item))
+    }
+}

@@ -1,0 +1,37 @@
+//! Ways to wait for the core without holding up Python.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+
+/// Runs `work` without the GIL. Ctrl-C takes effect after it, so a write is never left in doubt.
+pub fn released<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> scenelog::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(work).or_raise()
+}
+
+/// Runs a read that may take long on a thread of its own, which Ctrl-C leaves to finish unheard.
+pub fn interruptible<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce() -> scenelog::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+    py.detach(move || {
+        loop {
+            match receiver.recv_timeout(Duration::from_millis(50)) {
+                Ok(result) => return result.or_raise(),
+                Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())?,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(PyRuntimeError::new_err("scenelog's reading thread panicked"));
+                }
+            }
+        }
+    })
+}

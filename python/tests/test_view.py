@@ -1,0 +1,244 @@
+"""The viewer: the scene that it builds, the events that it sends, and what Chromium draws."""
+
+import asyncio
+import contextlib
+import functools
+import math
+import signal
+import sys
+
+import aiohttp
+import msgpack
+import numpy as np
+import pytest
+import vuer.schemas
+from browser import CHROMIUM, chromium, until
+from support import commit, insert, message, put, run_python, start_python
+
+from scenelog import Operation, create_graph
+from scenelog.view import to_scene
+from scenelog.view._camera import bounds, extent
+from scenelog.view._elements import to_elements
+from scenelog.view._mirror import Mirror
+from scenelog.view._server import serve
+from scenelog.view._show import Show, pace, schedule
+
+
+def remove(key):
+    return Operation(key, "node.remove", "")
+
+
+def test_children_nest_and_the_rest_is_left_out(store):
+    commit(
+        store,
+        insert("arm", tag="Group", position=[0, 1, 0]),
+        insert("joint", "arm", "Sphere", args=[0.1], scale=2),
+        insert("hand", "joint"),
+        insert("gone", "arm"),
+        insert("under-gone", "gone"),
+        remove("gone"),
+        insert("stray", "nowhere"),
+    )
+    scene = to_scene(store.graph, up=[0, 0, 1])
+    assert isinstance(scene, vuer.schemas.Scene) and scene.up == [0, 0, 1]
+    inside = [{"tag": "Sphere", "key": "joint/self", "args": [0.1]}, {"tag": "Box", "key": "hand"}]
+    joint = {"tag": "VuerGroup", "key": "joint", "scale": [2, 2, 2], "children": inside}
+    arm = {"tag": "VuerGroup", "key": "arm", "position": [0, 1, 0], "children": [joint]}
+    assert scene._serialize()["children"] == [arm]
+
+
+def test_paths_become_the_viewers_properties(store):
+    properties = {
+        "material.opacity": 0.5,
+        "material": {"opacity": 1, "transparent": True},
+        "transform.position": [1, 2, 3],
+        "transform": {"rotation": [0, 0, 1]},
+        "color": "red",
+        "children": "not these",
+    }
+    commit(store, Operation("a", "node.insert", "", properties, "Box"))
+    graph = store.graph
+    material = {"color": "red", "opacity": 0.5, "transparent": True}
+    placement = {"position": [1, 2, 3], "rotation": [0, 0, 1]}
+    assert to_elements(graph) == [{"tag": "Box", "key": "a", "material": material, **placement}]
+    assert graph.get_node("a").properties == properties
+
+
+def test_a_cycle_is_walked_once(store):
+    commit(store, insert("a", tag="Group"))
+    graph = store.graph
+    graph.get_node("a").children += ["scene", "a"]
+    assert to_elements(graph) == [{"tag": "VuerGroup", "key": "a", "children": []}]
+
+
+def test_the_camera_finds_nested_nodes(store):
+    quarter = math.pi / 2
+    commit(
+        store,
+        insert("a", None, "Group", position=[1, 0, 0], rotation=[quarter, 0, quarter], scale=2),
+        insert("b", "a", "Group", quaternion=[0, 0, math.sqrt(0.5), math.sqrt(0.5)]),
+        insert("c", "b", "Group", position=[0, -1, 0]),
+        insert("odd", None, "Box", position=[math.nan, "x"], rotation=[math.inf] * 3),
+    )
+    assert bounds(extent(store.graph, "c"))[0] == pytest.approx([1, 0, 2])
+    assert math.isfinite(bounds(extent(store.graph))[1])
+
+
+def test_only_new_values_go_as_an_upsert(store):
+    commit(store, insert("a", position=[0, 0, 0]), insert("stray", "nowhere"))
+    mirror = Mirror()
+    mirror.replace(store.graph)
+    commit(store, put("a", "position", [1, 0, 0]), put("stray", "x", 1))
+    commit(store, put("a", "scale", [2, 2, 2]))
+    store.undo()
+    commit(store, remove("a"))
+    moved, *others = [mirror.update(f.graph, f.changed_keys) for f in store.playback(1)]
+    nodes = [{"tag": "Box", "key": "a", "position": [1, 0, 0]}]
+    assert moved == {"etype": "UPSERT", "data": {"nodes": nodes}}
+    assert [event["etype"] for event in others] == ["SET"] * 3
+    assert others[1]["data"]["children"] == nodes
+
+
+def test_the_schedule_keeps_the_recorded_pace(store):
+    stamps = [5000, 6000, 5500, 6500, 9e9]
+    store.append_batch(message(n, timestamp=stamp) for n, stamp in enumerate(stamps, 1))
+    timed = schedule(store.playback(), speed=2, max_pause=3)
+    assert [due for due, _ in timed] == [0, 0.5, 0.5, 0.75, 3.75]
+
+
+def test_frames_that_are_due_together_go_together(store, monkeypatch):
+    clock = [0.0]
+
+    async def sleep(seconds):
+        clock[0] += seconds
+
+    async def play():
+        timed = zip([0, 0.001, 0.002, 1, 2], store.playback(), strict=True)
+        return [(clock[0], keys) async for _, keys in pace(timed)]
+
+    store.append_batch(message(n, insert(key, "nowhere")) for n, key in enumerate("abcde", 1))
+    monkeypatch.setattr("scenelog.view._show.monotonic", lambda: clock[0])
+    monkeypatch.setattr("scenelog.view._show.sleep", sleep)
+    assert asyncio.run(play()) == [(0.002, {"a", "b", "c"}), (1, {"d"}), (2, {"e"})]
+
+
+@contextlib.contextmanager
+def viewer(path, *options):
+    with start_python("-m", "scenelog.view", path, "--port", 0, *options) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address.startswith("http://127.0.0.1:"), process.stderr.read()
+            yield address
+            if sys.platform != "win32":
+                process.send_signal(signal.SIGINT)
+                assert "Traceback" not in process.communicate(timeout=60)[1]
+                assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+async def counts(address, until_count):
+    """The values of the box's `count` that a viewer is sent."""
+    async with aiohttp.ClientSession() as http, http.ws_connect(address) as socket:
+        await socket.send_bytes(msgpack.packb({"etype": "INIT"}))
+        seen = []
+        while until_count not in seen:
+            data = msgpack.unpackb(await socket.receive_bytes(timeout=60))["data"]
+            nodes = data.get("children", data.get("nodes"))
+            seen += [node["count"] for node in nodes if node["key"] == "box"]
+        return seen
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "last"),
+    [
+        ([], 500, 500),
+        (["--at", 7], 7, 7),
+        (["--at-time", "1970-01-01T00:00:09.500Z"], 9, 9),
+        (["--play", "--at", 2, "--speed", 2000, "--follow", "box"], 2, 500),
+    ],
+)
+def test_the_server_sends_the_chosen_part_of_history(path, options, first, last):
+    with create_graph(path=path) as store:
+        store.append_batch(message(n, insert("box", count=n)) for n in range(1, 501))
+    with viewer(path, *options) as address:
+        seen = asyncio.run(counts(address, last))
+    assert seen[0] == first and seen == sorted(seen)
+
+
+def test_the_server_answers_only_its_own_page(path):
+    async def statuses(address):
+        own = {"Origin": address.rstrip("/")}
+        headers = [{}, own, {"Origin": "http://other.invalid"}, {"Host": "other.invalid"}]
+        async with aiohttp.ClientSession() as http:
+            return [(await http.head(address, headers=each)).status for each in headers]
+
+    create_graph(path=path).close()
+    with viewer(path) as address:
+        assert asyncio.run(statuses(address)) == [200, 200, 403, 403]
+        taken = run_python("-m", "scenelog.view", path, "--port", address.rstrip("/").split(":")[2])
+        assert taken.returncode == 1 and "--port" in taken.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "complaint"),
+    [
+        (["--at", 1], 1, "past the end"),
+        (["--follow", "ghost"], 1, "no node 'ghost'"),
+        (["--speed", 2], 2, "needs --play"),
+        (["--play", "--speed", "nan"], 2, "above 0"),
+    ],
+)
+def test_a_wrong_call_is_explained(path, options, status, complaint):
+    create_graph(path=path).close()
+    result = run_python("-m", "scenelog.view", path, *options)
+    assert result.returncode == status and complaint in result.stderr
+
+
+def centres(image):
+    """For red and green, where its pixels lie from left (0) to right (1); None if there are few."""
+    pixels = np.asarray(image, dtype=int)
+    found = []
+    for channel in (0, 1):
+        others = np.delete(pixels, channel, axis=2).max(axis=2)
+        columns = np.nonzero(pixels[..., channel] > others + 80)[1]
+        found.append(columns.mean() / image.width if len(columns) > 100 else None)
+    return found
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+def test_chromium_draws_the_history(path, tmp_path, monkeypatch):
+    with create_graph("me", path=path) as store:
+        commit(
+            store,
+            insert("red", color="#ff0000", materialType="basic", position=[0, 1, 0]),
+            insert("green", "red", color="#00ff00", materialType="basic"),
+            put("green", "transform.position", [2, 0, 0]),
+        )
+        commit(store, put("green", "transform.position", [-2, 0, 0]))
+        commit(store, put("green", "visible", False))
+        store.undo()
+        commit(store, remove("green"))
+
+    go_on = asyncio.Semaphore(0)
+
+    async def step_by_step(timed):
+        for _, frame in timed:
+            await go_on.acquire()
+            yield frame.graph, frame.changed_keys
+
+    async def watch():
+        async def green_is(side):
+            red, green = centres(await page.screenshot())
+            return red and side == (green and ("right" if green > red else "left"))
+
+        show = Show(path, at=1, play=True)
+        async with serve(show, 0) as address, chromium(tmp_path / "profile") as page:
+            await page.open(address + "?hideUI=true&noBrand=true")
+            # Nested in a shape, moved, hidden, back once the undo deletes that property, removed.
+            for side in ("right", "left", None, "left", None):
+                await until(functools.partial(green_is, side))
+                go_on.release()
+
+    monkeypatch.setattr("scenelog.view._show.pace", step_by_step)
+    asyncio.run(watch())
