@@ -2,7 +2,7 @@
 
 use scenelog::{Entry, Frame, Info, PruneReport, Receipt};
 
-use crate::output::{ToPython, to_python};
+use crate::output::to_python;
 
 to_python! { py;
     receipt: Receipt => (

@@ -50,7 +50,7 @@ class Page:
         )
         while (reply := await self.socket.receive_json(timeout=180)).get("id") != id:
             pass
-        return reply["result"]
+        return reply.get("result")
 
     async def open(self, url, width=480, height=320):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
@@ -58,7 +58,8 @@ class Page:
         await self.call("Page.navigate", url=url)
 
     async def screenshot(self):
-        data = (await self.call("Page.captureScreenshot"))["data"]
+        # There is none to take while the tab changes pages.
+        data = (await until(lambda: self.call("Page.captureScreenshot")))["data"]
         return Image.open(io.BytesIO(base64.b64decode(data))).convert("RGB")
 
 

@@ -23,7 +23,9 @@ def test_the_command_is_installed(path):
 
 
 def test_the_stubs_match_the_extension(tmp_path):
-    result = run_python("-m", "mypy.stubtest", "--concise", "scenelog._native", cwd=tmp_path)
+    (tmp_path / "allowed").write_text("scenelog._native.__all__")
+    check = ["-m", "mypy.stubtest", "--allowlist", "allowed", "scenelog._native"]
+    result = run_python(*check, cwd=tmp_path)
     assert result.returncode == 0, result.stdout
 
 

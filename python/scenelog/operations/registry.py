@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .. import _native
 from .._graph import SceneNode
-from .._messages import Operation
+from .._messages import Operation, OType
 from .._records import now
 from ..errors import MalformedError
 from ._scratch import write_back
@@ -30,6 +30,14 @@ _functions = {
     for otype in _native.OPERATION_TYPES
     if not otype.startswith(("node.", "meta."))
 }
+
+
+def __getattr__(name: str) -> ApplyFn:
+    """vuer also names each built-in function: `apply_vector3_apply_euler`, and so on."""
+    member = OType.__members__.get(name.removeprefix("apply_").upper())
+    if member and name == f"apply_{member.name.lower()}" and member.value in _functions:
+        return _functions[member.value]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def get_apply_fn(otype: str) -> ApplyFn | None:
