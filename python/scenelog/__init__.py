@@ -8,7 +8,7 @@ store.commit()  # durable from here on
 from . import _native
 from ._files import import_state
 from ._graph import NodeChange
-from ._results import Entry, Frame, Info, PruneReport, Receipt, Retention
+from ._results import Entry, Frame, Info, Note, PruneReport, Receipt, Retention
 from .errors import (
     CannotApplyError,
     ClosedError,
@@ -79,6 +79,7 @@ __all__ = [
     "NewerFormatError",
     "NodeChange",
     "NotAStoreError",
+    "Note",
     "OType",
     "Operation",
     "OutOfRangeError",

@@ -9,14 +9,26 @@ from ._state import JournalEntry
 
 
 @dataclass(frozen=True)
+class Note:
+    """What became of an operation that did not simply take effect."""
+
+    index: int
+    """The operation's place in the message's `ops`."""
+    kind: str
+    """`skipped`, `superseded`, `still_removed`, `unattached` or `target_folded`. More may come."""
+    text: str
+    """The same for people, with the reason."""
+
+
+@dataclass(frozen=True)
 class Receipt:
     """What became of one message, at the moment that it was stored."""
 
     id: str
     position: int | None
     """Its place in arrival order, counted from 1. None if it was already stored."""
-    notes: list[tuple[int, str]]
-    """The operations that did not simply take effect: each one's index, and why."""
+    notes: list[Note]
+    """Empty if every operation took effect."""
     behind_base: bool
     """Whether it sorts before something in the base, and so was applied on top of the base."""
     undone: bool
@@ -25,6 +37,11 @@ class Receipt:
     def is_duplicate(self) -> bool:
         """Whether the store already had the message."""
         return self.position is None
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "Receipt":
+        id, position, notes, *flags = fields
+        return cls(id, position, [Note(*note) for note in notes], *flags)
 
 
 @dataclass

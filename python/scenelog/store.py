@@ -131,11 +131,15 @@ class GraphStore(Compactable):
 
         A duplicate changes nothing. Another message under a stored id raises `ConflictError`.
         """
+        return self.append(msg)
+
+    def append(self, msg: RecordLike) -> Receipt:
+        """The same as `receive`, which is vuer's name for it."""
         return self.append_batch([msg])[0]
 
     def append_batch(self, messages: Iterable[RecordLike]) -> list[Receipt]:
         """Receives all of `messages` or none, with one sync."""
-        receipts = [Receipt(*fields) for fields in self._core.append_batch(messages)]
+        receipts = [Receipt._from_core(fields) for fields in self._core.append_batch(messages)]
         self._notify()
         return receipts
 
@@ -143,7 +147,7 @@ class GraphStore(Compactable):
         """Queues a message to be received, and returns before it is durable.
 
         It is stored, and shows in `graph`, within milliseconds, and at the latest when `flush` or
-        any other write returns. Subscribers hear of it then.
+        any other write returns. Subscribers are called by that later call, not by this one.
         """
         self._core.append_deferred(msg)
 
@@ -211,9 +215,8 @@ class GraphStore(Compactable):
 
         Pending edits are not stored, and a warning says so.
         """
-        unsaved = self._finalizer.alive and self._path is not None and self.has_pending_edits()
-        self._finalizer()
-        if unsaved:
+        unsaved = self._finalizer()
+        if unsaved and self._path is not None:
             warnings.warn("the store was closed with edits that were not committed", stacklevel=2)
 
     def __enter__(self) -> "GraphStore":

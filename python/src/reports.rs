@@ -1,13 +1,24 @@
 //! What a store's calls return, as the fields of the classes in `_results.py`.
 
-use scenelog::{Entry, Frame, Info, PruneReport, Receipt};
+use scenelog::{Entry, Frame, Info, Note, PruneReport, Receipt};
 
 use crate::output::to_python;
+
+fn kind(note: &Note) -> &'static str {
+    match note {
+        Note::Skipped(_) => "skipped",
+        Note::Superseded => "superseded",
+        Note::StillRemoved => "still_removed",
+        Note::Unattached => "unattached",
+        Note::TargetFolded => "target_folded",
+        _ => "other",
+    }
+}
 
 to_python! { py;
     receipt: Receipt => (
         receipt.message.id(), receipt.position,
-        Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, note.to_string()))),
+        Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, kind(note), note.to_string()))),
         receipt.behind_base, receipt.undone,
     );
     entry: Entry => (

@@ -111,8 +111,13 @@ impl Store {
         self.on_store(py, scenelog::Store::checkpoint)
     }
 
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        if self.forked() { Ok(()) } else { self.on_store(py, scenelog::Store::close) }
+    /// Returns how many pending edits were not stored.
+    fn close(&self, py: Python<'_>) -> PyResult<usize> {
+        if self.forked() {
+            return Ok(0);
+        }
+        self.on_store(py, scenelog::Store::close)?;
+        self.pending_count(py)
     }
 
     fn init_from_server(

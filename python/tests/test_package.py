@@ -1,11 +1,15 @@
 """The command, the stubs, the guide's examples, and what the two crates must agree on."""
 
+import json
 import re
+import signal
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
-from support import run_python
+import pytest
+from support import commit, count, message, run_python, start_python
 
 import scenelog
 
@@ -17,7 +21,26 @@ def command(*args, **options):
     return subprocess.run([COMMAND, *args], capture_output=True, text=True, timeout=120, **options)
 
 
-def test_the_command_is_installed(path):
+def test_the_command_and_the_package_share_stores(path):
+    lines = "".join(json.dumps(message(n).to_dict()) + "\n" for n in (1, 2))
+    assert command("append", path, "--ack", input=lines).stdout == "peer:1\npeer:2\n"
+    with scenelog.create_graph(path=path) as store:
+        commit(store)
+    assert json.loads(command("show", path, "--json").stdout) == store.graph.to_dict()
+    assert count(store.graph) == 3
+    assert command("show", path / "absent").returncode == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_the_command(path):
+    with start_python("-m", "scenelog", "append", path, "--ack", stdin=subprocess.PIPE) as child:
+        print(json.dumps(message(1).to_dict()), file=child.stdin, flush=True)
+        assert child.stdout.readline() == "peer:1\n"
+        child.send_signal(signal.SIGINT)
+        assert child.wait(timeout=60) == -signal.SIGINT
+
+
+def test_the_command_is_installed():
     assert command("--version").stdout == f"scenelog {scenelog.__version__}\n"
     assert run_python("-m", "scenelog", "--no-such-flag").returncode == 2
 

@@ -77,10 +77,13 @@ def test_receipts_and_atomic_batches(store):
         [message(1), message(1), message(2, put("x", "y", 1))]
     )
     assert (first.position, again.is_duplicate()) == (1, True)
-    assert skipped.notes == [(0, "skipped: there is no such node")]
+    assert skipped.notes == [scenelog.Note(0, "skipped", "skipped: there is no such node")]
+    assert [note.kind for note in store.append(message(9, insert("a", "absent"))).notes] == [
+        "unattached"
+    ]
     with pytest.raises(scenelog.ConflictError, match="peer:1"):
         store.append_batch([message(3), message(1, add(2))])
-    assert store.position == 2
+    assert store.position == 3
 
 
 def test_an_echo_is_an_ack(store):
@@ -277,7 +280,7 @@ if os.fork() == 0:
     store.close()
     del store
     sys.exit()
-os.wait()
+assert os.wait()[1] == 0
 store.edit(op)
 store.commit()
 """
