@@ -1,0 +1,83 @@
+//! `scenelog append` against vuer, on the same file.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use scenelog::Store;
+use serde::Deserialize;
+
+use super::race::with_share;
+use super::scratch;
+use crate::contestants::{Outcome, STORE};
+use crate::measure::{interleave, median, timed};
+use crate::plain::Property;
+use crate::report::{Report, Target, Unit};
+use crate::settings::Settings;
+use crate::workload::Workload;
+
+type Run = fn(&Settings, &Path, &Path, &Workload) -> Result<Outcome>;
+
+pub fn against_vuer(settings: &Settings, report: &mut Report) -> Result<()> {
+    let python = settings.python.as_deref().filter(|_| !settings.alone);
+    let programs = [(settings.scenelog.as_deref(), append as Run), (python, receive)];
+    for name in ["paper", "poses"] {
+        let (mut rates, mut vuer) = ([None; 2], "vuer 0.1.6, in memory".to_owned());
+        if let Some(file) = settings.file_named(name) {
+            let workload = Workload::read(file)?;
+            let samples = interleave(settings.slow_rounds(), &programs, |(program, run)| {
+                program.map(|program| run(settings, program, file, &workload)).transpose()
+            })?;
+            for (rate, samples) in rates.iter_mut().zip(&samples) {
+                let outcomes = samples.iter().flatten();
+                *rate = samples[0].map(|_| median(outcomes.map(Outcome::rate)));
+            }
+            if let Some(done) = samples[1].iter().flatten().map(|outcome| outcome.messages).min() {
+                vuer = with_share(&vuer, done, workload.messages.len());
+            }
+        }
+        let mut work =
+            report.work(&format!("`scenelog append` of `{name}`"), Unit::PerSecond, rates[0]);
+        work.against(&vuer, rates[1], Target::AtLeast(10.0));
+    }
+    Ok(())
+}
+
+fn append(settings: &Settings, binary: &Path, file: &Path, workload: &Workload) -> Result<Outcome> {
+    let folder = scratch(settings)?;
+    let store = folder.path().join(STORE);
+    let (_, seconds) = timed(|| output(Command::new(binary).arg("append").arg(&store).arg(file)))?;
+    workload.check_store(&Store::open_read_only(&store)?)?;
+    eprintln!("  scenelog: {}", Unit::Seconds.show(seconds));
+    Ok(Outcome { messages: workload.messages.len(), seconds, bytes: None })
+}
+
+fn receive(
+    settings: &Settings,
+    python: &Path,
+    file: &Path,
+    workload: &Workload,
+) -> Result<Outcome> {
+    #[derive(Deserialize)]
+    struct Received {
+        messages: usize,
+        seconds: f64,
+        properties: Vec<((String, String), Property)>,
+    }
+    let mut command = Command::new(python);
+    command.args(["-c", include_str!("../../vuer_receive.py")]).arg(file);
+    command.arg(settings.time_box(6).as_secs_f64().to_string());
+    let Received { messages, seconds, properties } =
+        serde_json::from_slice(&output(&mut command)?)?;
+    workload.check_scene(&properties.into_iter().collect(), messages).context("vuer")?;
+    eprintln!("  vuer: {} for {messages}", Unit::Seconds.show(seconds));
+    Ok(Outcome { messages, seconds, bytes: None })
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{program} failed: {}", complaint.trim());
+    Ok(output.stdout)
+}

@@ -1,0 +1,105 @@
+//! Messages that do not belong at the head: late ones, and undo.
+
+use anyhow::{Context, Result, ensure};
+use scenelog::{Message, Operation, Options};
+
+use super::stage::Stage;
+use crate::measure::{interleave, median, timed};
+use crate::report::{Report, Target, Unit, grouped};
+use crate::settings::Settings;
+use crate::workload::{BATCH, NODES};
+
+const LONE: &str = "A lone durable append";
+
+/// What happens just before the timed call.
+type Moment = fn(&mut Stage) -> Result<()>;
+type Action = fn(&mut Stage, Moment) -> Result<f64>;
+
+pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
+    let nodes = settings.size(100_000);
+    let mut stage = Stage::new(settings, Options::new(), nodes, nodes)?;
+    let actions: [(_, Action); 2] = [("A message 10 places late", late), ("Undo", undo)];
+    let moments: [(_, Moment); 3] = [
+        ("", |_| Ok(())),
+        (", just after a checkpoint", |stage| Ok(stage.store.checkpoint()?)),
+        (", just after a reopen", Stage::reopen),
+    ];
+    let cases: Vec<_> = actions.iter().flat_map(|&a| moments.map(|moment| (a, moment))).collect();
+    let mut lone = Vec::new();
+    let samples = interleave(3 * settings.rounds(), &cases, |((_, action), (_, moment))| {
+        for _ in 0..30 {
+            lone.push(stage.append()?);
+        }
+        action(&mut stage, *moment)
+    })?;
+    let lone = median(lone);
+    for (((action, _), (moment, _)), seconds) in cases.iter().zip(samples) {
+        let work = format!("{action} in a {}-node scene{moment}", grouped(nodes));
+        report.work(&work, Unit::Seconds, median(seconds)).against(LONE, lone, Target::AtMost(2.0));
+    }
+    Ok(stage.store.close()?)
+}
+
+fn late(stage: &mut Stage, moment: Moment) -> Result<f64> {
+    let message = stage.late_message(10);
+    moment(stage)?;
+    stage.time_append(&message)
+}
+
+fn undo(stage: &mut Stage, moment: Moment) -> Result<f64> {
+    let (before, edited) = (stage.property("n0", "position"), [-1.0; 3]);
+    let mut editor = stage.store.session("editor")?;
+    editor.edit(Operation::vector3_set("n0", "position", edited))?;
+    editor.commit()?;
+    drop(editor);
+    ensure!(stage.property("n0", "position") == Some(edited), "the edit was not applied");
+    moment(stage)?;
+    let (receipt, seconds) = timed(|| stage.store.session("editor")?.undo())?;
+    stage.poses.writer.lamport_time = receipt.context("nothing to undo")?.message.lamport_time();
+    ensure!(stage.property("n0", "position") == before, "the edit was not undone");
+    Ok(seconds)
+}
+
+pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
+    let behind = settings.size(100_000);
+    let mut stage = Stage::new(settings, Options::new(), NODES, 2 * behind)?;
+    let work = format!("A peer {} messages behind", grouped(behind));
+
+    let singles = interleave(3 * settings.rounds(), &[true, false], |&lagging| match lagging {
+        true => {
+            let message = stage.late_message(behind as u64);
+            stage.time_append(&message)
+        }
+        false => Ok(median((0..10).map(|_| stage.append()).collect::<Result<Vec<_>>>()?)),
+    })?;
+    let [lagging, lone] = [0, 1].map(|side| median(singles[side].iter().copied()));
+    let mut line = report.work(&format!("{work}: its append"), Unit::Seconds, lagging);
+    line.against(LONE, lone, Target::None);
+
+    let streams = interleave(settings.slow_rounds(), &[Some(behind as u64), None], |&behind| {
+        let rate = stream(&mut stage, settings.size(20).max(2), behind)?;
+        eprintln!("  behind {behind:?}: {}", Unit::PerSecond.show(rate));
+        Ok(rate)
+    })?;
+    let [lagging, in_order] = [0, 1].map(|side| median(streams[side].iter().copied()));
+    let work = format!("{work}: batches of {}, a tenth from it", grouped(BATCH));
+    report.work(&work, Unit::PerSecond, lagging).against("All in order", in_order, Target::None);
+    Ok(stage.store.close()?)
+}
+
+/// Messages a second over some batches and a checkpoint.
+fn stream(stage: &mut Stage, batches: usize, behind: Option<u64>) -> Result<f64> {
+    let next = |index| match behind {
+        Some(places) if index % 10 == 9 => stage.late_message(places),
+        _ => stage.poses.next().expect("the stream is endless"),
+    };
+    let messages: Vec<Message> = (0..batches * BATCH).map(next).collect();
+    let ((), seconds) = timed(|| {
+        for batch in messages.chunks(BATCH) {
+            stage.store.append_batch(batch.iter().cloned())?;
+        }
+        stage.store.checkpoint()
+    })?;
+    stage.check_applied(&messages[messages.len() - 1])?;
+    Ok(messages.len() as f64 / seconds)
+}

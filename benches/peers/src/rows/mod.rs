@@ -1,0 +1,67 @@
+//! The rows of the table, and what they share.
+
+mod checkpoint;
+mod command;
+mod files;
+mod history;
+mod late;
+mod race;
+mod reopen;
+mod scale;
+mod stage;
+mod writes;
+
+use std::cell::OnceCell;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use self::history::Histories;
+use crate::report::Report;
+use crate::settings::{Row, Settings};
+
+pub struct Bench {
+    pub settings: Settings,
+    histories: OnceCell<Histories>,
+}
+
+impl Bench {
+    pub fn new(settings: Settings) -> Result<Self> {
+        std::fs::create_dir_all(&settings.dir)
+            .with_context(|| format!("cannot create {}", settings.dir.display()))?;
+        Ok(Self { settings, histories: OnceCell::new() })
+    }
+
+    pub fn run(&self, row: Row, report: &mut Report) -> Result<()> {
+        let settings = &self.settings;
+        match row {
+            Row::Lone => writes::lone(settings, report),
+            Row::Threads => writes::threads(settings, report),
+            Row::Stream => writes::stream(settings, report),
+            Row::Command => command::against_vuer(settings, report),
+            Row::Kill => self.histories()?.kill(settings, report),
+            Row::Reopen => reopen::against_crdts(settings, report),
+            Row::Size => files::size(settings, report),
+            Row::Checkpoint => checkpoint::latency(settings, report),
+            Row::Late => late::late_and_undo(settings, report),
+            Row::Scale => scale::edits(settings, report),
+            Row::Seek => self.histories()?.seek(settings, report),
+            Row::Memory => self.histories().map(|histories| histories.memory(report)),
+            Row::Laggard => late::laggard(settings, report),
+            Row::Files => files::compare(settings, report),
+        }
+    }
+
+    fn histories(&self) -> Result<&Histories> {
+        if let Some(histories) = self.histories.get() {
+            return Ok(histories);
+        }
+        let histories = Histories::build(&self.settings)?;
+        Ok(self.histories.get_or_init(|| histories))
+    }
+}
+
+/// An empty folder on the measured disk, removed when dropped.
+fn scratch(settings: &Settings) -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(&settings.dir)?)
+}

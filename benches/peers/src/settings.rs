@@ -1,0 +1,112 @@
+//! The command line, and the sizes that follow from it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+/// Runs scenelog beside its peers. Tables go to standard output, each sample to standard error.
+#[derive(Parser)]
+pub struct Settings {
+    /// Workloads as JSON Lines. Those named `paper` and `poses` also feed `command` and `size`
+    #[arg(value_parser = existing_file)]
+    pub files: Vec<PathBuf>,
+    /// Run only these rows
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<Row>,
+    /// Leave out the peers, to profile scenelog
+    #[arg(long)]
+    pub alone: bool,
+    /// Shrink every size, to check that the benchmark works
+    #[arg(long)]
+    pub quick: bool,
+    /// Samples of each figure; the slow rows take half as many [default: 5, or 1 with --quick]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// Where the stores go; it must be on the disk to be measured
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/stores"))]
+    pub dir: PathBuf,
+    /// Draw the chart into this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
+    /// A release build of the `scenelog` command
+    #[arg(long, value_name = "FILE", value_parser = existing_file)]
+    pub scenelog: Option<PathBuf>,
+    /// A Python interpreter that has vuer 0.1.6
+    #[arg(long, value_name = "COMMAND")]
+    pub python: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Row {
+    /// One writer, each append durable
+    Lone,
+    /// 16 threads, each append durable
+    Threads,
+    /// Poses in batches, and deferred
+    Stream,
+    /// `scenelog append` against vuer
+    Command,
+    /// Reopen after a kill, with a long and a short history
+    Kill,
+    /// Reopen and read the scene
+    Reopen,
+    /// Bytes for each message
+    Size,
+    /// Append latency during checkpoints
+    Checkpoint,
+    /// A late message, and undo
+    Late,
+    /// An edit in a large text, and in a large scene
+    Scale,
+    /// The graph at a random point
+    Seek,
+    /// Memory during a long ingest
+    Memory,
+    /// A peer whose Lamport time stays far behind
+    Laggard,
+    /// Throughput and size on each workload file
+    Files,
+}
+
+impl Settings {
+    pub fn selected_rows(&self) -> impl Iterator<Item = Row> {
+        let all = Row::value_variants().iter().copied();
+        all.filter(|row| self.rows.is_empty() || self.rows.contains(row))
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.rounds.map_or(if self.quick { 1 } else { 5 }, usize::from)
+    }
+
+    pub fn slow_rounds(&self) -> usize {
+        self.rounds().div_ceil(2)
+    }
+
+    /// `full`, or a fiftieth of it in a quick run.
+    pub fn size(&self, full: usize) -> usize {
+        if self.quick { full.div_ceil(50) } else { full }
+    }
+
+    /// `seconds`, or a tenth of it in a quick run.
+    pub fn time_box(&self, seconds: u64) -> Duration {
+        Duration::from_secs(seconds) / if self.quick { 10 } else { 1 }
+    }
+
+    pub fn file_named(&self, name: &str) -> Option<&Path> {
+        let mut files = self.files.iter().map(PathBuf::as_path);
+        files.find(|path| path.file_stem().is_some_and(|stem| stem == name))
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+fn existing_file(path: &str) -> Result<PathBuf, String> {
+    let path = PathBuf::from(path);
+    if path.is_file() { Ok(path) } else { Err("no such file".into()) }
+}
