@@ -17,7 +17,7 @@ pub fn latency(settings: &Settings, report: &mut Report) -> Result<()> {
     let manual = Options::new()
         .checkpoint_entries(u64::MAX)
         .checkpoint_bytes(u64::MAX)
-        .checkpoint_age(Duration::from_secs(86_400));
+        .checkpoint_age(Duration::MAX);
     let mut stage = Stage::new(settings, manual, nodes, nodes)?;
     let samples = interleave(settings.rounds(), &[true, false], |&checkpointing| {
         let seconds = match checkpointing {

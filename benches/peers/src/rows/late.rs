@@ -27,7 +27,8 @@ pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
     let cases: Vec<_> = actions.iter().flat_map(|&a| moments.map(|moment| (a, moment))).collect();
     let mut lone = Vec::new();
     let samples = interleave(3 * settings.rounds(), &cases, |((_, action), (_, moment))| {
-        for _ in 0..30 {
+        stage.settle()?;
+        for _ in 0..settings.size(100).max(20) {
             lone.push(stage.append()?);
         }
         action(&mut stage, *moment)
@@ -68,7 +69,9 @@ pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
     let singles = interleave(3 * settings.rounds(), &[true, false], |&lagging| match lagging {
         true => {
             let message = stage.late_message(behind as u64);
-            stage.time_append(&message)
+            let seconds = stage.time_append(&message)?;
+            stage.settle()?;
+            Ok(seconds)
         }
         false => Ok(median((0..10).map(|_| stage.append()).collect::<Result<Vec<_>>>()?)),
     })?;

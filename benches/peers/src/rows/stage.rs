@@ -34,6 +34,11 @@ impl Stage {
         Ok(stage)
     }
 
+    /// Checkpoints now, so that one which a rewind has forced does not run into the next sample.
+    pub fn settle(&self) -> Result<()> {
+        Ok(self.store.checkpoint()?)
+    }
+
     pub fn reopen(&mut self) -> Result<()> {
         self.store.close()?;
         self.store = self.options.clone().open(self.folder.path().join(STORE))?;
