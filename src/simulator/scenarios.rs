@@ -58,7 +58,7 @@ fn after_a_failed_sync() -> World {
 }
 
 /// The page cache has a whole commit, and the disk none of it.
-fn before_a_commit_is_synced() -> World {
+pub(super) fn before_a_commit_is_synced() -> World {
     let mut world = seasoned();
     let run = world.succeed(Edit).unwrap();
     let sync = run.moments.iter().rposition(|moment| moment.step.call == Call::Sync).unwrap();

@@ -1,15 +1,5 @@
 //! The tests of the public API, in one binary so that they link once.
 
-mod crash;
-mod damage;
-mod damage_specimen;
-mod damage_tools;
-mod events;
-mod golden;
-mod growth;
-mod history;
-mod law;
-mod network;
 #[cfg(all(feature = "cli", unix))]
 mod cli;
 #[cfg(all(feature = "cli", unix))]
@@ -20,6 +10,16 @@ mod cli_exchange;
 mod cli_history;
 #[cfg(all(feature = "cli", unix))]
 mod cli_upkeep;
+mod crash;
+mod damage;
+mod damage_specimen;
+mod damage_tools;
+mod events;
+mod golden;
+mod growth;
+mod history;
+mod law;
+mod network;
 mod operations;
 mod operations_graph;
 mod session;

@@ -42,6 +42,43 @@ fn a_path_that_holds_something_else_is_left_alone() {
     assert_eq!(files(&place.path), before);
 }
 
+/// Sets the version in the snapshot's header, by the rules of docs/format.md.
+fn set_format(place: &Place, version: u8) {
+    let rows = redb::TableDefinition::<(u8, u64, u32), &[u8]>::new("rows");
+    let database = redb::Database::open(place.path.join("snapshot.redb")).unwrap();
+    let transaction = database.begin_write().unwrap();
+    let mut table = transaction.open_table(rows).unwrap();
+    let mut row = redb::ReadableTable::get(&table, (0, 0, 0)).unwrap().unwrap().value().to_vec();
+    row[39] = version;
+    for (field, covered) in [(33, 39), (4, 8)] {
+        let checksum = crc32fast::hash(&row[covered..]);
+        row[field..field + 4].copy_from_slice(&checksum.to_le_bytes());
+    }
+    table.insert((0, 0, 0), &*row).unwrap();
+    drop(table);
+    transaction.commit().unwrap();
+}
+
+#[test]
+fn a_newer_format_is_refused_as_such_even_if_its_files_differ() {
+    let place = Place::new();
+    place.open().append(tick(1)).unwrap();
+    set_format(&place, 200);
+    for missing in ["", "history.redb", "journal.redb"] {
+        let _ = std::fs::remove_file(place.path.join(missing));
+        let before = files(&place.path);
+        for refusal in [
+            Store::open(&place.path).map(drop),
+            Store::open_read_only(&place.path).map(drop),
+            Store::verify(&place.path).map(drop),
+            Store::salvage(&place.path, place.beside("new")).map(drop),
+        ] {
+            assert!(matches!(refusal, Err(Error::NewerFormat { found: 200, .. })), "{refusal:?}");
+        }
+        assert!(files(&place.path) == before);
+    }
+}
+
 #[test]
 fn only_a_creating_open_creates() {
     let place = Place::new();

@@ -7,6 +7,7 @@ mod import;
 mod info;
 mod log;
 mod prune;
+mod rescue;
 mod show;
 mod undo;
 mod upkeep;
@@ -71,8 +72,12 @@ pub enum Command {
     Checkpoint(upkeep::Checkpoint),
     /// Fold old entries into the base, and free their space
     Prune(prune::Prune),
+    /// Check a store from end to end
+    Verify(rescue::Verify),
     /// Make a consistent copy, and print how many entries it holds
     Backup(upkeep::Backup),
+    /// Copy what is readable to a new store, and list what is not
+    Salvage(rescue::Salvage),
     /// Print a shell's completion script
     #[command(after_help = "\
 Examples:
@@ -98,7 +103,9 @@ impl Command {
             Self::Info(command) => command.run(console),
             Self::Checkpoint(command) => command.run(console),
             Self::Prune(command) => command.run(console),
+            Self::Verify(command) => command.run(console),
             Self::Backup(command) => command.run(console),
+            Self::Salvage(command) => command.run(console),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "scenelog", console.verbatim());
                 Ok(())
