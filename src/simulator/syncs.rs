@@ -1,31 +1,29 @@
-//! The simulator can fail: with a sync left out, it finds a loss.
+//! The simulator can fail: with any sync left out, it finds a loss.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::disk::{Call, Step, Verdict};
 use super::scenarios::{self, Scenario};
-use super::workload::Kind::*;
+use super::workload::Kind::{self, *};
 
-/// The syncs that cannot be missed in a scenario, and why they stay.
-const SPARE: &[(&str, &str)] = &[];
-
-/// The step numbers of each sync that can be left out. redb decides how many syncs a transaction
-/// has, so those of a database go together.
-fn syncs<'a>(steps: impl Iterator<Item = &'a Step>) -> BTreeMap<String, Vec<u64>> {
-    let (mut syncs, mut previous) = (BTreeMap::<_, Vec<_>>::new(), "the start".to_owned());
+/// The step numbers of each sync, under a name for its place in the code. redb decides how many
+/// syncs a transaction has, so those that an action makes of one file go together.
+fn syncs<'a>(kind: Kind, steps: impl Iterator<Item = &'a Step>) -> BTreeMap<String, Vec<u64>> {
+    let (mut syncs, mut last_named) = (BTreeMap::<_, Vec<_>>::new(), None);
     for Step { number, call, name, .. } in steps {
-        let label = match call {
-            Call::Sync => name.to_string(),
-            Call::SyncFolder => format!("folder {name:?} after {previous}"),
-            Call::Write | Call::SetLen => continue,
-            _ => {
-                previous = format!("{call:?} {name}").to_lowercase();
+        let label = match (call, &**name) {
+            (Call::Sync, _) => format!("{name} in {kind:?}"),
+            (Call::SyncFolder, "" | "data") => format!("the parent /{name}"),
+            (Call::SyncFolder, _) => match last_named.take() {
+                Some(step) => format!("the folder after {step}"),
+                None => "the folder at open".into(),
+            },
+            (Call::Create | Call::Rename, _) => {
+                last_named = Some(format!("{call:?} {name}"));
                 continue;
             }
+            _ => continue,
         };
-        if *call == Call::SyncFolder {
-            previous = "that".into();
-        }
         syncs.entry(label).or_default().push(*number);
     }
     syncs
@@ -44,19 +42,17 @@ fn is_missed(scenario: &Scenario, omitted: Vec<u64>) -> bool {
     finds_loss(u64::MAX, 16, 0) || (0..4).any(|seed| finds_loss(first, 1, seed))
 }
 
+/// Not in every scenario: open's syncs, say, matter only after some crashes.
 #[test]
 fn each_sync_is_missed_when_it_is_left_out() {
-    let (mut missed, mut spare) = (0, BTreeSet::new());
-    for scenario in scenarios::all() {
+    let mut missed = BTreeMap::<String, bool>::new();
+    for scenario in scenarios::all().iter().rev() {
         let run = scenario.world().succeed(scenario.kind).unwrap();
-        for (label, numbers) in syncs(run.steps()) {
-            if is_missed(&scenario, numbers) {
-                missed += 1;
-            } else {
-                spare.insert(format!("{}: {label}", scenario.name));
-            }
+        for (label, numbers) in syncs(scenario.kind, run.steps()) {
+            let found = missed.entry(label).or_default();
+            *found = *found || is_missed(scenario, numbers);
         }
     }
-    println!("{missed} missed, {} spare", spare.len());
-    assert_eq!(spare, SPARE.iter().map(|(label, _)| label.to_string()).collect());
+    println!("{} syncs: {missed:#?}", missed.len());
+    assert!(missed.len() >= 30 && missed.values().all(|found| *found));
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 
 use redb::{
     BackendError, Builder, CompactionMode, ConcurrencyMode, Database, DatabaseError,
-    ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
+    ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend, StorageError,
     TableDefinition,
 };
 
@@ -122,8 +122,13 @@ impl Db {
             Mode::Alone | Mode::Leading => writable(&builder, lent()),
             Mode::Following | Mode::Inspecting => match builder.open_read_only_with_backend(lent())
             {
-                Err(DatabaseError::RepairAborted) if mode == Mode::Inspecting => {
-                    writable(&builder, Overlay::new(lent()).map_err(redb::StorageError::from)?)
+                // A repair marks the file clean before it replaces a torn commit. After a crash
+                // between the two, only a writer's open can tell that commit from damage.
+                Err(
+                    DatabaseError::RepairAborted
+                    | DatabaseError::Storage(StorageError::Corrupted(_)),
+                ) if mode == Mode::Inspecting => {
+                    writable(&builder, Overlay::new(lent()).map_err(StorageError::from)?)
                 }
                 opened => Ok(Handle::ReadOnly(opened?)),
             },

@@ -156,10 +156,10 @@ impl Archive {
         Ok(archive)
     }
 
-    /// Gives a created history its real name. The snapshot that names its epoch comes first.
+    /// Gives a created history its real name. The snapshot that names its epoch comes first, and
+    /// open then finds it under either name, so this needs no sync.
     pub(crate) fn publish(folder: &Folder, epoch: u64) -> Result<()> {
-        folder.rename(&new_history(epoch), HISTORY)?;
-        folder.sync()
+        folder.rename(&new_history(epoch), HISTORY)
     }
 
     pub(crate) fn extent(&self) -> Extent {
@@ -247,7 +247,7 @@ impl Archive {
             return Ok(());
         }
         let ledger = encode_ledger(saved);
-        self.history.with(|db| db.write(&[(Item(Kind::Ledger, 0), &ledger)], &[]))
+        self.history.with(|db| db.write(&[(Item(Kind::FirstLedger, 0), &ledger)], &[]))
     }
 
     pub(crate) fn check_first_ledger(&self) -> Result<()> {
@@ -255,7 +255,7 @@ impl Archive {
             let check = |item, bytes: Vec<u8>| {
                 decode_ledger(&bytes).map(drop).map_err(|cause| db.damaged(item, cause))
             };
-            db.scan(Kind::Ledger, 0..=0, check).map(drop)
+            db.scan(Kind::FirstLedger, 0..=0, check).map(drop)
         })
     }
 

@@ -126,10 +126,12 @@ impl Remains {
 
     /// Returns whether the snapshot had the better one.
     fn take_ledger(&mut self, snapshot: &Scraps, history: &Scraps) -> bool {
-        let ledger = |scraps: &Scraps| decode_ledger(&scraps.only(Kind::Ledger)?).ok();
+        let ledger = |scraps: &Scraps, kind| decode_ledger(&scraps.only(kind)?).ok();
         let age = |saved: &Saved| (saved.ledger.base.position, saved.ledger.base.entries);
-        self.saved = ledger(history).unwrap_or_default();
-        let Some(saved) = ledger(snapshot).filter(|saved| age(saved) >= age(&self.saved)) else {
+        self.saved = ledger(history, Kind::FirstLedger).unwrap_or_default();
+        let Some(saved) =
+            ledger(snapshot, Kind::Ledger).filter(|saved| age(saved) >= age(&self.saved))
+        else {
             return false;
         };
         let window = snapshot.only(Kind::Window).and_then(|bytes| decode_messages(&bytes).ok());

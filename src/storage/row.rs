@@ -22,6 +22,7 @@ pub(super) enum Kind {
     Commit = 5,
     SegmentIndex = 6,
     SegmentData = 7,
+    FirstLedger = 8,
 }
 
 /// An item's name in its file.
@@ -32,7 +33,7 @@ impl fmt::Display for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Kind::SnapshotHeader | Kind::JournalHeader => f.write_str("the header"),
-            Kind::Ledger => f.write_str("the ledger"),
+            Kind::Ledger | Kind::FirstLedger => f.write_str("the ledger"),
             Kind::Floor => f.write_str("the graph"),
             Kind::Window => f.write_str("the window"),
             Kind::Commit => write!(f, "commit {}", self.1),
