@@ -1,7 +1,7 @@
 """A store as vuer's `ClientState`, and the shorter journal that `compact()` shows in it."""
 
 from copy import deepcopy
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import takewhile
 from typing import Any, NoReturn
 
@@ -23,9 +23,9 @@ class Compactable(History):
     def _move_cut(self) -> None:
         """Moves the cut up to the first entry that is not acknowledged."""
         info = self.info()
-        graph, clock, lamport_time, _ = self._core.snapshot()
+        now = Snapshot._from_core(self._core.snapshot())
         if not info.unacknowledged and self.position == info.entries:
-            self._cut = Snapshot(SceneGraph._from_core(graph), clock, lamport_time, info.entries)
+            self._cut = replace(now, journal_index=info.entries)
             return
         start = self.get_snapshot()
         clock, lamport_time, position = start.vector_clock, start.lamport_time, 0
@@ -34,7 +34,8 @@ class Compactable(History):
             clock = merge_clocks(clock, {msg.session_id: msg.clock.get(msg.session_id, 0)})
             lamport_time = max(lamport_time, msg.lamport_time)
         if position > info.earliest_position:
-            self._cut = Snapshot(self.graph_at(position), clock, lamport_time, position)
+            graph = self.graph_at(position)
+            self._cut = Snapshot(graph, clock, lamport_time, position, missing=now.missing)
 
     def get_snapshot(self) -> Snapshot:
         """The snapshot that the state's journal starts from: the base, or the last `compact()`."""

@@ -68,10 +68,12 @@ class Snapshot(Record):
     vector_clock: VectorClock
     lamport_time: int
     journal_index: int
+    missing: list[tuple[str, int, int]] = field(default_factory=list, kw_only=True)
+    """Messages that the clock covers and the graph lacks: session, first and last sequence."""
 
     @classmethod
     def _from_core(cls, fields: Any) -> "Snapshot":
-        return cls(SceneGraph._from_core(fields[0]), *fields[1:])
+        return cls(SceneGraph._from_core(fields[0]), *fields[1:4], missing=fields[4])
 
 
 @dataclass

@@ -177,11 +177,18 @@ class GraphStore(Compactable):
         """How many messages the outbox holds."""
         return self._core.outbox_count()
 
-    def init_from_server(self, snapshot: RecordLike, journal: Iterable[RecordLike]) -> None:
-        """Takes a server's snapshot and messages. The local messages that it lacks stay."""
-        self._core.init_from_server(snapshot, journal)
+    def init_from_server(
+        self, snapshot: RecordLike, journal: Iterable[RecordLike]
+    ) -> list[Receipt]:
+        """Takes a server's snapshot and messages. The local messages that it lacks stay.
+
+        Returns a receipt for each of those. One that is `behind_base`, or has a note, may have
+        another effect on the server.
+        """
+        kept = self._core.init_from_server(snapshot, journal)
         self._cut = None
         self._notify()
+        return [Receipt._from_core(fields) for fields in kept]
 
     def checkpoint(self) -> None:
         """Checkpoints now, which shows the present to readers in other processes."""

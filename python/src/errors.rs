@@ -47,6 +47,8 @@ fn class(error: &Error) -> &'static str {
 pub fn raise(class: &str, args: impl for<'py> pyo3::call::PyCallArgs<'py>) -> PyErr {
     Python::attach(|py| {
         let errors = py.import("scenelog.errors");
-        errors.and_then(|errors| errors.call_method1(class, args)).map_or_else(|e| e, PyErr::from_value)
+        errors
+            .and_then(|errors| errors.call_method1(class, args))
+            .map_or_else(|e| e, PyErr::from_value)
     })
 }

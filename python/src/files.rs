@@ -58,7 +58,7 @@ pub fn open(
     let store = released(py, || match &path {
         None => {
             let store = options.in_memory()?;
-            seed.map_or(Ok(()), |seed| store.init_from_server(seed, [])).map(|()| store)
+            seed.map_or(Ok(()), |seed| store.init_from_server(seed, []).map(drop)).map(|()| store)
         }
         Some(path) => {
             if let Some(seed) = seed.filter(|_| !read_only) {
@@ -80,7 +80,7 @@ pub fn import_state<'py>(path: PathBuf, state: &Bound<'py, PyAny>) -> Output<'py
     let value: Value = read(state)?;
     let value = value.as_bytes().map_or(Ok(value.clone()), Value::read_from).or_raise()?;
     let differences = released(state.py(), || {
-        let imported = scenelog::Store::import(path, ClientState::from_any(&value)?)?;
+        let imported = scenelog::Store::import(path, ClientState::from_saved(&value)?)?;
         imported.store.close().map(|()| imported.differences)
     });
     differences?.to_python(state.py())

@@ -119,12 +119,18 @@ impl Copier {
             let plain = tolist.call0()?;
             if plain.get_type().is(object.get_type()) {
                 let is_real = plain.getattr_opt("is_integer")?.is_some();
-                return if is_real { Ok(plain.extract::<f64>()?.into()) } else { unsupported(object) };
+                return if is_real {
+                    Ok(plain.extract::<f64>()?.into())
+                } else {
+                    unsupported(object)
+                };
             }
             self.value(&plain, levels)
         } else if let Ok(mapping) = object.cast::<PyMapping>() {
             match object.getattr_opt(intern!(py, "_core_graph"))? {
-                Some(graph) => Ok(graph.call0()?.cast::<Graph>().map_err(PyErr::from)?.get().nodes()),
+                Some(graph) => {
+                    Ok(graph.call0()?.cast::<Graph>().map_err(PyErr::from)?.get().nodes())
+                }
                 None => self.object(mapping, levels),
             }
         } else if object.is_instance_of::<PySet>()

@@ -24,12 +24,12 @@ mod _native {
     #[pymodule_export]
     use crate::files::{import_state, open};
     #[pymodule_export]
-    use crate::{graph::Graph, handle::Store, stream::Stream};
-    #[pymodule_export]
     use crate::records::{
         compare_clocks, from_dict, generate_message_id, generate_uuid, increment_clock,
         merge_clocks, to_dict,
     };
+    #[pymodule_export]
+    use crate::{graph::Graph, handle::Store, stream::Stream};
 
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {

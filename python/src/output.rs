@@ -49,6 +49,7 @@ to_python! { py;
     snapshot: Snapshot => (
         snapshot.graph.to_python(py)?, snapshot.vector_clock.to_python(py)?,
         snapshot.lamport_time, snapshot.journal_index,
+        Vec::from_iter(snapshot.missing.iter().map(|(id, run)| (id, run.start(), run.end()))),
     );
     state: ClientState => (
         &state.session_id, state.graph.to_python(py)?, list(py, &state.journal)?,

@@ -78,7 +78,7 @@ impl Store {
     }
 
     fn outbox_count(&self, py: Python<'_>) -> PyResult<usize> {
-        self.on_session(py, |session| Ok(session.outbox()?.len()))
+        self.on_session(py, |session| session.outbox_len())
     }
 
     fn state<'py>(&self, py: Python<'py>) -> Output<'py> {
@@ -120,13 +120,13 @@ impl Store {
         self.pending_count(py)
     }
 
-    fn init_from_server(
+    fn init_from_server<'py>(
         &self,
-        snapshot: &Bound<'_, PyAny>,
-        journal: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+        snapshot: &Bound<'py, PyAny>,
+        journal: &Bound<'py, PyAny>,
+    ) -> Output<'py> {
         let (py, snapshot, journal) = (snapshot.py(), read(snapshot)?, read_each(journal)?);
-        self.on_store(py, |store| store.init_from_server(snapshot, journal))
+        self.on_store(py, |store| store.init_from_server(snapshot, journal))?.to_python(py)
     }
 
     fn prune<'py>(&self, py: Python<'py>, retention: Retention) -> Output<'py> {

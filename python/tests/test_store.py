@@ -124,6 +124,16 @@ def test_history(store):
             store.graph_at(position)
 
 
+def test_a_snapshot_with_a_gap_costs_no_message(store):
+    server = scenelog.create_graph()
+    server.receive(message(2))
+    store.append_batch([message(1), message(2)])
+    snapshot = scenelog.Snapshot.from_dict(server.compact().to_dict())
+    assert snapshot.missing == [("peer", 1, 1)]
+    assert [receipt.id for receipt in store.init_from_server(snapshot, [])] == ["peer:1"]
+    assert count(store.graph) == 2
+
+
 def test_catch_up():
     ana, bo = create_graph("ana"), create_graph("bo")
     for store in (ana, bo):

@@ -64,6 +64,12 @@ def test_paths_become_the_viewers_properties(store):
     assert graph.get_node("a").properties == properties
 
 
+def test_keys_that_the_viewer_has_taken_are_renamed(store):
+    commit(store, insert("root"), insert("root/node"), insert("bgChildren"))
+    keys = [element["key"] for element in to_elements(store.graph)]
+    assert keys == ["root/node'", "root/node", "bgChildren/node"]
+
+
 def test_a_cycle_is_walked_once(store):
     commit(store, insert("a", tag="Group"))
     graph = store.graph
@@ -196,12 +202,15 @@ def test_a_wrong_call_is_explained(path, options, status, complaint):
 
 
 def centres(image):
-    """For red and green, where its pixels lie from left (0) to right (1); None if there are few."""
+    """For pink and yellow, where its pixels lie from left (0) to right (1); None if there are few.
+
+    The viewer's own axes are red, green and blue.
+    """
     pixels = np.asarray(image, dtype=int)
     found = []
-    for channel in (0, 1):
-        others = np.delete(pixels, channel, axis=2).max(axis=2)
-        columns = np.nonzero(pixels[..., channel] > others + 80)[1]
+    for lacking in (1, 2):
+        others = np.delete(pixels, lacking, axis=2).min(axis=2)
+        columns = np.nonzero(others > pixels[..., lacking] + 60)[1]
         found.append(columns.mean() / image.width if len(columns) > 100 else None)
     return found
 
@@ -211,14 +220,14 @@ def test_chromium_draws_the_history(path, tmp_path, monkeypatch):
     with create_graph("me", path=path) as store:
         commit(
             store,
-            insert("red", color="#ff0000", materialType="basic", position=[0, 1, 0]),
-            insert("green", "red", color="#00ff00", materialType="basic"),
-            put("green", "transform.position", [2, 0, 0]),
+            insert("root", color="#ff00ff", materialType="basic", position=[0, 1, 0]),
+            insert("yellow", "root", color="#ffff00", materialType="basic"),
+            put("yellow", "transform.position", [2, 0, 0]),
         )
-        commit(store, put("green", "transform.position", [-2, 0, 0]))
-        commit(store, put("green", "visible", False))
+        commit(store, put("yellow", "transform.position", [-2, 0, 0]))
+        commit(store, put("yellow", "visible", False))
         store.undo()
-        commit(store, remove("green"))
+        commit(store, remove("yellow"))
 
     go_on = asyncio.Semaphore(0)
 
@@ -228,16 +237,16 @@ def test_chromium_draws_the_history(path, tmp_path, monkeypatch):
             yield frame.graph, frame.changed_keys
 
     async def watch():
-        async def green_is(side):
-            red, green = centres(await page.screenshot())
-            return red and side == (green and ("right" if green > red else "left"))
+        async def yellow_is(side):
+            pink, yellow = centres(await page.screenshot())
+            return pink and side == (yellow and ("right" if yellow > pink else "left"))
 
         show = Show(path, at=1, play=True)
         async with serve(show, 0) as address, chromium(tmp_path / "profile") as page:
             await page.open(address + "?hideUI=true&noBrand=true")
             # Nested in a shape, moved, hidden, back once the undo deletes that property, removed.
             for side in ("right", "left", None, "left", None):
-                await until(functools.partial(green_is, side))
+                await until(functools.partial(yellow_is, side))
                 go_on.release()
 
     monkeypatch.setattr("scenelog.view._show.pace", step_by_step)

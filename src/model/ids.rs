@@ -1,5 +1,7 @@
 //! Message ids, and exact sets of them.
 
+use std::ops::RangeInclusive;
+
 use imbl::{OrdMap, OrdSet};
 
 use super::Str;
@@ -179,6 +181,19 @@ impl IdSet {
     pub(crate) fn have(&self) -> VectorClock {
         let unbroken = self.ranges().filter(|(_, first, _)| *first == 1);
         unbroken.map(|(prefix, _, last)| (prefix, last)).collect()
+    }
+
+    /// For each prefix, the runs of sequences that are not in the set, though a higher one is.
+    pub(crate) fn gaps(&self) -> Vec<(String, RangeInclusive<u64>)> {
+        let mut gaps = Vec::new();
+        for (prefix, ranges) in &self.numbered {
+            let mut next = 1;
+            for (last, first) in ranges {
+                gaps.extend((next < *first).then(|| (prefix.to_string(), next..=first - 1)));
+                next = last + 1;
+            }
+        }
+        gaps
     }
 
     /// Some member, to name in an error.

@@ -99,6 +99,13 @@ impl Base {
         key.lamport_time < self.lamport_time || self.key.as_ref().is_some_and(|last| key < last)
     }
 
+    /// Whether an imported snapshot's clock claims `message`, whose id the store does not have. An
+    /// id that the clock covers is among `ids`, unless the snapshot said that it lacks it.
+    pub(crate) fn takes_for_folded(&self, message: &Message) -> bool {
+        let is_gap = |id| matches!(id, Id::Numbered(prefix, n) if n <= self.imported.get(prefix));
+        !self.imported.is_empty() && !is_gap(message.parsed_id()) && claims(&self.imported, message)
+    }
+
     /// Whether `message`, whose id is folded, is too recent to be the folded one.
     pub(crate) fn contradicts(&self, message: &Message) -> bool {
         own_count(message) > self.clock.get(message.session_id())

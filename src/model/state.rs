@@ -1,5 +1,7 @@
 //! vuer's containers for a client's state.
 
+use std::ops::RangeInclusive;
+
 use super::clock::VectorClock;
 use super::graph::SceneGraph;
 use super::message::Message;
@@ -70,6 +72,9 @@ pub struct Snapshot {
     pub lamport_time: u64,
     /// How many entries vuer folded into it. scenelog ignores it, and exports 0.
     pub journal_index: u64,
+    /// The messages that the clock covers and the graph lacks: a session, and a run of its
+    /// sequences. The dict form has this only if there are any, and vuer ignores it.
+    pub missing: Vec<(String, RangeInclusive<u64>)>,
 }
 
 impl Snapshot {

@@ -114,7 +114,9 @@ fn init_from_server(model: &mut Model, rng: &mut Rng) -> Call {
     model.fold(snapshot.graph.clone(), is_claimed);
     let journal = from_peers(model, rng, 1, timely, None);
     Box::new(move |store| {
-        store.init_from_server(snapshot.clone(), journal.iter().cloned().map(JournalEntry::new))
+        store
+            .init_from_server(snapshot.clone(), journal.iter().cloned().map(JournalEntry::new))
+            .map(drop)
     })
 }
 

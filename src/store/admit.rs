@@ -4,12 +4,13 @@ use foldhash::HashMap;
 
 use super::receipt::Receipt;
 use super::state::State;
-use crate::error::{Error, Result};
+use crate::error::{Error, Malformed, Result};
 use crate::model::clock::VectorClock;
 use crate::model::ids::{Id, IdSet, numbered_id, parse_id};
+use crate::model::limits::MAX_COUNTER;
 use crate::model::message::{Message, SortKey};
 use crate::model::operation::Operation;
-use crate::model::record::{Commit, Record, claims};
+use crate::model::record::{Commit, Record};
 use crate::model::{Str, now};
 
 /// A message that gets its id and clocks when it is committed.
@@ -149,6 +150,11 @@ impl<'a> Staging<'a> {
         self.clocked = self.commit.records.len();
         let session_id = draft.session.clone();
         let sequence = self.highest_of(&session_id).max(self.clock.get(&session_id)) + 1;
+        if sequence.max(self.lamport_time + 1) > MAX_COUNTER {
+            let cause = "a stored message has brought the Lamport time, or this session's count, \
+                         to the limit of 2^53, so no message can follow it";
+            return Err(Malformed::new("", cause).into());
+        }
         let mut clock = self.clock.clone();
         clock.set(&session_id, sequence);
         let id = numbered_id(&session_id, sequence);
@@ -204,7 +210,7 @@ impl<'a> Staging<'a> {
                 return Some(same(staged.equivalent(message)));
             }
         }
-        if !base.imported.is_empty() && claims(&base.imported, message) {
+        if base.takes_for_folded(message) {
             return Some(Verdict::Duplicate);
         }
         self.raise(id);

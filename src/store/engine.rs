@@ -5,18 +5,16 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::admit::{Outcome, Request, Staging};
 use super::events::{Event, Events, Subscribers};
 use super::options::Options;
 use super::queue::Queue;
+use super::receipt::NoteBook;
 use super::schedule::{Backlog, Schedule};
 use super::state::State;
-use crate::apply::note::Note;
 use crate::error::{Error, Result};
-use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::Commit;
@@ -197,12 +195,12 @@ impl Engine {
         let mut outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
         let commit = Arc::new(staging.finish());
 
-        let mut notes: HashMap<Str, Vec<(usize, Note)>> = HashMap::default();
+        let mut notes = NoteBook::default();
         if !commit.is_empty() {
             let mut next = State::clone(&state);
             let change = next.advance(commit.clone(), &mut |message, index, note| {
                 if !state.ledger.ids.contains(message.parsed_id()) {
-                    notes.entry(message.key().id.clone()).or_default().push((index, note));
+                    notes.add(message, index, note);
                 }
             })?;
             self.write_journal(writer, |journal| journal.append(&commit))?;
@@ -215,14 +213,7 @@ impl Engine {
 
         let head = self.head();
         for receipt in outcomes.iter_mut().flatten().flat_map(|outcome| &mut outcome.receipts) {
-            receipt.undone = head.marks.undone_at(receipt.message.id()).is_some();
-            if !receipt.is_duplicate() {
-                receipt.behind_base = head.ledger.base.follows(receipt.message.key());
-                if !notes.is_empty() {
-                    receipt.notes = notes.remove(receipt.message.id()).unwrap_or_default();
-                    receipt.notes.sort_by_key(|(index, _)| *index);
-                }
-            }
+            receipt.complete(&head, &mut notes);
         }
         Ok(outcomes)
     }

@@ -60,7 +60,8 @@ struct Shared {
     /// The ids of the open sessions.
     sessions: Mutex<foldhash::HashSet<Str>>,
     /// Held from choosing an undo's target until it is stored, so that two never choose the same.
-    stepping: Mutex<()>,
+    /// It has the session that writes for others: each such id lengthens every later clock.
+    stepping: Mutex<Option<Str>>,
 }
 
 impl Shared {
@@ -209,20 +210,21 @@ impl Store {
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
-    /// message gets a fresh session id, so it cannot take that session's next message id. For a
-    /// session of your own, use [`Session::undo`](crate::Session::undo).
+    /// message gets a session id that is fresh for each open, so it cannot take that session's next
+    /// message id, and goes into no outbox. For a session of your own, use
+    /// [`Session::undo`](crate::Session::undo).
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
-    pub fn undo(&self, session_id: &str) -> Result<Option<Receipt>> {
+    pub fn undo_for(&self, session_id: &str) -> Result<Option<Receipt>> {
         self.step(Step::Undo, session_id, false)
     }
 
-    /// Brings back what was undone last, as [`undo`](Self::undo) undoes.
+    /// Brings back what was undone last, as [`undo_for`](Self::undo_for) undoes.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
-    pub fn redo(&self, session_id: &str) -> Result<Option<Receipt>> {
+    pub fn redo_for(&self, session_id: &str) -> Result<Option<Receipt>> {
         self.step(Step::Redo, session_id, false)
     }
 
@@ -317,11 +319,11 @@ impl Store {
 
     /// Takes an undo or redo step for `session`: in its own name, or else under a fresh id.
     pub(super) fn step(&self, step: Step, session: &str, own: bool) -> Result<Option<Receipt>> {
-        let _stepping = self.0.stepping.lock();
+        let mut stand_in = self.0.stepping.lock();
         self.submit(Request::Barrier)?;
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
-        let author =
-            if own { session.into() } else { format!("undo-{:016x}", random_token()).into() };
+        let fresh = || format!("undo-{:016x}", random_token()).into();
+        let author = if own { session.into() } else { stand_in.get_or_insert_with(fresh).clone() };
         self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
             .map(Some)
     }

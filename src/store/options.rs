@@ -75,7 +75,7 @@ impl Options {
         Self { retention: Some(retention), ..self }
     }
 
-    /// Whether to create the store if there is none. The default is to.
+    /// Whether to create the store if there is none. The default is to, unless it is read-only.
     pub fn create(self, create: bool) -> Self {
         Self { create, ..self }
     }

@@ -50,12 +50,19 @@ pub enum PruneStop {
         /// The message's id.
         id: String,
     },
+    /// Its timestamp lies in the future, so it and all that follows it count as young.
+    #[non_exhaustive]
+    StampedInFuture {
+        /// The message's id.
+        id: String,
+    },
 }
 
 impl fmt::Display for PruneStop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unacknowledged { id } => write!(f, "message {id:?} is not acknowledged yet"),
+            Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
             Self::MetaBeforeTarget { id } => {
                 write!(f, "message {id:?} undoes or redoes one that stays")
             }
@@ -106,6 +113,7 @@ fn fold_prefix(state: &State, retention: Retention) -> Result<(Folded, Option<Pr
         let record = record?;
         let (message, id) = (&record.message, || record.message.id().to_owned());
         if message.timestamp() >= horizon {
+            stop = (message.timestamp() > now()).then(|| PruneStop::StampedInFuture { id: id() });
             break;
         }
         if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {

@@ -6,15 +6,18 @@ use super::admit::Staging;
 use super::checkpoint::{self, Start};
 use super::engine::Engine;
 use super::log::Log;
+use super::receipt::{NoteBook, Receipt};
 use super::state::State;
 use super::{past, rewrite};
+use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::{ClockOrder, VectorClock};
 use crate::model::ids::{IdSet, parse_id};
-use crate::model::limits::{check_counter, check_timestamp};
+use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
+use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::record::{Base, Mark, Record, claims, own_count};
-use crate::model::state::{ClientState, JournalEntry};
+use crate::model::state::{ClientState, JournalEntry, Snapshot};
 use crate::storage::codec::encode_graph;
 use crate::timeline::marks::{Marks, marks_of};
 
@@ -30,14 +33,25 @@ fn validate(given: &ClientState) -> Result<()> {
     Ok(undone.try_for_each(|time| check_timestamp("deletedAt", time))?)
 }
 
+fn missing_from(snapshot: &Snapshot) -> IdSet {
+    let mut missing = IdSet::default();
+    for (session, run) in &snapshot.missing {
+        let (first, last) = (1.max(*run.start()), MAX_COUNTER.min(*run.end()));
+        if first <= last {
+            missing.insert_range(session, first, last);
+        }
+    }
+    missing
+}
+
 /// Fails if the old base holds a message that would be lost with it.
-fn check_covered(old: &Base, clock: &VectorClock, listed: &IdSet) -> Result<()> {
-    let lacking = old.ids.without(&IdSet::covered_by(clock)).without(listed);
+fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
+    let lacking = old.ids.without(given);
     // For free-form ids, the clock is all that there is to go by.
     let seen = matches!(old.clock.compare(clock), ClockOrder::Before | ClockOrder::Equal);
     match lacking.example() {
         Some(id) if lacking.ranges().next().is_some() || !seen => {
-            Err(Error::Pruned { needed: format!("message {id:?}, which the server lacks,") })
+            Err(Error::Pruned { needed: format!("message {id:?} (which the server lacks)") })
         }
         _ => Ok(()),
     }
@@ -56,18 +70,24 @@ fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Ma
     journal.iter().filter_map(mark).collect()
 }
 
-/// `state` on the given snapshot, without the given journal yet.
-fn on_new_base(engine: &Engine, state: &State, given: &ClientState) -> Result<State> {
+/// `state` on the given snapshot, without the given journal yet; and the entries that only it has.
+fn on_new_base(
+    engine: &Engine,
+    state: &State,
+    given: &ClientState,
+) -> Result<(State, Vec<Receipt>)> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
     let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
     // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
     let mut listed = IdSet::default();
     listed.extend(given.journal.iter().map(|entry| entry.message.parsed_id()));
-    check_covered(old, clock, &listed)?;
+    let (missing, mut local) = (missing_from(snapshot), Vec::new());
+    let covered = IdSet::covered_by(clock).without(&missing);
+    check_covered(old, clock, &covered.union(&listed))?;
 
     let node_times = snapshot.graph.nodes().map(SceneNode::lamport_time);
     let mut base = Base {
-        ids: old.ids.union(&IdSet::covered_by(clock)).without(&listed),
+        ids: old.ids.union(&covered).without(&listed),
         entries: old.entries,
         position: count,
         clock: clock.clone(),
@@ -78,13 +98,16 @@ fn on_new_base(engine: &Engine, state: &State, given: &ClientState) -> Result<St
     unexplained(&given.journal, &state.marks, count).into_iter().for_each(|mark| marks.add(mark));
     let keeps = |record: &Record| {
         let (message, id) = (&record.message, record.message.parsed_id());
-        if claims(clock, message) && !listed.contains(id) {
+        if claims(clock, message) && !listed.contains(id) && !missing.contains(id) {
             base.ids.insert(id);
             base.entries += 1;
             base.clock.raise(&message.key().session_id, own_count(message));
             return false;
         }
         base.ids.remove(id);
+        if !listed.contains(id) {
+            local.push(Receipt::new(message.clone(), Some(record.position)));
+        }
         // A target that was folded may now be an entry again.
         let revived = marks_of(record).filter(|(_, mark)| state.is_folded(&mark.target));
         revived.for_each(|(_, mark)| marks.add(mark));
@@ -105,7 +128,23 @@ fn on_new_base(engine: &Engine, state: &State, given: &ClientState) -> Result<St
     ledger.base = Arc::new(base);
     let log = Log::new(archive, &ledger);
     let window = past::replay(&log, &marks, count, None, &mut |_, _, _| {})?;
-    Ok(State { ledger, marks, window, log })
+    Ok((State { ledger, marks, window, log }, local))
+}
+
+/// Says what has become of each of the `local` messages in `state`.
+fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
+    if local.is_empty() {
+        return Ok(());
+    }
+    let mut notes = NoteBook::default();
+    for receipt in local.iter() {
+        let spent = receipt.message.metas().filter(|(.., target)| state.is_folded(target));
+        spent.for_each(|(index, ..)| notes.add(&receipt.message, index, Note::TargetFolded));
+    }
+    let add = &mut |message: &Message, index, note| notes.add(message, index, note);
+    past::replay(&state.log, &state.marks, state.ledger.count, None, add)?;
+    local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
+    Ok(())
 }
 
 fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
@@ -121,24 +160,26 @@ fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
     state.advance(Arc::new(staging.finish()), &mut |_, _, _| {}).map(drop)
 }
 
-/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait.
-pub(super) fn run(engine: &Engine, given: &ClientState) -> Result<()> {
+/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
+/// receipts of the entries that it lacks.
+pub(super) fn run(engine: &Engine, given: &ClientState) -> Result<Vec<Receipt>> {
     validate(given)?;
     let _maintenance = engine.maintenance.lock();
     let mut writer = engine.writer.lock();
     let start = Start::of(engine, &writer)?;
     let prepare = || {
-        let mut state = on_new_base(engine, &engine.head(), given)?;
+        let (mut state, mut local) = on_new_base(engine, &engine.head(), given)?;
         add_journal(&mut state, &given.journal)?;
+        describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
         state.window.forget_rewinds();
         state.window.trim();
         let floor = encode_graph(state.window.floor());
         state.log = Log::new(checkpoint::archive_tail(&state, &floor)?, &state.ledger);
-        Ok((rewrite::prepare(engine, start, &state, &floor)?, state))
+        Ok((rewrite::prepare(engine, start, &state, &floor)?, state, local))
     };
-    let (header, state) = rewrite::or_clean_up(engine, prepare())?;
+    let (header, state, local) = rewrite::or_clean_up(engine, prepare())?;
     rewrite::install(engine, &mut writer, start, &header)?;
     engine.publish(&mut writer, Arc::new(state), None);
-    Ok(())
+    Ok(local)
 }

@@ -1,6 +1,10 @@
 //! What a store says about a message that it was given.
 
+use foldhash::HashMap;
+
+use super::state::State;
 use crate::apply::note::Note;
+use crate::model::Str;
 use crate::model::message::Message;
 
 /// What became of one message. It describes the moment of the commit: a message that arrives later
@@ -25,8 +29,31 @@ impl Receipt {
         Self { message, position, notes: Vec::new(), behind_base: false, undone: false }
     }
 
+    /// Fills in what `state`, which holds the message, says about it.
+    pub(super) fn complete(&mut self, state: &State, notes: &mut NoteBook) {
+        self.undone = state.marks.undone_at(self.message.id()).is_some();
+        if self.is_duplicate() {
+            return;
+        }
+        self.behind_base = state.ledger.base.follows(self.message.key());
+        if !notes.0.is_empty() {
+            self.notes = notes.0.remove(self.message.id()).unwrap_or_default();
+            self.notes.sort_by_key(|(index, _)| *index);
+        }
+    }
+
     /// Whether the store already had the message.
     pub fn is_duplicate(&self) -> bool {
         self.position.is_none()
+    }
+}
+
+/// The notes of a replay, by message id.
+#[derive(Default)]
+pub(super) struct NoteBook(HashMap<Str, Vec<(usize, Note)>>);
+
+impl NoteBook {
+    pub(super) fn add(&mut self, message: &Message, index: usize, note: Note) {
+        self.0.entry(message.key().id.clone()).or_default().push((index, note));
     }
 }

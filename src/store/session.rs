@@ -182,6 +182,24 @@ impl Session {
     /// A failure to read history.
     pub fn outbox(&self) -> Result<Vec<Message>> {
         let state = self.store.head();
+        let mut messages = state.find(self.waiting(&state))?;
+        messages.retain(|message| message.session_id() == self.id);
+        messages.sort_by(|a, b| a.key().cmp(b.key()));
+        Ok(messages)
+    }
+
+    /// How many messages [`outbox`](Self::outbox) has, usually without reading them.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn outbox_len(&self) -> Result<usize> {
+        let ids = self.waiting(&self.store.head());
+        let is_own = ids.free().next().is_none() && ids.ranges().all(|range| range.0 == self.id);
+        Ok(if is_own { ids.len() as usize } else { self.outbox()?.len() })
+    }
+
+    /// The unacknowledged ids that may be this session's.
+    fn waiting(&self, state: &State) -> IdSet {
         let (ledger, mut ids) = (&state.ledger, IdSet::default());
         // Only an import brings ids that do not start with their session's.
         for (prefix, first, last) in ledger.unacked.ranges() {
@@ -190,10 +208,7 @@ impl Session {
             }
         }
         ids.extend(ledger.unacked.free().map(Id::Free));
-        let mut messages = state.find(ids)?;
-        messages.retain(|message| message.session_id() == self.id);
-        messages.sort_by(|a, b| a.key().cmp(b.key()));
-        Ok(messages)
+        ids
     }
 
     /// Undoes this session's last edit that is not undone, and returns the receipt of the meta

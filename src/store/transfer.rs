@@ -8,6 +8,7 @@ use super::handle::Store;
 use super::history::Entry;
 use super::log::Records;
 use super::merge::Merge;
+use super::receipt::Receipt;
 use super::state::State;
 use super::{rebase, rewrite};
 use crate::error::{Error, Result};
@@ -52,6 +53,8 @@ pub struct Imported {
     /// Where its graph (`after`) differs from the one in the imported state (`before`), clocks and
     /// times aside. vuer applies messages as they arrive, so concurrent edits can leave some.
     pub differences: Vec<NodeChange>,
+    /// The receipt of the message that the pending edits became, if there were any.
+    pub pending: Option<Receipt>,
 }
 
 impl Store {
@@ -72,7 +75,7 @@ impl Store {
         let state = self.head();
         let held = IdSet::covered_by(have);
         if let Some(id) = state.ledger.base.ids.without(&held).example() {
-            return Err(Error::Pruned { needed: format!("message {id:?}, which the peer lacks,") });
+            return Err(Error::Pruned { needed: format!("message {id:?} (which the peer lacks)") });
         }
         let wanted = state.ledger.ids.without(&held);
         let is_recent = state.log.archived_ids().without(&held).is_empty();
@@ -83,13 +86,14 @@ impl Store {
 
     /// The current graph with its clocks, for a peer to start from.
     ///
-    /// Its clock claims every message of a session up to the last one stored here. So take it when
-    /// the store has no gaps: a peer will not apply what the snapshot claims.
+    /// Its clock covers every message of a session up to the last one stored here, and
+    /// [`missing`](Snapshot::missing) lists the gaps. vuer goes by the clock alone.
     pub fn snapshot(&self) -> Snapshot {
         let state = self.head();
         Snapshot {
             vector_clock: state.ledger.held.clone(),
             lamport_time: state.ledger.lamport_time,
+            missing: state.ledger.ids.gaps(),
             ..Snapshot::new(state.graph().clone())
         }
     }
@@ -115,6 +119,10 @@ impl Store {
     /// nothing. The local messages that the server lacks stay, in their outboxes too. The others
     /// are folded, and graphs from before this call can no longer be built.
     ///
+    /// Returns a new receipt for each local message that stays. One that is
+    /// [`behind_base`](Receipt::behind_base), or has a note, may have another effect on the server.
+    /// To rule that out, give the server's [`base`](Self::base) and all its entries.
+    ///
     /// # Errors
     /// [`Pruned`](Error::Pruned) if the server lacks a message that is folded here,
     /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed), and
@@ -123,18 +131,17 @@ impl Store {
         &self,
         snapshot: Snapshot,
         journal: impl IntoIterator<Item = JournalEntry>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Receipt>> {
         let journal =
             journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
         self.drain()?;
-        rebase::run(self.engine(), &ClientState { journal, ..ClientState::new("", snapshot) })?;
-        self.engine().wake();
-        Ok(())
+        let given = ClientState { journal, ..ClientState::new("", snapshot) };
+        rebase::run(self.engine(), &given).inspect(|_| self.engine().wake())
     }
 
     /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot
     /// becomes the base, its journal keeps acks and undo marks, and its pending edits become one
-    /// message in its outbox. [`ClientState::from_any`] reads a saved one.
+    /// message in its outbox. [`ClientState::from_saved`] reads a saved one.
     ///
     /// # Errors
     /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),
@@ -142,17 +149,16 @@ impl Store {
     pub fn import(path: impl AsRef<Path>, state: ClientState) -> Result<Imported> {
         let draft = Self::in_memory()?;
         rebase::run(draft.engine(), &state)?;
-        if !state.edits.is_empty() {
-            let (session, ops) = (state.session_id.into(), state.edits.ops);
-            draft.author(Draft { session, ops, description: None, unacked: true })?;
-        }
+        let (session, ops) = (state.session_id.into(), state.edits.ops);
+        let edits = Draft { session, ops, description: None, unacked: true };
+        let pending = (!edits.ops.is_empty()).then(|| draft.author(edits)).transpose()?;
         draft.backup(&path)?;
         let mut differences = state.graph.diff(&draft.graph());
         differences.retain(|change| match (&change.before, &change.after) {
             (Some(theirs), Some(ours)) => !look_alike(theirs, ours),
             _ => true,
         });
-        Ok(Imported { store: Self::open(path)?, differences })
+        Ok(Imported { store: Self::open(path)?, differences, pending })
     }
 
     /// Copies everything that is durable to a new store at `path`, whole or not at all, and returns
@@ -177,6 +183,7 @@ fn base(state: &State) -> Result<Snapshot> {
     Ok(Snapshot {
         vector_clock: state.ledger.base.clock.clone(),
         lamport_time: state.ledger.base.lamport_time,
+        missing: state.ledger.base.ids.gaps(),
         ..Snapshot::new(state.base_graph()?)
     })
 }

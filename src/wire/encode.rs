@@ -181,11 +181,17 @@ impl Encode for EditBuffer {
 
 impl Encode for Snapshot {
     fn encode(&self, sink: &mut impl Sink) {
-        sink.map(4, |sink| {
+        sink.map(4 + usize::from(!self.missing.is_empty()), |sink| {
             sink.field("graph", &self.graph);
             sink.field("vectorClock", &self.vector_clock);
             sink.field("lamportTime", &self.lamport_time);
             sink.field("journalIndex", &self.journal_index);
+            if !self.missing.is_empty() {
+                let runs = self.missing.iter().map(|(session, run)| {
+                    [Value::from(&**session), (*run.start()).into(), (*run.end()).into()]
+                });
+                sink.field("missing", &Value::Array(runs.collect()));
+            }
         });
     }
 }

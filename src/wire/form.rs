@@ -154,7 +154,7 @@ impl ClientState {
     ///
     /// # Errors
     /// [`Malformed`](crate::Error::Malformed) if it is none of them.
-    pub fn from_any(dict: &Value) -> Result<Self> {
+    pub fn from_saved(dict: &Value) -> Result<Self> {
         let has = |key| dict.get(key).is_some();
         if has("snapshot") || has("journal") {
             Self::from_value(dict)

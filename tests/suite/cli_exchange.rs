@@ -52,7 +52,7 @@ fn import_takes_all_three_dicts() {
     let shell = Shell::with_store(&scene());
     for (store, source, entries) in [
         ("graph", "show s --json", 0),
-        ("snapshot", "export s --format snapshot", 0),
+        ("snapshot", "export s --format snapshot 2> warnings", 0),
         ("state", "export s --format state --session a", 5),
     ] {
         let ran = shell.expect(0, &format!("scenelog {source} | scenelog import {store} - --json"));
@@ -61,7 +61,7 @@ fn import_takes_all_three_dicts() {
         assert_eq!((serde_json::from_str(&ran.out).ok(), &*ran.err), (Some(summary), ""));
         assert_eq!(shell.info(store)["contentHash"], shell.info("s")["contentHash"]);
     }
-    shell.expect(0, "scenelog export snapshot").says(&["warning", "--format snapshot"]);
+    shell.expect(0, "scenelog export snapshot").says(&["warning", "--format snapshot 2> warnings"]);
     assert_eq!(shell.expect(0, "scenelog export state").err, "");
 }
 
@@ -89,4 +89,24 @@ fn a_refused_import_changes_nothing() {
     shell.expect(1, "scenelog import t dialect").says(&["vuer-rtc"]);
     shell.expect(1, "scenelog import t absent").says(&["cannot read absent"]);
     assert!(!shell.path("t").exists());
+}
+
+#[test]
+fn export_warns_of_what_vuer_would_misread() {
+    let shell = Shell::with_store(&counting(3)[1..]);
+    let snapshot = shell.expect(0, "scenelog export s --format snapshot").says(&["lacks \"a:1\""]);
+    assert!(snapshot.out.contains(r#""missing":[["a",1,1]]"#));
+    shell.expect(0, "scenelog export s --format state --session a").says(&["no such node", "vuer"]);
+}
+
+#[test]
+fn import_names_a_repeated_id_and_a_pending_edit_that_cannot_apply() {
+    let (shell, mut state) = (Shell::new(), ClientState::new("a", Default::default()));
+    state.edits.add(Operation::number_add("absent", "x", 1));
+    shell.write("pending.json", state.to_json());
+    shell.expect(0, "scenelog import s pending.json").says(&["pending edit", "no such node"]);
+
+    state.journal = [&scene()[0], &counting(1)[0]].map(|m| JournalEntry::new(m.clone())).into();
+    shell.write("twice.json", state.to_json());
+    shell.expect(1, "scenelog import t twice.json").says(&["journal[1]", "\"a:1\""]);
 }

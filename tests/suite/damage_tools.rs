@@ -105,7 +105,7 @@ fn without_its_history_a_store_keeps_its_scene_and_its_recent_entries() {
     assert_eq!((store.position(), store.have().get("a")), (78, 70));
     assert_eq!(ids(&store.session("own").unwrap().outbox().unwrap()), ["own:2", "own:3"]);
     assert!(store.append(step(10, 100)).unwrap().is_duplicate());
-    store.undo("a").unwrap().unwrap();
+    store.undo_for("a").unwrap().unwrap();
 }
 
 /// Six checkpoints of 50 entries, and a flipped bit in entry 60 wherever history has it.

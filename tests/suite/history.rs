@@ -18,7 +18,7 @@ fn long_store(place: &Place) -> Store {
 }
 
 #[test]
-fn entries_stream_from_any_position_as_of_the_call() {
+fn entries_stream_from_saved_position_as_of_the_call() {
     let place = Place::new();
     let store = long_store(&place);
     let positions = |entries: scenelog::Entries| -> Vec<u64> {
@@ -190,4 +190,16 @@ fn updates_to_one_node_level_off_under_retention() {
     }
     assert!(sizes.iter().all(|size| *size < 2 * sizes[0]), "{sizes:?}");
     assert!(place.open().graph() == model::graph(&last));
+}
+
+#[test]
+fn a_prune_by_age_names_a_message_from_the_future_that_stops_it() {
+    let store = Store::in_memory().unwrap();
+    let early = Message::new("b:1", "b", Default::default(), 1, 9e15, []).unwrap();
+    store.append_batch([tick(1), early, tick(2)]).unwrap();
+    let report = store.prune(Retention::age(Duration::from_secs(60))).unwrap();
+    assert_eq!(report.folded, 1);
+    assert!(
+        matches!(report.stopped_by, Some(PruneStop::StampedInFuture { id, .. }) if id == "b:1")
+    );
 }

@@ -116,11 +116,11 @@ fn anyone_s_meta_messages_move_a_session_s_stacks() {
     let mut me = store.session("me").unwrap();
     write(&mut me, "a");
     write(&mut me, "b");
-    let undo = store.undo("me").unwrap().unwrap().message;
+    let undo = store.undo_for("me").unwrap().unwrap().message;
     assert!(undo.session_id() != "me" && text(&me) == "a");
     assert_eq!(me.redo().unwrap().unwrap().message.id(), "me:3");
     assert_eq!(
-        (text(&me), store.redo("me").unwrap(), store.info().unacknowledged),
+        (text(&me), store.redo_for("me").unwrap(), store.info().unacknowledged),
         ("ab".into(), None, 3)
     );
 }
@@ -201,4 +201,24 @@ fn a_session_never_takes_an_id_that_the_store_has_heard_of() {
     assert_eq!(write(&mut me, "a").id(), "me:8");
     store.append(Message::new("me:20", "me", Default::default(), 1, 0.0, []).unwrap()).unwrap();
     assert_eq!(write(&mut me, "b").id(), "me:21");
+}
+
+#[test]
+fn undoing_for_others_takes_one_session_id() {
+    let store = Store::in_memory().unwrap();
+    store.append(message("a", 1, 1, [])).unwrap();
+    for _ in 0..3 {
+        assert!(store.undo_for("a").unwrap().and(store.redo_for("a").unwrap()).is_some());
+    }
+    assert_eq!(store.info().vector_clock.len(), 2);
+}
+
+#[test]
+fn a_lamport_time_at_its_limit_is_named_as_what_stops_a_commit() {
+    let store = Store::in_memory().unwrap();
+    store.append(message("a", 1, 1 << 53, [])).unwrap();
+    let mut session = store.session("me").unwrap();
+    session.edit(Operation::number_add("scene", "x", 1)).unwrap();
+    assert!(session.commit().unwrap_err().to_string().starts_with("a stored message has"));
+    assert_eq!((session.pending().len(), session.outbox_len().unwrap()), (1, 0));
 }

@@ -1,6 +1,6 @@
 //! Catch-up, export, import and starting from a server.
 
-use scenelog::{ClientState, DictForm, Error, JournalEntry, Message, Operation, Retention};
+use scenelog::{ClientState, DictForm, Error, JournalEntry, Message, Note, Operation, Retention};
 use scenelog::{SceneGraph, SceneNode, Snapshot, Store, Value, VectorClock};
 
 use crate::support::{Place, count, ids, message, model, random, stored, tick};
@@ -68,7 +68,7 @@ fn a_session_s_state_survives_export_and_import() {
     let state = me.state().unwrap();
 
     let place = Place::new();
-    let read = ClientState::from_any(&Value::from_json(&state.to_json()).unwrap()).unwrap();
+    let read = ClientState::from_saved(&Value::from_json(&state.to_json()).unwrap()).unwrap();
     let imported = Store::import(&place.path, read).unwrap();
     assert_eq!(imported.differences, []);
     let mut resumed = imported.store.session("me").unwrap();
@@ -92,7 +92,7 @@ fn a_snapshot_or_a_bare_graph_becomes_the_base() {
     {
         let place = Place::new();
         let store =
-            Store::import(&place.path, ClientState::from_any(&dict).unwrap()).unwrap().store;
+            Store::import(&place.path, ClientState::from_saved(&dict).unwrap()).unwrap().store;
         assert_eq!((store.graph(), store.position()), (source.graph(), 0));
         assert_eq!(store.append(tick(2)).unwrap().is_duplicate(), knows_ids);
         // The base's Lamport time is at least every node's, so a new edit wins.
@@ -100,7 +100,7 @@ fn a_snapshot_or_a_bare_graph_becomes_the_base() {
         me.edit(Operation::number_set("box", "x", 2)).unwrap();
         assert_eq!(me.commit().unwrap().unwrap().notes, []);
     }
-    assert!(matches!(ClientState::from_any(&tick(1).to_value()), Err(Error::Malformed(_))));
+    assert!(matches!(ClientState::from_saved(&tick(1).to_value()), Err(Error::Malformed(_))));
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn init_from_server_keeps_the_local_messages_that_the_server_lacks() {
         assert_eq!(ids(&stored(&store)), ["me:2", "me:3", "a:3"]);
         assert_eq!((store.info().unacknowledged, store.have()), (1, [("a", 3), ("me", 3)].into()));
         assert!(store.append(tick(2)).unwrap().is_duplicate());
-        store.undo("me").unwrap();
+        store.undo_for("me").unwrap();
         assert_eq!(count(&store.graph()), 113);
     }
     assert_eq!(ids(&me.outbox().unwrap()), ["me:3"]);
@@ -180,9 +180,49 @@ fn a_backup_saves_a_store_from_memory() {
     let store = store_of((1..=5000).map(tick));
     store.checkpoint().unwrap();
     store.prune(Retention::entries(4000)).unwrap();
-    store.undo("a").unwrap();
+    store.undo_for("a").unwrap();
     let place = Place::new();
     assert_eq!(store.backup(&place.path).unwrap(), 5001);
     assert!(place.open().client_state("a").unwrap() == store.client_state("a").unwrap());
     assert!(matches!(store.backup(&place.path), Err(Error::AlreadyExists { .. })));
+}
+
+#[test]
+fn a_snapshot_with_a_gap_costs_no_message() {
+    for pruned in [false, true] {
+        let (server, client) = (Store::in_memory().unwrap(), Store::in_memory().unwrap());
+        let add = |n| message("a", n, n, [Operation::number_add("scene", "sum", 1 << n)]);
+        client.append_batch((1..=5).map(add)).unwrap();
+        server.append_batch([2, 5].map(add)).unwrap();
+        let mut snapshot = server.snapshot();
+        if pruned {
+            server.prune(Retention::entries(0)).unwrap();
+            snapshot = server.base().unwrap();
+        }
+        let snapshot = Snapshot::from_json(&snapshot.to_json()).unwrap();
+        assert_eq!(snapshot.missing, [("a".into(), 1..=1), ("a".into(), 3..=4)]);
+
+        let kept = client.init_from_server(snapshot.clone(), []).unwrap();
+        assert_eq!(Vec::from_iter(kept.iter().map(|r| r.message.id())), ["a:1", "a:3", "a:4"]);
+        let place = Place::new();
+        let imported = Store::import(&place.path, ClientState::new("b", snapshot)).unwrap().store;
+        assert_eq!((imported.have().get("a"), imported.snapshot().missing.len()), (0, 2));
+        imported.append_batch((1..=5).map(add)).unwrap();
+        for store in [client, imported] {
+            assert_eq!(store.graph().property("scene", "sum"), Some(&62.into()));
+        }
+    }
+}
+
+#[test]
+fn init_from_server_says_which_local_messages_lose_their_effect() {
+    let (server, client) = (Store::in_memory().unwrap(), Store::in_memory().unwrap());
+    let set = |path| [Operation::number_set("box", path, 1)];
+    server.append_batch([tick(1), message("b", 1, 9, set("x"))]).unwrap();
+    let undo = message("a", 3, 10, [Operation::meta_undo("a:1")]);
+    client.append_batch([tick(1), message("a", 2, 2, set("y")), undo]).unwrap();
+
+    let kept = client.init_from_server(server.snapshot(), []).unwrap();
+    let found = Vec::from_iter(kept.iter().map(|receipt| (receipt.behind_base, &*receipt.notes)));
+    assert_eq!(found, [(true, &[(0, Note::Superseded)][..]), (false, &[(0, Note::TargetFolded)])]);
 }

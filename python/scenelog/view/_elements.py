@@ -11,6 +11,8 @@ Element = dict[str, Any]
 _PLACEMENT = {"position", "rotation", "quaternion", "scale", "matrix", "visible", "hide"}
 # The viewer gives these its own meaning.
 _RESERVED = {"key", "tag", "children", "ref", "_key", "_ref"}
+# The viewer's names for its own lists. An element called `root` sends it into an endless loop.
+_TAKEN_KEYS = {"", "root", "children", "bgChildren", "rawChildren", "htmlChildren"}
 _GROUPS = {"Group", "VuerGroup", "group", "Scene"}
 SHAPES = {
     *("Box", "Capsule", "Circle", "Cone", "Cylinder", "Dodecahedron", "Icosahedron"),
@@ -63,19 +65,23 @@ def parts(graph: SceneGraph, node: SceneNode) -> list[Element]:
     """The elements of one node, outermost first, without those of its children."""
     props = properties(node)
     placement = {name: value for name, value in props.items() if name in _PLACEMENT}
-    group = {"tag": "VuerGroup", "key": node.key, **placement}
+    key = _unused(graph, node.key + "/node") if node.key in _TAKEN_KEYS else node.key
+    group = {"tag": "VuerGroup", "key": key, **placement}
     if node.tag in _GROUPS:
         return [group] if placement or node.key != graph.root_key else []
     if node.tag in ("Text", "Text3D") and "text" in props:
         props["children"] = [str(props.pop("text"))]
     if not node.children or node.tag in _CARRIERS:
-        return [{"tag": node.tag, "key": node.key, **props}]
+        return [{"tag": node.tag, "key": key, **props}]
     # The viewer's shapes drop their children, so a group holds the shape beside them.
-    key = node.key + "/self"
+    rest = {name: value for name, value in props.items() if name not in placement}
+    return [group, {"tag": node.tag, "key": _unused(graph, key + "/self"), **rest}]
+
+
+def _unused(graph: SceneGraph, key: str) -> str:
     while graph.has_node(key):
         key += "'"
-    rest = {name: value for name, value in props.items() if name not in placement}
-    return [group, {"tag": node.tag, "key": key, **rest}]
+    return key
 
 
 def properties(node: SceneNode) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 //! Nodes, graphs, and the containers around them.
 
+use std::ops::RangeInclusive;
+
 use super::field::{absent, counter, missing, optional, string, timestamp, unexpected};
 use super::{Decode, Decoder, Parsed, Source};
 use crate::model::Str;
@@ -98,6 +100,10 @@ impl<S: Source> Decoder<S> {
                 }
                 "lamportTime" | "lamport_time" => snapshot.lamport_time = decoder.count(key)?,
                 "journalIndex" | "journal_index" => snapshot.journal_index = decoder.count(key)?,
+                "missing" => {
+                    let found = optional(key, &Value::decode(decoder)?, runs)?;
+                    snapshot.missing = found.unwrap_or_default();
+                }
                 _ => return Ok(false),
             }
             Ok(true)
@@ -194,6 +200,16 @@ fn node(dict: &Value, listed: Option<&str>) -> Parsed<SceneNode> {
 fn keys(field: &str, value: &Value) -> Parsed<Vec<Str>> {
     let array = value.as_array().ok_or_else(|| unexpected(field, "an array of keys", value))?;
     array.iter().map(|key| string("", &key).map_err(|fault| fault.within(field))).collect()
+}
+
+fn runs(field: &str, value: &Value) -> Parsed<Vec<(String, RangeInclusive<u64>)>> {
+    let wrong = |found: &Value| unexpected(field, "an array of [session, first, last]", found);
+    let run = |run: Value| {
+        let items = run.as_array().filter(|items| items.len() == 3).ok_or_else(|| wrong(&run))?;
+        let [session, first, last] = [0, 1, 2].map(|index| items.get(index).unwrap_or_default());
+        Ok((string(field, &session)?.into(), counter(field, &first)?..=counter(field, &last)?))
+    };
+    value.as_array().ok_or_else(|| wrong(value))?.iter().map(run).collect()
 }
 
 impl Decode for SceneNode {

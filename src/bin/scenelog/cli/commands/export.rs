@@ -3,7 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use scenelog::{DictForm, Message, SceneGraph, Store, Value, VectorClock};
+use scenelog::{
+    DictForm, Message, OperationMeta, SceneGraph, Store, Value, VectorClock, generate_message_id,
+    rebuild_graph,
+};
 
 use super::input::Input;
 use super::{Access, Console, Extent, Failure, Outcome, with_store};
@@ -50,8 +53,8 @@ impl Export {
         with_store(&self.store, Access::Read, console, |store, console| {
             console.progress.start("exporting", Extent::Unknown);
             match (self.format, &self.session, have) {
-                (Format::Snapshot, ..) => console.json(&store.snapshot()),
-                (_, Some(session), _) => console.json(&store.client_state(session)?),
+                (Format::Snapshot, ..) => write_snapshot(store, console),
+                (_, Some(session), _) => write_state(store, session, console),
                 (.., Some(have)) => self.write(store.messages_since(&have)?, None, console),
                 (.., None) => self.write_all(store, console),
             }
@@ -102,6 +105,29 @@ impl Export {
         }
         Ok(())
     }
+}
+
+fn write_snapshot(store: &Store, console: &mut Console) -> Outcome {
+    let snapshot = store.snapshot();
+    if let Some((session, run)) = snapshot.missing.first() {
+        let id = generate_message_id(session, *run.start());
+        console.warn(format_args!(
+            "the store lacks {id:?} but has later messages of its session; scenelog reads such \
+             gaps from the snapshot's `missing`, while vuer goes by its clock alone"
+        ));
+    }
+    console.json(&snapshot)
+}
+
+fn write_state(store: &Store, session: &str, console: &mut Console) -> Outcome {
+    let (state, meta) = (store.client_state(session)?, OperationMeta::new(0, session));
+    if let Err(skipped) = rebuild_graph(&state.snapshot.graph, &state.journal, &[], &meta) {
+        console.warn(format_args!(
+            "{skipped}; vuer loads this state, but raises an error when an undo makes it replay \
+             the journal, so give it --format snapshot instead"
+        ));
+    }
+    console.json(&state)
 }
 
 fn read_have(argument: &Path) -> Outcome<VectorClock> {

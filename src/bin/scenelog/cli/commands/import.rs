@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use scenelog::{ClientState, DictForm, Error, Store, Value};
+use scenelog::{ClientState, DictForm, Error, Receipt, Store, Value};
 
 use super::input::Input;
-use super::{Console, Extent, Outcome, access, preview, units};
+use super::{Console, Extent, Failure, Outcome, access, preview, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -31,7 +31,7 @@ impl Import {
     pub fn run(self, console: &mut Console) -> Outcome {
         let Input { stream, origin, .. } = Input::open(&self.file)?;
         console.progress.start("reading", Extent::Unknown);
-        let state = Value::read_from(stream).and_then(|dict| ClientState::from_any(&dict));
+        let state = Value::read_from(stream).and_then(|dict| ClientState::from_saved(&dict));
         let state = state.map_err(|error| match error {
             Error::Malformed(ref fault) if fault.field().is_none() => origin.blame(error).advise(
                 "`import` takes one ClientState, Snapshot or SceneGraph; `append` takes messages",
@@ -41,16 +41,31 @@ impl Import {
 
         console.progress.start("importing", Extent::Unknown);
         let imported = Store::import(&self.store, state).map_err(|error| match error {
-            Error::Malformed(_) | Error::Conflict { .. } => origin.blame(error),
+            Error::Conflict { id, index, .. } => Failure::new(format_args!(
+                "{origin}: journal[{index}]: an earlier, different message has the id {id:?}"
+            ))
+            .advise("a restored vuer client repeats ids; give that entry an unused one"),
+            Error::Malformed(_) => origin.blame(error),
             _ => error.into(),
         })?;
         let info = access::close(&imported.store, Ok(imported.store.info()), console)?;
 
+        if let Some(Receipt { message, notes, .. }) = &imported.pending {
+            for (index, note) in notes {
+                let op = &message.ops()[*index];
+                console.warn(format_args!(
+                    "pending edit: {} on {:?}: {note}",
+                    op.otype(),
+                    op.key()
+                ));
+            }
+        }
         let differing = Vec::from_iter(imported.differences.iter().map(|change| &*change.key));
         if !differing.is_empty() {
             console.warn(format_args!(
-                "the result differs from the file's graph in {}: {}; the journal was replayed in \
-                 Lamport order, while vuer applies messages as they arrive",
+                "the result differs from the file's graph in {}: {}; the whole journal was \
+                 replayed once, in Lamport order, while vuer applies messages as they arrive, \
+                 duplicates too, and skips some after compact()",
                 units::count(differing.len() as u64, "node"),
                 preview::names(differing.iter().copied(), false),
             ));

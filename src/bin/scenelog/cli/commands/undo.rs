@@ -22,11 +22,11 @@ pub struct Step {
 
 impl Step {
     pub fn undo(self, console: &mut Console) -> Outcome {
-        self.run("undo", |store| store.undo(&self.session), console)
+        self.run("undo", |store| store.undo_for(&self.session), console)
     }
 
     pub fn redo(self, console: &mut Console) -> Outcome {
-        self.run("redo", |store| store.redo(&self.session), console)
+        self.run("redo", |store| store.redo_for(&self.session), console)
     }
 
     fn run(
