@@ -61,7 +61,7 @@ fn import_takes_all_three_dicts() {
         assert_eq!((serde_json::from_str(&ran.out).ok(), &*ran.err), (Some(summary), ""));
         assert_eq!(shell.info(store)["contentHash"], shell.info("s")["contentHash"]);
     }
-    shell.expect(0, "scenelog export snapshot").says(&["warning", "--format snapshot 2> warnings"]);
+    shell.expect(0, "scenelog export snapshot").says(&["warning", "--format snapshot"]);
     assert_eq!(shell.expect(0, "scenelog export state").err, "");
 }
 
