@@ -54,6 +54,39 @@ fn backlog_of(commit: &Commit) -> Backlog {
     Backlog { entries: commit.records.len() as u64, bytes: commit.weight() }
 }
 
+/// Whether applying `commit` is worth a thread, and cannot fail because it reads no history.
+fn can_overlap(state: &State, commit: &Commit) -> bool {
+    const WORTH_A_THREAD: u64 = 64 << 10;
+    let is_plain = |message: &Message| !message.has_meta() && state.window.covers(message.key());
+    commit.weight() >= WORTH_A_THREAD && commit.records.iter().all(|r| is_plain(&r.message))
+}
+
+/// Applies first, so that a failure to read history stores nothing.
+fn in_turn<T>(
+    mut apply: impl FnMut() -> Result<T>,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<T> {
+    let applied = apply()?;
+    write().map(|()| applied)
+}
+
+/// Applies on another thread while the disk works, or afterwards if there is none to be had.
+fn together<T: Send>(
+    mut apply: impl FnMut() -> Result<T> + Send,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<T> {
+    let (joined, written) = std::thread::scope(|scope| {
+        let applying = std::thread::Builder::new().spawn_scoped(scope, &mut apply);
+        let written = write();
+        (applying.map(|thread| thread.join()), written)
+    });
+    written?;
+    match joined {
+        Ok(outcome) => outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => apply(),
+    }
+}
+
 impl Engine {
     /// Replays the journal's tail.
     pub(super) fn new(
@@ -198,12 +231,16 @@ impl Engine {
         let mut notes = NoteBook::default();
         if !commit.is_empty() {
             let mut next = State::clone(&state);
-            let change = next.advance(commit.clone(), &mut |message, index, note| {
-                if !state.ledger.ids.contains(message.parsed_id()) {
-                    notes.add(message, index, note);
-                }
-            })?;
-            self.write_journal(writer, |journal| journal.append(&commit))?;
+            let advance = || {
+                next.advance(commit.clone(), &mut |message, index, note| {
+                    if !state.ledger.ids.contains(message.parsed_id()) {
+                        notes.add(message, index, note);
+                    }
+                })
+            };
+            let overlaps = writer.journal.is_some() && can_overlap(&state, &commit);
+            let write = || self.write_journal(writer, |journal| journal.append(&commit));
+            let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
             match &change.reach {
                 Some(reach) => self.publish(writer, Arc::new(next), Some(reach)),
                 None => drop(self.replace_head(writer, Arc::new(next))),

@@ -40,7 +40,8 @@ impl Stage {
     }
 
     pub fn reopen(&mut self) -> Result<()> {
-        self.store.close()?;
+        // Freed first, as in a new process, or the allocator tidies up during the next sample.
+        std::mem::replace(&mut self.store, Store::in_memory()?).close()?;
         self.store = self.options.clone().open(self.folder.path().join(STORE))?;
         Ok(())
     }
