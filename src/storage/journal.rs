@@ -173,6 +173,11 @@ impl Journal {
             rewrite(&file).map_err(|error| file_error(path, error))?;
         }
         let db = Db::open(path, &file, Mode::Alone, store)?;
+        if !tail.crashed {
+            // Closing leaves no free page, so the first commit has to grow the file, which takes
+            // twice as long. Let that not be an append.
+            db.write(&[(HEADER, &db.read(HEADER)?)], &[])?;
+        }
         Ok(Self { db, file, end: tail.end, sealed: true, _lock: lock })
     }
 

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 
 /// A journal smaller than this is quick to replay: it holds no writer up, and close leaves it.
 const SMALL: Backlog = Backlog { entries: 1000, bytes: 1 << 20 };
+/// With an age limit this long, the idle checkpoint thread looks by itself, which spares the first
+/// commit after a checkpoint the cost of waking it.
+const NAP: Duration = Duration::from_secs(1);
 /// The wait after a failure starts at the first and doubles up to the second.
 const RETRY: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(30));
 
@@ -62,8 +65,9 @@ impl Schedule {
         status.backlog.entries += added.entries;
         status.backlog.bytes += added.bytes;
         status.rewinds += u64::from(rewound);
-        if status.since.is_none() || rewound || status.backlog.reaches(self.limit) {
-            status.since.get_or_insert_with(Instant::now);
+        let starts_the_clock = status.since.is_none() && self.age < NAP;
+        status.since.get_or_insert_with(Instant::now);
+        if starts_the_clock || rewound || status.backlog.reaches(self.limit) {
             self.due.notify_one();
         }
     }
@@ -102,7 +106,7 @@ impl Schedule {
             match retry.or(self.due_at(&status)) {
                 Some(at) if at <= Instant::now() => return true,
                 Some(at) => _ = self.due.wait_until(&mut status, at),
-                None => self.due.wait(&mut status),
+                None => _ = self.due.wait_for(&mut status, self.age.max(NAP)),
             }
         }
         false

@@ -18,7 +18,8 @@ type Action = fn(&mut Stage, Moment) -> Result<f64>;
 pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
     let nodes = settings.size(100_000);
     let mut stage = Stage::new(settings, Options::new(), nodes, nodes)?;
-    let actions: [(_, Action); 2] = [("A message 10 places late", late), ("Undo", undo)];
+    let actions: [(_, Action); 3] =
+        [("A message 10 places late", late), ("Undo", undo), ("An append in order", in_order)];
     let moments: [(_, Moment); 3] = [
         ("", |_| Ok(())),
         (", just after a checkpoint", |stage| Ok(stage.store.checkpoint()?)),
@@ -33,12 +34,24 @@ pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
         }
         action(&mut stage, *moment)
     })?;
-    let lone = median(lone);
-    for (((action, _), (moment, _)), seconds) in cases.iter().zip(samples) {
+    let (lone, figures) = (median(lone), Vec::from_iter(samples.into_iter().map(median)));
+    let (ours, in_order) = figures.split_at(2 * moments.len());
+    for ((((action, _), (moment, _)), seconds), same_moment) in
+        cases.iter().zip(ours).zip(in_order.iter().cycle())
+    {
         let work = format!("{action} in a {}-node scene{moment}", grouped(nodes));
-        report.work(&work, Unit::Seconds, median(seconds)).against(LONE, lone, Target::AtMost(2.0));
+        let mut work = report.work(&work, Unit::Seconds, *seconds);
+        work.against(LONE, lone, Target::AtMost(2.0));
+        if !moment.is_empty() {
+            work.against("One in order, at that moment", *same_moment, Target::None);
+        }
     }
     Ok(stage.store.close()?)
+}
+
+fn in_order(stage: &mut Stage, moment: Moment) -> Result<f64> {
+    moment(stage)?;
+    stage.append()
 }
 
 fn late(stage: &mut Stage, moment: Moment) -> Result<f64> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use scenelog::Store;
+use scenelog::Options;
 
 use super::race::{job, with_share};
 use super::scratch;
@@ -29,7 +29,10 @@ pub fn against_crdts(settings: &Settings, report: &mut Report) -> Result<()> {
     let job = Job { time_box: settings.time_box(10), ..job(settings, &workload, BATCH) };
     (SCENELOG.run)(&job, folder)?;
     let path = folder.join(STORE);
-    let mut saved = vec![Saved { name: SCENELOG.name, path, form: 0, messages, reopen: open }];
+    let ours = [SCENELOG.name, "scenelog, read-only"].into_iter().enumerate();
+    let ours =
+        ours.map(|(form, name)| Saved { name, path: path.clone(), form, messages, reopen: open });
+    let mut saved = Vec::from_iter(ours);
     if !settings.alone {
         for save in [save::<Loro>, save::<Yrs>, save::<Automerge>] {
             saved.extend(save(&job, folder)?);
@@ -45,12 +48,14 @@ pub fn against_crdts(settings: &Settings, report: &mut Report) -> Result<()> {
     let names = saved.iter().map(|saved| with_share(saved.name, saved.messages, messages));
     let bars: Vec<_> = names.zip(samples.into_iter().map(median)).collect();
     let title = format!("Reopen and read the scene, {} poses", grouped(messages));
-    let mut work = report.work(&title, Unit::Seconds, bars[0].1);
-    for (name, seconds) in &bars[1..] {
-        work.against(name, *seconds, Target::Below(1.0));
-    }
-    if settings.alone {
-        work.against("Loro, Yrs and Automerge", None, Target::Below(1.0));
+    for (how, (_, ours)) in [", for writing", ", read-only"].into_iter().zip(&bars) {
+        let mut work = report.work(&format!("{title}{how}"), Unit::Seconds, *ours);
+        for (name, seconds) in &bars[2..] {
+            work.against(name, *seconds, Target::Below(1.0));
+        }
+        if settings.alone {
+            work.against("Loro, Yrs and Automerge", None, Target::Below(1.0));
+        }
     }
     report.panels.push(Panel { title, unit: Unit::Seconds, bars });
     Ok(())
@@ -58,7 +63,7 @@ pub fn against_crdts(settings: &Settings, report: &mut Report) -> Result<()> {
 
 fn open(saved: &Saved) -> Result<(Scene, f64)> {
     let ((store, scene), seconds) = timed(|| {
-        let store = Store::open(&saved.path)?;
+        let store = Options::new().read_only(saved.form == 1).open(&saved.path)?;
         plain::read(&store.graph()).map(|scene| (store, scene))
     })?;
     store.close()?;
