@@ -37,7 +37,8 @@ pub use model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
 pub use model::text::Text;
 pub use model::value::Value;
 pub use storage::FORMAT_VERSION;
-#[cfg(fuzzing)]
+#[cfg(feature = "_fuzzing")]
+#[doc(hidden)]
 pub use storage::fuzzing;
 pub use store::events::{Event, Events};
 pub use store::handle::Store;

@@ -52,8 +52,9 @@ def test_the_stubs_match_the_extension(tmp_path):
     assert result.returncode == 0, result.stdout
 
 
-def test_the_guides_examples_run(tmp_path):
-    guide = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_examples_run(tmp_path, page):
+    guide = (ROOT / page).read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     assert examples
     result = run_python("-W", "error::UserWarning", "-c", "\n".join(examples), cwd=tmp_path)

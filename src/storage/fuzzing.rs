@@ -1,4 +1,4 @@
-//! What tests/fuzz needs of the record decoders. Only cargo-fuzz builds this.
+//! What tests/fuzz needs of the record decoders.
 
 #![allow(clippy::unwrap_used)]
 

@@ -6,7 +6,7 @@ pub(crate) mod create;
 mod db;
 pub(crate) mod disk;
 pub(crate) mod folder;
-#[cfg(fuzzing)]
+#[cfg(feature = "_fuzzing")]
 pub mod fuzzing;
 pub(crate) mod history;
 pub(crate) mod journal;

@@ -20,7 +20,8 @@ impl Read for Trickle<'_> {
 /// The messages before the first error, and whether there was one.
 fn read(input: impl Read) -> (Vec<Message>, bool) {
     let mut failed = false;
-    let messages = MessageReader::new(input).filter_map(|next| next.map_err(|_| failed = true).ok());
+    let messages =
+        MessageReader::new(input).filter_map(|next| next.map_err(|_| failed = true).ok());
     (messages.collect(), failed)
 }
 
@@ -33,7 +34,10 @@ fn check(input: &[u8]) {
         assert_eq!(&Message::from_msgpack(&message.to_msgpack()).unwrap(), message);
         let _ = apply_message_mut(&mut graph, message);
     }
-    assert_eq!(SceneGraph::from_json(&graph.to_json()).unwrap().content_hash(), graph.content_hash());
+    assert_eq!(
+        SceneGraph::from_json(&graph.to_json()).unwrap().content_hash(),
+        graph.content_hash()
+    );
     fuzzing::store_messages(&messages);
     fuzzing::store_graph(&graph);
 }
