@@ -85,6 +85,9 @@ impl Promise {
         then: impl FnOnce(&Store, &SimulatedDisk, &mut Self) -> Judged,
     ) -> Judged<(Medium, Self)> {
         let disk = SimulatedDisk::new(medium, 0);
+        if read_only && self.exists {
+            disk.mount_read_only();
+        }
         let (store, mut kept) = self.open(options(&disk).read_only(read_only))?;
         then(&store, &disk, &mut kept)?;
         disk.unplug();

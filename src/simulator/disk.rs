@@ -49,6 +49,9 @@ pub(super) enum Verdict {
 
 type Rule = Arc<dyn Fn(&Step) -> Verdict + Send + Sync>;
 
+/// What another thread does just before a file is created whose name starts thus.
+pub(super) type Interlude = (&'static str, Box<dyn FnOnce() + Send>);
+
 /// The machine just after a step that changed something.
 pub(super) struct Moment {
     pub(super) step: Step,
@@ -60,6 +63,8 @@ struct Machine {
     rng: Rng,
     steps: u64,
     rule: Option<Rule>,
+    interlude: Option<Interlude>,
+    read_only: bool,
     moments: Option<Vec<Moment>>,
 }
 
@@ -69,7 +74,26 @@ pub(super) struct SimulatedDisk(Arc<Mutex<Machine>>);
 impl SimulatedDisk {
     pub(super) fn new(medium: Medium, seed: u64) -> Self {
         let rng = Rng::with_seed(seed);
-        Self(Arc::new(Mutex::new(Machine { medium, rng, steps: 0, rule: None, moments: None })))
+        let (steps, rule, interlude, read_only, moments) = Default::default();
+        Self(Arc::new(Mutex::new(Machine {
+            medium,
+            rng,
+            steps,
+            rule,
+            interlude,
+            read_only,
+            moments,
+        })))
+    }
+
+    /// From now on, no file opens for writing.
+    pub(super) fn mount_read_only(&self) {
+        self.0.lock().read_only = true;
+    }
+
+    /// Returns the one before, if it has not run.
+    pub(super) fn set_interlude(&self, interlude: Option<Interlude>) -> Option<Interlude> {
+        std::mem::replace(&mut self.0.lock().interlude, interlude)
     }
 
     pub(super) fn medium(&self) -> Medium {
@@ -152,6 +176,12 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<File> {
+        if access != Access::Read && self.0.lock().read_only {
+            return Err(ErrorKind::ReadOnlyFilesystem.into());
+        }
+        let is_due = |(start, _): &mut Interlude| name_of(path).starts_with(*start);
+        let interlude = self.0.lock().interlude.take_if(|i| access == Access::Create && is_due(i));
+        interlude.into_iter().for_each(|(_, run)| run());
         let id = match self.on_path(Call::Read, path, |medium| medium.find(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound && access == Access::Create => {
                 self.on_path(Call::Create, path, |medium| medium.create_file(path))?

@@ -42,7 +42,8 @@ fn withstands(
         // A reader of a crashed history, or `info`, can do without.
         None if first.call == Call::Read => {}
         // Nor does it matter how a history closes that has been replaced.
-        None if [Prune, InitFromServer].contains(&run.kind) && &*first.name == "history.redb" => {}
+        None if [Prune, BusyPrune, ReachedPrune, InitFromServer].contains(&run.kind)
+            && &*first.name == "history.redb" => {}
         other => return Err(format!("the failure shows as {other:?}")),
     }
     let is_usable = world.is_usable()?;

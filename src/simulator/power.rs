@@ -9,7 +9,7 @@ use super::workload::Kind::{self, *};
 use super::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.
-const MIX: [(Kind, usize); 13] = [
+const MIX: [(Kind, usize); 16] = [
     (Append, 8),
     (Group, 3),
     (Edit, 4),
@@ -18,7 +18,10 @@ const MIX: [(Kind, usize); 13] = [
     (Echo, 1),
     (Meta, 3),
     (Late, 2),
-    (Checkpoint, 3),
+    (Seal, 2),
+    (Checkpoint, 2),
+    (BusyCheckpoint, 2),
+    (BusyPrune, 1),
     (Prune, 1),
     (InitFromServer, 1),
     (Close, 1),
@@ -99,10 +102,12 @@ fn every_step_of_every_scenario_survives_a_cut() {
 #[test]
 fn the_scenarios_reach_the_steps_that_they_are_named_for() {
     let scenarios = scenarios::all();
-    let count = |name: &str, call: Call, file: &str| {
+    let run = |name: &str| {
         let scenario = scenarios.iter().find(|scenario| scenario.name == name).unwrap();
-        let run = scenario.world().succeed(scenario.kind).unwrap();
-        run.steps().filter(|step| (step.call, &*step.name) == (call, file)).count()
+        scenario.world().succeed(scenario.kind).unwrap()
+    };
+    let count = |name: &str, call: Call, file: &str| {
+        run(name).steps().filter(|step| (step.call, &*step.name) == (call, file)).count()
     };
     assert_eq!(count("append", Call::Sync, "journal.redb"), 1);
     assert_eq!(count("group commit", Call::Sync, "journal.redb"), 1);
@@ -110,6 +115,13 @@ fn the_scenarios_reach_the_steps_that_they_are_named_for() {
     for name in ["prune", "init_from_server", "recovery in a prune"] {
         assert_eq!(count(name, Call::Rename, "history.1.new"), 1, "{name}");
     }
+    for name in ["checkpoint amid writes", "prune amid writes"] {
+        let steps = Vec::from_iter(run(name).steps().map(|step| (step.call, step.name.clone())));
+        let first = |call, file: &str| steps.iter().position(|step| *step == (call, file.into()));
+        let commit = first(Call::Sync, "journal.redb").unwrap();
+        assert!(Some(commit) < first(Call::Rename, "snapshot.new"), "{name}");
+    }
+    assert_eq!(count("prune that starts again", Call::Create, "history.1.new"), 2);
     assert!(count("close", Call::SetLen, "journal.redb") > 0);
 }
 

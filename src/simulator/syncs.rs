@@ -46,7 +46,9 @@ fn is_missed(scenario: &Scenario, omitted: Vec<u64>) -> bool {
 #[test]
 fn each_sync_is_missed_when_it_is_left_out() {
     let mut missed = BTreeMap::<String, bool>::new();
-    for scenario in scenarios::all().iter().rev() {
+    // A seal holds nothing to lose, and the busy kinds make the syncs of the quiet ones.
+    let repeats = [Seal, BusyCheckpoint, BusyPrune, ReachedPrune];
+    for scenario in scenarios::all().iter().rev().filter(|s| !repeats.contains(&s.kind)) {
         let run = scenario.world().succeed(scenario.kind).unwrap();
         for (label, numbers) in syncs(scenario.kind, run.steps()) {
             let found = missed.entry(label).or_default();

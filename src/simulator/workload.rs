@@ -1,7 +1,10 @@
 //! Things to do to a store, and what each does to the model.
 
+use std::sync::mpsc::channel;
+
 use fastrand::Rng;
 
+use super::disk::SimulatedDisk;
 use super::model::Model;
 use super::seeded::NOW;
 use crate::model::record::own_count;
@@ -33,7 +36,13 @@ pub(super) enum Kind {
     Undo,
     Ack,
     Checkpoint,
+    /// A commit comes while the checkpoint is at work.
+    BusyCheckpoint,
     Prune,
+    BusyPrune,
+    /// That commit sorts among the entries that are being folded.
+    ReachedPrune,
+    Seal,
     InitFromServer,
     Backup,
 }
@@ -120,9 +129,32 @@ fn init_from_server(model: &mut Model, rng: &mut Rng) -> Call {
     })
 }
 
+/// Runs `call`, and appends `messages` just before it creates `file`, or else afterwards.
+fn amid(disk: &SimulatedDisk, file: &'static str, messages: Vec<Message>, call: Call) -> Call {
+    let disk = disk.clone();
+    Box::new(move |store| {
+        let ((sender, appended), own, messages) = (channel(), store.clone(), messages.clone());
+        let append = move || sender.send(own.append_batch(messages).map(drop)).unwrap();
+        disk.set_interlude(Some((file, Box::new(append))));
+        let result = call(store);
+        disk.set_interlude(None).filter(|_| result.is_ok()).into_iter().for_each(|(_, run)| run());
+        appended.try_recv().unwrap_or(Ok(())).and(result)
+    })
+}
+
+fn prune(keep: usize) -> Call {
+    let retention = Retention::entries(keep as u64).fold_unacknowledged();
+    Box::new(move |store| store.prune(retention).map(drop))
+}
+
 impl Kind {
     /// `None` for the kinds that need no open store, or leave none.
-    pub(super) fn action(self, mut model: Model, rng: &mut Rng) -> Option<Action> {
+    pub(super) fn action(
+        self,
+        mut model: Model,
+        rng: &mut Rng,
+        disk: &SimulatedDisk,
+    ) -> Option<Action> {
         let mut models = Vec::new();
         let any = |rng: &mut Rng| rng.choice(&model.entries).map(|entry| entry.message.clone());
         let call: Call = match self {
@@ -197,9 +229,27 @@ impl Kind {
             Self::Prune => {
                 let keep = rng.usize(..model.entries.len().max(1));
                 model.prune(keep);
-                let retention = Retention::entries(keep as u64).fold_unacknowledged();
-                Box::new(move |store| store.prune(retention).map(drop))
+                prune(keep)
             }
+            Self::BusyCheckpoint => {
+                let messages = from_peers(&mut model, rng, 2, timely, None);
+                amid(disk, "snapshot.new", messages, Box::new(Store::checkpoint))
+            }
+            Self::BusyPrune => {
+                let (keep, mut unpruned) = (rng.usize(..model.entries.len().max(1)), model.clone());
+                model.prune(keep);
+                let messages = from_peers(&mut model, rng, 2, |_, latest| latest + 1, None);
+                messages.iter().for_each(|message| unpruned.add(message, true, None));
+                models.push(unpruned);
+                amid(disk, "history.", messages, prune(keep))
+            }
+            Self::ReachedPrune => {
+                let messages = from_peers(&mut model, rng, 1, |_, latest| latest - 1, None);
+                models.push(model.clone());
+                model.prune(0);
+                amid(disk, "history.", messages, prune(0))
+            }
+            Self::Seal => Box::new(Store::seal),
             Self::InitFromServer => init_from_server(&mut model, rng),
             Self::Backup => Box::new(|store| store.backup(COPY).map(drop)),
         };

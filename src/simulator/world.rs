@@ -85,7 +85,7 @@ impl World {
     /// Does one action, and checks what the store shows afterwards. The action itself may fail.
     pub(super) fn run(&mut self, kind: Kind) -> Judged<Run> {
         let latest = self.promise.stages.last().unwrap().clone();
-        let action = kind.action(latest.model.clone(), &mut self.rng).map(|action| {
+        let action = kind.action(latest.model.clone(), &mut self.rng, &self.disk).map(|action| {
             self.promise.stages.extend(action.models.into_iter().map(Stage::new).map(Arc::new));
             action.call
         });

@@ -29,6 +29,13 @@ pub(crate) struct Extent {
     since_graph: u64,
 }
 
+impl Extent {
+    /// The number and the token of the last segment that counts.
+    pub(super) fn last(&self) -> (u64, u64) {
+        (self.segments.saturating_sub(1), self.token)
+    }
+}
+
 /// redb's header, which every writer changes before anything else.
 type Stamp = [u8; 320];
 

@@ -1,6 +1,6 @@
 //! Reading whatever is left in a damaged store's files. Changes no byte.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use super::snapshot::{Header, Saved, decode_ledger, read_format};
 use super::stored::{Block, decode, decode_start};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::message::SortKey;
+use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Record};
 
 /// An archived graph, still encoded.
@@ -113,15 +113,50 @@ impl Remains {
         let mut remains = Self::default();
         let path = folder.path_of(SNAPSHOT);
         let mut header = header.filter(|header| header.store == store);
+        let history_path = folder.path_of(HISTORY);
+        remains.faults.history = history.open(&history_path, ids[1], store).err();
+        let db = journal.open(&folder.path_of(JOURNAL), ids[2], store);
+
+        // So they do one from a copy of the store, which has the same id but went its own way.
+        let tokens = segment_tokens(&in_history);
+        let is_confirmed = header.is_some_and(|header| tokens.contains(&header.history.last()));
+        let is_disowned = db.as_ref().ok().zip(header).is_some_and(|(db, header)| {
+            journal::start(db).is_ok_and(|start| journal::check_start(db, start, &header).is_err())
+        });
+        let mut fault = None;
+        if is_disowned && !is_confirmed {
+            (in_snapshot, fault) = (Scraps::of(&[]), Some(estranged(&path)));
+        }
         if !remains.take_ledger(&in_snapshot, &in_history) {
-            let fault = snapshot.open(&path, ids[0], store).err();
+            let fault = fault.or_else(|| snapshot.open(&path, ids[0], store).err());
             (header, remains.faults.snapshot) = (None, fault.or_else(|| Some(outdated(&path))));
         }
-        remains.faults.history = history.open(&folder.path_of(HISTORY), ids[1], store).err();
         remains.take_history(&in_history);
-        let db = journal.open(&folder.path_of(JOURNAL), ids[2], store);
-        remains.take_journal(db, &in_journal, header, &path);
+        let last = header.map(|header| header.history.last().0);
+        let reaches = |segment| tokens.last().is_some_and(|(last, _)| *last >= segment);
+        if let Some(last) = last.filter(|_| !is_confirmed)
+            && ((reaches(last) && remains.faults.history.is_none()) || remains.history_differs())
+        {
+            (remains.blocks, remains.graphs) = Default::default();
+            remains.faults.history = Some(estranged(&history_path));
+        }
+        // A journal from a later checkpoint comes with later segments.
+        if is_disowned && last.is_some_and(|last| !reaches(last + 1)) {
+            remains.faults.journal = Some(estranged(&folder.path_of(JOURNAL)));
+        } else {
+            remains.take_journal(db, &in_journal, header, &path);
+        }
         Ok(Some(remains))
+    }
+
+    /// Whether history has an entry that the snapshot should know, and does not.
+    fn history_differs(&self) -> bool {
+        let Saved { ledger, window, .. } = &self.saved;
+        let recent: HashMap<&str, &Message> = window.iter().map(|m| (m.id(), m)).collect();
+        self.records().take_while(|record| record.position <= ledger.count).any(|record| {
+            !ledger.ids.contains(record.message.parsed_id())
+                || recent.get(record.message.id()).is_some_and(|m| **m != record.message)
+        })
     }
 
     /// Returns whether the snapshot had the better one.
@@ -248,4 +283,16 @@ impl Remains {
 
 fn outdated(snapshot: &Path) -> Error {
     Error::damaged(snapshot, "the ledger", "it is older than the other files")
+}
+
+fn estranged(file: &Path) -> Error {
+    Error::damaged(file, "its start", "it comes from another checkpoint than the other files")
+}
+
+/// The number and the token of each segment whose index is readable.
+fn segment_tokens(history: &Scraps) -> BTreeSet<(u64, u64)> {
+    let token = |(segment, bytes): (u64, Vec<u8>)| {
+        Some((segment, Index::default().add(segment, &bytes).ok()?))
+    };
+    history.whole(Kind::SegmentIndex).into_iter().filter_map(token).collect()
 }

@@ -192,13 +192,22 @@ impl Engine {
         self.or_poison(writer, written)
     }
 
+    pub(super) fn seal(&self) -> Result<()> {
+        self.write_journal(&mut self.writer.lock(), Journal::seal)
+    }
+
     /// Commits all that waits in the queue. Only its leader may.
     pub(super) fn lead(&self) {
         if self.options.background {
             self.schedule.wait_for_room();
         }
-        let group = self.queue.take();
-        let outcomes = self.commit(&mut self.writer.lock(), &group.requests);
+        let mut group = self.queue.take();
+        let mut writer = self.writer.lock();
+        let end = |writer: &Writer| writer.journal.as_ref().map(Journal::end);
+        let before = end(&writer);
+        let outcomes = self.commit(&mut writer, &group.requests);
+        group.wrote = end(&writer) != before;
+        drop(writer);
         group.answer(outcomes);
         self.wake();
     }

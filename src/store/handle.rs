@@ -282,6 +282,12 @@ impl Store {
         self.0.close()
     }
 
+    /// What the background thread does when writes go idle.
+    #[cfg(test)]
+    pub(crate) fn seal(&self) -> Result<()> {
+        self.engine().seal()
+    }
+
     pub(super) fn engine(&self) -> &Engine {
         &self.0.engine
     }

@@ -33,7 +33,7 @@ struct Waiting {
     /// The first deferred message that was refused, until a flush reports it.
     refused: Option<Error>,
     refusal: Option<Error>,
-    /// How many groups have ended, and how many had when writes last went idle.
+    /// How many groups have written to the journal, and how many had when writes last went idle.
     groups: (u64, u64),
     stopping: bool,
 }
@@ -108,7 +108,7 @@ impl Queue {
             self.room.notify_all();
         }
         let requests = std::mem::take(&mut waiting.requests);
-        Group { queue: self, requests, callers: std::mem::take(&mut waiting.callers) }
+        Group { queue: self, requests, callers: std::mem::take(&mut waiting.callers), wrote: false }
     }
 
     /// Waits for a chore. After `Lead`, the caller is the leader.
@@ -127,7 +127,7 @@ impl Queue {
             } else if ended == at_last_idle {
                 self.chores.wait(&mut waiting);
             } else if self.chores.wait_for(&mut waiting, IDLE).timed_out()
-                && (waiting.groups.0, waiting.leading) == (ended, false)
+                && waiting.groups.0 == ended
             {
                 waiting.groups.1 = ended;
                 return Chore::Idle;
@@ -157,6 +157,8 @@ pub(super) struct Group<'a> {
     queue: &'a Queue,
     pub(super) requests: Vec<Request>,
     callers: Vec<Option<SyncSender<Turn>>>,
+    /// Duplicates and flushes write nothing, and must not put off the seal.
+    pub(super) wrote: bool,
 }
 
 impl Group<'_> {
@@ -179,8 +181,8 @@ impl Drop for Group<'_> {
         let mut waiting = self.queue.waiting.lock();
         let next = waiting.callers.iter().flatten().next();
         waiting.leading = next.is_some_and(|caller| caller.send(Turn::Lead).is_ok());
-        let was_idle = waiting.groups.0 == waiting.groups.1;
-        waiting.groups.0 += 1;
+        let was_idle = self.wrote && waiting.groups.0 == waiting.groups.1;
+        waiting.groups.0 += u64::from(self.wrote);
         if was_idle || (waiting.deferred.0 > 0 && !waiting.leading) {
             self.queue.chores.notify_one();
         }

@@ -1,6 +1,7 @@
 //! Making a new store of what is left of a damaged one.
 
 use std::fmt;
+use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -58,7 +59,13 @@ impl Store {
     /// [`backup`](Self::backup).
     pub fn salvage(source: impl AsRef<Path>, destination: impl AsRef<Path>) -> Result<Salvaged> {
         let folder = |path| Folder::new(Arc::new(RealDisk), path);
-        salvage(&folder(source.as_ref())?, &folder(destination.as_ref())?)
+        let (source, destination) = (folder(source.as_ref())?, folder(destination.as_ref())?);
+        let mut above = destination.path().ancestors().skip(1).flat_map(Path::canonicalize);
+        if source.path().canonicalize().is_ok_and(|source| above.any(|parent| parent == source)) {
+            let cause = io::Error::new(ErrorKind::InvalidInput, "it lies inside the damaged store");
+            return Err(Error::io(destination.path(), cause));
+        }
+        salvage(&source, &destination)
     }
 }
 

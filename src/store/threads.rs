@@ -19,7 +19,8 @@ pub(super) fn submit(engine: &Engine, request: Request) -> Result<Outcome> {
             Turn::Done(outcome) => return outcome,
             Turn::Lead => {
                 engine.lead();
-                if !engine.options.background && engine.schedule.is_due() {
+                let is_ours = !engine.options.background && !engine.maintenance.is_locked();
+                if is_ours && engine.schedule.is_due() {
                     // The commit stands. `Info` shows the failure.
                     let _ = maintain(engine, false);
                 }
@@ -43,7 +44,7 @@ fn commit_deferred(engine: &Engine) {
         match engine.queue.next_chore() {
             Chore::Lead => engine.lead(),
             // The next write reports a failure.
-            Chore::Idle => _ = engine.write_journal(&mut engine.writer.lock(), Journal::seal),
+            Chore::Idle => _ = engine.seal(),
             Chore::Stop => return,
         }
     }

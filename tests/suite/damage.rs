@@ -29,6 +29,8 @@ pub static KILLED: LazyLock<Specimen> = LazyLock::new(|| {
 /// Waits until an empty commit follows the last one: both slots of redb then have the same root.
 fn wait_for_seal(place: &Place, store: &Store) {
     eventually(|| {
+        // Calls that write nothing must not put it off.
+        assert!(store.append(step(1, 100)).unwrap().is_duplicate() && store.flush().is_ok());
         let journal = std::fs::read(place.path.join(JOURNAL)).unwrap();
         journal[72..96] == journal[200..224]
     });
@@ -157,6 +159,29 @@ fn a_file_from_an_earlier_checkpoint_or_from_before_a_prune() {
             let wreck = new.with(name, Some(&old.files[name]));
             assert!(wreck.read().is_some());
             wreck.salvage();
+        }
+    }
+}
+
+#[test]
+fn a_file_of_a_copy_that_went_its_own_way() {
+    let grow = |noise, checkpoints: u64| {
+        let place = CLOSED.with("", None).place;
+        let store = unscheduled().open(&place.path).unwrap();
+        for first in (0..checkpoints).map(|round| 90 + 50 * round) {
+            store.append_batch((first..first + 50).map(|n| step(n, noise))).unwrap();
+            store.checkpoint().unwrap();
+        }
+        store.append(step(500, noise)).unwrap();
+        Specimen::closed(&place, store)
+    };
+    for (ours, theirs) in [(1, 1), (2, 1), (1, 2)] {
+        let (ours, theirs) = (grow(100, ours), grow(101, theirs));
+        for name in FILES {
+            println!("{name}, {} entries against {}", theirs.entries.len(), ours.entries.len());
+            let wreck = ours.with(name, Some(&theirs.files[name]));
+            assert!(wreck.read().is_some());
+            assert!(!wreck.salvage().1.losses.is_empty());
         }
     }
 }

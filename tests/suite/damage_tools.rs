@@ -51,6 +51,7 @@ fn salvage_needs_a_store_and_an_unused_path() {
     assert!(matches!(Store::salvage(&place.path, place.beside("x")), Err(Error::NotFound { .. })));
     assert!(matches!(Store::verify(&place.path), Err(Error::NotFound { .. })));
     assert!(matches!(Store::salvage(source, source), Err(Error::AlreadyExists { .. })));
+    assert!(Store::salvage(source, source.join("x")).is_err() && !source.join("x").exists());
     for name in [SNAPSHOT, HISTORY] {
         std::fs::write(source.join(name), "nothing of use").unwrap();
     }
