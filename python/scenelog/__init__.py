@@ -8,6 +8,7 @@ store.commit()  # durable from here on
 from . import _native
 from ._files import import_state
 from ._graph import NodeChange
+from ._messages import RecordLike
 from ._results import Entry, Frame, Info, Note, PruneReport, Receipt, Retention
 from .errors import (
     CannotApplyError,
@@ -88,6 +89,7 @@ __all__ = [
     "PrunedError",
     "ReadOnlyError",
     "Receipt",
+    "RecordLike",
     "Retention",
     "SceneGraph",
     "SceneNode",
@@ -118,3 +120,8 @@ __all__ = [
     "register_apply_fn",
     "registry",
 ]
+
+# Pickles name a class by its module, and private ones may move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type) and _public.__module__.startswith("scenelog._"):
+        _public.__module__ = __name__

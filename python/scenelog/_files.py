@@ -19,5 +19,8 @@ def import_state(
     Returns where the store's graph (`after`) differs from the one in `state` (`before`). vuer
     applies messages as they arrive, so concurrent edits can leave some differences.
     """
-    source = Path(state).read_bytes() if isinstance(state, str | os.PathLike) else state
-    return [NodeChange._from_core(change) for change in _native.import_state(path, source)]
+    source = (
+        Path(state).expanduser().read_bytes() if isinstance(state, str | os.PathLike) else state
+    )
+    changes = _native.import_state(os.path.expanduser(path), source)
+    return [NodeChange._from_core(change) for change in changes]

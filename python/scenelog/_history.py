@@ -1,6 +1,7 @@
 """The calls that read a store's past."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import Any, TypeVar
 
 from . import _native
@@ -43,11 +44,13 @@ class History:
         """The graph as it stood at `position`."""
         return SceneGraph._from_core(self._core.graph_at(_checked(position)))
 
-    def position_at_time(self, timestamp: float) -> int:
-        """The position before the first entry stamped later than `timestamp`, in milliseconds."""
+    def position_at_time(self, timestamp: float | datetime) -> int:
+        """The position before the first entry stamped later. A number counts milliseconds."""
+        if isinstance(timestamp, datetime):
+            timestamp = timestamp.timestamp() * 1000
         return self._core.position_at_time(timestamp)
 
-    def graph_at_time(self, timestamp: float) -> SceneGraph:
+    def graph_at_time(self, timestamp: float | datetime) -> SceneGraph:
         """The graph at `position_at_time(timestamp)`."""
         return self.graph_at(self.position_at_time(timestamp))
 
@@ -77,6 +80,7 @@ class History:
     def _iterate(self, stream: _native.Stream, build: Callable[[Any], T]) -> Iterator[T]:
         while batch := stream.take():
             for fields in batch:
+                self._core.check_open()
                 yield build(fields)
 
 

@@ -79,6 +79,10 @@ class LiveState(ClientState):
 
     _store: Compactable
 
+    def __new__(cls, *args: Any, **fields: Any) -> Any:
+        # `dataclasses.replace` calls the class with the fields.
+        return ClientState(**fields) if fields else super().__new__(cls)
+
     def __init__(self, store: Compactable, session_id: str) -> None:
         vars(self).update(_store=store, session_id=session_id, _split_at=None)
 
@@ -95,7 +99,7 @@ class LiveState(ClientState):
             if self._split_at != (counts, id(self._store._cut)):
                 split = self._store._split()
                 vars(self).update(_split=split, _split_at=(counts, id(self._store._cut)))
-            return self._split[name == "journal"]
+            return list(self._split[1]) if name == "journal" else self._split[0]
         raise AttributeError(f"'ClientState' object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: object) -> NoReturn:

@@ -28,7 +28,7 @@ class MalformedError(ScenelogError, ValueError):
     """The input is not a valid message, operation, state or value. Nothing was changed."""
 
 
-class CannotApplyError(ScenelogError, ValueError):
+class CannotApplyError(ScenelogError, ValueError, TypeError):
     """An operation's node is missing, or its property has another type. Nothing was changed."""
 
 

@@ -42,13 +42,19 @@ class GraphStore(Compactable):
     ) -> None:
         if read_only and path is None:
             raise ValueError("read_only needs a path")
+        if not isinstance(session_id, str):
+            raise TypeError(f"session_id must be a str, not {type(session_id).__name__}")
+        if path is None and session_id.endswith(".scenelog"):
+            warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
+        path = None if path is None else os.path.expanduser(path)
+        self._has_unannounced = False
         self._session_id, self._on_send, self._path = session_id, on_send, path
         self._subscribers = [on_state_change] if on_state_change else []
         self._core = _native.open(
             session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds
         )
         # Also runs at exit, so that a script that forgets to close loses no deferred append.
-        self._finalizer = weakref.finalize(self, self._core.close)
+        self._finalizer = weakref.finalize(self, _close, self._core, path is not None)
 
     @property
     def session_id(self) -> str:
@@ -150,12 +156,14 @@ class GraphStore(Compactable):
         any other write returns. Subscribers are called by that later call, not by this one.
         """
         self._core.append_deferred(msg)
+        self._has_unannounced = True
 
     def flush(self) -> None:
         """Returns when every deferred message is durable.
 
         Raises `ConflictError` if one of them was refused; the others are stored.
         """
+        self._has_unannounced = False
         self._core.flush()
         self._notify()
 
@@ -215,16 +223,18 @@ class GraphStore(Compactable):
 
     def backup(self, path: str | os.PathLike[str]) -> int:
         """Copies all that is stored to a new store at `path`. Returns the copy's position."""
-        return self._core.backup(path)
+        return self._core.backup(os.path.expanduser(path))
 
     def close(self) -> None:
         """Flushes and closes the store. `graph` stays readable, and a second call does nothing.
 
         Pending edits are not stored, and a warning says so.
         """
-        unsaved = self._finalizer()
-        if unsaved and self._path is not None:
-            warnings.warn("the store was closed with edits that were not committed", stacklevel=2)
+        try:
+            if self._has_unannounced and self._finalizer.alive:
+                self.flush()
+        finally:
+            self._finalizer()
 
     def __enter__(self) -> "GraphStore":
         return self
@@ -237,8 +247,8 @@ class GraphStore(Compactable):
     ) -> None:
         if kind is None:
             self.close()
-        else:
-            self._finalizer()
+        elif self._finalizer.detach():
+            self._core.close()
 
     def __repr__(self) -> str:
         where = "in memory" if self._path is None else f"at {os.fspath(self._path)!r}"
@@ -258,6 +268,11 @@ class GraphStore(Compactable):
             if self._on_send:
                 self._on_send(message)
         return message
+
+
+def _close(core: _native.Store, on_disk: bool) -> None:
+    if core.close() and on_disk:
+        warnings.warn("the store was closed with edits that were not committed", stacklevel=4)
 
 
 def create_graph(

@@ -1,8 +1,10 @@
 //! A store, with the one session that a `GraphStore` edits through.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use scenelog::Session;
+use scenelog::{Error, Session};
 
 use crate::errors::{OrRaise, raise};
 use crate::wait::{interruptible, released};
@@ -13,6 +15,7 @@ pub struct Store {
     open: Option<Open>,
     /// The process that opened the files, if there are any.
     process: Option<u32>,
+    pub closed: AtomicBool,
 }
 
 struct Open {
@@ -24,7 +27,8 @@ struct Open {
 impl Store {
     pub fn new(store: scenelog::Store, session_id: &str, on_disk: bool) -> PyResult<Self> {
         let session = Mutex::new(store.session(session_id).or_raise()?);
-        Ok(Self { open: Some(Open { store, session }), process: on_disk.then(std::process::id) })
+        let (process, closed) = (on_disk.then(std::process::id), AtomicBool::new(false));
+        Ok(Self { open: Some(Open { store, session }), process, closed })
     }
 
     /// A forked child shares the files but not the threads, so its writes would damage the store.
@@ -40,6 +44,12 @@ impl Store {
 
     pub fn store(&self) -> PyResult<&scenelog::Store> {
         Ok(&self.open()?.store)
+    }
+
+    /// A closed store could still give its recent entries, but then small tests would pass where
+    /// real runs fail.
+    pub fn may_read_history(&self) -> PyResult<()> {
+        if self.closed.load(Ordering::Relaxed) { Err(Error::Closed).or_raise() } else { Ok(()) }
     }
 
     /// Runs `work`, which may wait for the disk.
@@ -58,6 +68,7 @@ impl Store {
         py: Python<'_>,
         work: impl FnOnce(&scenelog::Store) -> scenelog::Result<T> + Send + 'static,
     ) -> PyResult<T> {
+        self.may_read_history()?;
         let store = self.store()?.clone();
         interruptible(py, move || work(&store))
     }

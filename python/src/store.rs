@@ -1,6 +1,7 @@
 //! The calls on an open store.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
 use scenelog::{DictForm, EditBuffer, Message, Receipt};
@@ -74,6 +75,7 @@ impl Store {
     }
 
     fn outbox<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.may_read_history()?;
         self.on_session(py, |session| session.outbox())?.to_python(py)
     }
 
@@ -82,10 +84,12 @@ impl Store {
     }
 
     fn state<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.may_read_history()?;
         self.on_session(py, |session| session.state())?.to_python(py)
     }
 
     fn state_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.may_read_history()?;
         self.on_session(py, |session| Ok(session.state()?.to_value()))?.to_python(py)
     }
 
@@ -116,6 +120,7 @@ impl Store {
         if self.forked() {
             return Ok(0);
         }
+        self.closed.store(true, Ordering::Relaxed);
         self.on_store(py, scenelog::Store::close)?;
         self.pending_count(py)
     }
@@ -135,6 +140,10 @@ impl Store {
 
     fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<u64> {
         self.on_store(py, |store| store.backup(path))
+    }
+
+    fn check_open(&self) -> PyResult<()> {
+        self.may_read_history()
     }
 
     fn position(&self) -> PyResult<u64> {

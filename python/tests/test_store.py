@@ -1,8 +1,11 @@
 """What a GraphStore does beyond vuer's: files, history, catch-up and upkeep."""
 
+import dataclasses
 import errno
 import json
 import os
+import pickle
+from datetime import datetime, timezone
 
 import pytest
 import vuer.rtc
@@ -301,3 +304,46 @@ def test_a_forked_child_cannot_touch_its_parents_store(path):
     result = run_python("-c", FORKER, path)
     assert result.returncode == 0 and "forked" in result.stdout
     assert count(create_graph(path=path).graph) == 1
+
+
+def test_a_script_that_ends_with_pending_edits_is_warned(path):
+    edit = "edit(Operation('scene', 'number.add', 'x', 1))"
+    script = f"from scenelog import *; store = create_graph(path={str(path)!r}); store.{edit}"
+    assert "not committed" in run_python("-c", script).stderr
+
+
+def test_a_closed_or_read_only_store_takes_no_edit_and_a_closed_one_gives_no_history(path):
+    with create_graph("me", path=path) as store:
+        commit(store)
+        history = store.history()
+    for call in (lambda: store.edit(add()), lambda: list(history), lambda: store.graph_at(1)):
+        with pytest.raises(scenelog.ClosedError):
+            call()
+    with create_graph(path=path, read_only=True) as reader, pytest.raises(scenelog.ReadOnlyError):
+        reader.edit(add())
+
+
+def test_subscribers_hear_of_deferred_appends_at_close(path):
+    seen = []
+    with create_graph(path=path, on_state_change=lambda s: seen.append(len(s.journal))) as store:
+        store.append_deferred(message(1))
+    assert seen == [1]
+
+
+def test_paths_and_times_are_taken_as_people_give_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with create_graph(path="~/run.scenelog") as store:
+        store.append_batch([message(1), message(2)])
+        assert store.position_at_time(datetime.fromtimestamp(1.5, timezone.utc)) == 1
+    assert (tmp_path / "run.scenelog").is_dir()
+    with pytest.warns(UserWarning, match="path="):
+        create_graph("run.scenelog")
+
+
+def test_the_state_gives_copies(store):
+    commit(store)
+    state = store.get_state()
+    state.journal.clear()
+    other = dataclasses.replace(state, session_id="other")
+    assert (other.session_id, len(other.journal)) == ("other", 1)
+    assert b"scenelog._" not in pickle.dumps(state)

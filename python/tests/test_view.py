@@ -64,6 +64,21 @@ def test_paths_become_the_viewers_properties(store):
     assert graph.get_node("a").properties == properties
 
 
+def test_a_mesh_gets_a_shape_and_what_would_break_the_viewer_is_left_out(store):
+    odd = {"id": 7, "parent": "table", "position": "up", "args": 3, "material": "wood"}
+    commit(
+        store,
+        insert("bare", tag="Mesh", position=[1, 2, 3], label="x"),
+        insert("named", tag="Mesh", geometry="box", color="red"),
+        Operation("odd", "node.insert", "", {**odd, "rotation": [0, math.nan, 0]}, "Box"),
+    )
+    assert to_elements(store.graph) == [
+        {"tag": "Sphere", "key": "bare", "position": [1, 2, 3], "args": [0.05, 8, 6]},
+        {"tag": "Box", "key": "named", "material": {"color": "red"}},
+        {"tag": "Box", "key": "odd"},
+    ]
+
+
 def test_keys_that_the_viewer_has_taken_are_renamed(store):
     commit(store, insert("root"), insert("root/node"), insert("bgChildren"))
     keys = [element["key"] for element in to_elements(store.graph)]

@@ -142,6 +142,11 @@ impl Queue {
         self.room.notify_all();
     }
 
+    /// Fails as a write would.
+    pub(super) fn check(&self) -> Result<()> {
+        self.waiting.lock().check()
+    }
+
     pub(super) fn take_refused(&self) -> Result<()> {
         self.waiting.lock().refused.take().map_or(Ok(()), Err)
     }

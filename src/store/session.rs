@@ -90,8 +90,8 @@ impl Session {
     /// Adds an edit to the pending ones.
     ///
     /// # Errors
-    /// [`Malformed`](crate::Error::Malformed) or [`CannotApply`](crate::Error::CannotApply).
-    /// Nothing is added then.
+    /// [`Malformed`](crate::Error::Malformed) or [`CannotApply`](crate::Error::CannotApply), or
+    /// the reason why the store takes no writes. Nothing is added then.
     pub fn edit(&mut self, op: Operation) -> Result<()> {
         self.edit_batch([op])
     }
@@ -101,6 +101,7 @@ impl Session {
     /// # Errors
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
+        self.store.engine().queue.check()?;
         let (mut ops, state) = (Vec::from_iter(ops), self.store.head());
         let (mut graph, meta) = (self.graph_on(&state), self.next_meta(&state));
         let mut bytes = self.pending_bytes;

@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         "--at-time",
         metavar="T",
         type=_time,
-        help="the scene at time T: ISO 8601, or milliseconds since the Unix epoch",
+        help="the scene at time T: ISO 8601 with a zone, or milliseconds since the Unix epoch",
     )
     add("--play", action="store_true", help="play history, from the start or from that point")
     add("--speed", metavar="X", type=_positive, help="X times the recorded pace (default: 1)")
@@ -101,9 +101,12 @@ def _time(text: str) -> float:
     if math.isfinite(_number(text)):
         return float(text)
     try:
-        return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() * 1000
+        time = datetime.fromisoformat(text.replace("Z", "+00:00"))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a time") from None
+    if time.tzinfo is None:
+        raise argparse.ArgumentTypeError(f"{text!r} has no zone, such as Z or +01:00")
+    return time.timestamp() * 1000
 
 
 def _port(text: str) -> int:

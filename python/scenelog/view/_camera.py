@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._graph import SceneGraph
-from ._elements import SHAPES, Element, properties, walk
+from ._elements import SHAPES, Element, numbers, properties, tag_of, walk
 
 Vector = Sequence[float]
 _FIELD_OF_VIEW = 40
@@ -27,11 +27,11 @@ class _Frame:
         return _sum(self.origin, self.direction(local))
 
     def child(self, props: dict[str, Any]) -> "_Frame":
-        if matrix := _numbers(props.get("matrix"), 16):
+        if matrix := numbers(props.get("matrix"), 16):
             position, axes = matrix[12:15], [matrix[0:3], matrix[4:7], matrix[8:11]]
         else:
-            position = _numbers(props.get("position"), 3) or _ZERO
-            x, y, z = _numbers(props.get("scale"), 3) or (1, 1, 1)
+            position = numbers(props.get("position"), 3) or _ZERO
+            x, y, z = numbers(props.get("scale"), 3) or (1, 1, 1)
             axes = [_rotated(props, axis) for axis in ((x, 0, 0), (0, y, 0), (0, 0, z))]
         return _Frame(self.point(position), [self.direction(axis) for axis in axes])
 
@@ -47,7 +47,7 @@ def extent(graph: SceneGraph, key: str | None = None) -> list[Vector]:
         if node.key == key or parent in wanted:
             wanted.add(node.key)
             if parent is not None and not node.tag.endswith("Light"):
-                half = _half_size(node.tag, props.get("args"))
+                half = _half_size(tag_of(node), props.get("args"))
                 points += [frame.point(half), frame.point([-side for side in half])]
     return [point for point in points if all(map(math.isfinite, point))]
 
@@ -76,22 +76,15 @@ def camera(centre: Vector, radius: float, up: str) -> Element:
 
 def _half_size(tag: str, args: Any) -> Vector:
     if tag == "Box":
-        return [side / 2 for side in _numbers(args, 3) or (1, 1, 1)]
-    return list(_numbers(args, 1) or [1]) * 3 if tag in SHAPES else _ZERO
-
-
-def _numbers(value: Any, count: int) -> Vector | None:
-    """The first `count` items of a list, if they are finite numbers."""
-    items = value[:count] if isinstance(value, list) else []
-    usable = all(isinstance(item, int | float) and math.isfinite(item) for item in items)
-    return items if usable and len(items) == count else None
+        return [side / 2 for side in numbers(args, 3) or (1, 1, 1)]
+    return list(numbers(args, 1) or [1]) * 3 if tag in SHAPES else _ZERO
 
 
 def _rotated(props: dict[str, Any], vector: Vector) -> Vector:
-    if quaternion := _numbers(props.get("quaternion"), 4):
+    if quaternion := numbers(props.get("quaternion"), 4):
         twice = [2 * part for part in _cross(quaternion, vector)]
         return _sum(vector, [quaternion[3] * part for part in twice], _cross(quaternion, twice))
-    angles, turned = _numbers(props.get("rotation"), 3) or _ZERO, list(vector)
+    angles, turned = numbers(props.get("rotation"), 3) or _ZERO, list(vector)
     # The viewer's order, XYZ, turns a vector about Z first.
     for angle, i, j in ((angles[2], 0, 1), (angles[1], 2, 0), (angles[0], 1, 2)):
         cos, sin = math.cos(angle), math.sin(angle)

@@ -1,6 +1,7 @@
 """Turns a graph into the nested elements that vuer's viewer draws."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._graph import SceneGraph, SceneNode
@@ -9,8 +10,13 @@ Element = dict[str, Any]
 
 # These place a node, so they also hold for its children.
 _PLACEMENT = {"position", "rotation", "quaternion", "scale", "matrix", "visible", "hide"}
-# The viewer gives these its own meaning.
+# How many numbers the viewer needs in each of these.
+_LENGTHS = {"position": 3, "rotation": 3, "quaternion": 4, "scale": 3, "matrix": 16}
+# The viewer, or three.js under it, gives these its own meaning, and fails on another.
 _RESERVED = {"key", "tag", "children", "ref", "_key", "_ref"}
+_RESERVED |= {"id", "uuid", "parent", "geometry", "layers", "matrixWorld"}
+# What stands for a `Mesh` that names no shape.
+_MARKER = ("Sphere", [0.05, 8, 6])
 # The viewer's names for its own lists. An element called `root` sends it into an endless loop.
 _TAKEN_KEYS = {"", "root", "children", "bgChildren", "rawChildren", "htmlChildren"}
 _GROUPS = {"Group", "VuerGroup", "group", "Scene"}
@@ -63,25 +69,35 @@ def walk(graph: SceneGraph) -> Iterator[tuple[str | None, SceneNode]]:
 
 def parts(graph: SceneGraph, node: SceneNode) -> list[Element]:
     """The elements of one node, outermost first, without those of its children."""
-    props = properties(node)
+    tag, props = tag_of(node), properties(node)
     placement = {name: value for name, value in props.items() if name in _PLACEMENT}
     key = _unused(graph, node.key + "/node") if node.key in _TAKEN_KEYS else node.key
     group = {"tag": "VuerGroup", "key": key, **placement}
-    if node.tag in _GROUPS:
+    if tag in _GROUPS:
         return [group] if placement or node.key != graph.root_key else []
-    if node.tag in ("Text", "Text3D") and "text" in props:
+    if tag in ("Text", "Text3D") and "text" in props:
         props["children"] = [str(props.pop("text"))]
-    if not node.children or node.tag in _CARRIERS:
-        return [{"tag": node.tag, "key": key, **props}]
+    if not node.children or tag in _CARRIERS:
+        return [{"tag": tag, "key": key, **props}]
     # The viewer's shapes drop their children, so a group holds the shape beside them.
     rest = {name: value for name, value in props.items() if name not in placement}
-    return [group, {"tag": node.tag, "key": _unused(graph, key + "/self"), **rest}]
+    return [group, {"tag": tag, "key": _unused(graph, key + "/self"), **rest}]
 
 
 def _unused(graph: SceneGraph, key: str) -> str:
     while graph.has_node(key):
         key += "'"
     return key
+
+
+def _geometry(node: SceneNode) -> str | None:
+    named = node.properties.get("geometry")
+    return next((s for s in SHAPES if isinstance(named, str) and s.lower() == named.lower()), None)
+
+
+def tag_of(node: SceneNode) -> str:
+    """The viewer's component for the node. It has none called `Mesh`."""
+    return _geometry(node) or _MARKER[0] if node.tag == "Mesh" else node.tag
 
 
 def properties(node: SceneNode) -> dict[str, Any]:
@@ -97,11 +113,27 @@ def properties(node: SceneNode) -> dict[str, Any]:
         holder[name] = node.properties[path]
     if isinstance(props.get("transform"), dict):
         props.update(props.pop("transform"))
-    if node.tag in SHAPES and "color" in props:
-        props["material"] = {"color": props.pop("color"), **_copy_if_dict(props.get("material"))}
+    if node.tag == "Mesh":
+        props = {k: v for k, v in props.items() if k in _PLACEMENT | {"color", "material", "args"}}
+        if not _geometry(node):
+            props["args"] = _MARKER[1]
+    if tag_of(node) in SHAPES:
+        material = _copy_if_dict(props.pop("material", None))
+        color = {"color": props.pop("color")} if "color" in props else {}
+        props["material"] = {**color, **material} or None
+        if not isinstance(props.get("args"), list):
+            props["args"] = None
     if isinstance(props.get("scale"), int | float):
         props["scale"] = [props["scale"]] * 3
-    return {k: v for k, v in props.items() if k not in _RESERVED and v is not None}
+    unfit = {name for name, count in _LENGTHS.items() if not numbers(props.get(name), count)}
+    return {k: v for k, v in props.items() if k not in _RESERVED | unfit and v is not None}
+
+
+def numbers(value: Any, count: int) -> Sequence[float] | None:
+    """The first `count` items of a list, if they are finite numbers."""
+    items = value[:count] if isinstance(value, list) else []
+    usable = all(isinstance(item, int | float) and math.isfinite(item) for item in items)
+    return items if usable and len(items) == count else None
 
 
 def _copy_if_dict(value: Any) -> dict[str, Any]:

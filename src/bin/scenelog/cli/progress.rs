@@ -85,9 +85,14 @@ impl Progress {
     /// the pager or the next command of the pipe.
     pub fn make_way(&mut self) {
         if self.enabled && !std::fs::metadata("/dev/stdout").is_ok_and(|out| out.is_file()) {
-            self.enabled = false;
-            self.finish();
+            self.disable();
         }
+    }
+
+    /// For when the screen is needed for something else.
+    pub fn disable(&mut self) {
+        self.enabled = false;
+        self.finish();
     }
 
     pub fn finish(&mut self) {

@@ -1,5 +1,6 @@
 //! `scenelog append`.
 
+use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -67,6 +68,9 @@ struct Appender<'a> {
 impl Append {
     pub fn run(self, console: &mut Console) -> Outcome {
         let Input { stream, origin, length } = Input::open(&self.file)?;
+        if self.file.as_os_str() == "-" && std::io::stdin().is_terminal() {
+            console.progress.disable();
+        }
         let feed =
             Feed::start(stream).map_err(|e| Failure::new(format!("cannot start a thread: {e}")))?;
         let next = || feed.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"));

@@ -35,7 +35,8 @@ Examples:
   scenelog help export
 
 A store is a folder, which only `append` and `import` create. Data goes to standard output, and
-all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call."
+all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call.
+To see a scene in 3D, install the Python package and run `python -m scenelog.view STORE`."
 )]
 pub struct Cli {
     #[command(subcommand)]
