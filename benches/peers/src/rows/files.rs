@@ -45,7 +45,8 @@ pub fn compare(settings: &Settings, report: &mut Report) -> Result<()> {
             let rate = race.rate(contestant).map(|rate| Unit::PerSecond.show(rate));
             rates.push(race.label(rate.as_deref().unwrap_or(absent), contestant));
             let bytes = race.outcome(contestant).and_then(Outcome::bytes_each);
-            sizes.push(bytes.map(|bytes| Unit::Bytes.show(bytes)).unwrap_or_default());
+            let size = bytes.map(|bytes| race.label(&Unit::Bytes.show(bytes), contestant));
+            sizes.push(size.unwrap_or_default());
         }
         report.files.extend([rates, sizes]);
     }
