@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use super::Str;
 use super::map::OrderedMap;
 use super::node::SceneNode;
 use super::value::Value;
-use super::{SharedMap, Str};
 
 /// A scene: nodes by key, tombstones included, and which of them is the root.
 ///
@@ -21,8 +21,8 @@ struct GraphData {
     root_key: Str,
     nodes: OrderedMap<SceneNode>,
     /// Child to the nodes that list it, so that a removal need not search. Only an imported
-    /// graph gives a child several.
-    parents: SharedMap<Str, OrderedMap<()>>,
+    /// graph gives a child several. A B-tree, as it takes far less memory than a hash trie.
+    parents: imbl::OrdMap<Str, OrderedMap<()>>,
 }
 
 impl SceneGraph {
@@ -46,7 +46,7 @@ impl SceneGraph {
         let mut graph = Self(Arc::new(GraphData {
             root_key: root_key.as_ref().into(),
             nodes: OrderedMap::default(),
-            parents: SharedMap::default(),
+            parents: imbl::OrdMap::new(),
         }));
         nodes.into_iter().for_each(|node| graph.set_node(node));
         graph

@@ -2,9 +2,9 @@
 //! included, and then hands the lead to the next caller. A lone writer never changes threads.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::admit::{Outcome, Request};
 use crate::error::{Error, Result};
@@ -14,6 +14,8 @@ use crate::model::message::Message;
 const DEFERRED_LIMIT: (usize, u64) = (16_384, 8 << 20);
 /// How long the first deferred message waits for company.
 const LINGER: Duration = Duration::from_millis(2);
+/// How long a leader waits for the callers of the last group to come again.
+const GATHER: Duration = Duration::from_micros(100);
 /// Writes are idle after this long.
 const IDLE: Duration = Duration::from_millis(250);
 
@@ -28,6 +30,8 @@ struct Waiting {
     /// One for each request; `None` for a deferred one.
     callers: Vec<Option<SyncSender<Turn>>>,
     leading: bool,
+    /// How many callers were in the last group or waiting as it ended, if it had several.
+    expected: usize,
     /// The deferred messages among the requests: count and bytes.
     deferred: (usize, u64),
     /// The first deferred message that was refused, until a flush reports it.
@@ -104,6 +108,13 @@ impl Queue {
     /// Takes all that waits. Only the leader may.
     pub(super) fn take(&self) -> Group<'_> {
         let mut waiting = self.waiting.lock();
+        // Without this, busy writers split into two groups that take turns, with a sync each.
+        if waiting.callers.len() < waiting.expected {
+            let start = Instant::now();
+            while waiting.callers.len() < waiting.expected && start.elapsed() < GATHER {
+                MutexGuard::unlocked(&mut waiting, std::thread::yield_now);
+            }
+        }
         if std::mem::take(&mut waiting.deferred).0 > 0 {
             self.room.notify_all();
         }
@@ -168,12 +179,16 @@ pub(super) struct Group<'a> {
 
 impl Group<'_> {
     pub(super) fn answer(self, outcomes: Vec<Result<Outcome>>) {
+        let mut waiting = self.queue.waiting.lock();
+        let served = self.callers.iter().flatten().count();
+        waiting.expected = if served > 1 { served + waiting.callers.len() } else { 0 };
         // First, so that a flush in this group sees it.
         for (caller, outcome) in self.callers.iter().zip(&outcomes) {
             if let (None, Err(conflict @ Error::Conflict { .. })) = (caller, outcome) {
-                self.queue.waiting.lock().refused.get_or_insert_with(|| conflict.clone());
+                waiting.refused.get_or_insert_with(|| conflict.clone());
             }
         }
+        drop(waiting);
         for (caller, outcome) in self.callers.iter().zip(outcomes) {
             // A caller never leaves before its answer.
             let _ = caller.as_ref().map(|caller| caller.send(Turn::Done(outcome)));
