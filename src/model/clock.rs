@@ -80,13 +80,17 @@ impl VectorClock {
 
     /// How this clock stands to `other`.
     pub fn compare(&self, other: &Self) -> ClockOrder {
-        let leads = |a: &Self, b: &Self| a.iter().any(|(session, count)| count > b.get(session));
-        match (leads(self, other), leads(other, self)) {
+        match (self.leads(other), other.leads(self)) {
             (true, true) => ClockOrder::Concurrent,
             (true, false) => ClockOrder::After,
             (false, true) => ClockOrder::Before,
             (false, false) => ClockOrder::Equal,
         }
+    }
+
+    /// Whether this clock has seen anything that `other` has not.
+    pub(crate) fn leads(&self, other: &Self) -> bool {
+        self.iter().any(|(session, count)| count > other.get(session))
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

@@ -33,12 +33,17 @@ pub(crate) struct Commit {
 
 impl Commit {
     /// Successive commits, as one.
-    pub(crate) fn joined(commits: &[Arc<Self>]) -> Self {
-        Self {
-            records: commits.iter().flat_map(|commit| commit.records.clone()).collect(),
-            unacked: commits.iter().flat_map(|commit| commit.unacked.clone()).collect(),
-            acks: commits.iter().flat_map(|commit| commit.acks.clone()).collect(),
-        }
+    pub(crate) fn joined(commits: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        commits.into_iter().for_each(|commit| all.append(commit));
+        all
+    }
+
+    /// Adds the commit that follows this one.
+    pub(crate) fn append(&mut self, next: Self) {
+        self.records.extend(next.records);
+        self.unacked.extend(next.unacked);
+        self.acks.extend(next.acks);
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -95,13 +95,18 @@ pub(super) fn file_error(path: &Path, error: BackendError) -> Error {
     }
 }
 
+/// redb would take an empty file for a new database.
+pub(super) fn check_not_empty(path: &Path, file: &File) -> Result<()> {
+    match file.len().map_err(|error| file_error(path, error))? {
+        0 => Err(Error::damaged(path, "its start", "it is empty")),
+        _ => Ok(()),
+    }
+}
+
 impl Db {
     /// Opens a file that must already be a database, and checks every page of it.
     pub(super) fn open(path: &Path, file: &File, mode: Mode, store: u64) -> Result<Self> {
-        // redb would take an empty file for a new database.
-        if file.len().map_err(|error| file_error(path, error))? == 0 {
-            return Err(Error::damaged(path, "its start", "it is empty"));
-        }
+        check_not_empty(path, file)?;
         Self::create(path, file, mode, store)
     }
 

@@ -109,13 +109,11 @@ pub(super) fn read(
             return Ok(());
         }
         let mut take = || {
-            let mut commit = decode_commit(&bytes)?;
+            let commit = decode_commit(&bytes)?;
             let positions = count + all.records.len() as u64 + 1..;
             let in_step = commit.records.iter().zip(positions).all(|(r, at)| r.position == at);
             ensure(in_step, "its entries do not follow the ones before")?;
-            all.records.append(&mut commit.records);
-            all.unacked.append(&mut commit.unacked);
-            all.acks.append(&mut commit.acks);
+            all.append(commit);
             Ok(())
         };
         take().map_err(|cause: String| db.damaged(item, cause))

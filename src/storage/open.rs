@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::db::file_error;
+use super::db::{check_not_empty, file_error};
 use super::disk::{Access, File};
 use super::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, Survey, new_history};
 use super::history::Archive;
@@ -43,11 +43,8 @@ fn history_file(folder: &Folder, epoch: u64, access: Access) -> Result<(File, bo
         Some(file) => (file, true),
         None => (folder.open(HISTORY, access)?, false),
     };
-    let path = folder.path_of(HISTORY);
-    match file.len().map_err(|error| file_error(&path, error))? {
-        0 => Err(Error::damaged(&path, "its start", "it is empty")),
-        _ => Ok((file, waiting)),
-    }
+    check_not_empty(&folder.path_of(HISTORY), &file)?;
+    Ok((file, waiting))
 }
 
 /// Takes the writer's lock and recovers. Nothing is written until every check has passed.

@@ -116,9 +116,9 @@ impl Remains {
         let history_path = folder.path_of(HISTORY);
         remains.faults.history = history.open(&history_path, ids[1], store).err();
         let db = journal.open(&folder.path_of(JOURNAL), ids[2], store);
+        let tokens = remains.take_history(&in_history);
 
-        // So they do one from a copy of the store, which has the same id but went its own way.
-        let tokens = segment_tokens(&in_history);
+        // They also outvote a file from a copy that went its own way, which has the same id.
         let is_confirmed = header.is_some_and(|header| tokens.contains(&header.history.last()));
         let is_disowned = db.as_ref().ok().zip(header).is_some_and(|(db, header)| {
             journal::start(db).is_ok_and(|start| journal::check_start(db, start, &header).is_err())
@@ -131,7 +131,6 @@ impl Remains {
             let fault = fault.or_else(|| snapshot.open(&path, ids[0], store).err());
             (header, remains.faults.snapshot) = (None, fault.or_else(|| Some(outdated(&path))));
         }
-        remains.take_history(&in_history);
         let last = header.map(|header| header.history.last().0);
         let reaches = |segment| tokens.last().is_some_and(|(last, _)| *last >= segment);
         if let Some(last) = last.filter(|_| !is_confirmed)
@@ -177,11 +176,13 @@ impl Remains {
     }
 
     /// A segment that an interrupted checkpoint left is as true as any other, so all count.
-    fn take_history(&mut self, history: &Scraps) {
-        let mut indexes = BTreeMap::new();
+    /// Returns the number and the token of each one whose index is readable.
+    fn take_history(&mut self, history: &Scraps) -> BTreeSet<(u64, u64)> {
+        let (mut indexes, mut tokens) = (BTreeMap::new(), BTreeSet::new());
         for (segment, bytes) in history.whole(Kind::SegmentIndex) {
             let mut index = Index::default();
-            if index.add(segment, &bytes).is_ok() {
+            if let Ok(token) = index.add(segment, &bytes) {
+                tokens.insert((segment, token));
                 let block = index.blocks.front().map(|block| block.place.digest);
                 let digest = block.or(index.graphs.front().map(|graph| graph.place.digest));
                 indexes.insert((segment, digest), index);
@@ -206,6 +207,7 @@ impl Remains {
         }
         self.blocks.sort_by_key(|(first, _)| *first);
         self.graphs.sort_by_key(|graph| (graph.cut.is_some(), graph.position));
+        tokens
     }
 
     /// Finds the blocks in a stretch of a segment that has lost its index.
@@ -264,8 +266,7 @@ impl Remains {
             }
         }
         let first = header.map_or(0, |header| header.journal.commit);
-        self.tail =
-            Commit::joined(&Vec::from_iter(commits.split_off(&first).into_values().map(Arc::new)));
+        self.tail = Commit::joined(commits.split_off(&first).into_values());
     }
 
     /// Every readable entry, by ascending position.
@@ -287,12 +288,4 @@ fn outdated(snapshot: &Path) -> Error {
 
 fn estranged(file: &Path) -> Error {
     Error::damaged(file, "its start", "it comes from another checkpoint than the other files")
-}
-
-/// The number and the token of each segment whose index is readable.
-fn segment_tokens(history: &Scraps) -> BTreeSet<(u64, u64)> {
-    let token = |(segment, bytes): (u64, Vec<u8>)| {
-        Some((segment, Index::default().add(segment, &bytes).ok()?))
-    };
-    history.whole(Kind::SegmentIndex).into_iter().filter_map(token).collect()
 }

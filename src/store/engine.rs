@@ -22,6 +22,9 @@ use crate::storage::folder::Folder;
 use crate::storage::journal::Journal;
 use crate::storage::open::Opened;
 
+/// A commit of this many bytes is applied while it is being written.
+const WORTH_A_THREAD: u64 = 64 << 10;
+
 pub(super) struct Writer {
     /// `None` in memory, read-only, and after close.
     pub(super) journal: Option<Journal>,
@@ -54,11 +57,10 @@ fn backlog_of(commit: &Commit) -> Backlog {
     Backlog { entries: commit.records.len() as u64, bytes: commit.weight() }
 }
 
-/// Whether applying `commit` is worth a thread, and cannot fail because it reads no history.
+/// Whether applying `commit` cannot fail, because it reads no history.
 fn can_overlap(state: &State, commit: &Commit) -> bool {
-    const WORTH_A_THREAD: u64 = 64 << 10;
     let is_plain = |message: &Message| !message.has_meta() && state.window.covers(message.key());
-    commit.weight() >= WORTH_A_THREAD && commit.records.iter().all(|r| is_plain(&r.message))
+    commit.records.iter().all(|r| is_plain(&r.message))
 }
 
 /// Applies first, so that a failure to read history stores nothing.
@@ -247,14 +249,17 @@ impl Engine {
                     }
                 })
             };
-            let overlaps = writer.journal.is_some() && can_overlap(&state, &commit);
+            let backlog = backlog_of(&commit);
+            let overlaps = writer.journal.is_some()
+                && backlog.bytes >= WORTH_A_THREAD
+                && can_overlap(&state, &commit);
             let write = || self.write_journal(writer, |journal| journal.append(&commit));
             let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
             match &change.reach {
                 Some(reach) => self.publish(writer, Arc::new(next), Some(reach)),
                 None => drop(self.replace_head(writer, Arc::new(next))),
             }
-            self.schedule.add(backlog_of(&commit), change.deep);
+            self.schedule.add(backlog, change.deep);
         }
 
         let head = self.head();

@@ -214,7 +214,8 @@ pub(super) fn run(engine: &Engine, retention: Retention, least: u64) -> Result<P
         }
         let mut catch_up = || {
             writer.check()?;
-            let commit = Arc::new(Commit::joined(&meanwhile));
+            let commit =
+                Arc::new(Commit::joined(meanwhile.iter().map(|commit| Commit::clone(commit))));
             prepared.state.advance(commit, &mut |_, _, _| {})
         };
         rewrite::or_clean_up(engine, catch_up())?;

@@ -11,7 +11,7 @@ use super::state::State;
 use super::{past, rewrite};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
-use crate::model::clock::{ClockOrder, VectorClock};
+use crate::model::clock::VectorClock;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::model::message::Message;
@@ -48,7 +48,7 @@ fn missing_from(snapshot: &Snapshot) -> IdSet {
 fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
     let lacking = old.ids.without(given);
     // For free-form ids, the clock is all that there is to go by.
-    let seen = matches!(old.clock.compare(clock), ClockOrder::Before | ClockOrder::Equal);
+    let seen = !old.clock.leads(clock);
     match lacking.example() {
         Some(id) if lacking.ranges().next().is_some() || !seen => {
             Err(Error::Pruned { needed: format!("message {id:?} (which the server lacks)") })

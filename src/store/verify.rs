@@ -9,7 +9,6 @@ use super::merge::Merge;
 use super::past;
 use super::state::State;
 use crate::error::{Error, Result};
-use crate::model::clock::ClockOrder;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::SortKey;
@@ -126,16 +125,15 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State) -> Result<bool> {
         entries += records.len() as u64;
         found.add(&Commit { records, ..Commit::default() });
     }
-    // A base, and an import, may leave the clocks ahead of the entries.
-    let is_covered = |clock| matches!(clock, ClockOrder::Before | ClockOrder::Equal);
     let live = found.ids.without(&ledger.base.ids);
+    // A base, and an import, may leave the clocks ahead of the entries.
     Ok(agrees
         && (entries, live.len()) == (ledger.live(), ledger.live())
         && found.ids == ledger.ids
         && found.count <= ledger.count
         && ledger.unacked.without(&live).is_empty()
-        && is_covered(found.clock.compare(&ledger.clock))
-        && is_covered(found.held.compare(&ledger.held))
+        && !found.clock.leads(&ledger.clock)
+        && !found.held.leads(&ledger.held)
         && found.lamport_time <= ledger.lamport_time)
 }
 
