@@ -59,3 +59,8 @@ pub use wire::reader::MessageReader;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+/// Runs the examples of the released manual.
+#[cfg(doctest)]
+#[doc = include_str!("../tests/compat/manual/rust.md")]
+struct ReleasedManual;

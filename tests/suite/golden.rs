@@ -1,17 +1,16 @@
-//! A store of each released format, which every later release must open whole.
+//! Stores that each released format wrote, which every later release must open whole.
 
 use std::path::{Path, PathBuf};
 
-use scenelog::{
-    ClientState, DictForm, FORMAT_VERSION, Message, Object, OpType, Operation, Retention,
-};
-use scenelog::{Snapshot, Store, Value, VectorClock};
+use scenelog::{DictForm, FORMAT_VERSION, Object, Receipt, Store, Value};
 
-use crate::support::{Place, copy_folder, files, message, unscheduled};
-use crate::wire::json;
+use crate::support::{Place, copy_folder, files, ids};
+
+/// The stores that each format has beside `golden`.
+pub const KINDS: [&str; 4] = ["killed", "pruned", "killed_in_prune", "imported"];
 
 /// The folder of each format's step, in order.
-fn steps() -> Vec<PathBuf> {
+pub fn steps() -> Vec<PathBuf> {
     let migrations = Path::new(env!("CARGO_MANIFEST_DIR")).join("migrations");
     let paths = std::fs::read_dir(migrations).unwrap().map(|entry| entry.unwrap().path());
     let mut steps: Vec<_> = paths.filter(|path| path.is_dir()).collect();
@@ -20,7 +19,7 @@ fn steps() -> Vec<PathBuf> {
 }
 
 /// Everything that can be read from a store, a line for each thing.
-fn contents(store: &Store) -> Vec<String> {
+pub fn contents(store: &Store) -> Vec<String> {
     let info = store.info();
     let counts = [info.entries, info.folded, info.earliest_position, info.lamport_time];
     let mut lines = vec![Value::from(counts.map(Value::from).to_vec()).to_json()];
@@ -64,71 +63,46 @@ fn every_format_s_golden_store_opens_whole_and_takes_writes() {
     }
 }
 
-fn operand(otype: OpType) -> Value {
-    let (family, verb) = otype.as_str().split_once('.').unwrap();
-    json(match (family, verb) {
-        ("number", _) => "2.5",
-        ("string", _) | ("text", "init") => r#""é""#,
-        ("boolean", _) => "true",
-        ("quaternion", _) | (_, "applyQuaternion") => "[0.0, 0.6, 0.0, 0.8]",
-        ("vector3" | "euler", _) => "[0.1, -2, 3.25]",
-        ("color", _) => r##""#102030""##,
-        ("text", "insert") => r#"{"position": 0, "value": "a🦀c"}"#,
-        ("text", _) => r#"{"position": 1, "length": 1}"#,
-        ("array", _) => r#"[null, 18446744073709551615, -0.0, NaN, {"$bytes": "AAE="}]"#,
-        _ => r#"{"nested": {"list": [1, 1.0, "one"]}}"#,
-    })
+/// The outbox of the session `editor`, then each scene that redoing and undoing all it can gives.
+/// This writes to the store.
+pub fn session_contents(store: &Store) -> Vec<String> {
+    let mut editor = store.session("editor").unwrap();
+    let mut lines = vec![Value::from(ids(&editor.outbox().unwrap())).to_json()];
+    let mut add = |receipt: Receipt| {
+        let hash = store.graph().content_hash().to_string();
+        let step = [receipt.message.id().into(), receipt.message.ops()[0].to_value(), hash.into()];
+        lines.push(Value::from(step).to_json());
+    };
+    std::iter::from_fn(|| editor.redo().unwrap()).for_each(&mut add);
+    std::iter::from_fn(|| editor.undo().unwrap()).for_each(&mut add);
+    lines
 }
 
 #[test]
-#[ignore = "writes the golden store of a format that has none yet"]
-fn write_the_current_format_s_golden_store() {
-    let step = steps().pop().unwrap();
-    if step.join("golden.scenelog").exists() {
-        return;
-    }
-    let (place, source) = (Place::new(), Store::in_memory().unwrap());
-    source.append(message("origin", 1, 1, [Operation::node_insert("imported", "Box")])).unwrap();
-    let snapshot: Snapshot = source.snapshot();
-    Store::import(&place.path, ClientState::new("", snapshot)).unwrap().store.close().unwrap();
-    let store = unscheduled().open(&place.path).unwrap();
+fn killed_pruned_and_imported_stores_are_read_verified_salvaged_and_written_to() {
+    for (step, kind) in steps().iter().flat_map(|step| KINDS.map(|kind| (step, kind))) {
+        let (source, place) = (step.join(format!("{kind}.scenelog")), Place::new());
+        let expected = std::fs::read_to_string(source.with_extension("jsonl")).unwrap();
+        let (stored, session) = expected.split_once("\n\n").unwrap();
+        let [stored, session] = [stored, session].map(|part| Vec::from_iter(part.lines()));
+        copy_folder(&source, &place.path);
 
-    let free = |id, time| Message::new(id, "free", VectorClock::new(), time, 0.5, []).unwrap();
-    let insert = |key| Operation::node_insert(key, "Box").with_parent("imported");
-    store
-        .append_batch([free("folded", 2), message("a", 1, 3, [insert("box"), insert("gone")])])
-        .unwrap();
-    store.prune(Retention::entries(0)).unwrap();
-    let ops = OpType::ALL.iter().map(|otype| match otype {
-        OpType::NodeInsert => insert("child").with_value(operand(*otype)),
-        OpType::NodeRemove => Operation::node_remove("gone"),
-        OpType::MetaUndo => Operation::meta_undo("a:3"),
-        OpType::MetaRedo => Operation::meta_redo("absent:1"),
-        _ => Operation::new(
-            *otype,
-            "box",
-            otype.as_str().split('.').next().unwrap(),
-            operand(*otype),
-        ),
-    });
-    store.append_batch((2..).zip(ops).map(|(n, op)| message("a", n, n + 2, [op]))).unwrap();
-    // Enough weight that the snapshot has a cut, and history a graph.
-    let filler = |n: u64| Operation::node_remove("absent").with_value(n.to_string().repeat(1000));
-    store.append_batch((50..130).map(|n| message("b", n, n, [filler(n)]))).unwrap();
+        let reader = Store::open_read_only(&place.path).unwrap();
+        assert_eq!(contents(&reader), stored, "{kind}");
+        assert_eq!(reader.info().recovered, kind.starts_with("killed"), "{kind}");
+        assert_eq!(Store::verify(&place.path).unwrap().entries, reader.position(), "{kind}");
+        let salvaged = place.beside("salvaged");
+        assert_eq!(Store::salvage(&place.path, &salvaged).unwrap().losses, [], "{kind}");
+        assert_eq!(contents(&Store::open(salvaged).unwrap()), stored, "{kind}");
+        assert!(files(&place.path) == files(&source), "{kind}");
 
-    let mut editor = store.session("editor").unwrap();
-    for n in 1..=3 {
-        editor.edit(Operation::number_add("scene", "edits", 1)).unwrap();
-        editor.commit_with(format!("Edit {n}")).unwrap();
-        if n == 2 {
-            editor.ack("editor:1").unwrap();
-            store.checkpoint().unwrap();
-        }
+        let store = place.open();
+        assert_eq!(contents(&store), stored, "{kind}");
+        store.checkpoint().unwrap();
+        store.close().unwrap();
+        Store::verify(&place.path).unwrap();
+        let store = place.open();
+        assert_eq!(contents(&store), stored, "{kind}");
+        assert_eq!(session_contents(&store), session, "{kind}");
     }
-    editor.undo().unwrap();
-    editor.ack("editor:2").unwrap();
-    store.append(free("late", 128)).unwrap();
-    store.close().unwrap();
-    copy_folder(&place.path, &step.join("golden.scenelog"));
-    std::fs::write(step.join("golden.jsonl"), contents(&place.open()).join("\n") + "\n").unwrap();
 }

@@ -1,32 +1,63 @@
 //! The tests of the public API, in one binary so that they link once.
 
 #[cfg(all(feature = "cli", unix))]
-mod cli;
+mod cli_files;
 #[cfg(all(feature = "cli", unix))]
-mod cli_append;
-#[cfg(all(feature = "cli", unix))]
-mod cli_exchange;
-#[cfg(all(feature = "cli", unix))]
-mod cli_history;
-#[cfg(all(feature = "cli", unix))]
-mod cli_upkeep;
-mod crash;
+mod cli_manual;
 mod damage;
 mod damage_specimen;
 mod damage_tools;
-mod events;
+mod files;
+mod frozen;
 mod golden;
+mod golden_writers;
+
+// The compatibility suite, which never changes: see `frozen`.
+
+#[cfg(all(feature = "cli", unix))]
+#[path = "../compat/cli.rs"]
+mod cli;
+#[cfg(all(feature = "cli", unix))]
+#[path = "../compat/cli_append.rs"]
+mod cli_append;
+#[cfg(all(feature = "cli", unix))]
+#[path = "../compat/cli_exchange.rs"]
+mod cli_exchange;
+#[cfg(all(feature = "cli", unix))]
+#[path = "../compat/cli_history.rs"]
+mod cli_history;
+#[cfg(all(feature = "cli", unix))]
+#[path = "../compat/cli_upkeep.rs"]
+mod cli_upkeep;
+#[path = "../compat/crash.rs"]
+mod crash;
+#[path = "../compat/events.rs"]
+mod events;
+#[path = "../compat/growth.rs"]
 mod growth;
+#[path = "../compat/history.rs"]
 mod history;
+#[path = "../compat/law.rs"]
 mod law;
+#[path = "../compat/network.rs"]
 mod network;
+#[path = "../compat/operations.rs"]
 mod operations;
+#[path = "../compat/operations_graph.rs"]
 mod operations_graph;
+#[path = "../compat/session.rs"]
 mod session;
+#[path = "../compat/store.rs"]
 mod store;
+#[path = "../compat/support/mod.rs"]
 mod support;
+#[path = "../compat/transfer.rs"]
 mod transfer;
+#[path = "../compat/wire.rs"]
 mod wire;
+#[path = "../compat/wire_limits.rs"]
 mod wire_limits;
+#[path = "../compat/wire_reader.rs"]
 mod wire_reader;
+#[path = "../compat/wire_round_trip.rs"]
 mod wire_round_trip;

@@ -295,34 +295,3 @@ fn control_characters_never_reach_the_output() {
     let read = exported.lines().take(3).map(|line| Message::from_json(line).unwrap());
     assert_eq!(Vec::from_iter(read), messages);
 }
-
-/// Runs the page's `sh` blocks, and the `$` lines of its `console` blocks, in one folder. In what
-/// a command should print, `...` stands for any text on one line.
-#[test]
-fn the_examples_in_the_manual_work() {
-    let (shell, mut compared) = (Shell::new(), 0);
-    for block in include_str!("../../docs/cli.md").split("```").skip(1).step_by(2) {
-        let (language, body) = block.split_once('\n').unwrap();
-        if language == "sh" {
-            shell.ok(&format!("set -e\n{body}"));
-            continue;
-        }
-        assert_eq!(language, "console");
-        for example in format!("\n{body}").split("\n$ ").skip(1) {
-            let (command, expected) = example.split_once('\n').unwrap_or((example, ""));
-            let status = i32::from(expected.contains("error: "));
-            let printed = shell.expect(status, &format!("exec 2>&1; {command}")).out;
-            let same = printed.lines().count() == expected.lines().count()
-                && printed.lines().zip(expected.lines()).all(|(line, pattern)| fits(line, pattern));
-            assert!(same, "$ {command}\n{printed}");
-            compared += 1;
-        }
-    }
-    assert!(compared >= 15);
-}
-
-fn fits(line: &str, pattern: &str) -> bool {
-    let Some((start, pattern)) = pattern.split_once("...") else { return line == pattern };
-    let Some(rest) = line.strip_prefix(start) else { return false };
-    (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|rest| fits(rest, pattern))
-}

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::time::SystemTime;
 
-use scenelog::{DictForm, Operation, SceneGraph, Store};
+use scenelog::{Operation, Store};
 use serde_json::json;
 
 use crate::cli::{Shell, counting, lines, scene};
@@ -42,27 +42,6 @@ fn with_writer() -> (Shell, Writer) {
 }
 
 #[test]
-fn info_counts_and_measures() {
-    let shell = Shell::with_store(&scene());
-    let graph = SceneGraph::from_json(&shell.ok("scenelog show s --json")).unwrap();
-    let bytes: usize = files(&shell).values().map(|(_, bytes)| bytes.len()).sum();
-    let expected = json!({
-        "entries": 5, "nodes": 4, "vectorClock": {"a": 4, "b": 3}, "lamportTime": 4, "folded": 0,
-        "formatVersion": 1, "contentHash": graph.content_hash().to_string(), "bytes": bytes,
-        "recovered": false, "besideWriter": false,
-    });
-    let info = shell.info("s");
-    expected
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| assert_eq!(&info[key], value, "{key}"));
-    // b:1 and b:2 are missing.
-    assert_eq!((&info["have"]["a"], info["have"]["b"].as_u64().unwrap_or(0)), (&json!(4), 0));
-    assert!(shell.ok("scenelog info s").contains("4, with 1 tombstone"));
-}
-
-#[test]
 fn reading_a_killed_store_in_a_read_only_folder_changes_no_byte() {
     let (shell, writer) = with_writer();
     drop(writer);
@@ -81,17 +60,6 @@ fn reading_a_killed_store_in_a_read_only_folder_changes_no_byte() {
     assert_eq!(state(), [json!(3), json!(true)]);
     shell.expect(0, "scenelog checkpoint s").says(&["5 entries"]);
     assert_eq!(state(), [json!(0), json!(false)]);
-}
-
-#[test]
-fn beside_a_writer_readers_see_the_checkpoint_and_say_so() {
-    let (shell, _writer) = with_writer();
-    for command in READERS {
-        shell.expect(0, &format!("scenelog -q {command}")).says(&["last checkpoint"]);
-    }
-    assert_eq!(shell.ok("scenelog export s"), lines(&scene()[..2]));
-    assert_eq!(shell.info("s")["besideWriter"], true);
-    shell.expect(1, "scenelog append s in.jsonl").says(&["locked", "hint: "]);
 }
 
 #[test]
@@ -136,29 +104,4 @@ fn a_backup_is_a_whole_store_and_overwrites_nothing() {
     for command in ["backup", "salvage"] {
         shell.expect(1, &format!("scenelog {command} s copy")).says(&["already a store"]);
     }
-}
-
-#[test]
-fn verify_finds_damage_and_salvage_lists_the_loss() {
-    let (shell, writer) = with_writer();
-    drop(writer);
-    assert_eq!(shell.json("scenelog verify s --json")["entries"], 5);
-    assert_eq!(shell.json("scenelog salvage s whole --json"), json!({"entries": 5, "losses": []}));
-
-    shell.write("s/journal.redb", [7; 5000]);
-    let before = files(&shell);
-    for command in ["verify s", "show s", "append s in.jsonl"] {
-        shell.expect(1, &format!("scenelog {command}")).says(&["journal.redb", "scenelog salvage"]);
-    }
-    assert!(
-        shell
-            .expect(0, "scenelog salvage s rescued")
-            .says(&["2 entries"])
-            .out
-            .contains("journal.redb")
-    );
-    let file = &shell.json("scenelog salvage s again --json")["losses"][0]["file"];
-    assert!(file.as_str().unwrap().ends_with("journal.redb"));
-    assert_eq!(shell.ok("scenelog export rescued"), lines(&scene()[..2]));
-    assert!(files(&shell) == before);
 }

@@ -1,0 +1,163 @@
+//! Writes the golden stores of the current format. One that exists is never replaced.
+
+use scenelog::{ClientState, Message, OpType, Operation, Retention};
+use scenelog::{Snapshot, Store, Value, VectorClock};
+
+use crate::golden::{KINDS, contents, session_contents, steps};
+use crate::support::{Place, copy_folder, files, message, unscheduled};
+use crate::wire::json;
+
+fn operand(otype: OpType) -> Value {
+    let (family, verb) = otype.as_str().split_once('.').unwrap();
+    json(match (family, verb) {
+        ("number", _) => "2.5",
+        ("string", _) | ("text", "init") => r#""é""#,
+        ("boolean", _) => "true",
+        ("quaternion", _) | (_, "applyQuaternion") => "[0.0, 0.6, 0.0, 0.8]",
+        ("vector3" | "euler", _) => "[0.1, -2, 3.25]",
+        ("color", _) => r##""#102030""##,
+        ("text", "insert") => r#"{"position": 0, "value": "a🦀c"}"#,
+        ("text", _) => r#"{"position": 1, "length": 1}"#,
+        ("array", _) => r#"[null, 18446744073709551615, -0.0, NaN, {"$bytes": "AAE="}]"#,
+        _ => r#"{"nested": {"list": [1, 1.0, "one"]}}"#,
+    })
+}
+
+#[test]
+#[ignore = "writes the golden store of a format that has none yet"]
+fn write_the_current_format_s_golden_store() {
+    let step = steps().pop().unwrap();
+    if step.join("golden.scenelog").exists() {
+        return;
+    }
+    let (place, source) = (Place::new(), Store::in_memory().unwrap());
+    source.append(message("origin", 1, 1, [Operation::node_insert("imported", "Box")])).unwrap();
+    let snapshot: Snapshot = source.snapshot();
+    Store::import(&place.path, ClientState::new("", snapshot)).unwrap().store.close().unwrap();
+    let store = unscheduled().open(&place.path).unwrap();
+
+    let free = |id, time| Message::new(id, "free", VectorClock::new(), time, 0.5, []).unwrap();
+    let insert = |key| Operation::node_insert(key, "Box").with_parent("imported");
+    store
+        .append_batch([free("folded", 2), message("a", 1, 3, [insert("box"), insert("gone")])])
+        .unwrap();
+    store.prune(Retention::entries(0)).unwrap();
+    let ops = OpType::ALL.iter().map(|otype| match otype {
+        OpType::NodeInsert => insert("child").with_value(operand(*otype)),
+        OpType::NodeRemove => Operation::node_remove("gone"),
+        OpType::MetaUndo => Operation::meta_undo("a:3"),
+        OpType::MetaRedo => Operation::meta_redo("absent:1"),
+        _ => Operation::new(
+            *otype,
+            "box",
+            otype.as_str().split('.').next().unwrap(),
+            operand(*otype),
+        ),
+    });
+    store.append_batch((2..).zip(ops).map(|(n, op)| message("a", n, n + 2, [op]))).unwrap();
+    // Enough weight that the snapshot has a cut, and history a graph.
+    let filler = |n: u64| Operation::node_remove("absent").with_value(n.to_string().repeat(1000));
+    store.append_batch((50..130).map(|n| message("b", n, n, [filler(n)]))).unwrap();
+
+    let mut editor = store.session("editor").unwrap();
+    for n in 1..=3 {
+        editor.edit(Operation::number_add("scene", "edits", 1)).unwrap();
+        editor.commit_with(format!("Edit {n}")).unwrap();
+        if n == 2 {
+            editor.ack("editor:1").unwrap();
+            store.checkpoint().unwrap();
+        }
+    }
+    editor.undo().unwrap();
+    editor.ack("editor:2").unwrap();
+    store.append(free("late", 128)).unwrap();
+    store.close().unwrap();
+    copy_folder(&place.path, &step.join("golden.scenelog"));
+    std::fs::write(step.join("golden.jsonl"), contents(&place.open()).join("\n") + "\n").unwrap();
+}
+
+/// Heavy enough that a few dozen outgrow the window, and with an effect that depends on its order.
+fn step(session: &str, sequence: u64, time: u64) -> Message {
+    let word = Operation::string_concat("scene", "words", format!("{session}{sequence} "));
+    let filler = Operation::node_remove("absent").with_value("-".repeat(2000));
+    message(session, sequence, time, [word, filler])
+}
+
+/// Two checkpoints and a tail, with late messages, a gap, an outbox and undos on either side.
+fn record(store: &Store) {
+    let mut editor = store.session("editor").unwrap();
+    for round in 0..3 {
+        store.checkpoint().unwrap();
+        let first = 1 + 50 * round;
+        store.append_batch((first..first + 50).map(|n| step("a", n, 2 * n))).unwrap();
+        store.append(step("late", 1 + 2 * round, 2 * first + 80)).unwrap();
+        for n in 0..3 {
+            editor.edit(Operation::array_push("scene", "edits", 10 * round + n)).unwrap();
+            let id = editor.commit_with("An edit").unwrap().unwrap().message.id().to_owned();
+            if round == 0 || n == 0 {
+                editor.ack(&id).unwrap();
+            }
+        }
+        editor.undo().unwrap();
+    }
+}
+
+fn store_of(kind: &str) -> Place {
+    let place = Place::new();
+    let open = || unscheduled().open(&place.path).inspect(record).unwrap();
+    let prune = |store: &Store| {
+        let report = store.prune(Retention::entries(90).fold_unacknowledged()).unwrap();
+        assert!(report.folded > 50);
+    };
+    match kind {
+        "killed" => {
+            let _open = open();
+            return place.killed();
+        }
+        "pruned" => {
+            let store = open();
+            prune(&store);
+            store.append(step("behind", 1, 1)).unwrap();
+        }
+        // The new snapshot is published, and nothing else has happened yet.
+        "killed_in_prune" => {
+            let store = open();
+            let before = place.killed();
+            prune(&store);
+            let after = files(&place.path);
+            for (from, to) in
+                [("snapshot.redb", "snapshot.redb"), ("history.redb", "history.1.new")]
+            {
+                std::fs::write(before.path.join(to), &after[from]).unwrap();
+            }
+            return before;
+        }
+        _ => {
+            let source = Store::in_memory().unwrap();
+            record(&source);
+            prune(&source);
+            let mut editor = source.session("editor").unwrap();
+            editor.edit(Operation::node_insert("pending", "Box")).unwrap();
+            let mut state = editor.state().unwrap();
+            // vuer can mark an entry as undone with no message that says so.
+            state.journal[3].deleted_at = Some(5.0);
+            Store::import(&place.path, state).unwrap();
+        }
+    }
+    place
+}
+
+#[test]
+#[ignore = "writes the golden stores of a format that has none yet"]
+fn write_the_current_format_s_killed_pruned_and_imported_golden_stores() {
+    for kind in KINDS {
+        let path = steps().pop().unwrap().join(format!("{kind}.scenelog"));
+        if !path.exists() {
+            let place = store_of(kind);
+            copy_folder(&place.path, &path);
+            let store = place.open();
+            let parts = [contents(&store), session_contents(&store)].map(|l| l.join("\n") + "\n");
+            std::fs::write(path.with_extension("jsonl"), parts.join("\n")).unwrap();
+        }
+    }
+}
