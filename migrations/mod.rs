@@ -8,7 +8,7 @@
 mod create;
 
 use super::FORMAT_VERSION;
-use super::folder::Folder;
+use super::io::folder::Folder;
 use crate::error::Result;
 
 type Step = fn(&Folder) -> Result<()>;

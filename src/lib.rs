@@ -40,18 +40,18 @@ pub use storage::FORMAT_VERSION;
 #[cfg(feature = "_fuzzing")]
 #[doc(hidden)]
 pub use storage::fuzzing;
-pub use store::events::{Event, Events};
-pub use store::handle::Store;
-pub use store::history::{Entries, Entry, Frame, Playback};
-pub use store::info::Info;
+pub use store::api::exchange::{Imported, Messages};
+pub use store::api::history::{Entries, Entry, Frame, Playback};
+pub use store::api::info::Info;
+pub use store::api::session::Session;
+pub use store::api::store::Store;
+pub use store::engine::events::{Event, Events};
+pub use store::engine::receipt::Receipt;
+pub use store::maintenance::prune::{PruneReport, PruneStop};
 pub use store::options::Options;
-pub use store::prune::{PruneReport, PruneStop};
-pub use store::receipt::Receipt;
+pub use store::repair::salvage::{Loss, Salvaged};
+pub use store::repair::verify::Verified;
 pub use store::retention::Retention;
-pub use store::salvage::{Loss, Salvaged};
-pub use store::session::Session;
-pub use store::transfer::{Imported, Messages};
-pub use store::verify::Verified;
 pub use wire::form::DictForm;
 pub use wire::reader::MessageReader;
 

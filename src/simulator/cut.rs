@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::disk::SimulatedDisk;
 use super::medium::Medium;
 use super::model::{Model, Outline, Stage};
-use crate::storage::folder::Folder;
-use crate::store::verify::verify;
+use crate::storage::io::folder::Folder;
+use crate::store::repair::verify::verify;
 use crate::{Error, Message, Operation, Options, Store, VectorClock};
 
 /// On failure, which promise was broken.

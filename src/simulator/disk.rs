@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::medium::{Medium, name_of};
-use crate::storage::disk::{Access, Disk, File};
+use crate::storage::io::disk::{Access, Disk, File};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Call {

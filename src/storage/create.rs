@@ -1,13 +1,15 @@
 //! Making a new store, whole or not at all.
 
-use super::disk::Access;
-use super::folder::new_history;
-use super::folder::{Folder, HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT, Survey};
-use super::history::Archive;
-use super::journal::{Cursor, empty_image};
 use super::random_token;
-use super::snapshot::{self, Header, Saved};
 use crate::error::{Error, Result};
+use crate::storage::files::history::Archive;
+use crate::storage::files::journal::{Cursor, empty_image};
+use crate::storage::files::snapshot::{self, Header, Saved};
+use crate::storage::io::disk::Access;
+use crate::storage::io::folder::new_history;
+use crate::storage::io::folder::{
+    Folder, HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT, Survey,
+};
 
 /// What a new store starts with.
 pub(crate) struct Contents {

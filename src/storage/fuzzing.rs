@@ -3,11 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 use super::codec::{Packing, decode_graph, decode_messages, encode_graph, encode_messages};
-use super::journal::{decode_commit, encode_commit};
-use super::row::{Item, Kind, Row};
-use super::segment::{Index, Segment, decode_block};
-use super::snapshot::{Saved, decode_ledger, encode_ledger};
 use crate::model::record::{Commit, Mark, Record};
+use crate::storage::files::journal::{decode_commit, encode_commit};
+use crate::storage::files::segment::{Index, Segment, decode_block};
+use crate::storage::files::snapshot::{Saved, decode_ledger, encode_ledger};
+use crate::storage::io::row::{Item, Kind, Row};
 use crate::{Message, SceneGraph, apply_message_mut};
 
 /// A decoder, and an input that it takes.

@@ -1,25 +1,15 @@
 //! The files of a store. The only code that knows redb and bincode; docs/format.md has the bytes.
 
-mod backend;
 pub(crate) mod codec;
 pub(crate) mod create;
-mod db;
-pub(crate) mod disk;
-pub(crate) mod folder;
+pub(crate) mod files;
 #[cfg(feature = "_fuzzing")]
 pub mod fuzzing;
-pub(crate) mod history;
-pub(crate) mod journal;
-pub(crate) mod memory;
+pub(crate) mod io;
 #[path = "../../migrations/mod.rs"]
-pub(crate) mod migrations;
+mod migrations;
 pub(crate) mod open;
-pub(crate) mod remains;
-mod row;
-mod scraps;
-pub(crate) mod segment;
-pub(crate) mod snapshot;
-mod stored;
+pub(crate) mod salvage;
 
 /// The format that this release writes, and the latest that it reads.
 pub const FORMAT_VERSION: u32 = 1;

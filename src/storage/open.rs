@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::db::{check_not_empty, file_error};
-use super::disk::{Access, File};
-use super::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, Survey, new_history};
-use super::history::Archive;
-use super::journal::{self, Journal, Tail};
-use super::memory::{MemoryFile, resize};
-use super::snapshot::{Saved, SnapshotFile};
-use super::{FORMAT_VERSION, migrations};
+use super::FORMAT_VERSION;
+use super::migrations;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
+use crate::storage::files::history::Archive;
+use crate::storage::files::journal::{self, Journal, Tail};
+use crate::storage::files::snapshot::{Saved, SnapshotFile};
+use crate::storage::io::db::{check_not_empty, file_error};
+use crate::storage::io::disk::{Access, File};
+use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, Survey, new_history};
+use crate::storage::io::memory::{MemoryFile, resize};
 
 /// What a store's files hold.
 pub(crate) struct Opened {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::retention::Retention;
-use crate::storage::disk::{Disk, RealDisk};
+use crate::storage::io::disk::{Disk, RealDisk};
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
 /// durability.
@@ -25,12 +25,12 @@ use crate::storage::disk::{Disk, RealDisk};
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
-    pub(super) checkpoint_entries: u64,
-    pub(super) checkpoint_bytes: u64,
-    pub(super) checkpoint_age: Duration,
-    pub(super) retention: Option<Retention>,
-    pub(super) create: bool,
-    pub(super) read_only: bool,
+    pub(crate) checkpoint_entries: u64,
+    pub(crate) checkpoint_bytes: u64,
+    pub(crate) checkpoint_age: Duration,
+    pub(crate) retention: Option<Retention>,
+    pub(crate) create: bool,
+    pub(crate) read_only: bool,
     pub(crate) disk: Arc<dyn Disk>,
     /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
     /// next durable call. That makes a run repeatable.

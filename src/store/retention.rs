@@ -14,12 +14,12 @@ use std::time::Duration;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    pub(super) keep: Keep,
-    pub(super) fold_unacknowledged: bool,
+    pub(crate) keep: Keep,
+    pub(crate) fold_unacknowledged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Keep {
+pub(crate) enum Keep {
     Entries(u64),
     Age(Duration),
 }

@@ -14,11 +14,11 @@ use crate::model::otype::OpType;
 const NEAREST: u64 = 1 << 10;
 /// A trimmed window keeps this many bytes and messages, since concurrent writers are often a
 /// little late...
-const TRAIL: (u64, usize) = (64 << 10, 32);
+const MARGIN: (u64, usize) = (64 << 10, 32);
 /// ...unless fewer messages already weigh this much.
-const HEAVY_TRAIL: u64 = 4 << 20;
+const HEAVY_MARGIN: u64 = 4 << 20;
 /// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
-const LONGEST_TRAIL: u64 = 24 << 20;
+const LONGEST_MARGIN: u64 = 24 << 20;
 
 /// Is told of each operation that did not simply take effect, with its index.
 pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Note);
@@ -171,7 +171,7 @@ impl Window {
     }
 
     pub(crate) fn remember_rewind(&mut self, depth: u64) {
-        if depth <= LONGEST_TRAIL {
+        if depth <= LONGEST_MARGIN {
             self.deepest = self.deepest.max(depth);
         }
     }
@@ -188,17 +188,17 @@ impl Window {
 
     /// Keeps the window's memory bounded during a long replay.
     pub(crate) fn bound(&mut self) {
-        if self.distance(&self.floor) > 2 * LONGEST_TRAIL {
-            self.trim_to(LONGEST_TRAIL);
+        if self.distance(&self.floor) > 2 * LONGEST_MARGIN {
+            self.trim_to(LONGEST_MARGIN);
         }
     }
 
     fn trim_to(&mut self, depth: u64) {
-        let trails = |point: &Point| {
+        let leaves_margin = |point: &Point| {
             let (bytes, count) = (self.distance(point), self.head.index - point.index);
-            bytes >= depth && (bytes >= HEAVY_TRAIL || (bytes >= TRAIL.0 && count >= TRAIL.1))
+            bytes >= depth && (bytes >= HEAVY_MARGIN || (bytes >= MARGIN.0 && count >= MARGIN.1))
         };
-        let Some(chosen) = self.points.iter().rposition(trails) else { return };
+        let Some(chosen) = self.points.iter().rposition(leaves_margin) else { return };
         let index = self.points[chosen].index;
         self.cut = self.messages.get(index - 1).map(|message| message.key().clone());
         self.messages = self.split_off(index).into_iter().collect();

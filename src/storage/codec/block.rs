@@ -11,21 +11,21 @@ const MAX_RATIO: u64 = 256;
 
 const LEVEL: i32 = 1;
 
-/// A frame's own overhead leaves nothing to gain on less.
+/// zstd's own overhead leaves nothing to gain on less.
 const COMPRESS_FROM: usize = 32;
 
 pub(super) fn split_layout(bytes: &[u8]) -> Result<(u8, &[u8]), Corrupt> {
     bytes.split_first().map(|(layout, body)| (*layout, body)).ok_or_else(cut_short)
 }
 
-fn padding(len: u64, frame_len: u64) -> u64 {
-    (len / MAX_RATIO).saturating_sub(frame_len)
+fn padding(len: u64, compressed_len: u64) -> u64 {
+    (len / MAX_RATIO).saturating_sub(compressed_len)
 }
 
 pub(super) fn pack(layout: u8, columns: &Columns) -> Vec<u8> {
     let [others @ .., floats] = columns;
     let mut packer =
-        Packer { zstd: Compressor::new(LEVEL).ok(), frame: Vec::new(), out: vec![layout] };
+        Packer { zstd: Compressor::new(LEVEL).ok(), compressed: Vec::new(), out: vec![layout] };
     others.iter().for_each(|column| packer.section(column));
     let (floats, mut plane) = (floats.as_chunks::<8>().0, Vec::new());
     for byte in 0..8 {
@@ -38,7 +38,7 @@ pub(super) fn pack(layout: u8, columns: &Columns) -> Vec<u8> {
 
 struct Packer {
     zstd: Option<Compressor<'static>>,
-    frame: Vec<u8>,
+    compressed: Vec<u8>,
     out: Vec<u8>,
 }
 
@@ -46,24 +46,25 @@ impl Packer {
     fn section(&mut self, content: &[u8]) {
         put_varint(&mut self.out, content.len() as u64);
         if self.compress(content) {
-            let frame_len = self.frame.len() as u64;
-            put_varint(&mut self.out, frame_len);
-            self.out.extend_from_slice(&self.frame);
-            self.out.resize(self.out.len() + padding(content.len() as u64, frame_len) as usize, 0);
+            let compressed_len = self.compressed.len() as u64;
+            put_varint(&mut self.out, compressed_len);
+            self.out.extend_from_slice(&self.compressed);
+            self.out
+                .resize(self.out.len() + padding(content.len() as u64, compressed_len) as usize, 0);
         } else {
             put_varint(&mut self.out, 0);
             self.out.extend_from_slice(content);
         }
     }
 
-    /// Returns whether `frame` now holds `content`, in less space.
+    /// Returns whether `compressed` now holds `content`, in less space.
     fn compress(&mut self, content: &[u8]) -> bool {
         let Some(zstd) = self.zstd.as_mut().filter(|_| content.len() >= COMPRESS_FROM) else {
             return false;
         };
-        self.frame.clear();
-        self.frame.reserve(zstd::zstd_safe::compress_bound(content.len()));
-        zstd.compress_to_buffer(content, &mut self.frame).is_ok_and(|len| len < content.len())
+        self.compressed.clear();
+        self.compressed.reserve(zstd::zstd_safe::compress_bound(content.len()));
+        zstd.compress_to_buffer(content, &mut self.compressed).is_ok_and(|len| len < content.len())
     }
 }
 
@@ -88,18 +89,18 @@ pub(super) fn unpack(mut body: &[u8]) -> Result<Columns, Corrupt> {
 }
 
 fn take_section(body: &mut &[u8], zstd: &mut Decompressor) -> Result<Vec<u8>, Corrupt> {
-    let (len, frame_len) = (take_varint(body)?, take_varint(body)?);
-    if frame_len == 0 {
+    let (len, compressed_len) = (take_varint(body)?, take_varint(body)?);
+    if compressed_len == 0 {
         return Ok(take(body, len)?.to_vec());
     }
-    let frame = take(body, frame_len)?;
-    if take(body, padding(len, frame_len))?.iter().any(|byte| *byte != 0) {
+    let compressed = take(body, compressed_len)?;
+    if take(body, padding(len, compressed_len))?.iter().any(|byte| *byte != 0) {
         return Err(Corrupt::new("a section's padding is not zero"));
     }
-    // The frame and its padding are there, so the input backs `len`.
+    // The compressed bytes and their padding are there, so the input backs `len`.
     let (len, mut content) = (usize::try_from(len).map_err(Corrupt::new)?, Vec::new());
     content.try_reserve_exact(len).map_err(Corrupt::new)?;
-    match zstd.decompress_to_buffer(frame, &mut content) {
+    match zstd.decompress_to_buffer(compressed, &mut content) {
         Ok(found) if found == len => Ok(content),
         Ok(found) => Err(Corrupt::new(format!("a section of {len} bytes holds {found}"))),
         Err(cause) => Err(Corrupt::new(format!("a section does not decompress: {cause}"))),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::columns::{Column, Reader};
+use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
-use super::trail::{Trail, Trails};
 use super::{Corrupt, Packing, Registers, extra, head, kind};
 use crate::model::Str;
 use crate::model::array::Array;
@@ -37,7 +37,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
-        let (mut messages, mut trails) = (Vec::new(), Trails::new(packing));
+        let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
         loop {
             let numbered = match self.input.byte(Column::Sessions)? {
                 head::END => return self.input.finish().map(|()| messages),
@@ -45,7 +45,7 @@ impl<'a> Decoder<'a> {
                 head::TEXT_ID => false,
                 other => return Err(Corrupt::unknown("kind of message", other)),
             };
-            messages.push(self.message(numbered, &mut trails)?);
+            messages.push(self.message(numbered, &mut last_floats)?);
         }
     }
 
@@ -59,7 +59,7 @@ impl<'a> Decoder<'a> {
         self.input.finish().map(|()| graph)
     }
 
-    fn message(&mut self, numbered: bool, trails: &mut Trails) -> Result<Message> {
+    fn message(&mut self, numbered: bool, last_floats: &mut LastFloats) -> Result<Message> {
         let input = &mut self.input;
         let session = self.sessions.read(input)?;
         let session_id = self.sessions.name(session).clone();
@@ -74,11 +74,11 @@ impl<'a> Decoder<'a> {
         let timestamp = f64::from_bits(input.delta(Column::Times, &mut self.last.timestamp)?);
         let clock = self.clock()?;
         let ops = match self.input.count()? {
-            1 => Ops::from_buf([self.operation(trails)?]),
+            1 => Ops::from_buf([self.operation(last_floats)?]),
             count => {
                 let mut ops = Ops::with_capacity(count.min(32) as usize);
                 for _ in 0..count {
-                    ops.push(self.operation(trails)?);
+                    ops.push(self.operation(last_floats)?);
                 }
                 ops
             }
@@ -98,7 +98,7 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline(always)]
-    fn operation(&mut self, trails: &mut Trails) -> Result<Operation> {
+    fn operation(&mut self, last_floats: &mut LastFloats) -> Result<Operation> {
         let code = self.input.varint(Column::Shapes)?;
         let otype = usize::try_from(code).ok().and_then(|code| OpType::ALL.get(code));
         let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
@@ -108,7 +108,7 @@ impl<'a> Decoder<'a> {
             0 => None,
             present => Some(self.extras(present)?),
         };
-        let value = self.value(path, MAX_NESTING, &mut trails.of(key, path))?;
+        let value = self.value(path, MAX_NESTING, &mut last_floats.of(key, path))?;
         let (key, path) = (self.keys.name(key).clone(), self.fields.name(path).clone());
         Ok(Operation { otype, key, path, value, extras })
     }
@@ -141,7 +141,7 @@ impl<'a> Decoder<'a> {
         let clock = self.clock()?;
         let count = self.input.count()?;
         let children = self.map(count, |this| Ok((this.keys.read_name(&mut this.input)?, ())))?;
-        let properties = self.members(MAX_PROPERTY_NESTING, &mut Trail::default())?;
+        let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
 
         let frame = Arc::new(Frame { key, tag, name, children, clock, created_at, deleted_at });
         let node = SceneNode(Arc::new(NodeData { frame, lamport_time, updated_at, properties }));
@@ -164,17 +164,17 @@ impl<'a> Decoder<'a> {
         Ok(map)
     }
 
-    fn members(&mut self, levels: usize, trail: &mut Trail) -> Result<OrderedMap<Value>> {
+    fn members(&mut self, levels: usize, xor: &mut FloatXor) -> Result<OrderedMap<Value>> {
         let count = self.input.count()?;
         self.map(count, |this| {
             let field = this.fields.read(&mut this.input)?;
-            let value = this.value(field, levels, trail)?;
+            let value = this.value(field, levels, xor)?;
             Ok((this.fields.name(field).clone(), value))
         })
     }
 
     /// `field` is the index of the nearest name above the value, which may nest `levels` deep.
-    fn value(&mut self, field: usize, levels: usize, trail: &mut Trail) -> Result<Value> {
+    fn value(&mut self, field: usize, levels: usize, xor: &mut FloatXor) -> Result<Value> {
         let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
         Ok(match self.input.byte(Column::Shapes)? {
             kind::NULL => Value::Null,
@@ -182,12 +182,12 @@ impl<'a> Decoder<'a> {
             kind::TRUE => Value::Bool(true),
             kind::SIGNED => (self.integer(field)? as i64).into(),
             kind::UNSIGNED => self.integer(field)?.into(),
-            kind::FLOAT => Value::Float(trail.decode(self.input.floats(1)?[0])),
+            kind::FLOAT => Value::Float(xor.decode(self.input.floats(1)?[0])),
             kind::STRING => self.input.text()?.into(),
             kind::BYTES => Value::bytes(self.input.bytes()?),
-            kind::ARRAY => Value::Array(self.array(field, inner()?, trail)?),
-            kind::FLOATS => Value::Array(self.floats(trail)?),
-            kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, trail)?))),
+            kind::ARRAY => Value::Array(self.array(field, inner()?, xor)?),
+            kind::FLOATS => Value::Array(self.floats(xor)?),
+            kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, xor)?))),
             other => return Err(Corrupt::unknown("kind of value", other)),
         })
     }
@@ -196,13 +196,13 @@ impl<'a> Decoder<'a> {
         self.input.delta(Column::Integers, self.fields.register(field))
     }
 
-    fn array(&mut self, field: usize, levels: usize, trail: &mut Trail) -> Result<Array> {
-        (0..self.input.count()?).map(|_| self.value(field, levels, trail)).collect()
+    fn array(&mut self, field: usize, levels: usize, xor: &mut FloatXor) -> Result<Array> {
+        (0..self.input.count()?).map(|_| self.value(field, levels, xor)).collect()
     }
 
-    fn floats(&mut self, trail: &mut Trail) -> Result<Array> {
+    fn floats(&mut self, xor: &mut FloatXor) -> Result<Array> {
         let count = self.input.count()?;
-        let floats = self.input.floats(count)?.iter().map(|stored| trail.decode(*stored));
+        let floats = self.input.floats(count)?.iter().map(|stored| xor.decode(*stored));
         Ok(Array::from_packed(floats.collect()))
     }
 }

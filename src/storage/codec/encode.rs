@@ -1,8 +1,8 @@
 //! Messages, nodes and values as items. `decode` reads them in the same order.
 
 use super::columns::{Column, Writer};
+use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
-use super::trail::{Trail, Trails};
 use super::{Packing, Registers, extra, head, kind};
 use crate::model::array::Array;
 use crate::model::clock::VectorClock;
@@ -33,8 +33,8 @@ impl Encoder {
         messages: impl Iterator<Item = &'a Message>,
         packing: Packing,
     ) -> Vec<u8> {
-        let mut trails = Trails::new(packing);
-        messages.for_each(|message| self.message(message, &mut trails));
+        let mut last_floats = LastFloats::new(packing);
+        messages.for_each(|message| self.message(message, &mut last_floats));
         self.out.byte(Column::Sessions, head::END);
         self.out.finish()
     }
@@ -47,7 +47,7 @@ impl Encoder {
         self.out.finish()
     }
 
-    fn message(&mut self, message: &Message, trails: &mut Trails) {
+    fn message(&mut self, message: &Message, last_floats: &mut LastFloats) {
         let (out, key) = (&mut self.out, message.key());
         match message.parsed_id() {
             Id::Numbered(prefix, sequence) if prefix == key.session_id => {
@@ -65,7 +65,7 @@ impl Encoder {
         out.delta(Column::Times, &mut self.last.timestamp, message.timestamp().to_bits());
         self.clock(message.clock());
         self.out.count(message.ops().len());
-        message.ops().iter().for_each(|op| self.operation(op, trails));
+        message.ops().iter().for_each(|op| self.operation(op, last_floats));
     }
 
     fn clock(&mut self, clock: &VectorClock) {
@@ -76,7 +76,7 @@ impl Encoder {
         }
     }
 
-    fn operation(&mut self, op: &Operation, trails: &mut Trails) {
+    fn operation(&mut self, op: &Operation, last_floats: &mut LastFloats) {
         self.out.varint(Column::Shapes, op.otype as u64);
         let key = self.keys.write(&mut self.out, &op.key);
         let path = self.fields.write(&mut self.out, &op.path);
@@ -84,7 +84,7 @@ impl Encoder {
             Some(extras) => self.extras(extras),
             None => self.out.byte(Column::Shapes, 0),
         }
-        self.value(&op.value, path, &mut trails.of(key, path));
+        self.value(&op.value, path, &mut last_floats.of(key, path));
     }
 
     fn extras(&mut self, Extras { tag, parent_key, target }: &Extras) {
@@ -119,19 +119,19 @@ impl Encoder {
         for (child, ()) in frame.children.iter() {
             self.keys.write(&mut self.out, child);
         }
-        self.members(&node.0.properties, &mut Trail::default());
+        self.members(&node.0.properties, &mut FloatXor::default());
     }
 
-    fn members(&mut self, members: &OrderedMap<Value>, trail: &mut Trail) {
+    fn members(&mut self, members: &OrderedMap<Value>, xor: &mut FloatXor) {
         self.out.count(members.len());
         for (name, value) in members.iter() {
             let field = self.fields.write(&mut self.out, name);
-            self.value(value, field, trail);
+            self.value(value, field, xor);
         }
     }
 
     /// `field` is the index of the nearest name above the value.
-    fn value(&mut self, value: &Value, field: usize, trail: &mut Trail) {
+    fn value(&mut self, value: &Value, field: usize, xor: &mut FloatXor) {
         match value {
             Value::Null => self.kind(kind::NULL),
             Value::Bool(false) => self.kind(kind::FALSE),
@@ -142,7 +142,7 @@ impl Encoder {
             }
             Value::Float(float) => {
                 self.kind(kind::FLOAT);
-                self.out.floats([trail.encode(*float)].into_iter());
+                self.out.floats([xor.encode(*float)].into_iter());
             }
             Value::String(text) => {
                 self.kind(kind::STRING);
@@ -152,25 +152,25 @@ impl Encoder {
                 self.kind(kind::BYTES);
                 self.out.bytes(bytes);
             }
-            Value::Array(array) => self.array(array, field, trail),
+            Value::Array(array) => self.array(array, field, xor),
             Value::Object(object) => {
                 self.kind(kind::OBJECT);
-                self.members(&object.0, trail);
+                self.members(&object.0, xor);
             }
         }
     }
 
-    fn array(&mut self, array: &Array, field: usize, trail: &mut Trail) {
+    fn array(&mut self, array: &Array, field: usize, xor: &mut FloatXor) {
         let packed = array.packed();
         let all_floats = packed.is_some() || array.iter().all(|v| matches!(v, Value::Float(_)));
         self.kind(if all_floats { kind::FLOATS } else { kind::ARRAY });
         self.out.count(array.len());
         if let Some(floats) = packed {
-            self.out.floats(floats.iter().map(|float| trail.encode(*float)));
+            self.out.floats(floats.iter().map(|float| xor.encode(*float)));
         } else if all_floats {
-            self.out.floats(array.iter().filter_map(|item| Some(trail.encode(item.as_f64()?))));
+            self.out.floats(array.iter().filter_map(|item| Some(xor.encode(item.as_f64()?))));
         } else {
-            array.iter().for_each(|item| self.value(&item, field, trail));
+            array.iter().for_each(|item| self.value(&item, field, xor));
         }
     }
 

@@ -7,10 +7,10 @@ mod block;
 mod columns;
 mod decode;
 mod encode;
+mod float_xor;
 mod names;
 #[cfg(test)]
 mod tests;
-mod trail;
 
 use self::columns::{Reader, Writer};
 use self::decode::Decoder;

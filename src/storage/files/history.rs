@@ -1,0 +1,302 @@
+//! `history.redb`: the base graph, the entries that checkpoints took from the journal, and some
+//! graphs to replay them from. Opening it reads every page, so that waits for the first need.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+use super::segment::{BlockInfo, GraphInfo, Index, Location, Segment, decode_block};
+use super::snapshot::{Saved, decode_ledger, encode_ledger};
+use crate::error::{Error, Result};
+use crate::model::graph::SceneGraph;
+use crate::model::record::{Base, Record};
+use crate::storage::codec::decode_graph;
+use crate::storage::io::db::{Db, Mode};
+use crate::storage::io::disk::File;
+use crate::storage::io::folder::{Folder, HISTORY, new_history};
+use crate::storage::io::row::{Item, Kind};
+
+/// How much of a history file counts. Segments past it are left from an interrupted checkpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    /// How many times history has been rewritten.
+    pub(crate) epoch: u64,
+    segments: u64,
+    /// The last segment's random token.
+    token: u64,
+    since_graph: u64,
+}
+
+impl Extent {
+    /// The number and the token of the last segment that counts.
+    pub(crate) fn last(&self) -> (u64, u64) {
+        (self.segments.saturating_sub(1), self.token)
+    }
+}
+
+/// redb's header, which every writer changes before anything else.
+type RedbHeader = [u8; 320];
+
+struct OpenDb {
+    db: Db,
+    /// For a crashed file that is read without locks: its header at the time.
+    header_at_open: Option<RedbHeader>,
+}
+
+enum Status {
+    Unopened,
+    Open(Box<OpenDb>),
+    Closed,
+}
+
+struct HistoryFile {
+    path: PathBuf,
+    file: File,
+    store: u64,
+    writable: bool,
+    status: RwLock<Status>,
+    /// The block last asked for by id. Lookups come in runs.
+    cached: Mutex<Option<(Location, Arc<[Record]>)>>,
+}
+
+impl HistoryFile {
+    fn redb_header(&self) -> RedbHeader {
+        let mut header = [0; _];
+        // A file that cannot be read fails in the call that follows.
+        let _ = self.file.read(0, &mut header);
+        header
+    }
+
+    fn open(&self) -> Result<OpenDb> {
+        let open = |mode| Db::open(&self.path, &self.file, mode, self.store);
+        if self.writable {
+            return Ok(OpenDb { db: open(Mode::SharedWriter)?, header_at_open: None });
+        }
+        let header = self.redb_header();
+        match open(Mode::SharedReader) {
+            Ok(db) => Ok(OpenDb { db, header_at_open: None }),
+            Err(_) => Ok(OpenDb { db: open(Mode::OfflineReader)?, header_at_open: Some(header) }),
+        }
+    }
+
+    fn drop_database(&self) {
+        let mut status = self.status.write();
+        if matches!(*status, Status::Open(_)) {
+            *status = Status::Unopened;
+        }
+    }
+
+    fn attempt<T>(&self, call: &impl Fn(&Db) -> Result<T>) -> Result<T> {
+        if let Status::Open(opened) = &*self.status.read()
+            && opened.header_at_open.is_none_or(|header| header == self.redb_header())
+        {
+            return call(&opened.db);
+        }
+        let mut status = self.status.write();
+        if matches!(&*status, Status::Open(opened) if opened.header_at_open.is_some()) {
+            *status = Status::Unopened;
+        }
+        if matches!(*status, Status::Unopened) {
+            *status = Status::Open(Box::new(self.open()?));
+        }
+        match &*parking_lot::RwLockWriteGuard::downgrade(status) {
+            Status::Open(opened) => call(&opened.db),
+            _ => Err(Error::Closed),
+        }
+    }
+
+    /// Runs `call` on the database. After a failure the file is opened afresh, since redb refuses
+    /// everything from then on.
+    fn with<T>(&self, call: impl Fn(&Db) -> Result<T>) -> Result<T> {
+        let mut header = None;
+        for _ in 0..8 {
+            let result = self.attempt(&call).inspect_err(|_| self.drop_database());
+            // For a reader, a failure is final only if no writer moved the pages meanwhile.
+            if result.is_ok() || self.writable || header == Some(self.redb_header()) {
+                return result;
+            }
+            header = Some(self.redb_header());
+        }
+        self.attempt(&call)
+    }
+
+    /// Closes the database, and leaves `next` in its location.
+    fn shut(&self, next: Status) -> Result<()> {
+        match std::mem::replace(&mut *self.status.write(), next) {
+            Status::Open(mut opened) => opened.db.close(),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// History as far as one extent. It never changes: appending gives a new one.
+#[derive(Clone)]
+pub(crate) struct Archive {
+    history: Arc<HistoryFile>,
+    extent: Extent,
+    index: Arc<Mutex<Option<Index>>>,
+}
+
+impl Archive {
+    pub(crate) fn new(
+        folder: &Folder,
+        file: File,
+        store: u64,
+        extent: Extent,
+        writable: bool,
+    ) -> Self {
+        let (status, cached) = (RwLock::new(Status::Unopened), Mutex::default());
+        let path = folder.path_of(HISTORY);
+        let history = Arc::new(HistoryFile { path, file, store, writable, status, cached });
+        Self { history, extent, index: Arc::default() }
+    }
+
+    /// An empty history under the temporary name of `epoch`. Its first graph must be the base.
+    pub(crate) fn create(folder: &Folder, store: u64, epoch: u64) -> Result<Self> {
+        let file = folder.replace(&new_history(epoch))?;
+        let db =
+            Db::create(&folder.path_of(&new_history(epoch)), &file, Mode::SharedWriter, store)?;
+        let archive = Self::new(folder, file, store, Extent { epoch, ..Extent::default() }, true);
+        *archive.history.status.write() =
+            Status::Open(Box::new(OpenDb { db, header_at_open: None }));
+        *archive.index.lock() = Some(Index::default());
+        Ok(archive)
+    }
+
+    /// Gives a created history its real name. The snapshot that names its epoch comes first, and
+    /// open then finds it under either name, so this needs no sync.
+    pub(crate) fn publish(folder: &Folder, epoch: u64) -> Result<()> {
+        folder.rename(&new_history(epoch), HISTORY)
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        self.extent
+    }
+
+    pub(crate) fn store(&self) -> u64 {
+        self.history.store
+    }
+
+    /// Whether the first need is past.
+    pub(crate) fn is_index_loaded(&self) -> bool {
+        self.index.try_lock().is_some_and(|index| index.is_some())
+    }
+
+    pub(crate) fn damaged(&self, place: impl std::fmt::Display, cause: &str) -> Error {
+        Error::damaged(&self.history.path, place, cause)
+    }
+
+    pub(crate) fn index(&self) -> Result<Index> {
+        let mut loaded = self.index.lock();
+        if let Some(index) = &*loaded {
+            return Ok(index.clone());
+        }
+        let Extent { segments, token, .. } = self.extent;
+        let index = self.history.with(|db| {
+            let (mut index, mut last) = (Index::default(), None);
+            let end =
+                db.scan(Kind::SegmentIndex, 0..=segments.saturating_sub(1), |item, bytes| {
+                    last =
+                        Some((item, index.add(item.1, &bytes).map_err(|e| db.damaged(item, e))?));
+                    Ok(())
+                })?;
+            match last {
+                Some((_, found)) if end == segments && found == token => Ok(index),
+                Some((item, _)) if end == segments => {
+                    Err(db.damaged(item, "it and snapshot.redb come from different checkpoints"))
+                }
+                _ => Err(db.damaged(Item(Kind::SegmentIndex, end), "it is missing")),
+            }
+        })?;
+        Ok(loaded.insert(index).clone())
+    }
+
+    /// The stored bytes of a block or a graph.
+    pub(crate) fn bytes(&self, location: &Location) -> Result<Vec<u8>> {
+        let item = Item(Kind::SegmentData, location.segment);
+        self.history.with(|db| db.read_span(item, location.digest, &location.span))
+    }
+
+    pub(crate) fn block(&self, block: &BlockInfo) -> Result<Vec<Record>> {
+        decode_block(&self.bytes(&block.location)?).map_err(|cause| {
+            let (first, last) = block.summary.positions.clone().into_inner();
+            self.damaged(format_args!("entries {first} to {last}"), &cause)
+        })
+    }
+
+    /// As `block`, but quick when the same one is asked for again.
+    pub(crate) fn cached_block(&self, block: &BlockInfo) -> Result<Arc<[Record]>> {
+        let cached = self.history.cached.lock().clone();
+        if let Some((_, records)) = cached.filter(|(location, _)| *location == block.location) {
+            return Ok(records);
+        }
+        let records: Arc<[Record]> = self.block(block)?.into();
+        *self.history.cached.lock() = Some((block.location.clone(), records.clone()));
+        Ok(records)
+    }
+
+    pub(crate) fn graph(&self, graph: &GraphInfo) -> Result<SceneGraph> {
+        decode_graph(&self.bytes(&graph.location)?).map_err(|cause| {
+            self.damaged(format_args!("the graph at entry {}", graph.position), &cause.to_string())
+        })
+    }
+
+    /// The base graph's entry in the index.
+    pub(crate) fn base(&self) -> Result<Arc<GraphInfo>> {
+        let first = self.index()?.graphs.front().filter(|graph| graph.cut.is_none()).cloned();
+        first.ok_or_else(|| self.damaged("the base graph", "it is missing"))
+    }
+
+    /// Keeps a copy of the ledger that a new history starts with. No entry tells what the base
+    /// holds, so without it a salvage could not do without the snapshot.
+    pub(crate) fn keep_first_ledger(&self, saved: &Saved) -> Result<()> {
+        if *saved.ledger.base == Base::default() && saved.marks.is_empty() {
+            return Ok(());
+        }
+        let ledger = encode_ledger(saved);
+        self.history.with(|db| db.write(&[(Item(Kind::FirstLedger, 0), &ledger)], &[]))
+    }
+
+    pub(crate) fn check_first_ledger(&self) -> Result<()> {
+        self.history.with(|db| {
+            let check = |item, bytes: Vec<u8>| {
+                decode_ledger(&bytes).map(drop).map_err(|cause| db.damaged(item, cause))
+            };
+            db.scan(Kind::FirstLedger, 0..=0, check).map(drop)
+        })
+    }
+
+    /// The segment to fill and append next.
+    pub(crate) fn next_segment(&self) -> Segment {
+        Segment::new(self.extent.since_graph)
+    }
+
+    /// Commits `segment`, durably. Only the latest archive of a file may be appended to.
+    pub(crate) fn append(&self, mut segment: Segment) -> Result<Self> {
+        let (token, since_graph) = (crate::storage::random_token(), segment.since_graph());
+        let Some((stored, data)) = segment.finish(token) else { return Ok(self.clone()) };
+        let (mut index, number) = (self.index()?, self.extent.segments);
+        let head = Item(Kind::SegmentIndex, number);
+        index.add(number, &stored).map_err(|cause| self.damaged(head, &cause))?;
+        let stale = [Kind::SegmentIndex, Kind::SegmentData].map(|kind| (kind, number..u64::MAX));
+        let items = [(head, &*stored), (Item(Kind::SegmentData, number), &data)];
+        self.history.with(|db| db.write(&items, &stale))?;
+        Ok(Self {
+            history: self.history.clone(),
+            extent: Extent { segments: number + 1, token, since_graph, ..self.extent },
+            index: Arc::new(Mutex::new(Some(index))),
+        })
+    }
+
+    /// Closes the database, which shrinks the file, until it is next needed.
+    pub(crate) fn close_until_needed(&self) -> Result<()> {
+        self.history.shut(Status::Unopened)
+    }
+
+    /// Closes the file for every archive of it.
+    pub(crate) fn close(&self) -> Result<()> {
+        self.history.shut(Status::Closed)
+    }
+}

@@ -1,0 +1,218 @@
+//! `journal.redb`: every commit since the last checkpoint.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::snapshot::Header as SnapshotHeader;
+use super::stored::{Block, Decoded, decode, encode, ensure};
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::record::Commit;
+use crate::storage::codec::Packing;
+use crate::storage::io::db::{Db, Mode, file_error};
+use crate::storage::io::disk::File;
+use crate::storage::io::folder::Lock;
+use crate::storage::io::memory::{BLANK_PAGE, resize};
+use crate::storage::io::row::{Item, Kind};
+
+const HEADER: Item = Item(Kind::JournalHeader, 0);
+
+/// redb's flags byte, and its bit that is set for as long as a writer has the file open.
+const UNCLEAN: (u64, u8) = (9, 0b10);
+
+/// At close, a journal that grew past this gives its free pages back.
+const COMPACT_FROM: u64 = 128 << 10;
+
+/// A place in the journal. As its header, the place where it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    /// The token of the checkpoint that last trimmed the journal.
+    pub(crate) token: u64,
+    /// The number of the next commit.
+    pub(crate) commit: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredCommit<'a> {
+    #[serde(borrow)]
+    block: Block<'a>,
+    unacked: Vec<&'a str>,
+    acks: Vec<&'a str>,
+}
+
+pub(crate) fn encode_commit(commit: &Commit) -> Vec<u8> {
+    let mut buffer = Vec::new();
+    encode(&StoredCommit {
+        block: Block::of(&commit.records, Packing::Plain, &mut buffer),
+        unacked: commit.unacked.iter().map(Str::as_str).collect(),
+        acks: commit.acks.iter().map(Str::as_str).collect(),
+    })
+}
+
+pub(crate) fn decode_commit(bytes: &[u8]) -> Decoded<Commit> {
+    let StoredCommit { block, unacked, acks } = decode(bytes)?;
+    let own = |ids: Vec<&str>| ids.into_iter().map(Str::new).collect();
+    Ok(Commit { records: block.load()?, unacked: own(unacked), acks: own(acks) })
+}
+
+/// The bytes of a journal with no commits.
+pub(crate) fn empty_image(path: &Path, store: u64, start: Cursor) -> Result<Vec<u8>> {
+    Db::image(path, store, &[(HEADER, &encode(&start))])
+}
+
+/// What a journal holds beyond its snapshot.
+#[derive(Default)]
+pub(crate) struct Tail {
+    /// Every commit, as one.
+    pub(crate) commit: Commit,
+    /// Whether the last writer did not close the file.
+    pub(crate) crashed: bool,
+    end: Cursor,
+}
+
+pub(crate) fn start(db: &Db) -> Result<Cursor> {
+    decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))
+}
+
+/// The snapshot's checkpoint has trimmed the journal, or else was about to.
+pub(crate) fn check_start(db: &Db, start: Cursor, snapshot: &SnapshotHeader) -> Result<()> {
+    let Cursor { token: untrimmed, commit: first } = snapshot.journal;
+    if start == (Cursor { token: snapshot.token, commit: first })
+        || (start.token == untrimmed && start.commit <= first)
+    {
+        return Ok(());
+    }
+    Err(db.damaged(HEADER, "it and snapshot.redb come from different checkpoints"))
+}
+
+pub(crate) fn check_end(db: &Db, end: u64, snapshot: &SnapshotHeader) -> Result<()> {
+    if end < snapshot.journal.commit {
+        return Err(db.damaged(Item(Kind::Commit, end), "it is missing"));
+    }
+    Ok(())
+}
+
+/// Checks the journal against a snapshot of `count` entries, and reads it. Changes no byte.
+pub(crate) fn read(
+    path: &Path,
+    file: &File,
+    snapshot: &SnapshotHeader,
+    count: u64,
+) -> Result<Tail> {
+    let db = Db::open(path, file, Mode::OfflineReader, snapshot.store)?;
+    let (start, first) = (start(&db)?, snapshot.journal.commit);
+    check_start(&db, start, snapshot)?;
+    let mut all = Commit::default();
+    let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
+        if item.1 < first {
+            return Ok(());
+        }
+        let mut take = || {
+            let commit = decode_commit(&bytes)?;
+            let positions = count + all.records.len() as u64 + 1..;
+            let in_step = commit.records.iter().zip(positions).all(|(r, at)| r.position == at);
+            ensure(in_step, "its entries do not follow the ones before")?;
+            all.append(commit);
+            Ok(())
+        };
+        take().map_err(|cause: String| db.damaged(item, cause))
+    })?;
+    check_end(&db, end, snapshot)?;
+    let mut flags = [0];
+    file.read(UNCLEAN.0, &mut flags).map_err(|error| file_error(path, error))?;
+    let crashed = flags[0] & UNCLEAN.1 != 0;
+    Ok(Tail { commit: all, crashed, end: Cursor { token: start.token, commit: end } })
+}
+
+/// Writes the file's contents again; redb's repair, which follows, starts with a sync. After a
+/// failed sync the system may call pages clean that never reached the disk, so that alone would
+/// prove nothing.
+fn write_again(file: &File) -> Result<(), redb::BackendError> {
+    const PAGE: usize = BLANK_PAGE.len();
+    let (len, mut buffer) = (file.len()?, Vec::new());
+    for start in (0..len).step_by(256 * PAGE) {
+        resize(&mut buffer, (len - start).min(256 * PAGE as u64))?;
+        file.read(start, &mut buffer)?;
+        // Filling holes would take space, and the crash may have been a full disk. A row may end
+        // in zeros on the next page, but never goes further.
+        let is_blank = |page: usize| {
+            BLANK_PAGE.starts_with(&buffer[page * PAGE..buffer.len().min((page + 1) * PAGE)])
+        };
+        let is_hole = |page: &usize| *page > 0 && is_blank(*page) && is_blank(page - 1);
+        let pages = Vec::from_iter((0..buffer.len().div_ceil(PAGE)).filter(|page| !is_hole(page)));
+        for run in pages.chunk_by(|a, b| a + 1 == *b) {
+            let span = run[0] * PAGE..buffer.len().min((run[0] + run.len()) * PAGE);
+            file.write(start + span.start as u64, &buffer[span])?;
+        }
+    }
+    Ok(())
+}
+
+/// The journal of a store that is open for writing.
+pub(crate) struct Journal {
+    db: Db,
+    file: File,
+    end: Cursor,
+    sealed: bool,
+    /// Last, so that it outlives the database.
+    _lock: Lock,
+}
+
+impl Journal {
+    pub(crate) fn open(
+        path: &Path,
+        file: File,
+        lock: Lock,
+        store: u64,
+        tail: &Tail,
+    ) -> Result<Self> {
+        if tail.crashed {
+            write_again(&file).map_err(|error| file_error(path, error))?;
+        }
+        let db = Db::open(path, &file, Mode::SoleWriter, store)?;
+        if !tail.crashed {
+            // Closing leaves no free page, so the first commit has to grow the file, which takes
+            // twice as long. Let that not be an append.
+            db.write(&[(HEADER, &db.read(HEADER)?)], &[])?;
+        }
+        Ok(Self { db, file, end: tail.end, sealed: true, _lock: lock })
+    }
+
+    pub(crate) fn end(&self) -> Cursor {
+        self.end
+    }
+
+    /// One transaction, and one sync.
+    pub(crate) fn append(&mut self, commit: &Commit) -> Result<()> {
+        self.db.write(&[(Item(Kind::Commit, self.end.commit), &encode_commit(commit))], &[])?;
+        self.end.commit += 1;
+        self.sealed = false;
+        Ok(())
+    }
+
+    /// After a crash, redb takes a damaged last transaction for a torn one and drops it. This makes
+    /// the last one empty.
+    pub(crate) fn seal(&mut self) -> Result<()> {
+        if !self.sealed {
+            self.db.write(&[], &[])?;
+            self.sealed = true;
+        }
+        Ok(())
+    }
+
+    /// Drops the commits that a published snapshot holds.
+    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader) -> Result<()> {
+        let start = Cursor { token: snapshot.token, commit: snapshot.journal.commit };
+        self.db.write(&[(HEADER, &encode(&start))], &[(Kind::Commit, 0..start.commit)])?;
+        self.end.token = start.token;
+        Ok(())
+    }
+
+    pub(crate) fn close(mut self) -> Result<()> {
+        if self.file.len().is_ok_and(|len| len > COMPACT_FROM) {
+            self.db.compact()?;
+        }
+        self.db.close()
+    }
+}

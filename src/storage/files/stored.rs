@@ -1,0 +1,137 @@
+//! The stored types that several files share, and the only use of bincode.
+//!
+//! Stored types borrow their strings and bytes, so a claimed length never allocates, and none is
+//! recursive.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::clock::VectorClock;
+use crate::model::ids::{Id, IdSet};
+use crate::model::limits::MAX_COUNTER;
+use crate::model::message::SortKey;
+use crate::model::record::Record;
+use crate::storage::codec::{Packing, decode_messages, encode_messages};
+
+/// On failure, what is wrong with the bytes.
+pub(crate) type Decoded<T> = Result<T, String>;
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    // Only a sequence of unknown length or a failing writer can fail, and there is neither.
+    bincode::serde::encode_to_vec(value, bincode::config::standard()).unwrap_or_default()
+}
+
+/// Returns how many bytes the value took, too.
+pub(crate) fn decode_start<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<(T, usize)> {
+    bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard())
+        .map_err(|error| format!("it cannot be decoded ({error})"))
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<T> {
+    let (value, used) = decode_start(bytes)?;
+    ensure(used == bytes.len(), "it has bytes past its end")?;
+    Ok(value)
+}
+
+pub(crate) fn ensure(holds: bool, fault: &str) -> Decoded<()> {
+    if holds { Ok(()) } else { Err(fault.to_owned()) }
+}
+
+pub(crate) fn counter(count: u64) -> Decoded<u64> {
+    ensure(count <= MAX_COUNTER, "a counter is past 2^53").map(|()| count)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Key<'a>(u64, &'a str, &'a str);
+
+impl<'a> From<&'a SortKey> for Key<'a> {
+    fn from(key: &'a SortKey) -> Self {
+        Self(key.lamport_time, &key.session_id, &key.id)
+    }
+}
+
+impl From<Key<'_>> for SortKey {
+    fn from(Key(lamport_time, session_id, id): Key) -> Self {
+        Self { lamport_time, session_id: session_id.into(), id: id.into() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Clock<'a>(#[serde(borrow)] Vec<(&'a str, u64)>);
+
+impl<'a> Clock<'a> {
+    pub(crate) fn of(clock: &'a VectorClock) -> Self {
+        Self(clock.iter().collect())
+    }
+
+    pub(crate) fn load(self) -> Decoded<VectorClock> {
+        self.0.into_iter().map(|(session, count)| Ok((session, counter(count)?))).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ids<'a> {
+    #[serde(borrow)]
+    ranges: Vec<(&'a str, u64, u64)>,
+    free: Vec<&'a str>,
+}
+
+impl<'a> Ids<'a> {
+    pub(crate) fn of(ids: &'a IdSet) -> Self {
+        Self { ranges: ids.ranges().collect(), free: ids.free().collect() }
+    }
+
+    pub(crate) fn load(self) -> Decoded<IdSet> {
+        let mut ids = IdSet::default();
+        for (prefix, first, last) in self.ranges {
+            ensure((1..=counter(last)?).contains(&first), "a range of ids is empty")?;
+            ids.insert_range(prefix, first, last);
+        }
+        ids.extend(self.free.into_iter().map(Id::Free));
+        Ok(ids)
+    }
+}
+
+/// Records in arrival order.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Block<'a> {
+    /// Runs of positions: the first, and how many. Only a prune makes more than one.
+    runs: Vec<(u64, u64)>,
+    /// By position.
+    descriptions: Vec<(u64, &'a str)>,
+    #[serde(with = "serde_bytes")]
+    messages: &'a [u8],
+}
+
+impl<'a> Block<'a> {
+    /// `buffer` receives the encoded messages.
+    pub(crate) fn of(records: &'a [Record], packing: Packing, buffer: &'a mut Vec<u8>) -> Self {
+        *buffer = encode_messages(records.iter().map(|record| &record.message), packing);
+        let runs = records.chunk_by(|a, b| a.position + 1 == b.position);
+        let described =
+            |record: &'a Record| Some((record.position, record.description.as_deref()?));
+        Self {
+            runs: runs.map(|run| (run[0].position, run.len() as u64)).collect(),
+            descriptions: records.iter().filter_map(described).collect(),
+            messages: buffer,
+        }
+    }
+
+    pub(crate) fn load(self) -> Decoded<Vec<Record>> {
+        let mut messages = decode_messages(self.messages).map_err(|e| e.to_string())?.into_iter();
+        let descriptions: HashMap<u64, &str> = self.descriptions.into_iter().collect();
+        let (mut records, mut next) = (Vec::with_capacity(messages.len()), 1);
+        for (first, count) in self.runs {
+            ensure(first >= next, "its positions are out of order")?;
+            next = counter(first)? + counter(count)?;
+            for position in first..next {
+                let message = messages.next().ok_or("it has more positions than messages")?;
+                let description = descriptions.get(&position).map(|text| (*text).into());
+                records.push(Record { position, message, description });
+            }
+        }
+        ensure(messages.len() == 0, "it has more messages than positions")?;
+        Ok(records)
+    }
+}

@@ -1,0 +1,304 @@
+//! One redb file, seen as checksummed items.
+
+use std::io;
+use std::ops::{Range, RangeInclusive};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use redb::{
+    BackendError, Builder, CompactionMode, ConcurrencyMode, Database, DatabaseError,
+    ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend, StorageError,
+    TableDefinition,
+};
+
+use super::backend::{LastRead, Lent, Overlay};
+use super::disk::File;
+use super::memory::MemoryFile;
+use super::row::{Item, Key, Kind, PIECE, Row};
+use crate::error::{Error, Result};
+
+const ROWS: TableDefinition<Key, &[u8]> = TableDefinition::new("rows");
+
+/// Items are read once and decoded, so the cache only needs to hold the tree's upper pages.
+const CACHE_BYTES: usize = 4 << 20;
+
+/// How a file is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// For writing; the caller keeps everyone else out.
+    SoleWriter,
+    /// For writing, while other processes read.
+    SharedWriter,
+    /// For reading, while another process may write. Fails on a file whose writer crashed.
+    SharedReader,
+    /// For reading a file that nobody writes. Repairs stay in memory.
+    OfflineReader,
+}
+
+enum Handle {
+    Writable(Database),
+    ReadOnly(ReadOnlyDatabase),
+    Closed,
+}
+
+pub(crate) struct Db {
+    handle: Handle,
+    path: PathBuf,
+    last_read: LastRead,
+    /// The id that every row must carry.
+    store: u64,
+}
+
+/// Runs redb. It is known to panic on some damaged pages, which the integrity check at open cannot
+/// rule out for damage that comes later.
+fn guard<T>(
+    path: &Path,
+    last_read: &LastRead,
+    call: impl FnOnce() -> Result<T, redb::Error>,
+) -> Result<T> {
+    let damaged = |cause: &dyn std::fmt::Display| match last_read.load(Ordering::Relaxed) {
+        0 => Error::damaged(path, "its start", cause),
+        offset => Error::damaged(path, format_args!("the page at byte {offset}"), cause),
+    };
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(redb::Error::Io(error))) => Err(match error.kind() {
+            io::ErrorKind::UnexpectedEof => Error::damaged(path, "its end", "it is cut short"),
+            io::ErrorKind::InvalidData => damaged(&error),
+            _ => Error::io(path, error),
+        }),
+        Ok(Err(redb::Error::DatabaseAlreadyOpen)) => {
+            Err(Error::Locked { path: path.parent().unwrap_or(path).into() })
+        }
+        Ok(Err(
+            error @ (redb::Error::PreviousIo
+            | redb::Error::Backend(_)
+            | redb::Error::Unsupported
+            | redb::Error::LockProtocolMismatch),
+        )) => Err(Error::io(path, io::Error::other(error.to_string()))),
+        // redb's words for a failed check are about its two commit slots.
+        Ok(Err(redb::Error::Corrupted(_))) if last_read.load(Ordering::Relaxed) > 0 => {
+            Err(damaged(&"its checksum is wrong"))
+        }
+        Ok(Err(error)) => Err(damaged(&error)),
+        Err(_) => Err(damaged(&"it is not a valid page")),
+    }
+}
+
+/// The error of a direct call on a file.
+pub(crate) fn file_error(path: &Path, error: BackendError) -> Error {
+    match error {
+        BackendError::Io(error) => Error::io(path, error),
+        other => Error::io(path, io::Error::other(other.to_string())),
+    }
+}
+
+/// redb would take an empty file for a new database.
+pub(crate) fn check_not_empty(path: &Path, file: &File) -> Result<()> {
+    match file.len().map_err(|error| file_error(path, error))? {
+        0 => Err(Error::damaged(path, "its start", "it is empty")),
+        _ => Ok(()),
+    }
+}
+
+impl Db {
+    /// Opens a file that must already be a database, and checks every page of it.
+    pub(crate) fn open(path: &Path, file: &File, mode: Mode, store: u64) -> Result<Self> {
+        check_not_empty(path, file)?;
+        Self::create(path, file, mode, store)
+    }
+
+    /// As `open`, but an empty file becomes a new database.
+    pub(crate) fn create(path: &Path, file: &File, mode: Mode, store: u64) -> Result<Self> {
+        fn writable(with: &Builder, file: impl StorageBackend) -> Result<Handle, redb::Error> {
+            Ok(Handle::Writable(with.create_with_backend(file)?))
+        }
+        let mut builder = Builder::new();
+        builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
+        let is_shared = matches!(mode, Mode::SharedWriter | Mode::SharedReader);
+        if is_shared {
+            builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
+        }
+        let last_read = LastRead::default();
+        let lent = || Lent::new(file, is_shared, &last_read);
+        let handle = guard(path, &last_read, || match mode {
+            Mode::SoleWriter | Mode::SharedWriter => writable(&builder, lent()),
+            Mode::SharedReader | Mode::OfflineReader => {
+                match builder.open_read_only_with_backend(lent()) {
+                    // A repair marks the file clean before it replaces a torn commit. After a crash
+                    // between the two, only a writer's open can tell that commit from damage.
+                    Err(
+                        DatabaseError::RepairAborted
+                        | DatabaseError::Storage(StorageError::Corrupted(_)),
+                    ) if mode == Mode::OfflineReader => {
+                        writable(&builder, Overlay::new(lent()).map_err(StorageError::from)?)
+                    }
+                    opened => Ok(Handle::ReadOnly(opened?)),
+                }
+            }
+        })?;
+        Ok(Self { handle, path: path.into(), last_read, store })
+    }
+
+    /// The bytes of a closed database that holds `items`. Built in memory, it costs one sync.
+    pub(crate) fn image(path: &Path, store: u64, items: &[(Item, &[u8])]) -> Result<Vec<u8>> {
+        let memory = Arc::new(MemoryFile::default());
+        let mut db = Self::create(path, &(memory.clone() as File), Mode::SoleWriter, store)?;
+        db.write(items, &[])?;
+        db.close()?;
+        Ok(std::mem::take(&mut memory.0.write()))
+    }
+
+    /// Takes the store's id from the first row of `item`, and returns it.
+    pub(crate) fn adopt_id(&mut self, item: Item) -> Result<u64> {
+        let found = guard(&self.path, &self.last_read, || {
+            Ok(self.table()?.get(item.key(0))?.and_then(|row| Some(Row::read(row.value())?.store)))
+        })?;
+        self.store = found.ok_or_else(|| self.damaged(item, "it is missing"))?;
+        Ok(self.store)
+    }
+
+    pub(crate) fn damaged(&self, item: Item, cause: impl std::fmt::Display) -> Error {
+        Error::damaged(&self.path, item, cause)
+    }
+
+    /// One durable transaction: removes the items in each of `remove`, then stores `put`.
+    pub(crate) fn write(&self, put: &[(Item, &[u8])], remove: &[(Kind, Range<u64>)]) -> Result<()> {
+        let Handle::Writable(db) = &self.handle else { return Err(Error::ReadOnly) };
+        guard(&self.path, &self.last_read, || {
+            let transaction = db.begin_write()?;
+            if !(put.is_empty() && remove.is_empty()) {
+                let mut table = transaction.open_table(ROWS)?;
+                for (kind, items) in remove {
+                    let keys = Item(*kind, items.start).key(0)..Item(*kind, items.end).key(0);
+                    table.retain_in(keys, |_, _| false)?;
+                }
+                let mut buffer = Vec::new();
+                for row in put.iter().flat_map(|(item, bytes)| Row::split(self.store, *item, bytes))
+                {
+                    row.write(&mut buffer);
+                    table.insert(row.key, buffer.as_slice())?;
+                }
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn table(&self) -> Result<ReadOnlyTable<Key, &'static [u8]>, redb::Error> {
+        let transaction = match &self.handle {
+            Handle::Writable(db) => db.begin_read()?,
+            Handle::ReadOnly(db) => db.begin_read()?,
+            Handle::Closed => return Err(redb::Error::DatabaseClosed),
+        };
+        Ok(transaction.open_table(ROWS)?)
+    }
+
+    /// Shows `visit` each row of one kind in `keys`, once it is known to be what its key says.
+    fn rows(
+        &self,
+        kind: Kind,
+        keys: RangeInclusive<Key>,
+        mut visit: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        guard(&self.path, &self.last_read, || {
+            for found in self.table()?.range(keys)? {
+                let (key, bytes) = found?;
+                let damaged = |cause| Err(self.damaged(Item(kind, key.value().1), cause));
+                let visited = match Row::read(bytes.value()).filter(|row| row.key == key.value()) {
+                    None => damaged("its checksum is wrong"),
+                    Some(row) if row.store != self.store => {
+                        damaged("it and snapshot.redb belong to different stores")
+                    }
+                    Some(row) => visit(row),
+                };
+                if visited.is_err() {
+                    return Ok(visited);
+                }
+            }
+            Ok(Ok(()))
+        })?
+    }
+
+    /// Shows `visit` the items of one kind that are there, in order. They must start at the start
+    /// of `numbers` and have no gaps. Returns the number after the last.
+    pub(crate) fn scan(
+        &self,
+        kind: Kind,
+        numbers: RangeInclusive<u64>,
+        mut visit: impl FnMut(Item, Vec<u8>) -> Result<()>,
+    ) -> Result<u64> {
+        let (mut item, mut piece, mut bytes) = (Item(kind, *numbers.start()), 0, Vec::new());
+        self.rows(kind, item.key(0)..=Item(kind, *numbers.end()).key(u32::MAX), |row| {
+            if row.key != item.key(piece) {
+                return Err(self.damaged(item, "it is missing"));
+            }
+            bytes.extend(row.payload);
+            piece += 1;
+            if piece == row.pieces {
+                if crc32fast::hash(&bytes) != row.digest {
+                    return Err(self.damaged(item, "its pieces do not belong together"));
+                }
+                visit(item, std::mem::take(&mut bytes))?;
+                (item.1, piece) = (item.1.saturating_add(1), 0);
+            }
+            Ok(())
+        })?;
+        if piece == 0 { Ok(item.1) } else { Err(self.damaged(item, "its end is missing")) }
+    }
+
+    pub(crate) fn read(&self, item: Item) -> Result<Vec<u8>> {
+        let mut found = None;
+        self.scan(item.0, item.1..=item.1, |_, bytes| {
+            found = Some(bytes);
+            Ok(())
+        })?;
+        found.ok_or_else(|| self.damaged(item, "it is missing"))
+    }
+
+    /// The bytes `span` of an item whose checksum is `digest`.
+    pub(crate) fn read_span(&self, item: Item, digest: u32, span: &Range<u64>) -> Result<Vec<u8>> {
+        let piece_of = |offset: u64| u32::try_from(offset / PIECE as u64).unwrap_or(u32::MAX);
+        let (first, last) = (piece_of(span.start), piece_of(span.end.saturating_sub(1)));
+        let mut bytes = Vec::new();
+        self.rows(item.0, item.key(first)..=item.key(last.max(first)), |row| {
+            if row.digest != digest || (row.key.2 - first) as usize * PIECE != bytes.len() {
+                return Err(self.damaged(item, "its pieces do not belong together"));
+            }
+            bytes.extend(row.payload);
+            Ok(())
+        })?;
+        let skip = span.start % PIECE as u64;
+        let end = skip.saturating_add(span.end.saturating_sub(span.start));
+        if end > bytes.len() as u64 {
+            return Err(self.damaged(item, "part of it is missing"));
+        }
+        bytes.truncate(end as usize);
+        bytes.drain(..skip as usize);
+        Ok(bytes)
+    }
+
+    /// Gives free pages back to the file system.
+    pub(crate) fn compact(&mut self) -> Result<()> {
+        let Handle::Writable(db) = &mut self.handle else { return Ok(()) };
+        guard(&self.path, &self.last_read, || Ok(db.compact(CompactionMode::Balanced).map(drop)?))
+    }
+
+    pub(crate) fn close(&mut self) -> Result<()> {
+        guard(&self.path, &self.last_read, || {
+            match std::mem::replace(&mut self.handle, Handle::Closed) {
+                Handle::Writable(db) => Ok(db.close()?),
+                Handle::ReadOnly(db) => Ok(db.close()?),
+                Handle::Closed => Ok(()),
+            }
+        })
+    }
+}
+
+impl Drop for Db {
+    fn drop(&mut self) {
+        // Every commit is durable already, and the next open repairs an unclean file.
+        let _ = self.close();
+    }
+}

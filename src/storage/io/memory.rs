@@ -1,0 +1,131 @@
+//! Files that live in memory.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::ops::{Bound, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use redb::{BackendError, StorageBackend};
+
+use super::disk::{Access, Disk, File};
+
+/// One folder, private to one store.
+#[derive(Default)]
+pub(crate) struct MemoryDisk(Mutex<HashMap<PathBuf, File>>);
+
+impl Disk for MemoryDisk {
+    fn list(&self, _: &Path) -> io::Result<Vec<OsString>> {
+        Ok(self.0.lock().keys().filter_map(|path| path.file_name()).map(Into::into).collect())
+    }
+
+    fn create_folder(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<File> {
+        let mut files = self.0.lock();
+        if access == Access::Create {
+            files.entry(path.into()).or_insert_with(|| Arc::new(MemoryFile::default()));
+        }
+        Ok(files.get(path).ok_or(io::ErrorKind::NotFound)?.clone())
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut files = self.0.lock();
+        let file = files.remove(from).ok_or(io::ErrorKind::NotFound)?;
+        files.insert(to.into(), file);
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        Ok(self.0.lock().remove(path).map(drop).ok_or(io::ErrorKind::NotFound)?)
+    }
+}
+
+/// Grants every lock, since no other process can reach it.
+#[derive(Debug, Default)]
+pub(crate) struct MemoryFile(pub(crate) RwLock<Vec<u8>>);
+
+fn span(offset: u64, len: usize) -> Range<usize> {
+    let start = usize::try_from(offset).unwrap_or(usize::MAX);
+    start..start.saturating_add(len)
+}
+
+pub(crate) fn past_the_end() -> BackendError {
+    BackendError::Io(io::ErrorKind::UnexpectedEof.into())
+}
+
+pub(crate) static BLANK_PAGE: [u8; 4096] = [0; _];
+
+/// Fails where `Vec::resize` would abort.
+pub(crate) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
+    let len = usize::try_from(len).unwrap_or(usize::MAX);
+    bytes.try_reserve_exact(len.saturating_sub(bytes.len()))?;
+    bytes.truncate(len);
+    // Unlike `resize`, this is quick in a debug build too.
+    while bytes.len() < len {
+        bytes.extend_from_slice(&BLANK_PAGE[..BLANK_PAGE.len().min(len - bytes.len())]);
+    }
+    Ok(())
+}
+
+type Answer<T> = Result<T, BackendError>;
+
+impl StorageBackend for MemoryFile {
+    fn len(&self) -> Answer<u64> {
+        Ok(self.0.read().len() as u64)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+        out.copy_from_slice(self.0.read().get(span(offset, out.len())).ok_or_else(past_the_end)?);
+        Ok(())
+    }
+
+    fn set_len(&self, len: u64) -> Answer<()> {
+        Ok(resize(&mut self.0.write(), len)?)
+    }
+
+    fn sync_data(&self) -> Answer<()> {
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+        let (mut bytes, span) = (self.0.write(), span(offset, data.len()));
+        if span.end > bytes.len() {
+            resize(&mut bytes, span.end as u64)?;
+        }
+        bytes[span].copy_from_slice(data);
+        Ok(())
+    }
+
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(false)
+    }
+}

@@ -1,0 +1,224 @@
+//! Reading the past: entries, earlier graphs, and playback.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use super::store::Store;
+use crate::error::{Error, Malformed, Result};
+use crate::model::diff::NodeChange;
+use crate::model::graph::SceneGraph;
+use crate::model::message::Message;
+use crate::model::record::Record;
+use crate::model::state::JournalEntry;
+use crate::store::state::State;
+use crate::store::state::log::Records;
+use crate::store::state::replay;
+use crate::timeline::marks::{Marks, marks_of};
+use crate::timeline::window::Window;
+
+/// A stored message, with what the store knows about it now.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its place in arrival order, counted from 1.
+    pub position: u64,
+    /// The message.
+    pub message: Message,
+    /// What [`Session::commit_with`](crate::Session::commit_with) said of it.
+    pub description: Option<String>,
+    /// False while it waits in an outbox.
+    pub ack: bool,
+    /// If it is undone, the timestamp of the undo.
+    pub deleted_at: Option<f64>,
+}
+
+impl Entry {
+    pub(crate) fn of(Record { position, message, description }: Record, state: &State) -> Self {
+        Self {
+            position,
+            description: description.as_deref().map(str::to_owned),
+            ack: !state.ledger.unacked.contains(message.parsed_id()),
+            deleted_at: state.marks.undone_at(message.id()),
+            message,
+        }
+    }
+}
+
+impl From<Entry> for JournalEntry {
+    fn from(Entry { message, ack, deleted_at, .. }: Entry) -> Self {
+        Self { message, ack, deleted_at }
+    }
+}
+
+/// The entries from [`Store::entries`]. It ends after an error.
+pub struct Entries {
+    /// Keeps the files open.
+    _store: Store,
+    state: Arc<State>,
+    records: Result<Records, Option<Error>>,
+}
+
+impl Iterator for Entries {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match &mut self.records {
+            Ok(records) => Some(records.next()?.map(|record| Entry::of(record, &self.state))),
+            Err(error) => error.take().map(Err),
+        }
+    }
+}
+
+/// One step of a [`Playback`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The entry that arrived.
+    pub entry: Entry,
+    /// The keys of the nodes that differ from the previous frame's, sorted.
+    pub changed_keys: Vec<String>,
+    /// The graph as it then stood.
+    pub graph: SceneGraph,
+}
+
+/// History played forward, from [`Store::playback`]. It ends after an error.
+pub struct Playback {
+    entries: Entries,
+    position: u64,
+    marks: Marks,
+    window: Window,
+}
+
+impl Playback {
+    /// The position of the last frame; before the first, where playback starts.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The graph at that position.
+    pub fn graph(&self) -> SceneGraph {
+        self.window.graph().clone()
+    }
+
+    fn play(&mut self, entry: Entry) -> Result<Frame> {
+        let (state, before, marks_before) = (&self.entries.state, self.graph(), self.marks.clone());
+        let Entry { position, message, .. } = &entry;
+        let record = Record { position: *position, message: message.clone(), description: None };
+        let mut named = Vec::new();
+        for (_, mark) in marks_of(&record).filter(|(_, mark)| !state.is_folded(&mark.target)) {
+            named.push(mark.target.clone());
+            self.marks.add(mark);
+        }
+        let flipped = self.marks.least_flipped(&marks_before, &named);
+        let reach = flipped.map_or(record.key(), |key| key.min(record.key()));
+        let (stored, fresh) = ((&state.log, &self.marks), vec![message.clone()]);
+        replay::advance(&mut self.window, stored, *position, fresh, reach, &mut |_, _, _| {})?;
+        self.position = *position;
+        let changed_keys = self.window.changed_keys(&before, reach);
+        self.window.bound();
+        Ok(Frame { entry, changed_keys, graph: self.graph() })
+    }
+}
+
+impl Iterator for Playback {
+    type Item = Result<Frame>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let frame = self.entries.next()?.and_then(|entry| self.play(entry));
+        Some(frame.inspect_err(|_| self.entries.records = Err(None)))
+    }
+}
+
+impl Store {
+    /// The entries at `positions`, in arrival order, as of this call; `..` gives them all. Folded
+    /// ones are left out. Memory stays bounded, and writers do not wait.
+    pub fn entries(&self, positions: impl RangeBounds<u64>) -> Entries {
+        self.entries_of(self.head(), positions)
+    }
+
+    fn entries_of(&self, state: Arc<State>, positions: impl RangeBounds<u64>) -> Entries {
+        let first = match positions.start_bound() {
+            Bound::Included(first) => *first,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 1,
+        };
+        let last = match positions.end_bound() {
+            Bound::Included(last) => *last,
+            Bound::Excluded(after) => after.saturating_sub(1),
+            Bound::Unbounded => u64::MAX,
+        };
+        let records = state.log.records(first..=last, |_| true).map_err(Some);
+        Entries { _store: self.clone(), state, records }
+    }
+
+    /// The graph as it stood after the first `position` entries. Replay starts from the nearest
+    /// stored graph that can serve.
+    ///
+    /// # Errors
+    /// [`OutOfRange`](Error::OutOfRange), [`Pruned`](Error::Pruned), or a failure to read history.
+    pub fn graph_at(&self, position: u64) -> Result<SceneGraph> {
+        Ok(self.head().at(position)?.1.graph().clone())
+    }
+
+    /// The position just before the first entry that is stamped later than `timestamp`.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if that entry is folded, [`Malformed`](Error::Malformed) for NaN,
+    /// or a failure to read history.
+    pub fn position_at_time(&self, timestamp: f64) -> Result<u64> {
+        let state = self.head();
+        if timestamp.is_nan() {
+            return Err(Malformed::new("timestamp", "expected a time, found NaN").into());
+        }
+        if state.ledger.base.timestamp.is_some_and(|folded| folded > timestamp) {
+            return Err(Error::Pruned { needed: format!("the scene at time {timestamp}") });
+        }
+        for record in state.log.records(1..=u64::MAX, |block| block.latest_timestamp > timestamp)? {
+            let record = record?;
+            if record.message.timestamp() > timestamp {
+                return Ok(record.position - 1);
+            }
+        }
+        Ok(state.ledger.count)
+    }
+
+    /// The graph at [`position_at_time`](Self::position_at_time).
+    ///
+    /// # Errors
+    /// As that and [`graph_at`](Self::graph_at).
+    pub fn graph_at_time(&self, timestamp: f64) -> Result<SceneGraph> {
+        self.graph_at(self.position_at_time(timestamp)?)
+    }
+
+    /// The nodes that differ between the graphs at two positions, sorted by key.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
+        Ok(self.graph_at(from)?.diff(&self.graph_at(to)?))
+    }
+
+    /// Plays history forward: a frame for each entry after the position `from`, up to the last one
+    /// as of this call. A frame costs about what applying its message does.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn playback(&self, from: u64) -> Result<Playback> {
+        let state = self.head();
+        let (marks, window) = state.at(from)?;
+        Ok(Playback { entries: self.entries_of(state, from + 1..), position: from, marks, window })
+    }
+}
+
+impl fmt::Debug for Entries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entries").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Playback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Playback").field("position", &self.position).finish_non_exhaustive()
+    }
+}

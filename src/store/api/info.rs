@@ -1,0 +1,74 @@
+//! Counts and sizes.
+
+use crate::error::Error;
+use crate::model::clock::VectorClock;
+use crate::storage::FORMAT_VERSION;
+use crate::storage::io::folder::{HISTORY, JOURNAL, SNAPSHOT};
+use crate::store::engine::Engine;
+
+/// A store's counts and sizes at one moment, from [`Store::info`](crate::Store::info).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// How many entries the store has ever taken, which is also the last one's position.
+    pub entries: u64,
+    /// How many of them are folded into the base.
+    pub folded: u64,
+    /// The earliest position whose graph can still be built.
+    pub earliest_position: u64,
+    /// How many nodes the graph has, the root and tombstones included.
+    pub nodes: usize,
+    /// How many entries wait in an outbox.
+    pub unacknowledged: u64,
+    /// How many entries have come since the last checkpoint. Open replays these.
+    pub tail_entries: u64,
+    /// Their size, as [`Options::checkpoint_bytes`](crate::Options::checkpoint_bytes) counts it.
+    pub tail_bytes: u64,
+    /// As [`Store::have`](crate::Store::have) gives it.
+    pub have: VectorClock,
+    /// Every message's clock, merged.
+    pub vector_clock: VectorClock,
+    /// The greatest Lamport time seen.
+    pub lamport_time: u64,
+    /// The format of the files.
+    pub format_version: u32,
+    /// The size of `journal.redb`. Every size is 0 for a store in memory.
+    pub journal_bytes: u64,
+    /// The size of `snapshot.redb`.
+    pub snapshot_bytes: u64,
+    /// The size of `history.redb`.
+    pub history_bytes: u64,
+    /// Whether the store's last writer ended without closing it.
+    pub recovered: bool,
+    /// Whether this is a reader that met a live writer, and so sees only the last checkpoint.
+    pub beside_writer: bool,
+    /// Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried.
+    pub checkpoint_error: Option<Error>,
+}
+
+impl Info {
+    pub(crate) fn of(engine: &Engine) -> Self {
+        let (state, backlog) = (engine.head(), engine.schedule.backlog());
+        let ledger = &state.ledger;
+        let size = |name| if engine.in_memory { 0 } else { engine.folder.size_of(name) };
+        Self {
+            entries: ledger.count,
+            folded: ledger.base.entries,
+            earliest_position: ledger.base.position,
+            nodes: state.graph().node_count(),
+            unacknowledged: ledger.unacked.len(),
+            tail_entries: backlog.entries,
+            tail_bytes: backlog.bytes,
+            have: ledger.ids.have(),
+            vector_clock: ledger.clock.clone(),
+            lamport_time: ledger.lamport_time,
+            format_version: FORMAT_VERSION,
+            journal_bytes: size(JOURNAL),
+            snapshot_bytes: size(SNAPSHOT),
+            history_bytes: size(HISTORY),
+            recovered: engine.crashed == Some(true),
+            beside_writer: engine.crashed.is_none(),
+            checkpoint_error: engine.schedule.failure(),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The public face: `Store`, `Session`, and what their calls return.
+
+pub(crate) mod exchange;
+pub(crate) mod history;
+pub(crate) mod info;
+pub(crate) mod session;
+pub(crate) mod store;

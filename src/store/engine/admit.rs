@@ -1,0 +1,260 @@
+//! Deciding what requests add to a store: new, duplicate or conflicting, and with which id.
+
+use foldhash::HashMap;
+
+use super::receipt::Receipt;
+use crate::error::{Error, Malformed, Result};
+use crate::model::clock::VectorClock;
+use crate::model::ids::{Id, IdSet, numbered_id, parse_id};
+use crate::model::limits::MAX_COUNTER;
+use crate::model::message::{Message, SortKey};
+use crate::model::operation::Operation;
+use crate::model::record::{Commit, Record};
+use crate::model::{Str, now};
+use crate::store::state::State;
+
+/// A message that gets its id and clocks when it is committed.
+pub(crate) struct Draft {
+    pub(crate) session: Str,
+    pub(crate) ops: Vec<Operation>,
+    pub(crate) description: Option<std::sync::Arc<str>>,
+    /// Whether it waits in its session's outbox.
+    pub(crate) unacked: bool,
+}
+
+pub(crate) enum Request {
+    /// All or none.
+    Append(Vec<Message>),
+    /// Each by itself. Nobody waits for the outcome.
+    Deferred(Vec<Message>),
+    Author(Draft),
+    Ack(Str),
+    /// Adds nothing, and returns when all that came before is durable.
+    Barrier,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) receipts: Vec<Receipt>,
+    /// Whether an `Ack` found its message waiting.
+    pub(crate) acked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Stored(u64),
+    Duplicate,
+    Conflict,
+}
+
+/// A commit that is being put together on top of a state.
+pub(crate) struct Staging<'a> {
+    state: &'a State,
+    commit: Commit,
+    /// For each prefix met, its highest sequence. A message above it is new without any search.
+    highest: HashMap<Str, u64>,
+    /// The index of each of the first records, by id. Built only when a search needs it.
+    by_id: HashMap<Str, usize>,
+    unacked: IdSet,
+    /// How many records are counted in the clocks that follow.
+    clocked: usize,
+    clock: VectorClock,
+    lamport_time: u64,
+}
+
+impl<'a> Staging<'a> {
+    pub(crate) fn new(state: &'a State) -> Self {
+        Self {
+            state,
+            commit: Commit::default(),
+            highest: HashMap::default(),
+            by_id: HashMap::default(),
+            unacked: state.ledger.unacked.clone(),
+            clocked: 0,
+            clock: state.ledger.clock.clone(),
+            lamport_time: state.ledger.lamport_time,
+        }
+    }
+
+    pub(crate) fn finish(self) -> Commit {
+        self.commit
+    }
+
+    /// The inner error refuses this request alone. After the outer one, the staging is of no use.
+    pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
+        Ok(match request {
+            Request::Append(messages) => self.append(messages, true)?.map(|receipts| {
+                let echoes = receipts.iter().filter(|receipt| receipt.is_duplicate());
+                echoes.for_each(|receipt| _ = self.ack(receipt.message.id()));
+                Outcome { receipts, acked: false }
+            }),
+            Request::Deferred(messages) => {
+                let verdicts = self.judge(messages)?;
+                let echoes = messages.iter().zip(&verdicts).filter(|m| *m.1 == Verdict::Duplicate);
+                echoes.for_each(|(message, _)| _ = self.ack(message.id()));
+                let refused = verdicts.iter().position(|verdict| *verdict == Verdict::Conflict);
+                let conflict =
+                    |at: usize| Error::Conflict { id: messages[at].id().into(), index: 0 };
+                refused.map_or(Ok(Outcome::default()), |at| Err(conflict(at)))
+            }
+            Request::Author(draft) => {
+                self.author(draft).map(|receipt| Outcome { receipts: vec![receipt], acked: false })
+            }
+            Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id) }),
+            Request::Barrier => Ok(Outcome::default()),
+        })
+    }
+
+    /// Stages all of `messages` or none. The new ones go into an outbox unless `acked`.
+    pub(crate) fn append(
+        &mut self,
+        messages: &[Message],
+        acked: bool,
+    ) -> Result<Result<Vec<Receipt>>> {
+        let start = self.commit.records.len();
+        let verdicts = self.judge(messages)?;
+        if let Some(index) = verdicts.iter().position(|verdict| *verdict == Verdict::Conflict) {
+            self.roll_back(start);
+            return Ok(Err(Error::Conflict { id: messages[index].id().into(), index }));
+        }
+        if !acked {
+            (start..self.commit.records.len()).for_each(|index| self.await_ack(index));
+        }
+        let receipts = messages.iter().zip(verdicts).map(|(message, verdict)| {
+            let position = if let Verdict::Stored(at) = verdict { Some(at) } else { None };
+            Receipt::new(message.clone(), position)
+        });
+        Ok(Ok(receipts.collect()))
+    }
+
+    pub(crate) fn ack(&mut self, id: &str) -> bool {
+        let waiting = !self.unacked.is_empty() && self.unacked.contains(parse_id(id));
+        if waiting {
+            self.unacked.remove(parse_id(id));
+            self.commit.acks.push(id.into());
+        }
+        waiting
+    }
+
+    fn await_ack(&mut self, index: usize) {
+        let message = &self.commit.records[index].message;
+        self.unacked.insert(message.parsed_id());
+        self.commit.unacked.push(message.key().id.clone());
+    }
+
+    fn author(&mut self, draft: &Draft) -> Result<Receipt> {
+        for record in &self.commit.records[self.clocked..] {
+            self.clock.merge(record.message.clock());
+            self.lamport_time = self.lamport_time.max(record.message.lamport_time());
+        }
+        self.clocked = self.commit.records.len();
+        let session_id = draft.session.clone();
+        let sequence = self.highest_of(&session_id).max(self.clock.get(&session_id)) + 1;
+        if sequence.max(self.lamport_time + 1) > MAX_COUNTER {
+            let cause = "a stored message has brought the Lamport time, or this session's count, \
+                         to the limit of 2^53, so no message can follow it";
+            return Err(Malformed::new("", cause).into());
+        }
+        let mut clock = self.clock.clone();
+        clock.set(&session_id, sequence);
+        let id = numbered_id(&session_id, sequence);
+        let key = SortKey { lamport_time: self.lamport_time + 1, session_id, id };
+        let message = Message::from_parts(key, clock, now(), draft.ops.iter().cloned().collect())?;
+        self.raise(message.parsed_id());
+        let (index, position) = (self.commit.records.len(), self.push(&message));
+        self.commit.records[index].description = draft.description.clone();
+        if draft.unacked {
+            self.await_ack(index);
+        }
+        Ok(Receipt::new(message, Some(position)))
+    }
+
+    /// Stages those of `messages` that are new.
+    fn judge(&mut self, messages: &[Message]) -> Result<Vec<Verdict>> {
+        let (mut verdicts, mut old) = (Vec::with_capacity(messages.len()), Vec::new());
+        self.commit.records.reserve(messages.len());
+        for (index, message) in messages.iter().enumerate() {
+            verdicts.push(self.judge_from_memory(message).unwrap_or_else(|| {
+                old.push(index);
+                Verdict::Conflict
+            }));
+        }
+        let keys = || old.iter().map(|index| messages[*index].key());
+        if let Some((least, greatest)) = keys().min().zip(keys().max()) {
+            let mut ids = IdSet::default();
+            ids.extend(old.iter().map(|index| messages[*index].parsed_id()));
+            let stored = self.state.log.find(&ids, Some(least..=greatest))?;
+            let stored: HashMap<&str, &Message> =
+                stored.iter().map(|record| (record.message.id(), &record.message)).collect();
+            for index in old {
+                let message = &messages[index];
+                verdicts[index] =
+                    same(stored.get(message.id()).is_some_and(|m| m.equivalent(message)));
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// `None` if the id is stored, and only the log has the message.
+    fn judge_from_memory(&mut self, message: &Message) -> Option<Verdict> {
+        let (State { ledger, window, .. }, id) = (self.state, message.parsed_id());
+        let base = &ledger.base;
+        if !self.is_above_all(id) {
+            if ledger.ids.contains(id) {
+                if base.ids.contains(id) {
+                    return Some(same(!base.contradicts(message)));
+                }
+                return window.get(message.key()).map(|stored| same(stored.equivalent(message)));
+            }
+            if let Some(staged) = self.staged(message.id()) {
+                return Some(same(staged.equivalent(message)));
+            }
+        }
+        if base.takes_for_folded(message) {
+            return Some(Verdict::Duplicate);
+        }
+        self.raise(id);
+        Some(Verdict::Stored(self.push(message)))
+    }
+
+    fn push(&mut self, message: &Message) -> u64 {
+        let position = self.state.ledger.count + self.commit.records.len() as u64 + 1;
+        self.commit.records.push(Record { position, message: message.clone(), description: None });
+        position
+    }
+
+    fn highest_of(&self, prefix: &str) -> u64 {
+        self.highest.get(prefix).copied().unwrap_or_else(|| self.state.ledger.ids.highest(prefix))
+    }
+
+    fn is_above_all(&self, id: Id) -> bool {
+        matches!(id, Id::Numbered(prefix, sequence) if sequence > self.highest_of(prefix))
+    }
+
+    fn raise(&mut self, id: Id) {
+        let Id::Numbered(prefix, sequence) = id else { return };
+        match self.highest.get_mut(prefix) {
+            Some(highest) => *highest = sequence.max(*highest),
+            None => _ = self.highest.insert(prefix.into(), sequence.max(self.highest_of(prefix))),
+        }
+    }
+
+    fn staged(&mut self, id: &str) -> Option<&Message> {
+        let unlisted = self.commit.records.iter().enumerate().skip(self.by_id.len());
+        self.by_id.extend(unlisted.map(|(index, record)| (record.key().id.clone(), index)));
+        Some(&self.commit.records[*self.by_id.get(id)?].message)
+    }
+
+    /// Keeps only the first `len` records.
+    fn roll_back(&mut self, len: usize) {
+        let mut records = std::mem::take(&mut self.commit.records);
+        records.truncate(len);
+        (self.highest, self.by_id) = Default::default();
+        records.iter().for_each(|record| self.raise(record.message.parsed_id()));
+        self.commit.records = records;
+    }
+}
+
+fn same(content: bool) -> Verdict {
+    if content { Verdict::Duplicate } else { Verdict::Conflict }
+}

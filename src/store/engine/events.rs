@@ -1,0 +1,173 @@
+//! Subscriptions: a bounded inbox for each, which commits fill and never wait for.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::model::graph::SceneGraph;
+
+/// How many events wait for a receiver before it lags.
+const CAPACITY: usize = 1024;
+
+/// A durable change to a store. One commit gives one event, however many messages it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The store's position after the change.
+    pub position: u64,
+    /// The keys of the nodes that differ from the previous event's graph, sorted. Those that a
+    /// late message or an undo changed by replay are among them.
+    pub changed_keys: Vec<String>,
+    /// The graph after the change.
+    pub graph: SceneGraph,
+    /// Whether the receiver fell behind, so that this event stands for several. No key is missed.
+    pub lagged: bool,
+}
+
+#[derive(Default)]
+struct Mail {
+    events: VecDeque<Event>,
+    /// What did not fit: the graph before it, then the latest position and graph.
+    overflow: Option<(SceneGraph, u64, SceneGraph)>,
+    waker: Option<Waker>,
+    closed: bool,
+}
+
+impl Mail {
+    fn is_quiet(&self) -> bool {
+        self.events.is_empty() && self.overflow.is_none() && !self.closed
+    }
+}
+
+#[derive(Default)]
+struct Inbox {
+    mail: Mutex<Mail>,
+    arrived: Condvar,
+}
+
+/// The events of one subscription, from [`Store::subscribe`](crate::Store::subscribe).
+///
+/// As an iterator it blocks for the next event, and ends when the store is closed. Up to 1,024
+/// events wait for it; later ones are merged into one that is [`lagged`](Event::lagged).
+pub struct Events(Arc<Inbox>);
+
+impl Events {
+    /// The next event, if one is waiting.
+    pub fn try_recv(&mut self) -> Option<Event> {
+        take(self.0.mail.lock())
+    }
+
+    /// The next event; `None` if the time runs out, or the store is closed.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event> {
+        let mut mail = self.0.mail.lock();
+        match Instant::now().checked_add(timeout) {
+            Some(end) => _ = self.0.arrived.wait_while_until(&mut mail, |m| m.is_quiet(), end),
+            None => self.0.arrived.wait_while(&mut mail, |mail| mail.is_quiet()),
+        }
+        take(mail)
+    }
+
+    /// The next event, under any async runtime; `None` once the store is closed. Dropping the
+    /// future loses no event.
+    pub async fn recv_async(&mut self) -> Option<Event> {
+        std::future::poll_fn(|context| self.poll_recv(context)).await
+    }
+
+    /// As [`recv_async`](Self::recv_async), in the form that a `Stream` needs.
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        let waker = context.waker().clone();
+        let mut mail = self.0.mail.lock();
+        if !mail.is_quiet() {
+            return Poll::Ready(take(mail));
+        }
+        let replaced = mail.waker.replace(waker);
+        drop((mail, replaced));
+        Poll::Pending
+    }
+
+    /// Whether the store is closed and every event has been received.
+    pub fn is_closed(&self) -> bool {
+        let mail = self.0.mail.lock();
+        mail.closed && mail.events.is_empty() && mail.overflow.is_none()
+    }
+}
+
+fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
+    if let Some(event) = mail.events.pop_front() {
+        return Some(event);
+    }
+    let (before, position, graph) = mail.overflow.take()?;
+    drop(mail);
+    Some(Event { position, changed_keys: before.changed_keys(&graph), graph, lagged: true })
+}
+
+impl Iterator for Events {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        self.recv_timeout(Duration::MAX)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Subscribers {
+    inboxes: Vec<Weak<Inbox>>,
+    /// A waker is the user's code, so it waits here until the store holds no lock.
+    wakers: Vec<Waker>,
+    closed: bool,
+}
+
+impl Subscribers {
+    pub(crate) fn add(&mut self) -> Events {
+        let inbox = Arc::new(Inbox::default());
+        inbox.mail.lock().closed = self.closed;
+        self.inboxes.retain(|inbox| inbox.strong_count() > 0);
+        self.inboxes.push(Arc::downgrade(&inbox));
+        Events(inbox)
+    }
+
+    /// `event` is called only if somebody listens.
+    pub(crate) fn send(&mut self, before: &SceneGraph, event: impl FnOnce() -> Event) {
+        self.inboxes.retain(|inbox| inbox.strong_count() > 0);
+        if self.inboxes.is_empty() {
+            return;
+        }
+        let event = event();
+        self.deliver(|mail| {
+            if mail.overflow.is_none() && mail.events.len() < CAPACITY {
+                mail.events.push_back(event.clone());
+            } else {
+                let before = mail.overflow.take().map_or(before.clone(), |(before, ..)| before);
+                mail.overflow = Some((before, event.position, event.graph.clone()));
+            }
+        });
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.closed = true;
+        self.deliver(|mail| mail.closed = true);
+    }
+
+    fn deliver(&mut self, put: impl Fn(&mut Mail)) {
+        for inbox in self.inboxes.iter().filter_map(Weak::upgrade) {
+            let mut mail = inbox.mail.lock();
+            put(&mut mail);
+            self.wakers.extend(mail.waker.take());
+            inbox.arrived.notify_one();
+        }
+    }
+
+    pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
+        std::mem::take(&mut self.wakers)
+    }
+}

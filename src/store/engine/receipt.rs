@@ -1,0 +1,59 @@
+//! What a store says about a message that it was given.
+
+use foldhash::HashMap;
+
+use crate::apply::note::Note;
+use crate::model::Str;
+use crate::model::message::Message;
+use crate::store::state::State;
+
+/// What became of one message. It describes the moment of the commit: a message that arrives later
+/// and sorts earlier can make a skipped operation apply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The message.
+    pub message: Message,
+    /// Its place in arrival order, counted from 1. `None` if it was already stored.
+    pub position: Option<u64>,
+    /// The operations that did not simply take effect, each with its index in the message.
+    pub notes: Vec<(usize, Note)>,
+    /// Whether it sorts before something in the base, and so was applied on top of the base.
+    pub behind_base: bool,
+    /// Whether it is undone, as it is at once when its undo arrived first.
+    pub undone: bool,
+}
+
+impl Receipt {
+    pub(crate) fn new(message: Message, position: Option<u64>) -> Self {
+        Self { message, position, notes: Vec::new(), behind_base: false, undone: false }
+    }
+
+    /// Fills in what `state`, which holds the message, says about it.
+    pub(crate) fn complete(&mut self, state: &State, notes: &mut NoteBook) {
+        self.undone = state.marks.undone_at(self.message.id()).is_some();
+        if self.is_duplicate() {
+            return;
+        }
+        self.behind_base = state.ledger.base.follows(self.message.key());
+        if !notes.0.is_empty() {
+            self.notes = notes.0.remove(self.message.id()).unwrap_or_default();
+            self.notes.sort_by_key(|(index, _)| *index);
+        }
+    }
+
+    /// Whether the store already had the message.
+    pub fn is_duplicate(&self) -> bool {
+        self.position.is_none()
+    }
+}
+
+/// The notes of a replay, by message id.
+#[derive(Default)]
+pub(crate) struct NoteBook(HashMap<Str, Vec<(usize, Note)>>);
+
+impl NoteBook {
+    pub(crate) fn add(&mut self, message: &Message, index: usize, note: Note) {
+        self.0.entry(message.key().id.clone()).or_default().push((index, note));
+    }
+}

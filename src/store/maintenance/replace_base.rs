@@ -1,0 +1,191 @@
+//! Taking another replica's snapshot as the base, and keeping the local messages that it lacks.
+
+use std::sync::Arc;
+
+use super::checkpoint::{self, Start};
+use super::new_history;
+use crate::apply::note::Note;
+use crate::error::{Error, Result};
+use crate::model::clock::VectorClock;
+use crate::model::ids::{IdSet, parse_id};
+use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
+use crate::model::message::Message;
+use crate::model::node::SceneNode;
+use crate::model::record::{Base, Mark, Record, claims, own_count};
+use crate::model::state::{ClientState, JournalEntry, Snapshot};
+use crate::storage::codec::encode_graph;
+use crate::store::engine::Engine;
+use crate::store::engine::admit::Staging;
+use crate::store::engine::receipt::{NoteBook, Receipt};
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::replay;
+use crate::timeline::marks::{Marks, marks_of};
+
+/// A state that was built in code has met no decoder.
+fn validate(given: &ClientState) -> Result<()> {
+    let snapshot = &given.snapshot;
+    snapshot.graph.nodes().try_for_each(SceneNode::validate)?;
+    check_counter("lamportTime", snapshot.lamport_time.max(given.lamport_time))?;
+    for (_, count) in snapshot.vector_clock.iter().chain(given.vector_clock.iter()) {
+        check_counter("vectorClock", count)?;
+    }
+    let mut undone = given.journal.iter().filter_map(|entry| entry.deleted_at);
+    Ok(undone.try_for_each(|time| check_timestamp("deletedAt", time))?)
+}
+
+fn missing_from(snapshot: &Snapshot) -> IdSet {
+    let mut missing = IdSet::default();
+    for (session, run) in &snapshot.missing {
+        let (first, last) = (1.max(*run.start()), MAX_COUNTER.min(*run.end()));
+        if first <= last {
+            missing.insert_range(session, first, last);
+        }
+    }
+    missing
+}
+
+/// Fails if the old base holds a message that would be lost with it.
+fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
+    let lacking = old.ids.without(given);
+    // For free-form ids, the clock is all that there is to go by.
+    let seen = !old.clock.leads(clock);
+    match lacking.example() {
+        Some(id) if lacking.ranges().next().is_some() || !seen => {
+            Err(Error::Pruned { needed: format!("message {id:?} (which the server lacks)") })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Marks for the entries that are undone, although no meta message says so.
+fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Mark> {
+    let metas = journal.iter().flat_map(|entry| entry.message.metas());
+    let named: foldhash::HashSet<&str> = metas.map(|(_, _, target)| target).collect();
+    let mark = |entry: &JournalEntry| {
+        let key = entry.message.key();
+        let explained = named.contains(&*key.id) || marks.names(&key.id);
+        let undone_at = Some(entry.deleted_at.filter(|_| !explained)?);
+        Some(Mark { target: key.id.clone(), order: (key.clone(), 0), position, undone_at })
+    };
+    journal.iter().filter_map(mark).collect()
+}
+
+/// `state` on the given snapshot, without the given journal yet; and the entries that only it has.
+fn on_new_base(
+    engine: &Engine,
+    state: &State,
+    given: &ClientState,
+) -> Result<(State, Vec<Receipt>)> {
+    let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
+    let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
+    // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
+    let mut listed = IdSet::default();
+    listed.extend(given.journal.iter().map(|entry| entry.message.parsed_id()));
+    let (missing, mut local) = (missing_from(snapshot), Vec::new());
+    let covered = IdSet::covered_by(clock).without(&missing);
+    check_covered(old, clock, &covered.union(&listed))?;
+
+    let node_times = snapshot.graph.nodes().map(SceneNode::lamport_time);
+    let mut base = Base {
+        ids: old.ids.union(&covered).without(&listed),
+        entries: old.entries,
+        position: count,
+        clock: clock.clone(),
+        lamport_time: node_times.fold(snapshot.lamport_time, u64::max),
+        ..Base::default()
+    };
+    let mut marks = state.marks.clone();
+    unexplained(&given.journal, &state.marks, count).into_iter().for_each(|mark| marks.add(mark));
+    let keeps = |record: &Record| {
+        let (message, id) = (&record.message, record.message.parsed_id());
+        if claims(clock, message) && !listed.contains(id) && !missing.contains(id) {
+            base.ids.insert(id);
+            base.entries += 1;
+            base.clock.raise(&message.key().session_id, own_count(message));
+            return false;
+        }
+        base.ids.remove(id);
+        if !listed.contains(id) {
+            local.push(Receipt::new(message.clone(), Some(record.position)));
+        }
+        // A target that was folded may now be an entry again.
+        let revived = marks_of(record).filter(|(_, mark)| state.is_folded(&mark.target));
+        revived.for_each(|(_, mark)| marks.add(mark));
+        marks.meet(message);
+        true
+    };
+    let encoded = (count, &*encode_graph(&snapshot.graph));
+    let archive = new_history::copy(
+        &state.log,
+        new_history::successor(engine, state)?,
+        encoded,
+        keeps,
+        |_| false,
+    )?;
+
+    let mut ledger = state.ledger.clone();
+    ledger.ids = ledger.ids.without(&old.ids).union(&base.ids);
+    ledger.unacked = ledger.unacked.without(&base.ids);
+    ledger.clock = ledger.clock.merged(clock).merged(&given.vector_clock);
+    ledger.held.merge(clock);
+    ledger.lamport_time = ledger.lamport_time.max(base.lamport_time).max(given.lamport_time);
+    let marks = marks.without(|id| base.ids.contains(parse_id(id)));
+    ledger.base = Arc::new(base);
+    let log = Log::new(archive, &ledger);
+    let window = replay::replay(&log, &marks, count, None, &mut |_, _, _| {})?;
+    Ok((State { ledger, marks, window, log }, local))
+}
+
+/// Says what has become of each of the `local` messages in `state`.
+fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
+    if local.is_empty() {
+        return Ok(());
+    }
+    let mut notes = NoteBook::default();
+    for receipt in local.iter() {
+        let spent = receipt.message.metas().filter(|(.., target)| state.is_folded(target));
+        spent.for_each(|(index, ..)| notes.add(&receipt.message, index, Note::TargetFolded));
+    }
+    let add = &mut |message: &Message, index, note| notes.add(message, index, note);
+    replay::replay(&state.log, &state.marks, state.ledger.count, None, add)?;
+    local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
+    Ok(())
+}
+
+fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
+    let mut staging = Staging::new(state);
+    for (index, entry) in journal.iter().enumerate() {
+        if staging.append(std::slice::from_ref(&entry.message), entry.ack)?.is_err() {
+            return Err(Error::Conflict { id: entry.message.id().into(), index });
+        }
+        if entry.ack {
+            staging.ack(entry.message.id());
+        }
+    }
+    state.advance(Arc::new(staging.finish()), &mut |_, _, _| {}).map(drop)
+}
+
+/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
+/// receipts of the entries that it lacks.
+pub(crate) fn run(engine: &Engine, given: &ClientState) -> Result<Vec<Receipt>> {
+    validate(given)?;
+    let _maintenance = engine.maintenance.lock();
+    let mut writer = engine.writer.lock();
+    let start = Start::of(engine, &writer)?;
+    let prepare = || {
+        let (mut state, mut local) = on_new_base(engine, &engine.head(), given)?;
+        add_journal(&mut state, &given.journal)?;
+        describe(&state, &mut local)?;
+        Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
+        state.window.forget_rewinds();
+        state.window.trim();
+        let floor = encode_graph(state.window.floor());
+        state.log = Log::new(checkpoint::archive_tail(&state, &floor)?, &state.ledger);
+        Ok((new_history::prepare(engine, start, &state, &floor)?, state, local))
+    };
+    let (header, state, local) = new_history::or_clean_up(engine, prepare())?;
+    new_history::install(engine, &mut writer, start, &header)?;
+    engine.publish(&mut writer, Arc::new(state), None);
+    Ok(local)
+}

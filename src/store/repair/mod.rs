@@ -1,0 +1,5 @@
+//! Checking a store's files, and saving what is readable of damaged ones.
+
+mod reconstruct;
+pub(crate) mod salvage;
+pub(crate) mod verify;

@@ -1,0 +1,246 @@
+//! A sound state, in memory, from the survivors of a store.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::graph::SceneGraph;
+use crate::model::ids::{IdSet, parse_id};
+use crate::model::message::{Message, SortKey};
+use crate::model::record::{Base, Commit, Ledger, Mark, Record};
+use crate::storage::codec::{decode_graph, encode_graph};
+use crate::storage::files::history::Archive;
+use crate::storage::io::folder::Folder;
+use crate::storage::salvage::survivors::Survivors;
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::replay;
+use crate::timeline::marks::{Marks, marks_of};
+use crate::timeline::window::Window;
+
+/// Positions are the source's.
+pub(crate) struct Reconstruction {
+    pub(crate) state: State,
+    /// The entries that are gone, effect and all.
+    pub(crate) lost: Vec<RangeInclusive<u64>>,
+    /// The last position that a new base took.
+    pub(crate) folded_to: Option<u64>,
+    /// Whether the journal changes something in that base.
+    pub(crate) reaches_base: bool,
+    pub(crate) lacks_base: bool,
+    /// The last position in the ledger that was found, and the last of all.
+    pub(crate) archived: u64,
+    pub(crate) last: u64,
+}
+
+/// A graph that can serve as the base.
+struct Candidate<'a> {
+    graph: SceneGraph,
+    /// `None` if it is the store's own base.
+    cut: Option<&'a SortKey>,
+}
+
+/// The readable entries of a store.
+struct Entries<'a> {
+    survivors: &'a Survivors,
+    /// The messages that only the snapshot's window has, with positions that lost entries had.
+    rescued: Vec<Record>,
+}
+
+/// The positions up to `last` that `taken`, which ascends, leaves out.
+fn gaps(taken: impl Iterator<Item = u64>, last: u64) -> Vec<RangeInclusive<u64>> {
+    let mut next = 1;
+    let taken = taken.take_while(|position| *position <= last).chain([last + 1]);
+    let gaps = taken.map(|position| std::mem::replace(&mut next, position + 1)..=position - 1);
+    gaps.filter(|gap| !gap.is_empty()).collect()
+}
+
+/// The last `count` positions of `gaps`.
+fn last_of(gaps: &[RangeInclusive<u64>], mut count: u64) -> Vec<RangeInclusive<u64>> {
+    let last = gaps.iter().rev().map(|gap| {
+        let taken = count.min(gap.end() - gap.start() + 1);
+        count -= taken;
+        gap.end() + 1 - taken..=*gap.end()
+    });
+    let mut last: Vec<_> = last.filter(|gap| !gap.is_empty()).collect();
+    last.reverse();
+    last
+}
+
+fn size_of(gaps: &[RangeInclusive<u64>]) -> u64 {
+    gaps.iter().map(|gap| gap.end() - gap.start() + 1).sum()
+}
+
+impl<'a> Entries<'a> {
+    fn of(survivors: &'a Survivors) -> Self {
+        let (saved, mut ids) = (&survivors.saved, IdSet::default());
+        let mut entries = Self { survivors, rescued: Vec::new() };
+        let found = entries.all().inspect(|record| ids.insert(record.message.parsed_id()));
+        let gaps = gaps(found.map(|record| record.position), saved.ledger.count);
+        let missing: Vec<&Message> =
+            saved.window.iter().filter(|message| !ids.contains(message.parsed_id())).collect();
+        let positions = last_of(&gaps, missing.len() as u64).into_iter().flatten();
+        let record = |(position, message): (u64, &Message)| Record {
+            position,
+            message: message.clone(),
+            description: None,
+        };
+        entries.rescued = positions.zip(missing).map(record).collect();
+        entries
+    }
+
+    /// By ascending position, with no id twice.
+    fn all(&self) -> impl Iterator<Item = Record> {
+        let mut ids = self.survivors.saved.ledger.base.ids.clone();
+        let (mut found, mut rescued) =
+            (self.survivors.records().peekable(), self.rescued.iter().peekable());
+        let merged = std::iter::from_fn(move || {
+            let next = found.peek().map_or(u64::MAX, |record| record.position);
+            rescued.next_if(|record| record.position < next).cloned().or_else(|| found.next())
+        });
+        merged.filter(move |record| {
+            let is_new = !ids.contains(record.message.parsed_id());
+            ids.insert(record.message.parsed_id());
+            is_new
+        })
+    }
+
+    /// Those up to the position `until` that are not in `candidate`.
+    fn after(&self, candidate: &Candidate, until: u64) -> impl Iterator<Item = Record> {
+        let archived = self.survivors.saved.ledger.count;
+        let entries = self.all().take_while(move |record| record.position <= until);
+        entries
+            .filter(move |record| record.position > archived || Some(record.key()) > candidate.cut)
+    }
+
+    /// The base once it has taken everything in the ledger that `candidate` does not leave.
+    fn extended_base(&self, candidate: &Candidate, cut: &SortKey) -> Base {
+        let (ledger, marks) = (&self.survivors.saved.ledger, &self.survivors.saved.marks);
+        let (mut kept, mut counts) = (IdSet::default(), HashMap::<Str, u64>::default());
+        let records = self.after(candidate, ledger.count).inspect(|record| {
+            kept.insert(record.message.parsed_id());
+            *counts.entry(record.key().session_id.clone()).or_default() += 1;
+        });
+        let folded = gaps(records.map(|record| record.position), ledger.count);
+        let mut base = Base::clone(&ledger.base);
+        base.ids = ledger.ids.without(&kept);
+        base.entries = size_of(&folded);
+        let spent = marks.iter().filter(|mark| base.ids.contains(parse_id(&mark.target)));
+        let ends = spent.map(|mark| mark.position).chain(folded.last().map(|gap| *gap.end()));
+        base.position = ends.fold(base.position, u64::max);
+        base.key = base.key.max(Some(cut.clone()));
+        // The lost messages' own clocks are unknown. Too high a guess only makes a clash of ids
+        // pass for a duplicate; too low a one would refuse a true duplicate.
+        base.lamport_time = ledger.lamport_time;
+        for (session, held) in ledger.held.iter() {
+            let before = held.saturating_sub(counts.get(session).copied().unwrap_or(0));
+            base.clock.raise(&session.into(), before.max(base.ids.highest(session)).min(held));
+        }
+        base
+    }
+
+    /// The state after the position `until`.
+    fn reconstruct(&self, candidate: &Candidate, until: u64) -> Result<Reconstruction> {
+        let Survivors { saved, tail, .. } = self.survivors;
+        let mut base = match candidate.cut {
+            Some(cut) => self.extended_base(candidate, cut),
+            None => Base::clone(&saved.ledger.base),
+        };
+        let positions: Vec<u64> =
+            self.after(candidate, until).map(|record| record.position).collect();
+        let last = positions.last().map_or(0, |last| *last).max(saved.ledger.count);
+        let gaps = gaps(positions.into_iter(), last);
+        let lost = last_of(&gaps, size_of(&gaps).saturating_sub(base.entries));
+        let close_up = |position: u64| {
+            let before =
+                lost.iter().map(|gap| (position.min(*gap.end()) + 1).saturating_sub(*gap.start()));
+            position - before.sum::<u64>()
+        };
+        let folded_to = candidate.cut.map(|_| base.position);
+        (base.position, base.entries) = (close_up(base.position), size_of(&gaps) - size_of(&lost));
+
+        let is_folded = |id: &str| base.ids.contains(parse_id(id));
+        let mut marks = saved.marks.clone();
+        marks.extend(
+            self.all()
+                .filter(|r| (saved.ledger.count + 1..=until).contains(&r.position))
+                .flat_map(|record| marks_of(&record).map(|(_, mark)| mark).collect::<Vec<_>>()),
+        );
+        let is_newly_folded =
+            |id: &str| is_folded(id) && !saved.ledger.base.ids.contains(parse_id(id));
+        let reaches_base = tail.records.iter().any(|record| {
+            Some(record.key()) <= candidate.cut
+                || record.message.metas().any(|meta| is_newly_folded(meta.2))
+        });
+        let marks = marks.into_iter().filter(|mark| !is_folded(&mark.target));
+        let mut marks =
+            Marks::new(marks.map(|mark| Mark { position: close_up(mark.position), ..mark }), []);
+
+        let mut archive = Archive::create(&Folder::in_memory(), 0, 0)?;
+        let mut segment = archive.next_segment();
+        segment.add_graph(base.position, None, &encode_graph(&candidate.graph));
+        let mut ledger =
+            Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
+        for record in self.after(candidate, until) {
+            let record = Record { position: close_up(record.position), ..record };
+            marks.meet(&record.message);
+            ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
+            segment.add_record(record);
+        }
+        archive = archive.append(segment)?;
+        ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
+        let unknown = ledger.unacked.without(&ledger.ids).union(&ledger.base.ids);
+        (ledger.count, ledger.unacked) = (close_up(last), ledger.unacked.without(&unknown));
+
+        let log = Log::new(archive, &ledger);
+        let window = replay::replay(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
+        let (state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
+        Ok(Reconstruction {
+            state,
+            lost,
+            folded_to,
+            reaches_base,
+            lacks_base: false,
+            archived,
+            last,
+        })
+    }
+}
+
+/// Starts from the earliest graph that leads to the snapshot's scene, so as to fold the least.
+pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
+    let (entries, saved) = (Entries::of(survivors), &survivors.saved);
+    let mut bases = survivors.graphs.iter().filter(|graph| graph.cut.is_none());
+    let base = bases.find_map(|graph| decode_graph(&graph.bytes).ok());
+    let has_base = base.is_some();
+    let own = Candidate { graph: base.unwrap_or_default(), cut: None };
+    let Some(floor) = &survivors.floor else {
+        return Ok(Reconstruction {
+            lacks_base: !has_base,
+            ..entries.reconstruct(&own, u64::MAX)?
+        });
+    };
+    let mut window = Window::new(saved.cut.clone(), floor.clone());
+    let marks = Marks::new(saved.marks.iter().cloned(), []);
+    window.extend(saved.window.clone(), &marks, &mut |_, _, _| {});
+
+    let on_own_base = entries.reconstruct(&own, saved.ledger.count)?;
+    if on_own_base.state.graph() == window.graph() {
+        return entries.reconstruct(&own, u64::MAX);
+    }
+    let needed = on_own_base.lost.last().map_or(0, |lost| *lost.end());
+    let later = survivors.graphs.iter().filter(|graph| {
+        graph.cut > saved.ledger.base.key && (needed..=saved.ledger.count).contains(&graph.position)
+    });
+    for found in later {
+        let Ok(graph) = decode_graph(&found.bytes) else { continue };
+        let candidate = Candidate { graph, cut: found.cut.as_ref() };
+        if entries.reconstruct(&candidate, saved.ledger.count)?.state.graph() == window.graph() {
+            return entries.reconstruct(&candidate, u64::MAX);
+        }
+    }
+    entries.reconstruct(&Candidate { graph: floor.clone(), cut: saved.cut.as_ref() }, u64::MAX)
+}

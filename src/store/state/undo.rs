@@ -1,0 +1,64 @@
+//! A session's undo and redo stacks. They are not stored: they follow from the messages.
+
+use super::State;
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::message::{Message, SortKey};
+use crate::model::operation::Operation;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Undo,
+    Redo,
+}
+
+impl Step {
+    /// The meta operation that takes this step for `session`, if there is one to take.
+    pub(crate) fn operation(self, state: &State, session: &str) -> Result<Option<Operation>> {
+        Ok(match self {
+            Self::Undo => {
+                let is_live = |message: &Message| state.marks.undone_at(message.id()).is_none();
+                last_edit(state, session, None, is_live)?.map(Operation::meta_undo)
+            }
+            Self::Redo => {
+                let Some(undo) = state.marks.last_undo(session) else { return Ok(None) };
+                let newer_edit = last_edit(state, session, Some(&undo.order.0), |_| true)?;
+                newer_edit.is_none().then(|| Operation::meta_redo(&undo.target))
+            }
+        })
+    }
+}
+
+/// The id of the session's last edit that sorts after `after`, among those that `wanted` accepts.
+fn last_edit(
+    state: &State,
+    session: &str,
+    after: Option<&SortKey>,
+    wanted: impl Fn(&Message) -> bool,
+) -> Result<Option<Str>> {
+    if !state.ledger.has_session(session) {
+        return Ok(None);
+    }
+    let fits = |m: &&Message| m.session_id() == session && !m.has_meta() && wanted(m);
+    let mut recent = state.window.messages().rev().take_while(|m| Some(m.key()) > after);
+    if let Some(message) = recent.find(fits) {
+        return Ok(Some(message.key().id.clone()));
+    }
+    if state.window.cut() <= after {
+        return Ok(None);
+    }
+    let in_tail = state.log.tail().map(|record| &record.message).filter(fits).map(Message::key);
+    let mut last = in_tail.max().max(after).cloned();
+    let mut blocks = state.log.blocks(&(1..=u64::MAX))?;
+    blocks.retain(|block| block.summary.sessions.binary_search(&session.into()).is_ok());
+    blocks.sort_by(|a, b| b.summary.keys.end().cmp(a.summary.keys.end()));
+    for block in blocks {
+        if Some(block.summary.keys.end()) <= last.as_ref() {
+            break;
+        }
+        let records = state.log.archive.cached_block(&block)?;
+        let edits = records.iter().map(|record| &record.message).filter(fits);
+        last = last.max(edits.map(Message::key).max().cloned());
+    }
+    Ok(last.filter(|key| Some(key) > after).map(|key| key.id))
+}
