@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::model::graph::SceneGraph;
 use crate::storage::codec::encode_graph;
 use crate::storage::create::{Contents, create};
-use crate::storage::files::snapshot::Saved;
+use crate::storage::files::ledger::Saved;
 use crate::storage::io::folder::Folder;
 
 pub(super) fn run(folder: &Folder) -> Result<()> {

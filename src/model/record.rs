@@ -64,12 +64,20 @@ impl Commit {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mark {
     pub(crate) target: Str,
-    /// The meta message's key and the operation's index in it: the law's order of marks.
-    pub(crate) order: (SortKey, u64),
+    pub(crate) order: MarkOrder,
     /// When it arrived.
     pub(crate) position: u64,
     /// The timestamp of an undo; `None` for a redo.
     pub(crate) undone_at: Option<f64>,
+}
+
+/// Where a mark sorts. Of the marks on one target, the last decides.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MarkOrder {
+    /// The meta message's key.
+    pub(crate) message: SortKey,
+    /// The operation's index in that message.
+    pub(crate) operation: u64,
 }
 
 /// A stored message that some mark names.

@@ -1,10 +1,12 @@
 //! Making a new store, whole or not at all.
 
+use super::files::header::{Cursor, Header};
+use super::files::ledger::Saved;
 use super::random_token;
 use crate::error::{Error, Result};
 use crate::storage::files::history::Archive;
-use crate::storage::files::journal::{Cursor, empty_image};
-use crate::storage::files::snapshot::{self, Header, Saved};
+use crate::storage::files::journal::empty_image;
+use crate::storage::files::snapshot;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::new_history;
 use crate::storage::io::folder::{
@@ -53,7 +55,7 @@ pub(crate) fn create(
         folder.fill(NEW_JOURNAL, &journal, &empty_image(&folder.path_of(JOURNAL), store, start)?)
     };
     if let Err(error) = build() {
-        // Only the space matters: what stays is vacant either way.
+        // This only frees space: with `journal.new` in it, the folder counts as vacant anyway.
         for name in [&new_history(0), HISTORY, NEW_SNAPSHOT, SNAPSHOT] {
             let _ = folder.remove(name);
         }

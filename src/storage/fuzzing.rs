@@ -3,10 +3,10 @@
 #![allow(clippy::unwrap_used)]
 
 use super::codec::{Packing, decode_graph, decode_messages, encode_graph, encode_messages};
-use crate::model::record::{Commit, Mark, Record};
+use crate::model::record::{Commit, Mark, MarkOrder, Record};
 use crate::storage::files::journal::{decode_commit, encode_commit};
-use crate::storage::files::segment::{Index, Segment, decode_block};
-use crate::storage::files::snapshot::{Saved, decode_ledger, encode_ledger};
+use crate::storage::files::ledger::{Saved, decode_ledger, encode_ledger};
+use crate::storage::files::segment::{EncodedSegment, Index, Segment, decode_block};
 use crate::storage::io::row::{Item, Kind, Row};
 use crate::{Message, SceneGraph, apply_message_mut};
 
@@ -36,13 +36,13 @@ pub fn samples(messages: &[Message]) -> Vec<Sample> {
     let commit = Commit { records: records.clone(), acks: ids[..1].to_vec(), unacked: ids };
     let mut saved = Saved::default();
     saved.ledger.add(&commit);
-    let order = (messages[0].key().clone(), 0);
+    let order = MarkOrder { message: messages[0].key().clone(), operation: 0 };
     saved.marks.push(Mark { target: "a:1".into(), order, position: 1, undone_at: Some(1.0) });
     let (mut graph, mut segment, mut row) = (SceneGraph::new(), Segment::default(), Vec::new());
     messages.iter().for_each(|message| drop(apply_message_mut(&mut graph, message)));
     records.into_iter().for_each(|record| segment.add_record(record));
-    let (index, block) = segment.finish(1).unwrap();
-    Row::split(1, Item(Kind::Commit, 1), b"payload").for_each(|piece| piece.write(&mut row));
+    let EncodedSegment { index, data: block } = segment.finish(1).unwrap();
+    Row::split(1, Item::new(Kind::Commit, 1), b"payload").for_each(|piece| piece.write(&mut row));
 
     let of_messages: fn(&[u8]) =
         |bytes| decode_messages(bytes).iter().for_each(|m| store_messages(m));

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::FORMAT_VERSION;
+use super::files::ledger::Saved;
 use super::migrations;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::storage::files::history::Archive;
 use crate::storage::files::journal::{self, Journal, Tail};
-use crate::storage::files::snapshot::{Saved, SnapshotFile};
+use crate::storage::files::snapshot::SnapshotFile;
 use crate::storage::io::db::{check_not_empty, file_error};
 use crate::storage::io::disk::{Access, File};
 use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, Survey, new_history};

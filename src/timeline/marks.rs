@@ -2,7 +2,7 @@
 
 use crate::model::message::{Message, SortKey};
 use crate::model::otype::OpType;
-use crate::model::record::{Mark, Record, Target};
+use crate::model::record::{Mark, MarkOrder, Record, Target};
 use crate::model::{SharedMap, Str};
 
 /// Every mark whose target is not folded. Clones share structure.
@@ -19,7 +19,7 @@ pub(crate) struct Marks {
 pub(crate) fn marks_of(record: &Record) -> impl Iterator<Item = (usize, Mark)> {
     record.message.metas().map(|(index, op, target)| {
         let undone_at = (op.otype() == OpType::MetaUndo).then(|| record.message.timestamp());
-        let order = (record.key().clone(), index as u64);
+        let order = MarkOrder { message: record.key().clone(), operation: index as u64 };
         (index, Mark { target: target.into(), order, position: record.position, undone_at })
     })
 }

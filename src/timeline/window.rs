@@ -12,10 +12,11 @@ use crate::model::otype::OpType;
 
 /// Rewind points nearer to each other than this are not worth keeping apart.
 const NEAREST: u64 = 1 << 10;
-/// A trimmed window keeps this many bytes and messages, since concurrent writers are often a
-/// little late...
-const MARGIN: (u64, usize) = (64 << 10, 32);
-/// ...unless fewer messages already weigh this much.
+/// A trimmed window keeps a margin of at least this many bytes and messages, since concurrent
+/// writers are often a little late.
+const MARGIN_BYTES: u64 = 64 << 10;
+const MARGIN_MESSAGES: usize = 32;
+/// A margin that weighs this much is enough, however few messages it has.
 const HEAVY_MARGIN: u64 = 4 << 20;
 /// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
 const LONGEST_MARGIN: u64 = 24 << 20;
@@ -108,6 +109,7 @@ impl Window {
         marks: &Marks,
         notes: Notes,
     ) {
+        debug_assert!(self.covers(reach) && fresh.iter().all(|message| message.key() >= reach));
         let unchanged = self.index_of(reach);
         if unchanged < self.messages.len() {
             self.points.truncate(self.points.partition_point(|point| point.index <= unchanged));
@@ -136,12 +138,17 @@ impl Window {
         let mut remaining = weight_of(&sorted);
         let mut next_point = u64::MAX;
         for message in sorted {
+            debug_assert!(
+                self.messages.back().map(Message::key).or(self.cut()) <= Some(message.key()),
+                "the window's messages are out of order"
+            );
             remaining -= message.size();
             if remaining < next_point {
                 if self.head.index > self.points.last().map_or(0, |point| point.index) {
                     self.points.push(self.head.clone());
                 }
-                // Each point makes the edits after it copy again, so a batch leaves few.
+                // A point shares the graph, so the next edit of each node has to copy it. A batch
+                // therefore leaves few, at distances from its end that shrink by a factor of four.
                 next_point =
                     (remaining / NEAREST).checked_ilog(4).map_or(0, |n| NEAREST << (2 * n));
             }
@@ -150,6 +157,7 @@ impl Window {
             self.head.weight += message.size();
             self.messages.push_back(message);
         }
+        debug_assert_eq!(self.head.index, self.messages.len());
         self.thin();
     }
 
@@ -170,6 +178,7 @@ impl Window {
         self.head.weight - point.weight
     }
 
+    /// Makes the next trim leave at least `depth` bytes, so that a like rewind needs no history.
     pub(crate) fn remember_rewind(&mut self, depth: u64) {
         if depth <= LONGEST_MARGIN {
             self.deepest = self.deepest.max(depth);
@@ -196,7 +205,8 @@ impl Window {
     fn trim_to(&mut self, depth: u64) {
         let leaves_margin = |point: &Point| {
             let (bytes, count) = (self.distance(point), self.head.index - point.index);
-            bytes >= depth && (bytes >= HEAVY_MARGIN || (bytes >= MARGIN.0 && count >= MARGIN.1))
+            bytes >= depth
+                && (bytes >= HEAVY_MARGIN || (bytes >= MARGIN_BYTES && count >= MARGIN_MESSAGES))
         };
         let Some(chosen) = self.points.iter().rposition(leaves_margin) else { return };
         let index = self.points[chosen].index;

@@ -1,14 +1,17 @@
 //! `history.redb`: the base graph, the entries that checkpoints took from the journal, and some
-//! graphs to replay them from. Opening it reads every page, so that waits for the first need.
+//! graphs to replay them from. Opening it checks every page, so it is opened only when a call
+//! needs it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use serde::{Deserialize, Serialize};
 
-use super::segment::{BlockInfo, GraphInfo, Index, Location, Segment, decode_block};
-use super::snapshot::{Saved, decode_ledger, encode_ledger};
+use super::header::Extent;
+use super::ledger::{Saved, decode_ledger, encode_ledger};
+use super::segment::{
+    BlockInfo, EncodedSegment, GraphInfo, Index, Location, Segment, decode_block,
+};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::record::{Base, Record};
@@ -18,30 +21,13 @@ use crate::storage::io::disk::File;
 use crate::storage::io::folder::{Folder, HISTORY, new_history};
 use crate::storage::io::row::{Item, Kind};
 
-/// How much of a history file counts. Segments past it are left from an interrupted checkpoint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Extent {
-    /// How many times history has been rewritten.
-    pub(crate) epoch: u64,
-    segments: u64,
-    /// The last segment's random token.
-    token: u64,
-    since_graph: u64,
-}
-
-impl Extent {
-    /// The number and the token of the last segment that counts.
-    pub(crate) fn last(&self) -> (u64, u64) {
-        (self.segments.saturating_sub(1), self.token)
-    }
-}
-
 /// redb's header, which every writer changes before anything else.
 type RedbHeader = [u8; 320];
 
 struct OpenDb {
     db: Db,
-    /// For a crashed file that is read without locks: its header at the time.
+    /// A crashed file is read without locks. If its header changes, a writer has come, and what
+    /// redb has cached is stale.
     header_at_open: Option<RedbHeader>,
 }
 
@@ -51,6 +37,11 @@ enum Status {
     Closed,
 }
 
+struct CachedBlock {
+    location: Location,
+    records: Arc<[Record]>,
+}
+
 struct HistoryFile {
     path: PathBuf,
     file: File,
@@ -58,7 +49,7 @@ struct HistoryFile {
     writable: bool,
     status: RwLock<Status>,
     /// The block last asked for by id. Lookups come in runs.
-    cached: Mutex<Option<(Location, Arc<[Record]>)>>,
+    cached: Mutex<Option<CachedBlock>>,
 }
 
 impl HistoryFile {
@@ -122,7 +113,7 @@ impl HistoryFile {
         self.attempt(&call)
     }
 
-    /// Closes the database, and leaves `next` in its location.
+    /// Closes the database, and leaves `next` in its place.
     fn shut(&self, next: Status) -> Result<()> {
         match std::mem::replace(&mut *self.status.write(), next) {
             Status::Open(mut opened) => opened.db.close(),
@@ -131,7 +122,7 @@ impl HistoryFile {
     }
 }
 
-/// History as far as one extent. It never changes: appending gives a new one.
+/// A view of the history file that ends at one extent. It never changes: appending gives a new one.
 #[derive(Clone)]
 pub(crate) struct Archive {
     history: Arc<HistoryFile>,
@@ -179,7 +170,7 @@ impl Archive {
         self.history.store
     }
 
-    /// Whether the first need is past.
+    /// Whether the file has been opened and checked, so that the next read will be quick.
     pub(crate) fn is_index_loaded(&self) -> bool {
         self.index.try_lock().is_some_and(|index| index.is_some())
     }
@@ -198,8 +189,10 @@ impl Archive {
             let (mut index, mut last) = (Index::default(), None);
             let end =
                 db.scan(Kind::SegmentIndex, 0..=segments.saturating_sub(1), |item, bytes| {
-                    last =
-                        Some((item, index.add(item.1, &bytes).map_err(|e| db.damaged(item, e))?));
+                    last = Some((
+                        item,
+                        index.add(item.number, &bytes).map_err(|e| db.damaged(item, e))?,
+                    ));
                     Ok(())
                 })?;
             match last {
@@ -207,7 +200,7 @@ impl Archive {
                 Some((item, _)) if end == segments => {
                     Err(db.damaged(item, "it and snapshot.redb come from different checkpoints"))
                 }
-                _ => Err(db.damaged(Item(Kind::SegmentIndex, end), "it is missing")),
+                _ => Err(db.damaged(Item::new(Kind::SegmentIndex, end), "it is missing")),
             }
         })?;
         Ok(loaded.insert(index).clone())
@@ -215,7 +208,7 @@ impl Archive {
 
     /// The stored bytes of a block or a graph.
     pub(crate) fn bytes(&self, location: &Location) -> Result<Vec<u8>> {
-        let item = Item(Kind::SegmentData, location.segment);
+        let item = Item::new(Kind::SegmentData, location.segment);
         self.history.with(|db| db.read_span(item, location.digest, &location.span))
     }
 
@@ -228,12 +221,14 @@ impl Archive {
 
     /// As `block`, but quick when the same one is asked for again.
     pub(crate) fn cached_block(&self, block: &BlockInfo) -> Result<Arc<[Record]>> {
-        let cached = self.history.cached.lock().clone();
-        if let Some((_, records)) = cached.filter(|(location, _)| *location == block.location) {
-            return Ok(records);
+        if let Some(cached) = &*self.history.cached.lock()
+            && cached.location == block.location
+        {
+            return Ok(cached.records.clone());
         }
         let records: Arc<[Record]> = self.block(block)?.into();
-        *self.history.cached.lock() = Some((block.location.clone(), records.clone()));
+        let cached = CachedBlock { location: block.location.clone(), records: records.clone() };
+        *self.history.cached.lock() = Some(cached);
         Ok(records)
     }
 
@@ -256,7 +251,7 @@ impl Archive {
             return Ok(());
         }
         let ledger = encode_ledger(saved);
-        self.history.with(|db| db.write(&[(Item(Kind::FirstLedger, 0), &ledger)], &[]))
+        self.history.with(|db| db.write(&[(Item::new(Kind::FirstLedger, 0), &ledger)], &[]))
     }
 
     pub(crate) fn check_first_ledger(&self) -> Result<()> {
@@ -276,12 +271,14 @@ impl Archive {
     /// Commits `segment`, durably. Only the latest archive of a file may be appended to.
     pub(crate) fn append(&self, mut segment: Segment) -> Result<Self> {
         let (token, since_graph) = (crate::storage::random_token(), segment.since_graph());
-        let Some((stored, data)) = segment.finish(token) else { return Ok(self.clone()) };
+        let Some(EncodedSegment { index: stored, data }) = segment.finish(token) else {
+            return Ok(self.clone());
+        };
         let (mut index, number) = (self.index()?, self.extent.segments);
-        let head = Item(Kind::SegmentIndex, number);
+        let head = Item::new(Kind::SegmentIndex, number);
         index.add(number, &stored).map_err(|cause| self.damaged(head, &cause))?;
         let stale = [Kind::SegmentIndex, Kind::SegmentData].map(|kind| (kind, number..u64::MAX));
-        let items = [(head, &*stored), (Item(Kind::SegmentData, number), &data)];
+        let items = [(head, &*stored), (Item::new(Kind::SegmentData, number), &data)];
         self.history.with(|db| db.write(&items, &stale))?;
         Ok(Self {
             history: self.history.clone(),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::Header as SnapshotHeader;
+use super::header::{Cursor, Header as SnapshotHeader};
 use super::stored::{Block, Decoded, decode, encode, ensure};
 use crate::error::Result;
 use crate::model::Str;
@@ -16,22 +16,15 @@ use crate::storage::io::folder::Lock;
 use crate::storage::io::memory::{BLANK_PAGE, resize};
 use crate::storage::io::row::{Item, Kind};
 
-const HEADER: Item = Item(Kind::JournalHeader, 0);
+const HEADER: Item = Item::new(Kind::JournalHeader, 0);
 
-/// redb's flags byte, and its bit that is set for as long as a writer has the file open.
-const UNCLEAN: (u64, u8) = (9, 0b10);
+/// Where redb's header has its flags.
+const FLAGS_OFFSET: u64 = 9;
+/// The flag that is set for as long as a writer has the file open.
+const UNCLEAN_FLAG: u8 = 0b10;
 
 /// At close, a journal that grew past this gives its free pages back.
 const COMPACT_FROM: u64 = 128 << 10;
-
-/// A place in the journal. As its header, the place where it starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Cursor {
-    /// The token of the checkpoint that last trimmed the journal.
-    pub(crate) token: u64,
-    /// The number of the next commit.
-    pub(crate) commit: u64,
-}
 
 #[derive(Serialize, Deserialize)]
 struct StoredCommit<'a> {
@@ -75,7 +68,8 @@ pub(crate) fn start(db: &Db) -> Result<Cursor> {
     decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))
 }
 
-/// The snapshot's checkpoint has trimmed the journal, or else was about to.
+/// A journal belongs to a snapshot if that snapshot's checkpoint has trimmed it, or if it is still
+/// as that checkpoint found it, because a crash came before the trim.
 pub(crate) fn check_start(db: &Db, start: Cursor, snapshot: &SnapshotHeader) -> Result<()> {
     let Cursor { token: untrimmed, commit: first } = snapshot.journal;
     if start == (Cursor { token: snapshot.token, commit: first })
@@ -88,7 +82,7 @@ pub(crate) fn check_start(db: &Db, start: Cursor, snapshot: &SnapshotHeader) -> 
 
 pub(crate) fn check_end(db: &Db, end: u64, snapshot: &SnapshotHeader) -> Result<()> {
     if end < snapshot.journal.commit {
-        return Err(db.damaged(Item(Kind::Commit, end), "it is missing"));
+        return Err(db.damaged(Item::new(Kind::Commit, end), "it is missing"));
     }
     Ok(())
 }
@@ -105,7 +99,7 @@ pub(crate) fn read(
     check_start(&db, start, snapshot)?;
     let mut all = Commit::default();
     let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
-        if item.1 < first {
+        if item.number < first {
             return Ok(());
         }
         let mut take = || {
@@ -120,14 +114,14 @@ pub(crate) fn read(
     })?;
     check_end(&db, end, snapshot)?;
     let mut flags = [0];
-    file.read(UNCLEAN.0, &mut flags).map_err(|error| file_error(path, error))?;
-    let crashed = flags[0] & UNCLEAN.1 != 0;
+    file.read(FLAGS_OFFSET, &mut flags).map_err(|error| file_error(path, error))?;
+    let crashed = flags[0] & UNCLEAN_FLAG != 0;
     Ok(Tail { commit: all, crashed, end: Cursor { token: start.token, commit: end } })
 }
 
-/// Writes the file's contents again; redb's repair, which follows, starts with a sync. After a
-/// failed sync the system may call pages clean that never reached the disk, so that alone would
-/// prove nothing.
+/// Writes the file's contents over themselves. After a failed sync, the system may call pages clean
+/// that never reached the disk. This makes them dirty again, and the sync that starts redb's repair
+/// then stores them.
 fn write_again(file: &File) -> Result<(), redb::BackendError> {
     const PAGE: usize = BLANK_PAGE.len();
     let (len, mut buffer) = (file.len()?, Vec::new());
@@ -173,7 +167,7 @@ impl Journal {
         let db = Db::open(path, &file, Mode::SoleWriter, store)?;
         if !tail.crashed {
             // Closing leaves no free page, so the first commit has to grow the file, which takes
-            // twice as long. Let that not be an append.
+            // twice as long. Pay for that here, not in the first append.
             db.write(&[(HEADER, &db.read(HEADER)?)], &[])?;
         }
         Ok(Self { db, file, end: tail.end, sealed: true, _lock: lock })
@@ -185,14 +179,15 @@ impl Journal {
 
     /// One transaction, and one sync.
     pub(crate) fn append(&mut self, commit: &Commit) -> Result<()> {
-        self.db.write(&[(Item(Kind::Commit, self.end.commit), &encode_commit(commit))], &[])?;
+        self.db
+            .write(&[(Item::new(Kind::Commit, self.end.commit), &encode_commit(commit))], &[])?;
         self.end.commit += 1;
         self.sealed = false;
         Ok(())
     }
 
-    /// After a crash, redb takes a damaged last transaction for a torn one and drops it. This makes
-    /// the last one empty.
+    /// After a crash, redb takes a damaged last transaction for a torn one and drops it. After this
+    /// the last transaction is an empty one, so damage to any commit is noticed.
     pub(crate) fn seal(&mut self) -> Result<()> {
         if !self.sealed {
             self.db.write(&[], &[])?;
@@ -204,6 +199,7 @@ impl Journal {
     /// Drops the commits that a published snapshot holds.
     pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader) -> Result<()> {
         let start = Cursor { token: snapshot.token, commit: snapshot.journal.commit };
+        debug_assert!(start.commit <= self.end.commit, "the snapshot is ahead of the journal");
         self.db.write(&[(HEADER, &encode(&start))], &[(Kind::Commit, 0..start.commit)])?;
         self.end.token = start.token;
         Ok(())

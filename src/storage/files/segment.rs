@@ -16,7 +16,8 @@ use crate::storage::codec::Packing;
 
 /// A block ends at this many entries or bytes of messages: large enough to compress well, and
 /// small enough to decode for one entry.
-const BLOCK: (usize, u64) = (4096, 2 << 20);
+const BLOCK_ENTRIES: usize = 4096;
+const BLOCK_BYTES: u64 = 2 << 20;
 
 /// Where a block or a graph is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,9 +49,23 @@ pub(crate) struct Summary {
     pub(crate) latest_timestamp: f64,
     /// Sorted.
     pub(crate) sessions: Vec<Str>,
-    /// For each prefix of a numbered id, the least and the greatest sequence.
-    sequences: Vec<(Str, u64, u64)>,
+    /// One for each prefix of a numbered id.
+    sequences: Vec<Sequences<Str>>,
     has_free_ids: bool,
+}
+
+/// The least and the greatest number that follow a prefix in a block's ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Sequences<S> {
+    prefix: S,
+    least: u64,
+    greatest: u64,
+}
+
+impl<S> Sequences<S> {
+    fn with_prefix<T>(&self, prefix: T) -> Sequences<T> {
+        Sequences { prefix, least: self.least, greatest: self.greatest }
+    }
 }
 
 impl Summary {
@@ -63,8 +78,10 @@ impl Summary {
         }
         for record in records {
             if let Id::Numbered(prefix, sequence) = record.message.parsed_id() {
-                let (least, greatest) = sequences.entry(prefix).or_insert((sequence, sequence));
-                (*least, *greatest) = (sequence.min(*least), sequence.max(*greatest));
+                let first = Sequences { prefix, least: sequence, greatest: sequence };
+                let seen = sequences.entry(prefix).or_insert(first);
+                seen.least = seen.least.min(sequence);
+                seen.greatest = seen.greatest.max(sequence);
             } else {
                 has_free_ids = true;
             }
@@ -76,7 +93,7 @@ impl Summary {
             keys: keys().min()?.clone()..=keys().max()?.clone(),
             latest_timestamp: records.iter().map(|r| r.message.timestamp()).reduce(f64::max)?,
             sessions: sessions.into_iter().cloned().collect(),
-            sequences: sequences.into_iter().map(|(p, (a, b))| (p.into(), a, b)).collect(),
+            sequences: sequences.values().map(|s| s.with_prefix(s.prefix.into())).collect(),
             has_free_ids,
         })
     }
@@ -84,10 +101,7 @@ impl Summary {
     /// False only if the block holds none of `ids`.
     pub(crate) fn may_hold(&self, ids: &IdSet) -> bool {
         (self.has_free_ids && ids.free().next().is_some())
-            || self
-                .sequences
-                .iter()
-                .any(|(prefix, first, last)| ids.overlaps(prefix, *first, *last))
+            || self.sequences.iter().any(|s| ids.overlaps(&s.prefix, s.least, s.greatest))
     }
 }
 
@@ -113,20 +127,29 @@ struct StoredIndex<'a> {
     digest: u32,
     #[serde(borrow)]
     blocks: Vec<StoredSummary<'a>>,
-    /// Span, position and cut.
-    graphs: Vec<(Range<u64>, u64, Option<Key<'a>>)>,
+    graphs: Vec<StoredGraph<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredGraph<'a> {
+    span: Range<u64>,
+    position: u64,
+    #[serde(borrow)]
+    cut: Option<Key<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredSummary<'a> {
     span: Range<u64>,
     entries: u64,
-    positions: (u64, u64),
+    first_position: u64,
+    last_position: u64,
     #[serde(borrow)]
-    keys: (Key<'a>, Key<'a>),
+    least_key: Key<'a>,
+    greatest_key: Key<'a>,
     latest_timestamp: f64,
     sessions: Vec<&'a str>,
-    sequences: Vec<(&'a str, u64, u64)>,
+    sequences: Vec<Sequences<&'a str>>,
     has_free_ids: bool,
 }
 
@@ -135,22 +158,22 @@ impl Index {
     pub(crate) fn add(&mut self, segment: u64, bytes: &[u8]) -> Decoded<u64> {
         let StoredIndex { token, digest, blocks, graphs } = decode(bytes)?;
         for block in blocks {
-            let (first, last) = block.positions;
+            let (first, last) = (block.first_position, block.last_position);
             let before = self.blocks.back().map_or(0, |block| *block.summary.positions.end());
             ensure(before < first && first <= last, "its positions are out of order")?;
             let summary = Summary {
                 entries: block.entries,
                 positions: first..=last,
-                keys: block.keys.0.into()..=block.keys.1.into(),
+                keys: block.least_key.into()..=block.greatest_key.into(),
                 latest_timestamp: block.latest_timestamp,
                 sessions: block.sessions.into_iter().map(Str::new).collect(),
-                sequences: block.sequences.into_iter().map(|(p, a, b)| (p.into(), a, b)).collect(),
+                sequences: block.sequences.iter().map(|s| s.with_prefix(s.prefix.into())).collect(),
                 has_free_ids: block.has_free_ids,
             };
             let location = Location { segment, digest, span: block.span };
             self.blocks.push_back(Arc::new(BlockInfo { location, summary }));
         }
-        for (span, position, cut) in graphs {
+        for StoredGraph { span, position, cut } in graphs {
             let (location, cut) = (Location { segment, digest, span }, cut.map(Into::into));
             self.graphs.push_back(Arc::new(GraphInfo { location, position, cut }));
         }
@@ -162,14 +185,22 @@ pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
     decode::<Block>(bytes)?.load()
 }
 
+/// The two items that a segment is stored as.
+pub(crate) struct EncodedSegment {
+    pub(crate) index: Vec<u8>,
+    pub(crate) data: Vec<u8>,
+}
+
 /// A segment that is being put together.
 #[derive(Default)]
 pub(crate) struct Segment {
     data: Vec<u8>,
-    blocks: Vec<(Range<u64>, Summary)>,
-    graphs: Vec<(Range<u64>, u64, Option<SortKey>)>,
-    /// The records of the open block, and their size.
-    open: (Vec<Record>, u64),
+    /// Of their locations, only the spans are known yet.
+    blocks: Vec<BlockInfo>,
+    graphs: Vec<GraphInfo>,
+    /// The records of the block that is being filled.
+    open_records: Vec<Record>,
+    open_bytes: u64,
     /// The bytes of the blocks since the last graph.
     since_graph: u64,
 }
@@ -185,20 +216,22 @@ impl Segment {
     }
 
     pub(crate) fn add_record(&mut self, record: Record) {
-        self.open.1 += record.message.size();
-        self.open.0.push(record);
-        if self.open.0.len() >= BLOCK.0 || self.open.1 >= BLOCK.1 {
+        debug_assert!(self.open_records.last().is_none_or(|last| last.position < record.position));
+        self.open_bytes += record.message.size();
+        self.open_records.push(record);
+        if self.open_records.len() >= BLOCK_ENTRIES || self.open_bytes >= BLOCK_BYTES {
             self.end_block();
         }
     }
 
     fn end_block(&mut self) {
-        let (records, _) = std::mem::take(&mut self.open);
+        let records = std::mem::take(&mut self.open_records);
+        self.open_bytes = 0;
         if let Some(summary) = Summary::of(&records) {
             let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
             self.since_graph += bytes.len() as u64;
-            let span = self.push(&bytes);
-            self.blocks.push((span, summary));
+            let location = self.push(&bytes);
+            self.blocks.push(BlockInfo { location, summary });
         }
     }
 
@@ -210,35 +243,40 @@ impl Segment {
 
     pub(crate) fn add_graph(&mut self, position: u64, cut: Option<&SortKey>, encoded: &[u8]) {
         self.end_block();
-        let span = self.push(encoded);
-        self.graphs.push((span, position, cut.cloned()));
+        let location = self.push(encoded);
+        self.graphs.push(GraphInfo { location, position, cut: cut.cloned() });
         self.since_graph = 0;
     }
 
-    fn push(&mut self, bytes: &[u8]) -> Range<u64> {
+    fn push(&mut self, bytes: &[u8]) -> Location {
         let start = self.data.len() as u64;
         self.data.extend(bytes);
-        start..self.data.len() as u64
+        Location { span: start..self.data.len() as u64, ..Location::default() }
     }
 
-    /// The stored index and data; `None` if nothing was added.
-    pub(crate) fn finish(mut self, token: u64) -> Option<(Vec<u8>, Vec<u8>)> {
+    /// `None` if nothing was added.
+    pub(crate) fn finish(mut self, token: u64) -> Option<EncodedSegment> {
         self.end_block();
-        let blocks = self.blocks.iter().map(|(span, summary)| StoredSummary {
-            span: span.clone(),
+        let blocks = self.blocks.iter().map(|BlockInfo { location, summary }| StoredSummary {
+            span: location.span.clone(),
             entries: summary.entries,
-            positions: summary.positions.clone().into_inner(),
-            keys: (summary.keys.start().into(), summary.keys.end().into()),
+            first_position: *summary.positions.start(),
+            last_position: *summary.positions.end(),
+            least_key: summary.keys.start().into(),
+            greatest_key: summary.keys.end().into(),
             latest_timestamp: summary.latest_timestamp,
             sessions: summary.sessions.iter().map(Str::as_str).collect(),
-            sequences: summary.sequences.iter().map(|(p, a, b)| (p.as_str(), *a, *b)).collect(),
+            sequences: summary.sequences.iter().map(|s| s.with_prefix(s.prefix.as_str())).collect(),
             has_free_ids: summary.has_free_ids,
         });
-        let graphs = self.graphs.iter();
-        let graphs = graphs.map(|(span, at, cut)| (span.clone(), *at, cut.as_ref().map(Key::from)));
+        let graphs = self.graphs.iter().map(|graph| StoredGraph {
+            span: graph.location.span.clone(),
+            position: graph.position,
+            cut: graph.cut.as_ref().map(Key::from),
+        });
         let (digest, blocks, graphs) =
             (crc32fast::hash(&self.data), blocks.collect(), graphs.collect());
         let index = encode(&StoredIndex { token, digest, blocks, graphs });
-        (!self.data.is_empty()).then_some((index, self.data))
+        (!self.data.is_empty()).then_some(EncodedSegment { index, data: self.data })
     }
 }

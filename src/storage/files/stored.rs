@@ -43,16 +43,20 @@ pub(crate) fn counter(count: u64) -> Decoded<u64> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Key<'a>(u64, &'a str, &'a str);
+pub(crate) struct Key<'a> {
+    lamport_time: u64,
+    session_id: &'a str,
+    id: &'a str,
+}
 
 impl<'a> From<&'a SortKey> for Key<'a> {
     fn from(key: &'a SortKey) -> Self {
-        Self(key.lamport_time, &key.session_id, &key.id)
+        Self { lamport_time: key.lamport_time, session_id: &key.session_id, id: &key.id }
     }
 }
 
 impl From<Key<'_>> for SortKey {
-    fn from(Key(lamport_time, session_id, id): Key) -> Self {
+    fn from(Key { lamport_time, session_id, id }: Key) -> Self {
         Self { lamport_time, session_id: session_id.into(), id: id.into() }
     }
 }
@@ -93,11 +97,18 @@ impl<'a> Ids<'a> {
     }
 }
 
+/// Positions that follow each other.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    first: u64,
+    count: u64,
+}
+
 /// Records in arrival order.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Block<'a> {
-    /// Runs of positions: the first, and how many. Only a prune makes more than one.
-    runs: Vec<(u64, u64)>,
+    /// Only a prune makes more than one.
+    runs: Vec<Run>,
     /// By position.
     descriptions: Vec<(u64, &'a str)>,
     #[serde(with = "serde_bytes")]
@@ -112,7 +123,7 @@ impl<'a> Block<'a> {
         let described =
             |record: &'a Record| Some((record.position, record.description.as_deref()?));
         Self {
-            runs: runs.map(|run| (run[0].position, run.len() as u64)).collect(),
+            runs: runs.map(|run| Run { first: run[0].position, count: run.len() as u64 }).collect(),
             descriptions: records.iter().filter_map(described).collect(),
             messages: buffer,
         }
@@ -122,7 +133,7 @@ impl<'a> Block<'a> {
         let mut messages = decode_messages(self.messages).map_err(|e| e.to_string())?.into_iter();
         let descriptions: HashMap<u64, &str> = self.descriptions.into_iter().collect();
         let (mut records, mut next) = (Vec::with_capacity(messages.len()), 1);
-        for (first, count) in self.runs {
+        for Run { first, count } in self.runs {
             ensure(first >= next, "its positions are out of order")?;
             next = counter(first)? + counter(count)?;
             for position in first..next {

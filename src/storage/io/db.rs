@@ -24,16 +24,16 @@ const ROWS: TableDefinition<Key, &[u8]> = TableDefinition::new("rows");
 /// Items are read once and decoded, so the cache only needs to hold the tree's upper pages.
 const CACHE_BYTES: usize = 4 << 20;
 
-/// How a file is opened.
+/// Who else may have a file open, and what this handle does with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// For writing; the caller keeps everyone else out.
+    /// Writes, and takes no lock: the caller keeps everyone else out.
     SoleWriter,
-    /// For writing, while other processes read.
+    /// Writes while other processes read, under redb's locks.
     SharedWriter,
-    /// For reading, while another process may write. Fails on a file whose writer crashed.
+    /// Reads while another process may write, under redb's locks. Fails on a crashed file.
     SharedReader,
-    /// For reading a file that nobody writes. Repairs stay in memory.
+    /// Reads a file that nobody is writing, and takes no lock. A crashed one is repaired in memory.
     OfflineReader,
 }
 
@@ -172,14 +172,15 @@ impl Db {
             if !(put.is_empty() && remove.is_empty()) {
                 let mut table = transaction.open_table(ROWS)?;
                 for (kind, items) in remove {
-                    let keys = Item(*kind, items.start).key(0)..Item(*kind, items.end).key(0);
+                    let keys =
+                        Item::new(*kind, items.start).key(0)..Item::new(*kind, items.end).key(0);
                     table.retain_in(keys, |_, _| false)?;
                 }
                 let mut buffer = Vec::new();
                 for row in put.iter().flat_map(|(item, bytes)| Row::split(self.store, *item, bytes))
                 {
                     row.write(&mut buffer);
-                    table.insert(row.key, buffer.as_slice())?;
+                    table.insert(row.key(), buffer.as_slice())?;
                 }
             }
             Ok(transaction.commit()?)
@@ -205,8 +206,10 @@ impl Db {
         guard(&self.path, &self.last_read, || {
             for found in self.table()?.range(keys)? {
                 let (key, bytes) = found?;
-                let damaged = |cause| Err(self.damaged(Item(kind, key.value().1), cause));
-                let visited = match Row::read(bytes.value()).filter(|row| row.key == key.value()) {
+                let (_, number, _) = key.value();
+                let damaged = |cause| Err(self.damaged(Item::new(kind, number), cause));
+                let visited = match Row::read(bytes.value()).filter(|row| row.key() == key.value())
+                {
                     None => damaged("its checksum is wrong"),
                     Some(row) if row.store != self.store => {
                         damaged("it and snapshot.redb belong to different stores")
@@ -229,9 +232,9 @@ impl Db {
         numbers: RangeInclusive<u64>,
         mut visit: impl FnMut(Item, Vec<u8>) -> Result<()>,
     ) -> Result<u64> {
-        let (mut item, mut piece, mut bytes) = (Item(kind, *numbers.start()), 0, Vec::new());
-        self.rows(kind, item.key(0)..=Item(kind, *numbers.end()).key(u32::MAX), |row| {
-            if row.key != item.key(piece) {
+        let (mut item, mut piece, mut bytes) = (Item::new(kind, *numbers.start()), 0, Vec::new());
+        self.rows(kind, item.key(0)..=Item::new(kind, *numbers.end()).key(u32::MAX), |row| {
+            if row.key() != item.key(piece) {
                 return Err(self.damaged(item, "it is missing"));
             }
             bytes.extend(row.payload);
@@ -241,16 +244,16 @@ impl Db {
                     return Err(self.damaged(item, "its pieces do not belong together"));
                 }
                 visit(item, std::mem::take(&mut bytes))?;
-                (item.1, piece) = (item.1.saturating_add(1), 0);
+                (item.number, piece) = (item.number.saturating_add(1), 0);
             }
             Ok(())
         })?;
-        if piece == 0 { Ok(item.1) } else { Err(self.damaged(item, "its end is missing")) }
+        if piece == 0 { Ok(item.number) } else { Err(self.damaged(item, "its end is missing")) }
     }
 
     pub(crate) fn read(&self, item: Item) -> Result<Vec<u8>> {
         let mut found = None;
-        self.scan(item.0, item.1..=item.1, |_, bytes| {
+        self.scan(item.kind, item.number..=item.number, |_, bytes| {
             found = Some(bytes);
             Ok(())
         })?;
@@ -262,8 +265,8 @@ impl Db {
         let piece_of = |offset: u64| u32::try_from(offset / PIECE as u64).unwrap_or(u32::MAX);
         let (first, last) = (piece_of(span.start), piece_of(span.end.saturating_sub(1)));
         let mut bytes = Vec::new();
-        self.rows(item.0, item.key(first)..=item.key(last.max(first)), |row| {
-            if row.digest != digest || (row.key.2 - first) as usize * PIECE != bytes.len() {
+        self.rows(item.kind, item.key(first)..=item.key(last.max(first)), |row| {
+            if row.digest != digest || (row.piece - first) as usize * PIECE != bytes.len() {
                 return Err(self.damaged(item, "its pieces do not belong together"));
             }
             bytes.extend(row.payload);

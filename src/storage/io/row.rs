@@ -27,35 +27,45 @@ pub(crate) enum Kind {
 
 /// An item's name in its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Item(pub(crate) Kind, pub(crate) u64);
+pub(crate) struct Item {
+    pub(crate) kind: Kind,
+    pub(crate) number: u64,
+}
 
 impl fmt::Display for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
+        match self.kind {
             Kind::SnapshotHeader | Kind::JournalHeader => f.write_str("the header"),
             Kind::Ledger | Kind::FirstLedger => f.write_str("the ledger"),
             Kind::Floor => f.write_str("the graph"),
             Kind::Window => f.write_str("the window"),
-            Kind::Commit => write!(f, "commit {}", self.1),
-            Kind::SegmentIndex => write!(f, "the index of segment {}", self.1),
-            Kind::SegmentData => write!(f, "segment {}", self.1),
+            Kind::Commit => write!(f, "commit {}", self.number),
+            Kind::SegmentIndex => write!(f, "the index of segment {}", self.number),
+            Kind::SegmentData => write!(f, "segment {}", self.number),
         }
     }
 }
 
-/// A row's key in the table: kind, item number and piece.
+/// A row's key as redb's table has it: kind, item number and piece.
 pub(crate) type Key = (u8, u64, u32);
 
 impl Item {
+    pub(crate) const fn new(kind: Kind, number: u64) -> Self {
+        Self { kind, number }
+    }
+
     pub(crate) fn key(self, piece: u32) -> Key {
-        (self.0 as u8, self.1, piece)
+        (self.kind as u8, self.number, piece)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Row<'a> {
     pub(crate) store: u64,
-    pub(crate) key: Key,
+    /// A `Kind`, unless a later format wrote the row.
+    pub(crate) kind: u8,
+    pub(crate) number: u64,
+    pub(crate) piece: u32,
     pub(crate) pieces: u32,
     /// The checksum of the whole item, which ties its pieces together.
     pub(crate) digest: u32,
@@ -69,8 +79,20 @@ impl<'a> Row<'a> {
         let mut payloads = bytes.chunks(PIECE);
         (0..pieces).map(move |piece| {
             let payload = payloads.next().unwrap_or_default();
-            Self { store, key: item.key(piece), pieces, digest, payload }
+            Self {
+                store,
+                kind: item.kind as u8,
+                number: item.number,
+                piece,
+                pieces,
+                digest,
+                payload,
+            }
         })
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        (self.kind, self.number, self.piece)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -84,9 +106,9 @@ impl<'a> Row<'a> {
         out.extend(MAGIC);
         out.extend([0; 4]);
         out.extend(self.store.to_le_bytes());
-        out.push(self.key.0);
-        out.extend(self.key.1.to_le_bytes());
-        for field in [self.key.2, self.pieces, self.digest] {
+        out.push(self.kind);
+        out.extend(self.number.to_le_bytes());
+        for field in [self.piece, self.pieces, self.digest] {
             out.extend(field.to_le_bytes());
         }
         out.extend((self.payload.len() as u16).to_le_bytes());
@@ -106,13 +128,15 @@ impl<'a> Row<'a> {
         let checksum = u32::from_le_bytes(take(rest)?);
         let store = u64::from_le_bytes(take(rest)?);
         let [kind] = take(rest)?;
-        let key = (kind, u64::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?));
+        let (number, piece) = (u64::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?));
         let (pieces, digest) = (u32::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?));
         let len = usize::from(u16::from_le_bytes(take(rest)?));
         let payload = rest.get(..len)?;
-        (key.2 < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum).then_some(Self {
+        (piece < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum).then_some(Self {
             store,
-            key,
+            kind,
+            number,
+            piece,
             pieces,
             digest,
             payload,

@@ -1,4 +1,4 @@
-//! The rows in a file's bytes, found without redb.
+//! Loose rows: those that a search of a file's bytes finds, without redb and its tree.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -30,15 +30,23 @@ pub(crate) struct Pieces<'a> {
     copies: usize,
 }
 
+/// A part of an item that has no gap.
+pub(crate) struct Stretch {
+    pub(crate) offset: u64,
+    pub(crate) bytes: Vec<u8>,
+}
+
 impl Pieces<'_> {
-    /// The runs of pieces without a gap, each with its offset in the item.
-    pub(crate) fn stretches(&self) -> Vec<(u64, Vec<u8>)> {
-        let mut stretches: Vec<(u64, Vec<u8>)> = Vec::new();
+    pub(crate) fn stretches(&self) -> Vec<Stretch> {
+        let mut stretches: Vec<Stretch> = Vec::new();
         for (piece, payload) in &self.found {
             let offset = u64::from(*piece) * PIECE as u64;
-            match stretches.last_mut().filter(|(at, bytes)| at + bytes.len() as u64 == offset) {
-                Some((_, bytes)) => bytes.extend(*payload),
-                None => stretches.push((offset, payload.to_vec())),
+            match stretches
+                .last_mut()
+                .filter(|last| last.offset + last.bytes.len() as u64 == offset)
+            {
+                Some(last) => last.bytes.extend(*payload),
+                None => stretches.push(Stretch { offset, bytes: payload.to_vec() }),
             }
         }
         stretches
@@ -51,17 +59,25 @@ impl Pieces<'_> {
 }
 
 /// The bytes `span` of an item, if one of its `stretches` has them all.
-pub(crate) fn span_of<'a>(stretches: &'a [(u64, Vec<u8>)], span: &Range<u64>) -> Option<&'a [u8]> {
-    stretches.iter().find_map(|(offset, bytes)| {
+pub(crate) fn span_of<'a>(stretches: &'a [Stretch], span: &Range<u64>) -> Option<&'a [u8]> {
+    stretches.iter().find_map(|Stretch { offset, bytes }| {
         let within = |at: u64| usize::try_from(at.checked_sub(*offset)?).ok();
         bytes.get(within(span.start)?..within(span.end)?)
     })
 }
 
+/// Tells one version of an item from all others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version {
+    store: u64,
+    kind: u8,
+    pub(crate) number: u64,
+    pub(crate) digest: u32,
+}
+
 /// Free pages count too, so an item may have versions that were replaced or never committed.
 pub(crate) struct LooseRows<'a> {
-    /// By store, kind, number and digest.
-    items: BTreeMap<(u64, u8, u64, u32), Pieces<'a>>,
+    items: BTreeMap<Version, Pieces<'a>>,
     /// The store whose items are looked up.
     pub(crate) store: Option<u64>,
 }
@@ -75,8 +91,9 @@ impl<'a> LooseRows<'a> {
             let row = Row::read(&bytes[start..]);
             // A row's payload is skipped, since a user's value may look like a row.
             bytes = &bytes[start + row.map_or(1, |row| row.len())..];
-            if let Some(Row { store, key: (kind, number, piece), pieces, digest, payload }) = row {
-                let version = rows.items.entry((store, kind, number, digest)).or_default();
+            if let Some(Row { store, kind, number, piece, pieces, digest, payload }) = row {
+                let version =
+                    rows.items.entry(Version { store, kind, number, digest }).or_default();
                 version.pieces = pieces;
                 version.found.insert(piece, payload);
                 version.copies += usize::from(piece == 0);
@@ -86,22 +103,19 @@ impl<'a> LooseRows<'a> {
         rows
     }
 
-    /// Every version of every item of one kind, in order, with its number and digest.
-    pub(crate) fn versions(&self, kind: Kind) -> impl Iterator<Item = (u64, u32, &Pieces<'a>)> {
-        let of_kind = move |store| (store, kind as u8, 0, 0)..(store, kind as u8 + 1, 0, 0);
-        let items = self.store.into_iter().flat_map(move |store| self.items.range(of_kind(store)));
-        items.map(|((_, _, number, digest), version)| (*number, *digest, version))
+    /// Every version of every item of one kind, by number.
+    pub(crate) fn versions(&self, kind: Kind) -> impl Iterator<Item = (&Version, &Pieces<'a>)> {
+        let first = |store, kind| Version { store, kind, number: 0, digest: 0 };
+        let of_kind = move |store| first(store, kind as u8)..first(store, kind as u8 + 1);
+        self.store.into_iter().flat_map(move |store| self.items.range(of_kind(store)))
     }
 
     /// Every version of one kind that has all its pieces, with its number. Of an item's versions,
     /// the one with the most copies is last.
     pub(crate) fn whole(&self, kind: Kind) -> Vec<(u64, Vec<u8>)> {
         let mut versions = Vec::from_iter(self.versions(kind));
-        versions.sort_by_key(|(number, _, version)| (*number, version.copies));
-        versions
-            .iter()
-            .filter_map(|(number, _, version)| Some((*number, version.whole()?)))
-            .collect()
+        versions.sort_by_key(|(version, pieces)| (version.number, pieces.copies));
+        versions.iter().filter_map(|(v, pieces)| Some((v.number, pieces.whole()?))).collect()
     }
 
     /// The item of a kind that is written only once.

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::loose_rows::{LooseRows, read_all, span_of};
+use super::loose_rows::{LooseRows, Version, read_all, span_of};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Record};
 use crate::storage::codec::{decode_graph, decode_messages};
+use crate::storage::files::header::{Header, SegmentId};
 use crate::storage::files::journal::{self, decode_commit};
+use crate::storage::files::ledger::{Saved, decode_ledger};
 use crate::storage::files::segment::{Index, decode_block};
-use crate::storage::files::snapshot::{Header, Saved, decode_ledger, read_format};
+use crate::storage::files::snapshot::read_format;
 use crate::storage::files::stored::{Block, decode, decode_start};
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::{Access, File};
@@ -37,6 +39,13 @@ pub(crate) struct Faults {
     pub(crate) journal: Option<Error>,
 }
 
+/// A block of entries, still encoded.
+struct FoundBlock {
+    first_position: u64,
+    bytes: Vec<u8>,
+}
+
+/// The parts of a store that can still be read.
 #[derive(Default)]
 pub(crate) struct Survivors {
     /// The snapshot's ledger and window; failing that, the ledger that history began with.
@@ -45,8 +54,8 @@ pub(crate) struct Survivors {
     pub(crate) floor: Option<SceneGraph>,
     /// The base first, then by position.
     pub(crate) graphs: Vec<FoundGraph>,
-    /// Encoded, each with its first position, in that order. They may overlap.
-    blocks: Vec<(u64, Vec<u8>)>,
+    /// By first position. They may overlap.
+    blocks: Vec<FoundBlock>,
     /// The journal's commits, as one.
     pub(crate) tail: Commit,
     pub(crate) faults: Faults,
@@ -116,33 +125,35 @@ impl Survivors {
         let history_path = folder.path_of(HISTORY);
         survivors.faults.history = history.open(&history_path, ids[1], store).err();
         let db = journal.open(&folder.path_of(JOURNAL), ids[2], store);
-        let tokens = survivors.take_history(&in_history);
+        let segments = survivors.take_history(&in_history);
 
-        // They also outvote a file from a copy that went its own way, which has the same id.
-        let is_confirmed = header.is_some_and(|header| tokens.contains(&header.history.last()));
-        let is_disowned = db.as_ref().ok().zip(header).is_some_and(|(db, header)| {
+        // A copy of the store that took other writes has the same id, but other tokens. A snapshot
+        // that neither history nor the journal knows comes from such a copy.
+        let history_agrees =
+            header.is_some_and(|header| segments.contains(&header.history.last_segment()));
+        let journal_disagrees = db.as_ref().ok().zip(header).is_some_and(|(db, header)| {
             journal::start(db).is_ok_and(|start| journal::check_start(db, start, &header).is_err())
         });
         let mut fault = None;
-        if is_disowned && !is_confirmed {
-            (in_snapshot, fault) = (LooseRows::of(&[]), Some(estranged(&path)));
+        if journal_disagrees && !history_agrees {
+            (in_snapshot, fault) = (LooseRows::of(&[]), Some(from_another_checkpoint(&path)));
         }
         if !survivors.take_ledger(&in_snapshot, &in_history) {
             let fault = fault.or_else(|| snapshot.open(&path, ids[0], store).err());
             (header, survivors.faults.snapshot) = (None, fault.or_else(|| Some(outdated(&path))));
         }
-        let last = header.map(|header| header.history.last().0);
-        let reaches = |segment| tokens.last().is_some_and(|(last, _)| *last >= segment);
-        if let Some(last) = last.filter(|_| !is_confirmed)
+        let last = header.map(|header| header.history.last_segment().number);
+        let reaches = |segment| segments.last().is_some_and(|last| last.number >= segment);
+        if let Some(last) = last.filter(|_| !history_agrees)
             && ((reaches(last) && survivors.faults.history.is_none())
                 || survivors.history_differs())
         {
             (survivors.blocks, survivors.graphs) = Default::default();
-            survivors.faults.history = Some(estranged(&history_path));
+            survivors.faults.history = Some(from_another_checkpoint(&history_path));
         }
         // A journal from a later checkpoint comes with later segments.
-        if is_disowned && last.is_some_and(|last| !reaches(last + 1)) {
-            survivors.faults.journal = Some(estranged(&folder.path_of(JOURNAL)));
+        if journal_disagrees && last.is_some_and(|last| !reaches(last + 1)) {
+            survivors.faults.journal = Some(from_another_checkpoint(&folder.path_of(JOURNAL)));
         } else {
             survivors.take_journal(db, &in_journal, header, &path);
         }
@@ -159,7 +170,8 @@ impl Survivors {
         })
     }
 
-    /// Returns whether the snapshot had the better one.
+    /// Takes the snapshot's ledger, unless it is unreadable or older than history's first one.
+    /// Returns whether it was the snapshot's.
     fn take_ledger(&mut self, snapshot: &LooseRows, history: &LooseRows) -> bool {
         let ledger = |rows: &LooseRows, kind| decode_ledger(&rows.only(kind)?).ok();
         let age = |saved: &Saved| (saved.ledger.base.position, saved.ledger.base.entries);
@@ -177,38 +189,42 @@ impl Survivors {
     }
 
     /// A segment that an interrupted checkpoint left is as true as any other, so all count.
-    /// Returns the number and the token of each one whose index is readable.
-    fn take_history(&mut self, history: &LooseRows) -> BTreeSet<(u64, u64)> {
-        let (mut indexes, mut tokens) = (BTreeMap::new(), BTreeSet::new());
+    /// Returns those whose index is readable.
+    fn take_history(&mut self, history: &LooseRows) -> BTreeSet<SegmentId> {
+        let (mut indexes, mut segments) = (BTreeMap::new(), BTreeSet::new());
         for (segment, bytes) in history.whole(Kind::SegmentIndex) {
             let mut index = Index::default();
             if let Ok(token) = index.add(segment, &bytes) {
-                tokens.insert((segment, token));
+                segments.insert(SegmentId { number: segment, token });
                 let block = index.blocks.front().map(|block| block.location.digest);
                 let digest = block.or(index.graphs.front().map(|graph| graph.location.digest));
                 indexes.insert((segment, digest), index);
             }
         }
-        for (segment, digest, data) in history.versions(Kind::SegmentData) {
+        for (&Version { number: segment, digest, .. }, data) in history.versions(Kind::SegmentData)
+        {
             let stretches = data.stretches();
             let Some(index) = indexes.get(&(segment, Some(digest))) else {
                 stretches
                     .iter()
-                    .for_each(|(at, bytes)| self.search(bytes, (segment, *at) == (0, 0)));
+                    .for_each(|part| self.search(&part.bytes, segment == 0 && part.offset == 0));
                 continue;
             };
             self.blocks.extend(index.blocks.iter().filter_map(|block| {
                 let bytes = span_of(&stretches, &block.location.span)?;
-                Some((*block.summary.positions.start(), bytes.to_vec()))
+                Some(FoundBlock {
+                    first_position: *block.summary.positions.start(),
+                    bytes: bytes.to_vec(),
+                })
             }));
             self.graphs.extend(index.graphs.iter().filter_map(|graph| {
                 let bytes = span_of(&stretches, &graph.location.span)?.to_vec();
                 Some(FoundGraph { position: graph.position, cut: graph.cut.clone(), bytes })
             }));
         }
-        self.blocks.sort_by_key(|(first, _)| *first);
+        self.blocks.sort_by_key(|block| block.first_position);
         self.graphs.sort_by_key(|graph| (graph.cut.is_some(), graph.position));
-        tokens
+        segments
     }
 
     /// Finds the blocks in a stretch of a segment that has lost its index.
@@ -218,7 +234,10 @@ impl Survivors {
             let block = decode_start::<Block>(&bytes[at..]).ok();
             match block.and_then(|(block, len)| Some((block.load().ok()?.first()?.position, len))) {
                 Some((first, len)) => {
-                    self.blocks.push((first, bytes[at..at + len].to_vec()));
+                    self.blocks.push(FoundBlock {
+                        first_position: first,
+                        bytes: bytes[at..at + len].to_vec(),
+                    });
                     (first_block, at) = (first_block.min(at), at + len);
                 }
                 None => at += 1,
@@ -233,7 +252,7 @@ impl Survivors {
         }
     }
 
-    /// Only the tree tells committed rows from others, so the rows are the second choice.
+    /// Only the tree tells committed rows from others, so loose rows are the second choice.
     fn take_journal(
         &mut self,
         db: Result<Db>,
@@ -245,7 +264,8 @@ impl Survivors {
         let read = db.and_then(|db| {
             let start = journal::start(&db)?;
             let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
-                commits.insert(item.1, decode_commit(&bytes).map_err(|e| db.damaged(item, e))?);
+                commits
+                    .insert(item.number, decode_commit(&bytes).map_err(|e| db.damaged(item, e))?);
                 Ok(())
             })?;
             match header {
@@ -273,7 +293,7 @@ impl Survivors {
     /// Every readable entry, by ascending position.
     pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
         let archived =
-            self.blocks.iter().flat_map(|(_, bytes)| decode_block(bytes).unwrap_or_default());
+            self.blocks.iter().flat_map(|block| decode_block(&block.bytes).unwrap_or_default());
         let mut last = 0;
         archived.chain(self.tail.records.iter().cloned()).filter(move |record| {
             let is_new = record.position > last;
@@ -287,6 +307,6 @@ fn outdated(snapshot: &Path) -> Error {
     Error::damaged(snapshot, "the ledger", "it is older than the other files")
 }
 
-fn estranged(file: &Path) -> Error {
+fn from_another_checkpoint(file: &Path) -> Error {
     Error::damaged(file, "its start", "it comes from another checkpoint than the other files")
 }

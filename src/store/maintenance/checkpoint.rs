@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::storage::codec::encode_graph;
+use crate::storage::files::header::Cursor;
+use crate::storage::files::header::Header;
 use crate::storage::files::history::Archive;
-use crate::storage::files::journal::{Cursor, Journal};
-use crate::storage::files::snapshot::{self, Header};
+use crate::storage::files::journal::Journal;
+use crate::storage::files::snapshot;
 use crate::store::engine::schedule::{Backlog, Claim};
 use crate::store::engine::{Engine, Writer};
 use crate::store::state::State;

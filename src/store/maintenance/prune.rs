@@ -14,7 +14,7 @@ use crate::model::message::SortKey;
 use crate::model::now;
 use crate::model::record::{Base, Commit, Record, own_count};
 use crate::storage::codec::encode_graph;
-use crate::storage::files::snapshot::Header;
+use crate::storage::files::header::Header;
 use crate::store::engine::Engine;
 use crate::store::retention::{Keep, Retention};
 use crate::store::state::State;

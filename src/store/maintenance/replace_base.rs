@@ -11,7 +11,7 @@ use crate::model::ids::{IdSet, parse_id};
 use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
-use crate::model::record::{Base, Mark, Record, claims, own_count};
+use crate::model::record::{Base, Mark, MarkOrder, Record, claims, own_count};
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
 use crate::storage::codec::encode_graph;
 use crate::store::engine::Engine;
@@ -66,7 +66,8 @@ fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Ma
         let key = entry.message.key();
         let explained = named.contains(&*key.id) || marks.names(&key.id);
         let undone_at = Some(entry.deleted_at.filter(|_| !explained)?);
-        Some(Mark { target: key.id.clone(), order: (key.clone(), 0), position, undone_at })
+        let order = MarkOrder { message: key.clone(), operation: 0 };
+        Some(Mark { target: key.id.clone(), order, position, undone_at })
     };
     journal.iter().filter_map(mark).collect()
 }

@@ -1,4 +1,4 @@
-//! A sound state, in memory, from the survivors of a store.
+//! Builds a sound state, in memory, from the readable parts of a damaged store.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::store::state::replay;
 use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::Window;
 
-/// Positions are the source's.
+/// Positions here are those of the damaged store, not of `state`.
 pub(crate) struct Reconstruction {
     pub(crate) state: State,
     /// The entries that are gone, effect and all.
@@ -116,7 +116,7 @@ impl<'a> Entries<'a> {
             .filter(move |record| record.position > archived || Some(record.key()) > candidate.cut)
     }
 
-    /// The base once it has taken everything in the ledger that `candidate` does not leave.
+    /// The base, with every entry folded in that the snapshot counts and `candidate` holds.
     fn extended_base(&self, candidate: &Candidate, cut: &SortKey) -> Base {
         let (ledger, marks) = (&self.survivors.saved.ledger, &self.survivors.saved.marks);
         let (mut kept, mut counts) = (IdSet::default(), HashMap::<Str, u64>::default());

@@ -15,7 +15,7 @@ use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Ledger, Record};
 use crate::storage::files::history::Archive;
-use crate::storage::files::snapshot::Saved;
+use crate::storage::files::ledger::Saved;
 use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::{Notes, Window};
 

@@ -22,7 +22,7 @@ impl Step {
             }
             Self::Redo => {
                 let Some(undo) = state.marks.last_undo(session) else { return Ok(None) };
-                let newer_edit = last_edit(state, session, Some(&undo.order.0), |_| true)?;
+                let newer_edit = last_edit(state, session, Some(&undo.order.message), |_| true)?;
                 newer_edit.is_none().then(|| Operation::meta_redo(&undo.target))
             }
         })
