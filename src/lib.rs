@@ -40,11 +40,11 @@ pub use storage::FORMAT_VERSION;
 #[cfg(feature = "_fuzzing")]
 #[doc(hidden)]
 pub use storage::fuzzing;
-pub use store::api::exchange::{Imported, Messages};
+pub use store::api::exchange::Messages;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
 pub use store::api::info::Info;
 pub use store::api::session::Session;
-pub use store::api::store::Store;
+pub use store::api::store::{Imported, Store};
 pub use store::engine::events::{Event, Events};
 pub use store::engine::receipt::Receipt;
 pub use store::maintenance::prune::{PruneReport, PruneStop};

@@ -219,12 +219,13 @@ impl Window {
         self.points.drain(..=chosen);
     }
 
-    /// The keys of the nodes that differ from `before`, given that nothing changed before `reach`.
-    pub(crate) fn changed_keys(&self, before: &SceneGraph, reach: &SortKey) -> Vec<String> {
+    /// The keys of the nodes that differ from `before`, given that nothing changed before `reach`,
+    /// if that is known.
+    pub(crate) fn changed_keys(&self, before: &SceneGraph, reach: Option<&SortKey>) -> Vec<String> {
         let after = self.graph();
-        if !self.covers(reach) {
+        let Some(reach) = reach.filter(|reach| self.covers(reach)) else {
             return before.changed_keys(after);
-        }
+        };
         let replayed = self.messages().rev().take_while(|message| message.key() >= reach);
         let mut keys = Vec::new();
         for op in replayed.flat_map(Message::ops) {

@@ -4,17 +4,18 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use super::store::Store;
+use super::shared::Shared;
+#[cfg(doc)]
+use crate::Store;
 use crate::error::{Error, Malformed, Result};
-use crate::model::diff::NodeChange;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::model::record::Record;
 use crate::model::state::JournalEntry;
 use crate::store::state::State;
 use crate::store::state::log::Records;
-use crate::store::state::replay;
-use crate::timeline::marks::{Marks, marks_of};
+use crate::store::state::replay::Replay;
+use crate::timeline::marks::Marks;
 use crate::timeline::window::Window;
 
 /// A stored message, with what the store knows about it now.
@@ -54,9 +55,47 @@ impl From<Entry> for JournalEntry {
 /// The entries from [`Store::entries`]. It ends after an error.
 pub struct Entries {
     /// Keeps the files open.
-    _store: Store,
+    _store: Arc<Shared>,
     state: Arc<State>,
     records: Result<Records, Option<Error>>,
+}
+
+impl Entries {
+    pub(super) fn new(
+        store: Arc<Shared>,
+        state: Arc<State>,
+        positions: impl RangeBounds<u64>,
+    ) -> Self {
+        let first = match positions.start_bound() {
+            Bound::Included(first) => *first,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 1,
+        };
+        let last = match positions.end_bound() {
+            Bound::Included(last) => *last,
+            Bound::Excluded(after) => after.saturating_sub(1),
+            Bound::Unbounded => u64::MAX,
+        };
+        let records = state.log.records(first..=last, |_| true).map_err(Some);
+        Self { _store: store, state, records }
+    }
+}
+
+/// The position just before the first entry that is stamped later than `timestamp`.
+pub(super) fn position_at_time(state: &State, timestamp: f64) -> Result<u64> {
+    if timestamp.is_nan() {
+        return Err(Malformed::new("timestamp", "expected a time, found NaN").into());
+    }
+    if state.ledger.base.timestamp.is_some_and(|folded| folded > timestamp) {
+        return Err(Error::Pruned { needed: format!("the scene at time {timestamp}") });
+    }
+    for record in state.log.records(1..=u64::MAX, |block| block.latest_timestamp > timestamp)? {
+        let record = record?;
+        if record.message.timestamp() > timestamp {
+            return Ok(record.position - 1);
+        }
+    }
+    Ok(state.ledger.count)
 }
 
 impl Iterator for Entries {
@@ -91,6 +130,12 @@ pub struct Playback {
 }
 
 impl Playback {
+    pub(super) fn new(store: Arc<Shared>, from: u64) -> Result<Self> {
+        let state = store.head();
+        let (marks, window) = state.at(from)?;
+        Ok(Self { entries: Entries::new(store, state, from + 1..), position: from, marks, window })
+    }
+
     /// The position of the last frame; before the first, where playback starts.
     pub fn position(&self) -> u64 {
         self.position
@@ -102,20 +147,13 @@ impl Playback {
     }
 
     fn play(&mut self, entry: Entry) -> Result<Frame> {
-        let (state, before, marks_before) = (&self.entries.state, self.graph(), self.marks.clone());
+        let (State { log, ledger, .. }, before) = (&*self.entries.state, self.graph());
         let Entry { position, message, .. } = &entry;
         let record = Record { position: *position, message: message.clone(), description: None };
-        let mut named = Vec::new();
-        for (_, mark) in marks_of(&record).filter(|(_, mark)| !state.is_folded(&mark.target)) {
-            named.push(mark.target.clone());
-            self.marks.add(mark);
-        }
-        let flipped = self.marks.least_flipped(&marks_before, &named);
-        let reach = flipped.map_or(record.key(), |key| key.min(record.key()));
-        let (stored, fresh) = ((&state.log, &self.marks), vec![message.clone()]);
-        replay::advance(&mut self.window, stored, *position, fresh, reach, &mut |_, _, _| {})?;
+        let mut replay = Replay { log, ledger, marks: &mut self.marks, window: &mut self.window };
+        let change = replay.advance(&[record], &mut |_, _, _| {})?;
         self.position = *position;
-        let changed_keys = self.window.changed_keys(&before, reach);
+        let changed_keys = self.window.changed_keys(&before, change.reach.as_ref());
         self.window.bound();
         Ok(Frame { entry, changed_keys, graph: self.graph() })
     }
@@ -127,87 +165,6 @@ impl Iterator for Playback {
     fn next(&mut self) -> Option<Self::Item> {
         let frame = self.entries.next()?.and_then(|entry| self.play(entry));
         Some(frame.inspect_err(|_| self.entries.records = Err(None)))
-    }
-}
-
-impl Store {
-    /// The entries at `positions`, in arrival order, as of this call; `..` gives them all. Folded
-    /// ones are left out. Memory stays bounded, and writers do not wait.
-    pub fn entries(&self, positions: impl RangeBounds<u64>) -> Entries {
-        self.entries_of(self.head(), positions)
-    }
-
-    fn entries_of(&self, state: Arc<State>, positions: impl RangeBounds<u64>) -> Entries {
-        let first = match positions.start_bound() {
-            Bound::Included(first) => *first,
-            Bound::Excluded(before) => before.saturating_add(1),
-            Bound::Unbounded => 1,
-        };
-        let last = match positions.end_bound() {
-            Bound::Included(last) => *last,
-            Bound::Excluded(after) => after.saturating_sub(1),
-            Bound::Unbounded => u64::MAX,
-        };
-        let records = state.log.records(first..=last, |_| true).map_err(Some);
-        Entries { _store: self.clone(), state, records }
-    }
-
-    /// The graph as it stood after the first `position` entries. Replay starts from the nearest
-    /// stored graph that can serve.
-    ///
-    /// # Errors
-    /// [`OutOfRange`](Error::OutOfRange), [`Pruned`](Error::Pruned), or a failure to read history.
-    pub fn graph_at(&self, position: u64) -> Result<SceneGraph> {
-        Ok(self.head().at(position)?.1.graph().clone())
-    }
-
-    /// The position just before the first entry that is stamped later than `timestamp`.
-    ///
-    /// # Errors
-    /// [`Pruned`](Error::Pruned) if that entry is folded, [`Malformed`](Error::Malformed) for NaN,
-    /// or a failure to read history.
-    pub fn position_at_time(&self, timestamp: f64) -> Result<u64> {
-        let state = self.head();
-        if timestamp.is_nan() {
-            return Err(Malformed::new("timestamp", "expected a time, found NaN").into());
-        }
-        if state.ledger.base.timestamp.is_some_and(|folded| folded > timestamp) {
-            return Err(Error::Pruned { needed: format!("the scene at time {timestamp}") });
-        }
-        for record in state.log.records(1..=u64::MAX, |block| block.latest_timestamp > timestamp)? {
-            let record = record?;
-            if record.message.timestamp() > timestamp {
-                return Ok(record.position - 1);
-            }
-        }
-        Ok(state.ledger.count)
-    }
-
-    /// The graph at [`position_at_time`](Self::position_at_time).
-    ///
-    /// # Errors
-    /// As that and [`graph_at`](Self::graph_at).
-    pub fn graph_at_time(&self, timestamp: f64) -> Result<SceneGraph> {
-        self.graph_at(self.position_at_time(timestamp)?)
-    }
-
-    /// The nodes that differ between the graphs at two positions, sorted by key.
-    ///
-    /// # Errors
-    /// As [`graph_at`](Self::graph_at).
-    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
-        Ok(self.graph_at(from)?.diff(&self.graph_at(to)?))
-    }
-
-    /// Plays history forward: a frame for each entry after the position `from`, up to the last one
-    /// as of this call. A frame costs about what applying its message does.
-    ///
-    /// # Errors
-    /// As [`graph_at`](Self::graph_at).
-    pub fn playback(&self, from: u64) -> Result<Playback> {
-        let state = self.head();
-        let (marks, window) = state.at(from)?;
-        Ok(Playback { entries: self.entries_of(state, from + 1..), position: from, marks, window })
     }
 }
 

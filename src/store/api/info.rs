@@ -4,7 +4,7 @@ use crate::error::Error;
 use crate::model::clock::VectorClock;
 use crate::storage::FORMAT_VERSION;
 use crate::storage::io::folder::{HISTORY, JOURNAL, SNAPSHOT};
-use crate::store::engine::Engine;
+use crate::store::engine::{Engine, LastWriter};
 
 /// A store's counts and sizes at one moment, from [`Store::info`](crate::Store::info).
 #[derive(Clone, Debug)]
@@ -48,9 +48,9 @@ pub struct Info {
 
 impl Info {
     pub(crate) fn of(engine: &Engine) -> Self {
-        let (state, backlog) = (engine.head(), engine.schedule.backlog());
+        let (state, backlog) = (engine.head(), engine.schedule().backlog());
         let ledger = &state.ledger;
-        let size = |name| if engine.in_memory { 0 } else { engine.folder.size_of(name) };
+        let size = |name| if engine.is_in_memory() { 0 } else { engine.folder().size_of(name) };
         Self {
             entries: ledger.count,
             folded: ledger.base.entries,
@@ -66,9 +66,9 @@ impl Info {
             journal_bytes: size(JOURNAL),
             snapshot_bytes: size(SNAPSHOT),
             history_bytes: size(HISTORY),
-            recovered: engine.crashed == Some(true),
-            beside_writer: engine.crashed.is_none(),
-            checkpoint_error: engine.schedule.failure(),
+            recovered: engine.last_writer() == LastWriter::Crashed,
+            beside_writer: engine.last_writer() == LastWriter::StillOpen,
+            checkpoint_error: engine.schedule().failure(),
         }
     }
 }

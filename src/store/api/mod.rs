@@ -4,4 +4,5 @@ pub(crate) mod exchange;
 pub(crate) mod history;
 pub(crate) mod info;
 pub(crate) mod session;
+mod shared;
 pub(crate) mod store;

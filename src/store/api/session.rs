@@ -45,28 +45,27 @@ pub struct Session {
     id: Str,
     pending: Vec<Operation>,
     pending_bytes: usize,
-    /// A graph of the store's, and that graph with the pending edits.
-    preview: Mutex<Option<(SceneGraph, SceneGraph)>>,
+    preview: Mutex<Option<Preview>>,
 }
 
-impl Store {
-    /// Starts or resumes the session with this id. It keeps the store open while it lives.
-    ///
-    /// # Errors
-    /// [`SessionInUse`](crate::Error::SessionInUse) while another [`Session`] has the id.
-    pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
-        self.claim_session(id.as_ref())?;
-        Ok(Session {
-            store: self.clone(),
-            id: id.as_ref().into(),
+/// The pending edits applied to one graph of the store's. It serves until the store changes.
+struct Preview {
+    stored: SceneGraph,
+    edited: SceneGraph,
+}
+
+impl Session {
+    pub(super) fn new(store: Store, id: &str) -> Result<Self> {
+        store.shared().claim_session(id)?;
+        Ok(Self {
+            store,
+            id: id.into(),
             pending: Vec::new(),
             pending_bytes: 0,
             preview: Mutex::default(),
         })
     }
-}
 
-impl Session {
     /// The session's id.
     pub fn id(&self) -> &str {
         &self.id
@@ -79,7 +78,7 @@ impl Session {
 
     /// The store's current graph, with the pending edits on top.
     pub fn graph(&self) -> SceneGraph {
-        self.graph_on(&self.store.head())
+        self.graph_on(&self.store.shared().head())
     }
 
     /// The edits that wait for a commit.
@@ -101,8 +100,8 @@ impl Session {
     /// # Errors
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
-        self.store.engine().queue.check()?;
-        let (mut ops, state) = (Vec::from_iter(ops), self.store.head());
+        self.store.shared().engine().check_writable()?;
+        let (mut ops, state) = (Vec::from_iter(ops), self.store.shared().head());
         let (mut graph, meta) = (self.graph_on(&state), self.next_meta(&state));
         let mut bytes = self.pending_bytes;
         for (index, op) in ops.iter().enumerate() {
@@ -118,7 +117,7 @@ impl Session {
         }
         self.pending.append(&mut ops);
         self.pending_bytes = bytes;
-        *self.preview.get_mut() = Some((state.graph().clone(), graph));
+        *self.preview.get_mut() = Some(Preview { stored: state.graph().clone(), edited: graph });
         Ok(())
     }
 
@@ -150,11 +149,12 @@ impl Session {
 
     fn commit_as(&mut self, description: Option<&str>) -> Result<Option<Receipt>> {
         if self.pending.is_empty() {
-            return self.store.drain().map(|()| None);
+            return self.store.shared().drain().map(|()| None);
         }
         let (session, ops) = (self.id.clone(), self.pending.clone());
         let description = description.map(Into::into);
-        let receipt = self.store.author(Draft { session, ops, description, unacked: true })?;
+        let receipt =
+            self.store.shared().author(Draft { session, ops, description, unacked: true })?;
         self.cancel();
         Ok(Some(receipt))
     }
@@ -182,7 +182,7 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn outbox(&self) -> Result<Vec<Message>> {
-        let state = self.store.head();
+        let state = self.store.shared().head();
         let mut messages = state.find(self.waiting(&state))?;
         messages.retain(|message| message.session_id() == self.id);
         messages.sort_by(|a, b| a.key().cmp(b.key()));
@@ -194,7 +194,7 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn outbox_len(&self) -> Result<usize> {
-        let ids = self.waiting(&self.store.head());
+        let ids = self.waiting(&self.store.shared().head());
         let is_own = ids.free().next().is_none() && ids.ranges().all(|range| range.0 == self.id);
         Ok(if is_own { ids.len() as usize } else { self.outbox()?.len() })
     }
@@ -222,7 +222,7 @@ impl Session {
         if !self.pending.is_empty() {
             self.commit()?;
         }
-        self.store.step(Step::Undo, &self.id, true)
+        self.store.shared().step(Step::Undo, &self.id, true)
     }
 
     /// Brings back the edit that was undone last. `None` if there is none, or if the session has
@@ -231,7 +231,7 @@ impl Session {
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write).
     pub fn redo(&mut self) -> Result<Option<Receipt>> {
-        self.store.step(Step::Redo, &self.id, true)
+        self.store.shared().step(Step::Redo, &self.id, true)
     }
 
     /// Whether [`undo`](Self::undo) has anything to undo.
@@ -240,7 +240,7 @@ impl Session {
     /// A failure to read history.
     pub fn can_undo(&self) -> Result<bool> {
         Ok(!self.pending.is_empty()
-            || Step::Undo.operation(&self.store.head(), &self.id)?.is_some())
+            || Step::Undo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
     /// Whether [`redo`](Self::redo) has anything to bring back.
@@ -248,7 +248,7 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn can_redo(&self) -> Result<bool> {
-        Ok(Step::Redo.operation(&self.store.head(), &self.id)?.is_some())
+        Ok(Step::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
     /// As [`Store::client_state`], with the pending edits.
@@ -256,7 +256,7 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn state(&self) -> Result<ClientState> {
-        let state = self.store.head();
+        let state = self.store.shared().head();
         let start_graph = (!self.pending.is_empty()).then(|| state.graph().clone());
         let edits = EditBuffer { ops: self.pending.clone(), start_graph };
         Ok(ClientState { graph: self.graph_on(&state), edits, ..client_state(&state, &self.id)? })
@@ -274,20 +274,20 @@ impl Session {
             return graph;
         }
         let mut preview = self.preview.lock();
-        if let Some((_, shown)) = preview.as_ref().filter(|(base, _)| base.is_same(&graph)) {
-            return shown.clone();
+        if let Some(preview) = preview.as_ref().filter(|preview| preview.stored.is_same(&graph)) {
+            return preview.edited.clone();
         }
         // An edit that a peer's change has made impossible is skipped, as it will be once stored.
         let meta = self.next_meta(state);
         self.pending.iter().for_each(|op| _ = apply(&mut graph, op, meta.stamp()));
-        *preview = Some((state.graph().clone(), graph.clone()));
+        *preview = Some(Preview { stored: state.graph().clone(), edited: graph.clone() });
         graph
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.store.release_session(&self.id);
+        self.store.shared().release_session(&self.id);
     }
 }
 

@@ -1,27 +1,36 @@
-//! [`Store`]: opening, writing, reading the present, and closing.
+//! [`Store`], with every one of its methods. They are kept short: the work is done elsewhere.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
+use super::exchange::{self, Messages};
+use super::history::{self, Entries, Playback};
 use super::info::Info;
-use crate::error::{Error, Result};
-use crate::model::Str;
+use super::session::Session;
+use super::shared::{Shared, only};
+#[cfg(doc)]
+use crate::Error;
+use crate::error::Result;
+use crate::model::clock::VectorClock;
+use crate::model::diff::NodeChange;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
+use crate::model::state::{ClientState, JournalEntry, Snapshot};
+use crate::storage::io::disk::RealDisk;
 use crate::storage::io::folder::Folder;
-use crate::storage::{open, random_token};
+use crate::storage::open;
 use crate::store::engine::Engine;
-use crate::store::engine::admit::{Draft, Outcome, Request};
+use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
-use crate::store::engine::threads::{self, Threads};
 use crate::store::maintenance::prune::{self, PruneReport};
+use crate::store::maintenance::{self, new_history, replace_base};
 use crate::store::options::Options;
+use crate::store::repair::salvage::{self, Salvaged};
+use crate::store::repair::verify::{self, Verified};
 use crate::store::retention::Retention;
-use crate::store::state::State;
 use crate::store::state::undo::Step;
 
 /// A scene graph and the messages that made it, kept safe in a folder.
@@ -53,32 +62,17 @@ use crate::store::state::undo::Step;
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
-struct Shared {
-    engine: Arc<Engine>,
-    /// `None` once closed.
-    threads: Mutex<Option<Threads>>,
-    /// The ids of the open sessions.
-    sessions: Mutex<foldhash::HashSet<Str>>,
-    /// Held from choosing an undo's target until it is stored, so that two never choose the same.
-    /// It has the session that writes for others: each such id lengthens every later clock.
-    stepping: Mutex<Option<Str>>,
-}
-
-impl Shared {
-    fn close(&self) -> Result<()> {
-        let mut threads = self.threads.lock();
-        let closed = threads.take().map_or(Ok(()), |threads| threads.close(&self.engine));
-        drop(threads);
-        self.engine.wake();
-        closed
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // `Store::close` is there for those who want to know.
-        let _ = self.close();
-    }
+/// What [`Store::import`] made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The new store, open.
+    pub store: Store,
+    /// Where its graph (`after`) differs from the one in the imported state (`before`), clocks and
+    /// times aside. vuer applies messages as they arrive, so concurrent edits can leave some.
+    pub differences: Vec<NodeChange>,
+    /// The receipt of the message that the pending edits became, if there were any.
+    pub pending: Option<Receipt>,
 }
 
 impl Options {
@@ -95,7 +89,7 @@ impl Options {
             open::for_writing(&folder, self.create)
                 .map(|(opened, journal)| (opened, Some(journal)))?
         };
-        Store::start(Engine::new(folder, self.clone(), opened, journal)?)
+        Shared::start(Engine::new(folder, self.clone(), opened, journal)?).map(Store)
     }
 
     /// Makes a store in memory with these options, apart from `create` and `read_only`.
@@ -106,7 +100,7 @@ impl Options {
         let folder = Folder::in_memory();
         let (opened, _) = open::for_writing(&folder, true)?;
         let options = Self { read_only: false, background: false, ..self.clone() };
-        Store::start(Engine::new(folder, options, opened, None)?)
+        Shared::start(Engine::new(folder, options, opened, None)?).map(Store)
     }
 }
 
@@ -140,16 +134,6 @@ impl Store {
         Options::new().in_memory()
     }
 
-    fn start(engine: Engine) -> Result<Self> {
-        let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let shared =
-            Shared { engine, threads, sessions: Mutex::default(), stepping: Mutex::default() };
-        if shared.engine.options.background && !shared.engine.options.read_only {
-            shared.threads.lock().get_or_insert_default().start(&shared.engine)?;
-        }
-        Ok(Self(Arc::new(shared)))
-    }
-
     /// Stores a message. When this returns `Ok`, the message survives a kill or a power cut.
     ///
     /// # Errors
@@ -167,9 +151,7 @@ impl Store {
         &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<Vec<Receipt>> {
-        let messages: Vec<Message> = messages.into_iter().collect();
-        self.open_history_for(&messages)?;
-        Ok(self.submit(Request::Append(messages))?.receipts)
+        self.0.append(messages.into_iter().collect())
     }
 
     /// Queues a message, and returns **before it is durable**. It is stored within milliseconds,
@@ -180,15 +162,7 @@ impl Store {
     /// As [`append`](Self::append). A conflict with a message that is still queued is reported by
     /// the next `flush` or `close`.
     pub fn append_deferred(&self, message: Message) -> Result<()> {
-        let engine = self.engine();
-        if engine.in_memory || engine.knows(&message) {
-            return self.append(message).map(drop);
-        }
-        let background = engine.options.background;
-        if engine.queue.defer(message, background)? && !background {
-            self.drain()?;
-        }
-        Ok(())
+        self.0.append_deferred(message)
     }
 
     /// Returns when every deferred message is durable.
@@ -197,8 +171,8 @@ impl Store {
     /// [`Conflict`](Error::Conflict), once, for the first deferred message that was refused; the
     /// others are stored. And [those of every write](Self#errors-of-every-write).
     pub fn flush(&self) -> Result<()> {
-        self.drain()?;
-        self.engine().queue.take_refused()
+        self.0.drain()?;
+        self.0.engine().take_refused()
     }
 
     /// Takes a message out of its session's outbox, durably. Returns whether it was there.
@@ -206,7 +180,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn ack(&self, message_id: &str) -> Result<bool> {
-        Ok(self.submit(Request::Ack(message_id.into()))?.acked)
+        Ok(self.0.submit(Request::Ack(message_id.into()))?.acked)
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
@@ -217,7 +191,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn undo_for(&self, session_id: &str) -> Result<Option<Receipt>> {
-        self.step(Step::Undo, session_id, false)
+        self.0.step(Step::Undo, session_id, false)
     }
 
     /// Brings back what was undone last, as [`undo_for`](Self::undo_for) undoes.
@@ -225,28 +199,28 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn redo_for(&self, session_id: &str) -> Result<Option<Receipt>> {
-        self.step(Step::Redo, session_id, false)
+        self.0.step(Step::Redo, session_id, false)
     }
 
     /// The current graph. This is cheap, never waits for the disk, and shows durable messages only.
     pub fn graph(&self) -> SceneGraph {
-        self.head().graph().clone()
+        self.0.head().graph().clone()
     }
 
     /// The position of the last entry. Entries count from 1 in arrival order, and are never
     /// renumbered.
     pub fn position(&self) -> u64 {
-        self.head().ledger.count
+        self.0.head().ledger.count
     }
 
     /// Counts and sizes, and whether checkpoints are failing.
     pub fn info(&self) -> Info {
-        Info::of(self.engine())
+        Info::of(self.0.engine())
     }
 
     /// The current graph, and an event for each change after it.
     pub fn subscribe(&self) -> (SceneGraph, Events) {
-        self.engine().subscribe()
+        self.0.engine().subscribe()
     }
 
     /// Checkpoints now, rather than on the schedule. That shortens the next open, and shows the
@@ -255,8 +229,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
     pub fn checkpoint(&self) -> Result<()> {
-        self.drain()?;
-        threads::maintain(self.engine(), false)
+        self.0.maintain(maintenance::run)
     }
 
     /// Folds the entries that `retention` does not keep into the base, and frees their space.
@@ -268,9 +241,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn prune(&self, retention: Retention) -> Result<PruneReport> {
-        self.drain()?;
-        let _maintenance = self.engine().maintenance.lock();
-        prune::run(self.engine(), retention, 1)
+        self.0.maintain(|maintenance| prune::run(maintenance, retention, 1))
     }
 
     /// Flushes and closes the store, for every handle. Dropping the last handle does the same, but
@@ -282,79 +253,206 @@ impl Store {
         self.0.close()
     }
 
+    /// The entries at `positions`, in arrival order, as of this call; `..` gives them all. Folded
+    /// ones are left out. Memory stays bounded, and writers do not wait.
+    pub fn entries(&self, positions: impl RangeBounds<u64>) -> Entries {
+        Entries::new(self.0.clone(), self.0.head(), positions)
+    }
+
+    /// The graph as it stood after the first `position` entries. Replay starts from the nearest
+    /// stored graph that can serve.
+    ///
+    /// # Errors
+    /// [`OutOfRange`](Error::OutOfRange), [`Pruned`](Error::Pruned), or a failure to read history.
+    pub fn graph_at(&self, position: u64) -> Result<SceneGraph> {
+        Ok(self.0.head().at(position)?.1.graph().clone())
+    }
+
+    /// The position just before the first entry that is stamped later than `timestamp`.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if that entry is folded, [`Malformed`](Error::Malformed) for NaN,
+    /// or a failure to read history.
+    pub fn position_at_time(&self, timestamp: f64) -> Result<u64> {
+        history::position_at_time(&self.0.head(), timestamp)
+    }
+
+    /// The graph at [`position_at_time`](Self::position_at_time).
+    ///
+    /// # Errors
+    /// As that and [`graph_at`](Self::graph_at).
+    pub fn graph_at_time(&self, timestamp: f64) -> Result<SceneGraph> {
+        self.graph_at(self.position_at_time(timestamp)?)
+    }
+
+    /// The nodes that differ between the graphs at two positions, sorted by key.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
+        Ok(self.graph_at(from)?.diff(&self.graph_at(to)?))
+    }
+
+    /// Plays history forward: a frame for each entry after the position `from`, up to the last one
+    /// as of this call. A frame costs about what applying its message does.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn playback(&self, from: u64) -> Result<Playback> {
+        Playback::new(self.0.clone(), from)
+    }
+
+    /// For each session, the sequence up to which this store has every message. Unlike a vector
+    /// clock, it hides no gap. Send it to a peer, which answers with
+    /// [`messages_since`](Self::messages_since).
+    pub fn have(&self) -> VectorClock {
+        self.0.head().ledger.ids.have()
+    }
+
+    /// The messages that a peer with this [`have`](Self::have) may lack, in arrival order. Those
+    /// whose ids are not `session:sequence` are always among them.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if one of them is folded: the peer then needs a
+    /// [`snapshot`](Self::snapshot). Or a failure to read history.
+    pub fn messages_since(&self, have: &VectorClock) -> Result<Messages> {
+        Messages::new(self.0.clone(), have)
+    }
+
+    /// The current graph with its clocks, for a peer to start from.
+    ///
+    /// Its clock covers every message of a session up to the last one stored here, and
+    /// [`missing`](Snapshot::missing) lists the gaps. vuer goes by the clock alone.
+    pub fn snapshot(&self) -> Snapshot {
+        exchange::snapshot(&self.0.head())
+    }
+
+    /// What imports and prunes have folded: the graph that the entries apply to, with its clocks.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn base(&self) -> Result<Snapshot> {
+        exchange::base(&self.0.head())
+    }
+
+    /// The whole store as the state of a vuer client with this session id. Its snapshot is the
+    /// base, and its journal has every other entry, in the law's order, all in memory.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn client_state(&self, session_id: &str) -> Result<ClientState> {
+        exchange::client_state(&self.0.head(), session_id)
+    }
+
+    /// Takes a server's `snapshot` as the base and its `journal` as acknowledged entries, all or
+    /// nothing. The local messages that the server lacks stay, in their outboxes too. The others
+    /// are folded, and graphs from before this call can no longer be built.
+    ///
+    /// Returns a new receipt for each local message that stays. One that is
+    /// [`behind_base`](Receipt::behind_base), or has a note, may have another effect on the server.
+    /// To rule that out, give the server's [`base`](Self::base) and all its entries.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if the server lacks a message that is folded here,
+    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed), and
+    /// [those of every write](Self#errors-of-every-write).
+    pub fn init_from_server(
+        &self,
+        snapshot: Snapshot,
+        journal: impl IntoIterator<Item = JournalEntry>,
+    ) -> Result<Vec<Receipt>> {
+        let journal =
+            journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
+        let given = ClientState { journal, ..ClientState::new("", snapshot) };
+        let replaced = self.0.maintain(|maintenance| replace_base::run(maintenance, &given));
+        replaced.inspect(|_| self.0.engine().wake())
+    }
+
+    /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot
+    /// becomes the base, its journal keeps acks and undo marks, and its pending edits become one
+    /// message in its outbox. [`ClientState::from_saved`] reads a saved one.
+    ///
+    /// # Errors
+    /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),
+    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed) or [`Io`](Error::Io).
+    pub fn import(path: impl AsRef<Path>, state: ClientState) -> Result<Imported> {
+        let draft = Self::in_memory()?;
+        let pending = exchange::fill(&draft.0, &state)?;
+        draft.backup(&path)?;
+        let differences = exchange::visible_differences(&state.graph, &draft.graph());
+        Ok(Imported { store: Self::open(path)?, differences, pending })
+    }
+
+    /// Copies everything that is durable to a new store at `path`, whole or not at all, and returns
+    /// the copy's position. Writers go on meanwhile.
+    ///
+    /// A restored copy does not know the ids that its sessions used afterwards. Catch it up from a
+    /// peer before they edit again, or give them new session ids.
+    ///
+    /// # Errors
+    /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),
+    /// [`Io`](Error::Io), or a failure to read history.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<u64> {
+        // A store that refuses writes is the one that most needs a copy.
+        let _ = self.0.drain();
+        let state = self.0.head();
+        new_history::back_up(
+            &state,
+            &Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?,
+        )?;
+        Ok(state.ledger.count)
+    }
+
+    /// Starts or resumes the session with this id. It keeps the store open while it lives.
+    ///
+    /// # Errors
+    /// [`SessionInUse`](crate::Error::SessionInUse) while another [`Session`] has the id.
+    pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
+        Session::new(self.clone(), id.as_ref())
+    }
+
+    /// Checks every checksum of the store at `path`, that its files agree with each other, and that
+    /// each stored graph is what a replay of the entries gives. Like
+    /// [`open_read_only`](Self::open_read_only), it changes no byte and keeps no writer out.
+    ///
+    /// # Errors
+    /// [`Damaged`](Error::Damaged) for the first damage found, or as `open_read_only`.
+    pub fn verify(path: impl AsRef<Path>) -> Result<Verified> {
+        verify::verify(&Folder::new(Arc::new(RealDisk), path.as_ref())?)
+    }
+
+    /// Makes a new store at `destination`, whole or not at all, of what is readable at `source`,
+    /// where it changes no byte. Any of the three files may be damaged or missing.
+    ///
+    /// Entries keep their order, and close up over lost ones. If entries that are lost from history
+    /// still show in the scene, the scene is kept exact: they, and the entries before them, are
+    /// folded into the base as by a [`prune`](Self::prune). The source's files are held in memory.
+    ///
+    /// # Errors
+    /// For `source`: [`NotFound`](Error::NotFound), [`NotAStore`](Error::NotAStore),
+    /// [`NewerFormat`](Error::NewerFormat), [`Locked`](Error::Locked) if a writer has it open, and
+    /// [`Damaged`](Error::Damaged) if nothing at all is readable. For `destination`, as
+    /// [`backup`](Self::backup).
+    pub fn salvage(source: impl AsRef<Path>, destination: impl AsRef<Path>) -> Result<Salvaged> {
+        salvage::salvage(source.as_ref(), destination.as_ref())
+    }
+
     /// What the background thread does when writes go idle.
     #[cfg(test)]
     pub(crate) fn seal(&self) -> Result<()> {
-        self.engine().seal()
+        self.0.engine().seal()
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.0.engine
+    pub(super) fn shared(&self) -> &Shared {
+        &self.0
     }
-
-    pub(crate) fn head(&self) -> Arc<State> {
-        self.engine().head()
-    }
-
-    fn submit(&self, request: Request) -> Result<Outcome> {
-        threads::submit(self.engine(), request)
-    }
-
-    /// Waits for the deferred messages.
-    pub(crate) fn drain(&self) -> Result<()> {
-        if self.engine().options.read_only {
-            Ok(())
-        } else {
-            self.submit(Request::Barrier).map(drop)
-        }
-    }
-
-    /// Opening history checks every page of it, which other writers should not wait for.
-    fn open_history_for(&self, messages: &[Message]) -> Result<()> {
-        let head = self.head();
-        let archive = &head.log.archive;
-        if !archive.is_index_loaded() && messages.iter().any(|message| head.needs_history(message))
-        {
-            archive.index()?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn author(&self, draft: Draft) -> Result<Receipt> {
-        only(self.submit(Request::Author(draft))?.receipts)
-    }
-
-    /// Takes an undo or redo step for `session`: in its own name, or else under a fresh id.
-    pub(crate) fn step(&self, step: Step, session: &str, own: bool) -> Result<Option<Receipt>> {
-        let mut stand_in = self.0.stepping.lock();
-        self.submit(Request::Barrier)?;
-        let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
-        let fresh = || format!("undo-{:016x}", random_token()).into();
-        let author = if own { session.into() } else { stand_in.get_or_insert_with(fresh).clone() };
-        self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
-            .map(Some)
-    }
-
-    pub(crate) fn claim_session(&self, id: &str) -> Result<()> {
-        let is_free = self.0.sessions.lock().insert(id.into());
-        if is_free { Ok(()) } else { Err(Error::SessionInUse { id: id.into() }) }
-    }
-
-    pub(crate) fn release_session(&self, id: &str) {
-        self.0.sessions.lock().remove(id);
-    }
-}
-
-/// The receipt of a request with one message, which always has one.
-fn only(mut receipts: Vec<Receipt>) -> Result<Receipt> {
-    receipts.pop().ok_or(Error::Closed)
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let engine = self.engine();
+        let engine = self.0.engine();
         f.debug_struct("Store")
-            .field("path", &(!engine.in_memory).then(|| engine.folder.path()))
+            .field("path", &(!engine.is_in_memory()).then(|| engine.folder().path()))
             .field("position", &self.position())
             .finish_non_exhaustive()
     }

@@ -53,10 +53,10 @@ pub(crate) struct Staging<'a> {
     commit: Commit,
     /// For each prefix met, its highest sequence. A message above it is new without any search.
     highest: HashMap<Str, u64>,
-    /// The index of each of the first records, by id. Built only when a search needs it.
+    /// The index of each staged record, by id. It is brought up to date only when a search needs it.
     by_id: HashMap<Str, usize>,
     unacked: IdSet,
-    /// How many records are counted in the clocks that follow.
+    /// How many staged records `clock` and `lamport_time` include. Only a draft needs them.
     clocked: usize,
     clock: VectorClock,
     lamport_time: u64,
@@ -80,7 +80,8 @@ impl<'a> Staging<'a> {
         self.commit
     }
 
-    /// The inner error refuses this request alone. After the outer one, the staging is of no use.
+    /// The inner error refuses this request alone. The outer one is a failure to read history, after
+    /// which the staging must be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
         Ok(match request {
             Request::Append(messages) => self.append(messages, true)?.map(|receipts| {

@@ -28,11 +28,17 @@ pub struct Event {
     pub lagged: bool,
 }
 
+/// The changes that did not fit in an inbox, as one.
+struct Overflow {
+    before: SceneGraph,
+    position: u64,
+    graph: SceneGraph,
+}
+
 #[derive(Default)]
 struct Mail {
     events: VecDeque<Event>,
-    /// What did not fit: the graph before it, then the latest position and graph.
-    overflow: Option<(SceneGraph, u64, SceneGraph)>,
+    overflow: Option<Overflow>,
     waker: Option<Waker>,
     closed: bool,
 }
@@ -100,7 +106,7 @@ fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
     if let Some(event) = mail.events.pop_front() {
         return Some(event);
     }
-    let (before, position, graph) = mail.overflow.take()?;
+    let Overflow { before, position, graph } = mail.overflow.take()?;
     drop(mail);
     Some(Event { position, changed_keys: before.changed_keys(&graph), graph, lagged: true })
 }
@@ -120,7 +126,7 @@ impl fmt::Debug for Events {
 }
 
 #[derive(Default)]
-pub(crate) struct Subscribers {
+pub(super) struct Subscribers {
     inboxes: Vec<Weak<Inbox>>,
     /// A waker is the user's code, so it waits here until the store holds no lock.
     wakers: Vec<Waker>,
@@ -128,7 +134,7 @@ pub(crate) struct Subscribers {
 }
 
 impl Subscribers {
-    pub(crate) fn add(&mut self) -> Events {
+    pub(super) fn add(&mut self) -> Events {
         let inbox = Arc::new(Inbox::default());
         inbox.mail.lock().closed = self.closed;
         self.inboxes.retain(|inbox| inbox.strong_count() > 0);
@@ -137,7 +143,7 @@ impl Subscribers {
     }
 
     /// `event` is called only if somebody listens.
-    pub(crate) fn send(&mut self, before: &SceneGraph, event: impl FnOnce() -> Event) {
+    pub(super) fn send(&mut self, before: &SceneGraph, event: impl FnOnce() -> Event) {
         self.inboxes.retain(|inbox| inbox.strong_count() > 0);
         if self.inboxes.is_empty() {
             return;
@@ -147,13 +153,14 @@ impl Subscribers {
             if mail.overflow.is_none() && mail.events.len() < CAPACITY {
                 mail.events.push_back(event.clone());
             } else {
-                let before = mail.overflow.take().map_or(before.clone(), |(before, ..)| before);
-                mail.overflow = Some((before, event.position, event.graph.clone()));
+                let before = mail.overflow.take().map_or(before.clone(), |first| first.before);
+                mail.overflow =
+                    Some(Overflow { before, position: event.position, graph: event.graph.clone() });
             }
         });
     }
 
-    pub(crate) fn close(&mut self) {
+    pub(super) fn close(&mut self) {
         self.closed = true;
         self.deliver(|mail| mail.closed = true);
     }
@@ -167,7 +174,7 @@ impl Subscribers {
         }
     }
 
-    pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
+    pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
         std::mem::take(&mut self.wakers)
     }
 }

@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::{Error, Result};
+use crate::model::record::Commit;
 
 /// A journal smaller than this is quick to replay: it holds no writer up, and close leaves it.
 const SMALL: Backlog = Backlog { entries: 1000, bytes: 1 << 20 };
-/// With an age limit this long, the idle checkpoint thread looks by itself, which spares the first
-/// commit after a checkpoint the cost of waking it.
-const NAP: Duration = Duration::from_secs(1);
-/// The wait after a failure starts at the first and doubles up to the second.
-const RETRY: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(30));
+/// If the age limit is at least this, the idle checkpoint thread wakes once in each such period to
+/// look for work. The first commit after a checkpoint then need not pay for waking it.
+const POLLING_FROM: Duration = Duration::from_secs(1);
+/// The wait after a failed checkpoint. It doubles with each further failure, up to the longest.
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-/// What the journal holds beyond the snapshot.
+/// An amount of messages that waits: in the journal for a checkpoint, or in the queue for a commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Backlog {
     pub(crate) entries: u64,
@@ -22,7 +24,11 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    fn reaches(self, limit: Self) -> bool {
+    pub(super) fn of(commit: &Commit) -> Self {
+        Self { entries: commit.records.len() as u64, bytes: commit.weight() }
+    }
+
+    pub(super) fn reaches(self, limit: Self) -> bool {
         self.entries >= limit.entries || self.bytes >= limit.bytes
     }
 }
@@ -35,15 +41,21 @@ pub(crate) struct Claim {
     made: Instant,
 }
 
+struct Failure {
+    error: Error,
+    at: Instant,
+    retry_after: Duration,
+}
+
 #[derive(Default)]
 struct Status {
     backlog: Backlog,
     /// When the oldest part of the backlog came.
     since: Option<Instant>,
-    /// The commits in the backlog that read history, as the next open would have to.
+    /// How many commits in the backlog needed history. Until a checkpoint, the next open would too.
     rewinds: u64,
-    /// The last checkpoint's error, when to try again, and how long that wait is.
-    failure: Option<(Error, Instant, Duration)>,
+    /// Of the last checkpoint.
+    failure: Option<Failure>,
     stopping: bool,
 }
 
@@ -51,21 +63,23 @@ pub(crate) struct Schedule {
     limit: Backlog,
     age: Duration,
     status: Mutex<Status>,
+    /// Wakes the checkpoint thread.
     due: Condvar,
+    /// Wakes writers that wait for a checkpoint.
     room: Condvar,
 }
 
 impl Schedule {
-    pub(crate) fn new(limit: Backlog, age: Duration) -> Self {
+    pub(super) fn new(limit: Backlog, age: Duration) -> Self {
         Self { limit, age, status: Mutex::default(), due: Condvar::new(), room: Condvar::new() }
     }
 
-    pub(crate) fn add(&self, added: Backlog, rewound: bool) {
+    pub(super) fn add(&self, added: Backlog, rewound: bool) {
         let mut status = self.status.lock();
         status.backlog.entries += added.entries;
         status.backlog.bytes += added.bytes;
         status.rewinds += u64::from(rewound);
-        let starts_the_clock = status.since.is_none() && self.age < NAP;
+        let starts_the_clock = status.since.is_none() && self.age < POLLING_FROM;
         status.since.get_or_insert_with(Instant::now);
         if starts_the_clock || rewound || status.backlog.reaches(self.limit) {
             self.due.notify_one();
@@ -77,7 +91,7 @@ impl Schedule {
     }
 
     pub(crate) fn failure(&self) -> Option<Error> {
-        self.status.lock().failure.as_ref().map(|(error, ..)| error.clone())
+        self.status.lock().failure.as_ref().map(|failure| failure.error.clone())
     }
 
     /// `None` for never, as things stand.
@@ -89,24 +103,24 @@ impl Schedule {
         since.checked_add(self.age)
     }
 
-    pub(crate) fn is_due(&self) -> bool {
+    pub(super) fn is_due(&self) -> bool {
         self.due_at(&self.status.lock()).is_some_and(|at| at <= Instant::now())
     }
 
-    pub(crate) fn is_due_at_close(&self) -> bool {
+    pub(super) fn is_due_at_close(&self) -> bool {
         let status = self.status.lock();
         status.backlog.reaches(SMALL) || status.rewinds > 0 || status.failure.is_some()
     }
 
     /// Returns false once the store is closing.
-    pub(crate) fn wait_until_due(&self) -> bool {
+    pub(super) fn wait_until_due(&self) -> bool {
         let mut status = self.status.lock();
         while !status.stopping {
-            let retry = status.failure.as_ref().map(|(_, at, _)| *at);
+            let retry = status.failure.as_ref().map(|failure| failure.at + failure.retry_after);
             match retry.or(self.due_at(&status)) {
                 Some(at) if at <= Instant::now() => return true,
                 Some(at) => _ = self.due.wait_until(&mut status, at),
-                None => _ = self.due.wait_for(&mut status, self.age.max(NAP)),
+                None => _ = self.due.wait_for(&mut status, self.age.max(POLLING_FROM)),
             }
         }
         false
@@ -114,7 +128,7 @@ impl Schedule {
 
     /// Holds a writer up while checkpoints are far behind. Failing ones do not: the journal is
     /// then the only place that can take the data.
-    pub(crate) fn wait_for_room(&self) {
+    pub(super) fn wait_for_room(&self) {
         let most = Backlog {
             entries: self.limit.entries.saturating_mul(3).max(SMALL.entries),
             bytes: self.limit.bytes.saturating_mul(3).max(SMALL.bytes),
@@ -125,14 +139,15 @@ impl Schedule {
     }
 
     /// Must be called under the writer's lock.
-    pub(crate) fn claim(&self) -> Claim {
+    pub(super) fn claim(&self) -> Claim {
         let status = self.status.lock();
         Claim { backlog: status.backlog, rewinds: status.rewinds, made: Instant::now() }
     }
 
     /// Takes what a published snapshot holds off the backlog.
-    pub(crate) fn settle(&self, claim: Claim) {
+    pub(super) fn settle(&self, claim: Claim) {
         let mut status = self.status.lock();
+        debug_assert!(claim.backlog.entries <= status.backlog.entries, "it was settled twice");
         status.backlog.entries -= claim.backlog.entries;
         status.backlog.bytes -= claim.backlog.bytes;
         status.rewinds -= claim.rewinds;
@@ -143,13 +158,15 @@ impl Schedule {
     /// Records how a checkpoint ended.
     pub(crate) fn report(&self, result: &Result<()>) {
         let mut status = self.status.lock();
-        let wait = status.failure.take().map_or(RETRY.0, |(.., wait)| RETRY.1.min(2 * wait));
-        status.failure = result.clone().err().map(|error| (error, Instant::now() + wait, wait));
+        let doubled = |last: Failure| LONGEST_RETRY.min(2 * last.retry_after);
+        let retry_after = status.failure.take().map_or(FIRST_RETRY, doubled);
+        status.failure =
+            result.clone().err().map(|error| Failure { error, at: Instant::now(), retry_after });
         self.due.notify_one();
         self.room.notify_all();
     }
 
-    pub(crate) fn stop(&self) {
+    pub(super) fn stop(&self) {
         self.status.lock().stopping = true;
         self.due.notify_all();
         self.room.notify_all();

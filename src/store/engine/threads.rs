@@ -1,61 +1,46 @@
-//! Who does the engine's work: its callers, and two background threads.
+//! The work that no caller waits for, and its end. One thread commits deferred appends and seals an
+//! idle journal; another does the maintenance that the schedule calls for.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use super::Engine;
-use super::admit::{Outcome, Request};
-use super::queue::{Chore, Turn};
+use super::admit::Request;
+use super::guards::Maintenance;
+use super::queue::Chore;
 use crate::error::{Error, Result};
-use crate::storage::files::journal::Journal;
-use crate::store::maintenance::checkpoint;
-use crate::store::maintenance::prune;
 
-/// Queues a request, and returns its outcome once that is durable.
-pub(crate) fn submit(engine: &Engine, request: Request) -> Result<Outcome> {
-    let turns = engine.queue.push(request)?;
-    loop {
-        // The leader leaves without an answer only if it panicked.
-        match turns.recv().map_err(|_| Error::Closed)? {
-            Turn::Done(outcome) => return outcome,
-            Turn::Lead => {
-                engine.lead();
-                let is_ours = !engine.options.background && !engine.maintenance.is_locked();
-                if is_ours && engine.schedule.is_due() {
-                    // The commit stands. `Info` shows the failure.
-                    let _ = maintain(engine, false);
-                }
-            }
-        }
-    }
-}
-
-/// Checkpoints, and then prunes as the options ask.
-pub(crate) fn maintain(engine: &Engine, closing: bool) -> Result<()> {
-    let _maintenance = engine.maintenance.lock();
-    engine.writer.lock().check()?;
-    let retain = || engine.options.retention.map_or(Ok(()), |keep| prune::retain(engine, keep));
-    let result = checkpoint::run(engine, closing).and_then(|()| retain());
-    engine.schedule.report(&result);
-    result
-}
+/// A checkpoint, and what follows it. It is passed in, since it is built on the engine.
+pub(crate) type Maintain = fn(&mut Maintenance) -> Result<()>;
 
 fn commit_deferred(engine: &Engine) {
     loop {
         match engine.queue.next_chore() {
             Chore::Lead => engine.lead(),
             // The next write reports a failure.
-            Chore::Idle => _ = engine.seal(),
+            Chore::Seal => _ = engine.seal(),
             Chore::Stop => return,
         }
     }
 }
 
-fn checkpoint_on_schedule(engine: &Engine) {
+fn maintain_on_schedule(engine: &Engine, maintain: Maintain) {
     while engine.schedule.wait_until_due() {
-        if maintain(engine, false).is_err() && engine.writer.lock().refusal.is_some() {
+        let mut maintenance = engine.maintenance();
+        if maintain(&mut maintenance).is_err() && maintenance.writer().check().is_err() {
             engine.schedule.stop();
         }
+    }
+}
+
+/// In a store without threads, does the maintenance that is due on the caller's.
+pub(crate) fn maintain_if_due(engine: &Engine, maintain: Maintain) {
+    if !engine.options.background
+        && engine.schedule.is_due()
+        && let Some(mut maintenance) = engine.try_maintenance()
+    {
+        // The caller's commit stands either way. `Info` shows a failure.
+        let _ = maintain(&mut maintenance);
     }
 }
 
@@ -64,42 +49,45 @@ fn checkpoint_on_schedule(engine: &Engine) {
 pub(crate) struct Threads(Vec<JoinHandle<()>>);
 
 impl Threads {
-    pub(crate) fn start(&mut self, engine: &Arc<Engine>) -> Result<()> {
-        let jobs: [fn(&Engine); 2] = [commit_deferred, checkpoint_on_schedule];
-        for (name, job) in ["scenelog-commit", "scenelog-checkpoint"].into_iter().zip(jobs) {
-            let own = engine.clone();
-            let thread = std::thread::Builder::new().name(name.into()).spawn(move || job(&own));
-            self.0.push(thread.map_err(|error| Error::io(engine.folder.path(), error))?);
+    /// Starts none for a store that is read-only or has no background.
+    pub(crate) fn start(&mut self, engine: &Arc<Engine>, maintain: Maintain) -> Result<()> {
+        if !engine.options.background || engine.options.read_only {
+            return Ok(());
         }
+        self.spawn("scenelog-commit", engine, commit_deferred)?;
+        self.spawn("scenelog-checkpoint", engine, move |e| maintain_on_schedule(e, maintain))
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        engine: &Arc<Engine>,
+        job: impl FnOnce(&Engine) + Send + 'static,
+    ) -> Result<()> {
+        let own = engine.clone();
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || job(&own));
+        self.0.push(thread.map_err(|error| Error::io(engine.folder.path(), error))?);
         Ok(())
     }
 
-    /// Drains the queue, ends the threads and closes the files. Returns the first error.
-    pub(crate) fn close(self, engine: &Engine) -> Result<()> {
+    /// Drains the queue, ends the threads, runs `last_checkpoint` if the journal is worth one, and
+    /// closes the files. Returns the first error.
+    pub(crate) fn close(self, engine: &Engine, last_checkpoint: Maintain) -> Result<()> {
         let writable = !engine.options.read_only;
         engine.queue.refuse(Error::Closed);
-        let drained = if writable { submit(engine, Request::Barrier).map(drop) } else { Ok(()) };
+        let drained = if writable { engine.submit(Request::Barrier).map(drop) } else { Ok(()) };
         engine.queue.stop();
         engine.schedule.stop();
         // A subscriber's waker can drop the last handle on one of these threads.
         let others = self.0.into_iter().filter(|t| t.thread().id() != std::thread::current().id());
         others.for_each(|thread| drop(thread.join()));
-        let due = writable && !engine.in_memory && engine.schedule.is_due_at_close();
-        let checkpointed = if due { maintain(engine, true) } else { Ok(()) };
 
-        let _maintenance = engine.maintenance.lock();
-        let mut writer = engine.writer.lock();
+        let mut maintenance = engine.maintenance();
+        let due = writable && !engine.in_memory && engine.schedule.is_due_at_close();
+        let checkpointed = if due { last_checkpoint(&mut maintenance) } else { Ok(()) };
+        let mut writer = maintenance.writer();
         let sound = if writable { writer.check() } else { Ok(()) };
-        engine.refuse(&mut writer, Error::Closed);
-        // History first: the journal's lock keeps the next writer out until both are closed.
-        let history = engine.head().log.archive.close();
-        let journal = writer.journal.take().map_or(Ok(()), Journal::close);
-        engine.end_subscriptions();
-        drained
-            .and(sound)
-            .and(engine.queue.take_refused())
-            .and(checkpointed)
-            .and(history)
-            .and(journal)
+        let closed = writer.close();
+        drained.and(sound).and(engine.take_refused()).and(checkpointed).and(closed)
     }
 }

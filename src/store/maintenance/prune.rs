@@ -3,10 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
-use super::checkpoint::Start;
-use super::new_history;
+use super::new_history::{self, BaseGraph};
 use crate::error::Result;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::parse_id;
@@ -16,6 +13,7 @@ use crate::model::record::{Base, Commit, Record, own_count};
 use crate::storage::codec::encode_graph;
 use crate::storage::files::header::Header;
 use crate::store::engine::Engine;
+use crate::store::engine::guards::{Covered, Maintenance};
 use crate::store::retention::{Keep, Retention};
 use crate::store::state::State;
 use crate::store::state::log::Log;
@@ -137,15 +135,16 @@ fn pruned(engine: &Engine, state: &State, folded: Folded, last: &SortKey) -> Res
     let Folded { graph, mut base, .. } = folded;
     let is_folded = |id: &str| base.ids.contains(parse_id(id));
     let marks = state.marks.without(is_folded);
-    // The base has the outcome of these marks, so the graphs from before them are gone.
+    // The base shows the effect of the marks on folded messages, so a graph from before the last of
+    // those arrived can no longer be built.
     let spent = state.marks.all().filter(|mark| is_folded(&mark.target));
     base.position = spent.map(|mark| mark.position).fold(base.position, u64::max);
     base.key = base.key.max(Some(last.clone()));
 
     let archive = new_history::copy(
         &state.log,
-        new_history::successor(engine, state)?,
-        (base.position, &encode_graph(&graph)),
+        state.log.successor(engine.folder())?,
+        &BaseGraph { position: base.position, encoded: encode_graph(&graph) },
         |record| record.key() > last,
         |graph| graph.position >= base.position && graph.cut.as_ref() > Some(last),
     )?;
@@ -179,7 +178,8 @@ impl Prepared {
 
 /// Writes the new files, unless fewer than `least` entries can go.
 fn prepare(
-    (engine, start): (&Engine, Start),
+    engine: &Engine,
+    covered: Covered,
     state: &State,
     retention: Retention,
     least: u64,
@@ -190,26 +190,32 @@ fn prepare(
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
     };
     let state = pruned(engine, state, folded, &last)?;
-    let header = new_history::prepare(engine, start, &state, &encode_graph(state.window.floor()))?;
+    let header =
+        new_history::prepare(engine, covered, &state, &encode_graph(state.window.floor()))?;
     let report = PruneReport { folded: count, kept: live - count, stopped_by };
     Ok((report, Some(Prepared { state, header, last })))
 }
 
-/// The caller holds the maintenance lock. Writers go on meanwhile; but if one of them reaches into
+/// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of them reaches into
 /// what was being folded, the prune starts again and makes them wait.
-pub(crate) fn run(engine: &Engine, retention: Retention, least: u64) -> Result<PruneReport> {
-    let mut writer = engine.writer.lock();
-    let mut alone = false;
+pub(crate) fn run(
+    maintenance: &mut Maintenance,
+    retention: Retention,
+    least: u64,
+) -> Result<PruneReport> {
+    let engine = maintenance.engine();
+    let mut writer = maintenance.writer();
+    let mut writers_wait = false;
     loop {
-        let (start, state) = (Start::of(engine, &writer)?, engine.head());
-        let attempt = || prepare((engine, start), &state, retention, least);
-        let attempt = if alone { attempt() } else { MutexGuard::unlocked(&mut writer, attempt) };
+        let (state, covered) = writer.begin_snapshot()?;
+        let attempt = || prepare(engine, covered, &state, retention, least);
+        let attempt = if writers_wait { attempt() } else { writer.unlocked(attempt) };
         let (report, prepared) = new_history::or_clean_up(engine, attempt)?;
         let Some(mut prepared) = prepared else { return Ok(report) };
         let meanwhile = engine.head().log.since(&state.log);
         if meanwhile.iter().any(|commit| prepared.is_reached_by(commit)) {
-            engine.folder.remove_temporaries()?;
-            alone = true;
+            engine.folder().remove_temporaries()?;
+            writers_wait = true;
             continue;
         }
         let mut catch_up = || {
@@ -219,17 +225,16 @@ pub(crate) fn run(engine: &Engine, retention: Retention, least: u64) -> Result<P
             prepared.state.advance(commit, &mut |_, _, _| {})
         };
         new_history::or_clean_up(engine, catch_up())?;
-        new_history::install(engine, &mut writer, start, &prepared.header)?;
-        let unpruned = engine.replace_head(&mut writer, Arc::new(prepared.state));
+        new_history::install(&mut writer, covered, &prepared.header)?;
+        let unpruned = writer.replace_head(Arc::new(prepared.state));
         drop((writer, unpruned));
         return Ok(report);
     }
 }
 
-/// Prunes if a quarter of the entries can go, so that rewriting the rest costs little for each.
-/// Follows a checkpoint, under the same maintenance lock.
-pub(crate) fn retain(engine: &Engine, retention: Retention) -> Result<()> {
-    let state = engine.head();
+/// Prunes if a quarter of the entries can go, so that copying the rest costs little for each.
+pub(super) fn retain(maintenance: &mut Maintenance, retention: Retention) -> Result<()> {
+    let state = maintenance.engine().head();
     let (least, (most, horizon)) =
         (state.ledger.live().div_ceil(4).max(1), bounds(&state, retention));
     if most < least {
@@ -240,7 +245,7 @@ pub(crate) fn retain(engine: &Engine, retention: Retention) -> Result<()> {
     // The first young block may be old in part.
     let young: u64 = young.skip(1).map(|block| block.summary.entries).sum();
     if state.ledger.live().saturating_sub(young) >= least {
-        run(engine, retention, least)?;
+        run(maintenance, retention, least)?;
     }
     Ok(())
 }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{self, Start};
-use super::new_history;
+use super::new_history::{self, BaseGraph};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
@@ -16,13 +15,14 @@ use crate::model::state::{ClientState, JournalEntry, Snapshot};
 use crate::storage::codec::encode_graph;
 use crate::store::engine::Engine;
 use crate::store::engine::admit::Staging;
+use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::replay;
 use crate::timeline::marks::{Marks, marks_of};
 
-/// A state that was built in code has met no decoder.
+/// Checks the limits. A decoder would have, but a state can also be built in code.
 fn validate(given: &ClientState) -> Result<()> {
     let snapshot = &given.snapshot;
     snapshot.graph.nodes().try_for_each(SceneNode::validate)?;
@@ -72,7 +72,8 @@ fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Ma
     journal.iter().filter_map(mark).collect()
 }
 
-/// `state` on the given snapshot, without the given journal yet; and the entries that only it has.
+/// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
+/// blank receipt for each local entry that `given` lacks.
 fn on_new_base(
     engine: &Engine,
     state: &State,
@@ -116,11 +117,11 @@ fn on_new_base(
         marks.meet(message);
         true
     };
-    let encoded = (count, &*encode_graph(&snapshot.graph));
+    let encoded = BaseGraph { position: count, encoded: encode_graph(&snapshot.graph) };
     let archive = new_history::copy(
         &state.log,
-        new_history::successor(engine, state)?,
-        encoded,
+        state.log.successor(engine.folder())?,
+        &encoded,
         keeps,
         |_| false,
     )?;
@@ -134,7 +135,7 @@ fn on_new_base(
     let marks = marks.without(|id| base.ids.contains(parse_id(id)));
     ledger.base = Arc::new(base);
     let log = Log::new(archive, &ledger);
-    let window = replay::replay(&log, &marks, count, None, &mut |_, _, _| {})?;
+    let window = replay::from_history(&log, &marks, count, None, &mut |_, _, _| {})?;
     Ok((State { ledger, marks, window, log }, local))
 }
 
@@ -149,7 +150,7 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
         spent.for_each(|(index, ..)| notes.add(&receipt.message, index, Note::TargetFolded));
     }
     let add = &mut |message: &Message, index, note| notes.add(message, index, note);
-    replay::replay(&state.log, &state.marks, state.ledger.count, None, add)?;
+    replay::from_history(&state.log, &state.marks, state.ledger.count, None, add)?;
     local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
     Ok(())
 }
@@ -169,24 +170,24 @@ fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
 
 /// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
 /// receipts of the entries that it lacks.
-pub(crate) fn run(engine: &Engine, given: &ClientState) -> Result<Vec<Receipt>> {
+pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<Vec<Receipt>> {
     validate(given)?;
-    let _maintenance = engine.maintenance.lock();
-    let mut writer = engine.writer.lock();
-    let start = Start::of(engine, &writer)?;
+    let engine = maintenance.engine();
+    let mut writer = maintenance.writer();
+    let (head, covered) = writer.begin_snapshot()?;
     let prepare = || {
-        let (mut state, mut local) = on_new_base(engine, &engine.head(), given)?;
+        let (mut state, mut local) = on_new_base(engine, &head, given)?;
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
         state.window.forget_rewinds();
         state.window.trim();
         let floor = encode_graph(state.window.floor());
-        state.log = Log::new(checkpoint::archive_tail(&state, &floor)?, &state.ledger);
-        Ok((new_history::prepare(engine, start, &state, &floor)?, state, local))
+        state.log = state.archive_tail(&floor)?;
+        Ok((new_history::prepare(engine, covered, &state, &floor)?, state, local))
     };
     let (header, state, local) = new_history::or_clean_up(engine, prepare())?;
-    new_history::install(engine, &mut writer, start, &header)?;
-    engine.publish(&mut writer, Arc::new(state), None);
+    new_history::install(&mut writer, covered, &header)?;
+    writer.publish(Arc::new(state), None);
     Ok(local)
 }

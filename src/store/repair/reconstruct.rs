@@ -196,7 +196,7 @@ impl<'a> Entries<'a> {
         (ledger.count, ledger.unacked) = (close_up(last), ledger.unacked.without(&unknown));
 
         let log = Log::new(archive, &ledger);
-        let window = replay::replay(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
+        let window = replay::from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
         let (state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
         Ok(Reconstruction {
             state,

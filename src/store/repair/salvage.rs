@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use super::reconstruct::{Reconstruction, reconstruct};
 use super::verify;
+#[cfg(doc)]
+use crate::Store;
 use crate::error::{Error, Result};
 use crate::storage::io::disk::RealDisk;
 use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT};
 use crate::storage::salvage::survivors::{Faults, Survivors};
-use crate::store::api::store::Store;
 use crate::store::maintenance::new_history;
 
 /// What [`Store::salvage`] made.
@@ -45,32 +46,14 @@ impl fmt::Display for Loss {
     }
 }
 
-impl Store {
-    /// Makes a new store at `destination`, whole or not at all, of what is readable at `source`,
-    /// where it changes no byte. Any of the three files may be damaged or missing.
-    ///
-    /// Entries keep their order, and close up over lost ones. If entries that are lost from history
-    /// still show in the scene, the scene is kept exact: they, and the entries before them, are
-    /// folded into the base as by a [`prune`](Self::prune). The source's files are held in memory.
-    ///
-    /// # Errors
-    /// For `source`: [`NotFound`](Error::NotFound), [`NotAStore`](Error::NotAStore),
-    /// [`NewerFormat`](Error::NewerFormat), [`Locked`](Error::Locked) if a writer has it open, and
-    /// [`Damaged`](Error::Damaged) if nothing at all is readable. For `destination`, as
-    /// [`backup`](Self::backup).
-    pub fn salvage(source: impl AsRef<Path>, destination: impl AsRef<Path>) -> Result<Salvaged> {
-        let folder = |path| Folder::new(Arc::new(RealDisk), path);
-        let (source, destination) = (folder(source.as_ref())?, folder(destination.as_ref())?);
-        let mut above = destination.path().ancestors().skip(1).flat_map(Path::canonicalize);
-        if source.path().canonicalize().is_ok_and(|source| above.any(|parent| parent == source)) {
-            let cause = io::Error::new(ErrorKind::InvalidInput, "it lies inside the damaged store");
-            return Err(Error::io(destination.path(), cause));
-        }
-        salvage(&source, &destination)
+pub(crate) fn salvage(source: &Path, destination: &Path) -> Result<Salvaged> {
+    let folder = |path| Folder::new(Arc::new(RealDisk), path);
+    let (source, destination) = (&folder(source)?, &folder(destination)?);
+    let mut above = destination.path().ancestors().skip(1).flat_map(Path::canonicalize);
+    if source.path().canonicalize().is_ok_and(|source| above.any(|parent| parent == source)) {
+        let cause = io::Error::new(ErrorKind::InvalidInput, "it lies inside the damaged store");
+        return Err(Error::io(destination.path(), cause));
     }
-}
-
-pub(crate) fn salvage(source: &Folder, destination: &Folder) -> Result<Salvaged> {
     let (state, losses) = match verify::run(source) {
         Ok((verified, _)) if verified.beside_writer => {
             return Err(Error::Locked { path: source.path().into() });

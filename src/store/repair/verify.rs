@@ -1,19 +1,18 @@
 //! Checking a store from end to end.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(doc)]
+use crate::Store;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::SortKey;
 use crate::model::record::{Commit, Ledger, Record};
 use crate::storage::files::segment::{GraphInfo, Summary};
-use crate::storage::io::disk::RealDisk;
 use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT};
 use crate::storage::open;
-use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::replay;
 use crate::store::state::sorted::Sorted;
@@ -32,18 +31,6 @@ pub struct Verified {
     pub beside_writer: bool,
 }
 
-impl Store {
-    /// Checks every checksum of the store at `path`, that its files agree with each other, and that
-    /// each stored graph is what a replay of the entries gives. Like
-    /// [`open_read_only`](Self::open_read_only), it changes no byte and keeps no writer out.
-    ///
-    /// # Errors
-    /// [`Damaged`](Error::Damaged) for the first damage found, or as `open_read_only`.
-    pub fn verify(path: impl AsRef<Path>) -> Result<Verified> {
-        verify(&Folder::new(Arc::new(RealDisk), path.as_ref())?)
-    }
-}
-
 pub(crate) fn verify(folder: &Folder) -> Result<Verified> {
     Ok(run(folder)?.0)
 }
@@ -55,19 +42,19 @@ pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
     };
-    let archive = state.log.archive.clone();
-    archive.check_first_ledger()?;
+    let log = state.log.clone();
+    log.check_first_ledger()?;
     if !ledger_agrees(&state)? {
         return Err(in_snapshot("the ledger"));
     }
-    archive.graph(&*archive.base()?)?;
-    let graphs = archive.index()?.graphs;
+    log.graph(&*log.base()?)?;
+    let graphs = log.graphs()?;
     for graph in graphs.iter().skip(1) {
         let is_checked = |earlier: &GraphInfo| earlier.location.precedes(&graph.location);
         let replayed = replay(&state, graph.position, graph.cut.as_ref(), is_checked)?;
-        if graph.cut.is_none() || replayed != archive.graph(graph)? {
+        if graph.cut.is_none() || replayed != log.graph(graph)? {
             let place = format_args!("the graph at entry {}", graph.position);
-            return Err(archive.damaged(place, "it disagrees with the entries before it"));
+            return Err(log.damaged(place, "it disagrees with the entries before it"));
         }
     }
     let (count, cut) = (state.ledger.count, state.window.cut());
@@ -107,10 +94,10 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State) -> Result<bool> {
     let mut found = Ledger { ids: ledger.base.ids.clone(), ..Ledger::default() };
     let stored: BTreeSet<_> = marks.all().map(|mark| (&mark.order, &mark.target)).collect();
     let (mut entries, mut agrees) = (0, true);
-    for block in &log.archive.index()?.blocks {
-        let records = log.archive.block(block)?;
+    for block in &log.blocks(&(1..=u64::MAX))? {
+        let records = log.block(block)?;
         let (first, last) = block.summary.positions.clone().into_inner();
-        let damaged = |cause| log.archive.damaged(format_args!("entries {first} to {last}"), cause);
+        let damaged = |cause| log.damaged(format_args!("entries {first} to {last}"), cause);
         if Summary::of(&records).as_ref() != Some(&block.summary) {
             return Err(damaged("they disagree with their index"));
         }
@@ -147,7 +134,7 @@ fn replay(
     let (log, marks) = (&state.log, state.marks.at(position));
     let fits = |graph: &GraphInfo| graph.cut.as_ref() <= cut && is_checked(graph);
     let start = replay::usable_graph(log, &marks, position, fits)?;
-    let mut graph = log.archive.graph(&start)?;
+    let mut graph = log.graph(&start)?;
     for record in Sorted::new(log, start.cut.as_ref(), position)? {
         let record = record?;
         if Some(record.key()) > cut {

@@ -8,15 +8,15 @@ pub(crate) mod undo;
 use std::sync::Arc;
 
 use self::log::Log;
-use crate::apply::note::Note;
+use self::replay::{Change, Replay};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::ids::{IdSet, parse_id};
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Commit, Ledger, Record};
+use crate::model::message::Message;
+use crate::model::record::{Commit, Ledger};
 use crate::storage::files::history::Archive;
 use crate::storage::files::ledger::Saved;
-use crate::timeline::marks::{Marks, marks_of};
+use crate::timeline::marks::Marks;
 use crate::timeline::window::{Notes, Window};
 
 /// Clones share structure.
@@ -26,15 +26,6 @@ pub(crate) struct State {
     pub(crate) marks: Marks,
     pub(crate) window: Window,
     pub(crate) log: Log,
-}
-
-/// How far back a commit changed the graph.
-#[derive(Default)]
-pub(crate) struct Change {
-    /// `None` if it has no messages.
-    pub(crate) reach: Option<SortKey>,
-    /// Whether the replay needed history.
-    pub(crate) deep: bool,
 }
 
 impl State {
@@ -55,6 +46,11 @@ impl State {
         }
     }
 
+    /// Moves the log's tail into history. `floor` is the window's encoded floor graph.
+    pub(crate) fn archive_tail(&self, floor: &[u8]) -> Result<Log> {
+        self.log.archive_tail(&self.ledger, self.window.cut(), floor)
+    }
+
     pub(crate) fn graph(&self) -> &SceneGraph {
         self.window.graph()
     }
@@ -65,50 +61,17 @@ impl State {
 
     /// Adds a commit. After an error, this state is of no use.
     pub(crate) fn advance(&mut self, commit: Arc<Commit>, notes: Notes) -> Result<Change> {
-        let undo_reach = self.add_marks(&commit.records, notes)?;
+        let positions = commit.records.iter().map(|record| record.position);
+        debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
         self.ledger.add(&commit);
         self.log.push(commit.clone());
-        let Some(reach) = commit.records.iter().map(Record::key).chain(&undo_reach).min() else {
-            return Ok(Change::default());
-        };
-        let fresh = commit.records.iter().map(|record| record.message.clone()).collect();
-        let (stored, count) = ((&self.log, &self.marks), self.ledger.count);
-        let deep = replay::advance(&mut self.window, stored, count, fresh, reach, notes)?;
-        Ok(Change { reach: Some(reach.clone()), deep })
-    }
-
-    /// Returns the least key among the messages that `records` undo or bring back.
-    fn add_marks(&mut self, records: &[Record], notes: Notes) -> Result<Option<SortKey>> {
-        let (before, mut named) = (self.marks.clone(), Vec::new());
-        for record in records.iter().filter(|record| record.message.has_meta()) {
-            for (index, mark) in marks_of(record) {
-                if self.is_folded(&mark.target) {
-                    notes(&record.message, index, Note::TargetFolded);
-                } else {
-                    named.push(mark.target.clone());
-                    self.marks.add(mark);
-                }
-            }
-        }
-        records.iter().for_each(|record| self.marks.meet(&record.message));
-        let mut unmet = IdSet::default();
-        let ids = named.iter().filter(|id| self.marks.target(id).is_none()).map(|id| parse_id(id));
-        unmet.extend(ids.filter(|id| self.ledger.ids.contains(*id)));
-        for message in self.find(unmet)? {
-            self.marks.meet(&message);
-        }
-        Ok(self.marks.least_flipped(&before, &named).cloned())
+        let Self { ledger, marks, window, log } = self;
+        Replay { log, ledger, marks, window }.advance(&commit.records, notes)
     }
 
     /// The messages with these ids, which must be stored and not folded, in no order.
-    pub(crate) fn find(&self, mut ids: IdSet) -> Result<Vec<Message>> {
-        let recent = self.window.messages().rev().filter(|m| ids.contains(m.parsed_id()));
-        let mut found: Vec<Message> = recent.take(ids.len() as usize).cloned().collect();
-        if found.len() as u64 != ids.len() {
-            found.iter().for_each(|message| ids.remove(message.parsed_id()));
-            found.extend(self.log.find(&ids, None)?.into_iter().map(|record| record.message));
-        }
-        Ok(found)
+    pub(crate) fn find(&self, ids: IdSet) -> Result<Vec<Message>> {
+        replay::find(&self.log, &self.window, ids)
     }
 
     /// Whether storing `message` would read history.
@@ -132,13 +95,13 @@ impl State {
             let needed = format!("the scene before position {}", base.position);
             return Err(Error::Pruned { needed });
         }
-        replay::rewind(&self.log, (&self.marks, &self.window), count, position)
+        replay::rewind(&self.log, &self.marks, &self.window, count, position)
     }
 
     pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
         match self.window.cut() {
             None => Ok(self.window.floor().clone()),
-            Some(_) => self.log.archive.graph(&*self.log.archive.base()?),
+            Some(_) => self.log.graph(&*self.log.base()?),
         }
     }
 }

@@ -1,21 +1,40 @@
-//! Replay from history: for a past position, or for a change that the window does not cover.
+//! Bringing a graph up to date with entries and undo marks: in the window if it covers the change,
+//! and otherwise from history.
 
 use std::sync::Arc;
 
 use super::log::Log;
 use super::sorted::Sorted;
+use crate::apply::note::Note;
 use crate::error::Result;
+use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::{Message, SortKey};
+use crate::model::record::{Ledger, Record};
 use crate::storage::files::segment::GraphInfo;
-use crate::timeline::marks::Marks;
+use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::{Notes, Window};
 
 /// How many messages a replay applies between two checks of its memory.
 const STRIDE: usize = 4096;
 
-/// Each arrival after `from` and up to `to`, with the least key that it changes; the latest first.
-/// A block stands for all its entries, so a key may be too low, but never too high.
-fn reaches(log: &Log, marks: &Marks, from: u64, to: u64) -> Result<Vec<(u64, SortKey)>> {
+/// How far back a commit changed the graph.
+#[derive(Default)]
+pub(crate) struct Change {
+    /// The least key at which it changed anything; `None` if it has no messages.
+    pub(crate) reach: Option<SortKey>,
+    /// Whether the replay needed history.
+    pub(crate) deep: bool,
+}
+
+/// What arrived at `position` changed nothing that sorts before `key`.
+struct Reach {
+    position: u64,
+    key: SortKey,
+}
+
+/// The reach of each arrival after `from` and up to `to`; the latest first. A block stands for all
+/// its entries, so a key may be too low, but never too high.
+fn reaches(log: &Log, marks: &Marks, from: u64, to: u64) -> Result<Vec<Reach>> {
     let positions = from + 1..=to;
     let blocks = log.blocks(&positions)?;
     let blocks = blocks.iter().map(|b| (*b.summary.positions.end(), b.summary.keys.start()));
@@ -25,7 +44,7 @@ fn reaches(log: &Log, marks: &Marks, from: u64, to: u64) -> Result<Vec<(u64, Sor
     let marks = marks.reaches().filter(|(position, _)| positions.contains(position));
     let mut reaches: Vec<_> = blocks.chain(tail).chain(marks).collect();
     reaches.sort_by_key(|(position, _)| std::cmp::Reverse(*position));
-    Ok(reaches.into_iter().map(|(position, key)| (position, key.clone())).collect())
+    Ok(reaches.into_iter().map(|(position, key)| Reach { position, key: key.clone() }).collect())
 }
 
 /// The newest archived graph that no later arrival, up to `position`, reaches, among those that
@@ -38,15 +57,15 @@ pub(crate) fn usable_graph(
 ) -> Result<Arc<GraphInfo>> {
     let mut reaches = reaches(log, marks, 0, position)?.into_iter().peekable();
     let mut least: Option<SortKey> = None;
-    for graph in log.archive.index()?.graphs.iter().rev().filter(|g| g.position <= position) {
-        while let Some((_, key)) = reaches.next_if(|(arrival, _)| *arrival > graph.position) {
-            least = least.into_iter().chain([key]).min();
+    for graph in log.graphs()?.iter().rev().filter(|g| g.position <= position) {
+        while let Some(reach) = reaches.next_if(|reach| reach.position > graph.position) {
+            least = least.into_iter().chain([reach.key]).min();
         }
         if fits(graph) && (least.is_none() || graph.cut < least) {
             return Ok(graph.clone());
         }
     }
-    log.archive.base()
+    log.base()
 }
 
 /// Brings `window`, which has no messages yet, up to `position`. Returns the weight of the
@@ -59,10 +78,10 @@ fn fill(
     reach: Option<&SortKey>,
     notes: Notes,
 ) -> Result<u64> {
-    let mut merge = Sorted::new(log, window.cut(), position)?;
+    let mut sorted = Sorted::new(log, window.cut(), position)?;
     let mut depth = 0;
     loop {
-        let stride = merge.by_ref().take(STRIDE).map(|record| Ok(record?.message));
+        let stride = sorted.by_ref().take(STRIDE).map(|record| Ok(record?.message));
         let stride: Vec<Message> = stride.collect::<Result<_>>()?;
         if stride.is_empty() {
             return Ok(depth);
@@ -76,7 +95,7 @@ fn fill(
 
 /// The window after `position` arrivals, under the `marks` of that moment. `reach` is the place of
 /// the change that calls for it, if any.
-pub(crate) fn replay(
+pub(crate) fn from_history(
     log: &Log,
     marks: &Marks,
     position: u64,
@@ -84,16 +103,17 @@ pub(crate) fn replay(
     notes: Notes,
 ) -> Result<Window> {
     let graph = usable_graph(log, marks, position, |_| true)?;
-    let mut window = Window::new(graph.cut.clone(), log.archive.graph(&graph)?);
+    let mut window = Window::new(graph.cut.clone(), log.graph(&graph)?);
     let depth = fill(&mut window, log, marks, position, reach, notes)?;
     window.remember_rewind(depth);
     Ok(window)
 }
 
 /// The marks and the window after `position` arrivals, given those after all `count` of them.
-pub(crate) fn rewind(
+pub(super) fn rewind(
     log: &Log,
-    (marks, window): (&Marks, &Window),
+    marks: &Marks,
+    window: &Window,
     count: u64,
     position: u64,
 ) -> Result<(Marks, Window)> {
@@ -101,8 +121,8 @@ pub(crate) fn rewind(
         return Ok((marks.clone(), window.clone()));
     }
     let then = marks.at(position);
-    if !reaches(log, marks, position, count)?.iter().all(|(_, key)| window.covers(key)) {
-        let window = replay(log, &then, position, None, &mut |_, _, _| {})?;
+    if !reaches(log, marks, position, count)?.iter().all(|reach| window.covers(&reach.key)) {
+        let window = from_history(log, &then, position, None, &mut |_, _, _| {})?;
         return Ok((then, window));
     }
     let mut window = Window::new(window.cut().cloned(), window.floor().clone());
@@ -110,21 +130,64 @@ pub(crate) fn rewind(
     Ok((then, window))
 }
 
-/// Adds the `fresh` messages, which end at `position`, and replays from `reach`. Returns whether
-/// that needed history.
-pub(crate) fn advance(
-    window: &mut Window,
-    (log, marks): (&Log, &Marks),
-    position: u64,
-    fresh: Vec<Message>,
-    reach: &SortKey,
-    notes: Notes,
-) -> Result<bool> {
-    let deep = !window.covers(reach);
-    if deep {
-        *window = replay(log, marks, position, Some(reach), notes)?;
-    } else {
-        window.advance(fresh, reach, marks, notes);
+/// The messages with these ids, which must be stored and not folded, in no order.
+pub(super) fn find(log: &Log, window: &Window, mut ids: IdSet) -> Result<Vec<Message>> {
+    let recent = window.messages().rev().filter(|message| ids.contains(message.parsed_id()));
+    let mut found: Vec<Message> = recent.take(ids.len() as usize).cloned().collect();
+    if found.len() as u64 != ids.len() {
+        found.iter().for_each(|message| ids.remove(message.parsed_id()));
+        found.extend(log.find(&ids, None)?.into_iter().map(|record| record.message));
     }
-    Ok(deep)
+    Ok(found)
+}
+
+/// Takes entries, in the order of their arrival, into `marks` and `window`. A commit does that with
+/// the head's, and playback with those of a past position.
+pub(crate) struct Replay<'a> {
+    /// These two hold the entries already, and may hold later ones.
+    pub(crate) log: &'a Log,
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) marks: &'a mut Marks,
+    pub(crate) window: &'a mut Window,
+}
+
+impl Replay<'_> {
+    /// After an error, the marks and the window are of no use.
+    pub(crate) fn advance(&mut self, records: &[Record], notes: Notes) -> Result<Change> {
+        let Some(last) = records.last() else { return Ok(Change::default()) };
+        let undo_reach = self.add_marks(records, notes)?;
+        let reach = records.iter().map(Record::key).chain(&undo_reach).fold(last.key(), Ord::min);
+        let deep = !self.window.covers(reach);
+        if deep {
+            *self.window = from_history(self.log, self.marks, last.position, Some(reach), notes)?;
+        } else {
+            let fresh = records.iter().map(|record| record.message.clone()).collect();
+            self.window.advance(fresh, reach, self.marks, notes);
+        }
+        Ok(Change { reach: Some(reach.clone()), deep })
+    }
+
+    /// Returns the least key among the messages that `records` undo or bring back.
+    fn add_marks(&mut self, records: &[Record], notes: Notes) -> Result<Option<SortKey>> {
+        let (before, mut named) = (self.marks.clone(), Vec::new());
+        for record in records.iter().filter(|record| record.message.has_meta()) {
+            for (index, mark) in marks_of(record) {
+                if self.ledger.base.ids.contains(parse_id(&mark.target)) {
+                    notes(&record.message, index, Note::TargetFolded);
+                } else {
+                    named.push(mark.target.clone());
+                    self.marks.add(mark);
+                }
+            }
+        }
+        records.iter().for_each(|record| self.marks.meet(&record.message));
+        // The stored targets that no mark has named before, so that their keys are not known yet.
+        let mut unmet = IdSet::default();
+        let ids = named.iter().filter(|id| self.marks.target(id).is_none()).map(|id| parse_id(id));
+        unmet.extend(ids.filter(|id| self.ledger.ids.contains(*id)));
+        for message in find(self.log, self.window, unmet)? {
+            self.marks.meet(&message);
+        }
+        Ok(self.marks.least_flipped(&before, &named).cloned())
+    }
 }

@@ -9,10 +9,10 @@ use super::log::Log;
 use crate::error::Result;
 use crate::model::message::SortKey;
 use crate::model::record::Record;
-use crate::storage::files::history::Archive;
 use crate::storage::files::segment::BlockInfo;
 
-/// Sorted entries, the least last. The run with the least entry is the greatest.
+/// The entries of one block, the next one last. Runs compare in reverse, so that the heap's top is
+/// the run whose next entry is due first.
 struct Run(Vec<Record>);
 
 impl Ord for Run {
@@ -38,7 +38,7 @@ impl Eq for Run {}
 /// Reads a block only when its first entry is due, so memory follows the disorder of the log, not
 /// its length.
 pub(crate) struct Sorted {
-    archive: Archive,
+    log: Log,
     /// The block with the least key last.
     waiting: Vec<Arc<BlockInfo>>,
     runs: BinaryHeap<Run>,
@@ -52,10 +52,11 @@ impl Sorted {
         let mut waiting = log.blocks(&(1..=position))?;
         waiting.retain(|block| Some(block.summary.keys.end()) > after);
         waiting.sort_by(|a, b| b.summary.keys.start().cmp(a.summary.keys.start()));
-        let (archive, after) = (log.archive.clone(), after.cloned());
-        let mut merge = Self { archive, waiting, runs: BinaryHeap::new(), after, position };
-        merge.add(log.tail().take_while(|record| record.position <= position).cloned().collect());
-        Ok(merge)
+        let after = after.cloned();
+        let mut sorted =
+            Self { log: log.clone(), waiting, runs: BinaryHeap::new(), after, position };
+        sorted.add(log.tail().take_while(|record| record.position <= position).cloned().collect());
+        Ok(sorted)
     }
 
     fn add(&mut self, mut records: Vec<Record>) {
@@ -77,7 +78,7 @@ impl Iterator for Sorted {
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(block) = self.due_block() {
-            match self.archive.block(&block) {
+            match self.log.block(&block) {
                 Ok(records) => self.add(records),
                 Err(error) => return Some(Err(error)),
             }

@@ -56,7 +56,7 @@ fn last_edit(
         if Some(block.summary.keys.end()) <= last.as_ref() {
             break;
         }
-        let records = state.log.archive.cached_block(&block)?;
+        let records = state.log.cached_block(&block)?;
         let edits = records.iter().map(|record| &record.message).filter(fits);
         last = last.max(edits.map(Message::key).max().cloned());
     }

@@ -1,0 +1,134 @@
+//! What all handles to one store share. It closes the store when the last of them is dropped.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::model::Str;
+use crate::model::message::Message;
+use crate::storage::random_token;
+use crate::store::engine::Engine;
+use crate::store::engine::admit::{Draft, Outcome, Request};
+use crate::store::engine::guards::Maintenance;
+use crate::store::engine::receipt::Receipt;
+use crate::store::engine::threads::{self, Threads};
+use crate::store::maintenance;
+use crate::store::state::State;
+use crate::store::state::undo::Step;
+
+pub(super) struct Shared {
+    engine: Arc<Engine>,
+    /// `None` once closed.
+    threads: Mutex<Option<Threads>>,
+    /// The ids of the open sessions.
+    sessions: Mutex<foldhash::HashSet<Str>>,
+    /// The session id under which this handle undoes for others, once it has. There is only one,
+    /// since each id lengthens every later clock. Its lock is held from choosing an undo's target
+    /// until the undo is stored, so that two callers never choose the same.
+    stand_in: Mutex<Option<Str>>,
+}
+
+impl Shared {
+    pub(super) fn start(engine: Engine) -> Result<Arc<Self>> {
+        let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
+        let shared =
+            Self { engine, threads, sessions: Mutex::default(), stand_in: Mutex::default() };
+        shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
+        Ok(Arc::new(shared))
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub(super) fn head(&self) -> Arc<State> {
+        self.engine.head()
+    }
+
+    pub(super) fn submit(&self, request: Request) -> Result<Outcome> {
+        let outcome = self.engine.submit(request);
+        threads::maintain_if_due(&self.engine, maintenance::run);
+        outcome
+    }
+
+    pub(super) fn append(&self, messages: Vec<Message>) -> Result<Vec<Receipt>> {
+        // Opening history checks every page of it, which other writers should not wait for.
+        let head = self.head();
+        head.log.open_history_if(|| messages.iter().any(|message| head.needs_history(message)))?;
+        drop(head);
+        Ok(self.submit(Request::Append(messages))?.receipts)
+    }
+
+    pub(super) fn append_deferred(&self, message: Message) -> Result<()> {
+        // A known id may be a conflict, which is better told to this caller than to a later flush.
+        if self.engine.is_in_memory() || self.engine.knows(&message) {
+            return self.append(vec![message]).map(drop);
+        }
+        if self.engine.defer(message)? { self.drain() } else { Ok(()) }
+    }
+
+    pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
+        only(self.submit(Request::Author(draft))?.receipts)
+    }
+
+    /// Waits for the deferred messages.
+    pub(super) fn drain(&self) -> Result<()> {
+        if self.engine.options().read_only {
+            Ok(())
+        } else {
+            self.submit(Request::Barrier).map(drop)
+        }
+    }
+
+    /// Runs `work` once the deferred messages are stored, and no other maintenance is under way.
+    pub(super) fn maintain<T>(
+        &self,
+        work: impl FnOnce(&mut Maintenance) -> Result<T>,
+    ) -> Result<T> {
+        self.drain()?;
+        work(&mut self.engine.maintenance())
+    }
+
+    /// Takes an undo or redo step for `session`: in its own name, or else as the stand-in.
+    pub(super) fn step(&self, step: Step, session: &str, own: bool) -> Result<Option<Receipt>> {
+        let mut stand_in = self.stand_in.lock();
+        self.submit(Request::Barrier)?;
+        let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
+        let fresh = || format!("undo-{:016x}", random_token()).into();
+        let author = if own { session.into() } else { stand_in.get_or_insert_with(fresh).clone() };
+        self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
+            .map(Some)
+    }
+
+    pub(super) fn claim_session(&self, id: &str) -> Result<()> {
+        let is_free = self.sessions.lock().insert(id.into());
+        if is_free { Ok(()) } else { Err(Error::SessionInUse { id: id.into() }) }
+    }
+
+    pub(super) fn release_session(&self, id: &str) {
+        self.sessions.lock().remove(id);
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        let mut threads = self.threads.lock();
+        let close = |threads: Threads| threads.close(&self.engine, maintenance::run_at_close);
+        let closed = threads.take().map_or(Ok(()), close);
+        drop(threads);
+        self.engine.wake();
+        closed
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // `Store::close` is there for those who want to know.
+        let _ = self.close();
+    }
+}
+
+/// The receipt of a request with one message, which always has one.
+pub(super) fn only(mut receipts: Vec<Receipt>) -> Result<Receipt> {
+    debug_assert_eq!(receipts.len(), 1);
+    receipts.pop().ok_or(Error::Closed)
+}

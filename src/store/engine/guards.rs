@@ -1,0 +1,166 @@
+//! The two rights to change a store. Outside the engine, a [`Writer`] can only be had from a
+//! [`Maintenance`], so the locks cannot be taken in the wrong order.
+
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+
+use super::Engine;
+use super::events::Event;
+use super::schedule::Claim;
+use crate::error::{Error, Result};
+use crate::model::message::SortKey;
+use crate::storage::files::header::{Cursor, Header};
+use crate::storage::files::journal::Journal;
+use crate::store::state::State;
+
+/// The right to change the snapshot and history, held for a whole checkpoint, prune or change of
+/// base. Commits go on meanwhile.
+pub(crate) struct Maintenance<'a> {
+    engine: &'a Engine,
+    _lock: MutexGuard<'a, ()>,
+}
+
+/// The right to change the journal and the head. Commits wait while it is held.
+pub(crate) struct Writer<'a> {
+    engine: &'a Engine,
+    state: MutexGuard<'a, WriterState>,
+}
+
+pub(super) struct WriterState {
+    /// `None` in memory, read-only, and after close.
+    journal: Option<Journal>,
+    /// Why the store takes no writes.
+    refusal: Option<Error>,
+}
+
+/// The part of the journal that the next snapshot will hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Covered {
+    pub(crate) end: Cursor,
+    claim: Claim,
+}
+
+impl WriterState {
+    pub(super) fn new(journal: Option<Journal>) -> Self {
+        Self { journal, refusal: None }
+    }
+}
+
+impl Engine {
+    pub(crate) fn maintenance(&self) -> Maintenance<'_> {
+        Maintenance { engine: self, _lock: self.maintenance.lock() }
+    }
+
+    /// `None` while maintenance is under way, on this thread or another.
+    pub(super) fn try_maintenance(&self) -> Option<Maintenance<'_>> {
+        Some(Maintenance { engine: self, _lock: self.maintenance.try_lock()? })
+    }
+
+    pub(super) fn writer(&self) -> Writer<'_> {
+        Writer { engine: self, state: self.writer.lock() }
+    }
+}
+
+impl<'a> Maintenance<'a> {
+    pub(crate) fn engine(&self) -> &'a Engine {
+        self.engine
+    }
+
+    pub(crate) fn writer(&mut self) -> Writer<'_> {
+        self.engine.writer()
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn engine(&self) -> &'a Engine {
+        self.engine
+    }
+
+    /// Lets commits go on while `work` runs.
+    pub(crate) fn unlocked<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        MutexGuard::unlocked(&mut self.state, work)
+    }
+
+    /// Fails if the store takes no writes.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.state.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// From now on, writes fail with `error`.
+    pub(super) fn refuse(&mut self, error: Error) {
+        self.engine.queue.refuse(error.clone());
+        self.state.refusal = Some(error);
+    }
+
+    /// Passes on the result of a write. After a failed one nobody knows what the disk holds, so the
+    /// store takes no more.
+    pub(crate) fn or_poison<T>(&mut self, result: Result<T>) -> Result<T> {
+        if let (Err(error), None) = (&result, &self.state.refusal) {
+            self.refuse(Error::Poisoned { cause: Arc::new(error.clone()) });
+        }
+        result
+    }
+
+    /// `None` if there is no journal.
+    pub(super) fn journal_end(&self) -> Option<Cursor> {
+        self.state.journal.as_ref().map(Journal::end)
+    }
+
+    /// Runs `write` on the journal, if there is one.
+    pub(super) fn write_journal(
+        &mut self,
+        write: impl FnOnce(&mut Journal) -> Result<()>,
+    ) -> Result<()> {
+        self.check()?;
+        let written = self.state.journal.as_mut().map_or(Ok(()), write);
+        self.or_poison(written)
+    }
+
+    /// The head, and the part of the journal that a snapshot of it would hold.
+    pub(crate) fn begin_snapshot(&self) -> Result<(Arc<State>, Covered)> {
+        self.check()?;
+        let end = self.journal_end().unwrap_or_default();
+        Ok((self.engine.head(), Covered { end, claim: self.engine.schedule.claim() }))
+    }
+
+    /// Drops from the journal what the snapshot with this header, now published, holds.
+    pub(crate) fn trim_journal(&mut self, covered: Covered, header: &Header) -> Result<()> {
+        debug_assert_eq!(header.journal, covered.end);
+        self.write_journal(|journal| journal.trim(header))?;
+        self.engine.schedule.settle(covered.claim);
+        Ok(())
+    }
+
+    /// Replaces the head with one that has the same entries and graph. Returns the old one, which
+    /// may be slow to free, so that the caller can let commits go on first.
+    pub(crate) fn replace_head(&mut self, next: Arc<State>) -> Arc<State> {
+        let mut head = self.engine.head.lock();
+        debug_assert_eq!(head.ledger.count, next.ledger.count);
+        std::mem::replace(&mut head, next)
+    }
+
+    /// Replaces the head with a durable one, and tells the subscribers. Nothing changed before
+    /// `reach`, if it is known.
+    pub(crate) fn publish(&mut self, next: Arc<State>, reach: Option<&SortKey>) {
+        let mut subscribers = self.engine.subscribers.lock();
+        let before = std::mem::replace(&mut *self.engine.head.lock(), next.clone());
+        debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
+        subscribers.send(before.graph(), || Event {
+            position: next.ledger.count,
+            changed_keys: next.window.changed_keys(before.graph(), reach),
+            graph: next.graph().clone(),
+            lagged: false,
+        });
+    }
+
+    /// Closes the files, and ends the subscriptions.
+    pub(super) fn close(&mut self) -> Result<()> {
+        self.refuse(Error::Closed);
+        // History first: the journal's lock keeps the next writer out until both are closed.
+        let history = self.engine.head().log.close();
+        let journal = self.state.journal.take().map_or(Ok(()), Journal::close);
+        self.engine.subscribers.lock().close();
+        history.and(journal)
+    }
+}
