@@ -78,14 +78,16 @@ pub enum Error {
 
     /// A later release wrote this store. It was left as it was.
     #[error(
-        "{path:?} has format {found}, from a newer scenelog; this one reads up to format \
+        "{path:?} has {layer} {found}, from a newer scenelog; this one reads up to {layer} \
          {supported}, so upgrade scenelog"
     )]
     #[non_exhaustive]
     NewerFormat {
         /// The store's folder.
         path: PathBuf,
-        /// The store's format version.
+        /// What is newer: `format`, which is scenelog's own, or the `redb file format` under it.
+        layer: &'static str,
+        /// Its version in the store.
         found: u32,
         /// The latest version that this release reads.
         supported: u32,
@@ -162,6 +164,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn io(path: impl AsRef<Path>, source: io::Error) -> Self {
         Self::Io { path: path.as_ref().to_owned(), source: Arc::new(source) }
+    }
+
+    pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Self::Io { source, .. } = self { Some(source.kind()) } else { None }
     }
 
     pub(crate) fn damaged(file: &Path, place: impl fmt::Display, cause: impl fmt::Display) -> Self {

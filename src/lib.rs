@@ -40,6 +40,8 @@ pub use storage::FORMAT_VERSION;
 #[cfg(feature = "_fuzzing")]
 #[doc(hidden)]
 pub use storage::fuzzing;
+#[cfg(unix)]
+pub use storage::io::os::fork::ForkGuard;
 pub use store::api::exchange::Messages;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
 pub use store::api::info::Info;

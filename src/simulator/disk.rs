@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::medium::{Medium, name_of};
-use crate::storage::io::disk::{Access, Disk, File};
+use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Call {
@@ -65,6 +65,10 @@ struct Machine {
     rule: Option<Rule>,
     interlude: Option<Interlude>,
     read_only: bool,
+    /// Whether an open file can be neither replaced nor removed.
+    keeps_open_files: bool,
+    /// An id for each handle.
+    open_files: Vec<u64>,
     moments: Option<Vec<Moment>>,
 }
 
@@ -82,6 +86,8 @@ impl SimulatedDisk {
             rule,
             interlude,
             read_only,
+            keeps_open_files: false,
+            open_files: Vec::new(),
             moments,
         })))
     }
@@ -89,6 +95,17 @@ impl SimulatedDisk {
     /// From now on, no file opens for writing.
     pub(super) fn mount_read_only(&self) {
         self.0.lock().read_only = true;
+    }
+
+    /// From now on, an open file can be neither replaced nor removed, as on exFAT and SMB.
+    pub(super) fn keep_open_files(&self) {
+        self.0.lock().keeps_open_files = true;
+    }
+
+    fn check_not_in_use(&self, path: &Path) -> io::Result<()> {
+        let Machine { medium, keeps_open_files, open_files, .. } = &*self.0.lock();
+        let is_open = medium.find(path).is_ok_and(|id| open_files.contains(&id));
+        if *keeps_open_files && is_open { Err(ErrorKind::PermissionDenied.into()) } else { Ok(()) }
     }
 
     /// Returns the one before, if it has not run.
@@ -162,41 +179,67 @@ impl SimulatedDisk {
 }
 
 impl Disk for SimulatedDisk {
-    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        let names = self.on_path(Call::Read, folder, |medium| medium.list(folder))?;
-        Ok(names.into_iter().map(Into::into).collect())
-    }
-
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
         self.on_path(Call::Create, folder, |medium| medium.create_folder(folder))
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        self.on_path(Call::SyncFolder, folder, |medium| medium.sync_folder(folder))
+    fn open_folder(&self, folder: &Path) -> io::Result<Box<dyn OpenFolder>> {
+        self.on_path(Call::Read, folder, |medium| medium.list(folder))?;
+        Ok(Box::new(SimulatedFolder { disk: self.clone(), path: folder.into() }))
+    }
+}
+
+/// It never moves: that is tested on real folders.
+struct SimulatedFolder {
+    disk: SimulatedDisk,
+    path: PathBuf,
+}
+
+impl OpenFolder for SimulatedFolder {
+    fn list(&self) -> io::Result<Vec<OsString>> {
+        let names = self.disk.on_path(Call::Read, &self.path, |medium| medium.list(&self.path))?;
+        Ok(names.into_iter().map(Into::into).collect())
     }
 
-    fn open(&self, path: &Path, access: Access) -> io::Result<File> {
-        if access != Access::Read && self.0.lock().read_only {
+    fn sync(&self) -> io::Result<()> {
+        self.disk.on_path(Call::SyncFolder, &self.path, |medium| medium.sync_folder(&self.path))
+    }
+
+    fn metadata(&self, name: &str) -> io::Result<Metadata> {
+        let path = self.path.join(name);
+        self.disk.on_path(Call::Read, &path, |medium| {
+            medium.find(&path).map(|id| Metadata { len: medium.file(id).len() as u64, id })
+        })
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<File> {
+        let (disk, path) = (&self.disk, &self.path.join(name));
+        if access != Access::Read && disk.0.lock().read_only {
             return Err(ErrorKind::ReadOnlyFilesystem.into());
         }
-        let is_due = |(start, _): &mut Interlude| name_of(path).starts_with(*start);
-        let interlude = self.0.lock().interlude.take_if(|i| access == Access::Create && is_due(i));
+        let is_due = |(start, _): &mut Interlude| name.starts_with(*start);
+        let interlude = disk.0.lock().interlude.take_if(|i| access == Access::Create && is_due(i));
         interlude.into_iter().for_each(|(_, run)| run());
-        let id = match self.on_path(Call::Read, path, |medium| medium.find(path)) {
+        let id = match disk.on_path(Call::Read, path, |medium| medium.find(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound && access == Access::Create => {
-                self.on_path(Call::Create, path, |medium| medium.create_file(path))?
+                disk.on_path(Call::Create, path, |medium| medium.create_file(path))?
             }
             found => found?,
         };
-        Ok(Arc::new(Handle { disk: self.clone(), id, name: name_of(path).into(), access }))
+        disk.0.lock().open_files.push(id);
+        Ok(Arc::new(Handle { disk: disk.clone(), id, name: name.into(), access }))
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.on_path(Call::Rename, from, |medium| medium.rename(from, to))
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let (from, to) = (self.path.join(from), self.path.join(to));
+        self.disk.check_not_in_use(&to)?;
+        self.disk.on_path(Call::Rename, &from, |medium| medium.rename(&from, &to))
     }
 
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.on_path(Call::Remove, path, |medium| medium.remove(path))
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        self.disk.check_not_in_use(&path)?;
+        self.disk.on_path(Call::Remove, &path, |medium| medium.remove(&path))
     }
 }
 
@@ -206,6 +249,14 @@ struct Handle {
     id: u64,
     name: Arc<str>,
     access: Access,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let open_files = &mut self.disk.0.lock().open_files;
+        let index = open_files.iter().position(|id| *id == self.id).unwrap();
+        open_files.swap_remove(index);
+    }
 }
 
 impl std::fmt::Debug for Handle {

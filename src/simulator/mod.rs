@@ -8,6 +8,7 @@ mod checkpoints;
 mod cut;
 mod disk;
 mod failures;
+mod file_systems;
 mod medium;
 mod model;
 mod power;

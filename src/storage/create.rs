@@ -8,10 +8,9 @@ use crate::storage::files::history::Archive;
 use crate::storage::files::journal::empty_image;
 use crate::storage::files::snapshot;
 use crate::storage::io::disk::Access;
-use crate::storage::io::folder::new_history;
-use crate::storage::io::folder::{
-    Folder, HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT, Survey,
-};
+use crate::storage::io::folder::{Folder, Survey};
+use crate::storage::io::names::new_history;
+use crate::storage::io::names::{HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
 
 /// What a new store starts with.
 pub(crate) struct Contents {

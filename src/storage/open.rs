@@ -10,10 +10,11 @@ use crate::model::graph::SceneGraph;
 use crate::storage::files::history::Archive;
 use crate::storage::files::journal::{self, Journal, Tail};
 use crate::storage::files::snapshot::SnapshotFile;
-use crate::storage::io::db::{check_not_empty, file_error};
+use crate::storage::io::db::{check_start_of_file, file_error};
 use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, Survey, new_history};
+use crate::storage::io::folder::{Folder, Survey};
 use crate::storage::io::memory::{MemoryFile, resize};
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT, new_history};
 
 /// What a store's files hold.
 pub(crate) struct Opened {
@@ -45,7 +46,7 @@ fn history_file(folder: &Folder, epoch: u64, access: Access) -> Result<(File, bo
         Some(file) => (file, true),
         None => (folder.open(HISTORY, access)?, false),
     };
-    check_not_empty(&folder.path_of(HISTORY), &file)?;
+    check_start_of_file(&folder.path_of(HISTORY), &file)?;
     Ok((file, waiting))
 }
 
@@ -58,6 +59,7 @@ pub(crate) fn for_writing(folder: &Folder, create: bool) -> Result<(Opened, Jour
         }
     }
     let file = journal_file(folder, Access::Write)?;
+    folder.watch(JOURNAL)?;
     let lock = folder.lock(&file)?;
     let mut found = snapshot(folder)?;
     if found.format < FORMAT_VERSION {
@@ -75,6 +77,7 @@ pub(crate) fn for_writing(folder: &Folder, create: bool) -> Result<(Opened, Jour
     if waiting {
         Archive::publish(folder, header.history.epoch)?;
     }
+    folder.watch(HISTORY)?;
     folder.remove_temporaries()?;
     let journal = Journal::open(&path, file, lock, header.store, &tail)?;
     let archive = Archive::new(folder, history, header.store, header.history, true);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::retention::Retention;
-use crate::storage::io::disk::{Disk, RealDisk};
+use crate::storage::io::disk::Disk;
+use crate::storage::io::os::RealDisk;
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
 /// durability.

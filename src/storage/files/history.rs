@@ -16,13 +16,11 @@ use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::record::{Base, Record};
 use crate::storage::codec::decode_graph;
-use crate::storage::io::db::{Db, Mode};
+use crate::storage::io::db::{Db, Mode, RedbHeader, redb_header};
 use crate::storage::io::disk::File;
-use crate::storage::io::folder::{Folder, HISTORY, new_history};
+use crate::storage::io::folder::Folder;
+use crate::storage::io::names::{HISTORY, new_history};
 use crate::storage::io::row::{Item, Kind};
-
-/// redb's header, which every writer changes before anything else.
-type RedbHeader = [u8; 320];
 
 struct OpenDb {
     db: Db,
@@ -53,19 +51,12 @@ struct HistoryFile {
 }
 
 impl HistoryFile {
-    fn redb_header(&self) -> RedbHeader {
-        let mut header = [0; _];
-        // A file that cannot be read fails in the call that follows.
-        let _ = self.file.read(0, &mut header);
-        header
-    }
-
     fn open(&self) -> Result<OpenDb> {
         let open = |mode| Db::open(&self.path, &self.file, mode, self.store);
         if self.writable {
             return Ok(OpenDb { db: open(Mode::SharedWriter)?, header_at_open: None });
         }
-        let header = self.redb_header();
+        let header = redb_header(&self.file);
         match open(Mode::SharedReader) {
             Ok(db) => Ok(OpenDb { db, header_at_open: None }),
             Err(_) => Ok(OpenDb { db: open(Mode::OfflineReader)?, header_at_open: Some(header) }),
@@ -81,7 +72,7 @@ impl HistoryFile {
 
     fn attempt<T>(&self, call: &impl Fn(&Db) -> Result<T>) -> Result<T> {
         if let Status::Open(opened) = &*self.status.read()
-            && opened.header_at_open.is_none_or(|header| header == self.redb_header())
+            && opened.header_at_open.is_none_or(|header| header == redb_header(&self.file))
         {
             return call(&opened.db);
         }
@@ -105,10 +96,10 @@ impl HistoryFile {
         for _ in 0..8 {
             let result = self.attempt(&call).inspect_err(|_| self.drop_database());
             // For a reader, a failure is final only if no writer moved the pages meanwhile.
-            if result.is_ok() || self.writable || header == Some(self.redb_header()) {
+            if result.is_ok() || self.writable || header == Some(redb_header(&self.file)) {
                 return result;
             }
-            header = Some(self.redb_header());
+            header = Some(redb_header(&self.file));
         }
         self.attempt(&call)
     }
@@ -159,7 +150,10 @@ impl Archive {
     /// Gives a created history its real name. The snapshot that names its epoch comes first, and
     /// open then finds it under either name, so this needs no sync.
     pub(crate) fn publish(folder: &Folder, epoch: u64) -> Result<()> {
-        folder.rename(&new_history(epoch), HISTORY)
+        // Under that name, a reader of the old snapshot still finds the old history.
+        let aside = new_history(epoch.saturating_sub(1));
+        folder.rename_over_open(&new_history(epoch), HISTORY, &aside)?;
+        folder.watch(HISTORY)
     }
 
     pub(crate) fn extent(&self) -> Extent {

@@ -10,7 +10,8 @@ use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{Packing, decode_graph, decode_messages, encode_messages};
 use crate::storage::io::db::{Db, Mode};
 use crate::storage::io::disk::File;
-use crate::storage::io::folder::{Folder, NEW_SNAPSHOT, SNAPSHOT};
+use crate::storage::io::folder::Folder;
+use crate::storage::io::names::{NEW_SNAPSHOT, SNAPSHOT};
 use crate::storage::io::row::{Item, Kind};
 
 const HEADER: Item = Item::new(Kind::SnapshotHeader, 0);
@@ -73,8 +74,11 @@ pub(crate) fn read_format(folder: &Folder, header: &[u8]) -> Result<u32> {
     match decode_start(header).map_err(damaged)?.0 {
         0 => Err(damaged("there is no format 0".into())),
         format @ ..=FORMAT_VERSION => Ok(format),
-        found => {
-            Err(Error::NewerFormat { path: folder.path().into(), found, supported: FORMAT_VERSION })
-        }
+        found => Err(Error::NewerFormat {
+            path: folder.path().into(),
+            layer: "format",
+            found,
+            supported: FORMAT_VERSION,
+        }),
     }
 }

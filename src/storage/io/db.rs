@@ -24,6 +24,11 @@ const ROWS: TableDefinition<Key, &[u8]> = TableDefinition::new("rows");
 /// Items are read once and decoded, so the cache only needs to hold the tree's upper pages.
 const CACHE_BYTES: usize = 4 << 20;
 
+/// The file format that this redb writes, and where each of the header's two commit slots has it.
+const REDB_VERSION: u32 = 3;
+const REDB_VERSION_OFFSETS: [usize; 2] = [64, 192];
+const REDB_MAGIC: &[u8] = b"redb\x1a\x0a\xa9\x0d\x0a";
+
 /// Who else may have a file open, and what this handle does with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -95,18 +100,41 @@ pub(crate) fn file_error(path: &Path, error: BackendError) -> Error {
     }
 }
 
-/// redb would take an empty file for a new database.
-pub(crate) fn check_not_empty(path: &Path, file: &File) -> Result<()> {
-    match file.len().map_err(|error| file_error(path, error))? {
-        0 => Err(Error::damaged(path, "its start", "it is empty")),
-        _ => Ok(()),
+/// Checks what redb gets wrong about a file's start. It takes an empty file for a new database, and
+/// one from a later redb for a damaged one.
+pub(crate) fn check_start_of_file(path: &Path, file: &File) -> Result<()> {
+    if file.len().map_err(|error| file_error(path, error))? == 0 {
+        return Err(Error::damaged(path, "its start", "it is empty"));
     }
+    // Damage does not give both slots the same version.
+    let header = redb_header(file);
+    let [found, other] = REDB_VERSION_OFFSETS.map(|offset| u32::from(header[offset]));
+    if header.starts_with(REDB_MAGIC) && found == other && found > REDB_VERSION {
+        let path = path.parent().unwrap_or(path).into();
+        return Err(Error::NewerFormat {
+            path,
+            layer: "redb file format",
+            found,
+            supported: REDB_VERSION,
+        });
+    }
+    Ok(())
+}
+
+/// redb's header, which every writer changes before anything else.
+pub(crate) type RedbHeader = [u8; 320];
+
+pub(crate) fn redb_header(file: &File) -> RedbHeader {
+    let mut header = [0; _];
+    // A file that cannot be read fails when redb reads it.
+    let _ = file.read(0, &mut header);
+    header
 }
 
 impl Db {
     /// Opens a file that must already be a database, and checks every page of it.
     pub(crate) fn open(path: &Path, file: &File, mode: Mode, store: u64) -> Result<Self> {
-        check_not_empty(path, file)?;
+        check_start_of_file(path, file)?;
         Self::create(path, file, mode, store)
     }
 

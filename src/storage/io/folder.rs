@@ -1,47 +1,21 @@
-//! A store's folder: the names in it, and whole-file steps that report their path.
+//! A store's folder: whole-file steps that stay in that folder, and report their path.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::ops::Bound::Unbounded;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::db::file_error;
-use super::disk::{Access, Disk, File};
+use super::disk::{Access, Disk, File, OpenFolder};
 use super::memory::MemoryDisk;
+use super::names::{HISTORY, JOURNAL, NEW_JOURNAL, SNAPSHOT, is_litter, is_temporary};
 use crate::error::{Error, Result};
 
-pub(crate) const JOURNAL: &str = "journal.redb";
-pub(crate) const SNAPSHOT: &str = "snapshot.redb";
-pub(crate) const HISTORY: &str = "history.redb";
-/// While a store is being made, this is its lock, and the sign that nothing in it counts yet.
-pub(crate) const NEW_JOURNAL: &str = "journal.new";
-pub(crate) const NEW_SNAPSHOT: &str = "snapshot.new";
-
-/// What file managers and file systems leave in a folder that is empty to its user.
-const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "lost+found"];
-
-/// How a sync fails where there is nothing of ours to sync: we may not read the folder, or its file
-/// system takes no writes.
-const CANNOT_SYNC: [ErrorKind; 4] = [
-    ErrorKind::PermissionDenied,
-    ErrorKind::ReadOnlyFilesystem,
-    ErrorKind::InvalidInput,
-    ErrorKind::Unsupported,
-];
-
-/// Long enough for a reader to copy the journal.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-
-/// Where a rewritten history waits until the snapshot that names its epoch is published.
-pub(crate) fn new_history(epoch: u64) -> String {
-    format!("history.{epoch}.new")
-}
-
-fn is_temporary(name: &str) -> bool {
-    let epoch = name.strip_prefix("history.").and_then(|rest| rest.strip_suffix(".new"));
-    [NEW_JOURNAL, NEW_SNAPSHOT].contains(&name) || epoch.is_some_and(|n| n.parse::<u64>().is_ok())
-}
+/// Long enough for a reader to copy the journal, or to read the snapshot.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Survey {
@@ -53,10 +27,14 @@ pub(crate) enum Survey {
     Store,
 }
 
-#[derive(Clone)]
+/// The path counts only until the folder is first found. From then on this is that folder, wherever
+/// it is moved, and errors go on naming the old path.
 pub(crate) struct Folder {
     disk: Arc<dyn Disk>,
     path: PathBuf,
+    opened: OnceLock<Box<dyn OpenFolder>>,
+    /// The files that a writer has open. It must notice if their names stop standing for them.
+    watched: Mutex<foldhash::HashMap<&'static str, u64>>,
 }
 
 /// A lock on a whole file, until it is dropped.
@@ -69,29 +47,66 @@ impl Drop for Lock {
     }
 }
 
+/// How exFAT and SMB refuse to replace or remove a file that is open.
+fn is_in_use(error: &Error) -> bool {
+    matches!(error.io_kind(), Some(ErrorKind::PermissionDenied | ErrorKind::ResourceBusy))
+}
+
+/// How a file system answers that has no way to sync a folder.
+fn cannot_sync(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
+}
+
+/// Repeats `attempt` for a while, as long as `is_passing` accepts its error.
+fn patiently<T>(attempt: impl Fn() -> Result<T>, is_passing: fn(&Error) -> bool) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if is_passing(&error) && start.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 impl Folder {
     pub(crate) fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
-        // Files are opened long after this, when the working folder may be another.
         let path = std::path::absolute(path).map_err(|error| Error::io(path, error))?;
-        Ok(Self { disk, path })
+        Ok(Self { disk, path, opened: OnceLock::new(), watched: Mutex::default() })
     }
 
     /// A new one that has no files on disk.
     pub(crate) fn in_memory() -> Self {
-        Self { disk: Arc::new(MemoryDisk::default()), path: "/in memory".into() }
+        let (disk, path) = (Arc::new(MemoryDisk::default()), "/in memory".into());
+        Self { disk, path, opened: OnceLock::new(), watched: Mutex::default() }
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
+    /// For messages only.
     pub(crate) fn path_of(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
 
+    fn opened(&self) -> io::Result<&dyn OpenFolder> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(&**opened);
+        }
+        let opened = self.disk.open_folder(&self.path)?;
+        Ok(&**self.opened.get_or_init(|| opened))
+    }
+
+    /// Runs `call`, and blames the file `name` for a failure.
+    fn on<T>(&self, name: &str, call: impl FnOnce(&dyn OpenFolder) -> io::Result<T>) -> Result<T> {
+        self.opened().and_then(call).map_err(|error| Error::io(self.path_of(name), error))
+    }
+
     /// `None` if there is no folder.
     fn names(&self) -> Result<Option<Vec<String>>> {
-        match self.disk.list(&self.path) {
+        match self.opened().and_then(OpenFolder::list) {
             Ok(names) => Ok(Some(names.iter().map(|n| n.to_string_lossy().into()).collect())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == ErrorKind::NotADirectory => Err(self.not_a_store()),
@@ -105,7 +120,7 @@ impl Folder {
 
     pub(crate) fn survey(&self) -> Result<Survey> {
         let Some(mut names) = self.names()? else { return Ok(Survey::Absent) };
-        names.retain(|name| !LITTER.contains(&name.as_str()));
+        names.retain(|name| !is_litter(name));
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let ours = |name: &String| is_temporary(name) || [SNAPSHOT, HISTORY].contains(&&**name);
         if names.is_empty() || (has(NEW_JOURNAL) && names.iter().all(ours)) {
@@ -121,10 +136,18 @@ impl Folder {
     pub(crate) fn create(&self) -> Result<()> {
         self.create_unsynced(&self.path)?;
         // Whoever made the folders that were there may not have synced them either.
-        self.path.ancestors().skip(1).try_for_each(|parent| match self.disk.sync_folder(parent) {
-            Err(error) if !CANNOT_SYNC.contains(&error.kind()) => Err(Error::io(parent, error)),
-            _ => Ok(()),
-        })
+        for parent in self.path.ancestors().skip(1) {
+            let Err(error) = self.disk.open_folder(parent).and_then(|parent| parent.sync()) else {
+                continue;
+            };
+            // Then nothing in it can be ours.
+            let is_foreign =
+                matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+            if !is_foreign && !cannot_sync(&error) {
+                return Err(Error::io(parent, error));
+            }
+        }
+        Ok(())
     }
 
     fn create_unsynced(&self, path: &Path) -> Result<()> {
@@ -141,17 +164,51 @@ impl Folder {
         }
     }
 
+    /// Where a folder cannot be synced, its entries are as durable as that file system makes them.
     pub(crate) fn sync(&self) -> Result<()> {
-        self.disk.sync_folder(&self.path).map_err(|error| Error::io(&self.path, error))
+        match self.opened().and_then(OpenFolder::sync) {
+            Err(error) if cannot_sync(&error) => {
+                log::debug!("{:?} is on a file system that cannot sync a folder", self.path);
+                Ok(())
+            }
+            synced => synced.map_err(|error| Error::io(&self.path, error)),
+        }
+    }
+
+    /// Remembers which file `name` stands for now. The caller must keep that file open.
+    pub(crate) fn watch(&self, name: &'static str) -> Result<()> {
+        let id = self.on(name, |folder| folder.metadata(name))?.id;
+        self.watched.lock().insert(name, id);
+        Ok(())
+    }
+
+    /// Fails if `name` is gone, or is not the file that is being watched.
+    pub(crate) fn check_in_place(&self, name: &str) -> Result<()> {
+        let watched = self.watched.lock().get(name).copied();
+        let is_gone = match self.opened().and_then(|folder| folder.metadata(name)) {
+            Ok(found) => watched.is_some_and(|id| id != found.id),
+            // Any other failure says nothing of the file.
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        };
+        let cause = "it was deleted or replaced while the store was open";
+        let error = || Error::io(self.path_of(name), io::Error::new(ErrorKind::NotFound, cause));
+        if is_gone { Err(error()) } else { Ok(()) }
+    }
+
+    /// A writer's lock is on its journal. Without that file, the folder may be another store's.
+    fn check_still_ours(&self) -> Result<()> {
+        let is_writer = self.watched.lock().contains_key(JOURNAL);
+        if is_writer { self.check_in_place(JOURNAL) } else { Ok(()) }
     }
 
     pub(crate) fn try_open(&self, name: &str, access: Access) -> Result<Option<File>> {
-        match self.disk.open(&self.path_of(name), access) {
-            Ok(file) => Ok(Some(file)),
-            Err(error) if error.kind() == ErrorKind::NotFound && access != Access::Create => {
+        match self.on(name, |folder| folder.open(name, access)) {
+            Err(error)
+                if error.io_kind() == Some(ErrorKind::NotFound) && access != Access::Create =>
+            {
                 Ok(None)
             }
-            Err(error) => Err(Error::io(self.path_of(name), error)),
+            opened => opened.map(Some),
         }
     }
 
@@ -172,41 +229,61 @@ impl Folder {
         written.and_then(|()| file.sync_data()).map_err(|e| file_error(&self.path_of(name), e))
     }
 
-    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let to = self.path_of(to);
-        self.disk.rename(&self.path_of(from), &to).map_err(|error| Error::io(to, error))
+    fn try_rename(&self, from: &str, to: &str) -> Result<()> {
+        self.check_still_ours()?;
+        self.on(to, |folder| folder.rename(from, to))
     }
 
-    pub(crate) fn remove(&self, name: &str) -> Result<()> {
-        match self.disk.remove(&self.path_of(name)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(Error::io(self.path_of(name), error))
+    /// Where an open file cannot be replaced, waits a little for readers to close `to`.
+    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
+        patiently(|| self.try_rename(from, to), is_in_use)
+    }
+
+    /// As `rename`, for a `to` that stays open. Where such a file cannot be replaced, it is first
+    /// moved to the temporary name `aside`, so a crash may leave no file called `to`.
+    pub(crate) fn rename_over_open(&self, from: &str, to: &str, aside: &str) -> Result<()> {
+        match self.try_rename(from, to) {
+            Err(error) if is_in_use(&error) => {
+                self.rename(to, aside)?;
+                self.rename(from, to)?;
+                // If it stays, the next open removes it.
+                let _ = self.remove(aside);
+                Ok(())
             }
-            _ => Ok(()),
+            renamed => renamed,
         }
     }
 
-    /// Removes what an interrupted checkpoint or rewrite left.
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        self.check_still_ours()?;
+        match self.on(name, |folder| folder.remove(name)) {
+            Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(()),
+            removed => removed,
+        }
+    }
+
+    /// Removes what an interrupted checkpoint or prune left, unless a reader keeps it from that.
     pub(crate) fn remove_temporaries(&self) -> Result<()> {
-        let names = self.names()?.unwrap_or_default();
-        names.iter().filter(|name| is_temporary(name)).try_for_each(|name| self.remove(name))
+        for name in self.names()?.unwrap_or_default().iter().filter(|name| is_temporary(name)) {
+            self.remove(name)
+                .or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
     }
 
     /// The length of a file; 0 if it cannot be had.
     pub(crate) fn size_of(&self, name: &str) -> u64 {
-        self.open(name, Access::Read).ok().and_then(|file| file.len().ok()).unwrap_or(0)
+        self.on(name, |folder| folder.metadata(name)).map_or(0, |found| found.len)
     }
 
     /// The writer's lock.
     pub(crate) fn lock(&self, file: &File) -> Result<Lock> {
-        let start = Instant::now();
-        while !file.try_lock_range(Unbounded, Unbounded).map_err(|e| file_error(&self.path, e))? {
-            if start.elapsed() > LOCK_PATIENCE {
-                return Err(Error::Locked { path: self.path.clone() });
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Ok(Lock(file.clone()))
+        let attempt = || match file.try_lock_range(Unbounded, Unbounded) {
+            Ok(true) => Ok(Lock(file.clone())),
+            Ok(false) => Err(Error::Locked { path: self.path.clone() }),
+            Err(error) => Err(file_error(&self.path, error)),
+        };
+        patiently(attempt, |error| matches!(error, Error::Locked { .. }))
     }
 
     /// A reader's lock; `None` beside a writer.

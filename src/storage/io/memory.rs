@@ -4,48 +4,59 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::ops::{Bound, Range};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Access, Disk, File};
+use super::disk::{Access, Disk, File, Metadata, OpenFolder};
 
-/// One folder, private to one store.
-#[derive(Default)]
-pub(crate) struct MemoryDisk(Mutex<HashMap<PathBuf, File>>);
+/// Has one folder, under any path, which is private to one store.
+#[derive(Clone, Default)]
+pub(crate) struct MemoryDisk(Arc<Mutex<HashMap<String, Arc<MemoryFile>>>>);
 
 impl Disk for MemoryDisk {
-    fn list(&self, _: &Path) -> io::Result<Vec<OsString>> {
-        Ok(self.0.lock().keys().filter_map(|path| path.file_name()).map(Into::into).collect())
-    }
-
     fn create_folder(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+    fn open_folder(&self, _: &Path) -> io::Result<Box<dyn OpenFolder>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl OpenFolder for MemoryDisk {
+    fn list(&self) -> io::Result<Vec<OsString>> {
+        Ok(self.0.lock().keys().map(Into::into).collect())
+    }
+
+    fn sync(&self) -> io::Result<()> {
         Ok(())
     }
 
-    fn open(&self, path: &Path, access: Access) -> io::Result<File> {
-        let mut files = self.0.lock();
-        if access == Access::Create {
-            files.entry(path.into()).or_insert_with(|| Arc::new(MemoryFile::default()));
-        }
-        Ok(files.get(path).ok_or(io::ErrorKind::NotFound)?.clone())
+    fn metadata(&self, name: &str) -> io::Result<Metadata> {
+        let file = self.0.lock().get(name).cloned().ok_or(io::ErrorKind::NotFound)?;
+        Ok(Metadata { len: file.0.read().len() as u64, id: Arc::as_ptr(&file).addr() as u64 })
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+    fn open(&self, name: &str, access: Access) -> io::Result<File> {
+        let mut files = self.0.lock();
+        if access == Access::Create {
+            files.entry(name.into()).or_default();
+        }
+        Ok(files.get(name).ok_or(io::ErrorKind::NotFound)?.clone())
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut files = self.0.lock();
         let file = files.remove(from).ok_or(io::ErrorKind::NotFound)?;
         files.insert(to.into(), file);
         Ok(())
     }
 
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        Ok(self.0.lock().remove(path).map(drop).ok_or(io::ErrorKind::NotFound)?)
+    fn remove(&self, name: &str) -> io::Result<()> {
+        Ok(self.0.lock().remove(name).map(drop).ok_or(io::ErrorKind::NotFound)?)
     }
 }
 

@@ -5,4 +5,6 @@ pub(super) mod db;
 pub(crate) mod disk;
 pub(crate) mod folder;
 pub(super) mod memory;
+pub(crate) mod names;
+pub(crate) mod os;
 pub(super) mod row;

@@ -18,8 +18,9 @@ use crate::storage::files::snapshot::read_format;
 use crate::storage::files::stored::{Block, decode, decode_start};
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT, new_history};
+use crate::storage::io::folder::Folder;
 use crate::storage::io::memory::MemoryFile;
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT, new_history};
 use crate::storage::io::row::Kind;
 
 /// An archived graph, still encoded.

@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::model::clock::VectorClock;
 use crate::storage::FORMAT_VERSION;
-use crate::storage::io::folder::{HISTORY, JOURNAL, SNAPSHOT};
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::store::engine::{Engine, LastWriter};
 
 /// A store's counts and sizes at one moment, from [`Store::info`](crate::Store::info).

@@ -86,7 +86,10 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
     let commit = Arc::new(staging.finish());
 
     let mut notes = NoteBook::default();
-    if !commit.is_empty() {
+    if commit.is_empty() {
+        // A flush, or a duplicate, promises what is in the journal too.
+        writer.write_journal(|_| Ok(()))?;
+    } else {
         let mut next = State::clone(&state);
         let advance = || {
             next.advance(commit.clone(), &mut |message, index, note| {

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::model::message::SortKey;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::store::state::State;
 
 /// The right to change the snapshot and history, held for a whole checkpoint, prune or change of
@@ -107,19 +108,28 @@ impl<'a> Writer<'a> {
         self.state.journal.as_ref().map(Journal::end)
     }
 
-    /// Runs `write` on the journal, if there is one.
+    /// Runs `write` on the journal, if there is one. Writes to a deleted file succeed, so this also
+    /// checks that it is still there.
     pub(super) fn write_journal(
         &mut self,
         write: impl FnOnce(&mut Journal) -> Result<()>,
     ) -> Result<()> {
         self.check()?;
-        let written = self.state.journal.as_mut().map_or(Ok(()), write);
+        let Some(journal) = &mut self.state.journal else { return Ok(()) };
+        let written = write(journal).and_then(|()| self.engine.folder.check_in_place(JOURNAL));
         self.or_poison(written)
     }
 
+    /// As `check`, but also fails, and for good, if any file of the store has been deleted.
+    pub(crate) fn check_files(&mut self) -> Result<()> {
+        let folder = &self.engine.folder;
+        let names = [JOURNAL, SNAPSHOT, HISTORY];
+        self.write_journal(|_| names.into_iter().try_for_each(|name| folder.check_in_place(name)))
+    }
+
     /// The head, and the part of the journal that a snapshot of it would hold.
-    pub(crate) fn begin_snapshot(&self) -> Result<(Arc<State>, Covered)> {
-        self.check()?;
+    pub(crate) fn begin_snapshot(&mut self) -> Result<(Arc<State>, Covered)> {
+        self.check_files()?;
         let end = self.journal_end().unwrap_or_default();
         Ok((self.engine.head(), Covered { end, claim: self.engine.schedule.claim() }))
     }

@@ -86,7 +86,7 @@ impl Threads {
         let due = writable && !engine.in_memory && engine.schedule.is_due_at_close();
         let checkpointed = if due { last_checkpoint(&mut maintenance) } else { Ok(()) };
         let mut writer = maintenance.writer();
-        let sound = if writable { writer.check() } else { Ok(()) };
+        let sound = if writable { writer.check_files() } else { Ok(()) };
         let closed = writer.close();
         drained.and(sound).and(engine.take_refused()).and(checkpointed).and(closed)
     }

@@ -58,6 +58,8 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     drop((writer, head, unarchived));
 
     let header = prepare_snapshot(engine, covered, &State { log, ..State::clone(&state) }, &floor)?;
+    // The snapshot must not count on a history that was deleted meanwhile.
+    maintenance.writer().check_files()?;
     publish_snapshot(engine)?;
     maintenance.writer().trim_journal(covered, &header)
 }

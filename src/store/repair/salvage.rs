@@ -11,8 +11,9 @@ use super::verify;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::storage::io::disk::RealDisk;
-use crate::storage::io::folder::{Folder, HISTORY, JOURNAL, SNAPSHOT};
+use crate::storage::io::folder::Folder;
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
+use crate::storage::io::os::RealDisk;
 use crate::storage::salvage::survivors::{Faults, Survivors};
 use crate::store::maintenance::new_history;
 

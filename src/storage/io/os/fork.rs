@@ -1,0 +1,148 @@
+//! Files that a forked child can let go of.
+//!
+//! A lock belongs to the open file, which a child shares with its parent, so a child that outlives
+//! a killed writer would keep its store locked. Locks that belong to the process are no way out:
+//! any `close` of the same file, anywhere in the program, drops them in silence.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+use std::{fs, io};
+
+use redb::backends::FileBackend;
+use redb::{BackendError, StorageBackend};
+
+/// `None` in a child that has closed it.
+type Slot = Arc<RwLock<Option<FileBackend>>>;
+
+/// Shared by every use of `OPEN_FILES` or of a slot, and exclusive to a fork. So a child never finds
+/// one of their locks held by a thread that it does not have.
+static GATE: RwLock<()> = RwLock::new(());
+/// By address.
+static OPEN_FILES: Mutex<BTreeMap<usize, Slot>> = Mutex::new(BTreeMap::new());
+
+fn enter() -> RwLockReadGuard<'static, ()> {
+    GATE.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open_files() -> std::sync::MutexGuard<'static, BTreeMap<usize, Slot>> {
+    OPEN_FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Closes the descriptor without unlocking, which would unlock for the parent too.
+fn empty(slot: &Slot) {
+    slot.write().unwrap_or_else(PoisonError::into_inner).take();
+}
+
+/// Keeps a forked child from holding this process's stores locked.
+///
+/// Only a program that calls `fork` and does not then `exec` needs it; the Python package uses it
+/// by itself. Acquire it just before the fork. The parent then drops it, and the child calls
+/// [`close_inherited_files`](Self::close_inherited_files).
+#[derive(Debug)]
+#[must_use]
+pub struct ForkGuard {
+    _gate: RwLockWriteGuard<'static, ()>,
+}
+
+impl ForkGuard {
+    /// Waits for the reads, writes and syncs that are under way, and holds up further ones.
+    pub fn acquire() -> Self {
+        Self { _gate: GATE.write().unwrap_or_else(PoisonError::into_inner) }
+    }
+
+    /// Closes the files of every store that is open. The child may open stores of its own, but it
+    /// must neither use nor drop the handles that it inherited, whose threads it lacks.
+    pub fn close_inherited_files(self) {
+        open_files().values().for_each(empty);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct UninheritedFile(Slot);
+
+type Answer<T> = Result<T, BackendError>;
+
+impl UninheritedFile {
+    pub(super) fn new(open: impl FnOnce() -> io::Result<fs::File>) -> io::Result<Self> {
+        let _gate = enter();
+        let slot = Arc::new(RwLock::new(Some(FileBackend::new(open()?))));
+        open_files().insert(Arc::as_ptr(&slot).addr(), slot.clone());
+        Ok(Self(slot))
+    }
+
+    fn with<T>(&self, call: impl FnOnce(&FileBackend) -> Answer<T>) -> Answer<T> {
+        let _gate = enter();
+        let file = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let forked = || io::Error::other("it was opened before this process was forked");
+        call(file.as_ref().ok_or_else(forked)?)
+    }
+}
+
+/// Waits outside the gate. Inside it, a fork would wait for this call, and the lock's holder, if it
+/// is another thread, for the fork.
+fn poll(try_lock: impl Fn() -> Answer<bool>) -> Answer<()> {
+    while !try_lock()? {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    Ok(())
+}
+
+impl Drop for UninheritedFile {
+    fn drop(&mut self) {
+        let _gate = enter();
+        open_files().remove(&Arc::as_ptr(&self.0).addr());
+        empty(&self.0);
+    }
+}
+
+impl StorageBackend for UninheritedFile {
+    fn len(&self) -> Answer<u64> {
+        self.with(FileBackend::len)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+        self.with(|file| file.read(offset, out))
+    }
+
+    fn set_len(&self, len: u64) -> Answer<()> {
+        self.with(|file| file.set_len(len))
+    }
+
+    fn sync_data(&self) -> Answer<()> {
+        self.with(FileBackend::sync_data)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+        self.with(|file| file.write(offset, data))
+    }
+
+    fn close(&self) -> Answer<()> {
+        self.with(FileBackend::close)
+    }
+
+    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+        self.with(|file| file.try_lock_range(start, end))
+    }
+
+    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+        self.with(|file| file.try_lock_shared_range(start, end))
+    }
+
+    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+        poll(|| self.try_lock_range(start, end))
+    }
+
+    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+        poll(|| self.try_lock_shared_range(start, end))
+    }
+
+    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+        self.with(|file| file.unlock_range(start, end))
+    }
+
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+        self.with(|file| file.query_lock_range(start, end))
+    }
+}

@@ -1,0 +1,83 @@
+//! A folder that is reached through its descriptor.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::io::{Errno, retry_on_intr};
+
+use super::fork::UninheritedFile;
+use super::not_a_regular_file;
+use crate::storage::io::disk::{Access, File, Metadata, OpenFolder};
+
+pub(super) struct RealFolder(fs::File);
+
+impl RealFolder {
+    pub(super) fn at(path: &Path) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(Self(retry_on_intr(|| rustix::fs::open(path, flags, Mode::empty()))?.into()))
+    }
+}
+
+impl OpenFolder for RealFolder {
+    fn list(&self) -> io::Result<Vec<OsString>> {
+        let mut names = Vec::new();
+        for entry in Dir::read_from(&self.0)? {
+            names.push(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
+        }
+        names.retain(|name| name != "." && name != "..");
+        Ok(names)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let is_unsupported = |errno| [Errno::NOTSUP, Errno::OPNOTSUPP].contains(&errno);
+        match self.0.sync_all() {
+            // On macOS that was F_FULLFSYNC, which more file systems lack than fsync.
+            Err(error) if Errno::from_io_error(&error).is_some_and(is_unsupported) => {
+                retry_on_intr(|| rustix::fs::fsync(&self.0)).map_err(|errno| {
+                    if is_unsupported(errno) {
+                        io::ErrorKind::Unsupported.into()
+                    } else {
+                        errno.into()
+                    }
+                })
+            }
+            synced => synced,
+        }
+    }
+
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+    fn metadata(&self, name: &str) -> io::Result<Metadata> {
+        let found = rustix::fs::statat(&self.0, name, AtFlags::empty())?;
+        if FileType::from_raw_mode(found.st_mode) != FileType::RegularFile {
+            return Err(not_a_regular_file());
+        }
+        Ok(Metadata { len: found.st_size as u64, id: found.st_ino as u64 })
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<File> {
+        match self.metadata(name) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        let flags = match access {
+            Access::Read => OFlags::RDONLY,
+            Access::Write => OFlags::RDWR,
+            Access::Create => OFlags::RDWR | OFlags::CREATE,
+        };
+        let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
+        let open = || Ok(retry_on_intr(|| rustix::fs::openat(&self.0, name, flags, mode))?.into());
+        Ok(Arc::new(UninheritedFile::new(open)?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        Ok(rustix::fs::renameat(&self.0, from, &self.0, to)?)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        Ok(rustix::fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    }
+}
