@@ -1,21 +1,31 @@
-//! The steps from each format to the next. A new store is an upgrade from format 0.
+//! Every format that has been released: how to read it as it is, and how to come from the one
+//! before. Each has a numbered folder here, with its golden stores.
 //!
-//! Step N takes a folder in format N-1 to format N. It must leave the folder, after a crash at any
-//! point, whole in one format or the other: the snapshot holds the version, so it is replaced last.
-//! Every step but the first runs under the writer's lock.
-
-#[path = "0001_create/step.rs"]
-mod create;
+//! A new store is no migration: it is created in the current format.
 
 use super::FORMAT_VERSION;
-use super::io::folder::Folder;
+use super::files::snapshot::SnapshotFile;
+use super::io::folder::{Folder, Lock};
+use super::recovery::{self, IdleJournal, Opened};
 use crate::error::Result;
 
-type Step = fn(&Folder) -> Result<()>;
+/// Opens a store without changing a byte, as [`recovery::read`] does for the current format.
+type Read = fn(&Folder, SnapshotFile, Option<IdleJournal>) -> Result<Option<Opened>>;
 
-const STEPS: [Step; FORMAT_VERSION as usize] = [create::run];
+/// Takes a sound store, which may have crashed, from the format before to this one. The lock is the
+/// writer's.
+///
+/// A crash at any point must leave the store whole, in one format or the other. The snapshot holds
+/// the version, so a step replaces it last. A step must write its own format for ever: once that is
+/// not the current one, it may no longer use the code that writes the current one.
+type Step = fn(&Folder, &Lock) -> Result<()>;
 
-/// Takes a folder from the format `from` to the current one.
-pub(crate) fn upgrade(folder: &Folder, from: u32) -> Result<()> {
-    STEPS.iter().skip(from as usize).try_for_each(|step| step(folder))
+pub(super) struct Format {
+    pub(super) read: Read,
+    /// `None` for the first.
+    pub(super) step: Option<Step>,
 }
+
+/// Format N is at index N - 1.
+pub(super) const FORMATS: [Format; FORMAT_VERSION as usize] =
+    [Format { read: recovery::read, step: None }];

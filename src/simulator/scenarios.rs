@@ -65,7 +65,6 @@ pub(super) fn before_a_commit_is_synced() -> World {
     world.killed_at(&run, &run.moments[sync - 1])
 }
 
-/// Format 1 is the only one so far, so creation is also the only migration.
 pub(super) fn all() -> Vec<Scenario> {
     let (usual, mut closed, mut large) = (seasoned(), seasoned(), seasoned());
     play(&mut closed, &[Close]);

@@ -1,16 +1,18 @@
-//! Making a new store, whole or not at all.
+//! Making a new store in the current format, whole or not at all.
 
+use super::codec::encode_graph;
 use super::files::header::{Cursor, Header};
+use super::files::history::Archive;
+use super::files::journal::empty_image;
 use super::files::ledger::Saved;
+use super::files::snapshot;
+use super::io::disk::Access;
+use super::io::folder::{Folder, Survey};
+use super::io::names::new_history;
+use super::io::names::{HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
 use super::random_token;
 use crate::error::{Error, Result};
-use crate::storage::files::history::Archive;
-use crate::storage::files::journal::empty_image;
-use crate::storage::files::snapshot;
-use crate::storage::io::disk::Access;
-use crate::storage::io::folder::{Folder, Survey};
-use crate::storage::io::names::new_history;
-use crate::storage::io::names::{HISTORY, JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
+use crate::model::graph::SceneGraph;
 
 /// What a new store starts with.
 pub(crate) struct Contents {
@@ -18,6 +20,16 @@ pub(crate) struct Contents {
     pub(crate) saved: Saved,
     /// The encoded floor graph.
     pub(crate) floor: Vec<u8>,
+}
+
+/// Makes a store with no entries, whose base is the empty scene.
+pub(super) fn create_empty(folder: &Folder) -> Result<()> {
+    create(folder, |archive| {
+        let floor = encode_graph(&SceneGraph::new());
+        let mut segment = archive.next_segment();
+        segment.add_graph(0, None, &floor);
+        Ok(Contents { archive: archive.append(segment)?, saved: Saved::default(), floor })
+    })
 }
 
 /// Makes a store in a vacant folder. `fill` gets its empty history.

@@ -3,11 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 use super::codec::{Packing, decode_graph, decode_messages, encode_graph, encode_messages};
+use super::files::journal::{decode_commit, encode_commit};
+use super::files::ledger::{Saved, decode_ledger, encode_ledger};
+use super::files::segment::{EncodedSegment, Index, Segment, decode_block};
+use super::io::row::{Item, Kind, Row};
 use crate::model::record::{Commit, Mark, MarkOrder, Record};
-use crate::storage::files::journal::{decode_commit, encode_commit};
-use crate::storage::files::ledger::{Saved, decode_ledger, encode_ledger};
-use crate::storage::files::segment::{EncodedSegment, Index, Segment, decode_block};
-use crate::storage::io::row::{Item, Kind, Row};
 use crate::{Message, SceneGraph, apply_message_mut};
 
 /// A decoder, and an input that it takes.

@@ -9,6 +9,7 @@ pub(crate) mod io;
 #[path = "../../migrations/mod.rs"]
 mod migrations;
 pub(crate) mod open;
+pub(crate) mod recovery;
 pub(crate) mod salvage;
 
 /// The format that this release writes, and the latest that it reads.

@@ -1,109 +1,101 @@
-//! Opening the three files, and checking that they belong together.
+//! Opening a store of any format: take the lock, find the version, and read or migrate.
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use super::FORMAT_VERSION;
-use super::files::ledger::Saved;
-use super::migrations;
+use super::create::create_empty;
+use super::files::journal::Journal;
+use super::files::snapshot::{SnapshotFile, check_format};
+use super::io::db::file_error;
+use super::io::disk::{Access, File};
+use super::io::folder::{Folder, Survey};
+use super::io::memory::{MemoryFile, resize};
+use super::io::names::JOURNAL;
+use super::migrations::{FORMATS, Format};
+use super::recovery::{self, IdleJournal, Opened};
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::storage::files::history::Archive;
-use crate::storage::files::journal::{self, Journal, Tail};
-use crate::storage::files::snapshot::SnapshotFile;
-use crate::storage::io::db::{check_start_of_file, file_error};
-use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::{Folder, Survey};
-use crate::storage::io::memory::{MemoryFile, resize};
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT, new_history};
 
-/// What a store's files hold.
-pub(crate) struct Opened {
-    pub(crate) saved: Saved,
-    pub(crate) floor: SceneGraph,
-    pub(crate) archive: Archive,
-    /// `None` for a reader beside a live writer.
-    pub(crate) tail: Option<Tail>,
-}
-
-fn snapshot(folder: &Folder) -> Result<SnapshotFile> {
-    SnapshotFile::open(folder, &folder.open(SNAPSHOT, Access::Read)?)
-}
-
-fn journal_file(folder: &Folder, access: Access) -> Result<File> {
-    if folder.survey()? != Survey::Store {
-        return Err(Error::NotFound { path: folder.path().into() });
-    }
-    // A newer format may have other files.
-    folder.open(JOURNAL, access).map_err(|error| match snapshot(folder) {
-        Err(newer @ Error::NewerFormat { .. }) => newer,
-        _ => error,
-    })
-}
-
-/// The history of `epoch`, and whether a crash left it under its temporary name.
-fn history_file(folder: &Folder, epoch: u64, access: Access) -> Result<(File, bool)> {
-    let (file, waiting) = match folder.try_open(&new_history(epoch), access)? {
-        Some(file) => (file, true),
-        None => (folder.open(HISTORY, access)?, false),
-    };
-    check_start_of_file(&folder.path_of(HISTORY), &file)?;
-    Ok((file, waiting))
-}
-
-/// Takes the writer's lock and recovers. Nothing is written until every check has passed.
+/// Takes the writer's lock, migrates a store of an older format, and recovers.
 pub(crate) fn for_writing(folder: &Folder, create: bool) -> Result<(Opened, Journal)> {
     if create && folder.survey()? != Survey::Store {
-        match migrations::upgrade(folder, 0) {
+        match create_empty(folder) {
             Ok(()) | Err(Error::AlreadyExists { .. }) => {}
             Err(error) => return Err(error),
         }
     }
-    let file = journal_file(folder, Access::Write)?;
-    folder.watch(JOURNAL)?;
-    let lock = folder.lock(&file)?;
-    let mut found = snapshot(folder)?;
-    if found.format < FORMAT_VERSION {
-        migrations::upgrade(folder, found.format)?;
-        found = snapshot(folder)?;
-    }
-    let (header, (saved, floor)) = (found.header()?, found.contents()?);
-    let path = folder.path_of(JOURNAL);
-    let tail = journal::read(&path, &file, &header, saved.ledger.count)?;
-    let (history, waiting) = history_file(folder, header.history.epoch, Access::Write)?;
-
-    // A killed writer may have renamed the snapshot without syncing, and all that follows builds
-    // on this one.
-    folder.sync()?;
-    if waiting {
-        Archive::publish(folder, header.history.epoch)?;
-    }
-    folder.watch(HISTORY)?;
-    folder.remove_temporaries()?;
-    let journal = Journal::open(&path, file, lock, header.store, &tail)?;
-    let archive = Archive::new(folder, history, header.store, header.history, true);
-    Ok((Opened { saved, floor, archive, tail: Some(tail) }, journal))
+    Formats(&FORMATS).for_writing(folder)
 }
 
-/// Changes no byte, and holds no lock that would keep a writer out once it returns.
+/// Reads a store in the format that it has. Changes no byte, and holds no lock that would keep a
+/// writer out once it returns.
 pub(crate) fn for_reading(folder: &Folder) -> Result<Opened> {
-    let file = journal_file(folder, Access::Read)?;
-    let lock = folder.try_lock_shared(&file)?;
-    let copy = lock.as_ref().map(|_| copy_of(folder, &file)).transpose()?;
-    let (found, header, history) = loop {
-        let found = snapshot(folder)?;
-        let header = found.header()?;
-        let (history, _) = history_file(folder, header.history.epoch, Access::Read)?;
-        // A live writer may have pruned between the two opens.
-        if lock.is_some() || snapshot(folder)?.header()?.history.epoch == header.history.epoch {
-            break (found, header, history);
+    Formats(&FORMATS).for_reading(folder)
+}
+
+/// The known formats, the current one last. Tests make up later ones.
+struct Formats<'a>(&'a [Format]);
+
+impl Formats<'_> {
+    /// Also returns the known formats from the snapshot's own on, of which there is at least one.
+    fn snapshot(&self, folder: &Folder) -> Result<(SnapshotFile, &[Format])> {
+        let snapshot = SnapshotFile::open(folder)?;
+        check_format(folder, snapshot.format, self.0.len() as u32)?;
+        let formats = &self.0[snapshot.format as usize - 1..];
+        Ok((snapshot, formats))
+    }
+
+    fn journal(&self, folder: &Folder, access: Access) -> Result<File> {
+        if folder.survey()? != Survey::Store {
+            return Err(Error::NotFound { path: folder.path().into() });
         }
-    };
-    drop(lock);
-    let (saved, floor) = found.contents()?;
-    let read = |copy| journal::read(&folder.path_of(JOURNAL), &copy, &header, saved.ledger.count);
-    let tail = copy.map(read).transpose()?;
-    let archive = Archive::new(folder, history, header.store, header.history, false);
-    Ok(Opened { saved, floor, archive, tail })
+        // A newer format may have other files.
+        folder.open(JOURNAL, access).map_err(|error| match self.snapshot(folder) {
+            Err(newer @ Error::NewerFormat { .. }) => newer,
+            _ => error,
+        })
+    }
+
+    fn for_writing(&self, folder: &Folder) -> Result<(Opened, Journal)> {
+        let journal = self.journal(folder, Access::Write)?;
+        folder.watch(JOURNAL)?;
+        let lock = folder.lock(&journal)?;
+        let (mut snapshot, formats) = self.snapshot(folder)?;
+        if let [found, later @ ..] = formats
+            && !later.is_empty()
+        {
+            // A damaged store is refused as it is, and so stays one that its own release can salvage.
+            (found.read)(
+                folder,
+                snapshot,
+                Some(IdleJournal { file: journal.clone(), lock: None }),
+            )?;
+            // The steps build on this snapshot, which a killed writer may have left unsynced.
+            folder.sync()?;
+            later
+                .iter()
+                .filter_map(|format| format.step)
+                .try_for_each(|step| step(folder, &lock))?;
+            snapshot = SnapshotFile::open(folder)?;
+            debug_assert_eq!(snapshot.format as usize, self.0.len(), "a step left the old version");
+        }
+        recovery::recover(folder, snapshot, journal, lock)
+    }
+
+    fn for_reading(&self, folder: &Folder) -> Result<Opened> {
+        let journal = self.journal(folder, Access::Read)?;
+        loop {
+            let idle = match folder.try_lock_shared(&journal)? {
+                None => None,
+                lock => Some(IdleJournal { file: copy_of(folder, &journal)?, lock }),
+            };
+            let (snapshot, formats) = self.snapshot(folder)?;
+            if let Some(opened) = (formats[0].read)(folder, snapshot, idle)? {
+                return Ok(opened);
+            }
+        }
+    }
 }
 
 fn copy_of(folder: &Folder, journal: &File) -> Result<File> {

@@ -8,6 +8,7 @@ mod damage;
 mod damage_specimen;
 mod damage_tools;
 mod files;
+mod folders;
 mod frozen;
 mod golden;
 mod golden_writers;

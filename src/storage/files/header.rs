@@ -8,7 +8,7 @@ use crate::storage::{FORMAT_VERSION, random_token};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Header {
     /// First in every format.
-    format: u32,
+    pub(crate) format: u32,
     /// The store's random id, which every row of every file carries.
     pub(crate) store: u64,
     /// Random for each checkpoint.

@@ -6,10 +6,9 @@ use super::stored::{decode, decode_start, encode};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
-use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{Packing, decode_graph, decode_messages, encode_messages};
 use crate::storage::io::db::{Db, Mode};
-use crate::storage::io::disk::File;
+use crate::storage::io::disk::Access;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{NEW_SNAPSHOT, SNAPSHOT};
 use crate::storage::io::row::{Item, Kind};
@@ -36,7 +35,7 @@ pub(crate) fn publish(folder: &Folder) -> Result<()> {
     folder.sync()
 }
 
-/// A snapshot file whose pages and format version have been checked.
+/// A snapshot file whose pages have been checked. Every format keeps its version in the same row.
 pub(crate) struct SnapshotFile {
     db: Db,
     header: Vec<u8>,
@@ -44,8 +43,9 @@ pub(crate) struct SnapshotFile {
 }
 
 impl SnapshotFile {
-    pub(crate) fn open(folder: &Folder, file: &File) -> Result<Self> {
-        let mut db = Db::open(&folder.path_of(SNAPSHOT), file, Mode::OfflineReader, 0)?;
+    pub(crate) fn open(folder: &Folder) -> Result<Self> {
+        let file = folder.open(SNAPSHOT, Access::Read)?;
+        let mut db = Db::open(&folder.path_of(SNAPSHOT), &file, Mode::OfflineReader, 0)?;
         db.adopt_id(HEADER)?;
         let header = db.read(HEADER)?;
         Ok(Self { format: read_format(folder, &header)?, db, header })
@@ -68,17 +68,23 @@ impl SnapshotFile {
     }
 }
 
-/// The version at the start of a header, if this release can read it.
+/// The version at the start of a header.
 pub(crate) fn read_format(folder: &Folder, header: &[u8]) -> Result<u32> {
     let damaged = |cause: String| Error::damaged(&folder.path_of(SNAPSHOT), HEADER, cause);
     match decode_start(header).map_err(damaged)?.0 {
         0 => Err(damaged("there is no format 0".into())),
-        format @ ..=FORMAT_VERSION => Ok(format),
-        found => Err(Error::NewerFormat {
+        format => Ok(format),
+    }
+}
+
+pub(crate) fn check_format(folder: &Folder, found: u32, supported: u32) -> Result<()> {
+    if found > supported {
+        return Err(Error::NewerFormat {
             path: folder.path().into(),
             layer: "format",
             found,
-            supported: FORMAT_VERSION,
-        }),
+            supported,
+        });
     }
+    Ok(())
 }

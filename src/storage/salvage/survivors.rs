@@ -9,12 +9,13 @@ use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Record};
+use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{decode_graph, decode_messages};
 use crate::storage::files::header::{Header, SegmentId};
 use crate::storage::files::journal::{self, decode_commit};
 use crate::storage::files::ledger::{Saved, decode_ledger};
 use crate::storage::files::segment::{Index, decode_block};
-use crate::storage::files::snapshot::read_format;
+use crate::storage::files::snapshot::{check_format, read_format};
 use crate::storage::files::stored::{Block, decode, decode_start};
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::{Access, File};
@@ -100,10 +101,8 @@ impl Survivors {
         let snapshot_bytes = snapshot.file.0.read();
         let mut in_snapshot = LooseRows::of(&snapshot_bytes);
         let header = in_snapshot.only(Kind::SnapshotHeader);
-        if let Some(Err(newer @ Error::NewerFormat { .. })) =
-            header.as_ref().map(|header| read_format(folder, header))
-        {
-            return Err(newer);
+        if let Some(Ok(format)) = header.as_ref().map(|header| read_format(folder, header)) {
+            check_format(folder, format, FORMAT_VERSION)?;
         }
         let header: Option<Header> = header.and_then(|header| decode(&header).ok());
         let waiting = header.map(|header| new_history(header.history.epoch));

@@ -2,7 +2,6 @@
 
 use crate::error::Error;
 use crate::model::clock::VectorClock;
-use crate::storage::FORMAT_VERSION;
 use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::store::engine::{Engine, LastWriter};
 
@@ -62,7 +61,7 @@ impl Info {
             have: ledger.ids.have(),
             vector_clock: ledger.clock.clone(),
             lamport_time: ledger.lamport_time,
-            format_version: FORMAT_VERSION,
+            format_version: engine.format(),
             journal_bytes: size(JOURNAL),
             snapshot_bytes: size(SNAPSHOT),
             history_bytes: size(HISTORY),

@@ -26,7 +26,7 @@ use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::storage::files::journal::Journal;
 use crate::storage::io::folder::Folder;
-use crate::storage::open::Opened;
+use crate::storage::recovery::Opened;
 use crate::store::options::Options;
 use crate::store::state::State;
 
@@ -43,6 +43,8 @@ pub(crate) struct Engine {
     folder: Folder,
     options: Options,
     in_memory: bool,
+    /// That of the files. Only a reader's can be older than the current one.
+    format: u32,
     last_writer: LastWriter,
     queue: Queue,
     schedule: Schedule,
@@ -75,6 +77,7 @@ impl Engine {
         }
         let engine = Self {
             in_memory: journal.is_none() && !options.read_only,
+            format: opened.format,
             folder,
             options,
             last_writer,
@@ -101,6 +104,10 @@ impl Engine {
 
     pub(crate) fn is_in_memory(&self) -> bool {
         self.in_memory
+    }
+
+    pub(crate) fn format(&self) -> u32 {
+        self.format
     }
 
     pub(crate) fn last_writer(&self) -> LastWriter {
