@@ -16,6 +16,9 @@ pub enum Note {
     Unattached,
     /// An undo or redo has no effect, because its target is folded into the base.
     TargetFolded,
+    /// The message is a duplicate, and this operand differs from the stored one by rounding to
+    /// 32-bit floats. The stored one stays.
+    Rounded,
 }
 
 impl std::fmt::Display for Note {
@@ -26,6 +29,7 @@ impl std::fmt::Display for Note {
             Self::StillRemoved => "the node was removed, and stays removed",
             Self::Unattached => "the parent does not exist, so the node is unattached",
             Self::TargetFolded => "no effect: its target is folded into the base",
+            Self::Rounded => "it differs from the stored copy by float32 rounding; that one stays",
         })
     }
 }

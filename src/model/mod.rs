@@ -16,6 +16,7 @@ mod operand;
 pub(crate) mod operation;
 pub(crate) mod otype;
 pub(crate) mod record;
+pub(crate) mod rounding;
 pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod value;

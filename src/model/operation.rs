@@ -210,8 +210,13 @@ impl Operation {
     }
 
     pub(crate) fn equivalent(&self, other: &Self) -> bool {
+        self.matches(other, Value::equivalent)
+    }
+
+    /// Whether `same` accepts the operands, and all else is equal.
+    pub(crate) fn matches(&self, other: &Self, same: fn(&Value, &Value) -> bool) -> bool {
         (self.otype, &self.key, &self.path, &self.extras)
             == (other.otype, &other.key, &other.path, &other.extras)
-            && self.value.equivalent(&other.value)
+            && same(&self.value, &other.value)
     }
 }

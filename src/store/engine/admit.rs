@@ -10,6 +10,7 @@ use crate::model::limits::MAX_COUNTER;
 use crate::model::message::{Message, SortKey};
 use crate::model::operation::Operation;
 use crate::model::record::{Commit, Record};
+use crate::model::rounding::is_either_rounded;
 use crate::model::{Str, now};
 use crate::store::state::State;
 
@@ -40,11 +41,34 @@ pub(crate) struct Outcome {
     pub(crate) acked: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Verdict {
+    /// New, with its position.
     Stored(u64),
     Duplicate,
+    /// A duplicate of this message, but for float32 rounding.
+    Rounded(Message),
     Conflict,
+}
+
+impl Verdict {
+    /// On a message whose id `stored` has already.
+    fn against(stored: &Message, message: &Message) -> Self {
+        if stored.equivalent(message) {
+            Self::Duplicate
+        } else if is_either_rounded(stored, message) {
+            Self::Rounded(stored.clone())
+        } else {
+            Self::Conflict
+        }
+    }
+
+    fn is_duplicate(&self) -> bool {
+        matches!(self, Self::Duplicate | Self::Rounded(_))
+    }
+
+    fn is_conflict(&self) -> bool {
+        matches!(self, Self::Conflict)
+    }
 }
 
 /// A commit that is being put together on top of a state.
@@ -91,9 +115,10 @@ impl<'a> Staging<'a> {
             }),
             Request::Deferred(messages) => {
                 let verdicts = self.judge(messages)?;
-                let echoes = messages.iter().zip(&verdicts).filter(|m| *m.1 == Verdict::Duplicate);
+                let echoes =
+                    messages.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_duplicate());
                 echoes.for_each(|(message, _)| _ = self.ack(message.id()));
-                let refused = verdicts.iter().position(|verdict| *verdict == Verdict::Conflict);
+                let refused = verdicts.iter().position(Verdict::is_conflict);
                 let conflict =
                     |at: usize| Error::Conflict { id: messages[at].id().into(), index: 0 };
                 refused.map_or(Ok(Outcome::default()), |at| Err(conflict(at)))
@@ -114,16 +139,17 @@ impl<'a> Staging<'a> {
     ) -> Result<Result<Vec<Receipt>>> {
         let start = self.commit.records.len();
         let verdicts = self.judge(messages)?;
-        if let Some(index) = verdicts.iter().position(|verdict| *verdict == Verdict::Conflict) {
+        if let Some(index) = verdicts.iter().position(Verdict::is_conflict) {
             self.roll_back(start);
             return Ok(Err(Error::Conflict { id: messages[index].id().into(), index }));
         }
         if !acked {
             (start..self.commit.records.len()).for_each(|index| self.await_ack(index));
         }
-        let receipts = messages.iter().zip(verdicts).map(|(message, verdict)| {
-            let position = if let Verdict::Stored(at) = verdict { Some(at) } else { None };
-            Receipt::new(message.clone(), position)
+        let receipts = messages.iter().zip(verdicts).map(|(message, verdict)| match verdict {
+            Verdict::Stored(position) => Receipt::new(message.clone(), Some(position)),
+            Verdict::Rounded(stored) => Receipt::of_rounded(message.clone(), &stored),
+            _ => Receipt::new(message.clone(), None),
         });
         Ok(Ok(receipts.collect()))
     }
@@ -189,8 +215,9 @@ impl<'a> Staging<'a> {
                 stored.iter().map(|record| (record.message.id(), &record.message)).collect();
             for index in old {
                 let message = &messages[index];
-                verdicts[index] =
-                    same(stored.get(message.id()).is_some_and(|m| m.equivalent(message)));
+                verdicts[index] = stored
+                    .get(message.id())
+                    .map_or(Verdict::Conflict, |stored| Verdict::against(stored, message));
             }
         }
         Ok(verdicts)
@@ -203,12 +230,13 @@ impl<'a> Staging<'a> {
         if !self.is_above_all(id) {
             if ledger.ids.contains(id) {
                 if base.ids.contains(id) {
-                    return Some(same(!base.contradicts(message)));
+                    let is_other = base.contradicts(message);
+                    return Some(if is_other { Verdict::Conflict } else { Verdict::Duplicate });
                 }
-                return window.get(message.key()).map(|stored| same(stored.equivalent(message)));
+                return window.get(message.key()).map(|stored| Verdict::against(stored, message));
             }
             if let Some(staged) = self.staged(message.id()) {
-                return Some(same(staged.equivalent(message)));
+                return Some(Verdict::against(staged, message));
             }
         }
         if base.takes_for_folded(message) {
@@ -254,8 +282,4 @@ impl<'a> Staging<'a> {
         records.iter().for_each(|record| self.raise(record.message.parsed_id()));
         self.commit.records = records;
     }
-}
-
-fn same(content: bool) -> Verdict {
-    if content { Verdict::Duplicate } else { Verdict::Conflict }
 }

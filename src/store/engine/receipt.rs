@@ -22,11 +22,30 @@ pub struct Receipt {
     pub behind_base: bool,
     /// Whether it is undone, as it is at once when its undo arrived first.
     pub undone: bool,
+    /// Whether it is a duplicate that differs from the stored message, because one of the two had
+    /// its floats cut to 32 bits on the way. The stored one stays. Each operation that differs has a
+    /// note; it may also be the timestamp alone.
+    pub rounded: bool,
 }
 
 impl Receipt {
     pub(crate) fn new(message: Message, position: Option<u64>) -> Self {
-        Self { message, position, notes: Vec::new(), behind_base: false, undone: false }
+        Self {
+            message,
+            position,
+            notes: Vec::new(),
+            behind_base: false,
+            undone: false,
+            rounded: false,
+        }
+    }
+
+    /// Of a duplicate that differs from `stored` by rounding.
+    pub(super) fn of_rounded(message: Message, stored: &Message) -> Self {
+        let pairs = message.ops().iter().zip(stored.ops()).enumerate();
+        let differing = pairs.filter(|(_, (copy, stored))| !copy.equivalent(stored));
+        let notes = differing.map(|(index, _)| (index, Note::Rounded)).collect();
+        Self { notes, rounded: true, ..Self::new(message, None) }
     }
 
     /// Fills in what `state`, which holds the message, says about it.
