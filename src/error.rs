@@ -126,6 +126,11 @@ pub enum Error {
         cause: Arc<Error>,
     },
 
+    /// scenelog has a bug, and panicked in this call or on one of its threads. The write may or may
+    /// not be stored, and the store is now [`Poisoned`](Self::Poisoned). Its files are sound.
+    #[error("scenelog panicked, which is a bug in it; please report the panic's message")]
+    Panicked,
+
     /// The call writes, and the store was opened read-only.
     #[error("the store is open read-only")]
     ReadOnly,

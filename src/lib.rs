@@ -49,11 +49,10 @@ pub use store::api::session::Session;
 pub use store::api::store::{Imported, Store};
 pub use store::engine::events::{Event, Events};
 pub use store::engine::receipt::Receipt;
-pub use store::maintenance::prune::{PruneReport, PruneStop};
 pub use store::options::Options;
 pub use store::repair::salvage::{Loss, Salvaged};
 pub use store::repair::verify::Verified;
-pub use store::retention::Retention;
+pub use store::retention::{PruneReport, PruneStop, Retention};
 pub use wire::form::DictForm;
 pub use wire::reader::MessageReader;
 

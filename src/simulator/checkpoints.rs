@@ -1,48 +1,23 @@
 //! Checkpoints that fail, dawdle or are interrupted.
 
+use std::cell::RefCell;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::cut::options;
-use super::disk::{Call, SimulatedDisk, Verdict};
-use super::medium::Medium;
+use super::disk::{Call, Verdict};
 use super::scenarios::{killed_in, play, seasoned};
+use super::threaded::{eventually, threaded, ticks};
 use super::workload::Kind::*;
 use super::world::{STORE, World};
-use crate::{Error, Message, Operation, Store, VectorClock};
-
-/// With its threads, and a checkpoint due after `entries`.
-fn threaded(entries: u64) -> (SimulatedDisk, Store) {
-    let disk = SimulatedDisk::new(Medium::new(Path::new("/")), 0);
-    let mut options = options(&disk).checkpoint_entries(entries);
-    options.background = true;
-    (disk, options.open(STORE).unwrap())
-}
-
-fn ticks(first: u64, count: u64) -> impl Iterator<Item = Message> {
-    (first..first + count).map(|n| {
-        let (clock, op) = (VectorClock::from([("a", n)]), Operation::number_add("scene", "n", 1));
-        Message::new(format!("a:{n}"), "a", clock, n, 0.0, [op]).unwrap()
-    })
-}
-
-/// The limit only ends a test that would hang.
-#[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
+use crate::Error;
 
 #[test]
 fn a_failed_checkpoint_shows_holds_no_writer_up_and_is_retried_unasked() {
     for file in ["history.redb", "snapshot.new"] {
-        let (disk, store) = threaded(10);
+        let (disk, store, _) = threaded(10);
         disk.set_rule(move |step| match (step.call, &*step.name == file) {
             (Call::Write, true) => Verdict::Fail(ErrorKind::StorageFull),
             _ => Verdict::Proceed,
@@ -52,6 +27,14 @@ fn a_failed_checkpoint_shows_holds_no_writer_up_and_is_retried_unasked() {
         let error = store.info().checkpoint_error.unwrap();
         assert!(matches!(&error, Error::Io { path, .. } if path.ends_with(file)), "{error}");
         assert_eq!(store.info().tail_entries, 2000);
+        // Long enough for a retry, which must not warn again.
+        std::thread::sleep(Duration::from_millis(150));
+        let warnings = RefCell::new(Vec::new());
+        eventually(|| {
+            warnings.borrow_mut().extend(store.take_warnings());
+            !warnings.borrow().is_empty()
+        });
+        assert!(matches!(&warnings.take()[..], [only] if only.contains(file)));
 
         disk.set_rule(|_| Verdict::Proceed);
         eventually(|| store.info().tail_entries == 0 && store.info().checkpoint_error.is_none());
@@ -63,7 +46,7 @@ fn a_failed_checkpoint_shows_holds_no_writer_up_and_is_retried_unasked() {
 
 #[test]
 fn a_slow_checkpoint_neither_piles_up_nor_lets_the_journal_grow() {
-    let (disk, store) = threaded(500);
+    let (disk, store, _) = threaded(500);
     let (stalled, started) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicU64::new(0)));
     disk.set_rule({
         let (stalled, started) = (stalled.clone(), started.clone());

@@ -12,7 +12,7 @@ use super::workload::Kind::*;
 use crate::Error;
 
 /// Every step of the scenario's action, reads too.
-fn steps_of(scenario: &Scenario) -> Vec<Step> {
+pub(super) fn steps_of(scenario: &Scenario) -> Vec<Step> {
     let (mut world, steps) = (scenario.world(), Arc::new(Mutex::new(Vec::new())));
     let seen = steps.clone();
     world.disk.set_rule(move |step| {

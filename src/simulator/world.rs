@@ -112,7 +112,7 @@ impl World {
     /// Whatever a store shows or sends counts as acknowledged.
     fn observe(&mut self, kind: Kind, result: &Result<()>) -> Judged {
         if let Err(error) = result
-            && !matches!(error, Error::Io { .. } | Error::Poisoned { .. })
+            && !matches!(error, Error::Io { .. } | Error::Poisoned { .. } | Error::Panicked)
         {
             return Err(format!("only the disk can be at fault, but the error is: {error}"));
         }

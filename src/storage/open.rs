@@ -78,6 +78,7 @@ impl Formats<'_> {
                 .filter_map(|format| format.step)
                 .try_for_each(|step| step(folder, &lock))?;
             snapshot = SnapshotFile::open(folder)?;
+            log::info!("{:?}: migrated to format {}", folder.path(), snapshot.format);
             debug_assert_eq!(snapshot.format as usize, self.0.len(), "a step left the old version");
         }
         recovery::recover(folder, snapshot, journal, lock)

@@ -36,6 +36,8 @@ pub struct Options {
     /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
     /// next durable call. That makes a run repeatable.
     pub(crate) background: bool,
+    #[cfg(test)]
+    pub(crate) tripwire: crate::simulator::tripwire::Tripwire,
 }
 
 impl Options {
@@ -50,6 +52,8 @@ impl Options {
             read_only: false,
             disk: Arc::new(RealDisk),
             background: true,
+            #[cfg(test)]
+            tripwire: Default::default(),
         }
     }
 

@@ -1,6 +1,13 @@
-//! How much history to keep.
+//! How much history to keep, and what a prune made of that.
 
+use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
+
+/// The timestamps that count seconds since the epoch, as `time.time()` gives them.
+const SECONDS: Range<f64> = 1e9..1e11;
+/// September 2001. An earlier stamp comes from a clock that was never set, or counts from a boot.
+const EARLIEST: f64 = 1e12;
 
 /// Which entries a prune keeps. It folds the others, oldest first in the law's order, into the base.
 ///
@@ -14,25 +21,38 @@ use std::time::Duration;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    pub(crate) keep: Keep,
+    keep: Keep,
     pub(crate) fold_unacknowledged: bool,
+    pub(crate) pass_bad_stamps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Keep {
+enum Keep {
     Entries(u64),
     Age(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Age {
+    Old,
+    Young,
+    InFuture,
+    TooEarly,
 }
 
 impl Retention {
     /// Keeps the last `count` entries.
     pub fn entries(count: u64) -> Self {
-        Self { keep: Keep::Entries(count), fold_unacknowledged: false }
+        Self { keep: Keep::Entries(count), fold_unacknowledged: false, pass_bad_stamps: false }
     }
 
     /// Keeps every entry from the first whose timestamp is at most `age` before the present.
+    ///
+    /// A timestamp from 10⁹ up to 10¹¹ is read as seconds, since as milliseconds it would lie in the
+    /// early 1970s. One in the future stops the prune, with a warning; see
+    /// [`pass_bad_stamps`](Self::pass_bad_stamps).
     pub fn age(age: Duration) -> Self {
-        Self { keep: Keep::Age(age), fold_unacknowledged: false }
+        Self { keep: Keep::Age(age), fold_unacknowledged: false, pass_bad_stamps: false }
     }
 
     /// Also folds entries that wait in an outbox, which can then never be sent. By default a prune
@@ -40,5 +60,101 @@ impl Retention {
     #[must_use]
     pub fn fold_unacknowledged(self) -> Self {
         Self { fold_unacknowledged: true, ..self }
+    }
+
+    /// Makes a prune by age go by the clocks that can be right. An entry that is stamped in the
+    /// future, or before September 2001, has no known age: it is folded once an entry that follows
+    /// it is old enough, and not before.
+    #[must_use]
+    pub fn pass_bad_stamps(self) -> Self {
+        Self { pass_bad_stamps: true, ..self }
+    }
+
+    /// What an entry's timestamp means for it, at the time `now`.
+    pub(crate) fn age_of(self, timestamp: f64, now: f64) -> Age {
+        let Keep::Age(age) = self.keep else { return Age::Old };
+        let time = if SECONDS.contains(&timestamp) { 1000.0 * timestamp } else { timestamp };
+        if time > now {
+            Age::InFuture
+        } else if time >= now - 1000.0 * age.as_secs_f64() {
+            Age::Young
+        } else if time < EARLIEST && self.pass_bad_stamps {
+            Age::TooEarly
+        } else {
+            Age::Old
+        }
+    }
+
+    /// How many of this many entries may go, whatever their age.
+    pub(crate) fn most_to_fold(self, entries: u64) -> u64 {
+        match self.keep {
+            Keep::Entries(count) => entries.saturating_sub(count),
+            Keep::Age(_) => entries,
+        }
+    }
+}
+
+/// What a prune did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PruneReport {
+    /// How many entries this prune folded into the base.
+    pub folded: u64,
+    /// How many entries it left.
+    pub kept: u64,
+    /// Why it folded fewer than it was asked to, if it did.
+    pub stopped_by: Option<PruneStop>,
+}
+
+/// The message at which a prune had to stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PruneStop {
+    /// It waits in an outbox.
+    #[non_exhaustive]
+    Unacknowledged {
+        /// The message's id.
+        id: String,
+    },
+    /// It is an undo or a redo that sorts before its target, and the target stays.
+    #[non_exhaustive]
+    MetaBeforeTarget {
+        /// The message's id.
+        id: String,
+    },
+    /// Its timestamp lies in the future, so it and all that follows it count as young. With
+    /// [`Retention::pass_bad_stamps`], nothing that follows it has a known age either.
+    #[non_exhaustive]
+    StampedInFuture {
+        /// The message's id.
+        id: String,
+    },
+    /// With [`Retention::pass_bad_stamps`]: it is stamped before September 2001, and nothing that
+    /// follows it has a known age either.
+    #[non_exhaustive]
+    StampedTooEarly {
+        /// The message's id.
+        id: String,
+    },
+}
+
+impl PruneStop {
+    pub(crate) fn is_bad_stamp(&self) -> bool {
+        matches!(self, Self::StampedInFuture { .. } | Self::StampedTooEarly { .. })
+    }
+}
+
+impl fmt::Display for PruneStop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unacknowledged { id } => write!(f, "message {id:?} is not acknowledged yet"),
+            Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
+            Self::StampedTooEarly { id } => {
+                write!(f, "message {id:?} is stamped before September 2001, so its age is unknown")
+            }
+            Self::MetaBeforeTarget { id } => {
+                write!(f, "message {id:?} undoes or redoes one that stays")
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use scenelog::{DictForm, SceneGraph};
 use serde_json::json;
 
-use crate::cli::{Shell, lines, scene};
+use crate::cli::{Shell, counting, lines, scene};
 use crate::cli_append::Writer;
 use crate::support::files;
 
@@ -82,4 +82,17 @@ fn verify_finds_damage_and_salvage_lists_the_loss() {
     assert!(file.as_str().unwrap().ends_with("journal.redb"));
     assert_eq!(shell.ok("scenelog export rescued"), lines(&scene()[..2]));
     assert!(files(&shell.path("s")) == before);
+}
+
+#[test]
+fn append_warns_of_failing_checkpoints_and_stores_everything() {
+    let shell = Shell::new();
+    shell.write("in.jsonl", lines(&counting(50_001)));
+    // The folder takes the snapshot's temporary name, and a checkpoint is due after 50,000 entries.
+    let input = "head -n 1 in.jsonl; until [ -s acks ]; do sleep 0.01; done; mkdir s/snapshot.new
+        cat in.jsonl; until [ -s err ]; do sleep 0.05; tail -n 1 in.jsonl || exit; done; rmdir s/snapshot.new";
+    shell.ok(&format!("({input}) | timeout 100 scenelog append s --ack --quiet > acks 2> err"));
+    let err = shell.ok("cat err");
+    assert!(err.starts_with("warning: a checkpoint failed") && err.lines().count() == 1, "{err}");
+    assert_eq!(shell.info("s")["entries"], 50_001);
 }

@@ -1,9 +1,11 @@
 //! The tests of the public API, in one binary so that they link once.
 
+mod backlog;
 #[cfg(all(feature = "cli", unix))]
 mod cli_files;
 #[cfg(all(feature = "cli", unix))]
 mod cli_manual;
+mod clocks;
 mod damage;
 mod damage_specimen;
 mod damage_tools;
@@ -12,6 +14,8 @@ mod folders;
 mod frozen;
 mod golden;
 mod golden_writers;
+mod logging;
+mod rounding;
 
 // The compatibility suite, which never changes: see `frozen`.
 

@@ -87,7 +87,7 @@ impl Shared {
         work: impl FnOnce(&mut Maintenance) -> Result<T>,
     ) -> Result<T> {
         self.drain()?;
-        work(&mut self.engine.maintenance())
+        self.engine.maintain(work)
     }
 
     /// Takes an undo or redo step for `session`: in its own name, or else as the stand-in.
@@ -122,8 +122,9 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        // `Store::close` is there for those who want to know.
-        let _ = self.close();
+        if let Err(error) = self.close() {
+            log::error!("{:?}: closing failed: {error}", self.engine.folder().path());
+        }
     }
 }
 

@@ -10,9 +10,7 @@ use super::history::{self, Entries, Playback};
 use super::info::Info;
 use super::session::Session;
 use super::shared::{Shared, only};
-#[cfg(doc)]
-use crate::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
 use crate::model::diff::NodeChange;
 use crate::model::graph::SceneGraph;
@@ -25,12 +23,12 @@ use crate::store::engine::Engine;
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
-use crate::store::maintenance::prune::{self, PruneReport};
+use crate::store::maintenance::prune;
 use crate::store::maintenance::{self, new_history, replace_base};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
-use crate::store::retention::Retention;
+use crate::store::retention::{PruneReport, Retention};
 use crate::store::state::undo::Step;
 
 /// A scene graph and the messages that made it, kept safe in a folder.
@@ -54,8 +52,9 @@ use crate::store::state::undo::Step;
 /// ```
 ///
 /// # Errors of every write
-/// - [`Io`](Error::Io) if the disk fails. The write may still be there after reopening, and
-///   repeating it then is safe. Until then, writes fail with [`Poisoned`](Error::Poisoned).
+/// - [`Io`](Error::Io) if the disk fails or the store has been deleted, and
+///   [`Panicked`](Error::Panicked). The write may still be there after reopening, and repeating it
+///   then is safe. Until then, writes fail with [`Poisoned`](Error::Poisoned).
 /// - [`ReadOnly`](Error::ReadOnly) or [`Closed`](Error::Closed).
 /// - [`Damaged`](Error::Damaged) if it needs a part of history that is. Reads of history can fail
 ///   with this, `Io` and `Closed` too.
@@ -83,13 +82,20 @@ impl Options {
     /// created.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
         let folder = Folder::new(self.disk.clone(), path.as_ref())?;
-        let (opened, journal) = if self.read_only {
-            (open::for_reading(&folder)?, None)
-        } else {
-            open::for_writing(&folder, self.create)
-                .map(|(opened, journal)| (opened, Some(journal)))?
+        let open = || {
+            let (opened, journal) = if self.read_only {
+                (open::for_reading(&folder)?, None)
+            } else {
+                open::for_writing(&folder, self.create)
+                    .map(|(opened, journal)| (opened, Some(journal)))?
+            };
+            Shared::start(Engine::new(folder, self.clone(), opened, journal)?).map(Store)
         };
-        Shared::start(Engine::new(folder, self.clone(), opened, journal)?).map(Store)
+        open().inspect_err(|error| {
+            if matches!(error, Error::Damaged { .. } | Error::Io { .. }) {
+                log::error!("{:?}: opening failed: {error}", path.as_ref());
+            }
+        })
     }
 
     /// Makes a store in memory with these options, apart from `create` and `read_only`.
@@ -218,6 +224,13 @@ impl Store {
         Info::of(self.0.engine())
     }
 
+    /// The warnings since the last call, oldest first, for a program to show to its user: that
+    /// checkpoints are failing, or that retention has stalled. Each spell of trouble gives one. They
+    /// also go to the `log` crate, with reports of recovery, checkpoints and prunes. This is cheap.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.0.engine().warnings().take()
+    }
+
     /// The current graph, and an event for each change after it.
     pub fn subscribe(&self) -> (SceneGraph, Events) {
         self.0.engine().subscribe()
@@ -241,7 +254,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn prune(&self, retention: Retention) -> Result<PruneReport> {
-        self.0.maintain(|maintenance| prune::run(maintenance, retention, 1))
+        self.0.maintain(|maintenance| prune::on_demand(maintenance, retention))
     }
 
     /// Flushes and closes the store, for every handle. Dropping the last handle does the same, but

@@ -23,7 +23,7 @@ impl Engine {
         let turns = self.queue.push(request)?;
         loop {
             // The leader leaves without an answer only if it panicked.
-            match turns.recv().map_err(|_| Error::Closed)? {
+            match turns.recv().map_err(|_| Error::Panicked)? {
                 Turn::Done(outcome) => return outcome,
                 Turn::Lead => self.lead(),
             }
@@ -43,7 +43,7 @@ impl Engine {
     }
 
     pub(crate) fn seal(&self) -> Result<()> {
-        self.writer().write_journal(Journal::seal)
+        self.contain(|| self.writer().write_journal(Journal::seal))
     }
 
     /// Commits all that waits in the queue. Only its leader may.
@@ -52,11 +52,14 @@ impl Engine {
             self.schedule.wait_for_room();
         }
         let mut group = self.queue.take();
-        let mut writer = self.writer();
-        let before = writer.journal_end();
-        let outcomes = commit(&mut writer, &group.requests);
-        group.wrote = writer.journal_end() != before;
-        drop(writer);
+        let outcomes = self.contain(|| {
+            let mut writer = self.writer();
+            let before = writer.journal_end();
+            let outcomes = commit(&mut writer, &group.requests);
+            group.wrote = writer.journal_end() != before;
+            Ok(outcomes)
+        });
+        let outcomes = outcomes.unwrap_or_else(|error| fail_all(&group.requests, &error));
         group.answer(outcomes);
         self.wake();
     }
@@ -72,14 +75,20 @@ fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Outcome>> {
         (Err(_), [_, _, ..]) if writer.check().is_ok() => {
             requests.chunks(1).flat_map(|alone| commit(writer, alone)).collect()
         }
-        (Err(error), _) => requests.iter().map(|_| Err(error.clone())).collect(),
+        (Err(error), _) => fail_all(requests, &error),
     }
+}
+
+fn fail_all(requests: &[Request], error: &Error) -> Vec<Result<Outcome>> {
+    requests.iter().map(|_| Err(error.clone())).collect()
 }
 
 fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Outcome>>> {
     writer.check()?;
     let engine = writer.engine();
     let state = engine.head();
+    #[cfg(test)]
+    engine.options.tripwire.pass("admit");
     let mut staging = Staging::new(&state);
     let outcomes = requests.iter().map(|request| staging.admit(request));
     let mut outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
@@ -92,6 +101,8 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
     } else {
         let mut next = State::clone(&state);
         let advance = || {
+            #[cfg(test)]
+            engine.options.tripwire.pass("apply");
             next.advance(commit.clone(), &mut |message, index, note| {
                 if !state.ledger.ids.contains(message.parsed_id()) {
                     notes.add(message, index, note);
@@ -103,8 +114,12 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
             !engine.in_memory && backlog.bytes >= WORTH_A_THREAD && can_overlap(&state, &commit);
         let write = || writer.write_journal(|journal| journal.append(&commit));
         let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
+        #[cfg(test)]
+        engine.options.tripwire.pass("publish");
         match &change.reach {
-            Some(reach) => writer.publish(Arc::new(next), Some(reach)),
+            Some(reach) => {
+                writer.publish(Arc::new(next), Some(reach), (!change.deep).then_some(backlog.bytes))
+            }
             None => drop(writer.replace_head(Arc::new(next))),
         }
         engine.schedule.add(backlog, change.deep);

@@ -9,9 +9,12 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::model::graph::SceneGraph;
+use crate::model::limits::{MAX_PROPERTY_NESTING, measure};
 
 /// How many events wait for a receiver before it lags.
-const CAPACITY: usize = 1024;
+const MOST_EVENTS: usize = 1024;
+/// The same in bytes. An event's graph keeps alive whatever later commits replace.
+const MOST_BYTES: u64 = 64 << 20;
 
 /// A durable change to a store. One commit gives one event, however many messages it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +31,12 @@ pub struct Event {
     pub lagged: bool,
 }
 
+struct Waiting {
+    event: Event,
+    /// About how much its graph holds that the one before did not.
+    bytes: u64,
+}
+
 /// The changes that did not fit in an inbox, as one.
 struct Overflow {
     before: SceneGraph,
@@ -37,13 +46,20 @@ struct Overflow {
 
 #[derive(Default)]
 struct Mail {
-    events: VecDeque<Event>,
+    events: VecDeque<Waiting>,
+    /// Of all the `events`.
+    bytes: u64,
     overflow: Option<Overflow>,
     waker: Option<Waker>,
     closed: bool,
 }
 
 impl Mail {
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let fits = self.events.len() < MOST_EVENTS && self.bytes + bytes <= MOST_BYTES;
+        self.overflow.is_none() && (fits || self.events.is_empty())
+    }
+
     fn is_quiet(&self) -> bool {
         self.events.is_empty() && self.overflow.is_none() && !self.closed
     }
@@ -58,7 +74,7 @@ struct Inbox {
 /// The events of one subscription, from [`Store::subscribe`](crate::Store::subscribe).
 ///
 /// As an iterator it blocks for the next event, and ends when the store is closed. Up to 1,024
-/// events wait for it; later ones are merged into one that is [`lagged`](Event::lagged).
+/// events, with up to 64 MiB of changes, wait for it; later ones are merged into one that is [`lagged`](Event::lagged).
 pub struct Events(Arc<Inbox>);
 
 impl Events {
@@ -103,7 +119,8 @@ impl Events {
 }
 
 fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
-    if let Some(event) = mail.events.pop_front() {
+    if let Some(Waiting { event, bytes }) = mail.events.pop_front() {
+        mail.bytes -= bytes;
         return Some(event);
     }
     let Overflow { before, position, graph } = mail.overflow.take()?;
@@ -142,16 +159,23 @@ impl Subscribers {
         Events(inbox)
     }
 
-    /// `event` is called only if somebody listens.
-    pub(super) fn send(&mut self, before: &SceneGraph, event: impl FnOnce() -> Event) {
+    /// `event` is called only if somebody listens. Without `new_bytes`, all of its graph is new.
+    pub(super) fn send(
+        &mut self,
+        before: &SceneGraph,
+        new_bytes: Option<u64>,
+        event: impl FnOnce() -> Event,
+    ) {
         self.inboxes.retain(|inbox| inbox.strong_count() > 0);
         if self.inboxes.is_empty() {
             return;
         }
         let event = event();
+        let bytes = new_bytes.unwrap_or_else(|| weight_of(&event.graph));
         self.deliver(|mail| {
-            if mail.overflow.is_none() && mail.events.len() < CAPACITY {
-                mail.events.push_back(event.clone());
+            if mail.has_room_for(bytes) {
+                mail.events.push_back(Waiting { event: event.clone(), bytes });
+                mail.bytes += bytes;
             } else {
                 let before = mail.overflow.take().map_or(before.clone(), |first| first.before);
                 mail.overflow =
@@ -177,4 +201,12 @@ impl Subscribers {
     pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
         std::mem::take(&mut self.wakers)
     }
+}
+
+fn weight_of(graph: &SceneGraph) -> u64 {
+    /// About what a node takes without its values.
+    const NODE_BYTES: usize = 256;
+    let values = graph.nodes().flat_map(|node| node.properties());
+    let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));
+    (values.sum::<usize>() + NODE_BYTES * graph.node_count()) as u64
 }

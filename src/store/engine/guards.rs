@@ -1,6 +1,7 @@
 //! The two rights to change a store. Outside the engine, a [`Writer`] can only be had from a
 //! [`Maintenance`], so the locks cannot be taken in the wrong order.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
@@ -19,13 +20,21 @@ use crate::store::state::State;
 /// base. Commits go on meanwhile.
 pub(crate) struct Maintenance<'a> {
     engine: &'a Engine,
-    _lock: MutexGuard<'a, ()>,
+    state: MutexGuard<'a, MaintenanceState>,
+}
+
+#[derive(Default)]
+pub(super) struct MaintenanceState {
+    /// Retention is not worth trying before this position.
+    retain_from: u64,
 }
 
 /// The right to change the journal and the head. Commits wait while it is held.
 pub(crate) struct Writer<'a> {
     engine: &'a Engine,
     state: MutexGuard<'a, WriterState>,
+    /// A store may be closed by a drop during the user's own panic.
+    was_panicking: bool,
 }
 
 pub(super) struct WriterState {
@@ -49,17 +58,37 @@ impl WriterState {
 }
 
 impl Engine {
-    pub(crate) fn maintenance(&self) -> Maintenance<'_> {
-        Maintenance { engine: self, _lock: self.maintenance.lock() }
-    }
-
-    /// `None` while maintenance is under way, on this thread or another.
-    pub(super) fn try_maintenance(&self) -> Option<Maintenance<'_>> {
-        Some(Maintenance { engine: self, _lock: self.maintenance.try_lock()? })
+    /// Runs `work` once no other maintenance is under way.
+    pub(crate) fn maintain<T>(
+        &self,
+        work: impl FnOnce(&mut Maintenance) -> Result<T>,
+    ) -> Result<T> {
+        let mut maintenance = Maintenance { engine: self, state: self.maintenance.lock() };
+        self.contain(|| work(&mut maintenance))
     }
 
     pub(super) fn writer(&self) -> Writer<'_> {
-        Writer { engine: self, state: self.writer.lock() }
+        Writer { engine: self, state: self.writer.lock(), was_panicking: std::thread::panicking() }
+    }
+
+    /// Turns a panic in `work` into an error, and poisons the store, whose memory may no longer
+    /// match its files. The caller must not hold the writer.
+    pub(super) fn contain<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+            self.writer().poison(&Error::Panicked);
+            log::error!("{:?} takes no more writes: {}", self.folder.path(), Error::Panicked);
+            Err(Error::Panicked)
+        })
+    }
+}
+
+impl Drop for Writer<'_> {
+    /// After a panic the journal may be ahead of the head, so the next writer must find the store
+    /// poisoned already.
+    fn drop(&mut self) {
+        if std::thread::panicking() && !self.was_panicking {
+            self.poison(&Error::Panicked);
+        }
     }
 }
 
@@ -70,6 +99,10 @@ impl<'a> Maintenance<'a> {
 
     pub(crate) fn writer(&mut self) -> Writer<'_> {
         self.engine.writer()
+    }
+
+    pub(crate) fn retain_from(&mut self) -> &mut u64 {
+        &mut self.state.retain_from
     }
 }
 
@@ -92,13 +125,26 @@ impl<'a> Writer<'a> {
     pub(super) fn refuse(&mut self, error: Error) {
         self.engine.queue.refuse(error.clone());
         self.state.refusal = Some(error);
+        // No checkpoint will make room now, so nobody may wait for one.
+        self.engine.schedule.stop();
+    }
+
+    /// Returns false if the store took no writes anyway.
+    fn poison(&mut self, cause: &Error) -> bool {
+        let was_sound = self.state.refusal.is_none();
+        if was_sound {
+            self.refuse(Error::Poisoned { cause: Arc::new(cause.clone()) });
+        }
+        was_sound
     }
 
     /// Passes on the result of a write. After a failed one nobody knows what the disk holds, so the
     /// store takes no more.
     pub(crate) fn or_poison<T>(&mut self, result: Result<T>) -> Result<T> {
-        if let (Err(error), None) = (&result, &self.state.refusal) {
-            self.refuse(Error::Poisoned { cause: Arc::new(error.clone()) });
+        if let Err(error) = &result
+            && self.poison(error)
+        {
+            log::error!("{:?} takes no more writes: {error}", self.engine.folder.path());
         }
         result
     }
@@ -151,12 +197,18 @@ impl<'a> Writer<'a> {
     }
 
     /// Replaces the head with a durable one, and tells the subscribers. Nothing changed before
-    /// `reach`, if it is known.
-    pub(crate) fn publish(&mut self, next: Arc<State>, reach: Option<&SortKey>) {
+    /// `reach`, if it is known. `new_bytes` is about how much the new graph does not share with the
+    /// old one; `None` if it was read afresh, and so shares nothing.
+    pub(crate) fn publish(
+        &mut self,
+        next: Arc<State>,
+        reach: Option<&SortKey>,
+        new_bytes: Option<u64>,
+    ) {
         let mut subscribers = self.engine.subscribers.lock();
         let before = std::mem::replace(&mut *self.engine.head.lock(), next.clone());
         debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
-        subscribers.send(before.graph(), || Event {
+        subscribers.send(before.graph(), new_bytes, || Event {
             position: next.ledger.count,
             changed_keys: next.window.changed_keys(before.graph(), reach),
             graph: next.graph().clone(),

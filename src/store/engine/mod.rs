@@ -2,7 +2,7 @@
 //!
 //! `Engine`'s locks are taken in one order: maintenance, writer, subscribers, head. The guards in
 //! `guards` are the only way to the first two from outside, and the last two are held only inside
-//! a call. So are the queue's and the schedule's.
+//! a call. So are those of the queue, the schedule and the warnings.
 
 pub(crate) mod admit;
 mod commit;
@@ -12,15 +12,18 @@ mod queue;
 pub(crate) mod receipt;
 pub(crate) mod schedule;
 pub(crate) mod threads;
+pub(crate) mod warnings;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use self::events::{Events, Subscribers};
-use self::guards::WriterState;
+use self::guards::{MaintenanceState, WriterState};
 use self::queue::Queue;
 use self::schedule::{Backlog, Schedule};
+use self::warnings::Warnings;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
@@ -48,7 +51,8 @@ pub(crate) struct Engine {
     last_writer: LastWriter,
     queue: Queue,
     schedule: Schedule,
-    maintenance: Mutex<()>,
+    warnings: Warnings,
+    maintenance: Mutex<MaintenanceState>,
     writer: Mutex<WriterState>,
     subscribers: Mutex<Subscribers>,
     head: Mutex<Arc<State>>,
@@ -75,9 +79,19 @@ impl Engine {
             let backlog = Backlog::of(&commit);
             schedule.add(backlog, state.advance(Arc::new(commit), &mut |_, _, _| {})?.deep);
         }
+        let (path, entries, replayed) =
+            (folder.path(), state.ledger.count, schedule.backlog().entries);
+        if last_writer == LastWriter::Crashed {
+            log::info!(
+                "{path:?}: recovered {entries} entries after a crash, {replayed} from the journal"
+            );
+        } else {
+            log::debug!("{path:?}: opened with {entries} entries, {replayed} from the journal");
+        }
         let engine = Self {
             in_memory: journal.is_none() && !options.read_only,
             format: opened.format,
+            warnings: Warnings::new(folder.path()),
             folder,
             options,
             last_writer,
@@ -118,6 +132,10 @@ impl Engine {
         &self.schedule
     }
 
+    pub(crate) fn warnings(&self) -> &Warnings {
+        &self.warnings
+    }
+
     /// The current state. All that it holds is durable.
     pub(crate) fn head(&self) -> Arc<State> {
         self.head.lock().clone()
@@ -142,6 +160,11 @@ impl Engine {
     /// store, so the caller must hold no guard.
     pub(crate) fn wake(&self) {
         let wakers = self.subscribers.lock().take_wakers();
-        wakers.into_iter().for_each(std::task::Waker::wake);
+        for waker in wakers {
+            // The store is as it should be, and the other subscribers must still be woken.
+            if catch_unwind(AssertUnwindSafe(|| waker.wake())).is_err() {
+                log::error!("{:?}: a subscriber's waker panicked", self.folder.path());
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@ use super::Engine;
 use super::admit::Request;
 use super::guards::Maintenance;
 use super::queue::Chore;
+use super::warnings::Topic;
 use crate::error::{Error, Result};
 
 /// A checkpoint, and what follows it. It is passed in, since it is built on the engine.
@@ -24,23 +25,26 @@ fn commit_deferred(engine: &Engine) {
     }
 }
 
+/// No caller hears of a failure here, so it becomes a warning.
+fn maintain_unasked(engine: &Engine, maintain: Maintain) {
+    if let Err(error) = engine.maintain(maintain)
+        && engine.check_writable().is_ok()
+    {
+        let text = format!("a checkpoint failed, and is being retried; nothing is lost: {error}");
+        engine.warnings.raise(Topic::Checkpoint, text);
+    }
+}
+
 fn maintain_on_schedule(engine: &Engine, maintain: Maintain) {
     while engine.schedule.wait_until_due() {
-        let mut maintenance = engine.maintenance();
-        if maintain(&mut maintenance).is_err() && maintenance.writer().check().is_err() {
-            engine.schedule.stop();
-        }
+        maintain_unasked(engine, maintain);
     }
 }
 
 /// In a store without threads, does the maintenance that is due on the caller's.
 pub(crate) fn maintain_if_due(engine: &Engine, maintain: Maintain) {
-    if !engine.options.background
-        && engine.schedule.is_due()
-        && let Some(mut maintenance) = engine.try_maintenance()
-    {
-        // The caller's commit stands either way. `Info` shows a failure.
-        let _ = maintain(&mut maintenance);
+    if !engine.options.background && !engine.maintenance.is_locked() && engine.schedule.is_due() {
+        maintain_unasked(engine, maintain);
     }
 }
 
@@ -65,7 +69,13 @@ impl Threads {
         job: impl FnOnce(&Engine) + Send + 'static,
     ) -> Result<()> {
         let own = engine.clone();
-        let thread = std::thread::Builder::new().name(name.into()).spawn(move || job(&own));
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            // A thread that died would otherwise leave callers waiting for its work.
+            let _ = own.contain(|| {
+                job(&own);
+                Ok(())
+            });
+        });
         self.0.push(thread.map_err(|error| Error::io(engine.folder.path(), error))?);
         Ok(())
     }
@@ -82,12 +92,16 @@ impl Threads {
         let others = self.0.into_iter().filter(|t| t.thread().id() != std::thread::current().id());
         others.for_each(|thread| drop(thread.join()));
 
-        let mut maintenance = engine.maintenance();
         let due = writable && !engine.in_memory && engine.schedule.is_due_at_close();
-        let checkpointed = if due { last_checkpoint(&mut maintenance) } else { Ok(()) };
-        let mut writer = maintenance.writer();
-        let sound = if writable { writer.check_files() } else { Ok(()) };
-        let closed = writer.close();
+        let checkpointed = if due { engine.maintain(last_checkpoint) } else { Ok(()) };
+        let mut sound = Ok(());
+        let closed = engine.maintain(|maintenance| {
+            let mut writer = maintenance.writer();
+            if writable {
+                sound = writer.check_files();
+            }
+            writer.close()
+        });
         drained.and(sound).and(engine.take_refused()).and(checkpointed).and(closed)
     }
 }

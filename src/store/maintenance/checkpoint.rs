@@ -2,6 +2,7 @@
 //! is harmless, and writers wait only for the trim.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::error::Result;
 use crate::storage::codec::encode_graph;
@@ -32,7 +33,7 @@ pub(super) fn publish_snapshot(engine: &Engine) -> Result<()> {
 
 /// Does nothing if nothing changed.
 pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
-    let engine = maintenance.engine();
+    let (engine, start) = (maintenance.engine(), Instant::now());
     let mut writer = maintenance.writer();
     let (head, covered) = writer.begin_snapshot()?;
     if engine.schedule().backlog() == Backlog::default() {
@@ -61,5 +62,8 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     // The snapshot must not count on a history that was deleted meanwhile.
     maintenance.writer().check_files()?;
     publish_snapshot(engine)?;
-    maintenance.writer().trim_journal(covered, &header)
+    maintenance.writer().trim_journal(covered, &header)?;
+    let (path, position) = (engine.folder().path(), state.ledger.count);
+    log::info!("{path:?}: checkpointed at entry {position} in {:.1?}", start.elapsed());
+    Ok(())
 }

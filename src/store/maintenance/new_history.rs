@@ -78,6 +78,8 @@ pub(super) fn install(writer: &mut Writer, covered: Covered, header: &Header) ->
     let published = checkpoint::publish_snapshot(engine)
         .and_then(|()| Archive::publish(engine.folder(), header.history.epoch));
     writer.or_poison(published)?;
+    #[cfg(test)]
+    engine.options().tripwire.pass("install");
     writer.trim_journal(covered, header)
 }
 

@@ -1,134 +1,24 @@
-//! Folding a prefix of the law's order into the base.
+//! A prune: fold old entries into the base, and replace history with a copy that lacks them.
 
-use std::fmt;
 use std::sync::Arc;
+use std::time::Instant;
 
+use super::fold::{Folded, fold_prefix};
 use super::new_history::{self, BaseGraph};
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
 use crate::model::ids::parse_id;
 use crate::model::message::SortKey;
 use crate::model::now;
-use crate::model::record::{Base, Commit, Record, own_count};
+use crate::model::record::{Commit, Record};
 use crate::storage::codec::encode_graph;
 use crate::storage::files::header::Header;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{Covered, Maintenance};
-use crate::store::retention::{Keep, Retention};
+use crate::store::engine::warnings::Topic;
+use crate::store::retention::{Age, PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::sorted::Sorted;
-use crate::timeline::window::{Window, fold};
-
-/// What a prune did.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PruneReport {
-    /// How many entries this prune folded into the base.
-    pub folded: u64,
-    /// How many entries it left.
-    pub kept: u64,
-    /// Why it folded fewer than it was asked to, if it did.
-    pub stopped_by: Option<PruneStop>,
-}
-
-/// The message at which a prune had to stop.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PruneStop {
-    /// It waits in an outbox.
-    #[non_exhaustive]
-    Unacknowledged {
-        /// The message's id.
-        id: String,
-    },
-    /// It is an undo or a redo that sorts before its target, and the target stays.
-    #[non_exhaustive]
-    MetaBeforeTarget {
-        /// The message's id.
-        id: String,
-    },
-    /// Its timestamp lies in the future, so it and all that follows it count as young.
-    #[non_exhaustive]
-    StampedInFuture {
-        /// The message's id.
-        id: String,
-    },
-}
-
-impl fmt::Display for PruneStop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unacknowledged { id } => write!(f, "message {id:?} is not acknowledged yet"),
-            Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
-            Self::MetaBeforeTarget { id } => {
-                write!(f, "message {id:?} undoes or redoes one that stays")
-            }
-        }
-    }
-}
-
-/// The base as a prune extends it.
-#[derive(Clone)]
-struct Folded {
-    graph: SceneGraph,
-    base: Base,
-    /// The last key that this prune folded.
-    last: Option<SortKey>,
-}
-
-impl Folded {
-    fn take(&mut self, Record { position, message, .. }: &Record, state: &State) {
-        fold(&mut self.graph, message, &state.marks, &mut |_, _, _| {});
-        let base = &mut self.base;
-        base.ids.insert(message.parsed_id());
-        base.entries += 1;
-        base.position = base.position.max(*position);
-        base.timestamp = Some(message.timestamp().max(base.timestamp.unwrap_or(f64::MIN)));
-        base.clock.raise(&message.key().session_id, own_count(message));
-        base.lamport_time = base.lamport_time.max(message.lamport_time());
-        self.last = Some(message.key().clone());
-    }
-}
-
-/// How many entries may go at most, and the timestamp from which they stay.
-fn bounds(state: &State, retention: Retention) -> (u64, f64) {
-    match retention.keep {
-        Keep::Entries(count) => (state.ledger.live().saturating_sub(count), f64::INFINITY),
-        Keep::Age(age) => (state.ledger.live(), now() - age.as_secs_f64() * 1000.0),
-    }
-}
-
-/// Folds as much as `retention` allows.
-fn fold_prefix(state: &State, retention: Retention) -> Result<(Folded, Option<PruneStop>)> {
-    let (most, horizon) = bounds(state, retention);
-    let base = Base::clone(&state.ledger.base);
-    let mut folded = Folded { graph: state.base_graph()?, base, last: None };
-    // While a folded meta message's target is still ahead: that target's key, and the way back.
-    let mut owed: Option<(SortKey, Folded, PruneStop)> = None;
-    let mut stop = None;
-    for record in Sorted::new(&state.log, None, state.ledger.count)?.take(most as usize) {
-        let record = record?;
-        let (message, id) = (&record.message, || record.message.id().to_owned());
-        if message.timestamp() >= horizon {
-            stop = (message.timestamp() > now()).then(|| PruneStop::StampedInFuture { id: id() });
-            break;
-        }
-        if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {
-            stop = Some(PruneStop::Unacknowledged { id: id() });
-            break;
-        }
-        let targets = message.metas().filter_map(|(_, _, target)| state.marks.target(target));
-        for key in targets.map(|target| &target.key).filter(|key| *key > record.key()) {
-            let stop = || PruneStop::MetaBeforeTarget { id: id() };
-            let (owed, ..) = owed.get_or_insert_with(|| (key.clone(), folded.clone(), stop()));
-            *owed = key.max(owed).clone();
-        }
-        folded.take(&record, state);
-        owed.take_if(|(key, ..)| *key <= *record.key());
-    }
-    Ok(owed.map_or((folded, stop), |(_, folded, stop)| (folded, Some(stop))))
-}
+use crate::timeline::window::Window;
 
 /// The state that follows from `state` once `folded`, which ends at `last`, is its base.
 fn pruned(engine: &Engine, state: &State, folded: Folded, last: &SortKey) -> Result<State> {
@@ -198,11 +88,7 @@ fn prepare(
 
 /// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of them reaches into
 /// what was being folded, the prune starts again and makes them wait.
-pub(crate) fn run(
-    maintenance: &mut Maintenance,
-    retention: Retention,
-    least: u64,
-) -> Result<PruneReport> {
+fn run(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
     let engine = maintenance.engine();
     let mut writer = maintenance.writer();
     let mut writers_wait = false;
@@ -232,20 +118,87 @@ pub(crate) fn run(
     }
 }
 
+fn run_and_log(
+    maintenance: &mut Maintenance,
+    retention: Retention,
+    least: u64,
+) -> Result<PruneReport> {
+    let (path, start) = (maintenance.engine().folder().path(), Instant::now());
+    let result = run(maintenance, retention, least);
+    match &result {
+        Ok(PruneReport { folded: 0, .. }) => log::debug!("{path:?}: a prune folded nothing"),
+        Ok(PruneReport { folded, kept, .. }) => {
+            log::info!(
+                "{path:?}: pruned {folded} entries and kept {kept} in {:.1?}",
+                start.elapsed()
+            );
+        }
+        Err(error) => log::warn!("{path:?}: a prune failed: {error}"),
+    }
+    result
+}
+
+/// The reason, and what would get past it.
+fn explain(stop: &PruneStop, retention: Retention) -> String {
+    let advice = match stop {
+        PruneStop::Unacknowledged { .. } => "; without a peer, set fold_unacknowledged",
+        _ if !stop.is_bad_stamp() => "",
+        _ if retention.pass_bad_stamps => "; no later entry has a usable stamp, so prune by count",
+        _ => "; pass_bad_stamps goes past it",
+    };
+    format!("{stop}{advice}")
+}
+
+/// A prune that the user asked for. A bad clock is no part of normal use, so it gets a warning as
+/// well as its place in the report.
+pub(crate) fn on_demand(
+    maintenance: &mut Maintenance,
+    retention: Retention,
+) -> Result<PruneReport> {
+    let report = run_and_log(maintenance, retention, 1)?;
+    if let Some(stop) = report.stopped_by.as_ref().filter(|stop| stop.is_bad_stamp()) {
+        maintenance
+            .engine()
+            .warnings()
+            .add(format!("the prune stopped early: {}", explain(stop, retention)));
+    }
+    Ok(report)
+}
+
 /// Prunes if a quarter of the entries can go, so that copying the rest costs little for each.
 pub(super) fn retain(maintenance: &mut Maintenance, retention: Retention) -> Result<()> {
-    let state = maintenance.engine().head();
-    let (least, (most, horizon)) =
-        (state.ledger.live().div_ceil(4).max(1), bounds(&state, retention));
-    if most < least {
+    let engine = maintenance.engine();
+    let (state, now) = (engine.head(), now());
+    let (position, live) = (state.ledger.count, state.ledger.live());
+    let least = live.div_ceil(4).max(1);
+    if retention.most_to_fold(live) < least || position < *maintenance.retain_from() {
         return Ok(());
     }
     let blocks = state.log.blocks(&(1..=u64::MAX))?;
-    let young = blocks.iter().filter(|block| block.summary.latest_timestamp >= horizon);
+    drop(state);
+    let sizes_of = |ages: &'static [Age]| {
+        let summaries = blocks.iter().map(|block| &block.summary);
+        summaries
+            .filter(|summary| ages.contains(&retention.age_of(summary.latest_timestamp, now)))
+            .map(|summary| summary.entries)
+    };
     // The first young block may be old in part.
-    let young: u64 = young.skip(1).map(|block| block.summary.entries).sum();
-    if state.ledger.live().saturating_sub(young) >= least {
-        run(maintenance, retention, least)?;
+    if live.saturating_sub(sizes_of(&[Age::Young]).skip(1).sum()) < least {
+        return Ok(());
+    }
+    let report = run_and_log(maintenance, retention, least)?;
+    let unknown: u64 = sizes_of(&[Age::InFuture, Age::TooEarly]).sum();
+    if report.folded == 0 && retention.pass_bad_stamps && unknown >= least {
+        // That read on through the bad stamps in vain, which is too dear for every checkpoint.
+        *maintenance.retain_from() = position + least;
+    }
+    match report.stopped_by.filter(|_| report.folded == 0) {
+        Some(stop) => {
+            let text =
+                format!("retention has stalled, so the store grows: {}", explain(&stop, retention));
+            engine.warnings().raise(Topic::Retention, text);
+        }
+        None => engine.warnings().clear(Topic::Retention),
     }
     Ok(())
 }

@@ -188,6 +188,8 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
     };
     let (header, state, local) = new_history::or_clean_up(engine, prepare())?;
     new_history::install(&mut writer, covered, &header)?;
-    writer.publish(Arc::new(state), None);
+    writer.publish(Arc::new(state), None, None);
+    drop(writer);
+    log::info!("{:?}: took a snapshot as the base", engine.folder().path());
     Ok(local)
 }

@@ -40,10 +40,15 @@ pub fn warn_of_writer(console: &Console) {
     );
 }
 
+pub fn pass_on_warnings(store: &Store, console: &Console) {
+    store.take_warnings().into_iter().for_each(|warning| console.warn(warning));
+}
+
 pub fn close<T>(store: &Store, outcome: Outcome<T>, console: &mut Console) -> Outcome<T> {
     console.progress.start("closing", Extent::Unknown);
     let closed = store.close();
     console.progress.finish();
+    pass_on_warnings(store, console);
     match (outcome, closed) {
         (outcome, Ok(())) => outcome,
         (Ok(_) | Err(Failure::ClosedPipe), Err(error)) => Err(error.into()),

@@ -8,7 +8,7 @@ use scenelog::{Error, Message, Note, Receipt, Store};
 
 use super::feed::{Batch, Feed, Place};
 use super::input::{Input, Origin};
-use super::{Access, Console, Extent, Failure, Outcome, escape, units, with_store};
+use super::{Access, Console, Extent, Failure, Outcome, access, escape, units, with_store};
 
 /// How many warnings are spelled out before the rest are only counted.
 const WARNINGS: u64 = 5;
@@ -139,6 +139,7 @@ impl Appender<'_> {
     fn commit(&mut self, messages: &[(Message, Place)]) -> Outcome {
         match self.store.append_batch(messages.iter().map(|(message, _)| message.clone())) {
             Ok(receipts) => {
+                access::pass_on_warnings(self.store, self.console);
                 self.acknowledge(messages)?;
                 receipts.iter().zip(messages).for_each(|(r, (_, place))| self.count(r, *place));
                 Ok(())
@@ -171,12 +172,15 @@ impl Appender<'_> {
     }
 
     fn count(&mut self, receipt: &Receipt, place: Place) {
+        let message = &receipt.message;
         if receipt.is_duplicate() {
             self.tally.duplicates += 1;
+            if receipt.rounded {
+                self.warn(place, message, || Note::Rounded.to_string());
+            }
             return;
         }
         self.tally.stored += 1;
-        let message = &receipt.message;
         if receipt.behind_base {
             self.warn(place, message, || "it sorts before the base, so it applies on top".into());
         }

@@ -1,0 +1,60 @@
+//! Trouble that no call returns, kept for a program to show to its user.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+/// Most programs never take their warnings, so only the latest are kept.
+const KEPT: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Checkpoint,
+    Retention,
+}
+
+#[derive(Default)]
+struct Status {
+    untaken: VecDeque<String>,
+    /// The topics that have had a warning, and have not gone well since.
+    standing: Vec<Topic>,
+}
+
+pub(crate) struct Warnings {
+    path: PathBuf,
+    status: Mutex<Status>,
+}
+
+impl Warnings {
+    pub(super) fn new(path: &Path) -> Self {
+        Self { path: path.into(), status: Mutex::default() }
+    }
+
+    /// Warns once for each spell of trouble: further calls do nothing until `clear`.
+    pub(crate) fn raise(&self, topic: Topic, text: String) {
+        let mut status = self.status.lock();
+        if !status.standing.contains(&topic) {
+            status.standing.push(topic);
+            drop(status);
+            self.add(text);
+        }
+    }
+
+    pub(crate) fn add(&self, text: String) {
+        log::warn!("{:?}: {text}", self.path);
+        let mut status = self.status.lock();
+        if status.untaken.len() == KEPT {
+            status.untaken.pop_front();
+        }
+        status.untaken.push_back(text);
+    }
+
+    pub(crate) fn clear(&self, topic: Topic) {
+        self.status.lock().standing.retain(|standing| *standing != topic);
+    }
+
+    pub(crate) fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.status.lock().untaken).into()
+    }
+}
