@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE};
+
 use crate::error::{Error, Malformed, Result};
 use crate::model::limits::MAX_MESSAGE_BYTES;
 
@@ -16,21 +18,24 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Stands for invalid UTF-16. It is never valid UTF-8, so the parser refuses it in its place.
 const INVALID: u8 = 0xff;
 
-#[derive(Clone, Copy)]
 enum Encoding {
     /// Too few bytes have arrived to tell.
     Unknown,
     Msgpack,
     Utf8,
-    Utf16(fn([u8; 2]) -> u16),
+    Utf16(Decoder),
 }
 
 impl Encoding {
     /// JSON starts with ASCII, and a MessagePack map or array never does.
     fn of(start: &[u8]) -> Self {
         match start {
-            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => Self::Utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => Self::Utf16(u16::from_be_bytes),
+            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => {
+                Self::Utf16(UTF_16LE.new_decoder_without_bom_handling())
+            }
+            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => {
+                Self::Utf16(UTF_16BE.new_decoder_without_bom_handling())
+            }
             [0x80..=0xff, ..] if !start.starts_with(BOM) => Self::Msgpack,
             _ => Self::Utf8,
         }
@@ -46,8 +51,6 @@ pub(super) struct Input<R> {
     chunk: usize,
     start: usize,
     end: usize,
-    /// Bytes that have arrived and cannot be decoded yet.
-    raw: Vec<u8>,
     /// How much white space has been skipped since the last value.
     blank: usize,
     pub(super) ended: bool,
@@ -65,7 +68,6 @@ impl<R: Read> Input<R> {
             chunk: FIRST_CHUNK,
             start: 0,
             end: 0,
-            raw: Vec::new(),
             blank: 0,
             ended: false,
             bytes_read: 0,
@@ -94,6 +96,9 @@ impl<R: Read> Input<R> {
 
     /// Skips white space and byte order marks, and returns the next byte if it has arrived.
     pub(super) fn peek(&mut self) -> Result<Option<u8>, Malformed> {
+        if matches!(self.encoding, Encoding::Unknown) {
+            return Ok(None);
+        }
         while self.line().is_some() {
             let len = match *self.bytes() {
                 [b'\n', ..] => {
@@ -116,28 +121,50 @@ impl<R: Read> Input<R> {
 
     /// Reads once, waiting if nothing has arrived.
     pub(super) fn fill(&mut self) -> Result<()> {
-        let count = self.make_room().and_then(|()| self.read()).map_err(|e| Error::io("-", e))?;
+        self.try_fill().map_err(|error| Error::io("-", error))
+    }
+
+    fn try_fill(&mut self) -> io::Result<()> {
+        // A decoder panics if it is used after the end.
+        if self.ended {
+            return Ok(());
+        }
+        self.make_room()?;
+        let count = self.read()?;
         self.ended = count == 0;
         if count == self.chunk {
             self.chunk = CHUNK;
         }
         self.bytes_read += count as u64;
-        if matches!(self.encoding, Encoding::Msgpack | Encoding::Utf8) {
-            self.end += count;
-            return Ok(());
+        let mut undecoded = self.end;
+        self.end += count;
+        if matches!(self.encoding, Encoding::Unknown) && (self.ended || self.end >= BOM.len()) {
+            (self.encoding, undecoded) = (Encoding::of(self.bytes()), 0);
         }
-        self.raw.extend_from_slice(&self.buffer[self.end..][..count]);
-        if matches!(self.encoding, Encoding::Unknown) && (self.ended || self.raw.len() >= BOM.len())
-        {
-            self.encoding = Encoding::of(&self.raw);
+        self.transcode(undecoded)
+    }
+
+    /// If the input is UTF-16, turns the buffer into UTF-8 from the index `from` on.
+    fn transcode(&mut self, from: usize) -> io::Result<()> {
+        let Encoding::Utf16(_) = self.encoding else { return Ok(()) };
+        let utf16 = self.buffer[from..self.end].to_vec();
+        let mut rest = &utf16[..];
+        self.end = from;
+        while let Encoding::Utf16(decoder) = &mut self.encoding {
+            let room = &mut self.buffer[self.end..];
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(rest, room, self.ended);
+            rest = &rest[read..];
+            self.end += written;
+            if result == DecoderResult::InputEmpty {
+                break;
+            }
+            self.make_room()?;
+            if result != DecoderResult::OutputFull {
+                self.buffer[self.end] = INVALID;
+                self.end += 1;
+            }
         }
-        let decoded = match self.encoding {
-            Encoding::Unknown => return Ok(()),
-            Encoding::Msgpack | Encoding::Utf8 => std::mem::take(&mut self.raw),
-            Encoding::Utf16(unit) => transcode(&mut self.raw, unit, self.ended),
-        };
-        self.buffer[self.end..][..decoded.len()].copy_from_slice(&decoded);
-        self.end += decoded.len();
         Ok(())
     }
 
@@ -158,8 +185,7 @@ impl<R: Read> Input<R> {
             self.buffer.truncate(self.end + 4 * CHUNK);
             self.buffer.shrink_to(8 * CHUNK);
         }
-        // UTF-16 may grow by half.
-        while self.buffer.len() < self.end + 2 * self.chunk {
+        while self.buffer.len() < self.end + self.chunk {
             // Doubling would overshoot by hundreds of megabytes.
             if self.buffer.capacity() < self.buffer.len() + FIRST_CHUNK {
                 self.buffer.try_reserve_exact(2 * self.chunk + self.buffer.len() / 4)?;
@@ -168,28 +194,4 @@ impl<R: Read> Input<R> {
         }
         Ok(())
     }
-}
-
-/// Takes the whole characters out of `raw`, or everything once the input has `ended`.
-fn transcode(raw: &mut Vec<u8>, unit: fn([u8; 2]) -> u16, ended: bool) -> Vec<u8> {
-    let (mut pairs, _) = raw.as_chunks();
-    if let [whole @ .., last] = pairs
-        && !ended
-        && (0xd800..0xdc00).contains(&unit(*last))
-    {
-        pairs = whole;
-    }
-    let mut utf8 = Vec::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match decoded {
-            Ok(ascii @ ..='\x7f') => utf8.push(ascii as u8),
-            Ok(other) => utf8.extend(other.encode_utf8(&mut [0; 4]).bytes()),
-            Err(_) => utf8.push(INVALID),
-        }
-    }
-    raw.drain(..2 * pairs.len());
-    if ended && raw.pop().is_some() {
-        utf8.push(INVALID);
-    }
-    utf8
 }
