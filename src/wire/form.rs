@@ -9,7 +9,7 @@ use super::encode::Encode;
 use super::frame::Framer;
 use super::input::Input;
 use super::json::{JsonSink, JsonSource};
-use super::msgpack::{MsgpackSink, MsgpackSource};
+use super::msgpack::{MsgpackSink, MsgpackSource, refuse_bare_timestamp};
 use super::serde::{deserialize, serialize};
 use super::tree::{TreeSink, TreeSource};
 use crate::error::{Malformed, Result};
@@ -183,7 +183,10 @@ fn whole<T: Decode>(bytes: &[u8], line: Option<u64>) -> Parsed<T> {
     }
     match line {
         Some(line) => run(JsonSource::new(bytes, line), bytes.trim_ascii_end().len()),
-        None => run(MsgpackSource::new(bytes), bytes.len()),
+        None => {
+            refuse_bare_timestamp(bytes)?;
+            run(MsgpackSource::new(bytes), bytes.len())
+        }
     }
 }
 

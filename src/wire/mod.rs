@@ -7,6 +7,7 @@ mod decode;
 mod encode;
 mod escape;
 mod express;
+mod extension;
 pub(crate) mod form;
 mod frame;
 mod input;

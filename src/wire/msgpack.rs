@@ -5,6 +5,7 @@ use rmp::encode::{self, ByteBuf};
 
 use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
+use super::extension;
 use crate::error::Malformed;
 use crate::model::value::{Value, canonical};
 
@@ -158,19 +159,22 @@ impl<'a> MsgpackSource<'a> {
     fn text(&mut self, len: u64) -> Parsed<&'a str> {
         std::str::from_utf8(self.bytes(len)?).map_err(|_| invalid("a string is not valid UTF-8"))
     }
+
+    fn extension(&mut self, len: u64) -> Parsed<Value> {
+        let (code, data) = self.bytes(len)?.split_first().ok_or_else(cut_short)?;
+        extension::value(*code as i8, data)
+    }
 }
 
-/// The JavaScript package msgpackr writes `undefined` and its records as extensions.
-fn extension(bytes: &[u8]) -> Parsed<Value> {
-    let cause = match bytes {
-        [0, 0] => return Ok(Value::Null),
-        [b'r', ..] => "msgpackr's records cannot be read; pack with `useRecords: false`".into(),
-        _ => {
-            let kind = bytes.first().map_or(0, |kind| *kind as i8);
-            format!("MessagePack extension {kind} cannot be stored; send a plain value or bytes")
+/// An input that is only a timestamp is no dict form. That it is refused is released behaviour.
+pub(super) fn refuse_bare_timestamp(mut bytes: &[u8]) -> Parsed<()> {
+    match (Head::take(&mut bytes), bytes) {
+        (Some(Head::Ext(_)), [code, ..]) if *code as i8 == extension::TIMESTAMP => {
+            let cause = "MessagePack extension -1, a timestamp, must stand in a map or an array";
+            Err(Malformed::new("", cause))
         }
-    };
-    Err(Malformed::new("", cause))
+        _ => Ok(()),
+    }
 }
 
 impl Source for MsgpackSource<'_> {
@@ -185,7 +189,7 @@ impl Source for MsgpackSource<'_> {
             Head::Scalar(value) => value,
             Head::Str(len) => self.text(len)?.into(),
             Head::Bin(len) => Value::bytes(self.bytes(len)?),
-            Head::Ext(len) => extension(self.bytes(len)?)?,
+            Head::Ext(len) => self.extension(len)?,
             Head::Reserved => return Err(invalid("the byte 0xc1 begins no value")),
         }))
     }

@@ -16,6 +16,7 @@ mod golden;
 mod golden_writers;
 mod logging;
 mod rounding;
+mod wire_forms;
 
 // The compatibility suite, which never changes: see `frozen`.
 

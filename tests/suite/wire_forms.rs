@@ -79,3 +79,61 @@ fn a_value_shorter_than_a_bom_is_read() {
         assert_eq!(Value::read_from(Pieces(input, 1)).unwrap(), Value::from(7));
     }
 }
+
+/// `message` as MessagePack, with `item` in place of each float 1.0.
+fn packed_with(message: &Message, item: &[u8]) -> Vec<u8> {
+    let (mut bytes, one) = (message.to_msgpack(), Value::from(1.0).to_msgpack());
+    while let Some(at) = bytes.windows(one.len()).position(|window| window == one) {
+        bytes.splice(at..at + one.len(), item.iter().copied());
+    }
+    bytes
+}
+
+fn timestamp96(seconds: i64, nanoseconds: u32) -> Vec<u8> {
+    [&b"\xc7\x0c\xff"[..], &nanoseconds.to_be_bytes(), &seconds.to_be_bytes()].concat()
+}
+
+#[test]
+fn a_timestamp_of_any_size_reads_as_milliseconds_wherever_it_stands() {
+    let dated = |time: f64| {
+        let nested = scenelog::Object::from([("seen", [time])]);
+        let ops = [Operation::array_push("n", "p", time), Operation::array_push("n", "p", nested)];
+        Message::new("a:1", "a", Default::default(), 1, time, ops).unwrap()
+    };
+    for (item, time) in [
+        (b"\xd6\xff\0\0\0\0".to_vec(), 0.0),
+        (b"\xd6\xff\xff\xff\xff\xff".to_vec(), 4_294_967_295_000.0),
+        (b"\xc7\x04\xff\0\0\0\x02".to_vec(), 2000.0),
+        (b"\xd7\xff\x1d\x53\x53\x00\x68\xe7\x78\x00".to_vec(), 1_760_000_000_123.0),
+        (b"\xd7\xff\0\0\0\x03\xff\xff\xff\xff".to_vec(), 17_179_869_183_000.0),
+        (timestamp96(-1, 999_000_000), -1.0),
+        (timestamp96(0, 250_000), 0.25),
+        (timestamp96(8_639_999_999_999, 999_000_000), 8_639_999_999_999_999.0),
+        (timestamp96(i64::MIN, 0), i64::MIN as f64 * 1000.0),
+    ] {
+        let bytes = packed_with(&dated(1.0), &item);
+        assert_eq!(Message::from_msgpack(&bytes).unwrap(), dated(time));
+        assert_eq!(MessageReader::new(Pieces(&bytes, 1)).next().unwrap().unwrap(), dated(time));
+    }
+}
+
+#[test]
+fn an_invalid_date_is_nan_which_no_message_may_be_stamped_with() {
+    assert_eq!(Value::from_msgpack(b"\x91\xd4\xff\xff").unwrap(), Value::from([f64::NAN]));
+    let bytes = packed_with(&setting(2), b"\xd4\xff\xff");
+    assert_mentions(&refusal(Message::from_msgpack(&bytes)), "timestamp: expected a finite");
+}
+
+#[test]
+fn other_extensions_and_invalid_timestamps_are_refused() {
+    for (item, cause) in [
+        (&timestamp96(0, 1_000_000_000)[..], "valid timestamp"),
+        (b"\xd7\xff\xff\xff\xff\xff\0\0\0\0", "valid timestamp"),
+        (b"\xd5\xff\0\0", "valid timestamp"),
+        (b"\xc7\0\xff", "valid timestamp"),
+        (b"\xd4\0\x01", "extension 0 cannot be stored"),
+        (b"\xd6\xfe\0\0\0\0", "extension -2 cannot be stored"),
+    ] {
+        assert_mentions(&refusal(Value::from_msgpack(&[b"\x91", item].concat())), cause);
+    }
+}
