@@ -53,11 +53,11 @@ class Compactable(History):
         if (cut := self._cut) is None:
             return None
         last = self.position
-        tail = list(self.history(cut.journal_index, last))
+        stream = self._core.sorted_entries(cut.journal_index, last)
+        tail = list(self._iterate(stream, Entry._from_core))
         if len(tail) < last - cut.journal_index or not _stands_alone(tail, cut):
             self._cut = None
             return None
-        tail.sort(key=lambda entry: (entry.msg.lamport_time, entry.msg.session_id))
         return deepcopy(cut), [JournalEntry(e.msg, e.ack, e.deleted_at) for e in tail]
 
     def _whole_state(self) -> ClientState:

@@ -159,7 +159,7 @@ impl Store {
     }
 
     fn base<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.on_history(py, |store| Ok(store.client_state("")?.snapshot))?.to_python(py)
+        self.on_history(py, scenelog::Store::base)?.to_python(py)
     }
 
     fn info<'py>(&self, py: Python<'py>) -> Output<'py> {
@@ -181,6 +181,16 @@ impl Store {
     fn entries(&self, py: Python<'_>, after: u64, last: u64) -> PyResult<Stream> {
         self.on_history(py, move |store| {
             Ok(Stream::new(store.entries(after.saturating_add(1)..=last)))
+        })
+    }
+
+    /// The same entries, in the order that they apply.
+    fn sorted_entries(&self, py: Python<'_>, after: u64, last: u64) -> PyResult<Stream> {
+        self.on_history(py, move |store| {
+            let entries = store.entries(after.saturating_add(1)..=last);
+            let mut entries = entries.collect::<scenelog::Result<Vec<_>>>()?;
+            entries.sort_by(|a, b| a.message.law_order(&b.message));
+            Ok(Stream::new(entries.into_iter().map(Ok)))
         })
     }
 

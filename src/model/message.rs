@@ -148,6 +148,12 @@ impl Message {
         &self.0.ops
     }
 
+    /// Compares by the law's order, in which a store applies messages: by Lamport time, then by
+    /// session id, then by id, a shorter one first. Use it as `sort_by(Message::law_order)`.
+    pub fn law_order(&self, other: &Self) -> Ordering {
+        self.key().cmp(other.key())
+    }
+
     pub(crate) fn key(&self) -> &SortKey {
         &self.0.key
     }

@@ -137,3 +137,19 @@ fn other_extensions_and_invalid_timestamps_are_refused() {
         assert_mentions(&refusal(Value::from_msgpack(&[b"\x91", item].concat())), cause);
     }
 }
+
+#[test]
+fn law_order_is_the_order_of_a_stores_journal() {
+    let keys =
+        [(1, "b", "b:1"), (2, "a", "a:9"), (2, "a", "a:10"), (2, "a", "a:11"), (2, "b", "0")];
+    let sorted = keys.map(|(lamport_time, session, id)| {
+        Message::new(id, session, Default::default(), lamport_time, 0.0, []).unwrap()
+    });
+    let mut messages = Vec::from_iter(sorted.iter().rev().cloned());
+    let store = scenelog::Store::in_memory().unwrap();
+    store.append_batch(messages.clone()).unwrap();
+    messages.sort_by(Message::law_order);
+    assert_eq!(messages, sorted);
+    let journal = store.client_state("me").unwrap().journal;
+    assert!(journal.into_iter().map(|entry| entry.message).eq(sorted));
+}
