@@ -2,9 +2,10 @@
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{
     PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyMapping,
-    PyMemoryView, PySequence, PySet, PyString, PyTuple,
+    PyMemoryView, PySequence, PySet, PyString, PyTuple, PyType,
 };
 use scenelog::{DictForm, MAX_MESSAGE_BYTES, MAX_NESTING, Object, Value};
 
@@ -16,6 +17,9 @@ const MAX_DEPTH: usize = MAX_NESTING + 16;
 
 /// What any item counts against the budget, apart from its text or bytes.
 const ITEM_COST: usize = 4;
+
+/// How many classes' field names are remembered. A program may make classes without end.
+const MAX_CLASSES: usize = 256;
 
 /// Reads a dict, or a dataclass with vuer's fields.
 pub fn read<T: DictForm>(object: &Bound<'_, PyAny>) -> PyResult<T> {
@@ -105,12 +109,19 @@ impl Copier {
 
     fn container(&mut self, object: &Bound<'_, PyAny>, levels: usize) -> Copied {
         let py = object.py();
-        if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+        if object.is_exact_instance_of::<PyList>() || object.is_exact_instance_of::<PyTuple>() {
+            self.array(object, levels)
+        } else if let Ok(dict) = object.cast_exact::<PyDict>() {
+            self.object(dict.as_mapping(), levels)
+        } else if object.is_instance_of::<PyType>() {
+            // A class has its instances' attributes, and would pass for one.
+            unsupported(object)
+        } else if let Some(names) = field_names(object)? {
+            self.dataclass(object, &names, levels)
+        } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
             self.array(object, levels)
         } else if let Ok(dict) = object.cast::<PyDict>() {
             self.object(dict.as_mapping(), levels)
-        } else if let Some(names) = object.getattr_opt(intern!(py, "__dataclass_fields__"))? {
-            self.dataclass(object, &names, levels)
         } else if object.is_instance_of::<PyByteArray>() || object.is_instance_of::<PyMemoryView>()
         {
             self.value(&py.get_type::<PyBytes>().call1((object,))?, levels)
@@ -170,12 +181,12 @@ impl Copier {
     fn dataclass(
         &mut self,
         record: &Bound<'_, PyAny>,
-        names: &Bound<'_, PyAny>,
+        names: &Bound<'_, PyTuple>,
         levels: usize,
     ) -> Copied {
         let mut object = Object::new();
-        for name in names.try_iter()? {
-            let name = name?.cast_into::<PyString>().map_err(PyErr::from)?;
+        for name in names {
+            let name = name.cast_into::<PyString>().map_err(PyErr::from)?;
             let field = self.value(&record.getattr(&name)?, levels);
             let field = field.map_err(|fault| fault.inside(format_args!(".{name}")))?;
             object.insert(name.to_str()?, field);
@@ -193,6 +204,38 @@ impl Copier {
         self.budget = self.budget.checked_sub(cost).ok_or(Fault::Limit(large))?;
         Ok(())
     }
+}
+
+/// The names that `dataclasses.fields` gives, if `object` is a dataclass. That call is slow, so its
+/// answers are kept.
+fn field_names<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+    static KNOWN: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let py = object.py();
+    let attribute = intern!(py, "__dataclass_fields__");
+    // Some subclasses of these answer to any attribute, so their class is asked.
+    let is_collection = object.is_instance_of::<PyDict>()
+        || object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>();
+    let declared = match is_collection {
+        true => object.get_type().getattr_opt(attribute)?,
+        false => object.getattr_opt(attribute)?,
+    };
+    let Some(declared) = declared else { return Ok(None) };
+
+    let known = KNOWN.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
+    let address = declared.as_ptr() as usize;
+    if let Some(entry) = known.get_item(address)? {
+        return Ok(Some(entry.cast::<PyTuple>()?.get_item(0)?.cast_into()?));
+    }
+    let fields = py.import("dataclasses")?.call_method1("fields", (object,))?;
+    let names = fields.try_iter()?.map(|field| field?.getattr("name"));
+    let names = PyTuple::new(py, names.collect::<PyResult<Vec<_>>>()?)?;
+    if known.len() >= MAX_CLASSES {
+        known.clear();
+    }
+    // The entry keeps `declared` alive, so that nothing else gets its address.
+    known.set_item(address, (&names, declared))?;
+    Ok(Some(names))
 }
 
 /// As in JSON, an integer out of range becomes a float.
