@@ -38,14 +38,36 @@ pub fn read_each<T: DictForm>(objects: &Bound<'_, PyAny>) -> PyResult<Vec<T>> {
 }
 
 fn read_within<T: DictForm>(object: &Bound<'_, PyAny>, budget: usize) -> PyResult<T> {
-    let cause = match (Copier { budget, items: 0 }).value(object, MAX_DEPTH) {
+    let mut copier = Copier::new(budget, None);
+    let cause = match copier.value(object, MAX_DEPTH) {
         Ok(value) => return T::from_value(&value).or_raise(),
         Err(Fault::Python(error)) => return Err(error),
         Err(Fault::Limit(cause)) => cause.to_owned(),
         Err(Fault::At(place, cause)) if place.is_empty() => cause,
         Err(Fault::At(place, cause)) => format!("{}: {cause}", place.trim_start_matches('.')),
     };
+    if copier.refused_extension
+        && let Some(record) = read_past_extensions(object, budget)?
+    {
+        return Ok(record);
+    }
     Err(raise("MalformedError", (cause,)))
+}
+
+/// The core skips unknown fields, whatever they hold. So this puts a marker in place of each
+/// refused extension, and gives the record if no marker ends up in it.
+fn read_past_extensions<T: DictForm>(
+    object: &Bound<'_, PyAny>,
+    budget: usize,
+) -> PyResult<Option<T>> {
+    let marker = scenelog::generate_uuid();
+    match Copier::new(budget, Some(marker.as_str().into())).value(object, MAX_DEPTH) {
+        Ok(value) => {
+            Ok(T::from_value(&value).ok().filter(|kept| !kept.to_json().contains(&marker)))
+        }
+        Err(Fault::Python(error)) => Err(error),
+        Err(_) => Ok(None),
+    }
 }
 
 enum Fault {
@@ -79,9 +101,16 @@ type Copied<T = Value> = Result<T, Fault>;
 struct Copier {
     budget: usize,
     items: usize,
+    /// What to copy in place of an extension that the core refuses, instead of failing.
+    marker: Option<Value>,
+    refused_extension: bool,
 }
 
 impl Copier {
+    fn new(budget: usize, marker: Option<Value>) -> Self {
+        Self { budget, items: 0, marker, refused_extension: false }
+    }
+
     fn value(&mut self, object: &Bound<'_, PyAny>, levels: usize) -> Copied {
         if self.items.is_multiple_of(4096) {
             object.py().check_signals()?;
@@ -118,6 +147,9 @@ impl Copier {
             unsupported(object)
         } else if let Some(names) = field_names(object)? {
             self.dataclass(object, &names, levels)
+        } else if object.is_instance_of::<PyTuple>() && is_msgpack(object, "ExtType")? {
+            let (code, data): (i8, Bound<PyBytes>) = object.extract()?;
+            self.extension(code, data.as_bytes())
         } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
             self.array(object, levels)
         } else if let Ok(dict) = object.cast::<PyDict>() {
@@ -149,9 +181,19 @@ impl Copier {
             || object.cast::<PySequence>().is_ok()
         {
             self.array(object, levels)
+        } else if is_msgpack(object, "Timestamp")? {
+            let data = object.call_method0("to_bytes")?;
+            self.extension(-1, data.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())
         } else {
             unsupported(object)
         }
+    }
+
+    fn extension(&mut self, code: i8, data: &[u8]) -> Copied {
+        Value::from_msgpack_extension(code, data).or_else(|error| {
+            self.refused_extension = true;
+            self.marker.clone().ok_or_else(|| Fault::new(error.to_string()))
+        })
     }
 
     fn array(&mut self, items: &Bound<'_, PyAny>, levels: usize) -> Copied {
@@ -236,6 +278,16 @@ fn field_names<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Py
     // The entry keeps `declared` alive, so that nothing else gets its address.
     known.set_item(address, (&names, declared))?;
     Ok(Some(names))
+}
+
+/// Whether `object` is of this class of the package msgpack. It cannot be, unless the program has
+/// imported that.
+fn is_msgpack(object: &Bound<'_, PyAny>, class: &str) -> PyResult<bool> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let py = object.py();
+    let msgpack = MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "msgpack"))?;
+    let Some(msgpack) = msgpack else { return Ok(false) };
+    msgpack.getattr_opt(class)?.map_or(Ok(false), |class| object.is_instance(&class))
 }
 
 /// As in JSON, an integer out of range becomes a float.

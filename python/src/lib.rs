@@ -26,7 +26,7 @@ mod _native {
     #[pymodule_export]
     use crate::records::{
         compare_clocks, from_dict, generate_message_id, generate_uuid, increment_clock,
-        merge_clocks, to_dict,
+        merge_clocks, plain, to_dict,
     };
     #[pymodule_export]
     use crate::{graph::Graph, handle::Store, stream::Stream};

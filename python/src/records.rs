@@ -4,7 +4,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use scenelog::{
     ClientState, ClockOrder, DictForm, EditBuffer, JournalEntry, Message, Operation, SceneGraph,
-    SceneNode, Snapshot, VectorClock,
+    SceneNode, Snapshot, Value, VectorClock,
 };
 
 use crate::input::{read, read_bounded};
@@ -36,6 +36,12 @@ pub fn to_dict<'py>(kind: &str, object: &Bound<'py, PyAny>) -> Output<'py> {
 #[pyfunction]
 pub fn from_dict<'py>(kind: &str, object: &Bound<'py, PyAny>) -> Output<'py> {
     with_record!(kind, object, |record| record.to_python(object.py()))
+}
+
+/// `object` as it would come back from a store.
+#[pyfunction]
+pub fn plain<'py>(object: &Bound<'py, PyAny>) -> Output<'py> {
+    read_bounded::<Value>(object)?.to_python(object.py())
 }
 
 #[pyfunction]

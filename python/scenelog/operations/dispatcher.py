@@ -104,7 +104,9 @@ def _operation(op: Any) -> Operation:
 
 def _steps(message: Any) -> list[_Step]:
     msg = CRDTMessage.from_dict(message) if isinstance(message, Mapping) else message
-    meta = OperationMeta(msg.lamport_time, msg.session_id, msg.timestamp, clock=msg.clock)
+    # vuer's `from_dict` leaves msgpack's extensions in a dataclass's fields.
+    timestamp = _native.plain(msg.timestamp)
+    meta = OperationMeta(msg.lamport_time, msg.session_id, timestamp, clock=msg.clock)
     return [(_operation(op), meta) for op in msg.ops]
 
 
@@ -127,7 +129,8 @@ def _apply(graph: SceneGraph, steps: list[_Step]) -> None:
 def _reachable(graph: SceneGraph, ops: list[Operation]) -> list[SceneNode]:
     """The nodes that `ops` may read or change. The others need not go to the core and back."""
     keys = {op.key for op in ops}
-    keys |= {op.parent_key or graph.root_key for op in ops if op.otype == OType.NODE_INSERT}
+    inserts = (op for op in ops if op.otype == OType.NODE_INSERT)
+    keys |= {_native.plain(op.parent_key) or graph.root_key for op in inserts}
     if removed := {op.key for op in ops if op.otype == OType.NODE_REMOVE}:
         keys |= {key for key, node in graph.nodes.items() if not removed.isdisjoint(node.children)}
     return [graph.nodes[key] for key in keys if key in graph.nodes]
