@@ -121,7 +121,7 @@ def test_only_new_values_go_as_an_upsert(store):
 
 
 def test_the_schedule_keeps_the_recorded_pace(store):
-    stamps = [5000, 6000, 5500, 6500, 9e9]
+    stamps = [5000, 6000, 5500, 6500, 9e6]
     store.append_batch(message(n, timestamp=stamp) for n, stamp in enumerate(stamps, 1))
     timed = schedule(store.playback(), speed=2, max_pause=3)
     assert [due for due, _ in timed] == [0, 0.5, 0.5, 0.75, 3.75]

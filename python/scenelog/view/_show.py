@@ -10,6 +10,7 @@ from .._graph import SceneGraph
 from .._results import Frame
 from ..store import GraphStore, create_graph
 from ._camera import bounds, camera, extent
+from ._clocks import with_gaps
 from ._mirror import Event, Mirror, upsert
 
 # The viewer queues whatever it is sent, so entries that are due together go as one event.
@@ -86,13 +87,9 @@ def schedule(
     frames: Iterable[Frame], speed: float, max_pause: float
 ) -> Iterator[tuple[float, Frame]]:
     """Each frame, with the seconds from the start at which it is due."""
-    due, latest = 0.0, None
-    for frame in frames:
-        recorded = frame.entry.msg.timestamp / 1000
-        # Writers' clocks differ, so an entry may be stamped before the one that it follows.
-        if latest is None or recorded > latest:
-            due += 0 if latest is None else min((recorded - latest) / speed, max_pause)
-            latest = recorded
+    due = 0.0
+    for gap, frame in with_gaps(frames):
+        due += min(gap / speed, max_pause)
         yield due, frame
 
 
