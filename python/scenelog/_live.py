@@ -55,7 +55,7 @@ class Compactable(History):
         last = self.position
         stream = self._core.sorted_entries(cut.journal_index, last)
         tail = list(self._iterate(stream, Entry._from_core))
-        if len(tail) < last - cut.journal_index or not _stands_alone(tail, cut):
+        if len(tail) < last - cut.journal_index or not _applies_after(tail, cut):
             self._cut = None
             return None
         return deepcopy(cut), [JournalEntry(e.msg, e.ack, e.deleted_at) for e in tail]
@@ -64,7 +64,7 @@ class Compactable(History):
         return ClientState._from_core(self._core.state())
 
 
-def _stands_alone(tail: list[Entry], cut: Snapshot) -> bool:
+def _applies_after(tail: list[Entry], cut: Snapshot) -> bool:
     """Whether no entry sorts before the cut, and no undo or redo reaches across it."""
     metas = (OType.META_UNDO, OType.META_REDO)
     targets = {op.target_msg_id for entry in tail for op in entry.msg.ops if op.otype in metas}
@@ -84,7 +84,7 @@ class LiveState(ClientState):
         return ClientState(**fields) if fields else super().__new__(cls)
 
     def __init__(self, store: Compactable, session_id: str) -> None:
-        vars(self).update(_store=store, session_id=session_id, _split_at=None)
+        vars(self).update(_store=store, session_id=session_id, _split_version=None)
 
     def __getattr__(self, name: str) -> Any:
         if name == "graph":
@@ -96,9 +96,9 @@ class LiveState(ClientState):
         if name in ("snapshot", "journal"):
             info = self._store.info()
             counts = info.entries, info.unacknowledged, info.folded, info.vector_clock
-            if self._split_at != (counts, id(self._store._cut)):
+            if self._split_version != (counts, id(self._store._cut)):
                 split = self._store._split()
-                vars(self).update(_split=split, _split_at=(counts, id(self._store._cut)))
+                vars(self).update(_split=split, _split_version=(counts, id(self._store._cut)))
             return list(self._split[1]) if name == "journal" else self._split[0]
         raise AttributeError(f"'ClientState' object has no attribute {name!r}")
 

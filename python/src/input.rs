@@ -43,8 +43,8 @@ fn read_within<T: DictForm>(object: &Bound<'_, PyAny>, budget: usize) -> PyResul
         Ok(value) => return T::from_value(&value).or_raise(),
         Err(Fault::Python(error)) => return Err(error),
         Err(Fault::Limit(cause)) => cause.to_owned(),
-        Err(Fault::At(place, cause)) if place.is_empty() => cause,
-        Err(Fault::At(place, cause)) => format!("{}: {cause}", place.trim_start_matches('.')),
+        Err(Fault::At(path, cause)) if path.is_empty() => cause,
+        Err(Fault::At(path, cause)) => format!("{}: {cause}", path.trim_start_matches('.')),
     };
     if copier.refused_extension
         && let Some(record) = read_past_extensions(object, budget)?
@@ -73,7 +73,7 @@ fn read_past_extensions<T: DictForm>(
 enum Fault {
     Python(PyErr),
     Limit(&'static str),
-    /// A place, such as `.ops[0].value`, and what is wrong there.
+    /// A path into the value, such as `.ops[0].value`, and what is wrong there.
     At(String, String),
 }
 
@@ -84,7 +84,7 @@ impl Fault {
 
     fn inside(self, step: std::fmt::Arguments) -> Self {
         match self {
-            Self::At(place, cause) => Self::At(format!("{step}{place}"), cause),
+            Self::At(path, cause) => Self::At(format!("{step}{path}"), cause),
             other => other,
         }
     }

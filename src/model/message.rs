@@ -47,7 +47,7 @@ struct Body {
     has_meta: bool,
 }
 
-/// A message's place in the law's order.
+/// What the law orders messages by.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SortKey {
     pub(crate) lamport_time: u64,

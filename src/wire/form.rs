@@ -4,9 +4,9 @@ use std::io::Read;
 
 use rmp::encode::ByteBuf;
 
+use super::boundary::EndFinder;
 use super::decode::{Decode, Decoder, Parsed, Source};
 use super::encode::Encode;
-use super::frame::Framer;
 use super::input::Input;
 use super::json::{JsonSink, JsonSource};
 use super::msgpack::{MsgpackSink, MsgpackSource, refuse_bare_timestamp};
@@ -116,11 +116,11 @@ macro_rules! dict_forms {
             }
 
             fn from_json(json: &str) -> Result<Self> {
-                Ok(whole(json.trim_start_matches('\u{feff}').as_bytes(), Some(1))?)
+                Ok(decode_all(json.trim_start_matches('\u{feff}').as_bytes(), Some(1))?)
             }
 
             fn from_msgpack(bytes: &[u8]) -> Result<Self> {
-                Ok(whole(bytes, None)?)
+                Ok(decode_all(bytes, None)?)
             }
 
             fn from_value(value: &Value) -> Result<Self> {
@@ -170,16 +170,16 @@ impl ClientState {
     }
 }
 
-fn trailing() -> Malformed {
+fn excess_input() -> Malformed {
     Malformed::new("", "more follows the end of the first value; expected only one")
 }
 
 /// Decodes all of `bytes`: JSON that starts on `line`, or else MessagePack.
-fn whole<T: Decode>(bytes: &[u8], line: Option<u64>) -> Parsed<T> {
+fn decode_all<T: Decode>(bytes: &[u8], line: Option<u64>) -> Parsed<T> {
     fn run<T: Decode>(source: impl Source, len: usize) -> Parsed<T> {
         let mut decoder = Decoder::new(source);
         let decoded = T::decode(&mut decoder)?;
-        if decoder.source.position() < len { Err(trailing()) } else { Ok(decoded) }
+        if decoder.source.position() < len { Err(excess_input()) } else { Ok(decoded) }
     }
     match line {
         Some(line) => run(JsonSource::new(bytes, line), bytes.trim_ascii_end().len()),
@@ -195,17 +195,17 @@ fn read_one<T: Decode>(reader: &mut dyn Read) -> Result<T> {
     if !has_more(&mut input)? {
         return Err(Malformed::new("", "the input is empty").into());
     }
-    let mut framer = Framer::new(input.line().is_some());
+    let mut end_finder = EndFinder::new(input.line().is_some());
     let len = loop {
-        match framer.advance(input.bytes(), T::BOUNDED)? {
+        match end_finder.advance(input.bytes(), T::SIZE_LIMITED)? {
             Some(len) => break len,
             None if input.ended => break input.bytes().len(),
             None => input.fill()?,
         }
     };
-    let decoded = whole(&input.bytes()[..len], input.line())?;
+    let decoded = decode_all(&input.bytes()[..len], input.line())?;
     input.consume(len);
-    if has_more(&mut input)? { Err(trailing().into()) } else { Ok(decoded) }
+    if has_more(&mut input)? { Err(excess_input().into()) } else { Ok(decoded) }
 }
 
 /// Waits for the start of a value, or for the end.

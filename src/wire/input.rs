@@ -7,7 +7,7 @@ use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE};
 use crate::error::{Error, Malformed, Result};
 use crate::model::limits::MAX_MESSAGE_BYTES;
 
-/// The most that one read asks for, and so about the most that is ready at once.
+/// The most bytes that one read asks for. That also bounds a batch of the messages that are ready.
 const CHUNK: usize = 1 << 20;
 
 /// Reads start small, so that a short input needs no large buffer.
@@ -52,7 +52,7 @@ pub(super) struct Input<R> {
     start: usize,
     end: usize,
     /// How much white space has been skipped since the last value.
-    blank: usize,
+    white_space: usize,
     pub(super) ended: bool,
     pub(super) bytes_read: u64,
     /// The line that `start` is on.
@@ -68,7 +68,7 @@ impl<R: Read> Input<R> {
             chunk: FIRST_CHUNK,
             start: 0,
             end: 0,
-            blank: 0,
+            white_space: 0,
             ended: false,
             bytes_read: 0,
             line: 1,
@@ -91,7 +91,7 @@ impl<R: Read> Input<R> {
 
     pub(super) fn consume_within_line(&mut self, len: usize) {
         self.start += len;
-        self.blank = 0;
+        self.white_space = 0;
     }
 
     /// Skips white space and byte order marks, and returns the next byte if it has arrived.
@@ -111,8 +111,8 @@ impl<R: Read> Input<R> {
                 _ => break,
             };
             self.start += len;
-            self.blank += len;
-            if self.blank > MAX_MESSAGE_BYTES {
+            self.white_space += len;
+            if self.white_space > MAX_MESSAGE_BYTES {
                 return Err(Malformed::new("", "more than 64 MiB of nothing but white space"));
             }
         }
@@ -181,12 +181,12 @@ impl<R: Read> Input<R> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
-            // What a large message took is given back.
+            // Frees the memory that a large message needed.
             self.buffer.truncate(self.end + 4 * CHUNK);
             self.buffer.shrink_to(8 * CHUNK);
         }
         while self.buffer.len() < self.end + self.chunk {
-            // Doubling would overshoot by hundreds of megabytes.
+            // Grows by a quarter: for a large message, doubling would waste hundreds of megabytes.
             if self.buffer.capacity() < self.buffer.len() + FIRST_CHUNK {
                 self.buffer.try_reserve_exact(2 * self.chunk + self.buffer.len() / 4)?;
             }

@@ -10,7 +10,7 @@ use crate::model::limits::too_deep;
 use crate::model::number::{Integer, push_python_float};
 use crate::model::value::Value;
 
-/// The C1 controls start with the byte 0xc2.
+/// The bytes that may begin a character that JSON output escapes. The C1 controls start with 0xc2.
 static MAY_NEED_ESCAPE: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0);
     while byte < 256 {
@@ -31,7 +31,7 @@ impl<'a> JsonSink<'a> {
         Self { out, needs_comma: false }
     }
 
-    /// Begins the next item.
+    /// Writes the start of the next item, after a comma if one is due.
     #[inline]
     fn put(&mut self, text: &str) {
         if std::mem::replace(&mut self.needs_comma, true) {
@@ -62,7 +62,7 @@ impl<'a> JsonSink<'a> {
         self.needs_comma = true;
     }
 
-    fn stand_in(&mut self, (key, text): (String, String)) {
+    fn escape_entry(&mut self, (key, text): (String, String)) {
         self.map(1, |sink| sink.entry(&key, &*text));
     }
 
@@ -101,9 +101,9 @@ impl Sink for JsonSink<'_> {
             Value::Float(float) => self.float(*float),
             Value::String(text) => self.string(&text.to_str()),
             Value::Array(array) => self.items(array),
-            Value::Bytes(bytes) => self.stand_in(escape_bytes(bytes)),
+            Value::Bytes(bytes) => self.escape_entry(escape_bytes(bytes)),
             Value::Object(object) => match escape_object(object) {
-                Some(entry) => self.stand_in(entry),
+                Some(entry) => self.escape_entry(entry),
                 None => self.entries(object),
             },
         }
@@ -212,13 +212,13 @@ impl Excerpt<'_> {
             other => other.to_string(),
         };
         let (before, after) = self.bytes.split_at(error.index.min(self.bytes.len()));
-        let place = match memchr::memchr_iter(b'\n', before).count() as u64 {
+        let on_line = match memchr::memchr_iter(b'\n', before).count() as u64 {
             0 => String::new(),
             lines => format!(" on line {}", self.line + lines),
         };
         let near = [&before[before.len().saturating_sub(20)..], &after[..after.len().min(10)]];
         let near = String::from_utf8_lossy(&near.concat()).replace(char::is_control, " ");
-        Malformed::new("", format!("invalid JSON{place}: {cause}, near `{}`", near.trim()))
+        Malformed::new("", format!("invalid JSON{on_line}: {cause}, near `{}`", near.trim()))
     }
 }
 
@@ -226,7 +226,7 @@ impl Source for JsonSource<'_> {
     /// Whether the opening bracket is still to be read.
     type Cursor = bool;
 
-    const ESCAPED: bool = true;
+    const BYTES_AS_OBJECT: bool = true;
 
     #[inline]
     fn token(&mut self) -> Parsed<Token<bool>> {

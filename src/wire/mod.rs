@@ -3,13 +3,13 @@
 //! Each type says once how it is written (`encode`) and read (`decode`). A sink or a source turns
 //! that into JSON, MessagePack or a [`Value`](crate::Value), with no tree in between.
 
+mod boundary;
 mod decode;
 mod encode;
 mod escape;
 mod express;
 mod extension;
 pub(crate) mod form;
-mod frame;
 mod input;
 mod json;
 mod msgpack;

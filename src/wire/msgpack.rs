@@ -49,7 +49,7 @@ impl Sink for MsgpackSink {
     }
 }
 
-/// What the first bytes of an item say. A length is a claim: nothing is allocated for it.
+/// What the first bytes of an item say. A length may be false, so nothing is allocated for it.
 pub(super) enum Head {
     Scalar(Value),
     Str(u64),
@@ -166,7 +166,7 @@ impl<'a> MsgpackSource<'a> {
     }
 }
 
-/// An input that is only a timestamp is no dict form. That it is refused is released behaviour.
+/// Refuses an input that is nothing but a timestamp: no dict form is, and callers rely on the error.
 pub(super) fn refuse_bare_timestamp(mut bytes: &[u8]) -> Parsed<()> {
     match (Head::take(&mut bytes), bytes) {
         (Some(Head::Ext(_)), [code, ..]) if *code as i8 == extension::TIMESTAMP => {

@@ -4,9 +4,9 @@ use std::fmt;
 use std::io::Read;
 use std::iter::FusedIterator;
 
-use super::decode::{Decoder, Parsed, Source, state_given};
+use super::boundary::EndFinder;
+use super::decode::{Decoder, Parsed, Source, state_is_no_message};
 use super::express;
-use super::frame::Framer;
 use super::input::Input;
 use super::json::JsonSource;
 use super::msgpack::{Head, MsgpackSource};
@@ -37,29 +37,38 @@ use crate::model::state::JournalEntry;
 /// ```
 pub struct MessageReader<R> {
     input: Input<R>,
-    place: Place,
+    array: ArrayState,
     /// Set while a message has arrived in part.
-    framer: Option<Framer>,
-    /// What `is_ready` found.
-    ahead: Option<Parsed<Located>>,
+    end_finder: Option<EndFinder>,
+    /// What `is_ready` decoded, for `next` to return.
+    peeked: Option<Parsed<Located>>,
     line: Option<u64>,
     /// How many messages have been decoded.
     count: u64,
-    /// The entries that came marked as undone.
-    marks: Vec<(Str, Option<u64>)>,
+    /// The id and line of each entry that came with a `deletedAt`.
+    marked_undone: Vec<(Str, Option<u64>)>,
     /// The targets of every `meta.undo`.
-    undone: foldhash::HashSet<Str>,
+    undo_targets: foldhash::HashSet<Str>,
     finished: bool,
 }
 
 /// A message, and the line that it starts on.
 type Located = (Message, Option<u64>);
 
-/// Where the reader stands between two messages.
+/// The outcome of decoding from the start of the buffer.
+struct Attempt {
+    entry: Parsed<JournalEntry>,
+    /// How many bytes were read.
+    len: usize,
+    /// Whether they began like a graph, a snapshot or a client's state.
+    saw_state: bool,
+}
+
+/// Where the reader stands in an array of messages, if the input has one.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Top,
-    ArrayStart,
+enum ArrayState {
+    Outside,
+    Opened,
     AfterItem,
     AfterComma,
     /// In a MessagePack array, with this many items to come.
@@ -71,13 +80,13 @@ impl<R: Read> MessageReader<R> {
     pub fn new(reader: R) -> Self {
         Self {
             input: Input::new(reader),
-            place: Place::Top,
-            framer: None,
-            ahead: None,
+            array: ArrayState::Outside,
+            end_finder: None,
+            peeked: None,
             line: None,
             count: 0,
-            marks: Vec::new(),
-            undone: foldhash::HashSet::default(),
+            marked_undone: Vec::new(),
+            undo_targets: foldhash::HashSet::default(),
             finished: false,
         }
     }
@@ -95,10 +104,10 @@ impl<R: Read> MessageReader<R> {
     /// Whether `next` has a message, or an error, to return without reading. This never waits, so
     /// a caller can gather what is ready into one batch.
     pub fn is_ready(&mut self) -> bool {
-        if self.ahead.is_none() && !self.finished {
-            self.ahead = self.poll();
+        if self.peeked.is_none() && !self.finished {
+            self.peeked = self.poll();
         }
-        self.ahead.is_some()
+        self.peeked.is_some()
     }
 
     /// The next message, if the buffer holds all of it.
@@ -108,8 +117,8 @@ impl<R: Read> MessageReader<R> {
     }
 
     fn decode_next(&mut self) -> Parsed<Option<Located>> {
-        if self.framer.is_none() {
-            if !self.seek()? {
+        if self.end_finder.is_none() {
+            if !self.skip_to_message()? {
                 return self.check_end().map(|()| None);
             }
             // Nearly every message is whole in the buffer, and needs no search for its end.
@@ -117,35 +126,37 @@ impl<R: Read> MessageReader<R> {
                 self.input.consume_within_line(len);
                 return Ok(Some(self.count_in(message, self.input.line())));
             }
-            if let (Ok(entry), len, _) = self.decode(usize::MAX) {
+            if let Attempt { entry: Ok(entry), len, .. } = self.decode(usize::MAX) {
                 return Ok(Some(self.accept(entry, len)));
             }
         }
-        let framer = self.framer.get_or_insert_with(|| Framer::new(self.input.line().is_some()));
-        let len = match framer.advance(self.input.bytes(), true) {
+        let end_finder =
+            self.end_finder.get_or_insert_with(|| EndFinder::new(self.input.line().is_some()));
+        let len = match end_finder.advance(self.input.bytes(), true) {
             Ok(Some(len)) => len,
             Ok(None) if self.input.ended => usize::MAX,
             Ok(None) => return Ok(None),
             Err(fault) => {
-                let (start, _, saw_state) = self.decode(1 << 16);
+                // Only to name the message, or to say that it is none.
+                let Attempt { entry: start, saw_state, .. } = self.decode(1 << 16);
                 return Err(match start.as_ref().err().and_then(Malformed::message_id) {
                     Some(id) => fault.in_message(id),
-                    None if saw_state => state_given(),
+                    None if saw_state => state_is_no_message(),
                     None => fault,
                 });
             }
         };
-        self.framer = None;
-        let (entry, len, _) = self.decode(len);
+        self.end_finder = None;
+        let Attempt { entry, len, .. } = self.decode(len);
         Ok(Some(self.accept(entry?, len)))
     }
 
-    /// Decodes from at most `limit` bytes. Also returns how many it took, and whether they began
-    /// like a whole state.
-    fn decode(&self, limit: usize) -> (Parsed<JournalEntry>, usize, bool) {
-        fn run(source: impl Source) -> (Parsed<JournalEntry>, usize, bool) {
+    /// Decodes from at most `limit` bytes.
+    fn decode(&self, limit: usize) -> Attempt {
+        fn run(source: impl Source) -> Attempt {
             let mut decoder = Decoder::new(source);
-            (decoder.entry(), decoder.source.position(), decoder.saw_state)
+            let entry = decoder.entry();
+            Attempt { entry, len: decoder.source.position(), saw_state: decoder.saw_state }
         }
         let bytes = self.input.bytes();
         let bytes = bytes.get(..limit).unwrap_or(bytes);
@@ -159,47 +170,50 @@ impl<R: Read> MessageReader<R> {
         let (message, line) = (entry.message, self.input.line());
         self.input.consume(len);
         if entry.deleted_at.is_some() {
-            self.marks.push((message.id().into(), line));
+            self.marked_undone.push((message.id().into(), line));
         }
         self.count_in(message, line)
     }
 
     fn count_in(&mut self, message: Message, line: Option<u64>) -> Located {
         self.count += 1;
-        self.place = match self.place {
-            Place::Top | Place::Counted(1) => Place::Top,
-            Place::Counted(left) => Place::Counted(left - 1),
-            _ => Place::AfterItem,
+        self.array = match self.array {
+            ArrayState::Outside | ArrayState::Counted(1) => ArrayState::Outside,
+            ArrayState::Counted(left) => ArrayState::Counted(left - 1),
+            _ => ArrayState::AfterItem,
         };
         let undos = message.metas().filter(|(_, op, _)| op.otype == OpType::MetaUndo);
-        self.undone.extend(undos.map(|(.., target)| target.into()));
+        self.undo_targets.extend(undos.map(|(.., target)| target.into()));
         (message, line)
     }
 
     /// Moves to the start of the next message, and returns whether that has arrived.
-    fn seek(&mut self) -> Parsed<bool> {
+    fn skip_to_message(&mut self) -> Parsed<bool> {
         while let Some(byte) = self.input.peek()? {
-            let (place, len) = match (self.place, byte) {
+            let (array, len) = match (self.array, byte) {
                 _ if self.input.line().is_none() => {
                     let mut rest = self.input.bytes();
                     let head = Head::take(&mut rest);
                     let len = self.input.bytes().len() - rest.len();
-                    match (self.place, head) {
+                    match (self.array, head) {
                         (_, None) => return Ok(self.input.ended),
-                        (Place::Top, Some(Head::Array(0))) => (Place::Top, len),
-                        (Place::Top, Some(Head::Array(items))) => (Place::Counted(items), len),
+                        (ArrayState::Outside, Some(Head::Array(0))) => (ArrayState::Outside, len),
+                        (ArrayState::Outside, Some(Head::Array(items))) => {
+                            (ArrayState::Counted(items), len)
+                        }
+                        // The extension may be a record of msgpackr, which the decoder explains.
                         (_, Some(Head::Map(_) | Head::Ext(2))) => return Ok(true),
                         _ => return Err(self.not_a_message("a message")),
                     }
                 }
-                (Place::Top, b'[') => (Place::ArrayStart, 1),
-                (Place::ArrayStart | Place::AfterItem, b']') => (Place::Top, 1),
-                (Place::AfterItem, b',') => (Place::AfterComma, 1),
-                (Place::AfterItem, _) => return Err(self.not_a_message("`,` or `]`")),
+                (ArrayState::Outside, b'[') => (ArrayState::Opened, 1),
+                (ArrayState::Opened | ArrayState::AfterItem, b']') => (ArrayState::Outside, 1),
+                (ArrayState::AfterItem, b',') => (ArrayState::AfterComma, 1),
+                (ArrayState::AfterItem, _) => return Err(self.not_a_message("`,` or `]`")),
                 (_, b'{') => return Ok(true),
                 _ => return Err(self.not_a_message("a message")),
             };
-            self.place = place;
+            self.array = array;
             self.input.consume(len);
         }
         Ok(false)
@@ -215,15 +229,17 @@ impl<R: Read> MessageReader<R> {
         Malformed::new("", cause)
     }
 
-    /// What can be judged only once the input has ended.
+    /// Once the input has ended, refuses an unclosed array, and a `deletedAt` without its undo.
     fn check_end(&self) -> Parsed<()> {
         if !self.input.ended {
             return Ok(());
         }
-        if self.place != Place::Top {
+        if self.array != ArrayState::Outside {
             return Err(Malformed::new("", "the input ends before its array of messages does"));
         }
-        let Some((id, line)) = self.marks.iter().find(|(id, _)| !self.undone.contains(id)) else {
+        let Some((id, line)) =
+            self.marked_undone.iter().find(|(id, _)| !self.undo_targets.contains(id))
+        else {
             return Ok(());
         };
         let cause = "the entry is marked as undone, but no meta.undo in the input targets it; \
@@ -248,7 +264,7 @@ impl<R: Read> Iterator for MessageReader<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         while !self.finished {
-            let error = match self.ahead.take().or_else(|| self.poll()) {
+            let error = match self.peeked.take().or_else(|| self.poll()) {
                 Some(Ok((message, line))) => {
                     self.line = line;
                     return Some(Ok(message));

@@ -12,9 +12,10 @@ use crate::model::number::Number;
 use crate::model::object::Object;
 use crate::model::value::Value;
 
-struct Plain<'a>(&'a Value);
+/// An item of an array or an object. `Value`'s own `Serialize` would clone it first.
+struct Nested<'a>(&'a Value);
 
-impl Serialize for Plain<'_> {
+impl Serialize for Nested<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serialize(self.0, serializer)
     }
@@ -23,13 +24,13 @@ impl Serialize for Plain<'_> {
 pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
     use serde::ser::{SerializeMap, SerializeSeq};
 
-    let stand_in = match value {
+    let escape_entry = match value {
         _ if !serializer.is_human_readable() => None,
         Value::Bytes(bytes) => Some(escape_bytes(bytes)),
         Value::Object(object) => escape_object(object),
         _ => None,
     };
-    if let Some(entry) = stand_in {
+    if let Some(entry) = escape_entry {
         return serializer.collect_map([entry]);
     }
     match value {
@@ -44,12 +45,14 @@ pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S
         Value::Bytes(bytes) => serializer.serialize_bytes(bytes),
         Value::Array(array) => {
             let mut items = serializer.serialize_seq(Some(array.len()))?;
-            array.iter().try_for_each(|item| items.serialize_element(&Plain(&item)))?;
+            array.iter().try_for_each(|item| items.serialize_element(&Nested(&item)))?;
             items.end()
         }
         Value::Object(object) => {
             let mut entries = serializer.serialize_map(Some(object.len()))?;
-            object.iter().try_for_each(|(key, item)| entries.serialize_entry(key, &Plain(item)))?;
+            object
+                .iter()
+                .try_for_each(|(key, item)| entries.serialize_entry(key, &Nested(item)))?;
             entries.end()
         }
     }

@@ -46,7 +46,7 @@ impl Sink for TreeSink {
     }
 }
 
-/// The entry that is to be read next.
+/// Reads a tree of values. It holds the entry that comes next; cursors hold the rest.
 pub(super) struct TreeSource {
     key: Str,
     value: Value,
@@ -88,7 +88,7 @@ impl Source for TreeSource {
         Ok(())
     }
 
-    fn ready(&mut self) -> Option<Value> {
+    fn prebuilt(&mut self) -> Option<Value> {
         Some(mem::take(&mut self.value))
     }
 }

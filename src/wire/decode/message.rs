@@ -17,13 +17,13 @@ use crate::model::value::Value;
 /// No operation takes fewer than 28 bytes.
 const MAX_OPS: usize = MAX_MESSAGE_BYTES / 28;
 
-pub(in crate::wire) fn state_given() -> Malformed {
+pub(in crate::wire) fn state_is_no_message() -> Malformed {
     let cause = "this is a graph, a snapshot or a client's state, not a message; \
                  make a store of it with `import`";
     Malformed::new("", cause)
 }
 
-/// The fields of a message or of its wrapper, not yet checked.
+/// The fields of a message, or of the journal entry around one, not yet checked.
 #[derive(Default)]
 struct Envelope {
     id: Value,
@@ -38,7 +38,7 @@ struct Envelope {
 }
 
 impl Envelope {
-    fn name(&self, fault: Malformed) -> Malformed {
+    fn with_id(&self, fault: Malformed) -> Malformed {
         match self.id.as_str() {
             Some(id) => fault.in_message(&id),
             None => fault,
@@ -67,37 +67,39 @@ impl Envelope {
 impl<S: Source> Decoder<S> {
     /// A journal entry, or a bare message as one.
     pub(in crate::wire) fn entry(&mut self) -> Parsed<JournalEntry> {
-        self.budgeted(|decoder| decoder.envelope(true))?
+        self.with_item_limit(|decoder| decoder.envelope(true))?
     }
 
-    /// Leaves room for one `$bytes` wrapper, which counts only while it is being read.
-    fn budgeted<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        self.items = MAX_MESSAGE_ITEMS + object_items(1);
+    /// Runs `read` under the limit on a message's items. The extra is for a `$bytes` object, which
+    /// counts as items until it has been read to its end and turns out to be bytes.
+    fn with_item_limit<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.items_left = MAX_MESSAGE_ITEMS + object_items(1);
         let result = read(self);
-        self.items = usize::MAX;
+        self.items_left = usize::MAX;
         result
     }
 
-    fn envelope(&mut self, may_wrap: bool) -> Checked<JournalEntry> {
+    fn envelope(&mut self, may_be_entry: bool) -> Checked<JournalEntry> {
         let mut cursor = match self.enter_map()? {
             Ok(cursor) => cursor,
             Err(other) => return Ok(Err(unexpected("", "a message", &other))),
         };
         let mut envelope = Envelope::default();
         self.saw_state = false;
-        self.fill(&mut cursor, &mut envelope, may_wrap).map_err(|fault| envelope.name(fault))?;
+        self.envelope_fields(&mut cursor, &mut envelope, may_be_entry)
+            .map_err(|fault| envelope.with_id(fault))?;
         Ok(match (envelope.ops.is_some(), envelope.wrapped.take()) {
             (false, Some(message)) => message.and_then(|message| envelope.entry(message)),
-            (false, None) if self.saw_state => Err(state_given()),
-            _ => envelope.message().map(JournalEntry::new).map_err(|fault| envelope.name(fault)),
+            (false, None) if self.saw_state => Err(state_is_no_message()),
+            _ => envelope.message().map(JournalEntry::new).map_err(|fault| envelope.with_id(fault)),
         })
     }
 
-    fn fill(
+    fn envelope_fields(
         &mut self,
         cursor: &mut S::Cursor,
         fields: &mut Envelope,
-        may_wrap: bool,
+        may_be_entry: bool,
     ) -> Parsed<()> {
         while let Some(key) = self.source.key(cursor)? {
             match key {
@@ -109,7 +111,7 @@ impl<S: Source> Decoder<S> {
                 }
                 "timestamp" => fields.timestamp = self.field("timestamp")?,
                 "ops" => fields.ops = self.ops()?.transpose(),
-                "msg" if may_wrap && fields.ops.is_none() => {
+                "msg" if may_be_entry && fields.ops.is_none() => {
                     fields.wrapped = Some(self.envelope(false)?.map(|entry| entry.message));
                 }
                 "ack" => fields.ack = self.field("ack")?,
@@ -128,7 +130,7 @@ impl<S: Source> Decoder<S> {
         Ok(())
     }
 
-    /// Reads a field that only vuer's successor writes.
+    /// Refuses a field that only vuer's successor writes, unless it is null.
     pub(super) fn refuse_dialect(&mut self, name: &str) -> Parsed<()> {
         match self.field(name) {
             Ok(Value::Null) => Ok(()),
@@ -221,24 +223,24 @@ impl OpFields {
 }
 
 impl Decode for Operation {
-    const BOUNDED: bool = true;
+    const SIZE_LIMITED: bool = true;
 
     fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self> {
-        let op = decoder.budgeted(Decoder::operation)??;
+        let op = decoder.with_item_limit(Decoder::operation)??;
         op.validate().map(|_| op)
     }
 }
 
 impl Decode for Message {
-    const BOUNDED: bool = true;
+    const SIZE_LIMITED: bool = true;
 
     fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self> {
-        Ok(decoder.budgeted(|decoder| decoder.envelope(false))??.message)
+        Ok(decoder.with_item_limit(|decoder| decoder.envelope(false))??.message)
     }
 }
 
 impl Decode for JournalEntry {
-    const BOUNDED: bool = true;
+    const SIZE_LIMITED: bool = true;
 
     fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self> {
         decoder.entry()

@@ -6,7 +6,7 @@ mod state;
 
 use std::sync::Arc;
 
-pub(super) use self::message::state_given;
+pub(super) use self::message::state_is_no_message;
 use super::MAX_DEPTH;
 use super::escape::unescape;
 use crate::error::Malformed;
@@ -20,8 +20,8 @@ use crate::model::value::Value;
 
 pub(super) type Parsed<T> = Result<T, Malformed>;
 
-/// The outer error stops the reading. After the inner one the source can go on, so that the
-/// complaint can name the message, or give way to a more telling one.
+/// An outer error, such as bad syntax, stops the reading. An inner one is a bad field: reading goes
+/// on, to find the message's id, or a better explanation such as the successor's dialect.
 type Checked<T> = Parsed<Parsed<T>>;
 
 pub(super) enum Token<C> {
@@ -32,11 +32,11 @@ pub(super) enum Token<C> {
 
 /// Gives a dict form piece by piece.
 pub(super) trait Source {
-    /// The place within one array or map.
+    /// How far one array or map has been read.
     type Cursor;
 
-    /// Whether bytes are spelled as an object.
-    const ESCAPED: bool = false;
+    /// Whether bytes are spelled `{"$bytes": …}`.
+    const BYTES_AS_OBJECT: bool = false;
 
     fn token(&mut self) -> Parsed<Token<Self::Cursor>>;
 
@@ -54,15 +54,15 @@ pub(super) trait Source {
         0
     }
 
-    /// The next value, if the source holds it ready made.
-    fn ready(&mut self) -> Option<Value> {
+    /// Takes the next value whole, if the source is a tree of values already.
+    fn prebuilt(&mut self) -> Option<Value> {
         None
     }
 }
 
 pub(super) trait Decode: Sized {
     /// Whether the limit on a message's size applies.
-    const BOUNDED: bool = false;
+    const SIZE_LIMITED: bool = false;
 
     fn decode(decoder: &mut Decoder<impl Source>) -> Parsed<Self>;
 }
@@ -71,13 +71,13 @@ pub(super) struct Decoder<S> {
     pub(super) source: S,
     /// Whether what should be a message began like a graph, a snapshot or a client's state.
     pub(super) saw_state: bool,
-    /// How many more items the current message may build.
-    items: usize,
+    /// What remains of the limit on the current message's items.
+    items_left: usize,
 }
 
 impl<S: Source> Decoder<S> {
     pub(super) fn new(source: S) -> Self {
-        Self { source, saw_state: false, items: usize::MAX }
+        Self { source, saw_state: false, items_left: usize::MAX }
     }
 
     /// The value of the field `name`.
@@ -88,17 +88,17 @@ impl<S: Source> Decoder<S> {
 
     #[inline]
     fn value(&mut self, levels: usize) -> Parsed<Value> {
-        if let Some(value) = self.source.ready() {
+        if let Some(value) = self.source.prebuilt() {
             return Ok(value);
         }
         match self.source.token()? {
             Token::Scalar(value) => Ok(value),
-            container => self.finish(container, levels),
+            container => self.value_from(container, levels),
         }
     }
 
     /// The value that `token` begins.
-    fn finish(&mut self, token: Token<S::Cursor>, levels: usize) -> Parsed<Value> {
+    fn value_from(&mut self, token: Token<S::Cursor>, levels: usize) -> Parsed<Value> {
         match token {
             Token::Scalar(value) => Ok(value),
             _ if levels == 0 => Err(too_deep("")),
@@ -117,26 +117,28 @@ impl<S: Source> Decoder<S> {
     }
 
     fn object(&mut self, mut cursor: S::Cursor, levels: usize) -> Parsed<Value> {
-        let (mut map, items) = (OrderedMap::default(), self.items);
+        let (mut map, items) = (OrderedMap::default(), self.items_left);
         self.spend(object_items(0))?;
         while let Some(key) = self.source.key(&mut cursor)?.map(Str::new) {
             self.spend_key(map.len())?;
             map.insert(key, self.value(levels)?);
         }
         let object = Object(Arc::new(map));
-        let value = if S::ESCAPED { unescape(object)? } else { object.into() };
+        let value = if S::BYTES_AS_OBJECT { unescape(object)? } else { object.into() };
+        // Bytes count as no items, however they were spelled.
         if matches!(value, Value::Bytes(_)) {
-            self.items = items;
+            self.items_left = items;
         }
         Ok(value)
     }
 
     #[inline]
     fn spend(&mut self, items: usize) -> Parsed<()> {
-        self.items = self.items.checked_sub(items).ok_or_else(too_many_items)?;
+        self.items_left = self.items_left.checked_sub(items).ok_or_else(too_many_items)?;
         Ok(())
     }
 
+    /// Counts one more key of an object that has `keys` already.
     fn spend_key(&mut self, keys: usize) -> Parsed<()> {
         self.spend(object_items(keys + 1) - object_items(keys))
     }
@@ -146,7 +148,7 @@ impl<S: Source> Decoder<S> {
     fn enter_map(&mut self) -> Parsed<Result<S::Cursor, Value>> {
         Ok(match self.source.token()? {
             Token::Map(cursor) => Ok(cursor),
-            other => Err(self.finish(other, MAX_DEPTH)?),
+            other => Err(self.value_from(other, MAX_DEPTH)?),
         })
     }
 
@@ -155,7 +157,7 @@ impl<S: Source> Decoder<S> {
     fn enter_array(&mut self) -> Parsed<Result<S::Cursor, Value>> {
         Ok(match self.source.token()? {
             Token::Array(cursor) => Ok(cursor),
-            other => Err(self.finish(other, MAX_DEPTH)?),
+            other => Err(self.value_from(other, MAX_DEPTH)?),
         })
     }
 

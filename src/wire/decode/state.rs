@@ -14,7 +14,8 @@ use crate::wire::escape::{PROPERTIES, is_node_field};
 use crate::wire::tree::TreeSource;
 
 impl<S: Source> Decoder<S> {
-    /// Reads a map, or null as `false`. `read` takes a key, and returns whether it read the value.
+    /// Reads a map, and returns `false` if null stands in its place. `read` is given each key, and
+    /// returns whether it read the value; if not, that is skipped.
     fn fields(
         &mut self,
         expected: &str,
@@ -101,7 +102,7 @@ impl<S: Source> Decoder<S> {
                 "lamportTime" | "lamport_time" => snapshot.lamport_time = decoder.count(key)?,
                 "journalIndex" | "journal_index" => snapshot.journal_index = decoder.count(key)?,
                 "missing" => {
-                    let found = optional(key, &Value::decode(decoder)?, runs)?;
+                    let found = optional(key, &Value::decode(decoder)?, missing_ranges)?;
                     snapshot.missing = found.unwrap_or_default();
                 }
                 _ => return Ok(false),
@@ -157,10 +158,11 @@ impl<S: Source> Decoder<S> {
 fn node(dict: &Value, listed: Option<&str>) -> Parsed<SceneNode> {
     let object = dict.as_object().ok_or_else(|| unexpected("", "a node", dict))?;
     let get = |name| object.get(name).unwrap_or(&Value::Null);
-    // `dataclasses.asdict` keeps the properties apart; in the dict form these would be properties.
+    // `dataclasses.asdict` has snake_case fields, and nests the properties under `properties`.
+    // Beside a `lamportTime`, those names are ordinary properties.
     let asdict = get("lamportTime").is_null()
         && ["lamport_time", "properties"].iter().all(|name| object.get(name).is_some());
-    let [lamport_time, created_at, updated_at, deleted_at, apart] = if asdict {
+    let [lamport_time, created_at, updated_at, deleted_at, nested] = if asdict {
         ["lamport_time", "created_at", "updated_at", "deleted_at", "properties"]
     } else {
         ["lamportTime", "createdAt", "updatedAt", "deletedAt", PROPERTIES]
@@ -177,7 +179,8 @@ fn node(dict: &Value, listed: Option<&str>) -> Parsed<SceneNode> {
     data.lamport_time = optional(lamport_time, get(lamport_time), counter)?.unwrap_or(0);
     data.updated_at = time(updated_at)?.unwrap_or(0.0);
 
-    // vuer writes a property over the field of the same name. In these two cases that shows.
+    // vuer writes a property over the field of the same name. So a `name` that is no string, or a
+    // `key` other than the one that the graph lists, must have been a property.
     match get("name") {
         Value::Null => {}
         Value::String(name) => node.set_name(name.to_str()),
@@ -186,12 +189,12 @@ fn node(dict: &Value, listed: Option<&str>) -> Parsed<SceneNode> {
     if !get("key").is_null() && get("key").as_str().as_deref() != Some(&key) {
         node.set_property("key", get("key").clone());
     }
-    let apart = match get(apart) {
+    let nested = match get(nested) {
         Value::Object(properties) => Some(properties),
-        other => absent(apart, "an object", other)?,
+        other => absent(nested, "an object", other)?,
     };
     let inline = object.iter().filter(|(path, _)| !asdict && !is_node_field(path));
-    for (path, value) in inline.chain(apart.into_iter().flat_map(|apart| apart.iter())) {
+    for (path, value) in inline.chain(nested.into_iter().flat_map(|nested| nested.iter())) {
         node.set_property(path, value.clone());
     }
     Ok(node)
@@ -202,7 +205,7 @@ fn keys(field: &str, value: &Value) -> Parsed<Vec<Str>> {
     array.iter().map(|key| string("", &key).map_err(|fault| fault.within(field))).collect()
 }
 
-fn runs(field: &str, value: &Value) -> Parsed<Vec<(String, RangeInclusive<u64>)>> {
+fn missing_ranges(field: &str, value: &Value) -> Parsed<Vec<(String, RangeInclusive<u64>)>> {
     let wrong = |found: &Value| unexpected(field, "an array of [session, first, last]", found);
     let run = |run: Value| {
         let items = run.as_array().filter(|items| items.len() == 3).ok_or_else(|| wrong(&run))?;

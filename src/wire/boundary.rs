@@ -6,27 +6,32 @@ use crate::error::Malformed;
 use crate::model::limits::{MAX_MESSAGE_BYTES, too_deep, too_large};
 
 /// Deeper than any parser goes, in a value that it builds or in one that it skips.
-const MAX_FRAME_DEPTH: usize = 256;
+const MAX_SCAN_DEPTH: usize = 256;
 
-/// A control character takes six bytes in JSON.
+/// At worst, each byte of a message is a control character, which takes six in JSON.
 const MAX_JSON_BYTES: usize = 6 * MAX_MESSAGE_BYTES + (16 << 20);
 
-/// A byte of a string weighs 2, and any other but white space 1. Against its size as MessagePack,
-/// a string then weighs 2, base64 2.7, a float up to 2.8, and an operation with every null 3.5.
+/// JSON's weight estimates its size as MessagePack, so that hopeless input is refused early. A byte
+/// within a string weighs 2, white space 0, and any other byte 1. Valid JSON then weighs under 4
+/// times that size: 2 for text, 2.7 for base64, 2.8 for floats, 3.5 for operations full of nulls.
 const MAX_JSON_WEIGHT: usize = 4 * MAX_MESSAGE_BYTES;
 
 /// Leaves room for a wrapper, nulls, and integers written wider than they need be.
 const MAX_MSGPACK_BYTES: u64 = 2 * MAX_MESSAGE_BYTES as u64;
 
 /// The search for the end of one value.
-pub(super) enum Framer {
-    Json(JsonFramer),
-    Msgpack(MsgpackFramer),
+pub(super) enum EndFinder {
+    Json(JsonEndFinder),
+    Msgpack(MsgpackEndFinder),
 }
 
-impl Framer {
+impl EndFinder {
     pub(super) fn new(is_json: bool) -> Self {
-        if is_json { Self::Json(JsonFramer::default()) } else { Self::Msgpack(Default::default()) }
+        if is_json {
+            Self::Json(JsonEndFinder::default())
+        } else {
+            Self::Msgpack(Default::default())
+        }
     }
 
     /// How many of `bytes` the parser needs, to read the value or to explain its fault; `None` if
@@ -34,37 +39,38 @@ impl Framer {
     pub(super) fn advance(
         &mut self,
         bytes: &[u8],
-        bounded: bool,
+        size_limited: bool,
     ) -> Result<Option<usize>, Malformed> {
         match self {
             Self::Json(json) => {
                 let len = json.advance(bytes);
-                let past = json.at > MAX_JSON_BYTES || json.weight > MAX_JSON_WEIGHT + json.rebate;
-                if bounded && past { Err(too_large()) } else { Ok(len) }
+                let is_over =
+                    json.at > MAX_JSON_BYTES || json.weight > MAX_JSON_WEIGHT + json.escape_weight;
+                if size_limited && is_over { Err(too_large()) } else { Ok(len) }
             }
             Self::Msgpack(msgpack) => {
-                msgpack.advance(bytes, if bounded { MAX_MSGPACK_BYTES } else { u64::MAX })
+                msgpack.advance(bytes, if size_limited { MAX_MSGPACK_BYTES } else { u64::MAX })
             }
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct JsonFramer {
+pub(super) struct JsonEndFinder {
     at: usize,
     depth: usize,
     in_string: bool,
     /// Whether a value has just ended, so that no other may begin.
     after_value: bool,
     weight: usize,
-    /// What the hex digits of `\u` escapes added to `weight`.
-    rebate: usize,
+    /// The part of `weight` that is the hex digits of `\u` escapes, and does not count.
+    escape_weight: usize,
 }
 
-impl JsonFramer {
+impl JsonEndFinder {
     fn advance(&mut self, bytes: &[u8]) -> Option<usize> {
         loop {
-            if self.in_string && !self.pass_string(bytes)? {
+            if self.in_string && !self.skip_string(bytes)? {
                 return Some(bytes.len());
             }
             let byte = *bytes.get(self.at)?;
@@ -74,7 +80,7 @@ impl JsonFramer {
                 b'"' => self.in_string = true,
                 // Without this, a line that lacks its closing brace would swallow all that follow.
                 b'{' | b'[' if self.after_value => return Some(bytes.len()),
-                b'{' | b'[' if self.depth == MAX_FRAME_DEPTH => return Some(bytes.len()),
+                b'{' | b'[' if self.depth == MAX_SCAN_DEPTH => return Some(bytes.len()),
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' if self.depth <= 1 => return Some(self.at),
                 b'}' | b']' => self.depth -= 1,
@@ -86,8 +92,8 @@ impl JsonFramer {
         }
     }
 
-    /// Returns whether the string ended as it should, not with its line.
-    fn pass_string(&mut self, bytes: &[u8]) -> Option<bool> {
+    /// Returns whether a quote ended the string, rather than a line break; `None` if nothing has.
+    fn skip_string(&mut self, bytes: &[u8]) -> Option<bool> {
         loop {
             let rest = &bytes[self.at..];
             let plain = memchr::memchr3(b'"', b'\\', b'\n', rest).unwrap_or(rest.len());
@@ -98,7 +104,7 @@ impl JsonFramer {
                 [b'\\', escaped, ..] => {
                     self.at += 2;
                     self.weight += 2;
-                    self.rebate += if escaped == b'u' { 8 } else { 0 };
+                    self.escape_weight += if escaped == b'u' { 8 } else { 0 };
                 }
                 [end, ..] => {
                     self.at += 1;
@@ -110,41 +116,41 @@ impl JsonFramer {
     }
 }
 
-pub(super) struct MsgpackFramer {
-    /// May lie past the bytes at hand, within a string.
+pub(super) struct MsgpackEndFinder {
+    /// The offset of the next item. While a string is arriving, it lies past the bytes at hand.
     at: u64,
     /// How many items are still to come.
-    left: u64,
-    /// For each open container, what `left` will be at its end.
-    ends: Vec<u64>,
+    items_left: u64,
+    /// For each open container, what `items_left` will be at its end.
+    container_ends: Vec<u64>,
 }
 
-impl Default for MsgpackFramer {
+impl Default for MsgpackEndFinder {
     fn default() -> Self {
-        Self { at: 0, left: 1, ends: Vec::new() }
+        Self { at: 0, items_left: 1, container_ends: Vec::new() }
     }
 }
 
-impl MsgpackFramer {
+impl MsgpackEndFinder {
     fn advance(&mut self, bytes: &[u8], limit: u64) -> Result<Option<usize>, Malformed> {
         while let Some(mut rest) = usize::try_from(self.at).ok().and_then(|at| bytes.get(at..)) {
-            if self.left == 0 {
+            if self.items_left == 0 {
                 return Ok(Some(self.at as usize));
             }
             let Some(head) = Head::take(&mut rest) else { break };
             let (body, items) = head.extent();
             self.at = (bytes.len() - rest.len()) as u64 + body;
-            while self.ends.pop_if(|end| *end >= self.left).is_some() {}
-            self.left -= 1;
+            while self.container_ends.pop_if(|end| *end >= self.items_left).is_some() {}
+            self.items_left -= 1;
             if items > 0 {
-                self.ends.push(self.left);
-                self.left += items;
+                self.container_ends.push(self.items_left);
+                self.items_left += items;
             }
-            if self.ends.len() > MAX_FRAME_DEPTH {
+            if self.container_ends.len() > MAX_SCAN_DEPTH {
                 return Err(too_deep(""));
             }
             // Every item takes a byte at least.
-            if self.at + self.left > limit {
+            if self.at + self.items_left > limit {
                 return Err(too_large());
             }
         }
