@@ -14,8 +14,8 @@ pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Op
     }
     let mut node =
         SceneNode::new(&op.key, op.tag().filter(|tag| !tag.is_empty()).unwrap_or("Group"));
-    let frame = node.frame_mut();
-    (frame.clock, frame.created_at) = (stamp.clock.clone(), stamp.timestamp);
+    let structure = node.structure_mut();
+    (structure.clock, structure.created_at) = (stamp.clock.clone(), stamp.timestamp);
     let data = node.data_mut();
     (data.lamport_time, data.updated_at) = (stamp.lamport_time, stamp.timestamp);
     merge_properties(&mut node, op, stamp);
@@ -35,7 +35,7 @@ fn merge_properties(node: &mut SceneNode, op: &Operation, stamp: Stamp) {
 
 pub(super) fn remove(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
     let Some(node) = graph.node_mut(&op.key) else { return MISSING };
-    node.frame_mut().deleted_at = Some(stamp.timestamp);
+    node.structure_mut().deleted_at = Some(stamp.timestamp);
     graph.detach(&op.key);
     None
 }

@@ -107,9 +107,9 @@ impl SceneGraph {
 
     /// Adds a node to this copy of the graph, or replaces the one with its key.
     pub fn set_node(&mut self, node: SceneNode) {
-        let (data, key) = (Arc::make_mut(&mut self.0), node.0.frame.key.clone());
+        let (data, key) = (Arc::make_mut(&mut self.0), node.0.structure.key.clone());
         data.forget_children(&key);
-        for (child, ()) in node.0.frame.children.iter() {
+        for (child, ()) in node.0.structure.children.iter() {
             data.parents.entry(child.clone()).or_default().insert(key.clone(), ());
         }
         data.nodes.insert(key, node);
@@ -132,7 +132,7 @@ impl SceneGraph {
     pub(crate) fn attach(&mut self, child: &Str, parent: &str) -> bool {
         let data = Arc::make_mut(&mut self.0);
         let Some(node) = data.nodes.get_mut(parent) else { return false };
-        node.frame_mut().children.insert(child.clone(), ());
+        node.structure_mut().children.insert(child.clone(), ());
         data.parents.entry(child.clone()).or_default().insert(parent.into(), ());
         true
     }
@@ -141,7 +141,7 @@ impl SceneGraph {
         let data = Arc::make_mut(&mut self.0);
         for (parent, ()) in data.parents.remove(child).unwrap_or_default().iter() {
             if let Some(node) = data.nodes.get_mut(parent) {
-                node.frame_mut().children.remove(child);
+                node.structure_mut().children.remove(child);
             }
         }
     }

@@ -70,7 +70,7 @@ impl Digest {
         for text in [node.key(), node.tag(), &node.name()] {
             self.bytes(text);
         }
-        self.count(node.0.frame.children.len() as u64);
+        self.count(node.0.structure.children.len() as u64);
         node.children().for_each(|child| self.bytes(child));
         self.map(&node.clock().0, |digest, count| digest.count(*count));
         self.count(node.lamport_time());

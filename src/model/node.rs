@@ -20,14 +20,15 @@ pub struct SceneNode(pub(crate) Arc<NodeData>);
 /// What a property edit changes. The rest is shared, so that such an edit copies little.
 #[derive(Clone)]
 pub(crate) struct NodeData {
-    pub(crate) frame: Arc<Frame>,
+    pub(crate) structure: Arc<Structure>,
     pub(crate) lamport_time: u64,
     pub(crate) updated_at: f64,
     pub(crate) properties: OrderedMap<Value>,
 }
 
+/// The part of a node that no property edit changes.
 #[derive(Clone)]
-pub(crate) struct Frame {
+pub(crate) struct Structure {
     pub(crate) key: Str,
     pub(crate) tag: Str,
     pub(crate) name: Str,
@@ -40,7 +41,7 @@ pub(crate) struct Frame {
 impl SceneNode {
     /// A node with no name, children or properties, and every time 0.
     pub fn new(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
-        let frame = Arc::new(Frame {
+        let structure = Arc::new(Structure {
             key: key.as_ref().into(),
             tag: tag.as_ref().into(),
             name: Str::default(),
@@ -50,32 +51,34 @@ impl SceneNode {
             deleted_at: None,
         });
         let properties = OrderedMap::default();
-        Self(Arc::new(NodeData { frame, lamport_time: 0, updated_at: 0.0, properties }))
+        Self(Arc::new(NodeData { structure, lamport_time: 0, updated_at: 0.0, properties }))
     }
 
     /// The key, unique in its graph.
     pub fn key(&self) -> &str {
-        &self.0.frame.key
+        &self.0.structure.key
     }
 
     /// The kind of node, such as `Mesh` or `Group`.
     pub fn tag(&self) -> &str {
-        &self.0.frame.tag
+        &self.0.structure.tag
     }
 
     /// The display name: the property `name` if that is a string, as in vuer's dict form.
     pub fn name(&self) -> Cow<'_, str> {
-        self.property("name").and_then(Value::as_str).unwrap_or(Cow::Borrowed(&self.0.frame.name))
+        self.property("name")
+            .and_then(Value::as_str)
+            .unwrap_or(Cow::Borrowed(&self.0.structure.name))
     }
 
     /// The children's keys, in order.
     pub fn children(&self) -> impl Iterator<Item = &str> {
-        self.0.frame.children.iter().map(|(key, ())| key.as_str())
+        self.0.structure.children.iter().map(|(key, ())| key.as_str())
     }
 
     /// The clock of the message that created the node.
     pub fn clock(&self) -> &VectorClock {
-        &self.0.frame.clock
+        &self.0.structure.clock
     }
 
     /// The Lamport time of the node's creation, or of the last `*.set` on it.
@@ -85,7 +88,7 @@ impl SceneNode {
 
     /// The timestamp of the message that created the node.
     pub fn created_at(&self) -> f64 {
-        self.0.frame.created_at
+        self.0.structure.created_at
     }
 
     /// The timestamp of the last message that wrote a property.
@@ -95,7 +98,7 @@ impl SceneNode {
 
     /// The timestamp of the message that removed the node, if one did.
     pub fn deleted_at(&self) -> Option<f64> {
-        self.0.frame.deleted_at
+        self.0.structure.deleted_at
     }
 
     /// Whether the node is a tombstone.
@@ -120,24 +123,25 @@ impl SceneNode {
 
     /// Sets the display name.
     pub fn set_name(&mut self, name: impl AsRef<str>) {
-        self.frame_mut().name = name.as_ref().into();
+        self.structure_mut().name = name.as_ref().into();
     }
 
     /// Replaces the children's keys. A repeated key counts once.
     pub fn set_children(&mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.frame_mut().children = keys.into_iter().map(|key| (key.as_ref().into(), ())).collect();
+        self.structure_mut().children =
+            keys.into_iter().map(|key| (key.as_ref().into(), ())).collect();
     }
 
     pub(crate) fn data_mut(&mut self) -> &mut NodeData {
         Arc::make_mut(&mut self.0)
     }
 
-    pub(crate) fn frame_mut(&mut self) -> &mut Frame {
-        Arc::make_mut(&mut self.data_mut().frame)
+    pub(crate) fn structure_mut(&mut self) -> &mut Structure {
+        Arc::make_mut(&mut self.data_mut().structure)
     }
 
     pub(crate) fn same_children(&self, other: &Self) -> bool {
-        let (a, b) = (&self.0.frame, &other.0.frame);
+        let (a, b) = (&self.0.structure, &other.0.structure);
         Arc::ptr_eq(a, b)
             || (a.children.len() == b.children.len() && self.children().eq(other.children()))
     }

@@ -131,7 +131,7 @@ impl Encode for SceneNode {
             sink.field("tag", self.tag());
             sink.field("name", &*self.name());
             sink.name("children");
-            sink.array(self.0.frame.children.len(), |sink| {
+            sink.array(self.0.structure.children.len(), |sink| {
                 self.children().for_each(|child| sink.string(child));
             });
             sink.field("clock", self.clock());

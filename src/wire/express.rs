@@ -1,7 +1,8 @@
 //! A short cut for the usual message: JSON on one line, with vuer's keys in vuer's order.
 //!
-//! Knowing which key comes next saves about 40% of the general decoder's work. It gives up on
-//! anything else, faults included, so it never has to explain one.
+//! Knowing which key comes next saves about 40% of the general decoder's work, without which
+//! `scenelog append` takes 1.3 to 1.5 times as long on small messages. It gives up on anything else,
+//! faults included, so it never has to explain one.
 
 use std::sync::Arc;
 

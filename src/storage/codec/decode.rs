@@ -14,7 +14,7 @@ use crate::model::ids::numbered_id;
 use crate::model::limits::{MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep};
 use crate::model::map::OrderedMap;
 use crate::model::message::{Message, Ops, SortKey};
-use crate::model::node::{Frame, NodeData, SceneNode};
+use crate::model::node::{NodeData, SceneNode, Structure};
 use crate::model::object::Object;
 use crate::model::operation::{Extras, Operation};
 use crate::model::otype::OpType;
@@ -143,8 +143,10 @@ impl<'a> Decoder<'a> {
         let children = self.map(count, |this| Ok((this.keys.read_name(&mut this.input)?, ())))?;
         let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
 
-        let frame = Arc::new(Frame { key, tag, name, children, clock, created_at, deleted_at });
-        let node = SceneNode(Arc::new(NodeData { frame, lamport_time, updated_at, properties }));
+        let structure =
+            Arc::new(Structure { key, tag, name, children, clock, created_at, deleted_at });
+        let node =
+            SceneNode(Arc::new(NodeData { structure, lamport_time, updated_at, properties }));
         node.validate()?;
         Ok(node)
     }

@@ -103,20 +103,20 @@ impl Encoder {
     }
 
     fn node(&mut self, node: &SceneNode) {
-        let (out, last, frame) = (&mut self.out, &mut self.last, &*node.0.frame);
-        self.keys.write(out, &frame.key);
-        self.fields.write(out, &frame.tag);
-        out.bytes(frame.name.as_bytes());
+        let (out, last, structure) = (&mut self.out, &mut self.last, &*node.0.structure);
+        self.keys.write(out, &structure.key);
+        self.fields.write(out, &structure.tag);
+        out.bytes(structure.name.as_bytes());
         out.delta(Column::Counters, &mut last.lamport_time, node.lamport_time());
-        out.delta(Column::Times, &mut last.created_at, frame.created_at.to_bits());
+        out.delta(Column::Times, &mut last.created_at, structure.created_at.to_bits());
         out.delta(Column::Times, &mut last.updated_at, node.updated_at().to_bits());
         out.byte(Column::Shapes, node.is_deleted().into());
-        if let Some(time) = frame.deleted_at {
+        if let Some(time) = structure.deleted_at {
             out.delta(Column::Times, &mut last.deleted_at, time.to_bits());
         }
-        self.clock(&frame.clock);
-        self.out.count(frame.children.len());
-        for (child, ()) in frame.children.iter() {
+        self.clock(&structure.clock);
+        self.out.count(structure.children.len());
+        for (child, ()) in structure.children.iter() {
             self.keys.write(&mut self.out, child);
         }
         self.members(&node.0.properties, &mut FloatXor::default());

@@ -171,9 +171,10 @@ fn node(dict: &Value, listed: Option<&str>) -> Parsed<SceneNode> {
 
     let key = listed.map_or_else(|| string("key", get("key")), |key| Ok(key.into()))?;
     let mut node = SceneNode::new(&key, string("tag", get("tag"))?);
-    let frame = node.frame_mut();
-    frame.clock = Decoder::new(TreeSource::new(get("clock"))).clock_field("clock")?;
-    (frame.created_at, frame.deleted_at) = (time(created_at)?.unwrap_or(0.0), time(deleted_at)?);
+    let structure = node.structure_mut();
+    structure.clock = Decoder::new(TreeSource::new(get("clock"))).clock_field("clock")?;
+    (structure.created_at, structure.deleted_at) =
+        (time(created_at)?.unwrap_or(0.0), time(deleted_at)?);
     node.set_children(optional("children", get("children"), keys)?.unwrap_or_default());
     let data = node.data_mut();
     data.lamport_time = optional(lamport_time, get(lamport_time), counter)?.unwrap_or(0);

@@ -94,8 +94,9 @@ fn nodes() -> impl Strategy<Value = SceneNode> {
         node.set_name(name);
         node.set_children(children);
         properties.into_iter().for_each(|(path, value)| node.set_property(path, value));
-        let frame = node.frame_mut();
-        (frame.clock, frame.created_at, frame.deleted_at) = (stamps.0, stamps.2, stamps.4);
+        let structure = node.structure_mut();
+        (structure.clock, structure.created_at, structure.deleted_at) =
+            (stamps.0, stamps.2, stamps.4);
         let data = node.data_mut();
         (data.lamport_time, data.updated_at) = (stamps.1, stamps.3);
         node

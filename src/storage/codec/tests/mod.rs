@@ -41,7 +41,9 @@ fn assert_graph_survives(graph: &SceneGraph) {
     let decoded = decode_graph(&bytes).unwrap();
     assert_eq!(&decoded, graph);
     assert_eq!(format!("{decoded:?}"), format!("{graph:?}"));
-    assert!(decoded.nodes().zip(graph.nodes()).all(|(a, b)| a.0.frame.name == b.0.frame.name));
+    assert!(
+        decoded.nodes().zip(graph.nodes()).all(|(a, b)| a.0.structure.name == b.0.structure.name)
+    );
     assert_eq!(encode_graph(&decoded), bytes);
 }
 
@@ -109,8 +111,9 @@ fn graph_bytes_are_pinned() {
     node.set_name("N");
     node.set_children(["c"]);
     node.set_property("p", -1);
-    let (frame, time) = (node.frame_mut(), f64::from_bits);
-    (frame.clock, frame.created_at, frame.deleted_at) = ([("s", 4)].into(), time(1), Some(time(3)));
+    let (structure, time) = (node.structure_mut(), f64::from_bits);
+    (structure.clock, structure.created_at, structure.deleted_at) =
+        ([("s", 4)].into(), time(1), Some(time(3)));
     (node.data_mut().lamport_time, node.data_mut().updated_at) = (5, time(2));
     let graph = SceneGraph::from_nodes("k", [node]);
     let mut sections: [&[u8]; 15] = Default::default();
