@@ -15,7 +15,10 @@ class Note:
     index: int
     """The operation's place in the message's `ops`."""
     kind: str
-    """`skipped`, `superseded`, `still_removed`, `unattached` or `target_folded`. More may come."""
+    """`skipped`, `superseded`, `still_removed`, `unattached`, `target_folded` or `rounded`.
+
+    More may come.
+    """
     text: str
     """The same for people, with the reason."""
 
@@ -33,6 +36,8 @@ class Receipt:
     """Whether it sorts before something in the base, and so was applied on top of the base."""
     undone: bool
     """Whether its undo arrived before it."""
+    rounded: bool = False
+    """Whether it is a duplicate, but for the rounding of one copy's floats to 32 bits."""
 
     def is_duplicate(self) -> bool:
         """Whether the store already had the message."""
@@ -98,11 +103,16 @@ class Retention:
 
     A prune stops at the first message that waits in an outbox, unless `fold_unacknowledged`. So
     a session that has no peer needs that set.
+
+    A prune by age stops, with a warning, at a message that is stamped in the future. With
+    `pass_bad_stamps`, such a message, or one stamped before September 2001, has no known age: it is
+    folded once a message that follows it is old enough, and not before.
     """
 
     entries: int | None = None
     seconds: float | None = None
     fold_unacknowledged: bool = False
+    pass_bad_stamps: bool = False
 
     def __post_init__(self) -> None:
         given = [limit for limit in (self.entries, self.seconds) if limit is not None]

@@ -14,6 +14,7 @@ __all__ = [
     "PrunedError",
     "ReadOnlyError",
     "ScenelogError",
+    "ScenelogWarning",
     "StorageError",
     "StoreExistsError",
     "StoreNotFoundError",
@@ -22,6 +23,10 @@ __all__ = [
 
 class ScenelogError(Exception):
     """The base of scenelog's exceptions."""
+
+
+class ScenelogWarning(RuntimeWarning):
+    """Checkpoints are failing, or retention has stalled. Nothing is lost, but the store grows."""
 
 
 class MalformedError(ScenelogError, ValueError):
@@ -73,7 +78,7 @@ class StorageError(ScenelogError, OSError):
 
 
 class PoisonedError(ScenelogError):
-    """An earlier write failed. Reopen the store; retrying the same messages is then safe."""
+    """An earlier write failed, or scenelog panicked. Reopen the store; retrying is then safe."""
 
 
 class ReadOnlyError(ScenelogError):

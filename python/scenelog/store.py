@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
@@ -13,6 +14,8 @@ from ._live import Compactable, LiveState
 from ._messages import CRDTMessage, RecordLike, generate_uuid
 from ._results import PruneReport, Receipt, Retention
 from ._state import ClientState, Snapshot
+from ._workers import WORKER
+from .errors import ScenelogWarning
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
@@ -47,7 +50,7 @@ class GraphStore(Compactable):
         if path is None and session_id.endswith(".scenelog"):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
         path = None if path is None else os.path.expanduser(path)
-        self._has_unannounced = False
+        self._has_unannounced = self._is_worker_ending = False
         self._session_id, self._on_send, self._path = session_id, on_send, path
         self._subscribers = [on_state_change] if on_state_change else []
         self._core = _native.open(
@@ -55,6 +58,8 @@ class GraphStore(Compactable):
         )
         # Also runs at exit, so that a script that forgets to close loses no deferred append.
         self._finalizer = weakref.finalize(self, _close, self._core, path is not None)
+        if path is not None:
+            WORKER.watch(self)
 
     @property
     def session_id(self) -> str:
@@ -147,6 +152,7 @@ class GraphStore(Compactable):
         """Receives all of `messages` or none, with one sync."""
         receipts = [Receipt._from_core(fields) for fields in self._core.append_batch(messages)]
         self._notify()
+        _warn(self._core)
         return receipts
 
     def append_deferred(self, msg: RecordLike) -> None:
@@ -157,6 +163,9 @@ class GraphStore(Compactable):
         """
         self._core.append_deferred(msg)
         self._has_unannounced = True
+        if self._is_worker_ending:
+            self._core.flush()
+        _warn(self._core)
 
     def flush(self) -> None:
         """Returns when every deferred message is durable.
@@ -166,6 +175,7 @@ class GraphStore(Compactable):
         self._has_unannounced = False
         self._core.flush()
         self._notify()
+        _warn(self._core)
 
     def ack(self, msg_id: str) -> bool:
         """Takes a message out of the outbox. Returns whether it was there."""
@@ -201,6 +211,7 @@ class GraphStore(Compactable):
     def checkpoint(self) -> None:
         """Checkpoints now, which shows the present to readers in other processes."""
         self._core.checkpoint()
+        _warn(self._core)
 
     def compact(self) -> Snapshot:
         """Checkpoints, and moves acknowledged entries from the state's journal to its snapshot.
@@ -219,6 +230,7 @@ class GraphStore(Compactable):
         """
         report = PruneReport(*self._core.prune(retention))
         self._notify()
+        _warn(self._core)
         return report
 
     def backup(self, path: str | os.PathLike[str]) -> int:
@@ -267,11 +279,31 @@ class GraphStore(Compactable):
         finally:
             if self._on_send:
                 self._on_send(message)
+        _warn(self._core)
         return message
+
+    def _end_with_worker(self, is_last_use: bool) -> None:
+        """A thread that outlives the worker's target keeps the store, but nothing is deferred."""
+        self._is_worker_ending = True
+        if is_last_use:
+            self._finalizer()
+        elif self._finalizer.alive:
+            self._core.flush()
+
+
+def _warn(core: _native.Store) -> None:
+    for text in core.take_warnings():
+        # Blames the first caller outside this package.
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+            frame, level = frame.f_back, level + 1
+        warnings.warn(text, ScenelogWarning, stacklevel=level)
 
 
 def _close(core: _native.Store, on_disk: bool) -> None:
-    if core.close() and on_disk:
+    has_pending_edits = core.close()
+    _warn(core)
+    if has_pending_edits and on_disk:
         warnings.warn("the store was closed with edits that were not committed", stacklevel=4)
 
 

@@ -35,7 +35,7 @@ fn class(error: &Error) -> &'static str {
         Error::NewerFormat { .. } => "NewerFormatError",
         Error::Damaged { .. } => "DamagedError",
         Error::Io { .. } => "StorageError",
-        Error::Poisoned { .. } => "PoisonedError",
+        Error::Poisoned { .. } | Error::Panicked => "PoisonedError",
         Error::ReadOnly => "ReadOnlyError",
         Error::Closed => "ClosedError",
         Error::Pruned { .. } => "PrunedError",

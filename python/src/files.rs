@@ -19,14 +19,18 @@ pub struct Retention {
     entries: Option<u64>,
     seconds: Option<f64>,
     fold_unacknowledged: bool,
+    pass_bad_stamps: bool,
 }
 
 impl From<Retention> for scenelog::Retention {
     fn from(given: Retention) -> Self {
-        let retention = match given.entries {
+        let mut retention = match given.entries {
             Some(entries) => Self::entries(entries),
             None => Self::age(duration(given.seconds.unwrap_or_default())),
         };
+        if given.pass_bad_stamps {
+            retention = retention.pass_bad_stamps();
+        }
         if given.fold_unacknowledged { retention.fold_unacknowledged() } else { retention }
     }
 }

@@ -7,6 +7,8 @@
 mod cli;
 mod errors;
 mod files;
+#[cfg(unix)]
+mod fork;
 mod graph;
 mod handle;
 mod input;
@@ -38,6 +40,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        #[cfg(unix)]
+        crate::fork::register_hooks(module.py())?;
         let types = scenelog::OpType::ALL.iter().map(|otype| otype.as_str());
         module.add("OPERATION_TYPES", Vec::from_iter(types))?;
         module.add("VERSION", env!("CARGO_PKG_VERSION"))

@@ -11,6 +11,7 @@ fn kind(note: &Note) -> &'static str {
         Note::StillRemoved => "still_removed",
         Note::Unattached => "unattached",
         Note::TargetFolded => "target_folded",
+        Note::Rounded => "rounded",
         _ => "other",
     }
 }
@@ -19,7 +20,7 @@ to_python! { py;
     receipt: Receipt => (
         receipt.message.id(), receipt.position,
         Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, kind(note), note.to_string()))),
-        receipt.behind_base, receipt.undone,
+        receipt.behind_base, receipt.undone, receipt.rounded,
     );
     entry: Entry => (
         entry.message.to_python(py)?, entry.ack, entry.deleted_at,

@@ -142,6 +142,10 @@ impl Store {
         self.on_store(py, |store| store.backup(path))
     }
 
+    fn take_warnings(&self) -> Vec<String> {
+        self.store().map(scenelog::Store::take_warnings).unwrap_or_default()
+    }
+
     fn check_open(&self) -> PyResult<()> {
         self.may_read_history()
     }

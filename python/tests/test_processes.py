@@ -1,0 +1,148 @@
+"""Stores in programs that fork, and in multiprocessing's workers."""
+
+import multiprocessing
+import os
+import signal
+import sys
+
+import pytest
+from support import commit, run_python, start_python
+
+from scenelog import create_graph
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+
+ORPHANING = """
+import os, scenelog, sys, time
+store = scenelog.create_graph("me", path=sys.argv[1])
+def commit():
+    store.edit(scenelog.Operation("scene", "number.add", "count", 1))
+    store.commit()
+if sys.argv[2] == "before the fork":
+    commit(), store.checkpoint()
+if (child := os.fork()) == 0:
+    time.sleep(120)
+    os._exit(0)
+if sys.argv[2] == "after the fork":
+    commit(), store.checkpoint()
+commit()
+print(child, flush=True)
+time.sleep(120)
+"""
+
+
+@pytest.mark.parametrize("history_is_locked", ["before the fork", "after the fork"])
+def test_a_killed_writers_child_keeps_no_lock(path, history_is_locked):
+    with start_python("-c", ORPHANING, path, history_is_locked) as writer:
+        child = int(writer.stdout.readline())
+        try:
+            with create_graph(path=path, read_only=True) as reader:
+                assert reader.info().beside_writer, "the child unlocked the store for its parent"
+            writer.kill()
+            writer.wait()
+            with create_graph(path=path, read_only=True) as reader:
+                assert (reader.position, reader.info().beside_writer) == (2, False)
+            with create_graph("me", path=path) as store:
+                commit(store)
+                store.checkpoint()
+                assert len(list(store.history())) == 3
+        finally:
+            writer.kill()
+            os.kill(child, signal.SIGKILL)
+
+
+WORKERS = """
+import multiprocessing, os, scenelog, sys, threading, time
+folder, method, case = sys.argv[1:]
+
+def record(store, first, last):
+    for n in range(first, last + 1):
+        store.append_deferred(scenelog.CRDTMessage(f"p:{n}", "p", {"p": n}, n, 0.0, []))
+
+def finish_later(store):
+    time.sleep(0.3)
+    record(store, 101, 200)
+
+def work():
+    global store
+    if case != "opened on import":
+        store = scenelog.create_graph("me", path=folder + "/worker")
+    if case == "a thread goes on":
+        record(store, 1, 100)
+        threading.Thread(target=finish_later, args=(store,)).start()
+    else:
+        record(store, 1, 200)
+    if case == "sys.exit":
+        sys.exit()
+
+if __name__ == "__main__":
+    with scenelog.create_graph("me", path=folder + "/parent") as own:
+        worker = multiprocessing.get_context(method).Process(target=work)
+        worker.start()
+        worker.join()
+        record(own, 1, 5)
+    sys.exit(worker.exitcode)
+elif case == "opened on import" and multiprocessing.current_process().name != "MainProcess":
+    store = scenelog.create_graph("me", path=folder + "/worker")
+"""
+CASES = ["returns", "sys.exit", "a thread goes on", "opened on import"]
+
+
+@pytest.mark.parametrize(
+    ("method", "case"),
+    [
+        (method, case)
+        for method in multiprocessing.get_all_start_methods()
+        for case in CASES
+        if (method, case) != ("fork", "opened on import")
+    ],
+)
+def test_a_worker_that_ends_normally_keeps_its_deferred_appends(tmp_path, method, case):
+    (script := tmp_path / "workers.py").write_text(WORKERS)
+    result = run_python(script, tmp_path, method, case)
+    assert (result.returncode, result.stderr) == (0, "")
+    with create_graph(path=tmp_path / "worker") as store:
+        assert store.position == 200
+        assert case == "a thread goes on" or not store.info().recovered
+    with create_graph(path=tmp_path / "parent") as store:
+        assert store.position == 5
+
+
+BUSY_FORKER = """
+import os, scenelog, signal, sys, threading, time
+folder, rounds = sys.argv[1], int(sys.argv[2])
+
+def record(store, count):
+    for n in range(1, count + 1):
+        store.append_deferred(scenelog.CRDTMessage(f"p:{n}", "p", {"p": n}, n, 0.0, []))
+        if n % 3 == 0:
+            store.flush()
+
+idle = [scenelog.create_graph(path=f"{folder}/idle{n}") for n in range(3)]
+busy, done = scenelog.create_graph("me", path=f"{folder}/busy", checkpoint_seconds=0), False
+def write():
+    while not done:
+        busy.edit(scenelog.Operation("scene", "number.add", "count", 1))
+        busy.commit()
+(writer := threading.Thread(target=write)).start()
+# No library survives a fork amid the imports of another thread's first call.
+while busy.position < 2:
+    time.sleep(0.01)
+try:
+    for n in range(rounds):
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            with scenelog.create_graph(path=f"{folder}/child{n}", checkpoint_seconds=0) as store:
+                record(store, 30)
+            os._exit(store.position != 30)
+        assert (status := os.waitpid(child, 0)[1]) == 0, f"child {n}: {status}"
+finally:
+    done = True
+writer.join()
+busy.close()
+"""
+
+
+def test_a_child_runs_a_store_of_its_own_whatever_the_parents_threads_were_doing(tmp_path):
+    result = run_python("-c", BUSY_FORKER, tmp_path, os.environ.get("SCENELOG_FORKS", 20))
+    assert result.returncode == 0, result.stderr
