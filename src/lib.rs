@@ -11,6 +11,7 @@ mod model;
 mod simulator;
 mod storage;
 mod store;
+mod sync;
 mod timeline;
 mod wire;
 

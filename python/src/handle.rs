@@ -1,8 +1,8 @@
 //! A store, with the one session that a `GraphStore` edits through.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use scenelog::{Error, Session};
 
@@ -80,7 +80,7 @@ impl Store {
         work: impl FnOnce(&mut Session) -> scenelog::Result<T> + Send,
     ) -> PyResult<T> {
         let session = &self.open()?.session;
-        released(py, || work(&mut session.lock()))
+        released(py, || work(&mut session.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// Runs `work`, which is brief. Taking the GIL back from a busy thread would cost far more.
@@ -89,7 +89,7 @@ impl Store {
         py: Python<'_>,
         work: impl FnOnce(&mut Session) -> scenelog::Result<T> + Send,
     ) -> PyResult<T> {
-        let Some(mut session) = self.open()?.session.try_lock() else {
+        let Ok(mut session) = self.open()?.session.try_lock() else {
             return self.on_session(py, work);
         };
         let result = work(&mut session);

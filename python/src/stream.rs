@@ -1,6 +1,7 @@
 //! The core's iterators.
 
-use parking_lot::Mutex;
+use std::sync::{Mutex, PoisonError};
+
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
@@ -30,7 +31,7 @@ impl Stream {
     /// The next items; none at the end. An error comes after all the items before it.
     fn take<'py>(&self, py: Python<'py>) -> Output<'py> {
         let batch = py.detach(|| {
-            let mut items = self.0.lock();
+            let mut items = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             let first = items.next();
             let rest = std::iter::from_fn(|| items.next_if(Result::is_ok));
             first.into_iter().chain(rest).take(BATCH).collect::<scenelog::Result<Vec<_>>>()

@@ -108,41 +108,47 @@ def test_a_worker_that_ends_normally_keeps_its_deferred_appends(tmp_path, method
         assert store.position == 5
 
 
-BUSY_FORKER = """
+FORKER = """
 import os, scenelog, signal, sys, threading, time
-folder, rounds = sys.argv[1], int(sys.argv[2])
+folder, idle_count, is_busy = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "busy"
+stores, done = [scenelog.create_graph(path=f"{folder}/{n}") for n in range(idle_count)], False
 
-def record(store, count):
-    for n in range(1, count + 1):
-        store.append_deferred(scenelog.CRDTMessage(f"p:{n}", "p", {"p": n}, n, 0.0, []))
-        if n % 3 == 0:
-            store.flush()
-
-idle = [scenelog.create_graph(path=f"{folder}/idle{n}") for n in range(3)]
-busy, done = scenelog.create_graph("me", path=f"{folder}/busy", checkpoint_seconds=0), False
 def write():
-    while not done:
-        busy.edit(scenelog.Operation("scene", "number.add", "count", 1))
-        busy.commit()
-(writer := threading.Thread(target=write)).start()
-# No library survives a fork amid the imports of another thread's first call.
-while busy.position < 2:
-    time.sleep(0.01)
+    with scenelog.create_graph("me", path=f"{folder}/busy", checkpoint_seconds=0) as store:
+        while not done:
+            store.edit(scenelog.Operation("scene", "number.add", "count", 1))
+            store.commit()
+            started.set()
+
+def run_child(name):
+    signal.alarm(30)
+    own = [scenelog.create_graph(path=f"{name}-{n}", checkpoint_seconds=0) for n in range(3)]
+    for store in own:
+        for n in range(1, 10):
+            store.append_deferred(scenelog.CRDTMessage(f"p:{n}", "p", {"p": n}, n, 0.0, []))
+            if n % 3 == 0:
+                store.flush()
+    for store in own:
+        store.close()
+    os._exit(any(store.position != 9 for store in own))
+
+if is_busy:
+    # A fork amid the imports of another thread's first call would hang any program.
+    started = threading.Event()
+    threading.Thread(target=write).start()
+    started.wait()
+time.sleep(0.05)
 try:
-    for n in range(rounds):
+    for n in range(5):
         if (child := os.fork()) == 0:
-            signal.alarm(30)
-            with scenelog.create_graph(path=f"{folder}/child{n}", checkpoint_seconds=0) as store:
-                record(store, 30)
-            os._exit(store.position != 30)
+            run_child(f"{folder}/child{n}")
         assert (status := os.waitpid(child, 0)[1]) == 0, f"child {n}: {status}"
 finally:
     done = True
-writer.join()
-busy.close()
 """
 
 
-def test_a_child_runs_a_store_of_its_own_whatever_the_parents_threads_were_doing(tmp_path):
-    result = run_python("-c", BUSY_FORKER, tmp_path, os.environ.get("SCENELOG_FORKS", 20))
+@pytest.mark.parametrize(("idle", "others"), [(2, "idle"), (3, "idle"), (4, "idle"), (1, "busy")])
+def test_a_child_runs_stores_of_its_own_whatever_its_parents_are_doing(tmp_path, idle, others):
+    result = run_python("-c", FORKER, tmp_path, idle, others)
     assert result.returncode == 0, result.stderr

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::medium::{Medium, name_of};
 use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
+use crate::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Call {

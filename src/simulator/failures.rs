@@ -3,13 +3,12 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::cut::Judged;
 use super::disk::{Call, Step, Verdict};
 use super::scenarios::{self, Scenario};
 use super::workload::Kind::*;
 use crate::Error;
+use crate::sync::Mutex;
 
 /// Every step of the scenario's action, reads too.
 pub(super) fn steps_of(scenario: &Scenario) -> Vec<Step> {

@@ -104,7 +104,7 @@ fn copy_of(folder: &Folder, journal: &File) -> Result<File> {
         let mut bytes = Vec::new();
         resize(&mut bytes, journal.len()?)?;
         journal.read(0, &mut bytes)?;
-        Ok(Arc::new(MemoryFile(bytes.into())) as File)
+        Ok(Arc::new(MemoryFile::from(bytes)) as File)
     };
     copy().map_err(|error| file_error(&folder.path_of(JOURNAL), error))
 }

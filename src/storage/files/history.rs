@@ -5,8 +5,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
 use super::header::Extent;
 use super::ledger::{Saved, decode_ledger, encode_ledger};
 use super::segment::{
@@ -21,6 +19,7 @@ use crate::storage::io::disk::File;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{HISTORY, new_history};
 use crate::storage::io::row::{Item, Kind};
+use crate::sync::{Mutex, RwLock};
 
 struct OpenDb {
     db: Db,
@@ -83,7 +82,7 @@ impl HistoryFile {
         if matches!(*status, Status::Unopened) {
             *status = Status::Open(Box::new(self.open()?));
         }
-        match &*parking_lot::RwLockWriteGuard::downgrade(status) {
+        match &*status {
             Status::Open(opened) => call(&opened.db),
             _ => Err(Error::Closed),
         }

@@ -5,11 +5,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::disk::File;
 use super::memory::past_the_end;
+use crate::sync::Mutex;
 
 type Answer<T> = Result<T, BackendError>;
 

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::db::file_error;
 use super::disk::{Access, Disk, File, OpenFolder};
 use super::memory::MemoryDisk;
 use super::names::{HISTORY, JOURNAL, NEW_JOURNAL, SNAPSHOT, is_litter, is_temporary};
 use crate::error::{Error, Result};
+use crate::sync::Mutex;
 
 /// Long enough for a reader to copy the journal, or to read the snapshot.
 const PATIENCE: Duration = Duration::from_secs(1);

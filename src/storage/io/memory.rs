@@ -7,10 +7,10 @@ use std::ops::{Bound, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 
 use super::disk::{Access, Disk, File, Metadata, OpenFolder};
+use crate::sync::{Mutex, RwLock};
 
 /// Has one folder, under any path, which is private to one store.
 #[derive(Clone, Default)]
@@ -63,6 +63,12 @@ impl OpenFolder for MemoryDisk {
 /// Grants every lock, since no other process can reach it.
 #[derive(Debug, Default)]
 pub(crate) struct MemoryFile(pub(crate) RwLock<Vec<u8>>);
+
+impl From<Vec<u8>> for MemoryFile {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(RwLock::new(bytes))
+    }
+}
 
 fn span(offset: u64, len: usize) -> Range<usize> {
     let start = usize::try_from(offset).unwrap_or(usize::MAX);

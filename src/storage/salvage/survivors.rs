@@ -74,7 +74,7 @@ impl FileCopy {
         let path = folder.path_of(name);
         let read = |file| read_all(&file).map_err(|error| file_error(&path, error));
         match folder.open(name, Access::Read).and_then(read) {
-            Ok(bytes) => Self { file: Arc::new(MemoryFile(bytes.into())), fault: None },
+            Ok(bytes) => Self { file: Arc::new(MemoryFile::from(bytes)), fault: None },
             Err(error) => Self { file: Arc::default(), fault: Some(error) },
         }
     }

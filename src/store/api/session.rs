@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use parking_lot::Mutex;
-
 use super::exchange::client_state;
 use super::store::Store;
 use crate::apply::dispatch::{OperationMeta, apply, apply_strictly};
@@ -19,6 +17,7 @@ use crate::store::engine::admit::Draft;
 use crate::store::engine::receipt::Receipt;
 use crate::store::state::State;
 use crate::store::state::undo::Step;
+use crate::sync::Mutex;
 
 /// One editor of a store. It turns edits into messages, and numbers them.
 ///
@@ -117,13 +116,13 @@ impl Session {
         }
         self.pending.append(&mut ops);
         self.pending_bytes = bytes;
-        *self.preview.get_mut() = Some(Preview { stored: state.graph().clone(), edited: graph });
+        *self.preview.lock() = Some(Preview { stored: state.graph().clone(), edited: graph });
         Ok(())
     }
 
     /// Drops the pending edits. What others wrote meanwhile stays.
     pub fn cancel(&mut self) {
-        (self.pending, self.pending_bytes, *self.preview.get_mut()) = Default::default();
+        (self.pending, self.pending_bytes, *self.preview.lock()) = Default::default();
     }
 
     /// Stores the pending edits, durably, as one message, and puts it in the outbox. `None` if no

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::error::{Error, Result};
 use crate::model::Str;
 use crate::model::message::Message;
@@ -16,6 +14,7 @@ use crate::store::engine::threads::{self, Threads};
 use crate::store::maintenance;
 use crate::store::state::State;
 use crate::store::state::undo::Step;
+use crate::sync::Mutex;
 
 pub(super) struct Shared {
     engine: Arc<Engine>,

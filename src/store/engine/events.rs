@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
 
 use crate::model::graph::SceneGraph;
 use crate::model::limits::{MAX_PROPERTY_NESTING, measure};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// How many events wait for a receiver before it lags.
 const MOST_EVENTS: usize = 1024;
@@ -85,12 +84,7 @@ impl Events {
 
     /// The next event; `None` if the time runs out, or the store is closed.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event> {
-        let mut mail = self.0.mail.lock();
-        match Instant::now().checked_add(timeout) {
-            Some(end) => _ = self.0.arrived.wait_while_until(&mut mail, |m| m.is_quiet(), end),
-            None => self.0.arrived.wait_while(&mut mail, |mail| mail.is_quiet()),
-        }
-        take(mail)
+        take(self.0.arrived.wait_while(self.0.mail.lock(), timeout, |mail| mail.is_quiet()))
     }
 
     /// The next event, under any async runtime; `None` once the store is closed. Dropping the

@@ -4,8 +4,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::Engine;
 use super::events::Event;
 use super::schedule::Claim;
@@ -15,6 +13,7 @@ use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
 use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::store::state::State;
+use crate::sync::MutexGuard;
 
 /// The right to change the snapshot and history, held for a whole checkpoint, prune or change of
 /// base. Commits go on meanwhile.
@@ -109,11 +108,6 @@ impl<'a> Maintenance<'a> {
 impl<'a> Writer<'a> {
     pub(crate) fn engine(&self) -> &'a Engine {
         self.engine
-    }
-
-    /// Lets commits go on while `work` runs.
-    pub(crate) fn unlocked<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        MutexGuard::unlocked(&mut self.state, work)
     }
 
     /// Fails if the store takes no writes.

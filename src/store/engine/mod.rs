@@ -17,8 +17,6 @@ pub(crate) mod warnings;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use self::events::{Events, Subscribers};
 use self::guards::{MaintenanceState, WriterState};
 use self::queue::Queue;
@@ -32,6 +30,7 @@ use crate::storage::io::folder::Folder;
 use crate::storage::recovery::Opened;
 use crate::store::options::Options;
 use crate::store::state::State;
+use crate::sync::{FairMutex, Mutex};
 
 /// How the last writer had left the store when it was opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,8 +51,8 @@ pub(crate) struct Engine {
     queue: Queue,
     schedule: Schedule,
     warnings: Warnings,
-    maintenance: Mutex<MaintenanceState>,
-    writer: Mutex<WriterState>,
+    maintenance: FairMutex<MaintenanceState>,
+    writer: FairMutex<WriterState>,
     subscribers: Mutex<Subscribers>,
     head: Mutex<Arc<State>>,
 }
@@ -97,8 +96,8 @@ impl Engine {
             last_writer,
             queue: Queue::default(),
             schedule,
-            maintenance: Mutex::default(),
-            writer: Mutex::new(WriterState::new(journal)),
+            maintenance: FairMutex::default(),
+            writer: FairMutex::new(WriterState::new(journal)),
             subscribers: Mutex::default(),
             head: Mutex::new(Arc::new(state)),
         };

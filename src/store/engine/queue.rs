@@ -4,12 +4,11 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::admit::{Outcome, Request};
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
+use crate::sync::{Condvar, Mutex};
 
 /// Deferred appends wait while this many messages, or bytes, are queued.
 const DEFERRED_LIMIT: Backlog = Backlog { entries: 16_384, bytes: 8 << 20 };
@@ -99,7 +98,9 @@ impl Queue {
     pub(super) fn defer(&self, message: Message, patient: bool) -> Result<bool> {
         let mut waiting = self.waiting.lock();
         if patient {
-            self.room.wait_while(&mut waiting, |w| w.is_full() && w.refusal.is_none());
+            waiting = self
+                .room
+                .wait_while(waiting, Duration::MAX, |w| w.is_full() && w.refusal.is_none());
         }
         waiting.check()?;
         waiting.deferred.entries += 1;
@@ -124,7 +125,9 @@ impl Queue {
         if waiting.callers.len() < waiting.expected {
             let start = Instant::now();
             while waiting.callers.len() < waiting.expected && start.elapsed() < GATHER {
-                MutexGuard::unlocked(&mut waiting, std::thread::yield_now);
+                drop(waiting);
+                std::thread::yield_now();
+                waiting = self.waiting.lock();
             }
         }
         if std::mem::take(&mut waiting.deferred).entries > 0 {
@@ -145,15 +148,17 @@ impl Queue {
                     waiting.leading = true;
                     return Chore::Lead;
                 }
-                self.chores.wait_for(&mut waiting, LINGER);
+                waiting = self.chores.wait(waiting, LINGER);
                 lingered = true;
             } else if written == waiting.groups_sealed {
-                self.chores.wait(&mut waiting);
-            } else if self.chores.wait_for(&mut waiting, IDLE).timed_out()
-                && waiting.groups_written == written
-            {
-                waiting.groups_sealed = written;
-                return Chore::Seal;
+                waiting = self.chores.wait(waiting, Duration::MAX);
+            } else {
+                let start = Instant::now();
+                waiting = self.chores.wait(waiting, IDLE);
+                if start.elapsed() >= IDLE && waiting.groups_written == written {
+                    waiting.groups_sealed = written;
+                    return Chore::Seal;
+                }
             }
         }
         Chore::Stop

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::error::{Error, Result};
 use crate::model::record::Commit;
+use crate::sync::{Condvar, Mutex};
 
 /// A journal smaller than this is quick to replay: it holds no writer up, and close leaves it.
 const SMALL: Backlog = Backlog { entries: 1000, bytes: 1 << 20 };
@@ -71,7 +70,7 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(limit: Backlog, age: Duration) -> Self {
-        Self { limit, age, status: Mutex::default(), due: Condvar::new(), room: Condvar::new() }
+        Self { limit, age, status: Mutex::default(), due: Condvar::default(), room: Condvar::default() }
     }
 
     pub(super) fn add(&self, added: Backlog, rewound: bool) {
@@ -117,11 +116,12 @@ impl Schedule {
         let mut status = self.status.lock();
         while !status.stopping {
             let retry = status.failure.as_ref().map(|failure| failure.at + failure.retry_after);
-            match retry.or(self.due_at(&status)) {
+            let wait = match retry.or(self.due_at(&status)) {
                 Some(at) if at <= Instant::now() => return true,
-                Some(at) => _ = self.due.wait_until(&mut status, at),
-                None => _ = self.due.wait_for(&mut status, self.age.max(POLLING_FROM)),
-            }
+                Some(at) => at.saturating_duration_since(Instant::now()),
+                None => self.age.max(POLLING_FROM),
+            };
+            status = self.due.wait(status, wait);
         }
         false
     }
@@ -133,9 +133,9 @@ impl Schedule {
             entries: self.limit.entries.saturating_mul(3).max(SMALL.entries),
             bytes: self.limit.bytes.saturating_mul(3).max(SMALL.bytes),
         };
-        self.room.wait_while(&mut self.status.lock(), |status| {
+        drop(self.room.wait_while(self.status.lock(), Duration::MAX, |status| {
             status.backlog.reaches(most) && status.failure.is_none() && !status.stopping
-        });
+        }));
     }
 
     /// Must be called under the writer's lock.

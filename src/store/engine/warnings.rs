@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 /// Most programs never take their warnings, so only the latest are kept.
 const KEPT: usize = 16;

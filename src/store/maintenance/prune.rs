@@ -95,7 +95,14 @@ fn run(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Resul
     loop {
         let (state, covered) = writer.begin_snapshot()?;
         let attempt = || prepare(engine, covered, &state, retention, least);
-        let attempt = if writers_wait { attempt() } else { writer.unlocked(attempt) };
+        let attempt = if writers_wait {
+            attempt()
+        } else {
+            drop(writer);
+            let attempt = attempt();
+            writer = maintenance.writer();
+            attempt
+        };
         let (report, prepared) = new_history::or_clean_up(engine, attempt)?;
         let Some(mut prepared) = prepared else { return Ok(report) };
         let meanwhile = engine.head().log.since(&state.log);

@@ -6,12 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
+
+use crate::sync::{Mutex, RwLock, RwLockWriteGuard};
 
 /// `None` in a child that has closed it.
 type Slot = Arc<RwLock<Option<FileBackend>>>;
@@ -22,17 +24,9 @@ static GATE: RwLock<()> = RwLock::new(());
 /// By address.
 static OPEN_FILES: Mutex<BTreeMap<usize, Slot>> = Mutex::new(BTreeMap::new());
 
-fn enter() -> RwLockReadGuard<'static, ()> {
-    GATE.read().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn open_files() -> std::sync::MutexGuard<'static, BTreeMap<usize, Slot>> {
-    OPEN_FILES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Closes the descriptor without unlocking, which would unlock for the parent too.
 fn empty(slot: &Slot) {
-    slot.write().unwrap_or_else(PoisonError::into_inner).take();
+    slot.write().take();
 }
 
 /// Keeps a forked child from holding this process's stores locked.
@@ -49,13 +43,13 @@ pub struct ForkGuard {
 impl ForkGuard {
     /// Waits for the reads, writes and syncs that are under way, and holds up further ones.
     pub fn acquire() -> Self {
-        Self { _gate: GATE.write().unwrap_or_else(PoisonError::into_inner) }
+        Self { _gate: GATE.write() }
     }
 
     /// Closes the files of every store that is open. The child may open stores of its own, but it
     /// must neither use nor drop the handles that it inherited, whose threads it lacks.
     pub fn close_inherited_files(self) {
-        open_files().values().for_each(empty);
+        OPEN_FILES.lock().values().for_each(empty);
     }
 }
 
@@ -66,15 +60,15 @@ type Answer<T> = Result<T, BackendError>;
 
 impl UninheritedFile {
     pub(super) fn new(open: impl FnOnce() -> io::Result<fs::File>) -> io::Result<Self> {
-        let _gate = enter();
+        let _gate = GATE.read();
         let slot = Arc::new(RwLock::new(Some(FileBackend::new(open()?))));
-        open_files().insert(Arc::as_ptr(&slot).addr(), slot.clone());
+        OPEN_FILES.lock().insert(Arc::as_ptr(&slot).addr(), slot.clone());
         Ok(Self(slot))
     }
 
     fn with<T>(&self, call: impl FnOnce(&FileBackend) -> Answer<T>) -> Answer<T> {
-        let _gate = enter();
-        let file = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let _gate = GATE.read();
+        let file = self.0.read();
         let forked = || io::Error::other("it was opened before this process was forked");
         call(file.as_ref().ok_or_else(forked)?)
     }
@@ -91,8 +85,8 @@ fn poll(try_lock: impl Fn() -> Answer<bool>) -> Answer<()> {
 
 impl Drop for UninheritedFile {
     fn drop(&mut self) {
-        let _gate = enter();
-        open_files().remove(&Arc::as_ptr(&self.0).addr());
+        let _gate = GATE.read();
+        OPEN_FILES.lock().remove(&Arc::as_ptr(&self.0).addr());
         empty(&self.0);
     }
 }
