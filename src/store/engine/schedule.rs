@@ -70,7 +70,13 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(limit: Backlog, age: Duration) -> Self {
-        Self { limit, age, status: Mutex::default(), due: Condvar::default(), room: Condvar::default() }
+        Self {
+            limit,
+            age,
+            status: Mutex::default(),
+            due: Condvar::default(),
+            room: Condvar::default(),
+        }
     }
 
     pub(super) fn add(&self, added: Backlog, rewound: bool) {

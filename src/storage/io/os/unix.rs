@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, RawMode};
 use rustix::io::{Errno, retry_on_intr};
 
 use super::fork::UninheritedFile;
@@ -20,6 +20,11 @@ impl RealFolder {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Ok(Self(retry_on_intr(|| rustix::fs::open(path, flags, Mode::empty()))?.into()))
     }
+}
+
+fn of_regular_file(mode: RawMode, len: u64, id: u64) -> io::Result<Metadata> {
+    let is_regular = FileType::from_raw_mode(mode) == FileType::RegularFile;
+    is_regular.then_some(Metadata { len, id }).ok_or_else(not_a_regular_file)
 }
 
 impl OpenFolder for RealFolder {
@@ -51,11 +56,24 @@ impl OpenFolder for RealFolder {
 
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
     fn metadata(&self, name: &str) -> io::Result<Metadata> {
-        let found = rustix::fs::statat(&self.0, name, AtFlags::empty())?;
-        if FileType::from_raw_mode(found.st_mode) != FileType::RegularFile {
-            return Err(not_a_regular_file());
+        // This follows every commit, so it must not ask for the file's times: Linux would then
+        // update them at the next write, which makes that commit up to a third slower.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::StatxFlags;
+
+            let wanted = StatxFlags::TYPE | StatxFlags::SIZE | StatxFlags::INO;
+            match rustix::fs::statx(&self.0, name, AtFlags::empty(), wanted) {
+                Ok(found) => {
+                    return of_regular_file(found.stx_mode.into(), found.stx_size, found.stx_ino);
+                }
+                // Before Linux 4.11.
+                Err(Errno::NOSYS) => {}
+                Err(errno) => return Err(errno.into()),
+            }
         }
-        Ok(Metadata { len: found.st_size as u64, id: found.st_ino as u64 })
+        let found = rustix::fs::statat(&self.0, name, AtFlags::empty())?;
+        of_regular_file(found.st_mode as RawMode, found.st_size as u64, found.st_ino as u64)
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<File> {
