@@ -77,18 +77,26 @@ impl<'a> Clock<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ids<'a> {
     #[serde(borrow)]
-    ranges: Vec<(&'a str, u64, u64)>,
+    ranges: Vec<IdRange<'a>>,
     free: Vec<&'a str>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IdRange<'a> {
+    prefix: &'a str,
+    first: u64,
+    last: u64,
 }
 
 impl<'a> Ids<'a> {
     pub(crate) fn of(ids: &'a IdSet) -> Self {
-        Self { ranges: ids.ranges().collect(), free: ids.free().collect() }
+        let ranges = ids.ranges().map(|(prefix, first, last)| IdRange { prefix, first, last });
+        Self { ranges: ranges.collect(), free: ids.free().collect() }
     }
 
     pub(crate) fn load(self) -> Decoded<IdSet> {
         let mut ids = IdSet::default();
-        for (prefix, first, last) in self.ranges {
+        for IdRange { prefix, first, last } in self.ranges {
             ensure((1..=counter(last)?).contains(&first), "a range of ids is empty")?;
             ids.insert_range(prefix, first, last);
         }

@@ -194,7 +194,8 @@ impl Session {
     /// A failure to read history.
     pub fn outbox_len(&self) -> Result<usize> {
         let ids = self.waiting(&self.store.shared().head());
-        let is_own = ids.free().next().is_none() && ids.ranges().all(|range| range.0 == self.id);
+        let is_own =
+            ids.free().next().is_none() && ids.ranges().all(|(prefix, ..)| prefix == self.id);
         Ok(if is_own { ids.len() as usize } else { self.outbox()?.len() })
     }
 
