@@ -15,6 +15,14 @@ class _Store(Protocol):
     def _end_with_worker(self, is_last_use: bool) -> None: ...
 
 
+def _ends_without_atexit() -> bool:
+    """The main process, and a spawned worker, do run `atexit`, whose handlers may use a store."""
+    import multiprocessing
+
+    is_worker = multiprocessing.parent_process() is not None
+    return is_worker and multiprocessing.get_start_method() != "spawn"
+
+
 class _Worker:
     """The stores that this process has opened."""
 
@@ -34,16 +42,15 @@ class _Worker:
             # A worker drops the finalizers from before its start, as from importing `__main__`.
             util.register_after_fork(self, _Worker._register)
         self._stores.add(store)
+        # The finalizers have run, and this is a thread that outlives the worker's target.
+        if util.is_exiting() and _ends_without_atexit():
+            store._end_with_worker(is_last_use=False)
 
     def _register(self) -> None:
         sys.modules["multiprocessing.util"].Finalize(None, self._finish, exitpriority=_LAST)
 
     def _finish(self) -> None:
-        import multiprocessing
-
-        # The main process, and a spawned worker, do run `atexit`, whose handlers may use a store.
-        is_worker = multiprocessing.parent_process() is not None and self._pid == os.getpid()
-        if not is_worker or multiprocessing.get_start_method() == "spawn":
+        if self._pid != os.getpid() or not _ends_without_atexit():
             return
         main = threading.current_thread()
         is_last_use = all(thread.daemon or thread is main for thread in threading.enumerate())

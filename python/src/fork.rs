@@ -1,35 +1,46 @@
-//! The hooks that Python runs around a fork, all on the forking thread.
+//! Frees a forked child of its parent's locks.
+//!
+//! These are the C library's hooks, not those of `os.register_at_fork`. Between Python's, other
+//! threads and hooks run Python code, which would deadlock on the guard if it forked or used a store.
 
 use std::cell::Cell;
+use std::io;
 
-use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use scenelog::ForkGuard;
 
 thread_local! {
+    /// All three hooks run on the forking thread.
     static GUARD: Cell<Option<ForkGuard>> = const { Cell::new(None) };
 }
 
-/// Keeps the GIL, so that no other thread can take it and then wait for a file.
-#[pyfunction]
-fn before() {
-    GUARD.set(Some(ForkGuard::acquire()));
+/// Waits with the GIL held, which no file operation needs in order to end.
+extern "C" fn before() {
+    // A fork from a thread-local's destructor goes unguarded.
+    let _ = GUARD.try_with(|guard| guard.set(Some(ForkGuard::acquire())));
 }
 
-#[pyfunction]
-fn after_in_parent() {
-    GUARD.take();
+extern "C" fn after_in_parent() {
+    drop(GUARD.try_with(Cell::take));
 }
 
-#[pyfunction]
-fn after_in_child() {
-    GUARD.take().into_iter().for_each(ForkGuard::close_inherited_files);
+extern "C" fn after_in_child() {
+    if let Ok(Some(guard)) = GUARD.try_with(Cell::take) {
+        guard.close_inherited_files();
+    }
 }
 
-pub fn register_hooks(py: Python<'_>) -> PyResult<()> {
-    let hooks = PyDict::new(py);
-    hooks.set_item("before", wrap_pyfunction!(before, py)?)?;
-    hooks.set_item("after_in_parent", wrap_pyfunction!(after_in_parent, py)?)?;
-    hooks.set_item("after_in_child", wrap_pyfunction!(after_in_child, py)?)?;
-    py.import("os")?.call_method("register_at_fork", (), Some(&hooks)).map(drop)
+/// A second call does nothing, since a second `before` would wait for the first.
+#[allow(unsafe_code, reason = "no safe crate wraps pthread_atfork")]
+pub fn register_hooks() -> io::Result<()> {
+    static STATUS: std::sync::OnceLock<i32> = std::sync::OnceLock::new();
+    // SAFETY: the hooks stay valid, as Python never unloads an extension. In the child they take only
+    // locks that the guard has kept free, close descriptors, and free memory, which the C library
+    // has made ready by then.
+    let register = || unsafe {
+        libc::pthread_atfork(Some(before), Some(after_in_parent), Some(after_in_child))
+    };
+    match *STATUS.get_or_init(register) {
+        0 => Ok(()),
+        errno => Err(io::Error::from_raw_os_error(errno)),
+    }
 }

@@ -41,7 +41,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         #[cfg(unix)]
-        crate::fork::register_hooks(module.py())?;
+        crate::fork::register_hooks()?;
         let types = scenelog::OpType::ALL.iter().map(|otype| otype.as_str());
         module.add("OPERATION_TYPES", Vec::from_iter(types))?;
         module.add("VERSION", env!("CARGO_PKG_VERSION"))

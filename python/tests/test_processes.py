@@ -63,8 +63,16 @@ def finish_later(store):
     time.sleep(0.3)
     record(store, 101, 200)
 
+def start_later():
+    global store
+    time.sleep(0.3)
+    store = scenelog.create_graph("me", path=folder + "/worker")
+    record(store, 1, 200)
+
 def work():
     global store
+    if case == "a thread opens it":
+        return threading.Thread(target=start_later).start()
     if case != "opened on import":
         store = scenelog.create_graph("me", path=folder + "/worker")
     if case == "a thread goes on":
@@ -85,7 +93,7 @@ if __name__ == "__main__":
 elif case == "opened on import" and multiprocessing.current_process().name != "MainProcess":
     store = scenelog.create_graph("me", path=folder + "/worker")
 """
-CASES = ["returns", "sys.exit", "a thread goes on", "opened on import"]
+CASES = ["returns", "sys.exit", "a thread goes on", "a thread opens it", "opened on import"]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +111,7 @@ def test_a_worker_that_ends_normally_keeps_its_deferred_appends(tmp_path, method
     assert (result.returncode, result.stderr) == (0, "")
     with create_graph(path=tmp_path / "worker") as store:
         assert store.position == 200
-        assert case == "a thread goes on" or not store.info().recovered
+        assert case.startswith("a thread") or not store.info().recovered
     with create_graph(path=tmp_path / "parent") as store:
         assert store.position == 5
 
@@ -152,3 +160,27 @@ finally:
 def test_a_child_runs_stores_of_its_own_whatever_its_parents_are_doing(tmp_path, idle, others):
     result = run_python("-c", FORKER, tmp_path, idle, others)
     assert result.returncode == 0, result.stderr
+
+
+HOOKS = """
+import logging, os, sys, threading, time
+# Registered first, so that it runs last before a fork. It lets other threads run, and writes.
+os.register_at_fork(before=lambda: (time.sleep(0.001), store.append(next(messages))))
+import scenelog
+messages = iter([scenelog.CRDTMessage(f"p:{n}", "p", {}, n, 0.0, []) for n in range(1, 42)])
+store = scenelog.create_graph(path=sys.argv[1])
+
+def fork_often():
+    for _ in range(10):
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+
+threads = [threading.Thread(target=fork_often) for _ in range(4)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+print(store.position)
+"""
+
+
+def test_several_threads_may_fork_and_other_hooks_may_use_a_store(path):
+    assert run_python("-c", HOOKS, path).stdout == "40\n"

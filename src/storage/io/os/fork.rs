@@ -21,7 +21,7 @@ type Slot = Arc<RwLock<Option<FileBackend>>>;
 /// Shared by every use of `OPEN_FILES` or of a slot, and exclusive to a fork. So a child never finds
 /// one of their locks held by a thread that it does not have.
 static GATE: RwLock<()> = RwLock::new(());
-/// By address.
+/// Every open file of the process, under the address of its slot.
 static OPEN_FILES: Mutex<BTreeMap<usize, Slot>> = Mutex::new(BTreeMap::new());
 
 /// Closes the descriptor without unlocking, which would unlock for the parent too.
@@ -32,7 +32,7 @@ fn empty(slot: &Slot) {
 /// Keeps a forked child from holding this process's stores locked.
 ///
 /// Only a program that calls `fork` and does not then `exec` needs it; the Python package uses it
-/// by itself. Acquire it just before the fork. The parent then drops it, and the child calls
+/// by itself. Acquire it just before the fork, and call no store while you hold it. The parent then drops it, and the child calls
 /// [`close_inherited_files`](Self::close_inherited_files).
 #[derive(Debug)]
 #[must_use]
