@@ -12,11 +12,14 @@ fn round(float: f64) -> f64 {
     (float as f32).into()
 }
 
+/// Whether it can cross as something that is not rounded: an integer, or a date in milliseconds.
+fn may_cross_unchanged(float: f64) -> bool {
+    float.fract() == 0.0 || (1e11..1e14).contains(&float)
+}
+
 fn is_rounding_of(copy: &Message, exact: &Message) -> bool {
-    // A whole timestamp may have travelled as an integer, which is not rounded.
-    let time = exact.timestamp();
     (copy.key(), copy.clock(), copy.ops().len()) == (exact.key(), exact.clock(), exact.ops().len())
-        && (copy.timestamp() == round(time) || (copy.timestamp() == time && time.fract() == 0.0))
+        && value_is_rounding_of(&copy.timestamp().into(), &exact.timestamp().into())
         && copy
             .ops()
             .iter()
@@ -36,8 +39,7 @@ fn value_is_rounding_of(copy: &Value, exact: &Value) -> bool {
         (Value::Object(copy), Value::Object(exact)) => {
             copy.0.matches(&exact.0, value_is_rounding_of)
         }
-        // JavaScript sends a whole float as an integer, before or after it is rounded.
-        (Value::Int(_), Value::Float(_)) if copy.equivalent(exact) => true,
+        (_, Value::Float(float)) if may_cross_unchanged(*float) && copy.equivalent(exact) => true,
         (_, Value::Float(exact)) => copy.equivalent(&Value::Float(round(*exact))),
         _ => copy.equivalent(exact),
     }

@@ -70,6 +70,8 @@ fn only_an_exact_rounding_of_the_whole_message_is_a_duplicate() {
         (floats(whole, 0.1, 0.2), floats(whole, round(0.1), round(0.2)), true),
         (floats(0.0, 0.1, 16_777_217.0), with(0.0, [round(0.1).into(), 16_777_217.into()]), true),
         (floats(0.0, 0.1, 1.000_000_000_1), with(0.0, [round(0.1).into(), 1.into()]), true),
+        // Nor is a Date, which reads as a float.
+        (floats(TIME, 0.1, TIME), floats(round(TIME), round(0.1), TIME), true),
         (floats(0.0, 0.1, 0.2), floats(0.0, next_f32, round(0.2)), false),
         (floats(0.0, 0.1, 0.2), floats(0.0, 0.1_f64.next_up(), 0.2), false),
         (floats(0.0, 0.1, 0.2), floats(0.0, round(0.1), 0.2), false),
