@@ -95,9 +95,8 @@ fn a_writer_leaves_alone_a_new_store_in_its_emptied_folder() {
 #[test]
 #[cfg(unix)]
 fn no_checkpoint_moves_entries_into_a_history_that_is_gone() {
-    for (name, is_put_back) in
-        [("history.redb", false), ("history.redb", true), ("snapshot.redb", false)]
-    {
+    let name = "history.redb";
+    for is_put_back in [false, true] {
         let place = Place::new();
         let store = unscheduled().open(&place.path).unwrap();
         store.append(tick(1)).unwrap();
@@ -110,6 +109,19 @@ fn no_checkpoint_moves_entries_into_a_history_that_is_gone() {
         assert_says_deleted(store.close(), name);
         fs::write(&path, &bytes).unwrap();
         assert_eq!(stored(&place.open()), [tick(1)]);
+    }
+}
+
+#[test]
+fn a_deleted_snapshot_is_written_again() {
+    for write in [Store::checkpoint, Store::close] {
+        let place = Place::new();
+        let store = unscheduled().open(&place.path).unwrap();
+        store.append(tick(1)).unwrap();
+        store.checkpoint().unwrap();
+        fs::remove_file(place.path.join("snapshot.redb")).unwrap();
+        write(&store).unwrap();
+        assert_eq!(Store::verify(&place.killed().path).unwrap().entries, 1);
     }
 }
 

@@ -14,14 +14,16 @@ const LITTER: &[&str] = &[
     // macOS
     ".ds_store", "._*", ".localized", "icon\r", ".spotlight-v100", ".fseventsd", ".temporaryitems",
     ".documentrevisions-v100", ".volumeicon.icns", ".apdisk", ".appledouble", ".metadata_never_index",
+    "__macosx",
     // Windows
-    "desktop.ini", "thumbs.db", "ehthumbs.db", "$recycle.bin", "system volume information",
+    "desktop.ini", "thumbs.db*", "ehthumbs.db", "$recycle.bin", "system volume information",
     // Linux; the last is also macOS's `.Trashes`
     "lost+found", ".directory", ".fuse_hidden*", ".trash*",
     // File servers and tools that synchronise folders
-    ".nfs*", ".smbdelete*", "@eadir", "#recycle", ".snapshot", ".stfolder", ".dropbox",
-    // Version control and notebooks
-    ".git*", ".keep", ".placeholder", ".ipynb_checkpoints",
+    ".nfs*", ".smbdelete*", "@eadir", "#recycle", ".snap*", ".zfs", ".dropbox",
+    ".stfolder", ".stignore", ".stversions",
+    // Version control, editors and notebooks
+    ".git*", ".hg*", ".svn", ".dvc*", ".keep", ".placeholder", ".vscode", ".idea", ".ipynb_checkpoints",
 ];
 
 /// Where a new history waits until the snapshot that names its epoch is published.

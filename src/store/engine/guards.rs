@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::model::message::SortKey;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
+use crate::storage::io::names::{HISTORY, JOURNAL};
 use crate::store::state::State;
 use crate::sync::MutexGuard;
 
@@ -160,10 +160,11 @@ impl<'a> Writer<'a> {
         self.or_poison(written)
     }
 
-    /// As `check`, but also fails, and for good, if any file of the store has been deleted.
+    /// As `check`, but also fails, and for good, if the journal or history has been deleted.
+    /// The snapshot can be written again.
     pub(crate) fn check_files(&mut self) -> Result<()> {
         let folder = &self.engine.folder;
-        let names = [JOURNAL, SNAPSHOT, HISTORY];
+        let names = [JOURNAL, HISTORY];
         self.write_journal(|_| names.into_iter().try_for_each(|name| folder.check_in_place(name)))
     }
 

@@ -27,6 +27,7 @@ use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::storage::files::journal::Journal;
 use crate::storage::io::folder::Folder;
+use crate::storage::io::names::SNAPSHOT;
 use crate::storage::recovery::Opened;
 use crate::store::options::Options;
 use crate::store::state::State;
@@ -133,6 +134,11 @@ impl Engine {
 
     pub(crate) fn warnings(&self) -> &Warnings {
         &self.warnings
+    }
+
+    /// Whether somebody has deleted the snapshot, so that a checkpoint is needed to write it again.
+    pub(crate) fn lacks_snapshot(&self) -> bool {
+        self.folder.check_in_place(SNAPSHOT).is_err()
     }
 
     /// The current state. All that it holds is durable.

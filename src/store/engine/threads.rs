@@ -92,7 +92,9 @@ impl Threads {
         let others = self.0.into_iter().filter(|t| t.thread().id() != std::thread::current().id());
         others.for_each(|thread| drop(thread.join()));
 
-        let due = writable && !engine.in_memory && engine.schedule.is_due_at_close();
+        let due = writable
+            && !engine.in_memory
+            && (engine.schedule.is_due_at_close() || engine.lacks_snapshot());
         let checkpointed = if due { engine.maintain(last_checkpoint) } else { Ok(()) };
         let mut sound = Ok(());
         let closed = engine.maintain(|maintenance| {

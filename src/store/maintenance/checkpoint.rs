@@ -36,7 +36,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let (engine, start) = (maintenance.engine(), Instant::now());
     let mut writer = maintenance.writer();
     let (head, covered) = writer.begin_snapshot()?;
-    if engine.schedule().backlog() == Backlog::default() {
+    if engine.schedule().backlog() == Backlog::default() && !engine.lacks_snapshot() {
         return Ok(());
     }
     let mut state = State::clone(&head);
