@@ -31,7 +31,7 @@ class Receipt:
     position: int | None
     """Its place in arrival order, counted from 1. None if it was already stored."""
     notes: list[Note]
-    """Empty if every operation took effect."""
+    """The operations that did not simply take effect, or that differ from the stored copy's."""
     behind_base: bool
     """Whether it sorts before something in the base, and so was applied on top of the base."""
     undone: bool
@@ -105,14 +105,14 @@ class Retention:
     a session that has no peer needs that set.
 
     A prune by age stops, with a warning, at a message that is stamped in the future. With
-    `pass_bad_stamps`, such a message, or one stamped before September 2001, has no known age: it is
-    folded once a message that follows it is old enough, and not before.
+    `pass_future_timestamps`, it folds that message once a later one is old enough. A timestamp that
+    counts from a boot is old, with a warning: keep such messages by `entries`.
     """
 
     entries: int | None = None
     seconds: float | None = None
     fold_unacknowledged: bool = False
-    pass_bad_stamps: bool = False
+    pass_future_timestamps: bool = False
 
     def __post_init__(self) -> None:
         given = [limit for limit in (self.entries, self.seconds) if limit is not None]

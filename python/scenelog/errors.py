@@ -26,7 +26,7 @@ class ScenelogError(Exception):
 
 
 class ScenelogWarning(RuntimeWarning):
-    """Checkpoints are failing, or retention has stalled. Nothing is lost, but the store grows."""
+    """Checkpoints are failing, retention has stalled, or a prune has met a bad clock."""
 
 
 class MalformedError(ScenelogError, ValueError):

@@ -19,7 +19,7 @@ pub struct Retention {
     entries: Option<u64>,
     seconds: Option<f64>,
     fold_unacknowledged: bool,
-    pass_bad_stamps: bool,
+    pass_future_timestamps: bool,
 }
 
 impl From<Retention> for scenelog::Retention {
@@ -28,8 +28,8 @@ impl From<Retention> for scenelog::Retention {
             Some(entries) => Self::entries(entries),
             None => Self::age(duration(given.seconds.unwrap_or_default())),
         };
-        if given.pass_bad_stamps {
-            retention = retention.pass_bad_stamps();
+        if given.pass_future_timestamps {
+            retention = retention.pass_future_timestamps();
         }
         if given.fold_unacknowledged { retention.fold_unacknowledged() } else { retention }
     }

@@ -29,12 +29,12 @@ def stamped(store):
 
 def test_a_prune_warns_of_a_future_stamp_unless_it_may_pass_it(store):
     stamped(store)
-    with pytest.warns(ScenelogWarning, match="peer:3.*future.*pass_bad_stamps") as caught:
+    with pytest.warns(ScenelogWarning, match="peer:3.*future.*pass_future_timestamps") as caught:
         assert store.prune(Retention(seconds=86400)).folded == 2
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert store.prune(Retention(seconds=86400, pass_bad_stamps=True)).folded == 18
+        assert store.prune(Retention(seconds=86400, pass_future_timestamps=True)).folded == 18
 
 
 def write_until_warned(write):

@@ -13,6 +13,7 @@ use super::limits::{
     self, check_counter, check_timestamp, field_size, header_size, int_size, str_size,
 };
 use super::operation::Operation;
+use super::otype::OpType;
 use crate::error::{Malformed, Result};
 
 /// Operations that are stored, sent and undone together: vuer's `CRDTMessage`.
@@ -45,6 +46,14 @@ struct Body {
     prefix_len: u32,
     size: u32,
     has_meta: bool,
+}
+
+/// An undo or a redo among a message's operations.
+pub(crate) struct Meta<'a> {
+    pub(crate) index: usize,
+    pub(crate) is_undo: bool,
+    /// The id of the message that it names.
+    pub(crate) target: &'a str,
 }
 
 /// What the law orders messages by.
@@ -174,11 +183,12 @@ impl Message {
         self.0.has_meta
     }
 
-    /// The meta operations, each with its index and its target's id.
-    pub(crate) fn metas(&self) -> impl Iterator<Item = (usize, &Operation, &str)> {
+    pub(crate) fn metas(&self) -> impl Iterator<Item = Meta<'_>> {
         let ops = if self.has_meta() { self.ops() } else { &[] };
         let metas = ops.iter().enumerate().filter(|(_, op)| op.otype.is_meta());
-        metas.filter_map(|(index, op)| Some((index, op, op.target()?)))
+        metas.filter_map(|(index, op)| {
+            Some(Meta { index, is_undo: op.otype == OpType::MetaUndo, target: op.target()? })
+        })
     }
 
     /// Whether `other` is a duplicate of this message.

@@ -8,6 +8,8 @@ use std::time::Duration;
 const SECONDS: Range<f64> = 1e9..1e11;
 /// September 2001. An earlier stamp comes from a clock that was never set, or counts from a boot.
 const EARLIEST: f64 = 1e12;
+/// Sound clocks differ by less, also after a timestamp has been rounded to 32 bits.
+const USUAL_SKEW: f64 = 120_000.0;
 
 /// Which entries a prune keeps. It folds the others, oldest first in the law's order, into the base.
 ///
@@ -23,7 +25,7 @@ const EARLIEST: f64 = 1e12;
 pub struct Retention {
     keep: Keep,
     pub(crate) fold_unacknowledged: bool,
-    pub(crate) pass_bad_stamps: bool,
+    pub(crate) pass_future_timestamps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,22 +39,28 @@ pub(crate) enum Age {
     Old,
     Young,
     InFuture,
-    TooEarly,
+    /// Old by its timestamp, but that is from before any real message.
+    Ancient,
 }
 
 impl Retention {
     /// Keeps the last `count` entries.
     pub fn entries(count: u64) -> Self {
-        Self { keep: Keep::Entries(count), fold_unacknowledged: false, pass_bad_stamps: false }
+        Self {
+            keep: Keep::Entries(count),
+            fold_unacknowledged: false,
+            pass_future_timestamps: false,
+        }
     }
 
     /// Keeps every entry from the first whose timestamp is at most `age` before the present.
     ///
     /// A timestamp from 10⁹ up to 10¹¹ is read as seconds, since as milliseconds it would lie in the
-    /// early 1970s. One in the future stops the prune, with a warning; see
-    /// [`pass_bad_stamps`](Self::pass_bad_stamps).
+    /// early 1970s. Any other from before September 2001, as from a clock that counts from a boot, is
+    /// old, with a warning: keep such entries by count. One in the future stops the prune, with a warning; see
+    /// [`pass_future_timestamps`](Self::pass_future_timestamps).
     pub fn age(age: Duration) -> Self {
-        Self { keep: Keep::Age(age), fold_unacknowledged: false, pass_bad_stamps: false }
+        Self { keep: Keep::Age(age), fold_unacknowledged: false, pass_future_timestamps: false }
     }
 
     /// Also folds entries that wait in an outbox, which can then never be sent. By default a prune
@@ -62,24 +70,23 @@ impl Retention {
         Self { fold_unacknowledged: true, ..self }
     }
 
-    /// Makes a prune by age go by the clocks that can be right. An entry that is stamped in the
-    /// future, or before September 2001, has no known age: it is folded once an entry that follows
-    /// it is old enough, and not before.
+    /// Lets a prune by age go past entries that are stamped in the future. They are folded with the
+    /// first entry that is old enough, and that both sorts and arrived after them; never before.
     #[must_use]
-    pub fn pass_bad_stamps(self) -> Self {
-        Self { pass_bad_stamps: true, ..self }
+    pub fn pass_future_timestamps(self) -> Self {
+        Self { pass_future_timestamps: true, ..self }
     }
 
     /// What an entry's timestamp means for it, at the time `now`.
     pub(crate) fn age_of(self, timestamp: f64, now: f64) -> Age {
         let Keep::Age(age) = self.keep else { return Age::Old };
         let time = if SECONDS.contains(&timestamp) { 1000.0 * timestamp } else { timestamp };
-        if time > now {
+        if time > now + USUAL_SKEW {
             Age::InFuture
         } else if time >= now - 1000.0 * age.as_secs_f64() {
             Age::Young
-        } else if time < EARLIEST && self.pass_bad_stamps {
-            Age::TooEarly
+        } else if time < EARLIEST {
+            Age::Ancient
         } else {
             Age::Old
         }
@@ -123,25 +130,12 @@ pub enum PruneStop {
         id: String,
     },
     /// Its timestamp lies in the future, so it and all that follows it count as young. With
-    /// [`Retention::pass_bad_stamps`], nothing that follows it has a known age either.
+    /// [`Retention::pass_future_timestamps`], no sound timestamp follows it.
     #[non_exhaustive]
     StampedInFuture {
         /// The message's id.
         id: String,
     },
-    /// With [`Retention::pass_bad_stamps`]: it is stamped before September 2001, and nothing that
-    /// follows it has a known age either.
-    #[non_exhaustive]
-    StampedTooEarly {
-        /// The message's id.
-        id: String,
-    },
-}
-
-impl PruneStop {
-    pub(crate) fn is_bad_stamp(&self) -> bool {
-        matches!(self, Self::StampedInFuture { .. } | Self::StampedTooEarly { .. })
-    }
 }
 
 impl fmt::Display for PruneStop {
@@ -149,9 +143,6 @@ impl fmt::Display for PruneStop {
         match self {
             Self::Unacknowledged { id } => write!(f, "message {id:?} is not acknowledged yet"),
             Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
-            Self::StampedTooEarly { id } => {
-                write!(f, "message {id:?} is stamped before September 2001, so its age is unknown")
-            }
             Self::MetaBeforeTarget { id } => {
                 write!(f, "message {id:?} undoes or redoes one that stays")
             }

@@ -1,7 +1,6 @@
 //! Which messages are undone, now and at any earlier position.
 
-use crate::model::message::{Message, SortKey};
-use crate::model::otype::OpType;
+use crate::model::message::{Message, Meta, SortKey};
 use crate::model::record::{Mark, MarkOrder, Record, Target};
 use crate::model::{SharedMap, Str};
 
@@ -17,8 +16,8 @@ pub(crate) struct Marks {
 
 /// The marks that a record makes, each with its operation's index.
 pub(crate) fn marks_of(record: &Record) -> impl Iterator<Item = (usize, Mark)> {
-    record.message.metas().map(|(index, op, target)| {
-        let undone_at = (op.otype() == OpType::MetaUndo).then(|| record.message.timestamp());
+    record.message.metas().map(|Meta { index, is_undo, target }| {
+        let undone_at = is_undo.then(|| record.message.timestamp());
         let order = MarkOrder { message: record.key().clone(), operation: index as u64 };
         (index, Mark { target: target.into(), order, position: record.position, undone_at })
     })

@@ -13,7 +13,6 @@ use super::msgpack::{Head, MsgpackSource};
 use crate::error::{Malformed, Result};
 use crate::model::Str;
 use crate::model::message::Message;
-use crate::model::otype::OpType;
 use crate::model::state::JournalEntry;
 
 /// Reads messages from a file, a pipe or a socket, each as soon as it has arrived.
@@ -182,8 +181,8 @@ impl<R: Read> MessageReader<R> {
             ArrayState::Counted(left) => ArrayState::Counted(left - 1),
             _ => ArrayState::AfterItem,
         };
-        let undos = message.metas().filter(|(_, op, _)| op.otype == OpType::MetaUndo);
-        self.undo_targets.extend(undos.map(|(.., target)| target.into()));
+        let undos = message.metas().filter(|meta| meta.is_undo);
+        self.undo_targets.extend(undos.map(|meta| meta.target.into()));
         (message, line)
     }
 

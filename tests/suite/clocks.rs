@@ -17,7 +17,7 @@ fn now() -> f64 {
 }
 
 /// A message for each letter: `o` is a month old, `y` a day; `O` and `Y` are the same in seconds;
-/// `f` lies a year ahead, `n` counts nanoseconds, and `b` counts from a boot.
+/// `f` lies a year ahead, `s` a few seconds, `n` counts nanoseconds, and `b` counts from a boot.
 fn stamped(letters: &str) -> Vec<Message> {
     let stamp = |letter| match letter {
         'o' => now() - 30.0 * DAY,
@@ -25,6 +25,7 @@ fn stamped(letters: &str) -> Vec<Message> {
         'O' => (now() - 30.0 * DAY) / 1000.0,
         'Y' => (now() - DAY) / 1000.0,
         'f' => now() + 365.0 * DAY,
+        's' => now() + 30_000.0,
         'n' => now() * 1e6,
         _ => 52_000.0,
     };
@@ -45,7 +46,6 @@ fn pruned(letters: &str, retention: Retention) -> (u64, Option<String>) {
     assert_eq!(store.take_warnings().len(), usize::from(report.stopped_by.is_some()));
     let stop = report.stopped_by.map(|stop| match stop {
         PruneStop::StampedInFuture { id, .. } => format!("future {id}"),
-        PruneStop::StampedTooEarly { id, .. } => format!("early {id}"),
         other => other.to_string(),
     });
     (report.folded, stop)
@@ -53,7 +53,7 @@ fn pruned(letters: &str, retention: Retention) -> (u64, Option<String>) {
 
 #[test]
 fn stamps_in_seconds_have_their_true_age() {
-    for retention in [week(), week().pass_bad_stamps()] {
+    for retention in [week(), week().pass_future_timestamps()] {
         for (letters, folded) in [("YYY", 0), ("OOY", 2), ("oOoYy", 3), ("OoOyY", 3)] {
             assert_eq!(pruned(letters, retention), (folded, None), "{letters}");
         }
@@ -63,40 +63,50 @@ fn stamps_in_seconds_have_their_true_age() {
 #[test]
 fn a_future_stamp_stops_a_prune_with_a_warning() {
     assert_eq!(pruned("oofoy", week()), (2, Some("future a:3".into())));
+    assert_eq!(pruned("ooso", week()), (2, None));
 }
 
 #[test]
-fn an_entry_of_unknown_age_goes_only_with_an_old_one_after_it() {
+fn an_old_entry_that_arrived_first_says_nothing_of_those_that_sort_before_it() {
+    let (store, mut messages) = (Store::in_memory().unwrap(), stamped("ffo"));
+    messages.rotate_right(1);
+    store.append_batch(messages).unwrap();
+    assert_eq!(store.prune(week().pass_future_timestamps()).unwrap().folded, 0);
+}
+
+#[test]
+fn an_entry_from_the_future_goes_only_with_an_old_one_after_it() {
     for (letters, folded, stop) in [
         ("oofoy", 4, None),
-        ("fnbfbo", 6, None),
+        ("fnfo", 4, None),
         ("ofofy", 3, None),
-        ("bbyo", 0, None),
+        ("ffyo", 0, None),
         ("ooff", 2, Some("future a:3")),
         ("nnnn", 0, Some("future a:1")),
-        ("obbf", 1, Some("early a:2")),
     ] {
         let expected = (folded, stop.map(String::from));
-        assert_eq!(pruned(letters, week().pass_bad_stamps()), expected, "{letters}");
+        assert_eq!(pruned(letters, week().pass_future_timestamps()), expected, "{letters}");
     }
 }
 
 #[test]
 fn a_folded_future_stamp_costs_no_travel_by_time() {
-    for retention in [week().pass_bad_stamps(), Retention::entries(2)] {
+    for retention in [week().pass_future_timestamps(), Retention::entries(2)] {
         let store = Store::in_memory().unwrap();
         store.append_batch(stamped("ofoyy")).unwrap();
         assert_eq!(store.prune(retention).unwrap().folded, 3);
-        assert_eq!(store.position_at_time(now() - 2.0 * DAY).unwrap(), 3);
+        assert_eq!(store.position_at_time(now()).unwrap(), 5);
         assert!(matches!(store.position_at_time(now() - 40.0 * DAY), Err(Error::Pruned { .. })));
     }
 }
 
 #[test]
-fn background_retention_passes_bad_stamps_or_warns_once_that_it_stalls() {
+fn background_retention_passes_future_stamps_or_warns_once_that_it_stalls() {
     // Several blocks of history, each with a stamp in the future.
     let messages = stamped(&format!("of{}", "o".repeat(998)).repeat(10));
-    for (retention, folded, warnings) in [(week(), 0, 1), (week().pass_bad_stamps(), 10_000, 0)] {
+    for (retention, folded, warnings) in
+        [(week(), 0, 1), (week().pass_future_timestamps(), 10_000, 0)]
+    {
         let store = Options::new().retention(retention).in_memory().unwrap();
         for batch in messages.chunks(2500) {
             store.append_batch(batch.to_vec()).unwrap();
@@ -105,7 +115,9 @@ fn background_retention_passes_bad_stamps_or_warns_once_that_it_stalls() {
         let given = store.take_warnings();
         assert_eq!((store.info().folded, given.len()), (folded, warnings));
         assert!(
-            given.iter().all(|text| text.contains("\"a:2\"") && text.contains("pass_bad_stamps"))
+            given
+                .iter()
+                .all(|text| text.contains("\"a:2\"") && text.contains("pass_future_timestamps"))
         );
     }
 }
@@ -130,8 +142,9 @@ fn retention_that_an_outbox_stalls_warns_again_only_after_it_has_moved() {
 
 #[test]
 #[cfg(all(feature = "cli", unix))]
-fn the_command_passes_bad_stamps_and_erases_nothing_of_unknown_age() {
-    for (letters, kept, warning) in [("oofoy", 1, ""), ("YYY", 3, ""), ("bbb", 3, "age is unknown")]
+fn the_command_passes_future_stamps_and_warns_of_a_clock_that_counts_from_a_boot() {
+    for (letters, kept, warning) in
+        [("oofoy", 1, ""), ("YYY", 3, ""), ("nnn", 3, "future"), ("bby", 1, "2001")]
     {
         let shell = crate::cli::Shell::with_store(&stamped(letters));
         let err = shell.expect(0, "scenelog prune s --older-than 7d --quiet").says(&[warning]).err;

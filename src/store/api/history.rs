@@ -10,6 +10,7 @@ use crate::Store;
 use crate::error::{Error, Malformed, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
+use crate::model::now;
 use crate::model::record::Record;
 use crate::model::state::JournalEntry;
 use crate::store::state::State;
@@ -81,12 +82,29 @@ impl Entries {
     }
 }
 
+/// No scene from before this time is left. If a prune folded a timestamp that is still in the future,
+/// that would be every scene, so the first entry with a sound one stands in for it.
+fn latest_folded_time(state: &State) -> Result<Option<f64>> {
+    let (folded, now) = (state.ledger.base.timestamp, now());
+    if folded.is_none_or(|folded| folded <= now) {
+        return Ok(folded);
+    }
+    // If none of so many is sound, all timestamps count in a finer unit, and the folded one is right.
+    for record in state.log.records(1..=u64::MAX, |_| true)?.take(4096) {
+        let timestamp = record?.message.timestamp();
+        if timestamp <= now {
+            return Ok(Some(timestamp));
+        }
+    }
+    Ok(folded)
+}
+
 /// The position just before the first entry that is stamped later than `timestamp`.
 pub(super) fn position_at_time(state: &State, timestamp: f64) -> Result<u64> {
     if timestamp.is_nan() {
         return Err(Malformed::new("timestamp", "expected a time, found NaN").into());
     }
-    if state.ledger.base.timestamp.is_some_and(|folded| folded > timestamp) {
+    if latest_folded_time(state)?.is_some_and(|folded| folded > timestamp) {
         return Err(Error::Pruned { needed: format!("the scene at time {timestamp}") });
     }
     for record in state.log.records(1..=u64::MAX, |block| block.latest_timestamp > timestamp)? {

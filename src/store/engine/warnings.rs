@@ -12,6 +12,8 @@ const KEPT: usize = 16;
 pub(crate) enum Topic {
     Checkpoint,
     Retention,
+    /// Timestamps that do not count from the epoch. This is never cleared.
+    Clock,
 }
 
 #[derive(Default)]

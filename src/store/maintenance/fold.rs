@@ -17,26 +17,18 @@ pub(super) struct Folded {
     pub(super) base: Base,
     /// The last key that this prune folded.
     pub(super) last: Option<SortKey>,
-    /// The greatest folded timestamp that is not in the future.
-    latest_past: f64,
+    /// The id of the first entry that this prune took for old only because it is `Age::Ancient`.
+    pub(super) first_ancient: Option<String>,
 }
 
 impl Folded {
-    fn take(&mut self, Record { position, message, .. }: &Record, state: &State, now: f64) {
+    fn take(&mut self, Record { position, message, .. }: &Record, state: &State) {
         fold(&mut self.graph, message, &state.marks, &mut |_, _, _| {});
         let base = &mut self.base;
         base.ids.insert(message.parsed_id());
         base.entries += 1;
         base.position = base.position.max(*position);
-        // No scene from before the base's timestamp is found by time. So a stamp in the future
-        // counts only until a saner one follows it.
-        let timestamp = message.timestamp();
-        if timestamp <= now {
-            self.latest_past = self.latest_past.max(timestamp);
-            base.timestamp = Some(self.latest_past);
-        } else {
-            base.timestamp = Some(timestamp.max(base.timestamp.unwrap_or(f64::MIN)));
-        }
+        base.timestamp = Some(message.timestamp().max(base.timestamp.unwrap_or(f64::MIN)));
         base.clock.raise(&message.key().session_id, own_count(message));
         base.lamport_time = base.lamport_time.max(message.lamport_time());
         self.last = Some(message.key().clone());
@@ -49,62 +41,70 @@ struct AwaitedTarget {
     otherwise: PruneStop,
 }
 
+/// Entries from the future that no old one has followed yet.
+struct FutureRun {
+    first_id: String,
+    last_arrival: u64,
+}
+
 /// Folds as much as `retention` allows.
 ///
 /// Some entries may go only if a later one does: an undo that sorts before its target, and an entry
-/// of unknown age. They are folded on trial, and taken back if the prefix ends too soon.
+/// from the future. They are folded on trial, and taken back if the prefix ends too soon.
 pub(super) fn fold_prefix(
     state: &State,
     retention: Retention,
 ) -> Result<(Folded, Option<PruneStop>)> {
     let (now, base) = (now(), Base::clone(&state.ledger.base));
-    let latest_past = base.timestamp.filter(|latest| *latest <= now).unwrap_or(f64::MIN);
-    let mut folded = Folded { graph: state.base_graph()?, base, last: None, latest_past };
+    let mut folded = Folded { graph: state.base_graph()?, base, last: None, first_ancient: None };
     let mut before_trial: Option<Folded> = None;
     let mut awaited: Option<AwaitedTarget> = None;
-    // The first of the entries of unknown age that no old one has followed yet.
-    let mut unknown_age: Option<PruneStop> = None;
+    let mut future: Option<FutureRun> = None;
     let mut stop = None;
     let most = retention.most_to_fold(state.ledger.live());
     for record in Sorted::new(&state.log, None, state.ledger.count)?.take(most as usize) {
         let record = record?;
         let (message, id) = (&record.message, || record.message.id().to_owned());
-        match retention.age_of(message.timestamp(), now) {
-            Age::Old => unknown_age = None,
+        let age = retention.age_of(message.timestamp(), now);
+        match age {
+            // An old entry that arrived before them says nothing of their age.
+            Age::Old | Age::Ancient => _ = future.take_if(|run| run.last_arrival < record.position),
             Age::Young => {
-                // They will go when this one does, so they stop nothing.
-                unknown_age = None;
+                // This is the usual end of a prune, so no future timestamp is to blame for it.
+                future = None;
                 break;
             }
-            Age::InFuture if !retention.pass_bad_stamps => {
-                stop = Some(PruneStop::StampedInFuture { id: id() });
-                break;
+            Age::InFuture if retention.pass_future_timestamps => {
+                let run =
+                    future.get_or_insert_with(|| FutureRun { first_id: id(), last_arrival: 0 });
+                run.last_arrival = run.last_arrival.max(record.position);
             }
             Age::InFuture => {
-                _ = unknown_age.get_or_insert_with(|| PruneStop::StampedInFuture { id: id() })
-            }
-            Age::TooEarly => {
-                _ = unknown_age.get_or_insert_with(|| PruneStop::StampedTooEarly { id: id() })
+                stop = Some(PruneStop::StampedInFuture { id: id() });
+                break;
             }
         }
         if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {
             stop = Some(PruneStop::Unacknowledged { id: id() });
             break;
         }
-        let targets = message.metas().filter_map(|(_, _, target)| state.marks.target(target));
+        let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
         for key in targets.map(|target| &target.key).filter(|key| *key > record.key()) {
             let otherwise = PruneStop::MetaBeforeTarget { id: id() };
             let awaited = awaited.get_or_insert(AwaitedTarget { key: key.clone(), otherwise });
             awaited.key = key.max(&awaited.key).clone();
         }
         awaited.take_if(|target| target.key <= *record.key());
-        if awaited.is_none() && unknown_age.is_none() {
+        if awaited.is_none() && future.is_none() {
             before_trial = None;
         } else if before_trial.is_none() {
             before_trial = Some(folded.clone());
         }
-        folded.take(&record, state, now);
+        folded.take(&record, state);
+        if age == Age::Ancient {
+            folded.first_ancient.get_or_insert_with(id);
+        }
     }
-    let stop = awaited.map(|target| target.otherwise).or(stop).or(unknown_age);
-    Ok((before_trial.unwrap_or(folded), stop))
+    let future = future.map(|run| PruneStop::StampedInFuture { id: run.first_id });
+    Ok((before_trial.unwrap_or(folded), awaited.map(|target| target.otherwise).or(stop).or(future)))
 }

@@ -55,13 +55,15 @@ struct Prepared {
     state: State,
     header: Header,
     last: SortKey,
+    first_ancient: Option<String>,
 }
 
 impl Prepared {
     /// Whether `commit` changed the folded prefix.
     fn is_reached_by(&self, commit: &Commit) -> bool {
         commit.records.iter().any(|Record { message, .. }| {
-            *message.key() <= self.last || message.metas().any(|meta| self.state.is_folded(meta.2))
+            *message.key() <= self.last
+                || message.metas().any(|meta| self.state.is_folded(meta.target))
         })
     }
 }
@@ -79,11 +81,12 @@ fn prepare(
     let Some(last) = folded.last.clone().filter(|_| count >= least) else {
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
     };
+    let first_ancient = folded.first_ancient.clone();
     let state = pruned(engine, state, folded, &last)?;
     let header =
         new_history::prepare(engine, covered, &state, &encode_graph(state.window.floor()))?;
     let report = PruneReport { folded: count, kept: live - count, stopped_by };
-    Ok((report, Some(Prepared { state, header, last })))
+    Ok((report, Some(Prepared { state, header, last, first_ancient })))
 }
 
 /// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of them reaches into
@@ -121,6 +124,13 @@ fn run(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Resul
         new_history::install(&mut writer, covered, &prepared.header)?;
         let unpruned = writer.replace_head(Arc::new(prepared.state));
         drop((writer, unpruned));
+        if let Some(id) = prepared.first_ancient {
+            let text = format!(
+                "message {id:?} is stamped before September 2001, so it was pruned as old; if its \
+                 clock does not count from the epoch, prune by count instead"
+            );
+            engine.warnings().raise(Topic::Clock, text);
+        }
         return Ok(report);
     }
 }
@@ -149,21 +159,23 @@ fn run_and_log(
 fn explain(stop: &PruneStop, retention: Retention) -> String {
     let advice = match stop {
         PruneStop::Unacknowledged { .. } => "; without a peer, set fold_unacknowledged",
-        _ if !stop.is_bad_stamp() => "",
-        _ if retention.pass_bad_stamps => "; no later entry has a usable stamp, so prune by count",
-        _ => "; pass_bad_stamps goes past it",
+        PruneStop::StampedInFuture { .. } if retention.pass_future_timestamps => {
+            "; no sound timestamp follows it, so prune by count"
+        }
+        PruneStop::StampedInFuture { .. } => "; pass_future_timestamps goes past it",
+        PruneStop::MetaBeforeTarget { .. } => "",
     };
     format!("{stop}{advice}")
 }
 
 /// A prune that the user asked for. A bad clock is no part of normal use, so it gets a warning as
-/// well as its place in the report.
+/// well as a report.
 pub(crate) fn on_demand(
     maintenance: &mut Maintenance,
     retention: Retention,
 ) -> Result<PruneReport> {
     let report = run_and_log(maintenance, retention, 1)?;
-    if let Some(stop) = report.stopped_by.as_ref().filter(|stop| stop.is_bad_stamp()) {
+    if let Some(stop @ PruneStop::StampedInFuture { .. }) = &report.stopped_by {
         maintenance
             .engine()
             .warnings()
@@ -183,20 +195,21 @@ pub(super) fn retain(maintenance: &mut Maintenance, retention: Retention) -> Res
     }
     let blocks = state.log.blocks(&(1..=u64::MAX))?;
     drop(state);
-    let sizes_of = |ages: &'static [Age]| {
+    let sizes_of = |age: Age| {
         let summaries = blocks.iter().map(|block| &block.summary);
         summaries
-            .filter(|summary| ages.contains(&retention.age_of(summary.latest_timestamp, now)))
+            .filter(move |summary| retention.age_of(summary.latest_timestamp, now) == age)
             .map(|summary| summary.entries)
     };
     // The first young block may be old in part.
-    if live.saturating_sub(sizes_of(&[Age::Young]).skip(1).sum()) < least {
+    if live.saturating_sub(sizes_of(Age::Young).skip(1).sum()) < least {
         return Ok(());
     }
     let report = run_and_log(maintenance, retention, least)?;
-    let unknown: u64 = sizes_of(&[Age::InFuture, Age::TooEarly]).sum();
-    if report.folded == 0 && retention.pass_bad_stamps && unknown >= least {
-        // That read on through the bad stamps in vain, which is too dear for every checkpoint.
+    let in_future: u64 = sizes_of(Age::InFuture).sum();
+    if report.folded == 0 && retention.pass_future_timestamps && in_future >= least {
+        // The prune read all those entries in search of an old one. It would again at every
+        // checkpoint, so let the store grow first.
         *maintenance.retain_from() = position + least;
     }
     match report.stopped_by.filter(|_| report.folded == 0) {

@@ -61,7 +61,7 @@ fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
 /// Marks for the entries that are undone, although no meta message says so.
 fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Mark> {
     let metas = journal.iter().flat_map(|entry| entry.message.metas());
-    let named: foldhash::HashSet<&str> = metas.map(|(_, _, target)| target).collect();
+    let named: foldhash::HashSet<&str> = metas.map(|meta| meta.target).collect();
     let mark = |entry: &JournalEntry| {
         let key = entry.message.key();
         let explained = named.contains(&*key.id) || marks.names(&key.id);
@@ -146,8 +146,8 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
     }
     let mut notes = NoteBook::default();
     for receipt in local.iter() {
-        let spent = receipt.message.metas().filter(|(.., target)| state.is_folded(target));
-        spent.for_each(|(index, ..)| notes.add(&receipt.message, index, Note::TargetFolded));
+        let spent = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
+        spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
     }
     let add = &mut |message: &Message, index, note| notes.add(message, index, note);
     replay::from_history(&state.log, &state.marks, state.ledger.count, None, add)?;

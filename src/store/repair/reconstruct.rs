@@ -173,7 +173,7 @@ impl<'a> Entries<'a> {
             |id: &str| is_folded(id) && !saved.ledger.base.ids.contains(parse_id(id));
         let reaches_base = tail.records.iter().any(|record| {
             Some(record.key()) <= candidate.cut
-                || record.message.metas().any(|meta| is_newly_folded(meta.2))
+                || record.message.metas().any(|meta| is_newly_folded(meta.target))
         });
         let marks = marks.into_iter().filter(|mark| !is_folded(&mark.target));
         let mut marks =

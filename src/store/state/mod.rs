@@ -82,7 +82,7 @@ impl State {
                 && !self.window.messages().rev().any(|recent| recent.id() == id)
         };
         (!self.window.covers(message.key()) && !self.is_folded(message.id()))
-            || message.metas().any(|(_, _, target)| is_old(target))
+            || message.metas().any(|meta| is_old(meta.target))
     }
 
     /// The marks and the window after `position` arrivals.

@@ -15,8 +15,8 @@ Examples:
   scenelog prune run.scenelog --older-than 7d
 
 The scene stays as it is. Folded entries are gone for good: they can no longer be listed, undone or
-sent to a peer. An entry that is stamped in the future, or before September 2001, has no known age:
---older-than folds it once an entry that follows it is old enough.")]
+sent to a peer. --older-than folds an entry that is stamped in the future once a later one is old
+enough.")]
 pub struct Prune {
     /// The store's folder
     store: PathBuf,
@@ -41,7 +41,8 @@ pub struct Prune {
 impl Prune {
     pub fn run(self, console: &mut Console) -> Outcome {
         let by_count = Retention::entries(self.keep.unwrap_or(u64::MAX));
-        let mut retention = self.older_than.map_or(by_count, Retention::age).pass_bad_stamps();
+        let mut retention =
+            self.older_than.map_or(by_count, Retention::age).pass_future_timestamps();
         if self.fold_unacknowledged {
             retention = retention.fold_unacknowledged();
         }
@@ -58,8 +59,8 @@ impl Prune {
             Some(stop @ PruneStop::Unacknowledged { .. }) => {
                 console.warn(format_args!("stopped early: {stop}; --fold-unacknowledged goes on"));
             }
-            // The store has warned of these.
-            Some(PruneStop::StampedInFuture { .. } | PruneStop::StampedTooEarly { .. }) | None => {}
+            // The store has warned of that.
+            Some(PruneStop::StampedInFuture { .. }) | None => {}
             Some(stop) => console.warn(format_args!("stopped early: {stop}")),
         }
         if self.json {
