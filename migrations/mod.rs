@@ -18,12 +18,12 @@ type Read = fn(&Folder, SnapshotFile, Option<IdleJournal>) -> Result<Option<Open
 /// A crash at any point must leave the store whole, in one format or the other. The snapshot holds
 /// the version, so a step replaces it last. A step must write its own format for ever: once that is
 /// not the current one, it may no longer use the code that writes the current one.
-type Step = fn(&Folder, &Lock) -> Result<()>;
+type Migration = fn(&Folder, &Lock) -> Result<()>;
 
 pub(super) struct Format {
     pub(super) read: Read,
     /// `None` for the first.
-    pub(super) step: Option<Step>,
+    pub(super) step: Option<Migration>,
 }
 
 /// Format N is at index N - 1.

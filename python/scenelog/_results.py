@@ -13,7 +13,7 @@ class Note:
     """What became of an operation that did not simply take effect."""
 
     index: int
-    """The operation's place in the message's `ops`."""
+    """The operation's index in the message's `ops`."""
     kind: str
     """`skipped`, `superseded`, `still_removed`, `unattached`, `target_folded` or `rounded`.
 
@@ -29,7 +29,7 @@ class Receipt:
 
     id: str
     position: int | None
-    """Its place in arrival order, counted from 1. None if it was already stored."""
+    """Its number in arrival order, counted from 1. None if it was already stored."""
     notes: list[Note]
     """The operations that did not simply take effect, or that differ from the stored copy's."""
     behind_base: bool
@@ -51,7 +51,7 @@ class Receipt:
 
 @dataclass
 class Entry(JournalEntry):
-    """A journal entry, with its place in arrival order and its commit's description."""
+    """A journal entry, with its number in arrival order and its commit's description."""
 
     position: int = 0
     description: str | None = None

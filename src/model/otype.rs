@@ -38,7 +38,7 @@ macro_rules! operation_types {
     };
 }
 
-// A type's place in this list is its code in the stored format: add new ones at the end.
+// A type's index in this list is its code in the stored format: add new ones at the end.
 operation_types! {
     /// Sets a number (or any value).
     NumberSet = "number.set",

@@ -116,7 +116,7 @@ impl Window {
             self.head = self.points.last().unwrap_or(&self.floor).clone();
             let mut late = self.split_off(unchanged);
             self.remember_rewind(weight_of(&late));
-            // This leaves a point at the place of the change, where the next one often falls.
+            // This leaves a point just before the change, where the next one often falls.
             let before = self.split_off(self.head.index);
             self.extend(before, marks, &mut |_, _, _| {});
             late.append(&mut fresh);

@@ -149,7 +149,8 @@ impl Archive {
     /// Gives a created history its real name. The snapshot that names its epoch comes first, and
     /// open then finds it under either name, so this needs no sync.
     pub(crate) fn publish(folder: &Folder, epoch: u64) -> Result<()> {
-        // Under that name, a reader of the old snapshot still finds the old history.
+        // If the old file has to be moved aside, it gets the temporary name of its own epoch, where a
+        // reader of the old snapshot looks first.
         let aside = new_history(epoch.saturating_sub(1));
         folder.rename_over_open(&new_history(epoch), HISTORY, &aside)?;
         folder.watch(HISTORY)

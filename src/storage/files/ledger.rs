@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Clock, Decoded, Ids, Key, counter, decode, encode, ensure};
+use super::stored::{Clock, Decoded, Ids, StoredKey, counter, decode, encode, ensure};
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Ledger, Mark, MarkOrder, Target};
 
@@ -32,13 +32,13 @@ struct StoredLedger<'a> {
     base: StoredBase<'a>,
     marks: Vec<StoredMark<'a>>,
     targets: Vec<StoredTarget<'a>>,
-    cut: Option<Key<'a>>,
+    cut: Option<StoredKey<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredMark<'a> {
     target: &'a str,
-    message: Key<'a>,
+    message: StoredKey<'a>,
     operation: u64,
     position: u64,
     undone_at: Option<f64>,
@@ -47,7 +47,7 @@ struct StoredMark<'a> {
 #[derive(Serialize, Deserialize)]
 struct StoredTarget<'a> {
     #[serde(borrow)]
-    key: Key<'a>,
+    key: StoredKey<'a>,
     is_edit: bool,
 }
 
@@ -58,7 +58,7 @@ struct StoredBase<'a> {
     lamport_time: u64,
     #[serde(borrow)]
     ids: Ids<'a>,
-    key: Option<Key<'a>>,
+    key: Option<StoredKey<'a>>,
     timestamp: Option<f64>,
     clock: Clock<'a>,
     imported: Clock<'a>,
@@ -68,13 +68,13 @@ pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -
     let base = &*ledger.base;
     let marks = marks.iter().map(|mark| StoredMark {
         target: &mark.target,
-        message: Key::from(&mark.order.message),
+        message: StoredKey::from(&mark.order.message),
         operation: mark.order.operation,
         position: mark.position,
         undone_at: mark.undone_at,
     });
     let targets =
-        targets.iter().map(|t| StoredTarget { key: Key::from(&t.key), is_edit: t.is_edit });
+        targets.iter().map(|t| StoredTarget { key: StoredKey::from(&t.key), is_edit: t.is_edit });
     encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
@@ -87,14 +87,14 @@ pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -
             position: base.position,
             lamport_time: base.lamport_time,
             ids: Ids::of(&base.ids),
-            key: base.key.as_ref().map(Key::from),
+            key: base.key.as_ref().map(StoredKey::from),
             timestamp: base.timestamp,
             clock: Clock::of(&base.clock),
             imported: Clock::of(&base.imported),
         },
         marks: marks.collect(),
         targets: targets.collect(),
-        cut: cut.as_ref().map(Key::from),
+        cut: cut.as_ref().map(StoredKey::from),
     })
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Block, Decoded, Key, decode, encode, ensure};
+use super::stored::{Block, Decoded, StoredKey, decode, encode, ensure};
 use crate::model::Str;
 use crate::model::ids::{Id, IdSet};
 use crate::model::message::SortKey;
@@ -135,7 +135,7 @@ struct StoredGraph<'a> {
     span: Range<u64>,
     position: u64,
     #[serde(borrow)]
-    cut: Option<Key<'a>>,
+    cut: Option<StoredKey<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,8 +145,8 @@ struct StoredSummary<'a> {
     first_position: u64,
     last_position: u64,
     #[serde(borrow)]
-    least_key: Key<'a>,
-    greatest_key: Key<'a>,
+    least_key: StoredKey<'a>,
+    greatest_key: StoredKey<'a>,
     latest_timestamp: f64,
     sessions: Vec<&'a str>,
     sequences: Vec<Sequences<&'a str>>,
@@ -272,7 +272,7 @@ impl Segment {
         let graphs = self.graphs.iter().map(|graph| StoredGraph {
             span: graph.location.span.clone(),
             position: graph.position,
-            cut: graph.cut.as_ref().map(Key::from),
+            cut: graph.cut.as_ref().map(StoredKey::from),
         });
         let (digest, blocks, graphs) =
             (crc32fast::hash(&self.data), blocks.collect(), graphs.collect());

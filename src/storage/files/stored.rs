@@ -43,20 +43,20 @@ pub(crate) fn counter(count: u64) -> Decoded<u64> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Key<'a> {
+pub(crate) struct StoredKey<'a> {
     lamport_time: u64,
     session_id: &'a str,
     id: &'a str,
 }
 
-impl<'a> From<&'a SortKey> for Key<'a> {
+impl<'a> From<&'a SortKey> for StoredKey<'a> {
     fn from(key: &'a SortKey) -> Self {
         Self { lamport_time: key.lamport_time, session_id: &key.session_id, id: &key.id }
     }
 }
 
-impl From<Key<'_>> for SortKey {
-    fn from(Key { lamport_time, session_id, id }: Key) -> Self {
+impl From<StoredKey<'_>> for SortKey {
+    fn from(StoredKey { lamport_time, session_id, id }: StoredKey) -> Self {
         Self { lamport_time, session_id: session_id.into(), id: id.into() }
     }
 }
@@ -107,7 +107,7 @@ impl<'a> Ids<'a> {
 
 /// Positions that follow each other.
 #[derive(Serialize, Deserialize)]
-struct Run {
+struct PositionRun {
     first: u64,
     count: u64,
 }
@@ -115,8 +115,8 @@ struct Run {
 /// Records in arrival order.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Block<'a> {
-    /// Only a prune makes more than one.
-    runs: Vec<Run>,
+    /// The records' positions. There is one run, unless a prune has left gaps.
+    runs: Vec<PositionRun>,
     /// By position.
     descriptions: Vec<(u64, &'a str)>,
     #[serde(with = "serde_bytes")]
@@ -131,7 +131,9 @@ impl<'a> Block<'a> {
         let described =
             |record: &'a Record| Some((record.position, record.description.as_deref()?));
         Self {
-            runs: runs.map(|run| Run { first: run[0].position, count: run.len() as u64 }).collect(),
+            runs: runs
+                .map(|run| PositionRun { first: run[0].position, count: run.len() as u64 })
+                .collect(),
             descriptions: records.iter().filter_map(described).collect(),
             messages: buffer,
         }
@@ -141,7 +143,7 @@ impl<'a> Block<'a> {
         let mut messages = decode_messages(self.messages).map_err(|e| e.to_string())?.into_iter();
         let descriptions: HashMap<u64, &str> = self.descriptions.into_iter().collect();
         let (mut records, mut next) = (Vec::with_capacity(messages.len()), 1);
-        for Run { first, count } in self.runs {
+        for PositionRun { first, count } in self.runs {
             ensure(first >= next, "its positions are out of order")?;
             next = counter(first)? + counter(count)?;
             for position in first..next {

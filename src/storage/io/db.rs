@@ -16,10 +16,10 @@ use redb::{
 use super::backend::{LastRead, Lent, Overlay};
 use super::disk::File;
 use super::memory::MemoryFile;
-use super::row::{Item, Key, Kind, PIECE, Row};
+use super::row::{Item, Kind, PIECE, Row, RowKey};
 use crate::error::{Error, Result};
 
-const ROWS: TableDefinition<Key, &[u8]> = TableDefinition::new("rows");
+const ROWS: TableDefinition<RowKey, &[u8]> = TableDefinition::new("rows");
 
 /// Items are read once and decoded, so the cache only needs to hold the tree's upper pages.
 const CACHE_BYTES: usize = 4 << 20;
@@ -83,7 +83,7 @@ fn guard<T>(
             | redb::Error::Unsupported
             | redb::Error::LockProtocolMismatch),
         )) => Err(Error::io(path, io::Error::other(error.to_string()))),
-        // redb's words for a failed check are about its two commit slots.
+        // redb blames its header for any failed check, even one of a page far from it.
         Ok(Err(redb::Error::Corrupted(_))) if last_read.load(Ordering::Relaxed) > 0 => {
             Err(damaged(&"its checksum is wrong"))
         }
@@ -106,7 +106,7 @@ pub(crate) fn check_start_of_file(path: &Path, file: &File) -> Result<()> {
     if file.len().map_err(|error| file_error(path, error))? == 0 {
         return Err(Error::damaged(path, "its start", "it is empty"));
     }
-    // Damage does not give both slots the same version.
+    // The version is stored twice. Damage would hardly change both copies to the same number.
     let header = redb_header(file);
     let [found, other] = REDB_VERSION_OFFSETS.map(|offset| u32::from(header[offset]));
     if header.starts_with(REDB_MAGIC) && found == other && found > REDB_VERSION {
@@ -215,7 +215,7 @@ impl Db {
         })
     }
 
-    fn table(&self) -> Result<ReadOnlyTable<Key, &'static [u8]>, redb::Error> {
+    fn table(&self) -> Result<ReadOnlyTable<RowKey, &'static [u8]>, redb::Error> {
         let transaction = match &self.handle {
             Handle::Writable(db) => db.begin_read()?,
             Handle::ReadOnly(db) => db.begin_read()?,
@@ -228,7 +228,7 @@ impl Db {
     fn rows(
         &self,
         kind: Kind,
-        keys: RangeInclusive<Key>,
+        keys: RangeInclusive<RowKey>,
         mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
         guard(&self.path, &self.last_read, || {

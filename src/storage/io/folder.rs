@@ -139,7 +139,7 @@ impl Folder {
             let Err(error) = self.disk.open_folder(parent).and_then(|parent| parent.sync()) else {
                 continue;
             };
-            // Then nothing in it can be ours.
+            // A folder that this process may not read, or cannot write, has no entry of its making.
             let is_foreign =
                 matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
             if !is_foreign && !cannot_sync(&error) {

@@ -47,14 +47,14 @@ impl fmt::Display for Item {
 }
 
 /// A row's key as redb's table has it: kind, item number and piece.
-pub(crate) type Key = (u8, u64, u32);
+pub(crate) type RowKey = (u8, u64, u32);
 
 impl Item {
     pub(crate) const fn new(kind: Kind, number: u64) -> Self {
         Self { kind, number }
     }
 
-    pub(crate) fn key(self, piece: u32) -> Key {
+    pub(crate) fn key(self, piece: u32) -> RowKey {
         (self.kind as u8, self.number, piece)
     }
 }
@@ -91,7 +91,7 @@ impl<'a> Row<'a> {
         })
     }
 
-    pub(crate) fn key(&self) -> Key {
+    pub(crate) fn key(&self) -> RowKey {
         (self.kind, self.number, self.piece)
     }
 

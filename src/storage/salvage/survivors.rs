@@ -35,7 +35,8 @@ pub(crate) struct FoundGraph {
 /// What is wrong with each file, where that is known.
 #[derive(Default)]
 pub(crate) struct Faults {
-    /// Only if its ledger is lost or out of date: the rest of it can be rebuilt.
+    /// Set only if the snapshot's ledger is lost or out of date. Its graph and its window can be
+    /// worked out from the entries, so their loss is no fault.
     pub(crate) snapshot: Option<Error>,
     pub(crate) history: Option<Error>,
     pub(crate) journal: Option<Error>,
@@ -151,7 +152,8 @@ impl Survivors {
             (survivors.blocks, survivors.graphs) = Default::default();
             survivors.faults.history = Some(from_another_checkpoint(&history_path));
         }
-        // A journal from a later checkpoint comes with later segments.
+        // If the snapshot were merely older than the journal, history would have later segments
+        // than it counts. Without those, it is the journal that does not belong.
         if journal_disagrees && last.is_some_and(|last| !reaches(last + 1)) {
             survivors.faults.journal = Some(from_another_checkpoint(&folder.path_of(JOURNAL)));
         } else {

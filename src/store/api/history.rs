@@ -23,7 +23,7 @@ use crate::timeline::window::Window;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its place in arrival order, counted from 1.
+    /// Its number in arrival order, counted from 1.
     pub position: u64,
     /// The message.
     pub message: Message,

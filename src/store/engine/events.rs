@@ -30,7 +30,7 @@ pub struct Event {
     pub lagged: bool,
 }
 
-struct Waiting {
+struct QueuedEvent {
     event: Event,
     /// About how much its graph holds that the one before did not.
     bytes: u64,
@@ -45,7 +45,7 @@ struct Overflow {
 
 #[derive(Default)]
 struct Mail {
-    events: VecDeque<Waiting>,
+    events: VecDeque<QueuedEvent>,
     /// Of all the `events`.
     bytes: u64,
     overflow: Option<Overflow>,
@@ -113,7 +113,7 @@ impl Events {
 }
 
 fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
-    if let Some(Waiting { event, bytes }) = mail.events.pop_front() {
+    if let Some(QueuedEvent { event, bytes }) = mail.events.pop_front() {
         mail.bytes -= bytes;
         return Some(event);
     }
@@ -168,7 +168,7 @@ impl Subscribers {
         let bytes = new_bytes.unwrap_or_else(|| weight_of(&event.graph));
         self.deliver(|mail| {
             if mail.has_room_for(bytes) {
-                mail.events.push_back(Waiting { event: event.clone(), bytes });
+                mail.events.push_back(QueuedEvent { event: event.clone(), bytes });
                 mail.bytes += bytes;
             } else {
                 let before = mail.overflow.take().map_or(before.clone(), |first| first.before);

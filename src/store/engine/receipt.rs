@@ -14,7 +14,7 @@ use crate::store::state::State;
 pub struct Receipt {
     /// The message.
     pub message: Message,
-    /// Its place in arrival order, counted from 1. `None` if it was already stored.
+    /// Its number in arrival order, counted from 1. `None` if it was already stored.
     pub position: Option<u64>,
     /// The operations that did not simply take effect, each with its index in the message.
     pub notes: Vec<(usize, Note)>,

@@ -1,4 +1,4 @@
-//! Copying history into a new file, and putting that in the old one's place: for a prune, a new base or a backup.
+//! Copying history into a new file, which then replaces the old one or goes into a backup.
 
 use super::checkpoint;
 use crate::error::Result;

@@ -31,8 +31,9 @@ pub(crate) struct Reconstruction {
     /// Whether the journal changes something in that base.
     pub(crate) reaches_base: bool,
     pub(crate) lacks_base: bool,
-    /// The last position in the ledger that was found, and the last of all.
+    /// The last position that the surviving ledger counts. Later ones were in the journal.
     pub(crate) archived: u64,
+    /// The last position that is known to have existed.
     pub(crate) last: u64,
 }
 
@@ -44,7 +45,7 @@ struct Candidate<'a> {
 }
 
 /// The readable entries of a store.
-struct Entries<'a> {
+struct ReadableEntries<'a> {
     survivors: &'a Survivors,
     /// The messages that only the snapshot's window has, with positions that lost entries had.
     rescued: Vec<Record>,
@@ -74,7 +75,7 @@ fn size_of(gaps: &[RangeInclusive<u64>]) -> u64 {
     gaps.iter().map(|gap| gap.end() - gap.start() + 1).sum()
 }
 
-impl<'a> Entries<'a> {
+impl<'a> ReadableEntries<'a> {
     fn of(survivors: &'a Survivors) -> Self {
         let (saved, mut ids) = (&survivors.saved, IdSet::default());
         let mut entries = Self { survivors, rescued: Vec::new() };
@@ -116,7 +117,8 @@ impl<'a> Entries<'a> {
             .filter(move |record| record.position > archived || Some(record.key()) > candidate.cut)
     }
 
-    /// The base, with every entry folded in that the snapshot counts and `candidate` holds.
+    /// What the base must record if the graph of `candidate`, which holds the entries up to `cut`,
+    /// becomes the base graph.
     fn extended_base(&self, candidate: &Candidate, cut: &SortKey) -> Base {
         let (ledger, marks) = (&self.survivors.saved.ledger, &self.survivors.saved.marks);
         let (mut kept, mut counts) = (IdSet::default(), HashMap::<Str, u64>::default());
@@ -212,7 +214,7 @@ impl<'a> Entries<'a> {
 
 /// Starts from the earliest graph that leads to the snapshot's scene, so as to fold the least.
 pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
-    let (entries, saved) = (Entries::of(survivors), &survivors.saved);
+    let (entries, saved) = (ReadableEntries::of(survivors), &survivors.saved);
     let mut bases = survivors.graphs.iter().filter(|graph| graph.cut.is_none());
     let base = bases.find_map(|graph| decode_graph(&graph.bytes).ok());
     let has_base = base.is_some();

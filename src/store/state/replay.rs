@@ -93,7 +93,7 @@ fn fill(
     }
 }
 
-/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the place of
+/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
 /// the change that calls for it, if any.
 pub(crate) fn from_history(
     log: &Log,
@@ -144,7 +144,7 @@ pub(super) fn find(log: &Log, window: &Window, mut ids: IdSet) -> Result<Vec<Mes
 /// Takes entries, in the order of their arrival, into `marks` and `window`. A commit does that with
 /// the head's, and playback with those of a past position.
 pub(crate) struct Replay<'a> {
-    /// These two hold the entries already, and may hold later ones.
+    /// The log and the ledger must already have the entries to take. They may have later ones too.
     pub(crate) log: &'a Log,
     pub(crate) ledger: &'a Ledger,
     pub(crate) marks: &'a mut Marks,

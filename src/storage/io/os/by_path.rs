@@ -52,7 +52,7 @@ impl OpenFolder for RealFolder {
         let mut options = fs::OpenOptions::new();
         options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
         options.open(&self.0).and_then(|folder| folder.sync_all()).map_err(|error| {
-            // So some SMB servers answer, and a folder that takes new files but no subfolders.
+            // A share, or a folder's permissions, may allow new files and yet refuse this handle.
             match error.kind() {
                 io::ErrorKind::PermissionDenied => {
                     io::Error::new(io::ErrorKind::Unsupported, error)
