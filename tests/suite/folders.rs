@@ -53,7 +53,7 @@ fn a_store_follows_its_folder_and_leaves_its_successor_alone() {
 
 #[test]
 fn every_write_to_a_deleted_store_says_so_and_a_backup_saves_it() {
-    let writes: [fn(&Store) -> Result<(), Error>; 7] = [
+    let writes: [fn(&Store) -> scenelog::Result<()>; 7] = [
         |store| store.append(tick(3)).map(drop),
         |store| store.append(tick(2)).map(drop),
         |store| store.append_deferred(tick(3)).and_then(|()| store.flush()),
