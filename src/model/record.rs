@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Str;
 use super::clock::VectorClock;
-use super::ids::{Id, IdSet};
+use super::ids::{Id, IdSet, parse_id};
 use super::message::{Message, SortKey};
 
 /// A stored message. Positions count arrivals from 1.
@@ -107,6 +107,11 @@ pub(crate) struct Base {
 }
 
 impl Base {
+    /// Whether the message with this id is folded into it.
+    pub(crate) fn holds(&self, id: &str) -> bool {
+        self.ids.contains(parse_id(id))
+    }
+
     /// Whether something in the base should have applied after `key`.
     pub(crate) fn follows(&self, key: &SortKey) -> bool {
         key.lamport_time < self.lamport_time || self.key.as_ref().is_some_and(|last| key < last)

@@ -6,7 +6,6 @@ use std::time::Instant;
 use super::fold::{Folded, fold_prefix};
 use super::new_history::{self, BaseGraph};
 use crate::error::Result;
-use crate::model::ids::parse_id;
 use crate::model::message::SortKey;
 use crate::model::now;
 use crate::model::record::{Commit, Record};
@@ -23,7 +22,7 @@ use crate::timeline::window::Window;
 /// The state that follows from `state` once `folded`, which ends at `last`, is its base.
 fn pruned(engine: &Engine, state: &State, folded: Folded, last: &SortKey) -> Result<State> {
     let Folded { graph, mut base, .. } = folded;
-    let is_folded = |id: &str| base.ids.contains(parse_id(id));
+    let is_folded = |id: &str| base.holds(id);
     let marks = state.marks.without(is_folded);
     // The base shows the effect of the marks on folded messages, so a graph from before the last of
     // those arrived can no longer be built.
@@ -89,8 +88,8 @@ fn prepare(
     Ok((report, Some(Prepared { state, header, last, first_ancient })))
 }
 
-/// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of them reaches into
-/// what was being folded, the prune starts again and makes them wait.
+/// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of
+/// them reaches into what was being folded, the prune starts again and makes them wait.
 fn run(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
     let engine = maintenance.engine();
     let mut writer = maintenance.writer();

@@ -6,7 +6,7 @@ use super::new_history::{self, BaseGraph};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
-use crate::model::ids::{IdSet, parse_id};
+use crate::model::ids::IdSet;
 use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
@@ -132,7 +132,7 @@ fn on_new_base(
     ledger.clock = ledger.clock.merged(clock).merged(&given.vector_clock);
     ledger.held.merge(clock);
     ledger.lamport_time = ledger.lamport_time.max(base.lamport_time).max(given.lamport_time);
-    let marks = marks.without(|id| base.ids.contains(parse_id(id)));
+    let marks = marks.without(|id| base.holds(id));
     ledger.base = Arc::new(base);
     let log = Log::new(archive, &ledger);
     let window = replay::from_history(&log, &marks, count, None, &mut |_, _, _| {})?;

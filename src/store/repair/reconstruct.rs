@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::error::Result;
 use crate::model::Str;
 use crate::model::graph::SceneGraph;
-use crate::model::ids::{IdSet, parse_id};
+use crate::model::ids::IdSet;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Commit, Ledger, Mark, Record};
 use crate::storage::codec::{decode_graph, encode_graph};
@@ -130,7 +130,7 @@ impl<'a> ReadableEntries<'a> {
         let mut base = Base::clone(&ledger.base);
         base.ids = ledger.ids.without(&kept);
         base.entries = size_of(&folded);
-        let spent = marks.iter().filter(|mark| base.ids.contains(parse_id(&mark.target)));
+        let spent = marks.iter().filter(|mark| base.holds(&mark.target));
         let ends = spent.map(|mark| mark.position).chain(folded.last().map(|gap| *gap.end()));
         base.position = ends.fold(base.position, u64::max);
         base.key = base.key.max(Some(cut.clone()));
@@ -164,15 +164,14 @@ impl<'a> ReadableEntries<'a> {
         let folded_to = candidate.cut.map(|_| base.position);
         (base.position, base.entries) = (close_up(base.position), size_of(&gaps) - size_of(&lost));
 
-        let is_folded = |id: &str| base.ids.contains(parse_id(id));
+        let is_folded = |id: &str| base.holds(id);
         let mut marks = saved.marks.clone();
         marks.extend(
             self.all()
                 .filter(|r| (saved.ledger.count + 1..=until).contains(&r.position))
                 .flat_map(|record| marks_of(&record).map(|(_, mark)| mark).collect::<Vec<_>>()),
         );
-        let is_newly_folded =
-            |id: &str| is_folded(id) && !saved.ledger.base.ids.contains(parse_id(id));
+        let is_newly_folded = |id: &str| is_folded(id) && !saved.ledger.base.holds(id);
         let reaches_base = tail.records.iter().any(|record| {
             Some(record.key()) <= candidate.cut
                 || record.message.metas().any(|meta| is_newly_folded(meta.target))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::Store;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::ids::{IdSet, parse_id};
+use crate::model::ids::IdSet;
 use crate::model::message::SortKey;
 use crate::model::record::{Commit, Ledger, Record};
 use crate::storage::files::segment::{GraphInfo, Summary};
@@ -106,8 +106,7 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State) -> Result<bool> {
             let id = record.message.id();
             agrees &= !marks.names(id) || marks.target(id).is_some_and(|t| t.key == *record.key());
             agrees &= marks_of(record).all(|(_, mark)| {
-                stored.contains(&(&mark.order, &mark.target))
-                    || ledger.base.ids.contains(parse_id(&mark.target))
+                stored.contains(&(&mark.order, &mark.target)) || ledger.base.holds(&mark.target)
             });
         }
         entries += records.len() as u64;

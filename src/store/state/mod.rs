@@ -56,7 +56,7 @@ impl State {
     }
 
     pub(crate) fn is_folded(&self, id: &str) -> bool {
-        self.ledger.base.ids.contains(parse_id(id))
+        self.ledger.base.holds(id)
     }
 
     /// Adds a commit. After an error, this state is of no use.

@@ -172,7 +172,7 @@ impl Replay<'_> {
         let (before, mut named) = (self.marks.clone(), Vec::new());
         for record in records.iter().filter(|record| record.message.has_meta()) {
             for (index, mark) in marks_of(record) {
-                if self.ledger.base.ids.contains(parse_id(&mark.target)) {
+                if self.ledger.base.holds(&mark.target) {
                     notes(&record.message, index, Note::TargetFolded);
                 } else {
                     named.push(mark.target.clone());
