@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use redb::{BackendError, StorageBackend};
+use redb::StorageBackend;
 
 use super::medium::{Medium, name_of};
-use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
+use crate::storage::io::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
 use crate::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -264,8 +264,6 @@ impl std::fmt::Debug for Handle {
         f.write_str(&self.name)
     }
 }
-
-type Answer<T> = Result<T, BackendError>;
 
 impl Handle {
     fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {

@@ -7,11 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::File;
+use super::disk::{Answer, File};
 use super::memory::past_the_end;
 use crate::sync::Mutex;
-
-type Answer<T> = Result<T, BackendError>;
 
 /// A file that outlives the database on it.
 #[derive(Debug)]

@@ -5,10 +5,13 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use redb::StorageBackend;
+use redb::{BackendError, StorageBackend};
 
 /// An open file. Closing it releases its locks, and leaves it usable.
 pub(crate) type File = Arc<dyn StorageBackend>;
+
+/// The result of a call on a file.
+pub(crate) type Answer<T> = Result<T, BackendError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Access, Disk, File, Metadata, OpenFolder};
+use super::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
 use crate::sync::{Mutex, RwLock};
 
 /// Has one folder, under any path, which is private to one store.
@@ -92,8 +92,6 @@ pub(crate) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
     }
     Ok(())
 }
-
-type Answer<T> = Result<T, BackendError>;
 
 impl StorageBackend for MemoryFile {
     fn len(&self) -> Answer<u64> {

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
+use redb::StorageBackend;
 use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
 
+use crate::storage::io::disk::Answer;
 use crate::sync::{Mutex, RwLock, RwLockWriteGuard};
 
 /// `None` in a child that has closed it.
@@ -32,8 +33,8 @@ fn empty(slot: &Slot) {
 /// Keeps a forked child from holding this process's stores locked.
 ///
 /// Only a program that calls `fork` and does not then `exec` needs it; the Python package uses it
-/// by itself. Acquire it just before the fork, and call no store while you hold it. The parent then drops it, and the child calls
-/// [`close_inherited_files`](Self::close_inherited_files).
+/// by itself. Acquire it just before the fork, and call no store while you hold it. The parent
+/// then drops it, and the child calls [`close_inherited_files`](Self::close_inherited_files).
 #[derive(Debug)]
 #[must_use]
 pub struct ForkGuard {
@@ -55,8 +56,6 @@ impl ForkGuard {
 
 #[derive(Debug)]
 pub(super) struct UninheritedFile(Slot);
-
-type Answer<T> = Result<T, BackendError>;
 
 impl UninheritedFile {
     pub(super) fn new(open: impl FnOnce() -> io::Result<fs::File>) -> io::Result<Self> {
