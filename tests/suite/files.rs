@@ -33,6 +33,20 @@ fn set_format(place: &Place, version: u8) {
     transaction.commit().unwrap();
 }
 
+/// The error from each way of opening a store. All must fail, and change no byte.
+#[track_caller]
+pub fn refusals(place: &Place) -> [Error; 4] {
+    let before = files(&place.path);
+    let errors = [
+        Store::open(&place.path).unwrap_err(),
+        Store::open_read_only(&place.path).unwrap_err(),
+        Store::verify(&place.path).unwrap_err(),
+        Store::salvage(&place.path, place.beside("new")).unwrap_err(),
+    ];
+    assert!(files(&place.path) == before);
+    errors
+}
+
 #[test]
 fn a_newer_format_is_refused_as_such_even_if_its_files_differ() {
     let place = Place::new();
@@ -40,16 +54,9 @@ fn a_newer_format_is_refused_as_such_even_if_its_files_differ() {
     set_format(&place, 200);
     for missing in ["", "history.redb", "journal.redb"] {
         let _ = std::fs::remove_file(place.path.join(missing));
-        let before = files(&place.path);
-        for refusal in [
-            Store::open(&place.path).map(drop),
-            Store::open_read_only(&place.path).map(drop),
-            Store::verify(&place.path).map(drop),
-            Store::salvage(&place.path, place.beside("new")).map(drop),
-        ] {
-            assert!(matches!(refusal, Err(Error::NewerFormat { found: 200, .. })), "{refusal:?}");
+        for error in refusals(&place) {
+            assert!(matches!(error, Error::NewerFormat { found: 200, .. }), "{error:?}");
         }
-        assert!(files(&place.path) == before);
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 
 use scenelog::{Error, Retention, Store};
 
+use crate::files::refusals;
 use crate::support::{Place, count, files, stored, tick, unscheduled};
 
 #[track_caller]
@@ -173,17 +174,9 @@ fn a_file_of_a_later_redb_is_newer_and_one_changed_version_byte_is_damage() {
 
         bytes[192] = 4;
         fs::write(place.path.join(name), &bytes).unwrap();
-        let before = files(&place.path);
-        for refusal in [
-            Store::open(&place.path).map(drop),
-            Store::open_read_only(&place.path).map(drop),
-            Store::verify(&place.path).map(drop),
-            Store::salvage(&place.path, place.beside("new")).map(drop),
-        ] {
-            let error = refusal.unwrap_err();
+        for error in refusals(&place) {
             assert!(matches!(error, Error::NewerFormat { found: 4, .. }), "{name}: {error}");
             assert!(error.to_string().contains("redb file format 4"), "{error}");
         }
-        assert!(files(&place.path) == before);
     }
 }
