@@ -57,8 +57,8 @@ impl Retention {
     ///
     /// A timestamp from 10⁹ up to 10¹¹ is read as seconds, since as milliseconds it would lie in the
     /// early 1970s. Any other from before September 2001, as from a clock that counts from a boot, is
-    /// old, with a warning: keep such entries by count. One in the future stops the prune, with a warning; see
-    /// [`pass_future_timestamps`](Self::pass_future_timestamps).
+    /// old, with a warning: keep such entries by count. One in the future stops the prune, with a
+    /// warning; see [`pass_future_timestamps`](Self::pass_future_timestamps).
     pub fn age(age: Duration) -> Self {
         Self { keep: Keep::Age(age), fold_unacknowledged: false, pass_future_timestamps: false }
     }

@@ -226,8 +226,8 @@ impl Store {
 
     /// The warnings since the last call, oldest first, for a program to show to its user: that
     /// checkpoints are failing, that retention has stalled, or that a prune has met a bad clock.
-    /// Each spell of trouble gives one. They
-    /// also go to the `log` crate, with reports of recovery, checkpoints and prunes. This is cheap.
+    /// Each spell of trouble gives one. They also go to the `log` crate, with reports of recovery,
+    /// checkpoints and prunes. This is cheap.
     pub fn take_warnings(&self) -> Vec<String> {
         self.0.engine().warnings().take()
     }

@@ -73,7 +73,8 @@ struct Inbox {
 /// The events of one subscription, from [`Store::subscribe`](crate::Store::subscribe).
 ///
 /// As an iterator it blocks for the next event, and ends when the store is closed. Up to 1,024
-/// events, with up to 64 MiB of changes, wait for it; later ones are merged into one that is [`lagged`](Event::lagged).
+/// events, with up to 64 MiB of changes, wait for it; later ones are merged into one that is
+/// [`lagged`](Event::lagged).
 pub struct Events(Arc<Inbox>);
 
 impl Events {
