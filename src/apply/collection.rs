@@ -1,6 +1,6 @@
 //! Arrays and objects.
 
-use super::property::{Edited, wrong_type};
+use super::property::{Edited, refuse_tensor, wrong_type};
 use crate::model::array::Array;
 use crate::model::operation::Operation;
 use crate::model::value::{Equivalent, Value};
@@ -39,6 +39,7 @@ pub(super) fn union(op: &Operation, current: Option<&mut Value>) -> Edited {
 }
 
 pub(super) fn merge(op: &Operation, current: Option<&mut Value>) -> Edited {
+    refuse_tensor(current.as_deref(), "an object")?;
     let (Some(Value::Object(object)), Value::Object(changes)) = (current, &op.value) else {
         return Ok(Some(op.value.clone()));
     };

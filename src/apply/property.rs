@@ -65,6 +65,14 @@ pub(super) fn wrong_type(expected: &'static str, found: &Value) -> Skip {
     Skip::WrongType { expected, found: found.kind() }
 }
 
+/// For the operations that take a property of any other type.
+pub(super) fn refuse_tensor(current: Option<&Value>, expected: &'static str) -> Result<(), Skip> {
+    match current {
+        Some(tensor @ Value::Tensor(_)) => Err(wrong_type(expected, tensor)),
+        _ => Ok(()),
+    }
+}
+
 /// Reads a property or an operand as `expected`; `default` stands in for an absent one.
 pub(super) fn read<T>(
     value: Option<&Value>,

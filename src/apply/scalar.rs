@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::property::{Edited, read_both};
+use super::property::{Edited, read_both, refuse_tensor};
 use crate::error::Skip;
 use crate::model::number::Number;
 use crate::model::operation::Operation;
@@ -36,6 +36,7 @@ pub(super) fn boolean(op: &Operation, current: Option<&mut Value>, winner: bool)
 }
 
 pub(super) fn blend(op: &Operation, current: Option<&mut Value>) -> Edited {
+    refuse_tensor(current.as_deref(), "a colour")?;
     let Some(current) = current.filter(|current| !current.is_null()) else {
         return Ok(Some(op.value.clone()));
     };

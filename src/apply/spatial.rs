@@ -17,14 +17,31 @@ fn result<const N: usize>(numbers: [Number; N]) -> Edited {
     Ok(Some(numbers.map(Number::to_value).into()))
 }
 
+/// The first `N` numbers of a list, or of a tensor that stands for one. Only a property can be a
+/// tensor: as an operand it is refused before this.
+fn leading<const N: usize>(value: &Value) -> Option<[Number; N]> {
+    match value {
+        Value::Tensor(tensor) => tensor.to_vector()?.leading_numbers(),
+        list => list.leading_numbers(),
+    }
+}
+
+/// As [`leading`], but there must be no more.
+fn exactly<const N: usize>(value: &Value) -> Option<[Number; N]> {
+    match value {
+        Value::Tensor(tensor) => tensor.to_vector()?.numbers(),
+        list => list.numbers(),
+    }
+}
+
 /// Combines the first three components; any others are dropped.
 pub(super) fn each(op: &Operation, current: Option<&mut Value>, rule: Rule) -> Edited {
-    let (a, b) = read_both(op, current, [rule.0; 3], VECTOR, Value::leading_numbers)?;
+    let (a, b) = read_both(op, current, [rule.0; 3], VECTOR, leading)?;
     result([0, 1, 2].map(|axis| rule.1(a[axis], b[axis])))
 }
 
 pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> Edited {
-    let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, Value::numbers)?;
+    let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, exactly)?;
     // A turn about one axis mixes the other two.
     for (angle, (i, j)) in angles.into_iter().zip([(1, 2), (2, 0), (0, 1)]) {
         let [sin, cos] = [libm::sin, libm::cos].map(|f| Number::Float(f(angle.to_f64())));
@@ -35,8 +52,8 @@ pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> Edited
 }
 
 pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
-    let v = read(current.as_deref(), ORIGIN, VECTOR, Value::numbers)?;
-    let q = read(Some(&op.value), IDENTITY, QUATERNION, Value::numbers)?;
+    let v = read(current.as_deref(), ORIGIN, VECTOR, exactly)?;
+    let q = read(Some(&op.value), IDENTITY, QUATERNION, exactly)?;
     let (w, axes) = (q[3], [(0, 1, 2), (1, 2, 0), (2, 0, 1)]);
     // The product q * v has the vector part t and the scalar part s; times q's conjugate.
     let t = axes.map(|(i, j, k)| w * v[i] + q[j] * v[k] - q[k] * v[j]);
@@ -46,7 +63,7 @@ pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> E
 
 /// The Hamilton product, with the scalar part last.
 pub(super) fn multiply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
-    let (p, q) = read_both(op, current, IDENTITY, QUATERNION, Value::numbers)?;
+    let (p, q) = read_both(op, current, IDENTITY, QUATERNION, exactly)?;
     result([
         p[3] * q[0] + p[0] * q[3] + p[1] * q[2] - p[2] * q[1],
         p[3] * q[1] - p[0] * q[2] + p[1] * q[3] + p[2] * q[0],

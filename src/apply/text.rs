@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::property::{Edited, wrong_type};
+use super::property::{Edited, refuse_tensor, wrong_type};
 use crate::model::number::{Number, push_python_float};
 use crate::model::operation::Operation;
 use crate::model::text::Text;
@@ -53,7 +53,8 @@ pub(super) fn concat(op: &Operation, current: Option<&mut Value>) -> Edited {
     })
 }
 
-pub(super) fn init(op: &Operation, _: Option<&mut Value>) -> Edited {
+pub(super) fn init(op: &Operation, current: Option<&mut Value>) -> Edited {
+    refuse_tensor(current.as_deref(), "a string")?;
     Ok(Some(if op.value.is_null() { "".into() } else { op.value.clone() }))
 }
 

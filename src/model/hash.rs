@@ -98,6 +98,11 @@ impl Digest {
                 array.iter().for_each(|item| self.value(&item));
             }
             Value::Object(object) => self.tag(8).map(&object.0, Self::value),
+            Value::Tensor(tensor) => {
+                self.tag(9).tag(tensor.dtype().code()).count(tensor.shape().len() as u64);
+                tensor.shape().iter().for_each(|len| self.count(*len as u64));
+                self.bytes(tensor.data());
+            }
         }
     }
 }

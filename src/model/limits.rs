@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::tensor::Tensor;
 use super::value::Value;
 use crate::error::Malformed;
 
@@ -21,6 +22,16 @@ pub(crate) const MAX_PROPERTY_NESTING: usize = MAX_NESTING + 1;
 
 /// The largest Lamport time, clock count or sequence: what a JavaScript peer holds exactly.
 pub(crate) const MAX_COUNTER: u64 = 1 << 53;
+
+/// The most dimensions that a tensor may have: what every version of numpy takes.
+pub(crate) const MAX_DIMENSIONS: usize = 32;
+
+/// The most bytes that a tensor's shape may span: what a 32-bit machine can index.
+pub(crate) const MAX_TENSOR_BYTES: usize = i32::MAX as usize;
+
+pub(crate) fn too_many_dimensions(count: u64) -> Malformed {
+    Malformed::new("shape", format!("{count} dimensions are past the limit of 32"))
+}
 
 pub(crate) fn too_large() -> Malformed {
     Malformed::new("", "the message is larger than the limit of 64 MiB")
@@ -81,7 +92,8 @@ pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize
         Value::Int(int) => int_size(int.get()),
         Value::Float(_) => 9,
         Value::String(text) => str_size(text.len()),
-        Value::Bytes(bytes) => str_size(bytes.len()).max(bytes.len() + 2),
+        Value::Bytes(bytes) => bytes_size(bytes.len()),
+        Value::Tensor(tensor) => tensor_size(tensor),
         Value::Array(array) => {
             let (levels, mut size) = (levels.checked_sub(1)?, header_size(array.len()));
             if array.packed().is_some() {
@@ -102,6 +114,23 @@ pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize
             size
         }
     })
+}
+
+fn bytes_size(len: usize) -> usize {
+    str_size(len).max(len + 2)
+}
+
+fn tensor_size(tensor: &Tensor) -> usize {
+    const KEYS: usize =
+        str_size("$tensor".len()) + str_size("shape".len()) + str_size("data".len());
+    let shape = tensor.shape();
+    let shape =
+        header_size(shape.len()) + shape.iter().map(|len| int_size(*len as i128)).sum::<usize>();
+    let maps = header_size(1) + header_size(3);
+    maps + KEYS
+        + field_size("dtype", tensor.dtype().as_str())
+        + shape
+        + bytes_size(tensor.data().len())
 }
 
 pub(crate) fn int_size(int: i128) -> usize {

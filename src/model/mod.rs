@@ -3,6 +3,7 @@
 pub(crate) mod array;
 pub(crate) mod clock;
 pub(crate) mod diff;
+pub(crate) mod dtype;
 pub(crate) mod graph;
 pub(crate) mod hash;
 pub(crate) mod ids;
@@ -18,6 +19,7 @@ pub(crate) mod otype;
 pub(crate) mod record;
 pub(crate) mod rounding;
 pub(crate) mod state;
+pub(crate) mod tensor;
 pub(crate) mod text;
 pub(crate) mod value;
 

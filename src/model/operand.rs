@@ -37,7 +37,7 @@ impl Operation {
 
     fn check_shape(&self) -> Result<(), Malformed> {
         use OpType::*;
-        use Value::{Array, Bool, Float, Int, Null, Object, String};
+        use Value::{Array, Bool, Float, Int, Null, Object, String, Tensor};
 
         let value = &self.value;
         let (fits, expected) = match self.otype {
@@ -48,15 +48,15 @@ impl Operation {
             }
             BooleanOr | BooleanAnd => (matches!(value, Bool(_)), "a boolean"),
             Vector3Set | EulerSet | QuaternionSet | ArraySet => {
-                (matches!(value, Array(_)), "an array")
+                (matches!(value, Array(_) | Tensor(_)), "an array")
             }
             Vector3Add | Vector3Multiply | EulerAdd => {
                 (value.leading_numbers::<3>().is_some(), "an array of 3 numbers")
             }
             Vector3ApplyEuler => (
                 value
-                    .as_floats::<3>()
-                    .is_some_and(|angles| !angles.iter().any(|a| a.is_infinite())),
+                    .numbers::<3>()
+                    .is_some_and(|angles| !angles.iter().any(|a| a.to_f64().is_infinite())),
                 "an array of 3 finite numbers",
             ),
             Vector3ApplyQuaternion | QuaternionMultiply => {
@@ -118,6 +118,10 @@ impl Operation {
                 format!("[{}]", items.collect::<Vec<_>>().join(", "))
             }
             Value::Array(array) => format!("an array of {} items", array.len()),
+            Value::Object(object) if object.len() == 1 && object.get("$tensor").is_some() => {
+                "an object (a \"$tensor\" holds just a dtype, a shape, and its data as bytes)"
+                    .into()
+            }
             other => other.kind().to_owned(),
         };
         Malformed::new(field, format!("{} takes {expected}, found {found}", self.otype))

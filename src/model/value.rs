@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::array::Array;
 use super::number::{Integer, Number};
 use super::object::Object;
+use super::tensor::Tensor;
 use super::text::Text;
 
 /// A property's value or an operation's operand. Clones are cheap.
@@ -40,6 +41,8 @@ pub enum Value {
     Array(Array),
     /// Values under string keys.
     Object(Object),
+    /// A block of numbers with a type and a shape.
+    Tensor(Tensor),
 }
 
 impl Value {
@@ -88,9 +91,20 @@ impl Value {
         if let Self::Object(object) = self { Some(object) } else { None }
     }
 
-    /// The numbers, if this is an array of exactly `N`: a position or a quaternion, say.
+    /// The tensor, if this is one.
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    /// The numbers, if this is an array or a 1-D tensor of exactly `N`: a position or a
+    /// quaternion, say.
     pub fn as_floats<const N: usize>(&self) -> Option<[f64; N]> {
-        Some(self.numbers()?.map(Number::to_f64))
+        match self {
+            Self::Tensor(tensor) if tensor.shape() == [N] => {
+                Self::Array(tensor.elements().collect()).as_floats()
+            }
+            _ => Some(self.numbers()?.map(Number::to_f64)),
+        }
     }
 
     /// The value under `key`, if this is an object that has one.
@@ -109,6 +123,7 @@ impl Value {
             Self::Bytes(_) => "bytes",
             Self::Array(_) => "an array",
             Self::Object(_) => "an object",
+            Self::Tensor(_) => "a tensor",
         }
     }
 
@@ -135,7 +150,7 @@ impl Value {
         Some(numbers)
     }
 
-    /// Equality with numbers taken by value: `1` is `1.0`, but not `true`.
+    /// Equality with numbers taken by value: `1` is `1.0`, but not `true`. Tensors must be equal.
     pub(crate) fn equivalent(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Array(a), Self::Array(b)) => {
@@ -170,6 +185,7 @@ impl PartialEq for Value {
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::Array(a), Self::Array(b)) => a == b,
             (Self::Object(a), Self::Object(b)) => a == b,
+            (Self::Tensor(a), Self::Tensor(b)) => a == b,
             _ => false,
         }
     }
@@ -200,6 +216,7 @@ impl Hash for Equivalent {
             },
             Value::String(text) => text.to_str().hash(state),
             Value::Bytes(bytes) => bytes.hash(state),
+            Value::Tensor(tensor) => tensor.hash(state),
             Value::Array(array) => array.iter().for_each(|item| Self(item).hash(state)),
             Value::Object(object) => {
                 let hasher = foldhash::quality::FixedState::default();
@@ -241,6 +258,7 @@ conversions! {
     Text => |text| Self::String(text);
     Array => |array| Self::Array(array);
     Object => |object| Self::Object(object);
+    Tensor => |tensor| Self::Tensor(tensor);
 }
 
 impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {

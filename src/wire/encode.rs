@@ -1,6 +1,7 @@
 //! The dict form of each type, key for key as vuer's `to_dict` gives it.
 
 use super::escape::{PROPERTIES, is_node_field};
+use super::tensor;
 use crate::model::array::Array;
 use crate::model::clock::VectorClock;
 use crate::model::graph::SceneGraph;
@@ -41,7 +42,14 @@ pub(super) trait Sink: Sized {
     }
 
     fn entries(&mut self, object: &Object) {
+        if let Some(entry) = tensor::escape_object(object) {
+            return self.only_entry(entry);
+        }
         self.map(object.len(), |sink| object.iter().for_each(|(key, item)| sink.entry(key, item)));
+    }
+
+    fn only_entry(&mut self, (key, value): (String, Value)) {
+        self.map(1, |sink| sink.entry(&key, &value));
     }
 
     fn optional(&mut self, key: &'static str, value: Option<&(impl Encode + ?Sized)>) {

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 
+use super::tensor;
 use crate::error::Malformed;
 use crate::model::object::Object;
 use crate::model::value::Value;
@@ -19,15 +20,19 @@ pub(super) fn is_node_field(name: &str) -> bool {
     ) || matches!(name, "deletedAt" | PROPERTIES)
 }
 
-/// The entry of an object that holds only a string, under `$bytes`, `$$bytes` and so on.
-fn bytes_entry(object: &Object) -> Option<(&str, &Value)> {
+/// The only entry of an object, if its key is `marker` after any number of `$`.
+pub(super) fn marked_entry<'a>(object: &'a Object, marker: &str) -> Option<(&'a str, &'a Value)> {
     if object.len() != 1 {
         return None;
     }
-    object.iter().next().filter(|(key, value)| {
-        matches!(value, Value::String(_))
-            && key.strip_suffix(BYTES).is_some_and(|rest| rest.bytes().all(|byte| byte == b'$'))
+    object.iter().next().filter(|(key, _)| {
+        key.strip_suffix(marker).is_some_and(|rest| rest.bytes().all(|byte| byte == b'$'))
     })
+}
+
+/// The entry of an object that holds only a string, under `$bytes`, `$$bytes` and so on.
+fn bytes_entry(object: &Object) -> Option<(&str, &Value)> {
+    marked_entry(object, BYTES).filter(|(_, value)| matches!(value, Value::String(_)))
 }
 
 /// The one key and string that stand for `bytes` in a text format.
@@ -43,7 +48,7 @@ pub(super) fn escape_object(object: &Object) -> Option<(String, String)> {
 /// What an object stands for in a text format.
 pub(super) fn unescape(object: Object) -> Result<Value, Malformed> {
     match bytes_entry(&object) {
-        None => Ok(object.into()),
+        None => tensor::unescape(object),
         Some((BYTES, text)) => {
             let bytes = STANDARD_PAD_INDIFFERENT.decode(&*text.as_str().unwrap_or_default());
             let cause = "\"$bytes\" must hold base64; write a key of your own as \"$$bytes\"";

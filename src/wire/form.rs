@@ -28,8 +28,9 @@ mod sealed {
 /// vuer's dict form: what its `to_dict` gives and its `from_dict` takes.
 ///
 /// Values round-trip exactly. In JSON, bytes are `{"$bytes": "<base64>"}`, and `NaN`, `Infinity`
-/// and `-Infinity` are spelled as Python spells them. Reading ignores unknown fields, and also
-/// takes the snake_case names and nulls of `dataclasses.asdict`.
+/// and `-Infinity` are spelled as Python spells them. In JSON and MessagePack, a tensor is
+/// `{"$tensor": {"dtype": …, "shape": […], "data": <bytes>}}`. Reading ignores unknown fields, and
+/// also takes the snake_case names and nulls of `dataclasses.asdict`.
 ///
 /// Each of these types has the same form through serde, in any self-describing format. Mind that
 /// `serde_json` writes NaN and the infinities as null.

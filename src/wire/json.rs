@@ -5,6 +5,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberAny, NumberI
 use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
 use super::escape::{escape_bytes, escape_object};
+use super::tensor;
 use crate::error::Malformed;
 use crate::model::limits::too_deep;
 use crate::model::number::{Integer, push_python_float};
@@ -102,6 +103,7 @@ impl Sink for JsonSink<'_> {
             Value::String(text) => self.string(&text.to_str()),
             Value::Array(array) => self.items(array),
             Value::Bytes(bytes) => self.escape_entry(escape_bytes(bytes)),
+            Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
             Value::Object(object) => match escape_object(object) {
                 Some(entry) => self.escape_entry(entry),
                 None => self.entries(object),

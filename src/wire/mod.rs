@@ -15,6 +15,7 @@ mod json;
 mod msgpack;
 pub(crate) mod reader;
 mod serde;
+mod tensor;
 mod tree;
 
 /// Parsers stop here, to protect the stack. It leaves room for the containers around the deepest

@@ -5,7 +5,7 @@ use rmp::encode::{self, ByteBuf};
 
 use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
-use super::extension;
+use super::{extension, tensor};
 use crate::error::Malformed;
 use crate::model::value::{Value, canonical};
 
@@ -27,6 +27,7 @@ impl Sink for MsgpackSink {
             Value::Bytes(bytes) => _ = encode::write_bin(out, bytes),
             Value::Array(array) => self.items(array),
             Value::Object(object) => self.entries(object),
+            Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
         }
     }
 

@@ -1,12 +1,12 @@
-//! A [`Value`] through serde. Text formats spell bytes as JSON does.
+//! A [`Value`] through serde. Text formats spell bytes as JSON does, and all spell tensors so.
 
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize, Serializer};
 
-use super::MAX_DEPTH;
 use super::escape::{escape_bytes, escape_object, unescape};
+use super::{MAX_DEPTH, tensor};
 use crate::model::limits::too_deep;
 use crate::model::number::Number;
 use crate::model::object::Object;
@@ -48,7 +48,11 @@ pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S
             array.iter().try_for_each(|item| items.serialize_element(&Nested(&item)))?;
             items.end()
         }
+        Value::Tensor(tensor) => only_entry(tensor::spell(tensor), serializer),
         Value::Object(object) => {
+            if let Some(entry) = tensor::escape_object(object) {
+                return only_entry(entry, serializer);
+            }
             let mut entries = serializer.serialize_map(Some(object.len()))?;
             object
                 .iter()
@@ -56,6 +60,13 @@ pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S
             entries.end()
         }
     }
+}
+
+fn only_entry<S: Serializer>(
+    (key, value): (String, Value),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([(key, Nested(&value))])
 }
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
@@ -131,6 +142,7 @@ impl<'de> Visitor<'de> for Builder {
                 _ => return Err(de::Error::custom("a map's key must be a string or an integer")),
             }
         }
-        if self.escaped { unescape(object).map_err(de::Error::custom) } else { Ok(object.into()) }
+        let value = if self.escaped { unescape(object) } else { tensor::unescape(object) };
+        value.map_err(de::Error::custom)
     }
 }

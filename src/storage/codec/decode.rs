@@ -9,15 +9,19 @@ use super::{Corrupt, Packing, Registers, extra, head, kind};
 use crate::model::Str;
 use crate::model::array::Array;
 use crate::model::clock::VectorClock;
+use crate::model::dtype::Dtype;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::numbered_id;
-use crate::model::limits::{MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep};
+use crate::model::limits::{
+    MAX_DIMENSIONS, MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
+};
 use crate::model::map::OrderedMap;
 use crate::model::message::{Message, Ops, SortKey};
 use crate::model::node::{NodeData, SceneNode, Structure};
 use crate::model::object::Object;
 use crate::model::operation::{Extras, Operation};
 use crate::model::otype::OpType;
+use crate::model::tensor::Tensor;
 use crate::model::value::Value;
 
 type Result<T> = std::result::Result<T, Corrupt>;
@@ -190,8 +194,26 @@ impl<'a> Decoder<'a> {
             kind::ARRAY => Value::Array(self.array(field, inner()?, xor)?),
             kind::FLOATS => Value::Array(self.floats(xor)?),
             kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, xor)?))),
+            kind::TENSOR => Value::Tensor(self.tensor()?),
             other => return Err(Corrupt::unknown("kind of value", other)),
         })
+    }
+
+    fn tensor(&mut self) -> Result<Tensor> {
+        let code = self.input.byte(Column::Shapes)?;
+        let dtype = Dtype::from_code(code).ok_or_else(|| Corrupt::unknown("dtype", code))?;
+        let dimensions = self.input.count()?;
+        if dimensions > MAX_DIMENSIONS as u64 {
+            return Err(too_many_dimensions(dimensions).into());
+        }
+        let length = |_| Ok(usize::try_from(self.input.count()?).unwrap_or(usize::MAX));
+        let shape = (0..dimensions).map(length).collect::<Result<Vec<_>>>()?;
+        // Not through `value`: a tensor is no level of nesting, so nothing would bound a chain.
+        let data = match self.input.byte(Column::Shapes)? {
+            kind::BYTES => self.input.bytes()?.into(),
+            other => return Err(Corrupt::unknown("kind of a tensor's data", other)),
+        };
+        Ok(Tensor::from_shared(dtype, &shape, data)?)
     }
 
     fn integer(&mut self, field: usize) -> Result<u64> {

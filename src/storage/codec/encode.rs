@@ -157,6 +157,13 @@ impl Encoder {
                 self.kind(kind::OBJECT);
                 self.members(&object.0, xor);
             }
+            Value::Tensor(tensor) => {
+                self.kind(kind::TENSOR);
+                self.out.byte(Column::Shapes, tensor.dtype().code());
+                self.out.count(tensor.shape().len());
+                tensor.shape().iter().for_each(|len| self.out.count(*len));
+                self.value(&Value::Bytes(tensor.shared_data().clone()), field, xor);
+            }
         }
     }
 

@@ -53,6 +53,7 @@ mod kind {
     pub(super) const ARRAY: u8 = 8;
     pub(super) const FLOATS: u8 = 9;
     pub(super) const OBJECT: u8 = 10;
+    pub(super) const TENSOR: u8 = 11;
 }
 
 /// Whether to favour time or space. One decoder reads both.

@@ -7,12 +7,13 @@ use super::{Checked, Decode, Decoder, Parsed, Source};
 use crate::error::Malformed;
 use crate::model::Str;
 use crate::model::clock::VectorClock;
-use crate::model::limits::{MAX_MESSAGE_BYTES, MAX_MESSAGE_ITEMS, object_items, too_large};
+use crate::model::limits::{MAX_MESSAGE_BYTES, MAX_MESSAGE_ITEMS, too_large};
 use crate::model::message::{Message, Ops, SortKey};
 use crate::model::operation::{Extras, Operation};
 use crate::model::otype::OpType;
 use crate::model::state::JournalEntry;
 use crate::model::value::Value;
+use crate::wire::tensor::SPELLED_ITEMS;
 
 /// No operation takes fewer than 28 bytes.
 const MAX_OPS: usize = MAX_MESSAGE_BYTES / 28;
@@ -70,10 +71,10 @@ impl<S: Source> Decoder<S> {
         self.with_item_limit(|decoder| decoder.envelope(true))?
     }
 
-    /// Runs `read` under the limit on a message's items. The extra is for a `$bytes` object, which
-    /// counts as items until it has been read to its end and turns out to be bytes.
+    /// Runs `read` under the limit on a message's items. The extra is for a `$bytes` or `$tensor`
+    /// object, which counts as items until it has been read to its end and turns out to be one.
     fn with_item_limit<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        self.items_left = MAX_MESSAGE_ITEMS + object_items(1);
+        self.items_left = MAX_MESSAGE_ITEMS + SPELLED_ITEMS;
         let result = read(self);
         self.items_left = usize::MAX;
         result

@@ -7,8 +7,8 @@ mod state;
 use std::sync::Arc;
 
 pub(super) use self::message::state_is_no_message;
-use super::MAX_DEPTH;
 use super::escape::unescape;
+use super::{MAX_DEPTH, tensor};
 use crate::error::Malformed;
 use crate::model::Str;
 use crate::model::array::ArrayBuilder;
@@ -124,9 +124,9 @@ impl<S: Source> Decoder<S> {
             map.insert(key, self.value(levels)?);
         }
         let object = Object(Arc::new(map));
-        let value = if S::BYTES_AS_OBJECT { unescape(object)? } else { object.into() };
-        // Bytes count as no items, however they were spelled.
-        if matches!(value, Value::Bytes(_)) {
+        let value = if S::BYTES_AS_OBJECT { unescape(object)? } else { tensor::unescape(object)? };
+        // What spells bytes or a tensor counts as no items.
+        if matches!(value, Value::Bytes(_) | Value::Tensor(_)) {
             self.items_left = items;
         }
         Ok(value)
