@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::escape::marked_entry;
-use crate::error::Malformed;
+use crate::error::{Malformed, Result};
 use crate::model::array::Array;
 use crate::model::dtype::Dtype;
 use crate::model::limits::{MAX_DIMENSIONS, object_items, too_many_dimensions};
@@ -48,6 +48,28 @@ impl<'a> Fields<'a> {
         let cause = "expected an array of whole numbers from 0 up";
         let shape = shape.ok_or_else(|| Malformed::new("shape", cause))?;
         Tensor::from_shared(dtype, &shape, self.data.clone())
+    }
+}
+
+impl Tensor {
+    /// The object that stands for `value` in JSON and MessagePack, if it is a tensor or could be
+    /// taken for one. This is for a dict form that another library will pack. It does not look
+    /// inside arrays and objects.
+    pub fn escape(value: &Value) -> Option<Object> {
+        let entry = match value {
+            Value::Tensor(tensor) => spell(tensor),
+            other => escape_object(other.as_object()?)?,
+        };
+        Some(Object::from([entry]))
+    }
+
+    /// What an object that another library has unpacked stands for: a tensor, an object with one
+    /// `$` less, or itself. It undoes [`escape`](Self::escape).
+    ///
+    /// # Errors
+    /// [`Malformed`](crate::Error::Malformed) if it spells a tensor that is not valid.
+    pub fn unescape(object: Object) -> Result<Value> {
+        Ok(unescape(object)?)
     }
 }
 

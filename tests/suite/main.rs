@@ -5,6 +5,8 @@ mod backlog;
 mod cli_files;
 #[cfg(all(feature = "cli", unix))]
 mod cli_manual;
+#[cfg(all(feature = "cli", unix))]
+mod cli_tensors;
 mod clocks;
 mod damage;
 mod damage_specimen;
@@ -16,6 +18,8 @@ mod golden;
 mod golden_writers;
 mod logging;
 mod rounding;
+mod tensors;
+mod tensors_wire;
 mod wire_forms;
 
 // The compatibility suite, which never changes: see `frozen`.

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use scenelog::{MessageReader, fuzzing};
 
 static SAMPLES: LazyLock<Vec<fuzzing::Sample>> = LazyLock::new(|| {
-    let messages = MessageReader::new(&include_bytes!("../seeds/messages.jsonl")[..]);
+    let seeds =
+        [include_str!("../seeds/messages.jsonl"), include_str!("../seeds/tensors.jsonl")].concat();
+    let messages = MessageReader::new(seeds.as_bytes());
     fuzzing::samples(&messages.collect::<Result<Vec<_>, _>>().unwrap())
 });
 

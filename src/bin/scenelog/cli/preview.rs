@@ -41,6 +41,16 @@ fn write(value: &Value, out: &mut String) {
         Value::Bytes(bytes) => {
             out.push_str(&format!("<{}>", units::count(bytes.len() as u64, "byte")))
         }
+        Value::Tensor(tensor) => {
+            out.push_str(&format!("<{} tensor {:?}>", tensor.dtype(), tensor.shape()));
+            // Enough for a position or a quaternion, whose numbers are what one looks for.
+            if let [] | [1..=4] = tensor.shape() {
+                out.push(' ');
+                list(['[', ']'], tensor.elements().len(), tensor.elements(), out, |item, out| {
+                    write(&item, out);
+                });
+            }
+        }
         Value::Array(array) => {
             list(['[', ']'], array.len(), array.iter(), out, |item, out| write(&item, out));
         }
