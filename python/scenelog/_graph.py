@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import _native
+from ._equality import same_fields
 from ._messages import VectorClock
 from ._records import Record, now
 
@@ -26,6 +27,9 @@ class SceneNode(Record):
     updated_at: float = field(default_factory=now)
     deleted_at: float | None = None
     properties: dict[str, Any] = field(default_factory=dict)
+
+    def __eq__(self, other: object) -> Any:
+        return same_fields(SceneNode, self, other)
 
     def get_property(self, path: str, default: Any = None) -> Any:
         """The property `path`, or `default`. Paths are flat keys: `a.b` is not inside `a`."""
@@ -94,9 +98,9 @@ class _LazyNodes(MutableMapping[str, SceneNode]):
     def _added(self) -> list[str]:
         return [key for key in list(self._objects) if key not in self._core]
 
-    def _core_graph(self, root_key: str | None = None) -> _native.Graph:
+    def _core_graph(self, root_key: str | None = None, as_tensors: bool = False) -> _native.Graph:
         root_key = self._core.root_key() if root_key is None else root_key
-        return self._core.with_nodes(root_key, list(self._objects.values()))
+        return self._core.with_nodes(root_key, list(self._objects.values()), as_tensors)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, Literal, Protocol
 
 from . import _native
+from ._equality import same_fields
 from ._records import Record
 
 VectorClock = dict[str, int]
@@ -104,6 +105,9 @@ class Operation(Record):
     tag: str | None = None
     parent_key: str | None = None
     target_msg_id: str | None = None
+
+    def __eq__(self, other: object) -> Any:
+        return same_fields(Operation, self, other)
 
 
 @dataclass

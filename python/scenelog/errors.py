@@ -26,7 +26,11 @@ class ScenelogError(Exception):
 
 
 class ScenelogWarning(RuntimeWarning):
-    """Checkpoints are failing, retention has stalled, or a prune has met a bad clock."""
+    """Something needs attention, though the call has not failed.
+
+    Checkpoints are failing, retention has stalled, a prune has met a bad clock, or a large numpy
+    array is being stored as lists.
+    """
 
 
 class MalformedError(ScenelogError, ValueError):

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from types import TracebackType
+from typing import Literal
 
 from . import _native
 from ._graph import SceneGraph
@@ -14,8 +14,8 @@ from ._live import Compactable, LiveState
 from ._messages import CRDTMessage, RecordLike, generate_uuid
 from ._results import PruneReport, Receipt, Retention
 from ._state import ClientState, Snapshot
+from ._warnings import warn
 from ._workers import WORKER
-from .errors import ScenelogWarning
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
@@ -42,6 +42,7 @@ class GraphStore(Compactable):
         read_only: bool = False,
         retention: Retention | None = None,
         checkpoint_seconds: float | None = None,
+        arrays: Literal["lists", "numpy"] | None = None,
     ) -> None:
         if read_only and path is None:
             raise ValueError("read_only needs a path")
@@ -54,7 +55,7 @@ class GraphStore(Compactable):
         self._session_id, self._on_send, self._path = session_id, on_send, path
         self._subscribers = [on_state_change] if on_state_change else []
         self._core = _native.open(
-            session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds
+            session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds, arrays
         )
         # Also runs at exit, so that a script that forgets to close loses no deferred append.
         self._finalizer = weakref.finalize(self, _close, self._core, path is not None)
@@ -293,11 +294,7 @@ class GraphStore(Compactable):
 
 def _warn(core: _native.Store) -> None:
     for text in core.take_warnings():
-        # Blames the first caller outside this package.
-        frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__package__") == __package__:
-            frame, level = frame.f_back, level + 1
-        warnings.warn(text, ScenelogWarning, stacklevel=level)
+        warn(text)
 
 
 def _close(core: _native.Store, on_disk: bool) -> None:
@@ -317,6 +314,7 @@ def create_graph(
     read_only: bool = False,
     retention: Retention | None = None,
     checkpoint_seconds: float | None = None,
+    arrays: Literal["lists", "numpy"] | None = None,
 ) -> GraphStore:
     """Opens the store at `path`, creating or recovering it. Without a path, it is in memory.
 
@@ -331,6 +329,9 @@ def create_graph(
             a live writer, that is its last checkpoint.
         retention: Prunes in the background. By default all history is kept.
         checkpoint_seconds: The longest that a change waits for a checkpoint; 30 by default.
+        arrays: With "numpy", arrays in sets and in nodes' properties are stored as tensors, and
+            come back as arrays. With "lists" they become lists, as they do by default; the default
+            also warns of the first large one.
     """
     return GraphStore(
         generate_uuid() if session_id is None else session_id,
@@ -341,4 +342,5 @@ def create_graph(
         read_only=read_only,
         retention=retention,
         checkpoint_seconds=checkpoint_seconds,
+        arrays=arrays,
     )

@@ -52,3 +52,8 @@ pub fn raise(class: &str, args: impl for<'py> pyo3::call::PyCallArgs<'py>) -> Py
             .map_or_else(|e| e, PyErr::from_value)
     })
 }
+
+/// Gives a `ScenelogWarning`, which the program's filters may turn into an error.
+pub fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+    py.import("scenelog._warnings")?.call_method1("warn", (text,)).map(drop)
+}

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use scenelog::{ClientState, DictForm, Error, Options, Snapshot, Value};
 
+use crate::arrays::Arrays;
 use crate::errors::OrRaise;
 use crate::handle::Store;
-use crate::input::read;
+use crate::input::Reader;
 use crate::output::{Output, ToPython};
 use crate::wait::released;
 
@@ -41,15 +43,16 @@ fn duration(seconds: f64) -> Duration {
 
 #[pyfunction]
 pub fn open(
-    py: Python<'_>,
-    session_id: &str,
+    session_id: &Bound<'_, PyString>,
     path: Option<PathBuf>,
     read_only: bool,
     seed: Option<&Bound<'_, PyAny>>,
     retention: Option<Retention>,
     checkpoint_seconds: Option<f64>,
+    arrays: Option<&str>,
 ) -> PyResult<Store> {
-    let seed: Option<Snapshot> = seed.map(read).transpose()?;
+    let (py, session_id, arrays) = (session_id.py(), session_id.to_str()?, Arrays::new(arrays)?);
+    let seed: Option<Snapshot> = seed.map(|seed| Reader::new(&arrays).read(seed)).transpose()?;
     let mut options = Options::new().read_only(read_only);
     if let Some(retention) = retention {
         options = options.retention(retention.into());
@@ -75,13 +78,17 @@ pub fn open(
             options.open(path)
         }
     })?;
-    Store::new(store, session_id, path.is_some())
+    Store::new(store, session_id, path.is_some(), arrays)
 }
 
 /// `state` is a record, its dict form, or the bytes of a file that holds one.
 #[pyfunction]
-pub fn import_state<'py>(path: PathBuf, state: &Bound<'py, PyAny>) -> Output<'py> {
-    let value: Value = read(state)?;
+pub fn import_state<'py>(
+    path: PathBuf,
+    state: &Bound<'py, PyAny>,
+    arrays: Option<&str>,
+) -> Output<'py> {
+    let value: Value = Reader::new(&Arrays::new(arrays)?).read(state)?;
     let value = value.as_bytes().map_or(Ok(value.clone()), Value::read_from).or_raise()?;
     let differences = released(state.py(), || {
         let imported = scenelog::Store::import(path, ClientState::from_saved(&value)?)?;

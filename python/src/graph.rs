@@ -3,9 +3,10 @@
 use pyo3::prelude::*;
 use scenelog::{DictForm, OperationMeta, SceneGraph, SceneNode, Value};
 
+use crate::arrays::Arrays;
 use crate::errors::OrRaise;
-use crate::input::{read, read_bounded};
-use crate::output::{Output, ToPython, to_python};
+use crate::input::{Reader, read, read_bounded};
+use crate::output::{Output, ToPython, dict_form, to_python};
 
 #[pyclass(frozen, module = "scenelog._native")]
 pub struct Graph(SceneGraph);
@@ -29,7 +30,7 @@ impl Graph {
     /// A graph of exactly `nodes`.
     #[staticmethod]
     fn of(root_key: &str, nodes: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Self(SceneGraph::from_nodes(root_key, [])).with_nodes(root_key, nodes)
+        Self(SceneGraph::from_nodes(root_key, [])).with_nodes(root_key, nodes, false)
     }
 
     fn root_key(&self) -> &str {
@@ -53,13 +54,20 @@ impl Graph {
     }
 
     /// This graph under `root_key`, with `nodes` added or replaced.
-    fn with_nodes(&self, root_key: &str, nodes: &Bound<'_, PyAny>) -> PyResult<Self> {
+    #[pyo3(signature = (root_key, nodes, as_tensors = false))]
+    fn with_nodes(
+        &self,
+        root_key: &str,
+        nodes: &Bound<'_, PyAny>,
+        as_tensors: bool,
+    ) -> PyResult<Self> {
+        let arrays = Arrays::chosen(as_tensors);
         let mut graph = match root_key == self.0.root_key() {
             true => self.0.clone(),
             false => SceneGraph::from_nodes(root_key, self.0.nodes().cloned()),
         };
         for node in nodes.try_iter()? {
-            graph.set_node(read(&node?)?);
+            graph.set_node(Reader::new(&arrays).read(&node?)?);
         }
         Ok(Self(graph))
     }
@@ -93,6 +101,6 @@ impl Graph {
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.0.to_value().to_python(py)
+        dict_form(py, &self.0.to_value())
     }
 }

@@ -6,7 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use pyo3::prelude::*;
 use scenelog::{Error, Session};
 
+use crate::arrays::Arrays;
 use crate::errors::{OrRaise, raise};
+use crate::input::Reader;
+use crate::originals::Originals;
 use crate::wait::{interruptible, released};
 
 #[pyclass(frozen, module = "scenelog._native")]
@@ -16,6 +19,8 @@ pub struct Store {
     /// The process that opened the files, if there are any.
     process: Option<u32>,
     pub closed: AtomicBool,
+    arrays: Arrays,
+    pub originals: Originals,
 }
 
 struct Open {
@@ -25,10 +30,20 @@ struct Open {
 }
 
 impl Store {
-    pub fn new(store: scenelog::Store, session_id: &str, on_disk: bool) -> PyResult<Self> {
+    pub fn new(
+        store: scenelog::Store,
+        session_id: &str,
+        on_disk: bool,
+        arrays: Arrays,
+    ) -> PyResult<Self> {
         let session = Mutex::new(store.session(session_id).or_raise()?);
         let (process, closed) = (on_disk.then(std::process::id), AtomicBool::new(false));
-        Ok(Self { open: Some(Open { store, session }), process, closed })
+        let open = Some(Open { store, session });
+        Ok(Self { open, process, closed, arrays, originals: Originals::default() })
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.arrays)
     }
 
     /// A forked child shares the files but not the threads, so its writes would damage the store.

@@ -3,8 +3,10 @@
 //! Records come in as dicts or dataclasses and go out as tuples. The Python modules beside this
 //! crate give them names and documentation; `_native.pyi` lists their shapes.
 
+mod arrays;
 #[path = "../../src/bin/scenelog/cli/mod.rs"]
 mod cli;
+mod copier;
 mod errors;
 mod files;
 #[cfg(unix)]
@@ -12,11 +14,13 @@ mod fork;
 mod graph;
 mod handle;
 mod input;
+mod originals;
 mod output;
 mod records;
 mod reports;
 mod store;
 mod stream;
+mod tensor;
 mod wait;
 
 #[pyo3::pymodule]
@@ -31,7 +35,7 @@ mod _native {
         merge_clocks, plain, to_dict,
     };
     #[pymodule_export]
-    use crate::{graph::Graph, handle::Store, stream::Stream};
+    use crate::{graph::Graph, handle::Store, stream::Stream, tensor::Tensor};
 
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {

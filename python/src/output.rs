@@ -6,8 +6,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use scenelog::{
     ChangeKind, ClientState, EditBuffer, JournalEntry, Message, NodeChange, Operation, SceneNode,
-    Snapshot, Value, VectorClock,
+    Snapshot, Tensor, Value, VectorClock,
 };
+
+use crate::originals::Originals;
 
 pub type Output<'py> = PyResult<Bound<'py, PyAny>>;
 
@@ -31,14 +33,9 @@ pub(crate) use to_python;
 to_python! { py;
     count: u64 => count;
     clock: VectorClock => dict(py, clock.iter())?;
-    op: Operation => (
-        op.key(), op.otype().as_str(), op.path(), op.value().to_python(py)?,
-        op.tag(), op.parent_key(), op.target(),
-    );
-    message: Message => (
-        message.id(), message.session_id(), message.clock().to_python(py)?,
-        message.lamport_time(), message.timestamp(), list(py, message.ops())?,
-    );
+    value: Value => Styled(value, Style::Plain).to_python(py)?;
+    op: Operation => Styled(op, Style::Plain).to_python(py)?;
+    message: Message => Styled(message, Style::Plain).to_python(py)?;
     node: SceneNode => (
         node.key(), node.tag(), node.name(), Vec::from_iter(node.children()),
         node.clock().to_python(py)?, node.lamport_time(),
@@ -68,20 +65,80 @@ to_python! { py;
     );
 }
 
-impl ToPython for Value {
+/// How values come out.
+#[derive(Clone, Copy)]
+pub enum Style<'a> {
+    Plain,
+    /// With tensors spelled as in MessagePack, so that any library can pack the result.
+    DictForm,
+    /// With these objects in place of copies of them.
+    Reusing(&'a Originals),
+}
+
+pub struct Styled<'a, T>(pub T, pub Style<'a>);
+
+pub fn dict_form<'py>(py: Python<'py>, record: &Value) -> Output<'py> {
+    Styled(record, Style::DictForm).to_python(py)
+}
+
+impl ToPython for Styled<'_, &Message> {
     fn to_python<'py>(&self, py: Python<'py>) -> Output<'py> {
-        match self {
+        let Self(message, style) = *self;
+        let ops = list(py, message.ops().iter().map(|op| Styled(op, style)))?;
+        let (id, session_id, clock) =
+            (message.id(), message.session_id(), message.clock().to_python(py)?);
+        (id, session_id, clock, message.lamport_time(), message.timestamp(), ops)
+            .into_bound_py_any(py)
+    }
+}
+
+impl ToPython for Styled<'_, &Operation> {
+    fn to_python<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let Self(op, style) = *self;
+        let value = Styled(op.value(), style).to_python(py)?;
+        (op.key(), op.otype().as_str(), op.path(), value, op.tag(), op.parent_key(), op.target())
+            .into_bound_py_any(py)
+    }
+}
+
+impl ToPython for Styled<'_, Value> {
+    fn to_python<'py>(&self, py: Python<'py>) -> Output<'py> {
+        Styled(&self.0, self.1).to_python(py)
+    }
+}
+
+impl ToPython for Styled<'_, &Value> {
+    fn to_python<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let Self(value, style) = *self;
+        let entries = |object: &scenelog::Object| {
+            dict(py, object.iter().map(|(key, item)| (key, Styled(item, style))))
+        };
+        match style {
+            Style::Plain => {}
+            Style::DictForm => {
+                if let Some(escaped) = Tensor::escape(value) {
+                    return entries(&escaped);
+                }
+            }
+            Style::Reusing(originals) => {
+                if let Some(original) = originals.find(py, value) {
+                    return Ok(original);
+                }
+            }
+        }
+        match value {
             Value::Null => Ok(py.None().into_bound(py)),
             Value::Bool(flag) => flag.into_bound_py_any(py),
-            Value::Int(int) => match self.as_i64() {
+            Value::Int(int) => match value.as_i64() {
                 Some(small) => small.into_bound_py_any(py),
                 None => int.get().into_bound_py_any(py),
             },
             Value::Float(float) => float.into_bound_py_any(py),
             Value::String(text) => text.to_str().into_bound_py_any(py),
             Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
-            Value::Array(array) => list(py, array.iter()),
-            Value::Object(object) => dict(py, object.iter()),
+            Value::Array(array) => list(py, array.iter().map(|item| Styled(item, style))),
+            Value::Object(object) => entries(object),
+            Value::Tensor(tensor) => tensor.to_python(py),
             other => Err(PyTypeError::new_err(format!("{other:?} has no Python form"))),
         }
     }

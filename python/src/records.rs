@@ -8,7 +8,7 @@ use scenelog::{
 };
 
 use crate::input::{read, read_bounded};
-use crate::output::{Output, ToPython};
+use crate::output::{Output, ToPython, dict_form};
 
 /// Reads `object` as the record that `kind` names, and evaluates `$then` on it.
 macro_rules! with_record {
@@ -30,7 +30,7 @@ macro_rules! with_record {
 
 #[pyfunction]
 pub fn to_dict<'py>(kind: &str, object: &Bound<'py, PyAny>) -> Output<'py> {
-    with_record!(kind, object, |record| record.to_value().to_python(object.py()))
+    with_record!(kind, object, |record| dict_form(object.py(), &record.to_value()))
 }
 
 #[pyfunction]

@@ -8,8 +8,8 @@ use scenelog::{DictForm, EditBuffer, Message, Receipt};
 
 use crate::files::Retention;
 use crate::handle::Store;
-use crate::input::{read, read_bounded, read_each};
-use crate::output::{Output, ToPython};
+use crate::input::{Reader, read};
+use crate::output::{Output, Style, Styled, ToPython, dict_form};
 use crate::stream::Stream;
 
 fn message(receipt: Option<Receipt>) -> Option<Message> {
@@ -23,11 +23,14 @@ impl Store {
     }
 
     fn edit(&self, ops: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, ops) = (ops.py(), read_each(ops)?);
-        self.on_buffer(py, |session| session.edit_batch(ops))
+        let (py, reader) = (ops.py(), Reader { edits: Some(&self.originals), ..self.reader() });
+        let ops = reader.read_each(ops);
+        ops.and_then(|ops| self.on_buffer(py, |session| session.edit_batch(ops)))
+            .inspect_err(|_| drop(self.originals.take()))
     }
 
     fn cancel(&self, py: Python<'_>) -> PyResult<()> {
+        self.originals.take();
         self.on_buffer(py, |session| {
             session.cancel();
             Ok(())
@@ -49,15 +52,18 @@ impl Store {
     }
 
     fn commit<'py>(&self, py: Python<'py>, description: Option<&str>) -> Output<'py> {
+        let originals = self.originals.take();
         let receipt = self.on_session(py, |session| match description {
             Some(description) => session.commit_with(description),
             None => session.commit(),
         });
-        message(receipt?).to_python(py)
+        let message = message(receipt?);
+        message.as_ref().map(|message| Styled(message, Style::Reusing(&originals))).to_python(py)
     }
 
     /// The commit of any pending edits, and the undo: the caller has to send both.
     fn undo<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.originals.take();
         let receipts = self.on_session(py, |session| Ok([session.commit()?, session.undo()?]))?;
         Vec::from(receipts.map(message)).to_python(py)
     }
@@ -90,7 +96,7 @@ impl Store {
 
     fn state_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
         self.may_read_history()?;
-        self.on_session(py, |session| Ok(session.state()?.to_value()))?.to_python(py)
+        dict_form(py, &self.on_session(py, |session| Ok(session.state()?.to_value()))?)
     }
 
     fn ack(&self, py: Python<'_>, message_id: &str) -> PyResult<bool> {
@@ -98,12 +104,12 @@ impl Store {
     }
 
     fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
-        let (py, messages) = (messages.py(), read_each(messages)?);
+        let (py, messages) = (messages.py(), self.reader().read_each(messages)?);
         self.on_store(py, |store| store.append_batch(messages))?.to_python(py)
     }
 
     fn append_deferred(&self, message: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, message) = (message.py(), read_bounded(message)?);
+        let (py, message) = (message.py(), self.reader().read_bounded(message)?);
         self.on_store(py, |store| store.append_deferred(message))
     }
 
@@ -130,7 +136,8 @@ impl Store {
         snapshot: &Bound<'py, PyAny>,
         journal: &Bound<'py, PyAny>,
     ) -> Output<'py> {
-        let (py, snapshot, journal) = (snapshot.py(), read(snapshot)?, read_each(journal)?);
+        let (py, reader) = (snapshot.py(), self.reader());
+        let (snapshot, journal) = (reader.read(snapshot)?, reader.read_each(journal)?);
         self.on_store(py, |store| store.init_from_server(snapshot, journal))?.to_python(py)
     }
 

@@ -1,0 +1,345 @@
+//! Copies Python objects into the core's values.
+
+use std::sync::Arc;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyMapping,
+    PyMemoryView, PySequence, PySet, PyString, PyTuple, PyType,
+};
+use scenelog::{Object, Value};
+
+use crate::arrays::Role;
+use crate::graph::Graph;
+use crate::input::Reader;
+use crate::tensor::{Tensor, arrays_module};
+
+/// What any item counts against the budget, apart from its text or bytes.
+const ITEM_COST: usize = 4;
+
+/// How many classes' field names are remembered. A program may make classes without end.
+const MAX_CLASSES: usize = 256;
+
+pub enum Fault {
+    Python(PyErr),
+    Limit(&'static str),
+    /// A path into the value, such as `.ops[0].value`, and what is wrong there.
+    At(String, String),
+}
+
+impl Fault {
+    fn new(cause: impl Into<String>) -> Self {
+        Self::At(String::new(), cause.into())
+    }
+
+    fn inside(self, step: std::fmt::Arguments) -> Self {
+        match self {
+            Self::At(path, cause) => Self::At(format!("{step}{path}"), cause),
+            other => other,
+        }
+    }
+}
+
+impl From<PyErr> for Fault {
+    fn from(error: PyErr) -> Self {
+        Self::Python(error)
+    }
+}
+
+pub type Copied<T = Value> = Result<T, Fault>;
+
+pub struct Copier<'a, 'py> {
+    reader: Reader<'a>,
+    budget: usize,
+    items: usize,
+    /// What to copy in place of an extension that the core refuses, instead of failing.
+    marker: Option<Value>,
+    pub refused_extension: bool,
+    /// Whether a dict may spell a tensor here. In a dataclass it is the program's own, and so it is
+    /// in an edit unless the program has asked for tensors.
+    in_dict_form: bool,
+    /// What may be an operation, and its operand, while that is being copied.
+    operation: Option<[Bound<'py, PyAny>; 2]>,
+}
+
+impl<'a, 'py> Copier<'a, 'py> {
+    pub fn new(reader: Reader<'a>, budget: usize, marker: Option<Value>) -> Self {
+        let in_dict_form = reader.edits.is_none() || reader.makes_tensors();
+        Self {
+            reader,
+            budget,
+            items: 0,
+            marker,
+            refused_extension: false,
+            in_dict_form,
+            operation: None,
+        }
+    }
+
+    pub fn value(&mut self, object: &Bound<'py, PyAny>, levels: usize) -> Copied {
+        if self.items.is_multiple_of(4096) {
+            object.py().check_signals()?;
+        }
+        self.items += 1;
+        self.spend(ITEM_COST)?;
+        if object.is_none() {
+            Ok(Value::Null)
+        } else if let Ok(text) = object.cast::<PyString>() {
+            Ok(self.text(text)?.into())
+        } else if let Ok(flag) = object.cast::<PyBool>() {
+            Ok(flag.is_true().into())
+        } else if object.is_instance_of::<PyInt>() {
+            integer(object)
+        } else if let Ok(float) = object.cast::<PyFloat>() {
+            Ok(float.value().into())
+        } else if let Ok(bytes) = object.cast::<PyBytes>() {
+            self.spend(bytes.as_bytes().len())?;
+            let copy = Arc::from(bytes.as_bytes());
+            self.reader.edits.inspect(|originals| originals.remember(&copy, bytes));
+            Ok(Value::Bytes(copy))
+        } else {
+            let deep = "the value contains itself, or nests deeper than the limit of 128 levels";
+            self.container(object, levels.checked_sub(1).ok_or(Fault::Limit(deep))?)
+        }
+    }
+
+    fn container(&mut self, object: &Bound<'py, PyAny>, levels: usize) -> Copied {
+        let py = object.py();
+        if object.is_exact_instance_of::<PyList>() || object.is_exact_instance_of::<PyTuple>() {
+            self.array(object, levels)
+        } else if let Ok(dict) = object.cast_exact::<PyDict>() {
+            self.object(dict.as_mapping(), levels)
+        } else if object.is_instance_of::<PyType>() {
+            // A class has its instances' attributes, and would pass for one.
+            unsupported(object)
+        } else if let Some(names) = field_names(object)? {
+            self.dataclass(object, &names, levels)
+        } else if object.is_instance_of::<PyTuple>() && is_of(object, "msgpack", "ExtType")? {
+            let (code, data): (i8, Bound<PyBytes>) = object.extract()?;
+            self.extension(code, data.as_bytes())
+        } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+            self.array(object, levels)
+        } else if let Ok(dict) = object.cast::<PyDict>() {
+            self.object(dict.as_mapping(), levels)
+        } else if object.is_instance_of::<PyByteArray>() || object.is_instance_of::<PyMemoryView>()
+        {
+            self.value(&py.get_type::<PyBytes>().call1((object,))?, levels)
+        } else if let Ok(tensor) = object.cast::<Tensor>() {
+            self.tensor(tensor)
+        } else if let Some(tolist) = object.getattr_opt(intern!(py, "tolist"))? {
+            if is_of(object, "numpy", "ndarray")? && self.becomes_tensor(object)? {
+                return self.numpy_array(object);
+            }
+            // numpy's arrays and scalars, without importing it. A longdouble gives itself back.
+            let plain = tolist.call0()?;
+            if plain.get_type().is(object.get_type()) {
+                let is_real = plain.getattr_opt("is_integer")?.is_some();
+                return if is_real {
+                    Ok(plain.extract::<f64>()?.into())
+                } else {
+                    unsupported(object)
+                };
+            }
+            self.value(&plain, levels)
+        } else if let Ok(mapping) = object.cast::<PyMapping>() {
+            match object.getattr_opt(intern!(py, "_core_graph"))? {
+                Some(graph) => {
+                    let graph = graph.call1((py.None(), self.reader.makes_tensors()))?;
+                    Ok(graph.cast::<Graph>().map_err(PyErr::from)?.get().nodes())
+                }
+                None => self.object(mapping, levels),
+            }
+        } else if object.is_instance_of::<PySet>()
+            || object.is_instance_of::<PyFrozenSet>()
+            || object.cast::<PySequence>().is_ok()
+        {
+            self.array(object, levels)
+        } else if is_of(object, "msgpack", "Timestamp")? {
+            let data = object.call_method0("to_bytes")?;
+            self.extension(-1, data.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())
+        } else {
+            unsupported(object)
+        }
+    }
+
+    /// Applies the keyword `arrays`, and warns if it is missed. What was a tensor stays one wherever
+    /// a message can hold it, or replicas would differ.
+    fn becomes_tensor(&self, array: &Bound<'py, PyAny>) -> PyResult<bool> {
+        let was_tensor = is_of(array, "scenelog.arrays", "TensorArray")?;
+        Ok(match self.role(array)? {
+            Role::Property if was_tensor || self.reader.makes_tensors() => true,
+            Role::Property => {
+                self.reader.arrays.map(|arrays| arrays.note_lists(array)).transpose()?;
+                false
+            }
+            Role::Operand => was_tensor && self.reader.edits.is_none(),
+            Role::Numbers => false,
+        })
+    }
+
+    fn role(&self, array: &Bound<'py, PyAny>) -> PyResult<Role> {
+        let Some([operation, operand]) = &self.operation else { return Ok(Role::Property) };
+        let name = intern!(array.py(), "otype");
+        let otype = match operation.cast::<PyMapping>() {
+            Ok(dict) => dict.contains(name)?.then(|| dict.get_item(name)).transpose()?,
+            Err(_) => operation.getattr_opt(name)?,
+        };
+        // Without a type it is no operation, but a node with a property called `value`.
+        let otype = otype.and_then(|otype| otype.extract::<String>().ok());
+        Ok(otype.map_or(Role::Property, |otype| Role::in_operand(&otype, operand.is(array))))
+    }
+
+    fn numpy_array(&mut self, array: &Bound<'py, PyAny>) -> Copied {
+        let py = array.py();
+        // A broadcast array can stand for any size, so it is paid for before it is copied.
+        self.spend(array.getattr(intern!(py, "nbytes"))?.extract()?)?;
+        let Some(module) = arrays_module(py)? else { return unsupported(array) };
+        let tensor = module.call_method1(intern!(py, "_to_tensor"), (array,))?;
+        match tensor.cast::<Tensor>() {
+            Ok(tensor) => Ok(tensor.get().0.clone().into()),
+            Err(_) => Err(Fault::new(tensor.extract::<String>()?)),
+        }
+    }
+
+    fn tensor(&mut self, tensor: &Bound<'py, Tensor>) -> Copied {
+        let tensor = &tensor.get().0;
+        self.spend(tensor.data().len()).map(|()| tensor.clone().into())
+    }
+
+    /// What `holder` has under `key`.
+    fn member(
+        &mut self,
+        holder: &Bound<'py, PyAny>,
+        key: &str,
+        item: &Bound<'py, PyAny>,
+        levels: usize,
+    ) -> Copied {
+        let is_operand = key == "value" && self.operation.is_none();
+        if is_operand {
+            self.operation = Some([holder.clone(), item.clone()]);
+        }
+        let item = self.value(item, levels);
+        if is_operand {
+            self.operation = None;
+        }
+        item.map_err(|fault| fault.inside(format_args!(".{key}")))
+    }
+
+    fn extension(&mut self, code: i8, data: &[u8]) -> Copied {
+        Value::from_msgpack_extension(code, data).or_else(|error| {
+            self.refused_extension = true;
+            self.marker.clone().ok_or_else(|| Fault::new(error.to_string()))
+        })
+    }
+
+    fn array(&mut self, items: &Bound<'py, PyAny>, levels: usize) -> Copied {
+        let items = items.try_iter()?.enumerate().map(|(index, item)| {
+            self.value(&item?, levels).map_err(|fault| fault.inside(format_args!("[{index}]")))
+        });
+        items.collect::<Copied<_>>().map(Value::Array)
+    }
+
+    fn object(&mut self, mapping: &Bound<'py, PyMapping>, levels: usize) -> Copied {
+        let mut object = Object::new();
+        // `items` is a list of its own, so another thread may change the mapping meanwhile.
+        for entry in mapping.items()? {
+            let (key, item): (Bound<PyAny>, Bound<PyAny>) = entry.extract()?;
+            let key = match self.value(&key, levels)? {
+                Value::String(key) => key.to_string(),
+                Value::Int(key) => key.to_string(),
+                _ => return Err(Fault::new(format!("the key {key:?} is not a string"))),
+            };
+            object.insert(&key, self.member(mapping, &key, &item, levels)?);
+        }
+        if !self.in_dict_form {
+            return Ok(object.into());
+        }
+        scenelog::Tensor::unescape(object).map_err(|error| Fault::new(error.to_string()))
+    }
+
+    /// What `dataclasses.asdict` gives, which the core reads as it reads the dict form.
+    fn dataclass(
+        &mut self,
+        record: &Bound<'py, PyAny>,
+        names: &Bound<'py, PyTuple>,
+        levels: usize,
+    ) -> Copied {
+        let mut object = Object::new();
+        let in_dict_form = std::mem::replace(&mut self.in_dict_form, false);
+        for name in names {
+            let name = name.cast_into::<PyString>().map_err(PyErr::from)?;
+            let (key, field) = (name.to_str()?, record.getattr(&name)?);
+            object.insert(key, self.member(record, key, &field, levels)?);
+        }
+        self.in_dict_form = in_dict_form;
+        Ok(object.into())
+    }
+
+    fn text<'t>(&mut self, text: &'t Bound<'py, PyString>) -> Copied<&'t str> {
+        let text = text.to_str().map_err(|_| Fault::new("the string holds a lone surrogate"))?;
+        self.spend(text.len()).map(|()| text)
+    }
+
+    fn spend(&mut self, cost: usize) -> Copied<()> {
+        let large = "the message is larger than the limit of 64 MiB";
+        self.budget = self.budget.checked_sub(cost).ok_or(Fault::Limit(large))?;
+        Ok(())
+    }
+}
+
+/// The names that `dataclasses.fields` gives, if `object` is a dataclass. That call is slow, so its
+/// answers are kept.
+fn field_names<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+    static KNOWN: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let py = object.py();
+    let attribute = intern!(py, "__dataclass_fields__");
+    // Some subclasses of these answer to any attribute, so their class is asked.
+    let is_collection = object.is_instance_of::<PyDict>()
+        || object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>();
+    let declared = match is_collection {
+        true => object.get_type().getattr_opt(attribute)?,
+        false => object.getattr_opt(attribute)?,
+    };
+    let Some(declared) = declared else { return Ok(None) };
+
+    let known = KNOWN.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
+    let address = declared.as_ptr() as usize;
+    if let Some(entry) = known.get_item(address)? {
+        return Ok(Some(entry.cast::<PyTuple>()?.get_item(0)?.cast_into()?));
+    }
+    let fields = py.import("dataclasses")?.call_method1("fields", (object,))?;
+    let names = fields.try_iter()?.map(|field| field?.getattr("name"));
+    let names = PyTuple::new(py, names.collect::<PyResult<Vec<_>>>()?)?;
+    if known.len() >= MAX_CLASSES {
+        known.clear();
+    }
+    // The entry keeps `declared` alive, so that nothing else gets its address.
+    known.set_item(address, (&names, declared))?;
+    Ok(Some(names))
+}
+
+/// Whether `object` is of this class of this module. It cannot be, unless the program has imported
+/// that.
+fn is_of(object: &Bound<'_, PyAny>, module: &str, class: &str) -> PyResult<bool> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let py = object.py();
+    let module = MODULES.import(py, "sys", "modules")?.get_item(module)?;
+    let Some(module) = module else { return Ok(false) };
+    module.getattr_opt(class)?.map_or(Ok(false), |class| object.is_instance(&class))
+}
+
+/// As in JSON, an integer out of range becomes a float.
+fn integer(int: &Bound<'_, PyAny>) -> Copied {
+    (int.extract::<i64>().map(Value::from))
+        .or_else(|_| int.extract::<u64>().map(Value::from))
+        .or_else(|_| int.extract::<f64>().map(Value::from))
+        .map_err(|_| Fault::new("the integer is too large even for a float"))
+}
+
+fn unsupported(object: &Bound<'_, PyAny>) -> Copied {
+    let name = object.get_type().fully_qualified_name()?;
+    Err(Fault::new(format!("a value of type {name} cannot be stored")))
+}
