@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._graph import SceneGraph, SceneNode
+from ._tensors import listed, sendable
 
 Element = dict[str, Any]
 
@@ -47,7 +48,7 @@ def to_elements(graph: SceneGraph) -> list[Element]:
         if not (own := parts(graph, node)):
             inside[node.key] = top
             continue
-        outer, *inner = own
+        outer, *inner = map(sendable, own)
         inside[parent].append(outer)
         if node.children:
             inside[node.key] = outer["children"] = inner
@@ -113,6 +114,8 @@ def properties(node: SceneNode) -> dict[str, Any]:
         holder[name] = node.properties[path]
     if isinstance(props.get("transform"), dict):
         props.update(props.pop("transform"))
+    # Other tensors may be large, and are converted only when they are sent.
+    props.update({name: listed(props[name]) for name in props.keys() & {*_PLACEMENT, "args"}})
     if node.tag == "Mesh":
         props = {k: v for k, v in props.items() if k in _PLACEMENT | {"color", "material", "args"}}
         if not _geometry(node):

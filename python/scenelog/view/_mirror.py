@@ -5,6 +5,7 @@ from typing import Any
 
 from .._graph import SceneGraph
 from ._elements import parts, to_elements, walk
+from ._tensors import sendable
 
 Event = dict[str, Any]
 
@@ -32,7 +33,7 @@ class Mirror:
         if any(_outline(graph, key) != self._outlines[key] for key in keys):
             return self.replace(graph)
         nodes = [graph.nodes[key] for key in keys if self._outlines[key]]
-        return upsert([part for node in nodes for part in parts(graph, node)])
+        return upsert([sendable(part) for node in nodes for part in parts(graph, node)])
 
 
 def upsert(elements: list[Any]) -> Event:
