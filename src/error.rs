@@ -175,9 +175,17 @@ impl Error {
         if let Self::Io { source, .. } = self { Some(source.kind()) } else { None }
     }
 
+    pub(crate) fn is_disk_full(&self) -> bool {
+        self.io_kind().is_some_and(means_disk_full)
+    }
+
     pub(crate) fn damaged(file: &Path, place: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::Damaged { file: file.to_owned(), place: place.to_string(), cause: cause.to_string() }
     }
+}
+
+pub(crate) fn means_disk_full(kind: io::ErrorKind) -> bool {
+    matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Why an operation cannot apply to the graph as it stands.

@@ -48,6 +48,7 @@ pub use storage::io::os::fork::ForkGuard;
 pub use store::api::exchange::Messages;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
 pub use store::api::info::Info;
+pub use store::api::operations::{Operations, StoredOperation};
 pub use store::api::session::Session;
 pub use store::api::store::{Imported, Store};
 pub use store::engine::events::{Event, Events};

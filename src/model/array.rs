@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::large::{LARGE, Reference, Shadow, shadow_of};
 use super::value::{Value, same_float};
 
 /// An edit turns an array of this many items into a tree.
@@ -17,6 +18,8 @@ enum Repr {
     Floats(Arc<[f64]>),
     Flat(Arc<[Value]>),
     Tree(Arc<imbl::Vector<Value>>),
+    /// No array, but a stand-in for a large value of any kind. Here it stays out of the public API.
+    Stored(Arc<Reference>),
 }
 
 impl Array {
@@ -26,6 +29,7 @@ impl Array {
             Repr::Floats(floats) => floats.len(),
             Repr::Flat(flat) => flat.len(),
             Repr::Tree(tree) => tree.len(),
+            Repr::Stored(_) => 0,
         }
     }
 
@@ -41,6 +45,7 @@ impl Array {
             Repr::Floats(floats) => floats.get(index).copied().map(Value::Float),
             Repr::Flat(flat) => flat.get(index).cloned(),
             Repr::Tree(tree) => tree.get(index).cloned(),
+            Repr::Stored(_) => None,
         }
     }
 
@@ -63,6 +68,36 @@ impl Array {
 
     pub(crate) fn from_packed(floats: Arc<[f64]>) -> Self {
         Self(Repr::Floats(floats))
+    }
+
+    pub(super) fn standing_for(reference: Reference) -> Self {
+        Self(Repr::Stored(Arc::new(reference)))
+    }
+
+    #[inline]
+    pub(super) fn reference(&self) -> Option<&Reference> {
+        if let Repr::Stored(reference) = &self.0 { Some(reference) } else { None }
+    }
+
+    /// `None` if it is plainly not large.
+    #[inline]
+    pub(super) fn address(&self) -> Option<usize> {
+        match &self.0 {
+            Repr::Floats(floats) => (floats.len() >= LARGE / 16).then(|| floats.as_ptr().addr()),
+            Repr::Flat(flat) => (!flat.is_empty()).then(|| flat.as_ptr().addr()),
+            Repr::Tree(tree) => Some(Arc::as_ptr(tree).addr()),
+            Repr::Stored(_) => None,
+        }
+    }
+
+    pub(super) fn shadow(&self) -> Option<Shadow> {
+        let array = |repr| Some(Value::Array(Self(repr)));
+        Some(match &self.0 {
+            Repr::Floats(floats) => shadow_of(floats, move |floats| array(Repr::Floats(floats))),
+            Repr::Flat(flat) => shadow_of(flat, move |flat| array(Repr::Flat(flat))),
+            Repr::Tree(tree) => shadow_of(tree, move |tree| array(Repr::Tree(tree))),
+            Repr::Stored(_) => return None,
+        })
     }
 
     pub(crate) fn push(&mut self, item: Value) {
@@ -153,6 +188,9 @@ impl PartialEq for Array {
                 }
                 (Repr::Flat(a), Repr::Flat(b)) => Arc::ptr_eq(a, b) || a == b,
                 (Repr::Tree(a), Repr::Tree(b)) if Arc::ptr_eq(a, b) => true,
+                (Repr::Stored(_), _) | (_, Repr::Stored(_)) => {
+                    self.reference() == other.reference()
+                }
                 _ => self.iter().eq(other.iter()),
             }
     }

@@ -146,6 +146,16 @@ impl SceneGraph {
         }
     }
 
+    pub(super) fn detach_from(&mut self, child: &str, parent: &str) {
+        let data = Arc::make_mut(&mut self.0);
+        data.nodes.get_mut(parent).map(|node| node.structure_mut().children.remove(child));
+        data.parents.get_mut(child).map(|parents| parents.remove(parent));
+    }
+
+    pub(super) fn table(&self) -> &OrderedMap<SceneNode> {
+        &self.0.nodes
+    }
+
     pub(crate) fn parents(&self, child: &str) -> impl Iterator<Item = &Str> {
         self.0.parents.get(child).into_iter().flat_map(|set| set.iter().map(|(key, ())| key))
     }

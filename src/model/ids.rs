@@ -85,6 +85,17 @@ impl IdSet {
         next.is_some_and(|(_, start)| *start <= last)
     }
 
+    /// Whether every sequence from `first` to `last` is in the set.
+    pub(crate) fn covers(&self, prefix: &str, first: u64, last: u64) -> bool {
+        let next = self.numbered.get(prefix).and_then(|ranges| ranges.get_next(&last));
+        next.is_some_and(|(_, start)| *start <= first)
+    }
+
+    /// This set, with the free-form ids of `other` in place of its own.
+    pub(crate) fn with_free_of(&self, other: &Self) -> Self {
+        Self { numbered: self.numbered.clone(), free: other.free.clone() }
+    }
+
     pub(crate) fn insert(&mut self, id: Id) {
         match id {
             Id::Numbered(prefix, sequence) => self.insert_range(prefix, sequence, sequence),
@@ -158,7 +169,10 @@ impl IdSet {
     pub(crate) fn without(&self, other: &Self) -> Self {
         let mut set = self.clone();
         other.ranges().for_each(|(prefix, first, last)| set.remove_range(prefix, first, last));
-        other.free().for_each(|id| set.remove(Id::Free(id)));
+        // Either may hold millions.
+        let fewer = if self.free.len() < other.free.len() { self } else { other };
+        let shared = fewer.free().filter(|id| other.free.contains(*id));
+        shared.for_each(|id| set.remove(Id::Free(id)));
         set
     }
 
@@ -171,6 +185,11 @@ impl IdSet {
 
     pub(crate) fn free(&self) -> impl Iterator<Item = &str> {
         self.free.iter().map(Str::as_str)
+    }
+
+    /// Unlike `extend`, this shares the ids' text.
+    pub(crate) fn extend_free(&mut self, ids: impl IntoIterator<Item = Str>) {
+        self.free.extend(ids);
     }
 
     pub(crate) fn highest(&self, prefix: &str) -> u64 {

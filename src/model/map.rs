@@ -115,6 +115,86 @@ impl<V: Clone> OrderedMap<V> {
     }
 }
 
+/// What turns one map into another, order included.
+pub(crate) struct Changes<'a, V> {
+    /// A key that has moved is removed, and put again.
+    pub(crate) removed: Vec<Str>,
+    /// Each key, with the value that it replaces and its new one.
+    pub(crate) put: Vec<(&'a Str, Option<&'a V>, &'a V)>,
+}
+
+impl<V> Changes<'_, V> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.removed.is_empty() && self.put.is_empty()
+    }
+}
+
+impl<'a, V> Changes<'a, V> {
+    /// Matches each old key with the next new one, and removes it if they differ.
+    fn add(
+        &mut self,
+        old: impl Iterator<Item = &'a (Str, V)>,
+        new: impl Iterator<Item = &'a (Str, V)>,
+        same: &impl Fn(&V, &V) -> bool,
+    ) {
+        let mut new = new.peekable();
+        for (key, before) in old {
+            match new.next_if(|(next, _)| next == key) {
+                Some((_, after)) if same(before, after) => {}
+                Some((_, after)) => self.put.push((key, Some(before), after)),
+                None => self.removed.push(key.clone()),
+            }
+        }
+        self.put.extend(new.map(|(key, after)| (key, None, after)));
+    }
+}
+
+/// Whether `new` has the keys of `old` in the same slots, or else holes.
+fn lines_up<V>(old: &[Option<(Str, V)>], new: &[Option<(Str, V)>]) -> bool {
+    let stays = |(old, new): (&Option<(Str, V)>, &Option<(Str, V)>)| {
+        new.as_ref().is_none_or(|new| old.as_ref().is_some_and(|old| old.0 == new.0))
+    };
+    old.len() == new.len() && old.iter().zip(new).all(stays)
+}
+
+impl<V: Clone> OrderedMap<V> {
+    /// Skips what the two share, so the work mostly follows what differs.
+    pub(crate) fn changes_from<'a>(
+        &'a self,
+        old: &'a Self,
+        same: impl Fn(&V, &V) -> bool,
+    ) -> Changes<'a, V> {
+        let mut changes = Changes { removed: Vec::new(), put: Vec::new() };
+        match (old, self) {
+            (Self::Many(old), Self::Many(new)) if Arc::ptr_eq(old, new) => {}
+            (Self::Many(old), Self::Many(new)) => {
+                let (mut old, mut new) =
+                    (old.slots.leaves().peekable(), new.slots.leaves().peekable());
+                while let (Some(&a), Some(&b)) = (old.peek(), new.peek()) {
+                    if !std::ptr::eq(a, b) {
+                        if !lines_up(a, b) {
+                            break;
+                        }
+                        changes.add(a.iter().flatten(), b.iter().flatten(), &same);
+                    }
+                    _ = (old.next(), new.next());
+                }
+                changes.add(old.flatten().flatten(), new.flatten().flatten(), &same);
+            }
+            _ => changes.add(old.entries(), self.entries(), &same),
+        }
+        changes
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &(Str, V)> {
+        let (few, many) = match self {
+            Self::Few(few) => (&few[..], None),
+            Self::Many(many) => (&[][..], Some(&many.slots)),
+        };
+        few.iter().chain(many.into_iter().flatten().flatten())
+    }
+}
+
 pub(crate) enum Iter<'a, V: Clone> {
     Few(std::slice::Iter<'a, (Str, V)>),
     Many(Box<imbl::vector::Iter<'a, Option<(Str, V)>, imbl::shared_ptr::DefaultSharedPtr>>),

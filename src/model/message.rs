@@ -46,6 +46,8 @@ struct Body {
     prefix_len: u32,
     size: u32,
     has_meta: bool,
+    /// Whether references stand in for large values in it.
+    is_thin: bool,
 }
 
 /// An undo or a redo among a message's operations.
@@ -109,7 +111,29 @@ impl Message {
         timestamp: f64,
         ops: Ops,
     ) -> Result<Self, Malformed> {
-        let size = validate(&key, &clock, timestamp, &ops).map_err(|e| e.in_message(&key.id))?;
+        Self::new_checked(key, clock, timestamp, ops, false)
+    }
+
+    /// A message with references. Its operands' shapes are checked once those are replaced.
+    pub(crate) fn thin(
+        key: SortKey,
+        clock: VectorClock,
+        timestamp: f64,
+        ops: Ops,
+    ) -> Result<Self, Malformed> {
+        Self::new_checked(key, clock, timestamp, ops, true)
+    }
+
+    #[inline]
+    fn new_checked(
+        key: SortKey,
+        clock: VectorClock,
+        timestamp: f64,
+        ops: Ops,
+        is_thin: bool,
+    ) -> Result<Self, Malformed> {
+        let size = validate(&key, &clock, timestamp, &ops, is_thin);
+        let size = size.map_err(|fault| fault.in_message(&key.id))?;
         let (prefix_len, sequence) = match parse_id(&key.id) {
             Id::Numbered(prefix, sequence) => (prefix.len() as u32, sequence),
             Id::Free(_) => (0, 0),
@@ -124,6 +148,7 @@ impl Message {
             prefix_len,
             size,
             has_meta,
+            is_thin,
         })))
     }
 
@@ -183,6 +208,10 @@ impl Message {
         self.0.has_meta
     }
 
+    pub(crate) fn is_thin(&self) -> bool {
+        self.0.is_thin
+    }
+
     pub(crate) fn metas(&self) -> impl Iterator<Item = Meta<'_>> {
         let ops = if self.has_meta() { self.ops() } else { &[] };
         let metas = ops.iter().enumerate().filter(|(_, op)| op.otype.is_meta());
@@ -205,6 +234,7 @@ fn validate(
     clock: &VectorClock,
     timestamp: f64,
     ops: &[Operation],
+    is_thin: bool,
 ) -> Result<u32, Malformed> {
     const KEYS: usize = "clock lamportTime timestamp ops ".len();
     check_counter("lamportTime", key.lamport_time)?;
@@ -217,7 +247,10 @@ fn validate(
         size += str_size(session.len()) + int_size(count.into());
     }
     for (index, op) in ops.iter().enumerate() {
-        size += op.validate().map_err(|fault| fault.in_operation(index))?;
+        size += match is_thin && op.value.is_thin() {
+            true => op.key.len() + op.path.len() + op.value.size(),
+            false => op.validate().map_err(|fault| fault.in_operation(index))?,
+        };
         if size > limits::MAX_MESSAGE_BYTES {
             break;
         }

@@ -148,9 +148,15 @@ impl SceneNode {
 
     /// Checks a node that operations did not build against the limits of the format.
     pub(crate) fn validate(&self) -> Result<(), Malformed> {
+        let clock = Field { key: self.key(), name: "clock" };
+        self.clock().iter().try_for_each(|(_, count)| check_counter(&clock, count))?;
+        self.validate_without_clock()
+    }
+
+    /// Many nodes can share one long clock, so a decoder checks each count as it reads it.
+    pub(crate) fn validate_without_clock(&self) -> Result<(), Malformed> {
         let field = |name| Field { key: self.key(), name };
         check_counter(field("lamportTime"), self.lamport_time())?;
-        self.clock().iter().try_for_each(|(_, count)| check_counter(field("clock"), count))?;
         check_timestamp(field("createdAt"), self.created_at())?;
         check_timestamp(field("updatedAt"), self.updated_at())?;
         check_timestamp(field("deletedAt"), self.deleted_at().unwrap_or_default())?;

@@ -115,6 +115,11 @@ impl OpType {
     pub fn is_meta(self) -> bool {
         matches!(self, Self::MetaUndo | Self::MetaRedo)
     }
+
+    /// Whether it puts its operand in place of the property, and so reads neither.
+    pub(crate) fn is_set(self) -> bool {
+        self.as_str().ends_with(".set")
+    }
 }
 
 impl FromStr for OpType {

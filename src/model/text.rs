@@ -33,6 +33,12 @@ impl Text {
         Self(Repr::Flat(text))
     }
 
+    /// `None` if it is in pieces.
+    #[inline]
+    pub(super) fn flat(&self) -> Option<&Str> {
+        if let Repr::Flat(flat) = &self.0 { Some(flat) } else { None }
+    }
+
     #[inline]
     pub(crate) fn to_flat(&self) -> Str {
         match &self.0 {

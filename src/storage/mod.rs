@@ -1,19 +1,24 @@
 //! The files of a store. The only code that knows redb and bincode; docs/format.md has the bytes.
 
+pub(crate) mod archive;
+pub(crate) mod audit;
 pub(crate) mod codec;
 pub(crate) mod create;
 pub(crate) mod files;
 #[cfg(feature = "_fuzzing")]
 pub mod fuzzing;
+pub(crate) mod history;
 pub(crate) mod io;
+pub(crate) mod manifest;
 #[path = "../../migrations/mod.rs"]
 mod migrations;
 pub(crate) mod open;
 pub(crate) mod recovery;
 pub(crate) mod salvage;
+pub(crate) mod values;
 
 /// The format that this release writes, and the latest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A store's id, or a checkpoint's token.
 pub(crate) fn random_token() -> u64 {

@@ -1,17 +1,21 @@
-//! Reading the three files of the current format, and checking that they belong together.
+//! Reading a store in the current format, and checking that its files belong together.
 
-use super::files::history::Archive;
+use super::archive::{Archive, FILE_BYTES};
+use super::files::header::Header;
 use super::files::journal::{self, Journal, Tail};
 use super::files::ledger::Saved;
 use super::files::snapshot::SnapshotFile;
-use super::io::db::check_start_of_file;
+use super::files::stored::decode;
+use super::io::db::file_error;
 use super::io::disk::{Access, File};
 use super::io::folder::{Folder, Lock};
-use super::io::names::{HISTORY, JOURNAL, new_history};
-use crate::error::Result;
+use super::io::names::{JOURNAL, RESERVE, VolumeName};
+use super::io::volumes::{IsDropped, Volumes};
+use super::manifest::Manifest;
+use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 
-/// What a store's files hold.
+/// What a store's files hold. Nothing in it is thin.
 pub(crate) struct Opened {
     /// The format that the files have.
     pub(crate) format: u32,
@@ -22,76 +26,100 @@ pub(crate) struct Opened {
     pub(crate) tail: Option<Tail>,
 }
 
-/// A journal that no writer is changing.
+/// A copy of a journal that no writer was changing.
 pub(super) struct IdleJournal {
     pub(super) file: File,
-    /// A reader's lock, if `file` is a copy. It keeps writers out until the other files are open.
-    pub(super) lock: Option<Lock>,
+    /// It keeps writers out until the reader has the files that go with the copy.
+    pub(super) lock: Lock,
 }
 
-struct FoundHistory {
-    file: File,
-    /// Whether a crash left it under its temporary name.
-    is_unpublished: bool,
+fn load(
+    folder: &Folder,
+    snapshot: SnapshotFile,
+    journal: Option<&File>,
+    file_bytes: u64,
+    is_dropped: Option<IsDropped>,
+) -> Result<Opened> {
+    let (header, format, mut saved) =
+        (snapshot.header::<Header>()?, snapshot.format, snapshot.saved()?);
+    let (mut archive, scene, ids) = snapshot.manifest(|bytes| {
+        let mut manifest: Manifest = decode(bytes)?;
+        let volumes = Volumes::new(folder, header.store, manifest.next, is_dropped);
+        let (scene, ids) = (manifest.scene.take(), manifest.ids.take());
+        Ok((Archive::load(manifest, volumes, file_bytes)?, scene, ids))
+    })?;
+    let inline = scene.is_none().then(|| snapshot.floor()).transpose()?;
+    // Some file systems cannot replace it while it is open.
+    drop(snapshot);
+
+    let read = |file| journal::read(&folder.path_of(JOURNAL), file, &header, saved.ledger.count);
+    let mut tail = journal.map(read).transpose()?;
+    archive.hold_files();
+    archive.scene = scene.map(|scene| scene.load(&archive.filler)).transpose()?;
+    archive.free_ids = ids.map(|ids| ids.load(archive.volumes(), &mut saved.ledger)).transpose()?;
+    let floor = match (&archive.scene, inline) {
+        (Some(scene), _) => scene.graph.clone(),
+        (None, thin) => archive.filler.graph(&thin.unwrap_or_default())?,
+    };
+    let recent = tail.iter_mut().flat_map(|tail| &mut tail.commit.records);
+    let recent = recent.map(|record| &mut record.message);
+    for message in saved.window.iter_mut().chain(recent).filter(|message| message.is_thin()) {
+        message.for_each_reference(&mut |reference| archive.values().expect(reference));
+        *message = archive.filler.message(message.clone())?;
+    }
+    Ok(Opened { format, saved, floor, archive, tail })
 }
 
-fn find_history(folder: &Folder, epoch: u64, access: Access) -> Result<FoundHistory> {
-    let unpublished = folder.try_open(&new_history(epoch), access)?;
-    let is_unpublished = unpublished.is_some();
-    let file = unpublished.map_or_else(|| folder.open(HISTORY, access), Ok)?;
-    check_start_of_file(&folder.path_of(HISTORY), &file)?;
-    Ok(FoundHistory { file, is_unpublished })
+/// Whether a later snapshot than the one with `token` has done with the volume `name`.
+fn is_dropped(folder: &Folder, token: u64, name: VolumeName) -> Result<bool> {
+    let latest = SnapshotFile::open(folder)?;
+    let is_listed =
+        latest.manifest(|bytes| Ok(decode::<Manifest>(bytes)?.names().contains(&name)))?;
+    Ok(latest.header::<Header>()?.token != token && !is_listed)
 }
 
-/// Changes no byte. Beside a live writer there is no `journal`, and the result is `None` if that
-/// writer replaced files that `snapshot` needs.
+/// Changes no byte. Beside a live writer there is no `journal`. The result is `None` if a writer
+/// has removed files that `snapshot` needs.
 pub(super) fn read(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: Option<IdleJournal>,
 ) -> Result<Option<Opened>> {
-    let header = snapshot.header()?;
-    let history = find_history(folder, header.history.epoch, Access::Read);
-    let journal = journal.map(|IdleJournal { file, lock }| {
-        drop(lock);
-        file
-    });
-    if journal.is_none() {
-        let latest = SnapshotFile::open(folder)?;
-        if latest.format != snapshot.format
-            || latest.header()?.history.epoch != header.history.epoch
-        {
-            return Ok(None);
-        }
+    // What counts of a volume never changes, so a writer may come now.
+    let journal = journal.map(|IdleJournal { file, .. }| file);
+    let (own, token) = (folder.clone(), snapshot.header::<Header>()?.token);
+    let is_dropped = Box::new(move |name| is_dropped(&own, token, name).unwrap_or(false));
+    match load(folder, snapshot, journal.as_ref(), FILE_BYTES, Some(is_dropped)) {
+        Err(Error::Pruned { .. }) => Ok(None),
+        opened => opened.map(Some),
     }
-    let archive = Archive::new(folder, history?.file, header.store, header.history, false);
-    let (saved, floor) = snapshot.contents()?;
-    let read = |file| journal::read(&folder.path_of(JOURNAL), &file, &header, saved.ledger.count);
-    let tail = journal.map(read).transpose()?;
-    Ok(Some(Opened { format: snapshot.format, saved, floor, archive, tail }))
 }
 
-/// Finishes or clears away what a crash left. Nothing is written until every check has passed.
+/// Lets the writer draw on the store's reserve, if it has one.
+pub(super) fn adopt_reserve(folder: &Folder) -> Result<()> {
+    let Some(file) = folder.try_open(RESERVE, Access::Write)? else { return Ok(()) };
+    folder.reserve().adopt(file).map_err(|error| file_error(&folder.path_of(RESERVE), error))
+}
+
+/// Clears away what a crash left. Nothing is written until every check has passed.
 pub(super) fn recover(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: File,
     lock: Lock,
+    file_bytes: u64,
 ) -> Result<(Opened, Journal)> {
-    let (header, (saved, floor)) = (snapshot.header()?, snapshot.contents()?);
-    let path = folder.path_of(JOURNAL);
-    let tail = journal::read(&path, &journal, &header, saved.ledger.count)?;
-    let history = find_history(folder, header.history.epoch, Access::Write)?;
+    let opened = load(folder, snapshot, Some(&journal), file_bytes, None)?;
+    let (volumes, clean) = (opened.archive.volumes(), Tail::default());
 
     // A killed writer may have renamed the snapshot without syncing, and all that follows builds
     // on this one.
     folder.sync()?;
-    if history.is_unpublished {
-        Archive::publish(folder, header.history.epoch)?;
-    }
-    folder.watch(HISTORY)?;
-    folder.remove_temporaries()?;
-    let journal = Journal::open(&path, journal, lock, header.store, &tail)?;
-    let archive = Archive::new(folder, history.file, header.store, header.history, true);
-    Ok((Opened { format: snapshot.format, saved, floor, archive, tail: Some(tail) }, journal))
+    let listed = volumes.names();
+    folder.remove_leftovers(|name| listed.contains(&name))?;
+    adopt_reserve(folder)?;
+    let (path, tail) = (folder.path_of(JOURNAL), opened.tail.as_ref().unwrap_or(&clean));
+    let journal =
+        Journal::open(&path, folder.reserve().backing(journal), lock, volumes.store(), tail)?;
+    Ok((opened, journal))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::retention::Retention;
+use crate::storage::archive::FILE_BYTES;
 use crate::storage::io::disk::Disk;
 use crate::storage::io::os::RealDisk;
 
@@ -33,6 +34,8 @@ pub struct Options {
     pub(crate) create: bool,
     pub(crate) read_only: bool,
     pub(crate) disk: Arc<dyn Disk>,
+    /// The largest that a part of history, or a pack, should get.
+    pub(crate) file_bytes: u64,
     /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
     /// next durable call. That makes a run repeatable.
     pub(crate) background: bool,
@@ -51,6 +54,7 @@ impl Options {
             create: true,
             read_only: false,
             disk: Arc::new(RealDisk),
+            file_bytes: FILE_BYTES,
             background: true,
             #[cfg(test)]
             tripwire: Default::default(),
@@ -74,8 +78,10 @@ impl Options {
         Self { checkpoint_age: age, ..self }
     }
 
-    /// Prunes after a checkpoint, whenever at least a quarter of the entries can go. By default
-    /// all history is kept.
+    /// Prunes after a checkpoint, whenever at least a quarter of the entries can go, or as
+    /// [`Retention::bytes`] needs. By default all history is kept.
+    ///
+    /// The store then keeps a reserve in its folder, so that it can prune on a full disk.
     pub fn retention(self, retention: Retention) -> Self {
         Self { retention: Some(retention), ..self }
     }
@@ -89,6 +95,24 @@ impl Options {
     /// default is not to.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
+    }
+
+    /// Under a limit on the folder's size, how much of it may come between two checkpoints.
+    pub(crate) fn share_of_limit(&self) -> Option<u64> {
+        Some((self.retention?.most_bytes()? / 64).max(16 << 10))
+    }
+
+    /// The bytes of messages after which a checkpoint is due.
+    pub(crate) fn tail_bytes(&self) -> u64 {
+        self.checkpoint_bytes.min(self.share_of_limit().unwrap_or(u64::MAX))
+    }
+
+    /// On a full disk a prune can free whole files only, so under retention each is a small share
+    /// of the `history` that there is, or is to be.
+    pub(crate) fn file_bytes_for(&self, history: u64) -> u64 {
+        let of_history = self.retention.map(|_| (history / 16).max(256 << 10));
+        let share = self.share_of_limit().map(|share| 2 * share).or(of_history);
+        self.file_bytes.min(share.unwrap_or(u64::MAX))
     }
 }
 

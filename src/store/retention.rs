@@ -11,7 +11,8 @@ const EARLIEST: f64 = 1e12;
 /// Sound clocks differ by less, also after a timestamp has been rounded to 32 bits.
 const USUAL_SKEW: f64 = 120_000.0;
 
-/// Which entries a prune keeps. It folds the others, oldest first in the law's order, into the base.
+/// Which entries a prune keeps. It folds the others into the base, oldest first: in the law's order,
+/// or [`by_arrival`](Self::by_arrival).
 ///
 /// ```
 /// use std::time::Duration;
@@ -26,12 +27,14 @@ pub struct Retention {
     keep: Keep,
     pub(crate) fold_unacknowledged: bool,
     pub(crate) pass_future_timestamps: bool,
+    pub(crate) by_arrival: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Keep {
     Entries(u64),
     Age(Duration),
+    Bytes(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +47,13 @@ pub(crate) enum Age {
 }
 
 impl Retention {
+    fn new(keep: Keep) -> Self {
+        Self { keep, fold_unacknowledged: false, pass_future_timestamps: false, by_arrival: false }
+    }
+
     /// Keeps the last `count` entries.
     pub fn entries(count: u64) -> Self {
-        Self {
-            keep: Keep::Entries(count),
-            fold_unacknowledged: false,
-            pass_future_timestamps: false,
-        }
+        Self::new(Keep::Entries(count))
     }
 
     /// Keeps every entry from the first whose timestamp is at most `age` before the present.
@@ -60,7 +63,28 @@ impl Retention {
     /// old, with a warning: keep such entries by count. One in the future stops the prune, with a
     /// warning; see [`pass_future_timestamps`](Self::pass_future_timestamps).
     pub fn age(age: Duration) -> Self {
-        Self { keep: Keep::Age(age), fold_unacknowledged: false, pass_future_timestamps: false }
+        Self::new(Keep::Age(age))
+    }
+
+    /// Keeps as many of the last entries as let the store's whole folder stay within `limit` bytes.
+    ///
+    /// In [`Options::retention`](crate::Options::retention), it also sizes the journal and the files
+    /// to fit, and history gets about two thirds of the limit. If the disk fills up first, the store
+    /// keeps less, down to a quarter of that. A warning says if the limit cannot be met, as when the
+    /// scene alone is too large. Below 8 MiB, the journal and the reserve may exceed it.
+    pub fn bytes(limit: u64) -> Self {
+        Self::new(Keep::Bytes(limit))
+    }
+
+    /// Folds the entries that arrived first, so that every entry that was to be kept stays listed,
+    /// and its scene can be shown. Without this, folding one late message cuts off the scenes of all
+    /// the entries that arrived before it.
+    ///
+    /// An older entry stays too if it sorts after one that stays and touches the same node, or if an
+    /// undo ties it to one that stays; see [`PruneStop::HeldBack`].
+    #[must_use]
+    pub fn by_arrival(self) -> Self {
+        Self { by_arrival: true, ..self }
     }
 
     /// Also folds entries that wait in an outbox, which can then never be sent. By default a prune
@@ -92,11 +116,20 @@ impl Retention {
         }
     }
 
-    /// How many of this many entries may go, whatever their age.
+    pub(crate) fn most_bytes(self) -> Option<u64> {
+        if let Keep::Bytes(limit) = self.keep { Some(limit) } else { None }
+    }
+
+    /// The same, but it keeps the last `count` entries.
+    pub(crate) fn keeping(self, count: u64) -> Self {
+        Self { keep: Keep::Entries(count), ..self }
+    }
+
+    /// How many of this many entries may go, whatever their age or size.
     pub(crate) fn most_to_fold(self, entries: u64) -> u64 {
         match self.keep {
             Keep::Entries(count) => entries.saturating_sub(count),
-            Keep::Age(_) => entries,
+            Keep::Age(_) | Keep::Bytes(_) => entries,
         }
     }
 }
@@ -136,6 +169,15 @@ pub enum PruneStop {
         /// The message's id.
         id: String,
     },
+    /// With [`Retention::by_arrival`]: it stays, and older entries must stay with it, because they
+    /// sort after it on the same nodes, or an undo ties them to it. The others were folded.
+    #[non_exhaustive]
+    HeldBack {
+        /// The id of the message that stays. If there are several, this is the first that was met.
+        id: String,
+        /// How many older entries stay.
+        entries: u64,
+    },
 }
 
 impl fmt::Display for PruneStop {
@@ -146,6 +188,10 @@ impl fmt::Display for PruneStop {
             Self::MetaBeforeTarget { id } => {
                 write!(f, "message {id:?} undoes or redoes one that stays")
             }
+            Self::HeldBack { id, entries } => write!(
+                f,
+                "message {id:?} stays, and older entries depend on it ({entries} held back in all)"
+            ),
         }
     }
 }

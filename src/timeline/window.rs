@@ -17,9 +17,9 @@ const NEAREST: u64 = 1 << 10;
 const MARGIN_BYTES: u64 = 64 << 10;
 const MARGIN_MESSAGES: usize = 32;
 /// A margin that weighs this much is enough, however few messages it has.
-const HEAVY_MARGIN: u64 = 4 << 20;
+pub(crate) const HEAVY_MARGIN: u64 = 4 << 20;
 /// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
-const LONGEST_MARGIN: u64 = 24 << 20;
+pub(crate) const LONGEST_MARGIN: u64 = 24 << 20;
 
 /// Is told of each operation that did not simply take effect, with its index.
 pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Note);

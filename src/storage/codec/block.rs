@@ -1,5 +1,7 @@
 //! Compressed blocks: each column, and each byte plane of the floats, is a section under zstd.
 
+use std::io::{BufRead, BufReader, Read};
+
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::Corrupt;
@@ -14,6 +16,21 @@ const LEVEL: i32 = 1;
 /// zstd's own overhead leaves nothing to gain on less.
 const COMPRESS_FROM: usize = 32;
 
+/// How many samples are taken of a long section, and how long each is.
+const SAMPLES: usize = 8;
+const SAMPLE_BYTES: usize = 2048;
+
+/// A section of a graph that holds more than this is not unpacked at once.
+const STREAM_FROM: u64 = 1 << 20;
+
+/// When a section is compressed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    Always,
+    /// Encoded images and noise are not worth the time. Samples miss repeats that are far apart.
+    IfSamplesShrink,
+}
+
 pub(super) fn split_layout(bytes: &[u8]) -> Result<(u8, &[u8]), Corrupt> {
     bytes.split_first().map(|(layout, body)| (*layout, body)).ok_or_else(cut_short)
 }
@@ -22,10 +39,10 @@ fn padding(len: u64, compressed_len: u64) -> u64 {
     (len / MAX_RATIO).saturating_sub(compressed_len)
 }
 
-pub(super) fn pack(layout: u8, columns: &Columns) -> Vec<u8> {
+pub(super) fn pack(layout: u8, columns: &Columns, effort: Effort) -> Vec<u8> {
     let [others @ .., floats] = columns;
-    let mut packer =
-        Packer { zstd: Compressor::new(LEVEL).ok(), compressed: Vec::new(), out: vec![layout] };
+    let zstd = Compressor::new(LEVEL).ok();
+    let mut packer = Packer { zstd, effort, compressed: Vec::new(), out: vec![layout] };
     others.iter().for_each(|column| packer.section(column));
     let (floats, mut plane) = (floats.as_chunks::<8>().0, Vec::new());
     for byte in 0..8 {
@@ -38,6 +55,7 @@ pub(super) fn pack(layout: u8, columns: &Columns) -> Vec<u8> {
 
 struct Packer {
     zstd: Option<Compressor<'static>>,
+    effort: Effort,
     compressed: Vec<u8>,
     out: Vec<u8>,
 }
@@ -45,7 +63,7 @@ struct Packer {
 impl Packer {
     fn section(&mut self, content: &[u8]) {
         put_varint(&mut self.out, content.len() as u64);
-        if self.compress(content) {
+        if self.is_promising(content) && self.compress(content) {
             let compressed_len = self.compressed.len() as u64;
             put_varint(&mut self.out, compressed_len);
             self.out.extend_from_slice(&self.compressed);
@@ -53,8 +71,19 @@ impl Packer {
                 .resize(self.out.len() + padding(content.len() as u64, compressed_len) as usize, 0);
         } else {
             put_varint(&mut self.out, 0);
+            // The sections that follow must not make a long one move.
+            self.out.reserve(content.len() + 64);
             self.out.extend_from_slice(content);
         }
+    }
+
+    fn is_promising(&mut self, content: &[u8]) -> bool {
+        if self.effort == Effort::Always || content.len() < 2 * SAMPLES * SAMPLE_BYTES {
+            return true;
+        }
+        let stretches = content.chunks_exact(content.len() / SAMPLES);
+        let samples = Vec::from_iter(stretches.map(|stretch| &stretch[..SAMPLE_BYTES])).concat();
+        self.compress(&samples) && self.compressed.len() < samples.len() * 15 / 16
     }
 
     /// Returns whether `compressed` now holds `content`, in less space.
@@ -68,12 +97,31 @@ impl Packer {
     }
 }
 
-pub(super) fn unpack(mut body: &[u8]) -> Result<Columns, Corrupt> {
+/// What a long section holds, a piece at a time.
+pub(super) type Stream<'a> = Box<dyn BufRead + 'a>;
+
+/// Those of the first two columns, Sessions and Counters, that are read as streams.
+pub(super) type Streams<'a> = [Option<Stream<'a>>; 2];
+
+pub(super) fn unpack(body: &[u8]) -> Result<Columns, Corrupt> {
+    unpack_with(body, &mut [])
+}
+
+/// The columns of a graph's clocks can hold many times what the graph takes in memory.
+pub(super) fn unpack_streaming(body: &[u8]) -> Result<(Columns, Streams<'_>), Corrupt> {
+    let mut streams = Streams::default();
+    Ok((unpack_with(body, &mut streams)?, streams))
+}
+
+fn unpack_with<'a>(
+    mut body: &'a [u8],
+    streams: &mut [Option<Stream<'a>>],
+) -> Result<Columns, Corrupt> {
     let mut zstd = Decompressor::new().map_err(Corrupt::new)?;
     let (mut columns, mut planes) = (Columns::default(), <[Vec<u8>; 8]>::default());
     let [others @ .., floats] = &mut columns;
-    for content in others.iter_mut().chain(&mut planes) {
-        *content = take_section(&mut body, &mut zstd)?;
+    for (index, content) in others.iter_mut().chain(&mut planes).enumerate() {
+        *content = take_section(&mut body, &mut zstd, streams.get_mut(index))?;
     }
     expect_end(body)?;
 
@@ -88,7 +136,12 @@ pub(super) fn unpack(mut body: &[u8]) -> Result<Columns, Corrupt> {
     Ok(columns)
 }
 
-fn take_section(body: &mut &[u8], zstd: &mut Decompressor) -> Result<Vec<u8>, Corrupt> {
+/// A long section goes to `stream` instead, if there is one.
+fn take_section<'a>(
+    body: &mut &'a [u8],
+    zstd: &mut Decompressor,
+    stream: Option<&mut Option<Stream<'a>>>,
+) -> Result<Vec<u8>, Corrupt> {
     let (len, compressed_len) = (take_varint(body)?, take_varint(body)?);
     if compressed_len == 0 {
         return Ok(take(body, len)?.to_vec());
@@ -96,6 +149,11 @@ fn take_section(body: &mut &[u8], zstd: &mut Decompressor) -> Result<Vec<u8>, Co
     let compressed = take(body, compressed_len)?;
     if take(body, padding(len, compressed_len))?.iter().any(|byte| *byte != 0) {
         return Err(Corrupt::new("a section's padding is not zero"));
+    }
+    if let Some(stream) = stream.filter(|_| len > STREAM_FROM) {
+        let decoder = zstd::stream::read::Decoder::with_buffer(compressed).map_err(Corrupt::new)?;
+        *stream = Some(Box::new(BufReader::new(decoder.take(len))));
+        return Ok(Vec::new());
     }
     // The compressed bytes and their padding are there, so the input backs `len`.
     let (len, mut content) = (usize::try_from(len).map_err(Corrupt::new)?, Vec::new());

@@ -2,7 +2,8 @@
 //!
 //! A plain block is the special case in which every column is the first.
 
-use super::{Corrupt, block};
+use super::Corrupt;
+use super::block::{self, Effort, Stream, Streams};
 
 /// Items that resemble each other, and so compress well together.
 #[derive(Clone, Copy)]
@@ -47,14 +48,23 @@ pub(super) fn take_varint(input: &mut &[u8]) -> Result<u64, Corrupt> {
             *input = rest;
             Ok(byte.into())
         }
-        _ => take_long_varint(input),
+        _ => long_varint(|| input.split_off_first().copied().ok_or_else(cut_short)),
     }
 }
 
-fn take_long_varint(input: &mut &[u8]) -> Result<u64, Corrupt> {
+#[inline(never)]
+fn streamed_varint(stream: &mut Stream) -> Result<u64, Corrupt> {
+    long_varint(|| {
+        let byte = stream.fill_buf().map_err(Corrupt::new)?.first().copied();
+        byte.inspect(|_| stream.consume(1)).ok_or_else(cut_short)
+    })
+}
+
+#[inline(never)]
+fn long_varint(mut next: impl FnMut() -> Result<u8, Corrupt>) -> Result<u64, Corrupt> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first().ok_or_else(cut_short)?;
+        let byte = next()?;
         if shift == 63 && byte > 1 {
             break;
         }
@@ -140,13 +150,19 @@ impl Writer {
     pub(super) fn finish(mut self) -> Vec<u8> {
         match self.mask {
             0 => std::mem::take(&mut self.columns[0]),
-            _ => block::pack(self.layout, &self.columns),
+            _ => block::pack(self.layout, &self.columns, Effort::Always),
         }
+    }
+
+    pub(super) fn into_columns(self) -> Columns {
+        self.columns
     }
 }
 
 pub(super) struct Reader<'a> {
     columns: [&'a [u8]; COLUMNS],
+    /// A column that is here is empty above, and holds only varints.
+    streams: Streams<'a>,
     /// Turns a [`Column`] into its index.
     mask: usize,
 }
@@ -155,11 +171,16 @@ impl<'a> Reader<'a> {
     pub(super) fn plain(body: &'a [u8]) -> Self {
         let mut columns: [&[u8]; COLUMNS] = Default::default();
         columns[0] = body;
-        Self { columns, mask: 0 }
+        Self { columns, streams: Streams::default(), mask: 0 }
     }
 
     pub(super) fn gathered(columns: &'a Columns) -> Self {
-        Self { columns: columns.each_ref().map(Vec::as_slice), mask: COLUMNS - 1 }
+        let columns = columns.each_ref().map(Vec::as_slice);
+        Self { columns, streams: Streams::default(), mask: COLUMNS - 1 }
+    }
+
+    pub(super) fn with_streams(self, streams: Streams<'a>) -> Self {
+        Self { streams, ..self }
     }
 
     #[inline]
@@ -174,7 +195,10 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn varint(&mut self, column: Column) -> Result<u64, Corrupt> {
-        take_varint(self.column(column))
+        match self.streams.get_mut(column as usize) {
+            Some(Some(stream)) => streamed_varint(stream),
+            _ => take_varint(self.column(column)),
+        }
     }
 
     #[inline]
@@ -206,6 +230,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(), Corrupt> {
+        for mut stream in self.streams.into_iter().flatten() {
+            expect_end(stream.fill_buf().map_err(Corrupt::new)?)?;
+        }
         self.columns.into_iter().try_for_each(expect_end)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::clocks::Clocks;
 use super::columns::{Column, Reader};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
@@ -12,6 +13,7 @@ use crate::model::clock::VectorClock;
 use crate::model::dtype::Dtype;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::numbered_id;
+use crate::model::large::Reference;
 use crate::model::limits::{
     MAX_DIMENSIONS, MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
 };
@@ -21,6 +23,7 @@ use crate::model::node::{NodeData, SceneNode, Structure};
 use crate::model::object::Object;
 use crate::model::operation::{Extras, Operation};
 use crate::model::otype::OpType;
+use crate::model::patch::{NodePatch, Patch};
 use crate::model::tensor::Tensor;
 use crate::model::value::Value;
 
@@ -31,26 +34,75 @@ pub(super) struct Decoder<'a> {
     sessions: Names,
     keys: Names,
     fields: Names,
+    clocks: Clocks,
     last: Registers,
+    /// Whether a reference has been read since this was last reset.
+    is_thin: bool,
+}
+
+/// A message without its operations.
+struct Head {
+    key: SortKey,
+    timestamp: f64,
+    clock: VectorClock,
+}
+
+/// An operation without its value. `key` and `path` are indexes among the names.
+struct OperationHead {
+    otype: OpType,
+    key: usize,
+    path: usize,
+    extras: Option<Arc<Extras>>,
 }
 
 impl<'a> Decoder<'a> {
     pub(super) fn new(input: Reader<'a>) -> Self {
         let [sessions, keys, fields] = Names::tables();
-        Self { input, sessions, keys, fields, last: Registers::default() }
+        let (clocks, last) = Default::default();
+        Self { input, sessions, keys, fields, clocks, last, is_thin: false }
     }
 
     pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
         let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
-        loop {
-            let numbered = match self.input.byte(Column::Sessions)? {
-                head::END => return self.input.finish().map(|()| messages),
-                head::NUMBERED_ID => true,
-                head::TEXT_ID => false,
-                other => return Err(Corrupt::unknown("kind of message", other)),
+        while let Some(head) = self.head()? {
+            let mut operation = |this: &mut Self| {
+                let head = this.operation_head()?;
+                this.operation(head, &mut last_floats)
             };
-            messages.push(self.message(numbered, &mut last_floats)?);
+            let ops = match self.input.count()? {
+                1 => Ops::from_buf([operation(&mut self)?]),
+                count => {
+                    let mut ops = Ops::with_capacity(count.min(32) as usize);
+                    for _ in 0..count {
+                        ops.push(operation(&mut self)?);
+                    }
+                    ops
+                }
+            };
+            messages.push(self.message(head, ops)?);
         }
+        self.input.finish().map(|()| messages)
+    }
+
+    pub(super) fn messages_on(
+        mut self,
+        packing: Packing,
+        key: &str,
+    ) -> Result<Vec<Option<Message>>> {
+        let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
+        while let Some(head) = self.head()? {
+            let mut ops = Ops::new();
+            for _ in 0..self.input.count()? {
+                let head = self.operation_head()?;
+                if self.keys.name(head.key) == key {
+                    ops.push(self.operation(head, &mut last_floats)?);
+                } else {
+                    self.skip_value(head.path, MAX_NESTING)?;
+                }
+            }
+            messages.push((!ops.is_empty()).then(|| self.message(head, ops)).transpose()?);
+        }
+        self.input.finish().map(|()| messages)
     }
 
     pub(super) fn graph(mut self) -> Result<SceneGraph> {
@@ -59,12 +111,42 @@ impl<'a> Decoder<'a> {
         for _ in 0..count {
             graph.set_node(self.node()?);
         }
-        expect_distinct(graph.node_count(), count)?;
+        Corrupt::expect_distinct(graph.node_count(), count)?;
         self.input.finish().map(|()| graph)
     }
 
-    fn message(&mut self, numbered: bool, last_floats: &mut LastFloats) -> Result<Message> {
+    pub(super) fn patch(mut self) -> Result<Patch> {
+        let (removed, mut nodes) = (self.keys()?, Vec::new());
+        for _ in 0..self.input.count()? {
+            let (node, removed_children) = (self.node()?, self.keys()?);
+            nodes.push(NodePatch { node, removed_children, removed_properties: self.keys()? });
+        }
+        self.input.finish().map(|()| Patch { removed, nodes })
+    }
+
+    pub(super) fn lone_value(mut self) -> Result<Value> {
+        let field = self.fields.read(&mut self.input)?;
+        let value = self.value(field, MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
+        if self.is_thin {
+            return Err(Corrupt::new("a large value refers to another"));
+        }
+        self.input.finish().map(|()| value)
+    }
+
+    fn keys(&mut self) -> Result<Vec<Str>> {
+        (0..self.input.count()?).map(|_| self.keys.read_name(&mut self.input)).collect()
+    }
+
+    /// `None` at the end of the block.
+    #[inline(always)]
+    fn head(&mut self) -> Result<Option<Head>> {
         let input = &mut self.input;
+        let numbered = match input.byte(Column::Sessions)? {
+            head::END => return Ok(None),
+            head::NUMBERED_ID => true,
+            head::TEXT_ID => false,
+            other => return Err(Corrupt::unknown("kind of message", other)),
+        };
         let session = self.sessions.read(input)?;
         let session_id = self.sessions.name(session).clone();
         let id = if numbered {
@@ -76,33 +158,20 @@ impl<'a> Decoder<'a> {
         };
         let lamport_time = input.delta(Column::Counters, &mut self.last.lamport_time)?;
         let timestamp = f64::from_bits(input.delta(Column::Times, &mut self.last.timestamp)?);
-        let clock = self.clock()?;
-        let ops = match self.input.count()? {
-            1 => Ops::from_buf([self.operation(last_floats)?]),
-            count => {
-                let mut ops = Ops::with_capacity(count.min(32) as usize);
-                for _ in 0..count {
-                    ops.push(self.operation(last_floats)?);
-                }
-                ops
-            }
-        };
-        Ok(Message::from_parts(SortKey { lamport_time, session_id, id }, clock, timestamp, ops)?)
+        let clock = self.clocks.read(input, &mut self.sessions)?;
+        Ok(Some(Head { key: SortKey { lamport_time, session_id, id }, timestamp, clock }))
     }
 
     #[inline(always)]
-    fn clock(&mut self) -> Result<VectorClock> {
-        let count = self.input.varint(Column::Sessions)?;
-        let counts = self.map(count, |Self { input, sessions, .. }| {
-            let session = sessions.read(input)?;
-            let count = input.delta(Column::Counters, sessions.register(session))?;
-            Ok((sessions.name(session).clone(), count))
-        });
-        counts.map(VectorClock)
+    fn message(&mut self, Head { key, timestamp, clock }: Head, ops: Ops) -> Result<Message> {
+        Ok(match std::mem::take(&mut self.is_thin) {
+            true => Message::thin(key, clock, timestamp, ops)?,
+            false => Message::from_parts(key, clock, timestamp, ops)?,
+        })
     }
 
     #[inline(always)]
-    fn operation(&mut self, last_floats: &mut LastFloats) -> Result<Operation> {
+    fn operation_head(&mut self) -> Result<OperationHead> {
         let code = self.input.varint(Column::Shapes)?;
         let otype = usize::try_from(code).ok().and_then(|code| OpType::ALL.get(code));
         let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
@@ -112,6 +181,15 @@ impl<'a> Decoder<'a> {
             0 => None,
             present => Some(self.extras(present)?),
         };
+        Ok(OperationHead { otype, key, path, extras })
+    }
+
+    #[inline(always)]
+    fn operation(
+        &mut self,
+        OperationHead { otype, key, path, extras }: OperationHead,
+        last_floats: &mut LastFloats,
+    ) -> Result<Operation> {
         let value = self.value(path, MAX_NESTING, &mut last_floats.of(key, path))?;
         let (key, path) = (self.keys.name(key).clone(), self.fields.name(path).clone());
         Ok(Operation { otype, key, path, value, extras })
@@ -142,7 +220,7 @@ impl<'a> Decoder<'a> {
             1 => Some(f64::from_bits(input.delta(Column::Times, &mut last.deleted_at)?)),
             other => return Err(Corrupt::unknown("state of a node", other)),
         };
-        let clock = self.clock()?;
+        let clock = self.clocks.read(input, &mut self.sessions)?;
         let count = self.input.count()?;
         let children = self.map(count, |this| Ok((this.keys.read_name(&mut this.input)?, ())))?;
         let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
@@ -151,7 +229,7 @@ impl<'a> Decoder<'a> {
             Arc::new(Structure { key, tag, name, children, clock, created_at, deleted_at });
         let node =
             SceneNode(Arc::new(NodeData { structure, lamport_time, updated_at, properties }));
-        node.validate()?;
+        node.validate_without_clock()?;
         Ok(node)
     }
 
@@ -166,7 +244,7 @@ impl<'a> Decoder<'a> {
             let (name, value) = entry(self)?;
             map.insert(name, value);
         }
-        expect_distinct(map.len(), count)?;
+        Corrupt::expect_distinct(map.len(), count)?;
         Ok(map)
     }
 
@@ -195,8 +273,46 @@ impl<'a> Decoder<'a> {
             kind::FLOATS => Value::Array(self.floats(xor)?),
             kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, xor)?))),
             kind::TENSOR => Value::Tensor(self.tensor()?),
+            kind::REFERENCE => {
+                self.is_thin = true;
+                Value::standing_for(self.reference()?)
+            }
             other => return Err(Corrupt::unknown("kind of value", other)),
         })
+    }
+
+    /// Passes over a value as `value` would read it. Its floats matter to no other node's, but its
+    /// integers and names do.
+    fn skip_value(&mut self, field: usize, levels: usize) -> Result<()> {
+        let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
+        match self.input.byte(Column::Shapes)? {
+            kind::NULL | kind::FALSE | kind::TRUE => Ok(()),
+            kind::SIGNED | kind::UNSIGNED => self.integer(field).map(drop),
+            kind::FLOAT => self.input.floats(1).map(drop),
+            kind::STRING | kind::BYTES => self.input.bytes().map(drop),
+            kind::ARRAY => {
+                (0..self.input.count()?).try_for_each(|_| self.skip_value(field, inner()?))
+            }
+            kind::FLOATS => self.input.count().and_then(|count| self.input.floats(count)).map(drop),
+            kind::OBJECT => (0..self.input.count()?).try_for_each(|_| {
+                let field = self.fields.read(&mut self.input)?;
+                self.skip_value(field, inner()?)
+            }),
+            kind::TENSOR => self.tensor().map(drop),
+            kind::REFERENCE => self.reference().map(drop),
+            other => Err(Corrupt::unknown("kind of value", other)),
+        }
+    }
+
+    fn reference(&mut self) -> Result<Reference> {
+        let hash = self.input.bytes()?.try_into();
+        let hash = hash.map_err(|_| Corrupt::new("a hash is not 32 bytes long"))?;
+        let mut number = || -> Result<u64> {
+            let number = self.input.varint(Column::Integers)?;
+            Ok(check_counter("reference", number).map(|()| number)?)
+        };
+        let (size, pack, start) = (number()?, number()?, number()?);
+        Ok(Reference { hash, size, pack, span: start..start + number()? })
     }
 
     fn tensor(&mut self) -> Result<Tensor> {
@@ -229,8 +345,4 @@ impl<'a> Decoder<'a> {
         let floats = self.input.floats(count)?.iter().map(|stored| xor.decode(*stored));
         Ok(Array::from_packed(floats.collect()))
     }
-}
-
-fn expect_distinct(distinct: usize, count: u64) -> Result<()> {
-    if distinct as u64 == count { Ok(()) } else { Err(Corrupt::new("a key is listed twice")) }
 }

@@ -1,17 +1,20 @@
 //! Messages, nodes and values as items. `decode` reads them in the same order.
 
-use super::columns::{Column, Writer};
+use super::clocks::Clocks;
+use super::columns::{Column, Columns, Writer};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
 use super::{Packing, Registers, extra, head, kind};
+use crate::model::Str;
 use crate::model::array::Array;
-use crate::model::clock::VectorClock;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::Id;
+use crate::model::large::Reference;
 use crate::model::map::OrderedMap;
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::operation::{Extras, Operation};
+use crate::model::patch::Patch;
 use crate::model::value::Value;
 
 pub(super) struct Encoder {
@@ -19,13 +22,14 @@ pub(super) struct Encoder {
     sessions: Names,
     keys: Names,
     fields: Names,
+    clocks: Clocks,
     last: Registers,
 }
 
 impl Encoder {
     pub(super) fn new(out: Writer) -> Self {
         let [sessions, keys, fields] = Names::tables();
-        Self { out, sessions, keys, fields, last: Registers::default() }
+        Self { out, sessions, keys, fields, clocks: Clocks::default(), last: Registers::default() }
     }
 
     pub(super) fn messages<'a>(
@@ -47,6 +51,28 @@ impl Encoder {
         self.out.finish()
     }
 
+    pub(super) fn patch(mut self, patch: &Patch) -> Vec<u8> {
+        self.keys(&patch.removed);
+        self.out.count(patch.nodes.len());
+        for node in &patch.nodes {
+            self.node(&node.node);
+            self.keys(&node.removed_children);
+            self.keys(&node.removed_properties);
+        }
+        self.out.finish()
+    }
+
+    pub(super) fn lone_value(mut self, value: &Value) -> Columns {
+        let field = self.fields.write(&mut self.out, &Str::default());
+        self.value(value, field, &mut FloatXor::default());
+        self.out.into_columns()
+    }
+
+    fn keys(&mut self, keys: &[Str]) {
+        self.out.count(keys.len());
+        keys.iter().for_each(|key| _ = self.keys.write(&mut self.out, key));
+    }
+
     fn message(&mut self, message: &Message, last_floats: &mut LastFloats) {
         let (out, key) = (&mut self.out, message.key());
         match message.parsed_id() {
@@ -63,17 +89,9 @@ impl Encoder {
         }
         out.delta(Column::Counters, &mut self.last.lamport_time, key.lamport_time);
         out.delta(Column::Times, &mut self.last.timestamp, message.timestamp().to_bits());
-        self.clock(message.clock());
+        self.clocks.write(out, &mut self.sessions, message.clock());
         self.out.count(message.ops().len());
         message.ops().iter().for_each(|op| self.operation(op, last_floats));
-    }
-
-    fn clock(&mut self, clock: &VectorClock) {
-        self.out.varint(Column::Sessions, clock.len() as u64);
-        for (session, count) in clock.0.iter() {
-            let session = self.sessions.write(&mut self.out, session);
-            self.out.delta(Column::Counters, self.sessions.register(session), *count);
-        }
     }
 
     fn operation(&mut self, op: &Operation, last_floats: &mut LastFloats) {
@@ -114,7 +132,7 @@ impl Encoder {
         if let Some(time) = structure.deleted_at {
             out.delta(Column::Times, &mut last.deleted_at, time.to_bits());
         }
-        self.clock(&structure.clock);
+        self.clocks.write(out, &mut self.sessions, &structure.clock);
         self.out.count(structure.children.len());
         for (child, ()) in structure.children.iter() {
             self.keys.write(&mut self.out, child);
@@ -152,7 +170,10 @@ impl Encoder {
                 self.kind(kind::BYTES);
                 self.out.bytes(bytes);
             }
-            Value::Array(array) => self.array(array, field, xor),
+            Value::Array(array) => match value.reference() {
+                Some(reference) => self.reference(reference),
+                None => self.array(array, field, xor),
+            },
             Value::Object(object) => {
                 self.kind(kind::OBJECT);
                 self.members(&object.0, xor);
@@ -178,6 +199,14 @@ impl Encoder {
             self.out.floats(array.iter().filter_map(|item| Some(xor.encode(item.as_f64()?))));
         } else {
             array.iter().for_each(|item| self.value(&item, field, xor));
+        }
+    }
+
+    fn reference(&mut self, Reference { hash, size, pack, span }: &Reference) {
+        self.kind(kind::REFERENCE);
+        self.out.bytes(hash);
+        for number in [*size, *pack, span.start, span.end - span.start] {
+            self.out.varint(Column::Integers, number);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Messages and graphs as bytes. docs/encoding.md specifies them; they never change once released.
 //!
-//! The caller adds checksums and framing. Decoding takes time and memory in proportion to its
-//! input, whatever that holds.
+//! The caller adds checksums and framing. Decoding takes memory in proportion to its input,
+//! whatever that holds.
 
 mod block;
+mod clocks;
 mod columns;
 mod decode;
 mod encode;
@@ -12,18 +13,25 @@ mod names;
 #[cfg(test)]
 mod tests;
 
-use self::columns::{Reader, Writer};
+use self::block::Effort;
+use self::columns::{Columns, Reader, Writer};
 use self::decode::Decoder;
 use self::encode::Encoder;
 use crate::error::Malformed;
+use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
+use crate::model::patch::Patch;
+use crate::model::value::Value;
 
 /// A block's first byte.
 mod layout {
     pub(super) const PLAIN_MESSAGES: u8 = 1;
     pub(super) const COMPRESSED_MESSAGES: u8 = 2;
     pub(super) const GRAPH: u8 = 3;
+    pub(super) const PATCH: u8 = 4;
+    pub(super) const VALUE: u8 = 5;
+    pub(super) const NAMES: u8 = 6;
 }
 
 /// A message's first byte.
@@ -54,6 +62,7 @@ mod kind {
     pub(super) const FLOATS: u8 = 9;
     pub(super) const OBJECT: u8 = 10;
     pub(super) const TENSOR: u8 = 11;
+    pub(super) const REFERENCE: u8 = 12;
 }
 
 /// Whether to favour time or space. One decoder reads both.
@@ -77,6 +86,11 @@ impl Corrupt {
     #[cold]
     fn unknown(what: &str, code: impl Into<u64>) -> Self {
         Self::new(format!("unknown {what} {}", code.into()))
+    }
+
+    #[inline]
+    fn expect_distinct(distinct: usize, count: u64) -> Result<(), Self> {
+        if distinct as u64 == count { Ok(()) } else { Err(Self::new("a key is listed twice")) }
     }
 }
 
@@ -107,15 +121,35 @@ pub(crate) fn encode_messages<'a>(
     Encoder::new(writer).messages(messages, packing)
 }
 
-pub(crate) fn decode_messages(bytes: &[u8]) -> Result<Vec<Message>, Corrupt> {
+/// Runs `read` on a block of messages in either layout.
+fn with_messages<T>(
+    bytes: &[u8],
+    read: impl FnOnce(Decoder, Packing) -> Result<T, Corrupt>,
+) -> Result<T, Corrupt> {
     match block::split_layout(bytes)? {
-        (layout::PLAIN_MESSAGES, body) => {
-            Decoder::new(Reader::plain(body)).messages(Packing::Plain)
-        }
+        (layout::PLAIN_MESSAGES, body) => read(Decoder::new(Reader::plain(body)), Packing::Plain),
         (layout::COMPRESSED_MESSAGES, body) => {
-            Decoder::new(Reader::gathered(&block::unpack(body)?)).messages(Packing::Compressed)
+            read(Decoder::new(Reader::gathered(&block::unpack(body)?)), Packing::Compressed)
         }
         (other, _) => Err(Corrupt::unknown("message layout", other)),
+    }
+}
+
+pub(crate) fn decode_messages(bytes: &[u8]) -> Result<Vec<Message>, Corrupt> {
+    with_messages(bytes, |decoder, packing| decoder.messages(packing))
+}
+
+/// Each message with only its operations on the node `key`, or `None` if it has none. The other
+/// operations are not built.
+pub(crate) fn decode_messages_on(bytes: &[u8], key: &str) -> Result<Vec<Option<Message>>, Corrupt> {
+    with_messages(bytes, |decoder, packing| decoder.messages_on(packing, key))
+}
+
+/// The sections of a block that must have the layout `expected`.
+fn body<'a>(bytes: &'a [u8], expected: u8, name: &str) -> Result<&'a [u8], Corrupt> {
+    match block::split_layout(bytes)? {
+        (layout, body) if layout == expected => Ok(body),
+        (other, _) => Err(Corrupt::unknown(&format!("{name} layout"), other)),
     }
 }
 
@@ -125,8 +159,59 @@ pub(crate) fn encode_graph(graph: &SceneGraph) -> Vec<u8> {
 }
 
 pub(crate) fn decode_graph(bytes: &[u8]) -> Result<SceneGraph, Corrupt> {
-    match block::split_layout(bytes)? {
-        (layout::GRAPH, body) => Decoder::new(Reader::gathered(&block::unpack(body)?)).graph(),
-        (other, _) => Err(Corrupt::unknown("graph layout", other)),
+    let (columns, streams) = block::unpack_streaming(body(bytes, layout::GRAPH, "graph")?)?;
+    Decoder::new(Reader::gathered(&columns).with_streams(streams)).graph()
+}
+
+pub(crate) fn encode_patch(patch: &Patch) -> Vec<u8> {
+    Encoder::new(Writer::compressed(layout::PATCH)).patch(patch)
+}
+
+pub(crate) fn decode_patch(bytes: &[u8]) -> Result<Patch, Corrupt> {
+    Decoder::new(Reader::gathered(&block::unpack(body(bytes, layout::PATCH, "patch")?)?)).patch()
+}
+
+pub(crate) fn encode_names(names: &[impl AsRef<str>]) -> Vec<u8> {
+    let mut out = Writer::compressed(layout::NAMES);
+    out.count(names.len());
+    names.iter().for_each(|name| out.bytes(name.as_ref().as_bytes()));
+    out.finish()
+}
+
+pub(crate) fn decode_names(bytes: &[u8]) -> Result<Vec<Str>, Corrupt> {
+    let columns = block::unpack(body(bytes, layout::NAMES, "names")?)?;
+    let mut input = Reader::gathered(&columns);
+    let names = (0..input.count()?).map(|_| Ok(input.text()?.into())).collect::<Result<_, _>>();
+    names.and_then(|names| input.finish().map(|()| names))
+}
+
+/// A large value, not compressed yet: its hash may show that it need not be.
+pub(crate) struct LargeValue(Columns);
+
+impl LargeValue {
+    /// `value` must not be thin.
+    pub(crate) fn of(value: &Value) -> Self {
+        Self(Encoder::new(Writer::compressed(layout::VALUE)).lone_value(value))
+    }
+
+    pub(crate) fn unpack(bytes: &[u8]) -> Result<Self, Corrupt> {
+        block::unpack(body(bytes, layout::VALUE, "value")?).map(Self)
+    }
+
+    /// It covers the columns, and so does not depend on zstd's version.
+    pub(crate) fn hash(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        // The long columns come first, since BLAKE3 is quickest on aligned input.
+        self.0.iter().rev().for_each(|column| _ = hasher.update(column));
+        self.0.iter().for_each(|column| _ = hasher.update(&(column.len() as u64).to_le_bytes()));
+        hasher.finalize().into()
+    }
+
+    pub(crate) fn pack(&self) -> Vec<u8> {
+        block::pack(layout::VALUE, &self.0, Effort::IfSamplesShrink)
+    }
+
+    pub(crate) fn value(&self) -> Result<Value, Corrupt> {
+        Decoder::new(Reader::gathered(&self.0)).lone_value()
     }
 }

@@ -1,5 +1,5 @@
 //! The stored form of a store's totals and undo marks. The snapshot has the current ones, and
-//! history those that it began with.
+//! the base those that it began with.
 
 use std::sync::Arc;
 
@@ -64,6 +64,7 @@ struct StoredBase<'a> {
     imported: Clock<'a>,
 }
 
+/// Leaves out the free-form ids that have a volume of their own.
 pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -> Vec<u8> {
     let base = &*ledger.base;
     let marks = marks.iter().map(|mark| StoredMark {
@@ -78,7 +79,7 @@ pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -
     encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
-        ids: Ids::of(&ledger.ids),
+        ids: Ids::ranges_of(&ledger.ids),
         unacked: Ids::of(&ledger.unacked),
         clock: Clock::of(&ledger.clock),
         held: Clock::of(&ledger.held),
@@ -86,7 +87,7 @@ pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -
             entries: base.entries,
             position: base.position,
             lamport_time: base.lamport_time,
-            ids: Ids::of(&base.ids),
+            ids: Ids::ranges_of(&base.ids),
             key: base.key.as_ref().map(StoredKey::from),
             timestamp: base.timestamp,
             clock: Clock::of(&base.clock),

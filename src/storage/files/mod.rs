@@ -1,9 +1,9 @@
-//! What the journal, the snapshot and history hold, and the header that ties them together.
+//! What the journal and the snapshot hold, and the volumes that go with the snapshot's state.
 
+pub(crate) mod free_ids;
 pub(crate) mod header;
-pub(crate) mod history;
 pub(crate) mod journal;
 pub(crate) mod ledger;
-pub(crate) mod segment;
+pub(crate) mod scene;
 pub(crate) mod snapshot;
 pub(super) mod stored;

@@ -1,12 +1,14 @@
-//! `snapshot.redb`: everything that open needs, as of one checkpoint.
+//! `snapshot.redb`: the state at one checkpoint, and the list of the volumes that go with it.
+
+use serde::Deserialize;
 
 use super::header::Header;
-use super::ledger::{Saved, decode_ledger, encode_ledger};
-use super::stored::{decode, decode_start, encode};
+use super::ledger::{Saved, decode_ledger};
+use super::stored::{Decoded, decode, decode_start, encode};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
-use crate::storage::codec::{Packing, decode_graph, decode_messages, encode_messages};
+use crate::storage::codec::{decode_graph, decode_messages};
 use crate::storage::io::db::{Db, Mode};
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::Folder;
@@ -17,14 +19,34 @@ const HEADER: Item = Item::new(Kind::SnapshotHeader, 0);
 const LEDGER: Item = Item::new(Kind::Ledger, 0);
 const FLOOR: Item = Item::new(Kind::Floor, 0);
 const WINDOW: Item = Item::new(Kind::Window, 0);
+const MANIFEST: Item = Item::new(Kind::Manifest, 0);
 
-/// Writes a snapshot under its temporary name, durably. `floor` is the encoded graph.
-pub(crate) fn prepare(folder: &Folder, header: &Header, saved: &Saved, floor: &[u8]) -> Result<()> {
-    let window = encode_messages(saved.window.iter(), Packing::Compressed);
-    let (head, ledger) = (encode(header), encode_ledger(saved));
-    let items = [(HEADER, &*head), (LEDGER, &ledger), (FLOOR, floor), (WINDOW, &window)];
-    let image = Db::image(&folder.path_of(NEW_SNAPSHOT), header.store, &items)?;
-    let written = folder.fill(NEW_SNAPSHOT, &folder.replace(NEW_SNAPSHOT)?, &image);
+/// A snapshot's state, encoded.
+pub(crate) struct Image {
+    pub(crate) ledger: Vec<u8>,
+    /// `None` if it has a volume of its own.
+    pub(crate) floor: Option<Vec<u8>>,
+    pub(crate) window: Vec<u8>,
+}
+
+/// Writes a snapshot under its temporary name, durably.
+pub(crate) fn prepare(
+    folder: &Folder,
+    header: &Header,
+    image: &Image,
+    manifest: &[u8],
+) -> Result<()> {
+    let head = encode(header);
+    let mut items = vec![
+        (HEADER, &*head),
+        (LEDGER, &image.ledger),
+        (WINDOW, &image.window),
+        (MANIFEST, manifest),
+    ];
+    items.extend(image.floor.as_deref().map(|floor| (FLOOR, floor)));
+    items.sort_by_key(|(item, _)| *item);
+    let bytes = Db::image(&folder.path_of(NEW_SNAPSHOT), header.store, &items)?;
+    let written = folder.fill(NEW_SNAPSHOT, &folder.replace(NEW_SNAPSHOT)?, &bytes);
     // On a full disk, the journal needs the space more.
     written.inspect_err(|_| drop(folder.remove(NEW_SNAPSHOT)))
 }
@@ -51,20 +73,30 @@ impl SnapshotFile {
         Ok(Self { format: read_format(folder, &header)?, db, header })
     }
 
-    pub(crate) fn header(&self) -> Result<Header> {
+    /// `T` is the header of this snapshot's format.
+    pub(crate) fn header<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         decode(&self.header).map_err(|cause| self.db.damaged(HEADER, cause))
     }
 
-    pub(crate) fn contents(&self) -> Result<(Saved, SceneGraph)> {
+    pub(crate) fn manifest<T>(&self, load: impl FnOnce(&[u8]) -> Decoded<T>) -> Result<T> {
+        load(&self.db.read(MANIFEST)?).map_err(|cause| self.db.damaged(MANIFEST, cause))
+    }
+
+    /// It may be thin.
+    pub(crate) fn floor(&self) -> Result<SceneGraph> {
+        decode_graph(&self.db.read(FLOOR)?).map_err(|cause| self.db.damaged(FLOOR, cause))
+    }
+
+    /// Its window may be thin, and its ledger lacks the ids that are in a volume.
+    pub(crate) fn saved(&self) -> Result<Saved> {
         let db = &self.db;
         let mut saved = decode_ledger(&db.read(LEDGER)?).map_err(|e| db.damaged(LEDGER, e))?;
-        let floor = decode_graph(&db.read(FLOOR)?).map_err(|e| db.damaged(FLOOR, e))?;
         saved.window = decode_messages(&db.read(WINDOW)?).map_err(|e| db.damaged(WINDOW, e))?;
         let keys = saved.cut.iter().chain(saved.window.iter().map(Message::key));
         if !keys.is_sorted_by(|a, b| a < b) {
             return Err(db.damaged(WINDOW, "its messages are out of order"));
         }
-        Ok((saved, floor))
+        Ok(saved)
     }
 }
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::clock::VectorClock;
 use crate::model::ids::{Id, IdSet};
 use crate::model::limits::MAX_COUNTER;
-use crate::model::message::SortKey;
+use crate::model::message::{Message, SortKey};
 use crate::model::record::Record;
-use crate::storage::codec::{Packing, decode_messages, encode_messages};
+use crate::storage::codec::{Packing, decode_messages, decode_messages_on, encode_messages};
 
 /// On failure, what is wrong with the bytes.
 pub(crate) type Decoded<T> = Result<T, String>;
@@ -90,8 +90,12 @@ struct IdRange<'a> {
 
 impl<'a> Ids<'a> {
     pub(crate) fn of(ids: &'a IdSet) -> Self {
+        Self { free: ids.free().collect(), ..Self::ranges_of(ids) }
+    }
+
+    pub(crate) fn ranges_of(ids: &'a IdSet) -> Self {
         let ranges = ids.ranges().map(|(prefix, first, last)| IdRange { prefix, first, last });
-        Self { ranges: ranges.collect(), free: ids.free().collect() }
+        Self { ranges: ranges.collect(), free: Vec::new() }
     }
 
     pub(crate) fn load(self) -> Decoded<IdSet> {
@@ -140,7 +144,20 @@ impl<'a> Block<'a> {
     }
 
     pub(crate) fn load(self) -> Decoded<Vec<Record>> {
-        let mut messages = decode_messages(self.messages).map_err(|e| e.to_string())?.into_iter();
+        let messages = decode_messages(self.messages).map_err(|cause| cause.to_string())?;
+        self.numbered(messages.into_iter().map(Some))
+    }
+
+    /// The records that have operations on the node `key`, with only these.
+    pub(crate) fn load_on(self, key: &str) -> Decoded<Vec<Record>> {
+        let messages = decode_messages_on(self.messages, key).map_err(|cause| cause.to_string())?;
+        self.numbered(messages.into_iter())
+    }
+
+    fn numbered(
+        self,
+        mut messages: impl ExactSizeIterator<Item = Option<Message>>,
+    ) -> Decoded<Vec<Record>> {
         let descriptions: HashMap<u64, &str> = self.descriptions.into_iter().collect();
         let (mut records, mut next) = (Vec::with_capacity(messages.len()), 1);
         for PositionRun { first, count } in self.runs {
@@ -149,7 +166,7 @@ impl<'a> Block<'a> {
             for position in first..next {
                 let message = messages.next().ok_or("it has more positions than messages")?;
                 let description = descriptions.get(&position).map(|text| (*text).into());
-                records.push(Record { position, message, description });
+                records.extend(message.map(|message| Record { position, message, description }));
             }
         }
         ensure(messages.len() == 0, "it has more messages than positions")?;

@@ -34,9 +34,7 @@ const REDB_MAGIC: &[u8] = b"redb\x1a\x0a\xa9\x0d\x0a";
 pub(crate) enum Mode {
     /// Writes, and takes no lock: the caller keeps everyone else out.
     SoleWriter,
-    /// Writes while other processes read, under redb's locks.
-    SharedWriter,
-    /// Reads while another process may write, under redb's locks. Fails on a crashed file.
+    /// Reads while a writer of format 1 may write, under redb's locks. Fails on a crashed file.
     SharedReader,
     /// Reads a file that nobody is writing, and takes no lock. A crashed one is repaired in memory.
     OfflineReader,
@@ -145,14 +143,14 @@ impl Db {
         }
         let mut builder = Builder::new();
         builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
-        let is_shared = matches!(mode, Mode::SharedWriter | Mode::SharedReader);
+        let is_shared = mode == Mode::SharedReader;
         if is_shared {
             builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
         }
         let last_read = LastRead::default();
         let lent = || Lent::new(file, is_shared, &last_read);
         let handle = guard(path, &last_read, || match mode {
-            Mode::SoleWriter | Mode::SharedWriter => writable(&builder, lent()),
+            Mode::SoleWriter => writable(&builder, lent()),
             Mode::SharedReader | Mode::OfflineReader => {
                 match builder.open_read_only_with_backend(lent()) {
                     // A repair marks the file clean before it replaces a torn commit. After a crash

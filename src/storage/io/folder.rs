@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use super::db::file_error;
 use super::disk::{Access, Disk, File, OpenFolder};
 use super::memory::MemoryDisk;
-use super::names::{HISTORY, JOURNAL, NEW_JOURNAL, SNAPSHOT, is_litter, is_temporary};
+use super::names::{JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary};
+use super::reserve::Reserve;
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
@@ -28,12 +29,14 @@ pub(crate) enum Survey {
 
 /// The path counts only until the folder is first found. From then on this is that folder, wherever
 /// it is moved, and errors go on naming the old path.
+#[derive(Clone)]
 pub(crate) struct Folder {
     disk: Arc<dyn Disk>,
-    path: PathBuf,
-    opened: OnceLock<Box<dyn OpenFolder>>,
+    path: Arc<Path>,
+    opened: Arc<OnceLock<Box<dyn OpenFolder>>>,
     /// The files that a writer has open. It must notice if their names stop standing for them.
-    watched: Mutex<foldhash::HashMap<&'static str, u64>>,
+    watched: Arc<Mutex<foldhash::HashMap<&'static str, u64>>>,
+    reserve: Arc<Reserve>,
 }
 
 /// A lock on a whole file, until it is dropped.
@@ -47,7 +50,7 @@ impl Drop for Lock {
 }
 
 /// How exFAT and SMB refuse to replace or remove a file that is open.
-fn is_in_use(error: &Error) -> bool {
+pub(super) fn is_in_use(error: &Error) -> bool {
     matches!(error.io_kind(), Some(ErrorKind::PermissionDenied | ErrorKind::ResourceBusy))
 }
 
@@ -72,13 +75,31 @@ fn patiently<T>(attempt: impl Fn() -> Result<T>, is_passing: fn(&Error) -> bool)
 impl Folder {
     pub(crate) fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).map_err(|error| Error::io(path, error))?;
-        Ok(Self { disk, path, opened: OnceLock::new(), watched: Mutex::default() })
+        Ok(Self::at(disk, &path))
+    }
+
+    fn at(disk: Arc<dyn Disk>, path: &Path) -> Self {
+        let (opened, watched, reserve) = Default::default();
+        Self { disk, path: path.into(), opened, watched, reserve }
     }
 
     /// A new one that has no files on disk.
     pub(crate) fn in_memory() -> Self {
-        let (disk, path) = (Arc::new(MemoryDisk::default()), "/in memory".into());
-        Self { disk, path, opened: OnceLock::new(), watched: Mutex::default() }
+        Self::at(Arc::new(MemoryDisk::default()), "/in memory".as_ref())
+    }
+
+    pub(crate) fn reserve(&self) -> &Arc<Reserve> {
+        &self.reserve
+    }
+
+    /// Makes the reserve `len` bytes long, or leaves it as it was. The first call creates its file.
+    pub(crate) fn resize_reserve(&self, len: u64) -> Result<()> {
+        let failed = |error| file_error(&self.path_of(RESERVE), error);
+        if !self.reserve.has_file() {
+            self.check_still_ours()?;
+            self.reserve.adopt(self.open(RESERVE, Access::Create)?).map_err(failed)?;
+        }
+        self.reserve.resize(len).map_err(failed)
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -104,7 +125,7 @@ impl Folder {
     }
 
     /// `None` if there is no folder.
-    fn names(&self) -> Result<Option<Vec<String>>> {
+    pub(crate) fn names(&self) -> Result<Option<Vec<String>>> {
         match self.opened().and_then(OpenFolder::list) {
             Ok(names) => Ok(Some(names.iter().map(|n| n.to_string_lossy().into()).collect())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -114,17 +135,18 @@ impl Folder {
     }
 
     fn not_a_store(&self) -> Error {
-        Error::NotAStore { path: self.path.clone() }
+        Error::NotAStore { path: self.path().into() }
     }
 
     pub(crate) fn survey(&self) -> Result<Survey> {
         let Some(mut names) = self.names()? else { return Ok(Survey::Absent) };
         names.retain(|name| !is_litter(name));
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
-        let ours = |name: &String| is_temporary(name) || [SNAPSHOT, HISTORY].contains(&&**name);
+        let is_stored = |name: &String| name == SNAPSHOT || VolumeName::parse(name).is_some();
+        let ours = |name: &String| is_temporary(name) || is_stored(name);
         if names.is_empty() || (has(NEW_JOURNAL) && names.iter().all(ours)) {
             Ok(Survey::Vacant)
-        } else if has(JOURNAL) || has(SNAPSHOT) || has(HISTORY) {
+        } else if has(JOURNAL) || names.iter().any(is_stored) {
             Ok(Survey::Store)
         } else {
             Err(self.not_a_store())
@@ -195,7 +217,7 @@ impl Folder {
     }
 
     /// A writer's lock is on its journal. Without that file, the folder may be another store's.
-    fn check_still_ours(&self) -> Result<()> {
+    pub(super) fn check_still_ours(&self) -> Result<()> {
         let is_writer = self.watched.lock().contains_key(JOURNAL);
         if is_writer { self.check_in_place(JOURNAL) } else { Ok(()) }
     }
@@ -212,14 +234,15 @@ impl Folder {
     }
 
     pub(crate) fn open(&self, name: &str, access: Access) -> Result<File> {
-        let missing = || Error::damaged(&self.path_of(name), "its start", "the file is missing");
-        self.try_open(name, access)?.ok_or_else(missing)
+        self.try_open(name, access)?.ok_or_else(|| self.missing(name))
     }
 
-    /// A new, empty file. One of that name is unlinked, not emptied: a reader may have it open.
+    /// A new, empty file, which may draw on the reserve. One of that name is unlinked, not emptied:
+    /// a reader may have it open.
     pub(crate) fn replace(&self, name: &str) -> Result<File> {
         self.remove(name)?;
-        self.open(name, Access::Create)
+        let created = self.reserve.retry(Error::is_disk_full, || self.open(name, Access::Create));
+        Ok(self.reserve.backing(created?))
     }
 
     /// Makes `bytes` the durable contents of the open file `name`.
@@ -243,11 +266,7 @@ impl Folder {
     pub(crate) fn rename_over_open(&self, from: &str, to: &str, aside: &str) -> Result<()> {
         match self.try_rename(from, to) {
             Err(error) if is_in_use(&error) => {
-                self.rename(to, aside)?;
-                self.rename(from, to)?;
-                // If it stays, the next open removes it.
-                let _ = self.remove(aside);
-                Ok(())
+                self.rename(to, aside).and_then(|()| self.rename(from, to))
             }
             renamed => renamed,
         }
@@ -261,13 +280,29 @@ impl Folder {
         }
     }
 
-    /// Removes what an interrupted checkpoint or prune left, unless a reader keeps it from that.
-    pub(crate) fn remove_temporaries(&self) -> Result<()> {
-        for name in self.names()?.unwrap_or_default().iter().filter(|name| is_temporary(name)) {
+    /// Removes the temporary files, and the volumes that `is_listed` turns down, unless a reader
+    /// keeps it from that.
+    pub(crate) fn remove_leftovers(&self, is_listed: impl Fn(VolumeName) -> bool) -> Result<()> {
+        let is_leftover = |name: &&String| {
+            is_temporary(name) || VolumeName::parse(name).is_some_and(|name| !is_listed(name))
+        };
+        for name in self.names()?.unwrap_or_default().iter().filter(is_leftover) {
             self.remove(name)
                 .or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })?;
         }
         Ok(())
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) fn len_of(&self, name: &str) -> Result<Option<u64>> {
+        match self.on(name, |folder| folder.metadata(name)) {
+            Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(None),
+            found => Ok(Some(found?.len)),
+        }
+    }
+
+    pub(crate) fn missing(&self, name: &str) -> Error {
+        Error::damaged(&self.path_of(name), "its start", "the file is missing")
     }
 
     /// The length of a file; 0 if it cannot be had.
@@ -279,7 +314,7 @@ impl Folder {
     pub(crate) fn lock(&self, file: &File) -> Result<Lock> {
         let attempt = || match file.try_lock_range(Unbounded, Unbounded) {
             Ok(true) => Ok(Lock(file.clone())),
-            Ok(false) => Err(Error::Locked { path: self.path.clone() }),
+            Ok(false) => Err(Error::Locked { path: self.path().into() }),
             Err(error) => Err(file_error(&self.path, error)),
         };
         patiently(attempt, |error| matches!(error, Error::Locked { .. }))

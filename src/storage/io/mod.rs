@@ -1,10 +1,15 @@
-//! From the file system up to checksummed items in a redb file. Nothing here knows what they hold.
+//! From the file system up to checksummed items in a redb file, and frames in a volume.
+//! Nothing here knows what they hold.
 
 mod backend;
 pub(super) mod db;
 pub(crate) mod disk;
 pub(crate) mod folder;
+pub(crate) mod frame;
 pub(super) mod memory;
 pub(crate) mod names;
 pub(crate) mod os;
+pub(crate) mod reserve;
 pub(super) mod row;
+pub(crate) mod volume;
+pub(crate) mod volumes;

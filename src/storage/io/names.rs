@@ -1,11 +1,15 @@
 //! The names in a store's folder.
 
+use std::fmt;
+
 pub(crate) const JOURNAL: &str = "journal.redb";
 pub(crate) const SNAPSHOT: &str = "snapshot.redb";
+/// Format 1's history. A migrated store keeps it until it is rewritten.
 pub(crate) const HISTORY: &str = "history.redb";
 /// While a store is being made, this is its lock, and the sign that nothing in it counts yet.
 pub(crate) const NEW_JOURNAL: &str = "journal.new";
 pub(crate) const NEW_SNAPSHOT: &str = "snapshot.new";
+pub(crate) const RESERVE: &str = "reserve";
 
 /// What desktops, file systems, servers and git leave in a folder that is empty to its user. In
 /// lower case, and a `*` at the end stands for anything.
@@ -26,7 +30,55 @@ const LITTER: &[&str] = &[
     ".git*", ".hg*", ".svn", ".dvc*", ".keep", ".placeholder", ".vscode", ".idea", ".ipynb_checkpoints",
 ];
 
-/// Where a new history waits until the snapshot that names its epoch is published.
+/// What a volume holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Role {
+    History,
+    Values,
+    Scene,
+    Base,
+    Ids,
+}
+
+const PREFIXES: [(Role, &str); 5] = [
+    (Role::History, "history"),
+    (Role::Values, "values"),
+    (Role::Scene, "scene"),
+    (Role::Base, "base"),
+    (Role::Ids, "ids"),
+];
+
+/// Numbers are never used twice, whatever the role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct VolumeName {
+    pub(crate) number: u64,
+    pub(crate) role: Role,
+}
+
+impl VolumeName {
+    /// Stands for [`HISTORY`], so that it is kept and removed like a volume.
+    pub(crate) const LEGACY: Self = Self { number: 0, role: Role::History };
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        if text == HISTORY {
+            return Some(Self::LEGACY);
+        }
+        let (prefix, number) = text.strip_suffix(".vol")?.split_once('.')?;
+        let (role, _) = PREFIXES.into_iter().find(|(_, known)| *known == prefix)?;
+        Some(Self { number: number.parse().ok()?, role }).filter(|name| name.to_string() == text)
+    }
+}
+
+impl fmt::Display for VolumeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::LEGACY {
+            return f.write_str(HISTORY);
+        }
+        write!(f, "{}.{:06}.vol", PREFIXES[self.role as usize].1, self.number)
+    }
+}
+
+/// Where format 1 kept a new history until the snapshot that names its epoch was published.
 pub(crate) fn new_history(epoch: u64) -> String {
     format!("history.{epoch}.new")
 }

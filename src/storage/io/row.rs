@@ -23,6 +23,7 @@ pub(crate) enum Kind {
     SegmentIndex = 6,
     SegmentData = 7,
     FirstLedger = 8,
+    Manifest = 9,
 }
 
 /// An item's name in its file.
@@ -37,6 +38,7 @@ impl fmt::Display for Item {
         match self.kind {
             Kind::SnapshotHeader | Kind::JournalHeader => f.write_str("the header"),
             Kind::Ledger | Kind::FirstLedger => f.write_str("the ledger"),
+            Kind::Manifest => f.write_str("the list of files"),
             Kind::Floor => f.write_str("the graph"),
             Kind::Window => f.write_str("the window"),
             Kind::Commit => write!(f, "commit {}", self.number),

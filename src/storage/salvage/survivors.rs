@@ -1,64 +1,57 @@
 //! Reading whatever is left in a damaged store's files. Changes no byte.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::loose_rows::{LooseRows, Version, read_all, span_of};
+use super::finds::Finds;
+use super::legacy;
+use super::loose_rows::{LooseRows, read_all};
+use super::values::LooseValues;
+use super::volumes::{Shelf, names_in, usual_store};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::message::{Message, SortKey};
+use crate::model::ids::Id;
+use crate::model::message::Message;
 use crate::model::record::{Commit, Record};
 use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{decode_graph, decode_messages};
-use crate::storage::files::header::{Header, SegmentId};
+use crate::storage::files::header::Header;
 use crate::storage::files::journal::{self, decode_commit};
 use crate::storage::files::ledger::{Saved, decode_ledger};
-use crate::storage::files::segment::{Index, decode_block};
 use crate::storage::files::snapshot::{check_format, read_format};
-use crate::storage::files::stored::{Block, decode, decode_start};
+use crate::storage::files::stored::{decode, decode_start};
+use crate::storage::history::legacy::Extent;
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::{Access, File};
 use crate::storage::io::folder::Folder;
 use crate::storage::io::memory::MemoryFile;
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT, new_history};
+use crate::storage::io::names::{HISTORY, JOURNAL, Role, SNAPSHOT, new_history};
 use crate::storage::io::row::Kind;
+use crate::storage::io::volumes::Volumes;
+use crate::storage::manifest::Manifest;
+use crate::storage::migrations::first::FirstHeader;
 
-/// An archived graph, still encoded.
-pub(crate) struct FoundGraph {
-    pub(crate) position: u64,
-    /// `None` for the base.
-    pub(crate) cut: Option<SortKey>,
-    pub(crate) bytes: Vec<u8>,
-}
-
-/// What is wrong with each file, where that is known.
+/// What is wrong with the files other than history's, where that is known.
 #[derive(Default)]
 pub(crate) struct Faults {
     /// Set only if the snapshot's ledger is lost or out of date. Its graph and its window can be
     /// worked out from the entries, so their loss is no fault.
     pub(crate) snapshot: Option<Error>,
-    pub(crate) history: Option<Error>,
     pub(crate) journal: Option<Error>,
-}
-
-/// A block of entries, still encoded.
-struct FoundBlock {
-    first_position: u64,
-    bytes: Vec<u8>,
+    pub(crate) ids: Option<Error>,
+    /// Why the snapshot's graph lacks a large value.
+    pub(crate) floor: Option<Error>,
 }
 
 /// The parts of a store that can still be read.
-#[derive(Default)]
 pub(crate) struct Survivors {
-    /// The snapshot's ledger and window; failing that, the ledger that history began with.
+    /// The snapshot's ledger and window; failing that, the ledger that the base began with.
     pub(crate) saved: Saved,
-    /// Only if all of the snapshot is readable.
+    /// Only if the snapshot's ledger, window and graph are all readable. It is not thin.
     pub(crate) floor: Option<SceneGraph>,
-    /// The base first, then by position.
-    pub(crate) graphs: Vec<FoundGraph>,
-    /// By first position. They may overlap.
-    blocks: Vec<FoundBlock>,
+    pub(crate) history: Finds,
+    pub(crate) values: LooseValues,
     /// The journal's commits, as one.
     pub(crate) tail: Commit,
     pub(crate) faults: Faults,
@@ -90,168 +83,228 @@ impl FileCopy {
     }
 }
 
+/// What a snapshot's rows hold. Any of it may be missing.
+#[derive(Default)]
+struct SnapshotRows {
+    header: Option<Header>,
+    /// Only in format 1.
+    first_header: Option<FirstHeader>,
+    saved: Option<Saved>,
+    window: Option<Vec<Message>>,
+    floor: Option<SceneGraph>,
+    manifest: Option<Vec<u8>>,
+}
+
+impl SnapshotRows {
+    fn of(rows: &LooseRows) -> Self {
+        let header = rows.only(Kind::SnapshotHeader).unwrap_or_default();
+        Self {
+            header: decode_start(&header).ok().map(|(header, _)| header),
+            first_header: decode(&header).ok(),
+            saved: rows.only(Kind::Ledger).and_then(|bytes| decode_ledger(&bytes).ok()),
+            window: rows.only(Kind::Window).and_then(|bytes| decode_messages(&bytes).ok()),
+            floor: rows.only(Kind::Floor).and_then(|bytes| decode_graph(&bytes).ok()),
+            manifest: rows.only(Kind::Manifest),
+        }
+    }
+
+    fn manifest(&self) -> Option<Manifest<'_>> {
+        decode(self.manifest.as_deref()?).ok()
+    }
+
+    /// How much of `history.redb` counts, if the store has that file.
+    fn extent(&self) -> Option<Extent> {
+        self.first_header.map(|header| header.history).or_else(|| self.manifest()?.legacy)
+    }
+
+    /// Whether the last thing that it counts of history is there. `extents` are `history.redb`'s.
+    fn agrees_with(&self, shelf: &Shelf, extents: &[Extent]) -> bool {
+        let last = self.manifest().and_then(|mut manifest| manifest.parts.pop()?.volume);
+        match last {
+            Some((number, end)) => {
+                shelf.volumes.existing(Role::History, number).has_index(&end.index)
+            }
+            None => self.extent().is_none_or(|extent| extents.contains(&extent)),
+        }
+    }
+}
+
 impl Survivors {
-    /// `None` if no file has a single row.
+    /// `None` if no file says whose it is.
     pub(crate) fn read(folder: &Folder) -> Result<Option<Self>> {
         let journal = folder.open(JOURNAL, Access::Read).ok();
         let locked = || Error::Locked { path: folder.path().into() };
         let lock = journal.map(|file| folder.try_lock_shared(&file)?.ok_or_else(locked));
-        let lock = lock.transpose()?;
+        let _lock = lock.transpose()?;
 
         let snapshot = FileCopy::of(folder, SNAPSHOT);
         let snapshot_bytes = snapshot.file.0.read();
         let mut in_snapshot = LooseRows::of(&snapshot_bytes);
-        let header = in_snapshot.only(Kind::SnapshotHeader);
-        if let Some(Ok(format)) = header.as_ref().map(|header| read_format(folder, header)) {
+        let header = in_snapshot.only(Kind::SnapshotHeader).unwrap_or_default();
+        if let Ok(format) = read_format(folder, &header) {
             check_format(folder, format, FORMAT_VERSION)?;
         }
-        let header: Option<Header> = header.and_then(|header| decode(&header).ok());
-        let waiting = header.map(|header| new_history(header.history.epoch));
+        let waiting = decode::<FirstHeader>(&header).ok().map(|header| new_history(header.epoch));
         let waiting = waiting.filter(|name| folder.size_of(name) > 0);
-        let history = FileCopy::of(folder, waiting.as_deref().unwrap_or(HISTORY));
-        let journal = FileCopy::of(folder, JOURNAL);
-        drop(lock);
+        let old = FileCopy::of(folder, waiting.as_deref().unwrap_or(HISTORY));
+        let (journal, names) = (FileCopy::of(folder, JOURNAL), names_in(folder)?);
 
-        let bytes = [&history, &journal].map(|copy| copy.file.0.read());
-        let [mut in_history, mut in_journal] = bytes.each_ref().map(|bytes| LooseRows::of(bytes));
-        let ids = [in_snapshot.store, in_history.store, in_journal.store];
+        let bytes = [&old, &journal].map(|copy| copy.file.0.read());
+        let [mut in_old, mut in_journal] = bytes.each_ref().map(|bytes| LooseRows::of(bytes));
+        let ids = [in_snapshot.store, in_old.store, in_journal.store];
+        let of_history = usual_store(folder, &names).or(ids[1]);
         // Two files outvote a third that was swapped in.
-        let store = ids[1].filter(|_| ids[1] == ids[2]).or(ids.into_iter().flatten().next());
-        (in_snapshot.store, in_history.store, in_journal.store) = (store, store, store);
+        let store =
+            of_history.filter(|_| of_history == ids[2]).or(ids[0]).or(of_history).or(ids[2]);
+        (in_snapshot.store, in_old.store, in_journal.store) = (store, store, store);
         let Some(store) = store else { return Ok(None) };
 
-        let mut survivors = Self::default();
-        let path = folder.path_of(SNAPSHOT);
-        let mut header = header.filter(|header| header.store == store);
-        let history_path = folder.path_of(HISTORY);
-        survivors.faults.history = history.open(&history_path, ids[1], store).err();
+        let shelf = Shelf { volumes: Volumes::new(folder, store, 1, None), names };
+        let (path, old_path) = (folder.path_of(SNAPSHOT), folder.path_of(HISTORY));
+        let mut rows = SnapshotRows::of(&in_snapshot);
+        let (mut in_legacy, extents) = legacy::search(&in_old);
+        let extents = Vec::from_iter(extents);
         let db = journal.open(&folder.path_of(JOURNAL), ids[2], store);
-        let segments = survivors.take_history(&in_history);
 
         // A copy of the store that took other writes has the same id, but other tokens. A snapshot
         // that neither history nor the journal knows comes from such a copy.
-        let history_agrees =
-            header.is_some_and(|header| segments.contains(&header.history.last_segment()));
-        let journal_disagrees = db.as_ref().ok().zip(header).is_some_and(|(db, header)| {
+        let journal_disagrees = db.as_ref().ok().zip(rows.header).is_some_and(|(db, header)| {
             journal::start(db).is_ok_and(|start| journal::check_start(db, start, &header).is_err())
         });
-        let mut fault = None;
-        if journal_disagrees && !history_agrees {
-            (in_snapshot, fault) = (LooseRows::of(&[]), Some(from_another_checkpoint(&path)));
+        let mut faults = Faults::default();
+        if journal_disagrees && !rows.agrees_with(&shelf, &extents) {
+            (rows, faults.snapshot) =
+                (SnapshotRows::default(), Some(from_another_checkpoint(&path)));
         }
-        if !survivors.take_ledger(&in_snapshot, &in_history) {
-            let fault = fault.or_else(|| snapshot.open(&path, ids[0], store).err());
-            (header, survivors.faults.snapshot) = (None, fault.or_else(|| Some(outdated(&path))));
+        let first_ledger = || decode_ledger(&in_old.only(Kind::FirstLedger)?).ok();
+        let (first, first_manifest) = match shelf.first_state() {
+            Some(first) => (first.saved, Some(first.manifest)),
+            None => (first_ledger().unwrap_or_default(), None),
+        };
+        // A prune that never published its snapshot leaves a newer base too.
+        let is_current = !journal_disagrees && db.is_ok() && rows.header.is_some();
+        let age = |saved: &Saved| (saved.ledger.base.position, saved.ledger.base.entries);
+        let saved = rows.saved.take().filter(|saved| is_current || age(saved) >= age(&first));
+        if saved.is_none() {
+            let fault =
+                faults.snapshot.take().or_else(|| snapshot.open(&path, ids[0], store).err());
+            (rows, faults.snapshot) =
+                (SnapshotRows::default(), fault.or_else(|| Some(outdated(&path))));
         }
-        let last = header.map(|header| header.history.last_segment().number);
-        let reaches = |segment| segments.last().is_some_and(|last| last.number >= segment);
-        if let Some(last) = last.filter(|_| !history_agrees)
-            && ((reaches(last) && survivors.faults.history.is_none())
-                || survivors.history_differs())
-        {
-            (survivors.blocks, survivors.graphs) = Default::default();
-            survivors.faults.history = Some(from_another_checkpoint(&history_path));
+        let mut saved = saved.unwrap_or(first);
+        let is_listed = rows.manifest().is_some();
+        let mut manifest = rows.manifest().or_else(|| decode(first_manifest.as_deref()?).ok());
+        let stored_ids = manifest.as_ref().and_then(|manifest| manifest.ids.as_ref());
+        faults.ids = stored_ids.and_then(|stored| shelf.ids(stored, &mut saved.ledger));
+        let values = LooseValues::new(shelf.packs(manifest.as_mut()));
+        let (history, tail) = Default::default();
+        let mut survivors = Self { saved, floor: None, history, values, tail, faults };
+        let scene = manifest.as_ref().and_then(|manifest| manifest.scene).filter(|_| is_listed);
+        let floor = rows.floor.clone().or_else(|| Some(scene?.read(&shelf.volumes).ok()?.1));
+        survivors.take_scene(floor, rows.window.clone())?;
+
+        let extent = rows.extent();
+        if extent.is_some() || (manifest.is_none() && old.file.0.read().len() > 0) {
+            let fault = old.open(&old_path, ids[1], store).err();
+            let is_foreign =
+                extent.filter(|extent| !extents.contains(extent)).is_some_and(|extent| {
+                    let reaches =
+                        extents.last().is_some_and(|last| last.segments >= extent.segments);
+                    (reaches && fault.is_none()) || survivors.disowns(&in_legacy)
+                });
+            if is_foreign {
+                in_legacy = Finds::default();
+            }
+            let fault = is_foreign.then(|| from_another_checkpoint(&old_path)).or(fault);
+            fault.into_iter().for_each(|error| in_legacy.blame(error, 0..=u64::MAX));
+        } else if manifest.as_ref().is_none_or(|manifest| manifest.legacy.is_none()) {
+            in_legacy = Finds::default();
         }
-        // If the snapshot were merely older than the journal, history would have later segments
-        // than it counts. Without those, it is the journal that does not belong.
-        if journal_disagrees && last.is_some_and(|last| !reaches(last + 1)) {
+        let base = shelf.base(manifest.as_ref().and_then(|manifest| manifest.base.as_ref()));
+        if manifest.as_ref().is_some_and(|manifest| manifest.base.is_some()) {
+            in_legacy.graphs.retain(|graph| graph.cut.is_some());
+        }
+        if rows.first_header.is_none() && manifest.as_ref().is_none_or(|m| m.base.is_some()) {
+            survivors.history.add(base);
+        }
+        survivors.history.add(in_legacy);
+        match manifest.filter(|_| is_listed && is_current) {
+            Some(manifest) => survivors.take_parts(&shelf, manifest),
+            None => survivors.history.add(shelf.all_parts()),
+        }
+
+        // If the snapshot were merely older than the journal, history would go further than it
+        // counts. If that does not, it is the journal that does not belong.
+        let count = survivors.saved.ledger.count;
+        let goes_further =
+            survivors.history.blocks.iter().any(|block| block.first_position > count)
+                || extent
+                    .is_some_and(|own| extents.iter().any(|other| other.segments > own.segments));
+        if journal_disagrees && rows.header.is_some() && !goes_further {
             survivors.faults.journal = Some(from_another_checkpoint(&folder.path_of(JOURNAL)));
         } else {
-            survivors.take_journal(db, &in_journal, header, &path);
+            survivors.take_journal(db, &in_journal, rows.header, &path);
         }
+        survivors.blame_values();
         Ok(Some(survivors))
     }
 
-    /// Whether history has an entry that the snapshot should know, and does not.
-    fn history_differs(&self) -> bool {
+    fn take_scene(
+        &mut self,
+        floor: Option<SceneGraph>,
+        window: Option<Vec<Message>>,
+    ) -> Result<()> {
+        let (Some(window), filler) = (window, &self.values.archive.filler) else { return Ok(()) };
+        let readable = window.into_iter().filter(|message| self.values.fault_of(message).is_none());
+        self.saved.window =
+            readable.map(|message| filler.message(message)).collect::<Result<_>>()?;
+        if let Some((floor, fault)) = floor.map(|floor| self.values.mended(&floor)).transpose()? {
+            (self.floor, self.faults.floor) = (Some(filler.graph(&floor)?), fault);
+        }
+        Ok(())
+    }
+
+    fn take_parts(&mut self, shelf: &Shelf, manifest: Manifest) {
+        for part in manifest.parts {
+            let positions = part.outline.load().map_or(1..=u64::MAX, |outline| outline.positions);
+            let Some((number, end)) = part.volume else { continue };
+            let volume = shelf.volumes.existing(Role::History, number);
+            let mut finds = shelf.part(&volume, Some(&end));
+            if let Err(error) = volume.scan(end.tip, |_| Ok(())) {
+                let is_elsewhere = |record: Record| !positions.contains(&record.position);
+                if volume.is_of_a_copy(end.tip)
+                    || self.disowns(&finds)
+                    || finds.records().any(is_elsewhere)
+                {
+                    finds = Finds::default();
+                }
+                finds.blame(error, positions);
+            }
+            self.history.add(finds);
+        }
+    }
+
+    /// Whether `finds` have an entry that the snapshot should know, and does not.
+    fn disowns(&self, finds: &Finds) -> bool {
         let Saved { ledger, window, .. } = &self.saved;
         let recent: HashMap<&str, &Message> = window.iter().map(|m| (m.id(), m)).collect();
-        self.records().take_while(|record| record.position <= ledger.count).any(|record| {
-            !ledger.ids.contains(record.message.parsed_id())
-                || recent.get(record.message.id()).is_some_and(|m| **m != record.message)
+        finds.records().filter(|record| record.position <= ledger.count).any(|record| {
+            let (id, message) = (record.message.parsed_id(), &record.message);
+            let is_listed =
+                ledger.ids.contains(id) || (self.faults.ids.is_some() && matches!(id, Id::Free(_)));
+            !is_listed
+                || recent.get(message.id()).is_some_and(|m| !message.is_thin() && *m != message)
         })
     }
 
-    /// Takes the snapshot's ledger, unless it is unreadable or older than history's first one.
-    /// Returns whether it was the snapshot's.
-    fn take_ledger(&mut self, snapshot: &LooseRows, history: &LooseRows) -> bool {
-        let ledger = |rows: &LooseRows, kind| decode_ledger(&rows.only(kind)?).ok();
-        let age = |saved: &Saved| (saved.ledger.base.position, saved.ledger.base.entries);
-        self.saved = ledger(history, Kind::FirstLedger).unwrap_or_default();
-        let Some(saved) =
-            ledger(snapshot, Kind::Ledger).filter(|saved| age(saved) >= age(&self.saved))
-        else {
-            return false;
-        };
-        let window = snapshot.only(Kind::Window).and_then(|bytes| decode_messages(&bytes).ok());
-        let floor = snapshot.only(Kind::Floor).and_then(|bytes| decode_graph(&bytes).ok());
-        self.floor = floor.filter(|_| window.is_some());
-        self.saved = Saved { window: window.unwrap_or_default(), ..saved };
-        true
-    }
-
-    /// A segment that an interrupted checkpoint left is as true as any other, so all count.
-    /// Returns those whose index is readable.
-    fn take_history(&mut self, history: &LooseRows) -> BTreeSet<SegmentId> {
-        let (mut indexes, mut segments) = (BTreeMap::new(), BTreeSet::new());
-        for (segment, bytes) in history.whole(Kind::SegmentIndex) {
-            let mut index = Index::default();
-            if let Ok(token) = index.add(segment, &bytes) {
-                segments.insert(SegmentId { number: segment, token });
-                let block = index.blocks.front().map(|block| block.location.digest);
-                let digest = block.or(index.graphs.front().map(|graph| graph.location.digest));
-                indexes.insert((segment, digest), index);
-            }
-        }
-        for (&Version { number: segment, digest, .. }, data) in history.versions(Kind::SegmentData)
-        {
-            let stretches = data.stretches();
-            let Some(index) = indexes.get(&(segment, Some(digest))) else {
-                stretches
-                    .iter()
-                    .for_each(|part| self.search(&part.bytes, segment == 0 && part.offset == 0));
-                continue;
-            };
-            self.blocks.extend(index.blocks.iter().filter_map(|block| {
-                let bytes = span_of(&stretches, &block.location.span)?;
-                Some(FoundBlock {
-                    first_position: *block.summary.positions.start(),
-                    bytes: bytes.to_vec(),
-                })
-            }));
-            self.graphs.extend(index.graphs.iter().filter_map(|graph| {
-                let bytes = span_of(&stretches, &graph.location.span)?.to_vec();
-                Some(FoundGraph { position: graph.position, cut: graph.cut.clone(), bytes })
-            }));
-        }
-        self.blocks.sort_by_key(|block| block.first_position);
-        self.graphs.sort_by_key(|graph| (graph.cut.is_some(), graph.position));
-        segments
-    }
-
-    /// Finds the blocks in a stretch of a segment that has lost its index.
-    fn search(&mut self, bytes: &[u8], starts_with_base: bool) {
-        let (mut at, mut first_block) = (0, bytes.len());
-        while at < bytes.len() {
-            let block = decode_start::<Block>(&bytes[at..]).ok();
-            match block.and_then(|(block, len)| Some((block.load().ok()?.first()?.position, len))) {
-                Some((first, len)) => {
-                    self.blocks.push(FoundBlock {
-                        first_position: first,
-                        bytes: bytes[at..at + len].to_vec(),
-                    });
-                    (first_block, at) = (first_block.min(at), at + len);
-                }
-                None => at += 1,
-            }
-        }
-        if starts_with_base {
-            self.graphs.push(FoundGraph {
-                position: 0,
-                cut: None,
-                bytes: bytes[..first_block].into(),
-            });
-        }
+    /// Notes, for each entry that goes with a lost value, the pack that is at fault.
+    fn blame_values(&mut self) {
+        let fault =
+            |record: Record| Some((self.values.fault_of(&record.message)?, record.position));
+        let faults = Vec::from_iter(self.found().filter_map(fault));
+        faults
+            .into_iter()
+            .for_each(|(error, position)| self.history.blame(error, position..=position));
     }
 
     /// Only the tree tells committed rows from others, so loose rows are the second choice.
@@ -292,16 +345,19 @@ impl Survivors {
         self.tail = Commit::joined(commits.split_off(&first).into_values());
     }
 
-    /// Every readable entry, by ascending position.
-    pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
-        let archived =
-            self.blocks.iter().flat_map(|block| decode_block(&block.bytes).unwrap_or_default());
+    fn found(&self) -> impl Iterator<Item = Record> {
         let mut last = 0;
-        archived.chain(self.tail.records.iter().cloned()).filter(move |record| {
+        self.history.records().chain(self.tail.records.iter().cloned()).filter(move |record| {
             let is_new = record.position > last;
             last = last.max(record.position);
             is_new
         })
+    }
+
+    /// Every readable entry, by ascending position. They may be thin, and folded ones may be among
+    /// them.
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
+        self.found().filter(|record| self.values.fault_of(&record.message).is_none())
     }
 }
 

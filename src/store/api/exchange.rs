@@ -19,7 +19,7 @@ use crate::store::engine::admit::Draft;
 use crate::store::engine::receipt::Receipt;
 use crate::store::maintenance::replace_base;
 use crate::store::state::State;
-use crate::store::state::log::Records;
+use crate::store::state::records::Records;
 use crate::store::state::sorted::Sorted;
 
 /// The messages from [`Store::messages_since`]. It ends after an error.
@@ -40,7 +40,8 @@ impl Messages {
         let wanted = state.ledger.ids.without(&held);
         let is_recent = state.log.archived_ids().without(&held).is_empty();
         let first = if is_recent { state.log.tail_start() } else { 1 };
-        let records = state.log.records(first..=u64::MAX, |block| block.may_hold(&wanted))?;
+        let (records, ids) = (state.log.records(first..=u64::MAX), wanted.clone());
+        let records = records.in_blocks(move |block| Ok(block.summary.may_hold(&ids)));
         Ok(Self { _store: store, records, wanted })
     }
 }
@@ -49,9 +50,8 @@ impl Iterator for Messages {
     type Item = Result<Message>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut messages = self.records.by_ref().map(|record| Ok(record?.message));
-        messages
-            .find(|m| m.as_ref().map_or(true, |m: &Message| self.wanted.contains(m.parsed_id())))
+        let record = self.records.next_filled(|r| self.wanted.contains(r.message.parsed_id()))?;
+        Some(record.map(|record| record.message))
     }
 }
 
@@ -81,11 +81,11 @@ pub(super) fn base(state: &State) -> Result<Snapshot> {
 
 pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientState> {
     let ledger = &state.ledger;
-    let records = Sorted::new(&state.log, None, ledger.count)?;
+    let records = Sorted::new(&state.log, None, ledger.count);
     Ok(ClientState {
         graph: state.graph().clone(),
         journal: records
-            .map(|record| Ok(Entry::of(record?, state).into()))
+            .map(|record| Ok(Entry::of(state.log.filled(record?)?, state).into()))
             .collect::<Result<_>>()?,
         lamport_time: ledger.lamport_time,
         vector_clock: ledger.clock.clone(),

@@ -1,7 +1,7 @@
 //! Reading the past: entries, earlier graphs, and playback.
 
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
 use super::shared::Shared;
@@ -10,11 +10,11 @@ use crate::Store;
 use crate::error::{Error, Malformed, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
-use crate::model::now;
 use crate::model::record::Record;
 use crate::model::state::JournalEntry;
+use crate::model::{Str, now};
 use crate::store::state::State;
-use crate::store::state::log::Records;
+use crate::store::state::records::Records;
 use crate::store::state::replay::Replay;
 use crate::timeline::marks::Marks;
 use crate::timeline::window::Window;
@@ -58,7 +58,23 @@ pub struct Entries {
     /// Keeps the files open.
     _store: Arc<Shared>,
     state: Arc<State>,
-    records: Result<Records, Option<Error>>,
+    records: Records,
+    /// If only the entries on some nodes are wanted, their keys.
+    nodes: Option<Arc<[Str]>>,
+}
+
+pub(super) fn inclusive(positions: impl RangeBounds<u64>) -> RangeInclusive<u64> {
+    let first = match positions.start_bound() {
+        Bound::Included(first) => *first,
+        Bound::Excluded(before) => before.saturating_add(1),
+        Bound::Unbounded => 1,
+    };
+    let last = match positions.end_bound() {
+        Bound::Included(last) => *last,
+        Bound::Excluded(after) => after.saturating_sub(1),
+        Bound::Unbounded => u64::MAX,
+    };
+    first..=last
 }
 
 impl Entries {
@@ -67,18 +83,16 @@ impl Entries {
         state: Arc<State>,
         positions: impl RangeBounds<u64>,
     ) -> Self {
-        let first = match positions.start_bound() {
-            Bound::Included(first) => *first,
-            Bound::Excluded(before) => before.saturating_add(1),
-            Bound::Unbounded => 1,
-        };
-        let last = match positions.end_bound() {
-            Bound::Included(last) => *last,
-            Bound::Excluded(after) => after.saturating_sub(1),
-            Bound::Unbounded => u64::MAX,
-        };
-        let records = state.log.records(first..=last, |_| true).map_err(Some);
-        Self { _store: store, state, records }
+        let records = state.log.records(inclusive(positions));
+        Self { _store: store, state, records, nodes: None }
+    }
+
+    /// Only those that have an operation on one of these nodes. This is quicker than a filter, since
+    /// it passes over the stretches of history without any, and the other entries' large values.
+    #[must_use]
+    pub fn on_nodes(self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let keys: Arc<[Str]> = keys.into_iter().map(Str::new).collect();
+        Self { records: self.records.touching(keys.clone()), nodes: Some(keys), ..self }
     }
 }
 
@@ -90,7 +104,7 @@ fn latest_folded_time(state: &State) -> Result<Option<f64>> {
         return Ok(folded);
     }
     // If none of so many is sound, all timestamps count in a finer unit, and the folded one is right.
-    for record in state.log.records(1..=u64::MAX, |_| true)?.take(4096) {
+    for record in state.log.records(1..=u64::MAX).take(4096) {
         let timestamp = record?.message.timestamp();
         if timestamp <= now {
             return Ok(Some(timestamp));
@@ -107,7 +121,7 @@ pub(super) fn position_at_time(state: &State, timestamp: f64) -> Result<u64> {
     if latest_folded_time(state)?.is_some_and(|folded| folded > timestamp) {
         return Err(Error::Pruned { needed: format!("the scene at time {timestamp}") });
     }
-    for record in state.log.records(1..=u64::MAX, |block| block.latest_timestamp > timestamp)? {
+    for record in state.log.records_where(1..=u64::MAX, move |o| o.latest_timestamp > timestamp) {
         let record = record?;
         if record.message.timestamp() > timestamp {
             return Ok(record.position - 1);
@@ -120,10 +134,11 @@ impl Iterator for Entries {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match &mut self.records {
-            Ok(records) => Some(records.next()?.map(|record| Entry::of(record, &self.state))),
-            Err(error) => error.take().map(Err),
-        }
+        let is_wanted = |record: &Record| {
+            let mut ops = record.message.ops().iter().filter(|op| !op.otype.is_meta());
+            self.nodes.as_ref().is_none_or(|keys| ops.any(|op| keys.contains(&op.key)))
+        };
+        Some(self.records.next_filled(is_wanted)?.map(|record| Entry::of(record, &self.state)))
     }
 }
 
@@ -182,7 +197,7 @@ impl Iterator for Playback {
 
     fn next(&mut self) -> Option<Self::Item> {
         let frame = self.entries.next()?.and_then(|entry| self.play(entry));
-        Some(frame.inspect_err(|_| self.entries.records = Err(None)))
+        Some(frame.inspect_err(|_| self.entries.records.end()))
     }
 }
 

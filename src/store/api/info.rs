@@ -2,8 +2,8 @@
 
 use crate::error::Error;
 use crate::model::clock::VectorClock;
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::store::engine::{Engine, LastWriter};
+use crate::store::maintenance::space::Space;
 
 /// A store's counts and sizes at one moment, from [`Store::info`](crate::Store::info).
 #[derive(Clone, Debug)]
@@ -33,9 +33,9 @@ pub struct Info {
     pub format_version: u32,
     /// The size of `journal.redb`. Every size is 0 for a store in memory.
     pub journal_bytes: u64,
-    /// The size of `snapshot.redb`.
+    /// The size of `snapshot.redb`, and of the volumes that hold its scene and its ids.
     pub snapshot_bytes: u64,
-    /// The size of `history.redb`.
+    /// The size of all the other files: history, large values, the base, and the reserve.
     pub history_bytes: u64,
     /// Whether the store's last writer ended without closing it.
     pub recovered: bool,
@@ -49,7 +49,8 @@ impl Info {
     pub(crate) fn of(engine: &Engine) -> Self {
         let (state, backlog) = (engine.head(), engine.schedule().backlog());
         let ledger = &state.ledger;
-        let size = |name| if engine.is_in_memory() { 0 } else { engine.folder().size_of(name) };
+        let Space { journal, snapshot, reserve, sizes } = Space::of(engine);
+        let size = |bytes| if engine.is_in_memory() { 0 } else { bytes };
         Self {
             entries: ledger.count,
             folded: ledger.base.entries,
@@ -62,9 +63,9 @@ impl Info {
             vector_clock: ledger.clock.clone(),
             lamport_time: ledger.lamport_time,
             format_version: engine.format(),
-            journal_bytes: size(JOURNAL),
-            snapshot_bytes: size(SNAPSHOT),
-            history_bytes: size(HISTORY),
+            journal_bytes: size(journal),
+            snapshot_bytes: size(snapshot + sizes.scene + sizes.ids),
+            history_bytes: size(sizes.history + sizes.base + reserve),
             recovered: engine.last_writer() == LastWriter::Crashed,
             beside_writer: engine.last_writer() == LastWriter::StillOpen,
             checkpoint_error: engine.schedule().failure(),

@@ -11,7 +11,7 @@ use crate::store::engine::admit::{Draft, Outcome, Request};
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::Receipt;
 use crate::store::engine::threads::{self, Threads};
-use crate::store::maintenance;
+use crate::store::maintenance::{self, space};
 use crate::store::state::State;
 use crate::store::state::undo::Step;
 use crate::sync::Mutex;
@@ -30,6 +30,8 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn start(engine: Engine) -> Result<Arc<Self>> {
+        // If the disk is too full for it, the first checkpoint makes room.
+        let _ = space::fill_reserve(&engine);
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
         let shared =
             Self { engine, threads, sessions: Mutex::default(), stand_in: Mutex::default() };
@@ -51,10 +53,25 @@ impl Shared {
         outcome
     }
 
+    /// Once a write has drawn on the reserve, no message is taken until that is whole again. What
+    /// is left of it is for the prune.
+    fn ensure_room(&self) -> Result<()> {
+        let is_drawn = || self.engine.folder().reserve().is_drawn();
+        if is_drawn() {
+            match self.maintain(maintenance::run) {
+                Err(error) if !error.is_disk_full() => return Err(error),
+                _ if is_drawn() => return Err(space::disk_is_full(&self.engine)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn append(&self, messages: Vec<Message>) -> Result<Vec<Receipt>> {
-        // Opening history checks every page of it, which other writers should not wait for.
+        self.ensure_room()?;
+        // Opening `history.redb` checks every page of it, which other writers should not wait for.
         let head = self.head();
-        head.log.open_history_if(|| messages.iter().any(|message| head.needs_history(message)))?;
+        head.log.open_legacy_if(|part| messages.iter().any(|m| head.needs_part(m, part)))?;
         drop(head);
         Ok(self.submit(Request::Append(messages))?.receipts)
     }
@@ -64,10 +81,12 @@ impl Shared {
         if self.engine.is_in_memory() || self.engine.knows(&message) {
             return self.append(vec![message]).map(drop);
         }
+        self.ensure_room()?;
         if self.engine.defer(message)? { self.drain() } else { Ok(()) }
     }
 
     pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
+        self.ensure_room()?;
         only(self.submit(Request::Author(draft))?.receipts)
     }
 

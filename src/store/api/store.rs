@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::exchange::{self, Messages};
 use super::history::{self, Entries, Playback};
 use super::info::Info;
+use super::operations::Operations;
 use super::session::Session;
 use super::shared::{Shared, only};
 use crate::error::{Error, Result};
@@ -23,8 +24,7 @@ use crate::store::engine::Engine;
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
-use crate::store::maintenance::prune;
-use crate::store::maintenance::{self, new_history, replace_base};
+use crate::store::maintenance::{self, backup, prune, replace_base};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
@@ -54,7 +54,8 @@ use crate::store::state::undo::Step;
 /// # Errors of every write
 /// - [`Io`](Error::Io) if the disk fails or the store has been deleted, and
 ///   [`Panicked`](Error::Panicked). The write may still be there after reopening, and repeating it
-///   then is safe. Until then, writes fail with [`Poisoned`](Error::Poisoned).
+///   then is safe. Until then, writes fail with [`Poisoned`](Error::Poisoned), unless the failure
+///   came before the journal was touched, as it does on a full disk in a store with retention.
 /// - [`ReadOnly`](Error::ReadOnly) or [`Closed`](Error::Closed).
 /// - [`Damaged`](Error::Damaged) if it needs a part of history that is. Reads of history can fail
 ///   with this, `Io` and `Closed` too.
@@ -86,7 +87,7 @@ impl Options {
             let (opened, journal) = if self.read_only {
                 (open::for_reading(&folder)?, None)
             } else {
-                open::for_writing(&folder, self.create)
+                open::for_writing(&folder, self.create, self.file_bytes)
                     .map(|(opened, journal)| (opened, Some(journal)))?
             };
             Shared::start(Engine::new(folder, self.clone(), opened, journal)?).map(Store)
@@ -104,7 +105,7 @@ impl Options {
     /// As [`Store::in_memory`].
     pub fn in_memory(&self) -> Result<Store> {
         let folder = Folder::in_memory();
-        let (opened, _) = open::for_writing(&folder, true)?;
+        let (opened, _) = open::for_writing(&folder, true, self.file_bytes)?;
         let options = Self { read_only: false, background: false, ..self.clone() };
         Shared::start(Engine::new(folder, options, opened, None)?).map(Store)
     }
@@ -112,7 +113,8 @@ impl Options {
 
 impl Store {
     /// Opens the store in the folder `path`, recovering it after a crash. If the folder is absent
-    /// or empty, creates one. [`Options`] has the settings.
+    /// or empty, creates one. A store in an older format is migrated, after which the releases of
+    /// that format refuse it. [`Options`] has the settings.
     ///
     /// # Errors
     /// [`Locked`](Error::Locked), [`NotAStore`](Error::NotAStore),
@@ -246,6 +248,16 @@ impl Store {
         self.0.maintain(maintenance::run)
     }
 
+    /// As [`checkpoint`](Self::checkpoint), and in a store that was migrated from format 1, moves
+    /// the old history into the present format. Until then, the first call that needs that history
+    /// reads all of it. This needs room for a copy of it; writers go on meanwhile.
+    ///
+    /// # Errors
+    /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
+    pub fn rewrite(&self) -> Result<()> {
+        self.0.maintain(prune::rewrite)
+    }
+
     /// Folds the entries that `retention` does not keep into the base, and frees their space.
     ///
     /// The graph stays the same, and folded ids still count as duplicates. But a folded message
@@ -271,6 +283,12 @@ impl Store {
     /// ones are left out. Memory stays bounded, and writers do not wait.
     pub fn entries(&self, positions: impl RangeBounds<u64>) -> Entries {
         Entries::new(self.0.clone(), self.0.head(), positions)
+    }
+
+    /// The operations on the node `key` in the entries at `positions`, in arrival order. Those on
+    /// other nodes are never built, even where they share a message with these.
+    pub fn operations(&self, key: impl AsRef<str>, positions: impl RangeBounds<u64>) -> Operations {
+        Operations::new(self.0.clone(), key.as_ref().into(), positions)
     }
 
     /// The graph as it stood after the first `position` entries. Replay starts from the nearest
@@ -410,7 +428,7 @@ impl Store {
         // A store that refuses writes is the one that most needs a copy.
         let _ = self.0.drain();
         let state = self.0.head();
-        new_history::back_up(
+        backup::back_up(
             &state,
             &Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?,
         )?;
@@ -436,11 +454,12 @@ impl Store {
     }
 
     /// Makes a new store at `destination`, whole or not at all, of what is readable at `source`,
-    /// where it changes no byte. Any of the three files may be damaged or missing.
+    /// where it changes no byte. Any of its files may be damaged or missing.
     ///
     /// Entries keep their order, and close up over lost ones. If entries that are lost from history
     /// still show in the scene, the scene is kept exact: they, and the entries before them, are
-    /// folded into the base as by a [`prune`](Self::prune). The source's files are held in memory.
+    /// folded into the base as by a [`prune`](Self::prune). A large value that is lost takes its entry with it, and is null
+    /// in the scene. The source's files, large values aside, are held in memory.
     ///
     /// # Errors
     /// For `source`: [`NotFound`](Error::NotFound), [`NotAStore`](Error::NotAStore),

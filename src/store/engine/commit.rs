@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::model::message::Message;
 use crate::model::record::Commit;
 use crate::storage::files::journal::Journal;
+use crate::storage::values::thinner::Thinner;
 use crate::store::state::State;
 
 /// A commit of this many bytes is applied while it is being written.
@@ -71,7 +72,7 @@ fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Outcome>> {
         // No caller waits for these, so only poison can tell of their loss. It also keeps later
         // messages from being stored without them.
         (Err(error), [Request::Deferred(_)]) => vec![writer.or_poison(Err(error))],
-        // History could not be read. The requests that do not need it can still succeed.
+        // History could not be read, or a pack written. The other requests can still succeed.
         (Err(_), [_, _, ..]) if writer.check().is_ok() => {
             requests.chunks(1).flat_map(|alone| commit(writer, alone)).collect()
         }
@@ -112,7 +113,14 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
         let backlog = Backlog::of(&commit);
         let overlaps =
             !engine.in_memory && backlog.bytes >= WORTH_A_THREAD && can_overlap(&state, &commit);
-        let write = || writer.write_journal(|journal| journal.append(&commit));
+        let write = || {
+            if engine.in_memory {
+                return Ok(());
+            }
+            // A failure here leaves the journal as it was, so the store can go on.
+            let thin = Thinner::new(state.log.archive().values(), None).commit(&commit)?;
+            writer.write_journal(|journal| journal.append(&thin))
+        };
         let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
         #[cfg(test)]
         engine.options.tripwire.pass("publish");

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::model::message::SortKey;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
-use crate::storage::io::names::{HISTORY, JOURNAL};
+use crate::storage::io::names::JOURNAL;
 use crate::store::state::State;
 use crate::sync::MutexGuard;
 
@@ -24,7 +24,7 @@ pub(crate) struct Maintenance<'a> {
 
 #[derive(Default)]
 pub(super) struct MaintenanceState {
-    /// Retention is not worth trying before this position.
+    /// Retention is not worth trying before this position or, if it is by size, this much history.
     retain_from: u64,
 }
 
@@ -160,12 +160,9 @@ impl<'a> Writer<'a> {
         self.or_poison(written)
     }
 
-    /// As `check`, but also fails, and for good, if the journal or history has been deleted.
-    /// The snapshot can be written again.
+    /// As `check`, but also fails, and for good, if the journal has been deleted.
     pub(crate) fn check_files(&mut self) -> Result<()> {
-        let folder = &self.engine.folder;
-        let names = [JOURNAL, HISTORY];
-        self.write_journal(|_| names.into_iter().try_for_each(|name| folder.check_in_place(name)))
+        self.write_journal(|_| Ok(()))
     }
 
     /// The head, and the part of the journal that a snapshot of it would hold.
@@ -214,10 +211,11 @@ impl<'a> Writer<'a> {
     /// Closes the files, and ends the subscriptions.
     pub(super) fn close(&mut self) -> Result<()> {
         self.refuse(Error::Closed);
-        // History first: the journal's lock keeps the next writer out until both are closed.
-        let history = self.engine.head().log.close();
+        // The journal's lock keeps the next writer out until all the files are closed.
+        self.engine.head().log.archive().close();
         let journal = self.state.journal.take().map_or(Ok(()), Journal::close);
+        self.engine.folder.reserve().release_file();
         self.engine.subscribers.lock().close();
-        history.and(journal)
+        journal
     }
 }

@@ -66,8 +66,12 @@ impl Engine {
         opened: Opened,
         journal: Option<Journal>,
     ) -> Result<Self> {
-        let limit =
-            Backlog { entries: options.checkpoint_entries, bytes: options.checkpoint_bytes };
+        let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
+        let queue = Queue::new(options.share_of_limit().unwrap_or(u64::MAX));
+        opened
+            .archive
+            .values()
+            .set_file_bytes(options.file_bytes_for(opened.archive.sizes().history));
         let schedule = Schedule::new(limit, options.checkpoint_age);
         let mut state = State::load(opened.saved, opened.floor, opened.archive);
         let last_writer = match &opened.tail {
@@ -95,7 +99,7 @@ impl Engine {
             folder,
             options,
             last_writer,
-            queue: Queue::default(),
+            queue,
             schedule,
             maintenance: FairMutex::default(),
             writer: FairMutex::new(WriterState::new(journal)),

@@ -38,6 +38,7 @@ struct Waiting {
     expected: usize,
     /// The deferred messages among the requests.
     deferred: Backlog,
+    most_deferred: Backlog,
     /// The first deferred message that was refused, until a flush reports it.
     refused: Option<Error>,
     /// Why the store takes no writes.
@@ -51,7 +52,7 @@ struct Waiting {
 
 impl Waiting {
     fn is_full(&self) -> bool {
-        self.deferred.reaches(DEFERRED_LIMIT)
+        self.deferred.reaches(self.most_deferred)
     }
 
     fn check(&self) -> Result<()> {
@@ -68,7 +69,6 @@ pub(super) enum Chore {
     Stop,
 }
 
-#[derive(Default)]
 pub(super) struct Queue {
     waiting: Mutex<Waiting>,
     /// Wakes the background thread.
@@ -78,6 +78,14 @@ pub(super) struct Queue {
 }
 
 impl Queue {
+    /// `most_bytes` lowers the limit on deferred messages.
+    pub(super) fn new(most_bytes: u64) -> Self {
+        let most_deferred =
+            Backlog { bytes: DEFERRED_LIMIT.bytes.min(most_bytes), ..DEFERRED_LIMIT };
+        let waiting = Mutex::new(Waiting { most_deferred, ..Waiting::default() });
+        Self { waiting, chores: Condvar::default(), room: Condvar::default() }
+    }
+
     /// The caller must listen until it hears `Done`, and lead if it is told to.
     pub(super) fn push(&self, request: Request) -> Result<Receiver<Turn>> {
         let (caller, turns) = sync_channel(2);

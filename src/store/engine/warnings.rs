@@ -12,8 +12,14 @@ const KEPT: usize = 16;
 pub(crate) enum Topic {
     Checkpoint,
     Retention,
-    /// Timestamps that do not count from the epoch. This is never cleared.
+    /// The store is larger than `Retention::bytes` allows.
+    Size,
+    /// The disk is full. This is never cleared, nor are those below.
+    Disk,
+    /// Timestamps that do not count from the epoch.
     Clock,
+    /// A prune has kept entries whose scenes it made unreachable.
+    TimeTravel,
 }
 
 #[derive(Default)]

@@ -5,30 +5,40 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::error::Result;
-use crate::storage::codec::encode_graph;
+use crate::storage::archive::Archive;
 use crate::storage::files::header::Header;
-use crate::storage::files::snapshot;
+use crate::storage::files::snapshot::Image;
+use crate::storage::values::thinner::Unknown;
 use crate::store::engine::Engine;
-use crate::store::engine::guards::{Covered, Maintenance};
+use crate::store::engine::guards::Maintenance;
 use crate::store::engine::schedule::Backlog;
 use crate::store::state::State;
+use crate::store::state::log::Log;
 
-/// Writes the snapshot of a state whose history holds every entry, under its temporary name.
-pub(super) fn prepare_snapshot(
-    engine: &Engine,
-    covered: Covered,
-    state: &State,
-    floor: &[u8],
-) -> Result<Header> {
-    let header = state.log.header(covered.end);
-    if !engine.is_in_memory() {
-        snapshot::prepare(engine.folder(), &header, &state.saved(), floor)?;
-    }
-    Ok(header)
+/// Passes on the result of preparing a snapshot, and frees the space of a failed attempt.
+pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
+    // If this fails too, the next open removes the files.
+    result.inspect_err(|_| drop(engine.head().log.archive().volumes().discard_unused()))
 }
 
-pub(super) fn publish_snapshot(engine: &Engine) -> Result<()> {
-    if engine.is_in_memory() { Ok(()) } else { snapshot::publish(engine.folder()) }
+/// Follows the publication of a snapshot, once the states from before it have been dropped.
+pub(super) fn sweep(engine: &Engine) -> Result<()> {
+    let head = engine.head();
+    for damage in head.log.archive().volumes().take_damage() {
+        engine.warnings().add(format!("the store goes on in a new file, because {damage}"));
+    }
+    head.log.archive().sweep()
+}
+
+/// A store in memory has no use for a snapshot, and gets no image of one.
+fn write_volumes(engine: &Engine, state: &State) -> Result<(Archive, Option<Image>)> {
+    let archive = state.archive_tail()?;
+    if engine.is_in_memory() {
+        return Ok((archive, None));
+    }
+    let (floor, new_ids) = (state.window.floor(), state.log.free_ids_in_tail());
+    let (archive, image) = archive.with_state(&state.saved(), floor, new_ids, Unknown::Leave)?;
+    Ok((archive, Some(image)))
 }
 
 /// Does nothing if nothing changed.
@@ -48,22 +58,23 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let untrimmed = writer.replace_head(state.clone());
     drop((writer, head, untrimmed));
 
-    let floor = encode_graph(state.window.floor());
-    let log = state.archive_tail(&floor)?;
+    let (archive, image) = or_clean_up(engine, write_volumes(engine, &state))?;
+    let (log, position) = (Log::new(archive, &state.ledger), state.ledger.count);
     // The head follows history at once, so that a later failure archives nothing twice.
     let mut writer = maintenance.writer();
     let head = engine.head();
     let mut next = State { log: log.clone(), ..State::clone(&head) };
     head.log.since(&state.log).into_iter().for_each(|commit| next.log.push(commit));
     let unarchived = writer.replace_head(Arc::new(next));
-    drop((writer, head, unarchived));
+    drop((writer, head, unarchived, state));
 
-    let header = prepare_snapshot(engine, covered, &State { log, ..State::clone(&state) }, &floor)?;
-    // The snapshot must not count on a history that was deleted meanwhile.
-    maintenance.writer().check_files()?;
-    publish_snapshot(engine)?;
+    let header = Header::new(log.archive().volumes().store(), covered.end);
+    if let Some(image) = image {
+        log.archive().prepare_snapshot(&header, &image)?;
+        log.archive().publish_snapshot()?;
+    }
     maintenance.writer().trim_journal(covered, &header)?;
-    let (path, position) = (engine.folder().path(), state.ledger.count);
+    let path = engine.folder().path();
     log::info!("{path:?}: checkpointed at entry {position} in {:.1?}", start.elapsed());
-    Ok(())
+    sweep(engine)
 }

@@ -1,29 +1,75 @@
-//! Choosing the prefix of the law's order that a prune may take, and folding it into the base.
+//! Folding entries into the base, whichever way a prune chooses them.
+
+use foldhash::HashMap;
 
 use crate::error::Result;
+use crate::model::Str;
+use crate::model::footprint::Part;
 use crate::model::graph::SceneGraph;
-use crate::model::message::SortKey;
-use crate::model::now;
+use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Record, own_count};
-use crate::store::retention::{Age, PruneStop, Retention};
 use crate::store::state::State;
-use crate::store::state::sorted::Sorted;
-use crate::timeline::window::fold;
+use crate::store::state::thin::ThinGraph;
+
+/// What `message` touches, if it applies to `graph` or to one that has more nodes.
+pub(super) fn footprint<'a>(
+    message: &'a Message,
+    graph: &'a SceneGraph,
+) -> impl Iterator<Item = Part<Str>> {
+    let parts = message.ops().iter().flat_map(|op| op.footprint(|key| graph.has_node(key)));
+    parts.map(|part| match part {
+        Part::Children("") => Part::Children(graph.root_key().into()),
+        part => part.map(Str::new),
+    })
+}
+
+/// For each part of the graph, the last key that was folded into it.
+#[derive(Default)]
+pub(super) struct Touched(HashMap<Part<Str>, SortKey>);
+
+impl Touched {
+    /// Whether `message` would have had to apply before something that was folded. `old` is the base
+    /// graph from before the prune.
+    pub(super) fn follows(&self, message: &Message, old: &SceneGraph) -> bool {
+        footprint(message, old).any(|part| self.0.get(&part).is_some_and(|key| key > message.key()))
+    }
+}
 
 /// The base as a prune extends it.
 #[derive(Clone)]
-pub(super) struct Folded {
-    pub(super) graph: SceneGraph,
+pub(super) struct Folded<'a> {
+    state: &'a State,
+    pub(super) graph: ThinGraph<'a>,
     pub(super) base: Base,
-    /// The last key that this prune folded.
-    pub(super) last: Option<SortKey>,
+    /// How many entries this prune took from each part of history.
+    pub(super) from_parts: Vec<u64>,
     /// The id of the first entry that this prune took for old only because it is `Age::Ancient`.
     pub(super) first_ancient: Option<String>,
 }
 
-impl Folded {
-    fn take(&mut self, Record { position, message, .. }: &Record, state: &State) {
-        fold(&mut self.graph, message, &state.marks, &mut |_, _, _| {});
+impl<'a> Folded<'a> {
+    /// It has taken nothing yet.
+    pub(super) fn new(state: &'a State) -> Result<Self> {
+        let archive = state.log.archive();
+        Ok(Self {
+            state,
+            graph: ThinGraph::new(archive.base_graph()?, state.log.filler()),
+            base: Base::clone(&state.ledger.base),
+            from_parts: vec![0; archive.parts.len()],
+            first_ancient: None,
+        })
+    }
+
+    /// How many entries this prune took.
+    pub(super) fn count(&self) -> u64 {
+        self.base.entries - self.state.ledger.base.entries
+    }
+
+    /// Entries must come in the law's order.
+    pub(super) fn take(&mut self, record: &Record, touched: &mut Touched) -> Result<()> {
+        let Record { position, message, .. } = record;
+        touched.0.extend(footprint(message, self.graph.thin()).map(|p| (p, message.key().clone())));
+        self.graph.fold(message, &self.state.marks, &mut |_, _, _| {})?;
         let base = &mut self.base;
         base.ids.insert(message.parsed_id());
         base.entries += 1;
@@ -31,80 +77,12 @@ impl Folded {
         base.timestamp = Some(message.timestamp().max(base.timestamp.unwrap_or(f64::MIN)));
         base.clock.raise(&message.key().session_id, own_count(message));
         base.lamport_time = base.lamport_time.max(message.lamport_time());
-        self.last = Some(message.key().clone());
+        if base.key.as_ref() < Some(message.key()) {
+            base.key = Some(message.key().clone());
+        }
+        let parts = &self.state.log.archive().parts;
+        let part = parts.partition_point(|part| part.outline.positions.end() < position);
+        self.from_parts.get_mut(part).into_iter().for_each(|count| *count += 1);
+        Ok(())
     }
-}
-
-/// An undo or redo that was folded ahead of its target. The prefix must reach that too.
-struct AwaitedTarget {
-    key: SortKey,
-    otherwise: PruneStop,
-}
-
-/// Entries from the future that no old one has followed yet.
-struct FutureRun {
-    first_id: String,
-    last_arrival: u64,
-}
-
-/// Folds as much as `retention` allows.
-///
-/// Some entries may go only if a later one does: an undo that sorts before its target, and an entry
-/// from the future. They are folded on trial, and taken back if the prefix ends too soon.
-pub(super) fn fold_prefix(
-    state: &State,
-    retention: Retention,
-) -> Result<(Folded, Option<PruneStop>)> {
-    let (now, base) = (now(), Base::clone(&state.ledger.base));
-    let mut folded = Folded { graph: state.base_graph()?, base, last: None, first_ancient: None };
-    let mut before_trial: Option<Folded> = None;
-    let mut awaited: Option<AwaitedTarget> = None;
-    let mut future: Option<FutureRun> = None;
-    let mut stop = None;
-    let most = retention.most_to_fold(state.ledger.live());
-    for record in Sorted::new(&state.log, None, state.ledger.count)?.take(most as usize) {
-        let record = record?;
-        let (message, id) = (&record.message, || record.message.id().to_owned());
-        let age = retention.age_of(message.timestamp(), now);
-        match age {
-            // An old entry that arrived before them says nothing of their age.
-            Age::Old | Age::Ancient => _ = future.take_if(|run| run.last_arrival < record.position),
-            Age::Young => {
-                // This is the usual end of a prune, so no future timestamp is to blame for it.
-                future = None;
-                break;
-            }
-            Age::InFuture if retention.pass_future_timestamps => {
-                let run =
-                    future.get_or_insert_with(|| FutureRun { first_id: id(), last_arrival: 0 });
-                run.last_arrival = run.last_arrival.max(record.position);
-            }
-            Age::InFuture => {
-                stop = Some(PruneStop::StampedInFuture { id: id() });
-                break;
-            }
-        }
-        if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {
-            stop = Some(PruneStop::Unacknowledged { id: id() });
-            break;
-        }
-        let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
-        for key in targets.map(|target| &target.key).filter(|key| *key > record.key()) {
-            let otherwise = PruneStop::MetaBeforeTarget { id: id() };
-            let awaited = awaited.get_or_insert(AwaitedTarget { key: key.clone(), otherwise });
-            awaited.key = key.max(&awaited.key).clone();
-        }
-        awaited.take_if(|target| target.key <= *record.key());
-        if awaited.is_none() && future.is_none() {
-            before_trial = None;
-        } else if before_trial.is_none() {
-            before_trial = Some(folded.clone());
-        }
-        folded.take(&record, state);
-        if age == Age::Ancient {
-            folded.first_ancient.get_or_insert_with(id);
-        }
-    }
-    let future = future.map(|run| PruneStop::StampedInFuture { id: run.first_id });
-    Ok((before_trial.unwrap_or(folded), awaited.map(|target| target.otherwise).or(stop).or(future)))
 }

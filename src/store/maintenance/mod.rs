@@ -1,10 +1,15 @@
 //! Work that changes the snapshot and history. Its guard lets only one piece of it run at a time.
 
+pub(crate) mod backup;
+mod by_arrival;
 mod checkpoint;
 mod fold;
-pub(crate) mod new_history;
+mod prefix;
 pub(crate) mod prune;
+mod rebase;
 pub(crate) mod replace_base;
+mod retain;
+pub(crate) mod space;
 
 use crate::error::Result;
 use crate::store::engine::guards::Maintenance;
@@ -23,13 +28,19 @@ pub(crate) fn run_at_close(maintenance: &mut Maintenance) -> Result<()> {
 fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let engine = maintenance.engine();
     maintenance.writer().check()?;
-    let result = checkpoint::run(maintenance, closing)
-        .inspect_err(|error| {
+    let checkpoint = |maintenance: &mut Maintenance| {
+        checkpoint::run(maintenance, closing).inspect_err(|error| {
             log::warn!("{:?}: a checkpoint failed: {error}", engine.folder().path())
         })
-        .and_then(|()| {
-            engine.options().retention.map_or(Ok(()), |keep| prune::retain(maintenance, keep))
-        });
+    };
+    let result = match checkpoint(maintenance) {
+        Ok(()) => retain::run(maintenance),
+        // A prune writes less of the journal to history, and frees space.
+        Err(error) if error.is_disk_full() && engine.options().retention.is_some() => {
+            retain::run(maintenance).and_then(|()| checkpoint(maintenance))
+        }
+        failed => failed,
+    };
     engine.schedule().report(&result);
     result.inspect(|()| engine.warnings().clear(Topic::Checkpoint))
 }

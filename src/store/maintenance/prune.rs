@@ -1,70 +1,197 @@
-//! A prune: fold old entries into the base, and replace history with a copy that lacks them.
+//! A prune: fold old entries into the base, and delete the files that only they needed.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::fold::{Folded, fold_prefix};
-use super::new_history::{self, BaseGraph};
-use crate::error::Result;
-use crate::model::message::SortKey;
-use crate::model::now;
-use crate::model::record::{Commit, Record};
-use crate::storage::codec::encode_graph;
-use crate::storage::files::header::Header;
+use super::checkpoint::{or_clean_up, sweep};
+use super::fold::{Folded, Touched};
+use super::rebase::{self, Prepared, Rebased};
+use super::space::Space;
+use super::{by_arrival, prefix};
+use crate::error::{Error, Result};
+use crate::model::graph::SceneGraph;
+use crate::model::record::{Base, Commit, Record};
+use crate::storage::history::part::Part;
+use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{Covered, Maintenance};
 use crate::store::engine::warnings::Topic;
-use crate::store::retention::{Age, PruneReport, PruneStop, Retention};
+use crate::store::retention::{PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::timeline::window::Window;
+use crate::timeline::window::{Window, fold};
 
-/// The state that follows from `state` once `folded`, which ends at `last`, is its base.
-fn pruned(engine: &Engine, state: &State, folded: Folded, last: &SortKey) -> Result<State> {
-    let Folded { graph, mut base, .. } = folded;
-    let is_folded = |id: &str| base.holds(id);
-    let marks = state.marks.without(is_folded);
+/// A prune copies at most this many files' worth of what it keeps.
+const COPIED_FILES: u64 = 2;
+/// Writers wait for the attempt with this number, so that it cannot be overtaken.
+const LAST_ATTEMPT: u32 = 3;
+
+/// `state` once `base` is its base, but still with the old log.
+fn on_base(state: &State, mut base: Base) -> State {
     // The base shows the effect of the marks on folded messages, so a graph from before the last of
     // those arrived can no longer be built.
-    let spent = state.marks.all().filter(|mark| is_folded(&mark.target));
+    let spent = state.marks.all().filter(|mark| base.holds(&mark.target));
     base.position = spent.map(|mark| mark.position).fold(base.position, u64::max);
-    base.key = base.key.max(Some(last.clone()));
+    let marks = state.marks.without(|id| base.holds(id));
 
-    let archive = new_history::copy(
-        &state.log,
-        state.log.successor(engine.folder())?,
-        &BaseGraph { position: base.position, encoded: encode_graph(&graph) },
-        |record| record.key() > last,
-        |graph| graph.position >= base.position && graph.cut.as_ref() > Some(last),
-    )?;
     let mut window = state.window.clone();
-    if window.cut() <= Some(last) {
-        window = Window::new(None, graph);
-        let kept = state.window.messages().filter(|message| message.key() > last);
-        window.extend(kept.cloned().collect(), &marks, &mut |_, _, _| {});
+    let (folded, kept): (Vec<_>, Vec<_>) = state
+        .window
+        .messages()
+        .cloned()
+        .partition(|message| base.ids.contains(message.parsed_id()));
+    let has_all = kept.len() as u64 == state.ledger.count - base.entries;
+    if has_all || !folded.is_empty() {
+        let mut floor = window.floor().clone();
+        folded
+            .iter()
+            .for_each(|message| fold(&mut floor, message, &state.marks, &mut |_, _, _| {}));
+        window = Window::new(window.cut().filter(|_| !has_all).cloned(), floor);
+        window.extend(kept, &marks, &mut |_, _, _| {});
     }
     window.trim();
     let mut ledger = state.ledger.clone();
     ledger.unacked = ledger.unacked.without(&base.ids);
     ledger.base = Arc::new(base);
-    Ok(State { log: Log::new(archive, &ledger), ledger, marks, window })
+    State { ledger, marks, window, log: state.log.clone() }
 }
 
-struct Prepared {
-    state: State,
-    header: Header,
-    last: SortKey,
-    first_ancient: Option<String>,
-}
-
-impl Prepared {
-    /// Whether `commit` changed the folded prefix.
-    fn is_reached_by(&self, commit: &Commit) -> bool {
-        commit.records.iter().any(|Record { message, .. }| {
-            *message.key() <= self.last
-                || message.metas().any(|meta| self.state.is_folded(meta.target))
-        })
+/// The parts of `log`, which has the new base, with as few folded entries as copying `budget` bytes
+/// can leave. `history.redb` has no bound on its size, and is copied whenever anything may be.
+fn lighter_parts(log: &Log, budget: &mut u64) -> Result<Vec<Arc<Part>>> {
+    let archive = log.archive();
+    let mut parts = Vec::from_iter(archive.parts.iter().map(|part| vec![part.clone()]));
+    let kept_bytes = |part: &Part| {
+        let kept = part.outline.entries as f64 / (part.outline.entries + part.folded) as f64;
+        part.len().map_or(0, |len| (len as f64 * kept) as u64)
+    };
+    let is_due = |(_, part): &(usize, &Arc<Part>)| part.folded > 0 || part.len().is_none();
+    let mut due = Vec::from_iter(archive.parts.iter().enumerate().filter(is_due));
+    due.sort_by_key(|(_, part)| kept_bytes(part));
+    for (index, part) in due {
+        if kept_bytes(part) >= *budget {
+            break;
+        }
+        *budget -= kept_bytes(part);
+        let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
+        match writer.copy(part, |record| log.is_live(record), |graph| log.still_holds(graph)) {
+            // It stays as it is, for a salvage.
+            Err(Error::Damaged { .. }) if part.len().is_some() => {}
+            copied => parts[index] = copied.and_then(|()| writer.finish())?.0,
+        }
     }
+    Ok(parts.concat())
+}
+
+/// Writes the files of the pruned store, copying at most about `budget` bytes.
+fn write(
+    engine: &Engine,
+    covered: Covered,
+    state: &State,
+    folded: &Folded,
+    mut budget: u64,
+) -> Result<Prepared> {
+    let (pruned, count) = (on_base(state, folded.base.clone()), state.ledger.count);
+    let mut archive = state.log.archive().clone();
+    let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
+    archive.parts = parts.filter(|part| part.outline.entries > 0).map(Arc::new).collect();
+    archive.graphs.rebased_at = count;
+    let log = Log::new(archive, &pruned.ledger);
+    let parts = lighter_parts(&log, &mut budget)?;
+    let (archive, base_values) = log.archive().rebased(folded.graph.thin(), None, parts, count)?;
+    let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
+    archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
+    let new_ids = state.log.free_ids_in_tail();
+    Rebased { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
+}
+
+/// As `write`. On a full disk it makes do with deleting, if that frees anything.
+fn write_as_room_allows(
+    engine: &Engine,
+    covered: Covered,
+    state: &State,
+    folded: &Folded,
+) -> Result<Prepared> {
+    let budget = COPIED_FILES * engine.options().file_bytes;
+    let attempt = |budget| or_clean_up(engine, write(engine, covered, state, folded, budget));
+    let full = match attempt(budget) {
+        Err(error) if error.is_disk_full() => error,
+        outcome => return outcome,
+    };
+    let space = Space::of(engine);
+    match attempt(0) {
+        Ok(prepared) if prepared.frees_space_of(state) => return Ok(prepared),
+        Err(error) if !error.is_disk_full() => return Err(error),
+        attempt => drop(attempt),
+    }
+    let copied = match state.log.archive().legacy() {
+        Some(_) => space.sizes.history,
+        None => space.sizes.history.min(budget),
+    };
+    let megabytes = (space.state() + engine.schedule().backlog().bytes + copied) / 1_000_000 + 1;
+    let cause = format!("the disk is full, and this prune needs up to {megabytes} MB of room");
+    let cause = io::Error::new(full.io_kind().unwrap_or(io::ErrorKind::StorageFull), cause);
+    or_clean_up(engine, Err(Error::io(engine.folder().path(), cause)))
+}
+
+/// A prune that is ready but for the commits that came meanwhile.
+struct Ready {
+    prepared: Prepared,
+    /// The unpruned log, as far as `prepared` has taken it.
+    seen: Log,
+    touched: Touched,
+    old_base: SceneGraph,
+    warnings: Vec<(Topic, String)>,
+}
+
+impl Ready {
+    /// Returns false if one of the commits should have changed what was folded.
+    fn catch_up(&mut self, engine: &Engine) -> Result<bool> {
+        let (head, state) = (engine.head(), &mut self.prepared.state);
+        let commit = Commit::joined(head.log.since(&self.seen).iter().map(|c| Commit::clone(c)));
+        let reaches = |Record { message, .. }: &Record| {
+            (state.ledger.base.follows(message.key())
+                && self.touched.follows(message, &self.old_base))
+                || message.metas().any(|m| state.is_folded(m.target) && !head.is_folded(m.target))
+        };
+        if commit.records.iter().any(reaches) {
+            return Ok(false);
+        }
+        self.seen = head.log.clone();
+        if !commit.is_empty() {
+            state.advance(Arc::new(commit), &mut |_, _, _| {})?;
+        }
+        Ok(true)
+    }
+}
+
+/// What the user should hear of, once the prune has made `base` of `folded`.
+fn warnings(
+    retention: Retention,
+    old: &Base,
+    folded: &Folded,
+    base: &Base,
+) -> Vec<(Topic, String)> {
+    let ancient = folded.first_ancient.iter().map(|id| {
+        let text = format!(
+            "message {id:?} is stamped before September 2001, so it was pruned as old; if its \
+             clock does not count from the epoch, prune by count instead"
+        );
+        (Topic::Clock, text)
+    });
+    // Any position that is not folded is a kept entry's.
+    let is_kept = base.position > folded.base.position;
+    let hidden = base.position.saturating_sub(base.entries + u64::from(is_kept));
+    let travel = (!retention.by_arrival && hidden > 0 && base.position > old.position).then(|| {
+        let text = format!(
+            "a prune folded a late or an undone message, so no scene before position {} can be \
+             shown, which costs {hidden} of the kept entries theirs; by_arrival avoids this",
+            base.position
+        );
+        (Topic::TimeTravel, text)
+    });
+    ancient.chain(travel).collect()
 }
 
 /// Writes the new files, unless fewer than `least` entries can go.
@@ -74,95 +201,93 @@ fn prepare(
     state: &State,
     retention: Retention,
     least: u64,
-) -> Result<(PruneReport, Option<Prepared>)> {
-    let (folded, stopped_by) = fold_prefix(state, retention)?;
-    let (count, live) = (folded.base.entries - state.ledger.base.entries, state.ledger.live());
-    let Some(last) = folded.last.clone().filter(|_| count >= least) else {
+) -> Result<(PruneReport, Option<Ready>)> {
+    let (start, mut touched) = (Folded::new(state)?, Touched::default());
+    let old_base = start.graph.thin().clone();
+    let choose = if retention.by_arrival { by_arrival::fold } else { prefix::fold };
+    let (folded, stopped_by) = choose(state, retention, start, &mut touched)?;
+    let (count, live) = (folded.count(), state.ledger.live());
+    if count < least {
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
-    };
-    let first_ancient = folded.first_ancient.clone();
-    let state = pruned(engine, state, folded, &last)?;
-    let header =
-        new_history::prepare(engine, covered, &state, &encode_graph(state.window.floor()))?;
-    let report = PruneReport { folded: count, kept: live - count, stopped_by };
-    Ok((report, Some(Prepared { state, header, last, first_ancient })))
+    }
+    let prepared = write_as_room_allows(engine, covered, state, &folded)?;
+    let warnings = warnings(retention, &state.ledger.base, &folded, &prepared.state.ledger.base);
+    let ready = Ready { prepared, seen: state.log.clone(), touched, old_base, warnings };
+    Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
 }
 
-/// Folds nothing unless at least `least` entries can go. Writers go on meanwhile; but if one of
-/// them reaches into what was being folded, the prune starts again and makes them wait.
-fn run(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
+/// `None` if a commit reached into what was being folded. Unless `writers_wait`, they go on meanwhile.
+fn attempt(
+    maintenance: &mut Maintenance,
+    retention: Retention,
+    least: u64,
+    writers_wait: bool,
+) -> Result<Option<PruneReport>> {
     let engine = maintenance.engine();
     let mut writer = maintenance.writer();
-    let mut writers_wait = false;
-    loop {
-        let (state, covered) = writer.begin_snapshot()?;
-        let attempt = || prepare(engine, covered, &state, retention, least);
-        let attempt = if writers_wait {
-            attempt()
-        } else {
-            drop(writer);
-            let attempt = attempt();
-            writer = maintenance.writer();
-            attempt
-        };
-        let (report, prepared) = new_history::or_clean_up(engine, attempt)?;
-        let Some(mut prepared) = prepared else { return Ok(report) };
-        let meanwhile = engine.head().log.since(&state.log);
-        if meanwhile.iter().any(|commit| prepared.is_reached_by(commit)) {
-            engine.folder().remove_temporaries()?;
-            writers_wait = true;
-            continue;
-        }
-        let mut catch_up = || {
-            writer.check()?;
-            let commit =
-                Arc::new(Commit::joined(meanwhile.iter().map(|commit| Commit::clone(commit))));
-            prepared.state.advance(commit, &mut |_, _, _| {})
-        };
-        new_history::or_clean_up(engine, catch_up())?;
-        new_history::install(&mut writer, covered, &prepared.header)?;
-        let unpruned = writer.replace_head(Arc::new(prepared.state));
-        drop((writer, unpruned));
-        if let Some(id) = prepared.first_ancient {
-            let text = format!(
-                "message {id:?} is stamped before September 2001, so it was pruned as old; if its \
-                 clock does not count from the epoch, prune by count instead"
-            );
-            engine.warnings().raise(Topic::Clock, text);
-        }
-        return Ok(report);
+    let (state, covered) = rebase::begin(&mut writer)?;
+    let work = || -> Result<_> {
+        let (report, mut ready) = prepare(engine, covered, &state, retention, least)?;
+        let is_overtaken =
+            ready.as_mut().map(|ready| ready.catch_up(engine)).transpose()? == Some(false);
+        Ok((!is_overtaken).then_some((report, ready)))
+    };
+    let outcome = if writers_wait {
+        work()
+    } else {
+        drop(writer);
+        let outcome = work();
+        writer = maintenance.writer();
+        outcome
+    };
+    let Some((report, ready)) = outcome? else { return Ok(None) };
+    let Some(mut ready) = ready else { return Ok(Some(report)) };
+    writer.check()?;
+    if !ready.catch_up(engine)? {
+        return Ok(None);
     }
+    let pruned = ready.prepared.install(&mut writer)?;
+    let unpruned = writer.replace_head(pruned);
+    drop((writer, unpruned));
+    ready.warnings.into_iter().for_each(|(topic, text)| engine.warnings().raise(topic, text));
+    Ok(Some(report))
 }
 
-fn run_and_log(
+/// Folds nothing unless at least `least` entries can go. `retention` must not be by size.
+pub(super) fn run(
     maintenance: &mut Maintenance,
     retention: Retention,
     least: u64,
 ) -> Result<PruneReport> {
-    let (path, start) = (maintenance.engine().folder().path(), Instant::now());
-    let result = run(maintenance, retention, least);
-    match &result {
-        Ok(PruneReport { folded: 0, .. }) => log::debug!("{path:?}: a prune folded nothing"),
-        Ok(PruneReport { folded, kept, .. }) => {
-            log::info!(
-                "{path:?}: pruned {folded} entries and kept {kept} in {:.1?}",
-                start.elapsed()
-            );
+    let (engine, start, mut attempts) = (maintenance.engine(), Instant::now(), 0);
+    let path = engine.folder().path();
+    let report = loop {
+        attempts += 1;
+        let outcome = attempt(maintenance, retention, least, attempts >= LAST_ATTEMPT);
+        let outcome = or_clean_up(engine, outcome);
+        match outcome.inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))? {
+            Some(report) => break report,
+            None => engine.head().log.archive().volumes().discard_unused()?,
         }
-        Err(error) => log::warn!("{path:?}: a prune failed: {error}"),
+    };
+    let PruneReport { folded, kept, .. } = report;
+    if folded < least {
+        log::debug!("{path:?}: a prune folded nothing");
+        return Ok(report);
     }
-    result
+    log::info!("{path:?}: pruned {folded} entries and kept {kept} in {:.1?}", start.elapsed());
+    sweep(engine).map(|()| report)
 }
 
 /// The reason, and what would get past it.
-fn explain(stop: &PruneStop, retention: Retention) -> String {
+pub(super) fn explain(stop: &PruneStop, retention: Retention) -> String {
     let advice = match stop {
         PruneStop::Unacknowledged { .. } => "; without a peer, set fold_unacknowledged",
         PruneStop::StampedInFuture { .. } if retention.pass_future_timestamps => {
             "; no sound timestamp follows it, so prune by count"
         }
         PruneStop::StampedInFuture { .. } => "; pass_future_timestamps goes past it",
-        PruneStop::MetaBeforeTarget { .. } => "",
+        PruneStop::MetaBeforeTarget { .. } | PruneStop::HeldBack { .. } => "",
     };
     format!("{stop}{advice}")
 }
@@ -171,53 +296,26 @@ fn explain(stop: &PruneStop, retention: Retention) -> String {
 /// well as a report.
 pub(crate) fn on_demand(
     maintenance: &mut Maintenance,
-    retention: Retention,
+    mut retention: Retention,
 ) -> Result<PruneReport> {
-    let report = run_and_log(maintenance, retention, 1)?;
-    if let Some(stop @ PruneStop::StampedInFuture { .. }) = &report.stopped_by {
-        maintenance
-            .engine()
-            .warnings()
-            .add(format!("the prune stopped early: {}", explain(stop, retention)));
+    let engine = maintenance.engine();
+    if let Some(limit) = retention.most_bytes() {
+        maintenance.writer().check()?;
+        retention = retention.keeping(Space::of(engine).entries_to_keep_once(engine, limit)?);
     }
+    let report = run(maintenance, retention, 1)?;
+    if let Some(stop @ PruneStop::StampedInFuture { .. }) = &report.stopped_by {
+        engine.warnings().add(format!("the prune stopped early: {}", explain(stop, retention)));
+    }
+    // If the disk is still full, the next write tries again.
+    let _ = super::space::fill_reserve(engine);
     Ok(report)
 }
 
-/// Prunes if a quarter of the entries can go, so that copying the rest costs little for each.
-pub(super) fn retain(maintenance: &mut Maintenance, retention: Retention) -> Result<()> {
-    let engine = maintenance.engine();
-    let (state, now) = (engine.head(), now());
-    let (position, live) = (state.ledger.count, state.ledger.live());
-    let least = live.div_ceil(4).max(1);
-    if retention.most_to_fold(live) < least || position < *maintenance.retain_from() {
-        return Ok(());
+/// Moves what `history.redb` holds into volumes, if the store still has that file.
+pub(crate) fn rewrite(maintenance: &mut Maintenance) -> Result<()> {
+    if maintenance.engine().head().log.archive().legacy().is_some() {
+        run(maintenance, Retention::entries(u64::MAX), 0)?;
     }
-    let blocks = state.log.blocks(&(1..=u64::MAX))?;
-    drop(state);
-    let sizes_of = |age: Age| {
-        let summaries = blocks.iter().map(|block| &block.summary);
-        summaries
-            .filter(move |summary| retention.age_of(summary.latest_timestamp, now) == age)
-            .map(|summary| summary.entries)
-    };
-    // The first young block may be old in part.
-    if live.saturating_sub(sizes_of(Age::Young).skip(1).sum()) < least {
-        return Ok(());
-    }
-    let report = run_and_log(maintenance, retention, least)?;
-    let in_future: u64 = sizes_of(Age::InFuture).sum();
-    if report.folded == 0 && retention.pass_future_timestamps && in_future >= least {
-        // The prune read all those entries in search of an old one. It would again at every
-        // checkpoint, so let the store grow first.
-        *maintenance.retain_from() = position + least;
-    }
-    match report.stopped_by.filter(|_| report.folded == 0) {
-        Some(stop) => {
-            let text =
-                format!("retention has stalled, so the store grows: {}", explain(&stop, retention));
-            engine.warnings().raise(Topic::Retention, text);
-        }
-        None => engine.warnings().clear(Topic::Retention),
-    }
-    Ok(())
+    super::run(maintenance)
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::new_history::{self, BaseGraph};
+use super::checkpoint::{or_clean_up, sweep};
+use super::rebase::{self, Rebased};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
@@ -12,14 +13,14 @@ use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::record::{Base, Mark, MarkOrder, Record, claims, own_count};
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
-use crate::storage::codec::encode_graph;
-use crate::store::engine::Engine;
+use crate::storage::history::writer::HistoryWriter;
+use crate::storage::values::spans::Spans;
 use crate::store::engine::admit::Staging;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::replay;
+use crate::store::state::past::from_history;
 use crate::timeline::marks::{Marks, marks_of};
 
 /// Checks the limits. A decoder would have, but a state can also be built in code.
@@ -73,12 +74,8 @@ fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Ma
 }
 
 /// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
-/// blank receipt for each local entry that `given` lacks.
-fn on_new_base(
-    engine: &Engine,
-    state: &State,
-    given: &ClientState,
-) -> Result<(State, Vec<Receipt>)> {
+/// blank receipt for each local entry that `given` lacks, and the large values of the base.
+fn on_new_base(state: &State, given: &ClientState) -> Result<(State, Vec<Receipt>, Spans)> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
     let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
     // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
@@ -117,14 +114,14 @@ fn on_new_base(
         marks.meet(message);
         true
     };
-    let encoded = BaseGraph { position: count, encoded: encode_graph(&snapshot.graph) };
-    let archive = new_history::copy(
-        &state.log,
-        state.log.successor(engine.folder())?,
-        &encoded,
-        keeps,
-        |_| false,
-    )?;
+    let archive = state.log.archive();
+    let writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
+    let (parts, since_last) = rebase::copy(&state.log, writer, keeps, |_| false)?;
+    let (mut archive, base_values) = archive.rebased(&snapshot.graph, None, parts, count)?;
+    (archive.graphs.since_last, archive.free_ids) = (since_last, None);
+    for receipt in &mut local {
+        receipt.message = state.log.filler().message(receipt.message.clone())?;
+    }
 
     let mut ledger = state.ledger.clone();
     ledger.ids = ledger.ids.without(&old.ids).union(&base.ids);
@@ -135,8 +132,8 @@ fn on_new_base(
     let marks = marks.without(|id| base.holds(id));
     ledger.base = Arc::new(base);
     let log = Log::new(archive, &ledger);
-    let window = replay::from_history(&log, &marks, count, None, &mut |_, _, _| {})?;
-    Ok((State { ledger, marks, window, log }, local))
+    let window = from_history(&log, &marks, count, None, &mut |_, _, _| {})?;
+    Ok((State { ledger, marks, window, log }, local, base_values))
 }
 
 /// Says what has become of each of the `local` messages in `state`.
@@ -150,7 +147,7 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
         spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
     }
     let add = &mut |message: &Message, index, note| notes.add(message, index, note);
-    replay::from_history(&state.log, &state.marks, state.ledger.count, None, add)?;
+    from_history(&state.log, &state.marks, state.ledger.count, None, add)?;
     local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
     Ok(())
 }
@@ -174,22 +171,25 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
     validate(given)?;
     let engine = maintenance.engine();
     let mut writer = maintenance.writer();
-    let (head, covered) = writer.begin_snapshot()?;
+    let (head, covered) = rebase::begin(&mut writer)?;
     let prepare = || {
-        let (mut state, mut local) = on_new_base(engine, &head, given)?;
+        let (mut state, mut local, base_values) = on_new_base(&head, given)?;
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
         state.window.forget_rewinds();
         state.window.trim();
-        let floor = encode_graph(state.window.floor());
-        state.log = state.archive_tail(&floor)?;
-        Ok((new_history::prepare(engine, covered, &state, &floor)?, state, local))
+        let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
+        let rebased = Rebased { archive, base_values, new_ids: Vec::new(), budget };
+        Ok((rebased.prepare(engine, covered, state)?, local))
     };
-    let (header, state, local) = new_history::or_clean_up(engine, prepare())?;
-    new_history::install(&mut writer, covered, &header)?;
-    writer.publish(Arc::new(state), None, None);
-    drop(writer);
+    let (prepared, local) = or_clean_up(engine, prepare())?;
+    let state = prepared.install(&mut writer)?;
+    writer.publish(state, None, None);
+    drop((writer, head));
+    if let Err(error) = sweep(engine) {
+        log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());
+    }
     log::info!("{:?}: took a snapshot as the base", engine.folder().path());
     Ok(local)
 }

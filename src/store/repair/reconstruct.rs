@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Commit, Ledger, Mark, Record};
-use crate::storage::codec::{decode_graph, encode_graph};
-use crate::storage::files::history::Archive;
-use crate::storage::io::folder::Folder;
+use crate::storage::codec::decode_graph;
+use crate::storage::history::writer::HistoryWriter;
+use crate::storage::salvage::finds::FoundGraph;
 use crate::storage::salvage::survivors::Survivors;
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::replay;
+use crate::store::state::past::from_history;
 use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::Window;
 
@@ -31,6 +31,8 @@ pub(crate) struct Reconstruction {
     /// Whether the journal changes something in that base.
     pub(crate) reaches_base: bool,
     pub(crate) lacks_base: bool,
+    /// Why the base has null in place of a large value.
+    pub(crate) lost_value: Option<Error>,
     /// The last position that the surviving ledger counts. Later ones were in the journal.
     pub(crate) archived: u64,
     /// The last position that is known to have existed.
@@ -40,8 +42,17 @@ pub(crate) struct Reconstruction {
 /// A graph that can serve as the base.
 struct Candidate<'a> {
     graph: SceneGraph,
+    lost_value: Option<Error>,
     /// `None` if it is the store's own base.
     cut: Option<&'a SortKey>,
+}
+
+impl<'a> Candidate<'a> {
+    fn of(found: &'a FoundGraph, survivors: &Survivors) -> Option<Self> {
+        let (graph, lost_value) =
+            survivors.values.mended(&decode_graph(&found.bytes).ok()?).ok()?;
+        Some(Self { graph, lost_value, cut: found.cut.as_ref() })
+    }
 }
 
 /// The readable entries of a store.
@@ -153,7 +164,10 @@ impl<'a> ReadableEntries<'a> {
         };
         let positions: Vec<u64> =
             self.after(candidate, until).map(|record| record.position).collect();
-        let last = positions.last().map_or(0, |last| *last).max(saved.ledger.count);
+        // The journal's last entries may have gone with a large value.
+        let in_journal =
+            tail.records.last().map(|record| record.position).filter(|at| *at <= until);
+        let last = positions.last().copied().max(in_journal).unwrap_or(0).max(saved.ledger.count);
         let gaps = gaps(positions.into_iter(), last);
         let lost = last_of(&gaps, size_of(&gaps).saturating_sub(base.entries));
         let close_up = |position: u64| {
@@ -180,24 +194,23 @@ impl<'a> ReadableEntries<'a> {
         let mut marks =
             Marks::new(marks.map(|mark| Mark { position: close_up(mark.position), ..mark }), []);
 
-        let mut archive = Archive::create(&Folder::in_memory(), 0, 0)?;
-        let mut segment = archive.next_segment();
-        segment.add_graph(base.position, None, &encode_graph(&candidate.graph));
+        let scratch = &self.survivors.values.archive;
+        let mut writer = HistoryWriter::new(scratch.values(), None, Vec::new(), 0);
         let mut ledger =
             Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
         for record in self.after(candidate, until) {
             let record = Record { position: close_up(record.position), ..record };
             marks.meet(&record.message);
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
-            segment.add_record(record);
+            writer.add_record(&record)?;
         }
-        archive = archive.append(segment)?;
+        let (archive, _) = scratch.rebased(&candidate.graph, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
         let unknown = ledger.unacked.without(&ledger.ids).union(&ledger.base.ids);
         (ledger.count, ledger.unacked) = (close_up(last), ledger.unacked.without(&unknown));
 
         let log = Log::new(archive, &ledger);
-        let window = replay::from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
+        let window = from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
         let (state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
         Ok(Reconstruction {
             state,
@@ -205,6 +218,7 @@ impl<'a> ReadableEntries<'a> {
             folded_to,
             reaches_base,
             lacks_base: false,
+            lost_value: candidate.lost_value.clone(),
             archived,
             last,
         })
@@ -214,10 +228,12 @@ impl<'a> ReadableEntries<'a> {
 /// Starts from the earliest graph that leads to the snapshot's scene, so as to fold the least.
 pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
     let (entries, saved) = (ReadableEntries::of(survivors), &survivors.saved);
-    let mut bases = survivors.graphs.iter().filter(|graph| graph.cut.is_none());
-    let base = bases.find_map(|graph| decode_graph(&graph.bytes).ok());
-    let has_base = base.is_some();
-    let own = Candidate { graph: base.unwrap_or_default(), cut: None };
+    let mut bases = survivors.history.graphs.iter().filter(|graph| graph.cut.is_none());
+    let base = bases.find_map(|found| Candidate::of(found, survivors));
+    // A store that has had no prune and no import has no file for its base.
+    let has_base =
+        base.is_some() || !survivors.history.faults.iter().any(|f| f.positions.contains(&0));
+    let own = base.unwrap_or(Candidate { graph: SceneGraph::new(), lost_value: None, cut: None });
     let Some(floor) = &survivors.floor else {
         return Ok(Reconstruction {
             lacks_base: !has_base,
@@ -233,15 +249,14 @@ pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
         return entries.reconstruct(&own, u64::MAX);
     }
     let needed = on_own_base.lost.last().map_or(0, |lost| *lost.end());
-    let later = survivors.graphs.iter().filter(|graph| {
+    let later = survivors.history.graphs.iter().filter(|graph| {
         graph.cut > saved.ledger.base.key && (needed..=saved.ledger.count).contains(&graph.position)
     });
-    for found in later {
-        let Ok(graph) = decode_graph(&found.bytes) else { continue };
-        let candidate = Candidate { graph, cut: found.cut.as_ref() };
+    for candidate in later.filter_map(|found| Candidate::of(found, survivors)) {
         if entries.reconstruct(&candidate, saved.ledger.count)?.state.graph() == window.graph() {
             return entries.reconstruct(&candidate, u64::MAX);
         }
     }
-    entries.reconstruct(&Candidate { graph: floor.clone(), cut: saved.cut.as_ref() }, u64::MAX)
+    let (graph, lost_value) = (floor.clone(), survivors.faults.floor.clone());
+    entries.reconstruct(&Candidate { graph, lost_value, cut: saved.cut.as_ref() }, u64::MAX)
 }

@@ -12,10 +12,9 @@ use super::verify;
 use crate::Store;
 use crate::error::{Error, Result};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::storage::io::os::RealDisk;
-use crate::storage::salvage::survivors::{Faults, Survivors};
-use crate::store::maintenance::new_history;
+use crate::storage::salvage::survivors::Survivors;
+use crate::store::maintenance::backup::back_up;
 
 /// What [`Store::salvage`] made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,12 +62,12 @@ pub(crate) fn salvage(source: &Path, destination: &Path) -> Result<Salvaged> {
         Err(error @ (Error::Damaged { .. } | Error::Io { .. })) => {
             let survivors = Survivors::read(source)?.ok_or(error)?;
             let reconstruction = reconstruct(&survivors)?;
-            let losses = losses(source, &survivors.faults, &reconstruction);
+            let losses = losses(source, &survivors, &reconstruction);
             (reconstruction.state, losses)
         }
         Err(error) => return Err(error),
     };
-    new_history::back_up(&state, destination)?;
+    back_up(&state, destination)?;
     Ok(Salvaged { entries: state.ledger.count, losses })
 }
 
@@ -79,59 +78,64 @@ fn entries(positions: &RangeInclusive<u64>) -> String {
     }
 }
 
-fn losses(source: &Folder, faults: &Faults, reconstruction: &Reconstruction) -> Vec<Loss> {
-    let mut losses = Vec::new();
-    let mut add = |name, what: String, positions| {
-        let fault = match name {
-            SNAPSHOT => &faults.snapshot,
-            HISTORY => &faults.history,
-            _ => &faults.journal,
+fn losses(source: &Folder, survivors: &Survivors, reconstruction: &Reconstruction) -> Vec<Loss> {
+    let (faults, in_history, mut losses) =
+        (&survivors.faults, &survivors.history.faults, Vec::new());
+    let mut add = |fault: Option<&Error>, what: String, positions| {
+        let (file, place, why) = match fault {
+            Some(Error::Damaged { file, place, cause }) => {
+                (file.clone(), place.clone(), cause.clone())
+            }
+            Some(Error::Io { path, source }) => {
+                (path.clone(), "its start".into(), source.to_string())
+            }
+            _ => (source.path().into(), "its history".into(), "a part is missing".into()),
         };
-        let (place, why) = match fault {
-            Some(Error::Damaged { place, cause, .. }) => (place.clone(), cause.clone()),
-            Some(Error::Io { source, .. }) => ("its start".into(), source.to_string()),
-            _ => ("its rows".into(), "some are missing".into()),
-        };
-        let (file, cause) = (source.path_of(name), format!("{why}, so {what}"));
-        losses.push(Loss { file, place, cause, positions });
+        losses.push(Loss { file, place, cause: format!("{why}, so {what}"), positions });
+    };
+    // The fault that concerns the fewest entries, among those that concern these.
+    let blamed = |lost: &RangeInclusive<u64>| {
+        let meets = |at: &RangeInclusive<u64>| at.start() <= lost.end() && lost.start() <= at.end();
+        let faults = in_history.iter().filter(|fault| meets(&fault.positions));
+        faults.min_by_key(|fault| fault.positions.end() - fault.positions.start()).map(|f| &f.error)
     };
     if faults.snapshot.is_some() {
-        add(
-            SNAPSHOT,
-            "outboxes may lack the messages from before the last checkpoint".into(),
-            None,
-        );
+        let what = "outboxes may lack the messages from before the last checkpoint";
+        add(faults.snapshot.as_ref(), what.into(), None);
+    }
+    if faults.ids.is_some() && reconstruction.state.ledger.base.entries > 0 {
+        let what = "a folded message with a free-form id may be taken for new if it comes again";
+        add(faults.ids.as_ref(), what.into(), None);
     }
     if reconstruction.lacks_base {
-        add(HISTORY, "the base graph is lost, and the scene starts empty".into(), None);
+        add(blamed(&(0..=0)), "the base graph is lost, and the scene starts empty".into(), None);
     }
+    if reconstruction.lost_value.is_some() {
+        let what = "a large value is lost, and the scene has null in its place";
+        add(reconstruction.lost_value.as_ref(), what.into(), None);
+    }
+    let of_base = reconstruction.folded_to.and_then(|last| blamed(&(0..=last)));
     if let Some(last) = reconstruction.folded_to {
         let what = format!(
             "the entries up to {last} are folded into the base; the scene keeps their effect"
         );
-        add(HISTORY, what, (last > 0).then_some(1..=last));
+        add(of_base, what, (last > 0).then_some(1..=last));
     }
     if reconstruction.reaches_base {
-        add(
-            HISTORY,
-            "late messages and undos in the journal no longer reach what is folded".into(),
-            None,
-        );
+        let what = "late messages and undos in the journal no longer reach what is folded";
+        add(of_base, what.into(), None);
     }
     for lost in &reconstruction.lost {
-        let is_recent = faults.journal.is_some() && *lost.end() > reconstruction.archived;
-        let name = if is_recent { JOURNAL } else { HISTORY };
-        add(name, format!("{} lost", entries(lost)), Some(lost.clone()));
+        let in_journal = faults.journal.as_ref().filter(|_| *lost.end() > reconstruction.archived);
+        add(in_journal.or(blamed(lost)), format!("{} lost", entries(lost)), Some(lost.clone()));
     }
-    if faults.snapshot.is_some() && faults.history.is_some() {
-        add(HISTORY, format!("any entries after {} are lost", reconstruction.last), None);
+    let last = reconstruction.last;
+    if let Some(fault) = blamed(&(last + 1..=u64::MAX)).filter(|_| faults.snapshot.is_some()) {
+        add(Some(fault), format!("any entries after {last} are lost"), None);
     }
     if faults.journal.is_some() {
-        add(
-            JOURNAL,
-            format!("any entries after {} are lost, and some acks may be", reconstruction.last),
-            None,
-        );
+        let what = format!("any entries after {last} are lost, and some acks may be");
+        add(faults.journal.as_ref(), what, None);
     }
     losses
 }

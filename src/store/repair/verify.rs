@@ -6,19 +6,22 @@ use std::sync::Arc;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
 use crate::model::message::SortKey;
 use crate::model::record::{Commit, Ledger, Record};
-use crate::storage::files::segment::{GraphInfo, Summary};
+use crate::storage::audit::Audit;
+use crate::storage::history::part::{Graph, Part};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
+use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::open;
 use crate::store::state::State;
-use crate::store::state::replay;
+use crate::store::state::past::Floor;
 use crate::store::state::sorted::Sorted;
 use crate::timeline::marks::marks_of;
-use crate::timeline::window::fold;
+use crate::timeline::window::Window;
+
+/// A writer may prune what is being checked, and the check then starts again, up to this many times.
+const ATTEMPTS: u32 = 3;
 
 /// What [`Store::verify`] found to be sound.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,31 +41,30 @@ pub(crate) fn verify(folder: &Folder) -> Result<Verified> {
 
 /// Returns the store's state too.
 pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
+    let mut outcomes = (1..ATTEMPTS).map(|_| attempt(folder));
+    let outcome = outcomes.find(|outcome| !matches!(outcome, Err(Error::Pruned { .. })));
+    outcome.unwrap_or_else(|| attempt(folder))
+}
+
+fn attempt(folder: &Folder) -> Result<(Verified, State)> {
     let opened = open::for_reading(folder)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
     };
     let log = state.log.clone();
-    log.check_first_ledger()?;
-    if !ledger_agrees(&state)? {
+    let mut audit = Audit::begin(log.archive())?;
+    if !ledger_agrees(&state, &mut audit)? {
         return Err(in_snapshot("the ledger"));
     }
-    log.graph(&*log.base()?)?;
-    let graphs = log.graphs()?;
-    for graph in graphs.iter().skip(1) {
-        let is_checked = |earlier: &GraphInfo| earlier.location.precedes(&graph.location);
-        let replayed = replay(&state, graph.position, graph.cut.as_ref(), is_checked)?;
-        if graph.cut.is_none() || replayed != log.graph(graph)? {
-            let place = format_args!("the graph at entry {}", graph.position);
-            return Err(log.damaged(place, "it disagrees with the entries before it"));
-        }
+    for part in &log.archive().parts {
+        check_graphs(&state, part, &mut audit)?;
     }
     let (count, cut) = (state.ledger.count, state.window.cut());
-    if replay(&state, count, cut, |_| true)? != *state.window.floor() {
+    if replay(&state, count, cut, |_| true)?.graph() != state.window.floor() {
         return Err(in_snapshot("the graph"));
     }
-    let recent = Sorted::new(&state.log, cut, count)?.map(|record| Ok(record?.message));
+    let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.filled(record?)?.message));
     if !recent.collect::<Result<Vec<_>>>()?.iter().eq(state.window.messages()) {
         return Err(in_snapshot("the window"));
     }
@@ -75,8 +77,9 @@ pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
         }
         state.advance(Arc::new(tail.commit), &mut |_, _, _| {})?;
     }
-    let files = [SNAPSHOT, HISTORY].into_iter().chain((!beside_writer).then_some(JOURNAL));
-    let bytes = files.map(|name| folder.size_of(name)).sum();
+    let files = [SNAPSHOT, RESERVE].into_iter().chain((!beside_writer).then_some(JOURNAL));
+    let volumes = log.archive().refreshed().sizes().total();
+    let bytes = volumes + files.map(|name| folder.size_of(name)).sum::<u64>();
     Ok((Verified { entries: state.ledger.count, bytes, beside_writer }, state))
 }
 
@@ -91,26 +94,27 @@ fn repeated(ids: &mut IdSet, records: &[Record]) -> Option<u64> {
 }
 
 /// Reads every block of history, and works out the snapshot's totals and marks again.
-fn ledger_agrees(State { ledger, marks, log, .. }: &State) -> Result<bool> {
+fn ledger_agrees(State { ledger, marks, log, .. }: &State, audit: &mut Audit) -> Result<bool> {
     let mut found = Ledger { ids: ledger.base.ids.clone(), ..Ledger::default() };
     let stored: BTreeSet<_> = marks.all().map(|mark| (&mark.order, &mark.target)).collect();
     let (mut entries, mut agrees) = (0, true);
-    for block in &log.blocks(&(1..=u64::MAX))? {
-        let records = log.block(block)?;
-        let (first, last) = block.summary.positions.clone().into_inner();
-        let damaged = |cause| log.damaged(format_args!("entries {first} to {last}"), cause);
-        if Summary::of(&records).as_ref() != Some(&block.summary) {
-            return Err(damaged("they disagree with their index"));
+    for part in &log.archive().parts {
+        let before = entries;
+        for block in audit.part(part)? {
+            let mut records = audit.block(part, &block)?;
+            records.retain(|record| log.is_live(record));
+            for record in &records {
+                let id = record.message.id();
+                agrees &=
+                    !marks.names(id) || marks.target(id).is_some_and(|t| t.key == *record.key());
+                agrees &= marks_of(record).all(|(_, mark)| {
+                    stored.contains(&(&mark.order, &mark.target)) || ledger.base.holds(&mark.target)
+                });
+            }
+            entries += records.len() as u64;
+            found.add(&Commit { records, ..Commit::default() });
         }
-        for record in &records {
-            let id = record.message.id();
-            agrees &= !marks.names(id) || marks.target(id).is_some_and(|t| t.key == *record.key());
-            agrees &= marks_of(record).all(|(_, mark)| {
-                stored.contains(&(&mark.order, &mark.target)) || ledger.base.holds(&mark.target)
-            });
-        }
-        entries += records.len() as u64;
-        found.add(&Commit { records, ..Commit::default() });
+        agrees &= entries - before == part.outline.entries;
     }
     let live = found.ids.without(&ledger.base.ids);
     // A base, and an import, may leave the clocks ahead of the entries.
@@ -124,23 +128,32 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State) -> Result<bool> {
         && found.lamport_time <= ledger.lamport_time)
 }
 
+fn check_graphs(state: &State, part: &Part, audit: &mut Audit) -> Result<()> {
+    for graph in part.index()?.graphs {
+        let stored = audit.graph(&graph)?;
+        if state.log.still_holds(&graph) {
+            let is_checked = |earlier: &Graph| earlier.position < graph.position;
+            let replayed = replay(state, graph.position, graph.cut.as_ref(), is_checked)?;
+            if *replayed.graph() != state.log.filler().graph(&stored)? {
+                let place = format_args!("the graph at entry {}", graph.position);
+                return Err(graph
+                    .volume()
+                    .damaged(place, "it disagrees with the entries before it"));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Folds those of the first `position` entries that sort up to `cut`, from a graph that `is_checked`.
 fn replay(
     state: &State,
     position: u64,
     cut: Option<&SortKey>,
-    is_checked: impl Fn(&GraphInfo) -> bool,
-) -> Result<SceneGraph> {
+    is_checked: impl Fn(&Graph) -> bool,
+) -> Result<Window> {
     let (log, marks) = (&state.log, state.marks.at(position));
-    let fits = |graph: &GraphInfo| graph.cut.as_ref() <= cut && is_checked(graph);
-    let start = replay::usable_graph(log, &marks, position, fits)?;
-    let mut graph = log.graph(&start)?;
-    for record in Sorted::new(log, start.cut.as_ref(), position)? {
-        let record = record?;
-        if Some(record.key()) > cut {
-            break;
-        }
-        fold(&mut graph, &record.message, &marks, &mut |_, _, _| {});
-    }
-    Ok(graph)
+    let fits = |graph: &Graph| graph.cut.as_ref() <= cut && is_checked(graph);
+    Floor::nearest(log, &marks, position, fits)?
+        .raised(log, &marks, position, |key| Some(key) <= cut)
 }

@@ -1,37 +1,57 @@
 //! A store's entries in arrival order: history, then the commits that it does not hold yet.
+//!
+//! What comes from history may be thin, unless a function says otherwise. Folded entries that its
+//! files still hold never get past this module.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::records::Records;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::ids::IdSet;
+use crate::model::Str;
+use crate::model::ids::{Id, IdSet};
 use crate::model::message::SortKey;
-use crate::model::record::{Commit, Ledger, Record};
-use crate::storage::files::header::{Cursor, Header};
-use crate::storage::files::history::Archive;
-use crate::storage::files::ledger::Saved;
-use crate::storage::files::segment::{BlockInfo, GraphInfo, Summary};
-use crate::storage::io::folder::Folder;
+use crate::model::record::{Base, Commit, Ledger, Record};
+use crate::storage::archive::Archive;
+use crate::storage::history::part::{Block, Graph, Part};
+use crate::storage::history::summary::Outline;
+use crate::storage::io::names::SNAPSHOT;
+use crate::storage::values::table::Filler;
+use crate::sync::Mutex;
 
-/// History gets a graph once the entries since its last one take this many times the space.
-const ENTRIES_PER_GRAPH: u64 = 4;
+type CachedBlock = (Arc<Block>, Arc<[Record]>);
 
-/// The only way to a store's history file. Clones share structure.
+/// Clones share structure.
 #[derive(Clone)]
 pub(crate) struct Log {
-    archive: Archive,
+    archive: Arc<Archive>,
+    base: Arc<Base>,
     /// The last position, and the ids, as of the end of the archive. Folded ones count.
     archived_count: u64,
     archived_ids: IdSet,
     tail: imbl::Vector<Arc<Commit>>,
+    cached: Arc<Mutex<Option<CachedBlock>>>,
 }
 
 impl Log {
     /// The log of an archive that holds all that `ledger` counts.
     pub(crate) fn new(archive: Archive, ledger: &Ledger) -> Self {
-        let (archived_count, archived_ids) = (ledger.count, ledger.ids.clone());
-        Self { archive, archived_count, archived_ids, tail: imbl::Vector::new() }
+        Self {
+            archive: Arc::new(archive),
+            base: ledger.base.clone(),
+            archived_count: ledger.count,
+            archived_ids: ledger.ids.clone(),
+            tail: imbl::Vector::new(),
+            cached: Arc::default(),
+        }
+    }
+
+    pub(crate) fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub(crate) fn filler(&self) -> &Filler {
+        &self.archive.filler
     }
 
     pub(crate) fn push(&mut self, commit: Arc<Commit>) {
@@ -40,7 +60,7 @@ impl Log {
 
     /// The commits that this log has gained since it was `earlier`, which has the same archive.
     pub(crate) fn since(&self, earlier: &Self) -> Vec<Arc<Commit>> {
-        debug_assert_eq!(self.archive.extent(), earlier.archive.extent());
+        debug_assert!(Arc::ptr_eq(&self.archive, &earlier.archive));
         let gained = self.tail.len().saturating_sub(earlier.tail.len());
         let mut commits: Vec<_> = self.tail.iter().rev().take(gained).cloned().collect();
         commits.reverse();
@@ -56,42 +76,70 @@ impl Log {
         self.archived_count + 1
     }
 
+    /// None of them is thin.
     pub(crate) fn tail(&self) -> impl DoubleEndedIterator<Item = &Record> {
         self.tail.iter().flat_map(|commit| &commit.records)
     }
 
-    /// The blocks with entries at `positions`. History stays unopened if there can be none.
-    pub(crate) fn blocks(&self, positions: &RangeInclusive<u64>) -> Result<Vec<Arc<BlockInfo>>> {
-        if positions.is_empty() || (*positions.start()).max(1) >= self.tail_start() {
-            return Ok(Vec::new());
-        }
-        let index = self.archive.index()?;
-        let blocks = index.blocks.iter().filter(|block| {
-            let held = &block.summary.positions;
-            held.start() <= positions.end() && positions.start() <= held.end()
-        });
-        Ok(blocks.cloned().collect())
+    pub(crate) fn free_ids_in_tail(&self) -> Vec<Str> {
+        let free = self.tail().filter(|record| matches!(record.message.parsed_id(), Id::Free(_)));
+        free.map(|record| record.key().id.clone()).collect()
     }
 
-    /// The entries at `positions`, leaving out the blocks that `wanted` turns down.
-    pub(crate) fn records(
+    /// Whether an entry that a file of history holds is not folded.
+    pub(crate) fn is_live(&self, record: &Record) -> bool {
+        record.position > self.base.position || !self.base.ids.contains(record.message.parsed_id())
+    }
+
+    /// Whether an archived graph has all that the base has.
+    pub(crate) fn still_holds(&self, graph: &Graph) -> bool {
+        graph.position > self.archive.graphs.rebased_at
+            || (graph.position >= self.base.position && graph.cut > self.base.key)
+    }
+
+    /// The blocks of one part that `wanted` accepts.
+    pub(crate) fn blocks_of(
+        &self,
+        part: &Part,
+        wanted: impl Fn(&Outline) -> bool,
+    ) -> Vec<Result<Arc<Block>>> {
+        let mut blocks = part.blocks(wanted);
+        if part.folded > 0 {
+            blocks
+                .retain(|block| !block.as_ref().is_ok_and(|b| b.summary.is_within(&self.base.ids)));
+        }
+        blocks
+    }
+
+    /// The blocks that `wanted` accepts, by position. A part is opened only when its turn comes, and
+    /// `wanted` accepts it as a whole.
+    pub(crate) fn blocks<F: Fn(&Outline) -> bool>(
+        &self,
+        wanted: F,
+    ) -> impl DoubleEndedIterator<Item = Result<Arc<Block>>> + use<F> {
+        let log = self.clone();
+        let parts = 0..log.archive.parts.len();
+        parts.flat_map(move |index| log.blocks_of(&log.archive.parts[index], &wanted))
+    }
+
+    /// The entries at `positions`.
+    pub(crate) fn records(&self, positions: RangeInclusive<u64>) -> Records {
+        self.records_where(positions, |_| true)
+    }
+
+    /// As `records`, leaving out the parts and blocks that `wanted` turns down.
+    pub(crate) fn records_where(
         &self,
         positions: RangeInclusive<u64>,
-        wanted: impl Fn(&Summary) -> bool,
-    ) -> Result<Records> {
-        let mut blocks = self.blocks(&positions)?;
-        blocks.retain(|block| wanted(&block.summary));
-        Ok(Records {
-            archive: self.archive.clone(),
-            blocks: blocks.into_iter(),
-            tail: self.tail.clone(),
-            current: Vec::new().into_iter(),
-            positions,
-        })
+        wanted: impl Fn(&Outline) -> bool + Send + Sync + 'static,
+    ) -> Records {
+        let span = positions.clone();
+        let blocks = self.blocks(move |outline| outline.meets(&span) && wanted(outline));
+        Records::new(self.clone(), Box::new(blocks), self.tail.clone(), positions)
     }
 
-    /// The entries with these ids, all of which the log must hold, in no order. `near` is where
-    /// they probably sort.
+    /// The whole entries with these ids, all of which the log must hold, in no order. `near` is
+    /// where they probably sort.
     pub(crate) fn find(
         &self,
         ids: &IdSet,
@@ -106,138 +154,61 @@ impl Log {
             return Ok(found);
         }
         let old = ids.without(&recent);
-        let mut blocks = self.blocks(&(1..=u64::MAX))?;
-        blocks.retain(|block| block.summary.may_hold(&old));
-        blocks.sort_by_key(|block| {
-            let keys = &block.summary.keys;
+        let is_near = |Outline { keys, .. }: &Outline| {
             near.as_ref().is_some_and(|n| keys.start() <= *n.end() && *n.start() <= keys.end())
-        });
-        for block in blocks.iter().rev() {
-            found.extend(self.archive.cached_block(block)?.iter().filter(has_id).cloned());
+        };
+        let is_far =
+            |block: &Result<Arc<Block>>| !block.as_ref().is_ok_and(|b| is_near(b.outline()));
+        let mut damage = None;
+        for block in self.blocks(is_near).rev().chain(self.blocks(|_| true).rev().filter(is_far)) {
+            let read = |block: Arc<Block>| match block.summary.may_hold(&old) {
+                true => self.cached_block(&block),
+                false => Ok(Arc::default()),
+            };
+            match block.and_then(read) {
+                // They may be elsewhere.
+                Err(error @ Error::Damaged { .. }) => _ = damage.get_or_insert(error),
+                records => {
+                    for record in records?.iter().filter(has_id) {
+                        found.push(self.filled(record.clone())?);
+                    }
+                }
+            }
             if found.len() as u64 == wanted {
                 return Ok(found);
             }
         }
-        Err(self.archive.damaged("its index", "a message that the snapshot lists is missing"))
+        let snapshot = self.archive.folder().path_of(SNAPSHOT);
+        let cause = "a message that it lists is missing from history";
+        Err(damage.unwrap_or_else(|| Error::damaged(&snapshot, "the ledger", cause)))
     }
 
-    pub(crate) fn block(&self, block: &BlockInfo) -> Result<Vec<Record>> {
-        self.archive.block(block)
+    #[inline]
+    pub(crate) fn filled(&self, record: Record) -> Result<Record> {
+        Ok(Record { message: self.filler().message(record.message)?, ..record })
+    }
+
+    pub(crate) fn block(&self, block: &Block) -> Result<Vec<Record>> {
+        let mut records = block.records()?;
+        records.retain(|record| self.is_live(record));
+        Ok(records)
     }
 
     /// As `block`, but quick when the same one is asked for again.
-    pub(crate) fn cached_block(&self, block: &BlockInfo) -> Result<Arc<[Record]>> {
-        self.archive.cached_block(block)
-    }
-
-    /// The archived graphs: the base, then the others by position.
-    pub(crate) fn graphs(&self) -> Result<imbl::Vector<Arc<GraphInfo>>> {
-        Ok(self.archive.index()?.graphs)
-    }
-
-    pub(crate) fn base(&self) -> Result<Arc<GraphInfo>> {
-        self.archive.base()
-    }
-
-    pub(crate) fn graph(&self, graph: &GraphInfo) -> Result<SceneGraph> {
-        self.archive.graph(graph)
-    }
-
-    pub(crate) fn encoded_graph(&self, graph: &GraphInfo) -> Result<Vec<u8>> {
-        self.archive.bytes(&graph.location)
-    }
-
-    /// Opens and checks the history file now, if `is_needed`, unless that has been done.
-    pub(crate) fn open_history_if(&self, is_needed: impl FnOnce() -> bool) -> Result<()> {
-        if !self.archive.is_index_loaded() && is_needed() {
-            self.archive.index()?;
+    pub(crate) fn cached_block(&self, block: &Arc<Block>) -> Result<Arc<[Record]>> {
+        if let Some((_, records)) =
+            self.cached.lock().as_ref().filter(|(b, _)| Arc::ptr_eq(b, block))
+        {
+            return Ok(records.clone());
         }
-        Ok(())
+        let records: Arc<[Record]> = self.block(block)?.into();
+        *self.cached.lock() = Some((block.clone(), records.clone()));
+        Ok(records)
     }
 
-    /// Moves the tail into history, durably. `floor` follows it there, as the encoded graph of the
-    /// entries up to its cut, if enough entries have come since the last archived graph.
-    pub(crate) fn archive_tail(
-        &self,
-        ledger: &Ledger,
-        cut: Option<&SortKey>,
-        floor: &[u8],
-    ) -> Result<Self> {
-        let mut segment = self.archive.next_segment();
-        self.tail().for_each(|record| segment.add_record(record.clone()));
-        if cut.is_some() && segment.since_graph() >= ENTRIES_PER_GRAPH * floor.len() as u64 {
-            segment.add_graph(ledger.count, cut, floor);
-        }
-        Ok(Self::new(self.archive.append(segment)?, ledger))
-    }
-
-    /// The header of a snapshot that goes with this history, which must hold every entry.
-    pub(crate) fn header(&self, journal: Cursor) -> Header {
-        debug_assert!(self.tail().next().is_none(), "the snapshot would count entries in no file");
-        Header::new(self.archive.store(), journal, self.archive.extent())
-    }
-
-    /// An empty history that can replace this one.
-    pub(crate) fn successor(&self, folder: &Folder) -> Result<Archive> {
-        Archive::create(folder, self.archive.store(), self.archive.extent().epoch + 1)
-    }
-
-    /// Completes a history that `successor` made, which starts with the ledger in `saved`.
-    pub(crate) fn finish_successor(&self, saved: &Saved) -> Result<()> {
-        self.archive.keep_first_ledger(saved)?;
-        self.archive.close_until_needed()
-    }
-
-    pub(crate) fn check_first_ledger(&self) -> Result<()> {
-        self.archive.check_first_ledger()
-    }
-
-    /// An error that blames the history file.
-    pub(crate) fn damaged(&self, place: impl std::fmt::Display, cause: &str) -> Error {
-        self.archive.damaged(place, cause)
-    }
-
-    /// Closes the history file, for every clone.
-    pub(crate) fn close(&self) -> Result<()> {
-        self.archive.close()
-    }
-}
-
-/// Entries in arrival order, with one block or commit in memory at a time. It ends at an error.
-pub(crate) struct Records {
-    archive: Archive,
-    blocks: std::vec::IntoIter<Arc<BlockInfo>>,
-    tail: imbl::Vector<Arc<Commit>>,
-    current: std::vec::IntoIter<Record>,
-    positions: RangeInclusive<u64>,
-}
-
-impl Records {
-    fn next_run(&mut self) -> Option<Result<Vec<Record>>> {
-        if let Some(block) = self.blocks.next() {
-            return Some(self.archive.block(&block));
-        }
-        let commit = self.tail.pop_front()?;
-        let wanted = commit.records.iter().filter(|r| self.positions.contains(&r.position));
-        Some(Ok(wanted.cloned().collect()))
-    }
-}
-
-impl Iterator for Records {
-    type Item = Result<Record>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Some(record) = self.current.find(|r| self.positions.contains(&r.position)) {
-                return Some(Ok(record));
-            }
-            match self.next_run()? {
-                Ok(run) => self.current = run.into_iter(),
-                Err(error) => {
-                    (self.blocks, self.tail) = Default::default();
-                    return Some(Err(error));
-                }
-            }
-        }
+    /// Opens and checks `history.redb` now, if the store has that file and it `is_needed`.
+    pub(crate) fn open_legacy_if(&self, is_needed: impl FnOnce(&Outline) -> bool) -> Result<()> {
+        let slow = self.archive.parts.first().filter(|part| part.is_slow_to_open());
+        slow.filter(|part| is_needed(&part.outline)).map_or(Ok(()), |part| part.index().map(drop))
     }
 }

@@ -1,8 +1,11 @@
 //! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
 
 pub(crate) mod log;
+pub(crate) mod past;
+pub(crate) mod records;
 pub(crate) mod replay;
 pub(crate) mod sorted;
+pub(crate) mod thin;
 pub(crate) mod undo;
 
 use std::sync::Arc;
@@ -14,8 +17,9 @@ use crate::model::graph::SceneGraph;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::Message;
 use crate::model::record::{Commit, Ledger};
-use crate::storage::files::history::Archive;
+use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
+use crate::storage::history::summary::Outline;
 use crate::timeline::marks::Marks;
 use crate::timeline::window::{Notes, Window};
 
@@ -46,9 +50,10 @@ impl State {
         }
     }
 
-    /// Moves the log's tail into history. `floor` is the window's encoded floor graph.
-    pub(crate) fn archive_tail(&self, floor: &[u8]) -> Result<Log> {
-        self.log.archive_tail(&self.ledger, self.window.cut(), floor)
+    /// The log's archive, with the tail added durably.
+    pub(crate) fn archive_tail(&self) -> Result<Archive> {
+        let floor = self.window.cut().map(|cut| (self.ledger.count, cut, self.window.floor()));
+        self.log.archive().with_entries(self.log.tail(), floor)
     }
 
     pub(crate) fn graph(&self) -> &SceneGraph {
@@ -74,15 +79,17 @@ impl State {
         replay::find(&self.log, &self.window, ids)
     }
 
-    /// Whether storing `message` would read history.
-    pub(crate) fn needs_history(&self, message: &Message) -> bool {
+    /// Whether storing `message` is likely to read the part of history with this outline.
+    pub(crate) fn needs_part(&self, message: &Message, part: &Outline) -> bool {
         let is_old = |id: &str| {
             self.log.archived_ids().contains(parse_id(id))
                 && !self.is_folded(id)
                 && !self.window.messages().rev().any(|recent| recent.id() == id)
         };
-        (!self.window.covers(message.key()) && !self.is_folded(message.id()))
-            || message.metas().any(|meta| is_old(meta.target))
+        let is_late = !self.window.covers(message.key()) && message.key() <= part.keys.end();
+        (is_late && !self.is_folded(message.id()))
+            || (self.window.cut() <= Some(part.keys.end())
+                && message.metas().any(|meta| is_old(meta.target)))
     }
 
     /// The marks and the window after `position` arrivals.
@@ -95,13 +102,13 @@ impl State {
             let needed = format!("the scene before position {}", base.position);
             return Err(Error::Pruned { needed });
         }
-        replay::rewind(&self.log, &self.marks, &self.window, count, position)
+        past::rewind(&self.log, &self.marks, &self.window, count, position)
     }
 
     pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
         match self.window.cut() {
             None => Ok(self.window.floor().clone()),
-            Some(_) => self.log.graph(&*self.log.base()?),
+            Some(_) => self.log.filler().graph(&self.log.archive().base_graph()?),
         }
     }
 }

@@ -1,21 +1,15 @@
 //! Bringing a graph up to date with entries and undo marks: in the window if it covers the change,
 //! and otherwise from history.
 
-use std::sync::Arc;
-
 use super::log::Log;
-use super::sorted::Sorted;
+use super::past::from_history;
 use crate::apply::note::Note;
 use crate::error::Result;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Ledger, Record};
-use crate::storage::files::segment::GraphInfo;
 use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::{Notes, Window};
-
-/// How many messages a replay applies between two checks of its memory.
-const STRIDE: usize = 4096;
 
 /// How far back a commit changed the graph.
 #[derive(Default)]
@@ -24,110 +18,6 @@ pub(crate) struct Change {
     pub(crate) reach: Option<SortKey>,
     /// Whether the replay needed history.
     pub(crate) deep: bool,
-}
-
-/// What arrived at `position` changed nothing that sorts before `key`.
-struct Reach {
-    position: u64,
-    key: SortKey,
-}
-
-/// The reach of each arrival after `from` and up to `to`; the latest first. A block stands for all
-/// its entries, so a key may be too low, but never too high.
-fn reaches(log: &Log, marks: &Marks, from: u64, to: u64) -> Result<Vec<Reach>> {
-    let positions = from + 1..=to;
-    let blocks = log.blocks(&positions)?;
-    let blocks = blocks.iter().map(|b| (*b.summary.positions.end(), b.summary.keys.start()));
-    let tail = log.tail().filter(|record| positions.contains(&record.position));
-    // Every archived graph is older than the whole tail.
-    let tail = tail.map(|record| record.key()).min().map(|key| (to, key));
-    let marks = marks.reaches().filter(|(position, _)| positions.contains(position));
-    let mut reaches: Vec<_> = blocks.chain(tail).chain(marks).collect();
-    reaches.sort_by_key(|(position, _)| std::cmp::Reverse(*position));
-    Ok(reaches.into_iter().map(|(position, key)| Reach { position, key: key.clone() }).collect())
-}
-
-/// The newest archived graph that no later arrival, up to `position`, reaches, among those that
-/// `fits` accepts.
-pub(crate) fn usable_graph(
-    log: &Log,
-    marks: &Marks,
-    position: u64,
-    fits: impl Fn(&GraphInfo) -> bool,
-) -> Result<Arc<GraphInfo>> {
-    let mut reaches = reaches(log, marks, 0, position)?.into_iter().peekable();
-    let mut least: Option<SortKey> = None;
-    for graph in log.graphs()?.iter().rev().filter(|g| g.position <= position) {
-        while let Some(reach) = reaches.next_if(|reach| reach.position > graph.position) {
-            least = least.into_iter().chain([reach.key]).min();
-        }
-        if fits(graph) && (least.is_none() || graph.cut < least) {
-            return Ok(graph.clone());
-        }
-    }
-    log.base()
-}
-
-/// Brings `window`, which has no messages yet, up to `position`. Returns the weight of the
-/// messages from `reach` on.
-fn fill(
-    window: &mut Window,
-    log: &Log,
-    marks: &Marks,
-    position: u64,
-    reach: Option<&SortKey>,
-    notes: Notes,
-) -> Result<u64> {
-    let mut sorted = Sorted::new(log, window.cut(), position)?;
-    let mut depth = 0;
-    loop {
-        let stride = sorted.by_ref().take(STRIDE).map(|record| Ok(record?.message));
-        let stride: Vec<Message> = stride.collect::<Result<_>>()?;
-        if stride.is_empty() {
-            return Ok(depth);
-        }
-        let changed = stride.iter().filter(|message| reach.is_some_and(|r| message.key() >= r));
-        depth += changed.map(Message::size).sum::<u64>();
-        window.extend(stride, marks, notes);
-        window.bound();
-    }
-}
-
-/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
-/// the change that calls for it, if any.
-pub(crate) fn from_history(
-    log: &Log,
-    marks: &Marks,
-    position: u64,
-    reach: Option<&SortKey>,
-    notes: Notes,
-) -> Result<Window> {
-    let graph = usable_graph(log, marks, position, |_| true)?;
-    let mut window = Window::new(graph.cut.clone(), log.graph(&graph)?);
-    let depth = fill(&mut window, log, marks, position, reach, notes)?;
-    window.remember_rewind(depth);
-    Ok(window)
-}
-
-/// The marks and the window after `position` arrivals, given those after all `count` of them.
-pub(super) fn rewind(
-    log: &Log,
-    marks: &Marks,
-    window: &Window,
-    count: u64,
-    position: u64,
-) -> Result<(Marks, Window)> {
-    if position == count {
-        return Ok((marks.clone(), window.clone()));
-    }
-    let then = marks.at(position);
-    if !reaches(log, marks, position, count)?.iter().all(|reach| window.covers(&reach.key)) {
-        let window = from_history(log, &then, position, None, &mut |_, _, _| {})?;
-        return Ok((then, window));
-    }
-    let mut window = Window::new(window.cut().cloned(), window.floor().clone());
-    fill(&mut window, log, &then, position, None, &mut |_, _, _| {})?;
-    Ok((then, window))
 }
 
 /// The messages with these ids, which must be stored and not folded, in no order.

@@ -9,7 +9,8 @@ use super::log::Log;
 use crate::error::Result;
 use crate::model::message::SortKey;
 use crate::model::record::Record;
-use crate::storage::files::segment::BlockInfo;
+use crate::storage::history::part::{Block, Part};
+use crate::storage::history::summary::Outline;
 
 /// The entries of one block, the next one last. Runs compare in reverse, so that the heap's top is
 /// the run whose next entry is due first.
@@ -35,12 +36,26 @@ impl PartialEq for Run {
 
 impl Eq for Run {}
 
-/// Reads a block only when its first entry is due, so memory follows the disorder of the log, not
-/// its length.
+enum Unread {
+    Part(Arc<Part>),
+    Block(Arc<Block>),
+}
+
+impl Unread {
+    fn least(&self) -> &SortKey {
+        match self {
+            Self::Part(part) => part.outline.keys.start(),
+            Self::Block(block) => block.outline().keys.start(),
+        }
+    }
+}
+
+/// Reads a part's index, or a block, only when its first entry is due, so memory follows the
+/// disorder of the log, not its length. The entries may be thin.
 pub(crate) struct Sorted {
     log: Log,
-    /// The block with the least key last.
-    waiting: Vec<Arc<BlockInfo>>,
+    /// The one with the least key last.
+    unread: Vec<Unread>,
     runs: BinaryHeap<Run>,
     after: Option<SortKey>,
     position: u64,
@@ -48,15 +63,23 @@ pub(crate) struct Sorted {
 
 impl Sorted {
     /// Those of the first `position` entries that sort after `after`.
-    pub(crate) fn new(log: &Log, after: Option<&SortKey>, position: u64) -> Result<Self> {
-        let mut waiting = log.blocks(&(1..=position))?;
-        waiting.retain(|block| Some(block.summary.keys.end()) > after);
-        waiting.sort_by(|a, b| b.summary.keys.start().cmp(a.summary.keys.start()));
-        let after = after.cloned();
-        let mut sorted =
-            Self { log: log.clone(), waiting, runs: BinaryHeap::new(), after, position };
+    pub(crate) fn new(log: &Log, after: Option<&SortKey>, position: u64) -> Self {
+        let (unread, runs, after) = (Vec::new(), BinaryHeap::new(), after.cloned());
+        let mut sorted = Self { log: log.clone(), unread, runs, after, position };
+        let parts = log.archive().parts.iter().filter(|part| sorted.wants(&part.outline));
+        sorted.await_all(parts.cloned().map(Unread::Part).collect());
         sorted.add(log.tail().take_while(|record| record.position <= position).cloned().collect());
-        Ok(sorted)
+        sorted
+    }
+
+    fn wants(&self, outline: &Outline) -> bool {
+        *outline.positions.start() <= self.position
+            && Some(outline.keys.end()) > self.after.as_ref()
+    }
+
+    fn await_all(&mut self, unread: Vec<Unread>) {
+        self.unread.extend(unread);
+        self.unread.sort_by(|a, b| b.least().cmp(a.least()));
     }
 
     fn add(&mut self, mut records: Vec<Record>) {
@@ -67,9 +90,19 @@ impl Sorted {
         }
     }
 
-    fn due_block(&mut self) -> Option<Arc<BlockInfo>> {
-        let next = self.runs.peek().and_then(|run| run.0.last());
-        self.waiting.pop_if(|block| next.is_none_or(|next| block.summary.keys.start() < next.key()))
+    fn read_what_is_due(&mut self) -> Result<()> {
+        loop {
+            let next = self.runs.peek().and_then(|run| run.0.last());
+            match self.unread.pop_if(|unread| next.is_none_or(|next| unread.least() < next.key())) {
+                None => return Ok(()),
+                Some(Unread::Block(block)) => self.add(self.log.block(&block)?),
+                Some(Unread::Part(part)) => {
+                    let blocks = self.log.blocks_of(&part, |outline| self.wants(outline));
+                    let blocks = blocks.into_iter().map(|block| block.map(Unread::Block));
+                    self.await_all(blocks.collect::<Result<_>>()?);
+                }
+            }
+        }
     }
 }
 
@@ -77,11 +110,8 @@ impl Iterator for Sorted {
     type Item = Result<Record>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while let Some(block) = self.due_block() {
-            match self.log.block(&block) {
-                Ok(records) => self.add(records),
-                Err(error) => return Some(Err(error)),
-            }
+        if let Err(error) = self.read_what_is_due() {
+            return Some(Err(error));
         }
         let mut run = self.runs.peek_mut()?;
         let record = run.0.pop();

@@ -49,16 +49,18 @@ fn last_edit(
     }
     let in_tail = state.log.tail().map(|record| &record.message).filter(fits).map(Message::key);
     let mut last = in_tail.max().max(after).cloned();
-    let mut blocks = state.log.blocks(&(1..=u64::MAX))?;
-    blocks.retain(|block| block.summary.sessions.binary_search(&session.into()).is_ok());
-    blocks.sort_by(|a, b| b.summary.keys.end().cmp(a.summary.keys.end()));
-    for block in blocks {
-        if Some(block.summary.keys.end()) <= last.as_ref() {
-            break;
+    for part in state.log.archive().parts.iter().rev() {
+        let blocks = state.log.blocks_of(part, |outline| Some(outline.keys.end()) > last.as_ref());
+        for block in blocks.into_iter().rev() {
+            let block = block?;
+            if Some(block.outline().keys.end()) > last.as_ref()
+                && block.summary.sessions.binary_search(&session.into()).is_ok()
+            {
+                let records = state.log.cached_block(&block)?;
+                let edits = records.iter().map(|record| &record.message).filter(fits);
+                last = last.max(edits.map(Message::key).max().cloned());
+            }
         }
-        let records = state.log.cached_block(&block)?;
-        let edits = records.iter().map(|record| &record.message).filter(fits);
-        last = last.max(edits.map(Message::key).max().cloned());
     }
     Ok(last.filter(|key| Some(key) > after).map(|key| key.id))
 }

@@ -1,0 +1,93 @@
+//! Reading a store in format 1: the snapshot, the journal, and all of history in `history.redb`.
+
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::model::message::SortKey;
+use crate::storage::archive::{Archive, FILE_BYTES};
+use crate::storage::files::header::Header;
+use crate::storage::files::journal;
+use crate::storage::files::ledger::Saved;
+use crate::storage::files::snapshot::SnapshotFile;
+use crate::storage::history::legacy::{Extent, Legacy};
+use crate::storage::history::summary::Outline;
+use crate::storage::io::db::check_start_of_file;
+use crate::storage::io::disk::{Access, File};
+use crate::storage::io::folder::Folder;
+use crate::storage::io::names::{HISTORY, JOURNAL, Role, new_history};
+use crate::storage::io::volumes::Volumes;
+use crate::storage::recovery::{IdleJournal, Opened};
+use crate::storage::values::packs::Packs;
+
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct FirstHeader {
+    pub(crate) common: Header,
+    /// How many times history has been replaced by a new file.
+    pub(crate) epoch: u64,
+    pub(crate) history: Extent,
+    since_graph: u64,
+}
+
+/// What the snapshot tells of history's entries; `None` if there are none.
+fn outline(saved: &Saved) -> Option<Outline> {
+    let greatest = saved.window.last().map(|message| message.key()).or(saved.cut.as_ref())?;
+    let least = SortKey { lamport_time: 0, session_id: "".into(), id: "".into() };
+    Some(Outline {
+        entries: saved.ledger.live(),
+        positions: 1..=saved.ledger.count,
+        keys: least..=greatest.clone(),
+        latest_timestamp: f64::INFINITY,
+    })
+    .filter(|outline| outline.entries > 0)
+}
+
+/// A reader passes `history`, which a writer of format 1 may go on changing. Without it, that file
+/// stays unopened.
+pub(crate) fn load(
+    folder: &Folder,
+    snapshot: &SnapshotFile,
+    journal: Option<&File>,
+    history: Option<File>,
+    file_bytes: u64,
+) -> Result<Opened> {
+    let header: FirstHeader = snapshot.header()?;
+    let (saved, floor) = (snapshot.saved()?, snapshot.floor()?);
+    let path = folder.path_of(JOURNAL);
+    let tail = journal.map(|file| journal::read(&path, file, &header.common, saved.ledger.count));
+
+    let volumes = Volumes::new(folder, header.common.store, 1, None);
+    let legacy = Legacy::new(volumes.existing(Role::History, 0), header.history, history.is_some());
+    history.into_iter().for_each(|file| legacy.volume.pin(file));
+    let mut archive =
+        Archive::new(volumes, Packs::new(), file_bytes).with_legacy(legacy, outline(&saved));
+    // A prune in this format dropped every graph that it outdated.
+    archive.graphs.since_last = header.since_graph;
+    Ok(Opened { format: 1, saved, floor, archive, tail: tail.transpose()? })
+}
+
+/// A crash may have left it under its temporary name.
+fn find_history(folder: &Folder, epoch: u64) -> Result<File> {
+    let unpublished = folder.try_open(&new_history(epoch), Access::Read)?;
+    let file = unpublished.map_or_else(|| folder.open(HISTORY, Access::Read), Ok)?;
+    check_start_of_file(&folder.path_of(HISTORY), &file).map(|()| file)
+}
+
+pub(in crate::storage) fn read(
+    folder: &Folder,
+    snapshot: SnapshotFile,
+    journal: Option<IdleJournal>,
+) -> Result<Option<Opened>> {
+    let epoch = snapshot.header::<FirstHeader>()?.epoch;
+    let history = find_history(folder, epoch);
+    let journal = journal.map(|IdleJournal { file, lock }| {
+        drop(lock);
+        file
+    });
+    if journal.is_none() {
+        let latest = SnapshotFile::open(folder)?;
+        if latest.format != snapshot.format || latest.header::<FirstHeader>()?.epoch != epoch {
+            return Ok(None);
+        }
+    }
+    load(folder, &snapshot, journal.as_ref(), Some(history?), FILE_BYTES).map(Some)
+}

@@ -1,0 +1,311 @@
+//! All of a store's volumes as of one moment, and the steps from one such moment to the next.
+
+use std::sync::Arc;
+
+use super::codec::{Packing, decode_graph, encode_messages};
+use super::files::free_ids::{self, FreeIds};
+use super::files::header::Header;
+use super::files::ledger::{Saved, encode_ledger};
+use super::files::scene::{self, SavedScene, SceneFile};
+use super::files::snapshot::{self, Image};
+use super::files::stored::{Decoded, encode};
+use super::history::index::check_order;
+use super::history::legacy::Legacy;
+use super::history::part::{File, Part};
+use super::history::summary::Outline;
+use super::history::writer::{EncodedGraph, HistoryWriter};
+use super::io::folder::Folder;
+use super::io::frame::Content;
+use super::io::names::{HISTORY, Role};
+use super::io::volume::Volume;
+use super::io::volumes::{MOST_OPEN, Volumes};
+use super::manifest::{Graphs, Manifest, StoredBase};
+use super::values::packs::{Pack, Packs};
+use super::values::spans::Spans;
+use super::values::table::{Filler, Repack, Values};
+use super::values::thinner::{Thinner, Unknown};
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::graph::SceneGraph;
+use crate::model::message::SortKey;
+use crate::model::record::Record;
+
+/// A part of history, or a pack, ends at about this size, unless retention calls for less.
+pub(crate) const FILE_BYTES: u64 = 32 << 20;
+
+/// History gets a graph once the entries since its last one take this many times the space.
+const ENTRIES_PER_GRAPH: u64 = 4;
+
+/// Where the base graph is.
+#[derive(Clone)]
+pub(crate) enum BaseGraph {
+    Empty,
+    Legacy(Arc<Legacy>),
+    File(Arc<Volume>, StoredBase),
+}
+
+/// The sizes of a store's volumes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sizes {
+    /// History's parts, and the packs.
+    pub(crate) history: u64,
+    pub(crate) base: u64,
+    pub(crate) scene: u64,
+    pub(crate) ids: u64,
+}
+
+impl Sizes {
+    pub(crate) fn total(self) -> u64 {
+        self.history + self.base + self.scene + self.ids
+    }
+}
+
+/// It never changes: each step gives a new one, which counts once a snapshot lists it. Only the
+/// latest may take steps.
+#[derive(Clone)]
+pub(crate) struct Archive {
+    pub(crate) filler: Filler,
+    /// By position.
+    pub(crate) parts: Vec<Arc<Part>>,
+    pub(crate) base: BaseGraph,
+    pub(crate) scene: Option<SceneFile>,
+    pub(crate) free_ids: Option<FreeIds>,
+    pub(crate) graphs: Graphs,
+}
+
+impl Archive {
+    /// It has no entries, and its base is the empty scene.
+    pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Self {
+        let filler = Filler::new(Values::new(volumes, packs, file_bytes));
+        let (parts, scene, free_ids, graphs) = Default::default();
+        Self { filler, parts, base: BaseGraph::Empty, scene, free_ids, graphs }
+    }
+
+    /// One in memory, whose references may point into `packs`. It never adds to those.
+    pub(crate) fn scratch(packs: Packs) -> Self {
+        let next = packs.get_max().map_or(1, |(id, _)| id.saturating_add(1));
+        let archive =
+            Self::new(Volumes::new(&Folder::in_memory(), 0, next, None), packs, FILE_BYTES);
+        archive.values().end_pack();
+        archive
+    }
+
+    /// The history of a store in format 1. `outline` is `None` if it has no entries.
+    pub(crate) fn with_legacy(self, legacy: Arc<Legacy>, outline: Option<Outline>) -> Self {
+        let part =
+            outline.map(|outline| Arc::new(Part::new(File::Legacy(legacy.clone()), outline)));
+        Self { parts: part.into_iter().collect(), base: BaseGraph::Legacy(legacy), ..self }
+    }
+
+    /// Opens no file, and so leaves the scene and the ids out.
+    pub(crate) fn load(
+        manifest: Manifest,
+        volumes: Arc<Volumes>,
+        file_bytes: u64,
+    ) -> Decoded<Self> {
+        let legacy = |extent| Legacy::new(volumes.existing(Role::History, 0), extent, false);
+        let legacy = manifest.legacy.map(legacy);
+        let part = |part| Part::load(part, &volumes, legacy.as_ref()).map(Arc::new);
+        let parts = manifest.parts.into_iter().map(part).collect::<Decoded<Vec<_>>>()?;
+        check_order(parts.iter().map(|part| &part.outline))?;
+        let base = match manifest.base {
+            Some(base) => BaseGraph::File(volumes.existing(Role::Base, base.volume), base),
+            None => legacy.map_or(BaseGraph::Empty, BaseGraph::Legacy),
+        };
+        let packs = manifest.packs.into_iter().map(|pack| Pack::load(pack, &volumes)).collect();
+        Ok(Self { parts, base, graphs: manifest.graphs, ..Self::new(volumes, packs, file_bytes) })
+    }
+
+    pub(crate) fn values(&self) -> &Values {
+        &self.filler.values
+    }
+
+    pub(crate) fn volumes(&self) -> &Arc<Volumes> {
+        &self.values().volumes
+    }
+
+    pub(crate) fn folder(&self) -> &Folder {
+        self.volumes().folder()
+    }
+
+    pub(crate) fn legacy(&self) -> Option<&Arc<Legacy>> {
+        match (&self.base, self.parts.first().map(|part| &part.file)) {
+            (BaseGraph::Legacy(legacy), _) | (_, Some(File::Legacy(legacy))) => Some(legacy),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn manifest(&self) -> Manifest<'_> {
+        let base =
+            if let BaseGraph::File(_, base) = &self.base { Some(base.clone()) } else { None };
+        Manifest {
+            next: self.volumes().next_number(),
+            legacy: self.legacy().map(|legacy| legacy.extent),
+            base,
+            parts: self.parts.iter().map(|part| part.stored()).collect(),
+            packs: self.filler.packs.iter().map(|(id, pack)| pack.stored(*id)).collect(),
+            scene: self.scene.as_ref().map(|scene| scene.stored),
+            ids: self.free_ids.as_ref().map(|ids| ids.stored.clone()),
+            graphs: self.graphs,
+        }
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        let parts = self.parts.iter().filter_map(|part| part.len());
+        let legacy = self.legacy().map(|_| self.folder().size_of(HISTORY));
+        let packs = &self.filler.packs;
+        Sizes {
+            history: parts.chain(legacy).chain(packs.values().map(Pack::len)).sum(),
+            base: if let BaseGraph::File(_, base) = &self.base { base.tip.len } else { 0 },
+            scene: self.scene.as_ref().map_or(0, |scene| scene.stored.tip.len),
+            ids: self.free_ids.as_ref().map_or(0, |ids| ids.stored.tip.len),
+        }
+    }
+
+    /// Opens the oldest volumes, which a prune or a user would delete first. A store that has no
+    /// others thus stays readable whatever becomes of its folder.
+    pub(crate) fn hold_files(&self) {
+        let base = if let BaseGraph::File(volume, _) = &self.base { Some(volume) } else { None };
+        let parts = self.parts.iter().filter(|part| matches!(part.file, File::Volume(..)));
+        let packs = self.filler.packs.values().map(|pack| &pack.volume).take(MOST_OPEN / 2);
+        for volume in base.into_iter().chain(packs).chain(parts.map(|p| p.volume())).take(MOST_OPEN)
+        {
+            // Whoever needs the file hears of a failure.
+            let _ = volume.file();
+        }
+    }
+
+    /// It may be thin.
+    pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
+        match &self.base {
+            BaseGraph::Empty => Ok(SceneGraph::new()),
+            BaseGraph::Legacy(legacy) => decode_graph(&legacy.base()?)
+                .map_err(|cause| legacy.volume.damaged("the base graph", cause)),
+            BaseGraph::File(volume, base) => volume.read(&base.graph, Content::Graph, decode_graph),
+        }
+    }
+
+    /// Adds `records`, durably. `floor` follows them, as the graph of the entries up to a position
+    /// and a cut, if enough have come since the last graph.
+    pub(crate) fn with_entries<'a>(
+        &self,
+        records: impl Iterator<Item = &'a Record>,
+        floor: Option<(u64, &SortKey, &SceneGraph)>,
+    ) -> Result<Self> {
+        let mut graphs = self.graphs;
+        let mut writer =
+            HistoryWriter::new(self.values(), None, self.parts.clone(), graphs.since_last);
+        records.into_iter().try_for_each(|record| writer.add_record(record))?;
+        let since_last = writer.since_graph()?;
+        let is_due =
+            |size| since_last > self.graphs.since_last && since_last >= ENTRIES_PER_GRAPH * size;
+        if let Some((position, cut, graph)) = floor.filter(|_| is_due(graphs.size)) {
+            let encoded = writer.encode(graph, Unknown::Leave)?;
+            graphs.size = encoded.bytes.len() as u64;
+            if is_due(graphs.size) {
+                writer.add_graph(position, Some(cut.clone()), encoded)?;
+            }
+        }
+        let parts;
+        (parts, graphs.since_last) = writer.finish()?;
+        Ok(Self { parts, graphs, ..self.refreshed() })
+    }
+
+    /// With the packs that have been written since.
+    pub(crate) fn refreshed(&self) -> Self {
+        Self { filler: Filler::new(self.filler.values.clone()), ..self.clone() }
+    }
+
+    /// Makes durable what a snapshot of `saved` and `floor` leaves to volumes, and encodes the rest.
+    /// `new_ids` are the free-form ids since the last time.
+    pub(crate) fn with_state(
+        &self,
+        saved: &Saved,
+        floor: &SceneGraph,
+        new_ids: Vec<Str>,
+        unknown: Unknown,
+    ) -> Result<(Self, Image)> {
+        let mut thinner = Thinner::new(self.values(), None);
+        let window = saved.window.iter().map(|message| thinner.message(message));
+        let window = window.collect::<Result<Vec<_>>>()?;
+        thinner.flush()?;
+        let (scene, floor) = match scene::save(self.scene.as_ref(), floor, self.values(), unknown)?
+        {
+            SavedScene::Inline(bytes) => (None, Some(bytes)),
+            SavedScene::File(file) => (Some(file), None),
+        };
+        let free_ids =
+            free_ids::save(self.free_ids.as_ref(), new_ids, &saved.ledger, self.volumes())?;
+        let window = encode_messages(window.iter(), Packing::Compressed);
+        let image = Image { ledger: encode_ledger(saved), floor, window };
+        Ok((Self { scene, free_ids, ..self.refreshed() }, image))
+    }
+
+    /// Takes `graph` for the base, and `parts` for history, when the last position is `count`.
+    /// Returns the values that the base refers to, for `repack`.
+    pub(crate) fn rebased(
+        &self,
+        graph: &SceneGraph,
+        source: Option<&Filler>,
+        parts: Vec<Arc<Part>>,
+        count: u64,
+    ) -> Result<(Self, Spans)> {
+        let mut thinner = Thinner::new(self.values(), source);
+        let EncodedGraph { bytes, values } = EncodedGraph::of(graph, &mut thinner, Unknown::Store)?;
+        let mut appender = self.volumes().create(Role::Base)?;
+        let graph = appender.add(Content::Graph, &bytes)?;
+        let (volume, tip) = appender.finish()?;
+        let stored = StoredBase { volume: volume.name.number, tip, graph };
+        // The scene is written in full, since its patches may refer to values that are to go.
+        let (base, scene) = (BaseGraph::File(volume, stored), None);
+        let mut archive = Self { parts, base, scene, ..self.refreshed() };
+        let kept = archive.parts.iter().map(|part| part.len().unwrap_or(u64::MAX));
+        let since_last = self.graphs.since_last.min(kept.fold(0, u64::saturating_add));
+        archive.graphs = Graphs { since_last, rebased_at: count, ..self.graphs };
+        Ok((archive, values))
+    }
+
+    /// Gives up the values that nothing refers to any more, copying at most `budget` bytes of the
+    /// others. `live` is what `rebased` returned.
+    pub(crate) fn repack(&mut self, mut live: Spans, budget: u64) -> Result<Repack> {
+        self.parts.iter().for_each(|part| _ = live.merge(&part.values));
+        let repack = self.values().repack(live, budget)?;
+        repack.apply(&mut self.filler.packs);
+        Ok(repack)
+    }
+
+    /// Adds to the new base a copy of the ledger and of the manifest. No entry tells what a base
+    /// holds, so without them a salvage could not do without the snapshot.
+    pub(crate) fn finish_rebase(&mut self, image: &Image) -> Result<()> {
+        let manifest = encode(&self.manifest());
+        let BaseGraph::File(volume, base) = &mut self.base else { return Ok(()) };
+        let gone = || volume.damaged("its start", "it was changed while it was being written");
+        let mut appender = volume.resume(base.tip)?.ok_or_else(gone)?;
+        appender.add(Content::Ledger, &image.ledger)?;
+        appender.add(Content::Manifest, &manifest)?;
+        base.tip = appender.finish()?.1;
+        Ok(())
+    }
+
+    /// Writes the snapshot that lists this archive, under its temporary name.
+    pub(crate) fn prepare_snapshot(&self, header: &Header, image: &Image) -> Result<()> {
+        snapshot::prepare(self.folder(), header, image, &encode(&self.manifest()))
+    }
+
+    pub(crate) fn publish_snapshot(&self) -> Result<()> {
+        self.volumes().protect(&self.manifest().names());
+        snapshot::publish(self.folder())
+    }
+
+    /// Removes the volumes that this archive, whose snapshot is published, has done with.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.values().tidy();
+        self.volumes().sweep(&self.manifest().names())
+    }
+
+    /// Closes the files, for every archive of the store.
+    pub(crate) fn close(&self) {
+        self.volumes().close();
+        self.legacy().inspect(|legacy| legacy.close());
+    }
+}

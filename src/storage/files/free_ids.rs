@@ -1,0 +1,134 @@
+//! The volume of free-form ids. They make no ranges, so each is written once, here, and the
+//! snapshot says only which of them are not folded.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored::{Decoded, ensure};
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::ids::{Id, IdSet};
+use crate::model::record::{Base, Ledger};
+use crate::storage::codec::{decode_names, encode_names};
+use crate::storage::io::frame::{Content, Frame};
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{Appender, Tip, Volume};
+use crate::storage::io::volumes::Volumes;
+
+const IDS_PER_FRAME: usize = 1 << 16;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredIds {
+    pub(crate) volume: u64,
+    pub(crate) tip: Tip,
+    /// The ids that are not folded, by their places in the volume, counted from 0.
+    live: Vec<Range<u64>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct FreeIds {
+    pub(crate) volume: Arc<Volume>,
+    pub(crate) stored: StoredIds,
+    count: u64,
+    /// The ids at `stored.live`.
+    live: imbl::Vector<Str>,
+}
+
+pub(crate) fn ids_in(frame: Frame) -> Decoded<Vec<Str>> {
+    ensure(frame.holds(Content::Ids), "it does not belong there")?;
+    decode_names(frame.payload).map_err(|cause| cause.to_string())
+}
+
+fn add_place(runs: &mut Vec<Range<u64>>, place: u64) {
+    match runs.last_mut().filter(|run| run.end == place) {
+        Some(run) => run.end += 1,
+        None => runs.push(place..place + 1),
+    }
+}
+
+impl StoredIds {
+    /// Gives `ledger`, which has none yet, the ids of the volume. Returns those that are not folded.
+    pub(crate) fn share_out(&self, all: Vec<Str>, ledger: &mut Ledger) -> imbl::Vector<Str> {
+        let (mut runs, mut live, mut folded) =
+            (self.live.iter().peekable(), Vec::new(), Vec::new());
+        for (place, id) in (0..).zip(all) {
+            while runs.next_if(|run| run.end <= place).is_some() {}
+            let is_live = runs.peek().is_some_and(|run| run.contains(&place));
+            if is_live { live.push(id) } else { folded.push(id) }
+        }
+        let (in_order, mut ids) = (live.iter().cloned().collect(), IdSet::default());
+        // A tree takes sorted ids several times as fast.
+        folded.sort_unstable();
+        ids.extend_free(folded);
+        let base = Arc::make_mut(&mut ledger.base);
+        base.ids = base.ids.with_free_of(&ids);
+        live.sort_unstable();
+        ids.extend_free(live);
+        ledger.ids = ledger.ids.with_free_of(&ids);
+        in_order
+    }
+
+    pub(crate) fn load(self, volumes: &Arc<Volumes>, ledger: &mut Ledger) -> Result<FreeIds> {
+        let (volume, mut all) = (volumes.existing(Role::Ids, self.volume), Vec::new());
+        volume.scan(self.tip, |frame| ids_in(frame).map(|ids| all.extend(ids)))?;
+        let count = all.len() as u64;
+        Ok(FreeIds { volume, count, live: self.share_out(all, ledger), stored: self })
+    }
+}
+
+impl FreeIds {
+    /// Takes note of what a prune has folded.
+    pub(crate) fn fold(&mut self, base: &Base) {
+        let places = std::mem::take(&mut self.stored.live).into_iter().flatten();
+        for (place, id) in places.zip(std::mem::take(&mut self.live)) {
+            self.keep(place, id, base);
+        }
+    }
+
+    fn keep(&mut self, place: u64, id: Str, base: &Base) {
+        if !base.ids.contains(Id::Free(&id)) {
+            add_place(&mut self.stored.live, place);
+            self.live.push_back(id);
+        }
+    }
+
+    fn extended(mut self, mut appender: Appender, new: Vec<Str>, base: &Base) -> Result<Self> {
+        if !new.is_empty() {
+            for ids in new.chunks(IDS_PER_FRAME) {
+                appender.add(Content::Ids, &encode_names(ids))?;
+            }
+            self.stored.tip = appender.finish()?.1;
+        }
+        for id in new {
+            self.keep(self.count, id, base);
+            self.count += 1;
+        }
+        Ok(self)
+    }
+}
+
+/// Makes the free-form ids of `ledger` durable. `before` has all but the `new` ones.
+pub(crate) fn save(
+    before: Option<&FreeIds>,
+    new: Vec<Str>,
+    ledger: &Ledger,
+    volumes: &Arc<Volumes>,
+) -> Result<Option<FreeIds>> {
+    if let Some(before) = before
+        && let Some(appender) = before.volume.resume(before.stored.tip)?
+    {
+        return before.clone().extended(appender, new, &ledger.base).map(Some);
+    }
+    let live = ledger.ids.without(&ledger.base.ids);
+    let all = Vec::from_iter(ledger.base.ids.free().chain(live.free()).map(Str::from));
+    if all.is_empty() {
+        return Ok(None);
+    }
+    let appender = volumes.create(Role::Ids)?;
+    let (volume, tip) = (appender.volume().clone(), Tip::EMPTY);
+    let stored = StoredIds { volume: volume.name.number, tip, live: Vec::new() };
+    let empty = FreeIds { volume, stored, count: 0, live: imbl::Vector::new() };
+    empty.extended(appender, all, &ledger.base).map(Some)
+}

@@ -1,0 +1,120 @@
+//! The snapshot's graph. A small one is in the snapshot. A large one has a volume, which holds it
+//! once in full, and then what each checkpoint changed.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored::Decoded;
+use crate::error::Result;
+use crate::model::graph::SceneGraph;
+use crate::model::patch::Patch;
+use crate::storage::codec::{decode_graph, decode_patch, encode_graph, encode_patch};
+use crate::storage::io::frame::{Content, Frame};
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{Tip, Volume};
+use crate::storage::io::volumes::Volumes;
+use crate::storage::values::table::{Filler, Values};
+use crate::storage::values::thinner::{Thinner, Unknown};
+
+/// A graph of up to this many bytes costs less to write again than another file's sync does.
+const INLINE_BYTES: u64 = 64 << 10;
+/// Patches may add one part in this many to a volume.
+const FULL_PER_PATCH: u64 = 2;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct StoredScene {
+    pub(crate) volume: u64,
+    pub(crate) tip: Tip,
+    /// The volume's length without its patches.
+    full: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct SceneFile {
+    pub(crate) volume: Arc<Volume>,
+    pub(crate) stored: StoredScene,
+    /// The graph that it holds.
+    pub(crate) graph: SceneGraph,
+}
+
+pub(crate) enum SavedScene {
+    /// The encoded graph.
+    Inline(Vec<u8>),
+    File(SceneFile),
+}
+
+/// Takes the next frame of a scene's volume into `graph`.
+pub(crate) fn apply_frame(graph: &mut Option<SceneGraph>, frame: Frame) -> Decoded<()> {
+    match graph {
+        None if frame.holds(Content::Graph) => {
+            decode_graph(frame.payload).map(|full| *graph = Some(full))
+        }
+        Some(graph) if frame.holds(Content::Patch) => {
+            decode_patch(frame.payload).map(|patch| patch.apply(graph))
+        }
+        _ => return Err("it does not belong there".into()),
+    }
+    .map_err(|cause| cause.to_string())
+}
+
+impl StoredScene {
+    /// Returns the volume, and its graph, which is thin.
+    pub(crate) fn read(self, volumes: &Arc<Volumes>) -> Result<(Arc<Volume>, SceneGraph)> {
+        let (volume, mut graph) = (volumes.existing(Role::Scene, self.volume), None);
+        volume.scan(self.tip, |frame| apply_frame(&mut graph, frame))?;
+        let graph = graph.ok_or_else(|| volume.damaged("its end", "it has no graph"))?;
+        Ok((volume, graph))
+    }
+
+    pub(crate) fn load(self, filler: &Filler) -> Result<SceneFile> {
+        let (volume, thin) = self.read(&filler.values.volumes)?;
+        Ok(SceneFile { volume, stored: self, graph: filler.graph(&thin)? })
+    }
+}
+
+impl SceneFile {
+    /// `None` if the volume is better written anew.
+    fn patched(&self, graph: &SceneGraph, values: &Values) -> Result<Option<Self>> {
+        let Some(mut patch) = Patch::between(&self.graph, graph) else { return Ok(None) };
+        let mut thinner = Thinner::new(values, None);
+        thinner.patch(&mut patch)?;
+        thinner.flush()?;
+        let (bytes, StoredScene { mut tip, full, .. }) = (encode_patch(&patch), self.stored);
+        if tip.len + bytes.len() as u64 > full + full / FULL_PER_PATCH {
+            return Ok(None);
+        }
+        // Even with nothing to add, this notices a file that has gone.
+        let Some(mut appender) = self.volume.resume(tip)? else { return Ok(None) };
+        if !patch.is_empty() {
+            appender.add(Content::Patch, &bytes)?;
+            tip = appender.finish()?.1;
+        }
+        let stored = StoredScene { tip, ..self.stored };
+        Ok(Some(Self { volume: self.volume.clone(), stored, graph: graph.clone() }))
+    }
+}
+
+/// Makes `graph` durable, unless it is to go into the snapshot.
+pub(crate) fn save(
+    before: Option<&SceneFile>,
+    graph: &SceneGraph,
+    values: &Values,
+    unknown: Unknown,
+) -> Result<SavedScene> {
+    if let Some(file) = before.map(|file| file.patched(graph, values)).transpose()?.flatten() {
+        return Ok(SavedScene::File(file));
+    }
+    let mut thinner = Thinner::new(values, None);
+    let thin = thinner.graph(graph, unknown)?;
+    thinner.flush()?;
+    let bytes = encode_graph(&thin);
+    if bytes.len() as u64 <= INLINE_BYTES.min(values.file_bytes() / 4) {
+        return Ok(SavedScene::Inline(bytes));
+    }
+    let mut appender = values.volumes.create(Role::Scene)?;
+    appender.add(Content::Graph, &bytes)?;
+    let (volume, tip) = appender.finish()?;
+    let stored = StoredScene { volume: volume.name.number, tip, full: tip.len };
+    Ok(SavedScene::File(SceneFile { volume, stored, graph: graph.clone() }))
+}

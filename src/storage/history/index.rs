@@ -1,0 +1,87 @@
+//! A segment's index. A segment is what one checkpoint adds to a part: blocks and graphs, and then
+//! this, which says enough about each to leave most unread.
+
+use serde::{Deserialize, Serialize};
+
+use super::summary::{Outline, StoredOutline, StoredSummary, Summary};
+use crate::model::message::SortKey;
+use crate::storage::files::stored::{Decoded, StoredKey, decode, encode, ensure};
+use crate::storage::io::frame::Spot;
+use crate::storage::values::spans::Spans;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BlockEntry {
+    pub(crate) spot: Spot,
+    pub(crate) summary: Summary,
+    /// The frame that lists the keys in its operations' footprints. Format 1 has none.
+    pub(crate) nodes: Option<Spot>,
+    /// The large values that it refers to.
+    pub(crate) values: Spans,
+}
+
+/// An archived graph: the fold of those of the first `position` entries that sort up to `cut`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GraphEntry {
+    pub(crate) spot: Spot,
+    pub(crate) position: u64,
+    /// `None` for the base, which only format 1 keeps among the others.
+    pub(crate) cut: Option<SortKey>,
+    pub(crate) values: Spans,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SegmentIndex {
+    /// The index of the segment before, and the outline of the part up to there. If that index is
+    /// damaged, the outline says what is lost with it.
+    pub(crate) before: Option<(Spot, Outline)>,
+    pub(crate) blocks: Vec<BlockEntry>,
+    pub(crate) graphs: Vec<GraphEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredIndex<'a> {
+    #[serde(borrow)]
+    before: Option<(Spot, StoredOutline<'a>)>,
+    blocks: Vec<(Spot, StoredSummary<'a>, Option<Spot>, Spans)>,
+    graphs: Vec<(Spot, u64, Option<StoredKey<'a>>, Spans)>,
+}
+
+impl SegmentIndex {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let blocks = self.blocks.iter().map(|BlockEntry { spot, summary, nodes, values }| {
+            (spot.clone(), StoredSummary::of(summary), nodes.clone(), values.clone())
+        });
+        let graphs = self.graphs.iter().map(|GraphEntry { spot, position, cut, values }| {
+            (spot.clone(), *position, cut.as_ref().map(StoredKey::from), values.clone())
+        });
+        encode(&StoredIndex {
+            before: self.before.as_ref().map(|(spot, all)| (spot.clone(), StoredOutline::of(all))),
+            blocks: blocks.collect(),
+            graphs: graphs.collect(),
+        })
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let StoredIndex { before, blocks, graphs } = decode(bytes)?;
+        let before = before.map(|(spot, outline)| outline.load().map(|outline| (spot, outline)));
+        let blocks = blocks.into_iter().map(|(spot, summary, nodes, values)| {
+            Ok(BlockEntry { spot, summary: summary.load()?, nodes, values })
+        });
+        let graphs = graphs.into_iter().map(|(spot, position, cut, values)| GraphEntry {
+            spot,
+            position,
+            cut: cut.map(Into::into),
+            values,
+        });
+        let (before, blocks) = (before.transpose()?, blocks.collect::<Decoded<Vec<_>>>()?);
+        let index = Self { before, blocks, graphs: graphs.collect() };
+        let outlines = index.blocks.iter().map(|block| &block.summary.outline);
+        check_order(index.before.iter().map(|(_, outline)| outline).chain(outlines))?;
+        Ok(index)
+    }
+}
+
+pub(crate) fn check_order<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Decoded<()> {
+    let ascend = outlines.is_sorted_by(|a, b| a.positions.end() < b.positions.start());
+    ensure(ascend, "its positions are out of order")
+}

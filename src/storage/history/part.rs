@@ -1,0 +1,299 @@
+//! One file of history, and reading its blocks and graphs. All that comes from here may be thin.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::index::{BlockEntry, GraphEntry, SegmentIndex};
+use super::legacy::Legacy;
+use super::summary::{Outline, StoredOutline};
+use crate::error::{Error, Result};
+use crate::model::Str;
+use crate::model::graph::SceneGraph;
+use crate::model::record::Record;
+use crate::storage::codec::{decode_graph, decode_names};
+use crate::storage::files::stored::{Block as StoredBlock, Decoded, decode, ensure};
+use crate::storage::io::frame::{Content, Spot};
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{Tip, Volume};
+use crate::storage::io::volumes::Volumes;
+use crate::storage::values::spans::Spans;
+use crate::sync::Mutex;
+
+/// Where a segment is.
+#[derive(Clone)]
+enum Source {
+    Volume(Arc<Volume>),
+    /// With the segment's number.
+    Legacy(Arc<Legacy>, u64),
+}
+
+/// A block or a graph, and the means to read it.
+pub(crate) struct Stored<T> {
+    source: Source,
+    entry: T,
+}
+
+pub(crate) type Block = Stored<BlockEntry>;
+pub(crate) type Graph = Stored<GraphEntry>;
+
+impl<T> std::ops::Deref for Stored<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.entry
+    }
+}
+
+impl<E> Stored<E> {
+    pub(crate) fn volume(&self) -> &Arc<Volume> {
+        match &self.source {
+            Source::Volume(volume) => volume,
+            Source::Legacy(legacy, _) => &legacy.volume,
+        }
+    }
+
+    fn read<T>(
+        &self,
+        spot: &Spot,
+        content: Content,
+        decode: impl FnOnce(&[u8]) -> Decoded<T>,
+    ) -> Result<T> {
+        match &self.source {
+            Source::Volume(volume) => volume.read(spot, content, decode),
+            Source::Legacy(legacy, segment) => decode(&legacy.bytes(*segment, spot)?)
+                .map_err(|cause| legacy.volume.damaged(format_args!("segment {segment}"), cause)),
+        }
+    }
+}
+
+pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
+    decode::<StoredBlock>(bytes)?.load()
+}
+
+impl Block {
+    pub(crate) fn outline(&self) -> &Outline {
+        &self.summary.outline
+    }
+
+    /// Folded entries may be among them.
+    pub(crate) fn records(&self) -> Result<Vec<Record>> {
+        self.read(&self.spot, Content::Block, decode_block)
+    }
+
+    /// Those of its entries that have operations on the node `key`, with only these.
+    pub(crate) fn records_on(&self, key: &str) -> Result<Vec<Record>> {
+        self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(key))
+    }
+
+    /// The keys in its operations' footprints, sorted, if they were recorded.
+    pub(crate) fn node_keys(&self) -> Result<Option<Vec<Str>>> {
+        let decode = |bytes: &[u8]| decode_names(bytes).map_err(|cause| cause.to_string());
+        self.nodes.as_ref().map(|spot| self.read(spot, Content::Nodes, decode)).transpose()
+    }
+
+    pub(crate) fn damaged(&self, cause: &str) -> Error {
+        let (first, last) = self.outline().positions.clone().into_inner();
+        self.volume().damaged(format_args!("entries {first} to {last}"), cause)
+    }
+}
+
+impl Graph {
+    pub(crate) fn graph(&self) -> Result<SceneGraph> {
+        self.read(&self.spot, Content::Graph, |bytes| {
+            decode_graph(bytes).map_err(|e| e.to_string())
+        })
+    }
+
+    pub(crate) fn encoded(&self) -> Result<Vec<u8>> {
+        self.read(&self.spot, Content::Graph, |bytes| Ok(bytes.to_vec()))
+    }
+}
+
+/// A part's blocks and graphs, each by position.
+#[derive(Clone, Default)]
+pub(crate) struct Index {
+    /// What comes before them, if a damaged index hides that.
+    pub(crate) lost: Option<(Outline, Error)>,
+    pub(crate) blocks: imbl::Vector<Arc<Block>>,
+    pub(crate) graphs: imbl::Vector<Arc<Graph>>,
+}
+
+impl Index {
+    fn add(&mut self, source: &Source, segment: SegmentIndex) {
+        let blocks =
+            segment.blocks.into_iter().map(|entry| Stored { source: source.clone(), entry });
+        self.blocks.extend(blocks.map(Arc::new));
+        let graphs = segment.graphs.into_iter().filter(|graph| graph.cut.is_some());
+        self.graphs.extend(graphs.map(|entry| Arc::new(Stored { source: source.clone(), entry })));
+    }
+}
+
+/// How much of a part's volume counts.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct End {
+    pub(crate) tip: Tip,
+    /// The last segment's.
+    pub(crate) index: Spot,
+    pub(super) segments: u64,
+}
+
+#[derive(Clone)]
+pub(crate) enum File {
+    Volume(Arc<Volume>, End),
+    Legacy(Arc<Legacy>),
+}
+
+/// It never changes: adding to it gives another.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub(crate) file: File,
+    /// Its count of entries leaves out the folded ones.
+    pub(crate) outline: Outline,
+    /// How many entries it still holds that are folded.
+    pub(crate) folded: u64,
+    /// The large values that its blocks and graphs refer to.
+    pub(crate) values: Spans,
+    index: Arc<Mutex<Option<Index>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredPart<'a> {
+    /// `None` for `history.redb`.
+    pub(crate) volume: Option<(u64, End)>,
+    #[serde(borrow)]
+    pub(crate) outline: StoredOutline<'a>,
+    folded: u64,
+    values: Spans,
+}
+
+impl Part {
+    pub(crate) fn new(file: File, outline: Outline) -> Self {
+        Self { file, outline, folded: 0, values: Spans::default(), index: Arc::default() }
+    }
+
+    pub(crate) fn load(
+        stored: StoredPart,
+        volumes: &Arc<Volumes>,
+        legacy: Option<&Arc<Legacy>>,
+    ) -> Decoded<Self> {
+        let file = match stored.volume {
+            Some((number, end)) => File::Volume(volumes.existing(Role::History, number), end),
+            None => File::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
+        };
+        let (folded, values) = (stored.folded, stored.values);
+        Ok(Self { folded, values, ..Self::new(file, stored.outline.load()?) })
+    }
+
+    pub(crate) fn stored(&self) -> StoredPart<'_> {
+        let volume = match &self.file {
+            File::Volume(volume, end) => Some((volume.name.number, end.clone())),
+            File::Legacy(_) => None,
+        };
+        let (outline, values) = (StoredOutline::of(&self.outline), self.values.clone());
+        StoredPart { volume, outline, folded: self.folded, values }
+    }
+
+    /// `before`, if any, with one more segment, which has a block and ends at `end`.
+    pub(super) fn extended(
+        before: Option<&Self>,
+        volume: Arc<Volume>,
+        end: End,
+        segment: SegmentIndex,
+    ) -> Option<Self> {
+        let outlines = segment.blocks.iter().map(|block| &block.summary.outline);
+        let outlines = before.map(|part| &part.outline).into_iter().chain(outlines);
+        let outline = outlines.cloned().reduce(|all, next| all.joined(&next))?;
+        let mut part = Self::new(File::Volume(volume.clone(), end), outline);
+        if let Some(before) = before {
+            (part.folded, part.values) = (before.folded, before.values.clone());
+        }
+        let of_graphs = segment.graphs.iter().map(|graph| &graph.values);
+        let values = segment.blocks.iter().map(|block| &block.values).chain(of_graphs);
+        values.for_each(|values| _ = part.values.merge(values));
+        // An index that nobody has asked for stays out of memory.
+        if let Some(mut index) = before.and_then(|part| part.index.try_lock()?.clone()) {
+            index.add(&Source::Volume(volume), segment);
+            *part.index.lock() = Some(index);
+        }
+        Some(part)
+    }
+
+    /// The same file, of whose entries `count` more are folded.
+    pub(crate) fn with_folded(&self, count: u64) -> Self {
+        let mut part = Self { folded: self.folded + count, ..self.clone() };
+        part.outline.entries = part.outline.entries.saturating_sub(count);
+        part
+    }
+
+    /// `None` for `history.redb`.
+    pub(crate) fn len(&self) -> Option<u64> {
+        if let File::Volume(_, end) = &self.file { Some(end.tip.len) } else { None }
+    }
+
+    pub(crate) fn volume(&self) -> &Arc<Volume> {
+        match &self.file {
+            File::Volume(volume, _) => volume,
+            File::Legacy(legacy) => &legacy.volume,
+        }
+    }
+
+    /// Whether reading from it would start with a check of the whole file.
+    pub(crate) fn is_slow_to_open(&self) -> bool {
+        matches!(self.file, File::Legacy(_)) && self.index.try_lock().is_none_or(|i| i.is_none())
+    }
+
+    pub(crate) fn index(&self) -> Result<Index> {
+        let mut loaded = self.index.lock();
+        if let Some(index) = &*loaded {
+            return Ok(index.clone());
+        }
+        let mut index = Index::default();
+        match &self.file {
+            File::Legacy(legacy) => {
+                for (number, segment) in (0..).zip(legacy.segments()?) {
+                    index.add(&Source::Legacy(legacy.clone(), number), segment);
+                }
+            }
+            File::Volume(volume, end) => {
+                let (mut next, mut segments) =
+                    (Some((end.index.clone(), self.outline.clone())), Vec::new());
+                while let Some((spot, outline)) = next.take() {
+                    match read_segment(volume, &spot) {
+                        Err(damage @ Error::Damaged { .. }) => index.lost = Some((outline, damage)),
+                        segment => segments.push(segment.inspect(|s| next = s.before.clone())?),
+                    }
+                }
+                let source = Source::Volume(volume.clone());
+                segments.into_iter().rev().for_each(|segment| index.add(&source, segment));
+            }
+        }
+        // A missing file may be put back.
+        if index.lost.is_none() {
+            *loaded = Some(index.clone());
+        }
+        Ok(index)
+    }
+
+    /// The blocks that `wanted` accepts, after an error if it may accept some that are hidden.
+    pub(crate) fn blocks(&self, wanted: impl Fn(&Outline) -> bool) -> Vec<Result<Arc<Block>>> {
+        match wanted(&self.outline).then(|| self.index()) {
+            None => Vec::new(),
+            Some(Err(error)) => vec![Err(error)],
+            Some(Ok(Index { lost, blocks, .. })) => {
+                let lost = lost.filter(|(outline, _)| wanted(outline)).map(|(_, error)| Err(error));
+                let blocks = blocks.iter().filter(|block| wanted(block.outline()));
+                lost.into_iter().chain(blocks.cloned().map(Ok)).collect()
+            }
+        }
+    }
+}
+
+fn read_segment(volume: &Volume, spot: &Spot) -> Result<SegmentIndex> {
+    volume.read(spot, Content::Index, |bytes| {
+        let segment = SegmentIndex::decode(bytes)?;
+        let leads_back =
+            segment.before.as_ref().is_none_or(|(at, _)| at.span.start < spot.span.start);
+        ensure(leads_back, "its segments are out of order").map(|()| segment)
+    })
+}

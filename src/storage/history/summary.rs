@@ -1,0 +1,180 @@
+//! What is known of a run of entries without reading them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Str;
+use crate::model::ids::{Id, IdSet};
+use crate::model::message::SortKey;
+use crate::model::record::Record;
+use crate::storage::files::stored::{Decoded, StoredKey, counter, ensure};
+
+/// The bounds of a block or of a whole part. They may be too wide, but never too narrow.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Outline {
+    pub(crate) entries: u64,
+    pub(crate) positions: RangeInclusive<u64>,
+    pub(crate) keys: RangeInclusive<SortKey>,
+    pub(crate) latest_timestamp: f64,
+}
+
+impl Outline {
+    /// This, followed by `next`.
+    pub(crate) fn joined(&self, next: &Self) -> Self {
+        let least = self.keys.start().min(next.keys.start());
+        Self {
+            entries: self.entries + next.entries,
+            positions: *self.positions.start()..=*next.positions.end(),
+            keys: least.clone()..=self.keys.end().max(next.keys.end()).clone(),
+            latest_timestamp: self.latest_timestamp.max(next.latest_timestamp),
+        }
+    }
+
+    pub(crate) fn meets(&self, positions: &RangeInclusive<u64>) -> bool {
+        self.positions.start().max(positions.start()) <= self.positions.end().min(positions.end())
+    }
+
+    pub(crate) fn bounds(&self, inner: &Self) -> bool {
+        let (outer, keys) = (&self.positions, &self.keys);
+        [inner.positions.start(), inner.positions.end()].iter().all(|at| outer.contains(at))
+            && [inner.keys.start(), inner.keys.end()].iter().all(|key| keys.contains(key))
+            && inner.latest_timestamp <= self.latest_timestamp
+    }
+}
+
+/// What a block holds.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Summary {
+    pub(crate) outline: Outline,
+    /// Sorted.
+    pub(crate) sessions: Vec<Str>,
+    /// One for each prefix of a numbered id.
+    sequences: Vec<Sequences<Str>>,
+    has_free_ids: bool,
+}
+
+/// The least and the greatest number that follow a prefix in a block's ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Sequences<S> {
+    prefix: S,
+    least: u64,
+    greatest: u64,
+}
+
+impl<S> Sequences<S> {
+    fn with_prefix<T>(&self, prefix: T) -> Sequences<T> {
+        Sequences { prefix, least: self.least, greatest: self.greatest }
+    }
+}
+
+impl Summary {
+    /// `None` if there are no records.
+    pub(crate) fn of(records: &[Record]) -> Option<Self> {
+        let (mut sessions, mut sequences) = (BTreeSet::new(), BTreeMap::new());
+        let mut has_free_ids = false;
+        for run in records.chunk_by(|a, b| a.key().session_id == b.key().session_id) {
+            sessions.insert(&run[0].key().session_id);
+        }
+        for record in records {
+            if let Id::Numbered(prefix, sequence) = record.message.parsed_id() {
+                let first = Sequences { prefix, least: sequence, greatest: sequence };
+                let seen = sequences.entry(prefix).or_insert(first);
+                seen.least = seen.least.min(sequence);
+                seen.greatest = seen.greatest.max(sequence);
+            } else {
+                has_free_ids = true;
+            }
+        }
+        let keys = || records.iter().map(Record::key);
+        let outline = Outline {
+            entries: records.len() as u64,
+            positions: records.first()?.position..=records.last()?.position,
+            keys: keys().min()?.clone()..=keys().max()?.clone(),
+            latest_timestamp: records.iter().map(|r| r.message.timestamp()).reduce(f64::max)?,
+        };
+        Some(Self {
+            outline,
+            sessions: sessions.into_iter().cloned().collect(),
+            sequences: sequences.values().map(|s| s.with_prefix(s.prefix.into())).collect(),
+            has_free_ids,
+        })
+    }
+
+    /// False only if the block holds none of `ids`.
+    pub(crate) fn may_hold(&self, ids: &IdSet) -> bool {
+        (self.has_free_ids && ids.free().next().is_some())
+            || self.sequences.iter().any(|s| ids.overlaps(&s.prefix, s.least, s.greatest))
+    }
+
+    /// True only if all that the block holds is among `ids`.
+    pub(crate) fn is_within(&self, ids: &IdSet) -> bool {
+        !self.has_free_ids
+            && self.sequences.iter().all(|s| ids.covers(&s.prefix, s.least, s.greatest))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredOutline<'a> {
+    entries: u64,
+    first_position: u64,
+    last_position: u64,
+    #[serde(borrow)]
+    least_key: StoredKey<'a>,
+    greatest_key: StoredKey<'a>,
+    latest_timestamp: f64,
+}
+
+impl<'a> StoredOutline<'a> {
+    pub(crate) fn of(outline: &'a Outline) -> Self {
+        Self {
+            entries: outline.entries,
+            first_position: *outline.positions.start(),
+            last_position: *outline.positions.end(),
+            least_key: outline.keys.start().into(),
+            greatest_key: outline.keys.end().into(),
+            latest_timestamp: outline.latest_timestamp,
+        }
+    }
+
+    pub(crate) fn load(self) -> Decoded<Outline> {
+        let positions = self.first_position..=counter(self.last_position)?;
+        ensure((1..=self.last_position).contains(&self.first_position), "it has no positions")?;
+        Ok(Outline {
+            entries: counter(self.entries)?,
+            positions,
+            keys: self.least_key.into()..=self.greatest_key.into(),
+            latest_timestamp: self.latest_timestamp,
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredSummary<'a> {
+    #[serde(borrow)]
+    outline: StoredOutline<'a>,
+    sessions: Vec<&'a str>,
+    sequences: Vec<Sequences<&'a str>>,
+    has_free_ids: bool,
+}
+
+impl<'a> StoredSummary<'a> {
+    pub(crate) fn of(summary: &'a Summary) -> Self {
+        Self {
+            outline: StoredOutline::of(&summary.outline),
+            sessions: summary.sessions.iter().map(Str::as_str).collect(),
+            sequences: summary.sequences.iter().map(|s| s.with_prefix(s.prefix.as_str())).collect(),
+            has_free_ids: summary.has_free_ids,
+        }
+    }
+
+    pub(crate) fn load(self) -> Decoded<Summary> {
+        Ok(Summary {
+            outline: self.outline.load()?,
+            sessions: self.sessions.into_iter().map(Str::new).collect(),
+            sequences: self.sequences.iter().map(|s| s.with_prefix(s.prefix.into())).collect(),
+            has_free_ids: self.has_free_ids,
+        })
+    }
+}

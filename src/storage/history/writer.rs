@@ -1,0 +1,231 @@
+//! Adding entries and graphs to history, in as many parts as they need.
+
+use std::sync::Arc;
+
+use super::index::{BlockEntry, GraphEntry, SegmentIndex};
+use super::part::{End, File, Graph, Part};
+use super::summary::Summary;
+use crate::error::Result;
+use crate::model::footprint::Part::{Children, Node};
+use crate::model::graph::SceneGraph;
+use crate::model::message::SortKey;
+use crate::model::record::Record;
+use crate::storage::codec::{Packing, encode_graph, encode_names};
+use crate::storage::files::stored::{Block, encode};
+use crate::storage::io::frame::{Content, Spot};
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::Appender;
+use crate::storage::values::spans::Spans;
+use crate::storage::values::table::{Filler, Values};
+use crate::storage::values::thinner::{Thinner, Unknown};
+
+/// A block ends at this many entries or bytes of thin messages: large enough to compress well, and
+/// small enough to decode for one entry.
+const BLOCK_ENTRIES: usize = 4096;
+const BLOCK_BYTES: u64 = 2 << 20;
+/// Each segment costs a read when its part is first used.
+const MOST_SEGMENTS: u64 = 2048;
+/// Commits with large values wait for a flush, and the values stay in memory until then.
+const FLUSH_EVERY: u64 = 8 << 20;
+
+/// A graph as it is stored, with the large values that it refers to.
+pub(crate) struct EncodedGraph {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) values: Spans,
+}
+
+impl EncodedGraph {
+    pub(crate) fn of(graph: &SceneGraph, thinner: &mut Thinner, unknown: Unknown) -> Result<Self> {
+        let (thin, mut values) = (thinner.graph(graph, unknown)?, Spans::default());
+        thinner.flush()?;
+        thin.for_each_reference(&mut |reference| _ = values.add(reference));
+        Ok(Self { bytes: encode_graph(&thin), values })
+    }
+}
+
+/// The keys in the footprints of the operations of `records`, sorted.
+pub(crate) fn node_keys(records: &[Record]) -> Vec<&str> {
+    let ops = records.iter().flat_map(|record| record.message.ops());
+    let parts = ops.flat_map(|op| op.footprint(|_| false));
+    let keys: foldhash::HashSet<&str> = parts.map(|(Node(key) | Children(key))| key).collect();
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_unstable();
+    keys
+}
+
+pub(crate) fn values_of(records: &[Record]) -> Spans {
+    let mut values = Spans::default();
+    records.iter().for_each(|r| r.message.for_each_reference(&mut |at| _ = values.add(at)));
+    values
+}
+
+struct Segment {
+    appender: Appender,
+    /// The part that it adds to.
+    before: Option<Arc<Part>>,
+    index: SegmentIndex,
+    /// The last list of nodes. Blocks of poses mostly have the same.
+    nodes: Option<(Vec<u8>, Spot)>,
+}
+
+pub(crate) struct HistoryWriter<'a> {
+    values: &'a Values,
+    thinner: Thinner<'a>,
+    parts: Vec<Arc<Part>>,
+    open: Option<Segment>,
+    /// The records of the block that is being filled.
+    records: Vec<Record>,
+    bytes: u64,
+    /// The bytes of the blocks since the last graph.
+    since_graph: u64,
+}
+
+impl<'a> HistoryWriter<'a> {
+    /// Goes on after `parts`. `source` has the values of what it is given, if that is another
+    /// store's.
+    pub(crate) fn new(
+        values: &'a Values,
+        source: Option<&'a Filler>,
+        parts: Vec<Arc<Part>>,
+        since_graph: u64,
+    ) -> Self {
+        let (thinner, records) = (Thinner::new(values, source), Vec::new());
+        Self { values, thinner, parts, open: None, records, bytes: 0, since_graph }
+    }
+
+    pub(crate) fn add_record(&mut self, record: &Record) -> Result<()> {
+        debug_assert!(self.records.last().is_none_or(|last| last.position < record.position));
+        let message = self.thinner.message(&record.message)?;
+        self.bytes += message.size() + record.description.as_deref().map_or(0, str::len) as u64;
+        let (position, description) = (record.position, record.description.clone());
+        self.records.push(Record { position, message, description });
+        if self.thinner.unflushed() >= FLUSH_EVERY {
+            self.thinner.flush()?;
+        }
+        if self.records.len() >= BLOCK_ENTRIES
+            || self.bytes >= BLOCK_BYTES.min(self.values.file_bytes())
+        {
+            self.end_block()?;
+        }
+        Ok(())
+    }
+
+    /// Resumes the last part, if that has room and is sound.
+    fn begin_segment(&mut self) -> Result<Segment> {
+        let (index, nodes) = Default::default();
+        if let Some(last) = self.parts.last()
+            && let File::Volume(volume, end) = &last.file
+            && end.tip.len < self.values.file_bytes()
+            && end.segments < MOST_SEGMENTS
+            && let Some(appender) = volume.resume(end.tip)?
+        {
+            let before = Some((end.index.clone(), last.outline.clone()));
+            let index = SegmentIndex { before, ..index };
+            return Ok(Segment { appender, before: self.parts.pop(), index, nodes });
+        }
+        let appender = self.values.volumes.create(Role::History)?;
+        Ok(Segment { appender, before: None, index, nodes })
+    }
+
+    fn end_segment(&mut self) -> Result<()> {
+        let Some(Segment { mut appender, before, index, .. }) = self.open.take() else {
+            return Ok(());
+        };
+        let spot = appender.add(Content::Index, &index.encode())?;
+        let (volume, tip) = appender.finish()?;
+        let segments = match before.as_deref() {
+            Some(Part { file: File::Volume(_, end), .. }) => end.segments + 1,
+            _ => 1,
+        };
+        let part =
+            Part::extended(before.as_deref(), volume, End { tip, index: spot, segments }, index);
+        self.parts.extend(part.map(Arc::new));
+        Ok(())
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let records = std::mem::take(&mut self.records);
+        self.bytes = 0;
+        let Some(summary) = Summary::of(&records) else { return Ok(()) };
+        self.thinner.flush()?;
+        if self.open.as_ref().is_some_and(|open| open.appender.len() >= self.values.file_bytes()) {
+            self.end_segment()?;
+        }
+        let mut open = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
+        let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
+        self.since_graph += bytes.len() as u64;
+        let spot = open.appender.add(Content::Block, &bytes)?;
+        let keys = encode_names(&node_keys(&records));
+        let nodes = match open.nodes.take().filter(|(last, _)| *last == keys) {
+            Some((_, spot)) => spot,
+            None => open.appender.add(Content::Nodes, &keys)?,
+        };
+        open.nodes = Some((keys, nodes.clone()));
+        let values = values_of(&records);
+        open.index.blocks.push(BlockEntry { spot, summary, nodes: Some(nodes), values });
+        self.open = Some(open);
+        Ok(())
+    }
+
+    /// How many bytes of blocks history has gained since its last graph.
+    pub(crate) fn since_graph(&mut self) -> Result<u64> {
+        self.end_block().map(|()| self.since_graph)
+    }
+
+    pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<EncodedGraph> {
+        EncodedGraph::of(graph, &mut self.thinner, unknown)
+    }
+
+    /// A graph only saves time, so it is left out unless a block has come before it.
+    pub(crate) fn add_graph(
+        &mut self,
+        position: u64,
+        cut: Option<SortKey>,
+        EncodedGraph { bytes, values }: EncodedGraph,
+    ) -> Result<()> {
+        self.end_block()?;
+        if let Some(open) = &mut self.open {
+            let spot = open.appender.add(Content::Graph, &bytes)?;
+            open.index.graphs.push(GraphEntry { spot, position, cut, values });
+            self.since_graph = 0;
+        }
+        Ok(())
+    }
+
+    fn copy_graph(&mut self, graph: &Graph) -> Result<()> {
+        // Format 1 has its large values inside the graph.
+        let encoded = match graph.volume().name.number {
+            0 => self.encode(&graph.graph()?, Unknown::Store)?,
+            _ if !graph.values.is_empty() => self.encode(&graph.graph()?, Unknown::Leave)?,
+            _ => EncodedGraph { bytes: graph.encoded()?, values: Spans::default() },
+        };
+        self.add_graph(graph.position, graph.cut.clone(), encoded)
+    }
+
+    /// Adds the entries of `part` that `keeps` accepts, and among them the graphs that `holds` does.
+    pub(crate) fn copy(
+        &mut self,
+        part: &Part,
+        mut keeps: impl FnMut(&Record) -> bool,
+        holds: impl Fn(&Graph) -> bool,
+    ) -> Result<()> {
+        let graphs = part.index()?.graphs;
+        let mut graphs = graphs.iter().filter(|graph| holds(graph)).peekable();
+        for block in part.blocks(|_| true) {
+            for record in block?.records()?.iter().filter(|record| keeps(record)) {
+                while let Some(graph) = graphs.next_if(|graph| graph.position < record.position) {
+                    self.copy_graph(graph)?;
+                }
+                self.add_record(record)?;
+            }
+        }
+        graphs.try_for_each(|graph| self.copy_graph(graph))
+    }
+
+    /// Makes it all durable. Returns the parts, and the bytes of blocks since the last graph.
+    pub(crate) fn finish(mut self) -> Result<(Vec<Arc<Part>>, u64)> {
+        self.end_block()?;
+        self.end_segment()?;
+        Ok((self.parts, self.since_graph))
+    }
+}

@@ -1,0 +1,86 @@
+//! Frames: the checksummed pieces that a volume is a run of.
+//!
+//! A frame says what it holds and how long it is, so salvage can find it without any index.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const MAGIC: &[u8; 4] = b"SCNF";
+pub(crate) const HEAD: usize = 17;
+
+/// What a frame holds. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    Block = 0,
+    Nodes = 1,
+    Graph = 2,
+    Index = 3,
+    Value = 4,
+    Patch = 5,
+    Ids = 6,
+    Ledger = 7,
+    Manifest = 8,
+}
+
+/// Where a frame is. The checksum tells it from one that a copy of the store has in that place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Spot {
+    pub(crate) span: Range<u64>,
+    pub(crate) checksum: u32,
+}
+
+impl Spot {
+    pub(crate) fn len(&self) -> u64 {
+        self.span.end.saturating_sub(self.span.start)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Frame<'a> {
+    /// A `Content`, unless a later format wrote the frame.
+    content: u8,
+    pub(crate) checksum: u32,
+    pub(crate) payload: &'a [u8],
+}
+
+/// It covers the store's id, so another store's frame, in a swapped file or in a user's value,
+/// never passes.
+fn checksum(store: u64, content: u8, payload: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&store.to_le_bytes());
+    hasher.update(&[content]);
+    hasher.update(&(payload.len() as u64).to_le_bytes());
+    hasher.update(payload);
+    hasher.finalize()
+}
+
+impl<'a> Frame<'a> {
+    pub(crate) fn new(store: u64, content: Content, payload: &'a [u8]) -> Self {
+        Self { content: content as u8, checksum: checksum(store, content as u8, payload), payload }
+    }
+
+    pub(crate) fn holds(&self, content: Content) -> bool {
+        self.content == content as u8
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        HEAD + self.payload.len()
+    }
+
+    /// What comes before the payload.
+    pub(crate) fn head(&self) -> Vec<u8> {
+        let len = (self.payload.len() as u64).to_le_bytes();
+        [&MAGIC[..], &self.checksum.to_le_bytes(), &[self.content], &len].concat()
+    }
+
+    /// The frame at the start of `bytes`, if one is there and its checksum holds.
+    pub(crate) fn read(store: u64, bytes: &'a [u8]) -> Option<Self> {
+        let (stored, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
+        let (&content, rest) = rest.split_first()?;
+        let (len, rest) = rest.split_first_chunk()?;
+        let payload = rest.get(..usize::try_from(u64::from_le_bytes(*len)).ok()?)?;
+        let checksum = checksum(store, content, payload);
+        (checksum == u32::from_le_bytes(*stored)).then_some(Self { content, checksum, payload })
+    }
+}

@@ -1,0 +1,297 @@
+//! A volume: a file of frames that only grows at its end.
+//!
+//! The snapshot says how much of it counts. So a reader needs no lock, reads only what it asks
+//! for, and never meets a torn write.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::db::file_error;
+use super::disk::{Access, File};
+use super::frame::{Content, Frame, Spot};
+use super::memory::resize;
+use super::names::VolumeName;
+use super::volumes::Volumes;
+use crate::error::{Error, Result};
+
+const MAGIC: &[u8; 8] = b"scenelog";
+/// The magic, the store's id and the volume's number.
+pub(crate) const HEADER: u64 = 24;
+
+/// Small frames are gathered up to this size before they are written.
+const BUFFER: usize = 256 << 10;
+/// A commit's sync may have to wait for all that another file has unsynced, so that stays small.
+const SYNC_EVERY: u64 = 2 << 20;
+
+/// How much of a volume counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tip {
+    pub(crate) len: u64,
+    /// The CRC-32 of its frames' checksums.
+    pub(crate) digest: u32,
+}
+
+impl Tip {
+    pub(crate) const EMPTY: Self = Self { len: HEADER, digest: 0 };
+
+    fn add(&mut self, frame: &Frame) {
+        let mut digest = crc32fast::Hasher::new_with_initial(self.digest);
+        digest.update(&frame.checksum.to_le_bytes());
+        *self = Self { len: self.len + frame.len() as u64, digest: digest.finalize() };
+    }
+}
+
+/// The id of the store whose volume starts with `bytes`.
+pub(crate) fn store_of(bytes: &[u8]) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.strip_prefix(MAGIC)?.first_chunk()?))
+}
+
+/// The file is opened when it is needed. While this lives, a writer keeps the file readable.
+pub(crate) struct Volume {
+    pub(super) volumes: Arc<Volumes>,
+    pub(crate) name: VolumeName,
+    /// The file, once its name may stand for no file or another.
+    pub(super) pinned: OnceLock<File>,
+}
+
+impl Volume {
+    pub(crate) fn path(&self) -> PathBuf {
+        self.volumes.folder().path_of(&self.name.to_string())
+    }
+
+    pub(crate) fn store(&self) -> u64 {
+        self.volumes.store()
+    }
+
+    pub(crate) fn damaged(&self, place: impl Display, cause: impl Display) -> Error {
+        Error::damaged(&self.path(), place, cause)
+    }
+
+    pub(crate) fn file(&self) -> Result<File> {
+        self.volumes.file(self)
+    }
+
+    /// From now on this is `file`, whatever becomes of its name.
+    pub(crate) fn pin(&self, file: File) {
+        self.pinned.get_or_init(|| file);
+    }
+
+    fn header(&self) -> Vec<u8> {
+        [*MAGIC, self.store().to_le_bytes(), self.name.number.to_le_bytes()].concat()
+    }
+
+    fn bytes_in(&self, file: &File, span: &Range<u64>) -> Result<Vec<u8>> {
+        let failed = |error| file_error(&self.path(), error);
+        match file.len().map_err(failed)? {
+            0 => return Err(self.damaged("its start", "it is empty")),
+            len if len < span.end => return Err(self.damaged("its end", "it is cut short")),
+            _ => {}
+        }
+        let mut bytes = Vec::new();
+        resize(&mut bytes, span.end.saturating_sub(span.start))
+            .map_err(|error| Error::io(self.path(), error))?;
+        file.read(span.start, &mut bytes).map_err(failed)?;
+        Ok(bytes)
+    }
+
+    fn check_in(&self, file: &File, len: u64) -> Result<()> {
+        let header = self.bytes_in(file, &(0..HEADER))?;
+        let cause = match store_of(&header) {
+            _ if header == self.header() => return self.bytes_in(file, &(len..len)).map(drop),
+            None => "it is not a volume",
+            Some(store) if store != self.store() => {
+                "it and snapshot.redb belong to different stores"
+            }
+            Some(_) => "it is another of the store's files",
+        };
+        Err(self.damaged("its start", cause))
+    }
+
+    /// Checks that the file is this volume, and has `len` bytes at least.
+    pub(crate) fn check(&self, len: u64) -> Result<()> {
+        self.check_in(&self.file()?, len)
+    }
+
+    /// The bytes `span`, unchecked.
+    pub(crate) fn bytes(&self, span: &Range<u64>) -> Result<Vec<u8>> {
+        self.bytes_in(&self.file()?, span)
+    }
+
+    /// The file may be the wrong one altogether, which is the more useful thing to say.
+    fn bad_frame(&self, offset: u64, cause: &str) -> Error {
+        let place = format_args!("the frame at byte {offset}");
+        self.check(HEADER).err().unwrap_or_else(|| self.damaged(place, cause))
+    }
+
+    /// Gives `decode` the frame that fills `span`.
+    pub(crate) fn read_at<T, E: Display>(
+        &self,
+        span: &Range<u64>,
+        content: Content,
+        decode: impl FnOnce(Frame) -> Result<T, E>,
+    ) -> Result<T> {
+        let bytes = self.bytes(span).map_err(|error| self.check(HEADER).err().unwrap_or(error))?;
+        let frame = Frame::read(self.store(), &bytes);
+        match frame.filter(|frame| frame.holds(content) && frame.len() == bytes.len()) {
+            Some(frame) => decode(frame).map_err(|e| self.bad_frame(span.start, &e.to_string())),
+            None => Err(self.bad_frame(span.start, "its checksum is wrong")),
+        }
+    }
+
+    /// Gives `decode` the payload of the frame at `spot`.
+    pub(crate) fn read<T, E: Display>(
+        &self,
+        spot: &Spot,
+        content: Content,
+        decode: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Result<T> {
+        self.read_at(&spot.span, content, |frame| match frame.checksum == spot.checksum {
+            true => decode(frame.payload).map_err(|cause| cause.to_string()),
+            false => Err(FROM_A_COPY.into()),
+        })
+    }
+
+    /// Shows `visit` every frame up to `tip`. What it made of them counts only if this succeeds.
+    pub(crate) fn scan(
+        &self,
+        tip: Tip,
+        mut visit: impl FnMut(Frame) -> Result<(), String>,
+    ) -> Result<()> {
+        self.check(tip.len)?;
+        let (bytes, mut found) = (self.bytes(&(0..tip.len))?, Tip::EMPTY);
+        while found.len < tip.len {
+            let frame = Frame::read(self.store(), &bytes[found.len as usize..]);
+            let frame = frame.ok_or_else(|| self.bad_frame(found.len, "its checksum is wrong"))?;
+            visit(frame).map_err(|cause| self.bad_frame(found.len, &cause))?;
+            found.add(&frame);
+        }
+        if found == tip { Ok(()) } else { Err(self.damaged("its start", FROM_A_COPY)) }
+    }
+
+    /// Whether every frame up to `tip` is sound, but they are not the ones that it was taken of.
+    pub(crate) fn is_of_a_copy(&self, tip: Tip) -> bool {
+        matches!(self.scan(tip, |_| Ok(())), Err(Error::Damaged { cause, .. }) if cause == FROM_A_COPY)
+    }
+
+    /// Whether it has the index at `spot`, and so all that came before.
+    pub(crate) fn has_index(&self, spot: &Spot) -> bool {
+        self.read(spot, Content::Index, |_| Ok::<_, String>(())).is_ok()
+    }
+
+    /// Starts the file.
+    pub(super) fn create(self: Arc<Self>) -> Result<Appender> {
+        let file = self.volumes.folder().replace(&self.name.to_string())?;
+        let buffer = self.header();
+        Ok(Appender { volume: self, file, tip: Tip::EMPTY, buffer, synced: 0, durable: 0 })
+    }
+
+    /// Goes on after `tip`, in place of whatever follows it. `None` if the file is missing or is not
+    /// this volume: it is then left for salvage.
+    pub(crate) fn resume(self: &Arc<Self>, tip: Tip) -> Result<Option<Appender>> {
+        let folder = self.volumes.folder();
+        folder.check_still_ours()?;
+        let file = folder.try_open(&self.name.to_string(), Access::Write)?;
+        let file = file.ok_or_else(|| folder.missing(&self.name.to_string()));
+        let file = match file.and_then(|file| self.check_in(&file, tip.len).map(|()| file)) {
+            Err(damage @ Error::Damaged { .. }) => {
+                self.volumes.report(damage);
+                return Ok(None);
+            }
+            file => folder.reserve().backing(file?),
+        };
+        let cut = |len| if len > tip.len { file.set_len(tip.len) } else { Ok(()) };
+        file.len().and_then(cut).map_err(|error| file_error(&self.path(), error))?;
+        let (volume, buffer) = (self.clone(), Vec::new());
+        Ok(Some(Appender { volume, file, tip, buffer, synced: tip.len, durable: tip.len }))
+    }
+}
+
+const FROM_A_COPY: &str = "it and snapshot.redb come from different checkpoints";
+
+/// Adds to a volume. Unless it is finished, what it added is given up.
+pub(crate) struct Appender {
+    volume: Arc<Volume>,
+    file: File,
+    tip: Tip,
+    /// The bytes before `tip` that are not written yet.
+    buffer: Vec<u8>,
+    synced: u64,
+    /// How much of the file somebody counts on.
+    durable: u64,
+}
+
+impl Appender {
+    pub(crate) fn volume(&self) -> &Arc<Volume> {
+        &self.volume
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.tip.len
+    }
+
+    pub(crate) fn add(&mut self, content: Content, payload: &[u8]) -> Result<Spot> {
+        let (frame, start) = (Frame::new(self.volume.store(), content, payload), self.tip.len);
+        self.put(&frame.head())?;
+        self.put(payload)?;
+        self.tip.len = start;
+        self.tip.add(&frame);
+        Ok(Spot { span: start..self.tip.len, checksum: frame.checksum })
+    }
+
+    /// Adds bytes that are whole frames, or will be. The tip's digest does not cover them.
+    pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.buffer.len() + bytes.len() <= BUFFER {
+            self.buffer.extend(bytes);
+            self.tip.len += bytes.len() as u64;
+            return Ok(());
+        }
+        self.flush()?;
+        for piece in bytes.chunks(SYNC_EVERY as usize) {
+            if self.tip.len - self.synced >= SYNC_EVERY {
+                self.sync()?;
+            }
+            self.file.write(self.tip.len, piece).map_err(|e| file_error(&self.volume.path(), e))?;
+            self.tip.len += piece.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if !self.buffer.is_empty() {
+            let written = self.file.write(self.tip.len - self.buffer.len() as u64, &self.buffer);
+            written.map_err(|error| file_error(&self.volume.path(), error))?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.synced = self.tip.len;
+        self.file.sync_data().map_err(|error| file_error(&self.volume.path(), error))
+    }
+
+    /// Makes all of it durable, and a new file's name too.
+    pub(crate) fn finish(mut self) -> Result<(Arc<Volume>, Tip)> {
+        self.flush()?;
+        self.sync()?;
+        if self.durable == 0 {
+            self.volume.volumes.folder().sync()?;
+            self.volume.volumes.keep_open(self.volume.name, &self.file);
+        }
+        self.durable = self.tip.len;
+        Ok((self.volume.clone(), self.tip))
+    }
+}
+
+impl Drop for Appender {
+    fn drop(&mut self) {
+        // This only frees space, which on a full disk is needed at once.
+        if self.durable < self.tip.len && !std::thread::panicking() {
+            let _ = self.file.set_len(self.durable);
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! All the volumes of one store: their numbers, which are open, and when one is removed.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::disk::{Access, File};
+use super::folder::{Folder, is_in_use};
+use super::names::{Role, VolumeName};
+use super::volume::{Appender, Volume};
+use crate::error::{Error, Result};
+use crate::sync::Mutex;
+
+/// How many files stay open between reads.
+pub(crate) const MOST_OPEN: usize = 32;
+/// How many files one sweep opens for those who still read them. The others wait for a later one.
+const MOST_PINNED: usize = 64;
+
+/// Whether the store's present snapshot, which another process may have written, has done with a
+/// volume.
+pub(crate) type IsDropped = Box<dyn Fn(VolumeName) -> bool + Send + Sync>;
+
+struct Known {
+    volume: Weak<Volume>,
+    /// Whether a snapshot that may be on disk lists it, or did.
+    was_listed: bool,
+}
+
+#[derive(Default)]
+struct Status {
+    known: BTreeMap<VolumeName, Known>,
+    /// The one that was used last is last.
+    open: VecDeque<(VolumeName, File)>,
+    /// What a writer found and went round.
+    damage: Vec<Error>,
+    is_closed: bool,
+}
+
+pub(crate) struct Volumes {
+    folder: Folder,
+    store: u64,
+    next: AtomicU64,
+    /// Only a reader has this.
+    is_dropped: Option<IsDropped>,
+    status: Mutex<Status>,
+}
+
+impl Volumes {
+    pub(crate) fn new(
+        folder: &Folder,
+        store: u64,
+        next: u64,
+        is_dropped: Option<IsDropped>,
+    ) -> Arc<Self> {
+        let (folder, next) = (folder.clone(), AtomicU64::new(next.max(1)));
+        Arc::new(Self { folder, store, next, is_dropped, status: Mutex::default() })
+    }
+
+    pub(crate) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    pub(crate) fn store(&self) -> u64 {
+        self.store
+    }
+
+    /// No volume has this number or a higher one.
+    pub(crate) fn next_number(&self) -> u64 {
+        self.next.load(Relaxed)
+    }
+
+    fn handle(self: &Arc<Self>, name: VolumeName, was_listed: bool) -> Arc<Volume> {
+        let volume = Arc::new(Volume { volumes: self.clone(), name, pinned: OnceLock::new() });
+        let known = Known { volume: Arc::downgrade(&volume), was_listed };
+        self.status.lock().known.insert(name, known);
+        volume
+    }
+
+    /// One that the snapshot or the journal names. A writer may ask for each only once.
+    pub(crate) fn existing(self: &Arc<Self>, role: Role, number: u64) -> Arc<Volume> {
+        self.next.fetch_max(number.saturating_add(1), Relaxed);
+        self.handle(VolumeName { number, role }, true)
+    }
+
+    pub(crate) fn create(self: &Arc<Self>, role: Role) -> Result<Appender> {
+        self.handle(VolumeName { number: self.next.fetch_add(1, Relaxed), role }, false).create()
+    }
+
+    pub(crate) fn names(&self) -> BTreeSet<VolumeName> {
+        self.status.lock().known.keys().copied().collect()
+    }
+
+    pub(super) fn keep_open(&self, name: VolumeName, file: &File) {
+        let mut status = self.status.lock();
+        if !status.is_closed {
+            status.open.retain(|(open, _)| *open != name);
+            status.open.push_back((name, file.clone()));
+            if status.open.len() > MOST_OPEN {
+                status.open.pop_front();
+            }
+        }
+    }
+
+    pub(super) fn file(&self, volume: &Volume) -> Result<File> {
+        let (name, status) = (volume.name, self.status.lock());
+        if status.is_closed {
+            return Err(Error::Closed);
+        }
+        if let Some(file) = volume.pinned.get() {
+            return Ok(file.clone());
+        }
+        let open = status.open.iter().find(|(open, _)| *open == name).map(|(_, file)| file.clone());
+        drop(status);
+        let open = match open {
+            None => self.folder.try_open(&name.to_string(), Access::Read)?,
+            open => open,
+        };
+        match (open, volume.pinned.get()) {
+            // A sweep has come between.
+            (_, Some(file)) => Ok(file.clone()),
+            (Some(file), _) => {
+                self.keep_open(name, &file);
+                Ok(file)
+            }
+            _ if self.is_dropped.as_ref().is_some_and(|is_dropped| is_dropped(name)) => {
+                Err(Error::Pruned { needed: format!("what {name} held when the store was opened") })
+            }
+            _ => Err(self.folder.missing(&name.to_string())),
+        }
+    }
+
+    pub(super) fn report(&self, damage: Error) {
+        self.status.lock().damage.push(damage);
+    }
+
+    /// The damaged volumes that the writer has given up adding to, since the last call.
+    pub(crate) fn take_damage(&self) -> Vec<Error> {
+        std::mem::take(&mut self.status.lock().damage)
+    }
+
+    /// Comes before a snapshot that lists `names` is published, since even a failure may leave it
+    /// on disk.
+    pub(crate) fn protect(&self, names: &BTreeSet<VolumeName>) {
+        let known = &mut self.status.lock().known;
+        known.iter_mut().for_each(|(name, known)| known.was_listed |= names.contains(name));
+    }
+
+    /// Removes the volumes of work that has failed, which nobody holds and no snapshot lists.
+    pub(crate) fn discard_unused(&self) -> Result<()> {
+        self.remove(|_, known| !known.was_listed && known.volume.strong_count() == 0)
+    }
+
+    /// Removes what the published snapshot, which lists `names`, has done with. Whoever still holds
+    /// such a volume can go on reading it.
+    pub(crate) fn sweep(&self, names: &BTreeSet<VolumeName>) -> Result<()> {
+        // One that is held and was never listed is newer than the snapshot.
+        self.remove(|name, known| {
+            !names.contains(name) && (known.was_listed || known.volume.strong_count() == 0)
+        })
+    }
+
+    fn remove(&self, goes: impl Fn(&VolumeName, &Known) -> bool) -> Result<()> {
+        let status = self.status.lock();
+        let going = status.known.iter().filter(|(name, known)| goes(name, known));
+        let going = Vec::from_iter(going.map(|(name, known)| (*name, known.volume.upgrade())));
+        drop(status);
+        let mut pinned = 0;
+        for (name, holder) in going {
+            if let Some(volume) = holder {
+                pinned += 1;
+                if pinned > MOST_PINNED {
+                    continue;
+                }
+                match volume.file() {
+                    Ok(file) => volume.pin(file),
+                    Err(Error::Damaged { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            let mut status = self.status.lock();
+            let index = status.open.iter().position(|(open, _)| *open == name);
+            let open = index.and_then(|index| status.open.remove(index));
+            drop((status, open));
+            match self.folder.remove(&name.to_string()) {
+                Ok(()) => drop(self.status.lock().known.remove(&name)),
+                // A later sweep tries again.
+                Err(error) if is_in_use(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// From now on, reads fail.
+    pub(crate) fn close(&self) {
+        let mut status = self.status.lock();
+        status.is_closed = true;
+        status.open.clear();
+    }
+}

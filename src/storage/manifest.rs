@@ -1,0 +1,64 @@
+//! The snapshot's list of volumes, with how much of each counts.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::files::free_ids::StoredIds;
+use super::files::scene::StoredScene;
+use super::history::legacy::Extent;
+use super::history::part::StoredPart;
+use super::io::frame::Spot;
+use super::io::names::{Role, VolumeName};
+use super::io::volume::Tip;
+use super::values::packs::StoredPack;
+
+/// When history gets its next graph, and which of its graphs still hold.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Graphs {
+    /// The bytes of the blocks that follow the last one.
+    pub(crate) since_last: u64,
+    /// The size of the scene when it was last encoded.
+    pub(crate) size: u64,
+    /// The last position when the base last changed. Graphs after it were built on this base.
+    pub(crate) rebased_at: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredBase {
+    pub(crate) volume: u64,
+    pub(crate) tip: Tip,
+    pub(crate) graph: Spot,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest<'a> {
+    /// No volume had this number or a higher one.
+    pub(crate) next: u64,
+    /// How much of `history.redb` counts, if the store still has it.
+    pub(crate) legacy: Option<Extent>,
+    /// Without one, the base graph is in `history.redb`, or else is the empty scene.
+    pub(crate) base: Option<StoredBase>,
+    #[serde(borrow)]
+    pub(crate) parts: Vec<StoredPart<'a>>,
+    pub(crate) packs: Vec<StoredPack>,
+    pub(crate) scene: Option<StoredScene>,
+    pub(crate) ids: Option<StoredIds>,
+    pub(crate) graphs: Graphs,
+}
+
+impl Manifest<'_> {
+    pub(crate) fn names(&self) -> BTreeSet<VolumeName> {
+        let parts =
+            self.parts.iter().filter_map(|part| Some((Role::History, part.volume.as_ref()?.0)));
+        let packs = self.packs.iter().map(|pack| (Role::Values, pack.volume));
+        let others = [
+            self.legacy.map(|_| (Role::History, VolumeName::LEGACY.number)),
+            self.base.as_ref().map(|base| (Role::Base, base.volume)),
+            self.scene.map(|scene| (Role::Scene, scene.volume)),
+            self.ids.as_ref().map(|ids| (Role::Ids, ids.volume)),
+        ];
+        let all = parts.chain(packs).chain(others.into_iter().flatten());
+        all.map(|(role, number)| VolumeName { number, role }).collect()
+    }
+}

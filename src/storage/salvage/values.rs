@@ -1,0 +1,52 @@
+//! Finding out which large values are lost, and doing without them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
+use crate::model::graph::SceneGraph;
+use crate::model::large::{Reference, Visit};
+use crate::model::message::Message;
+use crate::model::value::Value;
+use crate::storage::archive::Archive;
+use crate::storage::values::packs::Packs;
+
+pub(crate) struct LooseValues {
+    /// It has no entries, and its references point into the damaged store's packs.
+    pub(crate) archive: Archive,
+    /// By pack and offset, each value that has been tried.
+    faults: RefCell<HashMap<(u64, u64), Option<Error>>>,
+}
+
+impl LooseValues {
+    pub(super) fn new(packs: Packs) -> Self {
+        Self { archive: Archive::scratch(packs), faults: RefCell::default() }
+    }
+
+    fn fault(&self, reference: &Reference) -> Option<Error> {
+        let read = || self.archive.filler.read(reference).err();
+        let place = (reference.pack, reference.span.start);
+        self.faults.borrow_mut().entry(place).or_insert_with(read).clone()
+    }
+
+    /// Why one of its values is lost, if one is.
+    pub(crate) fn fault_of(&self, message: &Message) -> Option<Error> {
+        let mut fault = None;
+        message.for_each_reference(&mut |reference| fault = fault.take().or(self.fault(reference)));
+        fault
+    }
+
+    /// `graph`, still thin, with null for each lost value; and why the first of those is lost.
+    pub(crate) fn mended(&self, graph: &SceneGraph) -> Result<(SceneGraph, Option<Error>)> {
+        let mut first = None;
+        let mended = graph.visited(&mut |value| match value.reference().map(|at| self.fault(at)) {
+            None => Ok(Visit::Enter),
+            Some(None) => Ok(Visit::Keep),
+            Some(fault) => {
+                first = first.take().or(fault);
+                Ok(Visit::Replace(Value::Null))
+            }
+        });
+        Ok((mended?, first))
+    }
+}

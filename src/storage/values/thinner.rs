@@ -1,0 +1,189 @@
+//! Putting references in place of large values, and storing the values that are new.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::packs::Pack;
+use super::table::{Filler, Hash, Values};
+use crate::error::Result;
+use crate::model::graph::SceneGraph;
+use crate::model::large::{Identity, LARGE, Reference, Shadow, Visit};
+use crate::model::message::Message;
+use crate::model::patch::Patch;
+use crate::model::record::Commit;
+use crate::model::value::Value;
+use crate::storage::codec::LargeValue;
+use crate::storage::io::frame::Content;
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{Appender, Tip, Volume};
+use crate::sync::MutexGuard;
+
+/// What to do with a large value that is in no pack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unknown {
+    Store,
+    /// In a graph, such a value was built by edits and will change again. Only a prune frees space
+    /// in a pack, so it is better off in the graph.
+    Leave,
+}
+
+/// The references that it gives are good only once it has been flushed.
+pub(crate) struct Thinner<'a> {
+    values: &'a Values,
+    /// If references come from another store, where to copy their values from.
+    source: Option<&'a Filler>,
+    open: Option<Appender>,
+    /// Held from the first new value until the flush. After a failure, it outlives `open`.
+    active: Option<MutexGuard<'a, Option<u64>>>,
+    finished: Vec<(Arc<Volume>, Tip)>,
+    stored: HashMap<Hash, Reference>,
+    seen: Vec<(Identity, Shadow, Reference)>,
+    unflushed: u64,
+}
+
+impl<'a> Thinner<'a> {
+    pub(crate) fn new(values: &'a Values, source: Option<&'a Filler>) -> Self {
+        let (active, open, finished, stored, seen, unflushed) = Default::default();
+        Self { values, source, active, open, finished, stored, seen, unflushed }
+    }
+
+    /// The size of the values that it has met since the last flush, and holds the memory of.
+    pub(crate) fn unflushed(&self) -> u64 {
+        self.unflushed
+    }
+
+    #[inline]
+    pub(crate) fn message(&mut self, message: &Message) -> Result<Message> {
+        if message.size() < LARGE as u64 && !(message.is_thin() && self.source.is_some()) {
+            return Ok(message.clone());
+        }
+        message.visited(&mut |value| self.visit(value, Unknown::Store))
+    }
+
+    /// `commit` as the journal is to hold it. Its large values are durable.
+    pub(crate) fn commit<'c>(mut self, commit: &'c Commit) -> Result<Cow<'c, Commit>> {
+        if commit.records.iter().all(|record| record.message.size() < LARGE as u64) {
+            return Ok(Cow::Borrowed(commit));
+        }
+        let mut thin = commit.clone();
+        for record in &mut thin.records {
+            record.message = self.message(&record.message)?;
+        }
+        self.flush().map(|()| Cow::Owned(thin))
+    }
+
+    pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<SceneGraph> {
+        graph.visited(&mut |value| self.visit(value, unknown))
+    }
+
+    pub(crate) fn patch(&mut self, patch: &mut Patch) -> Result<()> {
+        for patch in &mut patch.nodes {
+            if let Some(node) = patch.node.visited(&mut |v| self.visit(v, Unknown::Leave))? {
+                patch.node = node;
+            }
+        }
+        Ok(())
+    }
+
+    /// The smallest parts that are large are the ones to store, so that a mesh stays stored once
+    /// whatever it is wrapped in.
+    fn visit(&mut self, value: &Value, unknown: Unknown) -> Result<Visit> {
+        let replace = |reference| Ok(Visit::Replace(Value::standing_for(reference)));
+        if let Some(reference) = value.reference() {
+            return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
+        }
+        let identity = value.identity();
+        if let Some(identity) = &identity {
+            let mut table = self.values.table.lock();
+            if let Some(reference) = table.hash_of(identity).and_then(|h| table.hand_out(&h)) {
+                return replace(reference);
+            }
+        }
+        let size = value.size();
+        if size < LARGE {
+            let has_foreign = self.source.is_some() && value.is_thin();
+            return Ok(if has_foreign { Visit::Enter } else { Visit::Keep });
+        }
+        let mut is_leaf = true;
+        value.for_each_part(|part| is_leaf = is_leaf && part.size() < LARGE && !part.is_thin());
+        if !is_leaf {
+            return Ok(Visit::Enter);
+        }
+        let large = LargeValue::of(value);
+        let hash = large.hash();
+        let reference = match (self.find(&hash), unknown) {
+            (Some(reference), _) => reference,
+            (None, Unknown::Store) => self.store(hash, size as u64, &large.pack())?,
+            (None, Unknown::Leave) => return Ok(Visit::Keep),
+        };
+        self.unflushed += size as u64;
+        let shadow = identity.zip(value.shadow());
+        self.seen.extend(shadow.map(|(identity, shadow)| (identity, shadow, reference.clone())));
+        replace(reference)
+    }
+
+    fn find(&mut self, hash: &Hash) -> Option<Reference> {
+        self.stored.get(hash).cloned().or_else(|| self.values.table.lock().hand_out(hash))
+    }
+
+    /// `None` if the reference is this store's own.
+    fn adopt(&mut self, foreign: &Reference) -> Result<Option<Reference>> {
+        let Some(source) = self.source else { return Ok(None) };
+        if let Some(reference) = self.find(&foreign.hash) {
+            return Ok(Some(reference));
+        }
+        let packed = source.pack(foreign)?.read(foreign, |_, packed| Ok(packed.to_vec()))?;
+        self.store(foreign.hash, foreign.size, &packed).map(Some)
+    }
+
+    fn store(&mut self, hash: Hash, size: u64, packed: &[u8]) -> Result<Reference> {
+        let values = self.values;
+        if self.active.is_none() {
+            let active = self.active.insert(values.active.lock());
+            let pack = active.and_then(|id| values.table.lock().packs.get(&id).cloned());
+            if let Some(pack) = pack.filter(|pack| pack.len() < values.file_bytes()) {
+                // A value's hash checks it, so a pack needs no digest.
+                self.open = pack.volume.resume(Tip { len: pack.len(), digest: 0 })?;
+            }
+        }
+        let mut pack = match self.open.take() {
+            Some(pack) => pack,
+            None => values.volumes.create(Role::Values)?,
+        };
+        let span = pack.add(Content::Value, packed)?.span;
+        let reference = Reference { hash, size, pack: pack.volume().name.number, span };
+        if pack.len() < values.file_bytes() {
+            self.open = Some(pack);
+        } else {
+            self.finished.push(pack.finish()?);
+        }
+        self.stored.insert(hash, reference.clone());
+        Ok(reference)
+    }
+
+    /// Makes the new values durable, and known to others.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if self.active.is_none() && self.seen.is_empty() {
+            return Ok(());
+        }
+        self.finished.extend(self.open.take().map(Appender::finish).transpose()?);
+        let (mut active, mut table) = (self.active.take(), self.values.table.lock());
+        for (volume, tip) in self.finished.drain(..) {
+            let id = volume.name.number;
+            table.packs.insert(id, Pack::whole(volume, tip.len));
+            active.as_mut().map(|active| active.replace(id));
+        }
+        let has_stored = !self.stored.is_empty();
+        self.stored.drain().for_each(|(_, reference)| table.add(reference));
+        if has_stored && self.seen.is_empty() {
+            table.tidy();
+        }
+        for (identity, shadow, reference) in self.seen.drain(..) {
+            table.remember(identity, shadow, &reference);
+        }
+        self.unflushed = 0;
+        Ok(())
+    }
+}

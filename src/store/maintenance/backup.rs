@@ -1,0 +1,32 @@
+//! Copying one moment of a store into a new one.
+
+use super::rebase::copy;
+use crate::error::Result;
+use crate::storage::archive::BaseGraph;
+use crate::storage::create::create;
+use crate::storage::history::writer::HistoryWriter;
+use crate::storage::io::folder::Folder;
+use crate::storage::manifest::Graphs;
+use crate::storage::values::thinner::Unknown;
+use crate::store::state::State;
+
+/// Makes a new store in `folder` that holds exactly `state`.
+pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
+    let mut state = state.clone();
+    state.window.forget_rewinds();
+    state.window.trim();
+    let (log, source) = (&state.log, state.log.archive());
+    create(folder, |mut archive| {
+        let writer = HistoryWriter::new(archive.values(), Some(log.filler()), Vec::new(), 0);
+        let (parts, since_last) = copy(log, writer, |_| true, |graph| log.still_holds(graph))?;
+        if matches!(source.base, BaseGraph::Empty) {
+            archive.parts = parts;
+        } else {
+            archive = archive.rebased(&source.base_graph()?, Some(log.filler()), parts, 0)?.0;
+        }
+        archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };
+        let (mut archive, image) =
+            archive.with_state(&state.saved(), state.window.floor(), Vec::new(), Unknown::Store)?;
+        archive.finish_rebase(&image).map(|()| (archive, image))
+    })
+}

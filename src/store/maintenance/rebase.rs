@@ -1,0 +1,104 @@
+//! Giving a store a new base: what a prune and `init_from_server` have in common.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::record::Record;
+use crate::storage::archive::Archive;
+use crate::storage::files::header::Header;
+use crate::storage::history::part::{Graph, Part};
+use crate::storage::history::writer::HistoryWriter;
+use crate::storage::values::spans::Spans;
+use crate::storage::values::table::Repack;
+use crate::storage::values::thinner::Unknown;
+use crate::store::engine::Engine;
+use crate::store::engine::guards::{Covered, Writer};
+use crate::store::state::State;
+use crate::store::state::log::Log;
+
+/// Gives `writer` the entries of `log` that `keeps` accepts, and among them the archived graphs that
+/// `holds` does. Returns as `HistoryWriter::finish`.
+pub(super) fn copy(
+    log: &Log,
+    mut writer: HistoryWriter,
+    mut keeps: impl FnMut(&Record) -> bool,
+    holds: impl Fn(&Graph) -> bool,
+) -> Result<(Vec<Arc<Part>>, u64)> {
+    for part in &log.archive().parts {
+        writer.copy(part, |record| log.is_live(record) && keeps(record), &holds)?;
+    }
+    log.tail().filter(|record| keeps(record)).try_for_each(|record| writer.add_record(record))?;
+    writer.finish()
+}
+
+/// As `Writer::begin_snapshot`, for one that may drop large values.
+pub(super) fn begin(writer: &mut Writer) -> Result<(Arc<State>, Covered)> {
+    writer.begin_snapshot().inspect(|(state, _)| state.log.archive().values().watch())
+}
+
+/// An archive on a new base, which holds every entry.
+pub(super) struct Rebased {
+    pub(super) archive: Archive,
+    /// The large values that the base refers to.
+    pub(super) base_values: Spans,
+    /// The free-form ids that the archive does not have yet.
+    pub(super) new_ids: Vec<Str>,
+    /// How many bytes of large values may be copied, to free the packs that they are in.
+    pub(super) budget: u64,
+}
+
+/// All is written, and the snapshot waits under its temporary name.
+pub(super) struct Prepared {
+    pub(super) state: State,
+    covered: Covered,
+    header: Header,
+    repack: Repack,
+}
+
+impl Rebased {
+    /// The log of `state` does not count.
+    pub(super) fn prepare(
+        self,
+        engine: &Engine,
+        covered: Covered,
+        state: State,
+    ) -> Result<Prepared> {
+        let Self { mut archive, base_values, new_ids, budget } = self;
+        let header = Header::new(archive.volumes().store(), covered.end);
+        let mut image = None;
+        if !engine.is_in_memory() {
+            let saved = state.saved();
+            let written =
+                archive.with_state(&saved, state.window.floor(), new_ids, Unknown::Store)?;
+            (archive, image) = (written.0, Some(written.1));
+        }
+        let repack = archive.repack(base_values, budget)?;
+        if let Some(image) = image {
+            archive.finish_rebase(&image)?;
+            archive.prepare_snapshot(&header, &image)?;
+        }
+        let state = State { log: Log::new(archive, &state.ledger), ..state };
+        Ok(Prepared { state, covered, header, repack })
+    }
+}
+
+impl Prepared {
+    /// Whether its volumes take less than those of the state `before` it.
+    pub(super) fn frees_space_of(&self, before: &State) -> bool {
+        self.state.log.archive().sizes().total() < before.log.archive().refreshed().sizes().total()
+    }
+
+    /// Publishes the snapshot. The caller then makes the result the head, under the same guard.
+    pub(super) fn install(self, writer: &mut Writer) -> Result<Arc<State>> {
+        let (engine, archive) = (writer.engine(), self.state.log.archive());
+        if !engine.is_in_memory() {
+            writer.or_poison(archive.publish_snapshot())?;
+        }
+        #[cfg(test)]
+        engine.options().tripwire.pass("install");
+        writer.trim_journal(self.covered, &self.header)?;
+        archive.values().install(&self.repack);
+        Ok(Arc::new(self.state))
+    }
+}

@@ -1,0 +1,153 @@
+//! What a store takes on disk, how many entries fit in a limit, and the reserve for a full disk.
+
+use std::io::{self, ErrorKind};
+
+use crate::error::{Error, Result};
+use crate::storage::archive::Sizes;
+use crate::storage::history::writer::values_of;
+use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
+use crate::storage::values::spans::Spans;
+use crate::store::engine::Engine;
+use crate::store::state::log::Log;
+
+/// The reserve's share for the commit that finds the disk full, and the journal's entries.
+const LEAST_TAIL: u64 = 1 << 20;
+/// Its share for whatever is rounded up to pages and blocks.
+const SLACK: u64 = 256 << 10;
+
+/// The sizes of a store's files.
+#[derive(Clone, Copy)]
+pub(crate) struct Space {
+    pub(crate) journal: u64,
+    pub(crate) snapshot: u64,
+    pub(crate) reserve: u64,
+    pub(crate) sizes: Sizes,
+}
+
+impl Space {
+    pub(crate) fn of(engine: &Engine) -> Self {
+        let [journal, snapshot, reserve] =
+            [JOURNAL, SNAPSHOT, RESERVE].map(|name| engine.folder().size_of(name));
+        Self { journal, snapshot, reserve, sizes: engine.head().log.archive().refreshed().sizes() }
+    }
+
+    pub(super) fn total(self) -> u64 {
+        self.journal + self.snapshot + self.reserve + self.sizes.total()
+    }
+
+    /// About the most that a prune writes to hold the scene: a base, a scene and a snapshot.
+    pub(super) fn state(self) -> u64 {
+        2 * (self.snapshot + self.sizes.scene) + self.sizes.base
+    }
+
+    /// How much history may take, if the folder is to stay within `limit` until the next prune has
+    /// ended. It is never so little that pruning would mostly write the scene again and again.
+    pub(super) fn room(self, engine: &Engine, limit: u64) -> u64 {
+        let tail = engine.options().tail_bytes().min(limit / 64);
+        // redb's file takes up to four times what it holds, and writers get three tails ahead.
+        let journal = self.journal.max(12 * tail);
+        let passing = 3 * tail + engine.head().log.archive().values().file_bytes() + self.state();
+        let others = self.total() - self.sizes.history - self.journal + journal + passing;
+        limit.saturating_sub(others).max(self.state())
+    }
+
+    /// How many of the last entries can stay, for the folder to be within `limit` after one prune.
+    pub(super) fn entries_to_keep_once(self, engine: &Engine, limit: u64) -> Result<u64> {
+        if self.total() <= limit {
+            return Ok(u64::MAX);
+        }
+        // The base may grow to the size of the scene, and copies compress a little differently.
+        let others = self.total() - self.sizes.history + self.snapshot + self.sizes.scene;
+        entries_within(&engine.head().log, limit.saturating_sub(others + limit / 32))
+    }
+}
+
+/// Counts entries from the last one back, while they fit.
+struct Tally {
+    room: u64,
+    values: Spans,
+    entries: u64,
+}
+
+impl Tally {
+    /// Takes all or nothing.
+    fn take(&mut self, entries: u64, bytes: u64, values: &Spans) -> bool {
+        let bytes = bytes.saturating_add(values.bytes_outside(&self.values));
+        let Some(room) = self.room.checked_sub(bytes) else { return false };
+        self.values.merge(values);
+        (self.room, self.entries) = (room, self.entries + entries);
+        true
+    }
+}
+
+/// How many of the last entries history can hold in `room` bytes, with their large values and the
+/// base's. It reads the index of one part, and one block.
+pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
+    let (mut tally, mut base) =
+        (Tally { room, values: Spans::default(), entries: 0 }, Spans::default());
+    log.archive().base_graph()?.for_each_reference(&mut |reference| _ = base.add(reference));
+    let mut tail = log.tail().rev().map(|record| record.message.size());
+    if !tally.take(0, 0, &base) || !tail.all(|bytes| tally.take(1, bytes, &Spans::default())) {
+        return Ok(tally.entries);
+    }
+    for part in log.archive().parts.iter().rev() {
+        if part.len().is_some_and(|len| tally.take(part.outline.entries, len, &part.values)) {
+            continue;
+        }
+        let graphs = part.index()?.graphs;
+        let mut graphs = graphs.iter().rev().peekable();
+        for block in log.blocks_of(part, |_| true).into_iter().rev() {
+            let block = block?;
+            let (outline, mut bytes) = (block.outline(), block.spot.len());
+            while let Some(graph) =
+                graphs.next_if(|graph| graph.position >= *outline.positions.start())
+            {
+                if !tally.take(0, graph.spot.len(), &graph.values) {
+                    return Ok(tally.entries);
+                }
+            }
+            // Its entry in the index.
+            bytes += 256;
+            if !tally.take(outline.entries, bytes, &block.values) {
+                let each = bytes.div_ceil(outline.entries.max(1));
+                let records = log.block(&block)?;
+                let _ = records.chunks(1).rev().all(|one| tally.take(1, each, &values_of(one)));
+                return Ok(tally.entries);
+            }
+        }
+    }
+    Ok(tally.entries)
+}
+
+/// Under retention, makes the reserve large enough for a checkpoint and a prune. Any store restores
+/// one that a write has drawn on.
+pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
+    let (options, folder) = (engine.options(), engine.folder());
+    if engine.is_in_memory() || options.read_only {
+        return Ok(());
+    }
+    let whole = folder.reserve().whole();
+    if folder.reserve().is_drawn() {
+        folder.resize_reserve(whole)?;
+    }
+    if options.retention.is_none() {
+        return Ok(());
+    }
+    let space = Space::of(engine);
+    // The journal's file is at least as large as what it has lately held.
+    let tail = space.journal.min(options.tail_bytes().saturating_mul(4)).max(LEAST_TAIL);
+    let needed = space.state() + tail + SLACK;
+    if whole < needed || whole > 4 * needed {
+        folder.resize_reserve(needed + needed / 8)?;
+    }
+    Ok(())
+}
+
+/// Why a write is refused while the reserve cannot be restored.
+pub(crate) fn disk_is_full(engine: &Engine) -> Error {
+    let megabytes = engine.folder().reserve().whole() / 1_000_000 + 1;
+    let cause = format!(
+        "the disk is full; nothing was written, and writes work again once {megabytes} MB are free"
+    );
+    Error::io(engine.folder().path(), io::Error::new(ErrorKind::StorageFull, cause))
+}
