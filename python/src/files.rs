@@ -22,14 +22,20 @@ pub struct Retention {
     seconds: Option<f64>,
     fold_unacknowledged: bool,
     pass_future_timestamps: bool,
+    bytes: Option<u64>,
+    by_arrival: bool,
 }
 
 impl From<Retention> for scenelog::Retention {
     fn from(given: Retention) -> Self {
-        let mut retention = match given.entries {
-            Some(entries) => Self::entries(entries),
-            None => Self::age(duration(given.seconds.unwrap_or_default())),
+        let mut retention = match (given.entries, given.bytes) {
+            (Some(entries), _) => Self::entries(entries),
+            (_, Some(bytes)) => Self::bytes(bytes),
+            _ => Self::age(duration(given.seconds.unwrap_or_default())),
         };
+        if given.by_arrival {
+            retention = retention.by_arrival();
+        }
         if given.pass_future_timestamps {
             retention = retention.pass_future_timestamps();
         }

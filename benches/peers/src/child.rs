@@ -37,6 +37,11 @@ pub fn recover(store: &Path) -> Result<[f64; 2]> {
     figures(&mut command("recover", store)?)
 }
 
+/// Opens a store for writing. Returns how many nodes it has, and the peak memory.
+pub fn open(store: &Path) -> Result<[f64; 2]> {
+    figures(&mut command("open", store)?)
+}
+
 /// Fails unless this is the graph of the stream of poses at `position`.
 pub fn check_poses(graph: &SceneGraph, position: u64) -> Result<()> {
     let poses = Poses::new(NODES);
@@ -71,6 +76,7 @@ pub fn run_if_asked() -> Option<Result<()>> {
             }
             (Some("crash"), []) => crashing(store.as_ref()),
             (Some("recover"), []) => recovering(store.as_ref()),
+            (Some("open"), []) => opening(store.as_ref()),
             _ => bail!("unknown task"),
         };
         println!("{:?}", figures?);
@@ -121,4 +127,9 @@ fn recovering(path: &Path) -> Result<[f64; 2]> {
     store.checkpoint()?;
     store.close()?;
     Ok([seconds, memory])
+}
+
+fn opening(path: &Path) -> Result<[f64; 2]> {
+    let store = Store::open(path)?;
+    Ok([store.graph().node_count() as f64, peak_memory()?])
 }

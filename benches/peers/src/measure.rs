@@ -1,5 +1,6 @@
 //! Clocks, rounds and medians.
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -43,6 +44,33 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn peak_memory() -> Result<f64> {
     let kibibytes = proc_field("/proc/self/status", "VmHWM").context("peak memory needs /proc")?;
     Ok(kibibytes.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+}
+
+/// Whose reads or writes to count. They are the bytes of system calls, whatever the cache holds.
+#[derive(Clone, Copy)]
+pub enum Traffic {
+    Read,
+    Written,
+    WrittenByThisThread,
+}
+
+/// What `work` gave, and the bytes that it moved.
+pub fn counted<T>(traffic: Traffic, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let (path, name) = match traffic {
+        Traffic::Read => ("/proc/self/io", "rchar"),
+        Traffic::Written => ("/proc/self/io", "wchar"),
+        Traffic::WrittenByThisThread => ("/proc/thread-self/io", "wchar"),
+    };
+    let total =
+        || -> Result<f64> { Ok(proc_field(path, name).context("counting needs /proc")?.parse()?) };
+    let before = total()?;
+    Ok((work()?, total()? - before))
+}
+
+/// The lengths of the files in a folder, leaving out any that goes meanwhile.
+pub fn folder_size(folder: &Path) -> Result<f64> {
+    let files = std::fs::read_dir(folder)?.flatten().flat_map(|file| file.metadata());
+    Ok(files.map(|file| file.len()).sum::<u64>() as f64)
 }
 
 /// The first `name: value` line of a file under /proc.

@@ -33,7 +33,7 @@ pub struct Settings {
     /// A release build of the `scenelog` command
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pub scenelog: Option<PathBuf>,
-    /// A Python interpreter that has vuer 0.1.6
+    /// A Python interpreter that has vuer 0.1.6; for `camera`, scenelog, numpy, rerun-sdk and mcap
     #[arg(long, value_name = "COMMAND")]
     pub python: Option<PathBuf>,
 }
@@ -66,6 +66,18 @@ pub enum Row {
     Memory,
     /// A peer whose Lamport time stays far behind
     Laggard,
+    /// What a checkpoint writes of a heavy scene, and a mesh that is sent again
+    Heavy,
+    /// Memory to open a scene that many sessions have edited
+    Sessions,
+    /// Reading and pruning a long recording of camera frames
+    Frames,
+    /// The folder's size under `Retention::bytes`
+    Bounded,
+    /// Messages whose ids are UUIDs
+    Uuids,
+    /// Recording camera frames from Python, against Rerun and MCAP
+    Camera,
     /// Throughput and size on each workload file
     Files,
 }

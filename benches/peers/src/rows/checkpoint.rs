@@ -1,11 +1,10 @@
 //! What a running checkpoint does to appends.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use anyhow::Result;
-use scenelog::Options;
 
+use super::manual;
 use super::stage::Stage;
 use crate::measure::{interleave, median, quantile};
 use crate::report::{Report, Target, Unit, grouped};
@@ -13,12 +12,8 @@ use crate::settings::Settings;
 
 pub fn latency(settings: &Settings, report: &mut Report) -> Result<()> {
     let (nodes, count) = (settings.size(100_000), settings.size(3000));
-    // No checkpoint falls due by itself, so that the quiet samples are quiet.
-    let manual = Options::new()
-        .checkpoint_entries(u64::MAX)
-        .checkpoint_bytes(u64::MAX)
-        .checkpoint_age(Duration::MAX);
-    let mut stage = Stage::new(settings, manual, nodes, nodes)?;
+    // The quiet samples must be quiet.
+    let mut stage = Stage::new(settings, manual(), nodes, nodes)?;
     let samples = interleave(settings.rounds(), &[true, false], |&checkpointing| {
         let seconds = match checkpointing {
             true => during_checkpoints(&mut stage, count)?,

@@ -1,19 +1,25 @@
 //! The rows of the table, and what they share.
 
+mod camera;
 mod checkpoint;
 mod command;
 mod files;
+mod frames;
+mod heavy;
 mod history;
 mod late;
 mod race;
 mod reopen;
 mod scale;
 mod stage;
+mod uuids;
 mod writes;
 
 use std::cell::OnceCell;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use scenelog::{Options, Value};
 use tempfile::TempDir;
 
 use self::history::Histories;
@@ -48,6 +54,12 @@ impl Bench {
             Row::Seek => self.histories()?.seek(settings, report),
             Row::Memory => self.histories().map(|histories| histories.memory(report)),
             Row::Laggard => late::laggard(settings, report),
+            Row::Heavy => heavy::checkpoints_and_repeats(settings, report),
+            Row::Sessions => heavy::sessions(settings, report),
+            Row::Frames => frames::long_recording(settings, report),
+            Row::Bounded => frames::bounded(settings, report),
+            Row::Uuids => uuids::written_and_pruned(settings, report),
+            Row::Camera => camera::from_python(settings, report),
             Row::Files => files::compare(settings, report),
         }
     }
@@ -64,4 +76,17 @@ impl Bench {
 /// An empty folder on the measured disk, removed when dropped.
 fn scratch(settings: &Settings) -> Result<TempDir> {
     Ok(tempfile::tempdir_in(&settings.dir)?)
+}
+
+/// No checkpoint falls due by itself.
+fn manual() -> Options {
+    let options = Options::new().checkpoint_entries(u64::MAX).checkpoint_bytes(u64::MAX);
+    options.checkpoint_age(Duration::MAX)
+}
+
+/// Bytes that do not compress. Each seed gives others.
+fn noise(seed: u64, len: usize) -> Value {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    Value::bytes(bytes)
 }

@@ -51,3 +51,7 @@ pub fn parse_age(text: &str) -> Result<Duration, String> {
     let expected = "expected an age in weeks or less, such as 90s, 15m, 12h, 7d or 2w";
     age.and_then(|age| age.try_into().ok()).ok_or_else(|| expected.into())
 }
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    parse_size::parse_size(text).map_err(|_| "expected a size, such as 500MB or 2GiB".into())
+}

@@ -1,6 +1,7 @@
 //! `scenelog log`.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use scenelog::{DictForm, Entry, OpType, Operation, Store};
@@ -59,12 +60,8 @@ impl Log {
     /// Returns whether there was anything to list.
     fn list(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
         let info = store.info();
-        let (mut from, to) =
-            (self.from.unwrap_or(1), self.to.unwrap_or(u64::MAX).min(info.entries));
-        // If every position will match, the last ones need no search.
-        if let (Some(last), [], [], 0) = (self.last, &*self.node, &*self.session, info.folded) {
-            from = from.max((to + 1).saturating_sub(last as u64));
-        }
+        let (from, to) =
+            (self.from.unwrap_or(1).max(1), self.to.unwrap_or(u64::MAX).min(info.entries));
         if from > to {
             return Ok(false);
         }
@@ -80,30 +77,45 @@ impl Log {
         };
 
         console.progress.start("reading", Extent::Entries(Some(to)));
-        let (mut latest, mut listed) = (VecDeque::new(), false);
-        for entry in store.entries(from..=to) {
-            let entry = entry?;
-            console.progress.set(entry.position);
-            if !self.matches(&entry) {
-                continue;
+        let Some(last) = self.last else {
+            let mut listed = false;
+            for entry in self.matching(store, from..=to) {
+                let entry = entry?;
+                console.progress.set(entry.position);
+                print(&entry, console)?;
+                listed = true;
             }
-            listed = true;
-            match self.last {
-                Some(last) => {
-                    latest.push_back(entry);
-                    latest.drain(..latest.len().saturating_sub(last));
-                }
-                None => print(&entry, console)?,
+            return Ok(listed);
+        };
+        // Searches back from the end, in ever longer stretches.
+        let (mut latest, mut end, mut stretch) = (VecDeque::new(), to, last as u64);
+        while latest.len() < last && end >= from {
+            let (start, mut found) = (from.max((end + 1).saturating_sub(stretch)), VecDeque::new());
+            for entry in self.matching(store, start..=end) {
+                found.push_back(entry?);
+                found.drain(..found.len().saturating_sub(last - latest.len()));
             }
+            found.append(&mut latest);
+            (latest, end, stretch) = (found, start - 1, stretch.saturating_mul(2));
+            console.progress.set(to - end);
         }
         latest.iter().try_for_each(|entry| print(entry, console))?;
-        Ok(listed)
+        Ok(!latest.is_empty())
     }
 
-    fn matches(&self, entry: &Entry) -> bool {
-        let session = entry.message.session_id();
-        (self.session.is_empty() || self.session.iter().any(|id| id == session))
-            && (self.node.is_empty() || self.operations(entry).next().is_some())
+    fn matching(
+        &self,
+        store: &Store,
+        positions: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = scenelog::Result<Entry>> {
+        let mut entries = store.entries(positions);
+        if !self.node.is_empty() {
+            entries = entries.on_nodes(&self.node);
+        }
+        let is_wanted =
+            |id: &str| self.session.is_empty() || self.session.iter().any(|own| own == id);
+        entries
+            .filter(move |entry| entry.as_ref().map_or(true, |e| is_wanted(e.message.session_id())))
     }
 
     fn operations<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Operation> {

@@ -13,10 +13,11 @@ use super::{Access, Console, Extent, Outcome, units, with_store};
 Examples:
   scenelog prune run.scenelog --keep 10000
   scenelog prune run.scenelog --older-than 7d
+  scenelog prune run.scenelog --max-size 2GB
 
-The scene stays as it is. Folded entries are gone for good: they can no longer be listed, undone or
-sent to a peer. --older-than folds an entry that is stamped in the future once a later one is old
-enough.")]
+The entries that arrived first go, and the scene stays as it is. Folded entries are gone for good:
+they can no longer be listed, undone or sent to a peer. --older-than folds an entry that is stamped
+in the future once a later one is old enough.")]
 pub struct Prune {
     /// The store's folder
     store: PathBuf,
@@ -28,6 +29,10 @@ pub struct Prune {
     /// Fold the entries stamped longer ago than this, such as 90s, 15m, 12h or 7d
     #[arg(long, value_name = "AGE", group = "retention", value_parser = units::parse_age)]
     older_than: Option<Duration>,
+
+    /// Keep as many of the last entries as fit in a folder of this size, such as 500MB or 2GiB
+    #[arg(long, value_name = "SIZE", group = "retention", value_parser = units::parse_size)]
+    max_size: Option<u64>,
 
     /// Do not stop at an entry that no peer has acknowledged
     #[arg(long)]
@@ -41,8 +46,8 @@ pub struct Prune {
 impl Prune {
     pub fn run(self, console: &mut Console) -> Outcome {
         let by_count = Retention::entries(self.keep.unwrap_or(u64::MAX));
-        let mut retention =
-            self.older_than.map_or(by_count, Retention::age).pass_future_timestamps();
+        let other = self.older_than.map(Retention::age).or(self.max_size.map(Retention::bytes));
+        let mut retention = other.unwrap_or(by_count).pass_future_timestamps().by_arrival();
         if self.fold_unacknowledged {
             retention = retention.fold_unacknowledged();
         }
@@ -59,9 +64,15 @@ impl Prune {
             Some(stop @ PruneStop::Unacknowledged { .. }) => {
                 console.warn(format_args!("stopped early: {stop}; --fold-unacknowledged goes on"));
             }
+            Some(stop @ PruneStop::HeldBack { .. }) => {
+                console.warn(format_args!("kept more: {stop}"))
+            }
             // The store has warned of that.
             Some(PruneStop::StampedInFuture { .. }) | None => {}
             Some(stop) => console.warn(format_args!("stopped early: {stop}")),
+        }
+        if self.max_size.is_some_and(|limit| after > limit) {
+            console.warn(format_args!("what has to stay takes {}", units::size(after)));
         }
         if self.json {
             return console.fields([

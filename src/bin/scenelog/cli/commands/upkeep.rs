@@ -13,13 +13,18 @@ A store checkpoints by itself as it grows. No history is lost by it.")]
 pub struct Checkpoint {
     /// The store's folder
     store: PathBuf,
+
+    /// Also move the history of a store from format 1 into the present format, which is quicker to
+    /// read and to prune. This needs room for a copy of it
+    #[arg(long)]
+    rewrite: bool,
 }
 
 impl Checkpoint {
     pub fn run(self, console: &mut Console) -> Outcome {
         let entries = with_store(&self.store, Access::Write, console, |store, console| {
             console.progress.start("checkpointing", Extent::Unknown);
-            store.checkpoint()?;
+            if self.rewrite { store.rewrite() } else { store.checkpoint() }?;
             Ok(store.position())
         })?;
         console.summary(format_args!("the checkpoint covers {}", units::count(entries, "entry")))

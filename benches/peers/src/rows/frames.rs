@@ -1,0 +1,147 @@
+//! Long recordings of camera frames: reading a little of one, pruning one, and bounding one.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use scenelog::{Message, OpType, Operation, Options, Retention, SceneGraph, Store};
+
+use super::{noise, scratch};
+use crate::contestants::STORE;
+use crate::generate::Writer;
+use crate::measure::{Traffic, counted, folder_size, median, quantile, timed};
+use crate::report::{Report, Target, Unit};
+use crate::settings::Settings;
+
+const FRAME: usize = 1_000_000;
+const PERIOD: Duration = Duration::from_micros(33_333);
+
+struct Camera {
+    writer: Writer,
+    bytes: usize,
+}
+
+impl Camera {
+    fn new(bytes: usize) -> Self {
+        Self { writer: Writer::new("camera"), bytes }
+    }
+
+    fn frame(&mut self) -> Message {
+        let image = noise(self.writer.sequence + 1, self.bytes);
+        self.writer.message([Operation::new(OpType::StringSet, "scene", "image", image)])
+    }
+
+    fn record(&mut self, store: &Store, count: usize) -> Result<()> {
+        (0..count).try_for_each(|_| Ok(store.append(self.frame()).map(drop)?))
+    }
+
+    fn check(&self, graph: &SceneGraph, position: u64) -> Result<()> {
+        let is_right = graph.property("scene", "image") == Some(&noise(position, self.bytes));
+        ensure!(is_right, "frame {position} is wrong");
+        Ok(())
+    }
+
+    /// The slowest append at 30 Hz, over at least `count` frames and until `is_done`.
+    fn slowest(&mut self, store: &Store, count: usize, is_done: impl Fn() -> bool) -> Result<f64> {
+        let mut seconds = Vec::new();
+        while seconds.len() < count || !is_done() {
+            let (start, frame) = (Instant::now(), self.frame());
+            seconds.push(timed(|| store.append(frame))?.1);
+            std::thread::sleep(PERIOD.saturating_sub(start.elapsed()));
+        }
+        Ok(quantile(seconds, 1.0))
+    }
+}
+
+/// The bytes read, from `open` on, by listing the last entry, by a first checkpoint and by a seek.
+fn reads(path: &Path, camera: &mut Camera) -> Result<[f64; 3]> {
+    let last = counted(Traffic::Read, || {
+        let store = Store::open_read_only(path)?;
+        Ok(store.entries(store.position()..).next().context("there is no last entry")??)
+    })?;
+    let checkpoint = counted(Traffic::Read, || {
+        let store = Store::open(path)?;
+        camera.record(&store, 1)?;
+        Ok(store.checkpoint()?)
+    })?;
+    let middle = last.0.position / 2;
+    let seek = counted(Traffic::Read, || Ok(Store::open_read_only(path)?.graph_at(middle)?))?;
+    camera.check(&seek.0, middle)?;
+    Ok([last.1, checkpoint.1, seek.1])
+}
+
+/// The slowest append while a quarter of the store is pruned, the slowest over as many frames
+/// without a prune, and what the prune wrote.
+fn prune_beside_appends(store: &Store, camera: &mut Camera, frames: usize) -> Result<[f64; 3]> {
+    let live = store.info().entries - store.info().folded;
+    camera.record(store, frames.saturating_sub(live as usize))?;
+    let (quiet, before) = (camera.slowest(store, 90, || true)?, store.position());
+    let retention = Retention::entries(frames as u64 * 3 / 4).by_arrival();
+    let (busy, pruned) = std::thread::scope(|scope| {
+        let prune = scope.spawn(|| {
+            std::thread::sleep(10 * PERIOD);
+            counted(Traffic::WrittenByThisThread, || Ok(store.prune(retention)?))
+        });
+        (
+            camera.slowest(store, 90, || prune.is_finished()),
+            prune.join().expect("the prune panicked"),
+        )
+    });
+    let (report, written) = pruned?;
+    ensure!(report.folded >= frames as u64 / 4, "the prune folded too little");
+    camera.check(&store.graph_at(before)?, before)?;
+    Ok([busy?, quiet, written])
+}
+
+pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
+    let (folder, frames) = (scratch(settings)?, settings.size(2000));
+    let (path, mut camera) = (folder.path().join(STORE), Camera::new(FRAME));
+    let mut after = |count| {
+        camera.record(&Store::open(&path)?, count)?;
+        reads(&path, &mut camera)
+    };
+    let (short, long) = (after(frames / 10)?, after(frames - frames / 10)?);
+    let size = Unit::Bytes.show((frames * FRAME) as f64);
+    for (index, what) in ["list the last entry", "append and checkpoint", "seek"].iter().enumerate()
+    {
+        let work = format!("Read to open {size} of 1 MB frames, and {what}");
+        let mut work = report.work(&work, Unit::Bytes, long[index]);
+        work.against("A limit", 100e6, Target::AtMost(1.0));
+        work.against("A tenth as many frames", short[index], Target::None);
+    }
+
+    let store = Store::open(&path)?;
+    let rounds =
+        (0..settings.slow_rounds()).map(|_| prune_beside_appends(&store, &mut camera, frames));
+    let samples = rounds.collect::<Result<Vec<_>>>()?;
+    eprintln!("  busy, quiet, written: {samples:?}");
+    let [busy, quiet, written] = [0, 1, 2].map(|index| median(samples.iter().map(|s| s[index])));
+    let work = "The slowest append at 30 Hz, while that store is pruned to three quarters";
+    report.work(work, Unit::Seconds, busy).against("With no prune", quiet, Target::AtMost(3.0));
+    let mut work = report.work("Written by that prune", Unit::Bytes, written);
+    work.against("A limit", 100e6, Target::AtMost(1.0));
+    Ok(store.close()?)
+}
+
+pub fn bounded(settings: &Settings, report: &mut Report) -> Result<()> {
+    for limit in [40_000_000, 400_000_000] {
+        let (folder, mut camera) = (scratch(settings)?, Camera::new(20_000));
+        let path = folder.path().join(STORE);
+        let store = Options::new().retention(Retention::bytes(limit)).open(&path)?;
+        let (frames, mut largest) = (settings.size(5 * limit as usize / camera.bytes), 0.0);
+        for _ in 0..frames {
+            camera.record(&store, 1)?;
+            largest = folder_size(&path)?.max(largest);
+        }
+        camera.check(&store.graph(), frames as u64)?;
+        let kept = (store.info().entries - store.info().folded) as usize * camera.bytes;
+        let [taken, kept] =
+            [frames * camera.bytes, kept].map(|bytes| Unit::Bytes.show(bytes as f64));
+        let work =
+            format!("The largest folder while taking {taken} of 20 kB frames, and keeping {kept}");
+        let mut work = report.work(&work, Unit::Bytes, largest);
+        work.against("`Retention::bytes`", limit as f64, Target::AtMost(1.0));
+        store.close()?;
+    }
+    Ok(())
+}
