@@ -191,22 +191,27 @@ impl Window {
 
     /// Raises the floor, as far as the rewinds since the last trim allow.
     pub(crate) fn trim(&mut self) {
+        self.trim_within(u64::MAX);
+    }
+
+    /// As `trim`, but a margin of `most` bytes is enough in any case.
+    pub(crate) fn trim_within(&mut self, most: u64) {
         let depth = std::mem::take(&mut self.deepest);
-        self.trim_to(depth);
+        self.trim_to(depth.min(most), HEAVY_MARGIN.min(most));
     }
 
     /// Keeps the window's memory bounded during a long replay.
     pub(crate) fn bound(&mut self) {
         if self.distance(&self.floor) > 2 * LONGEST_MARGIN {
-            self.trim_to(LONGEST_MARGIN);
+            self.trim_to(LONGEST_MARGIN, HEAVY_MARGIN);
         }
     }
 
-    fn trim_to(&mut self, depth: u64) {
+    fn trim_to(&mut self, depth: u64, enough: u64) {
         let leaves_margin = |point: &Point| {
             let (bytes, count) = (self.distance(point), self.head.index - point.index);
             bytes >= depth
-                && (bytes >= HEAVY_MARGIN || (bytes >= MARGIN_BYTES && count >= MARGIN_MESSAGES))
+                && (bytes >= enough || (bytes >= MARGIN_BYTES && count >= MARGIN_MESSAGES))
         };
         let Some(chosen) = self.points.iter().rposition(leaves_margin) else { return };
         let index = self.points[chosen].index;

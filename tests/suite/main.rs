@@ -1,6 +1,8 @@
 //! The tests of the public API, in one binary so that they link once.
 
 mod backlog;
+mod by_arrival;
+mod by_size;
 #[cfg(all(feature = "cli", unix))]
 mod cli_files;
 #[cfg(all(feature = "cli", unix))]
@@ -16,7 +18,9 @@ mod folders;
 mod frozen;
 mod golden;
 mod golden_writers;
+mod large_values;
 mod logging;
+mod node_reads;
 mod rounding;
 mod tensors;
 mod tensors_wire;

@@ -67,12 +67,13 @@ impl Engine {
         journal: Option<Journal>,
     ) -> Result<Self> {
         let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
-        let queue = Queue::new(options.share_of_limit().unwrap_or(u64::MAX));
+        let share = options.share_of_limit().unwrap_or(u64::MAX);
+        let queue = Queue::new(share);
         opened
             .archive
             .values()
             .set_file_bytes(options.file_bytes_for(opened.archive.sizes().history));
-        let schedule = Schedule::new(limit, options.checkpoint_age);
+        let schedule = Schedule::new(limit, options.checkpoint_age, share);
         let mut state = State::load(opened.saved, opened.floor, opened.archive);
         let last_writer = match &opened.tail {
             None => LastWriter::StillOpen,

@@ -60,6 +60,8 @@ struct Status {
 
 pub(crate) struct Schedule {
     limit: Backlog,
+    /// Writers wait from here on.
+    most: Backlog,
     age: Duration,
     status: Mutex<Status>,
     /// Wakes the checkpoint thread.
@@ -69,9 +71,15 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(limit: Backlog, age: Duration) -> Self {
+    /// `share` is that of a limited folder which the journal may fill between two checkpoints.
+    pub(super) fn new(limit: Backlog, age: Duration, share: u64) -> Self {
+        let most = Backlog {
+            entries: limit.entries.saturating_mul(3).max(SMALL.entries),
+            bytes: limit.bytes.saturating_mul(3).max(SMALL.bytes).min(share.saturating_mul(2)),
+        };
         Self {
             limit,
+            most,
             age,
             status: Mutex::default(),
             due: Condvar::default(),
@@ -135,12 +143,8 @@ impl Schedule {
     /// Holds a writer up while checkpoints are far behind. Failing ones do not: the journal is
     /// then the only place that can take the data.
     pub(super) fn wait_for_room(&self) {
-        let most = Backlog {
-            entries: self.limit.entries.saturating_mul(3).max(SMALL.entries),
-            bytes: self.limit.bytes.saturating_mul(3).max(SMALL.bytes),
-        };
         drop(self.room.wait_while(self.status.lock(), Duration::MAX, |status| {
-            status.backlog.reaches(most) && status.failure.is_none() && !status.stopping
+            status.backlog.reaches(self.most) && status.failure.is_none() && !status.stopping
         }));
     }
 

@@ -53,7 +53,8 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     if closing {
         state.window.forget_rewinds();
     }
-    state.window.trim();
+    // The snapshot holds the window, and must stay a small share of a limited folder.
+    state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
     let state = Arc::new(state);
     let untrimmed = writer.replace_head(state.clone());
     drop((writer, head, untrimmed));

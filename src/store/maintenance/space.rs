@@ -37,14 +37,14 @@ impl Space {
 
     /// About the most that a prune writes to hold the scene: a base, a scene and a snapshot.
     pub(super) fn state(self) -> u64 {
-        2 * (self.snapshot + self.sizes.scene) + self.sizes.base
+        self.snapshot + self.sizes.scene + self.sizes.base.max(self.sizes.scene)
     }
 
     /// How much history may take, if the folder is to stay within `limit` until the next prune has
     /// ended. It is never so little that pruning would mostly write the scene again and again.
     pub(super) fn room(self, engine: &Engine, limit: u64) -> u64 {
         let tail = engine.options().tail_bytes().min(limit / 64);
-        // redb's file takes up to four times what it holds, and writers get three tails ahead.
+        // redb's file takes up to four times what it holds, and that is at most three tails.
         let journal = self.journal.max(12 * tail);
         let passing = 3 * tail + engine.head().log.archive().values().file_bytes() + self.state();
         let others = self.total() - self.sizes.history - self.journal + journal + passing;

@@ -1,0 +1,92 @@
+//! What a store takes on disk: under `Retention::bytes`, and after any prune.
+
+use scenelog::{Message, Options, Retention, Store, Value, generate_uuid};
+
+use crate::large_values::{noise, set, size_of};
+use crate::support::{Place, count, message, tick, unscheduled};
+
+const LIMIT: usize = 12 << 20;
+
+fn frame(n: u64, bytes: usize) -> Message {
+    message("a", n, n, [set("scene", "image", Value::bytes(noise(n, bytes)))])
+}
+
+#[test]
+fn the_folder_stays_within_the_limit_and_most_of_it_is_history() {
+    for bytes in [20_000, 100_000] {
+        let (place, frames) = (Place::new(), (3 * LIMIT / bytes) as u64);
+        let options = Options::new().retention(Retention::bytes(LIMIT as u64));
+        let store = options.open(&place.path).unwrap();
+        for n in 1..=frames {
+            store.append_deferred(frame(n, bytes)).unwrap();
+            assert!(size_of(&place.path, "") <= LIMIT, "frame {n}: {:?}", store.info());
+        }
+        store.checkpoint().unwrap();
+        let info = store.info();
+        assert!((frames - info.folded) as usize * bytes > LIMIT / 3, "{info:?}");
+        let total = info.journal_bytes + info.snapshot_bytes + info.history_bytes;
+        assert_eq!((total as usize, store.take_warnings()), (size_of(&place.path, ""), Vec::new()));
+        let first = store.entries(..).next().unwrap().unwrap();
+        assert_eq!(first.message, frame(info.folded + 1, bytes));
+    }
+}
+
+#[test]
+fn a_scene_that_does_not_fit_is_kept_with_a_warning() {
+    let place = Place::new();
+    let store = unscheduled().retention(Retention::bytes(4 << 20)).open(&place.path).unwrap();
+    store.append(frame(1, 6 << 20)).unwrap();
+    store.checkpoint().unwrap();
+    assert!(matches!(&store.take_warnings()[..], [text] if text.contains("retention allows")));
+    assert_eq!(place.killed().open().graph(), store.graph());
+}
+
+#[test]
+fn one_prune_brings_a_store_just_under_a_size() {
+    for bytes in [20_000, 100_000] {
+        let place = Place::new();
+        let store = place.open();
+        (1..=(LIMIT / bytes) as u64).for_each(|n| store.append_deferred(frame(n, bytes)).unwrap());
+        store.close().unwrap();
+        let store = place.open();
+        assert_eq!(store.prune(Retention::bytes(10 * LIMIT as u64)).unwrap().folded, 0);
+        store.prune(Retention::bytes(LIMIT as u64 / 2)).unwrap();
+        let size = size_of(&place.path, "");
+        assert!((LIMIT / 3..=LIMIT / 2).contains(&size), "{bytes}: {size}");
+    }
+}
+
+#[test]
+fn free_form_ids_are_written_once_and_a_prune_only_shrinks_their_store() {
+    let with_uuid = |n| {
+        let (clock, ops) = (tick(n).clock().clone(), tick(n).ops().to_vec());
+        Message::new(generate_uuid(), "a", clock, n, n as f64, ops).unwrap()
+    };
+    let (place, messages) = (Place::new(), Vec::from_iter((1..=20_000).map(with_uuid)));
+    let store = unscheduled().open(&place.path).unwrap();
+    for batch in messages.chunks(2000) {
+        store.append_batch(batch.to_vec()).unwrap();
+        store.checkpoint().unwrap();
+    }
+    store.close().unwrap();
+    let [snapshot, ids, before] = ["snapshot", "ids", ""].map(|name| size_of(&place.path, name));
+    assert!(snapshot < 150_000 && ids < 20_000 * 30, "{snapshot}, {ids}");
+    place.open().prune(Retention::entries(100)).unwrap();
+    assert!(size_of(&place.path, "") < before && size_of(&place.path, "ids") == ids);
+
+    let store = place.open();
+    let receipts = store.append_batch([0, 19_999].map(|n| messages[n].clone())).unwrap();
+    assert!(receipts.iter().all(|receipt| receipt.is_duplicate()));
+    assert_eq!((count(&store.graph()), store.entries(..).count()), (20_000, 100));
+    assert_eq!(Store::verify(&place.path).unwrap().entries, 20_000);
+}
+
+#[test]
+#[cfg(all(feature = "cli", unix))]
+fn the_command_prunes_to_a_size_and_says_if_it_cannot() {
+    let shell = crate::cli::Shell::with_store(&Vec::from_iter((1..=50).map(|n| frame(n, 100_000))));
+    let report = shell.json("scenelog prune s --max-size 2MB --json");
+    assert!((1_500_000..=2_000_000).contains(&report["bytes"].as_u64().unwrap()), "{report}");
+    shell.expect(0, "scenelog prune s --max-size 1kB").says(&["what has to stay takes"]);
+    shell.expect(2, "scenelog prune s --max-size lots").says(&["500MB"]);
+}
