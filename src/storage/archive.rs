@@ -16,7 +16,7 @@ use super::history::summary::Outline;
 use super::history::writer::{EncodedGraph, HistoryWriter};
 use super::io::folder::Folder;
 use super::io::frame::Content;
-use super::io::names::{HISTORY, Role};
+use super::io::names::{HISTORY, Role, VolumeName};
 use super::io::volume::Volume;
 use super::io::volumes::{MOST_OPEN, Volumes};
 use super::manifest::{Graphs, Manifest, StoredBase};
@@ -173,6 +173,18 @@ impl Archive {
             // Whoever needs the file hears of a failure.
             let _ = volume.file();
         }
+    }
+
+    /// Looks for volumes that somebody has deleted. Returns whether the store would not open without
+    /// a checkpoint, which writes again from memory what the scene needs of them.
+    pub(crate) fn needs_repair(&self) -> Result<bool> {
+        let latest = self.refreshed();
+        let missing = self.volumes().missing(latest.manifest().names())?;
+        let lost =
+            latest.filler.packs.iter().filter(|(_, pack)| missing.contains(&pack.volume.name));
+        lost.for_each(|(id, _)| self.values().lose(*id));
+        let is_of_state = |name: &VolumeName| matches!(name.role, Role::Scene | Role::Ids);
+        Ok(self.values().needs_repair() || missing.iter().any(is_of_state))
     }
 
     /// It may be thin.

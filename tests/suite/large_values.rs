@@ -192,3 +192,57 @@ fn edits_of_large_values_follow_the_law_through_late_arrivals_seeks_and_reopens(
         Store::verify(&place.path).unwrap();
     }
 }
+
+#[test]
+fn a_large_value_may_lie_as_deep_as_any_other() {
+    let place = Place::new();
+    let deep = (0..scenelog::MAX_NESTING).fold(large(0, 1), |inner, _| vec![inner].into());
+    let store = unscheduled().open(&place.path).unwrap();
+    store.append(message("a", 1, 1, [Operation::array_push("scene", "deep", deep)])).unwrap();
+    store.prune(Retention::entries(0)).unwrap();
+    assert!(place.killed().open().graph() == store.graph());
+}
+
+#[test]
+#[cfg(unix)]
+fn what_the_scene_needs_of_a_deleted_volume_is_written_again_from_memory() {
+    let node = |n| {
+        Operation::node_insert(format!("n{n}"), "Box")
+            .with_value(Object::from([("seed", Value::bytes(noise(n, 60)))]))
+    };
+    let free = Message::new(
+        "free",
+        "b",
+        scenelog::VectorClock::new(),
+        0,
+        0.0,
+        Vec::from_iter((0..2000).map(node)),
+    );
+    for (prefix, write) in ["values", "scene", "ids"]
+        .into_iter()
+        .flat_map(|p| [(p, Store::checkpoint as fn(&Store) -> _), (p, Store::close)])
+    {
+        let place = Place::new();
+        let store = unscheduled().open(&place.path).unwrap();
+        store
+            .append_batch([
+                free.clone().unwrap(),
+                message("a", 1, 1, [set("scene", "mesh", large(0, 1))]),
+            ])
+            .unwrap();
+        store.append_batch((2..2000).map(|n| message("a", n, n, [set("scene", "n", n)]))).unwrap();
+        store.checkpoint().unwrap();
+        let name = files(&place.path).into_keys().find(|name| name.starts_with(prefix)).unwrap();
+        std::fs::remove_file(place.path.join(&name)).unwrap();
+        store.append(message("a", 2000, 2000, [set("scene", "again", large(0, 1))])).unwrap();
+
+        write(&store).unwrap();
+        assert!(matches!(&store.take_warnings()[..], [text] if text.contains(&name)), "{name}");
+        let copy = place.killed();
+        assert!(copy.open().graph() == store.graph(), "{name}");
+        assert!(
+            copy.open().append(free.clone().unwrap()).is_ok_and(|r| r.is_duplicate()),
+            "{name}"
+        );
+    }
+}

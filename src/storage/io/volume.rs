@@ -198,7 +198,7 @@ impl Volume {
         let file = file.ok_or_else(|| folder.missing(&self.name.to_string()));
         let file = match file.and_then(|file| self.check_in(&file, tip.len).map(|()| file)) {
             Err(damage @ Error::Damaged { .. }) => {
-                self.volumes.report(damage);
+                self.volumes.report(self.name, damage);
                 return Ok(None);
             }
             file => folder.reserve().backing(file?),

@@ -33,6 +33,7 @@ struct Status {
     open: VecDeque<(VolumeName, File)>,
     /// What a writer found and went round.
     damage: Vec<Error>,
+    reported: BTreeSet<VolumeName>,
     is_closed: bool,
 }
 
@@ -129,11 +130,22 @@ impl Volumes {
         }
     }
 
-    pub(super) fn report(&self, damage: Error) {
-        self.status.lock().damage.push(damage);
+    pub(super) fn report(&self, name: VolumeName, damage: Error) {
+        let mut status = self.status.lock();
+        if status.reported.insert(name) {
+            status.damage.push(damage);
+        }
     }
 
-    /// The damaged volumes that the writer has given up adding to, since the last call.
+    /// Those of `names` that have no file. Each is reported as damage.
+    pub(crate) fn missing(&self, mut names: BTreeSet<VolumeName>) -> Result<BTreeSet<VolumeName>> {
+        let found = self.folder.names()?.unwrap_or_default();
+        found.iter().filter_map(|name| VolumeName::parse(name)).for_each(|n| _ = names.remove(&n));
+        names.iter().for_each(|name| self.report(*name, self.folder.missing(&name.to_string())));
+        Ok(names)
+    }
+
+    /// The damage that the writer has found and gone round, since the last call.
     pub(crate) fn take_damage(&self) -> Vec<Error> {
         std::mem::take(&mut self.status.lock().damage)
     }

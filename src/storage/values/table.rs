@@ -44,6 +44,12 @@ pub(super) struct Table {
     usable: Spans,
     /// While a prune is at work, the references that were handed out since it began.
     handed_out: Option<Spans>,
+    /// The packs that commits have referred to.
+    in_journal: HashSet<u64>,
+    /// The packs that are damaged, or were given up. Nothing new may refer to them.
+    shunned: HashSet<u64>,
+    /// Whether the snapshot may still refer to a damaged one.
+    needs_repair: bool,
     since_tidy: u64,
 }
 
@@ -53,20 +59,26 @@ impl Table {
     }
 
     /// A reference that will still be good after any prune that is under way.
-    pub(super) fn hand_out(&mut self, hash: &Hash) -> Option<Reference> {
-        let reference = &self.by_hash.get(hash)?.reference;
-        if !self.usable.holds(reference.pack, &reference.span) {
-            return None;
-        }
-        self.handed_out.as_mut().map(|spans| spans.add(reference));
-        Some(reference.clone())
+    pub(super) fn hand_out(&mut self, hash: &Hash, to_commit: bool) -> Option<Reference> {
+        let reference = self.by_hash.get(hash)?.reference.clone();
+        let is_good = self.usable.holds(reference.pack, &reference.span);
+        (is_good && !self.shunned.contains(&reference.pack)).then(|| {
+            self.handed_out.as_mut().map(|spans| spans.add(&reference));
+            self.in_journal.extend(to_commit.then_some(reference.pack));
+            reference
+        })
     }
 
     /// Takes a value that has just become durable.
-    pub(super) fn add(&mut self, reference: Reference) {
+    pub(super) fn add(&mut self, reference: Reference, for_commit: bool) {
+        let hash = reference.hash;
         self.usable.add(&reference);
-        self.handed_out.as_mut().map(|spans| spans.add(&reference));
-        self.by_hash.insert(reference.hash, Remembered { reference, identity: None });
+        self.by_hash.insert(hash, Remembered { reference, identity: None });
+        self.hand_out(&hash, for_commit);
+    }
+
+    pub(super) fn shun_damaged(&mut self, pack: u64) {
+        self.needs_repair |= self.shunned.insert(pack);
     }
 
     pub(super) fn remember(&mut self, identity: Identity, shadow: Shadow, reference: &Reference) {
@@ -155,6 +167,7 @@ impl Values {
         };
         table.packs.insert(id, Pack::whole(volume, end));
         table.usable.insert(id, HEADER..end);
+        table.in_journal.insert(id);
         *active = Some(id).max(*active);
     }
 
@@ -176,7 +189,7 @@ impl Values {
     /// at most `budget` bytes, from the packs that are emptiest.
     pub(crate) fn repack(&self, mut live: Spans, mut budget: u64) -> Result<Repack> {
         let (mut active, mut table) = (self.active.lock(), self.table.lock());
-        live.merge(&table.handed_out.take().unwrap_or_default());
+        table.handed_out.iter().for_each(|spans| _ = live.merge(spans));
         let mut sparse = Vec::new();
         for (id, pack) in &table.packs {
             let runs = Vec::from_iter(live.of_pack(*id));
@@ -207,7 +220,36 @@ impl Values {
 
     /// Follows the publication of the snapshot that `repack` was made for.
     pub(crate) fn install(&self, repack: &Repack) {
-        repack.apply(&mut self.table.lock().packs);
+        let Table { packs, handed_out, in_journal, .. } = &mut *self.table.lock();
+        repack.apply(packs);
+        in_journal.retain(|id| packs.contains_key(id));
+        *handed_out = None;
+    }
+
+    /// Gives up the packs that failed maintenance has written: all that are neither `listed` nor
+    /// known to a commit.
+    pub(crate) fn abandon(&self, listed: &Packs) {
+        let (mut active, mut table) = (self.active.lock(), self.table.lock());
+        let is_spare = |id: &&u64| !listed.contains_key(*id) && !table.in_journal.contains(*id);
+        for id in Vec::from_iter(table.packs.keys().filter(is_spare).copied()) {
+            table.packs.remove(&id);
+            table.shunned.insert(id);
+            active.take_if(|active| *active == id);
+        }
+    }
+
+    /// Takes note of a pack whose file has gone.
+    pub(crate) fn lose(&self, pack: u64) {
+        self.table.lock().shun_damaged(pack);
+    }
+
+    /// Whether the scene's values must be stored anew, because a pack is damaged.
+    pub(crate) fn needs_repair(&self) -> bool {
+        self.table.lock().needs_repair
+    }
+
+    pub(crate) fn mark_repaired(&self) {
+        self.table.lock().needs_repair = false;
     }
 }
 

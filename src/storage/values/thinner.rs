@@ -41,12 +41,23 @@ pub(crate) struct Thinner<'a> {
     stored: HashMap<Hash, Reference>,
     seen: Vec<(Identity, Shadow, Reference)>,
     unflushed: u64,
+    is_for_commit: bool,
 }
 
 impl<'a> Thinner<'a> {
     pub(crate) fn new(values: &'a Values, source: Option<&'a Filler>) -> Self {
         let (active, open, finished, stored, seen, unflushed) = Default::default();
-        Self { values, source, active, open, finished, stored, seen, unflushed }
+        Self {
+            values,
+            source,
+            active,
+            open,
+            finished,
+            stored,
+            seen,
+            unflushed,
+            is_for_commit: false,
+        }
     }
 
     /// The size of the values that it has met since the last flush, and holds the memory of.
@@ -67,6 +78,7 @@ impl<'a> Thinner<'a> {
         if commit.records.iter().all(|record| record.message.size() < LARGE as u64) {
             return Ok(Cow::Borrowed(commit));
         }
+        self.is_for_commit = true;
         let mut thin = commit.clone();
         for record in &mut thin.records {
             record.message = self.message(&record.message)?;
@@ -97,7 +109,9 @@ impl<'a> Thinner<'a> {
         let identity = value.identity();
         if let Some(identity) = &identity {
             let mut table = self.values.table.lock();
-            if let Some(reference) = table.hash_of(identity).and_then(|h| table.hand_out(&h)) {
+            if let Some(reference) =
+                table.hash_of(identity).and_then(|h| table.hand_out(&h, self.is_for_commit))
+            {
                 return replace(reference);
             }
         }
@@ -125,7 +139,10 @@ impl<'a> Thinner<'a> {
     }
 
     fn find(&mut self, hash: &Hash) -> Option<Reference> {
-        self.stored.get(hash).cloned().or_else(|| self.values.table.lock().hand_out(hash))
+        self.stored
+            .get(hash)
+            .cloned()
+            .or_else(|| self.values.table.lock().hand_out(hash, self.is_for_commit))
     }
 
     /// `None` if the reference is this store's own.
@@ -146,6 +163,9 @@ impl<'a> Thinner<'a> {
             if let Some(pack) = pack.filter(|pack| pack.len() < values.file_bytes()) {
                 // A value's hash checks it, so a pack needs no digest.
                 self.open = pack.volume.resume(Tip { len: pack.len(), digest: 0 })?;
+                if self.open.is_none() {
+                    values.lose(pack.volume.name.number);
+                }
             }
         }
         let mut pack = match self.open.take() {
@@ -176,7 +196,7 @@ impl<'a> Thinner<'a> {
             active.as_mut().map(|active| active.replace(id));
         }
         let has_stored = !self.stored.is_empty();
-        self.stored.drain().for_each(|(_, reference)| table.add(reference));
+        self.stored.drain().for_each(|(_, reference)| table.add(reference, self.is_for_commit));
         if has_stored && self.seen.is_empty() {
             table.tidy();
         }

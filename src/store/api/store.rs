@@ -250,7 +250,8 @@ impl Store {
 
     /// As [`checkpoint`](Self::checkpoint), and in a store that was migrated from format 1, moves
     /// the old history into the present format. Until then, the first call that needs that history
-    /// reads all of it. This needs room for a copy of it; writers go on meanwhile.
+    /// reads all of it. This needs room for a copy of it. Writers go on meanwhile, until they
+    /// are 24 times the checkpoint schedule's limits ahead.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.

@@ -118,7 +118,9 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
                 return Ok(());
             }
             // A failure here leaves the journal as it was, so the store can go on.
-            let thin = Thinner::new(state.log.archive().values(), None).commit(&commit)?;
+            let values = state.log.archive().values();
+            let thin = Thinner::new(values, None).commit(&commit);
+            let thin = thin.inspect_err(|_| drop(values.volumes.discard_unused()))?;
             writer.write_journal(|journal| journal.append(&thin))
         };
         let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;

@@ -141,9 +141,10 @@ impl Engine {
         &self.warnings
     }
 
-    /// Whether somebody has deleted the snapshot, so that a checkpoint is needed to write it again.
-    pub(crate) fn lacks_snapshot(&self) -> bool {
-        self.folder.check_in_place(SNAPSHOT).is_err()
+    /// Whether somebody has deleted a file that open needs, so that a checkpoint must write it again.
+    pub(crate) fn lacks_files(&self) -> Result<bool> {
+        let needs_repair = !self.in_memory && self.head().log.archive().needs_repair()?;
+        Ok(needs_repair || self.folder.check_in_place(SNAPSHOT).is_err())
     }
 
     /// The current state. All that it holds is durable.

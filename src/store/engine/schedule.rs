@@ -55,13 +55,25 @@ struct Status {
     rewinds: u64,
     /// Of the last checkpoint.
     failure: Option<Failure>,
+    is_pruning: bool,
     stopping: bool,
+}
+
+/// While it lives, writers may get further ahead of the checkpoints.
+pub(crate) struct Stretch<'a>(&'a Schedule);
+
+impl Drop for Stretch<'_> {
+    fn drop(&mut self) {
+        self.0.status.lock().is_pruning = false;
+    }
 }
 
 pub(crate) struct Schedule {
     limit: Backlog,
     /// Writers wait from here on.
     most: Backlog,
+    /// The same during a prune, when no checkpoint can run.
+    most_in_prune: Backlog,
     age: Duration,
     status: Mutex<Status>,
     /// Wakes the checkpoint thread.
@@ -73,13 +85,18 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// `share` is that of a limited folder which the journal may fill between two checkpoints.
     pub(super) fn new(limit: Backlog, age: Duration, share: u64) -> Self {
-        let most = Backlog {
-            entries: limit.entries.saturating_mul(3).max(SMALL.entries),
-            bytes: limit.bytes.saturating_mul(3).max(SMALL.bytes).min(share.saturating_mul(2)),
+        let ahead = |checkpoints: u64| Backlog {
+            entries: limit.entries.saturating_mul(checkpoints).max(SMALL.entries),
+            bytes: limit
+                .bytes
+                .saturating_mul(checkpoints)
+                .max(SMALL.bytes)
+                .min(share.saturating_mul(2)),
         };
         Self {
             limit,
-            most,
+            most: ahead(3),
+            most_in_prune: ahead(24),
             age,
             status: Mutex::default(),
             due: Condvar::default(),
@@ -144,8 +161,15 @@ impl Schedule {
     /// then the only place that can take the data.
     pub(super) fn wait_for_room(&self) {
         drop(self.room.wait_while(self.status.lock(), Duration::MAX, |status| {
-            status.backlog.reaches(self.most) && status.failure.is_none() && !status.stopping
+            let most = if status.is_pruning { self.most_in_prune } else { self.most };
+            status.backlog.reaches(most) && status.failure.is_none() && !status.stopping
         }));
+    }
+
+    pub(crate) fn stretch(&self) -> Stretch<'_> {
+        self.status.lock().is_pruning = true;
+        self.room.notify_all();
+        Stretch(self)
     }
 
     /// Must be called under the writer's lock.

@@ -94,7 +94,7 @@ impl Threads {
 
         let due = writable
             && !engine.in_memory
-            && (engine.schedule.is_due_at_close() || engine.lacks_snapshot());
+            && (engine.schedule.is_due_at_close() || engine.lacks_files().unwrap_or(true));
         let checkpointed = if due { engine.maintain(last_checkpoint) } else { Ok(()) };
         let mut sound = Ok(());
         let closed = engine.maintain(|maintenance| {

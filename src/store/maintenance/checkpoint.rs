@@ -18,35 +18,51 @@ use crate::store::state::log::Log;
 /// Passes on the result of preparing a snapshot, and frees the space of a failed attempt.
 pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
     // If this fails too, the next open removes the files.
-    result.inspect_err(|_| drop(engine.head().log.archive().volumes().discard_unused()))
+    result.inspect_err(|_| drop(discard_unused(engine)))
+}
+
+/// Removes the files of maintenance that has come to nothing.
+pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
+    let head = engine.head();
+    let archive = head.log.archive();
+    archive.values().abandon(&archive.filler.packs);
+    archive.volumes().discard_unused()
 }
 
 /// Follows the publication of a snapshot, once the states from before it have been dropped.
 pub(super) fn sweep(engine: &Engine) -> Result<()> {
-    let head = engine.head();
-    for damage in head.log.archive().volumes().take_damage() {
-        engine.warnings().add(format!("the store goes on in a new file, because {damage}"));
+    warn_of_damage(engine);
+    engine.head().log.archive().sweep()
+}
+
+fn warn_of_damage(engine: &Engine) {
+    for damage in engine.head().log.archive().volumes().take_damage() {
+        engine.warnings().add(format!("the store goes on, but {damage}"));
     }
-    head.log.archive().sweep()
 }
 
 /// A store in memory has no use for a snapshot, and gets no image of one.
-fn write_volumes(engine: &Engine, state: &State) -> Result<(Archive, Option<Image>)> {
-    let archive = state.archive_tail()?;
+fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archive, Option<Image>)> {
+    let mut archive = state.archive_tail()?;
     if engine.is_in_memory() {
         return Ok((archive, None));
     }
+    archive.scene.take_if(|_| repair);
+    let unknown = if repair { Unknown::Store } else { Unknown::Leave };
     let (floor, new_ids) = (state.window.floor(), state.log.free_ids_in_tail());
-    let (archive, image) = archive.with_state(&state.saved(), floor, new_ids, Unknown::Leave)?;
+    let (archive, image) = archive.with_state(&state.saved(), floor, new_ids, unknown)?;
     Ok((archive, Some(image)))
 }
 
 /// Does nothing if nothing changed.
 pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let (engine, start) = (maintenance.engine(), Instant::now());
+    maintenance.writer().check_files()?;
+    let repair = engine.lacks_files()?;
     let mut writer = maintenance.writer();
     let (head, covered) = writer.begin_snapshot()?;
-    if engine.schedule().backlog() == Backlog::default() && !engine.lacks_snapshot() {
+    if engine.schedule().backlog() == Backlog::default() && !repair {
+        warn_of_damage(engine);
         return Ok(());
     }
     let mut state = State::clone(&head);
@@ -59,7 +75,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let untrimmed = writer.replace_head(state.clone());
     drop((writer, head, untrimmed));
 
-    let (archive, image) = or_clean_up(engine, write_volumes(engine, &state))?;
+    let (archive, image) = or_clean_up(engine, write_volumes(engine, &state, repair))?;
     let (log, position) = (Log::new(archive, &state.ledger), state.ledger.count);
     // The head follows history at once, so that a later failure archives nothing twice.
     let mut writer = maintenance.writer();
@@ -75,6 +91,9 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
         log.archive().publish_snapshot()?;
     }
     maintenance.writer().trim_journal(covered, &header)?;
+    if repair {
+        log.archive().values().mark_repaired();
+    }
     let path = engine.folder().path();
     log::info!("{path:?}: checkpointed at entry {position} in {:.1?}", start.elapsed());
     sweep(engine)

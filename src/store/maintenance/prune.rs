@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::checkpoint::{or_clean_up, sweep};
+use super::checkpoint::{discard_unused, or_clean_up, sweep};
 use super::fold::{Folded, Touched};
 use super::rebase::{self, Prepared, Rebased};
 use super::space::Space;
@@ -84,14 +84,25 @@ fn lighter_parts(log: &Log, budget: &mut u64) -> Result<Vec<Arc<Part>>> {
     Ok(parts.concat())
 }
 
-/// Writes the files of the pruned store, copying at most about `budget` bytes.
+/// What a prune may copy of the things that it keeps, so as to free the files that they are in.
+#[derive(Clone, Copy, PartialEq)]
+enum Copying {
+    PartsAndPacks,
+    /// A part is often small beside the packs that it keeps alive.
+    Parts,
+    Nothing,
+}
+
+/// Writes the files of the pruned store.
 fn write(
     engine: &Engine,
     covered: Covered,
     state: &State,
     folded: &Folded,
-    mut budget: u64,
+    copying: Copying,
 ) -> Result<Prepared> {
+    let most = COPIED_FILES * engine.options().file_bytes;
+    let mut budget = if copying == Copying::Nothing { 0 } else { most };
     let (pruned, count) = (on_base(state, folded.base.clone()), state.ledger.count);
     let mut archive = state.log.archive().clone();
     let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
@@ -103,36 +114,39 @@ fn write(
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
     archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
     let new_ids = state.log.free_ids_in_tail();
+    let budget = if copying == Copying::PartsAndPacks { budget } else { 0 };
     Rebased { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
 }
 
-/// As `write`. On a full disk it makes do with deleting, if that frees anything.
+/// As `write`. On a full disk it copies less, if that still frees anything.
 fn write_as_room_allows(
     engine: &Engine,
     covered: Covered,
     state: &State,
     folded: &Folded,
 ) -> Result<Prepared> {
-    let budget = COPIED_FILES * engine.options().file_bytes;
-    let attempt = |budget| or_clean_up(engine, write(engine, covered, state, folded, budget));
-    let full = match attempt(budget) {
-        Err(error) if error.is_disk_full() => error,
-        outcome => return outcome,
-    };
-    let space = Space::of(engine);
-    match attempt(0) {
-        Ok(prepared) if prepared.frees_space_of(state) => return Ok(prepared),
-        Err(error) if !error.is_disk_full() => return Err(error),
-        attempt => drop(attempt),
+    // A copy of a pack would use up the reserve.
+    let skipped = usize::from(engine.folder().reserve().is_drawn());
+    let (space, mut kind) = (Space::of(engine), io::ErrorKind::StorageFull);
+    for copying in
+        [Copying::PartsAndPacks, Copying::Parts, Copying::Nothing].into_iter().skip(skipped)
+    {
+        match write(engine, covered, state, folded, copying) {
+            Err(error) if error.is_disk_full() => kind = error.io_kind().unwrap_or(kind),
+            Ok(lean)
+                if copying != Copying::PartsAndPacks
+                    && lean.volumes_size() >= space.sizes.total() => {}
+            outcome => return outcome,
+        }
+        discard_unused(engine)?;
     }
     let copied = match state.log.archive().legacy() {
         Some(_) => space.sizes.history,
-        None => space.sizes.history.min(budget),
+        None => space.sizes.history.min(COPIED_FILES * engine.options().file_bytes),
     };
     let megabytes = (space.state() + engine.schedule().backlog().bytes + copied) / 1_000_000 + 1;
     let cause = format!("the disk is full, and this prune needs up to {megabytes} MB of room");
-    let cause = io::Error::new(full.io_kind().unwrap_or(io::ErrorKind::StorageFull), cause);
-    or_clean_up(engine, Err(Error::io(engine.folder().path(), cause)))
+    Err(Error::io(engine.folder().path(), io::Error::new(kind, cause)))
 }
 
 /// A prune that is ready but for the commits that came meanwhile.
@@ -260,14 +274,14 @@ pub(super) fn run(
     least: u64,
 ) -> Result<PruneReport> {
     let (engine, start, mut attempts) = (maintenance.engine(), Instant::now(), 0);
-    let path = engine.folder().path();
+    let (path, _patience) = (engine.folder().path(), engine.schedule().stretch());
     let report = loop {
         attempts += 1;
         let outcome = attempt(maintenance, retention, least, attempts >= LAST_ATTEMPT);
         let outcome = or_clean_up(engine, outcome);
         match outcome.inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))? {
             Some(report) => break report,
-            None => engine.head().log.archive().volumes().discard_unused()?,
+            None => discard_unused(engine)?,
         }
     };
     let PruneReport { folded, kept, .. } = report;

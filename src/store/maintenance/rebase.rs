@@ -84,9 +84,8 @@ impl Rebased {
 }
 
 impl Prepared {
-    /// Whether its volumes take less than those of the state `before` it.
-    pub(super) fn frees_space_of(&self, before: &State) -> bool {
-        self.state.log.archive().sizes().total() < before.log.archive().refreshed().sizes().total()
+    pub(super) fn volumes_size(&self) -> u64 {
+        self.state.log.archive().sizes().total()
     }
 
     /// Publishes the snapshot. The caller then makes the result the head, under the same guard.

@@ -136,7 +136,9 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     let space = Space::of(engine);
     // The journal's file is at least as large as what it has lately held.
     let tail = space.journal.min(options.tail_bytes().saturating_mul(4)).max(LEAST_TAIL);
-    let needed = space.state() + tail + SLACK;
+    // A prune has to copy what it keeps of one part.
+    let part = engine.head().log.archive().values().file_bytes().min(space.sizes.history);
+    let needed = space.state() + tail + part + SLACK;
     if whole < needed || whole > 4 * needed {
         folder.resize_reserve(needed + needed / 8)?;
     }
