@@ -119,7 +119,7 @@ pub(super) fn recover(
     folder.remove_leftovers(|name| listed.contains(&name))?;
     adopt_reserve(folder)?;
     let (path, tail) = (folder.path_of(JOURNAL), opened.tail.as_ref().unwrap_or(&clean));
-    let journal =
-        Journal::open(&path, folder.reserve().backing(journal), lock, volumes.store(), tail)?;
+    let journal = folder.reserve().backing_journal(journal);
+    let journal = Journal::open(&path, journal, lock, volumes.store(), tail)?;
     Ok((opened, journal))
 }

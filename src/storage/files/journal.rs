@@ -205,7 +205,8 @@ impl Journal {
         Ok(())
     }
 
-    pub(crate) fn close(mut self) -> Result<()> {
+    /// The lock stays until this is dropped.
+    pub(crate) fn close(&mut self) -> Result<()> {
         if self.file.len().is_ok_and(|len| len > COMPACT_FROM) {
             self.db.compact()?;
         }

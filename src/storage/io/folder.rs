@@ -10,7 +10,7 @@ use super::db::file_error;
 use super::disk::{Access, Disk, File, OpenFolder};
 use super::memory::MemoryDisk;
 use super::names::{JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary};
-use super::reserve::Reserve;
+use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
@@ -92,14 +92,27 @@ impl Folder {
         &self.reserve
     }
 
-    /// Makes the reserve `len` bytes long, or leaves it as it was. The first call creates its file.
+    /// Makes the reserve `len` bytes long. The first call creates its file. If the disk is too full,
+    /// the reserve counts as drawn.
     pub(crate) fn resize_reserve(&self, len: u64) -> Result<()> {
         let failed = |error| file_error(&self.path_of(RESERVE), error);
-        if !self.reserve.has_file() {
-            self.check_still_ours()?;
-            self.reserve.adopt(self.open(RESERVE, Access::Create)?).map_err(failed)?;
-        }
-        self.reserve.resize(len).map_err(failed)
+        let resize = || {
+            if !self.reserve.has_file() {
+                self.check_still_ours()?;
+                self.reserve.adopt(self.open(RESERVE, Access::Create)?).map_err(failed)?;
+            }
+            self.reserve.resize(len).map_err(failed)
+        };
+        resize().inspect_err(|error| {
+            if error.is_disk_full() {
+                self.reserve.fall_short_of(len);
+            }
+        })
+    }
+
+    /// Makes a reserve, if there is one, at least `len` bytes long, or leaves it as it was.
+    pub(crate) fn extend_reserve(&self, len: u64) -> Result<()> {
+        self.reserve.extend_to(len).map_err(|error| file_error(&self.path_of(RESERVE), error))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -241,7 +254,8 @@ impl Folder {
     /// a reader may have it open.
     pub(crate) fn replace(&self, name: &str) -> Result<File> {
         self.remove(name)?;
-        let created = self.reserve.retry(Error::is_disk_full, || self.open(name, Access::Create));
+        let create = || self.open(name, Access::Create);
+        let created = self.reserve.retry(JOURNAL_SHARE, Error::is_disk_full, create);
         Ok(self.reserve.backing(created?))
     }
 

@@ -1,22 +1,24 @@
 //! Space that is set aside in a file, and given up when a write finds the disk full.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use redb::{BackendError, StorageBackend};
 
 use super::disk::{Answer, File};
+use super::memory::BLANK_PAGE;
 use crate::error::means_disk_full;
 use crate::sync::Mutex;
 
 /// How much is given up, or written, at a time.
 const STEP: u64 = 256 << 10;
+/// Only the journal may draw on the last of it. Any other write can fail without harm.
+pub(crate) const JOURNAL_SHARE: u64 = 256 << 10;
 
 #[derive(Debug, Default)]
 struct Status {
     file: Option<File>,
-    len: u64,
-    /// Its length before a write drew on it.
+    /// Its length when it lacks nothing.
     whole: u64,
 }
 
@@ -24,14 +26,34 @@ struct Status {
 #[derive(Debug, Default)]
 pub(crate) struct Reserve {
     status: Mutex<Status>,
-    /// Every write asks for this, and must not wait while the file grows.
+    /// These change under the lock. Every write asks for them, and must not wait while the file grows.
+    len: AtomicU64,
     is_drawn: AtomicBool,
 }
 
+/// How many bytes of `file` come before its first blank page, which may be a hole.
+fn solid_len(file: &File, len: u64) -> Answer<u64> {
+    for offset in (0..len).step_by(STEP as usize) {
+        let mut bytes = vec![0; STEP.min(len - offset) as usize];
+        file.read(offset, &mut bytes)?;
+        if let Some(page) = bytes.chunks(BLANK_PAGE.len()).position(|page| page == BLANK_PAGE) {
+            return Ok(offset + (page * BLANK_PAGE.len()) as u64);
+        }
+    }
+    Ok(len)
+}
+
 impl Reserve {
+    /// A power cut may have left the file its length without its blocks. Those count as drawn.
     pub(crate) fn adopt(&self, file: File) -> Answer<()> {
-        let len = file.len()?;
-        *self.status.lock() = Status { file: Some(file), len, whole: len };
+        let whole = file.len()?;
+        let len = solid_len(&file, whole)?;
+        if len < whole {
+            file.set_len(len)?;
+        }
+        *self.status.lock() = Status { file: Some(file), whole };
+        self.len.store(len, Relaxed);
+        self.is_drawn.store(len < whole, Relaxed);
         Ok(())
     }
 
@@ -41,33 +63,12 @@ impl Reserve {
 
     pub(crate) fn release_file(&self) {
         *self.status.lock() = Status::default();
+        self.len.store(0, Relaxed);
         self.is_drawn.store(false, Relaxed);
     }
 
-    /// Whether a write has drawn on it since it was last resized.
-    pub(crate) fn is_drawn(&self) -> bool {
-        self.is_drawn.load(Relaxed)
-    }
-
-    /// Makes it `len` bytes long, or leaves it as it was.
-    pub(crate) fn resize(&self, len: u64) -> Answer<()> {
-        let mut status = self.status.lock();
-        let Some(file) = status.file.clone() else { return Ok(()) };
-        let before = status.len;
-        if len < before {
-            file.set_len(len)?;
-        }
-        // A hole or a run of zeros may take no space.
-        let mut noise = blake3::Hasher::new().finalize_xof();
-        noise.set_position(before);
-        for offset in (before..len).step_by(STEP as usize) {
-            let mut bytes = vec![0; STEP.min(len - offset) as usize];
-            noise.fill(&mut bytes);
-            file.write(offset, &bytes).inspect_err(|_| drop(file.set_len(before)))?;
-        }
-        (status.len, status.whole) = (len, len);
-        self.is_drawn.store(false, Relaxed);
-        Ok(())
+    pub(crate) fn len(&self) -> u64 {
+        self.len.load(Relaxed)
     }
 
     /// Its length when it lacks nothing.
@@ -75,27 +76,76 @@ impl Reserve {
         self.status.lock().whole
     }
 
-    /// Returns whether there was anything to give up.
-    fn draw(&self) -> bool {
+    /// Whether a full disk keeps it from being whole.
+    pub(crate) fn is_drawn(&self) -> bool {
+        self.is_drawn.load(Relaxed)
+    }
+
+    /// Takes note that the disk had no room to make it `whole` bytes long.
+    pub(super) fn fall_short_of(&self, whole: u64) {
         let mut status = self.status.lock();
-        let len = status.len.saturating_sub(STEP);
-        let drew = status.len > 0 && status.file.as_ref().is_some_and(|f| f.set_len(len).is_ok());
-        if drew {
-            status.len = len;
-            self.is_drawn.store(true, Relaxed);
+        status.whole = whole;
+        self.is_drawn.store(self.len() < whole, Relaxed);
+    }
+
+    /// After a failure, it keeps what it has gained.
+    fn set_len(&self, file: &File, len: u64) -> Answer<()> {
+        if len < self.len() {
+            file.set_len(len)?;
         }
+        // A hole or a run of zeros may take no space.
+        let mut noise = blake3::Hasher::new().finalize_xof();
+        noise.set_position(self.len());
+        for offset in (self.len()..len).step_by(STEP as usize) {
+            let mut bytes = vec![0; STEP.min(len - offset) as usize];
+            noise.fill(&mut bytes);
+            let gained = |_: &_| self.len.store(file.len().unwrap_or(offset), Relaxed);
+            file.write(offset, &bytes).inspect_err(gained)?;
+        }
+        self.len.store(len, Relaxed);
+        Ok(())
+    }
+
+    /// Makes it `len` bytes long. On a full disk it takes what there is, before another program
+    /// does: otherwise all that a checkpoint draws and then frees would be lost to it.
+    pub(crate) fn resize(&self, len: u64) -> Answer<()> {
+        let mut status = self.status.lock();
+        let Some(file) = &status.file else { return Ok(()) };
+        self.set_len(file, len)?;
+        status.whole = len;
+        self.is_drawn.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// Makes it at least `len` bytes long, or leaves it as it was.
+    pub(super) fn extend_to(&self, len: u64) -> Answer<()> {
+        let (mut status, before) = (self.status.lock(), self.len());
+        let Some(file) = status.file.as_ref().filter(|_| before < len) else { return Ok(()) };
+        self.set_len(file, len).inspect_err(|_| drop(self.set_len(file, before)))?;
+        status.whole = status.whole.max(len);
+        self.is_drawn.store(len < status.whole, Relaxed);
+        Ok(())
+    }
+
+    /// Returns whether there was anything to give up, beyond the last `spared` bytes.
+    fn draw(&self, spared: u64) -> bool {
+        let (status, before) = (self.status.lock(), self.len());
+        let shrinks = |file| self.set_len(file, before.saturating_sub(STEP).max(spared)).is_ok();
+        let drew = before > spared && status.file.as_ref().is_some_and(shrinks);
+        self.is_drawn.fetch_or(drew, Relaxed);
         drew
     }
 
     /// Repeats `attempt` with more room, while it finds the disk full and there is some to give.
     pub(super) fn retry<T, E>(
         &self,
+        spared: u64,
         is_full: impl Fn(&E) -> bool,
         attempt: impl Fn() -> Result<T, E>,
     ) -> Result<T, E> {
         loop {
             match attempt() {
-                Err(error) if is_full(&error) && self.draw() => {}
+                Err(error) if is_full(&error) && self.draw(spared) => {}
                 outcome => return outcome,
             }
         }
@@ -103,7 +153,12 @@ impl Reserve {
 
     /// `file`, with writes that draw on this reserve. It takes no locks.
     pub(crate) fn backing(self: &Arc<Self>, file: File) -> File {
-        Arc::new(Backed { file, reserve: self.clone() })
+        Arc::new(Backed { file, reserve: self.clone(), spared: JOURNAL_SHARE })
+    }
+
+    /// As `backing`, to the last byte.
+    pub(crate) fn backing_journal(self: &Arc<Self>, file: File) -> File {
+        Arc::new(Backed { file, reserve: self.clone(), spared: 0 })
     }
 }
 
@@ -111,6 +166,7 @@ impl Reserve {
 struct Backed {
     file: File,
     reserve: Arc<Reserve>,
+    spared: u64,
 }
 
 fn is_full(error: &BackendError) -> bool {
@@ -127,7 +183,7 @@ impl StorageBackend for Backed {
     }
 
     fn set_len(&self, len: u64) -> Answer<()> {
-        self.reserve.retry(is_full, || self.file.set_len(len))
+        self.reserve.retry(self.spared, is_full, || self.file.set_len(len))
     }
 
     /// A second sync would report success for pages that the first has lost.
@@ -136,6 +192,6 @@ impl StorageBackend for Backed {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
-        self.reserve.retry(is_full, || self.file.write(offset, data))
+        self.reserve.retry(self.spared, is_full, || self.file.write(offset, data))
     }
 }

@@ -35,6 +35,7 @@ impl Engine {
     /// because it is full and no thread will.
     pub(crate) fn defer(&self, message: Message) -> Result<bool> {
         let background = self.options.background;
+        self.cover_deferred(&message)?;
         Ok(self.queue.defer(message, background)? && !background)
     }
 
@@ -121,6 +122,10 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
             let values = state.log.archive().values();
             let thin = Thinner::new(values, None).commit(&commit);
             let thin = thin.inspect_err(|_| drop(values.volumes.discard_unused()))?;
+            // Deferred messages were covered when they were queued, and can no longer be refused.
+            if !matches!(requests, [Request::Deferred(_)]) {
+                engine.cover_commit(&thin)?;
+            }
             writer.write_journal(|journal| journal.append(&thin))
         };
         let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;

@@ -213,9 +213,15 @@ impl<'a> Writer<'a> {
         self.refuse(Error::Closed);
         // The journal's lock keeps the next writer out until all the files are closed.
         self.engine.head().log.archive().close();
-        let journal = self.state.journal.take().map_or(Ok(()), Journal::close);
-        self.engine.folder.reserve().release_file();
+        let (mut journal, reserve) = (self.state.journal.take(), self.engine.folder.reserve());
+        let closed = journal.as_mut().map_or(Ok(()), Journal::close);
+        if reserve.is_drawn() {
+            // The next open needs the room that closing has freed.
+            let _ = reserve.resize(reserve.whole());
+        }
+        reserve.release_file();
+        drop(journal);
         self.engine.subscribers.lock().close();
-        journal
+        closed
     }
 }

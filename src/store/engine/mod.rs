@@ -10,6 +10,7 @@ pub(crate) mod events;
 pub(crate) mod guards;
 mod queue;
 pub(crate) mod receipt;
+pub(crate) mod room;
 pub(crate) mod schedule;
 pub(crate) mod threads;
 pub(crate) mod warnings;

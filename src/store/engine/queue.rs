@@ -39,6 +39,8 @@ struct Waiting {
     /// The deferred messages among the requests.
     deferred: Backlog,
     most_deferred: Backlog,
+    /// The bytes of the deferred messages in the group that is being committed.
+    taken_bytes: u64,
     /// The first deferred message that was refused, until a flush reports it.
     refused: Option<Error>,
     /// Why the store takes no writes.
@@ -125,6 +127,12 @@ impl Queue {
         Ok(waiting.is_full())
     }
 
+    /// The bytes of the deferred messages that are not stored yet.
+    pub(super) fn unwritten_bytes(&self) -> u64 {
+        let waiting = self.waiting.lock();
+        waiting.deferred.bytes + waiting.taken_bytes
+    }
+
     /// Takes all that waits. Only the leader may.
     pub(super) fn take(&self) -> Group<'_> {
         let mut waiting = self.waiting.lock();
@@ -138,6 +146,7 @@ impl Queue {
                 waiting = self.waiting.lock();
             }
         }
+        waiting.taken_bytes = waiting.deferred.bytes;
         if std::mem::take(&mut waiting.deferred).entries > 0 {
             self.room.notify_all();
         }
@@ -225,6 +234,7 @@ impl Group<'_> {
 impl Drop for Group<'_> {
     fn drop(&mut self) {
         let mut waiting = self.queue.waiting.lock();
+        waiting.taken_bytes = 0;
         let next = waiting.callers.iter().flatten().next();
         waiting.leading = next.is_some_and(|caller| caller.send(Turn::Lead).is_ok());
         let was_sealed = self.wrote && waiting.groups_written == waiting.groups_sealed;

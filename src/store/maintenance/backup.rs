@@ -17,6 +17,8 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
     state.window.trim();
     let (log, source) = (&state.log, state.log.archive());
     create(folder, |mut archive| {
+        // Under retention, files must be small enough to be pruned one by one.
+        archive.values().set_file_bytes(source.values().file_bytes());
         let writer = HistoryWriter::new(archive.values(), Some(log.filler()), Vec::new(), 0);
         let (parts, since_last) = copy(log, writer, |_| true, |graph| log.still_holds(graph))?;
         if matches!(source.base, BaseGraph::Empty) {

@@ -41,6 +41,11 @@ fn warn_of_damage(engine: &Engine) {
     }
 }
 
+/// The snapshot holds the window, and must stay a small share of a limited folder.
+pub(super) fn trim_window(engine: &Engine, state: &mut State) {
+    state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
+}
+
 /// A store in memory has no use for a snapshot, and gets no image of one.
 fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archive, Option<Image>)> {
     let mut archive = state.archive_tail()?;
@@ -69,8 +74,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     if closing {
         state.window.forget_rewinds();
     }
-    // The snapshot holds the window, and must stay a small share of a limited folder.
-    state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
+    trim_window(engine, &mut state);
     let state = Arc::new(state);
     let untrimmed = writer.replace_head(state.clone());
     drop((writer, head, untrimmed));

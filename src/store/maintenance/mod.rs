@@ -33,14 +33,21 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
             log::warn!("{:?}: a checkpoint failed: {error}", engine.folder().path())
         })
     };
+    let may_prune = |maintenance: &mut Maintenance| {
+        engine.options().retention.is_some() && maintenance.writer().check().is_ok()
+    };
     let result = match checkpoint(maintenance) {
         Ok(()) => retain::run(maintenance),
         // A prune writes less of the journal to history, and frees space.
-        Err(error) if error.is_disk_full() && engine.options().retention.is_some() => {
+        Err(error) if error.is_disk_full() && may_prune(maintenance) => {
             retain::run(maintenance).and_then(|()| checkpoint(maintenance))
         }
         failed => failed,
     };
+    if result.is_err() && engine.folder().reserve().is_drawn() {
+        // It takes back what the failed work had drawn.
+        let _ = space::fill_reserve(engine);
+    }
     engine.schedule().report(&result);
     result.inspect(|()| engine.warnings().clear(Topic::Checkpoint))
 }

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::checkpoint::{discard_unused, or_clean_up, sweep};
+use super::checkpoint::{discard_unused, or_clean_up, sweep, trim_window};
 use super::fold::{Folded, Touched};
 use super::rebase::{self, Prepared, Rebased};
-use super::space::Space;
+use super::space::{Space, copy_budget, fill_reserve};
 use super::{by_arrival, prefix};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
@@ -22,8 +22,6 @@ use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::timeline::window::{Window, fold};
 
-/// A prune copies at most this many files' worth of what it keeps.
-const COPIED_FILES: u64 = 2;
 /// Writers wait for the attempt with this number, so that it cannot be overtaken.
 const LAST_ATTEMPT: u32 = 3;
 
@@ -50,7 +48,6 @@ fn on_base(state: &State, mut base: Base) -> State {
         window = Window::new(window.cut().filter(|_| !has_all).cloned(), floor);
         window.extend(kept, &marks, &mut |_, _, _| {});
     }
-    window.trim();
     let mut ledger = state.ledger.clone();
     ledger.unacked = ledger.unacked.without(&base.ids);
     ledger.base = Arc::new(base);
@@ -101,9 +98,10 @@ fn write(
     folded: &Folded,
     copying: Copying,
 ) -> Result<Prepared> {
-    let most = COPIED_FILES * engine.options().file_bytes;
+    let most = copy_budget(engine, state.log.archive());
     let mut budget = if copying == Copying::Nothing { 0 } else { most };
-    let (pruned, count) = (on_base(state, folded.base.clone()), state.ledger.count);
+    let (mut pruned, count) = (on_base(state, folded.base.clone()), state.ledger.count);
+    trim_window(engine, &mut pruned);
     let mut archive = state.log.archive().clone();
     let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
     archive.parts = parts.filter(|part| part.outline.entries > 0).map(Arc::new).collect();
@@ -142,7 +140,7 @@ fn write_as_room_allows(
     }
     let copied = match state.log.archive().legacy() {
         Some(_) => space.sizes.history,
-        None => space.sizes.history.min(COPIED_FILES * engine.options().file_bytes),
+        None => space.sizes.history.min(copy_budget(engine, state.log.archive())),
     };
     let megabytes = (space.state() + engine.schedule().backlog().bytes + copied) / 1_000_000 + 1;
     let cause = format!("the disk is full, and this prune needs up to {megabytes} MB of room");
@@ -317,12 +315,13 @@ pub(crate) fn on_demand(
         maintenance.writer().check()?;
         retention = retention.keeping(Space::of(engine).entries_to_keep_once(engine, limit)?);
     }
-    let report = run(maintenance, retention, 1)?;
+    let report = run(maintenance, retention, 1);
+    // If the disk is still full, the next write tries again.
+    let _ = fill_reserve(engine);
+    let report = report?;
     if let Some(stop @ PruneStop::StampedInFuture { .. }) = &report.stopped_by {
         engine.warnings().add(format!("the prune stopped early: {}", explain(stop, retention)));
     }
-    // If the disk is still full, the next write tries again.
-    let _ = super::space::fill_reserve(engine);
     Ok(report)
 }
 

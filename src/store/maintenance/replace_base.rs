@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{or_clean_up, sweep};
+use super::checkpoint::{or_clean_up, sweep, trim_window};
 use super::rebase::{self, Rebased};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
@@ -178,7 +178,7 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
         state.window.forget_rewinds();
-        state.window.trim();
+        trim_window(engine, &mut state);
         let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
         let rebased = Rebased { archive, base_values, new_ids: Vec::new(), budget };
         Ok((rebased.prepare(engine, covered, state)?, local))

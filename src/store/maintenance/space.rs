@@ -1,19 +1,19 @@
 //! What a store takes on disk, how many entries fit in a limit, and the reserve for a full disk.
 
-use std::io::{self, ErrorKind};
-
 use crate::error::{Error, Result};
-use crate::storage::archive::Sizes;
+use crate::storage::archive::{Archive, Sizes};
 use crate::storage::history::writer::values_of;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
+use crate::storage::io::reserve::JOURNAL_SHARE;
+use crate::storage::values::packs::Pack;
 use crate::storage::values::spans::Spans;
 use crate::store::engine::Engine;
 use crate::store::state::log::Log;
 
 /// The reserve's share for the commit that finds the disk full, and the journal's entries.
 const LEAST_TAIL: u64 = 1 << 20;
-/// Its share for whatever is rounded up to pages and blocks.
-const SLACK: u64 = 256 << 10;
+/// A prune copies at most this many files' worth of what it keeps.
+const COPIED_FILES: u64 = 2;
 
 /// The sizes of a store's files.
 #[derive(Clone, Copy)]
@@ -46,7 +46,8 @@ impl Space {
         let tail = engine.options().tail_bytes().min(limit / 64);
         // redb's file takes up to four times what it holds, and that is at most three tails.
         let journal = self.journal.max(12 * tail);
-        let passing = 3 * tail + engine.head().log.archive().values().file_bytes() + self.state();
+        let copied = COPIED_FILES * engine.head().log.archive().values().file_bytes();
+        let passing = 3 * tail + copied + self.state();
         let others = self.total() - self.sizes.history - self.journal + journal + passing;
         limit.saturating_sub(others).max(self.state())
     }
@@ -60,6 +61,16 @@ impl Space {
         let others = self.total() - self.sizes.history + self.snapshot + self.sizes.scene;
         entries_within(&engine.head().log, limit.saturating_sub(others + limit / 32))
     }
+}
+
+/// How many bytes a prune of `archive` may copy. Copies take room beside their originals, so under a
+/// limit on the folder, what counts is the size that its files really have.
+pub(super) fn copy_budget(engine: &Engine, archive: &Archive) -> u64 {
+    let parts = archive.parts.iter().filter_map(|part| part.len());
+    let files = parts.chain(archive.filler.packs.values().map(Pack::len));
+    let largest = files.fold(archive.values().file_bytes(), u64::max);
+    let limited = engine.options().share_of_limit().map_or(u64::MAX, |_| largest);
+    COPIED_FILES * engine.options().file_bytes.min(limited)
 }
 
 /// Counts entries from the last one back, while they fit.
@@ -126,30 +137,27 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     if engine.is_in_memory() || options.read_only {
         return Ok(());
     }
-    let whole = folder.reserve().whole();
-    if folder.reserve().is_drawn() {
-        folder.resize_reserve(whole)?;
-    }
+    let reserve = folder.reserve();
     if options.retention.is_none() {
-        return Ok(());
+        return if reserve.is_drawn() { folder.resize_reserve(reserve.whole()) } else { Ok(()) };
     }
     let space = Space::of(engine);
     // The journal's file is at least as large as what it has lately held.
     let tail = space.journal.min(options.tail_bytes().saturating_mul(4)).max(LEAST_TAIL);
     // A prune has to copy what it keeps of one part.
     let part = engine.head().log.archive().values().file_bytes().min(space.sizes.history);
-    let needed = space.state() + tail + part + SLACK;
-    if whole < needed || whole > 4 * needed {
-        folder.resize_reserve(needed + needed / 8)?;
+    let needed = space.state() + tail + part + JOURNAL_SHARE;
+    if !reserve.is_drawn() && (needed..=2 * needed).contains(&reserve.len()) {
+        return Ok(());
     }
-    Ok(())
+    // The extra saves resizing it at every checkpoint.
+    match folder.resize_reserve(needed + needed / 8) {
+        Err(error) if error.is_disk_full() => folder.resize_reserve(needed),
+        resized => resized,
+    }
 }
 
 /// Why a write is refused while the reserve cannot be restored.
 pub(crate) fn disk_is_full(engine: &Engine) -> Error {
-    let megabytes = engine.folder().reserve().whole() / 1_000_000 + 1;
-    let cause = format!(
-        "the disk is full; nothing was written, and writes work again once {megabytes} MB are free"
-    );
-    Error::io(engine.folder().path(), io::Error::new(ErrorKind::StorageFull, cause))
+    engine.lacks_room_for(engine.folder().reserve().whole())
 }

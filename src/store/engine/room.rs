@@ -1,0 +1,47 @@
+//! A failed write to the journal poisons the store, and so does the loss of a deferred message. In a
+//! store with retention, neither is risked unless the reserve could take it.
+
+use std::io::{self, ErrorKind};
+
+use super::Engine;
+use crate::error::{Error, Result};
+use crate::model::message::Message;
+use crate::model::record::Commit;
+use crate::storage::io::reserve::JOURNAL_SHARE;
+
+impl Engine {
+    /// Why a write is refused while the reserve cannot be made `len` bytes long.
+    pub(crate) fn lacks_room_for(&self, len: u64) -> Error {
+        let megabytes = len.saturating_sub(self.folder.reserve().len()) / 1_000_000 + 1;
+        let cause = format!(
+            "the disk is full; nothing was written, and writes work again once {megabytes} MB are free"
+        );
+        Error::io(self.folder.path(), io::Error::new(ErrorKind::StorageFull, cause))
+    }
+
+    /// Extends the reserve, if need be, to take that many `bytes` of messages.
+    fn cover(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
+        let Some(bytes) = self.options.retention.map(|_| bytes()) else { return Ok(()) };
+        // The journal's pages are not full.
+        let needed = bytes + bytes / 2 + JOURNAL_SHARE;
+        if self.folder.reserve().len() >= needed {
+            return Ok(());
+        }
+        let len = needed + needed / 8;
+        match self.folder.extend_reserve(len) {
+            Err(error) if error.is_disk_full() => Err(self.lacks_room_for(len)),
+            // Any other failure says nothing of the journal.
+            _ => Ok(()),
+        }
+    }
+
+    /// `commit` must be as the journal is to hold it.
+    pub(super) fn cover_commit(&self, commit: &Commit) -> Result<()> {
+        self.cover(|| commit.weight())
+    }
+
+    /// Comes before `message` is queued.
+    pub(super) fn cover_deferred(&self, message: &Message) -> Result<()> {
+        self.cover(|| self.queue.unwritten_bytes() + message.size())
+    }
+}
