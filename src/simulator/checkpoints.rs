@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::cut::options;
 use super::disk::{Call, Verdict};
+use super::medium::name_of;
 use super::scenarios::{killed_in, play, seasoned};
 use super::threaded::{eventually, threaded, ticks};
 use super::workload::Kind::*;
@@ -16,16 +17,19 @@ use crate::Error;
 
 #[test]
 fn a_failed_checkpoint_shows_holds_no_writer_up_and_is_retried_unasked() {
-    for file in ["history.redb", "snapshot.new"] {
+    for file in ["history", "snapshot.new"] {
         let (disk, store, _) = threaded(10);
-        disk.set_rule(move |step| match (step.call, &*step.name == file) {
+        disk.set_rule(move |step| match (step.call, step.role() == file) {
             (Call::Write, true) => Verdict::Fail(ErrorKind::StorageFull),
             _ => Verdict::Proceed,
         });
         (0..20).for_each(|batch| drop(store.append_batch(ticks(1 + 100 * batch, 100)).unwrap()));
         eventually(|| store.info().checkpoint_error.is_some());
         let error = store.info().checkpoint_error.unwrap();
-        assert!(matches!(&error, Error::Io { path, .. } if path.ends_with(file)), "{error}");
+        assert!(
+            matches!(&error, Error::Io { path, .. } if name_of(path).starts_with(file)),
+            "{error}"
+        );
         assert_eq!(store.info().tail_entries, 2000);
         // Long enough for a retry, which must not warn again.
         std::thread::sleep(Duration::from_millis(150));

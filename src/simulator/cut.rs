@@ -8,17 +8,39 @@ use fastrand::Rng;
 use super::disk::SimulatedDisk;
 use super::medium::Medium;
 use super::model::{Model, Outline, Stage};
+use crate::model::ids::Id;
 use crate::storage::io::folder::Folder;
 use crate::store::repair::verify::verify;
-use crate::{Error, Message, Operation, Options, Store, VectorClock};
+use crate::{Error, Info, Message, Operation, Options, Retention, Store, VectorClock};
 
 /// On failure, which promise was broken.
 pub(super) type Judged<T = ()> = Result<T, String>;
+
+/// The options that decide which files a store has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Layout {
+    Usual,
+    /// Parts and packs roll over, and a scene of 1 KiB gets a volume.
+    SmallFiles,
+    /// With a retention that never folds anything.
+    Reserve,
+}
+
+impl Layout {
+    pub(super) fn options(self, disk: &SimulatedDisk) -> Options {
+        match self {
+            Self::Usual => options(disk),
+            Self::SmallFiles => Options { file_bytes: 4 << 10, ..options(disk) },
+            Self::Reserve => options(disk).retention(Retention::entries(u64::MAX)),
+        }
+    }
+}
 
 /// What a store owes its user.
 #[derive(Clone)]
 pub(super) struct Promise {
     pub(super) path: &'static str,
+    pub(super) layout: Layout,
     /// Whether its creation has been acknowledged.
     pub(super) exists: bool,
     /// The last acknowledged state, then those that are on their way. It must hold one of them.
@@ -41,8 +63,8 @@ fn failed(what: &str) -> impl Fn(Error) -> String {
 }
 
 impl Promise {
-    pub(super) fn of_new_store(path: &'static str) -> Self {
-        Self { path, exists: false, stages: vec![Arc::new(Stage::new(Model::default()))] }
+    pub(super) fn of_new_store(path: &'static str, layout: Layout) -> Self {
+        Self { path, layout, exists: false, stages: vec![Arc::new(Stage::new(Model::default()))] }
     }
 
     /// The index of the stage that `store` shows.
@@ -60,7 +82,31 @@ impl Promise {
         if !stage.has_entries_of(store).map_err(failed("reading the entries"))? {
             return Err(format!("{} has the wrong entries", self.path));
         }
-        Ok(Self { path: self.path, exists: true, stages: vec![stage.clone()] })
+        if store.base().map_err(failed("reading the base"))?.graph != stage.model.base {
+            return Err(format!("{} has the wrong base", self.path));
+        }
+        Ok(Self { exists: true, stages: vec![stage.clone()], ..*self })
+    }
+
+    /// `store` must show the first stage.
+    pub(super) fn check_past(&self, store: &Store, positions: &[u64]) -> Judged {
+        match self.stages[0].has_past_of(store, positions).map_err(failed("reading the past"))? {
+            true => Ok(()),
+            false => Err(format!("{} has a wrong outbox, or graph at {positions:?}", self.path)),
+        }
+    }
+
+    /// No count shows whether `store`, which shows the first stage, still knows its folded ids.
+    fn check_folded_ids(&self, store: &Store) -> Judged {
+        let Stage { model, outline } = &*self.stages[0];
+        for message in model.folded.iter().filter(|m| matches!(m.parsed_id(), Id::Free(_))) {
+            let known =
+                matches!(store.append(message.clone()), Ok(_) | Err(Error::Conflict { .. }));
+            if !known || store.position() != outline.position {
+                return Err(format!("{} has forgotten {}", self.path, message.id()));
+            }
+        }
+        Ok(())
     }
 
     /// Opens the store. One that need not exist, and does not, must be no obstacle to a new one.
@@ -68,7 +114,7 @@ impl Promise {
         match options.clone().create(false).open(self.path) {
             Err(Error::NotFound { .. }) if !self.exists => {
                 let store = options.read_only(false).open(self.path).map_err(failed("creating"))?;
-                Self::of_new_store(self.path).kept_by(&store).map(|kept| (store, kept))
+                Self::of_new_store(self.path, self.layout).kept_by(&store).map(|kept| (store, kept))
             }
             opened => {
                 let store = opened.map_err(failed("opening"))?;
@@ -88,23 +134,27 @@ impl Promise {
         if read_only && self.exists {
             disk.mount_read_only();
         }
-        let (store, mut kept) = self.open(options(&disk).read_only(read_only))?;
+        let (store, mut kept) = self.open(self.layout.options(&disk).read_only(read_only))?;
+        // Some files are not read until a prune.
+        let Info { journal_bytes, snapshot_bytes, history_bytes, .. } = store.info();
+        if journal_bytes + snapshot_bytes + history_bytes > disk.look(Medium::size) as u64 {
+            return Err(format!("{} counts on bytes that it does not have", self.path));
+        }
         then(&store, &disk, &mut kept)?;
         disk.unplug();
         Ok((disk.medium(), kept))
     }
 
-    fn check(&self, medium: Medium, read_only: bool) -> Judged<(Medium, Self)> {
-        self.recover(medium, read_only, |_, _, _| Ok(()))
+    fn check(&self, medium: Medium) -> Judged<(Medium, Self)> {
+        self.recover(medium, false, |store, _, kept| kept.check_folded_ids(store))
     }
 
     /// One power cut on `medium`. Most are followed by a writer's open and nothing more.
     pub(super) fn survives_a_cut(&self, medium: &Medium, rng: &mut Rng) -> Judged {
+        let seed = rng.u64(..);
         let (medium, promise) = match rng.u8(..16) {
             // A kill first. What the next writer shows, it must not lose again.
-            0 => self
-                .check(medium.clone(), false)
-                .map_err(|fault| format!("after a kill, {fault}"))?,
+            0 => self.check(medium.clone()).map_err(|fault| format!("after a kill, {fault}"))?,
             // A reader and verify first. The writer must find the same.
             1 => self.recover(medium.after_power_cut(rng), true, |_, disk, _| {
                 verify(&folder(disk, self.path)).map(drop).map_err(failed("verify"))
@@ -117,9 +167,18 @@ impl Promise {
                 kept.stages = vec![Arc::new(Stage::new(model))];
                 store.append(message).and_then(|_| store.checkpoint()).map_err(failed("a write"))
             })?,
+            // Its past must be right too.
+            3 | 4 => {
+                let check = |store: &Store, _: &_, kept: &mut Self| {
+                    let model = &kept.stages[0].model;
+                    let any = Rng::with_seed(seed).u64(model.earliest..=model.position());
+                    kept.check_past(store, &[model.earliest, any])
+                };
+                return self.recover(medium.after_power_cut(rng), false, check).map(drop);
+            }
             _ => (medium.clone(), self.clone()),
         };
-        promise.check(medium.after_power_cut(rng), false).map(drop)
+        promise.check(medium.after_power_cut(rng)).map(drop)
     }
 }
 

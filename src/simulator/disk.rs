@@ -2,21 +2,22 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use redb::StorageBackend;
 
+use super::handle::Handle;
 use super::medium::{Medium, name_of};
-use crate::storage::io::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
+use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
 use crate::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Call {
-    /// Anything that changes nothing: a listing, an open, a length or a read.
+    /// A listing, a length or a read.
     Read,
+    /// Of a file that may be missing.
+    Open,
     Create,
     Write,
     SetLen,
@@ -24,6 +25,12 @@ pub(super) enum Call {
     Rename,
     Remove,
     SyncFolder,
+}
+
+impl Call {
+    pub(super) fn changes(self) -> bool {
+        !matches!(self, Self::Read | Self::Open)
+    }
 }
 
 /// One call on the disk.
@@ -36,6 +43,18 @@ pub(super) struct Step {
     pub(super) name: Arc<str>,
     /// Whether it takes space.
     pub(super) grows: bool,
+}
+
+impl Step {
+    /// Its name without a volume's number.
+    pub(super) fn role(&self) -> &str {
+        let volume = self.name.strip_suffix(".vol").and_then(|name| name.split_once('.'));
+        volume.map_or(&self.name, |(role, _)| role)
+    }
+
+    pub(super) fn is(&self, call: Call, role: &str) -> bool {
+        (self.call, self.role()) == (call, role)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +89,8 @@ struct Machine {
     /// An id for each handle.
     open_files: Vec<u64>,
     moments: Option<Vec<Moment>>,
+    /// The greatest `Medium::size` there has been, on a medium with a capacity.
+    peak: usize,
 }
 
 #[derive(Clone)]
@@ -89,6 +110,7 @@ impl SimulatedDisk {
             keeps_open_files: false,
             open_files: Vec::new(),
             moments,
+            peak: 0,
         })))
     }
 
@@ -117,6 +139,30 @@ impl SimulatedDisk {
         self.0.lock().medium.clone()
     }
 
+    pub(super) fn look<T>(&self, at: impl FnOnce(&Medium) -> T) -> T {
+        at(&self.0.lock().medium)
+    }
+
+    pub(super) fn set_capacity(&self, capacity: Option<usize>) {
+        self.0.lock().medium.capacity = capacity;
+    }
+
+    /// Another program takes all the room that is left, but for `spared` bytes.
+    pub(super) fn fill(&self, spared: usize) {
+        let Machine { medium, open_files, .. } = &mut *self.0.lock();
+        medium.capacity = Some(medium.used(open_files) + spared);
+    }
+
+    pub(super) fn peak(&self) -> usize {
+        self.0.lock().peak
+    }
+
+    pub(super) fn close_file(&self, id: u64) {
+        let open_files = &mut self.0.lock().open_files;
+        let index = open_files.iter().position(|open| *open == id).unwrap();
+        open_files.swap_remove(index);
+    }
+
     /// The number of the next step.
     pub(super) fn steps(&self) -> u64 {
         self.0.lock().steps
@@ -138,10 +184,11 @@ impl SimulatedDisk {
         (work(), self.0.lock().moments.take().unwrap())
     }
 
-    fn step<T: Default>(
+    /// `succeed` is also told which files are open.
+    pub(super) fn step<T: Default>(
         &self,
         (call, name, grows): (Call, Arc<str>, bool),
-        succeed: impl FnOnce(&mut Medium) -> io::Result<T>,
+        succeed: impl FnOnce(&mut Medium, &[u64]) -> io::Result<T>,
         fail: impl FnOnce(&mut Medium, &mut Rng),
     ) -> io::Result<T> {
         let mut machine = self.0.lock();
@@ -150,18 +197,21 @@ impl SimulatedDisk {
         machine.steps += 1;
         drop(machine);
         let verdict = rule.map_or(Verdict::Proceed, |rule| rule(&step));
-        let Machine { medium, rng, moments, .. } = &mut *self.0.lock();
+        let Machine { medium, rng, moments, open_files, peak, .. } = &mut *self.0.lock();
         let result = match verdict {
-            Verdict::Proceed => succeed(medium),
+            Verdict::Proceed => succeed(medium, open_files),
             Verdict::Omit => Ok(T::default()),
             Verdict::Fail(kind) => {
                 fail(medium, rng);
                 Err(kind.into())
             }
         };
+        if medium.capacity.is_some() && (grows || call == Call::SetLen) {
+            *peak = medium.size().max(*peak);
+        }
         if let Some(moments) = moments
-            && call != Call::Read
-            && (result.is_ok() || verdict != Verdict::Proceed)
+            && call.changes()
+            && (result.is_ok() || verdict != Verdict::Proceed || call == Call::Write)
         {
             moments.push(Moment { step, medium: medium.clone() });
         }
@@ -174,7 +224,12 @@ impl SimulatedDisk {
         path: &Path,
         succeed: impl FnOnce(&mut Medium) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.step((call, name_of(path).into(), call == Call::Create), succeed, |_, _| {})
+        let grows = call == Call::Create;
+        let succeed = |medium: &mut Medium, open: &[u64]| match grows && medium.room(open) == 0 {
+            true => Err(ErrorKind::StorageFull.into()),
+            false => succeed(medium),
+        };
+        self.step((call, name_of(path).into(), grows), succeed, |_, _| {})
     }
 }
 
@@ -220,14 +275,14 @@ impl OpenFolder for SimulatedFolder {
         let is_due = |(start, _): &mut Interlude| name.starts_with(*start);
         let interlude = disk.0.lock().interlude.take_if(|i| access == Access::Create && is_due(i));
         interlude.into_iter().for_each(|(_, run)| run());
-        let id = match disk.on_path(Call::Read, path, |medium| medium.find(path)) {
+        let id = match disk.on_path(Call::Open, path, |medium| medium.find(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound && access == Access::Create => {
                 disk.on_path(Call::Create, path, |medium| medium.create_file(path))?
             }
             found => found?,
         };
         disk.0.lock().open_files.push(id);
-        Ok(Arc::new(Handle { disk: disk.clone(), id, name: name.into(), access }))
+        Ok(Arc::new(Handle::new(disk, id, name, access)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -240,107 +295,5 @@ impl OpenFolder for SimulatedFolder {
         let path = self.path.join(name);
         self.disk.check_not_in_use(&path)?;
         self.disk.on_path(Call::Remove, &path, |medium| medium.remove(&path))
-    }
-}
-
-/// Grants every lock: locks are tested on real files.
-struct Handle {
-    disk: SimulatedDisk,
-    id: u64,
-    name: Arc<str>,
-    access: Access,
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        let open_files = &mut self.disk.0.lock().open_files;
-        let index = open_files.iter().position(|id| *id == self.id).unwrap();
-        open_files.swap_remove(index);
-    }
-}
-
-impl std::fmt::Debug for Handle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.name)
-    }
-}
-
-impl Handle {
-    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {
-        Ok(self.disk.step((Call::Read, self.name.clone(), false), read, |_, _| {})?)
-    }
-
-    fn change(
-        &self,
-        call: Call,
-        grows: bool,
-        succeed: impl FnOnce(&mut Medium),
-        fail: impl FnOnce(&mut Medium, &mut Rng),
-    ) -> Answer<()> {
-        assert!(
-            self.access != Access::Read || call == Call::Sync,
-            "{call:?} on read-only {self:?}"
-        );
-        let succeed = |medium: &mut Medium| {
-            succeed(medium);
-            Ok(())
-        };
-        Ok(self.disk.step((call, self.name.clone(), grows), succeed, fail)?)
-    }
-}
-
-impl StorageBackend for Handle {
-    fn len(&self) -> Answer<u64> {
-        self.read_step(|medium| Ok(medium.file(self.id).len() as u64))
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
-        self.read_step(|medium| medium.file(self.id).read(offset as usize, out))
-    }
-
-    fn set_len(&self, len: u64) -> Answer<()> {
-        self.change(Call::SetLen, false, |m| m.file_mut(self.id).set_len(len as usize), |_, _| {})
-    }
-
-    fn sync_data(&self) -> Answer<()> {
-        let fail = |medium: &mut Medium, rng: &mut Rng| medium.file_mut(self.id).fail_sync(rng);
-        self.change(Call::Sync, false, |medium| medium.file_mut(self.id).sync(), fail)
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
-        let offset = offset as usize;
-        let grows = self.disk.0.lock().medium.file(self.id).has_hole(offset, data.len());
-        let fail = |medium: &mut Medium, rng: &mut Rng| {
-            // The system copies whole pages into its cache.
-            let written = rng.usize(..=data.len()) / 4096 * 4096;
-            if written > 0 {
-                medium.file_mut(self.id).write(offset, &data[..written]);
-            }
-        };
-        self.change(Call::Write, grows, |medium| medium.file_mut(self.id).write(offset, data), fail)
-    }
-
-    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(true)
-    }
-
-    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(true)
-    }
-
-    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
-    }
-
-    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
-    }
-
-    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
-    }
-
-    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(false)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::cut::options;
 use super::disk::{Call, Verdict};
-use super::scenarios::{play, seasoned};
+use super::scenarios::{heavy, play, seasoned};
 use super::workload::Kind::*;
 use super::world::{STORE, World};
 
@@ -23,20 +23,20 @@ fn a_store_works_where_a_folder_cannot_be_synced() {
 }
 
 #[test]
-fn history_is_replaced_safely_where_an_open_file_cannot_be() {
-    for kind in [Prune, BusyPrune, ReachedPrune, InitFromServer] {
-        let mut world = seasoned();
+fn a_prune_leaves_what_a_reader_has_open_where_that_cannot_be_removed() {
+    let plain = [Prune, BusyPrune, ReachedPrune, InitFromServer].map(|kind| (seasoned(), kind));
+    for (mut world, kind) in plain.into_iter().chain([(heavy(), PruneTo(0))]) {
         world.disk.keep_open_files();
         let reader = options(&world.disk).read_only(true).open(STORE).unwrap();
         let run = world.succeed(kind).unwrap();
-        assert!(run.steps().any(|step| (step.call, &*step.name) == (Call::Rename, "history.redb")));
+        assert!(!run.steps().any(|step| step.is(Call::Remove, "history")), "{kind:?}");
         run.cut_from(0, 2, 0).unwrap();
 
-        play(&mut world, &[Append, Checkpoint, Close, Open, Bulk, Prune, Close]);
+        play(&mut world, &[Append, Checkpoint, Close, Open, Bulk, PruneTo(0), Close]);
         assert_eq!(reader.entries(..).map(Result::unwrap).count() as u64, reader.position());
         drop(reader);
         play(&mut world, &[Open]);
-        assert_eq!(world.disk.medium().list(STORE.as_ref()).unwrap().len(), 3);
+        assert!(!world.names().iter().any(|name| name.starts_with("history")));
     }
 }
 

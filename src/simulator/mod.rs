@@ -1,19 +1,27 @@
 //! The real store on a simulated disk that loses power and fails. docs/durability.md has the
 //! commands.
 //!
-//! `medium` and `disk` are the machine, `model` says what a store must hold, `workload` makes up
-//! actions, `world` runs them, and `cut` judges what a power cut leaves. `scenarios`, `seeded`,
-//! `threaded` and `tripwire` are further tools, and the other modules are tests.
+//! `inode`, `medium`, `disk` and `handle` are the machine. `model` says what a store must hold, with
+//! `arrival` for one kind of prune. `messages` and `workload` make up actions, `world` runs them, and
+//! `cut` judges what a power cut leaves. `recording`, `scenarios`, `seeded`, `threaded` and
+//! `tripwire` are further tools, and the other modules are tests.
 
+mod arrival;
+mod capacity;
 mod checkpoints;
 mod cut;
 mod disk;
 mod failures;
 mod file_systems;
+mod handle;
+mod inode;
 mod medium;
+mod messages;
+mod migration;
 mod model;
 mod panics;
 mod power;
+mod recording;
 mod recovery;
 mod scenarios;
 pub(crate) mod seeded;

@@ -1,6 +1,6 @@
 //! What a store must hold, worked out the slow way: a list of messages, sorted and folded afresh.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Entry, Message, OpType, OperationMeta, Result, SceneGraph, Store, VectorClock, apply_operation,
@@ -11,6 +11,20 @@ pub(super) struct Model {
     pub(super) base: SceneGraph,
     pub(super) folded: Vec<Message>,
     pub(super) entries: Vec<Entry>,
+    /// The graph at this position, and at every later one, can be shown.
+    pub(super) earliest: u64,
+    inherited: Inherited,
+}
+
+/// What a store that was made elsewhere holds, though none of its entries tells of it.
+#[derive(Clone, Default)]
+struct Inherited {
+    folded: u64,
+    /// The sessions in this write no more.
+    clock: VectorClock,
+    have: VectorClock,
+    lamport_time: u64,
+    undone: HashMap<String, f64>,
 }
 
 /// What a store shows without reading history.
@@ -49,10 +63,10 @@ impl Stage {
             entry.deleted_at = undone.get(entry.message.id()).copied();
         }
         let outline = Outline {
-            position: model.messages().count() as u64,
-            folded: model.folded.len() as u64,
+            position: model.position(),
+            folded: model.inherited.folded + model.folded.len() as u64,
             unacknowledged: model.entries.iter().filter(|entry| !entry.ack).count() as u64,
-            have: model.clock(),
+            have: model.have(),
             graph: model.graph_of(|_| true),
         };
         Self { model, outline }
@@ -60,6 +74,20 @@ impl Stage {
 
     pub(super) fn has_entries_of(&self, store: &Store) -> Result<bool> {
         Ok(store.entries(..).collect::<Result<Vec<_>>>()? == self.model.entries)
+    }
+
+    /// Whether `store` has the right outboxes, and the right graph at each of `positions`.
+    pub(super) fn has_past_of(&self, store: &Store, positions: &[u64]) -> Result<bool> {
+        let (model, mut agrees) = (&self.model, true);
+        let waiting = Vec::from_iter(model.entries.iter().filter(|e| !e.ack).map(|e| &e.message));
+        for session in BTreeSet::from_iter(waiting.iter().map(|message| message.session_id())) {
+            let own = waiting.iter().copied().filter(|message| message.session_id() == session);
+            agrees &= store.session(session)?.outbox()?.iter().eq(own);
+        }
+        for position in positions {
+            agrees &= store.graph_at(*position)? == model.graph_at(*position);
+        }
+        Ok(agrees)
     }
 }
 
@@ -70,6 +98,43 @@ fn in_order<'a>(messages: impl Iterator<Item = &'a Message>) -> Vec<&'a Message>
 }
 
 impl Model {
+    /// Takes on trust what `store` has folded, and its entries.
+    pub(super) fn of(store: &Store) -> Result<Self> {
+        let (info, entries) = (store.info(), store.entries(..).collect::<Result<Vec<_>>>()?);
+        let is_named = |id| entries.iter().any(|e| e.message.metas().any(|m| m.target == id));
+        let undone = entries.iter().filter(|entry| !is_named(entry.message.id()));
+        let inherited = Inherited {
+            folded: info.folded,
+            clock: info.vector_clock,
+            have: info.have,
+            lamport_time: info.lamport_time,
+            undone: undone.filter_map(|e| Some((e.message.id().into(), e.deleted_at?))).collect(),
+        };
+        let (base, earliest) = (store.base()?.graph, info.earliest_position);
+        Ok(Self { base, folded: Vec::new(), entries, earliest, inherited })
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.inherited.folded + (self.folded.len() + self.entries.len()) as u64
+    }
+
+    /// The earliest position, and up to `more` later ones that are evenly spread.
+    pub(super) fn some_positions(&self, more: u64) -> Vec<u64> {
+        let stride = (self.position() - self.earliest) / (more + 1) + 1;
+        (self.earliest..=self.position()).step_by(stride as usize).collect()
+    }
+
+    pub(super) fn graph_at(&self, position: u64) -> SceneGraph {
+        let mut then = self.clone();
+        then.entries.retain(|entry| entry.position <= position);
+        then.graph_of(|_| true)
+    }
+
+    fn have(&self) -> VectorClock {
+        let (clock, Inherited { clock: old, have, .. }) = (self.clock(), &self.inherited);
+        have.merged(&clock.iter().filter(|(session, _)| old.get(session) == 0).collect())
+    }
+
     pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
         self.folded.iter().chain(self.entries.iter().map(|entry| &entry.message))
     }
@@ -80,16 +145,17 @@ impl Model {
     }
 
     pub(super) fn clock(&self) -> VectorClock {
-        self.messages().fold(VectorClock::new(), |clock, message| clock.merged(message.clock()))
+        let start = self.inherited.clock.clone();
+        self.messages().fold(start, |clock, message| clock.merged(message.clock()))
     }
 
     pub(super) fn lamport_time(&self) -> u64 {
-        self.messages().map(Message::lamport_time).max().unwrap_or(0)
+        self.messages().map(Message::lamport_time).fold(self.inherited.lamport_time, u64::max)
     }
 
     /// The timestamp of each undone message's undo.
     pub(super) fn undone(&self) -> HashMap<String, f64> {
-        let mut undone = HashMap::new();
+        let mut undone = self.inherited.undone.clone();
         for message in in_order(self.messages().filter(|message| message.has_meta())) {
             for (op, target) in message.ops().iter().filter_map(|op| Some((op, op.target()?))) {
                 match op.otype() {
@@ -123,7 +189,7 @@ impl Model {
             return self.ack(message.id());
         }
         self.entries.push(Entry {
-            position: self.messages().count() as u64 + 1,
+            position: self.position() + 1,
             message: message.clone(),
             description: description.map(Into::into),
             ack,
@@ -138,6 +204,13 @@ impl Model {
     /// Moves the entries that `goes` accepts into the base, which becomes `base`.
     pub(super) fn fold(&mut self, base: SceneGraph, goes: impl Fn(&Message) -> bool) {
         self.base = base;
+        let going = Vec::from_iter(self.entries.iter().map(|e| &e.message).filter(|m| goes(m)));
+        let is_going = |id: &str| going.iter().any(|message| message.id() == id);
+        // The base shows the effect of these, so no graph from before them can be built on it.
+        let shown = self.entries.iter().filter(|Entry { message, .. }| {
+            goes(message) || message.metas().any(|meta| is_going(meta.target))
+        });
+        self.earliest = shown.map(|entry| entry.position).fold(self.earliest, u64::max);
         let gone = self.entries.extract_if(.., |entry| goes(&entry.message));
         self.folded.extend(gone.map(|entry| entry.message));
     }

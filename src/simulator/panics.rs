@@ -8,7 +8,7 @@ use std::task::{Context, Wake, Waker};
 use super::cut::options;
 use super::disk::{Call, SimulatedDisk, Step, Verdict};
 use super::failures::steps_of;
-use super::scenarios;
+use super::scenarios::{self, Scenario};
 use super::threaded::{eventually, threaded, ticks};
 use super::tripwire::inject_panic;
 use super::workload::Kind::*;
@@ -100,11 +100,11 @@ fn a_panic_between_a_prune_s_files_and_its_head() {
     assert_eq!(reopened(&disk, store), 50);
 }
 
-#[test]
-fn a_panic_at_any_change_to_the_folder() {
+/// Returns how many panics that made.
+pub(super) fn panic_at_every_change<'a>(scenarios: impl Iterator<Item = &'a Scenario>) -> usize {
     let mut count = 0;
     // Opening and backing up leave no store to poison.
-    for scenario in scenarios::all().iter().filter(|s| ![Open, Backup].contains(&s.kind)) {
+    for scenario in scenarios.filter(|s| ![Open, Backup].contains(&s.kind)) {
         let changes = [Call::Create, Call::Rename, Call::Remove, Call::SyncFolder];
         for Step { number, .. } in
             steps_of(scenario).into_iter().filter(|s| changes.contains(&s.call))
@@ -122,7 +122,13 @@ fn a_panic_at_any_change_to_the_folder() {
             count += 1;
         }
     }
-    assert!(count >= 40, "{count}");
+    println!("{count} panics");
+    count
+}
+
+#[test]
+fn a_panic_at_any_change_to_the_folder() {
+    assert!(panic_at_every_change(scenarios::all()) >= 100);
 }
 
 #[test]

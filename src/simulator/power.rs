@@ -2,14 +2,14 @@
 
 use std::io::ErrorKind;
 
-use super::cut::Judged;
+use super::cut::{Judged, Layout};
 use super::disk::{Call, Verdict};
-use super::scenarios;
+use super::scenarios::{self, HEAVY, PLAIN, Scenario};
 use super::workload::Kind::{self, *};
 use super::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.
-const MIX: [(Kind, usize); 16] = [
+const MIX: [(Kind, usize); 18] = [
     (Append, 8),
     (Group, 3),
     (Edit, 4),
@@ -23,16 +23,40 @@ const MIX: [(Kind, usize); 16] = [
     (BusyCheckpoint, 2),
     (BusyPrune, 1),
     (Prune, 1),
+    (ArrivalPrune, 1),
+    (BusyArrivalPrune, 1),
     (InitFromServer, 1),
     (Close, 1),
     (Bulk, 1),
 ];
 
+/// What is added to the mix, in the workloads whose stores are to have every kind of file.
+const HEAVY_MIX: [(Kind, usize); 12] = [
+    (Large, 10),
+    (EveryLarge, 1),
+    (FreeForm, 4),
+    (Crowd, 2),
+    (Bulk, 1),
+    (Checkpoint, 2),
+    (HeavyCheckpoint, 1),
+    (Rewrite, 1),
+    (Prune, 1),
+    (ArrivalPrune, 2),
+    (HeavyPrune("base."), 1),
+    (HeavyPrune("snapshot.new"), 1),
+];
+
 /// Thirty actions. Some meet a failing step; after some, the workload goes on from a kill or a
-/// power cut in their midst. `visit` sees each.
+/// power cut in their midst. `visit` sees each. Every third seed keeps to small messages.
 fn random_workload(seed: u64, mut visit: impl FnMut(&Run, u64) -> Judged) -> Judged {
-    let mut world = World::new(seed);
-    let mix = Vec::from_iter(MIX.iter().flat_map(|(kind, share)| vec![*kind; *share]));
+    let (layout, more) = match seed % 9 {
+        0 | 3 | 6 => (Layout::Usual, &[][..]),
+        4 => (Layout::Usual, &HEAVY_MIX[..]),
+        8 => (Layout::Reserve, &HEAVY_MIX[..]),
+        _ => (Layout::SmallFiles, &HEAVY_MIX[..]),
+    };
+    let mut world = World::with(layout, seed);
+    let mix = Vec::from_iter(MIX.iter().chain(more).flat_map(|(kind, share)| vec![*kind; *share]));
     let (bulk_at, backup_at) = (world.rng.usize(1..6), world.rng.usize(..60));
     let mut is_usable = false;
     for turn in 0..30 {
@@ -58,6 +82,9 @@ fn random_workload(seed: u64, mut visit: impl FnMut(&Run, u64) -> Judged) -> Jud
         visit(&run, world.rng.u64(..))
             .map_err(|fault| format!("seed {seed}, turn {turn}: {fault}"))?;
         is_usable = world.is_usable()?;
+        if is_usable && kind.prunes() {
+            world.check_past(4).map_err(|fault| format!("seed {seed}, turn {turn}: {fault}"))?;
+        }
 
         if let Some(moment) = world.rng.choice(&run.moments)
             && world.rng.usize(..8) < 1 + run.moments.len().min(24) / 12
@@ -72,67 +99,119 @@ fn random_workload(seed: u64, mut visit: impl FnMut(&Run, u64) -> Judged) -> Jud
     Ok(())
 }
 
-/// Cuts every step of workloads from `first_seed` on, until there have been `least` cuts.
-fn cut_random_workloads(first_seed: u64, least: u64) {
+/// Cuts every step of the workloads of `seeds`, until there have been `least` cuts.
+fn cut_random_workloads(seeds: impl Iterator<Item = u64>, least: u64) {
     let mut cuts = 0;
-    for seed in first_seed.. {
+    for seed in seeds {
         let cut = |run: &Run, seed| run.cut_from(0, 1, seed).map(|made| cuts += made);
         random_workload(seed, cut).unwrap_or_else(|fault| panic!("{fault}"));
-        println!("seeds {first_seed} to {seed}: {cuts} cuts");
+        println!("up to seed {seed}: {cuts} cuts");
         if cuts >= least {
             break;
         }
     }
 }
 
+/// Returns how many cuts that made.
+pub(super) fn cut_every_step(scenarios: &[Scenario], draws: u64) -> u64 {
+    let cut = |(seed, scenario): (u64, &Scenario)| {
+        let (name, run) = (&scenario.name, scenario.run());
+        let cuts = run.cut_from(0, draws, seed).unwrap_or_else(|fault| panic!("{name}: {fault}"));
+        println!("{name}: {} steps, {cuts} cuts", run.moments.len());
+        cuts
+    };
+    let total = (0..).zip(scenarios).map(cut).sum();
+    println!("{total} cuts");
+    total
+}
+
 #[test]
 fn every_step_of_every_scenario_survives_a_cut() {
-    let mut total = 0;
-    for scenario in scenarios::all() {
-        let run = scenario.world().succeed(scenario.kind).unwrap();
-        let cuts =
-            run.cut_from(0, 4, 0).unwrap_or_else(|fault| panic!("{}: {fault}", scenario.name));
-        println!("{}: {} steps, {cuts} cuts", scenario.name, run.moments.len());
-        total += cuts;
-    }
-    println!("{total} cuts");
-    assert!(total >= 2_000);
+    assert!(cut_every_step(&PLAIN, 4) >= 2_000);
+}
+
+#[test]
+fn every_step_on_every_kind_of_file_survives_a_cut() {
+    assert!(cut_every_step(&HEAVY, 1) >= 500);
+}
+
+#[test]
+#[ignore = "many cuts at each step"]
+fn long_run_of_the_scenarios() {
+    cut_every_step(&PLAIN, 16);
+    cut_every_step(&HEAVY, 16);
 }
 
 #[test]
 fn the_scenarios_reach_the_steps_that_they_are_named_for() {
-    let scenarios = scenarios::all();
-    let run = |name: &str| {
-        let scenario = scenarios.iter().find(|scenario| scenario.name == name).unwrap();
-        scenario.world().succeed(scenario.kind).unwrap()
+    use Call::{Create, Remove, Rename, SetLen, Sync, Write};
+    let steps = |name: &str| {
+        let scenario = scenarios::all().find(|scenario| scenario.name == name).unwrap();
+        Vec::from_iter(scenario.run().steps().cloned())
     };
-    let count = |name: &str, call: Call, file: &str| {
-        run(name).steps().filter(|step| (step.call, &*step.name) == (call, file)).count()
-    };
-    assert_eq!(count("append", Call::Sync, "journal.redb"), 1);
-    assert_eq!(count("group commit", Call::Sync, "journal.redb"), 1);
-    assert_eq!(count("deep rewind", Call::Rename, "snapshot.new"), 1);
-    for name in ["prune", "init_from_server", "recovery in a prune"] {
-        assert_eq!(count(name, Call::Rename, "history.1.new"), 1, "{name}");
+    let count = |name, call, role| steps(name).iter().filter(|step| step.is(call, role)).count();
+    let (none, one, some, several) = (0..=0, 1..=1, 1..=usize::MAX, 2..=usize::MAX);
+    for (name, call, role, expected) in [
+        ("append", Sync, "journal.redb", &one),
+        ("group commit", Sync, "journal.redb", &one),
+        ("deep rewind", Rename, "snapshot.new", &one),
+        ("first checkpoint", Create, "history", &one),
+        ("checkpoint", Create, "history", &none),
+        ("prune", Remove, "history", &some),
+        ("init_from_server", Remove, "history", &some),
+        ("recovery in a prune", Remove, "history", &some),
+        ("prune that starts again", Create, "base", &(2..=2)),
+        ("close", SetLen, "journal.redb", &some),
+        ("first large values", Create, "values", &one),
+        ("large values in a used pack", Create, "values", &none),
+        ("large values in a used pack", Sync, "values", &one),
+        ("large values in several packs", Create, "values", &some),
+        ("large values in several packs", Sync, "values", &several),
+        ("first scene volume", Create, "scene", &one),
+        ("first scene volume", Create, "history", &several),
+        ("first free-form ids", Create, "ids", &one),
+        ("patched scene", Create, "scene", &none),
+        ("patched scene", Write, "scene", &one),
+        ("checkpoint of every file", Remove, "scene", &one),
+        ("checkpoint of every file", Write, "ids", &one),
+        ("checkpoint of every file", Create, "history", &some),
+        ("deep rewind over large values", Rename, "snapshot.new", &one),
+        ("prune that carries values", Create, "values", &some),
+        ("prune that carries values", Remove, "values", &some),
+        ("prune that carries values", Remove, "scene", &one),
+        ("second prune", Remove, "base", &one),
+        ("second prune", Remove, "values", &some),
+        ("prune by arrival", Create, "base", &one),
+        ("backup of every file", Create, "values", &several),
+        ("backup of every file", Create, "scene", &one),
+        ("backup of every file", Create, "ids", &one),
+        ("recovery in a sweep", Remove, "values", &some),
+        ("creation with a reserve", Write, "reserve", &some),
+    ] {
+        let found = count(name, call, role);
+        assert!(expected.contains(&found), "{name}: {found} of {call:?} {role}");
     }
-    for name in ["checkpoint amid writes", "prune amid writes"] {
-        let steps = Vec::from_iter(run(name).steps().map(|step| (step.call, step.name.clone())));
-        let first = |call, file: &str| steps.iter().position(|step| *step == (call, file.into()));
-        let commit = first(Call::Sync, "journal.redb").unwrap();
-        assert!(Some(commit) < first(Call::Rename, "snapshot.new"), "{name}");
+    let is_busy = |name: &str| name.contains(" amid ") || name.ends_with("a repack");
+    for Scenario { name, .. } in scenarios::all().filter(|scenario| is_busy(&scenario.name)) {
+        let steps = steps(name);
+        let first = |call, role| steps.iter().position(|step| step.is(call, role)).unwrap();
+        assert!(first(Sync, "journal.redb") < first(Rename, "snapshot.new"), "{name}");
     }
-    assert_eq!(count("prune that starts again", Call::Create, "history.1.new"), 2);
-    assert!(count("close", Call::SetLen, "journal.redb") > 0);
 }
 
 #[test]
 fn random_workloads_survive_a_cut_at_every_step() {
-    cut_random_workloads(0, 4_000);
+    cut_random_workloads((0..).step_by(3), 4_000);
 }
 
 #[test]
 fn more_random_workloads_survive_a_cut_at_every_step() {
-    cut_random_workloads(500, 4_000);
+    cut_random_workloads((501..).step_by(3), 4_000);
+}
+
+#[test]
+fn random_workloads_on_every_kind_of_file_survive_a_cut_at_every_step() {
+    cut_random_workloads((0..).filter(|seed| seed % 3 != 0), 2_000);
 }
 
 /// `SCENELOG_SEED=n SCENELOG_CUTS=1` replays the one workload `n`.
@@ -140,7 +219,7 @@ fn more_random_workloads_survive_a_cut_at_every_step() {
 #[ignore = "a million cuts"]
 fn long_run() {
     let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
-    cut_random_workloads(setting("SCENELOG_SEED", 1000), setting("SCENELOG_CUTS", 1_000_000));
+    cut_random_workloads(setting("SCENELOG_SEED", 1000).., setting("SCENELOG_CUTS", 1_000_000));
 }
 
 #[test]

@@ -4,16 +4,15 @@ use std::sync::mpsc::channel;
 
 use fastrand::Rng;
 
+use super::arrival;
 use super::disk::SimulatedDisk;
-use super::model::Model;
-use super::seeded::NOW;
-use crate::model::record::own_count;
-use crate::{
-    JournalEntry, Message, Operation, Result, Retention, Snapshot, Store, Value, VectorClock,
+use super::messages::{
+    NOISE, crowd, free_form, from_peers, large, last, next, old_and_new, timely,
 };
+use super::model::Model;
+use crate::model::record::own_count;
+use crate::{JournalEntry, Message, Operation, Result, Retention, Snapshot, Store, VectorClock};
 
-const PEERS: [&str; 3] = ["ana", "bo", "cy"];
-const NODES: [&str; 4] = ["scene", "arm", "hand", "lamp"];
 /// The store's own session.
 const OWN: &str = "own";
 pub(super) const COPY: &str = "/copy";
@@ -25,6 +24,13 @@ pub(super) enum Kind {
     Append,
     /// Enough to grow the journal, and for a checkpoint to leave some of it out of the window.
     Bulk,
+    /// A few large values: new, repeated, wrapped or edited.
+    Large,
+    /// One in each of those ways, all of which compress.
+    EveryLarge,
+    /// Many new nodes.
+    Crowd,
+    FreeForm,
     /// Deferred messages, then a batch.
     Group,
     /// A message that sorts before almost all.
@@ -38,8 +44,18 @@ pub(super) enum Kind {
     Checkpoint,
     /// A commit comes while the checkpoint is at work.
     BusyCheckpoint,
+    /// That commit has large values.
+    HeavyCheckpoint,
+    Rewrite,
     Prune,
+    /// It keeps this many entries.
+    PruneTo(usize),
+    ArrivalPrune,
     BusyPrune,
+    BusyArrivalPrune,
+    /// Just before it creates a file whose name starts thus, a commit brings a new large value, and
+    /// one that it would drop.
+    HeavyPrune(&'static str),
     /// That commit sorts among the entries that are being folded.
     ReachedPrune,
     Seal,
@@ -55,57 +71,6 @@ pub(super) struct Action {
     pub(super) models: Vec<Model>,
 }
 
-/// Most of these give another graph if they are lost, repeated or reordered.
-fn operation(rng: &mut Rng) -> Operation {
-    let node = NODES[rng.usize(..NODES.len())];
-    match rng.u8(..40) {
-        0 => Operation::node_remove(NODES[3]),
-        1..8 => Operation::node_insert(NODES[rng.usize(1..NODES.len())], "Box"),
-        8..16 => Operation::number_add(node, "x", rng.f64()),
-        16..20 => Operation::number_multiply(node, "x", 0.5),
-        20..26 => Operation::vector3_set(node, "position", [rng.f64(), 0.0, 1.0]),
-        // Several rows long, even when compressed.
-        26 if rng.u8(..4) == 0 => {
-            let noise = Vec::from_iter((0..rng.usize(..10_000)).map(|_| rng.u8(..)));
-            Operation::object_set(node, "mesh", [("bytes", Value::bytes(noise))])
-        }
-        _ => Operation::string_concat("scene", "trail", rng.alphabetic().to_string()),
-    }
-}
-
-/// The next message of `session`.
-fn next(model: &Model, session: &str, lamport_time: u64, ops: Vec<Operation>) -> Message {
-    let clock = model.clock().incremented(session);
-    let id = format!("{session}:{}", clock.get(session));
-    Message::new(id, session, clock, lamport_time, NOW, ops).unwrap()
-}
-
-/// Adds `count` messages of peers to `model`. `timing` picks a Lamport time, given the greatest.
-fn from_peers(
-    model: &mut Model,
-    rng: &mut Rng,
-    count: usize,
-    timing: impl Fn(&mut Rng, u64) -> u64,
-    extra: Option<Operation>,
-) -> Vec<Message> {
-    let (mut clock, mut latest) = (model.clock(), model.lamport_time());
-    let message = |_| {
-        let (peer, time) = (PEERS[rng.usize(..PEERS.len())], timing(rng, latest));
-        (clock, latest) = (clock.incremented(peer), latest.max(time));
-        let ops = (0..rng.u8(1..3)).map(|_| operation(rng)).chain(extra.clone());
-        let own = VectorClock::from([(peer, clock.get(peer))]);
-        Message::new(format!("{peer}:{}", own.get(peer)), peer, own, time, time as f64, ops)
-            .unwrap()
-    };
-    let messages: Vec<Message> = (0..count).map(message).collect();
-    messages.iter().for_each(|message| model.add(message, true, None));
-    messages
-}
-
-fn timely(rng: &mut Rng, latest: u64) -> u64 {
-    if rng.u8(..4) == 0 { latest.saturating_sub(rng.u64(..3)) } else { latest + 1 }
-}
-
 fn append(messages: Vec<Message>) -> Call {
     Box::new(move |store| store.append_batch(messages.clone()).map(drop))
 }
@@ -117,11 +82,12 @@ fn init_from_server(model: &mut Model, rng: &mut Rng) -> Call {
         let folded = model.folded.iter().filter(|message| message.session_id() == session);
         clock.set(session, rng.u64(folded.map(own_count).max().unwrap_or(0)..=count));
     }
-    let is_claimed = |message: &Message| own_count(message) <= clock.get(message.session_id());
+    let is_claimed = |m: &Message| (1..=clock.get(m.session_id())).contains(&own_count(m));
     let snapshot =
         Snapshot { vector_clock: clock.clone(), ..Snapshot::new(model.graph_of(is_claimed)) };
     model.fold(snapshot.graph.clone(), is_claimed);
-    let journal = from_peers(model, rng, 1, timely, None);
+    model.earliest = model.position();
+    let journal = from_peers(model, rng, 1, timely, &[]);
     Box::new(move |store| {
         store
             .init_from_server(snapshot.clone(), journal.iter().cloned().map(JournalEntry::new))
@@ -142,12 +108,32 @@ fn amid(disk: &SimulatedDisk, file: &'static str, messages: Vec<Message>, call: 
     })
 }
 
-fn prune(keep: usize) -> Call {
-    let retention = Retention::entries(keep as u64).fold_unacknowledged();
+fn prune(retention: Retention) -> Call {
     Box::new(move |store| store.prune(retention).map(drop))
 }
 
 impl Kind {
+    pub(super) fn prunes(self) -> bool {
+        use Kind::*;
+        let busy = matches!(self, BusyPrune | BusyArrivalPrune | HeavyPrune(_) | ReachedPrune);
+        busy || matches!(self, Prune | PruneTo(_) | ArrivalPrune | Rewrite)
+    }
+
+    /// Folds in `model` what this kind of prune does.
+    fn retention(self, model: &mut Model, rng: &mut Rng, disk: &SimulatedDisk) -> Retention {
+        let keep = match self {
+            Self::PruneTo(keep) => keep,
+            Self::ReachedPrune => 0,
+            Self::HeavyPrune(_) => rng.usize(..4),
+            _ => rng.usize(..model.entries.len().max(1)),
+        };
+        if matches!(self, Self::ArrivalPrune | Self::BusyArrivalPrune) {
+            return arrival::prune(model, keep, disk);
+        }
+        model.prune(keep);
+        Retention::entries(keep as u64).fold_unacknowledged()
+    }
+
     /// `None` for the kinds that need no open store, or leave none.
     pub(super) fn action(
         self,
@@ -161,19 +147,26 @@ impl Kind {
             Self::Open | Self::Close => return None,
             Self::Append => {
                 let count = if rng.bool() { 1 } else { rng.usize(2..6) };
-                append(from_peers(&mut model, rng, count, timely, None))
+                append(from_peers(&mut model, rng, count, timely, &[]))
             }
             Self::Bulk => {
                 let padding = Operation::string_set("scene", "padding", "-".repeat(1600));
-                append(from_peers(&mut model, rng, 48, timely, Some(padding)))
+                append(from_peers(&mut model, rng, 48, timely, &[padding]))
             }
+            Self::Large => {
+                let ways = Vec::from_iter((0..rng.u8(1..4)).map(|_| rng.usize(..=NOISE)));
+                append(large(&mut model, rng, ways, timely))
+            }
+            Self::EveryLarge => append(large(&mut model, rng, 0..NOISE, last)),
+            Self::Crowd => append(crowd(&mut model, rng)),
+            Self::FreeForm => append(free_form(&mut model, rng, 3)),
             Self::Group => {
                 let mut deferred = Vec::new();
                 for _ in 0..3 {
-                    deferred.extend(from_peers(&mut model, rng, 1, timely, None));
+                    deferred.extend(from_peers(&mut model, rng, 1, timely, &[]));
                     models.push(model.clone());
                 }
-                let batch = append(from_peers(&mut model, rng, 2, timely, None));
+                let batch = append(from_peers(&mut model, rng, 2, timely, &[]));
                 Box::new(move |store| {
                     deferred
                         .iter()
@@ -181,12 +174,12 @@ impl Kind {
                     batch(store)
                 })
             }
-            Self::Late => append(from_peers(&mut model, rng, 1, |rng, _| rng.u64(..3), None)),
+            Self::Late => append(from_peers(&mut model, rng, 1, |rng, _| rng.u64(..3), &[])),
             Self::Meta => {
                 let target = any(rng).map_or("ana:2".into(), |message| message.id().to_owned());
                 let meta =
                     if rng.u8(..3) > 0 { Operation::meta_undo } else { Operation::meta_redo };
-                append(from_peers(&mut model, rng, 1, timely, Some(meta(target))))
+                append(from_peers(&mut model, rng, 1, timely, &[meta(target)]))
             }
             Self::Echo => {
                 let echo = Vec::from_iter(any(rng));
@@ -226,28 +219,38 @@ impl Kind {
                 Box::new(move |store| store.ack(&id).map(drop))
             }
             Self::Checkpoint => Box::new(Store::checkpoint),
-            Self::Prune => {
-                let keep = rng.usize(..model.entries.len().max(1));
-                model.prune(keep);
-                prune(keep)
+            Self::Rewrite => Box::new(Store::rewrite),
+            Self::Prune | Self::PruneTo(_) | Self::ArrivalPrune => {
+                prune(self.retention(&mut model, rng, disk))
             }
-            Self::BusyCheckpoint => {
-                let messages = from_peers(&mut model, rng, 2, timely, None);
+            Self::HeavyCheckpoint => {
+                let messages = old_and_new(&model.clone(), &mut model, rng);
                 amid(disk, "snapshot.new", messages, Box::new(Store::checkpoint))
             }
-            Self::BusyPrune => {
-                let (keep, mut unpruned) = (rng.usize(..model.entries.len().max(1)), model.clone());
-                model.prune(keep);
-                let messages = from_peers(&mut model, rng, 2, |_, latest| latest + 1, None);
+            Self::BusyCheckpoint => {
+                let messages = from_peers(&mut model, rng, 2, timely, &[]);
+                amid(disk, "snapshot.new", messages, Box::new(Store::checkpoint))
+            }
+            Self::BusyPrune | Self::BusyArrivalPrune | Self::HeavyPrune(_) => {
+                let mut unpruned = model.clone();
+                let retention = self.retention(&mut model, rng, disk);
+                if matches!(self, Self::HeavyPrune(_)) {
+                    // A pack that fails costs the commit, but not the prune.
+                    models.push(model.clone());
+                }
+                let (file, messages) = match self {
+                    Self::HeavyPrune(file) => (file, old_and_new(&unpruned, &mut model, rng)),
+                    _ => ("base.", from_peers(&mut model, rng, 2, last, &[])),
+                };
                 messages.iter().for_each(|message| unpruned.add(message, true, None));
                 models.push(unpruned);
-                amid(disk, "history.", messages, prune(keep))
+                amid(disk, file, messages, prune(retention))
             }
             Self::ReachedPrune => {
-                let messages = from_peers(&mut model, rng, 1, |_, latest| latest - 1, None);
+                let touch = [Operation::string_concat("scene", "trail", "?")];
+                let messages = from_peers(&mut model, rng, 1, |_, latest| latest - 1, &touch);
                 models.push(model.clone());
-                model.prune(0);
-                amid(disk, "history.", messages, prune(0))
+                amid(disk, "base.", messages, prune(self.retention(&mut model, rng, disk)))
             }
             Self::Seal => Box::new(Store::seal),
             Self::InitFromServer => init_from_server(&mut model, rng),

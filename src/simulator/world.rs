@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::cut::{Judged, Promise, options};
+use super::cut::{Judged, Layout, Promise};
 use super::disk::{Moment, SimulatedDisk, Step};
 use super::medium::Medium;
 use super::model::Stage;
@@ -39,7 +39,17 @@ impl Run {
     /// Cuts the power `draws` times after each step from the number `from` on, and after the action.
     /// Returns how many cuts that made.
     pub(super) fn cut_from(&self, from: u64, draws: u64, seed: u64) -> Judged<u64> {
-        let moments = self.moments.iter().filter(|moment| moment.step.number >= from);
+        self.cut_where(|step| step.number >= from, draws, seed)
+    }
+
+    /// As `cut_from`, after the steps that `wanted` accepts.
+    pub(super) fn cut_where(
+        &self,
+        wanted: impl Fn(&Step) -> bool,
+        draws: u64,
+        seed: u64,
+    ) -> Judged<u64> {
+        let moments = self.moments.iter().filter(|moment| wanted(&moment.step));
         let moments = moments.map(|moment| (Some(&moment.step), &moment.medium, &self.during));
         let mut cuts = 0;
         for (step, medium, promises) in moments.chain([(None, &self.end.0, &self.end.1)]) {
@@ -63,7 +73,11 @@ impl Run {
 impl World {
     /// An empty machine.
     pub(super) fn new(seed: u64) -> Self {
-        Self::on(Medium::new(Path::new("/")), Promise::of_new_store(STORE), seed)
+        Self::with(Layout::Usual, seed)
+    }
+
+    pub(super) fn with(layout: Layout, seed: u64) -> Self {
+        Self::on(Medium::new(Path::new("/")), Promise::of_new_store(STORE, layout), seed)
     }
 
     pub(super) fn on(medium: Medium, promise: Promise, seed: u64) -> Self {
@@ -89,14 +103,15 @@ impl World {
             self.promise.stages.extend(action.models.into_iter().map(Stage::new).map(Arc::new));
             action.call
         });
-        let copy = Promise { path: COPY, exists: false, stages: vec![latest] };
+        let copy = Promise { path: COPY, exists: false, stages: vec![latest], ..self.promise };
         let copy = (kind == Kind::Backup).then_some(copy);
         let during = [self.promise.clone()].into_iter().chain(copy.clone()).collect();
 
         let (result, moments) = self.disk.clone().record(|| match (kind, action) {
             (_, Some(call)) => call(self.store().unwrap()),
             (Kind::Open, _) => {
-                let options = options(&self.disk).checkpoint_entries(self.checkpoint_entries);
+                let options = self.promise.layout.options(&self.disk);
+                let options = options.checkpoint_entries(self.checkpoint_entries);
                 let store = options.create(!self.promise.exists).open(STORE)?;
                 self.open = Some((store.clone(), store.subscribe().1));
                 Ok(())
@@ -132,6 +147,16 @@ impl World {
         stages.drain(..shown);
         self.promise.exists = true;
         Ok(())
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.disk.look(|medium| medium.list(STORE.as_ref())).unwrap()
+    }
+
+    /// Checks the outboxes, and the graphs at the earliest position and up to `more` others.
+    pub(super) fn check_past(&self, more: u64) -> Judged {
+        let positions = self.promise.stages[0].model.some_positions(more);
+        self.promise.check_past(self.store().unwrap(), &positions)
     }
 
     /// As `run`, but a failure is a fault.

@@ -1,0 +1,123 @@
+//! An open file on the simulated disk.
+
+use std::io::{self, ErrorKind};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use redb::StorageBackend;
+
+use super::disk::{Call, SimulatedDisk};
+use super::inode::PAGE;
+use super::medium::Medium;
+use crate::storage::io::disk::{Access, Answer};
+
+/// Grants every lock: locks are tested on real files.
+pub(super) struct Handle {
+    disk: SimulatedDisk,
+    id: u64,
+    name: Arc<str>,
+    access: Access,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.disk.close_file(self.id);
+    }
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Handle {
+    pub(super) fn new(disk: &SimulatedDisk, id: u64, name: &str, access: Access) -> Self {
+        Self { disk: disk.clone(), id, name: name.into(), access }
+    }
+
+    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {
+        Ok(self.disk.step((Call::Read, self.name.clone(), false), |m, _| read(m), |_, _| {})?)
+    }
+
+    fn change(
+        &self,
+        call: Call,
+        grows: bool,
+        succeed: impl FnOnce(&mut Medium, &[u64]) -> io::Result<()>,
+        fail: impl FnOnce(&mut Medium, &mut Rng),
+    ) -> Answer<()> {
+        assert!(
+            self.access != Access::Read || call == Call::Sync,
+            "{call:?} on read-only {self:?}"
+        );
+        Ok(self.disk.step((call, self.name.clone(), grows), succeed, fail)?)
+    }
+}
+
+impl StorageBackend for Handle {
+    fn len(&self) -> Answer<u64> {
+        self.read_step(|medium| Ok(medium.file(self.id).len() as u64))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+        self.read_step(|medium| medium.file(self.id).read(offset as usize, out))
+    }
+
+    fn set_len(&self, len: u64) -> Answer<()> {
+        let succeed = |medium: &mut Medium, _: &[u64]| {
+            medium.file_mut(self.id).set_len(len as usize);
+            Ok(())
+        };
+        self.change(Call::SetLen, false, succeed, |_, _| {})
+    }
+
+    fn sync_data(&self) -> Answer<()> {
+        let succeed = |medium: &mut Medium, _: &[u64]| {
+            medium.file_mut(self.id).sync();
+            Ok(())
+        };
+        self.change(Call::Sync, false, succeed, |m, rng| m.file_mut(self.id).fail_sync(rng))
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+        let (offset, len) = (offset as usize, data.len());
+        let grows = self.disk.look(|medium| medium.file(self.id).fitting(offset, len, 0)) < len;
+        let succeed = |medium: &mut Medium, open: &[u64]| {
+            let room = if grows { medium.room(open) } else { usize::MAX };
+            let fitting = medium.file(self.id).fitting(offset, len, room);
+            medium.file_mut(self.id).write(offset, &data[..fitting]);
+            if fitting < len { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+        };
+        let fail = |medium: &mut Medium, rng: &mut Rng| {
+            // The system copies whole pages into its cache.
+            medium.file_mut(self.id).write(offset, &data[..rng.usize(..=len) / PAGE * PAGE]);
+        };
+        self.change(Call::Write, grows, succeed, fail)
+    }
+
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(true)
+    }
+
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+        Ok(())
+    }
+
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(false)
+    }
+}

@@ -1,0 +1,150 @@
+//! Made-up messages. Each is added to the model as it is made.
+
+use fastrand::Rng;
+
+use super::model::Model;
+use super::seeded::NOW;
+use crate::model::large::LARGE;
+use crate::{Message, Object, Operation, Value, VectorClock};
+
+const PEERS: [&str; 3] = ["ana", "bo", "cy"];
+const NODES: [&str; 4] = ["scene", "arm", "hand", "lamp"];
+
+/// Most of these give another graph if they are lost, repeated or reordered.
+fn operation(rng: &mut Rng) -> Operation {
+    let node = NODES[rng.usize(..NODES.len())];
+    match rng.u8(..40) {
+        0 => Operation::node_remove(NODES[3]),
+        1..8 => Operation::node_insert(NODES[rng.usize(1..NODES.len())], "Box"),
+        8..16 => Operation::number_add(node, "x", rng.f64()),
+        16..20 => Operation::number_multiply(node, "x", 0.5),
+        20..26 => Operation::vector3_set(node, "position", [rng.f64(), 0.0, 1.0]),
+        // Several rows long, even when compressed.
+        26 if rng.u8(..4) == 0 => {
+            let noise = Vec::from_iter((0..rng.usize(..10_000)).map(|_| rng.u8(..)));
+            Operation::object_set(node, "mesh", [("bytes", Value::bytes(noise))])
+        }
+        _ => Operation::string_concat("scene", "trail", rng.alphabetic().to_string()),
+    }
+}
+
+/// The next message of `session`.
+pub(super) fn next(
+    model: &Model,
+    session: &str,
+    lamport_time: u64,
+    ops: Vec<Operation>,
+) -> Message {
+    let clock = model.clock().incremented(session);
+    let id = format!("{session}:{}", clock.get(session));
+    Message::new(id, session, clock, lamport_time, NOW, ops).unwrap()
+}
+
+/// Adds `count` messages of peers to `model`. `timing` picks a Lamport time, given the greatest.
+pub(super) fn from_peers(
+    model: &mut Model,
+    rng: &mut Rng,
+    count: usize,
+    timing: impl Fn(&mut Rng, u64) -> u64,
+    extra: &[Operation],
+) -> Vec<Message> {
+    let (mut clock, mut latest) = (model.clock(), model.lamport_time());
+    let message = |_| {
+        let (peer, time) = (PEERS[rng.usize(..PEERS.len())], timing(rng, latest));
+        (clock, latest) = (clock.incremented(peer), latest.max(time));
+        let ops = (0..rng.u8(1..3)).map(|_| operation(rng)).chain(extra.iter().cloned());
+        let own = VectorClock::from([(peer, clock.get(peer))]);
+        Message::new(format!("{peer}:{}", own.get(peer)), peer, own, time, time as f64, ops)
+            .unwrap()
+    };
+    let messages: Vec<Message> = (0..count).map(message).collect();
+    messages.iter().for_each(|message| model.add(message, true, None));
+    messages
+}
+
+pub(super) fn timely(rng: &mut Rng, latest: u64) -> u64 {
+    if rng.u8(..4) == 0 { latest.saturating_sub(rng.u64(..3)) } else { latest + 1 }
+}
+
+/// After all others.
+pub(super) fn last(_: &mut Rng, latest: u64) -> u64 {
+    latest + 1
+}
+
+/// Large bytes that `seed` fixes, and that compress to about `period`.
+fn mesh(seed: u64, period: usize) -> Value {
+    let (mut rng, mut noise) = (Rng::with_seed(seed), vec![0; period]);
+    rng.fill(&mut noise);
+    Value::bytes(noise.repeat(LARGE / noise.len() + 1))
+}
+
+/// Of these meshes, each comes again and again, also after a prune has dropped it.
+const COMMON_MESHES: u64 = 3;
+
+/// Sets or edits a large value, in the way with this number.
+fn large_operation(way: usize, rng: &mut Rng) -> Operation {
+    let set = |path, value| Operation::array_set("scene", path, [value, 1.into()]);
+    let text = |rng: &mut Rng| format!("{:016x}", rng.u64(..)).repeat(LARGE / 16 + 1);
+    // A small pack holds several of these.
+    let new = mesh(rng.u64(COMMON_MESHES..), rng.usize(500..1500));
+    let common = mesh(rng.u64(..COMMON_MESHES), 1000);
+    match way {
+        0 => set("frame", new),
+        1 => set("frame", common),
+        2 => Operation::node_insert("hull", "Mesh").with_value(Object::from([("faces", new)])),
+        3 => Operation::object_set("scene", "model", [("mesh", common), ("n", rng.f64().into())]),
+        4 => Operation::object_merge("scene", "model", [("n", rng.f64())]),
+        5 => Operation::string_set("scene", "script", text(rng)),
+        6 => Operation::string_concat("scene", "script", rng.alphabetic().to_string()),
+        7 => set("layers", new),
+        8 => Operation::array_push("scene", "layers", rng.f64()),
+        _ => set("noise", mesh(rng.u64(..), LARGE)),
+    }
+}
+
+/// The way with this number, which is the last, gives a value that does not compress.
+pub(super) const NOISE: usize = 9;
+
+/// A message for each of `ways`.
+pub(super) fn large(
+    model: &mut Model,
+    rng: &mut Rng,
+    ways: impl IntoIterator<Item = usize>,
+    timing: fn(&mut Rng, u64) -> u64,
+) -> Vec<Message> {
+    let message = |way| {
+        let op = large_operation(way, rng);
+        from_peers(model, rng, 1, timing, &[op])
+    };
+    ways.into_iter().flat_map(message).collect()
+}
+
+/// Sends again the oldest large value that `source` lists, which a prune would drop first, and
+/// then a new one.
+pub(super) fn old_and_new(source: &Model, model: &mut Model, rng: &mut Rng) -> Vec<Message> {
+    let ops = source.entries.iter().flat_map(|entry| entry.message.ops());
+    let old = ops.filter(|op| op.path() == "frame").take(1).cloned();
+    let ops = Vec::from_iter(old.chain([large_operation(2, rng)]));
+    from_peers(model, rng, 1, last, &ops)
+}
+
+/// Enough nodes that a change to a few of them is worth a patch.
+pub(super) fn crowd(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
+    let insert = |n| {
+        let seed = Vec::from_iter((0..400).map(|_| rng.u8(..)));
+        let properties = Object::from([("seed", Value::bytes(seed))]);
+        Operation::node_insert(format!("tree {n}"), "Tree").with_value(properties)
+    };
+    let ops = Vec::from_iter((0..12).map(insert));
+    from_peers(model, rng, 1, timely, &ops)
+}
+
+/// Their ids make no ranges.
+pub(super) fn free_form(model: &mut Model, rng: &mut Rng, count: usize) -> Vec<Message> {
+    let message = |_| {
+        let (id, time) = (format!("{:016x}", rng.u64(..)), timely(rng, model.lamport_time()));
+        let message = Message::new(id, "free", VectorClock::new(), time, NOW, [operation(rng)]);
+        message.inspect(|message| model.add(message, true, None)).unwrap()
+    };
+    (0..count).map(message).collect()
+}
