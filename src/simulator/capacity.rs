@@ -180,6 +180,21 @@ fn a_deferred_frame_that_was_taken_is_stored_though_the_disk_is_full() {
 }
 
 #[test]
+fn a_stream_of_deferred_frames_extends_the_reserve_only_once() {
+    let retention = Retention::entries(u64::MAX);
+    let mut recording = Recording::new(64 * MIB, FRAMES[1], |o| o.retention(retention));
+    for round in 0..3 {
+        let ((), moments) = recording.disk.record(|| {
+            let mut frames = (1..=20).map(|n| recording.frame(recording.count + n));
+            frames.try_for_each(|frame| recording.store.append_deferred(frame)).unwrap();
+            recording.store.checkpoint().unwrap();
+        });
+        recording.count += 20;
+        assert_eq!(moments.iter().any(|moment| moment.step.role() == RESERVE), round == 0);
+    }
+}
+
+#[test]
 fn retention_by_count_prunes_on_a_full_disk() {
     for frame_bytes in FRAMES {
         let keep = (3 * MIB / frame_bytes) as u64;

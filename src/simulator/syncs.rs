@@ -77,21 +77,19 @@ pub(super) fn missed<'a>(
         for (label, numbers) in syncs(&run, subject) {
             let is_later = |step: &&Step| step.number > numbers[numbers.len() - 1];
             let later = run.steps().filter(is_later).filter(|s| s.call == Call::SyncFolder).count();
-            let after_a_crash = scenario.name.contains("recovery");
-            let rank = if label.ends_with("migration") || label.ends_with("at open") {
-                usize::from(!after_a_crash)
-            } else {
-                later
-            };
+            // A search in vain is slow, and is least likely after a crash, or where few syncs follow.
+            let is_of_open = label.ends_with("migration") || label.ends_with("at open");
+            let rank =
+                if is_of_open { usize::from(!scenario.name.contains("recovery")) } else { later };
             places.entry(label).or_default().push((rank, scenario, numbers));
         }
     }
-    let judge = |(label, mut places): (String, Vec<(usize, &Scenario, Vec<u64>)>)| {
-        // A search in vain is slow, and is least likely after a crash, or where few syncs follow.
+    let mut missed = BTreeMap::new();
+    for (label, mut places) in places {
         places.sort_by_key(|(rank, ..)| *rank);
-        (label, places.into_iter().any(|(_, scenario, numbers)| is_missed(scenario, numbers)))
-    };
-    let missed = BTreeMap::from_iter(places.into_iter().map(judge));
+        let found = places.into_iter().any(|(_, scenario, numbers)| is_missed(scenario, numbers));
+        missed.insert(label, found);
+    }
     println!("{} syncs: {missed:#?}", missed.len());
     missed
 }

@@ -17,6 +17,7 @@ pub(crate) mod warnings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use self::events::{Events, Subscribers};
 use self::guards::{MaintenanceState, WriterState};
@@ -53,6 +54,7 @@ pub(crate) struct Engine {
     queue: Queue,
     schedule: Schedule,
     warnings: Warnings,
+    lately_covered: AtomicU64,
     maintenance: FairMutex<MaintenanceState>,
     writer: FairMutex<WriterState>,
     subscribers: Mutex<Subscribers>,
@@ -98,6 +100,7 @@ impl Engine {
             in_memory: journal.is_none() && !options.read_only,
             format: opened.format,
             warnings: Warnings::new(folder.path()),
+            lately_covered: AtomicU64::new(0),
             folder,
             options,
             last_writer,

@@ -2,6 +2,7 @@
 //! store with retention, neither is risked unless the reserve could take it.
 
 use std::io::{self, ErrorKind};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use crate::error::{Error, Result};
@@ -24,15 +25,21 @@ impl Engine {
         let Some(bytes) = self.options.retention.map(|_| bytes()) else { return Ok(()) };
         // The journal's pages are not full.
         let needed = bytes + bytes / 2 + JOURNAL_SHARE;
-        if self.folder.reserve().len() >= needed {
-            return Ok(());
-        }
         let len = needed + needed / 8;
-        match self.folder.extend_reserve(len) {
-            Err(error) if error.is_disk_full() => Err(self.lacks_room_for(len)),
-            // Any other failure says nothing of the journal.
-            _ => Ok(()),
+        // Any other failure says nothing of the journal.
+        if self.folder.reserve().len() < needed
+            && self.folder.extend_reserve(len).is_err_and(|error| error.is_disk_full())
+        {
+            return Err(self.lacks_room_for(len));
         }
+        self.lately_covered.fetch_max(needed, Relaxed);
+        Ok(())
+    }
+
+    /// The most of the reserve that writes have lately needed. Each call forgets a quarter of it.
+    pub(crate) fn take_lately_covered(&self) -> u64 {
+        let faded = self.lately_covered.fetch_update(Relaxed, Relaxed, |len| Some(len - len / 4));
+        faded.unwrap_or_default()
     }
 
     /// `commit` must be as the journal is to hold it.

@@ -147,7 +147,9 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     // A prune has to copy what it keeps of one part.
     let part = engine.head().log.archive().values().file_bytes().min(space.sizes.history);
     let needed = space.state() + tail + part + JOURNAL_SHARE;
-    if !reserve.is_drawn() && (needed..=2 * needed).contains(&reserve.len()) {
+    // What large writes have added, the next ones would add again.
+    let most = 2 * needed.max(engine.take_lately_covered());
+    if !reserve.is_drawn() && (needed..=most).contains(&reserve.len()) {
         return Ok(());
     }
     // The extra saves resizing it at every checkpoint.
