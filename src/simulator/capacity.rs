@@ -50,7 +50,15 @@ fn long_run() {
             stays_within(limit * MIB, frame_bytes, background, 10);
         }
     }
-    (0..20).for_each(|seed| FRAMES.into_iter().for_each(|f| outlasts_a_full_disk(f, seed, 16)));
+}
+
+#[test]
+#[ignore = "more seeds, and more cuts"]
+fn long_run_on_a_full_disk() {
+    for seed in 1..=20 {
+        FRAMES.into_iter().for_each(|frame_bytes| outlasts_a_full_disk(frame_bytes, seed, 64));
+        println!("up to seed {seed}");
+    }
 }
 
 /// Another program takes what is free, at first once and then after every frame.
