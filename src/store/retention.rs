@@ -69,7 +69,7 @@ impl Retention {
     /// Keeps as many of the last entries as let the store's whole folder stay within `limit` bytes.
     ///
     /// In [`Options::retention`](crate::Options::retention), it also sizes the journal and the files
-    /// to fit, and history gets about two thirds of the limit. If the disk fills up first, the store
+    /// to fit, and history gets a little over half of it. If the disk fills up first, the store
     /// keeps less, down to a quarter of that. A warning says if the limit cannot be met, as when the
     /// scene alone is too large. Below 8 MiB, the journal and the reserve may exceed it.
     pub fn bytes(limit: u64) -> Self {

@@ -124,11 +124,11 @@ pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
 }
 
 pub fn bounded(settings: &Settings, report: &mut Report) -> Result<()> {
-    for limit in [40_000_000, 400_000_000] {
+    for limit in [55_000_000, 550_000_000] {
         let (folder, mut camera) = (scratch(settings)?, Camera::new(20_000));
         let path = folder.path().join(STORE);
         let store = Options::new().retention(Retention::bytes(limit)).open(&path)?;
-        let (frames, mut largest) = (settings.size(5 * limit as usize / camera.bytes), 0.0);
+        let (frames, mut largest) = (settings.size(2 * limit as usize / camera.bytes), 0.0);
         for _ in 0..frames {
             camera.record(&store, 1)?;
             largest = folder_size(&path)?.max(largest);
