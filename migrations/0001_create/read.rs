@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::message::SortKey;
 use crate::storage::archive::{Archive, FILE_BYTES};
 use crate::storage::files::header::Header;
@@ -14,7 +14,7 @@ use crate::storage::history::summary::Outline;
 use crate::storage::io::db::check_start_of_file;
 use crate::storage::io::disk::{Access, File};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{HISTORY, JOURNAL, Role, new_history};
+use crate::storage::io::names::{HISTORY, JOURNAL, Role, SNAPSHOT, new_history};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::recovery::{IdleJournal, Opened};
 use crate::storage::values::packs::Packs;
@@ -54,6 +54,12 @@ pub(crate) fn load(
     let (saved, floor) = (snapshot.saved()?, snapshot.floor()?);
     let path = folder.path_of(JOURNAL);
     let tail = journal.map(|file| journal::read(&path, file, &header.common, saved.ledger.count));
+    let tail = tail.transpose()?;
+    // The migration keeps the token, so until the next checkpoint only this tells the snapshots apart.
+    if tail.iter().flat_map(|tail| &tail.commit.records).any(|record| record.message.is_thin()) {
+        let cause = "it is from before the migration, and the journal is not";
+        return Err(Error::damaged(&folder.path_of(SNAPSHOT), "its start", cause));
+    }
 
     let volumes = Volumes::new(folder, header.common.store, 1, None);
     let legacy = Legacy::new(volumes.existing(Role::History, 0), header.history, history.is_some());
@@ -62,7 +68,7 @@ pub(crate) fn load(
         Archive::new(volumes, Packs::new(), file_bytes).with_legacy(legacy, outline(&saved));
     // A prune in this format dropped every graph that it outdated.
     archive.graphs.since_last = header.since_graph;
-    Ok(Opened { format: 1, saved, floor, archive, tail: tail.transpose()? })
+    Ok(Opened { format: 1, saved, floor, archive, tail })
 }
 
 /// A crash may have left it under its temporary name.
@@ -89,5 +95,7 @@ pub(in crate::storage) fn read(
             return Ok(None);
         }
     }
-    load(folder, &snapshot, journal.as_ref(), Some(history?), FILE_BYTES).map(Some)
+    // A snapshot that does not fit the journal may be why history seems to be missing.
+    let opened = load(folder, &snapshot, journal.as_ref(), history.clone().ok(), FILE_BYTES)?;
+    history.map(|_| Some(opened))
 }
