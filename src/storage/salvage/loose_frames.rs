@@ -16,10 +16,8 @@ impl LooseFrames {
         Self { store: volume.store(), bytes: bytes.unwrap_or_default() }
     }
 
-    /// Leaves out what follows the first `len` bytes.
-    pub(super) fn up_to(mut self, len: u64) -> Self {
-        self.bytes.truncate(len.try_into().unwrap_or(usize::MAX));
-        self
+    pub(super) fn len(&self) -> u64 {
+        self.bytes.len() as u64
     }
 
     /// Each sound frame, with its offset.

@@ -9,22 +9,35 @@ use crate::model::large::{Reference, Visit};
 use crate::model::message::Message;
 use crate::model::value::Value;
 use crate::storage::archive::Archive;
+use crate::storage::io::folder::Folder;
+use crate::storage::io::names::{Role, VolumeName};
 use crate::storage::values::packs::Packs;
 
 pub(crate) struct LooseValues {
     /// It has no entries, and its references point into the damaged store's packs.
     pub(crate) archive: Archive,
+    folder: Folder,
     /// By pack and offset, each value that has been tried.
     faults: RefCell<HashMap<(u64, u64), Option<Error>>>,
 }
 
 impl LooseValues {
-    pub(super) fn new(packs: Packs) -> Self {
-        Self { archive: Archive::scratch(packs), faults: RefCell::default() }
+    pub(super) fn new(folder: &Folder, packs: Packs) -> Self {
+        Self {
+            archive: Archive::scratch(packs),
+            folder: folder.clone(),
+            faults: RefCell::default(),
+        }
     }
 
     fn fault(&self, reference: &Reference) -> Option<Error> {
-        let read = || self.archive.filler.read(reference).err();
+        let (filler, name) =
+            (&self.archive.filler, VolumeName { number: reference.pack, role: Role::Values });
+        let read = || match filler.packs.contains_key(&reference.pack) {
+            true => filler.read(reference).err(),
+            // No manifest lists a pack that is newer than itself.
+            false => Some(self.folder.missing(&name.to_string())),
+        };
         let place = (reference.pack, reference.span.start);
         self.faults.borrow_mut().entry(place).or_insert_with(read).clone()
     }

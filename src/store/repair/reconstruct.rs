@@ -1,10 +1,12 @@
 //! Builds a sound state, in memory, from the readable parts of a damaged store.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::gaps::{closing_up, gaps, joined, last_of, size_of};
 use crate::error::{Error, Result};
 use crate::model::Str;
 use crate::model::graph::SceneGraph;
@@ -26,6 +28,9 @@ pub(crate) struct Reconstruction {
     pub(crate) state: State,
     /// The entries that are gone, effect and all.
     pub(crate) lost: Vec<RangeInclusive<u64>>,
+    /// The entries that only the snapshot's window had. It knows neither their order of arrival nor
+    /// their descriptions.
+    pub(crate) rescued: Vec<RangeInclusive<u64>>,
     /// The last position that a new base took.
     pub(crate) folded_to: Option<u64>,
     /// Whether the journal changes something in that base.
@@ -33,6 +38,8 @@ pub(crate) struct Reconstruction {
     pub(crate) lacks_base: bool,
     /// Why the base has null in place of a large value.
     pub(crate) lost_value: Option<Error>,
+    /// Why the damaged store's own base lacks one.
+    pub(crate) lost_in_base: Option<Error>,
     /// The last position that the surviving ledger counts. Later ones were in the journal.
     pub(crate) archived: u64,
     /// The last position that is known to have existed.
@@ -62,30 +69,6 @@ struct ReadableEntries<'a> {
     rescued: Vec<Record>,
 }
 
-/// The positions up to `last` that `taken`, which ascends, leaves out.
-fn gaps(taken: impl Iterator<Item = u64>, last: u64) -> Vec<RangeInclusive<u64>> {
-    let mut next = 1;
-    let taken = taken.take_while(|position| *position <= last).chain([last + 1]);
-    let gaps = taken.map(|position| std::mem::replace(&mut next, position + 1)..=position - 1);
-    gaps.filter(|gap| !gap.is_empty()).collect()
-}
-
-/// The last `count` positions of `gaps`.
-fn last_of(gaps: &[RangeInclusive<u64>], mut count: u64) -> Vec<RangeInclusive<u64>> {
-    let last = gaps.iter().rev().map(|gap| {
-        let taken = count.min(gap.end() - gap.start() + 1);
-        count -= taken;
-        gap.end() + 1 - taken..=*gap.end()
-    });
-    let mut last: Vec<_> = last.filter(|gap| !gap.is_empty()).collect();
-    last.reverse();
-    last
-}
-
-fn size_of(gaps: &[RangeInclusive<u64>]) -> u64 {
-    gaps.iter().map(|gap| gap.end() - gap.start() + 1).sum()
-}
-
 impl<'a> ReadableEntries<'a> {
     fn of(survivors: &'a Survivors) -> Self {
         let (saved, mut ids) = (&survivors.saved, IdSet::default());
@@ -104,7 +87,11 @@ impl<'a> ReadableEntries<'a> {
         entries
     }
 
-    /// By ascending position, with no id twice.
+    fn is_whole(&self, position: u64) -> bool {
+        !self.survivors.faults.values.contains_key(&position)
+    }
+
+    /// By ascending position, with no id twice. Some may not be whole.
     fn all(&self) -> impl Iterator<Item = Record> {
         let mut ids = self.survivors.saved.ledger.base.ids.clone();
         let (mut found, mut rescued) =
@@ -164,25 +151,21 @@ impl<'a> ReadableEntries<'a> {
         };
         let positions: Vec<u64> =
             self.after(candidate, until).map(|record| record.position).collect();
-        // The journal's last entries may have gone with a large value.
-        let in_journal =
-            tail.records.last().map(|record| record.position).filter(|at| *at <= until);
-        let last = positions.last().copied().max(in_journal).unwrap_or(0).max(saved.ledger.count);
+        let last = positions.last().copied().unwrap_or(0).max(saved.ledger.count);
+        let incomplete = Vec::from_iter(positions.iter().copied().filter(|at| !self.is_whole(*at)));
         let gaps = gaps(positions.into_iter(), last);
-        let lost = last_of(&gaps, size_of(&gaps).saturating_sub(base.entries));
-        let close_up = |position: u64| {
-            let before =
-                lost.iter().map(|gap| (position.min(*gap.end()) + 1).saturating_sub(*gap.start()));
-            position - before.sum::<u64>()
-        };
+        let folded = base.entries.min(size_of(&gaps));
+        let lost = joined(last_of(&gaps, size_of(&gaps) - folded), &incomplete);
+        let close_up = closing_up(&lost);
         let folded_to = candidate.cut.map(|_| base.position);
-        (base.position, base.entries) = (close_up(base.position), size_of(&gaps) - size_of(&lost));
+        (base.position, base.entries) = (close_up(base.position), folded);
 
         let is_folded = |id: &str| base.holds(id);
         let mut marks = saved.marks.clone();
         marks.extend(
             self.all()
                 .filter(|r| (saved.ledger.count + 1..=until).contains(&r.position))
+                .filter(|record| self.is_whole(record.position))
                 .flat_map(|record| marks_of(&record).map(|(_, mark)| mark).collect::<Vec<_>>()),
         );
         let is_newly_folded = |id: &str| is_folded(id) && !saved.ledger.base.holds(id);
@@ -198,7 +181,7 @@ impl<'a> ReadableEntries<'a> {
         let mut writer = HistoryWriter::new(scratch.values(), None, Vec::new(), 0);
         let mut ledger =
             Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
-        for record in self.after(candidate, until) {
+        for record in self.after(candidate, until).filter(|r| self.is_whole(r.position)) {
             let record = Record { position: close_up(record.position), ..record };
             marks.meet(&record.message);
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
@@ -215,10 +198,12 @@ impl<'a> ReadableEntries<'a> {
         Ok(Reconstruction {
             state,
             lost,
+            rescued: joined(Vec::new(), &Vec::from_iter(self.rescued.iter().map(|r| r.position))),
             folded_to,
             reaches_base,
             lacks_base: false,
             lost_value: candidate.lost_value.clone(),
+            lost_in_base: None,
             archived,
             last,
         })
@@ -234,29 +219,32 @@ pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
     let has_base =
         base.is_some() || !survivors.history.faults.iter().any(|f| f.positions.contains(&0));
     let own = base.unwrap_or(Candidate { graph: SceneGraph::new(), lost_value: None, cut: None });
-    let Some(floor) = &survivors.floor else {
-        return Ok(Reconstruction {
-            lacks_base: !has_base,
-            ..entries.reconstruct(&own, u64::MAX)?
-        });
+    let finish = |candidate: &Candidate, lacks_base| {
+        let (made, lost_in_base) = (entries.reconstruct(candidate, u64::MAX)?, &own.lost_value);
+        Ok(Reconstruction { lacks_base, lost_in_base: lost_in_base.clone(), ..made })
     };
+    let Some(floor) = &survivors.floor else { return finish(&own, !has_base) };
     let mut window = Window::new(saved.cut.clone(), floor.clone());
     let marks = Marks::new(saved.marks.iter().cloned(), []);
     window.extend(saved.window.clone(), &marks, &mut |_, _, _| {});
 
     let on_own_base = entries.reconstruct(&own, saved.ledger.count)?;
     if on_own_base.state.graph() == window.graph() {
-        return entries.reconstruct(&own, u64::MAX);
+        return finish(&own, !has_base && saved.ledger.base.entries > 0);
     }
-    let needed = on_own_base.lost.last().map_or(0, |lost| *lost.end());
+    // The window has done without its entries that are not whole, so no graph need hold those.
+    let recent = entries.all().filter(|record| Some(record.key()) > saved.cut.as_ref());
+    let recent = BTreeSet::from_iter(recent.map(|record| record.position));
+    let mut lost = on_own_base.lost.iter().rev().flat_map(|lost| lost.clone().rev());
+    let needed = lost.find(|position| !recent.contains(position)).unwrap_or(0);
     let later = survivors.history.graphs.iter().filter(|graph| {
         graph.cut > saved.ledger.base.key && (needed..=saved.ledger.count).contains(&graph.position)
     });
     for candidate in later.filter_map(|found| Candidate::of(found, survivors)) {
         if entries.reconstruct(&candidate, saved.ledger.count)?.state.graph() == window.graph() {
-            return entries.reconstruct(&candidate, u64::MAX);
+            return finish(&candidate, false);
         }
     }
     let (graph, lost_value) = (floor.clone(), survivors.faults.floor.clone());
-    entries.reconstruct(&Candidate { graph, lost_value, cut: saved.cut.as_ref() }, u64::MAX)
+    finish(&Candidate { graph, lost_value, cut: saved.cut.as_ref() }, false)
 }

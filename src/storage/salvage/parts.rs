@@ -1,0 +1,138 @@
+//! Searching history's parts, and telling them from those of a copy of the store.
+
+use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
+
+use super::finds::{Finds, FoundBlock, FoundGraph};
+use super::loose_frames::LooseFrames;
+use super::shelf::Shelf;
+use crate::model::ids::Id;
+use crate::model::message::Message;
+use crate::model::record::Record;
+use crate::storage::files::ledger::Saved;
+use crate::storage::history::index::SegmentIndex;
+use crate::storage::history::part::{End, decode_block};
+use crate::storage::io::frame::Content;
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{HEADER, Volume};
+use crate::storage::manifest::Manifest;
+
+/// What a snapshot knows of the entries.
+pub(super) struct Witness<'a> {
+    pub(super) saved: &'a Saved,
+    pub(super) knows_free_ids: bool,
+}
+
+impl Witness<'_> {
+    /// Whether `finds` have an entry that it should know, and does not.
+    pub(super) fn disowns(&self, finds: &Finds) -> bool {
+        let Saved { ledger, window, .. } = self.saved;
+        let recent: HashMap<&str, &Message> = window.iter().map(|m| (m.id(), m)).collect();
+        finds.records().filter(|record| record.position <= ledger.count).any(|record| {
+            let (id, message) = (record.message.parsed_id(), &record.message);
+            let is_listed =
+                ledger.ids.contains(id) || (!self.knows_free_ids && matches!(id, Id::Free(_)));
+            !is_listed
+                || recent.get(message.id()).is_some_and(|m| !message.is_thin() && *m != message)
+        })
+    }
+}
+
+/// What the frames that start within `span` hold.
+fn search(frames: &LooseFrames, span: Range<u64>) -> Finds {
+    let mut finds = Finds::default();
+    for (_, frame) in frames.all().filter(|(offset, _)| span.contains(offset)) {
+        if frame.holds(Content::Block)
+            && let Some(first) = decode_block(frame.payload).unwrap_or_default().first()
+        {
+            let bytes = frame.payload.to_vec();
+            finds.blocks.push(FoundBlock { first_position: first.position, bytes });
+        } else if frame.holds(Content::Index)
+            && let Ok(index) = SegmentIndex::decode(frame.payload)
+        {
+            finds.graphs.extend(index.graphs.into_iter().filter_map(|graph| {
+                let bytes = frames.at(&graph.spot)?.to_vec();
+                Some(FoundGraph { position: graph.position, cut: Some(graph.cut?), bytes })
+            }));
+        }
+    }
+    finds
+}
+
+/// Whether a sound frame lies where the last index belongs, or does that index's job. Damage makes
+/// no sound frame, and an older copy of the file just ends sooner.
+fn has_another_end(frames: &LooseFrames, end: &End, last_position: u64) -> bool {
+    let place = &end.index.span;
+    let indexes_last = |index: SegmentIndex| {
+        index.blocks.iter().any(|block| *block.summary.outline.positions.end() >= last_position)
+    };
+    frames.all().take_while(|(offset, _)| *offset < place.end).any(|(offset, frame)| {
+        offset + frame.len() as u64 > place.start
+            || (frame.holds(Content::Index)
+                && SegmentIndex::decode(frame.payload).is_ok_and(indexes_last))
+    })
+}
+
+/// What a volume holds from the offset `start`, where no manifest says what it should. `first` is
+/// the least position that it can have.
+fn unlisted(volume: &Volume, frames: &LooseFrames, start: u64, first: u64) -> Finds {
+    let mut finds = search(frames, start..u64::MAX);
+    let sound = frames.all().filter(|(offset, _)| *offset >= start);
+    let sound: u64 = sound.map(|(_, frame)| frame.len() as u64).sum();
+    let torn = || volume.damaged("its frames", "some of their checksums are wrong");
+    let fault = volume.check(start).err().or_else(|| (start + sound != frames.len()).then(torn));
+    fault.into_iter().for_each(|error| finds.blame(error, first..=u64::MAX));
+    finds
+}
+
+/// `None` if the file is some other part, or a copy's.
+fn damaged_part(
+    frames: &LooseFrames,
+    end: &End,
+    positions: &RangeInclusive<u64>,
+    witness: &Witness,
+) -> Option<Finds> {
+    let finds = search(frames, 0..end.tip.len);
+    let is_elsewhere = |record: Record| !positions.contains(&record.position);
+    // Each index has the checksums of its blocks, and of the index before.
+    let is_own = frames.at(&end.index).is_some()
+        || !(has_another_end(frames, end, *positions.end())
+            || finds.records().any(is_elsewhere)
+            || witness.disowns(&finds));
+    is_own.then_some(finds)
+}
+
+/// What the parts that `manifest` lists hold; and what was written since, if it `may_be_behind`.
+pub(super) fn all(
+    shelf: &Shelf,
+    manifest: Option<Manifest>,
+    may_be_behind: bool,
+    witness: &Witness,
+) -> Finds {
+    let (mut finds, mut first) = (Finds::default(), 1);
+    let (parts, next) = manifest.map(|m| (m.parts, m.next)).unwrap_or_default();
+    let count = parts.len();
+    for (index, part) in parts.into_iter().enumerate() {
+        let positions = part.outline.load().map_or(1..=u64::MAX, |outline| outline.positions);
+        first = positions.end().saturating_add(1);
+        let Some((number, end)) = part.volume else { continue };
+        let volume = shelf.volume(Role::History, number);
+        let frames = LooseFrames::of(&volume);
+        let found = match volume.scan(end.tip, |_| Ok(())) {
+            Ok(()) => Some(search(&frames, 0..end.tip.len)),
+            Err(error) => {
+                finds.blame(error, positions.clone());
+                damaged_part(&frames, &end, &positions, witness)
+            }
+        };
+        if found.is_some() && may_be_behind && index + 1 == count {
+            finds.add(unlisted(&volume, &frames, end.tip.len, first));
+        }
+        finds.add(found.unwrap_or_default());
+    }
+    let newer = shelf.all(Role::History).filter(|volume| volume.name.number >= next);
+    for volume in newer.filter(|_| may_be_behind) {
+        finds.add(unlisted(&volume, &LooseFrames::of(&volume), HEADER, first));
+    }
+    finds
+}
