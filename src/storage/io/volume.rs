@@ -172,11 +172,6 @@ impl Volume {
         if found == tip { Ok(()) } else { Err(self.damaged("its start", FROM_A_COPY)) }
     }
 
-    /// Whether every frame up to `tip` is sound, but they are not the ones that it was taken of.
-    pub(crate) fn is_of_a_copy(&self, tip: Tip) -> bool {
-        matches!(self.scan(tip, |_| Ok(())), Err(Error::Damaged { cause, .. }) if cause == FROM_A_COPY)
-    }
-
     /// Whether it has the index at `spot`, and so all that came before.
     pub(crate) fn has_index(&self, spot: &Spot) -> bool {
         self.read(spot, Content::Index, |_| Ok::<_, String>(())).is_ok()
@@ -280,8 +275,9 @@ impl Appender {
         self.sync()?;
         if self.durable == 0 {
             self.volume.volumes.folder().sync()?;
-            self.volume.volumes.keep_open(self.volume.name, &self.file);
         }
+        // The file that was open for reading may have been replaced by a copy of itself.
+        self.volume.volumes.keep_open(self.volume.name, &self.file);
         self.durable = self.tip.len;
         Ok((self.volume.clone(), self.tip))
     }
