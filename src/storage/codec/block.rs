@@ -29,6 +29,8 @@ pub(super) enum Effort {
     Always,
     /// Encoded images and noise are not worth the time. Samples miss repeats that are far apart.
     IfSamplesShrink,
+    #[cfg(any(test, feature = "_fuzzing"))]
+    Never,
 }
 
 pub(super) fn split_layout(bytes: &[u8]) -> Result<(u8, &[u8]), Corrupt> {
@@ -78,6 +80,10 @@ impl Packer {
     }
 
     fn is_promising(&mut self, content: &[u8]) -> bool {
+        #[cfg(any(test, feature = "_fuzzing"))]
+        if self.effort == Effort::Never {
+            return false;
+        }
         if self.effort == Effort::Always || content.len() < 2 * SAMPLES * SAMPLE_BYTES {
             return true;
         }

@@ -185,6 +185,12 @@ pub(crate) fn decode_names(bytes: &[u8]) -> Result<Vec<Str>, Corrupt> {
     names.and_then(|names| input.finish().map(|()| names))
 }
 
+/// A sound block of any layout with sections, with none of them under zstd.
+#[cfg(any(test, feature = "_fuzzing"))]
+pub(crate) fn uncompressed(bytes: &[u8]) -> Vec<u8> {
+    block::pack(bytes[0], &block::unpack(&bytes[1..]).unwrap_or_default(), Effort::Never)
+}
+
 /// A large value, not compressed yet: its hash may show that it need not be.
 pub(crate) struct LargeValue(Columns);
 

@@ -7,7 +7,7 @@ use crate::storage::codec::{
 };
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_messages_mut};
 
-fn sample() -> Vec<Message> {
+pub(super) fn sample() -> Vec<Message> {
     let properties = Object::from([
         ("list", Value::from([Value::Null, true.into(), u64::MAX.into(), 0.5.into()])),
         ("raw", Value::bytes([1, 2, 3])),
@@ -20,7 +20,7 @@ fn sample() -> Vec<Message> {
 }
 
 /// A change may go unnoticed, since checksums are the caller's, but it must not panic.
-fn damage_every_byte(bytes: &[u8], decodes: impl Fn(&[u8]) -> bool) {
+pub(super) fn damage_every_byte(bytes: &[u8], decodes: impl Fn(&[u8]) -> bool) {
     assert!(decodes(bytes));
     assert!(!decodes(&[bytes, &[0]].concat()), "a trailing byte");
     for at in 0..bytes.len() {
@@ -33,17 +33,17 @@ fn damage_every_byte(bytes: &[u8], decodes: impl Fn(&[u8]) -> bool) {
     }
 }
 
-fn refusal(bytes: &[u8]) -> String {
+pub(super) fn refusal(bytes: &[u8]) -> String {
     decode_messages(bytes).unwrap_err().to_string()
 }
 
 /// A plain block of one message that sets the property `p` to what these bytes stand for.
-fn with_operand(value: &[u8]) -> Vec<u8> {
+pub(super) fn with_operand(value: &[u8]) -> Vec<u8> {
     let bytes = encode_messages([setting(Value::Null)].iter(), Packing::Plain);
     [&bytes[..bytes.len() - 2], value, &[0]].concat()
 }
 
-fn varint(number: u64) -> Vec<u8> {
+pub(super) fn varint(number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     put_varint(&mut bytes, number);
     bytes

@@ -8,6 +8,8 @@ use proptest::test_runner::RngSeed;
 
 use super::{assert_graph_survives, assert_messages_survive};
 use crate::model::limits::MAX_COUNTER;
+use crate::model::patch::Patch;
+use crate::storage::codec::{LargeValue, decode_patch, encode_graph, encode_patch};
 use crate::{Message, Object, OpType, Operation, SceneGraph, SceneNode, Value, VectorClock};
 
 fn names() -> impl Strategy<Value = String> {
@@ -114,6 +116,20 @@ proptest! {
     #[test]
     fn messages_round_trip(messages in vec(messages(), 0..12)) {
         assert_messages_survive(&messages);
+    }
+
+    #[test]
+    fn patches_round_trip(old in vec(nodes(), 0..12), new in vec(nodes(), 0..12)) {
+        let [mut old, new] = [old, new].map(|nodes| SceneGraph::from_nodes("n0", nodes));
+        let bytes = encode_patch(&Patch::between(&old, &new).unwrap());
+        decode_patch(&bytes).unwrap().apply(&mut old);
+        assert_eq!(encode_graph(&old), encode_graph(&new));
+    }
+
+    #[test]
+    fn lone_values_round_trip(value in values()) {
+        let found = LargeValue::unpack(&LargeValue::of(&value).pack()).unwrap().value().unwrap();
+        assert_eq!(format!("{found:?}"), format!("{value:?}"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 mod damage;
 mod generated;
+mod volumes;
 
 use super::{Packing, decode_graph, decode_messages, encode_graph, encode_messages};
 use crate::{

@@ -1,0 +1,128 @@
+//! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
+
+use super::Sample;
+use crate::model::large::Reference;
+use crate::model::message::Ops;
+use crate::model::patch::Patch;
+use crate::model::record::Record;
+use crate::storage::codec::{LargeValue, Packing, decode_graph, encode_graph, uncompressed};
+use crate::storage::codec::{decode_messages, decode_messages_on, encode_messages};
+use crate::storage::codec::{decode_names, decode_patch, encode_names, encode_patch};
+use crate::storage::history::writer::values_of;
+use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
+
+/// Panics unless the messages come back from both of their stored layouts, whole and node by node.
+pub fn store_messages(messages: &[Message]) {
+    for packing in [Packing::Plain, Packing::Compressed] {
+        let bytes = encode_messages(messages.iter(), packing);
+        assert_eq!(decode_messages(&bytes).unwrap(), messages);
+        read_by_node(&bytes, messages);
+    }
+}
+
+/// Panics unless the graph comes back from its stored layout, and from a patch to the empty scene.
+pub fn store_graph(graph: &SceneGraph) {
+    assert_eq!(&decode_graph(&encode_graph(graph)).unwrap(), graph);
+    store_patch(SceneGraph::new(), graph);
+}
+
+fn store_patch(mut old: SceneGraph, new: &SceneGraph) {
+    if let Some(patch) = Patch::between(&old, new) {
+        decode_patch(&encode_patch(&patch)).unwrap().apply(&mut old);
+        assert_eq!(encode_graph(&old), encode_graph(new));
+    }
+}
+
+/// `bytes` hold `messages`.
+fn read_by_node(bytes: &[u8], messages: &[Message]) {
+    let Some(key) = messages.last().and_then(|last| Some(last.ops().last()?.key())) else { return };
+    for (whole, part) in messages.iter().zip(decode_messages_on(bytes, key).unwrap()) {
+        let on_node = whole.ops().iter().filter(|op| op.key() == key);
+        assert!(on_node.eq(part.iter().flat_map(Message::ops)));
+    }
+}
+
+fn of_messages(bytes: &[u8]) {
+    let Ok(messages) = decode_messages(bytes) else { return drop(decode_messages_on(bytes, "k")) };
+    read_by_node(bytes, &messages);
+    store_messages(&messages);
+    for message in messages {
+        let _ = message.full_size();
+        values_of(&[Record { position: 1, message, description: None }]);
+    }
+}
+
+fn of_patch(bytes: &[u8]) {
+    let Ok(patch) = decode_patch(bytes) else { return };
+    let old = scene(&made_up()[..2]);
+    let mut new = old.clone();
+    patch.apply(&mut new);
+    assert!(new.walk().count() <= new.node_count());
+    store_graph(&new);
+    store_patch(old, &new);
+}
+
+fn of_names(bytes: &[u8]) {
+    if let Ok(names) = decode_names(bytes) {
+        assert_eq!(decode_names(&encode_names(&names)).unwrap(), names);
+    }
+}
+
+fn of_large_value(bytes: &[u8]) {
+    if let Ok(value) = LargeValue::unpack(bytes).and_then(|large| large.value()) {
+        let large = LargeValue::of(&value);
+        let again = LargeValue::unpack(&large.pack()).unwrap();
+        assert!(again.hash() == large.hash() && again.value().unwrap() == value);
+    }
+}
+
+/// Thin messages with long clocks, which no input from outside can be.
+pub(super) fn made_up() -> Vec<Message> {
+    let reference = Reference { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
+    let mesh = Object::from([("mesh", Value::standing_for(reference)), ("n", 1.into())]);
+    let ops = [
+        Operation::node_insert("k", "Box").with_value(mesh.clone()),
+        Operation::node_insert("child", "Box").with_parent("k").with_value(mesh),
+        Operation::node_remove("child"),
+        Operation::node_insert("other", "Box").with_parent("k"),
+        Operation::number_add("k", "n", 2),
+    ];
+    let message = |(time, op): (u64, Operation)| {
+        let clock = (0..17 + time / 2).map(|n| (format!("s{n}"), if n == time { 9 } else { 1 }));
+        let key = Message::new(format!("m{time}"), "s", Default::default(), time, 0.0, []).unwrap();
+        let build = if op.value.is_thin() { Message::thin } else { Message::from_parts };
+        build(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op])).unwrap()
+    };
+    (1..).zip(ops).map(message).collect()
+}
+
+pub(super) fn scene(messages: &[Message]) -> SceneGraph {
+    let mut graph = SceneGraph::new();
+    messages.iter().for_each(|message| drop(apply_message_mut(&mut graph, message)));
+    graph
+}
+
+pub(super) fn samples(messages: &[Message]) -> Vec<Sample> {
+    let (thin, mut samples) = (made_up(), Vec::<Sample>::new());
+    for messages in [messages, &thin] {
+        samples.push((of_messages, encode_messages(messages.iter(), Packing::Plain)));
+    }
+    let ops = messages.iter().flat_map(Message::ops);
+    let value = Value::from(Vec::from_iter(ops.map(|op| op.value.clone())));
+    let patch = Patch::between(&scene(&thin[..2]), &scene(&thin)).unwrap();
+    let of_graph: fn(&[u8]) = |bytes| decode_graph(bytes).iter().for_each(store_graph);
+    let compressed: [Sample; 7] = [
+        (of_messages, encode_messages(messages.iter(), Packing::Compressed)),
+        (of_messages, encode_messages(thin.iter(), Packing::Compressed)),
+        (of_graph, encode_graph(&scene(messages))),
+        (of_graph, encode_graph(&scene(&thin))),
+        (of_patch, encode_patch(&patch)),
+        (of_names, encode_names(&Vec::from_iter(messages.iter().map(Message::id)))),
+        (of_large_value, LargeValue::of(&value).pack()),
+    ];
+    // zstd turns most edits down, so that few would reach the columns.
+    for (decode, bytes) in compressed {
+        samples.extend([(decode, uncompressed(&bytes)), (decode, bytes)]);
+    }
+    samples
+}

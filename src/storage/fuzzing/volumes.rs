@@ -1,0 +1,93 @@
+//! Frames, the indexes of history in both formats, and the manifest.
+
+use std::ops::Range;
+
+use super::Sample;
+use super::codec::{made_up, scene};
+use crate::SceneGraph;
+use crate::model::record::Record;
+use crate::storage::archive::{Archive, FILE_BYTES};
+use crate::storage::codec::Packing;
+use crate::storage::files::ledger::Saved;
+use crate::storage::files::stored::{Block, StoredKey, decode, encode};
+use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex};
+use crate::storage::history::legacy::decode_index;
+use crate::storage::history::part::decode_block;
+use crate::storage::history::summary::{StoredSummary, Summary};
+use crate::storage::history::writer::values_of;
+use crate::storage::io::folder::Folder;
+use crate::storage::io::frame::{Content, Frame, Spot};
+use crate::storage::io::volumes::Volumes;
+use crate::storage::manifest::Manifest;
+use crate::storage::values::packs::Packs;
+use crate::storage::values::thinner::Unknown;
+use crate::{Message, Operation, Value};
+
+fn of_frame(bytes: &[u8]) {
+    if let Some(frame) = Frame::read(1, bytes) {
+        assert_eq!([&frame.head(), frame.payload].concat(), bytes[..frame.len()]);
+    }
+}
+
+fn of_block(bytes: &[u8]) {
+    let _ = decode_block(bytes).map(|records| Summary::of(&records));
+    let _ = decode::<Block>(bytes).and_then(|block| block.load_on("k"));
+}
+
+fn of_index(bytes: &[u8]) {
+    if let Ok(bytes) = SegmentIndex::decode(bytes).map(|index| index.encode()) {
+        assert_eq!(SegmentIndex::decode(&bytes).unwrap().encode(), bytes);
+    }
+}
+
+/// Its files are all missing, so this goes as far as a store does before it reads one.
+fn of_manifest(bytes: &[u8]) {
+    let Ok(manifest) = decode::<Manifest>(bytes) else { return };
+    let volumes = Volumes::new(&Folder::in_memory(), 1, manifest.next, None);
+    let _ = manifest.names();
+    if let Ok(archive) = Archive::load(manifest, volumes, FILE_BYTES) {
+        let _ = (archive.sizes().total(), archive.base_graph());
+        archive.parts.iter().for_each(|part| drop(part.with_folded(1).blocks(|_| true)));
+        made_up().into_iter().for_each(|message| drop(archive.filler.message(message)));
+        decode::<Manifest>(&encode(&archive.manifest())).unwrap();
+    }
+}
+
+/// That of a store with every kind of volume.
+fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
+    let mesh = Operation::array_set("scene", "mesh", [Value::bytes([0; 70_000])]);
+    let message = Message::new("free", "s", Default::default(), 1, 0.0, [mesh]).unwrap();
+    let (graph, mut saved) = (scene(std::slice::from_ref(&message)), saved.clone());
+    saved.ledger.ids.insert(message.parsed_id());
+    let heavy = Record { position: records.len() as u64 + 1, message, description: None };
+    let archive = Archive::new(Volumes::new(&Folder::in_memory(), 1, 1, None), Packs::new(), 64);
+    let archive = archive.with_entries(records[..2].iter().chain([&heavy]), None).unwrap();
+    let archive = archive.rebased(&SceneGraph::new(), None, archive.parts.clone(), 0).unwrap().0;
+    encode(&archive.with_state(&saved, &graph, Vec::new(), Unknown::Store).unwrap().0.manifest())
+}
+
+pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
+    let frame = Frame::new(1, Content::Block, b"payload");
+    let (spot, key) = (Spot { span: 24..99, checksum: 1 }, records[0].key());
+    let [first, second] = [&records[..1], &records[1..]].map(|part| Summary::of(part).unwrap());
+    let blocks: Vec<(Range<u64>, _)> = vec![(0..9, StoredSummary::of(&second))];
+    let graphs = vec![(9..20_u64, 1_u64, Some(StoredKey::from(key)))];
+    let first_index = encode(&(1_u64, 2_u32, blocks, graphs));
+
+    let message = made_up().swap_remove(0);
+    let values = values_of(&[Record { position: 1, message, description: None }]);
+    let cut = Some(key.clone());
+    let graph = GraphEntry { spot: spot.clone(), position: 1, cut, values: values.clone() };
+    let block =
+        BlockEntry { spot: spot.clone(), summary: second, nodes: Some(spot.clone()), values };
+    let before = Some((spot, first.outline));
+    let index = SegmentIndex { before, blocks: vec![block], graphs: vec![graph] };
+    assert!(decode_index(&first_index).is_ok() && SegmentIndex::decode(&index.encode()).is_ok());
+    vec![
+        (of_frame, [&frame.head(), frame.payload].concat()),
+        (of_block, encode(&Block::of(records, Packing::Plain, &mut Vec::new()))),
+        (of_index, index.encode()),
+        (|bytes| drop(decode_index(bytes)), first_index),
+        (of_manifest, manifest(records, saved)),
+    ]
+}
