@@ -24,7 +24,7 @@ fn info_counts_and_measures() {
     let bytes: usize = files(&shell.path("s")).values().map(Vec::len).sum();
     let expected = json!({
         "entries": 5, "nodes": 4, "vectorClock": {"a": 4, "b": 3}, "lamportTime": 4, "folded": 0,
-        "formatVersion": 1, "contentHash": graph.content_hash().to_string(), "bytes": bytes,
+        "formatVersion": 2, "contentHash": graph.content_hash().to_string(), "bytes": bytes,
         "recovered": false, "besideWriter": false,
     });
     let info = shell.info("s");
@@ -95,4 +95,17 @@ fn append_warns_of_failing_checkpoints_and_stores_everything() {
     let err = shell.ok("cat err");
     assert!(err.starts_with("warning: a checkpoint failed") && err.lines().count() == 1, "{err}");
     assert_eq!(shell.info("s")["entries"], 50_001);
+}
+
+#[test]
+fn a_missing_part_of_history_is_named_by_verify_and_salvage() {
+    let (shell, writer) = with_writer();
+    drop(writer);
+    let name = "history.000001.vol";
+    std::fs::remove_file(shell.path("s").join(name)).unwrap();
+    for command in ["verify s", "log s"] {
+        shell.expect(1, &format!("scenelog {command}")).says(&[name, "scenelog salvage"]);
+    }
+    shell.ok("scenelog salvage s rescued");
+    assert_eq!(shell.ok("scenelog export rescued"), lines(&scene()));
 }

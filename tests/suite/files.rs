@@ -3,6 +3,7 @@
 use scenelog::{Error, Operation, Store};
 
 use crate::support::{Place, count, eventually, files, message, stored, tick, unscheduled};
+use crate::volumes::named;
 
 #[test]
 fn open_creates_missing_folders_and_takes_an_empty_one() {
@@ -10,7 +11,7 @@ fn open_creates_missing_folders_and_takes_an_empty_one() {
     std::fs::create_dir(&place.path).unwrap();
     for path in [place.beside("a/b/c"), place.path.clone()] {
         Store::open(&path).unwrap().append(tick(1)).unwrap();
-        assert!(files(&path).keys().eq(["history.redb", "journal.redb", "snapshot.redb"]));
+        assert!(files(&path).keys().eq(["journal.redb", "snapshot.redb"]));
         let store = Store::open(&path).unwrap();
         assert_eq!((count(&store.graph()), store.info().recovered), (1, false));
     }
@@ -37,8 +38,16 @@ fn set_format(place: &Place, version: u8) {
 #[track_caller]
 pub fn refusals(place: &Place) -> [Error; 4] {
     let before = files(&place.path);
+    let write = Store::open(&place.path).unwrap_err();
+    assert!(files(&place.path) == before);
+    let [read, verify, salvage] = refusals_to_read(place);
+    [write, read, verify, salvage]
+}
+
+#[track_caller]
+pub fn refusals_to_read(place: &Place) -> [Error; 3] {
+    let before = files(&place.path);
     let errors = [
-        Store::open(&place.path).unwrap_err(),
         Store::open_read_only(&place.path).unwrap_err(),
         Store::verify(&place.path).unwrap_err(),
         Store::salvage(&place.path, place.beside("new")).unwrap_err(),
@@ -50,9 +59,11 @@ pub fn refusals(place: &Place) -> [Error; 4] {
 #[test]
 fn a_newer_format_is_refused_as_such_even_if_its_files_differ() {
     let place = Place::new();
-    place.open().append(tick(1)).unwrap();
+    let store = place.open();
+    store.append(tick(1)).unwrap();
+    store.checkpoint().and_then(|()| store.close()).unwrap();
     set_format(&place, 200);
-    for missing in ["", "history.redb", "journal.redb"] {
+    for missing in ["", "history.000001.vol", "journal.redb"] {
         let _ = std::fs::remove_file(place.path.join(missing));
         for error in refusals(&place) {
             assert!(matches!(error, Error::NewerFormat { found: 200, .. }), "{error:?}");
@@ -110,6 +121,8 @@ fn open_reads_no_history_even_after_a_deep_rewind() {
     eventually(|| store.info().tail_entries == 0);
     store.append(tick(5001)).unwrap();
     let crashed = place.killed();
-    std::fs::write(crashed.path.join("history.redb"), "unreadable").unwrap();
+    let parts = named(&files(&crashed.path), "history");
+    assert!(!parts.is_empty());
+    parts.iter().for_each(|name| std::fs::write(crashed.path.join(name), "unreadable").unwrap());
     assert_eq!(count(&crashed.open().graph()), 5000);
 }

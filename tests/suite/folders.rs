@@ -5,8 +5,10 @@ use std::io::ErrorKind;
 
 use scenelog::{Error, Retention, Store};
 
-use crate::files::refusals;
+use crate::damage_specimen::{CLOSED, FORMAT_1};
+use crate::files::{refusals, refusals_to_read};
 use crate::support::{Place, count, files, stored, tick, unscheduled};
+use crate::volumes::named;
 
 #[track_caller]
 fn assert_says_deleted<T>(result: Result<T, Error>, name: &str) {
@@ -42,8 +44,10 @@ fn a_store_follows_its_folder_and_leaves_its_successor_alone() {
         old.prune(Retention::entries(2)).unwrap();
         old.init_from_server(old.base().unwrap(), []).unwrap();
         old.append(tick(6)).unwrap();
-        let history = place.beside(found).join("history.redb");
-        assert_eq!(old.info().history_bytes, fs::metadata(history).unwrap().len());
+        old.checkpoint().unwrap();
+        let own = files(&place.beside(found));
+        let size = |role| named(&own, role).iter().map(|name| own[name].len() as u64).sum::<u64>();
+        assert_eq!(old.info().history_bytes, size("history") + size("base"));
         old.close().unwrap();
 
         assert!(files(&place.beside(path)) == successor);
@@ -96,20 +100,27 @@ fn a_writer_leaves_alone_a_new_store_in_its_emptied_folder() {
 #[test]
 #[cfg(unix)]
 fn no_checkpoint_moves_entries_into_a_history_that_is_gone() {
-    let name = "history.redb";
+    let name = "history.000001.vol";
     for is_put_back in [false, true] {
         let place = Place::new();
         let store = unscheduled().open(&place.path).unwrap();
         store.append(tick(1)).unwrap();
+        store.checkpoint().unwrap();
+        store.append(tick(2)).unwrap();
         let (path, bytes) = (place.path.join(name), files(&place.path).remove(name).unwrap());
         fs::remove_file(&path).unwrap();
         if is_put_back {
             fs::write(&path, &bytes).unwrap();
         }
-        assert_says_deleted(store.checkpoint(), name);
-        assert_says_deleted(store.close(), name);
-        fs::write(&path, &bytes).unwrap();
-        assert_eq!(stored(&place.open()), [tick(1)]);
+        store.checkpoint().unwrap();
+        let is_warned = store.take_warnings().iter().any(|warning| warning.contains(name));
+        assert_eq!(is_warned, !is_put_back);
+        assert_eq!(stored(&store), [tick(1), tick(2)]);
+        store.close().unwrap();
+        if !is_put_back {
+            fs::write(&path, &bytes).unwrap();
+        }
+        assert_eq!(stored(&place.open()), [tick(1), tick(2)]);
     }
 }
 
@@ -162,9 +173,10 @@ fn a_hidden_file_of_the_user_s_own_is_not_litter() {
 
 #[test]
 fn a_file_of_a_later_redb_is_newer_and_one_changed_version_byte_is_damage() {
-    for name in ["journal.redb", "snapshot.redb", "history.redb"] {
-        let place = Place::new();
-        place.open().append(tick(1)).unwrap();
+    let of_format_1 = ["journal.redb", "snapshot.redb", "history.redb"].map(|n| (&*FORMAT_1, n));
+    let others = [(&*CLOSED, "journal.redb"), (&CLOSED, "snapshot.redb")];
+    for (specimen, name) in others.into_iter().chain(of_format_1) {
+        let place = specimen.with("", None).place;
         let mut bytes = files(&place.path).remove(name).unwrap();
         // Each of the header's two commit slots starts with the version.
         assert_eq!((bytes[64], bytes[192]), (3, 3));
@@ -174,7 +186,12 @@ fn a_file_of_a_later_redb_is_newer_and_one_changed_version_byte_is_damage() {
 
         bytes[192] = 4;
         fs::write(place.path.join(name), &bytes).unwrap();
-        for error in refusals(&place) {
+        // A writer migrates without opening `history.redb`.
+        let errors = match name {
+            "history.redb" => Vec::from(refusals_to_read(&place)),
+            _ => Vec::from(refusals(&place)),
+        };
+        for error in errors {
             assert!(matches!(error, Error::NewerFormat { found: 4, .. }), "{name}: {error}");
             assert!(error.to_string().contains("redb file format 4"), "{error}");
         }

@@ -6,8 +6,11 @@ use scenelog::{DictForm, FORMAT_VERSION, Object, Receipt, Store, Value};
 
 use crate::support::{Place, copy_folder, files, ids};
 
-/// The stores that each format has beside `golden`.
-pub const KINDS: [&str; 4] = ["killed", "pruned", "killed_in_prune", "imported"];
+/// The stores that a format has beside `golden`.
+pub fn kinds(format: u32) -> &'static [&'static str] {
+    let all = &["killed", "pruned", "killed_in_prune", "imported", "heavy", "migrated"];
+    if format == 1 { &all[..4] } else { all }
+}
 
 /// The folder of each format's step, in order.
 pub fn steps() -> Vec<PathBuf> {
@@ -18,13 +21,19 @@ pub fn steps() -> Vec<PathBuf> {
     steps
 }
 
+/// Filler and large values would make the file large.
+fn shortened(line: String, most: usize) -> String {
+    if line.len() > most { format!(r#""{}""#, blake3::hash(line.as_bytes())) } else { line }
+}
+
 /// Everything that can be read from a store, a line for each thing.
 pub fn contents(store: &Store) -> Vec<String> {
     let info = store.info();
     let counts = [info.entries, info.folded, info.earliest_position, info.lamport_time];
     let mut lines = vec![Value::from(counts.map(Value::from).to_vec()).to_json()];
     lines.extend([info.have, info.vector_clock].map(|clock| clock.to_json()));
-    lines.extend([store.base().unwrap(), store.snapshot()].map(|snapshot| snapshot.to_json()));
+    let snapshots = [store.base().unwrap(), store.snapshot()].map(|snapshot| snapshot.to_json());
+    lines.extend(snapshots.map(|line| shortened(line, 64 << 10)));
     for entry in store.entries(..).map(Result::unwrap) {
         let hash =
             store.graph_at(entry.position).ok().map(|graph| graph.content_hash().to_string());
@@ -34,10 +43,7 @@ pub fn contents(store: &Store) -> Vec<String> {
             ("hash", hash.map_or(Value::Null, Value::from)),
             ("entry", scenelog::JournalEntry::from(entry).to_value()),
         ]);
-        let line = Value::from(facts).to_json();
-        // The filler would make the file large.
-        let digest = || format!(r#""{}""#, blake3::hash(line.as_bytes()));
-        lines.push(if line.len() > 1000 { digest() } else { line });
+        lines.push(shortened(Value::from(facts).to_json(), 1000));
     }
     lines
 }
@@ -79,8 +85,10 @@ pub fn session_contents(store: &Store) -> Vec<String> {
 }
 
 #[test]
-fn killed_pruned_and_imported_stores_are_read_verified_salvaged_and_written_to() {
-    for (step, kind) in steps().iter().flat_map(|step| KINDS.map(|kind| (step, kind))) {
+fn the_other_golden_stores_are_read_verified_salvaged_and_written_to() {
+    let steps = steps();
+    let of_format = |(format, step)| kinds(format).iter().map(move |kind| (format, step, kind));
+    for (format, step, kind) in (1..).zip(&steps).flat_map(of_format) {
         let (source, place) = (step.join(format!("{kind}.scenelog")), Place::new());
         let expected = std::fs::read_to_string(source.with_extension("jsonl")).unwrap();
         let (stored, session) = expected.split_once("\n\n").unwrap();
@@ -89,6 +97,7 @@ fn killed_pruned_and_imported_stores_are_read_verified_salvaged_and_written_to()
 
         let reader = Store::open_read_only(&place.path).unwrap();
         assert_eq!(contents(&reader), stored, "{kind}");
+        assert_eq!(reader.info().format_version, format, "{kind}");
         assert_eq!(reader.info().recovered, kind.starts_with("killed"), "{kind}");
         assert_eq!(Store::verify(&place.path).unwrap().entries, reader.position(), "{kind}");
         let salvaged = place.beside("salvaged");

@@ -1,10 +1,13 @@
 //! Writes the golden stores of the current format. One that exists is never replaced.
 
-use scenelog::{ClientState, Message, OpType, Operation, Retention};
+use scenelog::{ClientState, Dtype, FORMAT_VERSION, Message, OpType, Operation, Retention, Tensor};
 use scenelog::{Snapshot, Store, Value, VectorClock};
 
-use crate::golden::{KINDS, contents, session_contents, steps};
+use crate::damage_specimen::golden_of_format_1;
+use crate::golden::{contents, kinds, session_contents, steps};
 use crate::support::{Place, copy_folder, files, message, unscheduled};
+use crate::volumes::{PATCH, close_without_reserve, fold_in_place, frames_of, large, named};
+use crate::volumes::{noise, small_files};
 use crate::wire::json;
 
 fn operand(otype: OpType) -> Value {
@@ -102,6 +105,56 @@ fn record(store: &Store) {
     }
 }
 
+/// The message at `time` of the session `camera`, which sets a property of the root.
+fn setting(path: &str, time: u64, value: impl Into<Value>) -> Message {
+    message("camera", time, time, [Operation::number_set("scene", path, value)])
+}
+
+/// A free-form id, and a clock that is long enough to be stored as changes from the last.
+fn guest(time: u64) -> Message {
+    let clock = (0..20).map(|n| (format!("peer{n}"), if n == time % 20 { time } else { 1 }));
+    let ops = [Operation::node_insert(format!("guest{time}"), "Avatar")];
+    Message::new(format!("guest-{time}"), "guest", clock.collect(), time, 0.5, ops).unwrap()
+}
+
+/// Every kind of large value, a carried pack, a part that holds folded entries, free-form ids on both
+/// sides of the base, a scene's volume with a patch, and a large value that only the journal knows.
+fn record_heavy(place: &Place) {
+    let store = small_files().open(&place.path).unwrap();
+    let add = |first: u64, others: Vec<Message>| {
+        let steps = (first..first + 40).map(|n| step("a", n, n));
+        store.append_batch(others.into_iter().chain(steps)).unwrap();
+        store.checkpoint().unwrap();
+    };
+    let pixels = Vec::from_iter((0..160 * 160 * 3).map(|at| (at % 3) as u8));
+    let image = Tensor::new(Dtype::Uint8, &[160, 160, 3], pixels).unwrap();
+    let points = Value::from(Vec::from_iter((0..8000).map(|at| f64::from(at % 4))));
+    let (dropped, mesh) = (setting("mesh", 1, large(1, 2000)), setting("mesh", 2, large(2, 40)));
+    add(1, vec![dropped, mesh, setting("image", 3, image), guest(4), guest(5)]);
+    add(41, vec![setting("points", 41, points), guest(42), guest(70), guest(71)]);
+    let first_pack = named(&files(&place.path), "values");
+    store.prune(Retention::entries(50)).unwrap();
+    assert_ne!(named(&files(&place.path), "values"), first_pack);
+    fold_in_place(place, &store, 10);
+
+    let pose = Tensor::new(Dtype::Float32, &[2], [0, 0, 128, 63, 0, 0, 0, 192]).unwrap();
+    let text = setting("text", 82, "é".repeat(40_000));
+    add(81, vec![setting("ballast", 81, Value::bytes(noise(1, 9000))), text, guest(83)]);
+    add(121, vec![setting("mesh", 121, large(2, 40)), setting("pose", 122, pose), guest(123)]);
+    add(161, vec![message("b", 1, 161, [Operation::node_remove("guest4")])]);
+    close_without_reserve(place, store);
+
+    let store = unscheduled().open(&place.path).unwrap();
+    let mut editor = store.session("editor").unwrap();
+    for n in 3..5 {
+        editor.edit(Operation::number_set("scene", "frame", large(n, 40))).unwrap();
+        editor.commit().unwrap();
+    }
+    editor.undo().unwrap();
+    let all = files(&place.path);
+    assert!(!frames_of(&all[&named(&all, "scene")[0]], PATCH).is_empty());
+}
+
 fn store_of(kind: &str) -> Place {
     let place = Place::new();
     let open = || unscheduled().open(&place.path).inspect(record).unwrap();
@@ -124,13 +177,22 @@ fn store_of(kind: &str) -> Place {
             let store = open();
             let before = place.killed();
             prune(&store);
-            let after = files(&place.path);
-            for (from, to) in
-                [("snapshot.redb", "snapshot.redb"), ("history.redb", "history.1.new")]
-            {
-                std::fs::write(before.path.join(to), &after[from]).unwrap();
+            for (name, bytes) in files(&place.path) {
+                if name != "journal.redb" {
+                    std::fs::write(before.path.join(name), bytes).unwrap();
+                }
             }
             return before;
+        }
+        "heavy" => record_heavy(&place),
+        "migrated" => {
+            let place = golden_of_format_1("pruned");
+            let store = unscheduled().open(&place.path).unwrap();
+            store.append_batch([setting("mesh", 1000, large(1, 40)), guest(1001)]).unwrap();
+            store.append_batch((151..200).map(|n| step("a", n, 1000 + n))).unwrap();
+            store.checkpoint().unwrap();
+            store.append(setting("frame", 1200, large(2, 40))).unwrap();
+            return place;
         }
         _ => {
             let source = Store::in_memory().unwrap();
@@ -149,8 +211,8 @@ fn store_of(kind: &str) -> Place {
 
 #[test]
 #[ignore = "writes the golden stores of a format that has none yet"]
-fn write_the_current_format_s_killed_pruned_and_imported_golden_stores() {
-    for kind in KINDS {
+fn write_the_current_format_s_other_golden_stores() {
+    for kind in kinds(FORMAT_VERSION) {
         let path = steps().pop().unwrap().join(format!("{kind}.scenelog"));
         if !path.exists() {
             let place = store_of(kind);

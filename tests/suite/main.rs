@@ -11,19 +11,26 @@ mod cli_manual;
 mod cli_tensors;
 mod clocks;
 mod damage;
+mod damage_isolation;
+mod damage_journal;
+mod damage_salvage;
 mod damage_specimen;
 mod damage_tools;
+mod damage_wreck;
 mod files;
 mod folders;
 mod frozen;
 mod golden;
+mod golden_migration;
 mod golden_writers;
 mod large_values;
 mod logging;
 mod node_reads;
+mod readers;
 mod rounding;
 mod tensors;
 mod tensors_wire;
+mod volumes;
 mod wire_forms;
 
 // The compatibility suite, which never changes: see `frozen`.
