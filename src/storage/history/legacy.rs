@@ -75,12 +75,17 @@ impl Legacy {
     fn open(&self, file: &File) -> Result<OpenDb> {
         let open = |mode| Db::open(&self.volume.path(), file, mode, self.volume.store());
         let header = redb_header(file);
-        match self.may_change.then(|| open(Mode::SharedReader)) {
-            Some(Ok(db)) => Ok(OpenDb { db, header_at_open: None }),
-            _ => {
-                let header_at_open = self.may_change.then_some(header);
-                Ok(OpenDb { db: open(Mode::OfflineReader)?, header_at_open })
-            }
+        let shared = || open(Mode::SharedReader).map(|db| OpenDb { db, header_at_open: None });
+        let header_at_open = self.may_change.then_some(header);
+        let offline = || open(Mode::OfflineReader).map(|db| OpenDb { db, header_at_open });
+        match self.may_change {
+            true => shared().or_else(|_| offline()),
+            // What read before the migration must read after it, and only a shared reader takes a
+            // file that has lost unused pages at its end.
+            false => offline().or_else(|error| match error {
+                Error::Damaged { .. } => shared().map_err(|_| error),
+                error => Err(error),
+            }),
         }
     }
 
