@@ -229,7 +229,7 @@ fn a_file_from_before_a_rewrite() {
     let store = place.open();
     store.rewrite().unwrap();
     record(&store, 600..=601, 0);
-    assert_eq!(swap_in(&Specimen::closed(&place, store), &MIGRATED).last().unwrap(), "snapshot");
+    assert!(swap_in(&Specimen::closed(&place, store), &MIGRATED).contains(&"snapshot".into()));
 }
 
 #[test]

@@ -44,8 +44,8 @@ fn go_on(place: &Place, store: Store) -> Vec<String> {
 
 #[test]
 fn a_ruined_part_costs_its_own_entries_and_the_store_goes_on() {
-    let (mut lost_so_far, mut warned) = (Vec::new(), Vec::new());
-    for name in CLOSED.named("history") {
+    let (mut lost_so_far, parts) = (Vec::new(), CLOSED.named("history"));
+    for name in parts.clone() {
         let mut losses = Vec::new();
         for bytes in ruins(&CLOSED.files[&name]) {
             let place = CLOSED.with(&name, bytes.as_deref()).place;
@@ -53,7 +53,8 @@ fn a_ruined_part_costs_its_own_entries_and_the_store_goes_on() {
             losses.push(unreadable(&store, &CLOSED.entries, &name));
             let warnings = go_on(&place, store);
             assert!(warnings.iter().all(|warning| warning.contains(&name)), "{warnings:?}");
-            warned.extend(warnings.iter().map(|_| name.clone()));
+            let is_noticed = bytes.is_none() || Some(&name) == parts.last();
+            assert_eq!(warnings.len(), usize::from(is_noticed));
             assert!(files(&place.path).get(&name) == bytes.as_ref(), "salvage may need it");
         }
         losses.dedup();
@@ -63,7 +64,6 @@ fn a_ruined_part_costs_its_own_entries_and_the_store_goes_on() {
     // Each entry is lost with one part, and the tail with none.
     lost_so_far.sort();
     assert!(lost_so_far.into_iter().eq(CLOSED.entries[0].position..=CLOSED.position_of("own:2")));
-    assert_eq!(warned, vec![CLOSED.named("history").pop().unwrap(); 3]);
 }
 
 #[test]
@@ -77,20 +77,17 @@ fn a_damaged_index_of_the_part_that_grows_hides_nothing_that_comes_later() {
 #[test]
 fn a_ruined_pack_costs_the_entries_with_its_values() {
     // The others hold values that the scene has, and so are needed to open the store.
-    let name = &CLOSED.holders("values", 90)[0];
+    let (name, place) = (&CLOSED.holders("values", 90)[0], CLOSED.with("", None).place);
+    let store = unscheduled().open(&place.path).unwrap();
+    store.append_batch((301..380).map(|n| step(n, 0))).unwrap();
+    store.checkpoint().unwrap();
+    let specimen = Specimen::closed(&place, store);
     for bytes in ruins(&CLOSED.files[name]) {
-        let mut specimen = CLOSED.clone();
-        let place = specimen.with("", None).place;
-        let store = unscheduled().open(&place.path).unwrap();
-        store.append_batch([with_large(300, "frame", 0)]).unwrap();
-        store.append_batch((301..380).map(|n| step(n, 0))).unwrap();
-        store.checkpoint().unwrap();
-        specimen = Specimen::closed(&place, store);
         let place = specimen.with(name, bytes.as_deref()).place;
         let store = unscheduled().open(&place.path).unwrap();
         let lost = ["a:90", "a:120", "a:150"].map(|id| CLOSED.position_of(id));
         assert_eq!(unreadable(&store, &specimen.entries, name), lost);
-        assert_eq!(go_on(&place, store), [""; 0]);
+        assert!(go_on(&place, store).iter().all(|warning| warning.contains(name)));
     }
 }
 

@@ -5,6 +5,7 @@ use scenelog::Store;
 use crate::damage_specimen::{JOURNAL, KILLED, Specimen, step};
 use crate::damage_wreck::blame;
 use crate::support::{Place, files, stored, tick, unscheduled};
+use crate::volumes::noise;
 
 /// Each commit has pages of its own.
 fn killed_amid_writes() -> Specimen {
@@ -23,8 +24,7 @@ fn killed_amid_writes() -> Specimen {
 
 /// Damages every copy of message `n` in the journal.
 fn without_step(specimen: &Specimen, n: u64) -> Vec<u8> {
-    let (mut bytes, mut rng) = (specimen.files[JOURNAL].clone(), fastrand::Rng::with_seed(n));
-    let noise = Vec::from_iter((0..16).map(|_| rng.u8(..)));
+    let (mut bytes, noise) = (specimen.files[JOURNAL].clone(), noise(n, 16));
     let places = Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(&noise)));
     assert!(!places.is_empty());
     places.into_iter().for_each(|at| bytes[at] ^= 1);

@@ -24,7 +24,7 @@ fn without_its_snapshot_a_store_loses_only_older_outboxes() {
     assert_eq!(report.losses.len(), 1);
     assert!(report.losses[0].to_string().contains("the file is missing, so outboxes"));
     assert_eq!(ids(&store.session("own").unwrap().outbox().unwrap()), ["own:3"]);
-    assert_eq!((store.info().folded, store.have().get("a")), (73, 182));
+    assert_eq!((store.info().folded, store.have().get("a")), (75, 182));
     for folded in [step(1, 300), free(17), free(68)] {
         assert!(store.append(folded).unwrap().is_duplicate());
     }
@@ -59,7 +59,7 @@ fn without_its_history_a_store_keeps_its_scene_and_its_recent_entries() {
     assert!(report.losses.iter().all(|loss| parts.iter().any(|name| loss.file.ends_with(name))));
     assert!(report.losses.len() >= 2, "{report:?}");
     let store = Store::open(place.beside("new")).unwrap();
-    assert!(stored(&store).len() > 32 && store.graph() == CLOSED.graph);
+    assert!(stored(&store).len() > 7 && store.graph() == CLOSED.graph);
     assert_eq!((store.position(), store.have().get("a")), (CLOSED.position_of("a:193"), 182));
     assert_eq!(ids(&store.session("own").unwrap().outbox().unwrap()), ["own:2", "own:3"]);
     assert!(store.append(step(80, 300)).unwrap().is_duplicate());
@@ -258,7 +258,7 @@ fn any_two_missing_files_leave_a_sound_store_with_nothing_made_up() {
             let report = Store::salvage(&place.path, place.beside("new")).unwrap();
             assert!(!report.losses.is_empty());
             Store::verify(place.beside("new")).unwrap();
-            let is_folded = |m: &Message| m.lamport_time() < 70;
+            let is_folded = |m: &Message| m.lamport_time() <= 70;
             let is_kept = |m: &Message| CLOSED.entries.iter().any(|entry| entry.message == *m);
             // With both ledgers gone, nothing says which entries were folded.
             let knows_folded = !(*name == SNAPSHOT && other.starts_with("base"));

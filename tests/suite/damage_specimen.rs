@@ -8,7 +8,7 @@ use scenelog::{Entry, Error, Message, Operation, Retention, SceneGraph, Store, V
 
 use crate::golden::steps;
 use crate::support::{Place, copy_folder, eventually, files, message, unscheduled};
-use crate::volumes::{GRAPH, PATCH, close_without_reserve, fold_in_place};
+use crate::volumes::{GRAPH, PATCH, close_without_reserve, fold_in_place, hold_retention};
 use crate::volumes::{frames, frames_of, large, named, noise, small_files};
 
 pub const JOURNAL: &str = "journal.redb";
@@ -103,8 +103,12 @@ pub fn record(store: &Store, steps: RangeInclusive<u64>, variant: u64) {
 /// entries, a scene's volume, undone and unacknowledged entries, and a tail.
 pub fn varied(place: &Place) -> Store {
     let store = small_files().open(&place.path).unwrap();
-    [1..=50, 51..=100, 101..=103].into_iter().for_each(|steps| record(&store, steps, 0));
-    store.prune(Retention::entries(44)).unwrap();
+    for steps in [1..=70, 71..=100] {
+        hold_retention(&store);
+        record(&store, steps, 0);
+    }
+    record(&store, 101..=103, 0);
+    store.prune(Retention::entries(44).fold_unacknowledged()).unwrap();
     fold_in_place(place, &store, 8);
     let ballast = Operation::array_set("scene", "ballast", [Value::bytes(noise(0, 9000))]);
     store.append(message("c", 1, 103, [ballast])).unwrap();
@@ -191,7 +195,8 @@ impl Specimen {
 
     /// The volumes that hold the start of the noise with this seed.
     pub fn holders(&self, role: &str, seed: u64) -> Vec<String> {
-        let holds = |name: &String| self.files[name].windows(16).any(|at| at == noise(seed, 16));
+        let start = noise(seed, 16);
+        let holds = |name: &String| self.files[name].windows(16).any(|at| at == start);
         self.named(role).into_iter().filter(holds).collect()
     }
 }
@@ -207,9 +212,11 @@ fn the_specimens_have_every_kind_of_file() {
         assert!(parts.iter().any(|name| !frames_of(&specimen.files[name], GRAPH).is_empty()));
         // The mesh was in the first pack, and has been carried without the frame that followed it.
         let carried = &specimen.holders("values", 3)[0];
-        assert!(packs.len() >= 3 && *carried != packs[0]);
+        assert!(packs.len() >= 3 && *carried != packs[0] && packs[0] != "values.000001.vol");
         assert_eq!(frames(&specimen.files[carried]).len(), 2);
-        assert!(specimen.entries[0].position == 74 && !specimen.files.contains_key(LEGACY));
+        assert!(
+            specimen.entries[0].message.id() == "Hold:2" && !specimen.files.contains_key(LEGACY)
+        );
     }
     assert_eq!(roles.map(|role| MIGRATED.named(role).len()), [1, 1, 0, 0, 1]);
     assert!(MIGRATED.files[LEGACY] == FORMAT_1.files[LEGACY]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use scenelog::{Options, Retention, Store, Value};
+use scenelog::{Operation, Options, Retention, Store, Value};
 
 use crate::support::{Place, files, unscheduled};
 
@@ -40,8 +40,9 @@ pub fn frames_of(volume: &[u8], content: u8) -> Vec<Range<usize>> {
 }
 
 pub fn noise(seed: u64, len: usize) -> Vec<u8> {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    (0..len).map(|_| rng.u8(..)).collect()
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
 }
 
 /// A value that goes into a pack, and takes about `stored` bytes there.
@@ -51,10 +52,17 @@ pub fn large(seed: u64, stored: usize) -> Value {
     Value::bytes(bytes)
 }
 
-/// Parts and packs end at 32 KiB, and a scene of 8 KiB gets a volume. Retention prunes once the two
-/// come to some 150 kB.
+/// Parts and packs end at 32 KiB, and a scene of 8 KiB gets a volume. See `hold_retention`.
 pub fn small_files() -> Options {
     unscheduled().retention(Retention::bytes(1 << 20))
+}
+
+/// Adds an entry that is not acknowledged, so that retention folds neither it nor what follows. It
+/// sorts before the other entries of its time.
+pub fn hold_retention(store: &Store) {
+    let mut session = store.session("Hold").unwrap();
+    session.edit(Operation::number_add("scene", "holds", 1)).unwrap();
+    session.commit().unwrap();
 }
 
 /// Closes a store that has `small_files`, and removes the reserve that came with them.
@@ -75,7 +83,7 @@ pub fn fold_in_place(place: &Place, store: &Store, count: u64) {
         std::fs::write(place.path.join(name), bytes).unwrap();
     }
     let keep = store.position() - store.info().folded - count;
-    assert_eq!(store.prune(Retention::entries(keep)).unwrap().folded, count);
+    assert_eq!(store.prune(Retention::entries(keep).fold_unacknowledged()).unwrap().folded, count);
     assert_eq!(named(&files(&place.path), "history"), named(&all, "history"));
     parts.iter().for_each(|name| std::fs::write(place.path.join(name), &all[name]).unwrap());
 }
