@@ -108,7 +108,9 @@ fn every_file() -> impl Iterator<Item = (&'static Specimen, &'static str)> {
 
 #[test]
 fn a_file_that_is_cut_short() {
-    for (specimen, name) in every_file() {
+    // Only its history sets a migrated store apart.
+    let is_apart = |specimen, name: &str| !std::ptr::eq(specimen, &*MIGRATED) || name == LEGACY;
+    for (specimen, name) in every_file().filter(|(specimen, name)| is_apart(*specimen, name)) {
         let bytes = &specimen.files[name];
         let lens = if is_volume(name) {
             // What is left of a volume that ends between two frames looks sound.

@@ -1,11 +1,12 @@
 //! Readers beside a writer whose prunes delete files: each gets the right data or `Error::Pruned`.
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use scenelog::{Error, Message, Operation, Retention, SceneGraph, Store, Value};
 
+use crate::damage_specimen::{MIGRATED, entries};
 use crate::support::{Place, count, eventually, files, message, setting, tick, unscheduled};
 use crate::volumes::{hold_retention, large, named, noise};
 
@@ -203,7 +204,7 @@ fn pruner() {
 #[test]
 fn reads_verify_and_backup_survive_the_prunes_of_another_process() {
     let place = Place::new();
-    let mut writer: Child = Command::new(std::env::current_exe().unwrap())
+    let mut writer = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "readers::pruner", "--ignored"])
         .env("SCENELOG_PRUNED", &place.path)
         .stdin(Stdio::piped())
@@ -223,4 +224,18 @@ fn reads_verify_and_backup_survive_the_prunes_of_another_thread() {
         scope.spawn(|| write_and_prune(&place.path, || !is_done.load(SeqCst)));
         read_meanwhile(&place);
     });
+}
+
+#[test]
+fn a_reader_of_a_migrated_store_survives_the_removal_of_its_old_history() {
+    for has_read in [false, true] {
+        let place = MIGRATED.with("", None).place;
+        let (reader, mut tally) = (Store::open_read_only(&place.path).unwrap(), Tally::default());
+        if has_read {
+            entries(&reader).unwrap();
+        }
+        place.open().rewrite().unwrap();
+        tally.take(entries(&reader), |all| assert!(all == MIGRATED.entries));
+        assert!(tally.right == 1 || !has_read);
+    }
 }
