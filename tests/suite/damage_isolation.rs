@@ -18,11 +18,9 @@ fn ruins(bytes: &[u8]) -> [Option<Vec<u8>>; 3] {
 /// positions of the lost ones.
 fn unreadable(store: &Store, expected: &[Entry], name: &str) -> Vec<u64> {
     let is_lost = |entry: &&Entry| {
-        match store.entries(entry.position..=entry.position).next().unwrap() {
-            Ok(found) => assert!(found.message == entry.message),
-            Err(error) => return blame(error).0.ends_with(name) || panic!("not {name}"),
-        }
-        false
+        let found = store.entries(entry.position..=entry.position).next().unwrap();
+        let found = found.map(|found| assert!(found.message == entry.message));
+        found.map_err(|error| assert!(blame(error).0.ends_with(name))).is_err()
     };
     expected.iter().filter(is_lost).map(|entry| entry.position).collect()
 }

@@ -125,7 +125,7 @@ impl Wreck<'_> {
         if losses.is_empty() {
             assert!(past(&store).unwrap() == self.specimen.past, "the past has changed unreported");
         }
-        if store.graph() != self.specimen.graph && !(in_journal && !gone.is_empty()) {
+        if store.graph() != self.specimen.graph && (!in_journal || gone.is_empty()) {
             assert!(self.name.starts_with("values"), "a wrong graph: {losses:?}");
             self.judge_without_values(&store, losses);
         }
