@@ -56,7 +56,7 @@ pub(crate) struct Sizes {
 
 impl Sizes {
     pub(crate) fn total(self) -> u64 {
-        self.history + self.base + self.scene + self.ids
+        [self.history, self.base, self.scene, self.ids].into_iter().fold(0, u64::saturating_add)
     }
 }
 
@@ -153,9 +153,9 @@ impl Archive {
     pub(crate) fn sizes(&self) -> Sizes {
         let parts = self.parts.iter().filter_map(|part| part.len());
         let legacy = self.legacy().map(|_| self.folder().size_of(HISTORY));
-        let packs = &self.filler.packs;
+        let packs = self.filler.packs.values().map(Pack::len);
         Sizes {
-            history: parts.chain(legacy).chain(packs.values().map(Pack::len)).sum(),
+            history: parts.chain(legacy).chain(packs).fold(0, u64::saturating_add),
             base: if let BaseGraph::File(_, base) = &self.base { base.tip.len } else { 0 },
             scene: self.scene.as_ref().map_or(0, |scene| scene.stored.tip.len),
             ids: self.free_ids.as_ref().map_or(0, |ids| ids.stored.tip.len),

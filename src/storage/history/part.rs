@@ -12,7 +12,7 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::record::Record;
 use crate::storage::codec::{decode_graph, decode_names};
-use crate::storage::files::stored::{Block as StoredBlock, Decoded, decode, ensure};
+use crate::storage::files::stored::{Block as StoredBlock, Decoded, counter, decode, ensure};
 use crate::storage::io::frame::{Content, Spot};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
@@ -181,7 +181,7 @@ impl Part {
             Some((number, end)) => File::Volume(volumes.existing(Role::History, number), end),
             None => File::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
         };
-        let (folded, values) = (stored.folded, stored.values);
+        let (folded, values) = (counter(stored.folded)?, stored.values);
         Ok(Self { folded, values, ..Self::new(file, stored.outline.load()?) })
     }
 
