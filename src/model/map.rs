@@ -151,10 +151,10 @@ impl<'a, V> Changes<'a, V> {
 
 /// Whether `new` has the keys of `old` in the same slots, or else holes.
 fn lines_up<V>(old: &[Option<(Str, V)>], new: &[Option<(Str, V)>]) -> bool {
-    let stays = |(old, new): (&Option<(Str, V)>, &Option<(Str, V)>)| {
-        new.as_ref().is_none_or(|new| old.as_ref().is_some_and(|old| old.0 == new.0))
-    };
-    old.len() == new.len() && old.iter().zip(new).all(stays)
+    old.len() == new.len()
+        && old.iter().zip(new).all(|(old, new)| {
+            new.as_ref().is_none_or(|new| old.as_ref().is_some_and(|old| old.0 == new.0))
+        })
 }
 
 impl<V: Clone> OrderedMap<V> {

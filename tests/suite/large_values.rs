@@ -34,10 +34,10 @@ fn large(kind: usize, seed: u64) -> Value {
         1 => Tensor::new(Dtype::Uint16, &[SIZE / 4, 2], bytes).unwrap().into(),
         2 => String::from_iter((0..SIZE).map(|_| rng.alphanumeric())).into(),
         3 => Vec::from_iter((0..SIZE / 8).map(|_| Value::from(rng.f64()))).into(),
-        4 => Vec::from_iter(bytes.chunks(100).map(|part| Value::bytes(part.to_vec()))).into(),
+        4 => Vec::from_iter(bytes.chunks(100).map(Value::bytes)).into(),
         _ => {
             let members = bytes.chunks(100).enumerate();
-            let members = members.map(|(n, part)| (n.to_string(), Value::bytes(part.to_vec())));
+            let members = members.map(|(n, part)| (n.to_string(), Value::bytes(part)));
             Object::from_iter(members).into()
         }
     }
@@ -58,7 +58,7 @@ fn a_large_value_of_any_kind_is_stored_once_however_it_comes_again() {
                 let n = sent.len() as u64 + 1;
                 sent.push(message("a", n, n, [op]));
                 store.append(sent[n as usize - 1].clone()).unwrap();
-                if n % 2 == 0 {
+                if n.is_multiple_of(2) {
                     store.checkpoint().unwrap();
                 }
             }
