@@ -18,7 +18,7 @@ use super::io::folder::Folder;
 use super::io::frame::Content;
 use super::io::names::{HISTORY, Role, VolumeName};
 use super::io::volume::Volume;
-use super::io::volumes::{MOST_OPEN, Volumes};
+use super::io::volumes::{MOST_OPEN, Pace, Volumes};
 use super::manifest::{Graphs, Manifest, StoredBase};
 use super::values::packs::{Pack, Packs};
 use super::values::spans::Spans;
@@ -310,9 +310,9 @@ impl Archive {
     }
 
     /// Removes the volumes that this archive, whose snapshot is published, has done with.
-    pub(crate) fn sweep(&self) -> Result<()> {
+    pub(crate) fn sweep(&self, pace: Pace) -> Result<()> {
         self.values().tidy();
-        self.volumes().sweep(&self.manifest().names())
+        self.volumes().sweep(&self.manifest().names(), pace)
     }
 
     /// Closes the files, for every archive of the store.

@@ -16,6 +16,12 @@ pub(crate) const MOST_OPEN: usize = 32;
 /// How many files one sweep opens for those who still read them. The others wait for a later one.
 const MOST_PINNED: usize = 64;
 
+/// Removing a file of this size may keep the disk busy for longer than a commit takes.
+const SLOW_TO_REMOVE: u64 = 4 << 20;
+
+/// Is asked before a large file is removed, and may wait. False leaves it for a later sweep.
+pub(crate) type Pace<'a> = &'a mut dyn FnMut() -> bool;
+
 /// Whether the store's present snapshot, which another process may have written, has done with a
 /// volume.
 pub(crate) type IsDropped = Box<dyn Fn(VolumeName) -> bool + Send + Sync>;
@@ -159,25 +165,29 @@ impl Volumes {
 
     /// Removes the volumes of work that has failed, which nobody holds and no snapshot lists.
     pub(crate) fn discard_unused(&self) -> Result<()> {
-        self.remove(|_, known| !known.was_listed && known.volume.strong_count() == 0)
+        self.remove(|_, known| !known.was_listed && known.volume.strong_count() == 0, &mut || true)
     }
 
     /// Removes what the published snapshot, which lists `names`, has done with. Whoever still holds
     /// such a volume can go on reading it.
-    pub(crate) fn sweep(&self, names: &BTreeSet<VolumeName>) -> Result<()> {
+    pub(crate) fn sweep(&self, names: &BTreeSet<VolumeName>, pace: Pace) -> Result<()> {
         // One that is held and was never listed is newer than the snapshot.
-        self.remove(|name, known| {
+        let goes = |name: &VolumeName, known: &Known| {
             !names.contains(name) && (known.was_listed || known.volume.strong_count() == 0)
-        })
+        };
+        self.remove(goes, pace)
     }
 
-    fn remove(&self, goes: impl Fn(&VolumeName, &Known) -> bool) -> Result<()> {
+    fn remove(&self, goes: impl Fn(&VolumeName, &Known) -> bool, pace: Pace) -> Result<()> {
         let status = self.status.lock();
         let going = status.known.iter().filter(|(name, known)| goes(name, known));
         let going = Vec::from_iter(going.map(|(name, known)| (*name, known.volume.upgrade())));
         drop(status);
         let mut pinned = 0;
         for (name, holder) in going {
+            if self.folder.size_of(&name.to_string()) >= SLOW_TO_REMOVE && !pace() {
+                break;
+            }
             if let Some(volume) = holder {
                 pinned += 1;
                 if pinned > MOST_PINNED {

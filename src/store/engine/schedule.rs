@@ -15,6 +15,9 @@ const POLLING_FROM: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
+/// Commits that follow each other within this time are a stream.
+const STREAM_GAP: Duration = Duration::from_millis(100);
+
 /// An amount of messages that waits: in the journal for a checkpoint, or in the queue for a commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Backlog {
@@ -55,6 +58,9 @@ struct Status {
     rewinds: u64,
     /// Of the last checkpoint.
     failure: Option<Failure>,
+    last_commit: Option<Instant>,
+    /// Whether maintenance waits for the next one.
+    is_commit_awaited: bool,
     is_pruning: bool,
     stopping: bool,
 }
@@ -80,6 +86,7 @@ pub(crate) struct Schedule {
     due: Condvar,
     /// Wakes writers that wait for a checkpoint.
     room: Condvar,
+    committed: Condvar,
 }
 
 impl Schedule {
@@ -101,6 +108,7 @@ impl Schedule {
             status: Mutex::default(),
             due: Condvar::default(),
             room: Condvar::default(),
+            committed: Condvar::default(),
         }
     }
 
@@ -110,7 +118,11 @@ impl Schedule {
         status.backlog.bytes += added.bytes;
         status.rewinds += u64::from(rewound);
         let starts_the_clock = status.since.is_none() && self.age < POLLING_FROM;
-        status.since.get_or_insert_with(Instant::now);
+        let now = *status.last_commit.insert(Instant::now());
+        status.since.get_or_insert(now);
+        if std::mem::take(&mut status.is_commit_awaited) {
+            self.committed.notify_one();
+        }
         if starts_the_clock || rewound || status.backlog.reaches(self.limit) {
             self.due.notify_one();
         }
@@ -133,7 +145,7 @@ impl Schedule {
         since.checked_add(self.age)
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         self.due_at(&self.status.lock()).is_some_and(|at| at <= Instant::now())
     }
 
@@ -164,6 +176,13 @@ impl Schedule {
             let most = if status.is_pruning { self.most_in_prune } else { self.most };
             status.backlog.reaches(most) && status.failure.is_none() && !status.stopping
         }));
+    }
+
+    /// If commits come in a stream, returns just after the next, when the disk is free for longest.
+    pub(crate) fn wait_for_lull(&self) {
+        let mut status = self.status.lock();
+        status.is_commit_awaited = status.last_commit.is_some_and(|at| at.elapsed() < STREAM_GAP);
+        drop(self.committed.wait_while(status, STREAM_GAP, |status| status.is_commit_awaited));
     }
 
     pub(crate) fn stretch(&self) -> Stretch<'_> {

@@ -15,6 +15,9 @@ use crate::store::engine::schedule::Backlog;
 use crate::store::state::State;
 use crate::store::state::log::Log;
 
+/// A sweep removes this many large files before it gives way.
+const LEAST_SWEPT: u32 = 8;
+
 /// Passes on the result of preparing a snapshot, and frees the space of a failed attempt.
 pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
     // If this fails too, the next open removes the files.
@@ -29,10 +32,21 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     archive.volumes().discard_unused()
 }
 
-/// Follows the publication of a snapshot, once the states from before it have been dropped.
-pub(super) fn sweep(engine: &Engine) -> Result<()> {
+/// Follows the publication of a snapshot, once the states from before it have been dropped. Large
+/// files go one at a time, between commits. Returns false if it gave way to a checkpoint that is due.
+fn sweep(engine: &Engine) -> Result<bool> {
     warn_of_damage(engine);
-    engine.head().log.archive().sweep()
+    let (mut removed, mut gave_way) = (0, false);
+    let is_urgent = !engine.options().background || engine.folder().reserve().is_drawn();
+    engine.head().log.archive().sweep(&mut || {
+        removed += 1;
+        gave_way = !is_urgent && removed > LEAST_SWEPT && engine.schedule().is_due();
+        if !is_urgent && !gave_way {
+            engine.schedule().wait_for_lull();
+        }
+        !gave_way
+    })?;
+    Ok(!gave_way)
 }
 
 fn warn_of_damage(engine: &Engine) {
@@ -61,6 +75,19 @@ fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archiv
 
 /// Does nothing if nothing changed.
 pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
+    if publish(maintenance, closing)? { sweep_all(maintenance) } else { Ok(()) }
+}
+
+/// As `sweep`, with checkpoints between, so that no writer has to wait for a long one.
+pub(super) fn sweep_all(maintenance: &mut Maintenance) -> Result<()> {
+    while !sweep(maintenance.engine())? {
+        publish(maintenance, false)?;
+    }
+    Ok(())
+}
+
+/// Returns whether there was anything to do.
+fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     let (engine, start) = (maintenance.engine(), Instant::now());
     maintenance.writer().check_files()?;
     let repair = engine.lacks_files()?;
@@ -68,7 +95,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     let (head, covered) = writer.begin_snapshot()?;
     if engine.schedule().backlog() == Backlog::default() && !repair {
         warn_of_damage(engine);
-        return Ok(());
+        return Ok(false);
     }
     let mut state = State::clone(&head);
     if closing {
@@ -100,5 +127,5 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     }
     let path = engine.folder().path();
     log::info!("{path:?}: checkpointed at entry {position} in {:.1?}", start.elapsed());
-    sweep(engine)
+    Ok(true)
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::checkpoint::{discard_unused, or_clean_up, sweep, trim_window};
+use super::checkpoint::{discard_unused, or_clean_up, sweep_all, trim_window};
 use super::fold::{Folded, Touched};
 use super::rebase::{self, Prepared, Rebased};
 use super::space::{Space, copy_budget, fill_reserve};
@@ -288,7 +288,7 @@ pub(super) fn run(
         return Ok(report);
     }
     log::info!("{path:?}: pruned {folded} entries and kept {kept} in {:.1?}", start.elapsed());
-    sweep(engine).map(|()| report)
+    sweep_all(maintenance).map(|()| report)
 }
 
 /// The reason, and what would get past it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{or_clean_up, sweep, trim_window};
+use super::checkpoint::{or_clean_up, sweep_all, trim_window};
 use super::rebase::{self, Rebased};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
@@ -187,7 +187,7 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
     let state = prepared.install(&mut writer)?;
     writer.publish(state, None, None);
     drop((writer, head));
-    if let Err(error) = sweep(engine) {
+    if let Err(error) = sweep_all(maintenance) {
         log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());
     }
     log::info!("{:?}: took a snapshot as the base", engine.folder().path());

@@ -1,5 +1,7 @@
 //! Long recordings of camera frames: reading a little of one, pruning one, and bounding one.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,8 @@ use crate::settings::Settings;
 
 const FRAME: usize = 1_000_000;
 const PERIOD: Duration = Duration::from_micros(33_333);
+/// A disk may answer a deletion with a stall some seconds later.
+const WATCHED: usize = 150;
 
 struct Camera {
     writer: Writer,
@@ -41,12 +45,16 @@ impl Camera {
         Ok(())
     }
 
-    /// The slowest append at 30 Hz, over at least `count` frames and until `is_done`.
-    fn slowest(&mut self, store: &Store, count: usize, is_done: impl Fn() -> bool) -> Result<f64> {
+    /// The slowest `write` of a frame at 30 Hz, over at least [`WATCHED`] and until `is_done`.
+    fn slowest(
+        &mut self,
+        mut write: impl FnMut(Message) -> Result<()>,
+        is_done: impl Fn() -> bool,
+    ) -> Result<f64> {
         let mut seconds = Vec::new();
-        while seconds.len() < count || !is_done() {
+        while seconds.len() < WATCHED || !is_done() {
             let (start, frame) = (Instant::now(), self.frame());
-            seconds.push(timed(|| store.append(frame))?.1);
+            seconds.push(timed(|| write(frame))?.1);
             std::thread::sleep(PERIOD.saturating_sub(start.elapsed()));
         }
         Ok(quantile(seconds, 1.0))
@@ -75,22 +83,44 @@ fn reads(path: &Path, camera: &mut Camera) -> Result<[f64; 3]> {
 fn prune_beside_appends(store: &Store, camera: &mut Camera, frames: usize) -> Result<[f64; 3]> {
     let live = store.info().entries - store.info().folded;
     camera.record(store, frames.saturating_sub(live as usize))?;
-    let (quiet, before) = (camera.slowest(store, 90, || true)?, store.position());
+    let append = |frame| Ok(store.append(frame).map(drop)?);
+    let (quiet, before) = (camera.slowest(append, || true)?, store.position());
     let retention = Retention::entries(frames as u64 * 3 / 4).by_arrival();
     let (busy, pruned) = std::thread::scope(|scope| {
         let prune = scope.spawn(|| {
             std::thread::sleep(10 * PERIOD);
             counted(Traffic::WrittenByThisThread, || Ok(store.prune(retention)?))
         });
-        (
-            camera.slowest(store, 90, || prune.is_finished()),
-            prune.join().expect("the prune panicked"),
-        )
+        (camera.slowest(append, || prune.is_finished()), prune.join().expect("the prune panicked"))
     });
     let (report, written) = pruned?;
     ensure!(report.folded >= frames as u64 / 4, "the prune folded too little");
     camera.check(&store.graph_at(before)?, before)?;
     Ok([busy?, quiet, written])
+}
+
+/// What the disk allows: the slowest synced append of a frame's bytes to a plain file, while another
+/// thread deletes `frames` frames' worth of plain files.
+fn plain_files(settings: &Settings, frames: usize) -> Result<f64> {
+    let (folder, bytes) = (scratch(settings)?, noise(0, FRAME));
+    let bytes = bytes.as_bytes().context("no bytes")?;
+    let append = |file: &mut File| file.write_all(bytes).and_then(|()| file.sync_data());
+    let old = Vec::from_iter((0..frames.div_ceil(32)).map(|n| folder.path().join(n.to_string())));
+    for path in &old {
+        let mut file = File::create(path)?;
+        (0..32).try_for_each(|_| append(&mut file))?;
+    }
+    let mut file = File::create(folder.path().join("new"))?;
+    std::thread::scope(|scope| {
+        let deleter = scope.spawn(|| {
+            std::thread::sleep(10 * PERIOD);
+            old.iter().try_for_each(std::fs::remove_file)
+        });
+        let slowest =
+            Camera::new(FRAME).slowest(|_| Ok(append(&mut file)?), || deleter.is_finished());
+        deleter.join().expect("the deleter panicked")?;
+        slowest
+    })
 }
 
 pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
@@ -117,7 +147,11 @@ pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
     eprintln!("  busy, quiet, written: {samples:?}");
     let [busy, quiet, written] = [0, 1, 2].map(|index| median(samples.iter().map(|s| s[index])));
     let work = "The slowest append at 30 Hz, while that store is pruned to three quarters";
-    report.work(work, Unit::Seconds, busy).against("With no prune", quiet, Target::AtMost(3.0));
+    let plain = (0..settings.slow_rounds()).map(|_| plain_files(settings, frames / 4));
+    let plain = median(plain.collect::<Result<Vec<_>>>()?);
+    let mut work = report.work(work, Unit::Seconds, busy);
+    work.against("With no prune", quiet, Target::AtMost(3.0));
+    work.against("To a plain file, while as many bytes are deleted", plain, Target::None);
     let mut work = report.work("Written by that prune", Unit::Bytes, written);
     work.against("A limit", 100e6, Target::AtMost(1.0));
     Ok(store.close()?)
