@@ -459,8 +459,9 @@ impl Store {
     ///
     /// Entries keep their order, and close up over lost ones. If entries that are lost from history
     /// still show in the scene, the scene is kept exact: they, and the entries before them, are
-    /// folded into the base as by a [`prune`](Self::prune). A large value that is lost takes its entry with it, and is null
-    /// in the scene. The source's files, large values aside, are held in memory.
+    /// folded into the base as by a [`prune`](Self::prune). A large value that is lost takes its entry
+    /// with it; where a stored graph holds it, the scene has null in its place. The source's files,
+    /// large values aside, are held in memory.
     ///
     /// # Errors
     /// For `source`: [`NotFound`](Error::NotFound), [`NotAStore`](Error::NotAStore),

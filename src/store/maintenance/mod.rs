@@ -6,6 +6,7 @@ mod checkpoint;
 mod fold;
 mod prefix;
 pub(crate) mod prune;
+mod pruned_files;
 mod rebase;
 pub(crate) mod replace_base;
 mod retain;

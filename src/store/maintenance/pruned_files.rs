@@ -1,0 +1,140 @@
+//! Writing the files of a pruned store, beside those that it has.
+
+use std::io;
+use std::sync::Arc;
+
+use super::checkpoint::{discard_unused, trim_window};
+use super::fold::Folded;
+use super::rebase::{Prepared, Rebased};
+use super::space::{Space, copy_budget};
+use crate::error::{Error, Result};
+use crate::model::record::Base;
+use crate::storage::history::part::Part;
+use crate::storage::history::writer::HistoryWriter;
+use crate::store::engine::Engine;
+use crate::store::engine::guards::Covered;
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::timeline::window::{Window, fold};
+
+/// `state` once `base` is its base, but still with the old log.
+fn on_base(state: &State, mut base: Base) -> State {
+    // The base shows the effect of the marks on folded messages, so a graph from before the last of
+    // those arrived can no longer be built.
+    let spent = state.marks.all().filter(|mark| base.holds(&mark.target));
+    base.position = spent.map(|mark| mark.position).fold(base.position, u64::max);
+    let marks = state.marks.without(|id| base.holds(id));
+
+    let mut window = state.window.clone();
+    let (folded, kept): (Vec<_>, Vec<_>) = state
+        .window
+        .messages()
+        .cloned()
+        .partition(|message| base.ids.contains(message.parsed_id()));
+    let has_all = kept.len() as u64 == state.ledger.count - base.entries;
+    if has_all || !folded.is_empty() {
+        let mut floor = window.floor().clone();
+        folded
+            .iter()
+            .for_each(|message| fold(&mut floor, message, &state.marks, &mut |_, _, _| {}));
+        window = Window::new(window.cut().filter(|_| !has_all).cloned(), floor);
+        window.extend(kept, &marks, &mut |_, _, _| {});
+    }
+    let mut ledger = state.ledger.clone();
+    ledger.unacked = ledger.unacked.without(&base.ids);
+    ledger.base = Arc::new(base);
+    State { ledger, marks, window, log: state.log.clone() }
+}
+
+/// The parts of `log`, which has the new base, with as few folded entries as copying `budget` bytes
+/// can leave. `history.redb` has no bound on its size, and is copied whenever anything may be.
+fn lighter_parts(log: &Log, budget: &mut u64) -> Result<Vec<Arc<Part>>> {
+    let archive = log.archive();
+    let mut parts = Vec::from_iter(archive.parts.iter().map(|part| vec![part.clone()]));
+    let kept_bytes = |part: &Part| {
+        let kept = part.outline.entries as f64 / (part.outline.entries + part.folded) as f64;
+        part.len().map_or(0, |len| (len as f64 * kept) as u64)
+    };
+    let is_due = |(_, part): &(usize, &Arc<Part>)| part.folded > 0 || part.len().is_none();
+    let mut due = Vec::from_iter(archive.parts.iter().enumerate().filter(is_due));
+    due.sort_by_key(|(_, part)| kept_bytes(part));
+    for (index, part) in due {
+        if kept_bytes(part) >= *budget {
+            break;
+        }
+        *budget -= kept_bytes(part);
+        let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
+        match writer.copy(part, |record| log.is_live(record), |graph| log.still_holds(graph)) {
+            // It stays as it is, for a salvage.
+            Err(Error::Damaged { .. }) if part.len().is_some() => {}
+            copied => parts[index] = copied.and_then(|()| writer.finish())?.0,
+        }
+    }
+    Ok(parts.concat())
+}
+
+/// What a prune may copy of the things that it keeps, so as to free the files that they are in.
+#[derive(Clone, Copy, PartialEq)]
+enum Copying {
+    PartsAndPacks,
+    /// A part is often small beside the packs that it keeps alive.
+    Parts,
+    Nothing,
+}
+
+/// Writes the files of the pruned store.
+fn write(
+    engine: &Engine,
+    covered: Covered,
+    state: &State,
+    folded: &Folded,
+    copying: Copying,
+) -> Result<Prepared> {
+    let most = copy_budget(engine, state.log.archive());
+    let mut budget = if copying == Copying::Nothing { 0 } else { most };
+    let (mut pruned, count) = (on_base(state, folded.base.clone()), state.ledger.count);
+    trim_window(engine, &mut pruned);
+    let mut archive = state.log.archive().clone();
+    let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
+    archive.parts = parts.filter(|part| part.outline.entries > 0).map(Arc::new).collect();
+    archive.graphs.rebased_at = count;
+    let log = Log::new(archive, &pruned.ledger);
+    let parts = lighter_parts(&log, &mut budget)?;
+    let (archive, base_values) = log.archive().rebased(folded.graph.thin(), None, parts, count)?;
+    let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
+    archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
+    let new_ids = state.log.free_ids_in_tail();
+    let budget = if copying == Copying::PartsAndPacks { budget } else { 0 };
+    Rebased { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
+}
+
+/// As `write`. On a full disk it copies less, if that still frees anything.
+pub(super) fn write_as_room_allows(
+    engine: &Engine,
+    covered: Covered,
+    state: &State,
+    folded: &Folded,
+) -> Result<Prepared> {
+    // A copy of a pack would use up the reserve.
+    let skipped = usize::from(engine.folder().reserve().is_drawn());
+    let (space, mut kind) = (Space::of(engine), io::ErrorKind::StorageFull);
+    for copying in
+        [Copying::PartsAndPacks, Copying::Parts, Copying::Nothing].into_iter().skip(skipped)
+    {
+        match write(engine, covered, state, folded, copying) {
+            Err(error) if error.is_disk_full() => kind = error.io_kind().unwrap_or(kind),
+            Ok(lean)
+                if copying != Copying::PartsAndPacks
+                    && lean.volumes_size() >= space.sizes.total() => {}
+            outcome => return outcome,
+        }
+        discard_unused(engine)?;
+    }
+    let copied = match state.log.archive().legacy() {
+        Some(_) => space.sizes.history,
+        None => space.sizes.history.min(copy_budget(engine, state.log.archive())),
+    };
+    let megabytes = (space.state() + engine.schedule().backlog().bytes + copied) / 1_000_000 + 1;
+    let cause = format!("the disk is full, and this prune needs up to {megabytes} MB of room");
+    Err(Error::io(engine.folder().path(), io::Error::new(kind, cause)))
+}
