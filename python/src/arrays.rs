@@ -47,15 +47,18 @@ impl Arrays {
             let cause = format!("arrays must be \"lists\" or \"numpy\", not {other:?}");
             return Err(PyValueError::new_err(cause));
         }
-        Ok(Self { as_tensors: keyword == Some("numpy"), may_warn: keyword.is_none().into() })
+        Ok(Self {
+            as_tensors: keyword == Some("numpy"),
+            may_warn: (keyword != Some("lists")).into(),
+        })
     }
 
     pub fn chosen(as_tensors: bool) -> Self {
         Self { as_tensors, may_warn: false.into() }
     }
 
-    /// Warns of the first large array that becomes lists, and that the keyword would have kept.
-    pub fn note_lists(&self, array: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// Warns of the first large array that becomes lists, and could have been a tensor.
+    pub fn note_lists(&self, array: &Bound<'_, PyAny>, role: Role) -> PyResult<()> {
         if !self.may_warn.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -70,10 +73,13 @@ impl Arrays {
         {
             return Ok(());
         }
+        let advice = match role {
+            Role::Property => "pass arrays=\"numpy\" to store it as a tensor",
+            _ => "only a set or an insert stores it as a tensor, and only with arrays=\"numpy\"",
+        };
         let text = format!(
             "a numpy array of {size} elements is stored as lists, which is slow and loses its \
-             dtype; pass arrays=\"numpy\" to store it as a tensor, or arrays=\"lists\" to go on \
-             without this warning"
+             dtype; {advice}. With arrays=\"lists\" there is no such warning"
         );
         warn(py, &text)
     }

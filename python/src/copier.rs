@@ -168,15 +168,16 @@ impl<'a, 'py> Copier<'a, 'py> {
     /// a message can hold it, or replicas would differ.
     fn becomes_tensor(&self, array: &Bound<'py, PyAny>) -> PyResult<bool> {
         let was_tensor = is_of(array, "scenelog.arrays", "TensorArray")?;
-        Ok(match self.role(array)? {
-            Role::Property if was_tensor || self.reader.makes_tensors() => true,
-            Role::Property => {
-                self.reader.arrays.map(|arrays| arrays.note_lists(array)).transpose()?;
-                false
-            }
+        let role = self.role(array)?;
+        let is_tensor = match role {
+            Role::Property => was_tensor || self.reader.makes_tensors(),
             Role::Operand => was_tensor && self.reader.edits.is_none(),
             Role::Numbers => false,
-        })
+        };
+        if let Some(arrays) = self.reader.arrays.filter(|_| !is_tensor) {
+            arrays.note_lists(array, role)?;
+        }
+        Ok(is_tensor)
     }
 
     fn role(&self, array: &Bound<'py, PyAny>) -> PyResult<Role> {

@@ -208,7 +208,6 @@ def test_the_first_large_array_that_becomes_lists_gives_a_warning(store, tensors
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         stored(create_graph(arrays="lists"), large)
-        commit(tensors, Operation("scene", "array.push", "items", large))
         stored(store, GRID)
         stored(store, large.astype(str))
         assert caught == []
@@ -217,6 +216,8 @@ def test_the_first_large_array_that_becomes_lists_gives_a_warning(store, tensors
     (warning,) = caught
     assert warning.category is ScenelogWarning and warning.filename == __file__
     assert 'arrays="numpy"' in str(warning.message)
+    with pytest.warns(ScenelogWarning, match="only a set or an insert"):
+        commit(tensors, Operation("scene", "array.push", "items", large))
 
 
 WITHOUT_NUMPY = """

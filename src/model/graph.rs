@@ -77,7 +77,7 @@ impl SceneGraph {
         self.node(key)?.property(path)
     }
 
-    /// Every node, in the order of creation.
+    /// Every node, in the order of creation. A prune by arrival puts those that it folds first.
     pub fn nodes(&self) -> impl Iterator<Item = &SceneNode> {
         self.0.nodes.iter().map(|(_, node)| node)
     }

@@ -258,12 +258,13 @@ impl Archive {
     pub(crate) fn rebased(
         &self,
         graph: &SceneGraph,
+        unknown: Unknown,
         source: Option<&Filler>,
         parts: Vec<Arc<Part>>,
         count: u64,
     ) -> Result<(Self, Spans)> {
         let mut thinner = Thinner::new(self.values(), source);
-        let EncodedGraph { bytes, values } = EncodedGraph::of(graph, &mut thinner, Unknown::Store)?;
+        let EncodedGraph { bytes, values } = EncodedGraph::of(graph, &mut thinner, unknown)?;
         let mut appender = self.volumes().create(Role::Base)?;
         let graph = appender.add(Content::Graph, &bytes)?;
         let (volume, tip) = appender.finish()?;

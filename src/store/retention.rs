@@ -81,7 +81,8 @@ impl Retention {
     /// the entries that arrived before it.
     ///
     /// An older entry stays too if it sorts after one that stays and touches the same node, or if an
-    /// undo ties it to one that stays; see [`PruneStop::HeldBack`].
+    /// undo ties it to one that stays; see [`PruneStop::HeldBack`]. Creating a node also touches the
+    /// order of its parent's children.
     #[must_use]
     pub fn by_arrival(self) -> Self {
         Self { by_arrival: true, ..self }
@@ -146,7 +147,7 @@ pub struct PruneReport {
     pub stopped_by: Option<PruneStop>,
 }
 
-/// The message at which a prune had to stop.
+/// Why a prune had to stop. In most cases, a message is the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PruneStop {
@@ -178,6 +179,13 @@ pub enum PruneStop {
         /// How many older entries stay.
         entries: u64,
     },
+    /// The base would take over 1 MiB more than the folded entries do, so nothing was folded. That
+    /// happens where they hold little besides a scene that is still in use.
+    #[non_exhaustive]
+    WouldGrow {
+        /// By how much the store would have grown.
+        bytes: u64,
+    },
 }
 
 impl fmt::Display for PruneStop {
@@ -187,6 +195,9 @@ impl fmt::Display for PruneStop {
             Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
             Self::MetaBeforeTarget { id } => {
                 write!(f, "message {id:?} undoes or redoes one that stays")
+            }
+            Self::WouldGrow { bytes } => {
+                write!(f, "folding these entries would make the store {bytes} bytes larger")
             }
             Self::HeldBack { id, entries } => write!(
                 f,

@@ -1,9 +1,9 @@
 //! What a store takes on disk: under `Retention::bytes`, and after any prune.
 
-use scenelog::{Message, Options, Retention, Store, Value, generate_uuid};
+use scenelog::{Message, Operation, Options, PruneStop, Retention, Store, Value, generate_uuid};
 
 use crate::large_values::{noise, set, size_of};
-use crate::support::{Place, count, message, tick, unscheduled};
+use crate::support::{Place, count, files, message, tick, unscheduled};
 
 const LIMIT: usize = 12 << 20;
 
@@ -89,4 +89,42 @@ fn the_command_prunes_to_a_size_and_says_if_it_cannot() {
     assert!((1_500_000..=2_000_000).contains(&report["bytes"].as_u64().unwrap()), "{report}");
     shell.expect(0, "scenelog prune s --max-size 1kB").says(&["what has to stay takes"]);
     shell.expect(2, "scenelog prune s --max-size lots").says(&["500MB"]);
+}
+
+#[test]
+fn prunes_leave_no_old_versions_of_a_list_that_grows() {
+    let place = Place::new();
+    let (store, mut rng) = (place.open(), fastrand::Rng::with_seed(1));
+    store.append(frame(1, 8 << 20)).unwrap();
+    let mut push = |_| Operation::array_push("scene", "trail", rng.f64());
+    store
+        .append_batch(
+            (2..=400).map(|n| message("a", n, n, Vec::from_iter((0..100).map(&mut push)))),
+        )
+        .unwrap();
+    for keep in [100, 90, 80] {
+        assert_eq!(store.prune(Retention::entries(keep)).unwrap().kept, keep);
+        assert!(size_of(&place.path, "values") < (8 << 20) + 1000);
+    }
+}
+
+#[test]
+fn a_prune_that_would_make_the_store_larger_folds_nothing() {
+    let place = Place::new();
+    let store = unscheduled().open(&place.path).unwrap();
+    // A block has each of these once. A graph has them by node, too far apart to compress.
+    let nodes = (1..=3).map(|n| Operation::node_insert(format!("n{n}"), "Box"));
+    store.append(message("b", 1, 0, Vec::from_iter(nodes))).unwrap();
+    let everywhere = |n: u64| {
+        (1..=3)
+            .map(move |k| set(&format!("n{k}"), &format!("p{n}"), Value::bytes(noise(n, 50_000))))
+    };
+    store
+        .append_batch((1..=120).map(|n| message("a", n, n, Vec::from_iter(everywhere(n)))))
+        .unwrap();
+    store.checkpoint().unwrap();
+    let before = files(&place.path);
+    let report = store.prune(Retention::entries(30)).unwrap();
+    assert!(matches!(report.stopped_by, Some(PruneStop::WouldGrow { .. })), "{report:?}");
+    assert!(report.folded == 0 && files(&place.path).keys().eq(before.keys()));
 }

@@ -89,6 +89,28 @@ fn lost_ids_cost_no_entry_and_bring_no_folded_one_back() {
 }
 
 #[test]
+fn lost_ids_cost_neither_a_held_back_entry_nor_the_undo_of_a_folded_one() {
+    let add = || Operation::number_add("scene", "n", 1);
+    let of = |n: u64, time, op| {
+        Message::new(format!("id-{n}"), "a", Default::default(), time, 0.0, [op]).unwrap()
+    };
+    let held_back =
+        [of(1, 5, add()), of(2, 6, Operation::node_insert("k", "Box")), of(3, 1, add())];
+    let undone = [of(1, 1, add()), of(2, 2, add()), of(3, 3, Operation::meta_undo("id-1"))];
+    let last = Retention::entries(1);
+    for (messages, retention) in [(held_back, last.by_arrival()), (undone, last)] {
+        let place = Place::new();
+        let store = place.open();
+        store.append_batch(messages).unwrap();
+        assert!(store.prune(retention).unwrap().folded > 0);
+        let specimen = Specimen::closed(&place, store);
+        let wreck = specimen.with(&specimen.named("ids")[0], None);
+        let (store, _) = wreck.salvage();
+        assert!(entries(&store).unwrap() == specimen.entries && store.graph() == specimen.graph);
+    }
+}
+
+#[test]
 fn a_lost_base_is_replaced_by_the_first_graph_that_holds_it() {
     let wreck = CLOSED.with(&CLOSED.named("base")[0], None);
     let (store, report) = wreck.salvage();

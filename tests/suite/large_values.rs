@@ -246,3 +246,17 @@ fn what_the_scene_needs_of_a_deleted_volume_is_written_again_from_memory() {
         );
     }
 }
+
+#[test]
+fn a_value_that_is_sent_again_never_counts_on_a_damaged_copy_in_history() {
+    let place = Place::new();
+    let store = unscheduled().open(&place.path).unwrap();
+    (1..=60).for_each(|n| drop(store.append(frame(n)).unwrap()));
+    store.checkpoint().unwrap();
+    let (name, mut pack) =
+        files(&place.path).into_iter().find(|f| f.0.starts_with("values")).unwrap();
+    pack[SIZE / 2] ^= 1;
+    std::fs::write(place.path.join(name), pack).unwrap();
+    store.append(message("a", 61, 61, frame(1).ops())).unwrap();
+    assert!(place.killed().open().graph() == store.graph());
+}

@@ -17,8 +17,8 @@ fn a_node_s_operations_and_entries_are_those_that_a_filter_finds() {
     store.prune(Retention::entries(280)).unwrap();
     store.append(message("z", 1, 1000, [Operation::number_add("n1", "x", 1)])).unwrap();
     let all = Vec::from_iter(store.entries(10..).map(Result::unwrap));
-    for key in ["n1", "n5", "scene", "absent"] {
-        let is_on = |op: &&Operation| op.key() == key && !op.otype().is_meta();
+    for key in ["n1", "n5", "_meta", "absent"] {
+        let is_on = |op: &&Operation| op.key() == key;
         let expected = all.iter().flat_map(|Entry { position, message, deleted_at, .. }| {
             let facts = (*position, message.timestamp(), deleted_at.is_some());
             message.ops().iter().filter(is_on).map(move |op| (facts, op.clone()))
@@ -26,7 +26,7 @@ fn a_node_s_operations_and_entries_are_those_that_a_filter_finds() {
         let found = store.operations(key, 10..).map(Result::unwrap);
         let found =
             Vec::from_iter(found.map(|o| ((o.position, o.timestamp, o.undone), o.operation)));
-        assert_eq!(found.len() > 20, key.starts_with('n'));
+        assert_eq!(found.len() > 20, key != "absent");
         assert!(expected.eq(found), "{key}");
         let expected = all.iter().filter(|entry| entry.message.ops().iter().any(|op| is_on(&op)));
         assert!(store.entries(10..).on_nodes([key]).map(Result::unwrap).eq(expected.cloned()));
@@ -81,6 +81,7 @@ fn the_last_entries_of_a_pruned_store_are_listed_without_its_first() {
     };
     assert_eq!(listed("--last 3"), [58, 59, 60]);
     assert_eq!(listed("--last 2 --session b --to 59"), [40, 50]);
+    assert_eq!(listed("--session b --to 29"), [10, 20]);
     assert_eq!(listed("--last 9 --to 4"), [3, 4]);
     shell.expect(1, "scenelog log s").says(&[&name]);
 }

@@ -62,7 +62,10 @@ fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
     let heavy = Record { position: records.len() as u64 + 1, message, description: None };
     let archive = Archive::new(Volumes::new(&Folder::in_memory(), 1, 1, None), Packs::new(), 64);
     let archive = archive.with_entries(records[..2].iter().chain([&heavy]), None).unwrap();
-    let archive = archive.rebased(&SceneGraph::new(), None, archive.parts.clone(), 0).unwrap().0;
+    let archive = archive
+        .rebased(&SceneGraph::new(), Unknown::Store, None, archive.parts.clone(), 0)
+        .unwrap()
+        .0;
     encode(&archive.with_state(&saved, &graph, Vec::new(), Unknown::Store).unwrap().0.manifest())
 }
 

@@ -163,7 +163,7 @@ pub(crate) struct StoredPart<'a> {
     pub(crate) volume: Option<(u64, End)>,
     #[serde(borrow)]
     pub(crate) outline: StoredOutline<'a>,
-    folded: u64,
+    pub(crate) folded: u64,
     values: Spans,
 }
 

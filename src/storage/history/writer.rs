@@ -43,11 +43,14 @@ impl EncodedGraph {
     }
 }
 
-/// The keys in the footprints of the operations of `records`, sorted.
+/// The keys of the operations of `records`, and those in their footprints, sorted.
 pub(crate) fn node_keys(records: &[Record]) -> Vec<&str> {
-    let ops = records.iter().flat_map(|record| record.message.ops());
-    let parts = ops.flat_map(|op| op.footprint(|_| false));
-    let keys: foldhash::HashSet<&str> = parts.map(|(Node(key) | Children(key))| key).collect();
+    let mut keys = foldhash::HashSet::default();
+    for op in records.iter().flat_map(|record| record.message.ops()) {
+        let others = op.footprint(|_| false).map(|(Node(key) | Children(key))| key);
+        keys.insert(op.key());
+        keys.extend(others.filter(|key| *key != op.key()));
+    }
     let mut keys = Vec::from_iter(keys);
     keys.sort_unstable();
     keys

@@ -1,6 +1,6 @@
 //! Reading whatever is left in a damaged store's files, step by step.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Standing};
@@ -11,7 +11,7 @@ use super::values::LooseValues;
 use super::{journal, legacy};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::ids::Id;
+use crate::model::ids::{Id, parse_id};
 use crate::model::record::{Commit, Record};
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::legacy::Extent;
@@ -65,7 +65,7 @@ impl Survivors {
             survivors.take_legacy(&checkpoint, files, in_legacy, &extents);
             survivors.take_volumes(&checkpoint, files);
             survivors.take_journal(&checkpoint, files, journal, &extents);
-            survivors.recall_folded_ids();
+            survivors.recall_folded_ids(&checkpoint);
             survivors.check_values();
             Ok(survivors)
         })
@@ -172,19 +172,34 @@ impl Survivors {
         }
     }
 
-    /// A part may still hold folded entries, and only their ids tell them from the others. Where
-    /// those are lost, an entry that the base has passed in both orders must not count twice.
-    fn recall_folded_ids(&mut self) {
+    /// Where free-form ids are lost, tells from other signs which of them were folded.
+    fn recall_folded_ids(&mut self, checkpoint: &Checkpoint) {
         if self.faults.ids.is_none() {
             return;
         }
-        let (last, ledger) = (self.saved.ledger.base.position, &mut self.saved.ledger);
-        for record in self.history.records().filter(|record| record.position <= last) {
-            let id = record.message.parsed_id();
-            let is_unknown = matches!(id, Id::Free(_)) && !ledger.ids.contains(id);
-            if is_unknown && Some(record.key()) <= ledger.base.key.as_ref() {
-                ledger.ids.insert(id);
-                Arc::make_mut(&mut ledger.base).ids.insert(id);
+        let Saved { ledger, window, marks, .. } = &mut self.saved;
+        let parts = checkpoint.manifest().map(|manifest| manifest.parts).unwrap_or_default();
+        let mixed = parts.into_iter().filter(|part| part.folded > 0);
+        let mixed = Vec::from_iter(mixed.filter_map(|part| part.outline.load().ok()));
+        let recent: HashSet<&str> = window.iter().map(|message| message.id()).collect();
+        let marked: HashSet<&str> = marks.iter().map(|mark| mark.target.as_str()).collect();
+        let (base, count) = (ledger.base.clone(), ledger.count);
+        for Record { position, message, .. } in
+            self.history.records().filter(|r| r.position <= count)
+        {
+            // In a part that still holds folded entries, one that the base has passed in both orders
+            // must not count twice. If it was only held back, a stored graph brings its effect.
+            let seems_folded = position <= base.position
+                && Some(message.key()) <= base.key.as_ref()
+                && mixed.iter().any(|part| part.positions.contains(&position))
+                && !recent.contains(message.id());
+            // An undo or a redo loses its mark only when its target is folded.
+            let spent = message.metas().map(|meta| meta.target).filter(|id| !marked.contains(id));
+            for id in spent.chain(seems_folded.then(|| message.id())).map(parse_id) {
+                if matches!(id, Id::Free(_)) && !ledger.ids.contains(id) {
+                    ledger.ids.insert(id);
+                    Arc::make_mut(&mut ledger.base).ids.insert(id);
+                }
             }
         }
     }

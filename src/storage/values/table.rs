@@ -63,18 +63,26 @@ impl Table {
         let reference = self.by_hash.get(hash)?.reference.clone();
         let is_good = self.usable.holds(reference.pack, &reference.span);
         (is_good && !self.shunned.contains(&reference.pack)).then(|| {
-            self.handed_out.as_mut().map(|spans| spans.add(&reference));
-            self.in_journal.extend(to_commit.then_some(reference.pack));
+            self.note_use(&reference, to_commit);
             reference
         })
     }
 
+    fn note_use(&mut self, reference: &Reference, by_commit: bool) {
+        self.handed_out.as_mut().map(|spans| spans.add(reference));
+        self.in_journal.extend(by_commit.then_some(reference.pack));
+    }
+
     /// Takes a value that has just become durable.
     pub(super) fn add(&mut self, reference: Reference, for_commit: bool) {
-        let hash = reference.hash;
         self.usable.add(&reference);
-        self.by_hash.insert(hash, Remembered { reference, identity: None });
-        self.hand_out(&hash, for_commit);
+        self.note_use(&reference, for_commit);
+        self.by_hash.insert(reference.hash, Remembered { reference, identity: None });
+    }
+
+    /// `None` if nothing may be added to it.
+    pub(super) fn sound_pack(&self, id: u64) -> Option<Pack> {
+        self.packs.get(&id).filter(|_| !self.shunned.contains(&id)).cloned()
     }
 
     pub(super) fn shun_damaged(&mut self, pack: u64) {
@@ -100,7 +108,7 @@ impl Table {
         }
     }
 
-    fn in_memory(&self, hash: &Hash) -> Option<Value> {
+    pub(super) fn in_memory(&self, hash: &Hash) -> Option<Value> {
         let (shadow, found) = self.by_identity.get(self.by_hash.get(hash)?.identity.as_ref()?)?;
         // The address may have gone to another value since.
         shadow().filter(|_| found == hash)
@@ -210,7 +218,7 @@ impl Values {
             } else if kept <= budget {
                 budget -= kept;
                 match pack.carried(runs, &self.volumes) {
-                    Err(Error::Damaged { .. }) => {}
+                    Err(Error::Damaged { .. }) => self.lose(id),
                     carried => repack.0.push((id, Some(carried?))),
                 }
             }
@@ -238,7 +246,7 @@ impl Values {
         }
     }
 
-    /// Takes note of a pack whose file has gone.
+    /// Takes note of a pack that is damaged or gone.
     pub(crate) fn lose(&self, pack: u64) {
         self.table.lock().shun_damaged(pack);
     }
@@ -283,7 +291,12 @@ impl Filler {
 
     /// Reads the value from its pack, even if it is in memory.
     pub(crate) fn read(&self, reference: &Reference) -> Result<Value> {
-        self.pack(reference)?.read(reference, |value, _| value.value().map_err(|e| e.to_string()))
+        let pack = self.pack(reference)?;
+        let read = pack.read(reference, |value, _| value.value().map_err(|e| e.to_string()));
+        if matches!(read, Err(Error::Damaged { .. })) {
+            self.values.lose(reference.pack);
+        }
+        read
     }
 
     pub(crate) fn load(&self, reference: &Reference) -> Result<Value> {

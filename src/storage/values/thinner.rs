@@ -139,10 +139,17 @@ impl<'a> Thinner<'a> {
     }
 
     fn find(&mut self, hash: &Hash) -> Option<Reference> {
-        self.stored
-            .get(hash)
-            .cloned()
-            .or_else(|| self.values.table.lock().hand_out(hash, self.is_for_commit))
+        if let Some(reference) = self.stored.get(hash) {
+            return Some(reference.clone());
+        }
+        let mut table = self.values.table.lock();
+        let reference = table.hand_out(hash, self.is_for_commit)?;
+        // Only history has needed it lately, so damage to it may have gone unnoticed. That must not
+        // cost a new entry too.
+        let is_in_doubt = self.is_for_commit && table.in_memory(hash).is_none();
+        let pack = table.packs.get(&reference.pack).filter(|_| is_in_doubt).cloned();
+        drop(table);
+        pack.is_none_or(|pack| pack.read(&reference, |_, _| Ok(())).is_ok()).then_some(reference)
     }
 
     /// `None` if the reference is this store's own.
@@ -159,7 +166,7 @@ impl<'a> Thinner<'a> {
         let values = self.values;
         if self.active.is_none() {
             let active = self.active.insert(values.active.lock());
-            let pack = active.and_then(|id| values.table.lock().packs.get(&id).cloned());
+            let pack = active.and_then(|id| values.table.lock().sound_pack(id));
             if let Some(pack) = pack.filter(|pack| pack.len() < values.file_bytes()) {
                 // A value's hash checks it, so a pack needs no digest.
                 self.open = pack.volume.resume(Tip { len: pack.len(), digest: 0 })?;

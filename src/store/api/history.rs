@@ -13,6 +13,7 @@ use crate::model::message::Message;
 use crate::model::record::Record;
 use crate::model::state::JournalEntry;
 use crate::model::{Str, now};
+use crate::storage::history::part::Block;
 use crate::store::state::State;
 use crate::store::state::records::Records;
 use crate::store::state::replay::Replay;
@@ -61,6 +62,7 @@ pub struct Entries {
     records: Records,
     /// If only the entries on some nodes are wanted, their keys.
     nodes: Option<Arc<[Str]>>,
+    sessions: Option<Arc<[Str]>>,
 }
 
 pub(super) fn inclusive(positions: impl RangeBounds<u64>) -> RangeInclusive<u64> {
@@ -84,7 +86,7 @@ impl Entries {
         positions: impl RangeBounds<u64>,
     ) -> Self {
         let records = state.log.records(inclusive(positions));
-        Self { _store: store, state, records, nodes: None }
+        Self { _store: store, state, records, nodes: None, sessions: None }
     }
 
     /// Only those that have an operation on one of these nodes. This is quicker than a filter, since
@@ -93,6 +95,16 @@ impl Entries {
     pub fn on_nodes(self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let keys: Arc<[Str]> = keys.into_iter().map(Str::new).collect();
         Self { records: self.records.touching(keys.clone()), nodes: Some(keys), ..self }
+    }
+
+    /// Only those of one of these sessions, as quickly.
+    #[must_use]
+    pub fn of_sessions(self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let ids: Arc<[Str]> = ids.into_iter().map(Str::new).collect();
+        let sessions = Some(ids.clone());
+        let has_any =
+            move |block: &Block| Ok(ids.iter().any(|id| block.summary.sessions.contains(id)));
+        Self { records: self.records.in_blocks(has_any), sessions, ..self }
     }
 }
 
@@ -135,8 +147,9 @@ impl Iterator for Entries {
 
     fn next(&mut self) -> Option<Self::Item> {
         let is_wanted = |record: &Record| {
-            let mut ops = record.message.ops().iter().filter(|op| !op.otype.is_meta());
+            let mut ops = record.message.ops().iter();
             self.nodes.as_ref().is_none_or(|keys| ops.any(|op| keys.contains(&op.key)))
+                && self.sessions.as_ref().is_none_or(|ids| ids.contains(&record.key().session_id))
         };
         Some(self.records.next_filled(is_wanted)?.map(|record| Entry::of(record, &self.state)))
     }

@@ -50,7 +50,7 @@ impl Operations {
     fn take(&mut self, record: Record) -> Result<()> {
         let Record { position, message, .. } = self.state.log.filled(record)?;
         let (timestamp, undone) = (message.timestamp(), self.state.marks.undone_at(message.id()));
-        let ops = message.ops().iter().rev().filter(|op| op.key == self.key && !op.otype.is_meta());
+        let ops = message.ops().iter().rev().filter(|op| op.key == self.key);
         let stored = |operation| StoredOperation {
             position,
             timestamp,

@@ -24,7 +24,9 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         if matches!(source.base, BaseGraph::Empty) {
             archive.parts = parts;
         } else {
-            archive = archive.rebased(&source.base_graph()?, Some(log.filler()), parts, 0)?.0;
+            archive = archive
+                .rebased(&source.base_graph()?, Unknown::Store, Some(log.filler()), parts, 0)?
+                .0;
         }
         archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };
         let (mut archive, image) =

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::storage::archive::Archive;
 use crate::storage::files::header::Header;
 use crate::storage::files::snapshot::Image;
+use crate::storage::io::names::NEW_SNAPSHOT;
 use crate::storage::values::thinner::Unknown;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
@@ -29,7 +30,8 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     let head = engine.head();
     let archive = head.log.archive();
     archive.values().abandon(&archive.filler.packs);
-    archive.volumes().discard_unused()
+    archive.volumes().discard_unused()?;
+    engine.folder().remove(NEW_SNAPSHOT)
 }
 
 /// Follows the publication of a snapshot, once the states from before it have been dropped. Large

@@ -21,6 +21,8 @@ use crate::store::state::log::Log;
 
 /// Writers wait for the attempt with this number, so that it cannot be overtaken.
 const LAST_ATTEMPT: u32 = 3;
+/// A base takes some room however little it holds, and a small store must still be able to get one.
+const TOLERATED_GROWTH: u64 = 1 << 20;
 
 /// A prune that is ready but for the commits that came meanwhile.
 struct Ready {
@@ -98,6 +100,15 @@ fn prepare(
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
     }
     let prepared = write_as_room_allows(engine, covered, state, &folded)?;
+    // The journal's entries have moved into the volumes. A rewrite is wanted at any price.
+    let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
+    let bytes = prepared.volumes_size().saturating_sub(size);
+    if bytes > TOLERATED_GROWTH && least > 0 {
+        drop(prepared);
+        discard_unused(engine)?;
+        let stopped_by = Some(PruneStop::WouldGrow { bytes });
+        return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
+    }
     let warnings = warnings(retention, &state.ledger.base, &folded, &prepared.state.ledger.base);
     let ready = Ready { prepared, seen: state.log.clone(), touched, old_base, warnings };
     Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
@@ -174,7 +185,9 @@ pub(super) fn explain(stop: &PruneStop, retention: Retention) -> String {
             "; no sound timestamp follows it, so prune by count"
         }
         PruneStop::StampedInFuture { .. } => "; pass_future_timestamps goes past it",
-        PruneStop::MetaBeforeTarget { .. } | PruneStop::HeldBack { .. } => "",
+        PruneStop::MetaBeforeTarget { .. }
+        | PruneStop::HeldBack { .. }
+        | PruneStop::WouldGrow { .. } => "",
     };
     format!("{stop}{advice}")
 }

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::model::record::Base;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
+use crate::storage::values::thinner::Unknown;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Covered;
 use crate::store::state::State;
@@ -100,7 +101,8 @@ fn write(
     archive.graphs.rebased_at = count;
     let log = Log::new(archive, &pruned.ledger);
     let parts = lighter_parts(&log, &mut budget)?;
-    let (archive, base_values) = log.archive().rebased(folded.graph.thin(), None, parts, count)?;
+    let (archive, base_values) =
+        log.archive().rebased(folded.graph.thin(), Unknown::Leave, None, parts, count)?;
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
     archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
     let new_ids = state.log.free_ids_in_tail();

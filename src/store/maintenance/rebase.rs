@@ -70,7 +70,7 @@ impl Rebased {
         if !engine.is_in_memory() {
             let saved = state.saved();
             let written =
-                archive.with_state(&saved, state.window.floor(), new_ids, Unknown::Store)?;
+                archive.with_state(&saved, state.window.floor(), new_ids, Unknown::Leave)?;
             (archive, image) = (written.0, Some(written.1));
         }
         let repack = archive.repack(base_values, budget)?;

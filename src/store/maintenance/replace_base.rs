@@ -15,6 +15,7 @@ use crate::model::record::{Base, Mark, MarkOrder, Record, claims, own_count};
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::values::spans::Spans;
+use crate::storage::values::thinner::Unknown;
 use crate::store::engine::admit::Staging;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
@@ -117,7 +118,8 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(State, Vec<Receipt
     let archive = state.log.archive();
     let writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
     let (parts, since_last) = rebase::copy(&state.log, writer, keeps, |_| false)?;
-    let (mut archive, base_values) = archive.rebased(&snapshot.graph, None, parts, count)?;
+    let (mut archive, base_values) =
+        archive.rebased(&snapshot.graph, Unknown::Store, None, parts, count)?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
     for receipt in &mut local {
         receipt.message = state.log.filler().message(receipt.message.clone())?;

@@ -7,7 +7,7 @@ use crate::model::now;
 use crate::storage::history::summary::Outline;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::warnings::Topic;
-use crate::store::retention::{Age, Retention};
+use crate::store::retention::{Age, PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 
 /// Prunes as the options ask, and sizes the reserve and the next files.
@@ -36,14 +36,13 @@ fn stalled(maintenance: &Maintenance, why: &str) {
     maintenance.engine().warnings().raise(Topic::Retention, text);
 }
 
-/// Returns whether it folded anything.
-fn prune(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<bool> {
+fn prune(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
     let report = prune::run(maintenance, retention, least)?;
-    match report.stopped_by.filter(|_| report.folded == 0) {
-        Some(stop) => stalled(maintenance, &explain(&stop, retention)),
+    match report.stopped_by.as_ref().filter(|_| report.folded == 0) {
+        Some(stop) => stalled(maintenance, &explain(stop, retention)),
         None => maintenance.engine().warnings().clear(Topic::Retention),
     }
-    Ok(report.folded > 0)
+    Ok(report)
 }
 
 /// Whether `least` entries may be old, as far as the outlines of parts and blocks tell.
@@ -74,12 +73,12 @@ fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Resul
     let future = outlines.filter(|o| retention.age_of(o.latest_timestamp, now) == Age::InFuture);
     let in_future: u64 = future.map(|outline| outline.entries).sum();
     drop(state);
-    if !prune(maintenance, retention, least)?
-        && retention.pass_future_timestamps
-        && in_future >= least
-    {
-        // The prune read all those entries in search of an old one. It would again at every
-        // checkpoint, so let the store grow first.
+    let PruneReport { folded, stopped_by, .. } = prune(maintenance, retention, least)?;
+    let has_read_all = (retention.pass_future_timestamps && in_future >= least)
+        || matches!(stopped_by, Some(PruneStop::HeldBack { .. } | PruneStop::WouldGrow { .. }));
+    if folded == 0 && has_read_all {
+        // The prune read all those entries in vain. It would again at every checkpoint, so let the
+        // store grow first.
         *maintenance.retain_from() = position + least;
     }
     Ok(())
@@ -91,7 +90,7 @@ fn shrink_to(maintenance: &mut Maintenance, retention: Retention, bytes: u64) ->
     let (live, fit) = (state.ledger.live(), entries_within(&state.log, bytes)?);
     drop(state);
     // If all seem to fit, the space is taken by values that only a prune frees.
-    Ok(live > 0 && prune(maintenance, retention.keeping(fit.min(live - 1)), 1)?)
+    Ok(live > 0 && prune(maintenance, retention.keeping(fit.min(live - 1)), 1)?.folded > 0)
 }
 
 /// Once history has filled its room, frees an eighth of that.
@@ -135,7 +134,7 @@ fn make_room(maintenance: &mut Maintenance) -> Result<()> {
         let has_folded = match retention.most_bytes().map(|limit| space.room(engine, limit) / 4) {
             Some(least) if history <= least + least / 8 => false,
             Some(least) => shrink_to(maintenance, retention, least.max(history - history / 4))?,
-            None => prune(maintenance, retention, 1)?,
+            None => prune(maintenance, retention, 1)?.folded > 0,
         };
         if !has_folded {
             return Ok(());

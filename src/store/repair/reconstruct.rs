@@ -17,6 +17,7 @@ use crate::storage::codec::decode_graph;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::salvage::finds::FoundGraph;
 use crate::storage::salvage::survivors::Survivors;
+use crate::storage::values::thinner::Unknown;
 use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::past::from_history;
@@ -187,7 +188,8 @@ impl<'a> ReadableEntries<'a> {
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
             writer.add_record(&record)?;
         }
-        let (archive, _) = scratch.rebased(&candidate.graph, None, writer.finish()?.0, 0)?;
+        let (archive, _) =
+            scratch.rebased(&candidate.graph, Unknown::Store, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
         let unknown = ledger.unacked.without(&ledger.ids).union(&ledger.base.ids);
         (ledger.count, ledger.unacked) = (close_up(last), ledger.unacked.without(&unknown));

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use scenelog::{DictForm, Entry, OpType, Operation, Store};
+use scenelog::{DictForm, Entries, Entry, OpType, Operation, Store};
 
 use super::{Access, Console, Extent, Outcome, escape, preview, units, with_store};
 
@@ -103,19 +103,12 @@ impl Log {
         Ok(!latest.is_empty())
     }
 
-    fn matching(
-        &self,
-        store: &Store,
-        positions: RangeInclusive<u64>,
-    ) -> impl Iterator<Item = scenelog::Result<Entry>> {
+    fn matching(&self, store: &Store, positions: RangeInclusive<u64>) -> Entries {
         let mut entries = store.entries(positions);
         if !self.node.is_empty() {
             entries = entries.on_nodes(&self.node);
         }
-        let is_wanted =
-            |id: &str| self.session.is_empty() || self.session.iter().any(|own| own == id);
-        entries
-            .filter(move |entry| entry.as_ref().map_or(true, |e| is_wanted(e.message.session_id())))
+        if self.session.is_empty() { entries } else { entries.of_sessions(&self.session) }
     }
 
     fn operations<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Operation> {

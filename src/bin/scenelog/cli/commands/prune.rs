@@ -54,11 +54,10 @@ impl Prune {
         let (before, report, after) =
             with_store(&self.store, Access::Write, console, |store, console| {
                 console.progress.start("pruning", Extent::Unknown);
-                Ok((
-                    bytes_on_disk(&store.info()),
-                    store.prune(retention)?,
-                    bytes_on_disk(&store.info()),
-                ))
+                let (before, report) = (bytes_on_disk(&store.info()), store.prune(retention)?);
+                // Closing shrinks the journal.
+                store.close()?;
+                Ok((before, report, bytes_on_disk(&store.info())))
             })?;
         match &report.stopped_by {
             Some(stop @ PruneStop::Unacknowledged { .. }) => {
