@@ -45,4 +45,6 @@ pub(crate) trait OpenFolder: Send + Sync {
     /// Replaces `to`, atomically. Some file systems refuse while it is open.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Tells the system that it need not keep a synced file in memory. This is only advice.
+    fn uncache(&self, _name: &str) {}
 }

@@ -307,6 +307,10 @@ impl Folder {
         Ok(())
     }
 
+    pub(crate) fn uncache(&self, name: &str) {
+        self.opened().iter().for_each(|folder| folder.uncache(name));
+    }
+
     /// `None` if there is no such file.
     pub(crate) fn len_of(&self, name: &str) -> Result<Option<u64>> {
         match self.on(name, |folder| folder.metadata(name)) {

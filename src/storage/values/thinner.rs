@@ -184,7 +184,11 @@ impl<'a> Thinner<'a> {
         if pack.len() < values.file_bytes() {
             self.open = Some(pack);
         } else {
-            self.finished.push(pack.finish()?);
+            let (volume, tip) = pack.finish()?;
+            // A recording would fill memory with frames that nobody reads. And when a prune frees much
+            // memory at once, a virtual machine may stall its disk to hand that back.
+            values.volumes.folder().uncache(&volume.name.to_string());
+            self.finished.push((volume, tip));
         }
         self.stored.insert(hash, reference.clone());
         Ok(reference)

@@ -98,4 +98,12 @@ impl OpenFolder for RealFolder {
     fn remove(&self, name: &str) -> io::Result<()> {
         Ok(rustix::fs::unlinkat(&self.0, name, AtFlags::empty())?)
     }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, name: &str) {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        if let Ok(file) = rustix::fs::openat(&self.0, name, flags, Mode::empty()) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
 }
