@@ -103,7 +103,7 @@ class Retention:
     as let the store's whole folder stay within `bytes`.
 
     With `by_arrival`, it folds the entries that arrived first, and every kept entry's scene can
-    still be shown. Without, it folds in the law's order, and one late message can cost those scenes.
+    still be shown. Without, it folds in the law's order, and a late message can cost those scenes.
 
     A prune stops at the first message that waits in an outbox, unless `fold_unacknowledged`. So
     a session that has no peer needs that set.
