@@ -1,7 +1,7 @@
 //! Reading the history of one node, and the end of history, without the rest.
 
 use fastrand::Rng;
-use scenelog::{Entry, Operation, Retention, Store, Value};
+use scenelog::{Entries, Entry, Operation, Retention, Store, Value};
 
 use crate::large_values::{SIZE, noise, set};
 use crate::support::{Place, files, message, random, unscheduled};
@@ -30,6 +30,26 @@ fn a_node_s_operations_and_entries_are_those_that_a_filter_finds() {
         assert!(expected.eq(found), "{key}");
         let expected = all.iter().filter(|entry| entry.message.ops().iter().any(|op| is_on(&op)));
         assert!(store.entries(10..).on_nodes([key]).map(Result::unwrap).eq(expected.cloned()));
+    }
+}
+
+#[test]
+fn each_filter_narrows_the_ones_before_it_in_the_journal_and_in_history() {
+    let store = unscheduled().in_memory().unwrap();
+    let sent: [(_, &[_]); 4] =
+        [("a", &["arm"]), ("b", &["leg"]), ("c", &["arm", "leg"]), ("b", &["arm", "leg"])];
+    for (n, (session, keys)) in (1..).zip(sent) {
+        let ops = Vec::from_iter(keys.iter().map(|key| Operation::number_set(*key, "x", n)));
+        store.append(message(session, n, n, ops)).unwrap();
+    }
+    let positions = |entries: Entries| Vec::from_iter(entries.map(|e| e.unwrap().position));
+    for _ in 0..2 {
+        let on_both = || store.entries(..).on_nodes(["arm"]).on_nodes(["leg"]);
+        assert_eq!(positions(on_both()), [3, 4]);
+        assert_eq!(positions(on_both().of_sessions(["a", "b"])), [4]);
+        let of_b = store.entries(..).of_sessions(["a", "b"]).of_sessions(["b", "c"]);
+        assert_eq!(positions(of_b), [2, 4]);
+        store.checkpoint().unwrap();
     }
 }
 

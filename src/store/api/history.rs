@@ -60,9 +60,22 @@ pub struct Entries {
     _store: Arc<Shared>,
     state: Arc<State>,
     records: Records,
-    /// If only the entries on some nodes are wanted, their keys.
-    nodes: Option<Arc<[Str]>>,
-    sessions: Option<Arc<[Str]>>,
+    /// An entry must pass them all.
+    filters: Vec<Filter>,
+}
+
+enum Filter {
+    OnNodes(Arc<[Str]>),
+    OfSessions(Arc<[Str]>),
+}
+
+impl Filter {
+    fn passes(&self, record: &Record) -> bool {
+        match self {
+            Self::OnNodes(keys) => record.message.ops().iter().any(|op| keys.contains(&op.key)),
+            Self::OfSessions(ids) => ids.contains(&record.key().session_id),
+        }
+    }
 }
 
 pub(super) fn inclusive(positions: impl RangeBounds<u64>) -> RangeInclusive<u64> {
@@ -86,25 +99,27 @@ impl Entries {
         positions: impl RangeBounds<u64>,
     ) -> Self {
         let records = state.log.records(inclusive(positions));
-        Self { _store: store, state, records, nodes: None, sessions: None }
+        Self { _store: store, state, records, filters: Vec::new() }
     }
 
     /// Only those that have an operation on one of these nodes. This is quicker than a filter, since
     /// it passes over the stretches of history without any, and the other entries' large values.
+    /// Each call narrows what the calls before it left.
     #[must_use]
-    pub fn on_nodes(self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn on_nodes(mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let keys: Arc<[Str]> = keys.into_iter().map(Str::new).collect();
-        Self { records: self.records.touching(keys.clone()), nodes: Some(keys), ..self }
+        self.filters.push(Filter::OnNodes(keys.clone()));
+        Self { records: self.records.touching(keys), ..self }
     }
 
     /// Only those of one of these sessions, as quickly.
     #[must_use]
-    pub fn of_sessions(self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn of_sessions(mut self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let ids: Arc<[Str]> = ids.into_iter().map(Str::new).collect();
-        let sessions = Some(ids.clone());
+        self.filters.push(Filter::OfSessions(ids.clone()));
         let has_any =
             move |block: &Block| Ok(ids.iter().any(|id| block.summary.sessions.contains(id)));
-        Self { records: self.records.in_blocks(has_any), sessions, ..self }
+        Self { records: self.records.in_blocks(has_any), ..self }
     }
 }
 
@@ -146,11 +161,7 @@ impl Iterator for Entries {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let is_wanted = |record: &Record| {
-            let mut ops = record.message.ops().iter();
-            self.nodes.as_ref().is_none_or(|keys| ops.any(|op| keys.contains(&op.key)))
-                && self.sessions.as_ref().is_none_or(|ids| ids.contains(&record.key().session_id))
-        };
+        let is_wanted = |record: &Record| self.filters.iter().all(|filter| filter.passes(record));
         Some(self.records.next_filled(is_wanted)?.map(|record| Entry::of(record, &self.state)))
     }
 }

@@ -60,7 +60,7 @@ impl Shared {
         if is_drawn() {
             match self.maintain(maintenance::run) {
                 Err(error) if !error.is_disk_full() => return Err(error),
-                _ if is_drawn() => return Err(space::disk_is_full(&self.engine)),
+                _ if is_drawn() => return Err(self.engine.lacks_room()),
                 _ => {}
             }
         }

@@ -19,13 +19,16 @@ use crate::sync::MutexGuard;
 /// base. Commits go on meanwhile.
 pub(crate) struct Maintenance<'a> {
     engine: &'a Engine,
-    state: MutexGuard<'a, MaintenanceState>,
+    next_prune: MutexGuard<'a, NextPrune>,
 }
 
+/// After a prune in vain, how far the store must grow before retention is worth another try.
 #[derive(Default)]
-pub(super) struct MaintenanceState {
-    /// Retention is not worth trying before this position or, if it is by size, this much history.
-    retain_from: u64,
+pub(crate) struct NextPrune {
+    /// Under retention by count or age.
+    pub(crate) position: u64,
+    /// Under retention by size.
+    pub(crate) history_bytes: u64,
 }
 
 /// The right to change the journal and the head. Commits wait while it is held.
@@ -62,7 +65,7 @@ impl Engine {
         &self,
         work: impl FnOnce(&mut Maintenance) -> Result<T>,
     ) -> Result<T> {
-        let mut maintenance = Maintenance { engine: self, state: self.maintenance.lock() };
+        let mut maintenance = Maintenance { engine: self, next_prune: self.maintenance.lock() };
         self.contain(|| work(&mut maintenance))
     }
 
@@ -100,8 +103,8 @@ impl<'a> Maintenance<'a> {
         self.engine.writer()
     }
 
-    pub(crate) fn retain_from(&mut self) -> &mut u64 {
-        &mut self.state.retain_from
+    pub(crate) fn next_prune(&mut self) -> &mut NextPrune {
+        &mut self.next_prune
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod events;
 pub(crate) mod guards;
 mod queue;
 pub(crate) mod receipt;
-pub(crate) mod room;
+mod room;
 pub(crate) mod schedule;
 pub(crate) mod threads;
 pub(crate) mod warnings;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use self::events::{Events, Subscribers};
-use self::guards::{MaintenanceState, WriterState};
+use self::guards::{NextPrune, WriterState};
 use self::queue::Queue;
 use self::schedule::{Backlog, Schedule};
 use self::warnings::Warnings;
@@ -55,7 +55,7 @@ pub(crate) struct Engine {
     schedule: Schedule,
     warnings: Warnings,
     lately_covered: AtomicU64,
-    maintenance: FairMutex<MaintenanceState>,
+    maintenance: FairMutex<NextPrune>,
     writer: FairMutex<WriterState>,
     subscribers: Mutex<Subscribers>,
     head: Mutex<Arc<State>>,

@@ -11,8 +11,13 @@ use crate::model::record::Commit;
 use crate::storage::io::reserve::JOURNAL_SHARE;
 
 impl Engine {
-    /// Why a write is refused while the reserve cannot be made `len` bytes long.
-    pub(crate) fn lacks_room_for(&self, len: u64) -> Error {
+    /// Why a write is refused while the reserve cannot be restored.
+    pub(crate) fn lacks_room(&self) -> Error {
+        self.lacks_room_for(self.folder.reserve().whole())
+    }
+
+    /// The same, while it cannot be made `len` bytes long.
+    fn lacks_room_for(&self, len: u64) -> Error {
         let megabytes = len.saturating_sub(self.folder.reserve().len()) / 1_000_000 + 1;
         let cause = format!(
             "the disk is full; nothing was written, and writes work again once {megabytes} MB are free"

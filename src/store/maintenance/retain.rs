@@ -64,7 +64,7 @@ fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Resul
     let (position, live) = (state.ledger.count, state.ledger.live());
     let least = live.div_ceil(4).max(1);
     if retention.most_to_fold(live) < least
-        || position < *maintenance.retain_from()
+        || position < maintenance.next_prune().position
         || !may_be_old(&state, retention, least)?
     {
         return Ok(());
@@ -79,7 +79,7 @@ fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Resul
     if folded == 0 && has_read_all {
         // The prune read all those entries in vain. It would again at every checkpoint, so let the
         // store grow first.
-        *maintenance.retain_from() = position + least;
+        maintenance.next_prune().position = position + least;
     }
     Ok(())
 }
@@ -98,11 +98,11 @@ fn by_size(maintenance: &mut Maintenance, retention: Retention, limit: u64) -> R
     let engine = maintenance.engine();
     let space = Space::of(engine);
     let room = space.room(engine, limit);
-    if space.sizes.history > room && space.sizes.history >= *maintenance.retain_from() {
+    if space.sizes.history > room && space.sizes.history >= maintenance.next_prune().history_bytes {
         shrink_to(maintenance, retention, room - room / 8)?;
         // What could not go now is worth another prune only once history has grown.
         let left = Space::of(engine).sizes.history;
-        *maintenance.retain_from() = if left > room { left + left / 16 } else { 0 };
+        maintenance.next_prune().history_bytes = if left > room { left + left / 16 } else { 0 };
     }
     match Space::of(engine).total() {
         total if total <= limit => engine.warnings().clear(Topic::Size),

@@ -1,6 +1,6 @@
 //! What a store takes on disk, how many entries fit in a limit, and the reserve for a full disk.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::storage::archive::{Archive, Sizes};
 use crate::storage::history::writer::values_of;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
@@ -157,9 +157,4 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
         Err(error) if error.is_disk_full() => folder.resize_reserve(needed),
         resized => resized,
     }
-}
-
-/// Why a write is refused while the reserve cannot be restored.
-pub(crate) fn disk_is_full(engine: &Engine) -> Error {
-    engine.lacks_room_for(engine.folder().reserve().whole())
 }
