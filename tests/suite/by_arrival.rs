@@ -65,6 +65,19 @@ fn an_undo_that_stays_holds_its_target_back() {
 }
 
 #[test]
+fn an_undo_that_sorts_before_its_target_goes_when_the_target_does() {
+    let ops = [Operation::meta_undo("a:11"), Operation::number_multiply("box", "count", 7)];
+    let all = Vec::from_iter([message("b", 1, 5, ops)].into_iter().chain((1..=20).map(tick)));
+    let store = Store::in_memory().unwrap();
+    store.append_batch(all.clone()).unwrap();
+    let report = store.prune(last(10)).unwrap();
+    assert_eq!((report.folded, held_back(report.stopped_by)), (5, ("a:11".into(), 6)));
+    let report = store.prune(last(9)).unwrap();
+    assert_eq!((report.kept, report.stopped_by), (9, None));
+    assert_eq!(store.graph_at(12).unwrap(), model::graph(&all[..12]));
+}
+
+#[test]
 fn a_writer_that_always_lags_on_its_own_node_does_not_stop_retention() {
     let store = Options::new().retention(last(100)).in_memory().unwrap();
     let mut all = vec![message("slow", 1, 1, [Operation::node_insert("sensor", "Box")])];
@@ -90,7 +103,7 @@ fn whatever_the_arrivals_every_entry_that_was_to_be_kept_is_listed_and_has_its_s
             store.append_batch(batch.to_vec()).unwrap();
         }
         let arrived: Vec<Message> = stored(&store);
-        for keep in [rng.usize(60..120), rng.usize(..60), rng.usize(..5)] {
+        for keep in [rng.usize(60..120), rng.usize(5..60), rng.usize(..5)] {
             let report = store.prune(last(keep as u64)).unwrap();
             assert!(report.kept == keep as u64 || report.stopped_by.is_some(), "seed {seed}");
             let copy = place.killed();
@@ -104,6 +117,8 @@ fn whatever_the_arrivals_every_entry_that_was_to_be_kept_is_listed_and_has_its_s
             }
         }
         folded += store.info().folded;
+        assert_eq!(store.prune(last(0)).unwrap().kept, 0, "seed {seed}");
+        assert!(store.graph() == model::graph(&arrived), "seed {seed}");
     }
     assert!(folded > 300, "{folded}");
 }

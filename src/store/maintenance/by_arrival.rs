@@ -1,7 +1,7 @@
 //! A prune by arrival: it folds what came up to a position, except what cannot pass an entry that
 //! stays. So the graph at that position, and at every later one, stays as it was.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::fold::{Folded, Touched, footprint};
 use crate::error::Result;
@@ -53,21 +53,51 @@ fn older(state: &State, retention: Retention) -> Result<Older> {
 }
 
 /// Folds as much as `retention` allows.
+///
+/// An undo that sorts before its target is folded on trial, since it may be all that holds the target
+/// back. If the target stays even so, the choice is made again.
 pub(super) fn fold<'a>(
     state: &State,
     retention: Retention,
-    mut folded: Folded<'a>,
+    start: Folded<'a>,
     touched: &mut Touched,
 ) -> Result<(Folded<'a>, Option<PruneStop>)> {
-    let Older { position: last, count: mut remaining, stop, first_ancient } =
-        older(state, retention)?;
+    let older = older(state, retention)?;
+    let mut staying = HashSet::default();
+    loop {
+        let mut folded = start.clone();
+        let Pass { held_back, mut awaited } = pass(state, &older, &staying, &mut folded, touched)?;
+        awaited.retain(|id| !folded.base.holds(id));
+        if awaited.is_empty() {
+            folded.first_ancient = older.first_ancient.filter(|id| folded.base.holds(id));
+            return Ok((folded, older.stop.or(held_back)));
+        }
+        staying.extend(awaited);
+    }
+}
+
+struct Pass {
+    held_back: Option<PruneStop>,
+    /// The targets of the undos and redos that were folded ahead of them.
+    awaited: Vec<Str>,
+}
+
+/// Goes through the entries in the law's order. `staying` has the targets that are known to stay.
+fn pass(
+    state: &State,
+    older: &Older,
+    staying: &HashSet<Str>,
+    folded: &mut Folded,
+    touched: &mut Touched,
+) -> Result<Pass> {
+    let (last, mut remaining) = (older.position, older.count);
     // The scenes from before such a mark and after it differ in its target.
     let later_marks = state.marks.all().filter(|mark| mark.position > last);
     let marked: HashMap<&str, &Str> =
         later_marks.map(|mark| (mark.target.as_str(), &mark.order.message.id)).collect();
     // What the entries that stay have touched so far, each part with the message that is to blame.
     let mut taken = HashMap::<Part<Str>, Str>::default();
-    let (mut held_back, mut first_cause) = (0, None);
+    let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
     let mut sorted = Sorted::new(&state.log, None, state.ledger.count);
     while remaining > 0
         && let Some(record) = sorted.next().transpose()?
@@ -80,22 +110,21 @@ pub(super) fn fold<'a>(
             let follows = || footprint(message, graph).find_map(|part| taken.get(&part));
             // A peer that is sent the target needs its undo too.
             let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
-            let mut staying =
-                targets.map(|target| &target.key.id).filter(|id| !folded.base.holds(id));
+            let (ahead, stay): (Vec<_>, Vec<_>) = targets
+                .map(|target| &target.key)
+                .filter(|key| key.id != message.id() && !folded.base.holds(&key.id))
+                .partition(|key| *key > message.key() && !staying.contains(&key.id));
             let cause = marked.get(message.id()).copied().or_else(follows);
-            let Some(cause) = cause.or_else(|| staying.find(|id| *id != message.id())).cloned()
-            else {
-                drop(staying);
+            let Some(cause) = cause.or(stay.first().map(|key| &key.id)).cloned() else {
+                awaited.extend(ahead.iter().map(|key| key.id.clone()));
                 folded.take(&record, touched)?;
                 continue;
             };
-            held_back += 1;
+            entries += 1;
             first_cause.get_or_insert_with(|| cause.to_string());
             cause
         };
         footprint(message, graph).for_each(|part| _ = taken.entry(part).or_insert(cause.clone()));
     }
-    folded.first_ancient = first_ancient.filter(|id| folded.base.holds(id));
-    let held_back = first_cause.map(|id| PruneStop::HeldBack { id, entries: held_back });
-    Ok((folded, stop.or(held_back)))
+    Ok(Pass { held_back: first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited })
 }
