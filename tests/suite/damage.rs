@@ -36,7 +36,7 @@ fn flips_of_volume(name: &str, bytes: &[u8], stride: usize) -> Vec<(usize, usize
     all.map(|at| (at, at % 8)).collect()
 }
 
-/// `SCENELOG_STRIDE=1` flips a bit in every byte.
+/// `SCENELOG_STRIDE=1` flips a bit in every byte, or every 31st of a pack.
 fn flip_throughout(specimen: &Specimen, name: &str) {
     let (bytes, stride) = (&specimen.files[name], setting("SCENELOG_STRIDE", 499) as usize);
     let flips = match is_volume(name) {
