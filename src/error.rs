@@ -207,6 +207,18 @@ pub enum Skip {
     /// `color.blend` met a colour, in the property or the operand, that is not `#rrggbb`.
     #[error("only #rrggbb colours can be blended")]
     NotHexColor,
+    /// No node has the key of the new parent.
+    #[error("the parent does not exist")]
+    MissingParent,
+    /// A tombstone cannot be moved.
+    #[error("the node was removed; node.replace brings it back")]
+    Removed,
+    /// The root cannot be moved.
+    #[error("the root cannot have a parent")]
+    Root,
+    /// The new parent is the node itself, or lies below it.
+    #[error("the parent is the node itself, or lies below it")]
+    Cycle,
 }
 
 /// What is wrong with a piece of input, and where.

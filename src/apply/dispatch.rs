@@ -33,7 +33,12 @@ impl OperationMeta {
     }
 
     pub(crate) fn stamp(&self) -> Stamp<'_> {
-        Stamp { lamport_time: self.lamport_time, timestamp: self.timestamp, clock: &self.clock }
+        Stamp {
+            lamport_time: self.lamport_time,
+            timestamp: self.timestamp,
+            clock: &self.clock,
+            origin: None,
+        }
     }
 }
 
@@ -62,7 +67,7 @@ pub(crate) fn apply_strictly(graph: &mut SceneGraph, op: &Operation, stamp: Stam
     }
 }
 
-/// Applies a valid operation. One that is skipped changes nothing.
+/// Applies a valid operation. One that is skipped leaves only its trace.
 pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
     use OpType::*;
 
@@ -70,6 +75,8 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Opt
         MetaUndo | MetaRedo => return None,
         NodeInsert => return node::insert(graph, op, stamp),
         NodeRemove => return node::remove(graph, op, stamp),
+        NodeMove => return node::move_to(graph, op, stamp),
+        NodeReplace => return node::replace(graph, op, stamp),
         NumberSet | StringSet | BooleanSet | Vector3Set | EulerSet | QuaternionSet | ColorSet
         | ArraySet | ObjectSet => return property::set(graph, op, stamp),
         NumberAdd => |op, current| scalar::number(op, current, scalar::ADD),

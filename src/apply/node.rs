@@ -1,41 +1,130 @@
-//! Creating and removing nodes.
+//! Creating, removing, moving and replacing nodes.
 
 use super::note::Note;
-use super::property::{MISSING, Stamp};
+use super::property::Stamp;
+use crate::error::Skip;
 use crate::model::Str;
 use crate::model::graph::SceneGraph;
+use crate::model::map::OrderedMap;
 use crate::model::node::SceneNode;
 use crate::model::operation::Operation;
+use crate::model::trace::{Stray, Tick, Trace};
 
 pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
     if let Some(node) = graph.node_mut(&op.key) {
         merge_properties(node, op, stamp);
-        return node.is_deleted().then_some(Note::StillRemoved);
+        if node.is_deleted() {
+            return Some(Note::StillRemoved);
+        }
+        let parent = op.named_parent()?;
+        return (!graph.parents(&op.key).any(|key| key == parent)).then_some(Note::NotMoved);
     }
-    let mut node =
-        SceneNode::new(&op.key, op.tag().filter(|tag| !tag.is_empty()).unwrap_or("Group"));
+    let (tick, parent) = (create(graph, op, stamp), op.parent_in(graph));
+    trace(graph, &parent, stamp, |trace| &mut trace.listed);
+    (!graph.attach(&op.key, &parent, tick)).then_some(Note::Unattached)
+}
+
+fn tag_of(op: &Operation) -> &str {
+    op.tag().filter(|tag| !tag.is_empty()).unwrap_or("Group")
+}
+
+fn create(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Tick> {
+    let (mut node, tick) = (SceneNode::new(&op.key, tag_of(op)), stamp.tick());
     let structure = node.structure_mut();
     (structure.clock, structure.created_at) = (stamp.clock.clone(), stamp.timestamp);
+    structure.trace.born = tick.clone();
     let data = node.data_mut();
     (data.lamport_time, data.updated_at) = (stamp.lamport_time, stamp.timestamp);
     merge_properties(&mut node, op, stamp);
     graph.set_node(node);
-    let parent =
-        Str::new(op.parent_key().filter(|key| !key.is_empty()).unwrap_or(graph.root_key()));
-    (!graph.attach(&op.key, &parent)).then_some(Note::Unattached)
+    tick
 }
 
 fn merge_properties(node: &mut SceneNode, op: &Operation, stamp: Stamp) {
+    let node = stamp.write(node);
     for (path, value) in op.value.as_object().into_iter().flat_map(|object| object.0.iter()) {
-        let node = node.data_mut();
         node.properties.insert(path.clone(), value.clone());
         node.updated_at = stamp.timestamp;
     }
 }
 
+/// Raises one since in the trace of the node `key`, which may be missing.
+fn trace(graph: &mut SceneGraph, key: &Str, stamp: Stamp, since: fn(&mut Trace) -> &mut u64) {
+    match graph.node_mut(key).map(|node| since(&mut node.structure_mut().trace)) {
+        Some(since) => *since = stamp.since().max(*since),
+        None => graph.add_stray(key, Stray { written: 0, named: stamp.since() }),
+    }
+}
+
+fn detach(graph: &mut SceneGraph, key: &str, stamp: Stamp) {
+    for parent in graph.detach(key) {
+        trace(graph, &parent, stamp, |trace| &mut trace.listed);
+    }
+}
+
 pub(super) fn remove(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
-    let Some(node) = graph.node_mut(&op.key) else { return MISSING };
+    trace(graph, &op.key, stamp, |trace| &mut trace.placed);
+    let Some(node) = graph.node_mut(&op.key) else { return Some(Note::Skipped(Skip::MissingNode)) };
     node.structure_mut().deleted_at = Some(stamp.timestamp);
-    graph.detach(&op.key);
+    detach(graph, &op.key, stamp);
     None
+}
+
+fn check_move(graph: &SceneGraph, key: &str, parent: &str) -> Result<(), Skip> {
+    let node = graph.node(key).ok_or(Skip::MissingNode)?;
+    let is_above =
+        || node.children().next().is_some() && graph.ancestors(parent).any(|above| above == key);
+    Err(match () {
+        () if key == graph.root_key() => Skip::Root,
+        () if node.is_deleted() => Skip::Removed,
+        () if !graph.has_node(parent) => Skip::MissingParent,
+        () if key == parent || is_above() => Skip::Cycle,
+        () => return Ok(()),
+    })
+}
+
+/// Puts the node last under `parent`, unless it `stays`.
+fn attach(
+    graph: &mut SceneGraph,
+    key: &Str,
+    parent: &Str,
+    stamp: Stamp,
+    stays: bool,
+) -> Result<(), Skip> {
+    trace(graph, key, stamp, |trace| &mut trace.placed);
+    trace(graph, parent, stamp, |trace| &mut trace.listed);
+    if !stays {
+        check_move(graph, key, parent)?;
+        detach(graph, key, stamp);
+        graph.attach(key, parent, stamp.tick());
+    }
+    Ok(())
+}
+
+pub(super) fn move_to(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
+    let parent = op.parent_in(graph);
+    if let Err(reason) = attach(graph, &op.key, &parent, stamp, false) {
+        return Some(Note::Skipped(reason));
+    }
+    let index = op.index()?;
+    trace(graph, &parent, stamp, |trace| &mut trace.shuffled);
+    graph.move_child(&parent, &op.key, index);
+    None
+}
+
+pub(super) fn replace(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
+    if let Some(node) = graph.node_mut(&op.key) {
+        let structure = node.structure_mut();
+        (structure.tag, structure.deleted_at) = (tag_of(op).into(), None);
+        let data = node.data_mut();
+        data.lamport_time = data.lamport_time.max(stamp.lamport_time);
+        (data.properties, data.updated_at) = (OrderedMap::default(), stamp.timestamp);
+        merge_properties(node, op, stamp);
+    } else {
+        create(graph, op, stamp);
+    }
+    let parent = op.parent_in(graph);
+    let stays = graph.parents(&op.key).any(|key| *key == parent)
+        || (op.key == graph.root_key() && op.named_parent().is_none());
+    attach(graph, &op.key, &parent, stamp, stays).err().map(Note::NotAttached)
 }

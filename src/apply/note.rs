@@ -11,6 +11,7 @@ pub enum Note {
     /// A `*.set` was dropped, because the node carries a later Lamport time from the base.
     Superseded,
     /// A `node.insert` met a tombstone: the properties were merged, and the node stays removed.
+    /// `node.replace` brings it back.
     StillRemoved,
     /// A `node.insert` named a parent that does not exist: the node was created unattached.
     Unattached,
@@ -19,6 +20,11 @@ pub enum Note {
     /// The message is a duplicate, and this operand differs from the stored one by rounding to
     /// 32-bit floats. The stored one stays.
     Rounded,
+    /// A `node.insert` named another parent for a node that exists: the properties were merged, and
+    /// the node stays where it is. `node.move` moves it.
+    NotMoved,
+    /// A `node.replace` could not attach its node, which is replaced where it is.
+    NotAttached(Skip),
 }
 
 impl std::fmt::Display for Note {
@@ -26,7 +32,11 @@ impl std::fmt::Display for Note {
         f.write_str(match self {
             Self::Skipped(reason) => return write!(f, "skipped: {reason}"),
             Self::Superseded => "dropped: the node has a later write",
-            Self::StillRemoved => "the node was removed, and stays removed",
+            Self::StillRemoved => {
+                "the node was removed, and stays removed; node.replace brings it back"
+            }
+            Self::NotMoved => "the node exists, and keeps its parent; node.move moves it",
+            Self::NotAttached(reason) => return write!(f, "replaced, but not attached: {reason}"),
             Self::Unattached => "the parent does not exist, so the node is unattached",
             Self::TargetFolded => "no effect: its target is folded into the base",
             Self::Rounded => "it differs from the stored copy by float32 rounding; that one stays",

@@ -4,8 +4,10 @@ use super::note::Note;
 use crate::error::Skip;
 use crate::model::clock::VectorClock;
 use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
+use crate::model::message::{Message, SortKey};
+use crate::model::node::{NodeData, SceneNode};
 use crate::model::operation::Operation;
+use crate::model::trace::{Stray, Tick};
 use crate::model::value::Value;
 
 /// What an operation takes from its message.
@@ -14,27 +16,54 @@ pub(crate) struct Stamp<'a> {
     pub(crate) lamport_time: u64,
     pub(crate) timestamp: f64,
     pub(crate) clock: &'a VectorClock,
+    /// The message's key and the operation's index, if it is in a message.
+    pub(crate) origin: Option<(&'a SortKey, usize)>,
 }
 
 impl<'a> Stamp<'a> {
-    pub(crate) fn of(message: &'a Message) -> Self {
+    pub(crate) fn of(message: &'a Message, index: usize) -> Self {
         let (lamport_time, timestamp) = (message.lamport_time(), message.timestamp());
-        Self { lamport_time, timestamp, clock: message.clock() }
+        Self {
+            lamport_time,
+            timestamp,
+            clock: message.clock(),
+            origin: Some((message.key(), index)),
+        }
+    }
+
+    pub(super) fn tick(self) -> Option<Tick> {
+        self.origin.map(|(key, index)| Tick::new(key, index))
+    }
+
+    /// What its trace says.
+    pub(super) fn since(self) -> u64 {
+        self.lamport_time.saturating_add(1)
+    }
+
+    /// Leaves the trace of an operation on the node's properties.
+    pub(super) fn write(self, node: &mut SceneNode) -> &mut NodeData {
+        let node = node.data_mut();
+        node.written = node.written.max(self.since());
+        node
     }
 }
 
 /// The property's new value, or `None` if the current one was changed in place.
 pub(super) type Edited = Result<Option<Value>, Skip>;
 
-pub(super) const MISSING: Option<Note> = Some(Note::Skipped(Skip::MissingNode));
+#[cold]
+fn missing(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
+    graph.add_stray(&op.key, Stray { written: stamp.since(), named: 0 });
+    Some(Note::Skipped(Skip::MissingNode))
+}
 
 /// Every `*.set`. As in vuer, the guard is the node's Lamport time, not the property's.
 pub(super) fn set(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
-    let Some(node) = graph.node_mut(&op.key) else { return MISSING };
-    if stamp.lamport_time < node.lamport_time() {
+    let Some(node) = graph.node_mut(&op.key) else { return missing(graph, op, stamp) };
+    let node = stamp.write(node);
+    if stamp.lamport_time < node.lamport_time {
         return Some(Note::Superseded);
     }
-    let node = node.data_mut();
     match node.properties.get_mut(&op.path) {
         Some(current) => *current = op.value.clone(),
         None => node.properties.insert(op.path.clone(), op.value.clone()),
@@ -50,8 +79,8 @@ pub(super) fn edit(
     stamp: Stamp,
     change: fn(&Operation, Option<&mut Value>) -> Edited,
 ) -> Option<Note> {
-    let Some(node) = graph.node_mut(&op.key) else { return MISSING };
-    let node = node.data_mut();
+    let Some(node) = graph.node_mut(&op.key) else { return missing(graph, op, stamp) };
+    let node = stamp.write(node);
     match change(op, node.properties.get_mut(&op.path)) {
         Ok(Some(value)) => node.properties.insert(op.path.clone(), value),
         Ok(None) => {}

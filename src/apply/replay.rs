@@ -27,8 +27,8 @@ pub fn apply_messages<'a>(
 ) -> Result<SceneGraph> {
     let mut graph = graph.clone();
     for message in messages {
-        for op in message.ops() {
-            apply_strictly(&mut graph, op, Stamp::of(message))?;
+        for (index, op) in message.ops().iter().enumerate() {
+            apply_strictly(&mut graph, op, Stamp::of(message, index))?;
         }
     }
     Ok(graph)

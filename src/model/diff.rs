@@ -1,5 +1,6 @@
 //! What differs between two graphs.
 
+use super::Str;
 use super::graph::SceneGraph;
 use super::node::SceneNode;
 use super::value::Value;
@@ -61,21 +62,14 @@ impl SceneGraph {
         self.changed_keys(after).into_iter().map(change).collect()
     }
 
+    /// The keys of the nodes that differ, sorted. What the two graphs share is not visited.
     pub(crate) fn changed_keys(&self, after: &Self) -> Vec<String> {
-        let added = after.nodes().filter(|node| !self.has_node(node.key()));
-        self.changed_among(after, self.nodes().chain(added).map(SceneNode::key))
-    }
-
-    /// Those of `keys` whose nodes differ, sorted, each once.
-    pub(crate) fn changed_among<'a>(
-        &self,
-        after: &Self,
-        keys: impl Iterator<Item = &'a str>,
-    ) -> Vec<String> {
-        let keys: foldhash::HashSet<&str> = keys.collect();
-        let changed = keys.into_iter().filter(|key| self.node(key) != after.node(key));
-        let mut changed: Vec<String> = changed.map(str::to_owned).collect();
-        changed.sort_unstable();
-        changed
+        let changes = after.table().changes_from(self.table(), SceneNode::eq);
+        let gone = changes.removed.iter().filter(|key| !after.has_node(key));
+        let put = changes.put.iter();
+        let changed = put.filter(|put| put.old.is_some() || self.node(put.key) != Some(put.new));
+        let mut keys = Vec::from_iter(gone.chain(changed.map(|put| put.key)).map(Str::to_string));
+        keys.sort_unstable();
+        keys
     }
 }

@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Str;
 use super::map::OrderedMap;
 use super::node::SceneNode;
+use super::trace::{Stray, Strays, Tick};
 use super::value::Value;
 
 /// A scene: nodes by key, tombstones included, and which of them is the root.
@@ -23,6 +26,7 @@ struct GraphData {
     /// Child to the nodes that list it, so that a removal need not search. Only an imported
     /// graph gives a child several. A B-tree, as it takes far less memory than a hash trie.
     parents: imbl::OrdMap<Str, OrderedMap<()>>,
+    strays: Arc<Strays>,
 }
 
 impl SceneGraph {
@@ -47,6 +51,7 @@ impl SceneGraph {
             root_key: root_key.as_ref().into(),
             nodes: OrderedMap::default(),
             parents: imbl::OrdMap::new(),
+            strays: Arc::default(),
         }));
         nodes.into_iter().for_each(|node| graph.set_node(node));
         graph
@@ -109,7 +114,7 @@ impl SceneGraph {
     pub fn set_node(&mut self, node: SceneNode) {
         let (data, key) = (Arc::make_mut(&mut self.0), node.0.structure.key.clone());
         data.forget_children(&key);
-        for (child, ()) in node.0.structure.children.iter() {
+        for (child, _) in node.0.structure.children.iter() {
             data.parents.entry(child.clone()).or_default().insert(key.clone(), ());
         }
         data.nodes.insert(key, node);
@@ -128,21 +133,42 @@ impl SceneGraph {
         Arc::make_mut(&mut self.0).nodes.get_mut(key)
     }
 
-    /// Returns whether the parent exists.
-    pub(crate) fn attach(&mut self, child: &Str, parent: &str) -> bool {
+    /// The children of `parent`, if it exists, to which the caller must add `child`.
+    pub(super) fn link(
+        &mut self,
+        child: &Str,
+        parent: &str,
+    ) -> Option<&mut OrderedMap<Option<Tick>>> {
         let data = Arc::make_mut(&mut self.0);
-        let Some(node) = data.nodes.get_mut(parent) else { return false };
-        node.structure_mut().children.insert(child.clone(), ());
+        let node = data.nodes.get_mut(parent)?;
         data.parents.entry(child.clone()).or_default().insert(parent.into(), ());
+        Some(&mut node.structure_mut().children)
+    }
+
+    /// Puts `child` last, unless it is there already. Returns whether the parent exists.
+    pub(crate) fn attach(&mut self, child: &Str, parent: &str, tick: Option<Tick>) -> bool {
+        let Some(children) = self.link(child, parent) else { return false };
+        if children.get(child).is_none() {
+            children.insert(child.clone(), tick);
+        }
         true
     }
 
-    pub(crate) fn detach(&mut self, child: &str) {
+    /// Returns the parents that it had.
+    pub(crate) fn detach(&mut self, child: &str) -> SmallVec<[Str; 1]> {
         let data = Arc::make_mut(&mut self.0);
-        for (parent, ()) in data.parents.remove(child).unwrap_or_default().iter() {
+        let parents = data.parents.remove(child).unwrap_or_default();
+        for (parent, ()) in parents.iter() {
             if let Some(node) = data.nodes.get_mut(parent) {
                 node.structure_mut().children.remove(child);
             }
+        }
+        parents.iter().map(|(parent, ())| parent.clone()).collect()
+    }
+
+    pub(crate) fn move_child(&mut self, parent: &str, child: &Str, index: usize) {
+        if let Some(node) = self.node_mut(parent) {
+            node.structure_mut().children.move_to(child, index);
         }
     }
 
@@ -152,12 +178,40 @@ impl SceneGraph {
         data.parents.get_mut(child).map(|parents| parents.remove(parent));
     }
 
-    pub(super) fn table(&self) -> &OrderedMap<SceneNode> {
+    pub(crate) fn table(&self) -> &OrderedMap<SceneNode> {
         &self.0.nodes
     }
 
-    pub(crate) fn parents(&self, child: &str) -> impl Iterator<Item = &Str> {
+    /// The caller may change only the order.
+    pub(crate) fn table_mut(&mut self) -> &mut OrderedMap<SceneNode> {
+        &mut Arc::make_mut(&mut self.0).nodes
+    }
+
+    pub(crate) fn parents<'a>(&'a self, child: &str) -> impl Iterator<Item = &'a Str> + use<'a> {
         self.0.parents.get(child).into_iter().flat_map(|set| set.iter().map(|(key, ())| key))
+    }
+
+    /// The nodes above `key`, each once, even in a cycle.
+    pub(crate) fn ancestors<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Str> + use<'a> {
+        let (mut stack, mut seen) =
+            (Vec::from_iter(self.parents(key)), foldhash::HashSet::default());
+        std::iter::from_fn(move || {
+            let next = std::iter::from_fn(|| stack.pop()).find(|key| seen.insert(*key))?;
+            stack.extend(self.parents(next));
+            Some(next)
+        })
+    }
+
+    pub(crate) fn strays(&self) -> &Arc<Strays> {
+        &self.0.strays
+    }
+
+    pub(crate) fn set_strays(&mut self, strays: Arc<Strays>) {
+        Arc::make_mut(&mut self.0).strays = strays;
+    }
+
+    pub(crate) fn add_stray(&mut self, key: &Str, stray: Stray) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).strays).add(key, stray);
     }
 
     /// Whether both are clones of one graph. Much cheaper than `==`.

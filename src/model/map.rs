@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::tree::{self, Keyed, Tree};
 use super::{SharedMap, Str};
 
 /// Up to this many entries, a scan beats a hash and a copy beats sharing.
 const FEW: usize = 16;
+/// The room between the ranks of two entries that were put last one after the other.
+const RANK_STEP: u64 = 1 << 28;
 
 /// Keeps insertion order, as a Python dict does. Changing a clone costs O(log n).
 #[derive(Clone)]
@@ -17,17 +20,65 @@ pub(crate) enum OrderedMap<V: Clone> {
     Many(Arc<Many<V>>),
 }
 
+/// Ranks give the order, and leave room for entries between.
 #[derive(Clone)]
 pub(crate) struct Many<V: Clone> {
-    index: SharedMap<Str, usize>,
-    /// A removal leaves a hole, so that `index` stays valid.
-    slots: imbl::Vector<Option<(Str, V)>>,
+    ranks: SharedMap<Str, u64>,
+    slots: Tree<Slot<V>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Slot<V> {
+    rank: u64,
+    entry: (Str, V),
+}
+
+impl<V: Clone> Keyed for Slot<V> {
+    type Key = u64;
+
+    fn key(&self) -> &u64 {
+        &self.rank
+    }
 }
 
 impl<V: Clone> Many<V> {
-    fn push(&mut self, key: Str, value: V) {
-        self.index.insert(key.clone(), self.slots.len());
-        self.slots.push_back(Some((key, value)));
+    fn put(&mut self, rank: u64, entry: (Str, V)) {
+        self.ranks.insert(entry.0.clone(), rank);
+        self.slots.insert(Slot { rank, entry });
+    }
+
+    /// The ranks just outside the entries from `start` up to `end`.
+    fn bounds(&self, start: usize, end: usize) -> (u64, u64) {
+        let before = start.checked_sub(1).and_then(|index| self.slots.nth(index));
+        (before.map_or(0, |slot| slot.rank), self.slots.nth(end).map_or(u64::MAX, |slot| slot.rank))
+    }
+
+    fn push(&mut self, entry: (Str, V)) {
+        let last = self.slots.last().map_or(u64::MAX / 4, |slot| slot.rank);
+        match last.checked_add(RANK_STEP) {
+            Some(rank) => self.put(rank, entry),
+            None => self.insert_at(self.slots.len(), entry),
+        }
+    }
+
+    /// Where there is no room, the neighbours get new ranks. The more of them, the more room they
+    /// must have, which keeps the cost at O(log n) on average.
+    fn insert_at(&mut self, index: usize, entry: (Str, V)) {
+        let (len, mut reach) = (self.slots.len(), 0);
+        let (start, end, low, step) = loop {
+            let (start, end) = (index.saturating_sub(reach), len.min(index + reach));
+            let ((low, high), count) = (self.bounds(start, end), (end - start + 1) as u64);
+            let step = (high - low) / (count + 1);
+            if step >= count || end - start == len {
+                break (start, end, low, step);
+            }
+            reach = 2 * reach + 1;
+        };
+        let ranks = Vec::from_iter(self.slots.range(start..end).map(|slot| slot.rank));
+        let moved = ranks.iter().filter_map(|rank| Some(self.slots.remove(rank)?.entry));
+        let mut entries = Vec::from_iter(moved);
+        entries.insert(index - start, entry);
+        (1..).zip(entries).for_each(|(count, entry)| self.put(low + count * step, entry));
     }
 }
 
@@ -47,14 +98,14 @@ impl<V: Clone> OrderedMap<V> {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Few(few) => few.len(),
-            Self::Many(many) => many.index.len(),
+            Self::Many(many) => many.slots.len(),
         }
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&V> {
         match self {
             Self::Few(few) => few.iter().find(|(k, _)| k == key).map(|(_, v)| v),
-            Self::Many(many) => many.slots.get(*many.index.get(key)?)?.as_ref().map(|(_, v)| v),
+            Self::Many(many) => Some(&many.slots.get(many.ranks.get(key)?)?.entry.1),
         }
     }
 
@@ -62,8 +113,8 @@ impl<V: Clone> OrderedMap<V> {
         match self {
             Self::Few(few) => few.iter_mut().find(|(k, _)| k == key).map(|(_, v)| v),
             Self::Many(many) => {
-                let slot = *many.index.get(key)?;
-                Arc::make_mut(many).slots.get_mut(slot)?.as_mut().map(|(_, v)| v)
+                let rank = *many.ranks.get(key)?;
+                Some(&mut Arc::make_mut(many).slots.get_mut(&rank)?.entry.1)
             }
         }
     }
@@ -77,13 +128,11 @@ impl<V: Clone> OrderedMap<V> {
         match self {
             Self::Few(few) if few.len() < FEW => few.push((key, value)),
             Self::Few(few) => {
-                let mut many = Many { index: SharedMap::default(), slots: imbl::Vector::new() };
-                for (key, value) in few.drain(..).chain([(key, value)]) {
-                    many.push(key, value);
-                }
+                let mut many = Many { ranks: SharedMap::default(), slots: Tree::default() };
+                few.drain(..).chain([(key, value)]).for_each(|entry| many.push(entry));
                 *self = Self::Many(Arc::new(many));
             }
-            Self::Many(many) => Arc::make_mut(many).push(key, value),
+            Self::Many(many) => Arc::make_mut(many).push((key, value)),
         }
     }
 
@@ -92,19 +141,52 @@ impl<V: Clone> OrderedMap<V> {
             Self::Few(few) => Some(few.remove(few.iter().position(|(k, _)| k == key)?).1),
             Self::Many(many) => {
                 let many = Arc::make_mut(many);
-                let (_, value) = many.slots.get_mut(many.index.remove(key)?)?.take()?;
-                if many.slots.len() > 4 * many.index.len() {
-                    *self = many.slots.iter().flatten().cloned().collect();
-                }
-                Some(value)
+                Some(many.slots.remove(&many.ranks.remove(key)?)?.entry.1)
             }
+        }
+    }
+
+    fn nth(&self, index: usize) -> Option<&(Str, V)> {
+        match self {
+            Self::Few(few) => few.get(index),
+            Self::Many(many) => many.slots.nth(index).map(|slot| &slot.entry),
+        }
+    }
+
+    /// Gives `key`, if it is present, this index, or the last.
+    pub(crate) fn move_to(&mut self, key: &Str, index: usize) {
+        let index = index.min(self.len().saturating_sub(1));
+        if self.nth(index).is_some_and(|(there, _)| there == key) {
+            return;
+        }
+        let Some(entry) = self.remove(key).map(|value| (key.clone(), value)) else { return };
+        match self {
+            Self::Few(few) => few.insert(index, entry),
+            Self::Many(many) if index == many.slots.len() => Arc::make_mut(many).push(entry),
+            Self::Many(many) => Arc::make_mut(many).insert_at(index, entry),
+        }
+    }
+
+    /// Moves the last entry before those that `is_later` accepts, which must be the last others.
+    pub(crate) fn sort_last(&mut self, is_later: impl Fn(&V) -> bool) {
+        let last = self.len().saturating_sub(1);
+        let (mut low, mut high) = (0, last);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.nth(middle).is_some_and(|(_, value)| is_later(value)) {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        if let Some(key) = self.nth(last).map(|(key, _)| key.clone()) {
+            self.move_to(&key, low);
         }
     }
 
     pub(crate) fn iter(&self) -> Iter<'_, V> {
         match self {
             Self::Few(few) => Iter::Few(few.iter()),
-            Self::Many(many) => Iter::Many(Box::new(many.slots.iter())),
+            Self::Many(many) => Iter::Many(many.slots.iter()),
         }
     }
 
@@ -113,91 +195,23 @@ impl<V: Clone> OrderedMap<V> {
         self.len() == other.len()
             && self.iter().all(|(key, a)| other.get(key).is_some_and(|b| same(a, b)))
     }
-}
 
-/// What turns one map into another, order included.
-pub(crate) struct Changes<'a, V> {
-    /// A key that has moved is removed, and put again.
-    pub(crate) removed: Vec<Str>,
-    /// Each key, with the value that it replaces and its new one.
-    pub(crate) put: Vec<(&'a Str, Option<&'a V>, &'a V)>,
-}
-
-impl<V> Changes<'_, V> {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.removed.is_empty() && self.put.is_empty()
-    }
-}
-
-impl<'a, V> Changes<'a, V> {
-    /// Matches each old key with the next new one, and removes it if they differ.
-    fn add(
-        &mut self,
-        old: impl Iterator<Item = &'a (Str, V)>,
-        new: impl Iterator<Item = &'a (Str, V)>,
-        same: &impl Fn(&V, &V) -> bool,
-    ) {
-        let mut new = new.peekable();
-        for (key, before) in old {
-            match new.next_if(|(next, _)| next == key) {
-                Some((_, after)) if same(before, after) => {}
-                Some((_, after)) => self.put.push((key, Some(before), after)),
-                None => self.removed.push(key.clone()),
-            }
-        }
-        self.put.extend(new.map(|(key, after)| (key, None, after)));
-    }
-}
-
-/// Whether `new` has the keys of `old` in the same slots, or else holes.
-fn lines_up<V>(old: &[Option<(Str, V)>], new: &[Option<(Str, V)>]) -> bool {
-    old.len() == new.len()
-        && old.iter().zip(new).all(|(old, new)| {
-            new.as_ref().is_none_or(|new| old.as_ref().is_some_and(|old| old.0 == new.0))
-        })
-}
-
-impl<V: Clone> OrderedMap<V> {
-    /// Skips what the two share, so the work mostly follows what differs.
-    pub(crate) fn changes_from<'a>(
-        &'a self,
-        old: &'a Self,
-        same: impl Fn(&V, &V) -> bool,
-    ) -> Changes<'a, V> {
-        let mut changes = Changes { removed: Vec::new(), put: Vec::new() };
-        match (old, self) {
-            (Self::Many(old), Self::Many(new)) if Arc::ptr_eq(old, new) => {}
-            (Self::Many(old), Self::Many(new)) => {
-                let (mut old, mut new) =
-                    (old.slots.leaves().peekable(), new.slots.leaves().peekable());
-                while let (Some(&a), Some(&b)) = (old.peek(), new.peek()) {
-                    if !std::ptr::eq(a, b) {
-                        if !lines_up(a, b) {
-                            break;
-                        }
-                        changes.add(a.iter().flatten(), b.iter().flatten(), &same);
-                    }
-                    _ = (old.next(), new.next());
-                }
-                changes.add(old.flatten().flatten(), new.flatten().flatten(), &same);
-            }
-            _ => changes.add(old.entries(), self.entries(), &same),
-        }
-        changes
-    }
-
-    fn entries(&self) -> impl Iterator<Item = &(Str, V)> {
-        let (few, many) = match self {
-            Self::Few(few) => (&few[..], None),
-            Self::Many(many) => (&[][..], Some(&many.slots)),
-        };
-        few.iter().chain(many.into_iter().flatten().flatten())
+    /// Whether `key` has not been moved between two versions of one map.
+    pub(super) fn has_stayed(&self, other: &Self, key: &str) -> bool {
+        matches!((self, other), (Self::Many(a), Self::Many(b)) if a.ranks.get(key) == b.ranks.get(key))
     }
 }
 
 pub(crate) enum Iter<'a, V: Clone> {
     Few(std::slice::Iter<'a, (Str, V)>),
-    Many(Box<imbl::vector::Iter<'a, Option<(Str, V)>, imbl::shared_ptr::DefaultSharedPtr>>),
+    Many(tree::Iter<'a, Slot<V>>),
+}
+
+impl<V: Clone> Iter<'_, V> {
+    /// Passes over entries that come next in both and that they share. Returns how many.
+    pub(super) fn skip_shared(&mut self, other: &mut Self) -> usize {
+        if let (Self::Many(a), Self::Many(b)) = (self, other) { a.skip_shared(b) } else { 0 }
+    }
 }
 
 impl<'a, V: Clone> Iterator for Iter<'a, V> {
@@ -207,7 +221,7 @@ impl<'a, V: Clone> Iterator for Iter<'a, V> {
     fn next(&mut self) -> Option<Self::Item> {
         let (key, value) = match self {
             Self::Few(few) => few.next()?,
-            Self::Many(many) => many.find_map(Option::as_ref)?,
+            Self::Many(many) => &many.next()?.entry,
         };
         Some((key, value))
     }
@@ -225,8 +239,14 @@ impl<V: Clone> FromIterator<(Str, V)> for OrderedMap<V> {
 
 impl<V: Clone + PartialEq> PartialEq for OrderedMap<V> {
     fn eq(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Many(a), Self::Many(b)) if Arc::ptr_eq(a, b))
-            || self.matches(other, V::eq)
+        let (Self::Many(_), Self::Many(_)) = (self, other) else {
+            return self.matches(other, V::eq);
+        };
+        // A key that has only moved is among those put.
+        self.len() == other.len()
+            && self.changes_from(other, V::eq).put.iter().all(|put| {
+                put.old.is_none() && other.get(put.key).is_some_and(|old| old == put.new)
+            })
     }
 }
 

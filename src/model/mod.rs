@@ -11,6 +11,7 @@ pub(crate) mod ids;
 pub(crate) mod large;
 pub(crate) mod limits;
 pub(crate) mod map;
+pub(crate) mod map_changes;
 pub(crate) mod message;
 pub(crate) mod node;
 pub(crate) mod number;
@@ -24,6 +25,8 @@ pub(crate) mod rounding;
 pub(crate) mod state;
 pub(crate) mod tensor;
 pub(crate) mod text;
+pub(crate) mod trace;
+pub(crate) mod tree;
 pub(crate) mod value;
 
 /// Keys, paths and ids: inline when short, shared when long.

@@ -8,6 +8,7 @@ use super::Str;
 use super::clock::VectorClock;
 use super::limits::{MAX_PROPERTY_NESTING, check_counter, check_timestamp, measure, too_deep};
 use super::map::OrderedMap;
+use super::trace::{Tick, Trace};
 use super::value::Value;
 use crate::error::Malformed;
 
@@ -24,6 +25,8 @@ pub(crate) struct NodeData {
     pub(crate) lamport_time: u64,
     pub(crate) updated_at: f64,
     pub(crate) properties: OrderedMap<Value>,
+    /// The [since](super::trace) of operations on the properties.
+    pub(crate) written: u64,
 }
 
 /// The part of a node that no property edit changes.
@@ -32,10 +35,12 @@ pub(crate) struct Structure {
     pub(crate) key: Str,
     pub(crate) tag: Str,
     pub(crate) name: Str,
-    pub(crate) children: OrderedMap<()>,
+    /// Each with the operation that attached it.
+    pub(crate) children: OrderedMap<Option<Tick>>,
     pub(crate) clock: VectorClock,
     pub(crate) created_at: f64,
     pub(crate) deleted_at: Option<f64>,
+    pub(crate) trace: Trace,
 }
 
 impl SceneNode {
@@ -49,9 +54,16 @@ impl SceneNode {
             clock: VectorClock::new(),
             created_at: 0.0,
             deleted_at: None,
+            trace: Trace::default(),
         });
         let properties = OrderedMap::default();
-        Self(Arc::new(NodeData { structure, lamport_time: 0, updated_at: 0.0, properties }))
+        Self(Arc::new(NodeData {
+            structure,
+            lamport_time: 0,
+            updated_at: 0.0,
+            properties,
+            written: 0,
+        }))
     }
 
     /// The key, unique in its graph.
@@ -73,7 +85,7 @@ impl SceneNode {
 
     /// The children's keys, in order.
     pub fn children(&self) -> impl Iterator<Item = &str> {
-        self.0.structure.children.iter().map(|(key, ())| key.as_str())
+        self.0.structure.children.iter().map(|(key, _)| key.as_str())
     }
 
     /// The clock of the message that created the node.
@@ -81,7 +93,7 @@ impl SceneNode {
         &self.0.structure.clock
     }
 
-    /// The Lamport time of the node's creation, or of the last `*.set` on it.
+    /// The Lamport time of the node's creation, or of the last `*.set` or `node.replace` on it.
     pub fn lamport_time(&self) -> u64 {
         self.0.lamport_time
     }
@@ -129,7 +141,7 @@ impl SceneNode {
     /// Replaces the children's keys. A repeated key counts once.
     pub fn set_children(&mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) {
         self.structure_mut().children =
-            keys.into_iter().map(|key| (key.as_ref().into(), ())).collect();
+            keys.into_iter().map(|key| (key.as_ref().into(), None)).collect();
     }
 
     pub(crate) fn data_mut(&mut self) -> &mut NodeData {
@@ -143,7 +155,12 @@ impl SceneNode {
     pub(crate) fn same_children(&self, other: &Self) -> bool {
         let (a, b) = (&self.0.structure, &other.0.structure);
         Arc::ptr_eq(a, b)
-            || (a.children.len() == b.children.len() && self.children().eq(other.children()))
+            || (a.children.len() == b.children.len()
+                && a.children.changes_from(&b.children, |_, _| true).is_empty())
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.0.structure.trace
     }
 
     /// Checks a node that operations did not build against the limits of the format.

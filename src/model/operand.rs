@@ -83,6 +83,13 @@ impl Operation {
                 (fits, "a length from 0 up or {position, length}")
             }
             NodeInsert | NodeRemove => return self.check_dialect(),
+            NodeMove => {
+                self.check_member("index", "a whole number", |v| {
+                    v.is_null() || whole(v).is_some()
+                })?;
+                (matches!(value, Null | Object(_)), "{index}")
+            }
+            NodeReplace => (matches!(value, Null | Object(_)), "an object of properties"),
             MetaUndo | MetaRedo => {
                 let missing = || Malformed::new("targetMsgId", "missing: it names the message");
                 return self.target().map(drop).ok_or_else(missing);

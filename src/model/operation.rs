@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Str;
 use super::array::Array;
+use super::graph::SceneGraph;
 use super::object::Object;
 use super::otype::OpType;
 use super::value::Value;
@@ -132,6 +133,30 @@ impl Operation {
         Self::new(OpType::NodeRemove, key, "", Value::Null)
     }
 
+    /// Moves a node, with its properties and children, to be the root's last child.
+    /// [`with_parent`](Self::with_parent) and [`with_index`](Self::with_index) name another place.
+    ///
+    /// ```
+    /// use scenelog::{Operation, Store};
+    ///
+    /// let store = Store::in_memory()?;
+    /// let mut robot = store.session("robot")?;
+    /// robot.edit(Operation::node_insert("gripper", "Group"))?;
+    /// robot.edit(Operation::node_insert("cup", "Mesh"))?;
+    /// robot.edit(Operation::node_move("cup").with_parent("gripper"))?;
+    /// assert!(robot.graph().children("gripper").map(|node| node.key()).eq(["cup"]));
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    pub fn node_move(key: impl AsRef<str>) -> Self {
+        Self::new(OpType::NodeMove, key, "", Value::Null)
+    }
+
+    /// As [`node_insert`](Self::node_insert), but a node that exists gets exactly this tag, these
+    /// properties and this parent, and comes back if it was removed. Its children stay.
+    pub fn node_replace(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
+        Self::new(OpType::NodeReplace, key, "", Value::Null).with_tag(tag)
+    }
+
     /// Undoes the message with the id `target`.
     pub fn meta_undo(target: impl AsRef<str>) -> Self {
         Self::new(OpType::MetaUndo, "_meta", "_meta", Value::Null).with_target(target)
@@ -149,18 +174,24 @@ impl Operation {
         self
     }
 
-    /// Sets the tag of the node to insert.
+    /// Sets the tag of the node to insert or replace.
     #[must_use]
     pub fn with_tag(mut self, tag: impl AsRef<str>) -> Self {
         self.extras_mut().tag = Some(tag.as_ref().into());
         self
     }
 
-    /// Sets the parent of the node to insert.
+    /// Sets the parent of the node to insert, move or replace.
     #[must_use]
     pub fn with_parent(mut self, key: impl AsRef<str>) -> Self {
         self.extras_mut().parent_key = Some(key.as_ref().into());
         self
+    }
+
+    /// Sets where among its new siblings a moved node goes. An index past their end means last.
+    #[must_use]
+    pub fn with_index(self, index: u64) -> Self {
+        self.with_value(Object::from([("index", index)]))
     }
 
     /// Sets the id of the message to undo or redo.
@@ -194,12 +225,12 @@ impl Operation {
         &self.value
     }
 
-    /// The tag of the node to insert.
+    /// The tag of the node to insert or replace.
     pub fn tag(&self) -> Option<&str> {
         self.extras.as_ref()?.tag.as_deref()
     }
 
-    /// The parent of the node to insert.
+    /// The parent of the node to insert, move or replace.
     pub fn parent_key(&self) -> Option<&str> {
         self.extras.as_ref()?.parent_key.as_deref()
     }
@@ -207,6 +238,20 @@ impl Operation {
     /// The id of the message to undo or redo.
     pub fn target(&self) -> Option<&str> {
         self.extras.as_ref()?.target.as_deref()
+    }
+
+    pub(crate) fn named_parent(&self) -> Option<&str> {
+        self.parent_key().filter(|key| !key.is_empty())
+    }
+
+    pub(crate) fn parent_in(&self, graph: &SceneGraph) -> Str {
+        self.named_parent().unwrap_or(graph.root_key()).into()
+    }
+
+    /// Of a move.
+    pub(crate) fn index(&self) -> Option<usize> {
+        let index = self.value.get("index").filter(|_| self.otype == OpType::NodeMove)?;
+        Some(index.number()?.whole()?.max(0).try_into().unwrap_or(usize::MAX))
     }
 
     pub(crate) fn equivalent(&self, other: &Self) -> bool {

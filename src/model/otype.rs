@@ -15,8 +15,8 @@ macro_rules! operation_types {
         }
 
         impl OpType {
-            /// Every type.
-            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+            /// Every type, by its code.
+            pub(crate) const CODES: &'static [Self] = &[$(Self::$variant),*];
 
             /// The name in vuer's dict form, such as `vector3.set`.
             pub fn as_str(self) -> &'static str {
@@ -108,9 +108,28 @@ operation_types! {
     MetaUndo = "meta.undo",
     /// Redoes a message.
     MetaRedo = "meta.redo",
+    /// Attaches a node to another parent, or at another index. vuer lacks it.
+    NodeMove = "node.move",
+    /// Creates a node, or gives one a new tag, properties and parent, even if it was removed. vuer
+    /// lacks it.
+    NodeReplace = "node.replace",
 }
 
 impl OpType {
+    /// The 34 types that vuer has: all but [`NodeMove`](Self::NodeMove) and
+    /// [`NodeReplace`](Self::NodeReplace).
+    pub const ALL: &'static [Self] = Self::CODES.split_at(Self::NodeMove as usize).0;
+
+    /// Whether this is one of the `node.*` types, which have no path.
+    pub fn is_structural(self) -> bool {
+        matches!(self, Self::NodeInsert | Self::NodeRemove | Self::NodeMove | Self::NodeReplace)
+    }
+
+    /// Whether it creates a node that is missing, and takes an object of properties.
+    pub(crate) fn may_create(self) -> bool {
+        matches!(self, Self::NodeInsert | Self::NodeReplace)
+    }
+
     /// Whether this is `meta.undo` or `meta.redo`.
     pub fn is_meta(self) -> bool {
         matches!(self, Self::MetaUndo | Self::MetaRedo)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::codec::{Packing, decode_graph, encode_messages};
+use super::codec::{Packing, decode_graph, encode_base, encode_messages};
 use super::files::free_ids::{self, FreeIds};
 use super::files::header::Header;
 use super::files::ledger::{Saved, encode_ledger};
@@ -264,7 +264,8 @@ impl Archive {
         count: u64,
     ) -> Result<(Self, Spans)> {
         let mut thinner = Thinner::new(self.values(), source);
-        let EncodedGraph { bytes, values } = EncodedGraph::of(graph, &mut thinner, unknown)?;
+        let EncodedGraph { bytes, values } =
+            EncodedGraph::of(graph, &mut thinner, unknown, encode_base)?;
         let mut appender = self.volumes().create(Role::Base)?;
         let graph = appender.add(Content::Graph, &bytes)?;
         let (volume, tip) = appender.finish()?;

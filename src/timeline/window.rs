@@ -6,7 +6,6 @@ use crate::apply::note::Note;
 use crate::apply::property::Stamp;
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
-use crate::model::otype::OpType;
 
 // Distances are in bytes of messages, which follow the cost of a replay better than counts do.
 
@@ -29,7 +28,7 @@ pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Note);
 pub(crate) fn fold(graph: &mut SceneGraph, message: &Message, marks: &Marks, notes: Notes) {
     if marks.undone_at(message.id()).is_none() {
         for (index, op) in message.ops().iter().enumerate() {
-            if let Some(note) = apply(graph, op, Stamp::of(message)) {
+            if let Some(note) = apply(graph, op, Stamp::of(message, index)) {
                 notes(message, index, note);
             }
         }
@@ -222,25 +221,6 @@ impl Window {
         }
         self.floor = self.points[chosen].clone();
         self.points.drain(..=chosen);
-    }
-
-    /// The keys of the nodes that differ from `before`, given that nothing changed before `reach`,
-    /// if that is known.
-    pub(crate) fn changed_keys(&self, before: &SceneGraph, reach: Option<&SortKey>) -> Vec<String> {
-        let after = self.graph();
-        let Some(reach) = reach.filter(|reach| self.covers(reach)) else {
-            return before.changed_keys(after);
-        };
-        let replayed = self.messages().rev().take_while(|message| message.key() >= reach);
-        let mut keys = Vec::new();
-        for op in replayed.flat_map(Message::ops) {
-            keys.push(op.key());
-            if matches!(op.otype(), OpType::NodeInsert | OpType::NodeRemove) {
-                let parents = before.parents(op.key()).chain(after.parents(op.key()));
-                keys.extend(parents.map(|key| key.as_str()));
-            }
-        }
-        before.changed_among(after, keys.into_iter())
     }
 }
 

@@ -71,12 +71,10 @@ impl Clocks {
                 continue;
             }
             let changes = clock.0.changes_from(&recent.0, u64::eq);
-            if changes.removed.is_empty() {
+            if changes.removed.is_empty() && changes.places.is_empty() {
                 out.varint(Column::Sessions, FIRST_RECENT + index as u64);
                 out.varint(Column::Sessions, changes.put.len() as u64);
-                for (session, _, count) in changes.put {
-                    write_entry(out, sessions, session, *count);
-                }
+                changes.put.iter().for_each(|put| write_entry(out, sessions, put.key, *put.new));
                 self.0.remove(index);
                 return true;
             }

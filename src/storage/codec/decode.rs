@@ -6,6 +6,7 @@ use super::clocks::Clocks;
 use super::columns::{Column, Reader};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
+use super::traces::{Traces, read_strays};
 use super::{Corrupt, Packing, Registers, extra, head, kind};
 use crate::model::Str;
 use crate::model::array::Array;
@@ -23,8 +24,9 @@ use crate::model::node::{NodeData, SceneNode, Structure};
 use crate::model::object::Object;
 use crate::model::operation::{Extras, Operation};
 use crate::model::otype::OpType;
-use crate::model::patch::{NodePatch, Patch};
+use crate::model::patch::{Edits, NodePatch, Patch};
 use crate::model::tensor::Tensor;
+use crate::model::trace::Strays;
 use crate::model::value::Value;
 
 type Result<T> = std::result::Result<T, Corrupt>;
@@ -38,6 +40,8 @@ pub(super) struct Decoder<'a> {
     last: Registers,
     /// Whether a reference has been read since this was last reset.
     is_thin: bool,
+    /// `None` if the layout has none.
+    traces: Option<Box<Traces>>,
 }
 
 /// A message without its operations.
@@ -59,7 +63,11 @@ impl<'a> Decoder<'a> {
     pub(super) fn new(input: Reader<'a>) -> Self {
         let [sessions, keys, fields] = Names::tables();
         let (clocks, last) = Default::default();
-        Self { input, sessions, keys, fields, clocks, last, is_thin: false }
+        Self { input, sessions, keys, fields, clocks, last, is_thin: false, traces: None }
+    }
+
+    pub(super) fn traced(self) -> Self {
+        Self { traces: Some(Box::default()), ..self }
     }
 
     pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
@@ -87,14 +95,14 @@ impl<'a> Decoder<'a> {
     pub(super) fn messages_on(
         mut self,
         packing: Packing,
-        key: &str,
+        wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Option<Message>>> {
         let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
         while let Some(head) = self.head()? {
             let mut ops = Ops::new();
             for _ in 0..self.input.count()? {
                 let head = self.operation_head()?;
-                if self.keys.name(head.key) == key {
+                if wanted(self.keys.name(head.key)) {
                     ops.push(self.operation(head, &mut last_floats)?);
                 } else {
                     self.skip_value(head.path, MAX_NESTING)?;
@@ -112,16 +120,28 @@ impl<'a> Decoder<'a> {
             graph.set_node(self.node()?);
         }
         Corrupt::expect_distinct(graph.node_count(), count)?;
+        graph.set_strays(match self.traces {
+            Some(_) => read_strays(&mut self.input, &mut self.keys)?,
+            None => Arc::new(Strays::unknown()),
+        });
         self.input.finish().map(|()| graph)
     }
 
     pub(super) fn patch(mut self) -> Result<Patch> {
-        let (removed, mut nodes) = (self.keys()?, Vec::new());
+        let (table, mut nodes) = (self.edits()?, Vec::new());
         for _ in 0..self.input.count()? {
-            let (node, removed_children) = (self.node()?, self.keys()?);
-            nodes.push(NodePatch { node, removed_children, removed_properties: self.keys()? });
+            nodes.push(NodePatch {
+                node: self.node()?,
+                children: self.edits()?,
+                properties: self.edits()?,
+            });
         }
-        self.input.finish().map(|()| Patch { removed, nodes })
+        let strays = match self.input.byte(Column::Shapes)? {
+            0 => None,
+            1 => Some(read_strays(&mut self.input, &mut self.keys)?),
+            other => return Err(Corrupt::unknown("end of a patch", other)),
+        };
+        self.input.finish().map(|()| Patch { table, nodes, strays })
     }
 
     pub(super) fn lone_value(mut self) -> Result<Value> {
@@ -133,8 +153,13 @@ impl<'a> Decoder<'a> {
         self.input.finish().map(|()| value)
     }
 
-    fn keys(&mut self) -> Result<Vec<Str>> {
-        (0..self.input.count()?).map(|_| self.keys.read_name(&mut self.input)).collect()
+    fn edits(&mut self) -> Result<Edits> {
+        let (input, keys) = (&mut self.input, &mut self.keys);
+        let removed = (0..input.count()?).map(|_| keys.read_name(input)).collect::<Result<_>>()?;
+        let places = (0..input.count()?).map(|_| {
+            Ok((keys.read_name(input)?, usize::try_from(input.count()?).unwrap_or(usize::MAX)))
+        });
+        Ok(Edits { removed, places: places.collect::<Result<_>>()? })
     }
 
     /// `None` at the end of the block.
@@ -173,7 +198,7 @@ impl<'a> Decoder<'a> {
     #[inline(always)]
     fn operation_head(&mut self) -> Result<OperationHead> {
         let code = self.input.varint(Column::Shapes)?;
-        let otype = usize::try_from(code).ok().and_then(|code| OpType::ALL.get(code));
+        let otype = usize::try_from(code).ok().and_then(|code| OpType::CODES.get(code));
         let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
         let key = self.keys.read(&mut self.input)?;
         let path = self.fields.read(&mut self.input)?;
@@ -221,14 +246,24 @@ impl<'a> Decoder<'a> {
             other => return Err(Corrupt::unknown("state of a node", other)),
         };
         let clock = self.clocks.read(input, &mut self.sessions)?;
+        let traced = self.traces.as_mut().map(|traces| traces.read(input, &mut self.sessions));
+        let (trace, written) = traced.transpose()?.unwrap_or_default();
         let count = self.input.count()?;
-        let children = self.map(count, |this| Ok((this.keys.read_name(&mut this.input)?, ())))?;
+        let children = self.map(count, |Self { input, keys, sessions, traces, .. }| {
+            let child = keys.read_name(input)?;
+            Ok((child, traces.as_mut().map_or(Ok(None), |t| t.read_tick(input, sessions))?))
+        })?;
         let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
 
         let structure =
-            Arc::new(Structure { key, tag, name, children, clock, created_at, deleted_at });
-        let node =
-            SceneNode(Arc::new(NodeData { structure, lamport_time, updated_at, properties }));
+            Arc::new(Structure { key, tag, name, children, clock, created_at, deleted_at, trace });
+        let node = SceneNode(Arc::new(NodeData {
+            structure,
+            lamport_time,
+            updated_at,
+            properties,
+            written,
+        }));
         node.validate_without_clock()?;
         Ok(node)
     }

@@ -4,6 +4,7 @@ use super::clocks::Clocks;
 use super::columns::{Column, Columns, Writer};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
+use super::traces::{Traces, write_strays};
 use super::{Packing, Registers, extra, head, kind};
 use crate::model::Str;
 use crate::model::array::Array;
@@ -14,7 +15,7 @@ use crate::model::map::OrderedMap;
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::operation::{Extras, Operation};
-use crate::model::patch::Patch;
+use crate::model::patch::{Edits, Patch};
 use crate::model::value::Value;
 
 pub(super) struct Encoder {
@@ -24,12 +25,26 @@ pub(super) struct Encoder {
     fields: Names,
     clocks: Clocks,
     last: Registers,
+    /// `None` if the layout has none.
+    traces: Option<Box<Traces>>,
 }
 
 impl Encoder {
     pub(super) fn new(out: Writer) -> Self {
         let [sessions, keys, fields] = Names::tables();
-        Self { out, sessions, keys, fields, clocks: Clocks::default(), last: Registers::default() }
+        Self {
+            out,
+            sessions,
+            keys,
+            fields,
+            clocks: Clocks::default(),
+            last: Registers::default(),
+            traces: None,
+        }
+    }
+
+    pub(super) fn traced(self) -> Self {
+        Self { traces: Some(Box::default()), ..self }
     }
 
     pub(super) fn messages<'a>(
@@ -48,17 +63,22 @@ impl Encoder {
         self.keys.write(&mut self.out, &graph.root_key().into());
         self.out.count(graph.node_count());
         graph.nodes().for_each(|node| self.node(node));
+        if self.traces.is_some() {
+            write_strays(&mut self.out, &mut self.keys, graph.strays());
+        }
         self.out.finish()
     }
 
     pub(super) fn patch(mut self, patch: &Patch) -> Vec<u8> {
-        self.keys(&patch.removed);
+        self.edits(&patch.table);
         self.out.count(patch.nodes.len());
         for node in &patch.nodes {
             self.node(&node.node);
-            self.keys(&node.removed_children);
-            self.keys(&node.removed_properties);
+            self.edits(&node.children);
+            self.edits(&node.properties);
         }
+        self.out.byte(Column::Shapes, patch.strays.is_some().into());
+        patch.strays.iter().for_each(|strays| write_strays(&mut self.out, &mut self.keys, strays));
         self.out.finish()
     }
 
@@ -68,9 +88,14 @@ impl Encoder {
         self.out.into_columns()
     }
 
-    fn keys(&mut self, keys: &[Str]) {
-        self.out.count(keys.len());
-        keys.iter().for_each(|key| _ = self.keys.write(&mut self.out, key));
+    fn edits(&mut self, Edits { removed, places }: &Edits) {
+        self.out.count(removed.len());
+        removed.iter().for_each(|key| _ = self.keys.write(&mut self.out, key));
+        self.out.count(places.len());
+        for (key, index) in places {
+            self.keys.write(&mut self.out, key);
+            self.out.count(*index);
+        }
     }
 
     fn message(&mut self, message: &Message, last_floats: &mut LastFloats) {
@@ -133,9 +158,15 @@ impl Encoder {
             out.delta(Column::Times, &mut last.deleted_at, time.to_bits());
         }
         self.clocks.write(out, &mut self.sessions, &structure.clock);
-        self.out.count(structure.children.len());
-        for (child, ()) in structure.children.iter() {
-            self.keys.write(&mut self.out, child);
+        if let Some(traces) = &mut self.traces {
+            traces.write(out, &mut self.sessions, &structure.trace, node.0.written);
+        }
+        out.count(structure.children.len());
+        for (child, tick) in structure.children.iter() {
+            self.keys.write(out, child);
+            if let Some(traces) = &mut self.traces {
+                traces.write_tick(out, &mut self.sessions, tick);
+            }
         }
         self.members(&node.0.properties, &mut FloatXor::default());
     }

@@ -12,6 +12,7 @@ mod float_xor;
 mod names;
 #[cfg(test)]
 mod tests;
+mod traces;
 
 use self::block::Effort;
 use self::columns::{Columns, Reader, Writer};
@@ -32,6 +33,7 @@ mod layout {
     pub(super) const PATCH: u8 = 4;
     pub(super) const VALUE: u8 = 5;
     pub(super) const NAMES: u8 = 6;
+    pub(super) const TRACED_GRAPH: u8 = 7;
 }
 
 /// A message's first byte.
@@ -139,10 +141,13 @@ pub(crate) fn decode_messages(bytes: &[u8]) -> Result<Vec<Message>, Corrupt> {
     with_messages(bytes, |decoder, packing| decoder.messages(packing))
 }
 
-/// Each message with only its operations on the node `key`, or `None` if it has none. The other
-/// operations are not built.
-pub(crate) fn decode_messages_on(bytes: &[u8], key: &str) -> Result<Vec<Option<Message>>, Corrupt> {
-    with_messages(bytes, |decoder, packing| decoder.messages_on(packing, key))
+/// Each message with only its operations on the nodes that are `wanted`, or `None` if it has none.
+/// The other operations are not built.
+pub(crate) fn decode_messages_on(
+    bytes: &[u8],
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<Vec<Option<Message>>, Corrupt> {
+    with_messages(bytes, |decoder, packing| decoder.messages_on(packing, wanted))
 }
 
 /// The sections of a block that must have the layout `expected`.
@@ -155,20 +160,29 @@ fn body<'a>(bytes: &'a [u8], expected: u8, name: &str) -> Result<&'a [u8], Corru
 
 /// Every node must pass `SceneNode::validate`, as those that operations build do.
 pub(crate) fn encode_graph(graph: &SceneGraph) -> Vec<u8> {
+    Encoder::new(Writer::compressed(layout::TRACED_GRAPH)).traced().graph(graph)
+}
+
+/// Without traces, since every entry applies after the base, wherever it sorts.
+pub(crate) fn encode_base(graph: &SceneGraph) -> Vec<u8> {
     Encoder::new(Writer::compressed(layout::GRAPH)).graph(graph)
 }
 
 pub(crate) fn decode_graph(bytes: &[u8]) -> Result<SceneGraph, Corrupt> {
-    let (columns, streams) = block::unpack_streaming(body(bytes, layout::GRAPH, "graph")?)?;
-    Decoder::new(Reader::gathered(&columns).with_streams(streams)).graph()
+    let is_traced = bytes.first() == Some(&layout::TRACED_GRAPH);
+    let layout = if is_traced { layout::TRACED_GRAPH } else { layout::GRAPH };
+    let (columns, streams) = block::unpack_streaming(body(bytes, layout, "graph")?)?;
+    let decoder = Decoder::new(Reader::gathered(&columns).with_streams(streams));
+    if is_traced { decoder.traced() } else { decoder }.graph()
 }
 
 pub(crate) fn encode_patch(patch: &Patch) -> Vec<u8> {
-    Encoder::new(Writer::compressed(layout::PATCH)).patch(patch)
+    Encoder::new(Writer::compressed(layout::PATCH)).traced().patch(patch)
 }
 
 pub(crate) fn decode_patch(bytes: &[u8]) -> Result<Patch, Corrupt> {
-    Decoder::new(Reader::gathered(&block::unpack(body(bytes, layout::PATCH, "patch")?)?)).patch()
+    let columns = block::unpack(body(bytes, layout::PATCH, "patch")?)?;
+    Decoder::new(Reader::gathered(&columns)).traced().patch()
 }
 
 pub(crate) fn encode_names(names: &[impl AsRef<str>]) -> Vec<u8> {

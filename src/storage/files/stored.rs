@@ -148,9 +148,10 @@ impl<'a> Block<'a> {
         self.numbered(messages.into_iter().map(Some))
     }
 
-    /// The records that have operations on the node `key`, with only these.
-    pub(crate) fn load_on(self, key: &str) -> Decoded<Vec<Record>> {
-        let messages = decode_messages_on(self.messages, key).map_err(|cause| cause.to_string())?;
+    /// The records that have operations on the nodes that are `wanted`, with only these.
+    pub(crate) fn load_on(self, wanted: &dyn Fn(&str) -> bool) -> Decoded<Vec<Record>> {
+        let messages =
+            decode_messages_on(self.messages, wanted).map_err(|cause| cause.to_string())?;
         self.numbered(messages.into_iter())
     }
 

@@ -81,9 +81,9 @@ impl Block {
         self.read(&self.spot, Content::Block, decode_block)
     }
 
-    /// Those of its entries that have operations on the node `key`, with only these.
-    pub(crate) fn records_on(&self, key: &str) -> Result<Vec<Record>> {
-        self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(key))
+    /// Those of its entries that have operations on the nodes that are `wanted`, with only these.
+    pub(crate) fn records_on(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Record>> {
+        self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(wanted))
     }
 
     /// The keys in its operations' footprints, sorted, if they were recorded.

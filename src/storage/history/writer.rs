@@ -35,11 +35,16 @@ pub(crate) struct EncodedGraph {
 }
 
 impl EncodedGraph {
-    pub(crate) fn of(graph: &SceneGraph, thinner: &mut Thinner, unknown: Unknown) -> Result<Self> {
+    pub(crate) fn of(
+        graph: &SceneGraph,
+        thinner: &mut Thinner,
+        unknown: Unknown,
+        encode: fn(&SceneGraph) -> Vec<u8>,
+    ) -> Result<Self> {
         let (thin, mut values) = (thinner.graph(graph, unknown)?, Spans::default());
         thinner.flush()?;
         thin.for_each_reference(&mut |reference| _ = values.add(reference));
-        Ok(Self { bytes: encode_graph(&thin), values })
+        Ok(Self { bytes: encode(&thin), values })
     }
 }
 
@@ -176,7 +181,7 @@ impl<'a> HistoryWriter<'a> {
     }
 
     pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<EncodedGraph> {
-        EncodedGraph::of(graph, &mut self.thinner, unknown)
+        EncodedGraph::of(graph, &mut self.thinner, unknown, encode_graph)
     }
 
     /// A graph only saves time, so it is left out unless a block has come before it.

@@ -208,9 +208,9 @@ impl Playback {
         let Entry { position, message, .. } = &entry;
         let record = Record { position: *position, message: message.clone(), description: None };
         let mut replay = Replay { log, ledger, marks: &mut self.marks, window: &mut self.window };
-        let change = replay.advance(&[record], &mut |_, _, _| {})?;
+        replay.advance(&[record], &mut |_, _, _| {})?;
         self.position = *position;
-        let changed_keys = self.window.changed_keys(&before, change.reach.as_ref());
+        let changed_keys = before.changed_keys(self.window.graph());
         self.window.bound();
         Ok(Frame { entry, changed_keys, graph: self.graph() })
     }

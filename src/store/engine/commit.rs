@@ -132,9 +132,7 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
         #[cfg(test)]
         engine.options.tripwire.pass("publish");
         match &change.reach {
-            Some(reach) => {
-                writer.publish(Arc::new(next), Some(reach), (!change.deep).then_some(backlog.bytes))
-            }
+            Some(_) => writer.publish(Arc::new(next), (!change.deep).then_some(backlog.bytes)),
             None => drop(writer.replace_head(Arc::new(next))),
         }
         engine.schedule.add(backlog, change.deep);

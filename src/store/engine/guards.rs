@@ -8,7 +8,6 @@ use super::Engine;
 use super::events::Event;
 use super::schedule::Claim;
 use crate::error::{Error, Result};
-use crate::model::message::SortKey;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
 use crate::storage::io::names::JOURNAL;
@@ -191,21 +190,16 @@ impl<'a> Writer<'a> {
         std::mem::replace(&mut head, next)
     }
 
-    /// Replaces the head with a durable one, and tells the subscribers. Nothing changed before
-    /// `reach`, if it is known. `new_bytes` is about how much the new graph does not share with the
+    /// Replaces the head with a durable one, and tells the subscribers. `new_bytes`
+    /// is about how much the new graph does not share with the
     /// old one; `None` if it was read afresh, and so shares nothing.
-    pub(crate) fn publish(
-        &mut self,
-        next: Arc<State>,
-        reach: Option<&SortKey>,
-        new_bytes: Option<u64>,
-    ) {
+    pub(crate) fn publish(&mut self, next: Arc<State>, new_bytes: Option<u64>) {
         let mut subscribers = self.engine.subscribers.lock();
         let before = std::mem::replace(&mut *self.engine.head.lock(), next.clone());
         debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
         subscribers.send(before.graph(), new_bytes, || Event {
             position: next.ledger.count,
-            changed_keys: next.window.changed_keys(before.graph(), reach),
+            changed_keys: before.graph().changed_keys(next.graph()),
             graph: next.graph().clone(),
             lagged: false,
         });

@@ -187,7 +187,7 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
     };
     let (prepared, local) = or_clean_up(engine, prepare())?;
     let state = prepared.install(&mut writer)?;
-    writer.publish(state, None, None);
+    writer.publish(state, None);
     drop((writer, head));
     if let Err(error) = sweep_all(maintenance) {
         log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());

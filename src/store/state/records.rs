@@ -57,7 +57,7 @@ impl Records {
     fn next_run(&mut self) -> Option<Result<Vec<Record>>> {
         if let Some(block) = self.blocks.next() {
             let read = |block: Arc<Block>| match &self.only {
-                Some(key) => block.records_on(key),
+                Some(key) => block.records_on(&|other| other == key),
                 None => block.records(),
             };
             return Some(block.and_then(read));

@@ -10,7 +10,6 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::model::operation::Operation;
-use crate::model::otype::OpType;
 use crate::storage::values::table::Filler;
 use crate::timeline::marks::Marks;
 use crate::timeline::window::{Notes, fold};
@@ -61,7 +60,7 @@ impl<'a> ThinGraph<'a> {
             self.thin.extend(is_thin.then(|| place(&op.path)));
             return Ok(None);
         }
-        if op.otype != OpType::NodeInsert {
+        if !op.otype.may_create() {
             self.thin.take(&place(&op.path)).map_or(Ok(()), |place| self.fill(&place))?;
         } else if let Some(properties) = op.value.as_object() {
             let thin = properties.0.iter().filter(|(_, value)| is_thin && value.is_thin());
@@ -81,7 +80,7 @@ impl<'a> ThinGraph<'a> {
             for (index, op) in message.ops().iter().enumerate() {
                 let filled = self.prepare(op, message.is_thin())?;
                 let op = filled.as_ref().unwrap_or(op);
-                if let Some(note) = apply(&mut self.graph, op, Stamp::of(message)) {
+                if let Some(note) = apply(&mut self.graph, op, Stamp::of(message, index)) {
                     notes(message, index, note);
                 }
             }

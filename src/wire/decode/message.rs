@@ -207,7 +207,7 @@ impl OpFields {
         let key = string("key", &self.key)?;
         let path = match (optional("path", &self.path, string)?, otype) {
             (Some(path), _) => path,
-            (None, OpType::NodeInsert | OpType::NodeRemove) => Str::default(),
+            (None, _) if otype.is_structural() => Str::default(),
             (None, OpType::MetaUndo | OpType::MetaRedo) => Str::new_static("_meta"),
             (None, _) => return Err(missing("path")),
         };

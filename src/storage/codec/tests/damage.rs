@@ -66,14 +66,14 @@ fn damaged_graphs_never_panic() {
 
 #[test]
 fn unknown_codes_are_named() {
-    assert_eq!(refusal(&encode_graph(&SceneGraph::new())), "unknown message layout 3");
+    assert_eq!(refusal(&encode_graph(&SceneGraph::new())), "unknown message layout 7");
     assert_eq!(refusal(&[1, 3]), "unknown kind of message 3");
     assert_eq!(refusal(&with_operand(&[200])), "unknown kind of value 200");
     assert_eq!(refusal(&with_operand(&[kind::TENSOR, 12])), "unknown dtype 12");
     let chain = with_operand(&[kind::TENSOR, 0, 0, kind::TENSOR]);
     assert_eq!(refusal(&chain), "unknown kind of a tensor's data 11");
     assert_eq!(refusal(&with_operand(&[kind::OBJECT, 1, 2])), "unknown name 1");
-    assert_eq!(refusal(&[1, 1, 0, 0, 2, 2, 0, 0, 1, 34]), "unknown operation type 34");
+    assert_eq!(refusal(&[1, 1, 0, 0, 2, 2, 0, 0, 1, 36]), "unknown operation type 36");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn values() -> impl Strategy<Value = Value> {
 
 fn operations() -> impl Strategy<Value = Operation> {
     let extras = [(); 3].map(|()| option::weighted(0.3, names()));
-    let parts = (select(OpType::ALL), names(), names(), values(), extras);
+    let parts = (select(OpType::CODES), names(), names(), values(), extras);
     parts.prop_map(|(otype, key, path, value, extras)| {
         let mut op = Operation::new(otype, key, path, value);
         let setters = [Operation::with_tag, Operation::with_parent, Operation::with_target];

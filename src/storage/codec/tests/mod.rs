@@ -2,7 +2,9 @@ mod damage;
 mod generated;
 mod volumes;
 
-use super::{Packing, decode_graph, decode_messages, encode_graph, encode_messages};
+use super::{Packing, decode_graph, decode_messages, encode_base, encode_graph, encode_messages};
+use crate::model::message::SortKey;
+use crate::model::trace::{Stray, Tick, Trace};
 use crate::{
     Array, MAX_MESSAGE_BYTES, MAX_NESTING, Message, Object, OpType, Operation, SceneGraph,
     SceneNode, Text, Value, VectorClock,
@@ -127,8 +129,22 @@ fn graph_bytes_are_pinned() {
         b"\x01",
         b"kTNscp",
     ]);
-    assert_eq!(encode_graph(&graph), short_sections(3, sections));
+    assert_eq!(encode_base(&graph), short_sections(3, sections));
     assert_eq!(decode_graph(&short_sections(3, sections)).unwrap(), graph);
+
+    let mut graph = graph;
+    let key = SortKey { lamport_time: 2, session_id: "s".into(), id: "s:7".into() };
+    let (node, born) = (graph.node_mut("k").unwrap(), Some(Tick::new(&key, 1)));
+    node.structure_mut().children.insert("c".into(), born.clone());
+    node.structure_mut().trace = Trace { born, placed: 3, listed: 4, shuffled: 5 };
+    node.data_mut().written = 6;
+    graph.add_stray(&"c".into(), Stray { written: 8, named: 9 });
+    sections[0] = b"\x01\0\x01";
+    sections[3] = b"\x01\x01\0\x01\x01\x01\x01\x01\x01\x01\0\x01\x03\x01";
+    sections[4] = b"\0\x01\0\x03";
+    sections[5] = b"\x01\x0e\x04\x02\x0c\x03\x04\x05\x03\x01\0\0\0\x08\x09";
+    assert_eq!(encode_graph(&graph), short_sections(7, sections));
+    assert_graph_survives(&graph);
 }
 
 #[test]
@@ -141,9 +157,9 @@ fn operation_codes_are_those_of_the_manual() {
     });
     assert_eq!(
         Vec::from_iter(documented),
-        Vec::from_iter(OpType::ALL.iter().map(OpType::to_string))
+        Vec::from_iter(OpType::CODES.iter().map(OpType::to_string))
     );
-    assert!(OpType::ALL.iter().enumerate().all(|(code, otype)| *otype as usize == code));
+    assert!(OpType::CODES.iter().enumerate().all(|(code, otype)| *otype as usize == code));
 }
 
 #[test]

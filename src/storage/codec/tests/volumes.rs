@@ -146,7 +146,7 @@ fn one_node_s_operations_are_those_that_a_whole_read_gives() {
     for packing in PACKINGS {
         let bytes = encode_messages(messages.iter(), packing);
         for key in ["arm", "leg", "absent"] {
-            let parts = decode_messages_on(&bytes, key).unwrap();
+            let parts = decode_messages_on(&bytes, &|other| other == key).unwrap();
             assert_eq!(parts.len(), messages.len());
             for (whole, part) in messages.iter().zip(parts) {
                 let expected = Vec::from_iter(whole.ops().iter().filter(|op| op.key() == key));
@@ -157,14 +157,14 @@ fn one_node_s_operations_are_those_that_a_whole_read_gives() {
                 );
             }
         }
-        damage_every_byte(&bytes, |bytes| decode_messages_on(bytes, "leg").is_ok());
+        damage_every_byte(&bytes, |bytes| decode_messages_on(bytes, &|key| key == "leg").is_ok());
     }
 }
 
 #[test]
 fn endless_nesting_is_refused_in_a_value_that_is_passed_over() {
     let bytes = with_operand(&[kind::ARRAY, 1].repeat(100_000));
-    assert!(decode_messages_on(&bytes, "other").unwrap_err().to_string().contains("128 levels"));
+    assert!(decode_messages_on(&bytes, &|_| false).unwrap_err().to_string().contains("128 levels"));
 }
 
 #[test]
