@@ -53,6 +53,7 @@ pub use store::api::session::Session;
 pub use store::api::store::{Imported, Store};
 pub use store::engine::events::{Event, Events};
 pub use store::engine::receipt::Receipt;
+pub use store::engine::tally::Appended;
 pub use store::options::Options;
 pub use store::repair::salvage::{Loss, Salvaged};
 pub use store::repair::verify::Verified;

@@ -172,7 +172,7 @@ impl SceneGraph {
         }
     }
 
-    pub(super) fn detach_from(&mut self, child: &str, parent: &str) {
+    pub(crate) fn detach_from(&mut self, child: &str, parent: &str) {
         let data = Arc::make_mut(&mut self.0);
         data.nodes.get_mut(parent).map(|node| node.structure_mut().children.remove(child));
         data.parents.get_mut(child).map(|parents| parents.remove(parent));

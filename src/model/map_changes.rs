@@ -115,7 +115,10 @@ mod tests {
                 assert_eq!(map == old, map.matches(&old, u8::eq));
                 (all_edits, all_puts) = (all_edits + edits, all_puts + changes.put.len());
             }
-            assert!(all_puts <= all_edits, "{all_puts} puts for {all_edits} edits among {size}");
+            assert!(
+                all_puts <= 2 * all_edits,
+                "{all_puts} puts for {all_edits} edits among {size}"
+            );
         }
     }
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod array;
 pub(crate) mod clock;
+mod comparison;
+mod content;
 pub(crate) mod diff;
 pub(crate) mod dtype;
 pub(crate) mod footprint;

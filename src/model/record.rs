@@ -174,6 +174,14 @@ impl Ledger {
         commit.acks.iter().for_each(|id| self.unacked.remove(super::ids::parse_id(id)));
     }
 
+    /// Adds the totals of other entries, the last of which takes the position `count`.
+    pub(crate) fn join(&mut self, other: &Self, count: u64) {
+        (self.count, self.ids) = (count, self.ids.union(&other.ids));
+        self.clock.merge(&other.clock);
+        other.held.iter().for_each(|(session, count)| self.held.raise(&session.into(), count));
+        self.lamport_time = self.lamport_time.max(other.lamport_time);
+    }
+
     pub(crate) fn has_session(&self, session: &str) -> bool {
         self.held.0.get(session).is_some()
     }

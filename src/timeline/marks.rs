@@ -12,6 +12,15 @@ pub(crate) struct Marks {
     verdicts: SharedMap<Str, Mark>,
     /// The targets that have arrived.
     targets: SharedMap<Str, Target>,
+    /// By session.
+    undone: SharedMap<Str, UndoneEdits>,
+}
+
+#[derive(Clone, Default)]
+struct UndoneEdits {
+    keys: imbl::OrdSet<SortKey>,
+    /// Their ids, by the marks that undo them.
+    by_mark: imbl::OrdMap<MarkOrder, Str>,
 }
 
 /// The marks that a record makes, each with its operation's index.
@@ -36,17 +45,39 @@ impl Marks {
 
     pub(crate) fn add(&mut self, mark: Mark) {
         if self.verdicts.get(&mark.target).is_none_or(|last| last.order <= mark.order) {
+            self.set_listed(&mark.target, false);
             self.verdicts.insert(mark.target.clone(), mark.clone());
+            self.set_listed(&mark.target, true);
         }
         self.all.push_back(mark);
+    }
+
+    /// Puts the message `id` among the undone edits, or takes it out, if it is one.
+    fn set_listed(&mut self, id: &Str, is_listed: bool) {
+        let mark = self.verdicts.get(id).filter(|mark| mark.undone_at.is_some());
+        let target = self.targets.get(id).filter(|target| target.is_edit);
+        let Some((mark, Target { key, .. })) = mark.zip(target) else { return };
+        let edits = self.undone.entry(key.session_id.clone()).or_default();
+        if is_listed {
+            edits.keys.insert(key.clone());
+            edits.by_mark.insert(mark.order.clone(), id.clone());
+        } else {
+            edits.keys.remove(key);
+            edits.by_mark.remove(&mark.order);
+        }
     }
 
     /// Remembers where `message` sorts, if a mark names it.
     pub(crate) fn meet(&mut self, message: &Message) {
         if self.names(message.id()) {
-            let target = Target { key: message.key().clone(), is_edit: !message.has_meta() };
-            self.targets.insert(target.key.id.clone(), target);
+            self.know(Target { key: message.key().clone(), is_edit: !message.has_meta() });
         }
+    }
+
+    pub(crate) fn know(&mut self, target: Target) {
+        let id = target.key.id.clone();
+        self.targets.insert(id.clone(), target);
+        self.set_listed(&id, true);
     }
 
     pub(crate) fn names(&self, id: &str) -> bool {
@@ -61,12 +92,6 @@ impl Marks {
 
     pub(crate) fn target(&self, id: &str) -> Option<&Target> {
         self.targets.get(id)
-    }
-
-    /// The least key among those `named` targets that are undone here or in `before`, not both.
-    pub(crate) fn least_flipped(&self, before: &Self, named: &[Str]) -> Option<&SortKey> {
-        let flipped = |id: &&Str| self.undone_at(id).is_some() != before.undone_at(id).is_some();
-        named.iter().filter(flipped).filter_map(|id| Some(&self.target(id)?.key)).min()
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Mark> {
@@ -99,10 +124,13 @@ impl Marks {
         self.all().filter_map(|mark| Some((mark.position, &self.target(&mark.target)?.key)))
     }
 
-    /// The undo mark of the edit of `session` that was undone last.
-    pub(crate) fn last_undo(&self, session: &str) -> Option<&Mark> {
-        let is_ours = |target: &Target| target.is_edit && target.key.session_id == session;
-        let undos = self.verdicts.values().filter(|mark| mark.undone_at.is_some());
-        undos.filter(|mark| self.target(&mark.target).is_some_and(is_ours)).max_by_key(|m| &m.order)
+    /// The id of the edit of `session` that was undone last, with the key of that undo.
+    pub(crate) fn last_undo(&self, session: &str) -> Option<(&Str, &SortKey)> {
+        self.undone.get(session)?.by_mark.get_max().map(|(order, id)| (id, &order.message))
+    }
+
+    /// The greatest key among the undone edits of `session`.
+    pub(crate) fn latest_undone(&self, session: &str) -> Option<&SortKey> {
+        self.undone.get(session)?.keys.get_max()
     }
 }

@@ -1,9 +1,8 @@
 //! The recent end of the law's order, with graphs to rewind to.
 
+use super::fold::{Change, Notes, apply_where, has_effect};
 use super::marks::Marks;
-use crate::apply::dispatch::apply;
-use crate::apply::note::Note;
-use crate::apply::property::Stamp;
+use super::messages::Messages;
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 
@@ -20,50 +19,43 @@ pub(crate) const HEAVY_MARGIN: u64 = 4 << 20;
 /// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
 pub(crate) const LONGEST_MARGIN: u64 = 24 << 20;
 
-/// Is told of each operation that did not simply take effect, with its index.
-pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Note);
+/// A graph that holds every message up to `cut`.
+#[derive(Clone)]
+pub(super) struct Point {
+    /// `None` if it is the base.
+    pub(super) cut: Option<SortKey>,
+    /// Of those messages, counted from anywhere.
+    pub(super) weight: u64,
+    pub(super) graph: SceneGraph,
+}
 
-/// Applies one message under the law: not at all if it is undone, and skipping what cannot apply.
-#[inline]
-pub(crate) fn fold(graph: &mut SceneGraph, message: &Message, marks: &Marks, notes: Notes) {
-    if marks.undone_at(message.id()).is_none() {
-        for (index, op) in message.ops().iter().enumerate() {
-            if let Some(note) = apply(graph, op, Stamp::of(message, index)) {
-                notes(message, index, note);
-            }
-        }
+impl Point {
+    pub(super) fn holds(&self, key: &SortKey) -> bool {
+        self.cut.as_ref() >= Some(key)
     }
 }
 
-/// The graph after the first `index` messages of the window.
-#[derive(Clone)]
-struct Point {
-    index: usize,
-    weight: u64,
-    graph: SceneGraph,
-}
-
-/// A floor graph that holds every message up to `cut`, and the messages after it. Clones share
-/// structure.
+/// A floor graph, and the messages after its cut. Clones share structure.
 #[derive(Clone)]
 pub(crate) struct Window {
-    /// `None` if the floor is the base.
-    cut: Option<SortKey>,
-    /// In the law's order.
-    messages: imbl::Vector<Message>,
-    floor: Point,
-    /// Between the floor and the head, at about doubling distances from the head.
-    points: Vec<Point>,
-    head: Point,
+    /// The floor, and then graphs at about doubling distances from the head.
+    pub(super) points: Vec<Point>,
+    pub(super) head: Point,
+    /// The messages that have an effect.
+    pub(super) active: Messages,
+    /// The others: undone ones, undos and redos. No replay needs to pass them.
+    inert: Messages,
     /// The deepest rewind since the last trim.
     deepest: u64,
+    /// Whether a change has needed history, so that the next is probably one of many.
+    pub(crate) was_outreached: bool,
 }
 
 impl Window {
-    pub(crate) fn new(cut: Option<SortKey>, graph: SceneGraph) -> Self {
-        let floor = Point { index: 0, weight: 0, graph };
-        let (messages, points) = Default::default();
-        Self { cut, messages, head: floor.clone(), floor, points, deepest: 0 }
+    pub(crate) fn new(cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
+        graph.bound_untraced(cut.as_ref());
+        let (head, (active, inert)) = (Point { cut, weight: 0, graph }, Default::default());
+        Self { points: vec![head.clone()], head, active, inert, deepest: 0, was_outreached: false }
     }
 
     pub(crate) fn graph(&self) -> &SceneGraph {
@@ -71,15 +63,26 @@ impl Window {
     }
 
     pub(crate) fn floor(&self) -> &SceneGraph {
-        &self.floor.graph
+        &self.points[0].graph
     }
 
     pub(crate) fn cut(&self) -> Option<&SortKey> {
-        self.cut.as_ref()
+        self.points[0].cut.as_ref()
     }
 
-    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
-        self.messages.iter()
+    /// In the law's order.
+    pub(crate) fn messages(&self) -> Vec<Message> {
+        let mut messages = Vec::from_iter(self.active().chain(self.inert()).cloned());
+        messages.sort_by(Message::law_order);
+        messages
+    }
+
+    pub(crate) fn active(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.active.iter()
+    }
+
+    pub(crate) fn inert(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.inert.iter()
     }
 
     /// Whether a change at `key` can be replayed without history.
@@ -88,62 +91,111 @@ impl Window {
     }
 
     pub(crate) fn get(&self, key: &SortKey) -> Option<&Message> {
-        self.messages.get(self.index_of(key)).filter(|message| message.key() == key)
+        self.active.get(key).or_else(|| self.inert.get(key))
     }
 
-    /// How many messages sort before `key`.
-    fn index_of(&self, key: &SortKey) -> usize {
-        if self.messages.back().is_none_or(|last| last.key() < key) {
-            return self.messages.len();
-        }
-        self.messages.binary_search_by(|message| message.key().cmp(key)).unwrap_or_else(|at| at)
+    /// The index of the last point that does not hold `key`, or else that of the floor.
+    pub(super) fn point_before(&self, key: &SortKey) -> usize {
+        self.points.partition_point(|point| !point.holds(key)).saturating_sub(1)
     }
 
-    /// Adds `fresh`, in any order, and replays from `reach`: the least key among them and the
-    /// messages whose undo mark changed. The window must cover it.
-    pub(crate) fn advance(
+    /// The weight that a rewind to `key` would replay; `None` if it needs history.
+    pub(crate) fn rewind_weight(&self, key: &SortKey) -> Option<u64> {
+        let start =
+            if self.head.holds(key) { &self.points[self.point_before(key)] } else { &self.head };
+        self.covers(key).then(|| self.distance(start))
+    }
+
+    /// About the size of a message; `None` if it has none.
+    pub(crate) fn usual_size(&self) -> Option<u64> {
+        self.active.weight().checked_div(self.active.len() as u64)
+    }
+
+    /// The weight of the messages from `key` on, which it must cover.
+    pub(super) fn depth(&self, key: &SortKey) -> u64 {
+        let start = &self.points[self.point_before(key)];
+        let passed = self.active.up_to(start.cut.as_ref())..self.active.before(key);
+        self.distance(start) - self.active.weight_of(passed)
+    }
+
+    /// Adds messages that have arrived, in any order. Returns those that have an effect, which the
+    /// caller must go on to apply.
+    pub(crate) fn take_in(
         &mut self,
-        mut fresh: Vec<Message>,
-        reach: &SortKey,
+        messages: impl IntoIterator<Item = Message>,
         marks: &Marks,
-        notes: Notes,
-    ) {
-        debug_assert!(self.covers(reach) && fresh.iter().all(|message| message.key() >= reach));
-        let unchanged = self.index_of(reach);
-        if unchanged < self.messages.len() {
-            self.points.truncate(self.points.partition_point(|point| point.index <= unchanged));
-            self.head = self.points.last().unwrap_or(&self.floor).clone();
-            let mut late = self.split_off(unchanged);
-            self.remember_rewind(weight_of(&late));
-            // This leaves a point just before the change, where the next one often falls.
-            let before = self.split_off(self.head.index);
-            self.extend(before, marks, &mut |_, _, _| {});
-            late.append(&mut fresh);
-            fresh = late;
+    ) -> Vec<Change> {
+        let change = |message: Message| {
+            if has_effect(&message) && marks.undone_at(message.id()).is_none() {
+                return Some(Change { message, is_undone: false });
+            }
+            if self.covers(message.key()) {
+                self.inert.insert(message);
+            }
+            None
+        };
+        messages.into_iter().filter_map(change).collect()
+    }
+
+    /// Takes out a message that has no effect.
+    pub(crate) fn forget(&mut self, key: &SortKey) {
+        self.inert.remove(key);
+    }
+
+    /// Lists the message as active or as inert. Returns what the weight of a graph that holds it gains.
+    pub(super) fn list(&mut self, Change { message, is_undone }: Change) -> i64 {
+        if !self.covers(message.key()) {
+            return 0;
         }
-        fresh.sort_by(|a, b| a.key().cmp(b.key()));
-        self.extend(fresh, marks, notes);
+        let size = message.size() as i64;
+        if is_undone {
+            self.active.remove(message.key());
+            self.inert.insert(message);
+            return -size;
+        }
+        self.inert.remove(message.key());
+        self.active.insert(message);
+        size
     }
 
-    fn split_off(&mut self, index: usize) -> Vec<Message> {
-        let popped = (index..self.messages.len()).filter_map(|_| self.messages.pop_back());
-        let mut popped: Vec<Message> = popped.collect();
-        popped.reverse();
-        popped
+    /// Adds messages that sort after the cut, and applies them.
+    pub(crate) fn extend(&mut self, messages: Vec<Message>, marks: &Marks, notes: Notes) {
+        let mut changes = self.take_in(messages, marks);
+        changes.sort_by(|a, b| a.message.law_order(&b.message));
+        self.rewind(changes, notes);
     }
 
-    /// Applies messages that are in order, and that sort after all the others.
-    pub(crate) fn extend(&mut self, sorted: Vec<Message>, marks: &Marks, notes: Notes) {
-        let mut remaining = weight_of(&sorted);
-        let mut next_point = u64::MAX;
-        for message in sorted {
-            debug_assert!(
-                self.messages.back().map(Message::key).or(self.cut()) <= Some(message.key()),
-                "the window's messages are out of order"
-            );
+    /// Makes `changes`, which are in order and covered, by replaying every node from the first.
+    pub(crate) fn rewind(&mut self, changes: Vec<Change>, notes: Notes) {
+        let Some(reach) = changes.first().map(|change| change.message.key().clone()) else {
+            return;
+        };
+        debug_assert!(self.covers(&reach));
+        let (end, is_late) = (self.head.weight, self.head.holds(&reach));
+        if is_late {
+            self.remember_rewind(self.depth(&reach));
+            self.points.truncate(self.point_before(&reach) + 1);
+            self.head = self.points[self.points.len() - 1].clone();
+        }
+        let end = end.saturating_add_signed(changes.into_iter().map(|c| self.list(c)).sum());
+        if is_late {
+            // This leaves a point just before the change, where the next one often falls.
+            self.replay_to(self.active.before(&reach), &mut |_, _, _| {});
+        }
+        self.replay_to(self.active.len(), notes);
+        debug_assert_eq!(self.head.weight, end);
+    }
+
+    /// Brings the head up to that many of the active messages.
+    fn replay_to(&mut self, count: usize, notes: Notes) {
+        let indexes = self.active.up_to(self.head.cut.as_ref())..count;
+        let (mut remaining, mut next_point) = (self.active.weight_of(indexes.clone()), u64::MAX);
+        let mut last: Option<&Message> = None;
+        for message in self.active.range(indexes) {
             remaining -= message.size();
             if remaining < next_point {
-                if self.head.index > self.points.last().map_or(0, |point| point.index) {
+                self.head.cut = last.map(|last| last.key().clone()).or(self.head.cut.take());
+                if self.points.last().is_some_and(|point| point.cut < self.head.cut) {
                     self.points.push(self.head.clone());
                 }
                 // A point shares the graph, so the next edit of each node has to copy it. A batch
@@ -151,26 +203,32 @@ impl Window {
                 next_point =
                     (remaining / NEAREST).checked_ilog(4).map_or(0, |n| NEAREST << (2 * n));
             }
-            fold(&mut self.head.graph, &message, marks, notes);
-            self.head.index += 1;
+            apply_where(&mut self.head.graph, message, |_| true, notes);
             self.head.weight += message.size();
-            self.messages.push_back(message);
+            last = Some(message);
         }
-        debug_assert_eq!(self.head.index, self.messages.len());
+        self.head.cut = last.map(|last| last.key().clone()).or(self.head.cut.take());
         self.thin();
     }
 
     /// Drops each point without which a rewind still costs at most twice its depth.
     fn thin(&mut self) {
         let mut nearer = 0;
-        for index in (0..self.points.len()).rev() {
-            let further = index.checked_sub(1).map_or(&self.floor, |index| &self.points[index]);
-            if self.distance(further) <= 2 * nearer + NEAREST {
+        for index in (1..self.points.len()).rev() {
+            if self.distance(&self.points[index - 1]) <= 2 * nearer + NEAREST {
                 self.points.remove(index);
             } else {
                 nearer = self.distance(&self.points[index]);
             }
         }
+    }
+
+    /// Drops the points that hold `key`, but for the floor, and the one that a trim would choose.
+    pub(super) fn spare_points(&mut self, key: &SortKey) {
+        let (chosen, mut indexes) = (self.next_floor(0, HEAVY_MARGIN), 0..);
+        self.points.retain(|point| {
+            indexes.next().is_some_and(|index| [0, chosen].contains(&index)) || !point.holds(key)
+        });
     }
 
     fn distance(&self, point: &Point) -> u64 {
@@ -201,29 +259,31 @@ impl Window {
 
     /// Keeps the window's memory bounded during a long replay.
     pub(crate) fn bound(&mut self) {
-        if self.distance(&self.floor) > 2 * LONGEST_MARGIN {
+        if self.active.weight().max(self.inert.weight()) > 2 * LONGEST_MARGIN {
             self.trim_to(LONGEST_MARGIN, HEAVY_MARGIN);
         }
     }
 
-    fn trim_to(&mut self, depth: u64, enough: u64) {
+    /// The index of the last point that leaves a margin.
+    fn next_floor(&self, depth: u64, enough: u64) -> usize {
         let leaves_margin = |point: &Point| {
-            let (bytes, count) = (self.distance(point), self.head.index - point.index);
+            let bytes = self.distance(point);
+            let count = || self.active.len() - self.active.up_to(point.cut.as_ref());
             bytes >= depth
-                && (bytes >= enough || (bytes >= MARGIN_BYTES && count >= MARGIN_MESSAGES))
+                && (bytes >= enough || (bytes >= MARGIN_BYTES && count() >= MARGIN_MESSAGES))
         };
-        let Some(chosen) = self.points.iter().rposition(leaves_margin) else { return };
-        let index = self.points[chosen].index;
-        self.cut = self.messages.get(index - 1).map(|message| message.key().clone());
-        self.messages = self.split_off(index).into_iter().collect();
-        for point in self.points[chosen..].iter_mut().chain([&mut self.head]) {
-            point.index -= index;
-        }
-        self.floor = self.points[chosen].clone();
-        self.points.drain(..=chosen);
+        self.points.iter().rposition(leaves_margin).unwrap_or(0)
     }
-}
 
-fn weight_of(messages: &[Message]) -> u64 {
-    messages.iter().map(Message::size).sum()
+    fn trim_to(&mut self, depth: u64, enough: u64) {
+        self.points.drain(..self.next_floor(depth, enough));
+        (self.active, self.inert) = (self.active.after(self.cut()), self.inert.after(self.cut()));
+        // They count towards no margin, and so could pile up.
+        if self.inert.weight() > depth.max(enough) {
+            let last = self.inert().next_back().map(|message| message.key().clone());
+            self.head.cut = self.head.cut.take().max(last);
+            self.points = vec![self.head.clone()];
+            (self.active, self.inert) = Default::default();
+        }
+    }
 }

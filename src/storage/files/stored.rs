@@ -143,6 +143,13 @@ impl<'a> Block<'a> {
         }
     }
 
+    pub(crate) fn shifted(mut self, shift: u64) -> Self {
+        let runs = self.runs.iter_mut().map(|run| &mut run.first);
+        let positions = runs.chain(self.descriptions.iter_mut().map(|(position, _)| position));
+        positions.for_each(|position| *position = position.saturating_add(shift));
+        self
+    }
+
     pub(crate) fn load(self) -> Decoded<Vec<Record>> {
         let messages = decode_messages(self.messages).map_err(|cause| cause.to_string())?;
         self.numbered(messages.into_iter().map(Some))

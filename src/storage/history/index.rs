@@ -13,7 +13,7 @@ use crate::storage::values::spans::Spans;
 pub(crate) struct BlockEntry {
     pub(crate) spot: Spot,
     pub(crate) summary: Summary,
-    /// The frame that lists the keys in its operations' footprints. Format 1 has none.
+    /// The frame that lists the keys that its operations name. Format 1 has none.
     pub(crate) nodes: Option<Spot>,
     /// The large values that it refers to.
     pub(crate) values: Spans,

@@ -12,7 +12,9 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::record::Record;
 use crate::storage::codec::{decode_graph, decode_names};
-use crate::storage::files::stored::{Block as StoredBlock, Decoded, counter, decode, ensure};
+use crate::storage::files::stored::{
+    Block as StoredBlock, Decoded, counter, decode, encode, ensure,
+};
 use crate::storage::io::frame::{Content, Spot};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
@@ -86,7 +88,13 @@ impl Block {
         self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(wanted))
     }
 
-    /// The keys in its operations' footprints, sorted, if they were recorded.
+    /// Its stored bytes, with `shift` added to each position.
+    pub(super) fn shifted(&self, shift: u64) -> Result<Vec<u8>> {
+        let shifted = |bytes: &[u8]| Ok(encode(&decode::<StoredBlock>(bytes)?.shifted(shift)));
+        self.read(&self.spot, Content::Block, shifted)
+    }
+
+    /// The keys that its operations name, sorted, if they were recorded.
     pub(crate) fn node_keys(&self) -> Result<Option<Vec<Str>>> {
         let decode = |bytes: &[u8]| decode_names(bytes).map_err(|cause| cause.to_string());
         self.nodes.as_ref().map(|spot| self.read(spot, Content::Nodes, decode)).transpose()

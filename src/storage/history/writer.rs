@@ -6,9 +6,9 @@ use super::index::{BlockEntry, GraphEntry, SegmentIndex};
 use super::part::{End, File, Graph, Part};
 use super::summary::Summary;
 use crate::error::Result;
-use crate::model::footprint::Part::{Children, Node};
 use crate::model::graph::SceneGraph;
 use crate::model::message::SortKey;
+use crate::model::operation::Operation;
 use crate::model::record::Record;
 use crate::storage::codec::{Packing, encode_graph, encode_names};
 use crate::storage::files::stored::{Block, encode};
@@ -48,14 +48,10 @@ impl EncodedGraph {
     }
 }
 
-/// The keys of the operations of `records`, and those in their footprints, sorted.
+/// The keys that the operations of `records` name, sorted.
 pub(crate) fn node_keys(records: &[Record]) -> Vec<&str> {
-    let mut keys = foldhash::HashSet::default();
-    for op in records.iter().flat_map(|record| record.message.ops()) {
-        let others = op.footprint(|_| false).map(|(Node(key) | Children(key))| key);
-        keys.insert(op.key());
-        keys.extend(others.filter(|key| *key != op.key()));
-    }
+    let ops = records.iter().flat_map(|record| record.message.ops());
+    let keys = foldhash::HashSet::from_iter(ops.flat_map(Operation::named_keys));
     let mut keys = Vec::from_iter(keys);
     keys.sort_unstable();
     keys
@@ -156,20 +152,28 @@ impl<'a> HistoryWriter<'a> {
         self.bytes = 0;
         let Some(summary) = Summary::of(&records) else { return Ok(()) };
         self.thinner.flush()?;
+        let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
+        self.add_block(&bytes, summary, encode_names(&node_keys(&records)), values_of(&records))
+    }
+
+    fn add_block(
+        &mut self,
+        bytes: &[u8],
+        summary: Summary,
+        keys: Vec<u8>,
+        values: Spans,
+    ) -> Result<()> {
         if self.open.as_ref().is_some_and(|open| open.appender.len() >= self.values.file_bytes()) {
             self.end_segment()?;
         }
         let mut open = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
-        let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
         self.since_graph += bytes.len() as u64;
-        let spot = open.appender.add(Content::Block, &bytes)?;
-        let keys = encode_names(&node_keys(&records));
+        let spot = open.appender.add(Content::Block, bytes)?;
         let nodes = match open.nodes.take().filter(|(last, _)| *last == keys) {
             Some((_, spot)) => spot,
             None => open.appender.add(Content::Nodes, &keys)?,
         };
         open.nodes = Some((keys, nodes.clone()));
-        let values = values_of(&records);
         open.index.blocks.push(BlockEntry { spot, summary, nodes: Some(nodes), values });
         self.open = Some(open);
         Ok(())
@@ -228,6 +232,24 @@ impl<'a> HistoryWriter<'a> {
             }
         }
         graphs.try_for_each(|graph| self.copy_graph(graph))
+    }
+
+    /// Adds the blocks of `parts`, with `shift` added to each position. No message is decoded.
+    pub(crate) fn copy_shifted(&mut self, parts: &[Arc<Part>], shift: u64) -> Result<()> {
+        self.end_block()?;
+        for block in parts.iter().flat_map(|part| part.blocks(|_| true)) {
+            let block = block?;
+            let (mut summary, positions) = (block.summary.clone(), &block.outline().positions);
+            summary.outline.positions = positions.start() + shift..=positions.end() + shift;
+            let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
+            self.add_block(
+                &block.shifted(shift)?,
+                summary,
+                encode_names(&keys),
+                block.values.clone(),
+            )?;
+        }
+        Ok(())
     }
 
     /// Makes it all durable. Returns the parts, and the bytes of blocks since the last graph.

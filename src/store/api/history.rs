@@ -16,7 +16,7 @@ use crate::model::{Str, now};
 use crate::storage::history::part::Block;
 use crate::store::state::State;
 use crate::store::state::records::Records;
-use crate::store::state::replay::Replay;
+use crate::store::state::replay::{Effort, Replay};
 use crate::timeline::marks::Marks;
 use crate::timeline::window::Window;
 
@@ -207,7 +207,13 @@ impl Playback {
         let (State { log, ledger, .. }, before) = (&*self.entries.state, self.graph());
         let Entry { position, message, .. } = &entry;
         let record = Record { position: *position, message: message.clone(), description: None };
-        let mut replay = Replay { log, ledger, marks: &mut self.marks, window: &mut self.window };
+        let mut replay = Replay {
+            log,
+            ledger,
+            marks: &mut self.marks,
+            window: &mut self.window,
+            effort: Effort::Any,
+        };
         replay.advance(&[record], &mut |_, _, _| {})?;
         self.position = *position;
         let changed_keys = before.changed_keys(self.window.graph());

@@ -7,3 +7,4 @@ pub(crate) mod operations;
 pub(crate) mod session;
 mod shared;
 pub(crate) mod store;
+mod stream;

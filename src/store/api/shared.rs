@@ -55,7 +55,7 @@ impl Shared {
 
     /// Once a write has drawn on the reserve, no message is taken until that is whole again. What
     /// is left of it is for the prune.
-    fn ensure_room(&self) -> Result<()> {
+    pub(super) fn ensure_room(&self) -> Result<()> {
         let is_drawn = || self.engine.folder().reserve().is_drawn();
         if is_drawn() {
             match self.maintain(maintenance::run) {

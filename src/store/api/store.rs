@@ -11,6 +11,8 @@ use super::info::Info;
 use super::operations::Operations;
 use super::session::Session;
 use super::shared::{Shared, only};
+use super::stream;
+use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
 use crate::model::diff::NodeChange;
@@ -24,6 +26,7 @@ use crate::store::engine::Engine;
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
+use crate::store::engine::tally::{Appended, Tally};
 use crate::store::maintenance::{self, backup, prune, replace_base};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
@@ -160,6 +163,59 @@ impl Store {
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<Vec<Receipt>> {
         self.0.append(messages.into_iter().collect())
+    }
+
+    /// Stores a stream of any length in bounded memory, and returns counts once all of it is
+    /// durable. This is the way to take in another replica's work: however late its messages are,
+    /// what sorts after them is replayed once.
+    ///
+    /// ```
+    /// use scenelog::{Operation, Store};
+    ///
+    /// let (ours, theirs) = (Store::in_memory()?, Store::in_memory()?);
+    /// let mut robot = theirs.session("robot")?;
+    /// robot.edit(Operation::node_insert("arm", "Group"))?;
+    /// robot.commit()?;
+    ///
+    /// let appended = ours.append_stream(theirs.messages_since(&ours.have())?)?;
+    /// assert_eq!((appended.stored, ours.graph()), (1, theirs.graph()));
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    ///
+    /// Other writers go on meanwhile, until they are 24 times the checkpoint schedule's limits ahead.
+    /// Maintenance waits, so the stream must not checkpoint, prune or close this store. It should
+    /// not wait long for its messages either, since they may not be durable before it ends.
+    ///
+    /// # Errors
+    /// The stream's first error, or [`Conflict`](Error::Conflict) with an index in the stream. The
+    /// messages before either are stored. After [those of every write](Self#errors-of-every-write),
+    /// or a crash, some first part of the stream is; it is always safe to give all of it again.
+    pub fn append_stream(
+        &self,
+        messages: impl IntoIterator<Item = Result<Message>>,
+    ) -> Result<Appended> {
+        self.append_stream_with(messages, |_, _, _| {})
+    }
+
+    /// As [`append_stream`](Self::append_stream), and tells `on_note` what the receipts' notes would:
+    /// each message, the index of the operation, and its note. They come in no order, maybe before
+    /// the message is durable. `on_note` must not write to this store.
+    ///
+    /// # Errors
+    /// As `append_stream`.
+    pub fn append_stream_with(
+        &self,
+        messages: impl IntoIterator<Item = Result<Message>>,
+        mut on_note: impl FnMut(&Message, usize, Note),
+    ) -> Result<Appended> {
+        let mut tally = Tally::new(&mut on_note);
+        stream::append(&self.0, messages.into_iter(), &mut tally).map(|()| tally.appended)
+    }
+
+    /// Whether storing `messages` now would replay much more than them. Batch after batch like that
+    /// is better given to [`append_stream`](Self::append_stream). This reads no file.
+    pub fn needs_replay(&self, messages: &[Message]) -> bool {
+        self.0.head().needs_replay(messages)
     }
 
     /// Queues a message, and returns **before it is durable**. It is stored within milliseconds,

@@ -7,13 +7,15 @@ use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
 use super::queue::Turn;
 use super::receipt::NoteBook;
+use super::rehearse::Rehearsed;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
-use crate::model::record::Commit;
+use crate::model::record::{Commit, Record};
 use crate::storage::files::journal::Journal;
 use crate::storage::values::thinner::Thinner;
 use crate::store::state::State;
+use crate::store::state::replay::{Effort, Replayed, is_near};
 
 /// A commit of this many bytes is applied while it is being written.
 const WORTH_A_THREAD: u64 = 64 << 10;
@@ -27,6 +29,11 @@ impl Engine {
             match turns.recv().map_err(|_| Error::Panicked)? {
                 Turn::Done(outcome) => return outcome,
                 Turn::Lead => self.lead(),
+                Turn::Declined(request) => {
+                    let outcome = self.contain(|| self.rehearse(&request));
+                    self.wake();
+                    return outcome;
+                }
             }
         }
     }
@@ -67,25 +74,54 @@ impl Engine {
     }
 }
 
-fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Outcome>> {
-    match (try_commit(writer, requests), requests) {
-        (Ok(outcomes), _) => outcomes,
+/// How the next state is worked out.
+pub(super) enum Way {
+    Quickly,
+    Slowly,
+    Rehearsed(Box<Rehearsed>),
+}
+
+/// `None` is the outcome of a request that must be rehearsed.
+fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcome>>> {
+    // No caller is there to rehearse these, and those that follow must wait for them anyway.
+    let way = if matches!(requests, [Request::Deferred(_)]) { Way::Slowly } else { Way::Quickly };
+    match (try_commit(writer, requests, way), requests) {
+        (Ok(Some(outcomes)), _) => outcomes.into_iter().map(|outcome| outcome.map(Some)).collect(),
+        (Ok(None), [_]) => vec![Ok(None)],
         // No caller waits for these, so only poison can tell of their loss. It also keeps later
         // messages from being stored without them.
         (Err(error), [Request::Deferred(_)]) => vec![writer.or_poison(Err(error))],
-        // History could not be read, or a pack written. The other requests can still succeed.
-        (Err(_), [_, _, ..]) if writer.check().is_ok() => {
-            requests.chunks(1).flat_map(|alone| commit(writer, alone)).collect()
+        (Err(error), _) if requests.len() < 2 || writer.check().is_err() => {
+            fail_all(requests, &error)
         }
-        (Err(error), _) => fail_all(requests, &error),
+        // One is slow, or history could not be read, or a pack written. The others can still succeed.
+        _ => requests.chunks(1).flat_map(|alone| commit(writer, alone)).collect(),
     }
 }
 
-fn fail_all(requests: &[Request], error: &Error) -> Vec<Result<Outcome>> {
+/// Commits a request that has left the queue. `None` if its rehearsal is of no use.
+pub(super) fn commit_alone(
+    engine: &Engine,
+    request: &Request,
+    way: Way,
+) -> Result<Option<Outcome>> {
+    // Freeing it may take long, and should not keep the lock.
+    let _replaced = engine.head();
+    let outcomes = try_commit(&mut engine.writer(), std::slice::from_ref(request), way)?;
+    engine.queue.count_write();
+    outcomes.and_then(|mut outcomes| outcomes.pop()).transpose()
+}
+
+fn fail_all<T>(requests: &[Request], error: &Error) -> Vec<Result<T>> {
     requests.iter().map(|_| Err(error.clone())).collect()
 }
 
-fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Outcome>>> {
+/// `None` if the way does not lead there. Nothing is stored then.
+fn try_commit(
+    writer: &mut Writer,
+    requests: &[Request],
+    way: Way,
+) -> Result<Option<Vec<Result<Outcome>>>> {
     writer.check()?;
     let engine = writer.engine();
     let state = engine.head();
@@ -101,19 +137,17 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
         // A flush, or a duplicate, promises what is in the journal too.
         writer.write_journal(|_| Ok(()))?;
     } else {
-        let mut next = State::clone(&state);
+        let backlog = Backlog::of(&commit);
+        let overlaps = !engine.in_memory
+            && backlog.bytes >= WORTH_A_THREAD
+            && matches!(way, Way::Quickly | Way::Slowly)
+            && can_overlap(&state, &commit);
+        let mut way = Some(way);
         let advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
-            next.advance(commit.clone(), &mut |message, index, note| {
-                if !state.ledger.ids.contains(message.parsed_id()) {
-                    notes.add(message, index, note);
-                }
-            })
+            way.take().map_or(Ok(None), |way| next_state(&state, &commit, way, &mut notes))
         };
-        let backlog = Backlog::of(&commit);
-        let overlaps =
-            !engine.in_memory && backlog.bytes >= WORTH_A_THREAD && can_overlap(&state, &commit);
         let write = || {
             if engine.in_memory {
                 return Ok(());
@@ -128,36 +162,60 @@ fn try_commit(writer: &mut Writer, requests: &[Request]) -> Result<Vec<Result<Ou
             }
             writer.write_journal(|journal| journal.append(&thin))
         };
-        let change = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
+        let next = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
+        let Some((next, replayed)) = next else { return Ok(None) };
         #[cfg(test)]
         engine.options.tripwire.pass("publish");
-        match &change.reach {
-            Some(_) => writer.publish(Arc::new(next), (!change.deep).then_some(backlog.bytes)),
-            None => drop(writer.replace_head(Arc::new(next))),
+        let is_deep = replayed == Replayed::FromHistory;
+        match commit.records.is_empty() {
+            true => drop(writer.replace_head(Arc::new(next))),
+            false => writer.publish(Arc::new(next), (!is_deep).then_some(backlog.bytes)),
         }
-        engine.schedule.add(backlog, change.deep);
+        engine.schedule.add(backlog, is_deep);
     }
 
     let head = engine.head();
     for receipt in outcomes.iter_mut().flatten().flat_map(|outcome| &mut outcome.receipts) {
         receipt.complete(&head, &mut notes);
     }
-    Ok(outcomes)
+    Ok(Some(outcomes))
 }
 
-/// Whether applying `commit` cannot fail, because it reads no history.
-fn can_overlap(state: &State, commit: &Commit) -> bool {
-    let is_plain = |message: &Message| !message.has_meta() && state.window.covers(message.key());
-    commit.records.iter().all(|r| is_plain(&r.message))
+/// `state` with `commit`, whose notes go into `notes`.
+fn next_state(
+    state: &State,
+    commit: &Arc<Commit>,
+    way: Way,
+    notes: &mut NoteBook,
+) -> Result<Option<(State, Replayed)>> {
+    let effort = match way {
+        Way::Quickly => Effort::Quick,
+        Way::Slowly => Effort::Any,
+        Way::Rehearsed(rehearsed) => return rehearsed.perform(state, commit, notes),
+    };
+    let mut next = state.clone();
+    let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
+    let replayed = next.advance(commit.clone(), effort, notes)?;
+    Ok((replayed != Replayed::Declined).then_some((next, replayed)))
+}
+
+/// Whether applying `commit` can neither fail nor be declined.
+fn can_overlap(state: &State, Commit { records, .. }: &Commit) -> bool {
+    let weight = records.iter().map(|record| record.message.size()).sum();
+    !records.iter().any(|record| record.message.has_meta())
+        && records
+            .iter()
+            .map(Record::key)
+            .min()
+            .is_none_or(|key| is_near(&state.window, key, weight))
 }
 
 /// Applies first, so that a failure to read history stores nothing.
 fn in_turn<T>(
-    mut apply: impl FnMut() -> Result<T>,
+    mut apply: impl FnMut() -> Result<Option<T>>,
     write: impl FnOnce() -> Result<()>,
-) -> Result<T> {
-    let applied = apply()?;
-    write().map(|()| applied)
+) -> Result<Option<T>> {
+    apply()?.map(|applied| write().map(|()| applied)).transpose()
 }
 
 /// Applies on another thread while the disk works, or afterwards if there is none to be had.

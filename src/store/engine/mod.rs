@@ -1,8 +1,8 @@
 //! The running store: its current state, who may change it, and when.
 //!
-//! `Engine`'s locks are taken in one order: maintenance, writer, subscribers, head. The guards in
-//! `guards` are the only way to the first two from outside, and the last two are held only inside
-//! a call. So are those of the queue, the schedule and the warnings.
+//! `Engine`'s locks are taken in one order: maintenance, rehearsing, writer, subscribers, head. The
+//! guards in `guards` are the only way to maintenance and the writer from outside, and the others are
+//! held only inside a call. So are those of the queue, the schedule and the warnings.
 
 pub(crate) mod admit;
 mod commit;
@@ -10,8 +10,10 @@ pub(crate) mod events;
 pub(crate) mod guards;
 mod queue;
 pub(crate) mod receipt;
+mod rehearse;
 mod room;
 pub(crate) mod schedule;
+pub(crate) mod tally;
 pub(crate) mod threads;
 pub(crate) mod warnings;
 
@@ -33,6 +35,7 @@ use crate::storage::io::names::SNAPSHOT;
 use crate::storage::recovery::Opened;
 use crate::store::options::Options;
 use crate::store::state::State;
+use crate::store::state::replay::{Effort, Replayed};
 use crate::sync::{FairMutex, Mutex};
 
 /// How the last writer had left the store when it was opened.
@@ -56,6 +59,7 @@ pub(crate) struct Engine {
     warnings: Warnings,
     lately_covered: AtomicU64,
     maintenance: FairMutex<NextPrune>,
+    rehearsing: Mutex<()>,
     writer: FairMutex<WriterState>,
     subscribers: Mutex<Subscribers>,
     head: Mutex<Arc<State>>,
@@ -85,7 +89,8 @@ impl Engine {
         };
         if let Some(commit) = opened.tail.map(|tail| tail.commit).filter(|c| !c.is_empty()) {
             let backlog = Backlog::of(&commit);
-            schedule.add(backlog, state.advance(Arc::new(commit), &mut |_, _, _| {})?.deep);
+            let replayed = state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
+            schedule.add(backlog, replayed == Replayed::FromHistory);
         }
         let (path, entries, replayed) =
             (folder.path(), state.ledger.count, schedule.backlog().entries);
@@ -107,6 +112,7 @@ impl Engine {
             queue,
             schedule,
             maintenance: FairMutex::default(),
+            rehearsing: Mutex::default(),
             writer: FairMutex::new(WriterState::new(journal)),
             subscribers: Mutex::default(),
             head: Mutex::new(Arc::new(state)),

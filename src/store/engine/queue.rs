@@ -24,6 +24,8 @@ pub(super) enum Turn {
     /// Commit all that waits, and then listen again.
     Lead,
     Done(Result<Outcome>),
+    /// Its replay would hold the others up.
+    Declined(Request),
 }
 
 #[derive(Default)]
@@ -196,6 +198,12 @@ impl Queue {
         self.waiting.lock().refused.take().map_or(Ok(()), Err)
     }
 
+    /// Says that a commit which did not go through the queue has written to the journal.
+    pub(super) fn count_write(&self) {
+        self.waiting.lock().groups_written += 1;
+        self.chores.notify_one();
+    }
+
     pub(super) fn stop(&self) {
         self.waiting.lock().stopping = true;
         self.chores.notify_all();
@@ -212,7 +220,8 @@ pub(super) struct Group<'a> {
 }
 
 impl Group<'_> {
-    pub(super) fn answer(self, outcomes: Vec<Result<Outcome>>) {
+    /// `None` is the outcome of a request that was declined.
+    pub(super) fn answer(mut self, outcomes: Vec<Result<Option<Outcome>>>) {
         let mut waiting = self.queue.waiting.lock();
         debug_assert_eq!(outcomes.len(), self.callers.len());
         let served = self.callers.iter().flatten().count();
@@ -224,9 +233,12 @@ impl Group<'_> {
             }
         }
         drop(waiting);
-        for (caller, outcome) in self.callers.iter().zip(outcomes) {
+        for ((caller, outcome), request) in
+            self.callers.iter().zip(outcomes).zip(self.requests.drain(..))
+        {
+            let turn = outcome.transpose().map_or(Turn::Declined(request), Turn::Done);
             // A caller never leaves before its answer.
-            let _ = caller.as_ref().map(|caller| caller.send(Turn::Done(outcome)));
+            let _ = caller.as_ref().map(|caller| caller.send(turn));
         }
     }
 }

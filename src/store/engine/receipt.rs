@@ -1,5 +1,7 @@
 //! What a store says about a message that it was given.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use crate::apply::note::Note;
@@ -56,8 +58,8 @@ impl Receipt {
         }
         self.behind_base = state.ledger.base.follows(self.message.key());
         if !notes.0.is_empty() {
-            self.notes = notes.0.remove(self.message.id()).unwrap_or_default();
-            self.notes.sort_by_key(|(index, _)| *index);
+            self.notes = notes.0.remove(self.message.id()).into_iter().flatten().collect();
+            self.notes.retain(|(_, note)| !self.undone || *note == Note::TargetFolded);
         }
     }
 
@@ -69,10 +71,24 @@ impl Receipt {
 
 /// The notes of a replay, by message id.
 #[derive(Default)]
-pub(crate) struct NoteBook(HashMap<Str, Vec<(usize, Note)>>);
+pub(crate) struct NoteBook(HashMap<Str, BTreeMap<usize, Note>>);
 
 impl NoteBook {
     pub(crate) fn add(&mut self, message: &Message, index: usize, note: Note) {
-        self.0.entry(message.key().id.clone()).or_default().push((index, note));
+        self.0.entry(message.key().id.clone()).or_default().insert(index, note);
+    }
+
+    /// Takes the notes of a replay on the messages that are `wanted`.
+    pub(crate) fn of(
+        &mut self,
+        wanted: impl Fn(&Message) -> bool,
+    ) -> impl FnMut(&Message, usize, Option<Note>) {
+        move |message, index, note| match note {
+            Some(note) if wanted(message) => self.add(message, index, note),
+            None if !self.0.is_empty() => {
+                _ = self.0.get_mut(message.id()).map(|n| n.remove(&index))
+            }
+            _ => {}
+        }
     }
 }

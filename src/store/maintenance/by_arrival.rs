@@ -3,9 +3,9 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::fold::{Folded, Touched, footprint};
+use super::fold::{Folded, Touched};
 use crate::error::Result;
-use crate::model::footprint::Part;
+use crate::model::footprint::Use;
 use crate::model::{Str, now};
 use crate::store::retention::{Age, PruneStop, Retention};
 use crate::store::state::State;
@@ -95,19 +95,21 @@ fn pass(
     let later_marks = state.marks.all().filter(|mark| mark.position > last);
     let marked: HashMap<&str, &Str> =
         later_marks.map(|mark| (mark.target.as_str(), &mark.order.message.id)).collect();
-    // What the entries that stay have touched so far, each part with the message that is to blame.
-    let mut taken = HashMap::<Part<Str>, Str>::default();
+    // What the entries that stay have touched so far, each use with the message that is to blame.
+    let mut taken = HashMap::<(Use, Str), Str>::default();
     let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
     let mut sorted = Sorted::new(&state.log, None, state.ledger.count);
     while remaining > 0
         && let Some(record) = sorted.next().transpose()?
     {
-        let (message, graph) = (&record.message, folded.graph.thin());
+        let message = &record.message;
+        let uses = touched.ancestry.footprint(message, folded.graph.thin());
         let cause = if record.position > last {
             message.key().id.clone()
         } else {
             remaining -= 1;
-            let follows = || footprint(message, graph).find_map(|part| taken.get(&part));
+            let follows =
+                || uses.iter().find_map(|(used, key)| taken.get(&(used.rival(), key.clone())));
             // A peer that is sent the target needs its undo too.
             let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
             let (ahead, stay): (Vec<_>, Vec<_>) = targets
@@ -124,7 +126,7 @@ fn pass(
             first_cause.get_or_insert_with(|| cause.to_string());
             cause
         };
-        footprint(message, graph).for_each(|part| _ = taken.entry(part).or_insert(cause.clone()));
+        uses.into_iter().for_each(|used| _ = taken.entry(used).or_insert(cause.clone()));
     }
     Ok(Pass { held_back: first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited })
 }

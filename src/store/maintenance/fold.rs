@@ -4,34 +4,32 @@ use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::model::Str;
-use crate::model::footprint::Part;
+use crate::model::footprint::{Ancestry, Use};
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Record, own_count};
 use crate::store::state::State;
 use crate::store::state::thin::ThinGraph;
 
-/// What `message` touches, if it applies to `graph` or to one that has more nodes.
-pub(super) fn footprint<'a>(
-    message: &'a Message,
-    graph: &'a SceneGraph,
-) -> impl Iterator<Item = Part<Str>> {
-    let parts = message.ops().iter().flat_map(|op| op.footprint(|key| graph.has_node(key)));
-    parts.map(|part| match part {
-        Part::Children("") => Part::Children(graph.root_key().into()),
-        part => part.map(Str::new),
-    })
+/// What the entries that a prune has passed touch.
+pub(super) struct Touched {
+    pub(super) ancestry: Ancestry,
+    /// For each use of a node, the last key that was folded with it.
+    folded: HashMap<(Use, Str), SortKey>,
 }
 
-/// For each part of the graph, the last key that was folded into it.
-#[derive(Default)]
-pub(super) struct Touched(HashMap<Part<Str>, SortKey>);
-
 impl Touched {
-    /// Whether `message` would have had to apply before something that was folded. `old` is the base
-    /// graph from before the prune.
-    pub(super) fn follows(&self, message: &Message, old: &SceneGraph) -> bool {
-        footprint(message, old).any(|part| self.0.get(&part).is_some_and(|key| key > message.key()))
+    /// `base` is the graph from before the prune.
+    pub(super) fn new(base: SceneGraph) -> Self {
+        Self { ancestry: Ancestry::new(base), folded: HashMap::default() }
+    }
+
+    /// Whether `message` would have had to apply before something that was folded.
+    pub(super) fn follows(&mut self, message: &Message) -> bool {
+        let base = self.ancestry.base().clone();
+        self.ancestry.footprint(message, &base).into_iter().any(|(used, node)| {
+            self.folded.get(&(used.rival(), node)).is_some_and(|key| key > message.key())
+        })
     }
 }
 
@@ -68,7 +66,8 @@ impl<'a> Folded<'a> {
     /// Entries must come in the law's order.
     pub(super) fn take(&mut self, record: &Record, touched: &mut Touched) -> Result<()> {
         let Record { position, message, .. } = record;
-        touched.0.extend(footprint(message, self.graph.thin()).map(|p| (p, message.key().clone())));
+        let uses = touched.ancestry.footprint(message, self.graph.thin());
+        touched.folded.extend(uses.into_iter().map(|used| (used, message.key().clone())));
         self.graph.fold(message, &self.state.marks, &mut |_, _, _| {})?;
         let base = &mut self.base;
         base.ids.insert(message.parsed_id());

@@ -4,6 +4,7 @@ pub(crate) mod backup;
 mod by_arrival;
 mod checkpoint;
 mod fold;
+pub(crate) mod merge;
 mod prefix;
 pub(crate) mod prune;
 mod pruned_files;

@@ -10,14 +10,15 @@ use super::rebase::{self, Prepared};
 use super::space::{Space, fill_reserve};
 use super::{by_arrival, prefix};
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::record::{Base, Commit, Record};
+use crate::model::message::Message;
+use crate::model::record::{Base, Commit};
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{Covered, Maintenance};
 use crate::store::engine::warnings::Topic;
 use crate::store::retention::{PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 use crate::store::state::log::Log;
+use crate::store::state::replay::Effort;
 
 /// Writers wait for the attempt with this number, so that it cannot be overtaken.
 const LAST_ATTEMPT: u32 = 3;
@@ -30,7 +31,6 @@ struct Ready {
     /// The unpruned log, as far as `prepared` has taken it.
     seen: Log,
     touched: Touched,
-    old_base: SceneGraph,
     warnings: Vec<(Topic, String)>,
 }
 
@@ -39,17 +39,19 @@ impl Ready {
     fn catch_up(&mut self, engine: &Engine) -> Result<bool> {
         let (head, state) = (engine.head(), &mut self.prepared.state);
         let commit = Commit::joined(head.log.since(&self.seen).iter().map(|c| Commit::clone(c)));
-        let reaches = |Record { message, .. }: &Record| {
-            (state.ledger.base.follows(message.key())
-                && self.touched.follows(message, &self.old_base))
+        // In the law's order, as footprints must be.
+        let mut messages = Vec::from_iter(commit.records.iter().map(|record| &record.message));
+        messages.sort_by(|a, b| a.law_order(b));
+        let reaches = |message: &Message| {
+            (state.ledger.base.follows(message.key()) && self.touched.follows(message))
                 || message.metas().any(|m| state.is_folded(m.target) && !head.is_folded(m.target))
         };
-        if commit.records.iter().any(reaches) {
+        if messages.into_iter().any(reaches) {
             return Ok(false);
         }
         self.seen = head.log.clone();
         if !commit.is_empty() {
-            state.advance(Arc::new(commit), &mut |_, _, _| {})?;
+            state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
         }
         Ok(true)
     }
@@ -91,8 +93,8 @@ fn prepare(
     retention: Retention,
     least: u64,
 ) -> Result<(PruneReport, Option<Ready>)> {
-    let (start, mut touched) = (Folded::new(state)?, Touched::default());
-    let old_base = start.graph.thin().clone();
+    let start = Folded::new(state)?;
+    let mut touched = Touched::new(start.graph.thin().clone());
     let choose = if retention.by_arrival { by_arrival::fold } else { prefix::fold };
     let (folded, stopped_by) = choose(state, retention, start, &mut touched)?;
     let (count, live) = (folded.count(), state.ledger.live());
@@ -110,7 +112,7 @@ fn prepare(
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
     }
     let warnings = warnings(retention, &state.ledger.base, &folded, &prepared.state.ledger.base);
-    let ready = Ready { prepared, seen: state.log.clone(), touched, old_base, warnings };
+    let ready = Ready { prepared, seen: state.log.clone(), touched, warnings };
     Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
 }
 

@@ -16,7 +16,8 @@ use crate::store::engine::Engine;
 use crate::store::engine::guards::Covered;
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::timeline::window::{Window, fold};
+use crate::timeline::fold::fold;
+use crate::timeline::window::Window;
 
 /// `state` once `base` is its base, but still with the old log.
 fn on_base(state: &State, mut base: Base) -> State {
@@ -30,7 +31,7 @@ fn on_base(state: &State, mut base: Base) -> State {
     let (folded, kept): (Vec<_>, Vec<_>) = state
         .window
         .messages()
-        .cloned()
+        .into_iter()
         .partition(|message| base.ids.contains(message.parsed_id()));
     let has_all = kept.len() as u64 == state.ledger.count - base.entries;
     if has_all || !folded.is_empty() {

@@ -9,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
 use crate::model::ids::IdSet;
 use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
-use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::record::{Base, Mark, MarkOrder, Record, claims, own_count};
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
@@ -22,6 +21,7 @@ use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::past::from_history;
+use crate::store::state::replay::Effort;
 use crate::timeline::marks::{Marks, marks_of};
 
 /// Checks the limits. A decoder would have, but a state can also be built in code.
@@ -148,8 +148,7 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
         let spent = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
         spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
     }
-    let add = &mut |message: &Message, index, note| notes.add(message, index, note);
-    from_history(&state.log, &state.marks, state.ledger.count, None, add)?;
+    from_history(&state.log, &state.marks, state.ledger.count, None, &mut notes.of(|_| true))?;
     local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
     Ok(())
 }
@@ -164,7 +163,7 @@ fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
             staging.ack(entry.message.id());
         }
     }
-    state.advance(Arc::new(staging.finish()), &mut |_, _, _| {}).map(drop)
+    state.advance(Arc::new(staging.finish()), Effort::Any, &mut |_, _, _| {}).map(drop)
 }
 
 /// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the

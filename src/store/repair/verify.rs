@@ -6,8 +6,8 @@ use std::sync::Arc;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
+use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
-use crate::model::message::SortKey;
 use crate::model::record::{Commit, Ledger, Record};
 use crate::storage::audit::Audit;
 use crate::storage::history::part::{Graph, Part};
@@ -16,6 +16,7 @@ use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::open;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
+use crate::store::state::replay::Effort;
 use crate::store::state::sorted::Sorted;
 use crate::timeline::marks::marks_of;
 use crate::timeline::window::Window;
@@ -61,11 +62,12 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
         check_graphs(&state, part, &mut audit)?;
     }
     let (count, cut) = (state.ledger.count, state.window.cut());
-    if replay(&state, count, cut, |_| true)?.graph() != state.window.floor() {
+    let plain = Floor::of_base(&log)?.raised(&log, &state.marks, count, |key| Some(key) <= cut)?;
+    if !state.window.floor().bears_out(plain.graph(), &state.ledger.base) {
         return Err(in_snapshot("the graph"));
     }
     let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.filled(record?)?.message));
-    if !recent.collect::<Result<Vec<_>>>()?.iter().eq(state.window.messages()) {
+    if recent.collect::<Result<Vec<_>>>()? != state.window.messages() {
         return Err(in_snapshot("the window"));
     }
 
@@ -75,7 +77,15 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
             let place = format_args!("entry {position}");
             return Err(Error::damaged(&folder.path_of(JOURNAL), place, "its id is stored twice"));
         }
-        state.advance(Arc::new(tail.commit), &mut |_, _, _| {})?;
+        state.advance(Arc::new(tail.commit), Effort::Any, &mut |_, _, _| {})?;
+        if !state.graph().bears_out(&replay_tail(&state, count, plain)?, &state.ledger.base) {
+            let cause = "it disagrees with a replay of every entry";
+            return Err(Error::damaged(
+                &folder.path_of(JOURNAL),
+                "the graph that it leads to",
+                cause,
+            ));
+        }
     }
     let files = [SNAPSHOT, RESERVE].into_iter().chain((!beside_writer).then_some(JOURNAL));
     let volumes = log.archive().refreshed().sizes().total();
@@ -132,8 +142,11 @@ fn check_graphs(state: &State, part: &Part, audit: &mut Audit) -> Result<()> {
     for graph in part.index()?.graphs {
         let stored = audit.graph(&graph)?;
         if state.log.still_holds(&graph) {
-            let is_checked = |earlier: &Graph| earlier.position < graph.position;
-            let replayed = replay(state, graph.position, graph.cut.as_ref(), is_checked)?;
+            let (log, position, cut) = (&state.log, graph.position, graph.cut.as_ref());
+            let is_checked = |other: &Graph| other.position < position && other.cut.as_ref() <= cut;
+            let marks = state.marks.at(position);
+            let start = Floor::nearest(log, &marks, position, is_checked)?;
+            let replayed = start.raised(log, &marks, position, |key| Some(key) <= cut)?;
             if *replayed.graph() != state.log.filler().graph(&stored)? {
                 let place = format_args!("the graph at entry {}", graph.position);
                 return Err(graph
@@ -145,15 +158,12 @@ fn check_graphs(state: &State, part: &Part, audit: &mut Audit) -> Result<()> {
     Ok(())
 }
 
-/// Folds those of the first `position` entries that sort up to `cut`, from a graph that `is_checked`.
-fn replay(
-    state: &State,
-    position: u64,
-    cut: Option<&SortKey>,
-    is_checked: impl Fn(&Graph) -> bool,
-) -> Result<Window> {
-    let (log, marks) = (&state.log, state.marks.at(position));
-    let fits = |graph: &Graph| graph.cut.as_ref() <= cut && is_checked(graph);
-    Floor::nearest(log, &marks, position, fits)?
-        .raised(log, &marks, position, |key| Some(key) <= cut)
+/// The graph of `state` by a replay of every node. `floor` is that of its first `position` entries.
+fn replay_tail(state: &State, position: u64, floor: Window) -> Result<SceneGraph> {
+    let (log, marks) = (&state.log, &state.marks);
+    let start = match Floor::of_window(log, marks, &floor, position) {
+        Some(start) => start,
+        None => Floor::of_base(log)?,
+    };
+    Ok(start.raised(log, marks, state.ledger.count, |_| true)?.graph().clone())
 }

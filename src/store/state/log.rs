@@ -10,7 +10,7 @@ use super::records::Records;
 use crate::error::{Error, Result};
 use crate::model::Str;
 use crate::model::ids::{Id, IdSet};
-use crate::model::message::SortKey;
+use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Commit, Ledger, Record};
 use crate::storage::archive::Archive;
 use crate::storage::history::part::{Block, Graph, Part};
@@ -54,6 +54,10 @@ impl Log {
         &self.archive.filler
     }
 
+    pub(crate) fn base(&self) -> &Base {
+        &self.base
+    }
+
     pub(crate) fn push(&mut self, commit: Arc<Commit>) {
         self.tail.push_back(commit);
     }
@@ -65,6 +69,20 @@ impl Log {
         let mut commits: Vec<_> = self.tail.iter().rev().take(gained).cloned().collect();
         commits.reverse();
         commits
+    }
+
+    /// The whole messages of the entries after `position`.
+    pub(crate) fn messages_after(&self, position: u64) -> Result<Vec<Message>> {
+        let archived = (position < self.archived_count)
+            .then(|| self.records(position + 1..=self.archived_count))
+            .into_iter()
+            .flatten();
+        let mut messages =
+            archived.map(|record| Ok(self.filled(record?)?.message)).collect::<Result<Vec<_>>>()?;
+        let (start, recent) = (messages.len(), self.tail().rev());
+        messages.extend(recent.take_while(|r| r.position > position).map(|r| r.message.clone()));
+        messages[start..].reverse();
+        Ok(messages)
     }
 
     pub(crate) fn archived_ids(&self) -> &IdSet {

@@ -1,8 +1,11 @@
 //! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
 
+mod archived;
 pub(crate) mod log;
+mod node_past;
 pub(crate) mod past;
 pub(crate) mod records;
+pub(crate) mod rehearsal;
 pub(crate) mod replay;
 pub(crate) mod sorted;
 pub(crate) mod thin;
@@ -11,17 +14,18 @@ pub(crate) mod undo;
 use std::sync::Arc;
 
 use self::log::Log;
-use self::replay::{Change, Replay};
+use self::replay::{Effort, Replay, Replayed, is_near};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
-use crate::model::ids::{IdSet, parse_id};
+use crate::model::ids::IdSet;
 use crate::model::message::Message;
-use crate::model::record::{Commit, Ledger};
+use crate::model::record::{Commit, Ledger, Record};
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::summary::Outline;
+use crate::timeline::fold::Notes;
 use crate::timeline::marks::Marks;
-use crate::timeline::window::{Notes, Window};
+use crate::timeline::window::Window;
 
 /// Clones share structure.
 #[derive(Clone)]
@@ -46,7 +50,7 @@ impl State {
             marks: self.marks.all().cloned().collect(),
             targets: self.marks.targets(),
             cut: self.window.cut().cloned(),
-            window: self.window.messages().cloned().collect(),
+            window: self.window.messages(),
         }
     }
 
@@ -64,14 +68,24 @@ impl State {
         self.ledger.base.holds(id)
     }
 
-    /// Adds a commit. After an error, this state is of no use.
-    pub(crate) fn advance(&mut self, commit: Arc<Commit>, notes: Notes) -> Result<Change> {
+    /// Adds a commit to the ledger and the log alone.
+    fn store(&mut self, commit: Arc<Commit>) {
         let positions = commit.records.iter().map(|record| record.position);
         debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
         self.ledger.add(&commit);
-        self.log.push(commit.clone());
+        self.log.push(commit);
+    }
+
+    /// Adds a commit. After an error, or if that is declined, this state is of no use.
+    pub(crate) fn advance(
+        &mut self,
+        commit: Arc<Commit>,
+        effort: Effort,
+        notes: Notes,
+    ) -> Result<Replayed> {
+        self.store(commit.clone());
         let Self { ledger, marks, window, log } = self;
-        Replay { log, ledger, marks, window }.advance(&commit.records, notes)
+        Replay { log, ledger, marks, window, effort }.advance(&commit.records, notes)
     }
 
     /// The messages with these ids, which must be stored and not folded, in no order.
@@ -79,17 +93,32 @@ impl State {
         replay::find(&self.log, &self.window, ids)
     }
 
-    /// Whether storing `message` is likely to read the part of history with this outline.
+    /// Whether judging `message` is likely to read the part of history with this outline.
     pub(crate) fn needs_part(&self, message: &Message, part: &Outline) -> bool {
-        let is_old = |id: &str| {
-            self.log.archived_ids().contains(parse_id(id))
-                && !self.is_folded(id)
-                && !self.window.messages().rev().any(|recent| recent.id() == id)
+        (!self.window.covers(message.key()) && message.key() <= part.keys.end())
+            && self.ledger.ids.contains(message.parsed_id())
+            && !self.is_folded(message.id())
+    }
+
+    /// Whether storing `messages` would replay much more than them.
+    pub(crate) fn needs_replay(&self, messages: &[Message]) -> bool {
+        let mut seen = foldhash::HashSet::default();
+        let new = messages.iter().filter(|message| !self.ledger.ids.contains(message.parsed_id()));
+        let is_timely =
+            |message: &Message| !message.has_meta() && is_near(&self.window, message.key(), 0);
+        if messages.iter().all(is_timely) {
+            return false;
+        }
+        let record = |(position, message): (u64, &Message)| Record {
+            position,
+            message: message.clone(),
+            description: None,
         };
-        let is_late = !self.window.covers(message.key()) && message.key() <= part.keys.end();
-        (is_late && !self.is_folded(message.id()))
-            || (self.window.cut() <= Some(part.keys.end())
-                && message.metas().any(|meta| is_old(meta.target)))
+        let new = new.filter(|message| seen.insert(message.id()));
+        let records = (self.ledger.count + 1..).zip(new).map(record).collect();
+        let commit = Arc::new(Commit { records, ..Commit::default() });
+        let trial = self.clone().advance(commit, Effort::Trial, &mut |_, _, _| {});
+        !matches!(trial, Ok(Replayed::InMemory))
     }
 
     /// The marks and the window after `position` arrivals.

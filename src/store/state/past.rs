@@ -1,61 +1,23 @@
 //! Building a graph from history: where to start, and how much to keep as a window.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
+use super::archived::{Reached, newest_graph};
 use super::log::Log;
 use super::sorted::Sorted;
-use super::thin::ThinGraph;
+use super::thin::{ThinGraph, edits_references};
 use crate::error::Result;
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::storage::history::part::Graph;
+use crate::storage::history::summary::Outline;
+use crate::timeline::by_node::Plan;
+use crate::timeline::fold::Notes;
 use crate::timeline::marks::Marks;
-use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Notes, Window};
+use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
 
-/// The newest archived graph that no later arrival, up to `position`, reaches, among those that
-/// `fits` accepts; `None` for the base. A block stands for all its entries, so it may seem to reach
-/// further than it does.
-fn usable_graph(
-    log: &Log,
-    marks: &Marks,
-    position: u64,
-    fits: impl Fn(&Graph) -> bool,
-) -> Result<Option<Arc<Graph>>> {
-    let mut marks = Vec::from_iter(marks.reaches().filter(|(at, _)| *at <= position));
-    marks.sort_by_key(|(at, _)| *at);
-    // Every archived graph is older than the whole tail.
-    let tail = log.tail().take_while(|record| record.position <= position);
-    let mut least = tail.map(|record| record.key()).min().cloned();
-    let lower = |least: &mut Option<SortKey>, key: &SortKey| {
-        if least.as_ref().is_none_or(|least| key < least) {
-            *least = Some(key.clone());
-        }
-    };
-    let parts = log.archive().parts.iter().rev();
-    for part in parts.filter(|part| *part.outline.positions.start() <= position) {
-        let index = part.index()?;
-        let blocks = index.blocks.iter().rev().map(|block| block.outline());
-        let mut blocks = blocks.filter(|block| *block.positions.start() <= position).peekable();
-        for graph in index.graphs.iter().rev().filter(|graph| graph.position <= position) {
-            while let Some(block) = blocks.next_if(|block| *block.positions.end() > graph.position)
-            {
-                lower(&mut least, block.keys.start());
-            }
-            while let Some((_, key)) = marks.pop_if(|(at, _)| *at > graph.position) {
-                lower(&mut least, key);
-            }
-            if log.still_holds(graph) && fits(graph) && (least.is_none() || graph.cut < least) {
-                return Ok(Some(graph.clone()));
-            }
-        }
-        if let Some((_, damage)) = &index.lost {
-            return Err(damage.clone());
-        }
-        blocks.for_each(|block| lower(&mut least, block.keys.start()));
-    }
-    Ok(None)
-}
+/// How many late entries are put into an archived graph at a time.
+const MENDED_AT_ONCE: usize = 4096;
 
 /// A graph that holds every entry up to its cut, on its way to a later one.
 pub(crate) struct Floor<'a> {
@@ -64,6 +26,28 @@ pub(crate) struct Floor<'a> {
 }
 
 impl<'a> Floor<'a> {
+    fn new(log: &'a Log, cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
+        graph.bound_untraced(cut.as_ref());
+        Self { cut, graph: ThinGraph::new(graph, log.filler()) }
+    }
+
+    pub(crate) fn of_base(log: &'a Log) -> Result<Self> {
+        Ok(Self::new(log, None, log.archive().base_graph()?))
+    }
+
+    /// That of `window`, unless something that arrived after `position` reaches it.
+    pub(crate) fn of_window(
+        log: &'a Log,
+        marks: &Marks,
+        window: &Window,
+        position: u64,
+    ) -> Option<Self> {
+        is_floor_older(log, marks, window, position).then(|| Self {
+            cut: window.cut().cloned(),
+            graph: ThinGraph::whole(window.floor().clone(), log.filler()),
+        })
+    }
+
     /// The latest that can lead to the graph after `position` arrivals, under the `marks` of that
     /// moment, of the base and the archived graphs that `fits` accepts.
     pub(crate) fn nearest(
@@ -72,11 +56,50 @@ impl<'a> Floor<'a> {
         position: u64,
         fits: impl Fn(&Graph) -> bool,
     ) -> Result<Self> {
-        let (cut, graph) = match usable_graph(log, marks, position, fits)? {
-            Some(graph) => (graph.cut.clone(), graph.graph()?),
-            None => (None, log.archive().base_graph()?),
-        };
-        Ok(Self { cut, graph: ThinGraph::new(graph, log.filler()) })
+        let whole = newest_graph(log, marks, position, Reached::IsRefused, &fits)?;
+        let is_newer = |graph: &Graph| whole.as_ref().is_none_or(|w| w.position < graph.position);
+        let newest = newest_graph(log, marks, position, Reached::IsTaken, &fits)?;
+        if let Some(graph) = newest.filter(|graph| is_newer(graph))
+            && let Some(floor) = Self::mended(log, marks, position, &graph)?
+        {
+            return Ok(floor);
+        }
+        match whole {
+            Some(graph) => Ok(Self::new(log, graph.cut.clone(), graph.graph()?)),
+            None => Self::of_base(log),
+        }
+    }
+
+    /// An archived graph, with the entries that arrived after it and sort up to its cut. `None` unless
+    /// they pass nothing on their nodes, as with a writer that lags on nodes of its own.
+    fn mended(log: &'a Log, marks: &Marks, position: u64, graph: &Graph) -> Result<Option<Self>> {
+        let (cut, within) = (graph.cut.clone(), graph.cut.clone());
+        let reaches = move |outline: &Outline| Some(outline.keys.start()) <= within.as_ref();
+        let mut late = log.records_where(graph.position + 1..=position, reaches).filter(|record| {
+            record.as_ref().map_or(true, |record| Some(record.key()) <= cut.as_ref())
+        });
+        let (mut window, notes) = (Window::new(cut.clone(), graph.graph()?), &mut |_: &_, _, _| {});
+        loop {
+            let messages = late.by_ref().take(MENDED_AT_ONCE).map(|record| Ok(record?.message));
+            let messages = messages.collect::<Result<Vec<_>>>()?;
+            if messages.is_empty() {
+                return Ok(Some(Self::new(log, cut, window.graph().clone())));
+            }
+            let mut changes = window.take_in(messages, marks);
+            changes.sort_by(|a, b| a.message.law_order(&b.message));
+            if changes.is_empty() {
+                continue;
+            }
+            let plan = Plan::new(&window, &changes, log.base(), notes);
+            let plan = plan.filter(|plan| plan.outreach(&window).is_none());
+            let plan = plan.filter(|_| !edits_references(window.graph(), &changes));
+            match plan
+                .and_then(|plan| plan.carry_out(&window, SceneGraph::from_nodes("", []), notes))
+            {
+                Some(mended) => window = mended,
+                None => return Ok(None),
+            }
+        }
     }
 
     fn take(&mut self, message: &Message, marks: &Marks, notes: Notes) -> Result<()> {
@@ -105,7 +128,7 @@ impl<'a> Floor<'a> {
 }
 
 /// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
-/// the change that calls for it, if any.
+/// the change that calls for it. Without one, it starts from the base.
 pub(crate) fn from_history(
     log: &Log,
     marks: &Marks,
@@ -113,7 +136,7 @@ pub(crate) fn from_history(
     reach: Option<&SortKey>,
     notes: Notes,
 ) -> Result<Window> {
-    let mut floor = Floor::nearest(log, marks, position, |_| true)?;
+    let mut floor = Floor::nearest(log, marks, position, |graph| graph.cut.as_ref() < reach)?;
     let is_changed = |message: &Message| reach.is_some_and(|reach| message.key() >= reach);
     // The window's messages must be whole, so it keeps few that have large values still to be read.
     let (mut margin, mut weight, mut unread, mut depth) = (VecDeque::new(), 0, 0, 0u64);
@@ -135,6 +158,7 @@ pub(crate) fn from_history(
     let margin = margin.into_iter().map(|(message, _)| log.filler().message(message));
     window.extend(margin.collect::<Result<_>>()?, marks, notes);
     window.remember_rewind(depth);
+    window.was_outreached = reach.is_some();
     Ok(window)
 }
 
@@ -163,11 +187,9 @@ pub(super) fn rewind(
         return Ok((marks.clone(), window.clone()));
     }
     let then = marks.at(position);
-    let floor = if is_floor_older(log, marks, window, position) {
-        let graph = ThinGraph::whole(SceneGraph::clone(window.floor()), log.filler());
-        Floor { cut: window.cut().cloned(), graph }
-    } else {
-        Floor::nearest(log, &then, position, |_| true)?
+    let floor = match Floor::of_window(log, marks, window, position) {
+        Some(floor) => floor,
+        None => Floor::nearest(log, &then, position, |_| true)?,
     };
     let window = floor.raised(log, &then, position, |_| true)?;
     Ok((then, window))

@@ -1,34 +1,89 @@
-//! Bringing a graph up to date with entries and undo marks: in the window if it covers the change,
-//! and otherwise from history.
+//! Bringing a graph up to date with entries and undo marks, by the cheapest way that is sound: in
+//! order, by a short rewind, node by node, or by replaying every node.
 
 use super::log::Log;
+use super::node_past::content_at_cut;
 use super::past::from_history;
 use crate::apply::note::Note;
 use crate::error::Result;
+use crate::model::Str;
+use crate::model::graph::SceneGraph;
 use crate::model::ids::{IdSet, parse_id};
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Ledger, Record};
+use crate::timeline::by_node::Plan;
+use crate::timeline::fold::{Change, Notes, has_effect};
 use crate::timeline::marks::{Marks, marks_of};
-use crate::timeline::window::{Notes, Window};
+use crate::timeline::window::{LONGEST_MARGIN, Window};
 
-/// How far back a commit changed the graph.
-#[derive(Default)]
-pub(crate) struct Change {
-    /// The least key at which it changed anything; `None` if it has no messages.
-    pub(crate) reach: Option<SortKey>,
-    /// Whether the replay needed history.
-    pub(crate) deep: bool,
+/// A rewind of up to this many bytes, or as many as its changes have, is not worth avoiding. Tests
+/// with few messages must take the other ways too.
+const SHORT_REWIND: u64 = if cfg!(test) { 1 << 8 } else { 8 << 10 };
+/// A quick replay takes up to this many bytes, or four times as many as its changes have.
+const QUICK_REPLAY: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
+
+/// How long a replay may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// Other writers wait for it.
+    Quick,
+    /// Only tells whether a quick one would be declined. The marks and the window are of no use then.
+    Trial,
+    Any,
+}
+
+/// How a replay went.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Replayed {
+    InMemory,
+    FromHistory,
+    /// It would not be quick. The marks and the window are of no use.
+    Declined,
 }
 
 /// The messages with these ids, which must be stored and not folded, in no order.
-pub(super) fn find(log: &Log, window: &Window, mut ids: IdSet) -> Result<Vec<Message>> {
-    let recent = window.messages().rev().filter(|message| ids.contains(message.parsed_id()));
-    let mut found: Vec<Message> = recent.take(ids.len() as usize).cloned().collect();
-    if found.len() as u64 != ids.len() {
-        found.iter().for_each(|message| ids.remove(message.parsed_id()));
-        found.extend(log.find(&ids, None)?.into_iter().map(|record| record.message));
-    }
+pub(crate) fn find(log: &Log, window: &Window, mut ids: IdSet) -> Result<Vec<Message>> {
+    let mut found = find_recent(window, &mut ids);
+    found.extend(log.find(&ids, None)?.into_iter().map(|record| record.message));
     Ok(found)
+}
+
+/// Those that the window has. Their ids are taken out of `ids`.
+fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
+    let recent = window.active().rev().chain(window.inert().rev());
+    let recent = recent.filter(|message| ids.contains(message.parsed_id()));
+    let found = Vec::from_iter(recent.take(ids.len() as usize).cloned());
+    found.iter().for_each(|message| ids.remove(message.parsed_id()));
+    found
+}
+
+/// Adds the marks that `records` make. Returns their targets, each once.
+pub(crate) fn add_marks(
+    marks: &mut Marks,
+    ledger: &Ledger,
+    records: &[Record],
+    notes: Notes,
+) -> Vec<Str> {
+    let mut named = Vec::new();
+    for record in records.iter().filter(|record| record.message.has_meta()) {
+        for (index, mark) in marks_of(record) {
+            if ledger.base.holds(&mark.target) {
+                notes(&record.message, index, Some(Note::TargetFolded));
+            } else {
+                named.push(mark.target.clone());
+                marks.add(mark);
+            }
+        }
+    }
+    records.iter().for_each(|record| marks.meet(&record.message));
+    named.sort_unstable();
+    named.dedup();
+    named
+}
+
+/// Whether messages of this `weight`, none of which sorts before `least`, need only a short rewind.
+pub(crate) fn is_near(window: &Window, least: &SortKey, weight: u64) -> bool {
+    window.rewind_weight(least).is_some_and(|rewind| rewind <= weight.max(SHORT_REWIND))
 }
 
 /// Takes entries, in the order of their arrival, into `marks` and `window`. A commit does that with
@@ -39,45 +94,129 @@ pub(crate) struct Replay<'a> {
     pub(crate) ledger: &'a Ledger,
     pub(crate) marks: &'a mut Marks,
     pub(crate) window: &'a mut Window,
+    pub(crate) effort: Effort,
 }
 
 impl Replay<'_> {
     /// After an error, the marks and the window are of no use.
-    pub(crate) fn advance(&mut self, records: &[Record], notes: Notes) -> Result<Change> {
-        let Some(last) = records.last() else { return Ok(Change::default()) };
-        let undo_reach = self.add_marks(records, notes)?;
-        let reach = records.iter().map(Record::key).chain(&undo_reach).fold(last.key(), Ord::min);
-        let deep = !self.window.covers(reach);
-        if deep {
-            *self.window = from_history(self.log, self.marks, last.position, Some(reach), notes)?;
-        } else {
-            let fresh = records.iter().map(|record| record.message.clone()).collect();
-            self.window.advance(fresh, reach, self.marks, notes);
-        }
-        Ok(Change { reach: Some(reach.clone()), deep })
-    }
-
-    /// Returns the least key among the messages that `records` undo or bring back.
-    fn add_marks(&mut self, records: &[Record], notes: Notes) -> Result<Option<SortKey>> {
-        let (before, mut named) = (self.marks.clone(), Vec::new());
-        for record in records.iter().filter(|record| record.message.has_meta()) {
-            for (index, mark) in marks_of(record) {
-                if self.ledger.base.holds(&mark.target) {
-                    notes(&record.message, index, Note::TargetFolded);
-                } else {
-                    named.push(mark.target.clone());
-                    self.marks.add(mark);
+    pub(crate) fn advance(&mut self, records: &[Record], notes: Notes) -> Result<Replayed> {
+        let Some(position) = records.last().map(|last| last.position) else {
+            return Ok(Replayed::InMemory);
+        };
+        let Some(flipped) = self.flipped(records, notes)? else { return Ok(Replayed::Declined) };
+        let fresh = records.iter().map(|record| record.message.clone());
+        let mut changes = self.window.take_in(fresh, self.marks);
+        changes.extend(flipped);
+        changes.sort_by(|a, b| a.message.law_order(&b.message));
+        let weight = records.iter().map(|record| record.message.size()).sum();
+        let far = changes.partition_point(|c| !is_near(self.window, c.message.key(), weight));
+        let most = match self.effort {
+            Effort::Quick | Effort::Trial => QUICK_REPLAY.max(4 * weight),
+            Effort::Any => u64::MAX,
+        };
+        let mut replayed = Replayed::InMemory;
+        if let Some(reach) = changes[..far].first().map(|change| change.message.key()) {
+            match self.by_node(&changes[..far], position, most, notes)? {
+                Some(Replayed::Declined) => return Ok(Replayed::Declined),
+                Some(done) => (replayed, changes) = (done, changes.split_off(far)),
+                None if self.window.rewind_weight(reach).unwrap_or(u64::MAX) > most => {
+                    return Ok(Replayed::Declined);
+                }
+                None if self.window.covers(reach) => {}
+                None => {
+                    *self.window =
+                        from_history(self.log, self.marks, position, Some(reach), notes)?;
+                    return Ok(Replayed::FromHistory);
                 }
             }
         }
-        records.iter().for_each(|record| self.marks.meet(&record.message));
-        // The stored targets that no mark has named before, so that their keys are not known yet.
-        let mut unmet = IdSet::default();
-        let ids = named.iter().filter(|id| self.marks.target(id).is_none()).map(|id| parse_id(id));
-        unmet.extend(ids.filter(|id| self.ledger.ids.contains(*id)));
-        for message in find(self.log, self.window, unmet)? {
-            self.marks.meet(&message);
+        if self.effort != Effort::Trial {
+            self.window.rewind(changes, notes);
         }
-        Ok(self.marks.least_flipped(&before, &named).cloned())
+        Ok(replayed)
     }
+
+    /// `None` if every node is to be replayed. It declines to replay `most` bytes.
+    fn by_node(
+        &mut self,
+        changes: &[Change],
+        position: u64,
+        most: u64,
+        notes: Notes,
+    ) -> Result<Option<Replayed>> {
+        let Self { log, ledger, marks, window, effort } = self;
+        let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
+        let outreach = plan.outreach(window);
+        if *effort != Effort::Any && (outreach.is_some() || plan.weight(window) > most) {
+            return Ok(Some(Replayed::Declined));
+        }
+        if *effort == Effort::Trial {
+            return Ok(Some(Replayed::InMemory));
+        }
+        let (scratch, replayed) = match &outreach {
+            None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
+            // A replay of every node stretches the window, and the next ones are then quick.
+            Some(outreach) if window.was_outreached && would_fit(log, window, &outreach.reach)? => {
+                return Ok(None);
+            }
+            Some(outreach) => (
+                content_at_cut(log, marks, window, position, outreach, notes)?,
+                Replayed::FromHistory,
+            ),
+        };
+        let Some(changed) = plan.carry_out(window, scratch, notes) else { return Ok(None) };
+        **window = changed;
+        window.was_outreached |= outreach.is_some();
+        Ok(Some(replayed))
+    }
+
+    /// Adds the marks of `records`, and returns the earlier messages that they undo or bring back.
+    /// `None` if finding those would not be quick.
+    fn flipped(&mut self, records: &[Record], notes: Notes) -> Result<Option<Vec<Change>>> {
+        let before = self.marks.clone();
+        let named = add_marks(self.marks, self.ledger, records, notes);
+        if named.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let (mut targets, mut unmet) = (Vec::new(), IdSet::default());
+        let fresh = foldhash::HashSet::from_iter(records.iter().map(|record| record.message.id()));
+        let is_undone = |marks: &Marks, id: &str| marks.undone_at(id).is_some();
+        for id in named.iter().filter(|id| !fresh.contains(id.as_str())) {
+            match self.marks.target(id).map(|target| self.window.get(&target.key)) {
+                Some(_) if is_undone(&before, id) == is_undone(self.marks, id) => {}
+                Some(Some(message)) => targets.push(message.clone()),
+                _ if self.ledger.ids.contains(parse_id(id)) => unmet.insert(parse_id(id)),
+                _ => {}
+            }
+        }
+        targets.extend(find_recent(self.window, &mut unmet));
+        if self.effort != Effort::Any && !unmet.is_empty() {
+            return Ok(None);
+        }
+        let found = self.log.find(&unmet, None)?.into_iter();
+        // Playback's log also has the entries that are yet to come.
+        let arrived =
+            found.filter(|record| records.first().is_some_and(|r| record.position < r.position));
+        targets.extend(arrived.map(|record| record.message));
+        targets.iter().for_each(|message| self.marks.meet(message));
+        let change = |message: Message| {
+            let is_undone = is_undone(self.marks, message.id());
+            let has_flipped = before.undone_at(message.id()).is_some() != is_undone;
+            (has_flipped && has_effect(&message)).then_some(Change { message, is_undone })
+        };
+        Ok(Some(targets.into_iter().filter_map(change).collect()))
+    }
+}
+
+/// Whether a window can probably hold every entry from `reach` on.
+fn would_fit(log: &Log, window: &Window, reach: &SortKey) -> Result<bool> {
+    let most = LONGEST_MARGIN / window.usual_size().unwrap_or(1).max(128);
+    let mut count = log.tail().filter(|record| record.key() >= reach).count() as u64;
+    for block in log.blocks(|outline| outline.keys.end() >= reach).rev() {
+        count += block?.outline().entries;
+        if count > most {
+            break;
+        }
+    }
+    Ok(count <= most)
 }

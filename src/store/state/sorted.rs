@@ -5,20 +5,39 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::log::Log;
 use crate::error::Result;
+use crate::model::Str;
 use crate::model::message::SortKey;
 use crate::model::record::Record;
 use crate::storage::history::part::{Block, Part};
 use crate::storage::history::summary::Outline;
 
+/// Past this many entries in memory, the blocks whose next entries are due last are put back. That
+/// suits writers with clocks of their own, whose entries share blocks and sort far apart.
+const MOST_HELD: usize = if cfg!(test) { 8 } else { 1 << 15 };
+/// A block stays after this many reads, so that time stays in proportion whatever the order.
+const MOST_READS: u8 = 4;
+
 /// The entries of one block, the next one last. Runs compare in reverse, so that the heap's top is
 /// the run whose next entry is due first.
-struct Run(Vec<Record>);
+struct Run {
+    records: Vec<Record>,
+    /// The block and how often it has been read, if it may be put back.
+    source: Option<(Arc<Block>, u8)>,
+}
+
+impl Run {
+    fn next_key(&self) -> Option<&SortKey> {
+        self.records.last().map(Record::key)
+    }
+}
 
 impl Ord for Run {
     fn cmp(&self, other: &Self) -> Ordering {
-        other.0.last().map(Record::key).cmp(&self.0.last().map(Record::key))
+        other.next_key().cmp(&self.next_key())
     }
 }
 
@@ -36,69 +55,149 @@ impl PartialEq for Run {
 
 impl Eq for Run {}
 
-enum Unread {
+enum Source {
     Part(Arc<Part>),
-    Block(Arc<Block>),
+    /// With how often it has been read.
+    Block(Arc<Block>, u8),
 }
 
-impl Unread {
-    fn least(&self) -> &SortKey {
-        match self {
-            Self::Part(part) => part.outline.keys.start(),
-            Self::Block(block) => block.outline().keys.start(),
-        }
+struct Unread {
+    /// No entry that is still to come from it sorts before this.
+    least: SortKey,
+    source: Source,
+}
+
+/// Which entries are wanted.
+#[derive(Clone, Default)]
+pub(super) struct Selection {
+    /// The last of their positions.
+    pub(super) position: u64,
+    pub(super) after: Option<SortKey>,
+    /// Those that arrived after this position are wanted even if they do not sort after `after`.
+    pub(super) or_later_than: Option<u64>,
+    pub(super) up_to: Option<SortKey>,
+    /// Only entries with an operation on one of these, and of those in history only these operations.
+    pub(super) nodes: Option<HashSet<Str>>,
+}
+
+impl Selection {
+    /// Of entries with these bounds.
+    fn may_want(&self, positions: [u64; 2], keys: [&SortKey; 2]) -> bool {
+        positions[0] <= self.position
+            && (Some(keys[1]) > self.after.as_ref()
+                || self.or_later_than.is_some_and(|position| positions[1] > position))
+            && self.up_to.as_ref().is_none_or(|last| keys[0] <= last)
+    }
+
+    fn meets(&self, Outline { positions, keys, .. }: &Outline) -> bool {
+        self.may_want([*positions.start(), *positions.end()], [keys.start(), keys.end()])
+    }
+
+    fn wants(&self, record: &Record) -> bool {
+        let has_any =
+            |nodes: &HashSet<_>| record.message.ops().iter().any(|op| nodes.contains(&op.key));
+        self.may_want([record.position; 2], [record.key(); 2])
+            && self.nodes.as_ref().is_none_or(has_any)
     }
 }
 
-/// Reads a part's index, or a block, only when its first entry is due, so memory follows the
-/// disorder of the log, not its length. The entries may be thin.
+/// Reads a part's index, or a block, only when its first entry is due. The entries may be thin.
 pub(crate) struct Sorted {
     log: Log,
+    selection: Selection,
     /// The one with the least key last.
     unread: Vec<Unread>,
     runs: BinaryHeap<Run>,
-    after: Option<SortKey>,
-    position: u64,
+    /// How many entries the runs have, and may have.
+    held: usize,
+    most_held: usize,
 }
 
 impl Sorted {
     /// Those of the first `position` entries that sort after `after`.
     pub(crate) fn new(log: &Log, after: Option<&SortKey>, position: u64) -> Self {
-        let (unread, runs, after) = (Vec::new(), BinaryHeap::new(), after.cloned());
-        let mut sorted = Self { log: log.clone(), unread, runs, after, position };
-        let parts = log.archive().parts.iter().filter(|part| sorted.wants(&part.outline));
-        sorted.await_all(parts.cloned().map(Unread::Part).collect());
-        sorted.add(log.tail().take_while(|record| record.position <= position).cloned().collect());
-        sorted
+        Self::of(log, Selection { position, after: after.cloned(), ..Selection::default() })
     }
 
-    fn wants(&self, outline: &Outline) -> bool {
-        *outline.positions.start() <= self.position
-            && Some(outline.keys.end()) > self.after.as_ref()
+    pub(super) fn of(log: &Log, selection: Selection) -> Self {
+        let parts = log.archive().parts.iter().filter(|part| selection.meets(&part.outline));
+        let parts = Vec::from_iter(parts.map(|part| Unread {
+            least: part.outline.keys.start().clone(),
+            source: Source::Part(part.clone()),
+        }));
+        let tail = log.tail().take_while(|record| record.position <= selection.position);
+        let tail = tail.filter(|record| selection.wants(record)).cloned().collect();
+        let (unread, runs) = Default::default();
+        let mut sorted =
+            Self { log: log.clone(), selection, unread, runs, held: 0, most_held: MOST_HELD };
+        sorted.await_all(parts);
+        sorted.add(tail, None);
+        sorted
     }
 
     fn await_all(&mut self, unread: Vec<Unread>) {
         self.unread.extend(unread);
-        self.unread.sort_by(|a, b| b.least().cmp(a.least()));
+        self.unread.sort_by(|a, b| b.least.cmp(&a.least));
     }
 
-    fn add(&mut self, mut records: Vec<Record>) {
-        records.retain(|r| r.position <= self.position && Some(r.key()) > self.after.as_ref());
+    fn add(&mut self, mut records: Vec<Record>, source: Option<(Arc<Block>, u8)>) {
         records.sort_by(|a, b| b.key().cmp(a.key()));
+        self.held += records.len();
         if !records.is_empty() {
-            self.runs.push(Run(records));
+            self.runs.push(Run { records, source });
+        }
+    }
+
+    /// Keeps the run that is due first, and about half of what it may hold.
+    fn put_back(&mut self) {
+        let (runs, mut unread) = (std::mem::take(&mut self.runs).into_sorted_vec(), Vec::new());
+        self.held = 0;
+        for mut run in runs.into_iter().rev() {
+            let source = run.source.take_if(|_| self.held > MOST_HELD / 2);
+            if let Some(((block, reads), least)) = source.zip(run.next_key().cloned()) {
+                unread.push(Unread { least, source: Source::Block(block, reads) });
+            } else {
+                self.held += run.records.len();
+                self.runs.push(run);
+            }
+        }
+        self.most_held = MOST_HELD.max(self.held + self.held / 2);
+        self.await_all(unread);
+    }
+
+    fn read(&self, block: &Block) -> Result<Vec<Record>> {
+        let Some(nodes) = &self.selection.nodes else { return block.records() };
+        match block.node_keys()?.is_none_or(|keys| keys.iter().any(|key| nodes.contains(key))) {
+            true => block.records_on(&|key| nodes.contains(key)),
+            false => Ok(Vec::new()),
         }
     }
 
     fn read_what_is_due(&mut self) -> Result<()> {
         loop {
-            let next = self.runs.peek().and_then(|run| run.0.last());
-            match self.unread.pop_if(|unread| next.is_none_or(|next| unread.least() < next.key())) {
-                None => return Ok(()),
-                Some(Unread::Block(block)) => self.add(self.log.block(&block)?),
-                Some(Unread::Part(part)) => {
-                    let blocks = self.log.blocks_of(&part, |outline| self.wants(outline));
-                    let blocks = blocks.into_iter().map(|block| block.map(Unread::Block));
+            let next = self.runs.peek().and_then(Run::next_key);
+            let is_due = |unread: &mut Unread| next.is_none_or(|next| unread.least < *next);
+            let Some(Unread { least, source }) = self.unread.pop_if(is_due) else { return Ok(()) };
+            match source {
+                Source::Block(block, reads) => {
+                    let mut records = self.read(&block)?;
+                    records.retain(|record| {
+                        (reads == 0 || *record.key() >= least)
+                            && self.selection.wants(record)
+                            && self.log.is_live(record)
+                    });
+                    self.add(records, (reads + 1 < MOST_READS).then_some((block, reads + 1)));
+                    if self.held > self.most_held {
+                        self.put_back();
+                    }
+                }
+                Source::Part(part) => {
+                    let blocks = self.log.blocks_of(&part, |outline| self.selection.meets(outline));
+                    let unread = |block: Arc<Block>| Unread {
+                        least: block.outline().keys.start().clone(),
+                        source: Source::Block(block, 0),
+                    };
+                    let blocks = blocks.into_iter().map(|block| block.map(unread));
                     self.await_all(blocks.collect::<Result<_>>()?);
                 }
             }
@@ -114,8 +213,9 @@ impl Iterator for Sorted {
             return Some(Err(error));
         }
         let mut run = self.runs.peek_mut()?;
-        let record = run.0.pop();
-        if run.0.is_empty() {
+        let record = run.records.pop();
+        self.held -= 1;
+        if run.records.is_empty() {
             PeekMut::pop(run);
         }
         record.map(Ok)

@@ -10,9 +10,23 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
 use crate::model::operation::Operation;
+use crate::model::value::Value;
 use crate::storage::values::table::Filler;
+use crate::timeline::fold::{Change, Notes, apply_where};
 use crate::timeline::marks::Marks;
-use crate::timeline::window::{Notes, fold};
+
+/// Whether one of `changes` may need a large value that it or `graph` only refers to.
+pub(super) fn edits_references(graph: &SceneGraph, changes: &[Change]) -> bool {
+    let ops = || changes.iter().flat_map(|change| change.message.ops());
+    let thin = HashSet::from_iter(ops().filter(|op| op.value.is_thin()).map(|op| &op.key));
+    ops().any(|op| match op.otype {
+        otype if otype.is_set() => false,
+        otype if otype.is_structural() => op.value.reference().is_some(),
+        _ => {
+            thin.contains(&op.key) || graph.property(&op.key, &op.path).is_some_and(Value::is_thin)
+        }
+    })
+}
 
 #[derive(Clone)]
 pub(crate) struct ThinGraph<'a> {
@@ -71,18 +85,32 @@ impl<'a> ThinGraph<'a> {
         Ok(value.map(|value| op.clone().with_value(value)))
     }
 
-    /// As [`fold`].
+    /// Applies all of a message, unless it is undone.
     #[inline]
     pub(crate) fn fold(&mut self, message: &Message, marks: &Marks, notes: Notes) -> Result<()> {
+        self.fold_where(message, marks, |_| true, notes)
+    }
+
+    #[inline]
+    pub(crate) fn fold_where(
+        &mut self,
+        message: &Message,
+        marks: &Marks,
+        wanted: impl Fn(&Operation) -> bool,
+        notes: Notes,
+    ) -> Result<()> {
+        if marks.undone_at(message.id()).is_some() {
+            return Ok(());
+        }
         if self.thin.is_empty() && !message.is_thin() {
-            fold(&mut self.graph, message, marks, notes);
-        } else if marks.undone_at(message.id()).is_none() {
-            for (index, op) in message.ops().iter().enumerate() {
+            apply_where(&mut self.graph, message, wanted, notes);
+            return Ok(());
+        }
+        for (index, op) in message.ops().iter().enumerate() {
+            if !op.otype.is_meta() && wanted(op) {
                 let filled = self.prepare(op, message.is_thin())?;
                 let op = filled.as_ref().unwrap_or(op);
-                if let Some(note) = apply(&mut self.graph, op, Stamp::of(message, index)) {
-                    notes(message, index, note);
-                }
+                notes(message, index, apply(&mut self.graph, op, Stamp::of(message, index)));
             }
         }
         Ok(())

@@ -16,31 +16,26 @@ impl Step {
     /// The meta operation that takes this step for `session`, if there is one to take.
     pub(crate) fn operation(self, state: &State, session: &str) -> Result<Option<Operation>> {
         Ok(match self {
-            Self::Undo => {
-                let is_live = |message: &Message| state.marks.undone_at(message.id()).is_none();
-                last_edit(state, session, None, is_live)?.map(Operation::meta_undo)
-            }
+            Self::Undo => last_edit(state, session, None)?.map(Operation::meta_undo),
             Self::Redo => {
-                let Some(undo) = state.marks.last_undo(session) else { return Ok(None) };
-                let newer_edit = last_edit(state, session, Some(&undo.order.message), |_| true)?;
-                newer_edit.is_none().then(|| Operation::meta_redo(&undo.target))
+                let Some((target, undo)) = state.marks.last_undo(session) else { return Ok(None) };
+                let has_edited = state.marks.latest_undone(session) > Some(undo)
+                    || last_edit(state, session, Some(undo))?.is_some();
+                (!has_edited).then(|| Operation::meta_redo(target))
             }
         })
     }
 }
 
-/// The id of the session's last edit that sorts after `after`, among those that `wanted` accepts.
-fn last_edit(
-    state: &State,
-    session: &str,
-    after: Option<&SortKey>,
-    wanted: impl Fn(&Message) -> bool,
-) -> Result<Option<Str>> {
+/// The id of the session's last edit that sorts after `after` and is not undone.
+fn last_edit(state: &State, session: &str, after: Option<&SortKey>) -> Result<Option<Str>> {
     if !state.ledger.has_session(session) {
         return Ok(None);
     }
-    let fits = |m: &&Message| m.session_id() == session && !m.has_meta() && wanted(m);
-    let mut recent = state.window.messages().rev().take_while(|m| Some(m.key()) > after);
+    let fits = |m: &&Message| {
+        m.session_id() == session && !m.has_meta() && state.marks.undone_at(m.id()).is_none()
+    };
+    let mut recent = state.window.active().rev().take_while(|m| Some(m.key()) > after);
     if let Some(message) = recent.find(fits) {
         return Ok(Some(message.key().id.clone()));
     }
