@@ -15,7 +15,10 @@ fn operation(rng: &mut Rng) -> Operation {
     let node = NODES[rng.usize(..NODES.len())];
     match rng.u8(..40) {
         0 => Operation::node_remove(NODES[3]),
-        1..8 => Operation::node_insert(NODES[rng.usize(1..NODES.len())], "Box"),
+        1 => Operation::node_move(node).with_parent(NODES[rng.usize(..NODES.len())]),
+        2 if rng.bool() => Operation::node_move(node).with_index(0),
+        2 => Operation::node_replace(NODES[3], "Light").with_parent(node),
+        3..8 => Operation::node_insert(NODES[rng.usize(1..NODES.len())], "Box"),
         8..16 => Operation::number_add(node, "x", rng.f64()),
         16..20 => Operation::number_multiply(node, "x", 0.5),
         20..26 => Operation::vector3_set(node, "position", [rng.f64(), 0.0, 1.0]),
@@ -126,6 +129,29 @@ pub(super) fn old_and_new(source: &Model, model: &mut Model, rng: &mut Rng) -> V
     let old = ops.filter(|op| op.path() == "frame").take(1).cloned();
     let ops = Vec::from_iter(old.chain([large_operation(2, rng)]));
     from_peers(model, rng, 1, last, &ops)
+}
+
+/// A message of a new session that sorts first, and makes a node of its own under the root.
+pub(super) fn newcomer(model: &mut Model) -> Vec<Message> {
+    let name = format!("tab {}", model.position());
+    let ops = vec![Operation::node_insert(&name, "Box"), Operation::number_add(&name, "x", 1)];
+    let (id, clock) = (format!("{name}:1"), VectorClock::from([(&name, 1)]));
+    let message = Message::new(id, &name, clock, 1, NOW, ops).unwrap();
+    model.add(&message, true, None);
+    vec![message]
+}
+
+/// What a replica wrote while it was away, and an echo.
+pub(super) fn offline(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
+    let anywhere: fn(&mut Rng, u64) -> u64 = |rng, latest| rng.u64(..=latest);
+    let known = rng.choice(&model.entries).map(|entry| entry.message.clone());
+    let undo = known.as_ref().map(|message| Operation::meta_undo(message.id()));
+    known.iter().for_each(|echo| model.ack(echo.id()));
+    let mut messages = from_peers(model, rng, 9, anywhere, &[]);
+    messages.extend(from_peers(model, rng, 1, timely, undo.as_slice()));
+    messages.extend(large(model, rng, [0, 8], anywhere));
+    messages.extend(free_form(model, rng, 2).into_iter().chain(known));
+    messages
 }
 
 /// Enough nodes that a change to a few of them is worth a patch.

@@ -3,8 +3,8 @@
 //!
 //! `inode`, `medium`, `disk` and `handle` are the machine. `model` says what a store must hold, with
 //! `arrival` for one kind of prune. `messages` and `workload` make up actions, `world` runs them, and
-//! `cut` judges what a power cut leaves. `recording`, `scenarios`, `seeded`, `threaded` and
-//! `tripwire` are further tools, and the other modules are tests.
+//! `cut` judges what a power cut leaves. `recording`, `scenarios`, `seeded`, `threaded`,
+//! `tripwire` and `writers` are further tools, and the other modules are tests.
 
 mod arrival;
 mod capacity;
@@ -15,6 +15,7 @@ mod failures;
 mod file_systems;
 mod handle;
 mod inode;
+mod lateness;
 mod medium;
 mod messages;
 mod migration;
@@ -30,3 +31,4 @@ mod threaded;
 pub(crate) mod tripwire;
 mod workload;
 mod world;
+mod writers;

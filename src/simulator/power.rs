@@ -9,7 +9,7 @@ use super::workload::Kind::{self, *};
 use super::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.
-const MIX: [(Kind, usize); 18] = [
+const MIX: [(Kind, usize); 21] = [
     (Append, 8),
     (Group, 3),
     (Edit, 4),
@@ -18,6 +18,9 @@ const MIX: [(Kind, usize); 18] = [
     (Echo, 1),
     (Meta, 3),
     (Late, 2),
+    (Newcomer, 2),
+    (Merge, 1),
+    (BusyMerge, 1),
     (Seal, 2),
     (Checkpoint, 2),
     (BusyCheckpoint, 2),

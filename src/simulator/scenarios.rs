@@ -120,6 +120,9 @@ fn plain() -> Vec<Scenario> {
         Scenario::of("checkpoint", Checkpoint, &usual),
         Scenario::of("first checkpoint", Checkpoint, &young),
         Scenario::of("deep rewind", Late, &usual),
+        Scenario::of("late insert", Newcomer, &usual),
+        Scenario::of("merge", Merge, &usual),
+        Scenario::of("merge amid writes", BusyMerge, &usual),
         Scenario::of("prune", Prune, &usual),
         Scenario::of("checkpoint amid writes", BusyCheckpoint, &usual),
         Scenario::of("prune amid writes", BusyPrune, &usual),
@@ -131,6 +134,7 @@ fn plain() -> Vec<Scenario> {
         Scenario::of("recovery in a commit", Open, &before_a_commit_is_synced()),
         Scenario::of("recovery after a failed sync", Open, &unsynced),
         Scenario::of("recovery in a checkpoint", Open, &renamed(Checkpoint)),
+        Scenario::of("recovery in a merge", Open, &renamed(BusyMerge)),
         Scenario::of("recovery in a prune", Open, &renamed(Prune)),
     ]
 }
@@ -156,6 +160,7 @@ fn with_every_file() -> Vec<Scenario> {
         Scenario::of("checkpoint of every file", Checkpoint, &moved),
         Scenario::of("checkpoint amid large values", HeavyCheckpoint, &usual),
         Scenario::of("deep rewind over large values", Late, &usual),
+        Scenario::of("merge into every file", BusyMerge, &usual),
         Scenario::of("prune that carries values", PruneTo(20), &usual),
         Scenario::of("second prune", PruneTo(0), &pruned),
         Scenario::of("prune by arrival", ArrivalPrune, &usual),

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::arrival;
 use super::disk::SimulatedDisk;
 use super::messages::{
-    NOISE, crowd, free_form, from_peers, large, last, next, old_and_new, timely,
+    NOISE, crowd, free_form, from_peers, large, last, newcomer, next, offline, old_and_new, timely,
 };
 use super::model::Model;
 use crate::model::record::own_count;
@@ -35,6 +35,12 @@ pub(super) enum Kind {
     Group,
     /// A message that sorts before almost all.
     Late,
+    /// The same, on a node of its own.
+    Newcomer,
+    /// A stream of messages that sort anywhere, some with large values or free-form ids.
+    Merge,
+    /// A commit comes while the merge is at work.
+    BusyMerge,
     /// A peer's undo or redo of any message.
     Meta,
     Echo,
@@ -108,6 +114,10 @@ fn amid(disk: &SimulatedDisk, file: &'static str, messages: Vec<Message>, call: 
     })
 }
 
+fn merge(messages: Vec<Message>) -> Call {
+    Box::new(move |store| store.merge(&messages))
+}
+
 fn prune(retention: Retention) -> Call {
     Box::new(move |store| store.prune(retention).map(drop))
 }
@@ -175,6 +185,16 @@ impl Kind {
                 })
             }
             Self::Late => append(from_peers(&mut model, rng, 1, |rng, _| rng.u64(..3), &[])),
+            Self::Newcomer => append(newcomer(&mut model)),
+            Self::Merge => merge(offline(&mut model, rng)),
+            Self::BusyMerge => {
+                // Either may fail alone.
+                let mut merged = model.clone();
+                let (stream, messages) = (offline(&mut merged, rng), newcomer(&mut model));
+                models.extend([merged, model.clone()]);
+                stream.iter().for_each(|message| model.add(message, true, None));
+                amid(disk, "history.", messages, merge(stream))
+            }
             Self::Meta => {
                 let target = any(rng).map_or("ana:2".into(), |message| message.id().to_owned());
                 let meta =

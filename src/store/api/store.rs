@@ -534,6 +534,13 @@ impl Store {
         self.0.engine().seal()
     }
 
+    /// What `append_stream` does with messages that need a long replay.
+    #[cfg(test)]
+    pub(crate) fn merge(&self, messages: &[Message]) -> Result<()> {
+        let batches = &mut messages.chunks(5).map(|batch| Ok(batch.to_vec()));
+        stream::merge(&self.0, batches, &mut Tally::new(&mut |_, _, _| {}))
+    }
+
     pub(super) fn shared(&self) -> &Shared {
         &self.0
     }

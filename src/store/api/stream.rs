@@ -48,6 +48,13 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut Tally) -> Result<()> {
     }
 }
 
+pub(super) fn merge(store: &Shared, batches: merge::Batches, tally: &mut Tally) -> Result<()> {
+    store.ensure_room()?;
+    let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
+    store.engine().wake();
+    merged
+}
+
 pub(super) fn append(
     store: &Shared,
     messages: impl Iterator<Item = Result<Message>>,
@@ -56,15 +63,11 @@ pub(super) fn append(
     store.engine().check_writable()?;
     let mut batches = Batches { messages: Some(messages), fault: None };
     while let Some(batch) = batches.next().transpose()? {
-        if batches.messages.is_none() || !store.head().needs_replay(&batch) {
+        if batches.messages.is_some() && store.head().needs_replay(&batch) {
+            merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
+        } else {
             commit(store, &batch, tally)?;
-            continue;
         }
-        store.ensure_room()?;
-        let rest = &mut [Ok(batch)].into_iter().chain(&mut batches);
-        let merged = store.maintain(|maintenance| merge::run(maintenance, rest, tally));
-        store.engine().wake();
-        merged?;
     }
     store.drain()
 }

@@ -1,0 +1,289 @@
+//! Whatever way a late message takes, the result is that of sorting everything and folding it afresh:
+//! the order of nodes, children and properties, the times, the receipts and the changed keys.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::mpsc::channel;
+
+use fastrand::Rng;
+
+use super::cut::{folder, options};
+use super::disk::SimulatedDisk;
+use super::medium::Medium;
+use super::model::Model;
+use super::seeded;
+use super::tripwire::Tripwire;
+use super::world::STORE;
+use super::writers::Writers;
+use crate::apply::dispatch::apply;
+use crate::apply::property::Stamp;
+use crate::store::repair::verify::verify;
+use crate::{
+    Events, Message, Note, Options, Receipt, Retention, SceneGraph, SceneNode, Snapshot, Store,
+};
+
+/// Everything that a user can see of a node, in order. Long values count by their hashes.
+fn spelled(node: &SceneNode) -> String {
+    let paths = Vec::from_iter(node.properties().map(|(path, _)| path));
+    format!(
+        "{} {paths:?} {}",
+        node.key(),
+        SceneGraph::from_nodes("", [node.clone()]).content_hash()
+    )
+}
+
+struct Run {
+    seed: u64,
+    rng: Rng,
+    disk: SimulatedDisk,
+    tripwire: Tripwire,
+    store: Store,
+    events: Events,
+    /// The graph of the last event.
+    shown: SceneGraph,
+    writers: Writers,
+    model: Model,
+    /// A prune by arrival changes the order of nodes.
+    has_node_order: bool,
+}
+
+fn open(disk: &SimulatedDisk, tripwire: &Tripwire) -> Store {
+    let options = Options { file_bytes: 4 << 10, tripwire: tripwire.clone(), ..options(disk) };
+    options.open(STORE).unwrap()
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        seeded::start(seed);
+        let (mut rng, tripwire) = (Rng::with_seed(seed), Tripwire::default());
+        let disk = SimulatedDisk::new(Medium::new(Path::new("/")), seed);
+        let (store, mut model) = (open(&disk, &tripwire), Model::default());
+        if rng.u8(..4) == 0 {
+            model.base = Writers::odd_base();
+            store.init_from_server(Snapshot::new(model.base.clone()), []).unwrap();
+        }
+        let ((shown, events), writers) = (store.subscribe(), Writers::new(rng.fork()));
+        Self {
+            seed,
+            rng,
+            disk,
+            tripwire,
+            store,
+            events,
+            shown,
+            writers,
+            model,
+            has_node_order: true,
+        }
+    }
+
+    #[track_caller]
+    fn assert_same(&self, found: &SceneGraph, expected: &SceneGraph) {
+        let [found, expected] = [found, expected].map(|graph| {
+            let mut nodes = Vec::from_iter(graph.nodes());
+            if !self.has_node_order {
+                nodes.sort_by_key(|node| node.key());
+            }
+            nodes
+        });
+        assert_eq!(found.len(), expected.len(), "seed {}", self.seed);
+        for (found, expected) in found.into_iter().zip(expected) {
+            let paths = |node| SceneNode::properties(node).map(|(path, _)| path);
+            let is_same = found == expected && paths(found).eq(paths(expected));
+            assert!(is_same, "seed {}: {} is not {}", self.seed, spelled(found), spelled(expected));
+        }
+    }
+
+    #[track_caller]
+    fn assert_changed(&self, before: &SceneGraph, after: &SceneGraph, keys: &[String]) {
+        let all = BTreeSet::from_iter(before.nodes().chain(after.nodes()).map(SceneNode::key));
+        let changed = all.into_iter().filter(|key| before.node(key) != after.node(key));
+        assert_eq!(keys, Vec::from_iter(changed), "seed {}", self.seed);
+    }
+
+    /// The notes of every entry.
+    fn notes(&self) -> HashMap<&str, Vec<(usize, Note)>> {
+        let (mut graph, undone) = (self.model.base.clone(), self.model.undone());
+        let notes = self.model.sorted().into_iter().map(|message| {
+            let notes = message.ops().iter().enumerate().filter_map(|(index, op)| {
+                let note = match op.target() {
+                    Some(id) => {
+                        self.model.folded.iter().any(|m| m.id() == id).then_some(Note::TargetFolded)
+                    }
+                    None if undone.contains_key(message.id()) => None,
+                    None => apply(&mut graph, op, Stamp::of(message, index)),
+                };
+                Some((index, note?))
+            });
+            (message.id(), notes.collect())
+        });
+        notes.collect()
+    }
+
+    /// The model must have the messages.
+    fn check_receipts(&self, receipts: Vec<Receipt>) {
+        let (notes, undone) = (self.notes(), self.model.undone());
+        for Receipt { message, position, notes: found, undone: is_undone, .. } in receipts {
+            let entry = self.model.entries.iter().find(|entry| entry.message.id() == message.id());
+            if position.is_some() {
+                let expected = (entry.map(|entry| entry.position), &notes[message.id()]);
+                assert_eq!((position, &found), expected, "seed {}: {}", self.seed, message.id());
+                assert_eq!(is_undone, undone.contains_key(message.id()), "seed {}", self.seed);
+            }
+        }
+    }
+
+    fn add(&mut self, messages: &[Message]) {
+        messages.iter().for_each(|message| self.model.add(message, true, None));
+    }
+
+    fn send(&mut self, most: usize) -> Vec<Message> {
+        self.writers.send(self.rng.usize(1..=most), self.model.lamport_time())
+    }
+
+    /// Runs `call`. If that reaches `point`, other messages are stored there, and maybe a copy of one
+    /// of `own`.
+    fn amid<T>(
+        &mut self,
+        point: &'static str,
+        own: &[Message],
+        call: impl FnOnce(&Store) -> T,
+    ) -> T {
+        let (mut others, (sender, sent)) = (self.send(4), channel());
+        others.extend(self.rng.choice(own).filter(|_| self.rng.u8(..4) == 0).cloned());
+        let (store, checkpoints) = (self.store.clone(), point == "rehearse" && self.rng.bool());
+        self.tripwire.run_at(point, move || {
+            others.iter().for_each(|other| store.append_deferred(other.clone()).unwrap());
+            if checkpoints { store.checkpoint() } else { store.flush() }.unwrap();
+            sender.send(others).unwrap();
+        });
+        let result = call(&self.store);
+        self.tripwire.clear();
+        self.add(&sent.try_recv().unwrap_or_default());
+        result
+    }
+
+    fn append(&mut self, most: usize) {
+        let messages = self.send(most);
+        let append = |store: &Store| store.append_batch(messages.clone()).unwrap();
+        let receipts = match self.rng.u8(..4) {
+            0 => self.amid("rehearse", &messages, append),
+            _ => append(&self.store),
+        };
+        self.add(&messages);
+        self.check_receipts(receipts);
+    }
+
+    /// A stream's positions depend on when the others come, so the model takes them from the store.
+    fn stream(&mut self) {
+        let (mut messages, before) = (self.send(40), self.model.clone());
+        let known = self.rng.choice(before.messages().chain(&messages).collect::<Vec<_>>());
+        messages.extend(known.cloned());
+        let append = |store: &Store| store.append_stream(messages.iter().cloned().map(Ok)).unwrap();
+        let appended = match self.rng.bool() {
+            true => self.amid("merge", &messages, append),
+            false => append(&self.store),
+        };
+        let others = self.model.position() - before.position();
+        assert_eq!(appended.stored + appended.duplicates, messages.len() as u64);
+        assert!(appended.stored + others >= self.store.position() - before.position());
+        self.add(&messages);
+        let expected = std::mem::replace(&mut self.model, before);
+        let entries = self.store.entries(self.model.position() + 1..);
+        self.add(&Vec::from_iter(entries.map(|entry| entry.unwrap().message)));
+        assert!(self.model.sorted() == expected.sorted(), "seed {}", self.seed);
+    }
+
+    fn step_for(&mut self) {
+        let session = ["fast", "bo", "slow"][self.rng.usize(..3)];
+        let (undone, is_undo) = (self.model.undone(), self.rng.u8(..3) > 0);
+        let last_edit = self.model.sorted().into_iter().rfind(|message| {
+            message.session_id() == session
+                && !message.has_meta()
+                && !undone.contains_key(message.id())
+        });
+        let last_edit = last_edit.map(|edit| edit.id().to_owned());
+        let step = |store: &Store| match is_undo {
+            true => store.undo_for(session).unwrap(),
+            false => store.redo_for(session).unwrap(),
+        };
+        let receipt = self.amid("rehearse", &[], step);
+        let target = receipt.as_ref().and_then(|receipt| receipt.message.ops()[0].target());
+        assert!(!is_undo || target == last_edit.as_deref(), "seed {}", self.seed);
+        self.add(&Vec::from_iter(receipt.iter().map(|receipt| receipt.message.clone())));
+        self.check_receipts(receipt.into_iter().collect());
+    }
+
+    fn prune(&mut self) {
+        let (before, by_arrival) = (self.model.clone(), self.rng.bool());
+        let retention = Retention::entries(self.rng.u64(..=before.entries.len() as u64));
+        self.store.prune(if by_arrival { retention.by_arrival() } else { retention }).unwrap();
+        self.has_node_order &= !by_arrival;
+        let left = self.store.entries(..).map(|entry| entry.unwrap().message.id().to_owned());
+        let left = BTreeSet::from_iter(left);
+        let goes = |message: &Message| !left.contains(message.id());
+        self.model.fold(self.model.graph_of(goes), goes);
+        for position in self.model.some_positions(3).into_iter().chain([before.position()]) {
+            self.assert_same(&self.model.graph_at(position), &before.graph_at(position));
+        }
+    }
+
+    fn check_past(&mut self) {
+        let from = self.rng.u64(self.model.earliest..=self.model.position());
+        let mut before = self.store.graph_at(from).unwrap();
+        self.assert_same(&before, &self.model.graph_at(from));
+        for frame in self.store.playback(from).unwrap().take(8).map(Result::unwrap) {
+            self.assert_same(&frame.graph, &self.model.graph_at(frame.entry.position));
+            self.assert_changed(&before, &frame.graph, &frame.changed_keys);
+            before = frame.graph;
+        }
+    }
+
+    /// `verify` checks the traces too.
+    fn reopen(&mut self) {
+        self.store.close().unwrap();
+        let verified = verify(&folder(&self.disk, STORE));
+        verified.unwrap_or_else(|error| panic!("seed {}: {error}", self.seed));
+        self.store = open(&self.disk, &self.tripwire);
+        (self.shown, self.events) = self.store.subscribe();
+    }
+
+    fn step(&mut self) {
+        match self.rng.u8(..100) {
+            0..50 => self.append(1),
+            50..68 => self.append(12),
+            68..72 => self.stream(),
+            72..80 => self.step_for(),
+            80..90 => self.store.checkpoint().unwrap(),
+            90..95 => self.reopen(),
+            95 if self.seed % 2 == 1 => self.prune(),
+            _ => self.check_past(),
+        }
+        self.assert_same(&self.store.graph(), &self.model.graph_of(|_| true));
+        while let Some(event) = self.events.try_recv() {
+            self.assert_changed(&self.shown, &event.graph, &event.changed_keys);
+            self.shown = event.graph;
+        }
+        assert!(self.shown == self.store.graph(), "seed {}: an event is missing", self.seed);
+    }
+}
+
+fn run_seeds(seeds: std::ops::Range<u64>) {
+    for mut run in seeds.map(Run::new) {
+        (0..120).for_each(|_| run.step());
+        run.reopen();
+    }
+}
+
+#[test]
+fn late_messages_give_what_a_fresh_fold_gives() {
+    run_seeds(0..16);
+}
+
+#[test]
+#[ignore = "thousands of seeds"]
+fn long_run() {
+    let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
+    let first = setting("SCENELOG_SEED", 1000);
+    run_seeds(first..first + setting("SCENELOG_SEEDS", 5000));
+}
