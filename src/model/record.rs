@@ -32,6 +32,12 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    /// Of `messages` alone, at the positions after `count`.
+    pub(crate) fn of(count: u64, messages: impl IntoIterator<Item = Message>) -> Self {
+        let record = |(position, message)| Record { position, message, description: None };
+        Self { records: (count + 1..).zip(messages).map(record).collect(), ..Self::default() }
+    }
+
     /// Successive commits, as one.
     pub(crate) fn joined(commits: impl IntoIterator<Item = Self>) -> Self {
         let mut all = Self::default();

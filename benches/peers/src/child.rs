@@ -9,6 +9,7 @@ use scenelog::{SceneGraph, Store};
 
 use crate::generate::Poses;
 use crate::measure::{peak_memory, timed};
+use crate::offline::replica;
 use crate::plain;
 use crate::workload::{BATCH, NODES};
 
@@ -19,6 +20,11 @@ pub const TAIL: usize = 1000;
 /// Fills a new store with poses. Returns the peak memory a fifth of the way in, and at the end.
 pub fn ingest(store: &Path, count: usize) -> Result<[f64; 2]> {
     figures(command("ingest", store)?.arg(count.to_string()))
+}
+
+/// Merges two replicas of `count` messages in a new store. Returns its entries, and the peak memory.
+pub fn merge(store: &Path, count: usize) -> Result<[f64; 2]> {
+    figures(command("merge", store)?.arg(count.to_string()))
 }
 
 /// Starts a writer on a store of poses, and kills it [`TAIL`] entries after a checkpoint.
@@ -74,6 +80,7 @@ pub fn run_if_asked() -> Option<Result<()>> {
             (Some("ingest"), [count]) => {
                 ingesting(store.as_ref(), count.to_string_lossy().parse()?)
             }
+            (Some("merge"), [count]) => merging(store.as_ref(), count.to_string_lossy().parse()?),
             (Some("crash"), []) => crashing(store.as_ref()),
             (Some("recover"), []) => recovering(store.as_ref()),
             (Some("open"), []) => opening(store.as_ref()),
@@ -101,6 +108,16 @@ fn ingesting(path: &Path, count: usize) -> Result<[f64; 2]> {
     store.checkpoint()?;
     store.close()?;
     Ok([early, peak_memory()?])
+}
+
+fn merging(path: &Path, count: usize) -> Result<[f64; 2]> {
+    let store = Store::open(path)?;
+    for is_ours in [true, false] {
+        store.append_stream(replica(is_ours, count).map(Ok))?;
+    }
+    ensure!(store.position() == 2 * count as u64, "entries are missing");
+    store.close()?;
+    Ok([store.position() as f64, peak_memory()?])
 }
 
 fn crashing(path: &Path) -> Result<[f64; 2]> {

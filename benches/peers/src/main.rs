@@ -5,6 +5,7 @@ mod contestants;
 #[path = "../../common/generate.rs"]
 mod generate;
 mod measure;
+mod offline;
 mod plain;
 mod report;
 mod rows;

@@ -66,6 +66,18 @@ pub enum Row {
     Memory,
     /// A peer whose Lamport time stays far behind
     Laggard,
+    /// A client at Lamport time 1, in a long history
+    Fresh,
+    /// Two writers at rates of 100 to 1
+    Rates,
+    /// Two replicas that were offline, against Loro and Yrs
+    Merge,
+    /// Append latency during a deep replay
+    Replay,
+    /// Long runs of undo and redo
+    Undos,
+    /// Every call that reads history
+    Calls,
     /// What a checkpoint writes of a heavy scene, and a mesh that is sent again
     Heavy,
     /// Memory to open a scene that many sessions have edited

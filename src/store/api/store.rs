@@ -214,8 +214,8 @@ impl Store {
 
     /// Whether storing `messages` now would replay much more than them. Batch after batch like that
     /// is better given to [`append_stream`](Self::append_stream). This reads no file.
-    pub fn needs_replay(&self, messages: &[Message]) -> bool {
-        self.0.head().needs_replay(messages)
+    pub fn needs_replay<'a>(&self, messages: impl IntoIterator<Item = &'a Message>) -> bool {
+        self.0.head().needs_replay(&Vec::from_iter(messages))
     }
 
     /// Queues a message, and returns **before it is durable**. It is stored within milliseconds,

@@ -63,7 +63,7 @@ pub(super) fn append(
     store.engine().check_writable()?;
     let mut batches = Batches { messages: Some(messages), fault: None };
     while let Some(batch) = batches.next().transpose()? {
-        if batches.messages.is_some() && store.head().needs_replay(&batch) {
+        if batches.messages.is_some() && store.head().needs_replay(&Vec::from_iter(&batch)) {
             merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
         } else {
             commit(store, &batch, tally)?;

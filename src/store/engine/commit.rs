@@ -11,11 +11,11 @@ use super::rehearse::Rehearsed;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
-use crate::model::record::{Commit, Record};
+use crate::model::record::Commit;
 use crate::storage::files::journal::Journal;
 use crate::storage::values::thinner::Thinner;
 use crate::store::state::State;
-use crate::store::state::replay::{Effort, Replayed, is_near};
+use crate::store::state::replay::{Effort, Replayed, are_timely};
 
 /// A commit of this many bytes is applied while it is being written.
 const WORTH_A_THREAD: u64 = 64 << 10;
@@ -141,7 +141,7 @@ fn try_commit(
         let overlaps = !engine.in_memory
             && backlog.bytes >= WORTH_A_THREAD
             && matches!(way, Way::Quickly | Way::Slowly)
-            && can_overlap(&state, &commit);
+            && are_timely(&state.window, commit.records.iter().map(|record| &record.message));
         let mut way = Some(way);
         let advance = || {
             #[cfg(test)]
@@ -197,17 +197,6 @@ fn next_state(
     let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
     let replayed = next.advance(commit.clone(), effort, notes)?;
     Ok((replayed != Replayed::Declined).then_some((next, replayed)))
-}
-
-/// Whether applying `commit` can neither fail nor be declined.
-fn can_overlap(state: &State, Commit { records, .. }: &Commit) -> bool {
-    let weight = records.iter().map(|record| record.message.size()).sum();
-    !records.iter().any(|record| record.message.has_meta())
-        && records
-            .iter()
-            .map(Record::key)
-            .min()
-            .is_none_or(|key| is_near(&state.window, key, weight))
 }
 
 /// Applies first, so that a failure to read history stores nothing.

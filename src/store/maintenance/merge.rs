@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{discard_unused, or_clean_up, sweep_all, trim_window};
+use super::checkpoint::{or_clean_up, sweep_all, trim_window};
 use super::retain;
 use crate::error::{Error, Result};
 use crate::model::Str;
@@ -253,9 +253,7 @@ pub(crate) fn run(
     };
     let fault = or_clean_up(engine, merge())?;
     drop(patience);
-    let tidied = discard_unused(engine).and_then(|()| sweep_all(maintenance));
-    if let Err(error) = tidied.and_then(|()| retain::run(maintenance)) {
-        log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());
-    }
+    sweep_all(maintenance)?;
+    retain::run(maintenance)?;
     fault.map_or(Ok(()), Err)
 }

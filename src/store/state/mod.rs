@@ -14,12 +14,12 @@ pub(crate) mod undo;
 use std::sync::Arc;
 
 use self::log::Log;
-use self::replay::{Effort, Replay, Replayed, is_near};
+use self::replay::{Effort, Replay, Replayed, are_timely};
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
 use crate::model::message::Message;
-use crate::model::record::{Commit, Ledger, Record};
+use crate::model::record::{Commit, Ledger};
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::summary::Outline;
@@ -101,22 +101,18 @@ impl State {
     }
 
     /// Whether storing `messages` would replay much more than them.
-    pub(crate) fn needs_replay(&self, messages: &[Message]) -> bool {
-        let mut seen = foldhash::HashSet::default();
-        let new = messages.iter().filter(|message| !self.ledger.ids.contains(message.parsed_id()));
-        let is_timely =
-            |message: &Message| !message.has_meta() && is_near(&self.window, message.key(), 0);
-        if messages.iter().all(is_timely) {
+    pub(crate) fn needs_replay(&self, messages: &[&Message]) -> bool {
+        if are_timely(&self.window, messages.iter().copied()) {
             return false;
         }
-        let record = |(position, message): (u64, &Message)| Record {
-            position,
-            message: message.clone(),
-            description: None,
+        let mut seen = foldhash::HashSet::default();
+        let is_new = |m: &&Message| {
+            !self.ledger.ids.contains(m.parsed_id()) && seen.insert(m.key().id.clone())
         };
-        let new = new.filter(|message| seen.insert(message.id()));
-        let records = (self.ledger.count + 1..).zip(new).map(record).collect();
-        let commit = Arc::new(Commit { records, ..Commit::default() });
+        let commit = Arc::new(Commit::of(
+            self.ledger.count,
+            messages.iter().copied().filter(is_new).cloned(),
+        ));
         let trial = self.clone().advance(commit, Effort::Trial, &mut |_, _, _| {});
         !matches!(trial, Ok(Replayed::InMemory))
     }

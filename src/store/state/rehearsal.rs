@@ -9,7 +9,7 @@ use super::replay::{Effort, Replayed, add_marks};
 use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::message::Message;
-use crate::model::record::{Commit, Record};
+use crate::model::record::Commit;
 use crate::timeline::fold::Notes;
 
 /// A state that has entries which the store is yet to take.
@@ -36,9 +36,7 @@ impl Rehearsal {
         ids.extend(known.iter().map(Message::parsed_id));
         let [mut ours, mut theirs] = [self.state.find(ids)?, known];
         [&mut ours, &mut theirs].into_iter().for_each(|all| all.sort_by(Message::law_order));
-        let record = |(position, message)| Record { position, message, description: None };
-        let records = Vec::from_iter((ledger.count + 1..).zip(new).map(record));
-        let commit = Arc::new(Commit { records, ..Commit::default() });
+        let commit = Arc::new(Commit::of(ledger.count, new));
         self.replayed = self.replayed.max(self.state.advance(commit, Effort::Any, notes)?);
         Ok(ours == theirs)
     }

@@ -82,8 +82,19 @@ pub(crate) fn add_marks(
 }
 
 /// Whether messages of this `weight`, none of which sorts before `least`, need only a short rewind.
-pub(crate) fn is_near(window: &Window, least: &SortKey, weight: u64) -> bool {
+fn is_near(window: &Window, least: &SortKey, weight: u64) -> bool {
     window.rewind_weight(least).is_some_and(|rewind| rewind <= weight.max(SHORT_REWIND))
+}
+
+/// Whether taking `messages` can neither fail nor be declined.
+pub(crate) fn are_timely<'a>(
+    window: &Window,
+    mut messages: impl Iterator<Item = &'a Message> + Clone,
+) -> bool {
+    let (least, weight) =
+        (messages.clone().map(Message::key).min(), messages.clone().map(Message::size));
+    least.is_none_or(|least| is_near(window, least, weight.sum()))
+        && !messages.any(Message::has_meta)
 }
 
 /// Takes entries, in the order of their arrival, into `marks` and `window`. A commit does that with

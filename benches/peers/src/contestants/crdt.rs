@@ -8,6 +8,7 @@ use scenelog::Message;
 
 use super::logs::{Log, Sqlite};
 use super::{Job, Outcome};
+use crate::measure::timed;
 use crate::plain::Scene;
 
 pub trait Crdt: Sized {
@@ -29,6 +30,34 @@ pub trait Crdt: Sized {
     fn load(form: usize, bytes: &[u8]) -> Result<Self>;
 
     fn read(&self) -> Result<Scene>;
+}
+
+/// A library whose documents can be edited apart, and merged.
+pub trait Replica: Crdt {
+    /// Another peer's copy, whose nodes can be edited.
+    fn fork(&mut self) -> Result<Self>;
+
+    /// Takes in another's `updates`.
+    fn merge(&mut self, other: &[u8]) -> Result<()>;
+
+    /// All that it has, for a peer.
+    fn updates(&mut self) -> Result<Vec<u8>>;
+}
+
+/// The seconds that it takes to import `theirs` after `ours`, and read the scene. Both start by
+/// inserting the same nodes, which is done once.
+pub fn merge<R: Replica>(ours: &[Message], theirs: &[Message]) -> Result<f64> {
+    let mut here = R::new()?;
+    here.transact(&ours[..1])?;
+    let mut there = here.fork()?;
+    for (document, messages) in [(&mut here, ours), (&mut there, theirs)] {
+        messages[1..].chunks(1).try_for_each(|message| document.transact(message))?;
+    }
+    let (updates, last) = (there.updates()?, [here.read()?, there.read()?]);
+    let (scene, seconds) = timed(|| here.merge(&updates).and_then(|()| here.read()))?;
+    let is_either = |(place, value)| last.iter().any(|side| side.get(place) == Some(value));
+    ensure!(scene.len() == last[0].len() && scene.iter().all(is_either), "the merge is wrong");
+    Ok(seconds)
 }
 
 /// A transaction for each message, so that each stays a step of history, as in scenelog.
@@ -64,6 +93,10 @@ impl<Map, Text> Handles<Map, Text> {
 
     pub fn add_node(&mut self, key: &str, map: Map) {
         self.0.insert(key.into(), (map, HashMap::new()));
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
     }
 
     pub fn add_text(&mut self, key: &str, path: &str, text: Text) -> Result<()> {

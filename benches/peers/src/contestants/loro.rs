@@ -1,10 +1,10 @@
 //! Loro. A vector is one list value, replaced whole.
 
 use anyhow::{Context, Result, bail};
-use loro::{ExportMode, LoroDoc, LoroMap, LoroText, LoroValue, VersionVector};
+use loro::{ContainerTrait, ExportMode, LoroDoc, LoroMap, LoroText, LoroValue, VersionVector};
 use scenelog::Message;
 
-use super::crdt::{Crdt, Handles};
+use super::crdt::{Crdt, Handles, Replica};
 use crate::plain::{Edit, Property, Scene, translate};
 
 pub struct Loro {
@@ -16,6 +16,24 @@ pub struct Loro {
 impl Loro {
     fn holding(document: LoroDoc) -> Self {
         Self { document, handles: Handles::new(), saved: VersionVector::new() }
+    }
+}
+
+impl Replica for Loro {
+    fn fork(&mut self) -> Result<Self> {
+        let mut fork = Self::holding(self.document.fork());
+        for key in self.handles.keys() {
+            fork.handles.add_node(key, fork.document.get_map(self.handles.node(key)?.id()));
+        }
+        Ok(fork)
+    }
+
+    fn merge(&mut self, other: &[u8]) -> Result<()> {
+        Ok(self.document.import(other).map(drop)?)
+    }
+
+    fn updates(&mut self) -> Result<Vec<u8>> {
+        Ok(self.document.export(ExportMode::all_updates())?)
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use scenelog::Message;
 
 pub use self::automerge::Automerge;
 pub use self::crdt::Crdt;
@@ -133,3 +134,9 @@ impl Job<'_> {
 fn folder_bytes(folder: &Path) -> Result<u64> {
     std::fs::read_dir(folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum()
 }
+
+/// As `crdt::merge`.
+type Merge = fn(&[Message], &[Message]) -> Result<f64>;
+
+pub const MERGERS: [(&str, Merge); 2] =
+    [("Loro", crdt::merge::<loro::Loro>), ("Yrs", crdt::merge::<yrs::Yrs>)];

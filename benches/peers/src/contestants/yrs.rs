@@ -1,6 +1,6 @@
 //! Yrs. A vector is one array value, replaced whole. As by default, old values are discarded.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use scenelog::Message;
 use yrs::types::ToJson;
 use yrs::updates::decoder::Decode;
@@ -9,7 +9,7 @@ use yrs::{
     Transact, Update,
 };
 
-use super::crdt::{Crdt, Handles};
+use super::crdt::{Crdt, Handles, Replica};
 use crate::plain::{Edit, Property, Scene, translate};
 
 pub struct Yrs {
@@ -18,6 +18,24 @@ pub struct Yrs {
     handles: Handles<MapRef, TextRef>,
     /// Each transaction's update, end to end. A diff would repeat every deletion so far.
     updates: Vec<u8>,
+}
+
+impl Replica for Yrs {
+    fn fork(&mut self) -> Result<Self> {
+        let mut fork = Self::load(1, &self.save(1)?)?;
+        for (key, node) in fork.nodes.iter(&fork.document.transact()) {
+            fork.handles.add_node(key, node.cast().ok().context("not a map")?);
+        }
+        Ok(fork)
+    }
+
+    fn merge(&mut self, other: &[u8]) -> Result<()> {
+        Ok(self.document.transact_mut().apply_update(Update::decode_v1(other)?)?)
+    }
+
+    fn updates(&mut self) -> Result<Vec<u8>> {
+        self.save(1)
+    }
 }
 
 impl Crdt for Yrs {

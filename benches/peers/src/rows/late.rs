@@ -13,6 +13,7 @@ const LONE: &str = "A lone durable append";
 
 /// What happens just before the timed call.
 type Moment = fn(&mut Stage) -> Result<()>;
+type Late = fn(&mut Stage, u64) -> Message;
 type Action = fn(&mut Stage, Moment) -> Result<f64>;
 
 pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
@@ -79,17 +80,26 @@ pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
     let mut stage = Stage::new(settings, Options::new(), NODES, 2 * behind)?;
     let work = format!("A peer {} messages behind", grouped(behind));
 
-    let singles = interleave(3 * settings.rounds(), &[true, false], |&lagging| match lagging {
-        true => {
-            let message = stage.late_message(behind as u64);
+    let peers: [Option<Late>; 3] = [Some(Stage::own_message), Some(Stage::late_message), None];
+    let singles = interleave(3 * settings.rounds(), &peers, |peer| match peer {
+        Some(late) => {
+            let message = late(&mut stage, behind as u64);
             let seconds = stage.time_append(&message)?;
             stage.settle()?;
             Ok(seconds)
         }
-        false => Ok(median((0..10).map(|_| stage.append()).collect::<Result<Vec<_>>>()?)),
+        None => Ok(median((0..10).map(|_| stage.append()).collect::<Result<Vec<_>>>()?)),
     })?;
-    let [lagging, lone] = [0, 1].map(|side| median(singles[side].iter().copied()));
-    let mut line = report.work(&format!("{work}: its append"), Unit::Seconds, lagging);
+    let [own, shared, lone] = [0, 1, 2].map(|side| median(singles[side].iter().copied()));
+    for (nodes, seconds, bound) in
+        [("a node of its own", own, 2.0), ("a shared node", shared, 20.0)]
+    {
+        let mut line =
+            report.work(&format!("{work}: an append on {nodes}"), Unit::Seconds, seconds);
+        line.against(LONE, lone, Target::AtMost(bound));
+    }
+    let slowest = singles[1].iter().copied().fold(0.0, f64::max);
+    let mut line = report.work(&format!("{work}: the slowest of those"), Unit::Seconds, slowest);
     line.against(LONE, lone, Target::None);
 
     let streams = interleave(settings.slow_rounds(), &[Some(behind as u64), None], |&behind| {
@@ -98,7 +108,7 @@ pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
         Ok(rate)
     })?;
     let [lagging, in_order] = [0, 1].map(|side| median(streams[side].iter().copied()));
-    let work = format!("{work}: batches of {}, a tenth from it", grouped(BATCH));
+    let work = format!("{work}: batches of {}, a tenth from it on shared nodes", grouped(BATCH));
     report.work(&work, Unit::PerSecond, lagging).against("All in order", in_order, Target::None);
     Ok(stage.store.close()?)
 }

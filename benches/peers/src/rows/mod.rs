@@ -1,13 +1,16 @@
 //! The rows of the table, and what they share.
 
+mod calls;
 mod camera;
 mod checkpoint;
 mod command;
+mod deep;
 mod files;
 mod frames;
 mod heavy;
 mod history;
 mod late;
+mod merge;
 mod race;
 mod reopen;
 mod scale;
@@ -54,6 +57,12 @@ impl Bench {
             Row::Seek => self.histories()?.seek(settings, report),
             Row::Memory => self.histories().map(|histories| histories.memory(report)),
             Row::Laggard => late::laggard(settings, report),
+            Row::Fresh => deep::fresh_client(settings, report),
+            Row::Rates => merge::rates(settings, report),
+            Row::Merge => merge::offline(settings, report),
+            Row::Replay => deep::beside_a_replay(settings, report),
+            Row::Undos => deep::undo_runs(settings, report),
+            Row::Calls => calls::history(settings, report),
             Row::Heavy => heavy::checkpoints_and_repeats(settings, report),
             Row::Sessions => heavy::sessions(settings, report),
             Row::Frames => frames::long_recording(settings, report),

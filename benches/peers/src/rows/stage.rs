@@ -16,6 +16,7 @@ pub struct Stage {
     pub poses: Poses,
     /// At equal Lamport times its messages sort after the poses, by session id.
     tardy: Writer,
+    loner: Writer,
     options: Options,
     folder: TempDir,
 }
@@ -25,8 +26,8 @@ impl Stage {
     pub fn new(settings: &Settings, options: Options, nodes: usize, poses: usize) -> Result<Self> {
         let folder = scratch(settings)?;
         let store = options.clone().open(folder.path().join(STORE))?;
-        let tardy = Writer::new("tardy");
-        let mut stage = Self { store, poses: Poses::new(nodes), tardy, options, folder };
+        let (tardy, loner) = (Writer::new("tardy"), Writer::new("loner"));
+        let mut stage = Self { store, poses: Poses::new(nodes), tardy, loner, options, folder };
         for _ in 0..(nodes.div_ceil(1000) + poses).div_ceil(BATCH) {
             stage.store.append_batch(stage.poses.by_ref().take(BATCH))?;
         }
@@ -60,9 +61,19 @@ impl Stage {
         self.tardy.message([Operation::vector3_set(key, "scale", scale)])
     }
 
+    /// The same on a node of its own, which the first such message makes.
+    pub fn own_message(&mut self, places: u64) -> Message {
+        let (_, position) = self.poses.pose(self.poses.writer.sequence);
+        let insert = (self.loner.sequence == 0).then(|| Operation::node_insert("own", "Box"));
+        let time = self.poses.writer.lamport_time - places - 1;
+        self.loner.lamport_time = self.loner.lamport_time.max(time);
+        let ops = insert.into_iter().chain([Operation::vector3_set("own", "position", position)]);
+        self.loner.message(ops)
+    }
+
     /// Fails unless the graph shows the vector that `message` sets.
     pub fn check_applied(&self, message: &Message) -> Result<()> {
-        let op = &message.ops()[0];
+        let op = &message.ops()[message.ops().len() - 1];
         let applied = self.property(op.key(), op.path()) == op.value().as_floats();
         ensure!(applied, "{} has not taken effect", message.id());
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use scenelog::{Error, Message, MessageReader};
@@ -11,11 +12,20 @@ const MAX_MESSAGES: usize = 16_384;
 const MAX_BYTES: u64 = 4 << 20;
 
 /// Where a message stands in the input.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Place {
     Line(u64),
     /// MessagePack has no lines.
     Ordinal(u64),
+}
+
+impl Place {
+    pub fn plus(self, count: u64) -> Self {
+        match self {
+            Self::Line(line) => Self::Line(line + count),
+            Self::Ordinal(ordinal) => Self::Ordinal(ordinal + count),
+        }
+    }
 }
 
 impl fmt::Display for Place {
@@ -38,8 +48,13 @@ pub struct Batch {
 }
 
 impl Batch {
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.messages.len() >= MAX_MESSAGES || self.bytes >= MAX_BYTES
+    }
+
+    pub fn extend(&mut self, mut next: Self) {
+        self.messages.append(&mut next.messages);
+        (self.bytes, self.end) = (self.bytes + next.bytes, next.end);
     }
 }
 
@@ -64,8 +79,13 @@ impl Feed {
 
     /// Waits for one message or the end, and takes all that is ready. `None` if the parser died.
     pub fn take(&self) -> Option<Batch> {
+        self.take_within(Duration::MAX)
+    }
+
+    /// As `take`, but also `None` if the time runs out.
+    pub fn take_within(&self, patience: Duration) -> Option<Batch> {
         let is_ready = |batch: &Batch| !batch.messages.is_empty() || batch.end.is_some();
-        let batch = mem::take(&mut self.wait_until(is_ready).waiting);
+        let batch = mem::take(&mut self.wait_within(patience, is_ready).waiting);
         self.0.1.notify_all();
         is_ready(&batch).then_some(batch)
     }
@@ -102,10 +122,15 @@ impl Feed {
     }
 
     fn wait_until(&self, holds: impl Fn(&Batch) -> bool) -> MutexGuard<'_, Queue> {
+        self.wait_within(Duration::MAX, holds)
+    }
+
+    fn wait_within(&self, most: Duration, holds: impl Fn(&Batch) -> bool) -> MutexGuard<'_, Queue> {
         let (queue, changed) = &*self.0;
         let queue = queue.lock().unwrap_or_else(PoisonError::into_inner);
-        let queue = changed.wait_while(queue, |queue| !queue.broken && !holds(&queue.waiting));
-        queue.unwrap_or_else(PoisonError::into_inner)
+        let queue = changed
+            .wait_timeout_while(queue, most, |queue| !queue.broken && !holds(&queue.waiting));
+        queue.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 

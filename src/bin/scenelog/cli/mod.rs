@@ -10,6 +10,7 @@ mod escape;
 mod failure;
 mod feed;
 mod input;
+mod late;
 mod preview;
 mod progress;
 mod units;

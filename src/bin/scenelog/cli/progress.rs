@@ -73,6 +73,12 @@ impl Progress {
         }
     }
 
+    /// Does what `set` does, while the console is in other use.
+    pub fn setter(&self) -> impl Fn(u64) + use<> {
+        let bar = self.shown.as_ref().map(|shown| shown.bar.clone());
+        move |done| bar.iter().for_each(|bar| bar.set_position(done))
+    }
+
     /// Takes the bar off the screen while `print` runs.
     pub fn suspend(&self, print: impl FnOnce()) {
         match &self.shown {

@@ -3,15 +3,19 @@
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use scenelog::{Error, Message, Note, Receipt, Store};
+use scenelog::{Appended, Error, Message, Note, Receipt, Store};
 
 use super::feed::{Batch, Feed, Place};
 use super::input::{Input, Origin};
+use super::late::{self, Late};
 use super::{Access, Console, Extent, Failure, Outcome, access, escape, units, with_store};
 
 /// How many warnings are spelled out before the rest are only counted.
 const WARNINGS: u64 = 5;
+/// Late input from a pipe waits for more of itself: this long, or twice as long as the last took to store.
+const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -65,6 +69,14 @@ struct Appender<'a> {
     verbose: bool,
 }
 
+fn prefix(place: Option<Place>) -> String {
+    place.map_or_else(String::new, |place| format!("{place}: "))
+}
+
+fn next(feed: &Feed) -> Result<Batch, Failure> {
+    feed.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"))
+}
+
 impl Append {
     pub fn run(self, console: &mut Console) -> Outcome {
         let Input { stream, origin, length } = Input::open(&self.file)?;
@@ -73,11 +85,10 @@ impl Append {
         }
         let feed =
             Feed::start(stream).map_err(|e| Failure::new(format!("cannot start a thread: {e}")))?;
-        let next = || feed.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"));
 
         // The wrong file must not leave an empty store behind. A pipe may stay silent for long,
         // and its user wants to know at once whether the store opens.
-        let mut batch = if length.is_some() { next()? } else { Batch::default() };
+        let batch = if length.is_some() { next(&feed)? } else { Batch::default() };
         if let ([], Some(Err(error))) = (&batch.messages[..], &batch.end) {
             return Err(origin.blame(error.clone()));
         }
@@ -88,22 +99,7 @@ impl Append {
             let (origin, tally, Self { ack, verbose, .. }) = (&origin, &mut tally, &self);
             let mut appender =
                 Appender { store, console, origin, tally, ack: *ack, verbose: *verbose };
-            let mut bytes = 0;
-            let mut store_all = || loop {
-                let per_commit = self.batch.map_or(usize::MAX, NonZeroUsize::get);
-                let (commits, all) = (batch.messages.chunks(per_commit), batch.messages.len());
-                for (index, messages) in commits.enumerate() {
-                    appender.commit(messages)?;
-                    let done = (index * per_commit + messages.len()) as u64;
-                    appender.console.progress.set(bytes + batch.bytes * done / all as u64);
-                }
-                bytes += batch.bytes;
-                match std::mem::take(&mut batch).end {
-                    Some(end) => return end.map_err(|error| origin.blame(error)),
-                    None => batch = next()?,
-                }
-            };
-            let outcome = store_all();
+            let outcome = appender.store_all(&feed, batch, self.batch, length.is_some());
             entries = Some(store.position());
             outcome
         });
@@ -135,31 +131,115 @@ impl Append {
 }
 
 impl Appender<'_> {
+    fn store_all(
+        &mut self,
+        feed: &Feed,
+        mut batch: Batch,
+        per_commit: Option<NonZeroUsize>,
+        is_file: bool,
+    ) -> Outcome {
+        let (mut bytes, mut last_took) = (0, Duration::ZERO);
+        loop {
+            let is_late = per_commit.is_none() && batch.end.is_none() && self.is_late(&batch);
+            let allowed = if is_file { Duration::MAX } else { LEAST_PATIENCE.max(2 * last_took) };
+            let (start, mut patience) = (Instant::now(), allowed);
+            while is_late
+                && !(batch.is_full() || batch.end.is_some() || patience.is_zero())
+                && let Some(more) = late::more(feed, &mut patience)
+            {
+                batch.extend(more);
+            }
+            let end = if is_late && batch.is_full() && batch.end.is_none() {
+                let mut late = Late::new(feed, batch, patience);
+                self.stream(&mut late, bytes)?;
+                (bytes, patience) = (bytes + late.bytes, late.patience);
+                late.end
+            } else {
+                let (size, all) =
+                    (per_commit.map_or(usize::MAX, usize::from), batch.messages.len());
+                for (index, messages) in batch.messages.chunks(size).enumerate() {
+                    self.commit(messages)?;
+                    let done = (index * size + messages.len()) as u64;
+                    self.console.progress.set(bytes + batch.bytes * done / all as u64);
+                }
+                bytes += batch.bytes;
+                batch.end
+            };
+            if is_late {
+                last_took = start.elapsed().saturating_sub(allowed - patience);
+            }
+            match end {
+                Some(end) => return end.map_err(|error| self.origin.blame(error)),
+                None => batch = next(feed)?,
+            }
+        }
+    }
+
+    fn is_late(&self, batch: &Batch) -> bool {
+        self.store.needs_replay(batch.messages.iter().map(|(message, _)| message))
+    }
+
+    /// Stores `late`, or those of its messages that come before a conflict. `bytes` came before it.
+    fn stream(&mut self, late: &mut Late, bytes: u64) -> Outcome {
+        let (store, before, ack) = (self.store, self.store.position(), self.ack);
+        let (set_progress, mut ids) = (self.console.progress.setter(), String::new());
+        let messages = std::iter::from_fn(|| {
+            let message = late.next()?;
+            if ack {
+                ids.extend([&*escape::name(message.id()), "\n"]);
+            }
+            if late.count.is_multiple_of(1024) {
+                set_progress(bytes + late.bytes);
+            }
+            Some(Ok(message))
+        });
+        let outcome = store.append_stream_with(messages, |message, index, note| {
+            self.note(None, message, index, note)
+        });
+        let (taken, outcome) = match outcome {
+            Ok(Appended { behind_base: 0, .. }) => (late.count, Ok(())),
+            Ok(Appended { behind_base, .. }) => {
+                let count = units::count(behind_base, "message");
+                self.console
+                    .warn(format_args!("{count} sorted before the base, and applied on top"));
+                (late.count, Ok(()))
+            }
+            Err(conflict @ Error::Conflict { index, .. }) => {
+                (index as u64, Err(self.blame(late.place(index as u64), &conflict)))
+            }
+            Err(error) => return Err(error.into()),
+        };
+        access::pass_on_warnings(store, self.console);
+        self.tally.stored += store.position() - before;
+        self.tally.duplicates += taken.saturating_sub(store.position() - before);
+        self.acknowledge(ids.lines().take(taken as usize)).and(outcome)
+    }
+
+    fn blame(&self, place: Option<Place>, conflict: &Error) -> Failure {
+        Failure::new(format_args!("{}: {}{conflict}", self.origin, prefix(place)))
+    }
+
     /// Stores `messages` in one commit, or those of them that come before a conflict.
     fn commit(&mut self, messages: &[(Message, Place)]) -> Outcome {
         match self.store.append_batch(messages.iter().map(|(message, _)| message.clone())) {
             Ok(receipts) => {
                 access::pass_on_warnings(self.store, self.console);
-                self.acknowledge(messages)?;
+                self.acknowledge(messages.iter().map(|(message, _)| escape::name(message.id())))?;
                 receipts.iter().zip(messages).for_each(|(r, (_, place))| self.count(r, *place));
                 Ok(())
             }
             Err(conflict @ Error::Conflict { index, .. }) if index < messages.len() => {
                 self.commit(&messages[..index])?;
-                Err(Failure::new(format_args!(
-                    "{}: {}: {conflict}",
-                    self.origin, messages[index].1
-                )))
+                Err(self.blame(Some(messages[index].1), &conflict))
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    fn acknowledge(&mut self, messages: &[(Message, Place)]) -> Outcome {
+    fn acknowledge(&mut self, mut ids: impl Iterator<Item = impl AsRef<str>>) -> Outcome {
         if !self.ack {
             return Ok(());
         }
-        let mut ids = messages.iter().map(|(message, _)| escape::name(message.id()));
         match ids.try_for_each(|id| self.console.line(id)).and_then(|()| self.console.flush()) {
             // To stop here, quietly, would pass for having stored everything.
             Err(Failure::ClosedPipe) => {
@@ -172,7 +252,7 @@ impl Appender<'_> {
     }
 
     fn count(&mut self, receipt: &Receipt, place: Place) {
-        let message = &receipt.message;
+        let (message, place) = (&receipt.message, Some(place));
         if receipt.is_duplicate() {
             self.tally.duplicates += 1;
             if receipt.rounded {
@@ -184,19 +264,26 @@ impl Appender<'_> {
         if receipt.behind_base {
             self.warn(place, message, || "it sorts before the base, so it applies on top".into());
         }
-        for (index, note) in &receipt.notes {
-            self.tally.skipped += u64::from(matches!(note, Note::Skipped(_)));
-            let op = &message.ops()[*index];
-            self.warn(place, message, || {
-                format!("ops[{index}]: {} on {:?}: {note}", op.otype(), op.key())
-            });
-        }
+        receipt.notes.iter().for_each(|(index, note)| self.note(place, message, *index, *note));
     }
 
-    fn warn(&mut self, place: Place, message: &Message, what: impl FnOnce() -> String) {
+    fn note(&mut self, place: Option<Place>, message: &Message, index: usize, note: Note) {
+        self.tally.skipped += u64::from(matches!(note, Note::Skipped(_)));
+        let op = &message.ops()[index];
+        self.warn(place, message, || {
+            format!("ops[{index}]: {} on {:?}: {note}", op.otype(), op.key())
+        });
+    }
+
+    fn warn(&mut self, place: Option<Place>, message: &Message, what: impl FnOnce() -> String) {
         self.tally.warnings += 1;
         if self.verbose || self.tally.warnings <= WARNINGS {
-            self.console.warn(format_args!("{place}: message {:?}: {}", message.id(), what()));
+            self.console.warn(format_args!(
+                "{}message {:?}: {}",
+                prefix(place),
+                message.id(),
+                what()
+            ));
         }
     }
 }
