@@ -26,6 +26,23 @@ fn operand(otype: OpType) -> Value {
     })
 }
 
+/// Each form of the two operations that vuer lacks, on new nodes whose keys end in `suffix`.
+fn rearrangement(suffix: u64) -> [Operation; 9] {
+    let [hand, cup, lid] = ["hand", "cup", "lid"].map(|name| format!("{name}{suffix}"));
+    [
+        Operation::node_replace(&hand, "Group"),
+        Operation::node_insert(&cup, "Mesh").with_value(json(r#"{"full": true}"#)),
+        Operation::node_insert(&lid, "Mesh").with_parent(&cup),
+        Operation::node_move(&cup).with_parent(&hand),
+        // Skipped, since it would make a cycle.
+        Operation::node_move(&hand).with_parent(&lid),
+        Operation::node_remove(&cup),
+        Operation::node_replace(&cup, "Box").with_parent(&hand).with_value(json(r#"{"mass": 2}"#)),
+        Operation::node_move(&lid).with_parent(&hand).with_index(0),
+        Operation::node_move(&hand).with_index(0),
+    ]
+}
+
 #[test]
 #[ignore = "writes the golden store of a format that has none yet"]
 fn write_the_current_format_s_golden_store() {
@@ -57,6 +74,7 @@ fn write_the_current_format_s_golden_store() {
             operand(*otype),
         ),
     });
+    let ops = ops.chain(rearrangement(0));
     store.append_batch((2..).zip(ops).map(|(n, op)| message("a", n, n + 2, [op]))).unwrap();
     // Enough weight that the snapshot has a cut, and history a graph.
     let filler = |n: u64| Operation::node_remove("absent").with_value(n.to_string().repeat(1000));
@@ -86,7 +104,7 @@ fn step(session: &str, sequence: u64, time: u64) -> Message {
     message(session, sequence, time, [word, filler])
 }
 
-/// Two checkpoints and a tail, with late messages, a gap, an outbox and undos on either side.
+/// Two checkpoints and a tail, with late messages, moves, a gap, an outbox and undos on either side.
 fn record(store: &Store) {
     let mut editor = store.session("editor").unwrap();
     for round in 0..3 {
@@ -94,6 +112,7 @@ fn record(store: &Store) {
         let first = 1 + 50 * round;
         store.append_batch((first..first + 50).map(|n| step("a", n, 2 * n))).unwrap();
         store.append(step("late", 1 + 2 * round, 2 * first + 80)).unwrap();
+        store.append(message("mover", 1 + round, 2 * first + 90, rearrangement(round))).unwrap();
         for n in 0..3 {
             editor.edit(Operation::array_push("scene", "edits", 10 * round + n)).unwrap();
             let id = editor.commit_with("An edit").unwrap().unwrap().message.id().to_owned();
@@ -118,7 +137,8 @@ fn guest(time: u64) -> Message {
 }
 
 /// Every kind of large value, a carried pack, a part that holds folded entries, free-form ids on both
-/// sides of the base, a scene's volume with a patch, and a large value that only the journal knows.
+/// sides of the base, a scene's volume with a patch that reorders children, and a large value that
+/// only the journal knows.
 fn record_heavy(place: &Place) {
     let store = small_files().open(&place.path).unwrap();
     let add = |first: u64, others: Vec<Message>| {
@@ -140,7 +160,9 @@ fn record_heavy(place: &Place) {
     let pose = Tensor::new(Dtype::Float32, &[2], [0, 0, 128, 63, 0, 0, 0, 192]).unwrap();
     let text = setting("text", 82, "é".repeat(40_000));
     add(81, vec![setting("ballast", 81, Value::bytes(noise(1, 9000))), text, guest(83)]);
-    add(121, vec![setting("mesh", 121, large(2, 40)), setting("pose", 122, pose), guest(123)]);
+    let mesh = setting("mesh", 121, large(2, 40));
+    let moves = message("mover", 1, 124, rearrangement(0));
+    add(121, vec![mesh, setting("pose", 122, pose), guest(123), moves]);
     add(161, vec![message("b", 1, 161, [Operation::node_remove("guest4")])]);
     close_without_reserve(place, store);
 
@@ -189,6 +211,7 @@ fn store_of(kind: &str) -> Place {
             let place = golden_of_format_1("pruned");
             let store = unscheduled().open(&place.path).unwrap();
             store.append_batch([setting("mesh", 1000, large(1, 40)), guest(1001)]).unwrap();
+            store.append(message("mover", 1, 1002, rearrangement(0))).unwrap();
             store.append_batch((151..200).map(|n| step("a", n, 1000 + n))).unwrap();
             store.checkpoint().unwrap();
             store.append(setting("frame", 1200, large(2, 40))).unwrap();
