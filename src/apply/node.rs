@@ -116,6 +116,8 @@ pub(super) fn replace(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> O
     if let Some(node) = graph.node_mut(&op.key) {
         let structure = node.structure_mut();
         (structure.tag, structure.deleted_at) = (tag_of(op).into(), None);
+        // A snapshot writes the property `name` over this field. Kept, it would differ by replica.
+        structure.name = Str::default();
         let data = node.data_mut();
         data.lamport_time = data.lamport_time.max(stamp.lamport_time);
         (data.properties, data.updated_at) = (OrderedMap::default(), stamp.timestamp);
