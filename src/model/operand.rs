@@ -32,6 +32,12 @@ impl Operation {
             let sign = "a child's key in the value, under the path \"children\",";
             return Err(Malformed::successor_dialect("value", sign));
         }
+        if self.otype == OpType::NodeMove
+            && ["nodeKey", "newParent"].iter().any(|name| self.value.get(name).is_some())
+        {
+            let sign = "\"nodeKey\" or \"newParent\" in the value of a move";
+            return Err(Malformed::successor_dialect("value", sign));
+        }
         Ok(())
     }
 
@@ -84,6 +90,7 @@ impl Operation {
             }
             NodeInsert | NodeRemove => return self.check_dialect(),
             NodeMove => {
+                self.check_dialect()?;
                 self.check_member("index", "a whole number", |v| {
                     v.is_null() || whole(v).is_some()
                 })?;
