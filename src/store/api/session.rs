@@ -87,6 +87,9 @@ impl Session {
 
     /// Adds an edit to the pending ones.
     ///
+    /// An insert neither moves a node nor brings a removed one back. The first that tries either
+    /// gives a [warning](Store::take_warnings), as does the first replace that cannot attach its node.
+    ///
     /// # Errors
     /// [`Malformed`](crate::Error::Malformed) or [`CannotApply`](crate::Error::CannotApply), or
     /// the reason why the store takes no writes. Nothing is added then.
@@ -102,7 +105,7 @@ impl Session {
         self.store.shared().engine().check_writable()?;
         let (mut ops, state) = (Vec::from_iter(ops), self.store.shared().head());
         let (mut graph, meta) = (self.graph_on(&state), self.next_meta(&state));
-        let mut bytes = self.pending_bytes;
+        let (mut bytes, mut notes) = (self.pending_bytes, Vec::new());
         for (index, op) in ops.iter().enumerate() {
             bytes += op.validate().map_err(|fault| fault.in_operation(index))?;
             if op.otype().is_meta() {
@@ -112,8 +115,15 @@ impl Session {
             if bytes > MAX_MESSAGE_BYTES {
                 return Err(too_large().noting("commit the pending edits first").into());
             }
-            apply_strictly(&mut graph, op, meta.stamp())?;
+            // These are never skipped, but may do less than they say.
+            if op.otype().may_create() {
+                notes.extend(apply(&mut graph, op, meta.stamp()).map(|note| (op, note)));
+            } else {
+                apply_strictly(&mut graph, op, meta.stamp())?;
+            }
         }
+        let warnings = self.store.shared().engine().warnings();
+        notes.into_iter().for_each(|(op, note)| warnings.note_edit(op, note));
         self.pending.append(&mut ops);
         self.pending_bytes = bytes;
         *self.preview.lock() = Some(Preview { stored: state.graph().clone(), edited: graph });

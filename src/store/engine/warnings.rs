@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
+use crate::apply::note::Note;
+use crate::model::operation::Operation;
 use crate::sync::Mutex;
 
 /// Most programs never take their warnings, so only the latest are kept.
@@ -20,6 +22,12 @@ pub(crate) enum Topic {
     Clock,
     /// A prune has kept entries whose scenes it made unreachable.
     TimeTravel,
+    /// A local insert named another parent for a node that exists.
+    NotMoved,
+    /// A local insert met a tombstone.
+    StillRemoved,
+    /// A local replace could not attach its node.
+    NotAttached,
 }
 
 #[derive(Default)]
@@ -47,6 +55,19 @@ impl Warnings {
             drop(status);
             self.add(text);
         }
+    }
+
+    /// Warns of the first local edit of each kind that does less than its author seems to mean. A
+    /// program that makes one such edit usually makes it in a loop.
+    pub(crate) fn note_edit(&self, op: &Operation, note: Note) {
+        let topic = match note {
+            Note::NotMoved => Topic::NotMoved,
+            Note::StillRemoved => Topic::StillRemoved,
+            Note::NotAttached(_) => Topic::NotAttached,
+            _ => return,
+        };
+        let (otype, key) = (op.otype(), op.key());
+        self.raise(topic, format!("{otype} on {key:?}: {note} (no more warnings of this kind)"));
     }
 
     pub(crate) fn add(&self, text: String) {
