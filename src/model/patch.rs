@@ -96,7 +96,9 @@ impl NodePatch {
         properties.places.iter().for_each(|(path, index)| data.properties.move_to(path, *index));
         children.removed.iter().for_each(|child| graph.detach_from(child, &key));
         for (child, tick) in put.0.structure.children.iter() {
-            graph.link(child, &key).map(|children| children.insert(child.clone(), tick.clone()));
+            if let Some(children) = graph.link(child, &key) {
+                children.insert(child.clone(), tick.clone());
+            }
         }
         children.places.iter().for_each(|(child, index)| graph.move_child(&key, child, *index));
     }

@@ -11,9 +11,11 @@ mod failure;
 mod feed;
 mod input;
 mod late;
+mod moves;
 mod preview;
 mod progress;
 mod units;
+mod unreadable;
 
 use std::ffi::OsString;
 

@@ -18,6 +18,7 @@ pub fn count(count: u64, noun: &str) -> String {
     match (count, noun) {
         (1, _) => format!("1 {noun}"),
         (_, "entry") => format!("{} entries", number(count)),
+        (_, "property") => format!("{} properties", number(count)),
         _ => format!("{} {noun}s", number(count)),
     }
 }

@@ -1,10 +1,10 @@
 //! `scenelog diff`.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use scenelog::{ChangeKind, DictForm, NodeChange, Object, SceneNode, Value};
 
+use super::moves::{self, Row};
 use super::{Access, Console, Extent, Outcome, escape, preview, with_store};
 
 #[derive(clap::Args)]
@@ -28,55 +28,73 @@ pub struct Diff {
     #[arg(long)]
     full: bool,
 
-    /// Print a JSON array of the changed nodes: key, kind, before, after
+    /// Print a JSON array of the changed nodes: key, kind, before, after, moved, reordered,
+    /// retagged, revived
     #[arg(long)]
     json: bool,
 }
 
 impl Diff {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let changes = with_store(&self.store, Access::Read, console, |store, console| {
+        let [before, after] = with_store(&self.store, Access::Read, console, |store, console| {
             console.progress.start("replaying", Extent::Unknown);
-            Ok(store.diff(self.from, self.to)?)
+            Ok([store.graph_at(self.from)?, store.graph_at(self.to)?])
         })?;
+        let rows = moves::rows(&before, &after);
         if self.json {
-            return console.json(&Value::Array(changes.iter().map(dict).collect()));
+            return console.json(&Value::Array(rows.iter().map(|row| self.dict(row)).collect()));
         }
-        if changes.is_empty() {
+        if rows.is_empty() {
             return console.summary("no node differs");
         }
-        changes.iter().try_for_each(|change| self.print(change, console))
+        rows.iter().try_for_each(|row| self.print(row, console))
     }
 
-    fn print(&self, change: &NodeChange, console: &mut Console) -> Outcome {
-        let Some(node) = change.after.as_ref().or(change.before.as_ref()) else { return Ok(()) };
-        let (sign, _) = spell(change.kind());
+    /// Looking backwards, a tombstone that turns into a node has only been removed in between.
+    fn came_back(&self, row: &Row) -> bool {
+        self.from < self.to && row.kind == ChangeKind::Added && row.before.is_some()
+    }
+
+    fn print(&self, row: &Row, console: &mut Console) -> Outcome {
+        let Some(node) = row.after.or(row.before) else { return Ok(()) };
+        let (sign, _) = spell(row.kind);
         console.line(format!(
             "{sign} {}  <{}>",
-            escape::name(&change.key),
+            escape::name(node.key()),
             escape::name(node.tag())
         ))?;
-        let details = match change.kind() {
+        let details = match row.kind {
             ChangeKind::Removed => return Ok(()),
             // A tombstone that comes back brings all of its properties.
             ChangeKind::Added => {
+                let back = self.came_back(row).then(|| "(came back after a removal)".into());
                 let properties = node.properties().map(|(path, value)| (path, None, Some(value)));
-                Vec::from_iter(properties.map(|property| self.property(property)))
+                let properties = properties.map(|property| self.property(property));
+                Vec::from_iter(back.into_iter().chain(tag(row)).chain(properties))
             }
-            _ => self.details(change),
+            _ => self.details(row),
         };
         details.iter().try_for_each(|line| console.line(format!("    {line}")))
     }
 
-    fn details(&self, change: &NodeChange) -> Vec<String> {
-        let mut lines = Vec::from_iter(change.properties().map(|property| self.property(property)));
-        if let (Some(before), Some(after)) = (&change.before, &change.after) {
-            if before.tag() != after.tag() {
-                lines.push(format!("~ tag was {}", escape::name(before.tag())));
+    fn details(&self, row: &Row) -> Vec<String> {
+        let mut lines = Vec::from_iter(row.moved.map(|parents| {
+            let [from, to] = parents.map(|key| key.map_or("(unattached)".into(), escape::name));
+            format!("~ moved from {from} to {to}")
+        }));
+        let properties = row.change.iter().flat_map(NodeChange::properties);
+        lines.extend(properties.map(|property| self.property(property)).chain(tag(row)));
+        if let (Some(before), Some(after)) = (row.before, row.after) {
+            for (sign, one, other) in [('+', after, before), ('-', before, after)] {
+                let keys = preview::names(moves::children_only_in(one, other), self.full);
+                lines.extend((!keys.is_empty()).then(|| format!("{sign} children: {keys}")));
             }
-            lines.extend(self.children(before, after));
         }
-        if change.after.as_ref().is_none_or(SceneNode::is_deleted) {
+        lines.extend(row.reordered().map(|orders| {
+            let [old, new] = orders.map(|keys| preview::names(keys, self.full));
+            format!("~ children in another order: {old} → {new}")
+        }));
+        if row.after.is_none_or(SceneNode::is_deleted) {
             lines.push("(removed at both positions)".into());
         } else if lines.is_empty() {
             lines.push("(only its times differ)".into());
@@ -95,21 +113,23 @@ impl Diff {
         }
     }
 
-    fn children(&self, before: &SceneNode, after: &SceneNode) -> Vec<String> {
-        if before.children().eq(after.children()) {
-            return Vec::new();
-        }
-        let only_in = |sign, one: &SceneNode, other: &SceneNode| {
-            let others: HashSet<_> = other.children().collect();
-            let keys =
-                preview::names(one.children().filter(|key| !others.contains(key)), self.full);
-            (!keys.is_empty()).then(|| format!("{sign} children: {keys}"))
-        };
-        match [only_in('+', after, before), only_in('-', before, after)] {
-            [None, None] => vec!["~ children: in another order".into()],
-            lines => lines.into_iter().flatten().collect(),
-        }
+    fn dict(&self, row: &Row) -> Object {
+        let moved = row.moved.map(|[from, to]| Object::from([("from", from), ("to", to)]));
+        Object::from([
+            ("key", Value::from(row.key())),
+            ("kind", spell(row.kind).1.into()),
+            ("before", row.before.map(SceneNode::to_value).into()),
+            ("after", row.after.map(SceneNode::to_value).into()),
+            ("moved", moved.into()),
+            ("reordered", row.reordered().is_some().into()),
+            ("retagged", row.old_tag().is_some().into()),
+            ("revived", self.came_back(row).into()),
+        ])
     }
+}
+
+fn tag(row: &Row) -> Option<String> {
+    row.old_tag().map(|tag| format!("~ tag was {}", escape::name(tag)))
 }
 
 fn spell(kind: ChangeKind) -> (char, &'static str) {
@@ -118,14 +138,4 @@ fn spell(kind: ChangeKind) -> (char, &'static str) {
         ChangeKind::Removed => ('-', "removed"),
         _ => ('~', "changed"),
     }
-}
-
-fn dict(change: &NodeChange) -> Object {
-    let node = |node: &Option<SceneNode>| node.as_ref().map(SceneNode::to_value).into();
-    Object::from([
-        ("key", Value::from(&*change.key)),
-        ("kind", spell(change.kind()).1.into()),
-        ("before", node(&change.before)),
-        ("after", node(&change.after)),
-    ])
 }

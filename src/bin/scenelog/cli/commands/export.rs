@@ -9,6 +9,7 @@ use scenelog::{
 };
 
 use super::input::Input;
+use super::unreadable::Unreadable;
 use super::{Access, Console, Extent, Failure, Outcome, with_store};
 
 #[derive(clap::Args)]
@@ -96,14 +97,15 @@ impl Export {
         console: &mut Console,
     ) -> Outcome {
         console.progress.start("exporting", Extent::Entries(count));
+        let is_json = self.format != Format::Msgpack;
+        let mut unreadable = Unreadable::new(is_json);
         for (done, message) in (1..).zip(messages) {
-            match self.format {
-                Format::Msgpack => console.msgpack(&message?)?,
-                _ => console.json(&message?)?,
-            }
+            let message = message?;
+            unreadable.count_operations(message.ops());
+            if is_json { console.json(&message) } else { console.msgpack(&message) }?;
             console.progress.set(done);
         }
-        Ok(())
+        unreadable.warn(console)
     }
 }
 
@@ -116,7 +118,10 @@ fn write_snapshot(store: &Store, console: &mut Console) -> Outcome {
              gaps from the snapshot's `missing`, while vuer goes by its clock alone"
         ));
     }
-    console.json(&snapshot)
+    console.json(&snapshot)?;
+    let mut unreadable = Unreadable::new(true);
+    unreadable.count_graph(&snapshot.graph);
+    unreadable.warn(console)
 }
 
 fn write_state(store: &Store, session: &str, console: &mut Console) -> Outcome {
@@ -127,7 +132,12 @@ fn write_state(store: &Store, session: &str, console: &mut Console) -> Outcome {
              the journal, so give it --format snapshot instead"
         ));
     }
-    console.json(&state)
+    console.json(&state)?;
+    let mut unreadable = Unreadable::new(true);
+    unreadable.count_graph(&state.graph);
+    unreadable.count_graph(&state.snapshot.graph);
+    state.journal.iter().for_each(|entry| unreadable.count_operations(entry.message.ops()));
+    unreadable.warn(console)
 }
 
 fn read_have(argument: &Path) -> Outcome<VectorClock> {

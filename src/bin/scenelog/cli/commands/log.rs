@@ -147,10 +147,13 @@ fn operation(op: &Operation, full: bool) -> String {
         _ if otype.is_meta() => {
             format!("{otype} {}", escape::name(op.target().unwrap_or_default()))
         }
-        OpType::NodeInsert | OpType::NodeRemove => format!("{otype} {key}"),
+        _ if otype.is_structural() => format!("{otype} {key}"),
         _ => format!("{otype} {key} {}", escape::name(op.path())),
     };
-    if otype == OpType::NodeInsert {
+    if otype == OpType::NodeMove {
+        let parent = op.parent_key().filter(|key| !key.is_empty());
+        text += &format!(" to {}", parent.map_or("(the root)".into(), escape::name));
+    } else if matches!(otype, OpType::NodeInsert | OpType::NodeReplace) {
         text.extend(op.tag().map(|tag| format!(" <{}>", escape::name(tag))));
         text.extend(op.parent_key().map(|parent| format!(" under {}", escape::name(parent))));
     }

@@ -19,7 +19,7 @@ use super::access::{self, Access, with_store};
 use super::console::Console;
 use super::failure::{Failure, Outcome};
 use super::progress::Extent;
-use super::{escape, feed, input, late, preview, units};
+use super::{escape, feed, input, late, moves, preview, units, unreadable};
 
 /// A crash-safe store for vuer's CRDT scene graphs
 #[derive(Parser)]
