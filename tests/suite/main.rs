@@ -8,6 +8,8 @@ mod cli_files;
 #[cfg(all(feature = "cli", unix))]
 mod cli_manual;
 #[cfg(all(feature = "cli", unix))]
+mod cli_moves;
+#[cfg(all(feature = "cli", unix))]
 mod cli_tensors;
 mod clocks;
 mod damage;
@@ -25,6 +27,7 @@ mod golden_migration;
 mod golden_writers;
 mod large_values;
 mod logging;
+mod moves;
 mod node_reads;
 mod readers;
 mod rounding;
