@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from . import _native
 from ._equality import same_fields
@@ -50,7 +50,17 @@ def generate_uuid() -> str:
 
 
 class OType(str, Enum):
-    """The operation types. A member and its string are interchangeable."""
+    """The operation types. A member and its string are interchangeable.
+
+    `NODE_MOVE` and `NODE_REPLACE` are scenelog's own. They work as the others do, but iterating
+    gives only vuer's 34, since code that lists them may send them to vuer.
+    """
+
+    NODE_MOVE: ClassVar["OType"]
+    """Attaches the node to `parent_key`, or to the root: last, or at `value={"index": n}`."""
+    NODE_REPLACE: ClassVar["OType"]
+    """As `NODE_INSERT`, but a node that exists, or was removed, gets exactly this tag, these
+    properties and this parent. Its children stay."""
 
     NUMBER_SET = "number.set"
     NUMBER_ADD = "number.add"
@@ -87,13 +97,28 @@ class OType(str, Enum):
     META_UNDO = "meta.undo"
     META_REDO = "meta.redo"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "OType | None":
+        return next((own for own in (cls.NODE_MOVE, cls.NODE_REPLACE) if own == value), None)
+
+
+def _unlisted(name: str, value: str) -> OType:
+    otype = str.__new__(OType, value)
+    otype._name_, otype._value_ = name, value
+    return otype
+
+
+OType.NODE_MOVE = _unlisted("NODE_MOVE", "node.move")
+OType.NODE_REPLACE = _unlisted("NODE_REPLACE", "node.replace")
+
 
 @dataclass
 class Operation(Record):
     """One change to the node `key`: `otype` says what it does to the property `path`.
 
-    `tag` and `parent_key` are for `node.insert`, and `target_msg_id` for `meta.undo` and
-    `meta.redo`. The fields are checked, and `value` is copied, when the operation is used.
+    `tag` is for `node.insert` and `node.replace`, `parent_key` for those and `node.move`, and
+    `target_msg_id` for `meta.undo` and `meta.redo`. The fields are checked, and `value` is copied,
+    when the operation is used.
     """
 
     _kind = "Operation"

@@ -15,9 +15,8 @@ class Note:
     index: int
     """The operation's index in the message's `ops`."""
     kind: str
-    """`skipped`, `superseded`, `still_removed`, `unattached`, `target_folded` or `rounded`.
-
-    More may come.
+    """`skipped`, `superseded`, `still_removed`, `not_moved`, `unattached`, `not_attached`,
+    `target_folded` or `rounded`. More may come.
     """
     text: str
     """The same for people, with the reason."""

@@ -28,8 +28,8 @@ class ScenelogError(Exception):
 class ScenelogWarning(RuntimeWarning):
     """Something needs attention, though the call has not failed.
 
-    Checkpoints are failing, retention has stalled, a prune has met a bad clock, or a large numpy
-    array is being stored as lists.
+    Checkpoints are failing, retention has stalled, a prune has met a bad clock, a large numpy
+    array is being stored as lists, or an edit has not put its node where it says.
     """
 
 

@@ -89,7 +89,9 @@ class GraphStore(Compactable):
     def edit(self, op: RecordLike) -> None:
         """Adds an edit to the pending ones. It shows in `graph` now, and is stored by `commit`.
 
-        After `MalformedError` or `CannotApplyError`, nothing has been added.
+        After `MalformedError` or `CannotApplyError`, nothing has been added. An insert neither
+        moves a node nor brings a removed one back, as `node.move` and `node.replace` do. The first
+        that tries either gives a `ScenelogWarning`.
         """
         self.edit_batch([op])
 
@@ -97,6 +99,7 @@ class GraphStore(Compactable):
         """Adds all of `ops` to the pending edits, or none."""
         self._core.edit(ops)
         self._notify()
+        _warn(self._core)
 
     def cancel_edits(self) -> None:
         """Drops the pending edits. What was received meanwhile stays."""

@@ -12,6 +12,8 @@ fn kind(note: &Note) -> &'static str {
         Note::Unattached => "unattached",
         Note::TargetFolded => "target_folded",
         Note::Rounded => "rounded",
+        Note::NotMoved => "not_moved",
+        Note::NotAttached(_) => "not_attached",
         _ => "other",
     }
 }

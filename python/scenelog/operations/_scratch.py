@@ -22,10 +22,11 @@ def write_back(
         node = nodes.setdefault(key, new)
         if node is new:
             continue
-        properties = node.properties
-        properties.update({p: new.properties[p] for p in paths[key] if p in new.properties})
-        for path in set(paths[key]).difference(new.properties):
-            del properties[path]
+        changed = set(paths[key])
+        kept = {path: value for path, value in node.properties.items() if path not in changed}
+        # A replace also gives them a new order.
+        node.properties.clear()
+        node.properties.update({p: kept.get(p, value) for p, value in new.properties.items()})
         for field in fields(new):
             if field.name != "properties":
                 setattr(node, field.name, getattr(new, field.name))

@@ -4,6 +4,7 @@ Each function is all or nothing: after `MalformedError` or `CannotApplyError`, t
 was. Meta operations do nothing here; a store gives them meaning.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -129,8 +130,24 @@ def _apply(graph: SceneGraph, steps: list[_Step]) -> None:
 def _reachable(graph: SceneGraph, ops: list[Operation]) -> list[SceneNode]:
     """The nodes that `ops` may read or change. The others need not go to the core and back."""
     keys = {op.key for op in ops}
-    inserts = (op for op in ops if op.otype == OType.NODE_INSERT)
-    keys |= {_native.plain(op.parent_key) or graph.root_key for op in inserts}
-    if removed := {op.key for op in ops if op.otype == OType.NODE_REMOVE}:
+    moving = (OType.NODE_MOVE, OType.NODE_REPLACE)
+    attaching = (op for op in ops if op.otype in (OType.NODE_INSERT, *moving))
+    keys |= {_native.plain(op.parent_key) or graph.root_key for op in attaching}
+    if any(op.otype in moving for op in ops):
+        keys = _with_ancestors(graph, keys)
+    elif removed := {op.key for op in ops if op.otype == OType.NODE_REMOVE}:
         keys |= {key for key, node in graph.nodes.items() if not removed.isdisjoint(node.children)}
     return [graph.nodes[key] for key in keys if key in graph.nodes]
+
+
+def _with_ancestors(graph: SceneGraph, keys: set[str]) -> set[str]:
+    """A move leaves its parents, and is refused if it would make a cycle."""
+    parents = defaultdict(list)
+    for key, node in graph.nodes.items():
+        for child in node.children:
+            parents[child].append(key)
+    found: set[str] = set()
+    while keys:
+        found |= keys
+        keys = {parent for key in keys for parent in parents[key]} - found
+    return found

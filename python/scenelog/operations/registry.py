@@ -49,7 +49,8 @@ def register_apply_fn(otype: str) -> Callable[[ApplyFn], ApplyFn]:
     """A decorator that adds a type of your own, for `registry` and the `apply_*` functions.
 
     A store refuses such a type, and a built-in type cannot be replaced: stored history has to
-    give the same graph in programs that lack your code.
+    give the same graph in programs that lack your code. `node.move` and `node.replace`, which vuer
+    lacks, may be registered all the same; stores keep their own meaning of them.
     """
     if otype in _native.OPERATION_TYPES:
         raise ValueError(f"{otype!r} is built in, and cannot be replaced")
