@@ -14,6 +14,7 @@ import pytest
 import vuer.schemas
 from browser import CHROMIUM, chromium, until
 from support import commit, insert, message, put, run_python, start_python
+from test_moves import move, remove, replace
 
 from scenelog import Operation, create_graph
 from scenelog.view import to_scene
@@ -22,10 +23,6 @@ from scenelog.view._elements import to_elements
 from scenelog.view._mirror import Mirror
 from scenelog.view._server import serve
 from scenelog.view._show import Show, pace, schedule
-
-
-def remove(key):
-    return Operation(key, "node.remove", "")
 
 
 def test_children_nest_and_the_rest_is_left_out(store):
@@ -118,6 +115,52 @@ def test_only_new_values_go_as_an_upsert(store):
     assert moved == {"etype": "UPSERT", "data": {"nodes": nodes}}
     assert [event["etype"] for event in others] == ["SET"] * 3
     assert others[1]["data"]["children"] == nodes
+
+
+@pytest.mark.parametrize(
+    ("ops", "expected"),
+    [
+        ([move("cup", "hand")], "hand(cup(cup/self lid)) jug"),
+        ([move("jug", index=0)], "jug hand cup(cup/self lid)"),
+        ([move("stray", "hand")], "hand(stray) cup(cup/self lid) jug"),
+        ([move("jug", "stray")], "hand cup(cup/self lid)"),
+        ([replace("jug", tag="Cone", scale=2)], "hand cup(cup/self lid) jug"),
+        ([replace("jug", tag="Box")], "hand cup(cup/self lid) jug"),
+        ([replace("cup", tag="Group")], "hand cup(lid) jug"),
+        ([remove("cup"), replace("cup", "hand", "Box")], "hand(cup(cup/self lid)) jug"),
+        ([remove("scene"), replace("scene", tag="Scene")], "hand cup(cup/self lid) jug"),
+    ],
+)
+def test_moves_and_replaces_set_the_scene_and_so_does_their_undo(store, ops, expected):
+    def outline(elements):
+        inner = ((each["key"], outline(each.get("children", []))) for each in elements)
+        return " ".join(f"{key}({inside})" if inside else key for key, inside in inner)
+
+    hand, jug = insert("hand", tag="Group"), insert("jug", scale=2)
+    commit(store, hand, insert("cup"), insert("lid", "cup"), jug, insert("stray", "nowhere"))
+    mirror = Mirror()
+    first = mirror.replace(store.graph)
+    for op in ops:
+        commit(store, op)
+    last = to_scene(store.graph)._serialize()["children"]
+    for _ in ops:
+        store.undo()
+    events = [mirror.update(frame.graph, frame.changed_keys) for frame in store.playback(1)]
+    assert {event["etype"] for event in events} == {"SET"}
+    assert outline(last) == expected and events[len(ops) - 1]["data"]["children"] == last
+    assert events[-1] == first
+
+
+def test_an_element_with_state_gets_a_new_key_when_it_loses_a_property(store):
+    commit(store, insert("hand", tag="Group"), insert("grip", "hand", "Movable", scale=2, size=1))
+    mirror = Mirror()
+    mirror.replace(store.graph)
+    commit(store, replace("grip", "hand", "Movable", size=1), insert("grip/1", "nowhere"))
+    commit(store, put("grip", "size", 2))
+    dropped, resized = (mirror.update(f.graph, f.changed_keys)["data"] for f in store.playback(1))
+    grip = {"tag": "Movable", "key": "grip/1'"}
+    assert dropped["children"][0]["children"] == [{**grip, "size": 1}]
+    assert resized["nodes"] == [{**grip, "size": 2}]
 
 
 def test_the_schedule_keeps_the_recorded_pace(store):
@@ -244,6 +287,45 @@ def test_chromium_draws_the_history(path, tmp_path, monkeypatch):
         store.undo()
         commit(store, remove("yellow"))
 
+    # Nested in a shape, moved, hidden, back once the undo deletes that property, removed.
+    watch_yellow(path, tmp_path, monkeypatch, ["right", "left", None, "left", None])
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+def test_chromium_draws_moves_and_replaces(path, tmp_path, monkeypatch):
+    yellow = {"color": "#ffff00", "materialType": "basic"}
+    clear = {"material": {"visible": False}}
+    steps = [
+        (move("yellow", "left"), "left"),
+        (replace("yellow", "left", "Box", position=[4, 0, 0], **yellow), "right"),
+        (replace("yellow", "left", "Box", **yellow), "left"),
+        (replace("yellow", "left", "Box", **yellow, **clear), None),
+        (replace("yellow", "left", "Box", **yellow), "left"),
+        (replace("yellow", "left", "Group", **yellow), None),
+        (replace("yellow", "left", "Sphere", args=[0.5], **yellow), "left"),
+        (remove("yellow"), None),
+        (replace("yellow", "right", "Box", **yellow), "right"),
+        (replace("right", tag="Group", position=[-2, 0, 0]), "left"),
+        (replace("right", tag="Movable", position=[4, 0, 0]), "right"),
+        (put("yellow", "position", [-6, 0, 0]), "left"),
+        (put("yellow", "position", [-2, 0, 0]), "right"),
+        (replace("right", tag="Movable"), "left"),
+    ]
+    with create_graph("me", path=path) as store:
+        commit(
+            store,
+            insert("pink", color="#ff00ff", materialType="basic", position=[0, 1, 0]),
+            insert("left", tag="Group", position=[-2, 1, 0]),
+            insert("right", tag="Group", position=[2, 1, 0]),
+            insert("yellow", "right", **yellow),
+        )
+        for op, _ in steps:
+            commit(store, op)
+    watch_yellow(path, tmp_path, monkeypatch, ["right", *(side for _, side in steps)])
+
+
+def watch_yellow(path, tmp_path, monkeypatch, sides):
+    """Plays from entry 1. Before each step, waits until yellow is on that side of pink."""
     go_on = asyncio.Semaphore(0)
 
     async def step_by_step(timed):
@@ -259,8 +341,7 @@ def test_chromium_draws_the_history(path, tmp_path, monkeypatch):
         show = Show(path, at=1, play=True)
         async with serve(show, 0) as address, chromium(tmp_path / "profile") as page:
             await page.open(address + "?hideUI=true&noBrand=true")
-            # Nested in a shape, moved, hidden, back once the undo deletes that property, removed.
-            for side in ("right", "left", None, "left", None):
+            for side in sides:
                 await until(functools.partial(yellow_is, side))
                 go_on.release()
 

@@ -72,7 +72,7 @@ def parts(graph: SceneGraph, node: SceneNode) -> list[Element]:
     """The elements of one node, outermost first, without those of its children."""
     tag, props = tag_of(node), properties(node)
     placement = {name: value for name, value in props.items() if name in _PLACEMENT}
-    key = _unused(graph, node.key + "/node") if node.key in _TAKEN_KEYS else node.key
+    key = unused(graph, node.key + "/node") if node.key in _TAKEN_KEYS else node.key
     group = {"tag": "VuerGroup", "key": key, **placement}
     if tag in _GROUPS:
         return [group] if placement or node.key != graph.root_key else []
@@ -82,10 +82,11 @@ def parts(graph: SceneGraph, node: SceneNode) -> list[Element]:
         return [{"tag": tag, "key": key, **props}]
     # The viewer's shapes drop their children, so a group holds the shape beside them.
     rest = {name: value for name, value in props.items() if name not in placement}
-    return [group, {"tag": tag, "key": _unused(graph, key + "/self"), **rest}]
+    return [group, {"tag": tag, "key": unused(graph, key + "/self"), **rest}]
 
 
-def _unused(graph: SceneGraph, key: str) -> str:
+def unused(graph: SceneGraph, key: str) -> str:
+    """`key`, or one like it that no node has."""
     while graph.has_node(key):
         key += "'"
     return key
