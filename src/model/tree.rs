@@ -44,6 +44,10 @@ fn child_for<T: Keyed>(children: &[(T::Key, Tree<T>)], key: &T::Key) -> usize {
 /// Inserts `item`, and returns what no longer fits. Appending leaves full nodes behind.
 fn insert_and_split<I>(items: &mut Vec<I>, index: usize, item: I, is_last: bool) -> Option<Vec<I>> {
     if items.len() < WIDTH {
+        if items.len() == items.capacity() {
+            // A copy has no room to spare, and doubling could give it more than it can use.
+            items.reserve_exact(items.len().max(4).min(WIDTH - items.len()));
+        }
         items.insert(index, item);
         return None;
     }
