@@ -3,7 +3,7 @@
 use super::property::{Edited, refuse_tensor, wrong_type};
 use crate::model::array::Array;
 use crate::model::operation::Operation;
-use crate::model::value::{Equivalent, Value};
+use crate::model::value::Value;
 
 fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Array)) -> Edited {
     match current {
@@ -25,17 +25,13 @@ pub(super) fn push(op: &Operation, current: Option<&mut Value>) -> Edited {
 }
 
 pub(super) fn remove(op: &Operation, current: Option<&mut Value>) -> Edited {
-    in_place(current, |array| array.remove_first(|item| item.equivalent(&op.value)))
+    in_place(current, |array| array.remove(&op.value))
 }
 
 pub(super) fn union(op: &Operation, current: Option<&mut Value>) -> Edited {
     let added =
         op.value.as_array().cloned().unwrap_or_else(|| [op.value.clone()].into_iter().collect());
-    in_place(current, |array| {
-        let mut seen = foldhash::HashSet::default();
-        let items = array.iter().chain(added.iter());
-        *array = items.filter(|item| seen.insert(Equivalent(item.clone()))).collect();
-    })
+    in_place(current, |array| array.union(&added))
 }
 
 pub(super) fn merge(op: &Operation, current: Option<&mut Value>) -> Edited {

@@ -47,8 +47,8 @@ pub(super) fn blend(op: &Operation, current: Option<&mut Value>) -> Edited {
 
 /// As in vuer, the `#` is optional and whatever follows six digits is dropped.
 fn channels(color: &Value) -> Option<[u8; 4]> {
-    let color = color.as_str()?;
-    let digits = color.trim_start_matches('#').get(..6)?;
-    let rgb = digits.chars().try_fold(0, |rgb, digit| Some(rgb * 16 + digit.to_digit(16)?))?;
+    let Value::String(color) = color else { return None };
+    let mut digits = color.chars().skip_while(|char| *char == '#');
+    let rgb = (0..6).try_fold(0, |rgb, _| Some(rgb * 16 + digits.next()?.to_digit(16)?))?;
     Some(rgb.to_be_bytes())
 }

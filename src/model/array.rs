@@ -4,10 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::large::{LARGE, Reference, Shadow, shadow_of};
-use super::value::{Value, same_float};
+use super::list::List;
+use super::value::{Equivalent, Value, same_float};
 
 /// An edit turns an array of this many items into a tree.
 const TREE_FROM: usize = 32;
+/// So does a union, if the items take this many bytes: it would hash them all each time.
+const INDEX_FROM: usize = 4096;
 
 /// The array inside a [`Value`].
 #[derive(Clone)]
@@ -17,7 +20,7 @@ pub struct Array(Repr);
 enum Repr {
     Floats(Arc<[f64]>),
     Flat(Arc<[Value]>),
-    Tree(Arc<imbl::Vector<Value>>),
+    Tree(Arc<List>),
     /// No array, but a stand-in for a large value of any kind. Here it stays out of the public API.
     Stored(Arc<Reference>),
 }
@@ -51,7 +54,11 @@ impl Array {
 
     /// The items, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Value> + '_ {
-        (0..self.len()).map(|index| self.get(index).unwrap_or_default())
+        let mut tree = if let Repr::Tree(tree) = &self.0 { Some(tree.iter()) } else { None };
+        (0..self.len()).map(move |index| match &mut tree {
+            Some(items) => items.next().cloned().unwrap_or_default(),
+            None => self.get(index).unwrap_or_default(),
+        })
     }
 
     /// A fast path: `None` does not mean that some item is not a float.
@@ -101,29 +108,53 @@ impl Array {
     }
 
     pub(crate) fn push(&mut self, item: Value) {
-        match self.tree() {
-            Some(tree) => tree.push_back(item),
-            None => *self = self.iter().chain([item]).collect(),
+        match self.is_short() {
+            true => *self = self.iter().chain([item]).collect(),
+            false => self.edit_tree(|tree| tree.push(item)),
         }
     }
 
-    /// Removes the first item that `matches` accepts.
-    pub(crate) fn remove_first(&mut self, matches: impl Fn(&Value) -> bool) {
-        let Some(index) = self.iter().position(|item| matches(&item)) else { return };
-        match self.tree() {
-            Some(tree) => drop(tree.remove(index)),
-            None => *self = self.iter().take(index).chain(self.iter().skip(index + 1)).collect(),
+    /// Removes the first item that is [`equivalent`](Value::equivalent) to `item`.
+    pub(crate) fn remove(&mut self, item: &Value) {
+        if self.is_short() {
+            let Some(at) = self.iter().position(|other| other.equivalent(item)) else { return };
+            *self = self.iter().take(at).chain(self.iter().skip(at + 1)).collect();
+        } else if !matches!(&self.0, Repr::Tree(tree) if tree.is_known_to_lack(item)) {
+            self.edit_tree(|tree| tree.remove(item));
         }
     }
 
-    fn tree(&mut self) -> Option<&mut imbl::Vector<Value>> {
-        if self.len() >= TREE_FROM && !matches!(self.0, Repr::Tree(_)) {
-            self.0 = Repr::Tree(Arc::new(self.iter().collect()));
+    /// Keeps the first of each set of equivalent items, among its own and then those of `added`.
+    pub(crate) fn union(&mut self, added: &Self) {
+        if self.needs_index_for(added) {
+            return self.edit_tree(|tree| tree.union(added.iter()));
         }
-        match &mut self.0 {
-            Repr::Tree(tree) => Some(Arc::make_mut(tree)),
-            _ => None,
+        let mut seen = foldhash::HashSet::default();
+        let items = self.iter().chain(added.iter());
+        *self = items.filter(|item| seen.insert(Equivalent(item.clone()))).collect();
+    }
+
+    /// Whether building the union afresh would cost out of proportion to `added`.
+    fn needs_index_for(&self, added: &Self) -> bool {
+        if matches!(&self.0, Repr::Tree(tree) if tree.is_indexed()) {
+            return true;
         }
+        let size = |array: &Self| Value::Array(array.clone()).size();
+        let own = size(self);
+        (self.len() >= TREE_FROM || own >= INDEX_FROM) && own > size(added)
+    }
+
+    fn is_short(&self) -> bool {
+        !matches!(self.0, Repr::Tree(_)) && self.len() < TREE_FROM
+    }
+
+    fn edit_tree(&mut self, edit: impl FnOnce(&mut List)) {
+        if let Repr::Tree(tree) = &mut self.0 {
+            return edit(Arc::make_mut(tree));
+        }
+        let mut tree = self.iter().collect();
+        edit(&mut tree);
+        self.0 = Repr::Tree(Arc::new(tree));
     }
 }
 
@@ -187,7 +218,7 @@ impl PartialEq for Array {
                     Arc::ptr_eq(a, b) || a.iter().zip(b.iter()).all(|(a, b)| same_float(*a, *b))
                 }
                 (Repr::Flat(a), Repr::Flat(b)) => Arc::ptr_eq(a, b) || a == b,
-                (Repr::Tree(a), Repr::Tree(b)) if Arc::ptr_eq(a, b) => true,
+                (Repr::Tree(a), Repr::Tree(b)) => Arc::ptr_eq(a, b) || a == b,
                 (Repr::Stored(_), _) | (_, Repr::Stored(_)) => {
                     self.reference() == other.reference()
                 }

@@ -12,6 +12,7 @@ pub(crate) mod hash;
 pub(crate) mod ids;
 pub(crate) mod large;
 pub(crate) mod limits;
+mod list;
 pub(crate) mod map;
 pub(crate) mod map_changes;
 pub(crate) mod message;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use ropey::Rope;
+use ropey::{Rope, RopeSlice};
 
 use super::Str;
 
@@ -17,7 +17,11 @@ pub struct Text(Repr);
 #[derive(Clone)]
 enum Repr {
     Flat(Str),
-    Rope(Rope),
+    Rope {
+        rope: Rope,
+        /// The code point at which it was last edited.
+        edited: usize,
+    },
 }
 
 impl Text {
@@ -25,7 +29,7 @@ impl Text {
     pub fn to_str(&self) -> Cow<'_, str> {
         match &self.0 {
             Repr::Flat(flat) => Cow::Borrowed(flat),
-            Repr::Rope(rope) => rope.into(),
+            Repr::Rope { rope, .. } => rope.into(),
         }
     }
 
@@ -43,15 +47,24 @@ impl Text {
     pub(crate) fn to_flat(&self) -> Str {
         match &self.0 {
             Repr::Flat(flat) => flat.clone(),
-            Repr::Rope(rope) => rope.chunks().collect(),
+            Repr::Rope { rope, .. } => rope.chunks().collect(),
         }
+    }
+
+    /// Unlike [`to_str`](Self::to_str), it costs only what is read.
+    pub(crate) fn chars(&self) -> impl Iterator<Item = char> {
+        let (flat, rope) = match &self.0 {
+            Repr::Flat(flat) => (flat.as_str(), None),
+            Repr::Rope { rope, .. } => ("", Some(rope)),
+        };
+        flat.chars().chain(rope.into_iter().flat_map(Rope::chars))
     }
 
     /// The length in bytes.
     pub fn len(&self) -> usize {
         match &self.0 {
             Repr::Flat(flat) => flat.len(),
-            Repr::Rope(rope) => rope.len_bytes(),
+            Repr::Rope { rope, .. } => rope.len_bytes(),
         }
     }
 
@@ -72,7 +85,7 @@ impl Text {
         if let Repr::Flat(flat) = &self.0
             && flat.len() > ROPE_FROM
         {
-            self.0 = Repr::Rope(Rope::from_str(flat));
+            self.0 = Repr::Rope { rope: Rope::from_str(flat), edited: 0 };
         }
         match &mut self.0 {
             Repr::Flat(flat) => {
@@ -80,8 +93,9 @@ impl Text {
                 let byte = |at| flat.char_indices().nth(at).map_or(flat.len(), |(byte, _)| byte);
                 *flat = [&flat[..byte(start)], text, &flat[byte(end)..]].concat().into();
             }
-            Repr::Rope(rope) => {
+            Repr::Rope { rope, edited } => {
                 let (start, end) = span(rope.len_chars());
+                *edited = start;
                 if start < end {
                     rope.remove(start..end);
                 }
@@ -111,14 +125,27 @@ impl From<String> for Text {
     }
 }
 
+/// A few dozen code points on either side of `at`.
+fn around(rope: &Rope, at: usize) -> RopeSlice<'_> {
+    let end = rope.len_chars().min(at + 64);
+    rope.slice(end.saturating_sub(128)..end)
+}
+
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Repr::Flat(a), Repr::Flat(b)) => a == b,
-            (Repr::Rope(a), Repr::Rope(b)) => a.is_instance(b) || a == b,
-            (Repr::Flat(flat), Repr::Rope(rope)) | (Repr::Rope(rope), Repr::Flat(flat)) => {
-                rope == flat.as_str()
+            (Repr::Rope { rope: a, edited: i }, Repr::Rope { rope: b, edited: j }) => {
+                // Two versions of one text mostly differ at the last edit, if they do at all.
+                let match_near = |at| around(a, at) == around(b, at);
+                a.is_instance(b)
+                    || (a.len_bytes() == b.len_bytes()
+                        && match_near(*i)
+                        && match_near(*j)
+                        && a == b)
             }
+            (Repr::Flat(flat), Repr::Rope { rope, .. })
+            | (Repr::Rope { rope, .. }, Repr::Flat(flat)) => rope == flat.as_str(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a property or an operand holds.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -182,7 +182,7 @@ impl PartialEq for Value {
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Float(a), Self::Float(b)) => same_float(*a, *b),
             (Self::String(a), Self::String(b)) => a == b,
-            (Self::Bytes(a), Self::Bytes(b)) => a == b,
+            (Self::Bytes(a), Self::Bytes(b)) => Arc::ptr_eq(a, b) || a == b,
             (Self::Array(a), Self::Array(b)) => a == b,
             (Self::Object(a), Self::Object(b)) => a == b,
             (Self::Tensor(a), Self::Tensor(b)) => a == b,
@@ -194,35 +194,43 @@ impl PartialEq for Value {
 impl Eq for Value {}
 
 /// A value as a set member under [`Value::equivalent`].
-pub(crate) struct Equivalent(pub(crate) Value);
+pub(crate) struct Equivalent<V>(pub(crate) V);
 
-impl PartialEq for Equivalent {
+impl<V: Borrow<Value>> PartialEq for Equivalent<V> {
     fn eq(&self, other: &Self) -> bool {
-        self.0.equivalent(&other.0)
+        self.0.borrow().equivalent(other.0.borrow())
     }
 }
 
-impl Eq for Equivalent {}
+impl<V: Borrow<Value>> Eq for Equivalent<V> {}
 
-impl Hash for Equivalent {
+impl<V: Borrow<Value>> Hash for Equivalent<V> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match &self.0 {
-            Value::Null => {}
-            Value::Bool(flag) => flag.hash(state),
-            Value::Int(int) => int.get().hash(state),
-            Value::Float(float) => match Number::Float(*float).whole() {
-                Some(whole) if float.abs() < 1e30 => whole.hash(state),
-                _ => canonical(*float).to_bits().hash(state),
-            },
-            Value::String(text) => text.to_str().hash(state),
-            Value::Bytes(bytes) => bytes.hash(state),
-            Value::Tensor(tensor) => tensor.hash(state),
-            Value::Array(array) => array.iter().for_each(|item| Self(item).hash(state)),
-            Value::Object(object) => {
-                let hasher = foldhash::quality::FixedState::default();
-                let entries = object.iter().map(|(k, v)| hasher.hash_one((k, Self(v.clone()))));
-                entries.fold(0, u64::wrapping_add).hash(state);
-            }
+        hash_equivalent(self.0.borrow(), state);
+    }
+}
+
+/// Kinds and lengths go in too, or all arrays with the same leaves would collide.
+fn hash_equivalent(value: &Value, state: &mut impl Hasher) {
+    match value {
+        Value::Null => 0u8.hash(state),
+        Value::Bool(flag) => (1u8, flag).hash(state),
+        Value::Int(int) => (2u8, int.get()).hash(state),
+        Value::Float(float) => match Number::Float(*float).whole() {
+            Some(whole) if float.abs() < 1e30 => (2u8, whole).hash(state),
+            _ => (3u8, canonical(*float).to_bits()).hash(state),
+        },
+        Value::String(text) => (4u8, text.to_str()).hash(state),
+        Value::Bytes(bytes) => (5u8, bytes).hash(state),
+        Value::Tensor(tensor) => (6u8, tensor).hash(state),
+        Value::Array(array) => {
+            (7u8, array.len()).hash(state);
+            array.iter().for_each(|item| hash_equivalent(&item, state));
+        }
+        Value::Object(object) => {
+            let hasher = foldhash::quality::FixedState::default();
+            let entries = object.iter().map(|(key, v)| hasher.hash_one((key, Equivalent(v))));
+            (8u8, entries.fold(0, u64::wrapping_add)).hash(state);
         }
     }
 }

@@ -12,6 +12,7 @@ mod cli_moves;
 #[cfg(all(feature = "cli", unix))]
 mod cli_tensors;
 mod clocks;
+mod collections;
 mod damage;
 mod damage_isolation;
 mod damage_journal;
