@@ -134,7 +134,7 @@ fn around(rope: &Rope, at: usize) -> RopeSlice<'_> {
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Repr::Flat(a), Repr::Flat(b)) => a == b,
+            (Repr::Flat(a), Repr::Flat(b)) => std::ptr::eq(a.as_str(), b.as_str()) || a == b,
             (Repr::Rope { rope: a, edited: i }, Repr::Rope { rope: b, edited: j }) => {
                 // Two versions of one text mostly differ at the last edit, if they do at all.
                 let match_near = |at| around(a, at) == around(b, at);
