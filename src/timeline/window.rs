@@ -18,6 +18,14 @@ const MARGIN_MESSAGES: usize = 32;
 pub(crate) const HEAVY_MARGIN: u64 = 4 << 20;
 /// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
 pub(crate) const LONGEST_MARGIN: u64 = 24 << 20;
+/// A late writer need not write between every two checkpoints to keep its margin.
+const TRIMS_REMEMBERED: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Rewinds {
+    deepest: u64,
+    needed_history: bool,
+}
 
 /// A graph that holds every message up to `cut`.
 #[derive(Clone)]
@@ -45,17 +53,15 @@ pub(crate) struct Window {
     pub(super) active: Messages,
     /// The others: undone ones, undos and redos. No replay needs to pass them.
     inert: Messages,
-    /// The deepest rewind since the last trim.
-    deepest: u64,
-    /// Whether a change has needed history, so that the next is probably one of many.
-    pub(crate) was_outreached: bool,
+    /// What happened since each of the last trims, the latest first.
+    rewinds: [Rewinds; TRIMS_REMEMBERED],
 }
 
 impl Window {
     pub(crate) fn new(cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
         graph.bound_untraced(cut.as_ref());
         let (head, (active, inert)) = (Point { cut, weight: 0, graph }, Default::default());
-        Self { points: vec![head.clone()], head, active, inert, deepest: 0, was_outreached: false }
+        Self { points: vec![head.clone()], head, active, inert, rewinds: Default::default() }
     }
 
     pub(crate) fn graph(&self) -> &SceneGraph {
@@ -235,25 +241,36 @@ impl Window {
         self.head.weight - point.weight
     }
 
-    /// Makes the next trim leave at least `depth` bytes, so that a like rewind needs no history.
+    /// Makes the next trims leave at least `depth` bytes, so that a like rewind needs no history.
     pub(crate) fn remember_rewind(&mut self, depth: u64) {
         if depth <= LONGEST_MARGIN {
-            self.deepest = self.deepest.max(depth);
+            self.rewinds[0].deepest = self.rewinds[0].deepest.max(depth);
         }
     }
 
-    pub(crate) fn forget_rewinds(&mut self) {
-        self.deepest = 0;
+    pub(crate) fn remember_outreach(&mut self) {
+        self.rewinds[0].needed_history = true;
     }
 
-    /// Raises the floor, as far as the rewinds since the last trim allow.
+    /// Whether a change has lately needed history, so that the next is probably one of many.
+    pub(crate) fn was_outreached(&self) -> bool {
+        self.rewinds.iter().any(|rewinds| rewinds.needed_history)
+    }
+
+    pub(crate) fn forget_rewinds(&mut self) {
+        self.rewinds = Default::default();
+    }
+
+    /// Raises the floor, as far as recent rewinds allow.
     pub(crate) fn trim(&mut self) {
         self.trim_within(u64::MAX);
     }
 
     /// As `trim`, but a margin of `most` bytes is enough in any case.
     pub(crate) fn trim_within(&mut self, most: u64) {
-        let depth = std::mem::take(&mut self.deepest);
+        let depth = self.rewinds.iter().map(|rewinds| rewinds.deepest).max().unwrap_or(0);
+        self.rewinds.rotate_right(1);
+        self.rewinds[0] = Rewinds::default();
         self.trim_to(depth.min(most), HEAVY_MARGIN.min(most));
     }
 

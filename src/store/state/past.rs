@@ -158,7 +158,7 @@ pub(crate) fn from_history(
     let margin = margin.into_iter().map(|(message, _)| log.filler().message(message));
     window.extend(margin.collect::<Result<_>>()?, marks, notes);
     window.remember_rewind(depth);
-    window.was_outreached = reach.is_some();
+    reach.inspect(|_| window.remember_outreach());
     Ok(window)
 }
 

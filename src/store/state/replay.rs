@@ -157,8 +157,13 @@ impl Replay<'_> {
     ) -> Result<Option<Replayed>> {
         let Self { log, ledger, marks, window, effort } = self;
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
-        let outreach = plan.outreach(window);
-        if *effort != Effort::Any && (outreach.is_some() || plan.weight(window) > most) {
+        let (outreach, weight) = (plan.outreach(window), plan.weight(window));
+        // A rewind that costs little more leaves points, which make the next one short.
+        let rewind = changes.first().and_then(|first| window.rewind_weight(first.message.key()));
+        if rewind.is_some_and(|rewind| rewind <= 2 * weight) {
+            return Ok(None);
+        }
+        if *effort != Effort::Any && (outreach.is_some() || weight > most) {
             return Ok(Some(Replayed::Declined));
         }
         if *effort == Effort::Trial {
@@ -167,7 +172,9 @@ impl Replay<'_> {
         let (scratch, replayed) = match &outreach {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
             // A replay of every node stretches the window, and the next ones are then quick.
-            Some(outreach) if window.was_outreached && would_fit(log, window, &outreach.reach)? => {
+            Some(outreach)
+                if window.was_outreached() && would_fit(log, window, &outreach.reach)? =>
+            {
                 return Ok(None);
             }
             Some(outreach) => (
@@ -177,7 +184,7 @@ impl Replay<'_> {
         };
         let Some(changed) = plan.carry_out(window, scratch, notes) else { return Ok(None) };
         **window = changed;
-        window.was_outreached |= outreach.is_some();
+        outreach.inspect(|_| window.remember_outreach());
         Ok(Some(replayed))
     }
 
