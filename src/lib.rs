@@ -7,6 +7,7 @@
 mod apply;
 mod error;
 mod model;
+mod parallel;
 #[cfg(test)]
 mod simulator;
 mod storage;

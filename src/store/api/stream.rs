@@ -4,7 +4,7 @@ use super::shared::Shared;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
 use crate::store::engine::tally::Tally;
-use crate::store::maintenance::merge;
+use crate::store::maintenance::{merge, spill};
 
 /// A batch ends at this many messages, or bytes of them.
 const BATCH_MESSAGES: usize = if cfg!(test) { 8 } else { 16_384 };
@@ -48,7 +48,7 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut Tally) -> Result<()> {
     }
 }
 
-pub(super) fn merge(store: &Shared, batches: merge::Batches, tally: &mut Tally) -> Result<()> {
+pub(super) fn merge(store: &Shared, batches: spill::Batches, tally: &mut Tally) -> Result<()> {
     store.ensure_room()?;
     let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
     store.engine().wake();

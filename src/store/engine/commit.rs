@@ -12,6 +12,7 @@ use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
 use crate::model::record::Commit;
+use crate::parallel::together;
 use crate::storage::files::journal::Journal;
 use crate::storage::values::thinner::Thinner;
 use crate::store::state::State;
@@ -143,12 +144,12 @@ fn try_commit(
             && matches!(way, Way::Quickly | Way::Slowly)
             && are_timely(&state.window, commit.records.iter().map(|record| &record.message));
         let mut way = Some(way);
-        let advance = || {
+        let mut advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
             way.take().map_or(Ok(None), |way| next_state(&state, &commit, way, &mut notes))
         };
-        let write = || {
+        let mut write = || {
             if engine.in_memory {
                 return Ok(());
             }
@@ -162,7 +163,13 @@ fn try_commit(
             }
             writer.write_journal(|journal| journal.append(&thin))
         };
-        let next = if overlaps { together(advance, write) } else { in_turn(advance, write) }?;
+        let next = if overlaps {
+            let (next, written) = together(true, advance, write);
+            written.and(next)?
+        } else {
+            // In this order, a failure to read history stores nothing.
+            advance()?.map(|next| write().map(|()| next)).transpose()?
+        };
         let Some((next, replayed)) = next else { return Ok(None) };
         #[cfg(test)]
         engine.options.tripwire.pass("publish");
@@ -197,29 +204,4 @@ fn next_state(
     let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
     let replayed = next.advance(commit.clone(), effort, notes)?;
     Ok((replayed != Replayed::Declined).then_some((next, replayed)))
-}
-
-/// Applies first, so that a failure to read history stores nothing.
-fn in_turn<T>(
-    mut apply: impl FnMut() -> Result<Option<T>>,
-    write: impl FnOnce() -> Result<()>,
-) -> Result<Option<T>> {
-    apply()?.map(|applied| write().map(|()| applied)).transpose()
-}
-
-/// Applies on another thread while the disk works, or afterwards if there is none to be had.
-fn together<T: Send>(
-    mut apply: impl FnMut() -> Result<T> + Send,
-    write: impl FnOnce() -> Result<()>,
-) -> Result<T> {
-    let (joined, written) = std::thread::scope(|scope| {
-        let applying = std::thread::Builder::new().spawn_scoped(scope, &mut apply);
-        let written = write();
-        (applying.map(|thread| thread.join()), written)
-    });
-    written?;
-    match joined {
-        Ok(outcome) => outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(_) => apply(),
-    }
 }

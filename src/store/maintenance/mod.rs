@@ -12,6 +12,7 @@ mod rebase;
 pub(crate) mod replace_base;
 mod retain;
 pub(crate) mod space;
+pub(crate) mod spill;
 
 use crate::error::Result;
 use crate::store::engine::guards::Maintenance;

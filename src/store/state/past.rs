@@ -16,6 +16,8 @@ use crate::timeline::fold::Notes;
 use crate::timeline::marks::Marks;
 use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
 
+/// The bytes of messages that are kept for writers who are a little late.
+const SHORT_MARGIN: u64 = 256 << 10;
 /// How many late entries are put into an archived graph at a time.
 const MENDED_AT_ONCE: usize = 4096;
 
@@ -146,8 +148,10 @@ pub(crate) fn from_history(
         (weight, unread) = (weight + size, unread + size - message.size().min(size));
         depth += if is_changed(&message) { size } else { 0 };
         margin.push_back((message, size));
+        // No window could cover a change that deep.
+        let most = if depth > LONGEST_MARGIN { SHORT_MARGIN } else { LONGEST_MARGIN };
         while let Some((first, size)) = margin.front()
-            && (weight > LONGEST_MARGIN || (unread > HEAVY_MARGIN && !is_changed(first)))
+            && (weight > most || (unread > HEAVY_MARGIN && !is_changed(first)))
         {
             (weight, unread) = (weight - size, unread - (size - first.size().min(*size)));
             floor.take(first, marks, notes)?;

@@ -1,0 +1,206 @@
+//! The entries of a merge, on their way into history.
+
+use std::sync::Arc;
+
+use super::checkpoint::trim_window;
+use crate::error::{Error, Result};
+use crate::model::Str;
+use crate::model::ids::{IdSet, parse_id};
+use crate::model::message::{Message, SortKey};
+use crate::model::record::{Commit, Ledger, Mark};
+use crate::parallel::together;
+use crate::storage::archive::Archive;
+use crate::storage::files::header::Header;
+use crate::storage::history::part::Part;
+use crate::storage::history::writer::HistoryWriter;
+use crate::storage::values::thinner::Unknown;
+use crate::store::engine::admit::{Outcome, Request, Staging};
+use crate::store::engine::guards::Writer;
+use crate::store::engine::tally::Tally;
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::past::from_history;
+use crate::store::state::rehearsal::Rehearsal;
+use crate::store::state::replay::{add_marks, find};
+use crate::timeline::marks::Marks;
+
+/// How many entries of a failed attempt are read back at a time.
+const READ_BACK: u64 = 4096;
+/// A batch of this many messages is written while the next is read.
+const WORTH_A_THREAD: usize = 1024;
+
+/// Messages in batches of a bounded size.
+pub(crate) type Batches<'a> = &'a mut dyn Iterator<Item = Result<Vec<Message>>>;
+
+/// Entries in parts that no snapshot lists, at the positions after those of `start`.
+pub(super) struct Spill {
+    pub(super) start: Arc<State>,
+    /// The history of `start`, with its tail.
+    archive: Archive,
+    parts: Vec<Arc<Part>>,
+    /// The bytes of their blocks.
+    bytes: u64,
+    /// The totals of these entries alone.
+    added: Ledger,
+    /// The ids that their duplicates take out of an outbox.
+    acks: Vec<Str>,
+    /// `start` with the entries. Its window lacks them until `replay`.
+    pub(super) state: State,
+    /// The least key at which they change anything.
+    reach: Option<SortKey>,
+    /// Why the stream ended early.
+    pub(super) fault: Option<Error>,
+}
+
+impl Spill {
+    pub(super) fn new(start: Arc<State>) -> Result<Self> {
+        let archive = start.archive_tail()?;
+        let state = State { log: Log::new(archive.clone(), &start.ledger), ..State::clone(&start) };
+        let (parts, added, acks, reach, fault) = Default::default();
+        Ok(Self { start, archive, parts, bytes: 0, added, acks, state, reach, fault })
+    }
+
+    /// Stages the messages that come before a conflict.
+    fn stage(&mut self, messages: Vec<Message>, tally: &mut Tally) -> Result<Commit> {
+        let (mut staging, request) = (Staging::new(&self.state), Request::Append(messages));
+        match (staging.admit(&request)?, request) {
+            (Ok(Outcome { receipts, .. }), _) => {
+                for mut receipt in receipts {
+                    receipt.behind_base = self.state.ledger.base.follows(receipt.message.key());
+                    tally.count(&receipt);
+                }
+                Ok(staging.finish())
+            }
+            (Err(Error::Conflict { id, index }), Request::Append(mut messages)) => {
+                messages.truncate(index);
+                self.stage(messages, tally).inspect(|_| self.fault = Some(tally.conflict(id)))
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    /// Writes `commit`, and runs `meanwhile`.
+    fn write<T>(&mut self, commit: &Commit, meanwhile: impl FnOnce() -> T) -> Result<T> {
+        let Self { archive, parts, bytes, added, state: State { ledger, log, .. }, .. } = self;
+        let write = || {
+            let mut writer = HistoryWriter::new(archive.values(), None, parts.clone(), *bytes);
+            commit.records.iter().try_for_each(|record| writer.add_record(record))?;
+            writer.finish()
+        };
+        let (written, result) = together(commit.records.len() >= WORTH_A_THREAD, write, || {
+            [&mut *ledger, added].into_iter().for_each(|ledger| ledger.add(commit));
+            meanwhile()
+        });
+        (*parts, *bytes) = written?;
+        let mut archive = archive.refreshed();
+        archive.parts.extend(parts.iter().cloned());
+        *log = Log::new(archive, ledger);
+        Ok(result)
+    }
+
+    /// Takes the marks and the acks of `commit`, which is written, and lowers the reach.
+    fn mark(&mut self, commit: Commit, tally: &mut Tally) -> Result<()> {
+        let State { ledger, marks, log, window } = &mut self.state;
+        let named = add_marks(marks, ledger, &commit.records, &mut tally.notes(|_| true));
+        let mut unmet = IdSet::default();
+        let ids = named.iter().filter(|id| marks.target(id).is_none()).map(|id| parse_id(id));
+        unmet.extend(ids.filter(|id| ledger.ids.contains(*id)));
+        find(log, window, unmet)?.iter().for_each(|message| marks.meet(message));
+        let targets = named.iter().filter_map(|id| Some(&marks.target(id)?.key));
+        let keys = commit.records.iter().map(|record| record.key()).chain(targets);
+        self.reach = keys.chain(&self.reach).min().cloned();
+        self.acks.extend(commit.acks);
+        Ok(())
+    }
+
+    /// Takes batches until they end, one is at fault, or their messages weigh `most`.
+    pub(super) fn fill(&mut self, batches: Batches, most: u64, tally: &mut Tally) -> Result<()> {
+        let (mut next, mut weight) = (batches.next(), 0);
+        while let Some(Ok(messages)) = next {
+            let commit = self.stage(messages, tally)?;
+            weight += commit.weight();
+            let goes_on = self.fault.is_none() && weight < most;
+            next = self.write(&commit, || goes_on.then(|| batches.next()).flatten())?;
+            self.mark(commit, tally)?;
+        }
+        self.fault = self.fault.take().or(next.and_then(Result::err));
+        Ok(())
+    }
+
+    pub(super) fn replay(&mut self, tally: &mut Tally) -> Result<()> {
+        let State { ledger, marks, log, window } = &mut self.state;
+        if let Some(reach) = &self.reach {
+            let notes = &mut tally.notes(|message| self.added.ids.contains(message.parsed_id()));
+            *window = from_history(log, marks, ledger.count, Some(reach), notes)?;
+        }
+        Ok(())
+    }
+
+    /// As `Rehearsal::catch_up`. It fails if another writer has stored one of these messages.
+    pub(super) fn catch_up(
+        &self,
+        rehearsal: &mut Rehearsal,
+        head: &State,
+    ) -> Result<Option<usize>> {
+        let gained = head.ledger.count - self.start.ledger.count;
+        let count = rehearsal.catch_up(head, &mut |_, _, _| {})?;
+        Ok(count.filter(|_| rehearsal.state.ledger.count == self.state.ledger.count + gained))
+    }
+
+    /// Its entries again, for another attempt.
+    pub(super) fn read_back(&self) -> impl Iterator<Item = Result<Vec<Message>>> {
+        let (log, last) = (&self.state.log, self.state.ledger.count);
+        (self.start.ledger.count + 1..=last).step_by(READ_BACK as usize).map(move |first| {
+            let records = log.records(first..=last.min(first + READ_BACK - 1));
+            records.map(|record| Ok(log.filled(record?)?.message)).collect()
+        })
+    }
+
+    /// `head`, followed by these entries. `rehearsed` has the same ones.
+    fn after(&self, head: &State, rehearsed: State) -> Result<State> {
+        let (gained, others) = (head.log.since(&self.start.log), &self.start.ledger);
+        let shift = head.ledger.count - others.count;
+        let mut archive =
+            self.archive.with_entries(gained.iter().flat_map(|c| &c.records), None)?;
+        let mut writer = HistoryWriter::new(self.archive.values(), None, Vec::new(), 0);
+        archive.parts.extend(match shift {
+            0 => self.parts.clone(),
+            _ => writer.copy_shifted(&self.parts, shift).and_then(|()| writer.finish())?.0,
+        });
+        archive.graphs.since_last += self.bytes;
+
+        let mut ledger = head.ledger.clone();
+        ledger.join(&self.added, self.state.ledger.count + shift);
+        ledger.add(&Commit { acks: self.acks.clone(), ..Commit::default() });
+        let own = self.state.marks.all().filter(|mark| mark.position > others.count);
+        let own = own.map(|mark| Mark { position: mark.position + shift, ..mark.clone() });
+        let marks = Marks::new(head.marks.all().cloned().chain(own), rehearsed.marks.targets());
+        let log = Log::new(archive.refreshed(), &ledger);
+        Ok(State { ledger, marks, window: rehearsed.window, log })
+    }
+
+    /// Returns false if another writer has stored one of these messages.
+    pub(super) fn publish(&self, writer: &mut Writer, mut rehearsal: Rehearsal) -> Result<bool> {
+        let (engine, (head, covered)) = (writer.engine(), writer.begin_snapshot()?);
+        if self.catch_up(&mut rehearsal, &head)?.is_none() {
+            return Ok(false);
+        }
+        let mut state = self.after(&head, rehearsal.state)?;
+        state.window.forget_rewinds();
+        trim_window(engine, &mut state);
+        let header = Header::new(self.archive.volumes().store(), covered.end);
+        if !engine.is_in_memory() {
+            let mut new_ids = head.log.free_ids_in_tail();
+            new_ids.extend(self.added.ids.free().map(Str::from));
+            let (saved, floor) = (state.saved(), state.window.floor());
+            let (archive, image) =
+                state.log.archive().with_state(&saved, floor, new_ids, Unknown::Leave)?;
+            archive.prepare_snapshot(&header, &image)?;
+            writer.or_poison(archive.publish_snapshot())?;
+            state.log = Log::new(archive, &state.ledger);
+        }
+        writer.trim_journal(covered, &header)?;
+        writer.publish(Arc::new(state), None);
+        Ok(true)
+    }
+}
