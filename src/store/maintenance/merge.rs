@@ -27,7 +27,6 @@ fn attempt(
     let work = || -> Result<_> {
         let mut spill = Spill::new(start)?;
         spill.fill(batches, most, tally)?;
-        spill.replay(tally)?;
         #[cfg(test)]
         engine.options().tripwire.pass("merge");
         let mut rehearsal = Rehearsal::new(spill.state.clone(), spill.start.ledger.count);

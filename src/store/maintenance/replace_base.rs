@@ -20,7 +20,7 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::past::from_history;
+use crate::store::state::rebuild::from_history;
 use crate::store::state::replay::Effort;
 use crate::timeline::marks::{Marks, marks_of};
 

@@ -19,7 +19,7 @@ use crate::store::engine::guards::Writer;
 use crate::store::engine::tally::Tally;
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::past::from_history;
+use crate::store::state::rebuild::{RunningReplay, from_history};
 use crate::store::state::rehearsal::Rehearsal;
 use crate::store::state::replay::{add_marks, find};
 use crate::timeline::marks::Marks;
@@ -44,10 +44,8 @@ pub(super) struct Spill {
     added: Ledger,
     /// The ids that their duplicates take out of an outbox.
     acks: Vec<Str>,
-    /// `start` with the entries. Its window lacks them until `replay`.
+    /// `start` with the entries. Its window lacks them until it is filled.
     pub(super) state: State,
-    /// The least key at which they change anything.
-    reach: Option<SortKey>,
     /// Why the stream ended early.
     pub(super) fault: Option<Error>,
 }
@@ -56,8 +54,8 @@ impl Spill {
     pub(super) fn new(start: Arc<State>) -> Result<Self> {
         let archive = start.archive_tail()?;
         let state = State { log: Log::new(archive.clone(), &start.ledger), ..State::clone(&start) };
-        let (parts, added, acks, reach, fault) = Default::default();
-        Ok(Self { start, archive, parts, bytes: 0, added, acks, state, reach, fault })
+        let (parts, added, acks, fault) = Default::default();
+        Ok(Self { start, archive, parts, bytes: 0, added, acks, state, fault })
     }
 
     /// Stages the messages that come before a conflict.
@@ -98,8 +96,8 @@ impl Spill {
         Ok(result)
     }
 
-    /// Takes the marks and the acks of `commit`, which is written, and lowers the reach.
-    fn mark(&mut self, commit: Commit, tally: &mut Tally) -> Result<()> {
+    /// Takes the marks of `commit`, which is written. Returns the least key at which it changes anything.
+    fn mark(&mut self, commit: &Commit, tally: &mut Tally) -> Result<Option<SortKey>> {
         let State { ledger, marks, log, window } = &mut self.state;
         let named = add_marks(marks, ledger, &commit.records, &mut tally.notes(|_| true));
         let mut unmet = IdSet::default();
@@ -107,31 +105,47 @@ impl Spill {
         unmet.extend(ids.filter(|id| ledger.ids.contains(*id)));
         find(log, window, unmet)?.iter().for_each(|message| marks.meet(message));
         let targets = named.iter().filter_map(|id| Some(&marks.target(id)?.key));
-        let keys = commit.records.iter().map(|record| record.key()).chain(targets);
-        self.reach = keys.chain(&self.reach).min().cloned();
-        self.acks.extend(commit.acks);
-        Ok(())
+        Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
 
-    /// Takes batches until they end, one is at fault, or their messages weigh `most`.
+    /// Takes batches until they end, one is at fault, or their messages weigh `most`, and replays.
     pub(super) fn fill(&mut self, batches: Batches, most: u64, tally: &mut Tally) -> Result<()> {
-        let (mut next, mut weight) = (batches.next(), 0);
+        let (start, mut next, mut weight) = (self.start.clone(), batches.next(), 0);
+        let (mut least, mut running) = (None::<SortKey>, None);
+        // Each batch is replayed while the next is being written.
+        let mut unplayed = None::<(Commit, SortKey)>;
+        let mut play = |unplayed: Option<(Commit, SortKey)>, marks: &Marks| -> Result<()> {
+            let Some((Commit { records, .. }, reach)) = unplayed else { return Ok(()) };
+            let replay = match least {
+                None => Some(RunningReplay::new(&start, &reach)?),
+                Some(_) => running.take(),
+            };
+            let batch = records.into_iter().map(|record| record.message);
+            running = replay.map_or(Ok(None), |replay| replay.take(batch, &reach, marks))?;
+            least = least.take().into_iter().chain([reach]).min();
+            Ok(())
+        };
         while let Some(Ok(messages)) = next {
-            let commit = self.stage(messages, tally)?;
+            let (mut commit, marks) = (self.stage(messages, tally)?, self.state.marks.clone());
             weight += commit.weight();
             let goes_on = self.fault.is_none() && weight < most;
-            next = self.write(&commit, || goes_on.then(|| batches.next()).flatten())?;
-            self.mark(commit, tally)?;
+            let meanwhile = || {
+                play(unplayed.take(), &marks).map(|()| goes_on.then(|| batches.next()).flatten())
+            };
+            next = self.write(&commit, meanwhile)??;
+            self.acks.append(&mut commit.acks);
+            unplayed = self.mark(&commit, tally)?.map(|reach| (commit, reach));
         }
         self.fault = self.fault.take().or(next.and_then(Result::err));
-        Ok(())
-    }
-
-    pub(super) fn replay(&mut self, tally: &mut Tally) -> Result<()> {
         let State { ledger, marks, log, window } = &mut self.state;
-        if let Some(reach) = &self.reach {
-            let notes = &mut tally.notes(|message| self.added.ids.contains(message.parsed_id()));
-            *window = from_history(log, marks, ledger.count, Some(reach), notes)?;
+        play(unplayed, marks)?;
+        let notes = &mut tally.notes(|message| self.added.ids.contains(message.parsed_id()));
+        match (running, least) {
+            (Some(replay), _) => *window = replay.finish(marks, notes)?,
+            (_, Some(reach)) => {
+                *window = from_history(log, marks, ledger.count, Some(&reach), notes)?
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ use crate::storage::salvage::survivors::Survivors;
 use crate::storage::values::thinner::Unknown;
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::past::from_history;
+use crate::store::state::rebuild::from_history;
 use crate::timeline::marks::{Marks, marks_of};
 use crate::timeline::window::Window;
 

@@ -1,6 +1,4 @@
-//! Building a graph from history: where to start, and how much to keep as a window.
-
-use std::collections::VecDeque;
+//! Graphs of the past, and where a replay of them starts.
 
 use super::archived::{Reached, newest_graph};
 use super::log::Log;
@@ -14,10 +12,8 @@ use crate::storage::history::summary::Outline;
 use crate::timeline::by_node::Plan;
 use crate::timeline::fold::Notes;
 use crate::timeline::marks::Marks;
-use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
+use crate::timeline::window::Window;
 
-/// The bytes of messages that are kept for writers who are a little late.
-const SHORT_MARGIN: u64 = 256 << 10;
 /// How many late entries are put into an archived graph at a time.
 const MENDED_AT_ONCE: usize = 4096;
 
@@ -104,7 +100,16 @@ impl<'a> Floor<'a> {
         }
     }
 
-    fn take(&mut self, message: &Message, marks: &Marks, notes: Notes) -> Result<()> {
+    pub(super) fn cut(&self) -> Option<&SortKey> {
+        self.cut.as_ref()
+    }
+
+    /// It has no messages.
+    pub(super) fn into_window(self) -> Result<Window> {
+        Ok(Window::new(self.cut, self.graph.filled()?))
+    }
+
+    pub(super) fn take(&mut self, message: &Message, marks: &Marks, notes: Notes) -> Result<()> {
         self.cut = Some(message.key().clone());
         self.graph.fold(message, marks, notes)
     }
@@ -125,45 +130,8 @@ impl<'a> Floor<'a> {
             }
             self.take(&message, marks, &mut |_, _, _| {})?;
         }
-        Ok(Window::new(self.cut, self.graph.filled()?))
+        self.into_window()
     }
-}
-
-/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
-/// the change that calls for it. Without one, it starts from the base.
-pub(crate) fn from_history(
-    log: &Log,
-    marks: &Marks,
-    position: u64,
-    reach: Option<&SortKey>,
-    notes: Notes,
-) -> Result<Window> {
-    let mut floor = Floor::nearest(log, marks, position, |graph| graph.cut.as_ref() < reach)?;
-    let is_changed = |message: &Message| reach.is_some_and(|reach| message.key() >= reach);
-    // The window's messages must be whole, so it keeps few that have large values still to be read.
-    let (mut margin, mut weight, mut unread, mut depth) = (VecDeque::new(), 0, 0, 0u64);
-    for record in Sorted::new(log, floor.cut.as_ref(), position) {
-        let message = record?.message;
-        let size = message.full_size().min(u32::MAX.into());
-        (weight, unread) = (weight + size, unread + size - message.size().min(size));
-        depth += if is_changed(&message) { size } else { 0 };
-        margin.push_back((message, size));
-        // No window could cover a change that deep.
-        let most = if depth > LONGEST_MARGIN { SHORT_MARGIN } else { LONGEST_MARGIN };
-        while let Some((first, size)) = margin.front()
-            && (weight > most || (unread > HEAVY_MARGIN && !is_changed(first)))
-        {
-            (weight, unread) = (weight - size, unread - (size - first.size().min(*size)));
-            floor.take(first, marks, notes)?;
-            margin.pop_front();
-        }
-    }
-    let mut window = Window::new(floor.cut, floor.graph.filled()?);
-    let margin = margin.into_iter().map(|(message, _)| log.filler().message(message));
-    window.extend(margin.collect::<Result<_>>()?, marks, notes);
-    window.remember_rewind(depth);
-    reach.inspect(|_| window.remember_outreach());
-    Ok(window)
 }
 
 /// Whether nothing that arrived after `position` reaches the floor of `window`.

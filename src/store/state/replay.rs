@@ -3,7 +3,7 @@
 
 use super::log::Log;
 use super::node_past::content_at_cut;
-use super::past::from_history;
+use super::rebuild::from_history;
 use crate::apply::note::Note;
 use crate::error::Result;
 use crate::model::Str;

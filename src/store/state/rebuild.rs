@@ -1,0 +1,170 @@
+//! Building a window by replaying every node from history.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+
+use super::State;
+use super::log::Log;
+use super::past::Floor;
+use super::sorted::Sorted;
+use crate::apply::note::Note;
+use crate::error::Result;
+use crate::model::message::{Message, SortKey};
+use crate::timeline::fold::Notes;
+use crate::timeline::marks::Marks;
+use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
+
+/// The bytes of messages that are kept for writers who are a little late.
+const SHORT_MARGIN: u64 = 256 << 10;
+/// A running replay gives up once it holds more messages or notes than this.
+const MOST_HELD: usize = 1 << 16;
+
+/// A window on its way. It takes messages in the law's order, and keeps the last of them as its own.
+struct Rebuild<'a> {
+    log: &'a Log,
+    floor: Floor<'a>,
+    /// The key of the change that calls for it.
+    reach: Option<SortKey>,
+    /// Each with its full size.
+    margin: VecDeque<(Message, u64)>,
+    /// The bytes of the margin, and of those of its large values that are still to be read.
+    weight: u64,
+    unread: u64,
+    /// The bytes from the reach on.
+    depth: u64,
+}
+
+impl<'a> Rebuild<'a> {
+    /// Returns the entries that it needs, too.
+    fn new(
+        log: &'a Log,
+        marks: &Marks,
+        position: u64,
+        reach: Option<&SortKey>,
+    ) -> Result<(Self, Sorted)> {
+        let floor = Floor::nearest(log, marks, position, |graph| graph.cut.as_ref() < reach)?;
+        let (entries, reach) = (Sorted::new(log, floor.cut(), position), reach.cloned());
+        let margin = VecDeque::new();
+        Ok((Self { log, floor, reach, margin, weight: 0, unread: 0, depth: 0 }, entries))
+    }
+
+    fn is_changed(&self, message: &Message) -> bool {
+        self.reach.as_ref().is_some_and(|reach| message.key() >= reach)
+    }
+
+    /// The key of the last message that it has taken.
+    fn last(&self) -> Option<&SortKey> {
+        self.margin.back().map(|(message, _)| message.key()).or(self.floor.cut())
+    }
+
+    fn take(&mut self, message: Message, marks: &Marks, notes: Notes) -> Result<()> {
+        let unread = |message: &Message, size: u64| size - message.size().min(size);
+        let size = message.full_size().min(u32::MAX.into());
+        (self.weight, self.unread) = (self.weight + size, self.unread + unread(&message, size));
+        self.depth += if self.is_changed(&message) { size } else { 0 };
+        self.margin.push_back((message, size));
+        // No window could cover a change that deep.
+        let most = if self.depth > LONGEST_MARGIN { SHORT_MARGIN } else { LONGEST_MARGIN };
+        // A window's messages must be whole, so it keeps few whose large values are still to be read.
+        while let Some((first, size)) = self.margin.front()
+            && (self.weight > most || (self.unread > HEAVY_MARGIN && !self.is_changed(first)))
+        {
+            (self.weight, self.unread) = (self.weight - size, self.unread - unread(first, *size));
+            self.floor.take(first, marks, notes)?;
+            self.margin.pop_front();
+        }
+        Ok(())
+    }
+
+    fn finish(self, marks: &Marks, notes: Notes) -> Result<Window> {
+        let mut window = self.floor.into_window()?;
+        let margin = self.margin.into_iter().map(|(message, _)| self.log.filler().message(message));
+        window.extend(margin.collect::<Result<_>>()?, marks, notes);
+        window.remember_rewind(self.depth);
+        self.reach.inspect(|_| window.remember_outreach());
+        Ok(window)
+    }
+}
+
+/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
+/// the change that calls for it. Without one, it starts from the base.
+pub(crate) fn from_history(
+    log: &Log,
+    marks: &Marks,
+    position: u64,
+    reach: Option<&SortKey>,
+    notes: Notes,
+) -> Result<Window> {
+    let (mut rebuild, mut entries) = Rebuild::new(log, marks, position, reach)?;
+    entries.try_for_each(|record| rebuild.take(record?.message, marks, notes))?;
+    rebuild.finish(marks, notes)
+}
+
+/// A replay that keeps up with a stream of new messages, so that they need not be read back. That
+/// works for as long as the stream is about in the law's order.
+pub(crate) struct RunningReplay<'a> {
+    start: &'a State,
+    rebuild: Rebuild<'a>,
+    old: Peekable<Sorted>,
+    /// The new messages that the next batch may still overtake, in order.
+    held: Vec<Message>,
+    /// Those on new messages. They count only if it gets to the end.
+    notes: Vec<(Message, usize, Note)>,
+}
+
+impl<'a> RunningReplay<'a> {
+    /// `reach` is that of the first batch.
+    pub(crate) fn new(start: &'a State, reach: &SortKey) -> Result<Self> {
+        let State { log, marks, ledger, .. } = start;
+        let (rebuild, old) = Rebuild::new(log, marks, ledger.count, Some(reach))?;
+        Ok(Self { start, rebuild, old: old.peekable(), held: Vec::new(), notes: Vec::new() })
+    }
+
+    /// Takes all that sorts before `end`, if there is one.
+    fn advance(&mut self, end: Option<&SortKey>, marks: &Marks) -> Result<()> {
+        let Self { start, rebuild, old, held, notes } = self;
+        let notes = &mut |message: &Message, index, note: Option<Note>| {
+            let note = note.filter(|_| !start.ledger.ids.contains(message.parsed_id()));
+            notes.extend(note.map(|note| (message.clone(), index, note)));
+        };
+        let due = held.partition_point(|message| end.is_none_or(|end| message.key() < end));
+        for new in held.drain(..due).map(Some).chain([None]) {
+            let end = new.as_ref().map(Message::key).or(end);
+            let is_due = |key: &SortKey| end.is_none_or(|end| key < end);
+            while let Some(record) =
+                old.next_if(|next| next.as_ref().map_or(true, |r| is_due(r.key())))
+            {
+                rebuild.take(record?.message, marks, notes)?;
+            }
+            new.map(|new| rebuild.take(new, marks, notes)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Takes a batch that changes nothing before `reach`, and whose marks are among `marks`. `None` if
+    /// it gives up.
+    pub(crate) fn take(
+        mut self,
+        batch: impl Iterator<Item = Message>,
+        reach: &SortKey,
+        marks: &Marks,
+    ) -> Result<Option<Self>> {
+        if Some(reach) <= self.rebuild.last() {
+            return Ok(None);
+        }
+        self.advance(Some(reach), marks)?;
+        let weight: u64 = self.held.iter().map(Message::size).sum();
+        if self.held.len().max(self.notes.len()) > MOST_HELD || weight > LONGEST_MARGIN {
+            return Ok(None);
+        }
+        self.held.extend(batch);
+        self.held.sort_by(Message::law_order);
+        Ok(Some(self))
+    }
+
+    pub(crate) fn finish(mut self, marks: &Marks, notes: Notes) -> Result<Window> {
+        self.advance(None, marks)?;
+        self.notes.iter().for_each(|(message, index, note)| notes(message, *index, Some(*note)));
+        self.rebuild.finish(marks, notes)
+    }
+}
