@@ -9,7 +9,7 @@ from . import _native
 from ._files import import_state
 from ._graph import NodeChange
 from ._messages import RecordLike
-from ._results import Entry, Frame, Info, Note, PruneReport, Receipt, Retention
+from ._results import Appended, Entry, Frame, Info, Note, PruneReport, Receipt, Retention
 from .errors import (
     CannotApplyError,
     ClosedError,
@@ -64,6 +64,7 @@ from .types import (
 __version__ = _native.VERSION
 
 __all__ = [
+    "Appended",
     "CRDTMessage",
     "CannotApplyError",
     "ClientState",

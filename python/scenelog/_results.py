@@ -48,6 +48,20 @@ class Receipt:
         return cls(id, position, [Note(*note) for note in notes], *flags)
 
 
+@dataclass(frozen=True)
+class Appended:
+    """What became of the messages given to `append_stream`."""
+
+    stored: int
+    """How many were new."""
+    duplicates: int
+    """How many the store already had."""
+    skipped: int
+    """How many operations of the new ones were skipped."""
+    behind_base: int
+    """How many of the new ones sort before something in the base, and were applied on top of it."""
+
+
 @dataclass
 class Entry(JournalEntry):
     """A journal entry, with its number in arrival order and its commit's description."""

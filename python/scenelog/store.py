@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
@@ -12,10 +13,11 @@ from . import _native
 from ._graph import SceneGraph
 from ._live import Compactable, LiveState
 from ._messages import CRDTMessage, RecordLike, generate_uuid
-from ._results import PruneReport, Receipt, Retention
+from ._results import Appended, PruneReport, Receipt, Retention
 from ._state import ClientState, Snapshot
 from ._warnings import warn
 from ._workers import WORKER
+from .errors import ScenelogError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
@@ -54,6 +56,7 @@ class GraphStore(Compactable):
         self._has_unannounced = self._is_worker_ending = False
         self._session_id, self._on_send, self._path = session_id, on_send, path
         self._subscribers = [on_state_change] if on_state_change else []
+        self._streaming: list[int] = []  # The threads that are in `append_stream`.
         self._core = _native.open(
             session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds, arrays
         )
@@ -159,6 +162,25 @@ class GraphStore(Compactable):
         _warn(self._core)
         return receipts
 
+    def append_stream(self, messages: Iterable[RecordLike]) -> Appended:
+        """Receives any number of messages in bounded memory, and returns once all are durable.
+
+        This is the way to take in another replica's work: however late it is, what sorts after it
+        is replayed once. After a bad message, or an exception from `messages`, those before are
+        stored, and it is safe to give them all again.
+
+        `messages` may read this store, but cannot write to it or close it. It should not wait long,
+        since checkpoints wait for it, and what it gave may not be durable before it ends.
+        """
+        self._streaming.append(threading.get_ident())
+        try:
+            appended = Appended(*self._core.append_stream(messages))
+        finally:
+            self._streaming.remove(threading.get_ident())
+            self._notify()
+        _warn(self._core)
+        return appended
+
     def append_deferred(self, msg: RecordLike) -> None:
         """Queues a message to be received, and returns before it is durable.
 
@@ -246,6 +268,9 @@ class GraphStore(Compactable):
 
         Pending edits are not stored, and a warning says so.
         """
+        if threading.get_ident() in self._streaming:
+            # The core would refuse too, but by then the finalizer would be spent.
+            raise ScenelogError("a stream cannot close the store that it is being appended to")
         try:
             if self._has_unannounced and self._finalizer.alive:
                 self.flush()

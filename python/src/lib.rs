@@ -18,6 +18,7 @@ mod originals;
 mod output;
 mod records;
 mod reports;
+mod source;
 mod store;
 mod stream;
 mod tensor;

@@ -1,6 +1,6 @@
 //! What a store's calls return, as the fields of the classes in `_results.py`.
 
-use scenelog::{Entry, Frame, Info, Note, PruneReport, Receipt};
+use scenelog::{Appended, Entry, Frame, Info, Note, PruneReport, Receipt};
 
 use crate::output::to_python;
 
@@ -24,6 +24,7 @@ to_python! { py;
         Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, kind(note), note.to_string()))),
         receipt.behind_base, receipt.undone, receipt.rounded,
     );
+    all: Appended => (all.stored, all.duplicates, all.skipped, all.behind_base);
     entry: Entry => (
         entry.message.to_python(py)?, entry.ack, entry.deleted_at,
         entry.position, &entry.description,

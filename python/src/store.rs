@@ -10,6 +10,7 @@ use crate::files::Retention;
 use crate::handle::Store;
 use crate::input::{Reader, read};
 use crate::output::{Output, Style, Styled, ToPython, dict_form};
+use crate::source::Source;
 use crate::stream::Stream;
 
 fn message(receipt: Option<Receipt>) -> Option<Message> {
@@ -106,6 +107,13 @@ impl Store {
     fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
         let (py, messages) = (messages.py(), self.reader().read_each(messages)?);
         self.on_store(py, |store| store.append_batch(messages))?.to_python(py)
+    }
+
+    fn append_stream<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
+        let (py, mut source) = (messages.py(), Source::new(messages, self.reader())?);
+        let appended = self.on_store(py, |store| store.append_stream(source.by_ref().map(Ok)))?;
+        source.finish()?;
+        appended.to_python(py)
     }
 
     fn append_deferred(&self, message: &Bound<'_, PyAny>) -> PyResult<()> {

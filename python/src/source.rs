@@ -1,0 +1,60 @@
+//! A Python iterable of messages, as a stream for the core.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+use scenelog::Message;
+
+use crate::input::Reader;
+
+/// How long it reads ahead. Taking the GIL back from a busy thread takes about as long.
+const TURN: Duration = Duration::from_millis(5);
+
+/// To be iterated without the GIL. An exception ends it.
+pub struct Source<'a> {
+    objects: Py<PyIterator>,
+    reader: Reader<'a>,
+    ready: VecDeque<Message>,
+    end: Option<PyResult<()>>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(iterable: &Bound<'_, PyAny>, reader: Reader<'a>) -> PyResult<Self> {
+        let objects = iterable.try_iter()?.unbind();
+        Ok(Self { objects, reader, ready: VecDeque::new(), end: None })
+    }
+
+    /// Returns whether there may be more.
+    fn read_ahead(&mut self, py: Python<'_>) -> PyResult<bool> {
+        py.check_signals()?;
+        let start = Instant::now();
+        for object in self.objects.bind(py) {
+            self.ready.push_back(self.reader.read_bounded(&object?)?);
+            if start.elapsed() > TURN {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Raises the exception that ended it, if one did.
+    pub fn finish(self) -> PyResult<()> {
+        self.end.unwrap_or(Ok(()))
+    }
+}
+
+impl Iterator for Source<'_> {
+    type Item = Message;
+
+    fn next(&mut self) -> Option<Message> {
+        if self.ready.is_empty() && self.end.is_none() {
+            self.end = match Python::attach(|py| self.read_ahead(py)) {
+                Ok(true) => None,
+                end => Some(end.map(drop)),
+            };
+        }
+        self.ready.pop_front()
+    }
+}
