@@ -1,5 +1,7 @@
 //! What a search of history's files turns up, in either format.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::error::Error;
@@ -19,6 +21,18 @@ pub(crate) struct FoundGraph {
 pub(super) struct FoundBlock {
     pub(super) first_position: u64,
     pub(super) bytes: Vec<u8>,
+    /// The number of its volume, if no manifest lists that.
+    pub(super) unlisted: Option<u64>,
+}
+
+impl FoundBlock {
+    pub(super) fn new(first_position: u64, bytes: Vec<u8>) -> Self {
+        Self { first_position, bytes, unlisted: None }
+    }
+
+    fn records(&self) -> Vec<Record> {
+        decode_block(&self.bytes).unwrap_or_default()
+    }
 }
 
 /// What is wrong with a file.
@@ -52,6 +66,31 @@ impl Finds {
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = Record> {
-        self.blocks.iter().flat_map(|block| decode_block(&block.bytes).unwrap_or_default())
+        self.blocks.iter().flat_map(FoundBlock::records)
+    }
+
+    /// Drops the volumes of a merge that did not count at those positions, because other entries took
+    /// them first. Those are in the journal's `tail`, or in a volume that starts sooner or is newer.
+    pub(super) fn drop_overtaken(&mut self, tail: &[Record]) {
+        let mut volumes = BTreeMap::<_, Vec<&FoundBlock>>::new();
+        self.blocks.iter().for_each(|block| volumes.entry(block.unlisted).or_default().push(block));
+        if volumes.keys().all(Option::is_none) {
+            return;
+        }
+        let mut volumes = Vec::from_iter(volumes);
+        volumes.sort_by_key(|(n, blocks)| n.map(|n| (blocks[0].first_position, Reverse(n))));
+        let claim = |record: &Record| (record.position, record.key().id.clone());
+        let (mut ids, mut overtaken) = (HashMap::<_, _>::from_iter(tail.iter().map(claim)), vec![]);
+        for (number, blocks) in volumes {
+            let records = blocks.into_iter().flat_map(FoundBlock::records);
+            let claims = Vec::from_iter(records.map(|record| claim(&record)));
+            let is_taken = |(position, id): &(_, _)| ids.get(position).is_some_and(|own| own != id);
+            if number.is_some() && claims.iter().any(is_taken) {
+                overtaken.push(number);
+            } else {
+                ids.extend(claims);
+            }
+        }
+        self.blocks.retain(|block| !overtaken.contains(&block.unlisted));
     }
 }

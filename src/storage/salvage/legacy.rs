@@ -31,7 +31,7 @@ pub(super) fn search(rows: &LooseRows) -> (Finds, BTreeSet<Extent>) {
         };
         finds.blocks.extend(index.blocks.iter().filter_map(|block| {
             let bytes = span_of(&stretches, &block.spot.span)?.to_vec();
-            Some(FoundBlock { first_position: *block.summary.outline.positions.start(), bytes })
+            Some(FoundBlock::new(*block.summary.outline.positions.start(), bytes))
         }));
         finds.graphs.extend(index.graphs.iter().filter_map(|graph| {
             let bytes = span_of(&stretches, &graph.spot.span)?.to_vec();
@@ -48,9 +48,7 @@ fn search_without_index(finds: &mut Finds, bytes: &[u8], starts_with_base: bool)
         let block = decode_start::<Block>(&bytes[at..]).ok();
         match block.and_then(|(block, len)| Some((block.load().ok()?.first()?.position, len))) {
             Some((first_position, len)) => {
-                finds
-                    .blocks
-                    .push(FoundBlock { first_position, bytes: bytes[at..at + len].to_vec() });
+                finds.blocks.push(FoundBlock::new(first_position, bytes[at..at + len].to_vec()));
                 (first_block, at) = (first_block.min(at), at + len);
             }
             None => at += 1,

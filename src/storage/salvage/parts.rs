@@ -45,8 +45,7 @@ fn search(frames: &LooseFrames, span: Range<u64>) -> Finds {
         if frame.holds(Content::Block)
             && let Some(first) = decode_block(frame.payload).unwrap_or_default().first()
         {
-            let bytes = frame.payload.to_vec();
-            finds.blocks.push(FoundBlock { first_position: first.position, bytes });
+            finds.blocks.push(FoundBlock::new(first.position, frame.payload.to_vec()));
         } else if frame.holds(Content::Index)
             && let Ok(index) = SegmentIndex::decode(frame.payload)
         {
@@ -132,7 +131,9 @@ pub(super) fn all(
     }
     let newer = shelf.all(Role::History).filter(|volume| volume.name.number >= next);
     for volume in newer.filter(|_| may_be_behind) {
-        finds.add(unlisted(&volume, &LooseFrames::of(&volume), HEADER, first));
+        let mut found = unlisted(&volume, &LooseFrames::of(&volume), HEADER, first);
+        found.blocks.iter_mut().for_each(|block| block.unlisted = Some(volume.name.number));
+        finds.add(found);
     }
     finds
 }

@@ -65,6 +65,7 @@ impl Survivors {
             survivors.take_legacy(&checkpoint, files, in_legacy, &extents);
             survivors.take_volumes(&checkpoint, files);
             survivors.take_journal(&checkpoint, files, journal, &extents);
+            survivors.history.drop_overtaken(&survivors.tail.records);
             survivors.recall_folded_ids(&checkpoint);
             survivors.check_values();
             Ok(survivors)
