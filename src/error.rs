@@ -29,7 +29,7 @@ pub enum Error {
     },
 
     /// A local edit, or an operation given to an `apply_*` function, cannot apply.
-    #[error("{otype} on node {key:?}, path {path:?}, cannot apply: {reason}")]
+    #[error("{otype} on node {key:?}{} cannot apply: {reason}", at_path(otype, path))]
     #[non_exhaustive]
     CannotApply {
         /// The operation's type, as vuer spells it.
@@ -147,6 +147,11 @@ pub enum Error {
         id: String,
     },
 
+    /// The write came from the iterator or the callback of
+    /// [`append_stream`](crate::Store::append_stream), and might have waited for that for ever.
+    #[error("a stream cannot write to, or close, the store that it is being appended to")]
+    WithinStream,
+
     /// The call needs entries that a prune or an import folded into the base.
     #[error("{needed} has been folded into the base, and its messages are gone")]
     #[non_exhaustive]
@@ -182,6 +187,10 @@ impl Error {
     pub(crate) fn damaged(file: &Path, place: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::Damaged { file: file.to_owned(), place: place.to_string(), cause: cause.to_string() }
     }
+}
+
+fn at_path(otype: &str, path: &str) -> String {
+    if otype.starts_with("node.") { String::new() } else { format!(", path {path:?},") }
 }
 
 pub(crate) fn means_disk_full(kind: io::ErrorKind) -> bool {

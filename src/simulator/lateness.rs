@@ -19,7 +19,8 @@ use crate::apply::dispatch::apply;
 use crate::apply::property::Stamp;
 use crate::store::repair::verify::verify;
 use crate::{
-    Events, Message, Note, Options, Receipt, Retention, SceneGraph, SceneNode, Snapshot, Store,
+    Error, Events, Message, Note, Operation, Options, Receipt, Retention, SceneGraph, SceneNode,
+    Snapshot, Store, VectorClock,
 };
 
 /// Everything that a user can see of a node, in order. Long values count by their hashes.
@@ -278,6 +279,49 @@ fn run_seeds(seeds: std::ops::Range<u64>) {
 #[test]
 fn late_messages_give_what_a_fresh_fold_gives() {
     run_seeds(0..16);
+}
+
+fn sent(session: &str, time: u64, op: Operation) -> Message {
+    let clock = VectorClock::from([(session, time)]);
+    Message::new(format!("{session}:{time}"), session, clock, time, 0.0, [op]).unwrap()
+}
+
+/// A store in which any late change to `box` is slow.
+fn busy_store(tripwire: &Tripwire) -> Store {
+    let store = open(&SimulatedDisk::new(Medium::new(Path::new("/")), 0), tripwire);
+    store
+        .append_batch((100..400).map(|n| sent("a", n, Operation::number_add("box", "n", 1))))
+        .unwrap();
+    store
+}
+
+#[test]
+fn a_receipt_takes_account_of_what_came_during_the_rehearsal() {
+    let tripwire = Tripwire::default();
+    let store = busy_store(&tripwire);
+    let other = store.clone();
+    tripwire.run_at("rehearse", move || {
+        other.append_deferred(sent("b", 1, Operation::node_insert("box", "Box"))).unwrap();
+        other.flush().unwrap();
+    });
+    let receipt = store.append(sent("c", 2, Operation::number_add("box", "n", 1))).unwrap();
+    assert_eq!((receipt.position, receipt.notes), (Some(302), Vec::new()));
+    assert_eq!(store.graph().property("box", "n"), Some(&301.into()));
+}
+
+#[test]
+fn a_conflict_that_comes_during_a_merge_has_its_index_in_the_stream() {
+    let tripwire = Tripwire::default();
+    let store = busy_store(&tripwire);
+    let (other, add) = (store.clone(), |n: i64| Operation::number_add("box", "n", n));
+    tripwire.run_at("merge", move || {
+        other.append_deferred(sent("b", 11, add(2))).unwrap();
+        other.flush().unwrap();
+    });
+    let stream = (1..=20).flat_map(|n| [sent("b", n, add(1)), sent("a", 100 + n, add(1))]);
+    let error = store.append_stream(stream.map(Ok)).unwrap_err();
+    assert!(matches!(error, Error::Conflict { index: 20, .. }), "{error:?}");
+    assert_eq!(store.position(), 300 + 1 + 10);
 }
 
 #[test]

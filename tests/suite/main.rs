@@ -8,6 +8,8 @@ mod cli_files;
 #[cfg(all(feature = "cli", unix))]
 mod cli_manual;
 #[cfg(all(feature = "cli", unix))]
+mod cli_merge;
+#[cfg(all(feature = "cli", unix))]
 mod cli_moves;
 #[cfg(all(feature = "cli", unix))]
 mod cli_tensors;
@@ -27,11 +29,14 @@ mod golden;
 mod golden_migration;
 mod golden_writers;
 mod large_values;
+mod late;
+mod late_structure;
 mod logging;
 mod moves;
 mod node_reads;
 mod readers;
 mod rounding;
+mod streams;
 mod tensors;
 mod tensors_wire;
 mod volumes;

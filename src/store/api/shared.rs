@@ -1,5 +1,7 @@
 //! What all handles to one store share. It closes the store when the last of them is dropped.
 
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
@@ -15,6 +17,11 @@ use crate::store::maintenance::{self, space};
 use crate::store::state::State;
 use crate::store::state::undo::Step;
 use crate::sync::Mutex;
+
+thread_local! {
+    /// The stores that wait, on this thread, for the user's code.
+    static WAITING: RefCell<Vec<*const Shared>> = const { RefCell::new(Vec::new()) };
+}
 
 pub(super) struct Shared {
     engine: Arc<Engine>,
@@ -47,7 +54,22 @@ impl Shared {
         self.engine.head()
     }
 
+    /// Runs the user's code, under which locks may be held. So it must not write here, and its panic
+    /// must not pass for the store's.
+    pub(super) fn call_out<T>(&self, code: impl FnOnce() -> T) -> std::thread::Result<T> {
+        let _ = WAITING.try_with(|waiting| waiting.borrow_mut().push(self));
+        let outcome = catch_unwind(AssertUnwindSafe(code));
+        let _ = WAITING.try_with(|waiting| waiting.borrow_mut().pop());
+        outcome
+    }
+
+    pub(super) fn check_not_waiting(&self) -> Result<()> {
+        let is_waiting = WAITING.try_with(|all| all.borrow().contains(&std::ptr::from_ref(self)));
+        if is_waiting == Ok(true) { Err(Error::WithinStream) } else { Ok(()) }
+    }
+
     pub(super) fn submit(&self, request: Request) -> Result<Outcome> {
+        self.check_not_waiting()?;
         let outcome = self.engine.submit(request);
         threads::maintain_if_due(&self.engine, maintenance::run);
         outcome
@@ -81,6 +103,7 @@ impl Shared {
         if self.engine.is_in_memory() || self.engine.knows(&message) {
             return self.append(vec![message]).map(drop);
         }
+        self.check_not_waiting()?;
         self.ensure_room()?;
         if self.engine.defer(message)? { self.drain() } else { Ok(()) }
     }
@@ -110,6 +133,7 @@ impl Shared {
 
     /// Takes an undo or redo step for `session`: in its own name, or else as the stand-in.
     pub(super) fn step(&self, step: Step, session: &str, own: bool) -> Result<Option<Receipt>> {
+        self.check_not_waiting()?;
         let mut stand_in = self.stand_in.lock();
         self.submit(Request::Barrier)?;
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
@@ -129,6 +153,7 @@ impl Shared {
     }
 
     pub(super) fn close(&self) -> Result<()> {
+        self.check_not_waiting()?;
         let mut threads = self.threads.lock();
         let close = |threads: Threads| threads.close(&self.engine, maintenance::run_at_close);
         let closed = threads.take().map_or(Ok(()), close);

@@ -26,7 +26,7 @@ use crate::store::engine::Engine;
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
-use crate::store::engine::tally::{Appended, Tally};
+use crate::store::engine::tally::Appended;
 use crate::store::maintenance::{self, backup, prune, replace_base};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
@@ -183,8 +183,9 @@ impl Store {
     /// ```
     ///
     /// Other writers go on meanwhile, until they are 24 times the checkpoint schedule's limits ahead.
-    /// Maintenance waits, so the stream must not checkpoint, prune or close this store. It should
-    /// not wait long for its messages either, since they may not be durable before it ends.
+    /// Checkpoints, prunes and `close` wait. So the stream should not wait long for its messages,
+    /// which may not be durable before it ends. It may read this store, but its own writes to it fail
+    /// with [`WithinStream`](Error::WithinStream).
     ///
     /// # Errors
     /// The stream's first error, or [`Conflict`](Error::Conflict) with an index in the stream. The
@@ -199,17 +200,16 @@ impl Store {
 
     /// As [`append_stream`](Self::append_stream), and tells `on_note` what the receipts' notes would:
     /// each message, the index of the operation, and its note. They come in no order, maybe before
-    /// the message is durable. `on_note` must not write to this store.
+    /// the message is durable. Like the stream, `on_note` cannot write to this store.
     ///
     /// # Errors
     /// As `append_stream`.
     pub fn append_stream_with(
         &self,
         messages: impl IntoIterator<Item = Result<Message>>,
-        mut on_note: impl FnMut(&Message, usize, Note),
+        on_note: impl FnMut(&Message, usize, Note),
     ) -> Result<Appended> {
-        let mut tally = Tally::new(&mut on_note);
-        stream::append(&self.0, messages.into_iter(), &mut tally).map(|()| tally.appended)
+        stream::append(&self.0, messages.into_iter(), on_note)
     }
 
     /// Whether storing `messages` now would replay much more than them. Batch after batch like that
@@ -532,13 +532,6 @@ impl Store {
     #[cfg(test)]
     pub(crate) fn seal(&self) -> Result<()> {
         self.0.engine().seal()
-    }
-
-    /// What `append_stream` does with messages that need a long replay.
-    #[cfg(test)]
-    pub(crate) fn merge(&self, messages: &[Message]) -> Result<()> {
-        let batches = &mut messages.chunks(5).map(|batch| Ok(batch.to_vec()));
-        stream::merge(&self.0, batches, &mut Tally::new(&mut |_, _, _| {}))
     }
 
     pub(super) fn shared(&self) -> &Shared {

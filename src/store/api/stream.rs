@@ -1,38 +1,62 @@
 //! Appending a stream: in commits while those are quick, and otherwise as one merge.
 
+use std::any::Any;
+use std::cell::OnceCell;
+use std::panic::resume_unwind;
+
 use super::shared::Shared;
+use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
-use crate::store::engine::tally::Tally;
+use crate::store::engine::tally::{Appended, Tally};
 use crate::store::maintenance::{merge, spill};
 
 /// A batch ends at this many messages, or bytes of them.
 const BATCH_MESSAGES: usize = if cfg!(test) { 8 } else { 16_384 };
 const BATCH_BYTES: u64 = 4 << 20;
 
+/// Runs the user's code, until that panics.
+struct Caller<'a> {
+    store: &'a Shared,
+    panic: OnceCell<Box<dyn Any + Send>>,
+}
+
+impl Caller<'_> {
+    fn run(&self, code: impl FnOnce()) {
+        if self.panic.get().is_none()
+            && let Err(panic) = self.store.call_out(code)
+        {
+            self.panic.get_or_init(|| panic);
+        }
+    }
+}
+
 /// It ends after an error, which comes after the messages before it.
-struct Batches<I> {
+struct Batches<'a, I> {
+    caller: &'a Caller<'a>,
     messages: Option<I>,
     fault: Option<Error>,
 }
 
-impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<I> {
+impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<'_, I> {
     type Item = Result<Vec<Message>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < BATCH_MESSAGES
-            && bytes < BATCH_BYTES
-            && let Some(messages) = &mut self.messages
-        {
-            match messages.next() {
-                Some(Ok(message)) => {
-                    bytes += message.size();
-                    batch.push(message);
+        self.caller.run(|| {
+            while batch.len() < BATCH_MESSAGES
+                && bytes < BATCH_BYTES
+                && let Some(messages) = &mut self.messages
+            {
+                match messages.next() {
+                    Some(Ok(message)) => {
+                        bytes += message.size();
+                        batch.push(message);
+                    }
+                    end => (self.messages, self.fault) = (None, end.and_then(Result::err)),
                 }
-                end => (self.messages, self.fault) = (None, end.and_then(Result::err)),
             }
-        }
+        });
         if batch.is_empty() { self.fault.take().map(Err) } else { Some(Ok(batch)) }
     }
 }
@@ -55,13 +79,13 @@ pub(super) fn merge(store: &Shared, batches: spill::Batches, tally: &mut Tally) 
     merged
 }
 
-pub(super) fn append(
+fn store_all(
     store: &Shared,
-    messages: impl Iterator<Item = Result<Message>>,
+    mut batches: Batches<impl Iterator<Item = Result<Message>>>,
     tally: &mut Tally,
 ) -> Result<()> {
+    store.check_not_waiting()?;
     store.engine().check_writable()?;
-    let mut batches = Batches { messages: Some(messages), fault: None };
     while let Some(batch) = batches.next().transpose()? {
         if batches.messages.is_some() && store.head().needs_replay(&Vec::from_iter(&batch)) {
             merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
@@ -70,4 +94,27 @@ pub(super) fn append(
         }
     }
     store.drain()
+}
+
+/// A panic in the user's code ends the stream, and goes on once the store is at rest.
+pub(super) fn append(
+    store: &Shared,
+    messages: impl Iterator<Item = Result<Message>>,
+    mut on_note: impl FnMut(&Message, usize, Note),
+) -> Result<Appended> {
+    let caller = Caller { store, panic: OnceCell::new() };
+    let mut tell = |message: &Message, index, note| caller.run(|| on_note(message, index, note));
+    let mut tally = Tally::new(&mut tell);
+    let batches = Batches { caller: &caller, messages: Some(messages), fault: None };
+    let appended = store_all(store, batches, &mut tally).map(|()| tally.appended);
+    caller.panic.into_inner().map_or(appended, |panic| resume_unwind(panic))
+}
+
+#[cfg(test)]
+impl crate::Store {
+    /// What `append_stream` does with messages that need a long replay.
+    pub(crate) fn merge(&self, messages: &[Message]) -> Result<()> {
+        let batches = &mut messages.chunks(5).map(|batch| Ok(batch.to_vec()));
+        merge(self.shared(), batches, &mut Tally::new(&mut |_, _, _| {}))
+    }
 }

@@ -63,10 +63,9 @@ impl<'a> Tally<'a> {
         Error::Conflict { id, index: (self.appended.stored + self.appended.duplicates) as usize }
     }
 
-    /// Lets `work` count again the messages that were new since `before`.
-    pub(crate) fn recount<T>(&mut self, before: Appended, work: impl FnOnce(&mut Self) -> T) -> T {
-        (self.appended, self.is_muted) =
-            (Appended { duplicates: self.appended.duplicates, ..before }, true);
+    /// Lets `work` count on from `start`, through messages whose notes have been told.
+    pub(crate) fn recount<T>(&mut self, start: Appended, work: impl FnOnce(&mut Self) -> T) -> T {
+        (self.appended, self.is_muted) = (start, true);
         let result = work(self);
         self.is_muted = false;
         result

@@ -5,9 +5,9 @@
 use super::checkpoint::{or_clean_up, sweep_all};
 use super::retain;
 use super::spill::{Batches, Spill};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::engine::guards::Maintenance;
-use crate::store::engine::tally::Tally;
+use crate::store::engine::tally::{Appended, Tally};
 use crate::store::state::rehearsal::Rehearsal;
 
 /// Writers wait for the attempt with this number, so that none of them can store one of its messages.
@@ -57,18 +57,25 @@ pub(crate) fn run(
     let patience = engine.schedule().stretch();
     let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
     let mut merge = || {
-        let (mut spill, mut is_published) = attempt(maintenance, batches, tally, most, false)?;
-        let (mut fault, mut attempts) = (spill.fault.take(), 1);
+        let (first, mut is_published) = attempt(maintenance, batches, tally, most, false)?;
+        let (mut fault, mut attempts) = (None, 1);
         while !is_published {
             attempts += 1;
-            let (last, wait) = (spill, attempts >= LAST_ATTEMPT);
-            let again = |tally: &mut Tally| {
-                attempt(maintenance, &mut last.read_back(), tally, u64::MAX, wait)
-            };
-            (spill, is_published) = tally.recount(before, again)?;
-            fault = spill.fault.take().or(fault);
+            let (entries, wait) = (&mut first.read_back(), attempts >= LAST_ATTEMPT);
+            let again = |tally: &mut Tally| attempt(maintenance, entries, tally, u64::MAX, wait);
+            let (spill, has_published) = tally.recount(before, again)?;
+            (fault, is_published) = (spill.fault, has_published);
         }
-        Ok(fault)
+        if attempts > 1 {
+            // The later attempts did not see the duplicates.
+            let Appended { stored, duplicates, .. } = &mut tally.appended;
+            *duplicates +=
+                first.duplicates_before(*stored + *duplicates - before.stored - before.duplicates);
+            if let Some(Error::Conflict { id, .. }) = fault {
+                fault = Some(tally.conflict(id));
+            }
+        }
+        Ok(fault.or(first.fault))
     };
     let fault = or_clean_up(engine, merge())?;
     drop(patience);

@@ -44,6 +44,8 @@ pub(super) struct Spill {
     added: Ledger,
     /// The ids that their duplicates take out of an outbox.
     acks: Vec<Str>,
+    /// For each run of duplicates in the stream: how many entries came before it, and its length.
+    duplicates: Vec<(u64, u64)>,
     /// `start` with the entries. Its window lacks them until it is filled.
     pub(super) state: State,
     /// Why the stream ended early.
@@ -54,8 +56,8 @@ impl Spill {
     pub(super) fn new(start: Arc<State>) -> Result<Self> {
         let archive = start.archive_tail()?;
         let state = State { log: Log::new(archive.clone(), &start.ledger), ..State::clone(&start) };
-        let (parts, added, acks, fault) = Default::default();
-        Ok(Self { start, archive, parts, bytes: 0, added, acks, state, fault })
+        let (parts, added, acks, duplicates, fault) = Default::default();
+        Ok(Self { start, archive, parts, bytes: 0, added, acks, duplicates, state, fault })
     }
 
     /// Stages the messages that come before a conflict.
@@ -63,7 +65,13 @@ impl Spill {
         let (mut staging, request) = (Staging::new(&self.state), Request::Append(messages));
         match (staging.admit(&request)?, request) {
             (Ok(Outcome { receipts, .. }), _) => {
+                let mut entries = self.state.ledger.count - self.start.ledger.count;
                 for mut receipt in receipts {
+                    match self.duplicates.last_mut() {
+                        _ if !receipt.is_duplicate() => entries += 1,
+                        Some((before, length)) if *before == entries => *length += 1,
+                        _ => self.duplicates.push((entries, 1)),
+                    }
                     receipt.behind_base = self.state.ledger.base.follows(receipt.message.key());
                     tally.count(&receipt);
                 }
@@ -168,6 +176,11 @@ impl Spill {
             let records = log.records(first..=last.min(first + READ_BACK - 1));
             records.map(|record| Ok(log.filled(record?)?.message)).collect()
         })
+    }
+
+    /// How many duplicates the stream had before the entry with this index.
+    pub(super) fn duplicates_before(&self, index: u64) -> u64 {
+        self.duplicates.iter().filter(|(before, _)| *before <= index).map(|(_, run)| run).sum()
     }
 
     /// `head`, followed by these entries. `rehearsed` has the same ones.

@@ -1,0 +1,78 @@
+//! Short stories of structure on a few nodes, in which nearly every operation bears on every other.
+//! They meet the corners that long random runs pass by.
+
+use fastrand::Rng;
+use scenelog::{Message, Operation, Retention, SceneGraph, SceneNode, Store};
+
+use crate::support::{message, model, setting};
+
+const KEYS: [&str; 4] = ["a", "b", "c", "d"];
+
+fn story(rng: &mut Rng) -> Vec<Message> {
+    let (keys, first) = (&KEYS[..rng.usize(2..=4)], rng.usize(1..=4));
+    let op = |index: usize| {
+        let key = keys[if index < first { index % keys.len() } else { rng.usize(..keys.len()) }];
+        let op = match if index < first { 0 } else { rng.u8(..8) } {
+            0 => Operation::node_insert(key, "Box"),
+            1 | 2 => return Operation::node_remove(key),
+            3 => Operation::node_replace(key, "Mesh"),
+            4 | 5 => Operation::node_move(key).with_index(rng.u64(..3)),
+            _ => Operation::node_move(key),
+        };
+        match keys.get(rng.usize(..=keys.len() + 1)) {
+            Some(parent) => op.with_parent(*parent),
+            None => op,
+        }
+    };
+    let ops = Vec::from_iter((0..first + 4).map(op));
+    (1..).zip(ops).map(|(n, op)| message("s", n, n, [op])).collect()
+}
+
+fn outline(graph: &SceneGraph) -> Vec<(&str, Vec<&str>)> {
+    graph.nodes().map(|node| (node.key(), SceneNode::children(node).collect())).collect()
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    0..setting("SCENELOG_STORIES", 2000)
+}
+
+#[test]
+fn late_operations_and_undos_give_what_a_fresh_fold_gives() {
+    // With this after them, a rewind is too long to be the cheapest way.
+    let long = message("z", 1, 99, [Operation::string_set("scene", "text", "-".repeat(20_000))]);
+    for seed in seeds() {
+        let (mut rng, store) = (Rng::with_seed(seed), Store::in_memory().unwrap());
+        let (mut late, mut all): (Vec<_>, Vec<_>) =
+            story(&mut rng).into_iter().partition(|_| rng.u8(..5) == 0);
+        for n in 1..=rng.u64(..3) {
+            let target = format!("s:{}", rng.u64(1..=6));
+            late.push(message("u", n, 100 + n, [Operation::meta_undo(target)]));
+        }
+        rng.shuffle(&mut late);
+        all.push(long.clone());
+        store.append_batch(all.clone()).unwrap();
+        for batch in late.chunks(rng.usize(1..=2)) {
+            store.append_batch(batch.to_vec()).unwrap();
+            all.extend_from_slice(batch);
+            let (found, expected) = (store.graph(), model::graph(&all));
+            assert_eq!(outline(&found), outline(&expected), "seed {seed}");
+            assert_eq!(found, expected, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_prune_by_arrival_changes_no_scene_that_it_keeps() {
+    for seed in seeds() {
+        let (mut rng, store) = (Rng::with_seed(seed), Store::in_memory().unwrap());
+        let mut all = story(&mut rng);
+        let late = all.remove(rng.usize(all.len() - 5..all.len() - 1));
+        all.push(late);
+        store.append_batch(all.clone()).unwrap();
+        store.prune(Retention::entries(1).by_arrival()).unwrap();
+        for count in [all.len() - 1, all.len()] {
+            let expected = model::graph(&all[..count]);
+            assert_eq!(store.graph_at(count as u64).unwrap(), expected, "seed {seed}");
+        }
+    }
+}
