@@ -17,7 +17,10 @@ use super::world::STORE;
 use super::writers::Writers;
 use crate::apply::dispatch::apply;
 use crate::apply::property::Stamp;
+use crate::model::record::Base;
+use crate::storage::codec::{decode_graph, encode_base};
 use crate::store::repair::verify::verify;
+use crate::timeline::{by_node::Plan, fold::Change, window::Window};
 use crate::{
     Error, Events, Message, Note, Operation, Options, Receipt, Retention, SceneGraph, SceneNode,
     Snapshot, Store, VectorClock,
@@ -322,6 +325,21 @@ fn a_conflict_that_comes_during_a_merge_has_its_index_in_the_stream() {
     let error = store.append_stream(stream.map(Ok)).unwrap_err();
     assert!(matches!(error, Error::Conflict { index: 20, .. }), "{error:?}");
     assert_eq!(store.position(), 300 + 1 + 10);
+}
+
+#[test]
+fn no_short_cut_passes_what_format_1_applied() {
+    let stored = encode_base(&SceneGraph::new());
+    let cut = sent("a", 10, Operation::node_remove("box")).key().clone();
+    let mut graph = decode_graph(&stored).unwrap();
+    graph.bound_untraced(Some(&cut));
+    let (window, base) = (Window::new(Some(cut), graph), Base::default());
+    let has_plan = |time| {
+        let message = sent("b", time, Operation::number_set("scene", "n", 1));
+        let changes = [Change { message, is_undone: false }];
+        Plan::new(&window, &changes, &base, &mut |_, _, _| {}).is_some()
+    };
+    assert_eq!([9, 10, 11].map(has_plan), [false, false, true]);
 }
 
 #[test]

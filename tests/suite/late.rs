@@ -1,9 +1,8 @@
 //! What a late message reads, and what it does to the graphs that are stored.
 
-use scenelog::{Error, Message, Operation, Store, Value};
+use scenelog::{Error, Operation, Store};
 
-use crate::damage_specimen::FORMAT_1;
-use crate::support::{Place, files, message, model, stored, unscheduled};
+use crate::support::{Place, copy_folder, files, message, model, stored, unscheduled};
 
 /// Each entry gives the root a child, and adds to `n` there. They fill several checkpoints.
 fn grow(store: &Store, times: std::ops::Range<u64>) {
@@ -17,7 +16,7 @@ fn grow(store: &Store, times: std::ops::Range<u64>) {
                 format!("{:x}", n.wrapping_mul(!0 / 7)).repeat(30),
             ),
         ];
-        message("a", n, n, ops)
+        message("grower", n, n, ops)
     };
     for part in Vec::from_iter(times).chunks(500) {
         store.append_batch(part.iter().copied().map(entry)).unwrap();
@@ -54,39 +53,36 @@ fn a_fresh_client_on_a_node_of_its_own_reads_no_history() {
 fn a_past_scene_has_a_late_edit_of_a_large_value() {
     let place = Place::new();
     let store = unscheduled().open(&place.path).unwrap();
-    let points = [Value::bytes(vec![7; 100_000])];
-    let ops =
-        [Operation::node_insert("scan", "Box"), Operation::array_set("scan", "points", points)];
+    let text = Operation::string_set("sign", "text", "-".repeat(100_000));
+    let ops = [Operation::node_insert("sign", "Box"), text];
     store.append(message("b", 1, 1, ops)).unwrap();
     grow(&store, 2..4000);
-    store.append(message("b", 2, 2, [Operation::array_push("scan", "points", 1)])).unwrap();
+    store.append(message("b", 2, 2, [Operation::string_concat("sign", "text", "!")])).unwrap();
     let position = store.position();
-    store.append(message("b", 3, 3, [Operation::number_set("scan", "n", 1)])).unwrap();
+    store.append(message("b", 3, 3, [Operation::number_set("sign", "n", 1)])).unwrap();
     let expected = model::graph(&stored(&store)[..position as usize]);
     assert!(store.graph_at(position).unwrap() == expected);
 }
 
 #[test]
 fn a_migrated_store_takes_late_messages_although_its_graphs_have_no_traces() {
-    let wreck = FORMAT_1.with("", None);
-    let store = wreck.place.open();
-    let (base, first) = (store.base().unwrap(), store.base().unwrap().lamport_time + 1);
-    let key = store.graph().nodes().last().unwrap().key().to_owned();
-    let ops = [
-        Operation::node_insert("mine", "Box"),
-        Operation::string_set(&key, "count", "of another type"),
-        Operation::node_move(&key).with_parent("mine"),
-        Operation::number_set("mine", "n", 1),
-    ];
-    for (n, op) in (1..).zip(ops) {
-        store.append(message("tab", n, first + n, [op])).unwrap();
+    let place = Place::new();
+    let golden = "/migrations/0002_volumes/from_format_1.scenelog";
+    copy_folder([env!("CARGO_MANIFEST_DIR"), golden].concat().as_ref(), &place.path);
+    let store = unscheduled().open(&place.path).unwrap();
+    let base = store.base().unwrap();
+    let first = base.lamport_time + 1;
+    grow(&store, 10_000..10_500);
+    let keys = Vec::from_iter(base.graph.nodes().map(|node| node.key()));
+    let ops = [Operation::node_insert("mine", "Box"), Operation::number_set("mine", "n", 1)];
+    let edits = keys.iter().map(|key| Operation::number_set(key, "new", 1));
+    for (n, op) in (1..).zip(ops.into_iter().chain(edits)) {
+        store.append(message("tab", n, first, [op])).unwrap();
         let copy = Store::in_memory().unwrap();
-        let mut journal = Vec::<Message>::from_iter(stored(&store));
-        journal.sort_by(Message::law_order);
         copy.init_from_server(base.clone(), []).unwrap();
-        copy.append_batch(journal).unwrap();
+        copy.append_batch(stored(&store)).unwrap();
         assert!(store.graph() == copy.graph() && children(&store) == children(&copy));
     }
     store.close().unwrap();
-    Store::verify(&wreck.place.path).unwrap();
+    Store::verify(&place.path).unwrap();
 }

@@ -4,6 +4,7 @@
 use fastrand::Rng;
 use scenelog::{Message, Operation, Retention, SceneGraph, SceneNode, Store};
 
+use crate::moves::{insert, move_to};
 use crate::support::{message, model, setting};
 
 const KEYS: [&str; 4] = ["a", "b", "c", "d"];
@@ -24,8 +25,15 @@ fn story(rng: &mut Rng) -> Vec<Message> {
             None => op,
         }
     };
-    let ops = Vec::from_iter((0..first + 4).map(op));
+    told((0..first + 4).map(op))
+}
+
+fn told(ops: impl IntoIterator<Item = Operation>) -> Vec<Message> {
     (1..).zip(ops).map(|(n, op)| message("s", n, n, [op])).collect()
+}
+
+fn remove(key: &str) -> Operation {
+    Operation::node_remove(key)
 }
 
 fn outline(graph: &SceneGraph) -> Vec<(&str, Vec<&str>)> {
@@ -36,29 +44,58 @@ fn seeds() -> std::ops::Range<u64> {
     0..setting("SCENELOG_STORIES", 2000)
 }
 
+/// Stores `early`, and then each of the `late` batches.
+#[track_caller]
+fn check<'a>(mut early: Vec<Message>, late: impl Iterator<Item = &'a [Message]>, name: &str) {
+    // With this after them, a rewind is too long to be the cheapest way.
+    early.push(message("z", 1, 99, [Operation::string_set("scene", "text", "-".repeat(20_000))]));
+    let (store, mut all) = (Store::in_memory().unwrap(), early);
+    store.append_batch(all.clone()).unwrap();
+    for batch in late {
+        store.append_batch(batch.to_vec()).unwrap();
+        all.extend_from_slice(batch);
+        let (found, expected) = (store.graph(), model::graph(&all));
+        assert_eq!(outline(&found), outline(&expected), "{name}");
+        assert_eq!(found, expected, "{name}");
+    }
+}
+
+fn undo(n: u64, target: u64) -> Message {
+    message("u", n, 100 + n, [Operation::meta_undo(format!("s:{target}"))])
+}
+
 #[test]
 fn late_operations_and_undos_give_what_a_fresh_fold_gives() {
-    // With this after them, a rewind is too long to be the cheapest way.
-    let long = message("z", 1, 99, [Operation::string_set("scene", "text", "-".repeat(20_000))]);
     for seed in seeds() {
-        let (mut rng, store) = (Rng::with_seed(seed), Store::in_memory().unwrap());
-        let (mut late, mut all): (Vec<_>, Vec<_>) =
+        let mut rng = Rng::with_seed(seed);
+        let (mut late, early): (Vec<_>, _) =
             story(&mut rng).into_iter().partition(|_| rng.u8(..5) == 0);
-        for n in 1..=rng.u64(..3) {
-            let target = format!("s:{}", rng.u64(1..=6));
-            late.push(message("u", n, 100 + n, [Operation::meta_undo(target)]));
-        }
+        late.extend((1..=rng.u64(..3)).map(|n| undo(n, rng.u64(1..=6))));
         rng.shuffle(&mut late);
-        all.push(long.clone());
-        store.append_batch(all.clone()).unwrap();
-        for batch in late.chunks(rng.usize(1..=2)) {
-            store.append_batch(batch.to_vec()).unwrap();
-            all.extend_from_slice(batch);
-            let (found, expected) = (store.graph(), model::graph(&all));
-            assert_eq!(outline(&found), outline(&expected), "seed {seed}");
-            assert_eq!(found, expected, "seed {seed}");
-        }
+        check(early, late.chunks(rng.usize(1..=2)), &format!("seed {seed}"));
     }
+}
+
+#[test]
+fn a_late_removal_lets_a_later_move_through() {
+    let ops = [insert("a", ""), insert("b", "a"), insert("c", "b"), remove("b"), move_to("a", "c")];
+    let mut early = told(ops);
+    let late = [early.remove(3)];
+    check(early, late.chunks(1), "");
+}
+
+#[test]
+fn once_its_creation_is_undone_the_next_insert_creates_a_node() {
+    let mut early = told([insert("a", ""), insert("b", ""), insert("a", "b"), insert("a", "")]);
+    let late = [early.remove(3), undo(1, 1)];
+    check(early, late.chunks(2), "");
+}
+
+#[test]
+fn a_removal_outlasts_the_undoing_of_a_creation() {
+    let mut early = told([insert("a", ""), insert("a", ""), remove("a")]);
+    let late = [undo(1, 1), early.remove(1)];
+    check(early, late.chunks(1), "");
 }
 
 #[test]
