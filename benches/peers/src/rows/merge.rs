@@ -94,8 +94,13 @@ pub fn rates(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// The seconds that `scenelog append` takes for each case.
-fn by_command(settings: &Settings, binary: &Path, cases: &[Case; 3]) -> Result<[f64; 3]> {
+/// The seconds that a process takes for each case. It is given `args`, a store and a file.
+fn by_process(
+    settings: &Settings,
+    program: &Path,
+    args: &[&str],
+    cases: &[Case; 3],
+) -> Result<[f64; 3]> {
     let folder = scratch(settings)?;
     let files = [0, 1, 2].map(|index| folder.path().join(format!("{index}.jsonl")));
     for (case, file) in cases.iter().zip(&files) {
@@ -105,7 +110,7 @@ fn by_command(settings: &Settings, binary: &Path, cases: &[Case; 3]) -> Result<[
     }
     let ways = files.each_ref().map(|file| {
         move |path: &Path, _: &[Message]| {
-            output(Command::new(binary).arg("append").arg(path).arg(file)).map(drop)
+            output(Command::new(program).args(args).arg(path).arg(file)).map(drop)
         }
     });
     Ok(race(settings, [0, 1, 2].map(|i| (&cases[i], &ways[i] as Way)))?.map(|sample| sample[0]))
@@ -135,11 +140,17 @@ pub fn offline(settings: &Settings, report: &mut Report) -> Result<()> {
             (0..settings.slow_rounds()).map(|_| run(count)).collect::<Result<Vec<_>>>()?;
         work.against(&format!("{peer}, sets in memory"), median(samples), Target::Below(1.0));
     }
-    let command = settings.scenelog.as_deref().map(|binary| by_command(settings, binary, &cases));
-    let command = command.transpose()?.map_or([None; 3], |seconds| seconds.map(Some));
-    let mut work = report.work(&format!("{name}: `scenelog append`"), Unit::Seconds, command[0]);
-    work.against("In order", command[1], Target::AtMost(3.0));
-    work.against(TENTH, command[2], Target::AtMost(13.0));
+    let script = include_str!("../../merge_stream.py");
+    for (how, program, args) in [
+        ("`scenelog append`", &settings.scenelog, &["append"][..]),
+        ("`append_stream` in Python", &settings.python, &["-c", script]),
+    ] {
+        let seconds = program.as_deref().map(|program| by_process(settings, program, args, &cases));
+        let seconds = seconds.transpose()?.map_or([None; 3], |seconds| seconds.map(Some));
+        let mut work = report.work(&format!("{name}: {how}"), Unit::Seconds, seconds[0]);
+        work.against("In order", seconds[1], Target::AtMost(3.0));
+        work.against(TENTH, seconds[2], Target::AtMost(13.0));
+    }
     drop(cases);
 
     let memory = |count| child::merge(&scratch(settings)?.path().join(STORE), count);
