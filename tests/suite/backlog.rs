@@ -40,7 +40,8 @@ fn a_small_message_that_replays_history_counts_for_the_whole_scene() {
     let (_, mut events) = store.subscribe();
     for n in 1..=9 {
         store.checkpoint().unwrap();
-        store.append(message(&format!("late{n}"), 1, 0, [])).unwrap();
+        let op = Operation::number_add("scene", "n", 1);
+        store.append(message(&format!("late{n}"), 1, 0, [op])).unwrap();
     }
     let lagged = Vec::from_iter(std::iter::from_fn(|| Some(events.try_recv()?.lagged)));
     assert_eq!(lagged, [[false; 7].as_slice(), &[true]].concat());
