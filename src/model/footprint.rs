@@ -1,7 +1,6 @@
 //! What an operation reads or writes. Operations whose footprints do not meet give the same graph
 //! in either order.
 
-use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::Str;
@@ -54,58 +53,44 @@ impl Operation {
     }
 }
 
-/// Every parent that a node may have had, whichever of the messages so far take effect.
-pub(crate) struct Ancestry {
-    base: SceneGraph,
-    named: HashMap<Str, SmallVec<[Str; 1]>>,
-    links: HashSet<(Str, Str)>,
+/// `key`, and the nodes above it.
+pub(crate) fn climb<'a>(graph: &'a SceneGraph, key: &'a Str) -> impl Iterator<Item = Str> {
+    graph.ancestors(key).chain([key]).cloned()
 }
 
-impl Ancestry {
-    pub(crate) fn new(base: SceneGraph) -> Self {
-        Self { base, named: HashMap::default(), links: HashSet::default() }
+impl Operation {
+    /// Whether it may take a node from its parent.
+    pub(crate) fn may_detach(&self) -> bool {
+        self.otype.is_structural() && self.otype != OpType::NodeInsert
     }
 
-    pub(crate) fn base(&self) -> &SceneGraph {
-        &self.base
+    /// The parent that it may give its node, if it creates that. The nodes of `known` exist for
+    /// certain, so an insert on one is a plain write.
+    pub(crate) fn first_parent(&self, known: &SceneGraph) -> Option<Str> {
+        (self.otype.may_create() && !known.has_node(&self.key)).then(|| self.parent_in(known))
     }
+}
 
-    fn parents(&self, key: &str) -> impl Iterator<Item = &Str> {
-        self.base.parents(key).chain(self.named.get(key).into_iter().flatten())
-    }
-
-    fn climb<'a>(&'a self, from: &'a Str) -> HashSet<&'a Str> {
-        let (mut stack, mut seen) = (vec![from], HashSet::default());
-        while let Some(key) = stack.pop() {
-            if seen.insert(key) {
-                stack.extend(self.parents(key));
-            }
-        }
-        seen
-    }
-
-    /// It must have been given every message that sorts before this one. The nodes of `known` exist
-    /// for certain, so an insert on one is a plain write.
-    pub(crate) fn footprint(&mut self, message: &Message, known: &SceneGraph) -> Footprint {
+impl Message {
+    /// When it applies to `known`. It also holds after other messages, unless it meets one of them.
+    pub(crate) fn footprint(&self, known: &SceneGraph) -> Footprint {
         let mut uses = Footprint::new();
-        for op in message.ops().iter().filter(|op| !op.otype.is_meta()) {
+        let climbs = self.ops().iter().any(|op| op.attaches() && op.may_detach());
+        for op in self.ops().iter().filter(|op| !op.otype.is_meta()) {
             uses.push((Use::Node, op.key.clone()));
-            let creates = op.otype.may_create() && !known.has_node(&op.key);
-            let moves = op.otype.is_structural() && op.otype != OpType::NodeInsert;
+            let creates = op.first_parent(known).is_some();
             uses.extend(creates.then(|| (Use::Children, op.key.clone())));
-            if moves {
+            if op.may_detach() {
                 uses.push((Use::Moved, op.key.clone()));
-                uses.extend(self.parents(&op.key).map(|key| (Use::Left, key.clone())));
+                uses.extend(known.parents(&op.key).map(|key| (Use::Left, key.clone())));
             }
-            if op.attaches() && (creates || moves) {
-                let parent = op.parent_in(&self.base);
+            if op.attaches() && (creates || op.may_detach()) {
+                let parent = op.parent_in(known);
                 uses.push((Use::Children, parent.clone()));
                 uses.extend(op.index().map(|_| (Use::Counted, parent.clone())));
-                if moves {
-                    uses.extend(self.climb(&parent).into_iter().map(|k| (Use::Climbed, k.clone())));
-                }
-                if self.links.insert((op.key.clone(), parent.clone())) {
-                    self.named.entry(op.key.clone()).or_default().push(parent);
+                // A move may climb through a node that this message creates.
+                if climbs {
+                    uses.extend(climb(known, &parent).map(|key| (Use::Climbed, key)));
                 }
             }
         }

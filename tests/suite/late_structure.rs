@@ -98,18 +98,39 @@ fn a_removal_outlasts_the_undoing_of_a_creation() {
     check(early, late.chunks(1), "");
 }
 
+/// The last `kept` of `all` to arrive stay.
+#[track_caller]
+fn check_prune(all: &[Message], kept: usize, name: &str) {
+    let store = Store::in_memory().unwrap();
+    store.append_batch(all.to_vec()).unwrap();
+    store.prune(Retention::entries(kept as u64).by_arrival()).unwrap();
+    for count in all.len() - kept..=all.len() {
+        assert_eq!(store.graph_at(count as u64).unwrap(), model::graph(&all[..count]), "{name}");
+    }
+}
+
 #[test]
 fn a_prune_by_arrival_changes_no_scene_that_it_keeps() {
     for seed in seeds() {
-        let (mut rng, store) = (Rng::with_seed(seed), Store::in_memory().unwrap());
-        let mut all = story(&mut rng);
-        let late = all.remove(rng.usize(all.len() - 5..all.len() - 1));
-        all.push(late);
-        store.append_batch(all.clone()).unwrap();
-        store.prune(Retention::entries(1).by_arrival()).unwrap();
-        for count in [all.len() - 1, all.len()] {
-            let expected = model::graph(&all[..count]);
-            assert_eq!(store.graph_at(count as u64).unwrap(), expected, "seed {seed}");
+        let mut rng = Rng::with_seed(seed);
+        let (mut all, kept) = (story(&mut rng), rng.usize(1..=3));
+        for moved in 0..kept {
+            let late = all.remove(rng.usize(..all.len() - moved));
+            all.push(late);
         }
+        check_prune(&all, kept, &format!("seed {seed}"));
     }
+}
+
+#[test]
+fn a_prune_keeps_a_move_on_which_a_staying_ones_cycle_depends() {
+    let first = [insert("a", ""), insert("b", "a"), insert("c", "b")];
+    // The move of `a` is refused, but would not be after that of `b`.
+    let (created, refused) = (insert("d", "c"), move_to("a", "d"));
+    let rest = [created.clone(), refused.clone(), move_to("b", "")];
+    let mut all = told(first.into_iter().chain(rest));
+    all[3..].rotate_left(2);
+    check_prune(&all, 2, "apart");
+    all.splice(4.., [message("s", 4, 4, [created, refused])]);
+    check_prune(&all, 1, "in one message");
 }

@@ -5,7 +5,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::fold::{Folded, Touched};
 use crate::error::Result;
-use crate::model::footprint::Use;
+use crate::model::footprint::{Footprint, Use, climb};
+use crate::model::graph::SceneGraph;
+use crate::model::message::Message;
 use crate::model::{Str, now};
 use crate::store::retention::{Age, PruneStop, Retention};
 use crate::store::state::State;
@@ -76,6 +78,40 @@ pub(super) fn fold<'a>(
     }
 }
 
+/// What the entries that stay have touched so far, whichever of them take effect.
+#[derive(Default)]
+struct Taken {
+    /// Each with the id of the message that is to blame.
+    uses: HashMap<(Use, Str), Str>,
+    /// The parents that they may have created a node under, until one of them climbs through it.
+    unclimbed: HashMap<Str, Vec<Str>>,
+}
+
+impl Taken {
+    fn meets(&self, uses: &Footprint) -> Option<&Str> {
+        uses.iter().find_map(|(used, key)| self.uses.get(&(used.rival(), key.clone())))
+    }
+
+    /// `known` has what is folded so far. A way up that an earlier move opened needs no second climb:
+    /// that move has climbed it, so nothing folded since has changed it.
+    fn add(&mut self, message: &Message, mut uses: Footprint, known: &SceneGraph, cause: &Str) {
+        while let Some((used, key)) = uses.pop() {
+            if used == Use::Climbed {
+                let parents = self.unclimbed.remove(&key).unwrap_or_default();
+                uses.extend(
+                    parents.iter().flat_map(|key| climb(known, key)).map(|key| (used, key)),
+                );
+            }
+            self.uses.entry((used, key)).or_insert_with(|| cause.clone());
+        }
+        for op in message.ops() {
+            if let Some(parent) = op.first_parent(known) {
+                self.unclimbed.entry(op.key.clone()).or_default().push(parent);
+            }
+        }
+    }
+}
+
 struct Pass {
     held_back: Option<PruneStop>,
     /// The targets of the undos and redos that were folded ahead of them.
@@ -95,28 +131,25 @@ fn pass(
     let later_marks = state.marks.all().filter(|mark| mark.position > last);
     let marked: HashMap<&str, &Str> =
         later_marks.map(|mark| (mark.target.as_str(), &mark.order.message.id)).collect();
-    // What the entries that stay have touched so far, each use with the message that is to blame.
-    let mut taken = HashMap::<(Use, Str), Str>::default();
+    let mut taken = Taken::default();
     let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
     let mut sorted = Sorted::new(&state.log, None, state.ledger.count);
     while remaining > 0
         && let Some(record) = sorted.next().transpose()?
     {
         let message = &record.message;
-        let uses = touched.ancestry.footprint(message, folded.graph.thin());
+        let uses = message.footprint(folded.graph.thin());
         let cause = if record.position > last {
             message.key().id.clone()
         } else {
             remaining -= 1;
-            let follows =
-                || uses.iter().find_map(|(used, key)| taken.get(&(used.rival(), key.clone())));
             // A peer that is sent the target needs its undo too.
             let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
             let (ahead, stay): (Vec<_>, Vec<_>) = targets
                 .map(|target| &target.key)
                 .filter(|key| key.id != message.id() && !folded.base.holds(&key.id))
                 .partition(|key| *key > message.key() && !staying.contains(&key.id));
-            let cause = marked.get(message.id()).copied().or_else(follows);
+            let cause = marked.get(message.id()).copied().or_else(|| taken.meets(&uses));
             let Some(cause) = cause.or(stay.first().map(|key| &key.id)).cloned() else {
                 awaited.extend(ahead.iter().map(|key| key.id.clone()));
                 folded.take(&record, touched)?;
@@ -126,7 +159,7 @@ fn pass(
             first_cause.get_or_insert_with(|| cause.to_string());
             cause
         };
-        uses.into_iter().for_each(|used| _ = taken.entry(used).or_insert(cause.clone()));
+        taken.add(message, uses, folded.graph.thin(), &cause);
     }
     Ok(Pass { held_back: first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited })
 }

@@ -4,32 +4,44 @@ use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::model::Str;
-use crate::model::footprint::{Ancestry, Use};
+use crate::model::footprint::{Footprint, Use};
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
+use crate::model::operation::Operation;
 use crate::model::record::{Base, Record, own_count};
 use crate::store::state::State;
 use crate::store::state::thin::ThinGraph;
 
-/// What the entries that a prune has passed touch.
+/// What the entries that a prune has folded touch.
 pub(super) struct Touched {
-    pub(super) ancestry: Ancestry,
+    /// The graph from before the prune.
+    base: SceneGraph,
     /// For each use of a node, the last key that was folded with it.
     folded: HashMap<(Use, Str), SortKey>,
+    /// The last that was folded with any change to structure.
+    last_structural: Option<SortKey>,
 }
 
 impl Touched {
-    /// `base` is the graph from before the prune.
     pub(super) fn new(base: SceneGraph) -> Self {
-        Self { ancestry: Ancestry::new(base), folded: HashMap::default() }
+        Self { base, folded: HashMap::default(), last_structural: None }
     }
 
-    /// Whether `message` would have had to apply before something that was folded.
-    pub(super) fn follows(&mut self, message: &Message) -> bool {
-        let base = self.ancestry.base().clone();
-        self.ancestry.footprint(message, &base).into_iter().any(|(used, node)| {
-            self.folded.get(&(used.rival(), node)).is_some_and(|key| key > message.key())
-        })
+    fn add(&mut self, message: &Message, uses: Footprint) {
+        if uses.iter().any(|(used, _)| *used != Use::Node) {
+            self.last_structural = self.last_structural.take().max(Some(message.key().clone()));
+        }
+        self.folded.extend(uses.into_iter().map(|used| (used, message.key().clone())));
+    }
+
+    /// Whether `message` may have had to apply before something that was folded.
+    pub(super) fn follows(&self, message: &Message) -> bool {
+        // The parents and ancestors of that moment are no longer known.
+        let detaches = message.ops().iter().any(Operation::may_detach);
+        (detaches && self.last_structural.as_ref() > Some(message.key()))
+            || message.footprint(&self.base).into_iter().any(|(used, node)| {
+                self.folded.get(&(used.rival(), node)).is_some_and(|key| key > message.key())
+            })
     }
 }
 
@@ -66,8 +78,7 @@ impl<'a> Folded<'a> {
     /// Entries must come in the law's order.
     pub(super) fn take(&mut self, record: &Record, touched: &mut Touched) -> Result<()> {
         let Record { position, message, .. } = record;
-        let uses = touched.ancestry.footprint(message, self.graph.thin());
-        touched.folded.extend(uses.into_iter().map(|used| (used, message.key().clone())));
+        touched.add(message, message.footprint(self.graph.thin()));
         self.graph.fold(message, &self.state.marks, &mut |_, _, _| {})?;
         let base = &mut self.base;
         base.ids.insert(message.parsed_id());
