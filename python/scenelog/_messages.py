@@ -52,8 +52,9 @@ def generate_uuid() -> str:
 class OType(str, Enum):
     """The operation types. A member and its string are interchangeable.
 
-    `NODE_MOVE` and `NODE_REPLACE` are scenelog's own. They work as the others do, but iterating
-    gives only vuer's 34, since code that lists them may send them to vuer.
+    `NODE_MOVE` and `NODE_REPLACE` are scenelog's own. They work in operations as the others do.
+    But iterating, `in` and `OType[name]` know only vuer's 34, since code that lists the types may
+    send them to vuer.
     """
 
     NODE_MOVE: ClassVar["OType"]

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use scenelog::Message;
 
+use crate::errors::raise;
 use crate::input::Reader;
 
 /// How long it reads ahead. Taking the GIL back from a busy thread takes about as long.
@@ -17,13 +18,15 @@ pub struct Source<'a> {
     objects: Py<PyIterator>,
     reader: Reader<'a>,
     ready: VecDeque<Message>,
+    /// How many messages it has read.
+    count: u64,
     end: Option<PyResult<()>>,
 }
 
 impl<'a> Source<'a> {
     pub fn new(iterable: &Bound<'_, PyAny>, reader: Reader<'a>) -> PyResult<Self> {
         let objects = iterable.try_iter()?.unbind();
-        Ok(Self { objects, reader, ready: VecDeque::new(), end: None })
+        Ok(Self { objects, reader, ready: VecDeque::new(), count: 0, end: None })
     }
 
     /// Returns whether there may be more.
@@ -31,12 +34,23 @@ impl<'a> Source<'a> {
         py.check_signals()?;
         let start = Instant::now();
         for object in self.objects.bind(py) {
-            self.ready.push_back(self.reader.read_bounded(&object?)?);
+            let message = self.reader.read_bounded(&object?);
+            self.ready.push_back(message.map_err(|error| self.placed(py, error))?);
+            self.count += 1;
             if start.elapsed() > TURN {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// A stream is too long to search for its bad message.
+    fn placed(&self, py: Python<'_>, error: PyErr) -> PyErr {
+        if error.get_type(py).name().is_ok_and(|name| name == "MalformedError") {
+            raise("MalformedError", (format!("at index {}: {}", self.count, error.value(py)),))
+        } else {
+            error
+        }
     }
 
     /// Raises the exception that ended it, if one did.

@@ -73,6 +73,11 @@ def test_what_comes_before_a_fault_is_stored(fault, error):
     assert heard == [5]
 
 
+def test_a_bad_message_is_named_by_its_index():
+    with pytest.raises(scenelog.MalformedError, match=r"^at index 5: "):
+        create_graph().append_stream([*theirs(5), {}])
+
+
 def test_a_stream_runs_on_the_calling_thread_and_other_threads_write_meanwhile(store):
     database = sqlite3.connect(":memory:")
 

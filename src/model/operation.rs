@@ -189,9 +189,13 @@ impl Operation {
     }
 
     /// Sets where among its new siblings a moved node goes. An index past their end means last.
+    /// Only a move has one: an insert or a replace that is given one is refused as malformed.
     #[must_use]
     pub fn with_index(self, index: u64) -> Self {
-        self.with_value(Object::from([("index", index)]))
+        match self.otype.may_create() {
+            true => self.with_value(index),
+            false => self.with_value(Object::from([("index", index)])),
+        }
     }
 
     /// Sets the id of the message to undo or redo.

@@ -328,6 +328,34 @@ fn a_conflict_that_comes_during_a_merge_has_its_index_in_the_stream() {
 }
 
 #[test]
+fn an_echo_in_a_merge_that_starts_again_still_acknowledges() {
+    let tripwire = Tripwire::default();
+    let store = busy_store(&tripwire);
+    let (mut session, other) = (store.session("me").unwrap(), store.clone());
+    session.edit(Operation::node_insert("mine", "Box")).unwrap();
+    let late = |n| sent("b", n, Operation::number_add("box", "n", 1));
+    let echo = session.commit().unwrap().unwrap().message;
+    tripwire.run_at("merge", move || {
+        other.append_deferred(late(3)).unwrap();
+        other.flush().unwrap();
+    });
+    let appended = store.append_stream((1..=20).map(late).chain([echo]).map(Ok)).unwrap();
+    assert_eq!((appended.stored, appended.duplicates, session.outbox_len().unwrap()), (19, 2, 0));
+}
+
+#[test]
+fn a_quick_undo_does_not_wait_for_another_sessions_slow_one() {
+    let tripwire = Tripwire::default();
+    let (store, (sender, undone)) = (busy_store(&tripwire), channel());
+    store.append(sent("b", 1, Operation::node_insert("box", "Box"))).unwrap();
+    store.append(sent("b", 2, Operation::node_remove("box"))).unwrap();
+    store.append(sent("c", 500, Operation::number_set("scene", "n", 1))).unwrap();
+    let other = store.clone();
+    tripwire.run_at("rehearse", move || sender.send(other.undo_for("c").unwrap()).unwrap());
+    assert!(store.undo_for("b").unwrap().is_some() && undone.try_recv().unwrap().is_some());
+}
+
+#[test]
 fn no_short_cut_passes_what_format_1_applied() {
     let stored = encode_base(&SceneGraph::new());
     let cut = sent("a", 10, Operation::node_remove("box")).key().clone();

@@ -19,6 +19,8 @@ use crate::model::record::Base;
 
 /// Each graph of the window costs as much again, so this many changes do without most of them.
 const MANY_CHANGES: usize = 256;
+/// About how many times as long it takes to splice a message in as to replay it.
+const SPLICE_COST: u64 = if cfg!(test) { 1 } else { 8 };
 
 pub(crate) fn writes_content(op: &Operation) -> bool {
     !op.otype.is_meta() && (!op.otype.is_structural() || op.otype.may_create())
@@ -102,12 +104,15 @@ impl<'a> Plan<'a> {
         Some(Outreach { keys: deep().map(|(key, _)| key.clone()).collect(), reach, since })
     }
 
-    /// About the weight of what it replays in the window.
+    /// About the weight of a replay that takes as long as it does in the window.
     pub(crate) fn weight(&self, window: &Window) -> u64 {
-        let Some(reach) = self.contested().map(|(_, reach)| reach).min() else { return 0 };
+        let spliced = self.splices.chunk_by(|a, b| std::ptr::eq(a.change, b.change));
+        let spliced = SPLICE_COST * spliced.map(|all| all[0].change.message.size()).sum::<u64>();
+        let Some(reach) = self.contested().map(|(_, reach)| reach).min() else { return spliced };
         let start = window.active.up_to(window.points[window.point_before(reach)].cut.as_ref());
         let sieve = Sieve::new(self.contested().map(|(key, _)| key));
-        window.active.sifted(start..window.active.len(), &sieve).map(Message::size).sum()
+        let replayed = window.active.sifted(start..window.active.len(), &sieve);
+        spliced + replayed.map(Message::size).sum::<u64>()
     }
 
     /// The window with the changes made; `None` if every node must be replayed after all. `scratch`

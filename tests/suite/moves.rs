@@ -357,3 +357,10 @@ fn a_bad_operand_and_the_successor_s_move_are_refused() {
     let theirs = format!(r#"{{"ot":"node.move","key":"a","path":"children","value":{successor}}}"#);
     assert_mentions(&refusal(Operation::from_json(&theirs)), "vuer-rtc");
 }
+
+#[test]
+fn an_index_on_a_replace_is_refused() {
+    let mut session = scenelog::Store::in_memory().unwrap().session("a").unwrap();
+    let refused = session.edit(Operation::node_replace("cup", "Mesh").with_index(0));
+    assert!(matches!(refused, Err(scenelog::Error::Malformed(_))), "{refused:?}");
+}

@@ -16,7 +16,7 @@ fn replica(session: &str, count: usize) -> Vec<Message> {
         let key = ["x", "y", "z"][n as usize % 3];
         let op = match n {
             ..=3 => Operation::node_insert(key, "Box"),
-            _ if n % 7 == 0 => Operation::number_set(key, "n", n),
+            _ if n.is_multiple_of(7) => Operation::number_set(key, "n", n),
             _ => Operation::number_add(key, "n", session.len() as u64),
         };
         message(session, n, n, [op])
@@ -139,6 +139,39 @@ fn a_crash_in_a_merge_costs_no_other_writer_an_entry_even_without_the_snapshot()
     std::fs::remove_file(killed.path.join("snapshot.redb")).unwrap();
     Store::salvage(&killed.path, killed.beside("new")).unwrap();
     assert!(stored(&Store::open(killed.beside("new")).unwrap()) == all);
+}
+
+#[test]
+fn a_stream_may_wait_for_a_thread_that_writes_more_than_a_checkpoint_holds() {
+    let place = Place::new();
+    let store = ours(&place, Options::new().checkpoint_entries(100));
+    let (sender, receiver) = std::sync::mpsc::sync_channel(0);
+    let own = |n| message("other", n, 99_999 + n, [Operation::number_add("scene", "n", 1)]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let (sender, (most, rest)) = (sender, THEIRS.split_at(LONG - 10));
+            most.iter().for_each(|message| sender.send(Ok(message.clone())).unwrap());
+            for (n, message) in (0..).zip(rest) {
+                store.append_batch((1000 * n + 1..=1000 * n + 1000).map(own)).unwrap();
+                sender.send(Ok(message.clone())).unwrap();
+            }
+        });
+        assert_eq!(store.append_stream(receiver).unwrap().stored, LONG as u64);
+    });
+    assert!(
+        store.position() == 2 * LONG as u64 + 15_000
+            && store.graph() == model::graph(&stored(&store))
+    );
+}
+
+#[test]
+fn a_long_run_of_late_inserts_is_merged() {
+    let (store, insert) = (Store::in_memory().unwrap(), |session: &str, n: u64| {
+        message(session, n, n, [Operation::node_insert(format!("{session}{n}"), "Box")])
+    });
+    store.append_batch((1..=LONG as u64).map(|n| insert("a", n))).unwrap();
+    let late = Vec::from_iter((1..=2000).map(|n| insert("b", n)));
+    assert!(store.needs_replay(&late) && !store.needs_replay(&late[..10]));
 }
 
 #[test]

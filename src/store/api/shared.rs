@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 use crate::model::Str;
@@ -30,9 +30,11 @@ pub(super) struct Shared {
     /// The ids of the open sessions.
     sessions: Mutex<foldhash::HashSet<Str>>,
     /// The session id under which this handle undoes for others, once it has. There is only one,
-    /// since each id lengthens every later clock. Its lock is held from choosing an undo's target
-    /// until the undo is stored, so that two callers never choose the same.
-    stand_in: Mutex<Option<Str>>,
+    /// since each id lengthens every later clock.
+    stand_in: OnceLock<Str>,
+    /// For each session, a lock that is held from choosing an undo's target until the undo is stored,
+    /// so that two callers never choose the same.
+    steps: Mutex<Vec<(Str, Arc<Mutex<()>>)>>,
 }
 
 impl Shared {
@@ -40,8 +42,8 @@ impl Shared {
         // If the disk is too full for it, the first checkpoint makes room.
         let _ = space::fill_reserve(&engine);
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let shared =
-            Self { engine, threads, sessions: Mutex::default(), stand_in: Mutex::default() };
+        let (sessions, stand_in, steps) = Default::default();
+        let shared = Self { engine, threads, sessions, stand_in, steps };
         shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
         Ok(Arc::new(shared))
     }
@@ -131,14 +133,26 @@ impl Shared {
         self.engine.maintain(work)
     }
 
+    fn step_lock(&self, session: &str) -> Arc<Mutex<()>> {
+        let mut steps = self.steps.lock();
+        steps.retain(|(_, lock)| Arc::strong_count(lock) > 1);
+        let in_use = steps.iter().find(|(id, _)| id == session).map(|(_, lock)| lock.clone());
+        in_use.unwrap_or_else(|| {
+            let lock = Arc::default();
+            steps.push((session.into(), Arc::clone(&lock)));
+            lock
+        })
+    }
+
     /// Takes an undo or redo step for `session`: in its own name, or else as the stand-in.
     pub(super) fn step(&self, step: Step, session: &str, own: bool) -> Result<Option<Receipt>> {
         self.check_not_waiting()?;
-        let mut stand_in = self.stand_in.lock();
+        let lock = self.step_lock(session);
+        let _turn = lock.lock();
         self.submit(Request::Barrier)?;
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
         let fresh = || format!("undo-{:016x}", random_token()).into();
-        let author = if own { session.into() } else { stand_in.get_or_insert_with(fresh).clone() };
+        let author = if own { session.into() } else { self.stand_in.get_or_init(fresh).clone() };
         self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
             .map(Some)
     }

@@ -43,8 +43,10 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<'_, I> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
+        let schedule = self.caller.store.engine().schedule();
         self.caller.run(|| {
             while batch.len() < BATCH_MESSAGES
+                && (batch.is_empty() || !schedule.is_pressed())
                 && bytes < BATCH_BYTES
                 && let Some(messages) = &mut self.messages
             {

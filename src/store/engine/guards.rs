@@ -102,6 +102,20 @@ impl<'a> Maintenance<'a> {
         self.engine.writer()
     }
 
+    /// Runs `begin` while writers wait, and then `work`, for which they wait only if `writers_wait`.
+    pub(crate) fn prepare<S, T>(
+        &mut self,
+        writers_wait: bool,
+        begin: impl FnOnce(&mut Writer) -> Result<S>,
+        work: impl FnOnce(S) -> Result<T>,
+    ) -> Result<(Writer<'_>, T)> {
+        let mut writer = self.engine.writer();
+        let start = begin(&mut writer)?;
+        let writer = writers_wait.then_some(writer);
+        let outcome = work(start)?;
+        Ok((writer.unwrap_or_else(|| self.engine.writer()), outcome))
+    }
+
     pub(crate) fn next_prune(&mut self) -> &mut NextPrune {
         &mut self.next_prune
     }

@@ -1,5 +1,6 @@
 //! When a checkpoint is due, and when writers must wait for one.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
@@ -62,6 +63,8 @@ struct Status {
     /// Whether maintenance waits for the next one.
     is_commit_awaited: bool,
     is_pruning: bool,
+    /// Whether a merge waits for its stream, which may in turn wait for a writer.
+    is_stream_awaited: bool,
     stopping: bool,
 }
 
@@ -70,7 +73,9 @@ pub(crate) struct Stretch<'a>(&'a Schedule);
 
 impl Drop for Stretch<'_> {
     fn drop(&mut self) {
-        self.0.status.lock().is_pruning = false;
+        let mut status = self.0.status.lock();
+        status.is_pruning = false;
+        self.0.is_pressed.store(false, Relaxed);
     }
 }
 
@@ -82,6 +87,7 @@ pub(crate) struct Schedule {
     most_in_prune: Backlog,
     age: Duration,
     status: Mutex<Status>,
+    is_pressed: AtomicBool,
     /// Wakes the checkpoint thread.
     due: Condvar,
     /// Wakes writers that wait for a checkpoint.
@@ -106,6 +112,7 @@ impl Schedule {
             most_in_prune: ahead(24),
             age,
             status: Mutex::default(),
+            is_pressed: AtomicBool::default(),
             due: Condvar::default(),
             room: Condvar::default(),
             committed: Condvar::default(),
@@ -174,8 +181,24 @@ impl Schedule {
     pub(super) fn wait_for_room(&self) {
         drop(self.room.wait_while(self.status.lock(), Duration::MAX, |status| {
             let most = if status.is_pruning { self.most_in_prune } else { self.most };
-            status.backlog.reaches(most) && status.failure.is_none() && !status.stopping
+            let is_full = status.backlog.reaches(most);
+            self.is_pressed.store(is_full && status.is_pruning, Relaxed);
+            is_full && status.failure.is_none() && !status.stopping && !status.is_stream_awaited
         }));
+    }
+
+    /// Whether writers have used up a [`Stretch`], so that a merge should end soon.
+    pub(crate) fn is_pressed(&self) -> bool {
+        self.is_pressed.load(Relaxed)
+    }
+
+    /// No writer waits for a checkpoint while `read` runs.
+    pub(crate) fn await_stream<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.status.lock().is_stream_awaited = true;
+        self.room.notify_all();
+        let batch = read();
+        self.status.lock().is_stream_awaited = false;
+        batch
     }
 
     /// If commits come in a stream, returns just after the next, when the disk is free for longest.

@@ -6,6 +6,9 @@ use super::checkpoint::{or_clean_up, sweep_all};
 use super::retain;
 use super::spill::{Batches, Spill};
 use crate::error::{Error, Result};
+use crate::model::Str;
+use crate::model::message::Message;
+use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::tally::{Appended, Tally};
 use crate::store::state::rehearsal::Rehearsal;
@@ -13,41 +16,48 @@ use crate::store::state::rehearsal::Rehearsal;
 /// Writers wait for the attempt with this number, so that none of them can store one of its messages.
 const LAST_ATTEMPT: u32 = 3;
 
-/// Returns the spill, and whether it was published.
+/// Returns the spill, and whether it was published. `acks` are those of an earlier attempt.
 fn attempt(
     maintenance: &mut Maintenance,
     batches: Batches,
+    acks: &[Str],
     tally: &mut Tally,
-    most: u64,
     writers_wait: bool,
 ) -> Result<(Spill, bool)> {
     let engine = maintenance.engine();
-    let mut writer = maintenance.writer();
-    let (start, _) = writer.begin_snapshot()?;
-    let work = || -> Result<_> {
-        let mut spill = Spill::new(start)?;
-        spill.fill(batches, most, tally)?;
-        #[cfg(test)]
-        engine.options().tripwire.pass("merge");
-        let mut rehearsal = Rehearsal::new(spill.state.clone(), spill.start.ledger.count);
-        let has_caught_up = engine.close_in(|head| spill.catch_up(&mut rehearsal, head))?;
-        Ok((spill, has_caught_up.then_some(rehearsal)))
-    };
-    let outcome = if writers_wait {
-        work()
-    } else {
-        drop(writer);
-        let outcome = work();
-        writer = maintenance.writer();
-        outcome
-    };
-    let (spill, rehearsal) = outcome?;
+    let (mut writer, (spill, rehearsal)) = maintenance.prepare(
+        writers_wait,
+        |writer| writer.begin_snapshot(),
+        |(start, _)| {
+            let mut spill = Spill::new(start, acks.to_vec())?;
+            spill.fill(batches, tally)?;
+            #[cfg(test)]
+            engine.options().tripwire.pass("merge");
+            let mut rehearsal = Rehearsal::new(spill.state.clone(), spill.start.ledger.count);
+            let has_caught_up = engine.close_in(|head| spill.catch_up(&mut rehearsal, head))?;
+            Ok((spill, has_caught_up.then_some(rehearsal)))
+        },
+    )?;
     let is_published = rehearsal.map_or(Ok(false), |done| spill.publish(&mut writer, done))?;
     Ok((spill, is_published))
 }
 
-/// Stores batches until they end, or until a limit on the folder's size calls for a prune. If one is
-/// at fault, what came before the fault is stored.
+/// `batches`, until the other writers need a checkpoint, or a limit on the folder's size a prune.
+fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<Vec<Message>>> {
+    let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
+    let (schedule, mut weight) = (engine.schedule(), None);
+    std::iter::from_fn(move || {
+        if weight.is_some_and(|weight| weight >= most || schedule.is_pressed()) {
+            return None;
+        }
+        let batch = schedule.await_stream(|| batches.next())?;
+        *weight.get_or_insert(0) += batch.iter().flatten().map(Message::size).sum::<u64>();
+        Some(batch)
+    })
+}
+
+/// Stores batches until they end, or other maintenance is due. If one is at fault, what came before
+/// the fault is stored.
 pub(crate) fn run(
     maintenance: &mut Maintenance,
     batches: Batches,
@@ -55,14 +65,14 @@ pub(crate) fn run(
 ) -> Result<()> {
     let (engine, before) = (maintenance.engine(), tally.appended);
     let patience = engine.schedule().stretch();
-    let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
+    let batches = &mut until_due(engine, batches);
     let mut merge = || {
-        let (first, mut is_published) = attempt(maintenance, batches, tally, most, false)?;
+        let (first, mut is_published) = attempt(maintenance, batches, &[], tally, false)?;
         let (mut fault, mut attempts) = (None, 1);
         while !is_published {
             attempts += 1;
             let (entries, wait) = (&mut first.read_back(), attempts >= LAST_ATTEMPT);
-            let again = |tally: &mut Tally| attempt(maintenance, entries, tally, u64::MAX, wait);
+            let again = |tally: &mut Tally| attempt(maintenance, entries, &first.acks, tally, wait);
             let (spill, has_published) = tally.recount(before, again)?;
             (fault, is_published) = (spill.fault, has_published);
         }

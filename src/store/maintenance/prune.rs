@@ -124,23 +124,14 @@ fn attempt(
     writers_wait: bool,
 ) -> Result<Option<PruneReport>> {
     let engine = maintenance.engine();
-    let mut writer = maintenance.writer();
-    let (state, covered) = rebase::begin(&mut writer)?;
-    let work = || -> Result<_> {
-        let (report, mut ready) = prepare(engine, covered, &state, retention, least)?;
-        let is_overtaken =
-            ready.as_mut().map(|ready| ready.catch_up(engine)).transpose()? == Some(false);
-        Ok((!is_overtaken).then_some((report, ready)))
-    };
-    let outcome = if writers_wait {
-        work()
-    } else {
-        drop(writer);
-        let outcome = work();
-        writer = maintenance.writer();
-        outcome
-    };
-    let Some((report, ready)) = outcome? else { return Ok(None) };
+    let (mut writer, outcome) =
+        maintenance.prepare(writers_wait, rebase::begin, |(state, covered)| {
+            let (report, mut ready) = prepare(engine, covered, &state, retention, least)?;
+            let is_overtaken =
+                ready.as_mut().map(|ready| ready.catch_up(engine)).transpose()? == Some(false);
+            Ok((!is_overtaken).then_some((report, ready)))
+        })?;
+    let Some((report, ready)) = outcome else { return Ok(None) };
     let Some(mut ready) = ready else { return Ok(Some(report)) };
     writer.check()?;
     if !ready.catch_up(engine)? {

@@ -43,7 +43,7 @@ pub(super) struct Spill {
     /// The totals of these entries alone.
     added: Ledger,
     /// The ids that their duplicates take out of an outbox.
-    acks: Vec<Str>,
+    pub(super) acks: Vec<Str>,
     /// For each run of duplicates in the stream: how many entries came before it, and its length.
     duplicates: Vec<(u64, u64)>,
     /// `start` with the entries. Its window lacks them until it is filled.
@@ -53,10 +53,10 @@ pub(super) struct Spill {
 }
 
 impl Spill {
-    pub(super) fn new(start: Arc<State>) -> Result<Self> {
+    pub(super) fn new(start: Arc<State>, acks: Vec<Str>) -> Result<Self> {
         let archive = start.archive_tail()?;
         let state = State { log: Log::new(archive.clone(), &start.ledger), ..State::clone(&start) };
-        let (parts, added, acks, duplicates, fault) = Default::default();
+        let (parts, added, duplicates, fault) = Default::default();
         Ok(Self { start, archive, parts, bytes: 0, added, acks, duplicates, state, fault })
     }
 
@@ -116,9 +116,9 @@ impl Spill {
         Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
 
-    /// Takes batches until they end, one is at fault, or their messages weigh `most`, and replays.
-    pub(super) fn fill(&mut self, batches: Batches, most: u64, tally: &mut Tally) -> Result<()> {
-        let (start, mut next, mut weight) = (self.start.clone(), batches.next(), 0);
+    /// Takes batches until they end or one is at fault, and replays.
+    pub(super) fn fill(&mut self, batches: Batches, tally: &mut Tally) -> Result<()> {
+        let (start, mut next) = (self.start.clone(), batches.next());
         let (mut least, mut running) = (None::<SortKey>, None);
         // Each batch is replayed while the next is being written.
         let mut unplayed = None::<(Commit, SortKey)>;
@@ -135,8 +135,7 @@ impl Spill {
         };
         while let Some(Ok(messages)) = next {
             let (mut commit, marks) = (self.stage(messages, tally)?, self.state.marks.clone());
-            weight += commit.weight();
-            let goes_on = self.fault.is_none() && weight < most;
+            let goes_on = self.fault.is_none();
             let meanwhile = || {
                 play(unplayed.take(), &marks).map(|()| goes_on.then(|| batches.next()).flatten())
             };
