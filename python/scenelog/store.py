@@ -163,7 +163,7 @@ class GraphStore(Compactable):
         return receipts
 
     def append_stream(self, messages: Iterable[RecordLike]) -> Appended:
-        """Receives any number of messages in bounded memory, and returns once all are durable.
+        """Receives any number of messages, a batch at a time, and returns once all are durable.
 
         This is the way to take in another replica's work: however late it is, what sorts after it
         is replayed once. After a bad message, or an exception from `messages`, those before are

@@ -165,9 +165,9 @@ impl Store {
         self.0.append(messages.into_iter().collect())
     }
 
-    /// Stores a stream of any length in bounded memory, and returns counts once all of it is
-    /// durable. This is the way to take in another replica's work: however late its messages are,
-    /// what sorts after them is replayed once.
+    /// Stores a stream of any length, and returns counts once all of it is durable. This is the way
+    /// to take in another replica's work: however late its messages are, what sorts after them is
+    /// replayed once. Memory is bounded if each writer's messages come in about their order.
     ///
     /// ```
     /// use scenelog::{Operation, Store};
@@ -182,10 +182,10 @@ impl Store {
     /// # Ok::<(), scenelog::Error>(())
     /// ```
     ///
-    /// Other writers go on meanwhile, until they are 24 times the checkpoint schedule's limits ahead.
-    /// Checkpoints, prunes and `close` wait. So the stream should not wait long for its messages,
-    /// which may not be durable before it ends. It may read this store, but its own writes to it fail
-    /// with [`WithinStream`](Error::WithinStream).
+    /// Other writers go on meanwhile, but checkpoints, prunes and `close` wait. So the stream must
+    /// not wait for one of those, and should not wait long for its messages, which may not be durable
+    /// before it ends. It may read this store, but its own writes to it fail with
+    /// [`WithinStream`](Error::WithinStream).
     ///
     /// # Errors
     /// The stream's first error, or [`Conflict`](Error::Conflict) with an index in the stream. The

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use scenelog::{Operation, Store};
+use scenelog::{Operation, Retention, Store};
 
 use super::scratch;
 use crate::contestants::STORE;
-use crate::measure::{median, timed};
+use crate::generate::Writer;
+use crate::measure::{interleave, median, timed};
 use crate::offline::two_rates;
 use crate::report::{Report, Target, Unit, grouped};
 use crate::settings::Settings;
@@ -74,6 +75,21 @@ fn measure(settings: &Settings, entries: usize) -> Result<Vec<f64>> {
     LINEAR.iter().chain(&BOUNDED).map(figure).collect()
 }
 
+/// The seconds that it takes to prune a cup's moves, each to a new parent.
+fn prune_moves(settings: &Settings, count: usize) -> Result<f64> {
+    let (folder, mut writer) = (scratch(settings)?, Writer::new("robot"));
+    let store = Store::open(folder.path().join(STORE))?;
+    store.append(writer.message([Operation::node_insert("cup", "Box")]))?;
+    store.append_stream((0..count).map(|n| n.to_string()).map(|shelf| {
+        let put = Operation::node_move("cup").with_parent(&shelf);
+        Ok(writer.message([Operation::node_insert(shelf, "Box"), put]))
+    }))?;
+    store.checkpoint()?;
+    let (report, seconds) = timed(|| store.prune(Retention::entries(1).by_arrival()))?;
+    ensure!(report.folded == count as u64, "some moves stay");
+    Ok(seconds)
+}
+
 pub fn history(settings: &Settings, report: &mut Report) -> Result<()> {
     let entries = settings.size(2_000_000);
     let figures = measure(settings, entries)?.into_iter().zip(measure(settings, entries / 10)?);
@@ -87,5 +103,11 @@ pub fn history(settings: &Settings, report: &mut Report) -> Result<()> {
             Target::AtMost(bound),
         );
     }
+    let moves = settings.size(100_000);
+    let samples =
+        interleave(settings.slow_rounds(), &[moves, moves / 10], |n| prune_moves(settings, *n))?;
+    let [all, tenth] = [0, 1].map(|side| median(samples[side].iter().copied()));
+    let name = format!("A prune of {} moves, each to a new parent", grouped(moves));
+    report.work(&name, Unit::Seconds, all).against("A tenth as many", tenth, Target::AtMost(13.0));
     Ok(())
 }
