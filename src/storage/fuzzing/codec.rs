@@ -36,14 +36,18 @@ fn store_patch(mut old: SceneGraph, new: &SceneGraph) {
 /// `bytes` hold `messages`.
 fn read_by_node(bytes: &[u8], messages: &[Message]) {
     let Some(key) = messages.last().and_then(|last| Some(last.ops().last()?.key())) else { return };
-    for (whole, part) in messages.iter().zip(decode_messages_on(bytes, key).unwrap()) {
+    for (whole, part) in
+        messages.iter().zip(decode_messages_on(bytes, &|other| other == key).unwrap())
+    {
         let on_node = whole.ops().iter().filter(|op| op.key() == key);
         assert!(on_node.eq(part.iter().flat_map(Message::ops)));
     }
 }
 
 fn of_messages(bytes: &[u8]) {
-    let Ok(messages) = decode_messages(bytes) else { return drop(decode_messages_on(bytes, "k")) };
+    let Ok(messages) = decode_messages(bytes) else {
+        return drop(decode_messages_on(bytes, &|key| key == "k"));
+    };
     read_by_node(bytes, &messages);
     store_messages(&messages);
     for message in messages {

@@ -31,7 +31,7 @@ fn of_frame(bytes: &[u8]) {
 
 fn of_block(bytes: &[u8]) {
     let _ = decode_block(bytes).map(|records| Summary::of(&records));
-    let _ = decode::<Block>(bytes).and_then(|block| block.load_on("k"));
+    let _ = decode::<Block>(bytes).and_then(|block| block.load_on(&|key| key == "k"));
 }
 
 fn of_index(bytes: &[u8]) {
