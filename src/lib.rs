@@ -46,9 +46,11 @@ pub use storage::FORMAT_VERSION;
 pub use storage::fuzzing;
 #[cfg(unix)]
 pub use storage::io::os::fork::ForkGuard;
+pub use store::api::commit_options::CommitOptions;
 pub use store::api::exchange::Messages;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
 pub use store::api::info::Info;
+pub use store::api::marks::{Mark, NOWHERE};
 pub use store::api::operations::{Operations, StoredOperation};
 pub use store::api::session::Session;
 pub use store::api::store::{Imported, Store};

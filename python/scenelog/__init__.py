@@ -9,7 +9,7 @@ from . import _native
 from ._files import import_state
 from ._graph import NodeChange
 from ._messages import RecordLike
-from ._results import Appended, Entry, Frame, Info, Note, PruneReport, Receipt, Retention
+from ._results import Appended, Entry, Frame, Info, Mark, Note, PruneReport, Receipt, Retention
 from .errors import (
     CannotApplyError,
     ClosedError,
@@ -79,6 +79,7 @@ __all__ = [
     "JournalEntry",
     "LockedError",
     "MalformedError",
+    "Mark",
     "NewerFormatError",
     "NodeChange",
     "NotAStoreError",

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from . import _native
 from ._graph import NodeChange, SceneGraph
 from ._messages import CRDTMessage, VectorClock
-from ._results import Entry, Frame, Info
+from ._results import Entry, Frame, Info, Mark
 from .errors import OutOfRangeError
 
 T = TypeVar("T")
@@ -46,9 +46,7 @@ class History:
 
     def position_at_time(self, timestamp: float | datetime) -> int:
         """The position before the first entry stamped later. A number counts milliseconds."""
-        if isinstance(timestamp, datetime):
-            timestamp = timestamp.timestamp() * 1000
-        return self._core.position_at_time(timestamp)
+        return self._core.position_at_time(milliseconds(timestamp))
 
     def graph_at_time(self, timestamp: float | datetime) -> SceneGraph:
         """The graph at `position_at_time(timestamp)`."""
@@ -64,6 +62,10 @@ class History:
     def playback(self, start: int = 0) -> Iterator[Frame]:
         """A frame for each entry after `start`. Far cheaper than `graph_at` for each."""
         return self._iterate(self._core.playback(_checked(start)), Frame._from_core)
+
+    def marks(self) -> list[Mark]:
+        """The marks that are neither undone nor pruned, in arrival order."""
+        return [Mark(*fields) for fields in self._core.marks()]
 
     def have(self) -> VectorClock:
         """For each session, the sequence up to which this store has every message."""
@@ -82,6 +84,10 @@ class History:
             for fields in batch:
                 self._core.check_open()
                 yield build(fields)
+
+
+def milliseconds(time: float | datetime) -> float:
+    return time.timestamp() * 1000 if isinstance(time, datetime) else time
 
 
 def _checked(position: int) -> int:

@@ -85,6 +85,15 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """A label from `mark`, with its entry's position and its timestamp."""
+
+    position: int
+    timestamp: float
+    label: str
+
+
+@dataclass(frozen=True)
 class Info:
     """A store's counts and sizes at one moment."""
 

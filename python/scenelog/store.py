@@ -5,12 +5,15 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from types import TracebackType
-from typing import Literal
+from typing import Literal, overload
 
 from . import _native
 from ._graph import SceneGraph
+from ._history import milliseconds
 from ._live import Compactable, LiveState
 from ._messages import CRDTMessage, RecordLike, generate_uuid
 from ._results import Appended, PruneReport, Receipt, Retention
@@ -28,9 +31,9 @@ SendCallback = Callable[[CRDTMessage], None]
 class GraphStore(Compactable):
     """A scene graph, its history, and one session that edits it. `create_graph` has the arguments.
 
-    A write that returns survives a kill or a power cut; only `edit` and `append_deferred` return
-    sooner. Any thread may call any method. Callbacks run on the calling thread, after the change
-    and with no lock held, so they may use the store.
+    A write that returns survives a kill or a power cut; only `edit`, `append_deferred` and calls
+    with `wait=False` return sooner. Any thread may call any method. Callbacks run on the calling
+    thread, after the change and with no lock held, so they may use the store.
     """
 
     def __init__(
@@ -53,7 +56,8 @@ class GraphStore(Compactable):
         if path is None and session_id.endswith(".scenelog"):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
         path = None if path is None else os.path.expanduser(path)
-        self._has_unannounced = self._is_worker_ending = False
+        self._has_unannounced = self._has_deferred_commits = self._is_worker_ending = False
+        self._unsent: deque[object] = deque()  # Deferred commits that are durable, for `on_send`.
         self._session_id, self._on_send, self._path = session_id, on_send, path
         self._subscribers = [on_state_change] if on_state_change else []
         self._streaming: list[int] = []  # The threads that are in `append_stream`.
@@ -113,12 +117,44 @@ class GraphStore(Compactable):
         """Whether any edit waits for a commit."""
         return self._core.pending_count() > 0
 
-    def commit(self, description: str | None = None) -> CRDTMessage | None:
+    def commit(
+        self,
+        description: str | None = None,
+        *,
+        timestamp: float | datetime | None = None,
+        wait: bool = True,
+    ) -> CRDTMessage | None:
         """Stores the pending edits as one message, and passes it to `on_send`. None if none.
 
-        `description` is kept in this store's history; it is not part of the message.
+        Args:
+            description: Is kept in this store's history; it is not part of the message.
+            timestamp: The message's time, such as a sensor's; now by default. A number counts
+                milliseconds since the Unix epoch.
+            wait: With False, the commit is queued, and this returns None before it is durable. It
+                stays in `graph`, and is stored in its order within milliseconds. Only then does it
+                get its id and enter the outbox. The next edit or write after that, or `flush` or
+                `close`, passes it to `on_send` and tells the subscribers.
         """
-        return self._publish(self._core.commit(description))
+        stamp = None if timestamp is None else milliseconds(timestamp)
+        if wait:
+            return self._publish(self._core.commit(description, stamp))
+        self._core.commit_deferred(description, stamp)
+        self._note_deferred_commit()
+        return None
+
+    def mark(
+        self, label: str, *, timestamp: float | datetime | None = None, wait: bool = True
+    ) -> CRDTMessage | None:
+        """Stores a label for this moment, which `marks` lists. The keywords are those of `commit`.
+
+        It is a message of its own, so it travels with the others. Pending edits stay pending.
+        """
+        stamp = None if timestamp is None else milliseconds(timestamp)
+        fields = self._core.mark(label, stamp, wait)
+        if wait:
+            return self._publish(fields)
+        self._note_deferred_commit()
+        return None
 
     def undo(self) -> CRDTMessage | None:
         """Commits any pending edits, then undoes this session's last commit that is not undone.
@@ -194,7 +230,7 @@ class GraphStore(Compactable):
         _warn(self._core)
 
     def flush(self) -> None:
-        """Returns when every deferred message is durable.
+        """Returns when every deferred message and commit is durable.
 
         Raises `ConflictError` if one of them was refused; the others are stored.
         """
@@ -203,9 +239,18 @@ class GraphStore(Compactable):
         self._notify()
         _warn(self._core)
 
-    def ack(self, msg_id: str) -> bool:
-        """Takes a message out of the outbox. Returns whether it was there."""
-        acked = self._core.ack(msg_id)
+    @overload
+    def ack(self, msg_id: str) -> bool: ...
+    @overload
+    def ack(self, msg_id: Mapping[str, int]) -> int: ...
+    def ack(self, msg_id: str | Mapping[str, int]) -> int:
+        """Takes a message out of the outbox. Returns whether it was there.
+
+        Given a peer's `have()`, takes out all that the peer holds, in one commit, and returns how
+        many were there.
+        """
+        core = self._core
+        acked = core.ack_all(msg_id) if isinstance(msg_id, Mapping) else core.ack(msg_id)
         self._notify()
         return acked
 
@@ -237,6 +282,7 @@ class GraphStore(Compactable):
     def checkpoint(self) -> None:
         """Checkpoints now, which shows the present to readers in other processes."""
         self._core.checkpoint()
+        self._announce()
         _warn(self._core)
 
     def compact(self) -> Snapshot:
@@ -295,12 +341,42 @@ class GraphStore(Compactable):
         where = "in memory" if self._path is None else f"at {os.fspath(self._path)!r}"
         return f"<GraphStore {where}, session {self._session_id!r}>"
 
+    def _note_deferred_commit(self) -> None:
+        self._has_unannounced = self._has_deferred_commits = True
+        if self._is_worker_ending:
+            self._core.flush()
+        self._announce()
+        _warn(self._core)
+
+    def _take_committed(self) -> bool:
+        """Whether deferred commits have become durable since the last call."""
+        if not self._has_deferred_commits:
+            return False
+        has_any, messages = self._core.take_committed(self._on_send is not None)
+        self._unsent.extend(messages)
+        return has_any
+
+    def _announce(self) -> None:
+        if self._take_committed() or self._unsent:
+            self._notify()
+
     def _notify(self) -> None:
-        for callback in self._subscribers[:]:
-            callback(self.get_state())
+        """Tells the subscribers, and sends the deferred commits that are durable."""
+        self._take_committed()
+        try:
+            for callback in self._subscribers[:]:
+                callback(self.get_state())
+        finally:
+            while self._unsent and self._on_send:
+                try:
+                    fields = self._unsent.popleft()
+                except IndexError:  # Another thread took the last.
+                    break
+                self._on_send(CRDTMessage._from_core(fields))
 
     def _publish(self, fields: object) -> CRDTMessage | None:
         if fields is None:
+            self._announce()
             return None
         message = CRDTMessage._from_core(fields)
         try:

@@ -1,10 +1,11 @@
 //! A store, with the one session that a `GraphStore` edits through.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use scenelog::{Error, Session};
+use scenelog::{Error, Receipt, Session};
 
 use crate::arrays::Arrays;
 use crate::errors::{OrRaise, raise};
@@ -27,6 +28,8 @@ struct Open {
     store: scenelog::Store,
     /// Never waited for with the GIL held, and never held while Python code runs.
     session: Mutex<Session>,
+    /// Of the deferred commits that have become durable.
+    receipts: Mutex<Receiver<Receipt>>,
 }
 
 impl Store {
@@ -36,9 +39,10 @@ impl Store {
         on_disk: bool,
         arrays: Arrays,
     ) -> PyResult<Self> {
-        let session = Mutex::new(store.session(session_id).or_raise()?);
+        let mut session = store.session(session_id).or_raise()?;
+        let (receipts, session) = (Mutex::new(session.deferred_receipts()), Mutex::new(session));
         let (process, closed) = (on_disk.then(std::process::id), AtomicBool::new(false));
-        let open = Some(Open { store, session });
+        let open = Some(Open { store, session, receipts });
         Ok(Self { open, process, closed, arrays, originals: Originals::default() })
     }
 
@@ -59,6 +63,11 @@ impl Store {
 
     pub fn store(&self) -> PyResult<&scenelog::Store> {
         Ok(&self.open()?.store)
+    }
+
+    pub fn take_receipts(&self) -> PyResult<Vec<Receipt>> {
+        let receipts = self.open()?.receipts.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(receipts.try_iter().collect())
     }
 
     /// A closed store could still give its recent entries, but then small tests would pass where

@@ -1,6 +1,6 @@
 //! What a store's calls return, as the fields of the classes in `_results.py`.
 
-use scenelog::{Appended, Entry, Frame, Info, Note, PruneReport, Receipt};
+use scenelog::{Appended, Entry, Frame, Info, Mark, Note, PruneReport, Receipt};
 
 use crate::output::to_python;
 
@@ -30,6 +30,7 @@ to_python! { py;
         entry.position, &entry.description,
     );
     frame: Frame => (frame.entry.to_python(py)?, &frame.changed_keys, frame.graph.to_python(py)?);
+    mark: Mark => (mark.position, mark.timestamp, &mark.label);
     report: PruneReport => (
         report.folded, report.kept, report.stopped_by.as_ref().map(ToString::to_string),
     );

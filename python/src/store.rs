@@ -4,17 +4,22 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
-use scenelog::{DictForm, EditBuffer, Message, Receipt};
+use scenelog::{CommitOptions, DictForm, EditBuffer, Message, Receipt};
 
 use crate::files::Retention;
 use crate::handle::Store;
 use crate::input::{Reader, read};
-use crate::output::{Output, Style, Styled, ToPython, dict_form};
+use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
 use crate::source::Source;
 use crate::stream::Stream;
 
 fn message(receipt: Option<Receipt>) -> Option<Message> {
     receipt.map(|receipt| receipt.message)
+}
+
+fn options(description: Option<&str>, timestamp: Option<f64>) -> CommitOptions {
+    let options = description.into_iter().fold(CommitOptions::new(), CommitOptions::description);
+    timestamp.into_iter().fold(options, CommitOptions::timestamp)
 }
 
 #[pymethods]
@@ -52,14 +57,58 @@ impl Store {
         edits?.to_python(py)
     }
 
-    fn commit<'py>(&self, py: Python<'py>, description: Option<&str>) -> Output<'py> {
+    fn commit<'py>(
+        &self,
+        py: Python<'py>,
+        description: Option<&str>,
+        timestamp: Option<f64>,
+    ) -> Output<'py> {
         let originals = self.originals.take();
-        let receipt = self.on_session(py, |session| match description {
-            Some(description) => session.commit_with(description),
-            None => session.commit(),
-        });
+        let receipt =
+            self.on_session(py, |session| session.commit_as(options(description, timestamp)));
         let message = message(receipt?);
         message.as_ref().map(|message| Styled(message, Style::Reusing(&originals))).to_python(py)
+    }
+
+    fn commit_deferred(
+        &self,
+        py: Python<'_>,
+        description: Option<&str>,
+        timestamp: Option<f64>,
+    ) -> PyResult<()> {
+        self.originals.take();
+        self.on_session(py, |session| session.commit_deferred(options(description, timestamp)))
+    }
+
+    /// Whether deferred commits have become durable since the last call, and their messages if those
+    /// are `wanted`.
+    fn take_committed<'py>(
+        &self,
+        py: Python<'py>,
+        wanted: bool,
+    ) -> PyResult<(bool, Bound<'py, PyAny>)> {
+        let receipts = self.take_receipts()?;
+        let messages = receipts.iter().filter(|_| wanted).map(|receipt| &receipt.message);
+        Ok((!receipts.is_empty(), list(py, messages)?))
+    }
+
+    fn mark<'py>(
+        &self,
+        py: Python<'py>,
+        label: &str,
+        timestamp: Option<f64>,
+        wait: bool,
+    ) -> Output<'py> {
+        let options = options(None, timestamp);
+        let receipt = self.on_session(py, |session| match wait {
+            true => session.mark(label, options).map(Some),
+            false => session.mark_deferred(label, options).map(|()| None),
+        });
+        message(receipt?).to_python(py)
+    }
+
+    fn marks<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, scenelog::Store::marks)?.to_python(py)
     }
 
     /// The commit of any pending edits, and the undo: the caller has to send both.
@@ -102,6 +151,11 @@ impl Store {
 
     fn ack(&self, py: Python<'_>, message_id: &str) -> PyResult<bool> {
         self.on_store(py, |store| store.ack(message_id))
+    }
+
+    fn ack_all(&self, have: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let (py, have) = (have.py(), read(have)?);
+        self.on_store(py, |store| store.ack_all(&have))
     }
 
     fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {

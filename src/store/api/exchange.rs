@@ -15,7 +15,7 @@ use crate::model::ids::IdSet;
 use crate::model::message::Message;
 use crate::model::node::SceneNode;
 use crate::model::state::{ClientState, Snapshot};
-use crate::store::engine::admit::Draft;
+use crate::store::engine::draft::Draft;
 use crate::store::engine::receipt::Receipt;
 use crate::store::maintenance::replace_base;
 use crate::store::state::State;
@@ -98,7 +98,7 @@ pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientStat
 pub(super) fn fill(store: &Shared, state: &ClientState) -> Result<Option<Receipt>> {
     store.maintain(|maintenance| replace_base::run(maintenance, state))?;
     let (session, ops) = (state.session_id.as_str().into(), state.edits.ops.clone());
-    let edits = Draft { session, ops, description: None, unacked: true };
+    let edits = Draft::new(session, ops, true);
     (!edits.ops.is_empty()).then(|| store.author(edits)).transpose()
 }
 

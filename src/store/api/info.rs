@@ -9,6 +9,8 @@ use crate::store::maintenance::space::Space;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
+    /// Random, and fixed when the store is made. A backup gets another; a copy of the folder does not.
+    pub store_id: u64,
     /// How many entries the store has ever taken, which is also the last one's position.
     pub entries: u64,
     /// How many of them are folded into the base.
@@ -52,6 +54,7 @@ impl Info {
         let Space { journal, snapshot, reserve, sizes } = Space::of(engine);
         let size = |bytes| if engine.is_in_memory() { 0 } else { bytes };
         Self {
+            store_id: state.log.archive().volumes().store(),
             entries: ledger.count,
             folded: ledger.base.entries,
             earliest_position: ledger.base.position,

@@ -1,9 +1,12 @@
 //! The public face: `Store`, `Session`, and what their calls return.
 
+pub(crate) mod commit_options;
 pub(crate) mod exchange;
 pub(crate) mod history;
 pub(crate) mod info;
+pub(crate) mod marks;
 pub(crate) mod operations;
+mod preview;
 pub(crate) mod session;
 mod shared;
 pub(crate) mod store;

@@ -1,23 +1,32 @@
 //! [`Session`]: one editor's pending edits, outbox and undo stack.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
+use super::commit_options::CommitOptions;
 use super::exchange::client_state;
+use super::marks;
+use super::preview::Preview;
 use super::store::Store;
-use crate::apply::dispatch::{OperationMeta, apply, apply_strictly};
+use crate::apply::dispatch::{apply, apply_strictly};
 use crate::error::{Malformed, Result};
-use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::{Id, IdSet};
 use crate::model::limits::{MAX_MESSAGE_BYTES, too_large};
 use crate::model::message::Message;
 use crate::model::operation::Operation;
 use crate::model::state::{ClientState, EditBuffer};
-use crate::store::engine::admit::Draft;
+use crate::model::{Str, now};
+use crate::store::engine::draft::{DeferredDraft, Draft};
+use crate::store::engine::queue::Deferred;
 use crate::store::engine::receipt::Receipt;
 use crate::store::state::State;
 use crate::store::state::undo::Step;
 use crate::sync::Mutex;
+
+/// About what a message takes beside its operations.
+const ENVELOPE_BYTES: usize = 128;
 
 /// One editor of a store. It turns edits into messages, and numbers them.
 ///
@@ -44,13 +53,9 @@ pub struct Session {
     id: Str,
     pending: Vec<Operation>,
     pending_bytes: usize,
-    preview: Mutex<Option<Preview>>,
-}
-
-/// The pending edits applied to one graph of the store's. It serves until the store changes.
-struct Preview {
-    stored: SceneGraph,
-    edited: SceneGraph,
+    preview: Mutex<Preview>,
+    /// Gets the receipts of deferred commits.
+    listener: Option<Sender<Receipt>>,
 }
 
 impl Session {
@@ -62,6 +67,7 @@ impl Session {
             pending: Vec::new(),
             pending_bytes: 0,
             preview: Mutex::default(),
+            listener: None,
         })
     }
 
@@ -75,9 +81,9 @@ impl Session {
         &self.store
     }
 
-    /// The store's current graph, with the pending edits on top.
+    /// The store's current graph, with this session's deferred commits and pending edits on top.
     pub fn graph(&self) -> SceneGraph {
-        self.graph_on(&self.store.shared().head())
+        self.view().1
     }
 
     /// The edits that wait for a commit.
@@ -103,8 +109,8 @@ impl Session {
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
         self.store.shared().engine().check_writable()?;
-        let (mut ops, state) = (Vec::from_iter(ops), self.store.shared().head());
-        let (mut graph, meta) = (self.graph_on(&state), self.next_meta(&state));
+        let (mut ops, (state, mut graph)) = (Vec::from_iter(ops), self.view());
+        let meta = self.preview.lock().next_meta(&state, &self.id);
         let (mut bytes, mut notes) = (self.pending_bytes, Vec::new());
         for (index, op) in ops.iter().enumerate() {
             bytes += op.validate().map_err(|fault| fault.in_operation(index))?;
@@ -126,13 +132,14 @@ impl Session {
         notes.into_iter().for_each(|(op, note)| warnings.note_edit(op, note));
         self.pending.append(&mut ops);
         self.pending_bytes = bytes;
-        *self.preview.lock() = Some(Preview { stored: state.graph().clone(), edited: graph });
+        self.preview.lock().show(&state, graph);
         Ok(())
     }
 
-    /// Drops the pending edits. What others wrote meanwhile stays.
+    /// Drops the pending edits. What others wrote meanwhile stays, and so do deferred commits.
     pub fn cancel(&mut self) {
-        (self.pending, self.pending_bytes, *self.preview.lock()) = Default::default();
+        (self.pending, self.pending_bytes) = Default::default();
+        self.preview.lock().forget();
     }
 
     /// Stores the pending edits, durably, as one message, and puts it in the outbox. `None` if no
@@ -141,7 +148,7 @@ impl Session {
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write). The edits then stay pending.
     pub fn commit(&mut self) -> Result<Option<Receipt>> {
-        self.commit_as(None)
+        self.commit_as(CommitOptions::new())
     }
 
     /// As [`commit`](Self::commit), with a description that the [`Entry`](crate::Entry) keeps. It
@@ -150,22 +157,101 @@ impl Session {
     /// # Errors
     /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a description past 64 MiB.
     pub fn commit_with(&mut self, description: impl AsRef<str>) -> Result<Option<Receipt>> {
-        if description.as_ref().len() > MAX_MESSAGE_BYTES {
-            return Err(too_large().within("description").into());
-        }
-        self.commit_as(Some(description.as_ref()))
+        self.commit_as(CommitOptions::new().description(description))
     }
 
-    fn commit_as(&mut self, description: Option<&str>) -> Result<Option<Receipt>> {
-        if self.pending.is_empty() {
+    /// As [`commit`](Self::commit), with a timestamp or other options.
+    ///
+    /// # Errors
+    /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a timestamp that is not finite, or
+    /// a description past 64 MiB.
+    pub fn commit_as(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
+        let draft = options.draft(self.id.clone(), self.pending.clone())?;
+        if draft.ops.is_empty() {
             return self.store.shared().drain().map(|()| None);
         }
-        let (session, ops) = (self.id.clone(), self.pending.clone());
-        let description = description.map(Into::into);
-        let receipt =
-            self.store.shared().author(Draft { session, ops, description, unacked: true })?;
+        let receipt = self.store.shared().author(draft)?;
         self.cancel();
         Ok(Some(receipt))
+    }
+
+    /// Queues the pending edits as one message, and returns **before it is durable**. It is stored
+    /// within milliseconds, and at the latest when [`Store::flush`] or any other write returns.
+    ///
+    /// It stays in this session's [`graph`](Self::graph). It gets its id, and reaches the store's graph,
+    /// the outbox and subscribers, when it is durable. Commits keep their order, so a crash loses only
+    /// the last ones. The queue is bounded, so this waits if the disk falls behind.
+    ///
+    /// ```
+    /// use scenelog::{CommitOptions, Operation, Store};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("lab.scenelog");
+    /// let store = Store::open(path)?;
+    /// let mut robot = store.session("robot")?;
+    /// for tick in 0..1000 {
+    ///     robot.edit(Operation::number_set("scene", "tick", tick))?;
+    ///     robot.commit_deferred(CommitOptions::new().timestamp(1.76e12 + f64::from(tick)))?;
+    /// }
+    /// store.flush()?;
+    /// assert_eq!(store.position(), 1000);
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`commit_as`](Self::commit_as). If it cannot be stored later, the store refuses writes, and
+    /// the next one says why.
+    pub fn commit_deferred(&mut self, options: CommitOptions) -> Result<()> {
+        let draft = options.draft(self.id.clone(), self.pending.clone())?;
+        if draft.ops.is_empty() {
+            return self.store.shared().engine().check_writable();
+        }
+        self.defer(draft, self.pending_bytes)?;
+        self.pending.clear();
+        self.pending_bytes = 0;
+        Ok(())
+    }
+
+    /// `bytes` is the size of its operations.
+    fn defer(&self, mut draft: Draft, bytes: usize) -> Result<()> {
+        draft.timestamp.get_or_insert_with(now);
+        let bytes = bytes + draft.description.as_deref().map_or(0, str::len) + ENVELOPE_BYTES;
+        let deferred = DeferredDraft::new(draft, bytes as u64, self.listener.clone());
+        self.store.shared().defer(Deferred::Draft(deferred.clone()))?;
+        self.preview.lock().push(deferred);
+        Ok(())
+    }
+
+    /// A channel that gets the receipt of each later deferred commit or mark once that is durable, in
+    /// their order. It takes the place of any earlier one. Receipts wait in it without a limit.
+    pub fn deferred_receipts(&mut self) -> Receiver<Receipt> {
+        let (sender, receiver) = channel();
+        self.listener = Some(sender);
+        receiver
+    }
+
+    /// Stores a label for this moment, such as `"episode 3"`, which [`Store::marks`] lists. It is a
+    /// message of its own, so it travels with the others, and can be undone. Pending edits stay
+    /// pending.
+    ///
+    /// # Errors
+    /// As [`commit_as`](Self::commit_as).
+    pub fn mark(&mut self, label: impl AsRef<str>, options: CommitOptions) -> Result<Receipt> {
+        self.store.shared().author(self.draft_mark(label.as_ref(), options)?)
+    }
+
+    /// As [`mark`](Self::mark), but queued as by [`commit_deferred`](Self::commit_deferred).
+    ///
+    /// # Errors
+    /// As `commit_deferred`.
+    pub fn mark_deferred(&mut self, label: impl AsRef<str>, options: CommitOptions) -> Result<()> {
+        self.defer(self.draft_mark(label.as_ref(), options)?, label.as_ref().len())?;
+        self.preview.lock().forget();
+        Ok(())
+    }
+
+    fn draft_mark(&self, label: &str, options: CommitOptions) -> Result<Draft> {
+        options.draft(self.id.clone(), marks::operations(&self.graph(), label))
     }
 
     /// Stores a peer's message, as [`Store::append`] does. An echo of this session's own message
@@ -250,6 +336,7 @@ impl Session {
     /// A failure to read history.
     pub fn can_undo(&self) -> Result<bool> {
         Ok(!self.pending.is_empty()
+            || self.has_unwritten()
             || Step::Undo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
@@ -258,40 +345,35 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn can_redo(&self) -> Result<bool> {
-        Ok(Step::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
+        Ok(!self.has_unwritten()
+            && Step::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
-    /// As [`Store::client_state`], with the pending edits.
+    /// As [`Store::client_state`], with the pending edits. It waits for deferred commits.
     ///
     /// # Errors
-    /// A failure to read history.
+    /// A failure to store those, or to read history.
     pub fn state(&self) -> Result<ClientState> {
-        let state = self.store.shared().head();
+        if self.has_unwritten() {
+            // They would be in the graph, but neither in the journal nor among the edits.
+            self.store.shared().drain()?;
+        }
+        let (state, graph) = self.view();
         let start_graph = (!self.pending.is_empty()).then(|| state.graph().clone());
         let edits = EditBuffer { ops: self.pending.clone(), start_graph };
-        Ok(ClientState { graph: self.graph_on(&state), edits, ..client_state(&state, &self.id)? })
+        Ok(ClientState { graph, edits, ..client_state(&state, &self.id)? })
     }
 
-    /// What the next commit would stamp its operations with.
-    fn next_meta(&self, state: &State) -> OperationMeta {
-        let clock = state.ledger.clock.incremented(&self.id);
-        OperationMeta { clock, ..OperationMeta::new(state.ledger.lamport_time + 1, self.id()) }
+    /// The store's state, and what this session sees on top of it.
+    fn view(&self) -> (Arc<State>, SceneGraph) {
+        // In this order, no thread gives the preview an older state than another has.
+        let (mut preview, state) = (self.preview.lock(), self.store.shared().head());
+        let graph = preview.graph(&state, &self.id, &self.pending);
+        (state, graph)
     }
 
-    fn graph_on(&self, state: &State) -> SceneGraph {
-        let mut graph = state.graph().clone();
-        if self.pending.is_empty() {
-            return graph;
-        }
-        let mut preview = self.preview.lock();
-        if let Some(preview) = preview.as_ref().filter(|preview| preview.stored.is_same(&graph)) {
-            return preview.edited.clone();
-        }
-        // An edit that a peer's change has made impossible is skipped, as it will be once stored.
-        let meta = self.next_meta(state);
-        self.pending.iter().for_each(|op| _ = apply(&mut graph, op, meta.stamp()));
-        *preview = Some(Preview { stored: state.graph().clone(), edited: graph.clone() });
-        graph
+    fn has_unwritten(&self) -> bool {
+        self.preview.lock().catch_up(&self.store.shared().head())
     }
 }
 

@@ -9,8 +9,10 @@ use crate::model::Str;
 use crate::model::message::Message;
 use crate::storage::random_token;
 use crate::store::engine::Engine;
-use crate::store::engine::admit::{Draft, Outcome, Request};
+use crate::store::engine::admit::{Outcome, Request};
+use crate::store::engine::draft::Draft;
 use crate::store::engine::guards::Maintenance;
+use crate::store::engine::queue::Deferred;
 use crate::store::engine::receipt::Receipt;
 use crate::store::engine::threads::{self, Threads};
 use crate::store::maintenance::{self, space};
@@ -105,9 +107,17 @@ impl Shared {
         if self.engine.is_in_memory() || self.engine.knows(&message) {
             return self.append(vec![message]).map(drop);
         }
+        self.defer(Deferred::Message(message))
+    }
+
+    pub(super) fn defer(&self, message: Deferred) -> Result<()> {
         self.check_not_waiting()?;
         self.ensure_room()?;
-        if self.engine.defer(message)? { self.drain() } else { Ok(()) }
+        if self.engine.defer(message)? || self.engine.is_in_memory() {
+            self.drain()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
@@ -153,8 +163,7 @@ impl Shared {
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
         let fresh = || format!("undo-{:016x}", random_token()).into();
         let author = if own { session.into() } else { self.stand_in.get_or_init(fresh).clone() };
-        self.author(Draft { session: author, ops: vec![op], description: None, unacked: own })
-            .map(Some)
+        self.author(Draft::new(author, vec![op], own)).map(Some)
     }
 
     pub(super) fn claim_session(&self, id: &str) -> Result<()> {

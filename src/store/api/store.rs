@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::exchange::{self, Messages};
 use super::history::{self, Entries, Playback};
 use super::info::Info;
+use super::marks::{self, Mark};
 use super::operations::Operations;
 use super::session::Session;
 use super::shared::{Shared, only};
@@ -229,7 +230,7 @@ impl Store {
         self.0.append_deferred(message)
     }
 
-    /// Returns when every deferred message is durable.
+    /// Returns when every deferred message and commit is durable.
     ///
     /// # Errors
     /// [`Conflict`](Error::Conflict), once, for the first deferred message that was refused; the
@@ -244,7 +245,16 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn ack(&self, message_id: &str) -> Result<bool> {
-        Ok(self.0.submit(Request::Ack(message_id.into()))?.acked)
+        Ok(self.0.submit(Request::Ack(message_id.into()))?.acked > 0)
+    }
+
+    /// Takes all that a peer with this [`have`](Self::have) holds out of the outboxes, durably and in
+    /// one commit. Returns how many messages were there.
+    ///
+    /// # Errors
+    /// [Those of every write](Self#errors-of-every-write).
+    pub fn ack_all(&self, have: &VectorClock) -> Result<u64> {
+        Ok(self.0.submit(Request::AckAll(have.clone()))?.acked)
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
@@ -346,6 +356,14 @@ impl Store {
     /// other nodes are never built, even where they share a message with these.
     pub fn operations(&self, key: impl AsRef<str>, positions: impl RangeBounds<u64>) -> Operations {
         Operations::new(self.0.clone(), key.as_ref().into(), positions)
+    }
+
+    /// The marks that are neither undone nor folded, in arrival order. [`Session::mark`] makes one.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn marks(&self) -> Result<Vec<Mark>> {
+        marks::list(self.operations(marks::NODE, ..))
     }
 
     /// The graph as it stood after the first `position` entries. Replay starts from the nearest

@@ -1,27 +1,20 @@
 //! Deciding what requests add to a store: new, duplicate or conflicting, and with which id.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
+use super::draft::{DeferredDraft, Draft};
 use super::receipt::Receipt;
 use crate::error::{Error, Malformed, Result};
 use crate::model::clock::VectorClock;
 use crate::model::ids::{Id, IdSet, numbered_id, parse_id};
 use crate::model::limits::MAX_COUNTER;
 use crate::model::message::{Message, SortKey};
-use crate::model::operation::Operation;
 use crate::model::record::{Commit, Record};
 use crate::model::rounding::is_either_rounded;
 use crate::model::{Str, now};
 use crate::store::state::State;
-
-/// A message that gets its id and clocks when it is committed.
-pub(crate) struct Draft {
-    pub(crate) session: Str,
-    pub(crate) ops: Vec<Operation>,
-    pub(crate) description: Option<std::sync::Arc<str>>,
-    /// Whether it waits in its session's outbox.
-    pub(crate) unacked: bool,
-}
 
 pub(crate) enum Request {
     /// All or none.
@@ -29,16 +22,30 @@ pub(crate) enum Request {
     /// Each by itself. Nobody waits for the outcome.
     Deferred(Vec<Message>),
     Author(Draft),
+    /// Nobody waits for the outcome.
+    Drafts(Vec<Arc<DeferredDraft>>),
     Ack(Str),
+    /// Acknowledges every id that the clock covers.
+    AckAll(VectorClock),
     /// Adds nothing, and returns when all that came before is durable.
     Barrier,
+}
+
+impl Request {
+    pub(super) fn is_deferred(&self) -> bool {
+        matches!(self, Self::Deferred(_) | Self::Drafts(_))
+    }
+
+    pub(super) fn drafts(&self) -> &[Arc<DeferredDraft>] {
+        if let Self::Drafts(drafts) = self { drafts } else { &[] }
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub(crate) receipts: Vec<Receipt>,
-    /// Whether an `Ack` found its message waiting.
-    pub(crate) acked: bool,
+    /// How many messages an acknowledgement found waiting.
+    pub(crate) acked: u64,
 }
 
 enum Verdict {
@@ -104,14 +111,14 @@ impl<'a> Staging<'a> {
         self.commit
     }
 
-    /// The inner error refuses this request alone. The outer one is a failure to read history, after
-    /// which the staging must be dropped.
+    /// The inner error refuses this request alone. The outer one is a failure to read history, or the
+    /// loss of a deferred draft, after which the staging must be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
         Ok(match request {
             Request::Append(messages) => self.append(messages, true)?.map(|receipts| {
                 let echoes = receipts.iter().filter(|receipt| receipt.is_duplicate());
                 echoes.for_each(|receipt| _ = self.ack(receipt.message.id()));
-                Outcome { receipts, acked: false }
+                Outcome { receipts, acked: 0 }
             }),
             Request::Deferred(messages) => {
                 let verdicts = self.judge(messages)?;
@@ -124,9 +131,17 @@ impl<'a> Staging<'a> {
                 refused.map_or(Ok(Outcome::default()), |at| Err(conflict(at)))
             }
             Request::Author(draft) => {
-                self.author(draft).map(|receipt| Outcome { receipts: vec![receipt], acked: false })
+                self.author(draft).map(|receipt| Outcome { receipts: vec![receipt], acked: 0 })
             }
-            Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id) }),
+            Request::Drafts(drafts) => {
+                let receipts = drafts.iter().map(|deferred| self.author(&deferred.draft));
+                // Each was tried when it was queued. Those that follow a refused one may build on it.
+                Ok(Outcome { receipts: receipts.collect::<Result<_>>()?, acked: 0 })
+            }
+            Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id).into() }),
+            Request::AckAll(have) => {
+                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(have) })
+            }
             Request::Barrier => Ok(Outcome::default()),
         })
     }
@@ -163,13 +178,22 @@ impl<'a> Staging<'a> {
         waiting
     }
 
+    fn ack_all(&mut self, have: &VectorClock) -> u64 {
+        let left = self.unacked.without(&IdSet::covered_by(have));
+        let acked = std::mem::replace(&mut self.unacked, left).without(&self.unacked);
+        for (prefix, first, last) in acked.ranges() {
+            self.commit.acks.extend((first..=last).map(|sequence| numbered_id(prefix, sequence)));
+        }
+        acked.len()
+    }
+
     fn await_ack(&mut self, index: usize) {
         let message = &self.commit.records[index].message;
         self.unacked.insert(message.parsed_id());
         self.commit.unacked.push(message.key().id.clone());
     }
 
-    fn author(&mut self, draft: &Draft) -> Result<Receipt> {
+    pub(super) fn author(&mut self, draft: &Draft) -> Result<Receipt> {
         for record in &self.commit.records[self.clocked..] {
             self.clock.merge(record.message.clock());
             self.lamport_time = self.lamport_time.max(record.message.lamport_time());
@@ -186,7 +210,8 @@ impl<'a> Staging<'a> {
         clock.set(&session_id, sequence);
         let id = numbered_id(&session_id, sequence);
         let key = SortKey { lamport_time: self.lamport_time + 1, session_id, id };
-        let message = Message::from_parts(key, clock, now(), draft.ops.iter().cloned().collect())?;
+        let (timestamp, ops) = (draft.timestamp.unwrap_or_else(now), draft.ops.iter().cloned());
+        let message = Message::from_parts(key, clock, timestamp, ops.collect())?;
         self.raise(message.parsed_id());
         let (index, position) = (self.commit.records.len(), self.push(&message));
         self.commit.records[index].description = draft.description.clone();

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use super::Engine;
 use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
-use super::queue::Turn;
+use super::queue::{Deferred, Turn};
 use super::receipt::NoteBook;
 use super::rehearse::Rehearsed;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
-use crate::model::message::Message;
 use crate::model::record::Commit;
 use crate::parallel::together;
 use crate::storage::files::journal::Journal;
@@ -41,9 +40,13 @@ impl Engine {
 
     /// Queues a message that nobody waits for. Returns whether the caller must drain the queue,
     /// because it is full and no thread will.
-    pub(crate) fn defer(&self, message: Message) -> Result<bool> {
+    pub(crate) fn defer(&self, message: Deferred) -> Result<bool> {
         let background = self.options.background;
-        self.cover_deferred(&message)?;
+        if let Deferred::Draft(deferred) = &message {
+            // Later, no caller could be told that it is past a limit.
+            Staging::new(&self.head()).author(&deferred.draft)?;
+        }
+        self.cover_deferred(message.size())?;
         Ok(self.queue.defer(message, background)? && !background)
     }
 
@@ -82,16 +85,20 @@ pub(super) enum Way {
     Rehearsed(Box<Rehearsed>),
 }
 
+fn is_deferred(requests: &[Request]) -> bool {
+    matches!(requests, [only] if only.is_deferred())
+}
+
 /// `None` is the outcome of a request that must be rehearsed.
 fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcome>>> {
     // No caller is there to rehearse these, and those that follow must wait for them anyway.
-    let way = if matches!(requests, [Request::Deferred(_)]) { Way::Slowly } else { Way::Quickly };
+    let way = if is_deferred(requests) { Way::Slowly } else { Way::Quickly };
     match (try_commit(writer, requests, way), requests) {
         (Ok(Some(outcomes)), _) => outcomes.into_iter().map(|outcome| outcome.map(Some)).collect(),
         (Ok(None), [_]) => vec![Ok(None)],
         // No caller waits for these, so only poison can tell of their loss. It also keeps later
         // messages from being stored without them.
-        (Err(error), [Request::Deferred(_)]) => vec![writer.or_poison(Err(error))],
+        (Err(error), _) if is_deferred(requests) => vec![writer.or_poison(Err(error))],
         (Err(error), _) if requests.len() < 2 || writer.check().is_err() => {
             fail_all(requests, &error)
         }
@@ -158,7 +165,7 @@ fn try_commit(
             let thin = Thinner::new(values, None).commit(&commit);
             let thin = thin.inspect_err(|_| drop(values.volumes.discard_unused()))?;
             // Deferred messages were covered when they were queued, and can no longer be refused.
-            if !matches!(requests, [Request::Deferred(_)]) {
+            if !is_deferred(requests) {
                 engine.cover_commit(&thin)?;
             }
             writer.write_journal(|journal| journal.append(&thin))
@@ -173,6 +180,7 @@ fn try_commit(
         let Some((next, replayed)) = next else { return Ok(None) };
         #[cfg(test)]
         engine.options.tripwire.pass("publish");
+        requests.iter().flat_map(Request::drafts).for_each(|draft| draft.settle(next.ledger.count));
         let is_deep = replayed == Replayed::FromHistory;
         match commit.records.is_empty() {
             true => drop(writer.replace_head(Arc::new(next))),
@@ -182,8 +190,14 @@ fn try_commit(
     }
 
     let head = engine.head();
-    for receipt in outcomes.iter_mut().flatten().flat_map(|outcome| &mut outcome.receipts) {
-        receipt.complete(&head, &mut notes);
+    for (request, outcome) in requests.iter().zip(&mut outcomes) {
+        let Ok(Outcome { receipts, .. }) = outcome else { continue };
+        receipts.iter_mut().for_each(|receipt| receipt.complete(&head, &mut notes));
+        request
+            .drafts()
+            .iter()
+            .zip(&*receipts)
+            .for_each(|(draft, receipt)| draft.announce(receipt));
     }
     Ok(Some(outcomes))
 }

@@ -6,9 +6,10 @@
 
 pub(crate) mod admit;
 mod commit;
+pub(crate) mod draft;
 pub(crate) mod events;
 pub(crate) mod guards;
-mod queue;
+pub(crate) mod queue;
 pub(crate) mod receipt;
 mod rehearse;
 mod room;

@@ -1,10 +1,12 @@
 //! Group commit. A caller that finds nobody leading commits all that waits, its own request
 //! included, and then hands the lead to the next caller. A lone writer never changes threads.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use super::admit::{Outcome, Request};
+use super::draft::DeferredDraft;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::model::message::Message;
@@ -18,6 +20,21 @@ const LINGER: Duration = Duration::from_millis(2);
 const GATHER: Duration = Duration::from_micros(100);
 /// Writes are idle after this long.
 const IDLE: Duration = Duration::from_millis(250);
+
+/// What nobody waits for.
+pub(crate) enum Deferred {
+    Message(Message),
+    Draft(Arc<DeferredDraft>),
+}
+
+impl Deferred {
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::Message(message) => message.size(),
+            Self::Draft(draft) => draft.bytes,
+        }
+    }
+}
 
 /// What a waiting caller is told.
 pub(super) enum Turn {
@@ -107,7 +124,7 @@ impl Queue {
     }
 
     /// Returns whether the queue is now full. If `patient`, first waits for room.
-    pub(super) fn defer(&self, message: Message, patient: bool) -> Result<bool> {
+    pub(super) fn defer(&self, message: Deferred, patient: bool) -> Result<bool> {
         let mut waiting = self.waiting.lock();
         if patient {
             waiting = self
@@ -117,12 +134,14 @@ impl Queue {
         waiting.check()?;
         waiting.deferred.entries += 1;
         waiting.deferred.bytes += message.size();
-        if let Some(Request::Deferred(messages)) = waiting.requests.last_mut() {
-            messages.push(message);
-        } else {
-            waiting.requests.push(Request::Deferred(vec![message]));
-            waiting.callers.push(None);
+        let Waiting { requests, callers, .. } = &mut *waiting;
+        match (requests.last_mut(), message) {
+            (Some(Request::Deferred(run)), Deferred::Message(message)) => run.push(message),
+            (Some(Request::Drafts(run)), Deferred::Draft(draft)) => run.push(draft),
+            (_, Deferred::Message(message)) => requests.push(Request::Deferred(vec![message])),
+            (_, Deferred::Draft(draft)) => requests.push(Request::Drafts(vec![draft])),
         }
+        callers.resize(requests.len(), None);
         if waiting.deferred.entries == 1 || waiting.is_full() {
             self.chores.notify_one();
         }

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use crate::error::{Error, Result};
-use crate::model::message::Message;
 use crate::model::record::Commit;
 use crate::storage::io::reserve::JOURNAL_SHARE;
 
@@ -52,8 +51,8 @@ impl Engine {
         self.cover(|| commit.weight())
     }
 
-    /// Comes before `message` is queued.
-    pub(super) fn cover_deferred(&self, message: &Message) -> Result<()> {
-        self.cover(|| self.queue.unwritten_bytes() + message.size())
+    /// Comes before a message of this size is queued.
+    pub(super) fn cover_deferred(&self, bytes: u64) -> Result<()> {
+        self.cover(|| self.queue.unwritten_bytes() + bytes)
     }
 }

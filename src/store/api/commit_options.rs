@@ -1,0 +1,64 @@
+//! What a commit carries beside its operations.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::model::Str;
+use crate::model::limits::{MAX_MESSAGE_BYTES, check_timestamp, too_large};
+use crate::model::operation::Operation;
+use crate::store::engine::draft::Draft;
+#[cfg(doc)]
+use crate::{Entry, Session};
+
+/// How [`Session::commit_as`] and its kin store a message.
+///
+/// ```
+/// use scenelog::{CommitOptions, Operation, Store};
+///
+/// let store = Store::in_memory()?;
+/// let mut camera = store.session("camera")?;
+/// camera.edit(Operation::number_set("scene", "exposure", 0.01))?;
+/// let receipt = camera.commit_as(CommitOptions::new().timestamp(1_760_000_000_000.0))?;
+/// assert_eq!(receipt.unwrap().message.timestamp(), 1_760_000_000_000.0);
+/// # Ok::<(), scenelog::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct CommitOptions {
+    description: Option<Arc<str>>,
+    timestamp: Option<f64>,
+    skips_outbox: bool,
+}
+
+impl CommitOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A description that the [`Entry`] keeps. It is not part of the message, so peers do not see it.
+    pub fn description(self, text: impl AsRef<str>) -> Self {
+        Self { description: Some(text.as_ref().into()), ..self }
+    }
+
+    /// The message's timestamp, such as a sensor's, in milliseconds since the Unix epoch. The default
+    /// is the time of the call. It has no part in the order of messages.
+    pub fn timestamp(self, milliseconds: f64) -> Self {
+        Self { timestamp: Some(milliseconds), ..self }
+    }
+
+    /// Whether the message waits in the outbox for a peer's acknowledgement. The default is that it
+    /// does. A session that has no peer says no, so that retention can fold its messages.
+    pub fn outbox(self, outbox: bool) -> Self {
+        Self { skips_outbox: !outbox, ..self }
+    }
+
+    pub(super) fn draft(self, session: Str, ops: Vec<Operation>) -> Result<Draft> {
+        let Self { description, timestamp, skips_outbox } = self;
+        if description.as_ref().is_some_and(|text| text.len() > MAX_MESSAGE_BYTES) {
+            return Err(too_large().within("description").into());
+        }
+        timestamp.map_or(Ok(()), |timestamp| check_timestamp("timestamp", timestamp))?;
+        Ok(Draft { session, ops, description, timestamp, unacked: !skips_outbox })
+    }
+}

@@ -1,0 +1,50 @@
+//! Marks: labels on moments of a recording. They are ordinary messages, on a node that is not drawn.
+
+use super::operations::{Operations, StoredOperation};
+use crate::error::Result;
+use crate::model::graph::SceneGraph;
+use crate::model::operation::Operation;
+use crate::model::otype::OpType;
+#[cfg(doc)]
+use crate::{Session, Store};
+
+/// A key that no node has. A node that is inserted under it hangs from nothing, and is never drawn.
+pub const NOWHERE: &str = "$nowhere";
+
+pub(super) const NODE: &str = "$marks";
+const LABEL: &str = "label";
+
+/// A label from [`Session::mark`], as [`Store::marks`] lists it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Mark {
+    /// The position of its entry.
+    pub position: u64,
+    /// Its message's timestamp.
+    pub timestamp: f64,
+    /// The label.
+    pub label: String,
+}
+
+impl Operation {
+    /// The label, if this is the operation that makes a [`Mark`].
+    pub fn mark_label(&self) -> Option<String> {
+        let is_mark = (self.otype, self.key(), self.path()) == (OpType::StringSet, NODE, LABEL);
+        Some(self.value.as_str().filter(|_| is_mark)?.into())
+    }
+}
+
+/// What marks a moment of `graph`.
+pub(super) fn operations(graph: &SceneGraph, label: &str) -> Vec<Operation> {
+    let insert = Operation::node_insert(NODE, "Group").with_parent(NOWHERE);
+    let insert = (!graph.has_node(NODE)).then_some(insert);
+    insert.into_iter().chain([Operation::string_set(NODE, LABEL, label)]).collect()
+}
+
+/// `operations` are those on [`NODE`].
+pub(super) fn list(operations: Operations) -> Result<Vec<Mark>> {
+    let mark = |StoredOperation { position, timestamp, undone, operation }| {
+        Some(Mark { position, timestamp, label: operation.mark_label().filter(|_| !undone)? })
+    };
+    operations.filter_map(|stored| stored.map(mark).transpose()).collect()
+}

@@ -1,0 +1,103 @@
+//! What a session sees: the store's graph, then its deferred commits, then its pending edits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::apply::dispatch::{OperationMeta, apply};
+use crate::model::graph::SceneGraph;
+use crate::model::operation::Operation;
+use crate::model::record::Base;
+use crate::store::engine::draft::DeferredDraft;
+use crate::store::state::State;
+
+#[derive(Default)]
+pub(super) struct Preview {
+    /// The deferred commits that the last state seen did not have, oldest first.
+    unwritten: VecDeque<Arc<DeferredDraft>>,
+    shown: Option<Shown>,
+}
+
+/// The graph that was last worked out, and what it was worked out from.
+struct Shown {
+    graph: SceneGraph,
+    stored: SceneGraph,
+    position: u64,
+    base: Arc<Base>,
+}
+
+/// What a commit of `session` would be stamped with, after `earlier` others of its own.
+fn meta(state: &State, session: &str, earlier: usize) -> OperationMeta {
+    let (mut clock, steps) = (state.ledger.clock.clone(), earlier as u64 + 1);
+    clock.set(session, clock.get(session) + steps);
+    OperationMeta { clock, ..OperationMeta::new(state.ledger.lamport_time + steps, session) }
+}
+
+impl Preview {
+    /// Lets go of the deferred commits that `state` has. Each call must get a state no older than
+    /// the last. Returns whether any is left.
+    pub(super) fn catch_up(&mut self, state: &State) -> bool {
+        let (ledger, before) = (&state.ledger, self.unwritten.len());
+        while self.unwritten.front().is_some_and(|first| first.is_settled_by(ledger.count)) {
+            self.unwritten.pop_front();
+        }
+        let (settled, is_behind) = (before - self.unwritten.len(), !self.unwritten.is_empty());
+        // If only these have come, the graph still holds. Working it out again at each write would
+        // cost a control loop the whole queue.
+        let still_holds = |shown: &Shown| match settled {
+            0 => shown.stored.is_same(state.graph()),
+            _ => {
+                is_behind
+                    && shown.position + settled as u64 == ledger.count
+                    && Arc::ptr_eq(&shown.base, &ledger.base)
+            }
+        };
+        if let Some(shown) = self.shown.take().filter(still_holds) {
+            self.show(state, shown.graph);
+        }
+        is_behind
+    }
+
+    pub(super) fn graph(
+        &mut self,
+        state: &State,
+        session: &str,
+        pending: &[Operation],
+    ) -> SceneGraph {
+        if !self.catch_up(state) && pending.is_empty() {
+            return state.graph().clone();
+        }
+        if let Some(shown) = &self.shown {
+            return shown.graph.clone();
+        }
+        let mut graph = state.graph().clone();
+        let deferred = self.unwritten.iter().map(|one| (&*one.draft.ops, one.draft.timestamp));
+        for (earlier, (ops, timestamp)) in deferred.chain([(pending, None)]).enumerate() {
+            let mut meta = meta(state, session, earlier);
+            meta.timestamp = timestamp.unwrap_or(meta.timestamp);
+            // An edit that a peer's change has made impossible is skipped, as it will be once stored.
+            ops.iter().for_each(|op| _ = apply(&mut graph, op, meta.stamp()));
+        }
+        self.show(state, graph.clone());
+        graph
+    }
+
+    /// What the pending edits would be stamped with. It must have caught up with `state`.
+    pub(super) fn next_meta(&self, state: &State, session: &str) -> OperationMeta {
+        meta(state, session, self.unwritten.len())
+    }
+
+    /// Takes `graph` for what the session sees on top of `state`.
+    pub(super) fn show(&mut self, state: &State, graph: SceneGraph) {
+        let (stored, base) = (state.graph().clone(), state.ledger.base.clone());
+        self.shown = Some(Shown { graph, stored, position: state.ledger.count, base });
+    }
+
+    /// Follows any other change to what the session sees.
+    pub(super) fn forget(&mut self) {
+        self.shown = None;
+    }
+
+    pub(super) fn push(&mut self, deferred: Arc<DeferredDraft>) {
+        self.unwritten.push_back(deferred);
+    }
+}
