@@ -48,6 +48,7 @@ pub use storage::fuzzing;
 pub use storage::io::os::fork::ForkGuard;
 pub use store::api::commit_options::CommitOptions;
 pub use store::api::exchange::Messages;
+pub use store::api::follow::Follower;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
 pub use store::api::info::Info;
 pub use store::api::marks::{Mark, NOWHERE};

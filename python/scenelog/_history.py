@@ -30,19 +30,22 @@ class History:
 
     def info(self) -> Info:
         """Counts and sizes."""
-        return Info(*self._core.info())
+        first, *rest = self._core.info()
+        return Info(*(*first, *rest))
 
     def history(self, start: int = 0, stop: int | None = None) -> Iterator[Entry]:
         """The entries between two positions, like the slice `[start:stop]` of them all.
 
         Those that a prune has folded are left out.
         """
-        stream = self._core.entries(_checked(start), _LAST if stop is None else _checked(stop))
+        stream = self._core.entries(
+            checked_position(start), _LAST if stop is None else checked_position(stop)
+        )
         return self._iterate(stream, Entry._from_core)
 
     def graph_at(self, position: int) -> SceneGraph:
         """The graph as it stood at `position`."""
-        return SceneGraph._from_core(self._core.graph_at(_checked(position)))
+        return SceneGraph._from_core(self._core.graph_at(checked_position(position)))
 
     def position_at_time(self, timestamp: float | datetime) -> int:
         """The position before the first entry stamped later. A number counts milliseconds."""
@@ -55,13 +58,13 @@ class History:
     def diff(self, start: int, stop: int | None = None) -> list[NodeChange]:
         """The nodes that differ between two positions, by key. `stop` defaults to the last."""
         changes = self._core.diff(
-            _checked(start), _checked(self.position if stop is None else stop)
+            checked_position(start), checked_position(self.position if stop is None else stop)
         )
         return [NodeChange._from_core(change) for change in changes]
 
     def playback(self, start: int = 0) -> Iterator[Frame]:
         """A frame for each entry after `start`. Far cheaper than `graph_at` for each."""
-        return self._iterate(self._core.playback(_checked(start)), Frame._from_core)
+        return self._iterate(self._core.playback(checked_position(start)), Frame._from_core)
 
     def marks(self) -> list[Mark]:
         """The marks that are neither undone nor pruned, in arrival order."""
@@ -90,7 +93,7 @@ def milliseconds(time: float | datetime) -> float:
     return time.timestamp() * 1000 if isinstance(time, datetime) else time
 
 
-def _checked(position: int) -> int:
+def checked_position(position: int) -> int:
     if not 0 <= position <= _LAST:
         raise OutOfRangeError(f"{position} is not a position; they count from 0")
     return position

@@ -114,9 +114,13 @@ class Info:
     recovered: bool
     """Whether the last writer ended without closing the store."""
     beside_writer: bool
-    """Whether this is a reader that met a live writer, and so sees only the last checkpoint."""
+    """Whether this is a reader, and a writer had the store open when it last looked."""
     checkpoint_error: str | None
     """Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried."""
+    behind_writer: bool = False
+    """Whether a reader could not read that writer's latest entries, and has its last checkpoint."""
+    store_id: int = 0
+    """Random, and fixed when the store is made. A backup gets another."""
 
 
 @dataclass(frozen=True, kw_only=True)

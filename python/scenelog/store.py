@@ -1,31 +1,36 @@
 """`GraphStore`: vuer.rtc's data store, kept safe on disk if it is given a path."""
 
 import contextlib
+import math
 import os
 import threading
+import time
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from types import TracebackType
 from typing import Literal, overload
 
 from . import _native
 from ._graph import SceneGraph
-from ._history import milliseconds
+from ._history import checked_position, milliseconds
 from ._live import Compactable, LiveState
 from ._messages import CRDTMessage, RecordLike, generate_uuid
-from ._results import Appended, PruneReport, Receipt, Retention
+from ._results import Appended, Entry, PruneReport, Receipt, Retention
 from ._state import ClientState, Snapshot
 from ._warnings import warn
 from ._workers import WORKER
-from .errors import ScenelogError
+from .errors import ClosedError, ScenelogError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
 StateChangeCallback = Callable[[ClientState], None]
 SendCallback = Callable[[CRDTMessage], None]
+
+# The seconds for which `follow` waits in the core, where Ctrl-C cannot reach it.
+_TURN = 0.2
 
 
 class GraphStore(Compactable):
@@ -59,6 +64,7 @@ class GraphStore(Compactable):
         self._has_unannounced = self._has_deferred_commits = self._is_worker_ending = False
         self._unsent: deque[object] = deque()  # Deferred commits that are durable, for `on_send`.
         self._session_id, self._on_send, self._path = session_id, on_send, path
+        self._is_read_only = read_only
         self._subscribers = [on_state_change] if on_state_change else []
         self._streaming: list[int] = []  # The threads that are in `append_stream`.
         self._core = _native.open(
@@ -68,6 +74,8 @@ class GraphStore(Compactable):
         self._finalizer = weakref.finalize(self, _close, self._core, path is not None)
         if path is not None:
             WORKER.watch(self)
+        if read_only:
+            _warn(self._core)
 
     @property
     def session_id(self) -> str:
@@ -92,6 +100,42 @@ class GraphStore(Compactable):
                 self._subscribers.remove(callback)
 
         return unsubscribe
+
+    def refresh(self) -> bool:
+        """Brings a read-only store up to date with its writer. Returns whether anything changed."""
+        has_changed = self._core.refresh()
+        if has_changed:
+            self._notify()
+        _warn(self._core)
+        return has_changed
+
+    def follow(self, start: int | None = None, *, timeout: float | None = None) -> Iterator[Entry]:
+        """Each entry after the position `start`, by default the present one, once it is durable.
+
+        A read-only store is refreshed as this goes, through its writer's checkpoints, prunes and
+        restarts, so `graph` may be a few entries further on. It ends when this store is closed, or
+        after `timeout` seconds without an entry. Raises `PrunedError` if a prune overtakes it.
+        """
+        if timeout is not None and not timeout >= 0:
+            raise ValueError("timeout must be 0 or more")
+        follower = self._core.follow(self.position if start is None else checked_position(start))
+        return self._follow(follower, math.inf if timeout is None else timeout)
+
+    def _follow(self, follower: _native.Follower, timeout: float) -> Iterator[Entry]:
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                batch = follower.take(min(max(deadline - time.monotonic(), 0), _TURN))
+            except ClosedError:
+                return
+            _warn(self._core)
+            if batch:
+                if self._is_read_only:
+                    self._notify()
+                yield from map(Entry._from_core, batch)
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() >= deadline:
+                return
 
     def edit(self, op: RecordLike) -> None:
         """Adds an edit to the pending ones. It shows in `graph` now, and is stored by `commit`.
@@ -280,7 +324,7 @@ class GraphStore(Compactable):
         return [Receipt._from_core(fields) for fields in kept]
 
     def checkpoint(self) -> None:
-        """Checkpoints now, which shows the present to readers in other processes."""
+        """Checkpoints now, rather than on the schedule. That shortens the next open."""
         self._core.checkpoint()
         self._announce()
         _warn(self._core)
@@ -429,8 +473,8 @@ def create_graph(
         on_state_change: Called with the state after each change.
         initial_snapshot: What a new store starts from. One that exists keeps what it has.
         path: The store's folder.
-        read_only: Changes no byte, keeps no writer out, and sees the store as it is now. Beside
-            a live writer, that is its last checkpoint.
+        read_only: Changes no byte, keeps no writer out, and sees the store as it is now, beside
+            a live writer too. `refresh` and `follow` bring what comes later.
         retention: Prunes in the background. By default all history is kept.
         checkpoint_seconds: The longest that a change waits for a checkpoint; 30 by default.
         arrays: With "numpy", arrays in sets and in nodes' properties are stored as tensors, and

@@ -43,7 +43,7 @@ impl From<Retention> for scenelog::Retention {
     }
 }
 
-fn duration(seconds: f64) -> Duration {
+pub fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }
 

@@ -9,6 +9,7 @@ mod cli;
 mod copier;
 mod errors;
 mod files;
+mod follower;
 #[cfg(unix)]
 mod fork;
 mod graph;
@@ -36,7 +37,7 @@ mod _native {
         merge_clocks, plain, to_dict,
     };
     #[pymodule_export]
-    use crate::{graph::Graph, handle::Store, stream::Stream, tensor::Tensor};
+    use crate::{follower::Follower, graph::Graph, handle::Store, stream::Stream, tensor::Tensor};
 
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {

@@ -34,10 +34,10 @@ to_python! { py;
     report: PruneReport => (
         report.folded, report.kept, report.stopped_by.as_ref().map(ToString::to_string),
     );
-    info: Info => (
+    info: Info => ((
         info.entries, info.folded, info.earliest_position, info.nodes, info.unacknowledged,
         info.lamport_time, info.vector_clock.to_python(py)?,
         info.journal_bytes + info.snapshot_bytes + info.history_bytes, info.format_version,
         info.recovered, info.beside_writer, info.checkpoint_error.as_ref().map(ToString::to_string),
-    );
+    ), info.behind_writer, info.store_id);
 }

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering;
 use pyo3::prelude::*;
 use scenelog::{CommitOptions, DictForm, EditBuffer, Message, Receipt};
 
+use crate::errors::OrRaise;
 use crate::files::Retention;
+use crate::follower::Follower;
 use crate::handle::Store;
 use crate::input::{Reader, read};
 use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
@@ -269,6 +271,15 @@ impl Store {
 
     fn playback(&self, py: Python<'_>, start: u64) -> PyResult<Stream> {
         self.on_history(py, move |store| store.playback(start).map(Stream::new))
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_store(py, scenelog::Store::refresh)
+    }
+
+    fn follow(&self, start: u64) -> PyResult<Follower> {
+        self.may_read_history()?;
+        Ok(Follower(self.store()?.follow(start).or_raise()?.into()))
     }
 
     fn messages_since(&self, have: &Bound<'_, PyAny>) -> PyResult<Stream> {

@@ -8,7 +8,7 @@ use crate::errors::OrRaise;
 use crate::output::{Output, ToPython, list};
 
 /// Few enough to bound memory and to let Ctrl-C in; enough to make releasing the GIL cheap.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 
 type Item = Box<dyn ToPython + Send>;
 type Items = std::iter::Peekable<Box<dyn Iterator<Item = scenelog::Result<Item>> + Send>>;

@@ -9,13 +9,13 @@ import scenelog
 from scenelog import create_graph
 
 
-def test_a_reader_sees_the_writers_last_checkpoint(path):
+def test_a_reader_sees_all_that_the_writer_has_committed(path):
     with create_graph(path=path) as writer:
         commit(writer)
         writer.checkpoint()
         commit(writer)
         with create_graph(path=path, read_only=True) as reader:
-            assert (count(reader.graph), reader.info().beside_writer) == (1, True)
+            assert (count(reader.graph), reader.info().beside_writer) == (2, True)
             with pytest.raises(scenelog.ReadOnlyError):
                 commit(reader)
             reader.cancel_edits()

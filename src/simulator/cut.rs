@@ -51,6 +51,7 @@ pub(super) struct Promise {
 pub(super) fn options(disk: &SimulatedDisk) -> Options {
     let mut options = Options::new().checkpoint_age(std::time::Duration::MAX);
     (options.disk, options.background) = (Arc::new(disk.clone()), false);
+    options.patience = std::time::Duration::ZERO;
     options
 }
 

@@ -1,5 +1,6 @@
 //! The simulated disk as a store sees it: numbered steps, any of which can be made to fail.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -46,8 +47,11 @@ pub(super) struct Step {
 }
 
 impl Step {
-    /// Its name without a volume's number.
+    /// Its name without a volume's number. Each file of the feed is `feed`.
     pub(super) fn role(&self) -> &str {
+        if self.name.starts_with("feed.") {
+            return "feed";
+        }
         let volume = self.name.strip_suffix(".vol").and_then(|name| name.split_once('.'));
         volume.map_or(&self.name, |(role, _)| role)
     }
@@ -64,6 +68,8 @@ pub(super) enum Verdict {
     Fail(ErrorKind),
     /// The call reports success, and does nothing.
     Omit,
+    /// The process has been killed, so the call never happens.
+    Dead,
 }
 
 type Rule = Arc<dyn Fn(&Step) -> Verdict + Send + Sync>;
@@ -88,6 +94,7 @@ struct Machine {
     keeps_open_files: bool,
     /// An id for each handle.
     open_files: Vec<u64>,
+    locked_files: BTreeSet<u64>,
     moments: Option<Vec<Moment>>,
     /// The greatest `Medium::size` there has been, on a medium with a capacity.
     peak: usize,
@@ -109,6 +116,7 @@ impl SimulatedDisk {
             read_only,
             keeps_open_files: false,
             open_files: Vec::new(),
+            locked_files: BTreeSet::new(),
             moments,
             peak: 0,
         })))
@@ -163,6 +171,18 @@ impl SimulatedDisk {
         open_files.swap_remove(index);
     }
 
+    pub(super) fn try_lock(&self, id: u64) -> bool {
+        self.0.lock().locked_files.insert(id)
+    }
+
+    pub(super) fn unlock(&self, id: u64) {
+        self.0.lock().locked_files.remove(&id);
+    }
+
+    pub(super) fn is_locked(&self, id: u64) -> bool {
+        self.0.lock().locked_files.contains(&id)
+    }
+
     /// The number of the next step.
     pub(super) fn steps(&self) -> u64 {
         self.0.lock().steps
@@ -170,7 +190,9 @@ impl SimulatedDisk {
 
     /// `rule` judges every step from now on. It may wait, which holds up only its caller.
     pub(super) fn set_rule(&self, rule: impl Fn(&Step) -> Verdict + Send + Sync + 'static) {
-        self.0.lock().rule = Some(Arc::new(rule));
+        // The one before may own a store, whose files need the lock to close.
+        let before = self.0.lock().rule.replace(Arc::new(rule));
+        drop(before);
     }
 
     /// Makes every further step fail, as for a process that is gone.
@@ -201,6 +223,7 @@ impl SimulatedDisk {
         let result = match verdict {
             Verdict::Proceed => succeed(medium, open_files),
             Verdict::Omit => Ok(T::default()),
+            Verdict::Dead => return Err(ErrorKind::Other.into()),
             Verdict::Fail(kind) => {
                 fail(medium, rng);
                 Err(kind.into())

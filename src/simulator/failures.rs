@@ -40,7 +40,9 @@ fn withstands(
         Some(Error::Io { source, .. }) if source.kind() == kind => {}
         // `info`, and opening files ahead of their use, can do without.
         None if !first.call.changes() => {}
-        // So can open without the reserve, which it tries again to fill before the first write.
+        // The feed is for readers alone.
+        None if first.role() == "feed" => {}
+        // Open can do without the reserve, which it tries again to fill before the first write.
         None if (run.kind, first.role()) == (Open, "reserve") => {}
         // The new base stands, and a later checkpoint removes the old files.
         None if (run.kind, first.call) == (InitFromServer, Call::Remove) => {}

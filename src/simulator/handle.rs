@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
 use redb::StorageBackend;
@@ -12,16 +13,18 @@ use super::inode::PAGE;
 use super::medium::Medium;
 use crate::storage::io::disk::{Access, Answer};
 
-/// Grants every lock: locks are tested on real files.
+/// A lock covers the whole file.
 pub(super) struct Handle {
     disk: SimulatedDisk,
     id: u64,
     name: Arc<str>,
     access: Access,
+    holds_lock: AtomicBool,
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
+        let _ = self.close();
         self.disk.close_file(self.id);
     }
 }
@@ -34,7 +37,7 @@ impl std::fmt::Debug for Handle {
 
 impl Handle {
     pub(super) fn new(disk: &SimulatedDisk, id: u64, name: &str, access: Access) -> Self {
-        Self { disk: disk.clone(), id, name: name.into(), access }
+        Self { disk: disk.clone(), id, name: name.into(), access, holds_lock: false.into() }
     }
 
     fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {
@@ -97,12 +100,23 @@ impl StorageBackend for Handle {
         self.change(Call::Write, grows, succeed, fail)
     }
 
-    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(true)
+    fn close(&self) -> Answer<()> {
+        if self.holds_lock.swap(false, Relaxed) {
+            self.disk.unlock(self.id);
+        }
+        Ok(())
     }
 
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+        Ok(self.holds_lock.load(Relaxed) || {
+            self.holds_lock.store(self.disk.try_lock(self.id), Relaxed);
+            self.holds_lock.load(Relaxed)
+        })
+    }
+
+    /// It keeps no writer out: that is tested on real files.
     fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(true)
+        Ok(!self.disk.is_locked(self.id))
     }
 
     fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {

@@ -128,7 +128,7 @@ fn an_unfinished_prune_is_finished_where_an_open_file_cannot_be_replaced() {
     assert!(run.steps().any(|step| step.is(Call::Rename, HISTORY)));
     run.cut_where(|step| step.call == Call::Rename, 16, 0).unwrap();
     drop(held);
-    play(&mut world, &[Close, Open]);
+    play(&mut world, &[Close, Open, Close]);
     assert_eq!(world.names(), [HISTORY, "journal.redb", "snapshot.redb"]);
 }
 

@@ -13,6 +13,7 @@ mod cut;
 mod disk;
 mod failures;
 mod file_systems;
+mod following;
 mod handle;
 mod inode;
 mod lateness;

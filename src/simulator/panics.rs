@@ -73,7 +73,7 @@ fn a_panic_on_the_checkpoint_thread_frees_the_writers_that_wait_for_it() {
     disk.set_rule({
         let is_stalled = is_stalled.clone();
         move |step| {
-            if step.call == Call::Rename {
+            if step.is(Call::Rename, "snapshot.new") {
                 eventually(|| !is_stalled.load(SeqCst));
                 inject_panic();
             }

@@ -9,12 +9,14 @@ use super::workload::Kind::{self, *};
 use super::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.
-const MIX: [(Kind, usize); 21] = [
+const MIX: [(Kind, usize); 23] = [
     (Append, 8),
     (Group, 3),
     (Edit, 4),
+    (DeferredEdits, 2),
     (Undo, 2),
     (Ack, 2),
+    (AckAll, 1),
     (Echo, 1),
     (Meta, 3),
     (Late, 2),
@@ -49,17 +51,22 @@ const HEAVY_MIX: [(Kind, usize); 12] = [
     (HeavyPrune("snapshot.new"), 1),
 ];
 
-/// Thirty actions. Some meet a failing step; after some, the workload goes on from a kill or a
-/// power cut in their midst. `visit` sees each. Every third seed keeps to small messages.
-fn random_workload(seed: u64, mut visit: impl FnMut(&Run, u64) -> Judged) -> Judged {
+/// A layout, and the kinds to draw from. Every third seed keeps to small messages.
+pub(super) fn mix_of(seed: u64) -> (Layout, Vec<Kind>) {
     let (layout, more) = match seed % 9 {
         0 | 3 | 6 => (Layout::Usual, &[][..]),
         4 => (Layout::Usual, &HEAVY_MIX[..]),
         8 => (Layout::Reserve, &HEAVY_MIX[..]),
         _ => (Layout::SmallFiles, &HEAVY_MIX[..]),
     };
+    (layout, MIX.iter().chain(more).flat_map(|(kind, share)| vec![*kind; *share]).collect())
+}
+
+/// Thirty actions. Some meet a failing step; after some, the workload goes on from a kill or a
+/// power cut in their midst. `visit` sees each.
+fn random_workload(seed: u64, mut visit: impl FnMut(&Run, u64) -> Judged) -> Judged {
+    let (layout, mix) = mix_of(seed);
     let mut world = World::with(layout, seed);
-    let mix = Vec::from_iter(MIX.iter().chain(more).flat_map(|(kind, share)| vec![*kind; *share]));
     let (bulk_at, backup_at) = (world.rng.usize(1..6), world.rng.usize(..60));
     let mut is_usable = false;
     for turn in 0..30 {
@@ -157,6 +164,9 @@ fn the_scenarios_reach_the_steps_that_they_are_named_for() {
     for (name, call, role, expected) in [
         ("append", Sync, "journal.redb", &one),
         ("group commit", Sync, "journal.redb", &one),
+        ("deferred commits", Sync, "journal.redb", &one),
+        ("append", Write, "feed", &one),
+        ("checkpoint", Remove, "feed", &one),
         ("deep rewind", Rename, "snapshot.new", &one),
         ("first checkpoint", Create, "history", &one),
         ("checkpoint", Create, "history", &none),

@@ -15,11 +15,12 @@ fn info(world: &World) -> Info {
 fn recover(mut world: World, leftovers: &[&str]) -> World {
     let mut gone = world.names();
     play(&mut world, &[Open]);
-    gone.retain(|name| !world.names().contains(name));
+    gone.retain(|name| !world.names().contains(name) && !name.starts_with("feed."));
     let is_expected = |name: &String| leftovers.iter().any(|start| name.starts_with(start));
     let is_gone = |start: &&str| gone.iter().any(|name| name.starts_with(start));
     assert!(gone.iter().all(is_expected) && leftovers.iter().all(is_gone), "{gone:?}");
     assert!(!world.names().iter().any(|name| name.ends_with(".new")));
+    assert_eq!(world.names().iter().filter(|name| name.starts_with("feed.")).count(), 1);
     world
 }
 

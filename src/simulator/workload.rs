@@ -11,7 +11,10 @@ use super::messages::{
 };
 use super::model::Model;
 use crate::model::record::own_count;
-use crate::{JournalEntry, Message, Operation, Result, Retention, Snapshot, Store, VectorClock};
+use crate::{
+    CommitOptions, JournalEntry, Message, Operation, Result, Retention, Snapshot, Store,
+    VectorClock,
+};
 
 /// The store's own session.
 const OWN: &str = "own";
@@ -45,8 +48,11 @@ pub(super) enum Kind {
     Meta,
     Echo,
     Edit,
+    /// Three deferred commits, and a flush.
+    DeferredEdits,
     Undo,
     Ack,
+    AckAll,
     Checkpoint,
     /// A commit comes while the checkpoint is at work.
     BusyCheckpoint,
@@ -215,6 +221,30 @@ impl Kind {
                     session.edit(op.clone())?;
                     session.commit_with("shout").map(drop)
                 })
+            }
+            Self::DeferredEdits => {
+                let mut messages = Vec::new();
+                for letter in ["x", "y", "z"] {
+                    let op = Operation::string_concat("scene", "trail", letter);
+                    messages.push(next(&model, OWN, model.lamport_time() + 1, vec![op]));
+                    messages.last().inspect(|message| model.add(message, false, None));
+                    models.push(model.clone());
+                }
+                Box::new(move |store| {
+                    let mut session = store.session(OWN)?;
+                    for message in &messages {
+                        session.edit_batch(message.ops().to_vec())?;
+                        session
+                            .commit_deferred(CommitOptions::new().timestamp(message.timestamp()))?;
+                    }
+                    store.flush()
+                })
+            }
+            Self::AckAll => {
+                let have = VectorClock::from([(OWN, model.clock().get(OWN))]);
+                let own = model.entries.iter_mut().filter(|e| e.message.session_id() == OWN);
+                own.for_each(|entry| entry.ack = true);
+                Box::new(move |store| store.ack_all(&have).map(drop))
             }
             Self::Undo => {
                 let undone = model.undone();

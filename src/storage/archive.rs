@@ -71,14 +71,16 @@ pub(crate) struct Archive {
     pub(crate) scene: Option<SceneFile>,
     pub(crate) free_ids: Option<FreeIds>,
     pub(crate) graphs: Graphs,
+    /// Of the volumes of the scene and the ids, if a follower has had no need to read them.
+    pub(crate) unread: Sizes,
 }
 
 impl Archive {
     /// It has no entries, and its base is the empty scene.
     pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Self {
         let filler = Filler::new(Values::new(volumes, packs, file_bytes));
-        let (parts, scene, free_ids, graphs) = Default::default();
-        Self { filler, parts, base: BaseGraph::Empty, scene, free_ids, graphs }
+        let (parts, scene, free_ids, graphs, unread) = Default::default();
+        Self { filler, parts, base: BaseGraph::Empty, scene, free_ids, graphs, unread }
     }
 
     /// One in memory, whose references may point into `packs`. It never adds to those.
@@ -157,8 +159,8 @@ impl Archive {
         Sizes {
             history: parts.chain(legacy).chain(packs).fold(0, u64::saturating_add),
             base: if let BaseGraph::File(_, base) = &self.base { base.tip.len } else { 0 },
-            scene: self.scene.as_ref().map_or(0, |scene| scene.stored.tip.len),
-            ids: self.free_ids.as_ref().map_or(0, |ids| ids.stored.tip.len),
+            scene: self.scene.as_ref().map_or(self.unread.scene, |scene| scene.stored.tip.len),
+            ids: self.free_ids.as_ref().map_or(self.unread.ids, |ids| ids.stored.tip.len),
         }
     }
 

@@ -15,6 +15,7 @@ mod migrations;
 pub(crate) mod open;
 pub(crate) mod recovery;
 pub(crate) mod salvage;
+pub(crate) mod trail;
 pub(crate) mod values;
 
 /// The format that this release writes, and the latest that it reads.

@@ -1,18 +1,14 @@
-//! Opening a store of any format: take the lock, find the version, and read or migrate.
-
-use std::sync::Arc;
+//! Opening a store of any format for writing: take the lock, find the version, and migrate.
 
 use super::FORMAT_VERSION;
 use super::create::create_empty;
 use super::files::journal::Journal;
 use super::files::snapshot::{SnapshotFile, check_format};
-use super::io::db::file_error;
 use super::io::disk::{Access, File};
 use super::io::folder::{Folder, Survey};
-use super::io::memory::{MemoryFile, resize};
 use super::io::names::JOURNAL;
 use super::migrations::FORMATS;
-use super::recovery::{self, IdleJournal, Opened};
+use super::recovery::{self, Opened};
 use crate::error::{Error, Result};
 
 /// Takes the writer's lock, migrates a store of an older format, and recovers. Its volumes will end
@@ -41,30 +37,13 @@ pub(crate) fn for_writing(
     recovery::recover(folder, snapshot, journal, lock, file_bytes)
 }
 
-/// Reads a store in the format that it has. Changes no byte, and holds no lock that would keep a
-/// writer out once it returns.
-pub(crate) fn for_reading(folder: &Folder) -> Result<Opened> {
-    let journal = open_journal(folder, Access::Read)?;
-    loop {
-        let idle = match folder.try_lock_shared(&journal)? {
-            None => None,
-            Some(lock) => Some(IdleJournal { file: copy_of(folder, &journal)?, lock }),
-        };
-        let snapshot = open_snapshot(folder)?;
-        if let Some(opened) = (FORMATS[snapshot.format as usize - 1].read)(folder, snapshot, idle)?
-        {
-            return Ok(opened);
-        }
-    }
-}
-
 /// Its format is one of `FORMATS`.
-fn open_snapshot(folder: &Folder) -> Result<SnapshotFile> {
+pub(super) fn open_snapshot(folder: &Folder) -> Result<SnapshotFile> {
     let snapshot = SnapshotFile::open(folder)?;
     check_format(folder, snapshot.format, FORMAT_VERSION).map(|()| snapshot)
 }
 
-fn open_journal(folder: &Folder, access: Access) -> Result<File> {
+pub(super) fn open_journal(folder: &Folder, access: Access) -> Result<File> {
     if folder.survey()? != Survey::Store {
         return Err(Error::NotFound { path: folder.path().into() });
     }
@@ -73,14 +52,4 @@ fn open_journal(folder: &Folder, access: Access) -> Result<File> {
         Err(newer @ Error::NewerFormat { .. }) => newer,
         _ => error,
     })
-}
-
-fn copy_of(folder: &Folder, journal: &File) -> Result<File> {
-    let copy = || {
-        let mut bytes = Vec::new();
-        resize(&mut bytes, journal.len()?)?;
-        journal.read(0, &mut bytes)?;
-        Ok(Arc::new(MemoryFile::from(bytes)) as File)
-    };
-    copy().map_err(|error| file_error(&folder.path_of(JOURNAL), error))
 }

@@ -1,9 +1,11 @@
 //! Reading a store in the current format, and checking that its files belong together.
 
 use super::archive::{Archive, FILE_BYTES};
+use super::files::free_ids::StoredIds;
 use super::files::header::Header;
 use super::files::journal::{self, Journal, Tail};
 use super::files::ledger::Saved;
+use super::files::scene::StoredScene;
 use super::files::snapshot::SnapshotFile;
 use super::files::stored::decode;
 use super::io::db::file_error;
@@ -14,6 +16,7 @@ use super::io::volumes::{IsDropped, Volumes};
 use super::manifest::Manifest;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
+use crate::model::message::Message;
 
 /// What a store's files hold. Nothing in it is thin.
 pub(crate) struct Opened {
@@ -22,7 +25,7 @@ pub(crate) struct Opened {
     pub(crate) saved: Saved,
     pub(crate) floor: SceneGraph,
     pub(crate) archive: Archive,
-    /// `None` for a reader beside a live writer.
+    /// `None` for a reader beside a live writer, unless it has read the feed.
     pub(crate) tail: Option<Tail>,
 }
 
@@ -31,6 +34,32 @@ pub(super) struct IdleJournal {
     pub(super) file: File,
     /// It keeps writers out until the reader has the files that go with the copy.
     pub(super) lock: Lock,
+}
+
+/// The archive, and apart from it the volumes of the scene and the ids.
+fn load_manifest(
+    folder: &Folder,
+    snapshot: &SnapshotFile,
+    file_bytes: u64,
+    is_dropped: Option<IsDropped>,
+) -> Result<(Archive, Option<StoredScene>, Option<StoredIds>)> {
+    let store = snapshot.header::<Header>()?.store;
+    snapshot.manifest(|bytes| {
+        let mut manifest: Manifest = decode(bytes)?;
+        let volumes = Volumes::new(folder, store, manifest.next, is_dropped);
+        let (scene, ids) = (manifest.scene.take(), manifest.ids.take());
+        Ok((Archive::load(manifest, volumes, file_bytes)?, scene, ids))
+    })
+}
+
+/// Puts the large values back into a message that may be newer than the snapshot.
+#[inline]
+pub(super) fn fill_recent(archive: &Archive, message: &mut Message) -> Result<()> {
+    if message.is_thin() {
+        message.for_each_reference(&mut |reference| archive.values().expect(reference));
+        *message = archive.filler.message(message.clone())?;
+    }
+    Ok(())
 }
 
 fn load(
@@ -42,12 +71,7 @@ fn load(
 ) -> Result<Opened> {
     let (header, format, mut saved) =
         (snapshot.header::<Header>()?, snapshot.format, snapshot.saved()?);
-    let (mut archive, scene, ids) = snapshot.manifest(|bytes| {
-        let mut manifest: Manifest = decode(bytes)?;
-        let volumes = Volumes::new(folder, header.store, manifest.next, is_dropped);
-        let (scene, ids) = (manifest.scene.take(), manifest.ids.take());
-        Ok((Archive::load(manifest, volumes, file_bytes)?, scene, ids))
-    })?;
+    let (mut archive, scene, ids) = load_manifest(folder, &snapshot, file_bytes, is_dropped)?;
     let inline = scene.is_none().then(|| snapshot.floor()).transpose()?;
     // Some file systems cannot replace it while it is open.
     drop(snapshot);
@@ -63,10 +87,7 @@ fn load(
     };
     let recent = tail.iter_mut().flat_map(|tail| &mut tail.commit.records);
     let recent = recent.map(|record| &mut record.message);
-    for message in saved.window.iter_mut().chain(recent).filter(|message| message.is_thin()) {
-        message.for_each_reference(&mut |reference| archive.values().expect(reference));
-        *message = archive.filler.message(message.clone())?;
-    }
+    saved.window.iter_mut().chain(recent).try_for_each(|message| fill_recent(&archive, message))?;
     Ok(Opened { format, saved, floor, archive, tail })
 }
 
@@ -78,6 +99,21 @@ fn is_dropped(folder: &Folder, token: u64, name: VolumeName) -> Result<bool> {
     Ok(latest.header::<Header>()?.token != token && !is_listed)
 }
 
+fn dropped_since(folder: &Folder, snapshot: &SnapshotFile) -> Result<Option<IsDropped>> {
+    let (own, token) = (folder.clone(), snapshot.header::<Header>()?.token);
+    Ok(Some(Box::new(move |name| is_dropped(&own, token, name).unwrap_or(false))))
+}
+
+/// The volumes of `snapshot` and its last position, for a reader that has its scene already.
+pub(super) fn read_archive(folder: &Folder, snapshot: &SnapshotFile) -> Result<(Archive, u64)> {
+    let is_dropped = dropped_since(folder, snapshot)?;
+    let (mut archive, scene, ids) = load_manifest(folder, snapshot, FILE_BYTES, is_dropped)?;
+    archive.hold_files();
+    archive.unread.scene = scene.map_or(0, |scene| scene.tip.len);
+    archive.unread.ids = ids.map_or(0, |ids| ids.tip.len);
+    Ok((archive, snapshot.ledger()?.ledger.count))
+}
+
 /// Changes no byte. Beside a live writer there is no `journal`. The result is `None` if a writer
 /// has removed files that `snapshot` needs.
 pub(super) fn read(
@@ -87,9 +123,8 @@ pub(super) fn read(
 ) -> Result<Option<Opened>> {
     // What counts of a volume never changes, so a writer may come now.
     let journal = journal.map(|IdleJournal { file, .. }| file);
-    let (own, token) = (folder.clone(), snapshot.header::<Header>()?.token);
-    let is_dropped = Box::new(move |name| is_dropped(&own, token, name).unwrap_or(false));
-    match load(folder, snapshot, journal.as_ref(), FILE_BYTES, Some(is_dropped)) {
+    let is_dropped = dropped_since(folder, &snapshot)?;
+    match load(folder, snapshot, journal.as_ref(), FILE_BYTES, is_dropped) {
         Err(Error::Pruned { .. }) => Ok(None),
         opened => opened.map(Some),
     }
@@ -109,17 +144,17 @@ pub(super) fn recover(
     lock: Lock,
     file_bytes: u64,
 ) -> Result<(Opened, Journal)> {
-    let opened = load(folder, snapshot, Some(&journal), file_bytes, None)?;
-    let (volumes, clean) = (opened.archive.volumes(), Tail::default());
+    let header = snapshot.header::<Header>()?;
+    let mut opened = load(folder, snapshot, Some(&journal), file_bytes, None)?;
 
     // A killed writer may have renamed the snapshot without syncing, and all that follows builds
     // on this one.
     folder.sync()?;
-    let listed = volumes.names();
+    let listed = opened.archive.volumes().names();
     folder.remove_leftovers(|name| listed.contains(&name))?;
     adopt_reserve(folder)?;
-    let (path, tail) = (folder.path_of(JOURNAL), opened.tail.as_ref().unwrap_or(&clean));
     let journal = folder.reserve().backing_journal(journal);
-    let journal = Journal::open(&path, journal, lock, volumes.store(), tail)?;
+    let journal =
+        Journal::open(folder, journal, lock, &header, opened.tail.get_or_insert_default())?;
     Ok((opened, journal))
 }

@@ -8,6 +8,7 @@ use super::retention::Retention;
 use crate::storage::archive::FILE_BYTES;
 use crate::storage::io::disk::Disk;
 use crate::storage::io::os::RealDisk;
+use crate::storage::trail;
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
 /// durability.
@@ -39,6 +40,8 @@ pub struct Options {
     /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
     /// next durable call. That makes a run repeatable.
     pub(crate) background: bool,
+    /// How long a reader waits for a writer's feed.
+    pub(crate) patience: Duration,
     #[cfg(test)]
     pub(crate) tripwire: crate::simulator::tripwire::Tripwire,
 }
@@ -56,6 +59,7 @@ impl Options {
             disk: Arc::new(RealDisk),
             file_bytes: FILE_BYTES,
             background: true,
+            patience: trail::PATIENCE,
             #[cfg(test)]
             tripwire: Default::default(),
         }

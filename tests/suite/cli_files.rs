@@ -39,7 +39,7 @@ fn info_counts_and_measures() {
 }
 
 #[test]
-fn beside_a_writer_readers_see_the_checkpoint_and_say_so() {
+fn beside_a_writer_readers_see_every_entry() {
     let (shell, _writer) = with_writer();
     for command in [
         "show s",
@@ -52,11 +52,21 @@ fn beside_a_writer_readers_see_the_checkpoint_and_say_so() {
         "verify s",
         "backup s copy",
     ] {
-        shell.expect(0, &format!("scenelog -q {command}")).says(&["last checkpoint"]);
+        assert_eq!(shell.expect(0, &format!("scenelog -q {command}")).err, "", "{command}");
     }
-    assert_eq!(shell.ok("scenelog export s"), lines(&scene()[..2]));
+    assert_eq!(
+        [shell.ok("scenelog export s"), shell.ok("scenelog export copy")],
+        [(); 2].map(|()| lines(&scene()))
+    );
     assert_eq!(shell.info("s")["besideWriter"], true);
     shell.expect(1, "scenelog append s in.jsonl").says(&["locked", "hint: "]);
+
+    shell.ok("for feed in s/feed.*; do : > $feed; done");
+    for command in ["log s", "info s", "verify s"] {
+        shell.expect(0, &format!("scenelog -q {command}")).says(&["last checkpoint"]);
+    }
+    let info = shell.info("s");
+    assert_eq!((&info["entries"], &info["behindWriter"]), (&json!(2), &json!(true)));
 }
 
 #[test]

@@ -13,20 +13,21 @@ fn verify_passes_a_closed_or_killed_store_and_changes_no_byte() {
         let path = &specimen.with("", None).place;
         let verified = Store::verify(&path.path).unwrap();
         assert_eq!(verified.entries, specimen.entries.last().unwrap().position);
-        assert_eq!(verified.bytes as usize, specimen.files.values().map(Vec::len).sum::<usize>());
+        let counted = specimen.files.iter().filter(|(name, _)| !name.starts_with("feed."));
+        assert_eq!(verified.bytes as usize, counted.map(|(_, bytes)| bytes.len()).sum::<usize>());
         assert!(!verified.beside_writer && files(&path.path) == specimen.files);
     }
 }
 
 #[test]
-fn beside_a_writer_verify_checks_the_last_checkpoint_and_salvage_refuses() {
+fn beside_a_writer_verify_checks_every_entry_and_salvage_refuses() {
     let place = Place::new();
     let store = unscheduled().open(&place.path).unwrap();
     store.append(tick(1)).unwrap();
     store.checkpoint().unwrap();
     store.append(tick(2)).unwrap();
     let verified = Store::verify(&place.path).unwrap();
-    assert_eq!((verified.entries, verified.beside_writer), (1, true));
+    assert_eq!((verified.entries, verified.beside_writer), (2, true));
     let refusal = Store::salvage(&place.path, place.beside("new"));
     assert!(matches!(refusal, Err(Error::Locked { path, .. }) if path == place.path));
 }

@@ -72,7 +72,7 @@ fn a_newer_format_is_refused_as_such_even_if_its_files_differ() {
 }
 
 #[test]
-fn a_reader_sees_a_crashed_store_whole_and_a_live_one_to_its_checkpoint() {
+fn a_reader_sees_a_live_store_and_a_crashed_one_whole() {
     let place = Place::new();
     let store = unscheduled().open(&place.path).unwrap();
     store.append_batch((1..=5000).map(tick)).unwrap();
@@ -80,7 +80,7 @@ fn a_reader_sees_a_crashed_store_whole_and_a_live_one_to_its_checkpoint() {
     store.append(tick(5001)).unwrap();
 
     let beside = Store::open_read_only(&place.path).unwrap();
-    assert_eq!((beside.info().beside_writer, stored(&beside).len()), (true, 5000));
+    assert_eq!((beside.info().beside_writer, stored(&beside).len()), (true, 5001));
     assert!(matches!(beside.append(tick(5002)), Err(Error::ReadOnly)));
     assert!(matches!(beside.append_deferred(tick(5002)), Err(Error::ReadOnly)));
     assert!(matches!(beside.checkpoint(), Err(Error::ReadOnly)));

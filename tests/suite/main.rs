@@ -6,6 +6,8 @@ mod by_size;
 #[cfg(all(feature = "cli", unix))]
 mod cli_files;
 #[cfg(all(feature = "cli", unix))]
+mod cli_follow;
+#[cfg(all(feature = "cli", unix))]
 mod cli_manual;
 #[cfg(all(feature = "cli", unix))]
 mod cli_merge;
@@ -22,8 +24,10 @@ mod damage_salvage;
 mod damage_specimen;
 mod damage_tools;
 mod damage_wreck;
+mod deferred_commits;
 mod files;
 mod folders;
+mod followers;
 mod frozen;
 mod golden;
 mod golden_migration;
@@ -32,6 +36,7 @@ mod large_values;
 mod late;
 mod late_structure;
 mod logging;
+mod marks;
 mod moves;
 mod node_reads;
 mod readers;

@@ -45,8 +45,6 @@ def _check(show: Show) -> None:
         first = store.graph_at(show.start(store))
         if show.follow and not (first.has_node(show.follow) or store.graph.has_node(show.follow)):
             raise ScenelogError(f"there is no node {show.follow!r} to follow")
-        if store.info().beside_writer:
-            print("A writer has the store open: showing its last checkpoint.", file=sys.stderr)
 
 
 async def _serve(show: Show, port: int) -> None:

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
+use super::commit::{decode_commit, encode_commit};
+use super::feed::Change;
+use super::feed::writer::{Feed, Spent};
 use super::header::{Cursor, Header as SnapshotHeader};
-use super::stored::{Block, Decoded, decode, encode, ensure};
+use super::stored::{decode, encode, ensure};
 use crate::error::Result;
-use crate::model::Str;
 use crate::model::record::Commit;
-use crate::storage::codec::Packing;
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::File;
-use crate::storage::io::folder::Lock;
+use crate::storage::io::folder::{Folder, Lock};
 use crate::storage::io::memory::{BLANK_PAGE, resize};
+use crate::storage::io::names::JOURNAL;
 use crate::storage::io::row::{Item, Kind};
 
 const HEADER: Item = Item::new(Kind::JournalHeader, 0);
@@ -25,29 +25,6 @@ const UNCLEAN_FLAG: u8 = 0b10;
 
 /// At close, a journal that grew past this gives its free pages back.
 const COMPACT_FROM: u64 = 128 << 10;
-
-#[derive(Serialize, Deserialize)]
-struct StoredCommit<'a> {
-    #[serde(borrow)]
-    block: Block<'a>,
-    unacked: Vec<&'a str>,
-    acks: Vec<&'a str>,
-}
-
-pub(crate) fn encode_commit(commit: &Commit) -> Vec<u8> {
-    let mut buffer = Vec::new();
-    encode(&StoredCommit {
-        block: Block::of(&commit.records, Packing::Plain, &mut buffer),
-        unacked: commit.unacked.iter().map(Str::as_str).collect(),
-        acks: commit.acks.iter().map(Str::as_str).collect(),
-    })
-}
-
-pub(crate) fn decode_commit(bytes: &[u8]) -> Decoded<Commit> {
-    let StoredCommit { block, unacked, acks } = decode(bytes)?;
-    let own = |ids: Vec<&str>| ids.into_iter().map(Str::new).collect();
-    Ok(Commit { records: block.load()?, unacked: own(unacked), acks: own(acks) })
-}
 
 /// The bytes of a journal with no commits.
 pub(crate) fn empty_image(path: &Path, store: u64, start: Cursor) -> Result<Vec<u8>> {
@@ -61,7 +38,18 @@ pub(crate) struct Tail {
     pub(crate) commit: Commit,
     /// Whether the last writer did not close the file.
     pub(crate) crashed: bool,
+    /// Whether all that the last writer did is known to be durable.
+    pub(crate) is_settled: bool,
     end: Cursor,
+    /// The bytes of each commit, for the feed.
+    encoded: Vec<Vec<u8>>,
+}
+
+impl Tail {
+    /// One that was read from the feed.
+    pub(crate) fn of(commit: Commit) -> Self {
+        Self { commit, ..Self::default() }
+    }
 }
 
 pub(crate) fn start(db: &Db) -> Result<Cursor> {
@@ -97,7 +85,7 @@ pub(crate) fn read(
     let db = Db::open(path, file, Mode::OfflineReader, snapshot.store)?;
     let (start, first) = (start(&db)?, snapshot.journal.commit);
     check_start(&db, start, snapshot)?;
-    let mut all = Commit::default();
+    let (mut all, mut encoded) = (Commit::default(), Vec::new());
     let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
         if item.number < first {
             return Ok(());
@@ -110,13 +98,17 @@ pub(crate) fn read(
             all.append(commit);
             Ok(())
         };
-        take().map_err(|cause: String| db.damaged(item, cause))
+        take().map_err(|cause: String| db.damaged(item, cause))?;
+        encoded.push(bytes);
+        Ok(())
     })?;
     check_end(&db, end, snapshot)?;
     let mut flags = [0];
     file.read(FLAGS_OFFSET, &mut flags).map_err(|error| file_error(path, error))?;
     let crashed = flags[0] & UNCLEAN_FLAG != 0;
-    Ok(Tail { commit: all, crashed, end: Cursor { token: start.token, commit: end } })
+    let (is_settled, end) =
+        (!crashed && start.token == snapshot.token, Cursor { commit: end, ..start });
+    Ok(Tail { commit: all, crashed, is_settled, end, encoded })
 }
 
 /// Writes the file's contents over themselves. After a failed sync, the system may call pages clean
@@ -143,9 +135,10 @@ fn write_again(file: &File) -> Result<(), redb::BackendError> {
     Ok(())
 }
 
-/// The journal of a store that is open for writing.
+/// The journal of a store that is open for writing, and the feed that repeats it.
 pub(crate) struct Journal {
     db: Db,
+    feed: Feed,
     file: File,
     end: Cursor,
     sealed: bool,
@@ -154,23 +147,26 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
+    /// `snapshot` must be durable.
     pub(crate) fn open(
-        path: &Path,
+        folder: &Folder,
         file: File,
         lock: Lock,
-        store: u64,
-        tail: &Tail,
+        snapshot: &SnapshotHeader,
+        tail: &mut Tail,
     ) -> Result<Self> {
+        let path = &folder.path_of(JOURNAL);
         if tail.crashed {
             write_again(&file).map_err(|error| file_error(path, error))?;
         }
-        let db = Db::open(path, &file, Mode::SoleWriter, store)?;
+        let db = Db::open(path, &file, Mode::SoleWriter, snapshot.store)?;
         if !tail.crashed {
             // Closing leaves no free page, so the first commit has to grow the file, which takes
             // twice as long. Pay for that here, not in the first append.
             db.write(&[(HEADER, &db.read(HEADER)?)], &[])?;
         }
-        Ok(Self { db, file, end: tail.end, sealed: true, _lock: lock })
+        let feed = Feed::start(folder, snapshot, &std::mem::take(&mut tail.encoded));
+        Ok(Self { db, feed, file, end: tail.end, sealed: true, _lock: lock })
     }
 
     pub(crate) fn end(&self) -> Cursor {
@@ -179,8 +175,9 @@ impl Journal {
 
     /// One transaction, and one sync.
     pub(crate) fn append(&mut self, commit: &Commit) -> Result<()> {
-        self.db
-            .write(&[(Item::new(Kind::Commit, self.end.commit), &encode_commit(commit))], &[])?;
+        let bytes = encode_commit(commit);
+        self.db.write(&[(Item::new(Kind::Commit, self.end.commit), &bytes)], &[])?;
+        self.feed.push(&bytes);
         self.end.commit += 1;
         self.sealed = false;
         Ok(())
@@ -196,17 +193,23 @@ impl Journal {
         Ok(())
     }
 
+    /// Says that a snapshot is being made of the commits so far.
+    pub(crate) fn cut(&mut self) {
+        self.feed.cut(self.end.commit);
+    }
+
     /// Drops the commits that a published snapshot holds.
-    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader) -> Result<()> {
+    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader, change: Change) -> Result<Spent> {
         let start = Cursor { token: snapshot.token, commit: snapshot.journal.commit };
         debug_assert!(start.commit <= self.end.commit, "the snapshot is ahead of the journal");
         self.db.write(&[(HEADER, &encode(&start))], &[(Kind::Commit, 0..start.commit)])?;
         self.end.token = start.token;
-        Ok(())
+        Ok(self.feed.trim(snapshot, change))
     }
 
     /// The lock stays until this is dropped.
     pub(crate) fn close(&mut self) -> Result<()> {
+        self.feed.close();
         if self.file.len().is_ok_and(|len| len > COMPACT_FROM) {
             self.db.compact()?;
         }

@@ -1,5 +1,7 @@
 //! What the journal and the snapshot hold, and the volumes that go with the snapshot's state.
 
+pub(crate) mod commit;
+pub(crate) mod feed;
 pub(crate) mod free_ids;
 pub(crate) mod header;
 pub(crate) mod journal;

@@ -78,6 +78,11 @@ impl SnapshotFile {
         decode(&self.header).map_err(|cause| self.db.damaged(HEADER, cause))
     }
 
+    /// The part of the header that every format has.
+    pub(crate) fn common_header(&self) -> Result<Header> {
+        Ok(decode_start(&self.header).map_err(|cause| self.db.damaged(HEADER, cause))?.0)
+    }
+
     pub(crate) fn manifest<T>(&self, load: impl FnOnce(&[u8]) -> Decoded<T>) -> Result<T> {
         load(&self.db.read(MANIFEST)?).map_err(|cause| self.db.damaged(MANIFEST, cause))
     }
@@ -87,10 +92,14 @@ impl SnapshotFile {
         decode_graph(&self.db.read(FLOOR)?).map_err(|cause| self.db.damaged(FLOOR, cause))
     }
 
+    /// As `saved`, without the window.
+    pub(crate) fn ledger(&self) -> Result<Saved> {
+        decode_ledger(&self.db.read(LEDGER)?).map_err(|cause| self.db.damaged(LEDGER, cause))
+    }
+
     /// Its window may be thin, and its ledger lacks the ids that are in a volume.
     pub(crate) fn saved(&self) -> Result<Saved> {
-        let db = &self.db;
-        let mut saved = decode_ledger(&db.read(LEDGER)?).map_err(|e| db.damaged(LEDGER, e))?;
+        let (db, mut saved) = (&self.db, self.ledger()?);
         saved.window = decode_messages(&db.read(WINDOW)?).map_err(|e| db.damaged(WINDOW, e))?;
         let keys = saved.cut.iter().chain(saved.window.iter().map(Message::key));
         if !keys.is_sorted_by(|a, b| a < b) {

@@ -6,7 +6,7 @@ mod codec;
 mod volumes;
 
 pub use self::codec::{store_graph, store_messages};
-use super::files::journal::{decode_commit, encode_commit};
+use super::files::commit::{decode_commit, encode_commit};
 use super::files::ledger::{Saved, decode_ledger, encode_ledger};
 use super::io::row::{Item, Kind, Row};
 use crate::Message;

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use super::db::file_error;
 use super::disk::{Access, Disk, File, OpenFolder};
 use super::memory::MemoryDisk;
-use super::names::{JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary};
+use super::names::{
+    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary, parse_feed_name,
+};
 use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
@@ -265,7 +267,7 @@ impl Folder {
         written.and_then(|()| file.sync_data()).map_err(|e| file_error(&self.path_of(name), e))
     }
 
-    fn try_rename(&self, from: &str, to: &str) -> Result<()> {
+    pub(crate) fn try_rename(&self, from: &str, to: &str) -> Result<()> {
         self.check_still_ours()?;
         self.on(to, |folder| folder.rename(from, to))
     }
@@ -326,6 +328,12 @@ impl Folder {
     /// The length of a file; 0 if it cannot be had.
     pub(crate) fn size_of(&self, name: &str) -> u64 {
         self.on(name, |folder| folder.metadata(name)).map_or(0, |found| found.len)
+    }
+
+    /// The length of all the feed's files; 0 if it cannot be had.
+    pub(crate) fn size_of_feed(&self) -> u64 {
+        let names = self.names().ok().flatten().unwrap_or_default();
+        names.iter().filter(|name| parse_feed_name(name).is_some()).map(|n| self.size_of(n)).sum()
     }
 
     /// The writer's lock.

@@ -9,6 +9,7 @@ pub(crate) const HISTORY: &str = "history.redb";
 /// While a store is being made, this is its lock, and the sign that nothing in it counts yet.
 pub(crate) const NEW_JOURNAL: &str = "journal.new";
 pub(crate) const NEW_SNAPSHOT: &str = "snapshot.new";
+pub(crate) const NEW_FEED: &str = "feed.new";
 pub(crate) const RESERVE: &str = "reserve";
 
 /// What desktops, file systems, servers and git leave in a folder that is empty to its user. In
@@ -83,9 +84,21 @@ pub(crate) fn new_history(epoch: u64) -> String {
     format!("history.{epoch}.new")
 }
 
+/// The file of the feed that begins with this commit.
+pub(crate) fn feed_name(first_commit: u64) -> String {
+    format!("feed.{first_commit}")
+}
+
+pub(crate) fn parse_feed_name(name: &str) -> Option<u64> {
+    name.strip_prefix("feed.")?.parse().ok().filter(|first| feed_name(*first) == name)
+}
+
+/// Whether a writer that opens the store has no use for the file.
 pub(super) fn is_temporary(name: &str) -> bool {
     let epoch = name.strip_prefix("history.").and_then(|rest| rest.strip_suffix(".new"));
-    [NEW_JOURNAL, NEW_SNAPSHOT].contains(&name) || epoch.is_some_and(|n| n.parse::<u64>().is_ok())
+    [NEW_JOURNAL, NEW_SNAPSHOT, NEW_FEED].contains(&name)
+        || parse_feed_name(name).is_some()
+        || epoch.is_some_and(|n| n.parse::<u64>().is_ok())
 }
 
 pub(super) fn is_litter(name: &str) -> bool {

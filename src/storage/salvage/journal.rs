@@ -6,8 +6,9 @@ use super::copies::Files;
 use super::survivors::Faults;
 use crate::error::Result;
 use crate::model::record::Commit;
+use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
-use crate::storage::files::journal::{self, decode_commit};
+use crate::storage::files::journal;
 use crate::storage::io::db::Db;
 use crate::storage::io::row::Kind;
 

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::model::clock::VectorClock;
-use crate::store::engine::{Engine, LastWriter};
+use crate::store::engine::Engine;
 use crate::store::maintenance::space::Space;
 
 /// A store's counts and sizes at one moment, from [`Store::info`](crate::Store::info).
@@ -33,7 +33,7 @@ pub struct Info {
     pub lamport_time: u64,
     /// The format of the files.
     pub format_version: u32,
-    /// The size of `journal.redb`. Every size is 0 for a store in memory.
+    /// The size of `journal.redb`, and of its feed. Every size is 0 for a store in memory.
     pub journal_bytes: u64,
     /// The size of `snapshot.redb`, and of the volumes that hold its scene and its ids.
     pub snapshot_bytes: u64,
@@ -41,8 +41,11 @@ pub struct Info {
     pub history_bytes: u64,
     /// Whether the store's last writer ended without closing it.
     pub recovered: bool,
-    /// Whether this is a reader that met a live writer, and so sees only the last checkpoint.
+    /// Whether this is a reader, and a writer had the store open when it last looked.
     pub beside_writer: bool,
+    /// Whether it then could not read the latest entries, and has only those of the last checkpoint.
+    /// The writer's disk may be full, or it may be an earlier release.
+    pub behind_writer: bool,
     /// Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried.
     pub checkpoint_error: Option<Error>,
 }
@@ -50,8 +53,8 @@ pub struct Info {
 impl Info {
     pub(crate) fn of(engine: &Engine) -> Self {
         let (state, backlog) = (engine.head(), engine.schedule().backlog());
-        let ledger = &state.ledger;
-        let Space { journal, snapshot, reserve, sizes } = Space::of(engine);
+        let (ledger, standing) = (&state.ledger, engine.standing());
+        let Space { journal, feed, snapshot, reserve, sizes } = Space::of(engine);
         let size = |bytes| if engine.is_in_memory() { 0 } else { bytes };
         Self {
             store_id: state.log.archive().volumes().store(),
@@ -65,12 +68,13 @@ impl Info {
             have: ledger.ids.have(),
             vector_clock: ledger.clock.clone(),
             lamport_time: ledger.lamport_time,
-            format_version: engine.format(),
-            journal_bytes: size(journal),
+            format_version: standing.format,
+            journal_bytes: size(journal + feed),
             snapshot_bytes: size(snapshot + sizes.scene + sizes.ids),
             history_bytes: size(sizes.history + sizes.base + reserve),
-            recovered: engine.last_writer() == LastWriter::Crashed,
-            beside_writer: engine.last_writer() == LastWriter::StillOpen,
+            recovered: standing.has_crashed,
+            beside_writer: standing.is_beside_writer,
+            behind_writer: standing.is_behind_writer,
             checkpoint_error: engine.schedule().failure(),
         }
     }

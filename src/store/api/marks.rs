@@ -11,7 +11,6 @@ use crate::{Session, Store};
 /// A key that no node has. A node that is inserted under it hangs from nothing, and is never drawn.
 pub const NOWHERE: &str = "$nowhere";
 
-pub(super) const NODE: &str = "$marks";
 const LABEL: &str = "label";
 
 /// A label from [`Session::mark`], as [`Store::marks`] lists it.
@@ -26,22 +25,28 @@ pub struct Mark {
     pub label: String,
 }
 
+impl Mark {
+    /// The key of the node whose property `label` each mark sets.
+    pub const NODE: &str = "$marks";
+}
+
 impl Operation {
     /// The label, if this is the operation that makes a [`Mark`].
     pub fn mark_label(&self) -> Option<String> {
-        let is_mark = (self.otype, self.key(), self.path()) == (OpType::StringSet, NODE, LABEL);
+        let is_mark =
+            (self.otype, self.key(), self.path()) == (OpType::StringSet, Mark::NODE, LABEL);
         Some(self.value.as_str().filter(|_| is_mark)?.into())
     }
 }
 
 /// What marks a moment of `graph`.
 pub(super) fn operations(graph: &SceneGraph, label: &str) -> Vec<Operation> {
-    let insert = Operation::node_insert(NODE, "Group").with_parent(NOWHERE);
-    let insert = (!graph.has_node(NODE)).then_some(insert);
-    insert.into_iter().chain([Operation::string_set(NODE, LABEL, label)]).collect()
+    let insert = Operation::node_insert(Mark::NODE, "Group").with_parent(NOWHERE);
+    let insert = (!graph.has_node(Mark::NODE)).then_some(insert);
+    insert.into_iter().chain([Operation::string_set(Mark::NODE, LABEL, label)]).collect()
 }
 
-/// `operations` are those on [`NODE`].
+/// `operations` are those on [`Mark::NODE`].
 pub(super) fn list(operations: Operations) -> Result<Vec<Mark>> {
     let mark = |StoredOperation { position, timestamp, undone, operation }| {
         Some(Mark { position, timestamp, label: operation.mark_label().filter(|_| !undone)? })

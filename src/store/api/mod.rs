@@ -2,6 +2,7 @@
 
 pub(crate) mod commit_options;
 pub(crate) mod exchange;
+pub(crate) mod follow;
 pub(crate) mod history;
 pub(crate) mod info;
 pub(crate) mod marks;

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::exchange::{self, Messages};
+use super::follow::Follower;
 use super::history::{self, Entries, Playback};
 use super::info::Info;
 use super::marks::{self, Mark};
@@ -22,18 +23,20 @@ use crate::model::message::Message;
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
 use crate::storage::io::folder::Folder;
 use crate::storage::io::os::RealDisk;
-use crate::storage::open;
-use crate::store::engine::Engine;
+use crate::storage::{open, trail};
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
 use crate::store::engine::receipt::Receipt;
 use crate::store::engine::tally::Appended;
+use crate::store::engine::{Engine, Mode};
 use crate::store::maintenance::{self, backup, prune, replace_base};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
 use crate::store::retention::{PruneReport, Retention};
 use crate::store::state::undo::Step;
+
+const READ_ATTEMPTS: usize = 8;
 
 /// A scene graph and the messages that made it, kept safe in a folder.
 ///
@@ -88,15 +91,19 @@ impl Options {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
         let folder = Folder::new(self.disk.clone(), path.as_ref())?;
         let open = || {
-            let (opened, journal) = if self.read_only {
-                (open::for_reading(&folder)?, None)
+            let (opened, mode) = if self.read_only {
+                let (opened, trail) = trail::open(&folder, self.patience)?;
+                (opened, Mode::Reading(trail))
             } else {
-                open::for_writing(&folder, self.create, self.file_bytes)
-                    .map(|(opened, journal)| (opened, Some(journal)))?
+                let (opened, journal) = open::for_writing(&folder, self.create, self.file_bytes)?;
+                (opened, Mode::Writing(journal.into()))
             };
-            Shared::start(Engine::new(folder, self.clone(), opened, journal)?).map(Store)
+            Shared::start(Engine::new(folder.clone(), self.clone(), opened, mode)?).map(Store)
         };
-        open().inspect_err(|error| {
+        // A late message in a reader's tail may need a file that a prune has just removed.
+        let mut attempts = std::iter::repeat_with(open).take(READ_ATTEMPTS - 1);
+        let opened = attempts.find(|opened| !matches!(opened, Err(Error::Pruned { .. })));
+        opened.unwrap_or_else(open).inspect_err(|error| {
             if matches!(error, Error::Damaged { .. } | Error::Io { .. }) {
                 log::error!("{:?}: opening failed: {error}", path.as_ref());
             }
@@ -111,7 +118,7 @@ impl Options {
         let folder = Folder::in_memory();
         let (opened, _) = open::for_writing(&folder, true, self.file_bytes)?;
         let options = Self { read_only: false, background: false, ..self.clone() };
-        Shared::start(Engine::new(folder, options, opened, None)?).map(Store)
+        Shared::start(Engine::new(folder, options, opened, Mode::InMemory)?).map(Store)
     }
 }
 
@@ -129,8 +136,9 @@ impl Store {
     }
 
     /// Opens a store as it is now, without changing a byte or keeping a writer out. It may have
-    /// crashed, or be in a read-only folder. Beside a live writer, this sees the last checkpoint,
-    /// and [`Info::beside_writer`] says so.
+    /// crashed, or be in a read-only folder. Beside a live writer too, it sees every write that has
+    /// returned, and nothing that is not durable; [`Info::behind_writer`] has the exception. It stays as
+    /// it is until [`refresh`](Self::refresh) or [`follow`](Self::follow) brings more.
     ///
     /// # Errors
     /// [`NotFound`](Error::NotFound), or as [`open`](Self::open).
@@ -300,13 +308,53 @@ impl Store {
         self.0.engine().warnings().take()
     }
 
-    /// The current graph, and an event for each change after it.
+    /// Brings a read-only store up to date, for all its handles, and tells its subscribers. Returns
+    /// whether anything has changed. This costs what has been written since, except after a prune, a
+    /// merge or a change of writer, when it costs an open. Any other store is always up to date.
+    ///
+    /// # Errors
+    /// [`Closed`](Error::Closed), or as [`open_read_only`](Self::open_read_only). The store stays
+    /// usable.
+    pub fn refresh(&self) -> Result<bool> {
+        let before = self.0.head();
+        self.0.engine().refresh()?;
+        Ok(!before.shows_same_as(&self.0.head()))
+    }
+
+    /// Each entry after the position `from`, as it becomes durable. In a read-only store this
+    /// [refreshes](Self::refresh) as it goes, through the writer's checkpoints, prunes and restarts. The
+    /// store's graph may thus be a few entries further on.
+    ///
+    /// ```
+    /// use scenelog::{Operation, Store};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("lab.scenelog");
+    /// let mut robot = Store::open(&path)?.session("robot")?; // usually in another process
+    /// let reader = Store::open_read_only(&path)?;
+    /// let mut entries = reader.follow(reader.position())?;
+    ///
+    /// robot.edit(Operation::node_insert("arm", "Group"))?;
+    /// robot.commit()?;
+    /// assert_eq!(entries.next().unwrap()?.message.id(), "robot:1");
+    /// assert!(reader.graph().has_node("arm"));
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`OutOfRange`](Error::OutOfRange).
+    pub fn follow(&self, from: u64) -> Result<Follower> {
+        Follower::new(self.0.clone(), from)
+    }
+
+    /// The current graph, and an event for each change after it. A read-only store changes when it is
+    /// [refreshed](Self::refresh) or [followed](Self::follow).
     pub fn subscribe(&self) -> (SceneGraph, Events) {
         self.0.engine().subscribe()
     }
 
-    /// Checkpoints now, rather than on the schedule. That shortens the next open, and shows the
-    /// present to readers in other processes. It costs no history and no undo.
+    /// Checkpoints now, rather than on the schedule. That shortens the next open. It
+    /// costs no history and no undo.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
@@ -363,7 +411,7 @@ impl Store {
     /// # Errors
     /// A failure to read history.
     pub fn marks(&self) -> Result<Vec<Mark>> {
-        marks::list(self.operations(marks::NODE, ..))
+        marks::list(self.operations(Mark::NODE, ..))
     }
 
     /// The graph as it stood after the first `position` entries. Replay starts from the nearest

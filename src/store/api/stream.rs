@@ -43,11 +43,14 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<'_, I> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let schedule = self.caller.store.engine().schedule();
+        let engine = self.caller.store.engine();
+        // The journal and the feed must hold a batch within a limit on the folder's size.
+        let share = engine.options().share_of_limit().unwrap_or(BATCH_BYTES);
+        let (schedule, most_bytes) = (engine.schedule(), BATCH_BYTES.min(2 * share));
         self.caller.run(|| {
             while batch.len() < BATCH_MESSAGES
                 && (batch.is_empty() || !schedule.is_pressed())
-                && bytes < BATCH_BYTES
+                && bytes < most_bytes
                 && let Some(messages) = &mut self.messages
             {
                 match messages.next() {

@@ -181,12 +181,7 @@ fn try_commit(
         #[cfg(test)]
         engine.options.tripwire.pass("publish");
         requests.iter().flat_map(Request::drafts).for_each(|draft| draft.settle(next.ledger.count));
-        let is_deep = replayed == Replayed::FromHistory;
-        match commit.records.is_empty() {
-            true => drop(writer.replace_head(Arc::new(next))),
-            false => writer.publish(Arc::new(next), (!is_deep).then_some(backlog.bytes)),
-        }
-        engine.schedule.add(backlog, is_deep);
+        writer.publish_commit(next, backlog, replayed == Replayed::FromHistory);
     }
 
     let head = engine.head();

@@ -154,6 +154,11 @@ impl Subscribers {
         Events(inbox)
     }
 
+    pub(super) fn is_empty(&mut self) -> bool {
+        self.inboxes.retain(|inbox| inbox.strong_count() > 0);
+        self.inboxes.is_empty()
+    }
+
     /// `event` is called only if somebody listens. Without `new_bytes`, all of its graph is new.
     pub(super) fn send(
         &mut self,
@@ -161,8 +166,7 @@ impl Subscribers {
         new_bytes: Option<u64>,
         event: impl FnOnce() -> Event,
     ) {
-        self.inboxes.retain(|inbox| inbox.strong_count() > 0);
-        if self.inboxes.is_empty() {
+        if self.is_empty() {
             return;
         }
         let event = event();

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::events::Event;
-use super::schedule::Claim;
+use super::schedule::{Backlog, Claim};
 use crate::error::{Error, Result};
+use crate::storage::files::feed::Change;
+use crate::storage::files::feed::writer::Spent;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
 use crate::storage::io::names::JOURNAL;
@@ -184,16 +186,25 @@ impl<'a> Writer<'a> {
     /// The head, and the part of the journal that a snapshot of it would hold.
     pub(crate) fn begin_snapshot(&mut self) -> Result<(Arc<State>, Covered)> {
         self.check_files()?;
+        self.state.journal.iter_mut().for_each(Journal::cut);
         let end = self.journal_end().unwrap_or_default();
         Ok((self.engine.head(), Covered { end, claim: self.engine.schedule.claim() }))
     }
 
     /// Drops from the journal what the snapshot with this header, now published, holds.
-    pub(crate) fn trim_journal(&mut self, covered: Covered, header: &Header) -> Result<()> {
+    pub(crate) fn trim_journal(
+        &mut self,
+        covered: Covered,
+        header: &Header,
+        change: Change,
+    ) -> Result<Option<Spent>> {
         debug_assert_eq!(header.journal, covered.end);
-        self.write_journal(|journal| journal.trim(header))?;
+        let mut spent = None;
+        self.write_journal(|journal| {
+            journal.trim(header, change).map(|files| spent = Some(files))
+        })?;
         self.engine.schedule.settle(covered.claim);
-        Ok(())
+        Ok(spent)
     }
 
     /// Replaces the head with one that has the same entries and graph. Returns the old one, which
@@ -217,6 +228,15 @@ impl<'a> Writer<'a> {
             graph: next.graph().clone(),
             lagged: false,
         });
+    }
+
+    /// Replaces the head with one that has a further commit, which `is_deep` if it needed history.
+    pub(super) fn publish_commit(&mut self, next: State, commit: Backlog, is_deep: bool) {
+        match commit.entries {
+            0 => drop(self.replace_head(Arc::new(next))),
+            _ => self.publish(Arc::new(next), (!is_deep).then_some(commit.bytes)),
+        }
+        self.engine.schedule.add(commit, is_deep);
     }
 
     /// Closes the files, and ends the subscriptions.

@@ -1,6 +1,6 @@
 //! The running store: its current state, who may change it, and when.
 //!
-//! `Engine`'s locks are taken in one order: maintenance, rehearsing, writer, subscribers, head. The
+//! `Engine`'s locks are taken in one order: reading, maintenance, rehearsing, writer, subscribers, head. The
 //! guards in `guards` are the only way to maintenance and the writer from outside, and the others are
 //! held only inside a call. So are those of the queue, the schedule and the warnings.
 
@@ -11,6 +11,7 @@ pub(crate) mod events;
 pub(crate) mod guards;
 pub(crate) mod queue;
 pub(crate) mod receipt;
+pub(crate) mod refresh;
 mod rehearse;
 mod room;
 pub(crate) mod schedule;
@@ -25,6 +26,7 @@ use std::sync::atomic::AtomicU64;
 use self::events::{Events, Subscribers};
 use self::guards::{NextPrune, WriterState};
 use self::queue::Queue;
+use self::refresh::Reading;
 use self::schedule::{Backlog, Schedule};
 use self::warnings::Warnings;
 use crate::error::{Error, Result};
@@ -34,31 +36,52 @@ use crate::storage::files::journal::Journal;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::SNAPSHOT;
 use crate::storage::recovery::Opened;
+use crate::storage::trail::Trail;
 use crate::store::options::Options;
 use crate::store::state::State;
-use crate::store::state::replay::{Effort, Replayed};
 use crate::sync::{FairMutex, Mutex};
 
-/// How the last writer had left the store when it was opened.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum LastWriter {
-    Closed,
-    Crashed,
-    /// Only a reader can find this.
-    StillOpen,
+/// How the store stood when it was opened, or when a reader last opened it again.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    /// That of the files. Only a reader's can be older than the current one.
+    pub(crate) format: u32,
+    /// Whether the last writer had ended without closing the store.
+    pub(crate) has_crashed: bool,
+    pub(crate) is_beside_writer: bool,
+    /// Whether a reader has only that writer's last checkpoint.
+    pub(crate) is_behind_writer: bool,
+}
+
+impl Standing {
+    fn of(opened: &Opened, trail: Option<&Trail>) -> Self {
+        Self {
+            format: opened.format,
+            has_crashed: opened.tail.as_ref().is_some_and(|tail| tail.crashed),
+            is_beside_writer: trail.is_some_and(Trail::is_beside_writer),
+            is_behind_writer: trail.is_some_and(Trail::is_behind_writer),
+        }
+    }
+}
+
+/// What a store keeps of its files, beside the volumes.
+pub(crate) enum Mode {
+    Writing(Box<Journal>),
+    Reading(Trail),
+    InMemory,
 }
 
 pub(crate) struct Engine {
     folder: Folder,
     options: Options,
     in_memory: bool,
-    /// That of the files. Only a reader's can be older than the current one.
-    format: u32,
-    last_writer: LastWriter,
+    standing: Mutex<Standing>,
     queue: Queue,
     schedule: Schedule,
     warnings: Warnings,
     lately_covered: AtomicU64,
+    /// Only a reader has this, until it is closed.
+    reading: Mutex<Option<Reading>>,
     maintenance: FairMutex<NextPrune>,
     rehearsing: Mutex<()>,
     writer: FairMutex<WriterState>,
@@ -67,12 +90,12 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Replays the journal's tail. A reader, and a store in memory, have no `journal` to write to.
+    /// Replays the journal's tail.
     pub(crate) fn new(
         folder: Folder,
         options: Options,
         opened: Opened,
-        journal: Option<Journal>,
+        mode: Mode,
     ) -> Result<Self> {
         let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
         let share = options.share_of_limit().unwrap_or(u64::MAX);
@@ -82,20 +105,17 @@ impl Engine {
             .values()
             .set_file_bytes(options.file_bytes_for(opened.archive.sizes().history));
         let schedule = Schedule::new(limit, options.checkpoint_age, share);
-        let mut state = State::load(opened.saved, opened.floor, opened.archive);
-        let last_writer = match &opened.tail {
-            None => LastWriter::StillOpen,
-            Some(tail) if tail.crashed => LastWriter::Crashed,
-            Some(_) => LastWriter::Closed,
+        let (journal, trail) = match mode {
+            Mode::Writing(journal) => (Some(*journal), None),
+            Mode::Reading(trail) => (None, Some(trail)),
+            Mode::InMemory => (None, None),
         };
-        if let Some(commit) = opened.tail.map(|tail| tail.commit).filter(|c| !c.is_empty()) {
-            let backlog = Backlog::of(&commit);
-            let replayed = state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
-            schedule.add(backlog, replayed == Replayed::FromHistory);
-        }
+        let standing = Standing::of(&opened, trail.as_ref());
+        let (state, is_deep) = State::of(opened)?;
+        state.log.commits().for_each(|tail| schedule.add(Backlog::of(tail), is_deep));
         let (path, entries, replayed) =
             (folder.path(), state.ledger.count, schedule.backlog().entries);
-        if last_writer == LastWriter::Crashed {
+        if standing.has_crashed {
             log::info!(
                 "{path:?}: recovered {entries} entries after a crash, {replayed} from the journal"
             );
@@ -103,13 +123,13 @@ impl Engine {
             log::debug!("{path:?}: opened with {entries} entries, {replayed} from the journal");
         }
         let engine = Self {
-            in_memory: journal.is_none() && !options.read_only,
-            format: opened.format,
+            in_memory: journal.is_none() && trail.is_none(),
+            standing: Mutex::new(standing),
+            reading: Mutex::new(trail.map(Reading::new)),
             warnings: Warnings::new(folder.path()),
             lately_covered: AtomicU64::new(0),
             folder,
             options,
-            last_writer,
             queue,
             schedule,
             maintenance: FairMutex::default(),
@@ -120,6 +140,7 @@ impl Engine {
         };
         if engine.options.read_only {
             engine.writer().refuse(Error::ReadOnly);
+            engine.warn_if_behind();
         }
         Ok(engine)
     }
@@ -136,12 +157,8 @@ impl Engine {
         self.in_memory
     }
 
-    pub(crate) fn format(&self) -> u32 {
-        self.format
-    }
-
-    pub(crate) fn last_writer(&self) -> LastWriter {
-        self.last_writer
+    pub(crate) fn standing(&self) -> Standing {
+        *self.standing.lock()
     }
 
     pub(crate) fn schedule(&self) -> &Schedule {

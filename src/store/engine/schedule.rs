@@ -135,6 +135,14 @@ impl Schedule {
         }
     }
 
+    /// For a reader, whose backlog the writer's checkpoints settle.
+    pub(super) fn restart(&self, commits: impl Iterator<Item = Backlog>) {
+        self.status.lock().backlog = commits.fold(Backlog::default(), |all, one| Backlog {
+            entries: all.entries + one.entries,
+            bytes: all.bytes + one.bytes,
+        });
+    }
+
     pub(crate) fn backlog(&self) -> Backlog {
         self.status.lock().backlog
     }

@@ -85,6 +85,7 @@ impl Threads {
     pub(crate) fn close(self, engine: &Engine, last_checkpoint: Maintain) -> Result<()> {
         let writable = !engine.options.read_only;
         engine.queue.refuse(Error::Closed);
+        engine.reading.lock().take();
         let drained = if writable { engine.submit(Request::Barrier).map(drop) } else { Ok(()) };
         engine.queue.stop();
         engine.schedule.stop();

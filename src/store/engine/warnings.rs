@@ -16,6 +16,8 @@ pub(crate) enum Topic {
     Retention,
     /// The store is larger than `Retention::bytes` allows.
     Size,
+    /// A reader cannot read the writer's feed.
+    Behind,
     /// The disk is full. This is never cleared, nor are those below.
     Disk,
     /// Timestamps that do not count from the epoch.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::error::Result;
 use crate::storage::archive::Archive;
+use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::files::snapshot::Image;
 use crate::storage::io::names::NEW_SNAPSHOT;
@@ -123,7 +124,8 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
         log.archive().prepare_snapshot(&header, &image)?;
         log.archive().publish_snapshot()?;
     }
-    maintenance.writer().trim_journal(covered, &header)?;
+    let spent = maintenance.writer().trim_journal(covered, &header, Change::Checkpoint)?;
+    drop(spent);
     if repair {
         log.archive().values().mark_repaired();
     }

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::model::Str;
 use crate::model::record::Record;
 use crate::storage::archive::Archive;
+use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::{Graph, Part};
 use crate::storage::history::writer::HistoryWriter;
@@ -96,7 +97,7 @@ impl Prepared {
         }
         #[cfg(test)]
         engine.options().tripwire.pass("install");
-        writer.trim_journal(self.covered, &self.header)?;
+        writer.trim_journal(self.covered, &self.header, Change::Rewrite)?;
         archive.values().install(&self.repack);
         Ok(Arc::new(self.state))
     }

@@ -19,6 +19,7 @@ const COPIED_FILES: u64 = 2;
 #[derive(Clone, Copy)]
 pub(crate) struct Space {
     pub(crate) journal: u64,
+    pub(crate) feed: u64,
     pub(crate) snapshot: u64,
     pub(crate) reserve: u64,
     pub(crate) sizes: Sizes,
@@ -28,11 +29,12 @@ impl Space {
     pub(crate) fn of(engine: &Engine) -> Self {
         let [journal, snapshot, reserve] =
             [JOURNAL, SNAPSHOT, RESERVE].map(|name| engine.folder().size_of(name));
-        Self { journal, snapshot, reserve, sizes: engine.head().log.archive().refreshed().sizes() }
+        let sizes = engine.head().log.archive().refreshed().sizes();
+        Self { journal, feed: engine.folder().size_of_feed(), snapshot, reserve, sizes }
     }
 
     pub(super) fn total(self) -> u64 {
-        self.journal + self.snapshot + self.reserve + self.sizes.total()
+        self.journal + self.feed + self.snapshot + self.reserve + self.sizes.total()
     }
 
     /// About the most that a prune writes to hold the scene: a base, a scene and a snapshot.
@@ -45,10 +47,11 @@ impl Space {
     pub(super) fn room(self, engine: &Engine, limit: u64) -> u64 {
         let tail = engine.options().tail_bytes().min(limit / 64);
         // redb's file takes up to four times what it holds, and that is at most three tails.
-        let journal = self.journal.max(12 * tail);
+        let journal = self.journal.max(12 * tail) + self.feed.max(3 * tail);
         let copied = COPIED_FILES * engine.head().log.archive().values().file_bytes();
         let passing = 3 * tail + copied + self.state();
-        let others = self.total() - self.sizes.history - self.journal + journal + passing;
+        let others =
+            self.total() - self.sizes.history - self.journal - self.feed + journal + passing;
         limit.saturating_sub(others).max(self.state())
     }
 

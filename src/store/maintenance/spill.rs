@@ -10,6 +10,7 @@ use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Ledger, Mark};
 use crate::parallel::together;
 use crate::storage::archive::Archive;
+use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
@@ -225,7 +226,7 @@ impl Spill {
             writer.or_poison(archive.publish_snapshot())?;
             state.log = Log::new(archive, &state.ledger);
         }
-        writer.trim_journal(covered, &header)?;
+        writer.trim_journal(covered, &header, Change::Rewrite)?;
         writer.publish(Arc::new(state), None);
         Ok(true)
     }

@@ -13,7 +13,7 @@ use crate::storage::audit::Audit;
 use crate::storage::history::part::{Graph, Part};
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
-use crate::storage::open;
+use crate::storage::trail;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
 use crate::store::state::replay::Effort;
@@ -32,8 +32,10 @@ pub struct Verified {
     pub entries: u64,
     /// The size of the files that were checked.
     pub bytes: u64,
-    /// Whether a writer had the store open, so that only its last checkpoint was checked.
+    /// Whether a writer had the store open, so that its feed was checked in place of the journal.
     pub beside_writer: bool,
+    /// Whether that feed could not be read, so that only the last checkpoint was checked.
+    pub behind_writer: bool,
 }
 
 pub(crate) fn verify(folder: &Folder) -> Result<Verified> {
@@ -48,7 +50,7 @@ pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
 }
 
 fn attempt(folder: &Folder) -> Result<(Verified, State)> {
-    let opened = open::for_reading(folder)?;
+    let (opened, trail) = trail::open(folder, trail::PATIENCE)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
@@ -71,7 +73,7 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
         return Err(in_snapshot("the window"));
     }
 
-    let beside_writer = opened.tail.is_none();
+    let (beside_writer, behind_writer) = (trail.is_beside_writer(), trail.is_behind_writer());
     if let Some(tail) = opened.tail {
         if let Some(position) = repeated(&mut state.ledger.ids.clone(), &tail.commit.records) {
             let place = format_args!("entry {position}");
@@ -89,8 +91,9 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
     }
     let files = [SNAPSHOT, RESERVE].into_iter().chain((!beside_writer).then_some(JOURNAL));
     let volumes = log.archive().refreshed().sizes().total();
-    let bytes = volumes + files.map(|name| folder.size_of(name)).sum::<u64>();
-    Ok((Verified { entries: state.ledger.count, bytes, beside_writer }, state))
+    let feed = if beside_writer { folder.size_of_feed() } else { 0 };
+    let bytes = volumes + feed + files.map(|name| folder.size_of(name)).sum::<u64>();
+    Ok((Verified { entries: state.ledger.count, bytes, beside_writer, behind_writer }, state))
 }
 
 /// Adds the ids of `records` to `ids`. Returns the position of the first that was there.

@@ -62,6 +62,34 @@ impl Log {
         self.tail.push_back(commit);
     }
 
+    /// The same entries, now that `archive` holds those up to the position `count`.
+    pub(crate) fn archived_up_to(&self, count: u64, archive: Archive) -> Self {
+        let mut archived_ids = self.archived_ids.clone();
+        let archived = self.tail().take_while(|record| record.position <= count);
+        archived_ids.extend(archived.map(|record| record.message.parsed_id()));
+        let mut tail = self.tail_from(count + 1);
+        // A reader joins commits, so the snapshot may end in the midst of one.
+        if let Some(first) = tail.front_mut() {
+            let records = first.records.iter().filter(|record| record.position > count);
+            *first = Arc::new(Commit { records: records.cloned().collect(), ..Commit::default() });
+        }
+        let (archive, base, cached) = (Arc::new(archive), self.base.clone(), Arc::default());
+        Self { archive, base, archived_count: count, archived_ids, tail, cached }
+    }
+
+    /// The tail, less the commits that end before `position`.
+    fn tail_from(&self, position: u64) -> imbl::Vector<Arc<Commit>> {
+        if position <= self.tail_start() {
+            return self.tail.clone();
+        }
+        let is_later = |c: &&Arc<Commit>| c.records.last().is_none_or(|r| r.position >= position);
+        self.tail.skip(self.tail.len() - self.tail.iter().rev().take_while(is_later).count())
+    }
+
+    pub(crate) fn commits(&self) -> impl Iterator<Item = &Commit> {
+        self.tail.iter().map(Arc::as_ref)
+    }
+
     /// The commits that this log has gained since it was `earlier`, which has the same archive.
     pub(crate) fn since(&self, earlier: &Self) -> Vec<Arc<Commit>> {
         debug_assert!(Arc::ptr_eq(&self.archive, &earlier.archive));
@@ -153,7 +181,7 @@ impl Log {
     ) -> Records {
         let span = positions.clone();
         let blocks = self.blocks(move |outline| outline.meets(&span) && wanted(outline));
-        Records::new(self.clone(), Box::new(blocks), self.tail.clone(), positions)
+        Records::new(self.clone(), Box::new(blocks), self.tail_from(*positions.start()), positions)
     }
 
     /// The whole entries with these ids, all of which the log must hold, in no order. `near` is

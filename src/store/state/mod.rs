@@ -24,6 +24,7 @@ use crate::model::record::{Commit, Ledger};
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::summary::Outline;
+use crate::storage::recovery::Opened;
 use crate::timeline::fold::Notes;
 use crate::timeline::marks::Marks;
 use crate::timeline::window::Window;
@@ -45,6 +46,16 @@ impl State {
         Self { log: Log::new(archive, &saved.ledger), ledger: saved.ledger, marks, window }
     }
 
+    /// Replays the tail too. Also returns whether that needed history.
+    pub(crate) fn of(opened: Opened) -> Result<(Self, bool)> {
+        let mut state = Self::load(opened.saved, opened.floor, opened.archive);
+        let tail = opened.tail.map(|tail| tail.commit).filter(|commit| !commit.is_empty());
+        let replayed =
+            tail.map(|tail| state.advance(Arc::new(tail), Effort::Any, &mut |_, _, _| {}));
+        let is_deep = replayed.transpose()? == Some(Replayed::FromHistory);
+        Ok((state, is_deep))
+    }
+
     pub(crate) fn saved(&self) -> Saved {
         Saved {
             ledger: self.ledger.clone(),
@@ -63,6 +74,14 @@ impl State {
 
     pub(crate) fn graph(&self) -> &SceneGraph {
         self.window.graph()
+    }
+
+    /// Whether no caller could tell the two apart, which are moments of one store.
+    pub(crate) fn shows_same_as(&self, other: &Self) -> bool {
+        let counts =
+            |Self { ledger, .. }: &Self| (ledger.count, ledger.live(), ledger.unacked.len());
+        std::ptr::eq(self, other)
+            || (counts(self) == counts(other) && self.graph() == other.graph())
     }
 
     pub(crate) fn is_folded(&self, id: &str) -> bool {

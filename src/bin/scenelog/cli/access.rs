@@ -26,18 +26,9 @@ pub fn with_store<T>(
     console.progress.start("opening", Extent::Unknown);
     let options = Options::new().read_only(access == Access::Read).create(access == Access::Create);
     let store = options.open(path)?;
-    if store.info().beside_writer {
-        warn_of_writer(console);
-    }
+    pass_on_warnings(&store, console);
     let outcome = work(&store, console);
     close(&store, outcome, console)
-}
-
-pub fn warn_of_writer(console: &Console) {
-    console.warn(
-        "another process is writing to the store; this is its last checkpoint, and later \
-         entries are left out",
-    );
 }
 
 pub fn pass_on_warnings(store: &Store, console: &Console) {

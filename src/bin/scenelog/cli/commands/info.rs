@@ -54,6 +54,7 @@ fn print_json(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) 
         ("historyBytes", info.history_bytes.into()),
         ("recovered", info.recovered.into()),
         ("besideWriter", info.beside_writer.into()),
+        ("behindWriter", info.behind_writer.into()),
     ])
 }
 
@@ -78,6 +79,9 @@ fn print(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Ou
     row("  snapshot", size(info.snapshot_bytes))?;
     row("  history", size(info.history_bytes))?;
     row("format", info.format_version.to_string())?;
+    if info.beside_writer {
+        row("writer", "another process has the store open".into())?;
+    }
     if info.recovered {
         row("last writer", "did not close the store; all that it acknowledged is here".into())?;
     }

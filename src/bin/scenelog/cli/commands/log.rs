@@ -3,18 +3,23 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use scenelog::{DictForm, Entries, Entry, OpType, Operation, Store};
+use scenelog::{DictForm, Entries, Entry, Mark, OpType, Operation, Store};
 
-use super::{Access, Console, Extent, Outcome, escape, preview, units, with_store};
+use super::{Access, Console, Extent, Outcome, access, escape, preview, units, with_store};
 
 /// A longer id pushes its own row out of line, and no other.
 const MAX_ID_WIDTH: usize = 48;
+
+type Print<'a> = &'a mut dyn FnMut(&Entry, &mut Console) -> Outcome;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   scenelog log run.scenelog --last 20
+  scenelog log run.scenelog --last 5 --follow
+  scenelog log run.scenelog --marks
   scenelog log run.scenelog --node arm --session robot
   scenelog log run.scenelog --from 100 --to 200 --json")]
 pub struct Log {
@@ -29,6 +34,10 @@ pub struct Log {
     #[arg(long, value_name = "ID")]
     session: Vec<String>,
 
+    /// Only marks
+    #[arg(long, conflicts_with = "node")]
+    marks: bool,
+
     /// Start with entry N
     #[arg(long, value_name = "N")]
     from: Option<u64>,
@@ -41,6 +50,10 @@ pub struct Log {
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<usize>,
 
+    /// Then wait, and list each entry that a writer adds, until Ctrl-C or the entry of --to
+    #[arg(short, long)]
+    follow: bool,
+
     /// List every operation of an entry, and do not cut long values
     #[arg(long)]
     full: bool,
@@ -51,41 +64,85 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn run(self, console: &mut Console) -> Outcome {
+    pub fn run(mut self, console: &mut Console) -> Outcome {
+        self.node.extend(self.marks.then(|| Mark::NODE.into()));
         let listed =
-            with_store(&self.store, Access::Read, console, |s, console| self.list(s, console))?;
+            with_store(&self.store, Access::Read, console, |s, console| self.show(s, console))?;
         if listed || self.json { Ok(()) } else { console.summary("no entries to list") }
     }
 
     /// Returns whether there was anything to list.
-    fn list(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
+    fn show(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
         let info = store.info();
-        let (from, to) =
-            (self.from.unwrap_or(1).max(1), self.to.unwrap_or(u64::MAX).min(info.entries));
-        if from > to {
-            return Ok(false);
-        }
+        let (from, to) = (self.from.unwrap_or(1).max(1), self.to.unwrap_or(u64::MAX));
+        let stored = from..=to.min(info.entries);
         let ids =
             info.have.iter().map(|(id, count)| id.chars().count() + 1 + count.to_string().len());
         let mut table = Table {
-            widths: [to.to_string().len().max(5), 4, ids.max().unwrap_or(0).clamp(2, MAX_ID_WIDTH)],
+            widths: [
+                stored.end().to_string().len().max(5),
+                4,
+                ids.max().unwrap_or(0).clamp(2, MAX_ID_WIDTH),
+            ],
             started: false,
         };
-        let mut print = |entry: &Entry, console: &mut Console| match self.json {
+        let print = &mut |entry: &Entry, console: &mut Console| match self.json {
             true => print_json(entry, console),
             false => table.print(entry, self.describe(entry), console),
         };
+        self.list(store, stored, print, console)?;
+        if self.follow {
+            self.follow(store, from..=to, print, console)?;
+        }
+        Ok(table.started)
+    }
 
+    fn follow(
+        &self,
+        store: &Store,
+        positions: RangeInclusive<u64>,
+        print: Print,
+        console: &mut Console,
+    ) -> Outcome {
+        console.progress.finish();
+        let (mut follower, mut wait) = (store.follow(store.position())?, Duration::ZERO);
+        while follower.position() < *positions.end() {
+            if let Some(entry) = follower.recv_timeout(std::mem::take(&mut wait))? {
+                if positions.contains(&entry.position) && self.matches(&entry) {
+                    print(&entry, console)?;
+                }
+            } else {
+                console.flush()?;
+                access::pass_on_warnings(store, console);
+                wait = Duration::from_secs(1);
+            }
+        }
+        Ok(())
+    }
+
+    /// As `matching`, for one entry.
+    fn matches(&self, entry: &Entry) -> bool {
+        let is_of = |id: &String| id == entry.message.session_id();
+        (self.node.is_empty() || self.operations(entry).next().is_some())
+            && (self.session.is_empty() || self.session.iter().any(is_of))
+    }
+
+    fn list(
+        &self,
+        store: &Store,
+        positions: RangeInclusive<u64>,
+        print: Print,
+        console: &mut Console,
+    ) -> Outcome {
+        let (from, to) = positions.into_inner();
         console.progress.start("reading", Extent::Entries(Some(to)));
         let Some(last) = self.last else {
-            let mut listed = false;
             for entry in self.matching(store, from..=to) {
                 let entry = entry?;
                 console.progress.set(entry.position);
                 print(&entry, console)?;
-                listed = true;
             }
-            return Ok(listed);
+            return Ok(());
         };
         // Searches back from the end, in ever longer stretches.
         let (mut latest, mut end, mut stretch) = (VecDeque::new(), to, last as u64);
@@ -99,8 +156,7 @@ impl Log {
             (latest, end, stretch) = (found, start - 1, stretch.saturating_mul(2));
             console.progress.set(to - end);
         }
-        latest.iter().try_for_each(|entry| print(entry, console))?;
-        Ok(!latest.is_empty())
+        latest.iter().try_for_each(|entry| print(entry, console))
     }
 
     fn matching(&self, store: &Store, positions: RangeInclusive<u64>) -> Entries {
@@ -118,9 +174,16 @@ impl Log {
 
     /// The last column: one line, or with `--full` one for each operation.
     fn describe(&self, entry: &Entry) -> Vec<String> {
+        let ops = entry.message.ops();
         let shown = self.operations(entry).take(if self.full { usize::MAX } else { 1 });
         let mut lines = Vec::from_iter(shown.map(|op| operation(op, self.full)));
-        let more = entry.message.ops().len() - lines.len();
+        let mut more = ops.len() - lines.len();
+        // The first mark also makes the node that holds them.
+        let is_on_marks =
+            !self.full && ops.len() <= 2 && ops.iter().all(|op| op.key() == Mark::NODE);
+        if let Some(label) = ops.last().filter(|_| is_on_marks).and_then(Operation::mark_label) {
+            (lines, more) = (vec![format!("mark {}", preview::value(&label.into(), true))], 0);
+        }
         if lines.is_empty() {
             lines.push("(no operations)".into());
         }

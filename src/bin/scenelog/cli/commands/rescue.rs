@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use scenelog::{Error, Loss, Object, Store, Value};
 
-use super::{Console, Extent, Failure, Outcome, access, units};
+use super::{Console, Extent, Failure, Outcome, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
   scenelog verify run.scenelog
 
-This checks every checksum, that the three files belong together, and that each stored graph is
+This checks every checksum, that the files belong together, and that each stored graph is
 what a replay of the entries gives. It changes no byte, and exits with 1 at the first damage.")]
 pub struct Verify {
     /// The store's folder
@@ -27,14 +27,17 @@ impl Verify {
         console.progress.start("verifying", Extent::Unknown);
         let verified = Store::verify(&self.store)?;
         console.progress.finish();
-        if verified.beside_writer {
-            access::warn_of_writer(console);
+        if verified.behind_writer {
+            console.warn(
+                "another process is writing to the store, and its latest entries cannot be read; only its last checkpoint was checked",
+            );
         }
         if self.json {
             return console.fields([
                 ("entries", verified.entries.into()),
                 ("bytes", verified.bytes.into()),
                 ("besideWriter", verified.beside_writer.into()),
+                ("behindWriter", verified.behind_writer.into()),
             ]);
         }
         let entries = units::count(verified.entries, "entry");

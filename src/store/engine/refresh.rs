@@ -1,0 +1,137 @@
+//! Bringing a read-only store up to date with what a writer in another process has done.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::schedule::Backlog;
+use super::warnings::Topic;
+use super::{Engine, Standing};
+use crate::error::{Error, Result};
+use crate::model::record::Commit;
+use crate::storage::io::names::JOURNAL;
+use crate::storage::trail::{self, News, RETRY, Trail};
+use crate::store::state::State;
+use crate::store::state::replay::{Effort, Replayed};
+
+/// A reader's progress through the store's files.
+pub(super) struct Reading {
+    trail: Trail,
+    /// Since when it has been trying to open the store again.
+    waiting_since: Option<Instant>,
+}
+
+impl Reading {
+    pub(super) fn new(trail: Trail) -> Self {
+        Self { trail, waiting_since: None }
+    }
+}
+
+/// What is left after a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    UpToDate,
+    /// Another step would bring more.
+    More,
+    /// A writer is opening the store.
+    Waiting,
+}
+
+impl Engine {
+    /// Takes all that was acknowledged before the call.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        loop {
+            match self.step()? {
+                Progress::UpToDate => return Ok(()),
+                Progress::More => {}
+                Progress::Waiting => std::thread::sleep(RETRY),
+            }
+        }
+    }
+
+    /// Takes either commits, or the store afresh. So a caller can read the entries that a prune is
+    /// about to take away. It never waits.
+    pub(crate) fn step(&self) -> Result<Progress> {
+        let mut reading = self.reading.lock();
+        let progress = match &mut *reading {
+            None => match self.check_writable() {
+                Err(Error::Closed) => Err(Error::Closed),
+                _ => Ok(Progress::UpToDate),
+            },
+            Some(reading) if reading.trail.has_ended => self.contain(|| self.reopen(reading)),
+            Some(Reading { trail, .. }) => {
+                let taken = self.contain(|| self.take_news(trail));
+                trail.has_ended |= taken.is_err();
+                match taken {
+                    Ok(()) if !trail.has_ended => Ok(Progress::UpToDate),
+                    Ok(()) | Err(Error::Pruned { .. }) => Ok(Progress::More),
+                    Err(error) => Err(error),
+                }
+            }
+        };
+        drop(reading);
+        self.wake();
+        progress
+    }
+
+    fn take_news(&self, trail: &mut Trail) -> Result<()> {
+        let head = self.head();
+        let News { mut commits, checkpoint } = trail.news(head.log.archive(), head.ledger.count)?;
+        // Only a subscriber can tell them apart.
+        if commits.len() > 1 && self.subscribers.lock().is_empty() {
+            commits = vec![Commit::joined(commits)];
+        }
+        for commit in commits.into_iter().map(Arc::new) {
+            let (mut next, backlog) = (State::clone(&self.head()), Backlog::of(&commit));
+            let replayed = next.advance(commit, Effort::Any, &mut |_, _, _| {})?;
+            self.writer().publish_commit(next, backlog, replayed == Replayed::FromHistory);
+        }
+        if let Some((archive, count)) = checkpoint {
+            let mut next = State::clone(&self.head());
+            next.log = next.log.archived_up_to(count, archive);
+            next.window.trim();
+            self.schedule.restart(next.log.commits().map(Backlog::of));
+            self.writer().replace_head(Arc::new(next));
+        }
+        Ok(())
+    }
+
+    fn reopen(&self, reading: &mut Reading) -> Result<Progress> {
+        let since = *reading.waiting_since.get_or_insert_with(Instant::now);
+        let can_wait = since.elapsed() < self.options.patience;
+        let Some((opened, trail)) = trail::try_open(&self.folder, can_wait)? else {
+            return Ok(Progress::Waiting);
+        };
+        let (standing, head) = (Standing::of(&opened, Some(&trail)), self.head());
+        let next = match State::of(opened) {
+            Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
+            loaded => loaded?.0,
+        };
+        let id = |state: &State| state.log.archive().volumes().store();
+        let (shown, found) = (head.ledger.count, next.ledger.count);
+        if id(&head) != id(&next) || (found < shown && !trail.is_behind_writer()) {
+            let cause = "the store no longer holds what it did; its files have been replaced";
+            return Err(Error::damaged(&self.folder.path_of(JOURNAL), "its end", cause));
+        }
+        // What the feed has shown stays, even if the last checkpoint has less.
+        if found > shown || !trail.is_behind_writer() {
+            self.schedule.restart(next.log.commits().map(Backlog::of));
+            match found > shown || next.graph() != head.graph() {
+                true => self.writer().publish(Arc::new(next), None),
+                false => drop(self.writer().replace_head(Arc::new(next))),
+            }
+        }
+        *self.standing.lock() = standing;
+        self.warn_if_behind();
+        *reading = Reading::new(trail);
+        Ok(Progress::UpToDate)
+    }
+
+    pub(super) fn warn_if_behind(&self) {
+        let text = "another process is writing to the store, and its latest entries cannot be read; \
+                    this is its last checkpoint";
+        match self.standing().is_behind_writer {
+            true => self.warnings.raise(Topic::Behind, text.into()),
+            false => self.warnings.clear(Topic::Behind),
+        }
+    }
+}
