@@ -38,6 +38,7 @@ from .operations import (
     register_apply_fn,
     registry,
 )
+from .recorder import Recorder, record
 from .store import GraphStore, SendCallback, StateChangeCallback, create_graph
 from .types import (
     ClientState,
@@ -93,6 +94,7 @@ __all__ = [
     "ReadOnlyError",
     "Receipt",
     "RecordLike",
+    "Recorder",
     "Retention",
     "SceneGraph",
     "SceneNode",
@@ -121,6 +123,7 @@ __all__ = [
     "import_state",
     "increment_clock",
     "merge_clocks",
+    "record",
     "register_apply_fn",
     "registry",
 ]

@@ -17,6 +17,7 @@ mod handle;
 mod input;
 mod originals;
 mod output;
+mod recorder;
 mod records;
 mod reports;
 mod source;
@@ -31,6 +32,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::files::{import_state, open};
+    #[pymodule_export]
+    use crate::recorder::Recorder;
     #[pymodule_export]
     use crate::records::{
         compare_clocks, from_dict, generate_message_id, generate_uuid, increment_clock,

@@ -3,6 +3,6 @@
 Both need vuer, which the extra `view` installs.
 """
 
-from ._elements import to_scene
+from ._scene import to_scene
 
 __all__ = ["to_scene"]

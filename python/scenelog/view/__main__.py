@@ -77,7 +77,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-pause", metavar="S", type=_positive, help="cut pauses to S seconds (default: 5)")
     add("--loop", action="store_true", default=None, help="start again at the end")
     add("--follow", metavar="KEY", help="keep the camera on this node and its children")
-    add("--up", choices=["y", "z"], help="the axis that points up (default: y)")
+    add(
+        "--up",
+        choices=["y", "z"],
+        help="the axis that points up (default: y); a recording has its own",
+    )
+    add(
+        "--workspace",
+        metavar="DIR",
+        type=_folder,
+        help="the folder that a recorded app served its models from, as /workspace",
+    )
     add("--port", type=_port, default=8012, help="0 takes any free one (default: 8012)")
     return parser
 
@@ -105,6 +115,12 @@ def _time(text: str) -> float:
     if time.tzinfo is None:
         raise argparse.ArgumentTypeError(f"{text!r} has no zone, such as Z or +01:00")
     return time.timestamp() * 1000
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+    return Path(text)
 
 
 def _port(text: str) -> int:

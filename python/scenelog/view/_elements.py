@@ -29,17 +29,6 @@ SHAPES = {
 _CARRIERS = {"Movable", "Pivot", "Billboard", "Clickable", "Center"}
 
 
-def to_scene(graph: SceneGraph, **options: Any) -> Any:
-    """`graph` as a `vuer.schemas.DefaultScene`, ready for `session.set @ scene`.
-
-    Children are nested, as dicts. Tombstones, and nodes that do not hang from the root, are left
-    out. `options`, such as `up` and `grid`, go to `DefaultScene`.
-    """
-    from vuer.schemas import DefaultScene
-
-    return DefaultScene(*to_elements(graph), **options)
-
-
 def to_elements(graph: SceneGraph) -> list[Element]:
     """The elements at the top of the scene."""
     top: list[Element] = []

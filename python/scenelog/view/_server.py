@@ -18,6 +18,7 @@ from aiohttp.typedefs import Handler
 
 from ..errors import ScenelogError
 from ._show import Show
+from ._workspace import rebased
 
 _HOST = "127.0.0.1"
 _CLIENT = Path(str(files("vuer") / "client_build"))
@@ -32,12 +33,14 @@ async def serve(show: Show, port: int) -> AsyncIterator[str]:
         if not socket.can_prepare(request):
             return web.FileResponse(_CLIENT / "index.html")
         await socket.prepare(request)
-        await _converse(socket, show)
+        await _converse(socket, show, f"http://{request.host}")
         return socket
 
     app = web.Application(middlewares=[_only_our_page])
     app.router.add_get("/", index)
     app.router.add_static("/assets", _CLIENT / "assets")
+    if show.workspace:
+        app.router.add_static("/workspace", show.workspace)
     runner = web.AppRunner(app, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -56,11 +59,11 @@ async def _only_our_page(request: web.Request, handler: Handler) -> web.StreamRe
     return await handler(request)
 
 
-async def _converse(socket: web.WebSocketResponse, show: Show) -> None:
+async def _converse(socket: web.WebSocketResponse, show: Show, origin: str) -> None:
     # The client speaks first, once it is ready.
     if (await socket.receive()).type != WSMsgType.BINARY:
         return
-    feeding = asyncio.create_task(_feed(socket, show))
+    feeding = asyncio.create_task(_feed(socket, show, origin))
     try:
         async for _ in socket:
             pass
@@ -68,9 +71,11 @@ async def _converse(socket: web.WebSocketResponse, show: Show) -> None:
         feeding.cancel()
 
 
-async def _feed(socket: web.WebSocketResponse, show: Show) -> None:
+async def _feed(socket: web.WebSocketResponse, show: Show, origin: str) -> None:
     try:
         async for event in show.events():
+            if show.workspace:
+                event = rebased(event, origin)
             await socket.send_bytes(msgpack.packb({**event, "ts": time.time() * 1000}))
     except ConnectionError:
         pass

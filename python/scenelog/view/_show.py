@@ -9,13 +9,20 @@ from time import monotonic
 from .._graph import SceneGraph
 from .._results import Frame
 from ..store import GraphStore, create_graph
-from ._camera import bounds, camera, extent
+from ._camera import Vector, bounds, camera, extent
 from ._clocks import with_gaps
 from ._mirror import Event, Mirror, upsert
+from ._page import is_recorded
+from ._replay import Replay
 
 # The viewer queues whatever it is sent, so entries that are due together go as one event.
 _TICK = 1 / 30
 _CAMERA_SAMPLES = 8
+_STAGE = [
+    {"tag": "Grid", "key": "scenelog/grid"},
+    {"tag": "HemisphereLightStage", "key": "scenelog/lights"},
+]
+_CONTROLS = {"tag": "SceneCameraControl", "key": "scenelog/controls", "makeDefault": True}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Show:
     loop: bool = False
     follow: str | None = None
     up: str = "y"
+    workspace: Path | None = None
 
     def open(self) -> GraphStore:
         return create_graph(path=self.path, read_only=True)
@@ -46,35 +54,48 @@ class Show:
     async def events(self) -> AsyncIterator[Event]:
         """Opens the store afresh, so that reloading the page shows what was written since."""
         with self.open() as store:
-            start, mirror = self.start(store), Mirror()
+            start = self.start(store)
             first = store.graph_at(start)
-            graphs = [first, *(_samples(store, start) if self.play else [])]
-            spans = [extent(graph, self.follow) for graph in graphs]
-            centre, radius = bounds(point for span in spans for point in span)
-            if self.follow:
-                centre = bounds(spans[0])[0]
-                radius = max(bounds(span)[1] for span in [*filter(None, spans)] or [[]])
-
-            opening = mirror.replace(first)
-            opening["data"]["up"] = [0, 1, 0] if self.up == "y" else [0, 0, 1]
-            opening["data"]["bgChildren"] = [
-                {"tag": "Grid", "key": "scenelog/grid"},
-                {"tag": "HemisphereLightStage", "key": "scenelog/lights"},
-                camera(centre, radius, self.up),
-                {"tag": "SceneCameraControl", "key": "scenelog/controls", "makeDefault": True},
-            ]
-            yield opening
+            mirror: Mirror | Replay
+            # A recording begins before its first page does.
+            if is_recorded(first) or (self.play and is_recorded(store.graph)):
+                mirror, up, radius = Replay(), _up(store.graph), 0.0
+                if self.follow:
+                    centre, radius = self._bounds(store, start, first)
+                    mirror = Replay(_STAGE, [camera(centre, radius, up), _CONTROLS])
+                yield mirror.replace(first)
+            else:
+                mirror, up = Mirror(), self.up
+                centre, radius = self._bounds(store, start, first)
+                opening = mirror.replace(first)
+                opening["data"]["up"] = [0, 1, 0] if up == "y" else [0, 0, 1]
+                opening["data"]["bgChildren"] = [*_STAGE, camera(centre, radius, up), _CONTROLS]
+                yield opening
 
             while self.play and start < store.position:
                 timed = schedule(store.playback(start), self.speed, self.max_pause)
                 async for graph, changed_keys in pace(timed):
                     yield mirror.update(graph, changed_keys)
                     if self.follow and (span := extent(graph, self.follow)):
-                        yield upsert([camera(bounds(span)[0], radius, self.up)])
+                        yield upsert([camera(bounds(span)[0], radius, up)])
                 if not self.loop:
                     break
                 await sleep(1)
                 yield mirror.replace(first)
+
+    def _bounds(self, store: GraphStore, start: int, first: SceneGraph) -> tuple[Vector, float]:
+        """The centre and radius of what the camera must have in view."""
+        graphs = [first, *(_samples(store, start) if self.play else [])]
+        spans = [extent(graph, self.follow) for graph in graphs]
+        if not self.follow:
+            return bounds(point for span in spans for point in span)
+        return bounds(spans[0])[0], max(bounds(span)[1] for span in [*filter(None, spans)] or [[]])
+
+
+def _up(graph: SceneGraph) -> str:
+    """The axis that a recorded page has upwards."""
+    root = graph.get_node(graph.root_key)
+    return "z" if root and root.properties.get("up") == [0, 0, 1] else "y"
 
 
 def _samples(store: GraphStore, start: int) -> list[SceneGraph]:

@@ -1,0 +1,89 @@
+"""One store that is being recorded into."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+
+from . import _native
+from .errors import ScenelogError, StorageError
+from .store import GraphStore
+
+
+class Recording:
+    """The core's threads do the work, and never take the GIL. A thread here gives their warnings,
+    and lets them try again after a failed write.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        open_store: Callable[[str], GraphStore],
+        queue_bytes: int,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._path, self._open_store, self.warn = path, open_store, warn
+        self.store = open_store(path)
+        self.core = _native.Recorder(self.store._core, queue_bytes)
+        self.connections: set[int] = set()
+        self._lock, self._is_closed = threading.RLock(), False
+        self._watcher = threading.Thread(target=self._watch, name="scenelog-watch", daemon=True)
+        self._watcher.start()
+
+    def flush(self) -> None:
+        """Raises `StorageError` if what was seen cannot be made durable now."""
+        self._retry()
+        cause = self.core.flush()
+        self._give_warnings()
+        if cause is not None and not self._is_closed:
+            raise StorageError(f"the recorder cannot write: {cause}")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._is_closed:
+                return
+            try:
+                for connection in sorted(self.connections, reverse=True):
+                    self.core.end(connection)
+                self.flush()
+            except StorageError as error:
+                self.warn(f"{error}; the last events are not stored")
+                self._close_store()
+            finally:
+                self._is_closed = True
+                self.core.stop()
+                try:
+                    self.store.close()
+                except ScenelogError as error:
+                    self.warn(f"the recorder's store was not closed cleanly: {error}")
+        if self._watcher is not threading.current_thread():
+            self._watcher.join()
+
+    def _watch(self) -> None:
+        while self.core.wait_for_news():
+            self._give_warnings()
+            self._retry()
+
+    def _give_warnings(self) -> None:
+        # With the lock, a flush returns only once the watcher has given those that it took.
+        with self._lock:
+            for text in self.core.take_warnings():
+                self.warn(text)
+
+    def _retry(self) -> None:
+        with self._lock, contextlib.suppress(ScenelogError):
+            must_reopen = self.core.must_reopen()
+            if must_reopen:
+                self._close_store()
+                # Opening would make a new store in place of one that was deleted.
+                if not os.path.isdir(self._path):
+                    return
+                self.store = self._open_store(self._path)
+            if must_reopen is not None:
+                self.core.resume(self.store._core)
+
+    def _close_store(self) -> None:
+        """Closes a store whose failure has been told of."""
+        self.store._core.take_warnings()
+        with contextlib.suppress(ScenelogError, Warning):
+            self.store.close()

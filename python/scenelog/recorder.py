@@ -1,0 +1,230 @@
+"""`record`: stores all that a vuer app shows, and all that its page sends back."""
+
+import atexit
+import contextlib
+import dataclasses
+import itertools
+import os
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ._messages import generate_uuid
+from ._numbering import is_numbered, next_path
+from ._recording import Recording
+from ._results import Retention
+from ._tap import Tap
+from .errors import ClosedError, ScenelogError, ScenelogWarning, StorageError
+from .store import GraphStore, create_graph
+
+__all__ = ["Recorder", "record"]
+
+
+class Recorder:
+    """Records one vuer app until it is closed. `record` makes one.
+
+    Any thread may call any method. The program's end closes it, and so does a `with` block.
+    """
+
+    def __init__(
+        self, app: Any, path: str, open_recording: Callable[[str], Recording], restore: bool
+    ) -> None:
+        self._app, self._path, self._open, self._restore = app, path, open_recording, restore
+        self._pid, self._is_closed = os.getpid(), False
+        self._numbers = itertools.count(1)
+        # Guards the choice of a path, and so is held while a store opens: not for the event loop.
+        self._opening = threading.Lock()
+        # The first opens now, so that a bad path fails here. The last stays open for `store`.
+        self._recordings = [open_recording(next_path(path))]
+        self._unclaimed = self._recordings[:]
+        self._claimed: set[Recording] = set()
+        self._original, app.downlink = app.downlink, self._downlink
+        # Stores close at exit too, by an earlier handler, which runs later.
+        atexit.register(self.close)
+        # A multiprocessing worker ends without those handlers.
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, self._flush_quietly, exitpriority=0)
+
+    @property
+    def store(self) -> GraphStore:
+        """The store; with `{n}` in the path, that of the newest connection.
+
+        It is another object once a failed write has made the recorder reopen it.
+        """
+        return self._recordings[-1].store
+
+    def mark(self, label: str) -> None:
+        """Stores a label for this moment, after the events so far. It does not wait for the disk.
+
+        With `{n}` in the path, every open store gets it.
+        """
+        self._check_open()
+        for recording in self._recordings[:]:
+            recording.core.mark(label)
+
+    def flush(self) -> None:
+        """Returns when all that the recorder has seen is durable, and shows in `store`.
+
+        Raises `StorageError` if it cannot be written now. The recorder goes on trying.
+        """
+        self._check_open()
+        for recording in self._recordings[:]:
+            recording.flush()
+
+    def close(self) -> None:
+        """Flushes, and closes the store. The app goes on unrecorded. A second call does nothing."""
+        if self._pid != os.getpid():
+            return
+        with self._opening:
+            self._is_closed = True
+        if self._app.downlink == self._downlink:
+            self._app.downlink = self._original
+        for recording in self._recordings[:]:
+            recording.close()
+        atexit.unregister(self.close)
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Recorder at {self._path!r}>"
+
+    def _check_open(self) -> None:
+        if self._pid != os.getpid():
+            raise ClosedError("record was called before this process was forked; call it here")
+        if self._is_closed:
+            raise ClosedError("the recorder is closed")
+
+    def _flush_quietly(self) -> None:
+        with contextlib.suppress(ClosedError, StorageError):
+            self.flush()
+
+    async def _downlink(self, request: Any, socket: Any) -> Any:
+        """Stands in for `Vuer.downlink`, which runs for as long as one connection is open."""
+        import asyncio
+
+        recording, first = self._recordings[-1], None
+        try:
+            self._check_open()
+            if is_numbered(self._path):
+                recording = await asyncio.to_thread(self._claim)
+            elif self._restore:
+                first = await asyncio.to_thread(_stored_scene, recording)
+        except (ScenelogError, ValueError) as error:
+            if not self._is_closed:
+                recording.warn(f"a connection is not recorded: {error}")
+            return await self._original(request, socket)
+
+        connection = next(self._numbers)
+        recording.connections.add(connection)
+        recording.core.begin(connection, first)
+        try:
+            return await self._original(request, Tap(socket, recording.core, connection, first))
+        finally:
+            recording.connections.discard(connection)
+            recording.core.end(connection)
+            self._claimed.discard(recording)
+            if recording is not self._recordings[-1] and not self._is_closed:
+                threading.Thread(target=self._close_finished, name="scenelog-close").start()
+
+    def _claim(self) -> Recording:
+        """A store for one connection."""
+        with self._opening:
+            self._check_open()
+            is_first = bool(self._unclaimed)
+            recording = self._unclaimed.pop() if is_first else self._open(next_path(self._path))
+            self._claimed.add(recording)
+            if not is_first:
+                self._recordings.append(recording)
+        self._close_finished()
+        return recording
+
+    def _close_finished(self) -> None:
+        for recording in self._recordings[:-1]:
+            if recording not in self._claimed:
+                recording.close()
+                with contextlib.suppress(ValueError):
+                    self._recordings.remove(recording)
+
+
+def _stored_scene(recording: Recording) -> bytes | None:
+    """The frame that makes a page show what the store holds."""
+    import msgpack
+
+    from .view._page import to_page
+
+    with contextlib.suppress(StorageError):
+        recording.flush()
+    page = to_page(recording.store.graph)
+    if not any(value for name, value in page.items() if name != "tag"):
+        return None
+    frame: bytes = msgpack.packb({"etype": "SET", "data": page})
+    return frame
+
+
+def _warner(filename: str, line: int) -> Callable[[str], None]:
+    """Blames that line. A warning that the program's filters make an error is printed instead, as
+    it would only end a thread or a connection.
+    """
+
+    def warn(text: str) -> None:
+        try:
+            warnings.warn_explicit(text, ScenelogWarning, filename, line)
+        except ScenelogWarning:
+            traceback.print_exc(limit=0)
+
+    return warn
+
+
+def record(
+    app: Any,
+    path: str | os.PathLike[str],
+    *,
+    restore: bool = False,
+    retention: Retention | None = None,
+    session_id: str | None = None,
+    queue_bytes: int = 64 << 20,
+) -> Recorder:
+    """Records a vuer app into the store at `path`, which is created or continued.
+
+    Call it before the app starts. The event loop never waits for the disk, and trouble gives a
+    `ScenelogWarning` while the app goes on.
+
+    Args:
+        app: A `vuer.Vuer`.
+        path: The store's folder. It holds the scene of the oldest open connection. With `{n}` or
+            `{n:03}` in it, each connection gets a new store, numbered after those that exist.
+        restore: First sends each page that connects the stored scene.
+        retention: Prunes in the background, always `by_arrival`. By default all history is kept.
+        session_id: The session of the program's own edits to `Recorder.store`; random by default.
+        queue_bytes: How much may wait for the disk, before events are merged.
+    """
+    if not callable(getattr(app, "downlink", None)) or isinstance(app, type):
+        raise TypeError(f"app must be a vuer.Vuer, not {type(app).__name__}")
+    path = os.path.abspath(os.path.expanduser(path))
+    if restore and is_numbered(path):
+        raise ValueError("with {n} in the path every store is new, so there is nothing to restore")
+    if queue_bytes < 1:
+        raise ValueError("queue_bytes must be 1 or more")
+    if retention is not None:
+        retention = dataclasses.replace(retention, by_arrival=True)
+    session = generate_uuid() if session_id is None else session_id
+    caller = sys._getframe(1)
+    warn = _warner(caller.f_code.co_filename, caller.f_lineno)
+
+    def open_store(path: str) -> GraphStore:
+        return create_graph(session, path=path, retention=retention)
+
+    def open_recording(path: str) -> Recording:
+        return Recording(path, open_store, int(queue_bytes), warn)
+
+    recorder = Recorder(app, path, open_recording, restore)
+    if getattr(app, "ws", None):
+        warn("pages that connected before the call of record are not recorded; reload them")
+    return recorder

@@ -1,0 +1,146 @@
+//! The thread that waits for the disk.
+//!
+//! It drops nothing when a write fails. It keeps its batch until it is given a store that takes it,
+//! so to the rest of the recorder a full disk is only a slow one.
+
+use scenelog::{CommitOptions, Error, Operation, Result, Session, Store};
+
+use super::Shared;
+use super::director::Cue;
+use super::status::Topic;
+
+pub enum Job {
+    Commit(Vec<Operation>, CommitOptions),
+    Mark(String, CommitOptions),
+    /// Reports this ticket once all before it is durable.
+    Flush(u64),
+}
+
+pub struct Writer<'a> {
+    shared: &'a Shared,
+    store: Store,
+    store_id: u64,
+    session_id: String,
+    /// Claimed when it is first needed, and given up at a failure.
+    session: Option<Session>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(shared: &'a Shared, store: Store) -> Self {
+        let store_id = store.info().store_id;
+        Self {
+            shared,
+            store,
+            store_id,
+            session_id: format!("recorder-{store_id:x}"),
+            session: None,
+        }
+    }
+
+    pub fn run(mut self) {
+        let Shared { cues, jobs, status, .. } = self.shared;
+        while let Some(mut batch) = jobs.take() {
+            if self.persist(&mut batch).is_none() {
+                return;
+            }
+            self.store.take_warnings().into_iter().for_each(|text| status.warn(text));
+            let (before, after) = jobs.release();
+            if !self.shared.has_room(before) && self.shared.has_room(after) {
+                cues.push((0.0, Cue::Room), 0);
+            }
+            for job in batch {
+                if let Job::Flush(ticket) = job {
+                    status.flushed(ticket);
+                }
+            }
+        }
+    }
+
+    /// Tries until the batch is durable. `None` if the recording ends first.
+    fn persist(&mut self, batch: &mut Vec<Job>) -> Option<()> {
+        let status = &self.shared.status;
+        loop {
+            let before = self.messages_stored();
+            let Err(error) = self.write(batch) else { return Some(()) };
+            if matches!(error, Error::Closed) {
+                status.end("its store was closed", true);
+                return None;
+            }
+            // A store with retention refuses a write that has no room, and is none the worse.
+            let is_sound = self.session.take().is_some_and(|mut session| {
+                session.cancel();
+                session.commit().is_ok()
+            });
+            let (cause, must_reopen) = match &error {
+                Error::Poisoned { cause, .. } => (cause.to_string(), true),
+                _ => (error.to_string(), !is_sound),
+            };
+            self.store = status.fail(cause, must_reopen)?;
+            if self.store.info().store_id != self.store_id {
+                status.end("another store has taken the place of its own", true);
+                return None;
+            }
+            // Messages are stored in order, so those that were are the first.
+            let mut stored = self.messages_stored().saturating_sub(before);
+            batch.retain(|job| {
+                let is_stored = stored > 0 && job.is_message();
+                stored -= u64::from(is_stored);
+                !is_stored
+            });
+        }
+    }
+
+    fn messages_stored(&self) -> u64 {
+        self.store.have().get(&self.session_id)
+    }
+
+    fn write(&mut self, batch: &mut [Job]) -> Result<()> {
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(self.store.session(&self.session_id)?),
+        };
+        for job in batch {
+            match job {
+                Job::Commit(ops, options) => {
+                    edit(session, ops, self.shared)?;
+                    session.commit_deferred(options.clone())?;
+                }
+                Job::Mark(label, options) => session.mark_deferred(label, options.clone())?,
+                Job::Flush(_) => {}
+            }
+        }
+        // With nothing pending, this only waits. A flush would take errors that are the app's.
+        session.commit().map(drop)
+    }
+}
+
+impl Job {
+    fn is_message(&self) -> bool {
+        match self {
+            Self::Commit(ops, _) => !ops.is_empty(),
+            Self::Mark(..) => true,
+            Self::Flush(_) => false,
+        }
+    }
+}
+
+/// Makes `ops` pending, and takes out those that can never be: another session may have moved the
+/// recorder's nodes.
+fn edit(session: &mut Session, ops: &mut Vec<Operation>, shared: &Shared) -> Result<()> {
+    let is_lasting =
+        |error: &Error| matches!(error, Error::Malformed(_) | Error::CannotApply { .. });
+    match session.edit_batch(ops.iter().cloned()) {
+        Err(error) if is_lasting(&error) => {}
+        other => return other,
+    }
+    for op in ops.iter() {
+        match session.edit(op.clone()) {
+            Err(error) if is_lasting(&error) => shared.status.warn_once(Topic::Refused, || {
+                format!("the stored scene may differ from the page until it is reloaded: {error}")
+            }),
+            other => other?,
+        }
+    }
+    *ops = session.pending().to_vec();
+    Ok(())
+}
