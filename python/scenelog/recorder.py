@@ -38,7 +38,7 @@ class Recorder:
         # Guards the choice of a path, and so is held while a store opens: not for the event loop.
         self._opening = threading.Lock()
         # The first opens now, so that a bad path fails here. The last stays open for `store`.
-        self._recordings = [open_recording(next_path(path))]
+        self._recordings = [open_recording(next_path(path) if is_numbered(path) else path)]
         self._unclaimed = self._recordings[:]
         self._claimed: set[Recording] = set()
         self._original, app.downlink = app.downlink, self._downlink

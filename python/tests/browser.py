@@ -57,6 +57,12 @@ class Page:
         await self.call("Emulation.setDeviceMetricsOverride", **size)
         await self.call("Page.navigate", url=url)
 
+    async def hide_controls(self):
+        """Leaves only the canvas in view."""
+        rules = "body * { visibility: hidden !important } canvas { visibility: visible !important }"
+        sheet = f"(sheet => (sheet.replaceSync('{rules}'), sheet))(new CSSStyleSheet())"
+        await self.call("Runtime.evaluate", expression=f"document.adoptedStyleSheets = [{sheet}]")
+
     async def screenshot(self):
         # There is none to take while the tab changes pages.
         data = (await until(lambda: self.call("Page.captureScreenshot")))["data"]

@@ -1,0 +1,194 @@
+"""The viewer on a recording: what it sends, and that Chromium draws it as it drew the app.
+
+SCENELOG_SHOTS names a folder to keep the screenshots in.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from apps import StandIn, box, connected, in_loop, remove, scene, served, update
+from browser import CHROMIUM, chromium, until
+from PIL import ImageFont
+from support import run_python
+from vuer import Vuer
+from vuer import schemas as v
+
+import scenelog
+from scenelog.view import to_scene
+from scenelog.view._server import serve
+from scenelog.view._show import Show
+
+CAMERA = {"tag": "SceneCamera", "key": "eye", "position": [0, 0, 9]}
+LIGHT = {"tag": "AmbientLight", "key": "light"}
+
+
+async def recorded(path, *events):
+    app = StandIn()
+    with scenelog.record(app, path) as recorder:
+        wire = await app.connect()
+        await wire.receive({"etype": "HAND_MOVE", "value": 1})
+        await wire.send(*events)
+    return recorder.store.graph
+
+
+@in_loop
+async def test_a_recording_is_shown_without_guesses(path):
+    odd = {"tag": "Mesh", "key": "root", "color": "red", "a.b": None, "scale": 2, "id": 1}
+    odd["children"] = [box("inner")]
+    graph = await recorded(path, scene(odd, up=[0, 0, 1], bgChildren=[CAMERA]))
+    page = {"tag": "Scene", "up": [0, 0, 1], "rawChildren": [], "htmlChildren": []}
+    page.update(children=[odd], bgChildren=[CAMERA])
+    assert [event async for event in Show(path).events()] == [{"etype": "SET", "data": page}]
+    sent = to_scene(graph, rawChildren=[v.Box(key="extra")])._serialize()
+    assert sent == {**page, "key": sent["key"], "rawChildren": [box("extra")]}
+
+
+@pytest.fixture
+def _entry_by_entry(monkeypatch):
+    async def pace(timed):
+        for _, frame in timed:
+            yield frame.graph, frame.changed_keys
+
+    monkeypatch.setattr("scenelog.view._show.pace", pace)
+
+
+@pytest.mark.usefixtures("_entry_by_entry")
+@in_loop
+async def test_playback_sends_only_what_changes(path):
+    first = scene(box("a", mesh=b"large", x=0), box("b"), bgChildren=[CAMERA])
+    await recorded(path, first, update(box("a", x=1)), remove("b"))
+    *_, moved, removed, _ = [event async for event in Show(path, play=True).events()]
+    assert moved == {"etype": "UPDATE", "data": {"nodes": [{"key": "a", "x": 1}]}}
+    assert removed["data"]["children"] == [box("a", mesh=b"large", x=1)]
+    assert "bgChildren" not in removed["data"]
+
+
+@in_loop
+async def test_following_a_node_takes_only_the_apps_camera_away(path):
+    await recorded(path, scene(box("a", position=[5, 0, 0]), bgChildren=[CAMERA, LIGHT]))
+    (event,) = [event async for event in Show(path, follow="a").events()]
+    light, camera, _ = event["data"]["bgChildren"]
+    assert light == LIGHT and camera["lookAt"] == [5, 0, 0]
+
+
+@in_loop
+async def test_a_workspace_takes_the_place_of_the_apps(path, tmp_path):
+    others = ["https://models.invalid/arm.glb", 1]
+    model = box("a", src="http://localhost:1/workspace/arm/a.urdf", more=["/workspace/b", *others])
+    await recorded(path, scene(model))
+    async with serve(Show(path, workspace=tmp_path), 0) as address, connected(address) as client:
+        await client.take()
+    files = f"{address}workspace"
+    assert client.page.find("a") == box(
+        "a", src=f"{files}/arm/a.urdf", more=[f"{files}/b", *others]
+    )
+    wrong = run_python("-m", "scenelog.view", path, "--workspace", tmp_path / "absent")
+    assert wrong.returncode == 2 and "not a folder" in wrong.stderr
+
+
+URDF = """<robot name="arm">
+  <link name="base"><visual><geometry><box size="0.4 0.4 0.4"/></geometry></visual></link>
+  <link name="bar">
+    <visual><origin xyz="0.6 0 0"/><geometry><box size="1.2 0.25 0.25"/></geometry></visual>
+  </link>
+  <joint name="hinge" type="revolute">
+    <parent link="base"/><child link="bar"/><axis xyz="0 0 1"/><limit lower="-3" upper="3"/>
+  </joint>
+</robot>"""
+
+# Each thing has a colour of its own. The client's tone mapping dulls some.
+COLOURS = {
+    "nested box": (255, 0, 255),
+    "returning sphere": (255, 255, 0),
+    "point cloud": (150, 226, 226),
+    "mesh": (0, 255, 0),
+    "text": (245, 15, 20),
+    "urdf": (226, 226, 226),
+    "background": (0, 0, 230),
+}
+
+
+def flat(color):
+    return {"materialType": "basic", "material": {"color": color, "toneMapped": False}}
+
+
+def draw(session, files):
+    eye = v.SceneCamera(key="eye", position=[0, 0, 8], fov=50)
+    stage = [eye, v.AmbientLight(intensity=3)]
+    session.set @ v.Scene(v.Box(key="gone", args=[6, 1, 1], **flat("#00ff00")), bgChildren=stage)
+
+    inner = v.Group(v.Box(key="box", **flat("#ff00ff")), key="inner", position=[1, 0, 0])
+    points = np.mgrid[0:1:6j, 0:1:6j, 0:0:1j].reshape(3, -1).T + [2, 1.5, 0]
+    corners = np.array([[-3.5, -2.5, 0], [-1.5, -2.5, 0], [-2.5, -1, 0]])
+    session.set @ v.Scene(
+        v.Group(inner, key="outer", position=[-3, 1, 0], rotation=[0, 0, 0.8]),
+        v.Sphere(key="ball", args=[2], position=[0, -1, 0], **flat("#ff00ff")),
+        v.PointCloud(vertices=points, colors=np.tile(np.uint8([0, 255, 255]), (36, 1)), size=0.3),
+        v.TriMesh(vertices=corners, faces=np.array([[0, 1, 2]]), **flat("#00ff00")),
+        v.Text("Replay", font=f"{files}/font.ttf", fontSize=1, color="red", position=[3, 0, 0]),
+    )
+    image = np.zeros((32, 48, 3), np.uint8)
+    image[:, :24, 2], image[:, 24:, 2] = 255, 200
+    # Without `interpolate`, the client's choice of filter depends on when it first draws.
+    background = v.ImageBackground(image, format="png", distanceToCamera=20, interpolate=True)
+    session.upsert(background, to="bgChildren")
+    session.remove @ "ball"
+    session.add @ v.Sphere(key="ball", args=[0.6], **flat("#ffff00"))
+    session.update @ [
+        {"key": "ball", "position": [0, 2, 0]},
+        {"key": "inner", "scale": [1, 1.5, 1]},
+    ]
+    urdf = {"src": f"{files}/arm.urdf", "position": [1.5, -2.2, 0], "materialType": "basic"}
+    session.upsert @ v.Urdf(key="arm", jointValues={"hinge": 0}, **urdf)
+    session.update @ {"key": "arm", "jointValues": {"hinge": 0.6}}
+
+
+def missing(image):
+    pixels = np.asarray(image, dtype=int)
+    near = {name: (abs(pixels - colour) < 20).all(axis=2) for name, colour in COLOURS.items()}
+    return [name for name in COLOURS if near[name].sum() < 300]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+@in_loop
+async def test_chromium_draws_the_replay_as_it_drew_the_app(path, tmp_path):
+    workspace, shots = tmp_path / "workspace", Path(os.environ.get("SCENELOG_SHOTS", tmp_path))
+    workspace.mkdir()
+    (workspace / "arm.urdf").write_text(URDF)
+    # The client's own font is on the internet.
+    (workspace / "font.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
+    app = Vuer()
+
+    @app.spawn
+    async def main(session):
+        # When this returns vuer closes the connection, and the page would open another.
+        draw(session, f"{address}workspace")
+        await session.forever()
+
+    async def settled(name, like=None):
+        """A screenshot with everything in it, which equals `like`, or else the one before."""
+        last = [like]
+
+        async def shoot():
+            await page.hide_controls()
+            image, before = await page.screenshot(), last[0]
+            image.save(shots / f"{name}.png")
+            last[0] = like or image
+            return image if not missing(image) and image == before else None
+
+        return await until(shoot)
+
+    async with chromium(tmp_path / "profile") as page:
+        with scenelog.record(app, path):
+            async with served(app, workspace) as address:
+                await page.open(address + "?hideUI=true&noBrand=true")
+                live = await settled("app")
+                await page.open("about:blank")
+
+        for name, play in (("playback", True), ("replay", False)):
+            async with serve(Show(path, play=play, workspace=workspace), 0) as viewer:
+                await page.open(viewer + "?hideUI=true&noBrand=true")
+                await settled(name, live)
+                await page.open("about:blank")
