@@ -1,4 +1,4 @@
-"""An ordinary vuer app, in which an arm picks up a cup. One line records it and lets it survive a kill.
+"""An ordinary vuer app, in which an arm picks up a cup. One line lets it survive a kill.
 
     python python/examples/cup.py --kill-at 100    # open http://localhost:8012; it dies in mid-lift
     python python/examples/cup.py                  # reload the page; the arm goes on from there

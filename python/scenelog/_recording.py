@@ -4,8 +4,10 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from . import _native
+from ._tap import Tap
 from .errors import ScenelogError, StorageError
 from .store import GraphStore
 
@@ -24,16 +26,33 @@ class Recording:
     ) -> None:
         self._path, self._open_store, self.warn = path, open_store, warn
         self.store = open_store(path)
-        self.core = _native.Recorder(self.store._core, queue_bytes)
-        self.connections: set[int] = set()
+        self._core = _native.Recorder(self.store._core, queue_bytes)
+        # Of the open connections, oldest first.
+        self._taps: dict[int, Tap] = {}
         self._lock, self._is_closed = threading.RLock(), False
         self._watcher = threading.Thread(target=self._watch, name="scenelog-watch", daemon=True)
         self._watcher.start()
 
+    def begin(self, connection: int, socket: Any, first: bytes | None) -> Tap:
+        self._core.begin(connection, first)
+        tap = self._taps[connection] = Tap(socket, self._core, connection, first)
+        return tap
+
+    def end(self, connection: int) -> None:
+        if (tap := self._taps.pop(connection, None)) is not None:
+            tap.release_marks(at_once=True)
+            self._core.end(connection)
+
+    def mark(self, label: str) -> None:
+        taps = list(self._taps.values())
+        (taps[0] if taps else self._core).mark(label)
+
     def flush(self) -> None:
         """Raises `StorageError` if what was seen cannot be made durable now."""
+        for tap in list(self._taps.values()):
+            tap.release_marks(at_once=True)
         self._retry()
-        cause = self.core.flush()
+        cause = self._core.flush()
         self._give_warnings()
         if cause is not None and not self._is_closed:
             raise StorageError(f"the recorder cannot write: {cause}")
@@ -43,15 +62,16 @@ class Recording:
             if self._is_closed:
                 return
             try:
-                for connection in sorted(self.connections, reverse=True):
-                    self.core.end(connection)
+                # Newest first, so that none takes over.
+                for connection in reversed(list(self._taps)):
+                    self.end(connection)
                 self.flush()
             except StorageError as error:
                 self.warn(f"{error}; the last events are not stored")
                 self._close_store()
             finally:
                 self._is_closed = True
-                self.core.stop()
+                self._core.stop()
                 try:
                     self.store.close()
                 except ScenelogError as error:
@@ -60,19 +80,19 @@ class Recording:
             self._watcher.join()
 
     def _watch(self) -> None:
-        while self.core.wait_for_news():
+        while self._core.wait_for_news():
             self._give_warnings()
             self._retry()
 
     def _give_warnings(self) -> None:
         # With the lock, a flush returns only once the watcher has given those that it took.
         with self._lock:
-            for text in self.core.take_warnings():
+            for text in self._core.take_warnings():
                 self.warn(text)
 
     def _retry(self) -> None:
         with self._lock, contextlib.suppress(ScenelogError):
-            must_reopen = self.core.must_reopen()
+            must_reopen = self._core.must_reopen()
             if must_reopen:
                 self._close_store()
                 # Opening would make a new store in place of one that was deleted.
@@ -80,7 +100,7 @@ class Recording:
                     return
                 self.store = self._open_store(self._path)
             if must_reopen is not None:
-                self.core.resume(self.store._core)
+                self._core.resume(self.store._core)
 
     def _close_store(self) -> None:
         """Closes a store whose failure has been told of."""

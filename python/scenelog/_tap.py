@@ -1,8 +1,13 @@
 """What vuer is given in place of a connection's socket."""
 
+import threading
+from collections import deque
 from typing import Any
 
 from . import _native
+
+# Past this many, marks do not wait for a page that is slow to take its events.
+_MAX_HELD_MARKS = 1000
 
 
 class Tap:
@@ -12,12 +17,26 @@ class Tap:
     either side speaks, since the page says when it is ready.
     """
 
-    __slots__ = ("_connection", "_core", "_first", "_socket")
-
     def __init__(
         self, socket: Any, core: _native.Recorder, connection: int, first: bytes | None
     ) -> None:
         self._socket, self._core, self._connection, self._first = socket, core, connection, first
+        # The frames that the app has given vuer, and that vuer has yet to send.
+        self.outgoing: deque[bytes] = deque()
+        # Each mark, with the frame that it must follow.
+        self._held: deque[tuple[list[bytes], str]] = deque()
+        self._holding = threading.Lock()
+
+    def mark(self, label: str) -> None:
+        """Gives the recorder a mark, after the frames that the app has already given vuer."""
+        self._held.append((list(self.outgoing)[-1:], label))
+        self.release_marks(at_once=len(self._held) > _MAX_HELD_MARKS)
+
+    def release_marks(self, at_once: bool) -> None:
+        with self._holding:
+            waiting = set() if at_once else set(map(id, list(self.outgoing)))
+            while self._held and waiting.isdisjoint(map(id, self._held[0][0])):
+                self._core.mark(self._held.popleft()[1])
 
     async def send_bytes(self, data: Any, *args: Any, **kwargs: Any) -> Any:
         if self._first is not None:
@@ -25,6 +44,8 @@ class Tap:
         # The socket refuses anything else.
         if isinstance(data, bytes | bytearray | memoryview) and not self._socket.closed:
             self._core.sent(self._connection, bytes(data))
+        if self._held:
+            self.release_marks(at_once=False)
         return await self._socket.send_bytes(data, *args, **kwargs)
 
     def __aiter__(self) -> "Tap":

@@ -17,10 +17,12 @@ from ._numbering import is_numbered, next_path
 from ._recording import Recording
 from ._results import Retention
 from ._tap import Tap
-from .errors import ClosedError, ScenelogError, ScenelogWarning, StorageError
+from .errors import ClosedError, MalformedError, ScenelogError, ScenelogWarning, StorageError
 from .store import GraphStore, create_graph
 
 __all__ = ["Recorder", "record"]
+
+_MAX_LABEL_BYTES = 64 << 10
 
 
 class Recorder:
@@ -42,11 +44,15 @@ class Recorder:
         self._unclaimed = self._recordings[:]
         self._claimed: set[Recording] = set()
         self._original, app.downlink = app.downlink, self._downlink
+        # Only the order of marks depends on this private method of vuer's.
+        self._original_proxy: Any = getattr(app, "_proxy", None)
+        if self._original_proxy:
+            app._proxy = self._proxy
         # Stores close at exit too, by an earlier handler, which runs later.
         atexit.register(self.close)
         # A multiprocessing worker ends without those handlers.
-        if util := sys.modules.get("multiprocessing.util"):
-            util.Finalize(None, self._flush_quietly, exitpriority=0)
+        util = sys.modules.get("multiprocessing.util")
+        self._at_worker_end = util and util.Finalize(None, self._flush_quietly, exitpriority=0)
 
     @property
     def store(self) -> GraphStore:
@@ -62,8 +68,12 @@ class Recorder:
         With `{n}` in the path, every open store gets it.
         """
         self._check_open()
+        if not isinstance(label, str):
+            raise TypeError(f"label must be a str, not {type(label).__name__}")
+        if len(label.encode()) > _MAX_LABEL_BYTES:
+            raise MalformedError("a label may take at most 64 KiB")
         for recording in self._recordings[:]:
-            recording.core.mark(label)
+            recording.mark(label)
 
     def flush(self) -> None:
         """Returns when all that the recorder has seen is durable, and shows in `store`.
@@ -82,9 +92,13 @@ class Recorder:
             self._is_closed = True
         if self._app.downlink == self._downlink:
             self._app.downlink = self._original
+        if getattr(self._app, "_proxy", None) == self._proxy:
+            self._app._proxy = self._original_proxy
         for recording in self._recordings[:]:
             recording.close()
         atexit.unregister(self.close)
+        if self._at_worker_end:
+            self._at_worker_end.cancel()
 
     def __enter__(self) -> "Recorder":
         return self
@@ -122,16 +136,20 @@ class Recorder:
             return await self._original(request, socket)
 
         connection = next(self._numbers)
-        recording.connections.add(connection)
-        recording.core.begin(connection, first)
         try:
-            return await self._original(request, Tap(socket, recording.core, connection, first))
+            return await self._original(request, recording.begin(connection, socket, first))
         finally:
-            recording.connections.discard(connection)
-            recording.core.end(connection)
+            recording.end(connection)
             self._claimed.discard(recording)
             if recording is not self._recordings[-1] and not self._is_closed:
                 threading.Thread(target=self._close_finished, name="scenelog-close").start()
+
+    def _proxy(self, ws_id: Any) -> Any:
+        """Stands in for `Vuer._proxy`, which makes a connection's session."""
+        session = self._original_proxy(ws_id)
+        if isinstance(tap := self._app.ws.get(ws_id), Tap):
+            tap.outgoing = session.uplink_queue
+        return session
 
     def _claim(self) -> Recording:
         """A store for one connection."""

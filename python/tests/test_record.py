@@ -1,7 +1,9 @@
 """The recorder: connections, input, marks, the layout of a page, and what it cannot read."""
 
+import re
 import time
 import warnings
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -22,6 +24,7 @@ from browser import until
 from support import commit, insert, run_python
 from test_moves import move
 from vuer import Vuer
+from vuer.events import NOOP, Add
 from vuer.schemas import Box, DefaultScene, Group, Text
 
 import scenelog
@@ -94,6 +97,29 @@ async def test_a_vuer_app_is_recorded_in_both_directions(path, is_early):
 
 
 @in_loop
+async def test_marks_keep_their_order_among_events_that_vuer_has_yet_to_send(path):
+    app = Vuer()
+
+    @app.spawn
+    async def main(session):
+        for n in range(3):
+            recorder.mark(f"before {n}")
+            session.add @ Box(key=f"box {n}")
+            recorder.mark(f"after {n}")
+        await session.forever()
+
+    with record(app, path) as recorder:
+        async with served(app) as address, connected(address) as client:
+            await client.take(3)
+        recorder.flush()
+        ops = [entry.msg.ops[-1] for entry in recorder.store.history(3, 12)]
+        with pytest.raises(scenelog.MalformedError, match="64 KiB"):
+            recorder.mark("x" * 70_000)
+    expected = [f"{what} {n}" for n in range(3) for what in ("before", "box", "after")]
+    assert [op.value or op.key for op in ops] == expected
+
+
+@in_loop
 async def test_a_restored_scene_comes_before_what_a_bound_app_sends_first(path, app):
     with record(app, path):
         await (await app.connect()).send(scene(box("old")))
@@ -101,8 +127,6 @@ async def test_a_restored_scene_comes_before_what_a_bound_app_sends_first(path, 
 
     @bound.bind
     async def main(session):
-        from vuer.events import NOOP, Add
-
         yield Add(Box(key="new"))
         while True:
             yield NOOP
@@ -154,7 +178,7 @@ async def test_only_what_changes_is_written(path, app):
 
         hand["children"] = [box("cup", position=[0, 0, 0])]
         await wire.send(scene(mesh, hand, box("6", data=[1])))
-        assert last_ops(recorder) == [("node.move", "cup", ""), ("string.set", "5", "$key")][::-1]
+        assert last_ops(recorder) == [("string.set", "5", "$key"), ("node.move", "cup", "")]
         await wire.send(remove("cup"))
         assert last_ops(recorder) == [("node.replace", "cup", ""), ("node.remove", "cup", "")]
 
@@ -183,22 +207,22 @@ async def test_a_loop_of_sets_levels_off_under_retention(path, app):
 
 @in_loop
 async def test_a_reload_that_overlaps_takes_over_in_one_message(path, app):
-    with pytest.warns(ScenelogWarning, match="connection 2 is not recorded") as caught:
-        with record(app, path) as recorder:
-            old = await app.connect()
-            await old.send(scene(box("kept"), box("old"), up=[0, 0, 1]))
-            new, third = await app.connect(), await app.connect()
-            await new.send(scene(box("kept"), box("new")))
-            await new.receive({"etype": "CLICK"})
-            await third.send(scene(box("third")))
-            recorder.flush()
-            assert page_of(recorder.store.graph) == old.page.shown()
-            assert not recorder.store.graph.has_node("$input/CLICK")
+    warns = pytest.warns(ScenelogWarning, match="connection 2 is not recorded")
+    with warns as caught, record(app, path) as recorder:
+        old = await app.connect()
+        await old.send(scene(box("kept"), box("old"), up=[0, 0, 1]))
+        new, third = await app.connect(), await app.connect()
+        await new.send(scene(box("kept"), box("new")))
+        await new.receive({"etype": "CLICK"})
+        await third.send(scene(box("third")))
+        recorder.flush()
+        assert page_of(recorder.store.graph) == old.page.shown()
+        assert not recorder.store.graph.has_node("$input/CLICK")
 
-            await old.end()
-            expected = [("node.replace", "scene", ""), ("node.insert", "new", "")]
-            assert last_ops(recorder) == [*expected, ("node.remove", "old", "")]
-            assert page_of(recorder.store.graph) == new.page.shown()
+        await old.end()
+        expected = [("node.replace", "scene", ""), ("node.insert", "new", "")]
+        assert last_ops(recorder) == [*expected, ("node.remove", "old", "")]
+        assert page_of(recorder.store.graph) == new.page.shown()
     assert [warning.filename for warning in caught] == [__file__]
     begins, ends = ([f"connection {n} {what}" for n in (1, 2, 3)] for what in ("begins", "ends"))
     assert stored(path) == ([box("kept"), box("new")], [*begins, ends[0], ends[2], ends[1]])
@@ -360,6 +384,13 @@ def test_a_wrong_call_fails_at_once(path, app):
         record(app, path / "{n}", restore=True)
     with record(app, path), pytest.raises(scenelog.LockedError):
         record(StandIn(), path)
+
+
+def test_the_manuals_examples_run(tmp_path):
+    guide = (Path(__file__).parents[2] / "docs/recorder.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
+    result = run_python("-c", "\n".join(examples), cwd=tmp_path)
+    assert (len(examples), result.returncode, result.stderr) == (2, 0, "")
 
 
 def test_importing_the_package_does_not_import_vuer():

@@ -132,6 +132,23 @@ def test_a_disk_that_stays_full_for_longer_than_the_queue_lasts_gives_a_mark(pla
     assert counts(path)[-1] == 200 and any("events merged" in mark for mark in stored(path)[1])
 
 
+async def refuses(path):
+    recorder, wire = await begin(path, retention=scenelog.Retention(entries=10_000))
+    store, image = recorder.store, os.urandom(16 << 20)
+    (path.parent / "full").touch()
+    await wire.send(update(box("b", image=image)))
+    await count(wire, range(10))
+    with pytest.raises(scenelog.StorageError, match="writes work again once"):
+        recorder.flush()
+    (path.parent / "full").unlink()
+    recorder.flush()
+    assert recorder.store is store and store.graph.get_node("b").properties == {"image": image}
+
+
+def test_a_store_that_refuses_a_write_and_later_takes_it_is_not_reopened(play, path):
+    assert len(told(play(refuses))) == 1 and counts(path) == list(range(10))
+
+
 async def never_recovers(path, trouble):
     _, wire = await begin(path)
     shutil.rmtree(path) if trouble == "deleted" else (path.parent / trouble).touch()

@@ -33,12 +33,10 @@ use self::director::{Cue, Director, Stamp};
 use self::queue::Queue;
 use self::status::Status;
 use self::writer::{Job, Writer};
-use crate::errors::raise;
 use crate::handle::Store;
 
 /// Past this, the event loop waits for the director, which needs only the processor.
 const MAX_CUE_BYTES: usize = 64 << 20;
-const MAX_LABEL_BYTES: usize = 1 << 16;
 
 struct Shared {
     cues: Queue<(Stamp, Cue)>,
@@ -90,7 +88,7 @@ impl Recorder {
         self.shared.cues.push((since.as_secs_f64() * 1000.0, cue), bytes)
     }
 
-    fn cue_frame(&self, py: Python<'_>, bytes: usize, cue: Cue) {
+    fn cue_within_bound(&self, py: Python<'_>, bytes: usize, cue: Cue) {
         // However large one frame is, it need not wait for itself.
         let bound = MAX_CUE_BYTES + bytes;
         if self.cue(cue, bytes) > bound {
@@ -119,23 +117,19 @@ impl Recorder {
     }
 
     fn sent(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes) {
-        self.cue_frame(py, frame.len(), Cue::Sent(connection, frame));
+        self.cue_within_bound(py, frame.len(), Cue::Sent(connection, frame));
     }
 
     fn received(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes) {
-        self.cue_frame(py, frame.len(), Cue::Received(connection, frame));
+        self.cue_within_bound(py, frame.len(), Cue::Received(connection, frame));
     }
 
     fn end(&self, connection: u64) {
         self.cue(Cue::End(connection), 0);
     }
 
-    fn mark(&self, py: Python<'_>, label: String) -> PyResult<()> {
-        if label.len() > MAX_LABEL_BYTES {
-            return Err(raise("MalformedError", ("a label may take at most 64 KiB",)));
-        }
-        self.cue_frame(py, label.len(), Cue::Mark(label));
-        Ok(())
+    fn mark(&self, py: Python<'_>, label: String) {
+        self.cue_within_bound(py, label.len(), Cue::Mark(label));
     }
 
     /// Waits until all that came before is durable. Returns what keeps it back, if anything does.
