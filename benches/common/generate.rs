@@ -1,4 +1,4 @@
-//! Synthetic messages, for both benchmarks.
+//! Synthetic messages, for the benchmarks.
 
 use scenelog::{Message, Operation, VectorClock};
 

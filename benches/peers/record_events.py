@@ -1,8 +1,10 @@
-"""Time the recorder on a vuer app's event loop: record_events.py {poses,image} COUNT FOLDER.
+"""Time the recorder on a vuer app's event loop: record_events.py {poses,image} SIZE COUNT FOLDER.
+
+SIZE counts the poses of an update, or the bytes of an image.
 
 It prints two mean times for each event, in seconds: what the recorder adds on the event loop, and
 what vuer takes to serialise and send the same events. Making components and encoding the image are
-not counted. Events go at 500 a second, so each must wake the recorder's thread, over loopback and
+not counted. Events go 2 ms apart, so each must wake the recorder's thread, over loopback and
 without compression, to a client in another process.
 """
 
@@ -22,7 +24,6 @@ from vuer.schemas import Box, ImageBackground, Scene
 import scenelog
 
 PAUSE = 1 / 500
-KEYS = [f"link{n}" for n in range(15)]
 CLIENT = """
 import asyncio, sys, aiohttp, msgpack
 
@@ -36,14 +37,18 @@ asyncio.run(main())
 """
 
 
-def poses(random: Any) -> Any:
+def keys(count: int) -> list[str]:
+    return [f"link{n}" for n in range(count)]
+
+
+def poses(random: Any, size: int) -> Any:
     return Update(
-        *(Box(key=k, position=random.random(3), quaternion=random.random(4)) for k in KEYS)
+        *(Box(key=k, position=random.random(3), quaternion=random.random(4)) for k in keys(size))
     )
 
 
-def image(random: Any) -> Any:
-    return Update(ImageBackground(src=random.bytes(100_000), key="camera"))
+def image(random: Any, size: int) -> Any:
+    return Update(ImageBackground(src=random.bytes(size), key="camera"))
 
 
 class Timed:
@@ -61,7 +66,7 @@ class Timed:
         return getattr(self.socket, name)
 
 
-async def measure(kind: str, count: int, path: Path) -> tuple[float, float]:
+async def measure(kind: str, size: int, count: int, path: Path) -> tuple[float, float]:
     make, random = {"poses": poses, "image": image}[kind], np.random.default_rng(1)
     app, done = Vuer(), asyncio.get_running_loop().create_future()
     recorder, sockets = scenelog.record(app, path), []
@@ -73,11 +78,13 @@ async def measure(kind: str, count: int, path: Path) -> tuple[float, float]:
 
     @app.spawn
     async def send(session: Any) -> None:
-        session.set @ Scene(*(Box(key=key) for key in KEYS), {"key": "camera"})
+        session.set @ Scene(
+            *(Box(key=key) for key in keys(size if kind == "poses" else 0)), {"key": "camera"}
+        )
         await asyncio.sleep(0.1)
         serialising = sending = sockets[0].seconds = 0.0
         for _ in range(count):
-            event, start = make(random), perf_counter()
+            event, start = make(random, size), perf_counter()
             session.send(event)
             # What vuer's own task would do next.
             frame, middle = session.uplink_queue.pop(), perf_counter()
@@ -102,12 +109,12 @@ async def measure(kind: str, count: int, path: Path) -> tuple[float, float]:
     return ours / count, vuers / count
 
 
-def main(kind: str, count: int, folder: Path) -> None:
+def main(kind: str, size: int, count: int, folder: Path) -> None:
     # vuer prints a line at each connection.
     with contextlib.redirect_stdout(None):
-        times = asyncio.run(measure(kind, count, folder / "recording"))
+        times = asyncio.run(measure(kind, size, count, folder / "recording"))
     print(*times)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]))

@@ -322,13 +322,16 @@ fn field_names<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Py
     Ok(Some(names))
 }
 
+/// The module, if the program has imported it.
+pub fn imported<'py>(py: Python<'py>, module: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    MODULES.import(py, "sys", "modules")?.get_item(module)
+}
+
 /// Whether `object` is of this class of this module. It cannot be, unless the program has imported
 /// that.
 fn is_of(object: &Bound<'_, PyAny>, module: &str, class: &str) -> PyResult<bool> {
-    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    let py = object.py();
-    let module = MODULES.import(py, "sys", "modules")?.get_item(module)?;
-    let Some(module) = module else { return Ok(false) };
+    let Some(module) = imported(object.py(), module)? else { return Ok(false) };
     module.getattr_opt(class)?.map_or(Ok(false), |class| object.is_instance(&class))
 }
 

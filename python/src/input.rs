@@ -1,11 +1,12 @@
 //! Reads a call's arguments as the core's records.
 
 use pyo3::prelude::*;
-use scenelog::{DictForm, MAX_MESSAGE_BYTES, MAX_NESTING};
+use scenelog::{DictForm, MAX_MESSAGE_BYTES, MAX_NESTING, Operation};
 
 use crate::arrays::Arrays;
 use crate::copier::{Copier, Fault};
 use crate::errors::{OrRaise, raise};
+use crate::express;
 use crate::originals::Originals;
 
 /// Leaves room for the records around the deepest property; the core applies the exact limit.
@@ -48,6 +49,16 @@ impl<'a> Reader<'a> {
     /// Reads each item of an iterable with [`read_bounded`](Self::read_bounded).
     pub fn read_each<T: DictForm>(self, objects: &Bound<'_, PyAny>) -> PyResult<Vec<T>> {
         objects.try_iter()?.map(|object| self.read_bounded(&object?)).collect()
+    }
+
+    /// As [`read_each`](Self::read_each).
+    pub fn read_operations(self, objects: &Bound<'_, PyAny>) -> PyResult<Vec<Operation>> {
+        let read = |object: Bound<'_, PyAny>| {
+            object.py().check_signals()?;
+            let quick = express::operation(&object, self.makes_tensors());
+            quick.map_or_else(|| self.read_bounded(&object), Ok)
+        };
+        objects.try_iter()?.map(|object| read(object?)).collect()
     }
 
     pub fn makes_tensors(self) -> bool {

@@ -8,6 +8,7 @@ mod arrays;
 mod cli;
 mod copier;
 mod errors;
+mod express;
 mod files;
 mod follower;
 #[cfg(unix)]

@@ -32,7 +32,7 @@ impl Store {
 
     fn edit(&self, ops: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, reader) = (ops.py(), Reader { edits: Some(&self.originals), ..self.reader() });
-        let ops = reader.read_each(ops);
+        let ops = reader.read_operations(ops);
         ops.and_then(|ops| self.on_buffer(py, |session| session.edit_batch(ops)))
             .inspect_err(|_| drop(self.originals.take()))
     }

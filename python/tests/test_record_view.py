@@ -84,7 +84,7 @@ async def test_a_workspace_takes_the_place_of_the_apps(path, tmp_path):
     assert client.page.find("a") == box(
         "a", src=f"{files}/arm/a.urdf", more=[f"{files}/b", *others]
     )
-    wrong = run_python("-m", "scenelog.view", path, "--workspace", tmp_path / "absent")
+    wrong = run_python("-m", "scenelog.view", path, "--assets", tmp_path / "absent")
     assert wrong.returncode == 2 and "not a folder" in wrong.stderr
 
 

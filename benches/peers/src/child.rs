@@ -3,10 +3,12 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use scenelog::{SceneGraph, Store};
 
+use crate::follower::{following, idling};
 use crate::generate::Poses;
 use crate::measure::{peak_memory, timed};
 use crate::offline::replica;
@@ -50,8 +52,10 @@ pub fn open(store: &Path) -> Result<[f64; 2]> {
 
 /// Fails unless this is the graph of the stream of poses at `position`.
 pub fn check_poses(graph: &SceneGraph, position: u64) -> Result<()> {
-    let poses = Poses::new(NODES);
-    for sequence in (2..=position).rev().take(NODES) {
+    // The nodes are inserted a thousand to a message, and the root is not among them.
+    let nodes = graph.node_count() - 1;
+    let poses = Poses::new(nodes);
+    for sequence in (nodes.div_ceil(1000) as u64 + 1..=position).rev().take(nodes) {
         let (key, pose) = poses.pose(sequence);
         let found = graph.property(&key, "position").and_then(|value| value.as_floats());
         ensure!(found == Some(pose), "{key} is wrong at entry {position}");
@@ -59,7 +63,7 @@ pub fn check_poses(graph: &SceneGraph, position: u64) -> Result<()> {
     Ok(())
 }
 
-fn command(task: &str, store: &Path) -> Result<Command> {
+pub fn command(task: &str, store: &Path) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args([FLAG, task]).arg(store).stdout(Stdio::piped()).stderr(Stdio::inherit());
     Ok(command)
@@ -81,6 +85,10 @@ pub fn run_if_asked() -> Option<Result<()>> {
                 ingesting(store.as_ref(), count.to_string_lossy().parse()?)
             }
             (Some("merge"), [count]) => merging(store.as_ref(), count.to_string_lossy().parse()?),
+            (Some("follow"), [last]) => following(store.as_ref(), last.to_string_lossy().parse()?),
+            (Some("idle"), [time]) => {
+                idling(store.as_ref(), Duration::from_millis(time.to_string_lossy().parse()?))
+            }
             (Some("crash"), []) => crashing(store.as_ref()),
             (Some("recover"), []) => recovering(store.as_ref()),
             (Some("open"), []) => opening(store.as_ref()),

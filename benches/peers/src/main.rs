@@ -2,6 +2,7 @@
 
 mod child;
 mod contestants;
+mod follower;
 #[path = "../../common/generate.rs"]
 mod generate;
 mod measure;

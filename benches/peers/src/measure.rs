@@ -46,6 +46,12 @@ pub fn peak_memory() -> Result<f64> {
     Ok(kibibytes.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
 }
 
+/// The seconds that this thread has run for.
+pub fn processor_time() -> Result<f64> {
+    let text = std::fs::read_to_string("/proc/thread-self/schedstat").context("it needs /proc")?;
+    Ok(text.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+}
+
 /// Whose reads or writes to count. They are the bytes of system calls, whatever the cache holds.
 #[derive(Clone, Copy)]
 pub enum Traffic {

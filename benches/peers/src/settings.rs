@@ -33,9 +33,12 @@ pub struct Settings {
     /// A release build of the `scenelog` command
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pub scenelog: Option<PathBuf>,
-    /// A Python interpreter that has vuer 0.1.6; for `camera`, scenelog, numpy, rerun-sdk and mcap
+    /// A Python interpreter that has vuer 0.1.6, scenelog, numpy, rerun-sdk and mcap
     #[arg(long, value_name = "COMMAND")]
     pub python: Option<PathBuf>,
+    /// Release builds of the example `timed_writer`: with this scenelog, and with the release
+    #[arg(long, num_args = 2, value_names = ["OURS", "RELEASE"], value_parser = existing_file)]
+    pub writers: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -90,6 +93,14 @@ pub enum Row {
     Uuids,
     /// Recording camera frames from Python, against Rerun and MCAP
     Camera,
+    /// Recording poses from a Python control loop, against MCAP and Rerun
+    Loop,
+    /// The recorder's time on a vuer app's event loop
+    Recorder,
+    /// A follower's delay, and its processor time when idle
+    Follow,
+    /// The writer's rate with followers, against the release
+    Followed,
     /// Throughput and size on each workload file
     Files,
 }

@@ -83,7 +83,8 @@ def _parser() -> argparse.ArgumentParser:
         help="the axis that points up (default: y); a recording has its own",
     )
     add(
-        "--workspace",
+        "--assets",
+        dest="workspace",
         metavar="DIR",
         type=_folder,
         help="the folder that a recorded app served its models from, as /workspace",

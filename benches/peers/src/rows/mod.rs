@@ -1,7 +1,6 @@
 //! The rows of the table, and what they share.
 
 mod calls;
-mod camera;
 mod checkpoint;
 mod command;
 mod deep;
@@ -10,7 +9,9 @@ mod frames;
 mod heavy;
 mod history;
 mod late;
+mod live;
 mod merge;
+mod python;
 mod race;
 mod reopen;
 mod scale;
@@ -68,7 +69,11 @@ impl Bench {
             Row::Frames => frames::long_recording(settings, report),
             Row::Bounded => frames::bounded(settings, report),
             Row::Uuids => uuids::written_and_pruned(settings, report),
-            Row::Camera => camera::from_python(settings, report),
+            Row::Camera => python::camera(settings, report),
+            Row::Loop => python::control_loop(settings, report),
+            Row::Recorder => python::recorder(settings, report),
+            Row::Follow => live::delay_and_idling(settings, report),
+            Row::Followed => live::against_the_release(settings, report),
             Row::Files => files::compare(settings, report),
         }
     }

@@ -1,0 +1,89 @@
+//! Recording from Python: camera frames and poses beside Rerun and MCAP, and a vuer app.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::command::output;
+use super::scratch;
+use crate::measure::{interleave, median};
+use crate::report::{Report, Target, Unit};
+use crate::settings::Settings;
+
+/// The numbers that one of the scripts beside `Cargo.toml` prints.
+fn run(settings: &Settings, python: &Path, script: &str, arguments: &[&str]) -> Result<Vec<f64>> {
+    let (folder, mut command) = (scratch(settings)?, Command::new(python));
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    let printed = String::from_utf8(output(command.args(arguments).arg(folder.path()))?)?;
+    eprintln!("  {arguments:?}: {}", printed.trim());
+    Ok(printed.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
+}
+
+/// The median time of each of `recorders`, the first `ours` of which are scenelog's.
+fn race<const N: usize>(
+    settings: &Settings,
+    script: &str,
+    (recorders, ours): ([&str; N], usize),
+    sizes: &[usize],
+) -> Result<[Option<f64>; N]> {
+    let (mut seconds, sizes) = ([None; N], Vec::from_iter(sizes.iter().map(usize::to_string)));
+    let Some(python) = &settings.python else { return Ok(seconds) };
+    let field = &recorders[..if settings.alone { ours } else { N }];
+    let samples = interleave(settings.rounds(), field, |recorder| {
+        let arguments = [*recorder].into_iter().chain(sizes.iter().map(String::as_str));
+        run(settings, python, script, &Vec::from_iter(arguments))
+    })?;
+    seconds.iter_mut().zip(samples).for_each(|(figure, all)| *figure = Some(median(all.concat())));
+    Ok(seconds)
+}
+
+pub fn camera(settings: &Settings, report: &mut Report) -> Result<()> {
+    let (frames, recorders) = (settings.size(300), ["bytes", "numpy", "deferred", "rerun", "mcap"]);
+    let [bytes, numpy, deferred, rerun, mcap] =
+        race(settings, "record_frames.py", (recorders, 3), &[frames])?;
+    let work = "A 640x480x3 frame from Python as a numpy array, each durable";
+    report.work(work, Unit::Seconds, numpy).against("As bytes", bytes, Target::AtMost(1.5));
+    for (how, ours) in [("each durable", bytes), ("deferred", deferred)] {
+        let work = format!("Each of {frames} such frames as bytes, through close, {how}");
+        let mut work = report.work(&work, Unit::Seconds, ours);
+        work.against("Rerun, one sync at the end", rerun, Target::AtMost(2.0));
+        work.against("MCAP, one sync at the end", mcap, Target::AtMost(2.0));
+    }
+    Ok(())
+}
+
+pub fn control_loop(settings: &Settings, report: &mut Report) -> Result<()> {
+    let recorders = ["deferred", "durable", "mcap-bytes", "mcap-json", "rerun"];
+    for (ticks, poses) in [(5000, 15), (1000, 150)] {
+        let [deferred, durable, bytes, json, rerun] =
+            race(settings, "record_poses.py", (recorders, 2), &[settings.size(ticks), poses])?;
+        let work = format!("A tick of {poses} numpy poses from Python, deferred, through close");
+        let mut work = report.work(&work, Unit::Seconds, deferred);
+        work.against("MCAP, raw bytes, one sync at the end", bytes, Target::AtMost(1.0));
+        work.against("MCAP, JSON, one sync at the end", json, Target::AtMost(1.0));
+        work.against("Rerun, one sync at the end", rerun, Target::None);
+        work.against("Each tick durable", durable, Target::None);
+    }
+    Ok(())
+}
+
+pub fn recorder(settings: &Settings, report: &mut Report) -> Result<()> {
+    for (kind, size, what) in [
+        ("poses", "15", "an update of 15 poses"),
+        ("poses", "150", "an update of 150 poses"),
+        ("image", "100000", "a 100 kB image"),
+        ("image", "1000000", "a 1 MB image"),
+    ] {
+        let count = settings.size(1000).to_string();
+        let sample = |python| run(settings, python, "record_events.py", &[kind, size, &count]);
+        let samples = (0..settings.slow_rounds()).flat_map(|_| settings.python.as_deref());
+        let samples = samples.map(sample).collect::<Result<Vec<_>>>()?;
+        let [ours, vuers] = [0, 1]
+            .map(|index| (!samples.is_empty()).then(|| median(samples.iter().map(|s| s[index]))));
+        let work = format!("The recorder's time on the event loop, for {what}");
+        let mut work = report.work(&work, Unit::Seconds, ours);
+        work.against("vuer, to serialise and send it", vuers, Target::Below(1.0));
+    }
+    Ok(())
+}
