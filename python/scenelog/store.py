@@ -362,7 +362,7 @@ class GraphStore(Compactable):
             # The core would refuse too, but by then the finalizer would be spent.
             raise ScenelogError("a stream cannot close the store that it is being appended to")
         try:
-            if self._has_unannounced and self._finalizer.alive:
+            if (self._has_unannounced or self._unsent) and self._finalizer.alive:
                 self.flush()
         finally:
             self._finalizer()
