@@ -12,13 +12,13 @@ use crate::error::{Error, Result};
 use crate::store::engine::refresh::Progress;
 use crate::store::state::State;
 
-// A follower polls, which asks nothing of the writer and works on any file system. These are the
-// pauses: while entries flow, once none has come for `QUIET`, and while a look means reading the
-// snapshot.
-const BUSY_PAUSE: Duration = Duration::from_millis(5);
-const QUIET_PAUSE: Duration = Duration::from_millis(15);
+// A follower polls, which asks nothing of the writer and works on any file system. Its pause is a
+// share of the time since the last entry, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
+const LONGEST_PAUSE: Duration = Duration::from_millis(40);
+const PAUSE_SHARE: u32 = 50;
+/// Without a feed, each look reads the snapshot.
 const BEHIND_PAUSE: Duration = Duration::from_millis(250);
-const QUIET: Duration = Duration::from_millis(250);
 
 /// The entries from [`Store::follow`], each once and in order.
 ///
@@ -88,8 +88,7 @@ impl Follower {
             match progress.or_else(|e| if has_news { Ok(Progress::More) } else { Err(e) })? {
                 Progress::More => Duration::ZERO,
                 Progress::UpToDate if engine.standing().is_behind_writer => BEHIND_PAUSE,
-                _ if now - self.last_news < QUIET => BUSY_PAUSE,
-                _ => QUIET_PAUSE,
+                _ => ((now - self.last_news) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
             };
         // From the look's end, so that a slow one does not keep the caller from its timeout.
         self.next_look = Instant::now() + pause;

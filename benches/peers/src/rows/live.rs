@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -72,16 +73,32 @@ pub fn delay_and_idling(settings: &Settings, report: &mut Report) -> Result<()> 
     Ok(())
 }
 
+/// What runs beside a writer.
+#[derive(Clone, Copy, Debug)]
+enum Company {
+    Followers(usize),
+    /// Threads that only take processor time.
+    Spinners(usize),
+}
+
 /// The rate of the build `writer` of `timed_writer.rs`.
-fn rate(settings: &Settings, writer: &Path, [count, batch, followers]: [usize; 3]) -> Result<f64> {
-    let folder = scratch(settings)?;
-    let path = folder.path().join(STORE);
-    let arguments = [count, batch].map(|number| number.to_string());
+fn rate(settings: &Settings, writer: &Path, sizes: [usize; 2], company: Company) -> Result<f64> {
+    let (folder, [count, _], is_done) = (scratch(settings)?, sizes, AtomicBool::new(false));
+    let (path, arguments) = (folder.path().join(STORE), sizes.map(|size| size.to_string()));
     let mut writer = Started::new(Command::new(writer).arg(&path).args(arguments))?;
+    let (followers, spinners) = match company {
+        Company::Followers(followers) => (followers, 0),
+        Company::Spinners(spinners) => (0, spinners),
+    };
     let followers = (0..followers).map(|_| follower::follow(&path, count));
     let followers = followers.collect::<Result<Vec<_>>>()?;
     writer.0.stdin.take().context("no pipe")?.write_all(b"\n")?;
-    let seconds: f64 = writer.result()?;
+    let seconds: f64 = std::thread::scope(|scope| {
+        (0..spinners).for_each(|_| drop(scope.spawn(|| while !is_done.load(Relaxed) {})));
+        let seconds = writer.result();
+        is_done.store(true, Relaxed);
+        seconds
+    })?;
     followers.into_iter().try_for_each(|follower| follower.result::<[f64; 2]>().map(drop))?;
     let store = Store::open_read_only(&path)?;
     ensure!(store.position() == count as u64, "entries are missing");
@@ -89,37 +106,36 @@ fn rate(settings: &Settings, writer: &Path, [count, batch, followers]: [usize; 3
 }
 
 pub fn against_the_release(settings: &Settings, report: &mut Report) -> Result<()> {
+    use Company::{Followers, Spinners};
     for (how, count, batch, least) in [
-        ("Lone appends".into(), settings.size(5000), 1, 0.95),
+        ("Lone appends".into(), settings.size(3000), 1, 0.95),
         (format!("Batches of {}", grouped(BATCH)), settings.size(1_000_000), BATCH, 0.9),
     ] {
         let mut rates = [None; 4];
         if let [ours, release] = &settings.writers[..] {
-            let entrants = [(ours, 4), (ours, 1), (ours, 0), (release, 0)];
-            let samples = interleave(settings.rounds(), &entrants, |(writer, followers)| {
-                let rate = rate(settings, writer, [count, batch, *followers])?;
-                eprintln!(
-                    "  {} with {followers}: {}",
-                    writer.display(),
-                    Unit::PerSecond.show(rate)
-                );
+            let mut entrants =
+                vec![(ours, Followers(4)), (ours, Followers(0)), (release, Followers(0))];
+            // Followers of batches are always busy.
+            entrants.extend((batch > 1).then_some((release, Spinners(4))));
+            let samples = interleave(3 * settings.rounds(), &entrants, |(writer, company)| {
+                let rate = rate(settings, writer, [count, batch], *company)?;
+                eprintln!("  {}, {company:?}: {}", writer.display(), Unit::PerSecond.show(rate));
                 Ok(rate)
             })?;
             rates.iter_mut().zip(samples).for_each(|(rate, all)| *rate = Some(median(all)));
         }
-        let [four, one, none, release] = rates;
-        for (with, rate, target) in [
-            ("four followers", four, Target::AtLeast(least)),
-            ("one follower", one, Target::None),
-            ("no follower", none, Target::None),
-        ] {
-            let work = format!("{how}, with the feed and {with}");
-            report.work(&work, Unit::PerSecond, rate).against(
-                "The release, alone",
-                release,
-                target,
-            );
+        let [followed, alone, release, crowded] = rates;
+        let mut work = report.work(
+            &format!("{how}, with the feed and four followers"),
+            Unit::PerSecond,
+            followed,
+        );
+        work.against("The release, alone", release, Target::AtLeast(least));
+        if batch > 1 {
+            work.against("The release, beside four busy loops", crowded, Target::None);
         }
+        let mut work = report.work(&format!("{how}, with the feed alone"), Unit::PerSecond, alone);
+        work.against("The release, alone", release, Target::AtLeast(least));
     }
     Ok(())
 }
