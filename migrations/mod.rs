@@ -13,10 +13,12 @@ use super::files::snapshot::SnapshotFile;
 use super::io::disk::File;
 use super::io::folder::Folder;
 use super::recovery::{self, IdleJournal, Opened};
+use super::values::table::Values;
 use crate::error::Result;
 
 /// Opens a store without changing a byte, as [`recovery::read`] does for the current format.
-type Read = fn(&Folder, SnapshotFile, Option<IdleJournal>) -> Result<Option<Opened>>;
+type Read =
+    fn(&Folder, SnapshotFile, Option<IdleJournal>, Option<&Values>) -> Result<Option<Opened>>;
 
 /// Takes a store, which may have crashed, from the format before to this one, given its snapshot, its
 /// journal, which the caller has locked, and the size of a volume. It refuses a damaged one.

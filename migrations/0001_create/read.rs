@@ -18,6 +18,7 @@ use crate::storage::io::names::{HISTORY, JOURNAL, Role, SNAPSHOT, new_history};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::recovery::{IdleJournal, Opened};
 use crate::storage::values::packs::Packs;
+use crate::storage::values::table::Values;
 
 #[derive(Clone, Copy, Deserialize)]
 pub(crate) struct FirstHeader {
@@ -82,6 +83,7 @@ pub(in crate::storage) fn read(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: Option<IdleJournal>,
+    _known: Option<&Values>,
 ) -> Result<Option<Opened>> {
     let epoch = snapshot.header::<FirstHeader>()?.epoch;
     let history = find_history(folder, epoch);

@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+from . import _native
 from .errors import ScenelogWarning
 
 
@@ -12,3 +13,8 @@ def warn(text: str) -> None:
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(text, ScenelogWarning, stacklevel=level)
+
+
+def pass_on_warnings(core: _native.Store) -> None:
+    for text in core.take_warnings():
+        warn(text)

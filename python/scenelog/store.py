@@ -1,39 +1,30 @@
 """`GraphStore`: vuer.rtc's data store, kept safe on disk if it is given a path."""
 
 import contextlib
-import math
 import os
 import threading
-import time
 import warnings
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from types import TracebackType
 from typing import Literal, overload
 
 from . import _native
 from ._graph import SceneGraph
-from ._history import checked_position, milliseconds
-from ._live import Compactable, LiveState
+from ._history import milliseconds
 from ._messages import CRDTMessage, RecordLike, generate_uuid
-from ._results import Appended, Entry, PruneReport, Receipt, Retention
-from ._state import ClientState, Snapshot
-from ._warnings import warn
+from ._results import Appended, PruneReport, Receipt, Retention
+from ._state import Snapshot
+from ._warnings import pass_on_warnings
+from ._watching import SendCallback, StateChangeCallback, Watchable
 from ._workers import WORKER
-from .errors import ClosedError, ScenelogError
+from .errors import ScenelogError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
-StateChangeCallback = Callable[[ClientState], None]
-SendCallback = Callable[[CRDTMessage], None]
 
-# The seconds for which `follow` waits in the core, where Ctrl-C cannot reach it.
-_TURN = 0.2
-
-
-class GraphStore(Compactable):
+class GraphStore(Watchable):
     """A scene graph, its history, and one session that edits it. `create_graph` has the arguments.
 
     A write that returns survives a kill or a power cut; only `edit`, `append_deferred` and calls
@@ -61,11 +52,8 @@ class GraphStore(Compactable):
         if path is None and session_id.endswith(".scenelog"):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
         path = None if path is None else os.path.expanduser(path)
-        self._has_unannounced = self._has_deferred_commits = self._is_worker_ending = False
-        self._unsent: deque[object] = deque()  # Deferred commits that are durable, for `on_send`.
-        self._session_id, self._on_send, self._path = session_id, on_send, path
-        self._is_read_only = read_only
-        self._subscribers = [on_state_change] if on_state_change else []
+        super().__init__(session_id, on_send, on_state_change, read_only)
+        self._path, self._has_unannounced, self._is_worker_ending = path, False, False
         self._streaming: list[int] = []  # The threads that are in `append_stream`.
         self._core = _native.open(
             session_id, path, read_only, initial_snapshot, retention, checkpoint_seconds, arrays
@@ -75,7 +63,7 @@ class GraphStore(Compactable):
         if path is not None:
             WORKER.watch(self)
         if read_only:
-            _warn(self._core)
+            pass_on_warnings(self._core)
 
     @property
     def session_id(self) -> str:
@@ -86,56 +74,6 @@ class GraphStore(Compactable):
     def graph(self) -> SceneGraph:
         """A copy of the current graph, pending edits included. It costs the same for any size."""
         return SceneGraph._from_core(self._core.graph())
-
-    def get_state(self) -> ClientState:
-        """The store as a `ClientState` that follows it. Reading `journal` reads history."""
-        return LiveState(self, self._session_id)
-
-    def subscribe(self, callback: StateChangeCallback) -> Callable[[], None]:
-        """Calls `callback` with the state after each change. Returns a function that stops it."""
-        self._subscribers.append(callback)
-
-        def unsubscribe() -> None:
-            with contextlib.suppress(ValueError):
-                self._subscribers.remove(callback)
-
-        return unsubscribe
-
-    def refresh(self) -> bool:
-        """Brings a read-only store up to date with its writer. Returns whether anything changed."""
-        has_changed = self._core.refresh()
-        if has_changed:
-            self._notify()
-        _warn(self._core)
-        return has_changed
-
-    def follow(self, start: int | None = None, *, timeout: float | None = None) -> Iterator[Entry]:
-        """Each entry after the position `start`, by default the present one, once it is durable.
-
-        A read-only store is refreshed as this goes, through its writer's checkpoints, prunes and
-        restarts, so `graph` may be a few entries further on. It ends when this store is closed, or
-        after `timeout` seconds without an entry. Raises `PrunedError` if a prune overtakes it.
-        """
-        if timeout is not None and not timeout >= 0:
-            raise ValueError("timeout must be 0 or more")
-        follower = self._core.follow(self.position if start is None else checked_position(start))
-        return self._follow(follower, math.inf if timeout is None else timeout)
-
-    def _follow(self, follower: _native.Follower, timeout: float) -> Iterator[Entry]:
-        deadline = time.monotonic() + timeout
-        while True:
-            try:
-                batch = follower.take(min(max(deadline - time.monotonic(), 0), _TURN))
-            except ClosedError:
-                return
-            _warn(self._core)
-            if batch:
-                if self._is_read_only:
-                    self._notify()
-                yield from map(Entry._from_core, batch)
-                deadline = time.monotonic() + timeout
-            elif time.monotonic() >= deadline:
-                return
 
     def edit(self, op: RecordLike) -> None:
         """Adds an edit to the pending ones. It shows in `graph` now, and is stored by `commit`.
@@ -149,13 +87,13 @@ class GraphStore(Compactable):
     def edit_batch(self, ops: Iterable[RecordLike]) -> None:
         """Adds all of `ops` to the pending edits, or none."""
         self._core.edit(ops)
-        self._notify()
-        _warn(self._core)
+        self._call_subscribers()
+        pass_on_warnings(self._core)
 
     def cancel_edits(self) -> None:
         """Drops the pending edits. What was received meanwhile stays."""
         self._core.cancel()
-        self._notify()
+        self._call_subscribers()
 
     def has_pending_edits(self) -> bool:
         """Whether any edit waits for a commit."""
@@ -176,8 +114,8 @@ class GraphStore(Compactable):
                 milliseconds since the Unix epoch.
             wait: With False, the commit is queued, and this returns None before it is durable. It
                 stays in `graph`, and is stored in its order within milliseconds. Only then does it
-                get its id and enter the outbox. The next edit or write after that, or `flush` or
-                `close`, passes it to `on_send` and tells the subscribers.
+                get its id and enter the outbox. The next write after that, or `flush` or `close`,
+                passes it to `on_send` and tells the subscribers.
         """
         stamp = None if timestamp is None else milliseconds(timestamp)
         if wait:
@@ -239,7 +177,7 @@ class GraphStore(Compactable):
         """Receives all of `messages` or none, with one sync."""
         receipts = [Receipt._from_core(fields) for fields in self._core.append_batch(messages)]
         self._notify()
-        _warn(self._core)
+        pass_on_warnings(self._core)
         return receipts
 
     def append_stream(self, messages: Iterable[RecordLike]) -> Appended:
@@ -258,7 +196,7 @@ class GraphStore(Compactable):
         finally:
             self._streaming.remove(threading.get_ident())
             self._notify()
-        _warn(self._core)
+        pass_on_warnings(self._core)
         return appended
 
     def append_deferred(self, msg: RecordLike) -> None:
@@ -271,7 +209,7 @@ class GraphStore(Compactable):
         self._has_unannounced = True
         if self._is_worker_ending:
             self._core.flush()
-        _warn(self._core)
+        pass_on_warnings(self._core)
 
     def flush(self) -> None:
         """Returns when every deferred message and commit is durable.
@@ -281,7 +219,7 @@ class GraphStore(Compactable):
         self._has_unannounced = False
         self._core.flush()
         self._notify()
-        _warn(self._core)
+        pass_on_warnings(self._core)
 
     @overload
     def ack(self, msg_id: str) -> bool: ...
@@ -327,7 +265,7 @@ class GraphStore(Compactable):
         """Checkpoints now, rather than on the schedule. That shortens the next open."""
         self._core.checkpoint()
         self._announce()
-        _warn(self._core)
+        pass_on_warnings(self._core)
 
     def compact(self) -> Snapshot:
         """Checkpoints, and moves acknowledged entries from the state's journal to its snapshot.
@@ -346,7 +284,7 @@ class GraphStore(Compactable):
         """
         report = PruneReport(*self._core.prune(retention))
         self._notify()
-        _warn(self._core)
+        pass_on_warnings(self._core)
         return report
 
     def backup(self, path: str | os.PathLike[str]) -> int:
@@ -378,8 +316,15 @@ class GraphStore(Compactable):
     ) -> None:
         if kind is None:
             self.close()
-        elif self._finalizer.detach():
-            self._core.close()
+            return
+        try:
+            # The outbox keeps what cannot be sent, and the block's own exception matters more.
+            with contextlib.suppress(Exception):
+                if self._has_deferred_commits and self._finalizer.alive:
+                    self.flush()
+        finally:
+            if self._finalizer.detach():
+                self._core.close()
 
     def __repr__(self) -> str:
         where = "in memory" if self._path is None else f"at {os.fspath(self._path)!r}"
@@ -390,46 +335,7 @@ class GraphStore(Compactable):
         if self._is_worker_ending:
             self._core.flush()
         self._announce()
-        _warn(self._core)
-
-    def _take_committed(self) -> bool:
-        """Whether deferred commits have become durable since the last call."""
-        if not self._has_deferred_commits:
-            return False
-        has_any, messages = self._core.take_committed(self._on_send is not None)
-        self._unsent.extend(messages)
-        return has_any
-
-    def _announce(self) -> None:
-        if self._take_committed() or self._unsent:
-            self._notify()
-
-    def _notify(self) -> None:
-        """Tells the subscribers, and sends the deferred commits that are durable."""
-        self._take_committed()
-        try:
-            for callback in self._subscribers[:]:
-                callback(self.get_state())
-        finally:
-            while self._unsent and self._on_send:
-                try:
-                    fields = self._unsent.popleft()
-                except IndexError:  # Another thread took the last.
-                    break
-                self._on_send(CRDTMessage._from_core(fields))
-
-    def _publish(self, fields: object) -> CRDTMessage | None:
-        if fields is None:
-            self._announce()
-            return None
-        message = CRDTMessage._from_core(fields)
-        try:
-            self._notify()
-        finally:
-            if self._on_send:
-                self._on_send(message)
-        _warn(self._core)
-        return message
+        pass_on_warnings(self._core)
 
     def _end_with_worker(self, is_last_use: bool) -> None:
         """A thread that outlives the worker's target keeps the store, but nothing is deferred."""
@@ -440,14 +346,9 @@ class GraphStore(Compactable):
             self._core.flush()
 
 
-def _warn(core: _native.Store) -> None:
-    for text in core.take_warnings():
-        warn(text)
-
-
 def _close(core: _native.Store, on_disk: bool) -> None:
     has_pending_edits = core.close()
-    _warn(core)
+    pass_on_warnings(core)
     if has_pending_edits and on_disk:
         warnings.warn("the store was closed with edits that were not committed", stacklevel=4)
 

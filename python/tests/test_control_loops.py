@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from datetime import datetime, timezone
 
@@ -79,6 +81,41 @@ def test_an_exception_from_on_send_loses_no_later_message(path):
             with contextlib.suppress(OSError):
                 call()
     assert sent == ["robot:1", "robot:2", "robot:3"]
+
+
+@pytest.mark.parametrize("use", ["ack", "echo", "ack from a thread"])
+def test_on_send_may_use_the_store_and_still_gets_the_commits_in_order(path, use):
+    sent, is_done = [], threading.Event()
+
+    def send(message):
+        if use == "ack":
+            store.ack(message.id)
+        elif use == "echo":
+            store.receive(message)
+        time.sleep(0)
+        sent.append(message.clock["robot"])
+
+    def acknowledge():
+        while use == "ack from a thread" and not is_done.is_set():
+            store.ack(store.have())
+
+    with create_graph("robot", send, path=path) as store, ThreadPoolExecutor() as pool:
+        acknowledging = pool.submit(acknowledge)
+        try:
+            for n in range(1, 1001):
+                commit(store) if n == 900 else defer(store)
+        finally:
+            is_done.set()
+        acknowledging.result()
+    assert sent == list(range(1, 1001))
+
+
+def test_ctrl_c_in_a_with_block_still_sends_what_was_deferred(path):
+    sent = []
+    with pytest.raises(KeyboardInterrupt), create_graph("robot", sent.append, path=path) as store:
+        defer(store)
+        raise KeyboardInterrupt
+    assert [message.id for message in sent] == ["robot:1"]
 
 
 def test_the_programs_end_stores_deferred_commits(path):

@@ -48,6 +48,16 @@ def test_follow_starts_at_the_call_and_ends_after_its_timeout(path):
                 next(reader.follow(0))
 
 
+def test_follow_tells_subscribers_of_changes_that_bring_no_entry(path):
+    server, heard = create_graph(), []
+    server.ack(commit(server).id)
+    with create_graph(path=path) as writer, create_graph(path=path, read_only=True) as reader:
+        reader.subscribe(lambda state: heard.append(count(state.graph)))
+        snapshot = server.compact()
+        writer.init_from_server(snapshot, [])
+        assert (list(reader.follow(timeout=0.5)), heard) == ([], [1])
+
+
 def test_follow_ends_when_another_thread_closes_the_store(path):
     create_graph(path=path).close()
     reader = create_graph(path=path, read_only=True)

@@ -7,7 +7,7 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::map::OrderedMap;
 use crate::model::node::SceneNode;
-use crate::model::operation::Operation;
+use crate::model::operation::{NOWHERE, Operation};
 use crate::model::trace::{Stray, Tick, Trace};
 
 pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
@@ -16,12 +16,12 @@ pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Op
         if node.is_deleted() {
             return Some(Note::StillRemoved);
         }
-        let parent = op.named_parent()?;
+        let parent = op.named_parent().filter(|parent| *parent != NOWHERE)?;
         return (!graph.parents(&op.key).any(|key| key == parent)).then_some(Note::NotMoved);
     }
     let (tick, parent) = (create(graph, op, stamp), op.parent_in(graph));
     trace(graph, &parent, stamp, |trace| &mut trace.listed);
-    (!graph.attach(&op.key, &parent, tick)).then_some(Note::Unattached)
+    (!graph.attach(&op.key, &parent, tick) && parent != NOWHERE).then_some(Note::Unattached)
 }
 
 fn tag_of(op: &Operation) -> &str {

@@ -9,6 +9,10 @@ use super::object::Object;
 use super::otype::OpType;
 use super::value::Value;
 
+/// A parent for a node that is to hang from nothing, and so is never drawn. Unlike any other that is
+/// missing, it gives an insert no note.
+pub const NOWHERE: &str = "$nowhere";
+
 /// One change to one node.
 ///
 /// The operand is checked when the operation goes into a message, a session or a graph.

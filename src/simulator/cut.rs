@@ -183,7 +183,7 @@ impl Promise {
     }
 }
 
-fn probe(lamport_time: u64) -> Message {
+pub(super) fn probe(lamport_time: u64) -> Message {
     let (clock, op) = (VectorClock::from([("probe", 1)]), Operation::node_insert("probe", "Box"));
     Message::new("probe:1", "probe", clock, lamport_time, 0.0, [op]).unwrap()
 }

@@ -11,6 +11,7 @@ use fastrand::Rng;
 use super::handle::Handle;
 use super::medium::{Medium, name_of};
 use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
+use crate::storage::io::names::JOURNAL;
 use crate::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,6 +96,8 @@ struct Machine {
     /// An id for each handle.
     open_files: Vec<u64>,
     locked_files: BTreeSet<u64>,
+    /// Whether a reader has ever locked a journal.
+    was_journal_shared: bool,
     moments: Option<Vec<Moment>>,
     /// The greatest `Medium::size` there has been, on a medium with a capacity.
     peak: usize,
@@ -117,6 +120,7 @@ impl SimulatedDisk {
             keeps_open_files: false,
             open_files: Vec::new(),
             locked_files: BTreeSet::new(),
+            was_journal_shared: false,
             moments,
             peak: 0,
         })))
@@ -177,6 +181,14 @@ impl SimulatedDisk {
 
     pub(super) fn unlock(&self, id: u64) {
         self.0.lock().locked_files.remove(&id);
+    }
+
+    pub(super) fn note_shared_lock(&self, name: &str) {
+        self.0.lock().was_journal_shared |= name == JOURNAL;
+    }
+
+    pub(super) fn was_journal_shared(&self) -> bool {
+        self.0.lock().was_journal_shared
     }
 
     pub(super) fn is_locked(&self, id: u64) -> bool {

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::cut::{Judged, Promise, options};
+use super::cut::{Judged, Promise, options, probe};
 use super::disk::{Call, SimulatedDisk, Step, Verdict};
 use super::medium::Medium;
 use super::model::Outline;
 use super::power::mix_of;
-use super::scenarios::{before_a_commit_is_synced, killed_in, play, seasoned};
+use super::scenarios::{before_a_commit_is_synced, heavy, killed_in, play, seasoned};
 use super::workload::Kind::*;
 use super::world::{STORE, World};
 use crate::sync::Mutex;
-use crate::{Entry, Error, Follower, Store};
+use crate::{Entry, Error, Follower, Options, Retention, Store};
 
 fn reader(disk: &SimulatedDisk) -> Store {
     options(disk).read_only(true).open(STORE).unwrap()
@@ -154,7 +154,7 @@ fn follow_a_workload(seed: u64) -> Judged<Counts> {
     play(&mut world, &[Open]);
     let store = reader(&world.disk);
     // With a subscriber, it takes each commit by itself.
-    let _events = (seed % 2 == 0).then(|| store.subscribe());
+    let _events = seed.is_multiple_of(2).then(|| store.subscribe());
     let watcher = Arc::new(Mutex::new(Watcher {
         disk: world.disk.clone(),
         follower: store.follow(0).unwrap(),
@@ -204,6 +204,7 @@ fn follow_a_workload(seed: u64) -> Judged<Counts> {
             watcher.compare(writer).map_err(at)?;
         }
     }
+    assert!(!world.disk.was_journal_shared(), "a reader could have kept a writer out");
     Ok(watcher.lock().counts)
 }
 
@@ -275,8 +276,7 @@ fn while_a_writer_opens_the_store_a_feed_from_before_a_power_cut_is_not_believed
 fn a_feed_that_cannot_be_written_costs_no_commit_and_the_next_checkpoint_begins_another() {
     let mut world = seasoned();
     // It would wait for ever, were it not told that the feed is given up.
-    let patient =
-        crate::Options { patience: Duration::MAX, ..options(&world.disk).read_only(true) };
+    let patient = Options { patience: Duration::MAX, ..options(&world.disk).read_only(true) };
     let follower = patient.open(STORE).unwrap();
     let (shown, fail) = (follower.position(), Verdict::Fail(ErrorKind::StorageFull));
     world.disk.set_rule(move |s| if s.is(Call::Write, "feed") { fail } else { Verdict::Proceed });
@@ -291,4 +291,51 @@ fn a_feed_that_cannot_be_written_costs_no_commit_and_the_next_checkpoint_begins_
     play(&mut world, &[Checkpoint, Append]);
     assert!(follower.refresh().unwrap() && !follower.info().behind_writer);
     assert_eq!(Outline::of(&follower), Outline::of(world.store().unwrap()));
+}
+
+#[test]
+fn a_writer_may_come_and_go_at_any_step_of_a_reader_s_open() {
+    let mut world = heavy();
+    play(&mut world, &[Close]);
+    let open = |at: u64| {
+        let disk = SimulatedDisk::new(world.disk.medium(), 0);
+        let other = disk.clone();
+        disk.set_rule(move |step| {
+            if step.number == at {
+                let writer = options(&other).open(STORE).unwrap();
+                writer.append(probe(writer.position())).unwrap();
+                writer.prune(Retention::entries(1).fold_unacknowledged()).unwrap();
+            }
+            Verdict::Proceed
+        });
+        let patient = Options { patience: Duration::MAX, ..options(&disk).read_only(true) };
+        let first = patient.open(STORE).unwrap();
+        let (steps, shown) = (disk.steps(), Outline::of(&first));
+        disk.set_rule(|_| Verdict::Proceed);
+        first.refresh().unwrap();
+        assert!(!disk.was_journal_shared() && Outline::of(&first) == Outline::of(&reader(&disk)));
+        assert!(
+            shown == world.promise.stages[0].outline || shown == Outline::of(&first),
+            "at {at}"
+        );
+        steps
+    };
+    (0..open(u64::MAX)).for_each(|at| _ = open(at));
+}
+
+#[test]
+fn a_prune_makes_no_follower_read_the_large_values_that_it_has_again() {
+    let mut world = heavy();
+    let follower = reader(&world.disk);
+    for kind in [Checkpoint, PruneTo(20)] {
+        play(&mut world, &[kind]);
+        let fail = Verdict::Fail(ErrorKind::Other);
+        world
+            .disk
+            .set_rule(move |s| if s.is(Call::Read, "values") { fail } else { Verdict::Proceed });
+        follower.refresh().unwrap();
+        assert!(options(&world.disk).read_only(true).open(STORE).is_err());
+        world.disk.set_rule(|_| Verdict::Proceed);
+        assert_eq!(Outline::of(&follower), Outline::of(world.store().unwrap()));
+    }
 }

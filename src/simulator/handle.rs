@@ -114,9 +114,13 @@ impl StorageBackend for Handle {
         })
     }
 
-    /// It keeps no writer out: that is tested on real files.
+    /// It keeps no writer out, but the disk counts it.
     fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(!self.disk.is_locked(self.id))
+        let is_granted = !self.disk.is_locked(self.id);
+        if is_granted {
+            self.disk.note_shared_lock(&self.name);
+        }
+        Ok(is_granted)
     }
 
     fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
@@ -132,6 +136,6 @@ impl StorageBackend for Handle {
     }
 
     fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
-        Ok(false)
+        Ok(self.disk.is_locked(self.id) && !self.holds_lock.load(Relaxed))
     }
 }

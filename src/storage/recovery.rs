@@ -14,6 +14,7 @@ use super::io::folder::{Folder, Lock};
 use super::io::names::{JOURNAL, RESERVE, VolumeName};
 use super::io::volumes::{IsDropped, Volumes};
 use super::manifest::Manifest;
+use super::values::table::Values;
 use crate::error::{Error, Result};
 use crate::model::graph::SceneGraph;
 use crate::model::message::Message;
@@ -32,8 +33,8 @@ pub(crate) struct Opened {
 /// A copy of a journal that no writer was changing.
 pub(super) struct IdleJournal {
     pub(super) file: File,
-    /// It keeps writers out until the reader has the files that go with the copy.
-    pub(super) lock: Lock,
+    /// In format 1, it keeps writers out until the reader has the files that go with the copy.
+    pub(super) lock: Option<Lock>,
 }
 
 /// The archive, and apart from it the volumes of the scene and the ids.
@@ -68,6 +69,7 @@ fn load(
     journal: Option<&File>,
     file_bytes: u64,
     is_dropped: Option<IsDropped>,
+    known: Option<&Values>,
 ) -> Result<Opened> {
     let (header, format, mut saved) =
         (snapshot.header::<Header>()?, snapshot.format, snapshot.saved()?);
@@ -79,6 +81,7 @@ fn load(
     let read = |file| journal::read(&folder.path_of(JOURNAL), file, &header, saved.ledger.count);
     let mut tail = journal.map(read).transpose()?;
     archive.hold_files();
+    known.inspect(|known| archive.values().take_over_from(known));
     archive.scene = scene.map(|scene| scene.load(&archive.filler)).transpose()?;
     archive.free_ids = ids.map(|ids| ids.load(archive.volumes(), &mut saved.ledger)).transpose()?;
     let floor = match (&archive.scene, inline) {
@@ -120,11 +123,12 @@ pub(super) fn read(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: Option<IdleJournal>,
+    known: Option<&Values>,
 ) -> Result<Option<Opened>> {
     // What counts of a volume never changes, so a writer may come now.
     let journal = journal.map(|IdleJournal { file, .. }| file);
     let is_dropped = dropped_since(folder, &snapshot)?;
-    match load(folder, snapshot, journal.as_ref(), FILE_BYTES, is_dropped) {
+    match load(folder, snapshot, journal.as_ref(), FILE_BYTES, is_dropped, known) {
         Err(Error::Pruned { .. }) => Ok(None),
         opened => opened.map(Some),
     }
@@ -145,7 +149,7 @@ pub(super) fn recover(
     file_bytes: u64,
 ) -> Result<(Opened, Journal)> {
     let header = snapshot.header::<Header>()?;
-    let mut opened = load(folder, snapshot, Some(&journal), file_bytes, None)?;
+    let mut opened = load(folder, snapshot, Some(&journal), file_bytes, None, None)?;
 
     // A killed writer may have renamed the snapshot without syncing, and all that follows builds
     // on this one.

@@ -1,5 +1,6 @@
 //! Reading a store that a writer may have open, and finding out what has come since.
 
+use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use super::io::names::{JOURNAL, feed_name};
 use super::migrations::FORMATS;
 use super::open::{open_journal, open_snapshot};
 use super::recovery::{self, IdleJournal, Opened};
+use super::values::table::Values;
 use crate::error::{Error, Result};
 use crate::model::record::Commit;
 
@@ -71,8 +73,29 @@ fn copy_of(folder: &Folder, journal: &File) -> Result<File> {
     copy().map_err(|error| file_error(&folder.path_of(JOURNAL), error))
 }
 
+/// With a lock, a reader that was stopped at this moment would keep the next writer out. So this
+/// takes none, and makes sure afterwards that no writer has come. `None` if it cannot do without.
+fn look_unlocked(folder: &Folder, journal: &File) -> Result<Option<(SnapshotFile, Found)>> {
+    let is_free = || journal.query_lock_range(Unbounded, Unbounded).is_ok_and(|is_held| !is_held);
+    let header = redb_header(journal);
+    if !is_free() {
+        return Ok(None);
+    }
+    let (copy, snapshot) = (copy_of(folder, journal), open_snapshot(folder)?);
+    let found = match is_free() && redb_header(journal) == header {
+        // Its history may be replaced, too.
+        _ if snapshot.format < FORMAT_VERSION => return Ok(None),
+        true => Found::Journal(IdleJournal { file: copy?, lock: None }),
+        false => Found::Nowhere(Fault::Stale),
+    };
+    Ok(Some((snapshot, found)))
+}
+
 fn look(folder: &Folder, journal: &File) -> Result<(SnapshotFile, Found)> {
-    if let Some(lock) = folder.try_lock_shared(journal)? {
+    if let Some(found) = look_unlocked(folder, journal)? {
+        return Ok(found);
+    }
+    if let lock @ Some(_) = folder.try_lock_shared(journal)? {
         let idle = IdleJournal { file: copy_of(folder, journal)?, lock };
         return Ok((open_snapshot(folder)?, Found::Journal(idle)));
     }
@@ -113,7 +136,7 @@ fn complete(archive: &Archive, header: &Header, count: u64, commits: &mut [Commi
 pub(crate) fn open(folder: &Folder, patience: Duration) -> Result<(Opened, Trail)> {
     let start = Instant::now();
     loop {
-        match try_open(folder, start.elapsed() < patience)? {
+        match try_open(folder, start.elapsed() < patience, None)? {
             Some(opened) => return Ok(opened),
             None => std::thread::sleep(RETRY),
         }
@@ -121,7 +144,12 @@ pub(crate) fn open(folder: &Folder, patience: Duration) -> Result<(Opened, Trail
 }
 
 /// As `open`. `None` if a writer has come between, or is opening the store and the caller `can_wait`.
-pub(crate) fn try_open(folder: &Folder, can_wait: bool) -> Result<Option<(Opened, Trail)>> {
+/// The large values that are `known` and in memory are not read again.
+pub(crate) fn try_open(
+    folder: &Folder,
+    can_wait: bool,
+    known: Option<&Values>,
+) -> Result<Option<(Opened, Trail)>> {
     let journal = open_journal(folder, Access::Read)?;
     let (snapshot, found) = look(folder, &journal)?;
     let (source, idle, items) = match found {
@@ -131,7 +159,7 @@ pub(crate) fn try_open(folder: &Folder, can_wait: bool) -> Result<Option<(Opened
         Found::Nowhere(_) => (Source::Snapshot, None, None),
     };
     let (header, read) = (snapshot.common_header()?, FORMATS[snapshot.format as usize - 1].read);
-    let Some(mut opened) = read(folder, snapshot, idle)? else { return Ok(None) };
+    let Some(mut opened) = read(folder, snapshot, idle, known)? else { return Ok(None) };
 
     let mut is_durable = opened.tail.as_ref().is_some_and(|tail| tail.is_settled);
     if let Some(items) = items {
@@ -201,7 +229,9 @@ impl Trail {
             let header = snapshot.common_header()?;
             // The feed will tell of any later one.
             if header.token == token {
-                news.checkpoint = Some(recovery::read_archive(folder, &snapshot)?);
+                let (later, count) = recovery::read_archive(folder, &snapshot)?;
+                later.values().take_over_from(archive.values());
+                news.checkpoint = Some((later, count));
                 self.snapshot = header;
             }
         }

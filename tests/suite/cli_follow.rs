@@ -36,7 +36,7 @@ fn marks_are_listed_as_text_and_travel_through_export() {
     for label in ["episode 3", "\u{1b}[2J\n"] {
         robot.mark(label, CommitOptions::new().outbox(false)).unwrap();
     }
-    shell.ok("scenelog export s | scenelog append copy");
+    assert_eq!(shell.expect(0, "scenelog -q export s | scenelog -q append copy").err, "");
     let listed = shell.ok("scenelog log copy --marks");
     let rows = listed.lines().skip(1).map(|row| row.split_once("  mark ").unwrap().1);
     assert!(rows.eq([r#""episode 3""#, r#""\u001b[2J\n""#]), "{listed}");

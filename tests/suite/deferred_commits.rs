@@ -50,9 +50,7 @@ fn a_commit_that_could_not_be_stored_is_refused_at_once_and_stays_pending() {
     assert!(matches!(robot.commit_deferred(CommitOptions::new()), Err(Error::Malformed(_))));
     assert_eq!((robot.pending().len(), store.position()), (1, 1));
     store.close().unwrap();
-    assert!(
-        matches!(robot.commit_deferred(CommitOptions::new()), Err(_) if robot.pending().len() == 1)
-    );
+    assert!(robot.commit_deferred(CommitOptions::new()).is_err() && robot.pending().len() == 1);
 }
 
 #[test]
@@ -98,7 +96,9 @@ fn deferred_commits_keep_their_place_among_all_other_writes() {
     assert!(!robot.can_redo().unwrap());
     assert_eq!(robot.state().unwrap().journal.len(), 5);
     defer(&mut robot, add_one());
-    drop((robot, store));
+    drop(robot);
+    assert_eq!(count(&store.session("robot").unwrap().graph()), 3);
+    drop(store);
     let expected = ["robot:1", "a:2", "robot:2", "robot:3", "robot:4", "robot:5"];
     assert_eq!(ids(&stored(&place.open())), expected);
 }

@@ -159,6 +159,16 @@ impl Values {
         self.file_bytes.store(bytes, Relaxed);
     }
 
+    /// Takes what a reader's `earlier` table knows to be in memory. The references that come with it
+    /// may be out of date, but a reader hands none out.
+    pub(crate) fn take_over_from(&self, earlier: &Self) {
+        let mut old = earlier.table.lock();
+        let known = (std::mem::take(&mut old.by_identity), std::mem::take(&mut old.by_hash));
+        drop(old);
+        let mut table = self.table.lock();
+        (table.by_identity, table.by_hash) = known;
+    }
+
     /// The next value starts a new pack.
     pub(crate) fn end_pack(&self) {
         *self.active.lock() = None;

@@ -3,13 +3,10 @@
 use super::operations::{Operations, StoredOperation};
 use crate::error::Result;
 use crate::model::graph::SceneGraph;
-use crate::model::operation::Operation;
+use crate::model::operation::{NOWHERE, Operation};
 use crate::model::otype::OpType;
 #[cfg(doc)]
 use crate::{Session, Store};
-
-/// A key that no node has. A node that is inserted under it hangs from nothing, and is never drawn.
-pub const NOWHERE: &str = "$nowhere";
 
 const LABEL: &str = "label";
 

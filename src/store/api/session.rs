@@ -379,6 +379,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if self.has_unwritten() {
+            // The next session with this id must see them. A failure shows at the next write.
+            let _ = self.store.shared().drain();
+        }
         self.store.shared().release_session(&self.id);
     }
 }

@@ -93,7 +93,7 @@ impl Options {
         let open = || {
             let (opened, mode) = if self.read_only {
                 let (opened, trail) = trail::open(&folder, self.patience)?;
-                (opened, Mode::Reading(trail))
+                (opened, Mode::Reading(trail.into()))
             } else {
                 let (opened, journal) = open::for_writing(&folder, self.create, self.file_bytes)?;
                 (opened, Mode::Writing(journal.into()))

@@ -67,7 +67,7 @@ impl Standing {
 /// What a store keeps of its files, beside the volumes.
 pub(crate) enum Mode {
     Writing(Box<Journal>),
-    Reading(Trail),
+    Reading(Box<Trail>),
     InMemory,
 }
 
@@ -107,7 +107,7 @@ impl Engine {
         let schedule = Schedule::new(limit, options.checkpoint_age, share);
         let (journal, trail) = match mode {
             Mode::Writing(journal) => (Some(*journal), None),
-            Mode::Reading(trail) => (None, Some(trail)),
+            Mode::Reading(trail) => (None, Some(*trail)),
             Mode::InMemory => (None, None),
         };
         let standing = Standing::of(&opened, trail.as_ref());

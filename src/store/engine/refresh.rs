@@ -98,10 +98,12 @@ impl Engine {
     fn reopen(&self, reading: &mut Reading) -> Result<Progress> {
         let since = *reading.waiting_since.get_or_insert_with(Instant::now);
         let can_wait = since.elapsed() < self.options.patience;
-        let Some((opened, trail)) = trail::try_open(&self.folder, can_wait)? else {
+        let head = self.head();
+        let known = Some(head.log.archive().values());
+        let Some((opened, trail)) = trail::try_open(&self.folder, can_wait, known)? else {
             return Ok(Progress::Waiting);
         };
-        let (standing, head) = (Standing::of(&opened, Some(&trail)), self.head());
+        let standing = Standing::of(&opened, Some(&trail));
         let next = match State::of(opened) {
             Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
             loaded => loaded?.0,

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use scenelog::{DictForm, Entries, Entry, Mark, OpType, Operation, Store};
 
+use super::log_table::Table;
 use super::{Access, Console, Extent, Outcome, access, escape, preview, units, with_store};
-
-/// A longer id pushes its own row out of line, and no other.
-const MAX_ID_WIDTH: usize = 48;
 
 type Print<'a> = &'a mut dyn FnMut(&Entry, &mut Console) -> Outcome;
 
@@ -76,16 +74,7 @@ impl Log {
         let info = store.info();
         let (from, to) = (self.from.unwrap_or(1).max(1), self.to.unwrap_or(u64::MAX));
         let stored = from..=to.min(info.entries);
-        let ids =
-            info.have.iter().map(|(id, count)| id.chars().count() + 1 + count.to_string().len());
-        let mut table = Table {
-            widths: [
-                stored.end().to_string().len().max(5),
-                4,
-                ids.max().unwrap_or(0).clamp(2, MAX_ID_WIDTH),
-            ],
-            started: false,
-        };
+        let mut table = Table::new(*stored.end(), &info.have);
         let print = &mut |entry: &Entry, console: &mut Console| match self.json {
             true => print_json(entry, console),
             false => table.print(entry, self.describe(entry), console),
@@ -94,7 +83,7 @@ impl Log {
         if self.follow {
             self.follow(store, from..=to, print, console)?;
         }
-        Ok(table.started)
+        Ok(table.has_rows())
     }
 
     fn follow(
@@ -235,29 +224,4 @@ fn print_json(entry: &Entry, console: &mut Console) -> Outcome {
         ("deletedAt", entry.deleted_at.into()),
         ("description", entry.description.as_deref().into()),
     ])
-}
-
-/// Rows are printed as they are read, so a column widens when a row needs it to.
-struct Table {
-    widths: [usize; 3],
-    started: bool,
-}
-
-impl Table {
-    fn print(&mut self, entry: &Entry, lines: Vec<String>, console: &mut Console) -> Outcome {
-        let (position, id) = (entry.position.to_string(), escape::name(entry.message.id()));
-        let time = units::time(entry.message.timestamp());
-        self.widths[1] = self.widths[1].max(time.len()).max(8);
-        self.widths[2] = self.widths[2].max(id.chars().count().min(MAX_ID_WIDTH));
-        if !std::mem::replace(&mut self.started, true) {
-            console.line(self.row(["ENTRY", "TIME", "ID"], "OPERATIONS"))?;
-        }
-        let mut cells = [&*position, &*time, &*id];
-        lines.iter().try_for_each(|line| console.line(self.row(std::mem::take(&mut cells), line)))
-    }
-
-    fn row(&self, [position, time, id]: [&str; 3], rest: &str) -> String {
-        let [position_width, time_width, id_width] = self.widths;
-        format!("{position:>position_width$}  {time:time_width$}  {id:id_width$}  {rest}")
-    }
 }

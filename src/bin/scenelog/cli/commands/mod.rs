@@ -6,6 +6,7 @@ mod export;
 mod import;
 mod info;
 mod log;
+mod log_table;
 mod prune;
 mod rescue;
 mod show;
