@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use scenelog::{Error, Message, Operation, Options, Retention, Store};
+use scenelog::{CommitOptions, Error, Message, Operation, Options, Retention, Store};
 
 use crate::support::{
     Place, copy_folder, count, eventually, files, message, setting, stored, tick, unscheduled,
@@ -54,6 +54,20 @@ fn a_reader_stays_as_it_is_until_it_is_refreshed_and_then_tells_its_subscribers(
     assert_eq!((events.try_recv(), count(&reader.graph_at(55).unwrap())), (None, 55));
     reader.close().unwrap();
     assert!(matches!(reader.refresh(), Err(Error::Closed)) && events.is_closed());
+}
+
+#[test]
+fn a_checkpoint_amid_the_commits_of_one_refresh_repeats_no_entry() {
+    let place = Place::new();
+    let store = unscheduled().open(&place.path).unwrap();
+    let (reader, mut robot) = (reader(&place), store.session("robot").unwrap());
+    let id = robot.mark("start", CommitOptions::new()).unwrap().message.id().to_owned();
+    reader.refresh().unwrap();
+    // A commit without entries.
+    store.ack(&id).and_then(|_| reader.refresh()).unwrap();
+    store.append(tick(1)).and_then(|_| store.checkpoint()).unwrap();
+    store.append(tick(2)).and_then(|_| reader.refresh()).unwrap();
+    assert_eq!((stored(&reader), reader.info().tail_entries), (stored(&store), 1));
 }
 
 #[test]

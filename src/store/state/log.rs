@@ -68,6 +68,9 @@ impl Log {
         let archived = self.tail().take_while(|record| record.position <= count);
         archived_ids.extend(archived.map(|record| record.message.parsed_id()));
         let mut tail = self.tail_from(count + 1);
+        while tail.front().is_some_and(|acks| acks.records.is_empty()) {
+            tail.pop_front();
+        }
         // A reader joins commits, so the snapshot may end in the midst of one.
         if let Some(first) = tail.front_mut() {
             let records = first.records.iter().filter(|record| record.position > count);
