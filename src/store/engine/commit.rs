@@ -56,11 +56,7 @@ impl Engine {
     }
 
     pub(crate) fn seal(&self) -> Result<()> {
-        self.contain(|| {
-            let mut writer = self.writer();
-            writer.retire(None);
-            writer.write_journal(Journal::seal)
-        })
+        self.contain(|| self.writer().write_journal(Journal::seal))
     }
 
     /// Commits all that waits in the queue. Only its leader may.
@@ -155,13 +151,10 @@ fn try_commit(
             && matches!(way, Way::Quickly | Way::Slowly)
             && are_timely(&state.window, commit.records.iter().map(|record| &record.message));
         let mut way = Some(way);
-        let mut retired = writer.retire(overlaps.then(|| state.graph().clone()));
         let mut advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
-            let next = way.take().map(|way| next_state(&state, &commit, way, &mut notes));
-            retired.take();
-            next.unwrap_or(Ok(None))
+            way.take().map_or(Ok(None), |way| next_state(&state, &commit, way, &mut notes))
         };
         let mut write = || {
             if engine.in_memory {

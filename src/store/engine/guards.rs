@@ -8,7 +8,6 @@ use super::Engine;
 use super::events::Event;
 use super::schedule::{Backlog, Claim};
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
 use crate::storage::files::feed::Change;
 use crate::storage::files::feed::writer::Spent;
 use crate::storage::files::header::{Cursor, Header};
@@ -46,8 +45,6 @@ pub(super) struct WriterState {
     journal: Option<Journal>,
     /// Why the store takes no writes.
     refusal: Option<Error>,
-    /// The graph before the last commit, if that was large.
-    retired: Option<SceneGraph>,
 }
 
 /// The part of the journal that the next snapshot will hold.
@@ -59,7 +56,7 @@ pub(crate) struct Covered {
 
 impl WriterState {
     pub(super) fn new(journal: Option<Journal>) -> Self {
-        Self { journal, refusal: None, retired: None }
+        Self { journal, refusal: None }
     }
 }
 
@@ -164,12 +161,6 @@ impl<'a> Writer<'a> {
         result
     }
 
-    /// Freeing what a large commit has replaced takes a tenth of its time. So that graph waits here,
-    /// for the next commit to free beside its write. Returns the one before.
-    pub(super) fn retire(&mut self, graph: Option<SceneGraph>) -> Option<SceneGraph> {
-        std::mem::replace(&mut self.state.retired, graph)
-    }
-
     /// `None` if there is no journal.
     pub(super) fn journal_end(&self) -> Option<Cursor> {
         self.state.journal.as_ref().map(Journal::end)
@@ -251,7 +242,6 @@ impl<'a> Writer<'a> {
     /// Closes the files, and ends the subscriptions.
     pub(super) fn close(&mut self) -> Result<()> {
         self.refuse(Error::Closed);
-        self.retire(None);
         // The journal's lock keeps the next writer out until all the files are closed.
         self.engine.head().log.archive().close();
         let (mut journal, reserve) = (self.state.journal.take(), self.engine.folder.reserve());
