@@ -23,24 +23,35 @@ class Recording:
         open_store: Callable[[str], GraphStore],
         queue_bytes: int,
         warn: Callable[[str], None],
+        restore: bool,
     ) -> None:
         self._path, self._open_store, self.warn = path, open_store, warn
-        self.store = open_store(path)
-        self._core = _native.Recorder(self.store._core, queue_bytes)
+        self.store, self._restore = open_store(path), restore
+        stored = None
+        if restore:
+            from .view._restore import stored_scene
+
+            stored = stored_scene(self.store.graph, warn)
+        self._core = _native.Recorder(self.store._core, queue_bytes, stored)
         # Of the open connections, oldest first.
         self._taps: dict[int, Tap] = {}
         self._lock, self._is_closed = threading.RLock(), False
         self._watcher = threading.Thread(target=self._watch, name="scenelog-watch", daemon=True)
         self._watcher.start()
 
-    def begin(self, connection: int, socket: Any, first: bytes | None) -> Tap:
-        self._core.begin(connection, first)
-        tap = self._taps[connection] = Tap(socket, self._core, connection, first)
+    async def begin(self, connection: int, socket: Any) -> Tap:
+        import asyncio
+
+        self._core.begin(connection, self._restore)
+        tap = Tap(socket, self._core, connection, asyncio.get_running_loop())
+        self._taps[connection] = tap
+        if self._restore:
+            tap.first = await asyncio.to_thread(self._core.restoring_frame, connection)
         return tap
 
     def end(self, connection: int) -> None:
         if (tap := self._taps.pop(connection, None)) is not None:
-            tap.release_marks(at_once=True)
+            tap.release_marks()
             self._core.end(connection)
 
     def mark(self, label: str) -> None:
@@ -49,8 +60,7 @@ class Recording:
 
     def flush(self) -> None:
         """Raises `StorageError` if what was seen cannot be made durable now."""
-        for tap in list(self._taps.values()):
-            tap.release_marks(at_once=True)
+        self._catch_up()
         self._retry()
         cause = self._core.flush()
         self._give_warnings()
@@ -62,6 +72,7 @@ class Recording:
             if self._is_closed:
                 return
             try:
+                self._catch_up()
                 # Newest first, so that none takes over.
                 for connection in reversed(list(self._taps)):
                     self.end(connection)
@@ -78,6 +89,10 @@ class Recording:
                     self.warn(f"the recorder's store was not closed cleanly: {error}")
         if self._watcher is not threading.current_thread():
             self._watcher.join()
+
+    def _catch_up(self) -> None:
+        for tap in list(self._taps.values()):
+            tap.catch_up()
 
     def _watch(self) -> None:
         while self._core.wait_for_news():

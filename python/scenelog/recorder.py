@@ -31,10 +31,8 @@ class Recorder:
     Any thread may call any method. The program's end closes it, and so does a `with` block.
     """
 
-    def __init__(
-        self, app: Any, path: str, open_recording: Callable[[str], Recording], restore: bool
-    ) -> None:
-        self._app, self._path, self._open, self._restore = app, path, open_recording, restore
+    def __init__(self, app: Any, path: str, open_recording: Callable[[str], Recording]) -> None:
+        self._app, self._path, self._open = app, path, open_recording
         self._pid, self._is_closed = os.getpid(), False
         self._numbers = itertools.count(1)
         # Guards the choice of a path, and so is held while a store opens: not for the event loop.
@@ -78,6 +76,7 @@ class Recorder:
     def flush(self) -> None:
         """Returns when all that the recorder has seen is durable, and shows in `store`.
 
+        That includes the events which the app has given vuer, and vuer has yet to send.
         Raises `StorageError` if it cannot be written now. The recorder goes on trying.
         """
         self._check_open()
@@ -123,13 +122,11 @@ class Recorder:
         """Stands in for `Vuer.downlink`, which runs for as long as one connection is open."""
         import asyncio
 
-        recording, first = self._recordings[-1], None
+        recording = self._recordings[-1]
         try:
             self._check_open()
             if is_numbered(self._path):
                 recording = await asyncio.to_thread(self._claim)
-            elif self._restore:
-                first = await asyncio.to_thread(_stored_scene, recording)
         except (ScenelogError, ValueError) as error:
             if not self._is_closed:
                 recording.warn(f"a connection is not recorded: {error}")
@@ -137,7 +134,7 @@ class Recorder:
 
         connection = next(self._numbers)
         try:
-            return await self._original(request, recording.begin(connection, socket, first))
+            return await self._original(request, await recording.begin(connection, socket))
         finally:
             recording.end(connection)
             self._claimed.discard(recording)
@@ -169,21 +166,6 @@ class Recorder:
                 recording.close()
                 with contextlib.suppress(ValueError):
                     self._recordings.remove(recording)
-
-
-def _stored_scene(recording: Recording) -> bytes | None:
-    """The frame that makes a page show what the store holds."""
-    import msgpack
-
-    from .view._page import to_page
-
-    with contextlib.suppress(StorageError):
-        recording.flush()
-    page = to_page(recording.store.graph)
-    if not any(value for name, value in page.items() if name != "tag"):
-        return None
-    frame: bytes = msgpack.packb({"etype": "SET", "data": page})
-    return frame
 
 
 def _warner(filename: str, line: int) -> Callable[[str], None]:
@@ -218,7 +200,8 @@ def record(
         app: A `vuer.Vuer`.
         path: The store's folder. It holds the scene of the oldest open connection. With `{n}` or
             `{n:03}` in it, each connection gets a new store, numbered after those that exist.
-        restore: First sends each page that connects the stored scene.
+        restore: First sends each page that connects the recorded scene, and has vuer number new
+            components after those in it.
         retention: Prunes in the background, always `by_arrival`. By default all history is kept.
         session_id: The session of the program's own edits to `Recorder.store`; random by default.
         queue_bytes: How much may wait for the disk, before events are merged.
@@ -240,9 +223,9 @@ def record(
         return create_graph(session, path=path, retention=retention)
 
     def open_recording(path: str) -> Recording:
-        return Recording(path, open_store, int(queue_bytes), warn)
+        return Recording(path, open_store, int(queue_bytes), warn, bool(restore))
 
-    recorder = Recorder(app, path, open_recording, restore)
+    recorder = Recorder(app, path, open_recording)
     if getattr(app, "ws", None):
         warn("pages that connected before the call of record are not recorded; reload them")
     return recorder

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import aiohttp
 import msgpack
 from aiohttp import web
-from plain_page import PlainPage, tidy_page
+from plain_page import START, PlainPage, tidy_page
 
 from scenelog import create_graph
 from scenelog.view._page import to_page
@@ -38,10 +38,15 @@ def page_of(graph):
     return tidy_page(to_page(graph))
 
 
+def added(page):
+    """The elements in `children`, but for those that a page starts with."""
+    return [item for item in page["children"] if item not in START["children"]]
+
+
 def stored(path):
-    """The elements in `children`, and the labels of the marks."""
+    """The app's elements in `children`, and the labels of the marks."""
     with create_graph(path=path, read_only=True) as store:
-        return page_of(store.graph)["children"], [mark.label for mark in store.marks()]
+        return added(page_of(store.graph)), [mark.label for mark in store.marks()]
 
 
 def in_loop(test):

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import io
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -56,6 +57,11 @@ class Page:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         await self.call("Emulation.setDeviceMetricsOverride", **size)
         await self.call("Page.navigate", url=url)
+
+    async def evaluate(self, expression):
+        """Its value, as far as JSON can hold it."""
+        reply = await self.call("Runtime.evaluate", expression=f"JSON.stringify({expression})")
+        return json.loads(reply["result"].get("value", "null"))
 
     async def hide_controls(self):
         """Leaves only the canvas in view."""

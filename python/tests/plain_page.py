@@ -1,9 +1,13 @@
 """A page of vuer's client as nested dicts, with no thought for speed; and random events for it."""
 
 import copy
+import json
+from pathlib import Path
 
 LISTS = ["children", "rawChildren", "bgChildren", "htmlChildren"]
 ABSENT = object()
+# What a new page holds. A test in Chromium compares it with the client's own.
+START = json.loads((Path(__file__).parents[1] / "src/recorder/start.json").read_bytes())["data"]
 
 
 def key_of(item):
@@ -59,7 +63,7 @@ def tidy_page(root):
 
 class PlainPage:
     def __init__(self):
-        self.root = {"tag": "Scene", **{name: [] for name in LISTS}}
+        self.root = copy.deepcopy(START)
 
     def shown(self):
         return copy.deepcopy(tidy_page(self.root))

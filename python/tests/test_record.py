@@ -1,5 +1,6 @@
 """The recorder: connections, input, marks, the layout of a page, and what it cannot read."""
 
+import asyncio
 import re
 import time
 import warnings
@@ -10,6 +11,7 @@ import pytest
 from apps import (
     StandIn,
     add,
+    added,
     box,
     connected,
     in_loop,
@@ -21,6 +23,7 @@ from apps import (
     update,
 )
 from browser import until
+from plain_page import START
 from support import commit, insert, run_python
 from test_moves import move
 from vuer import Vuer
@@ -119,6 +122,39 @@ async def test_marks_keep_their_order_among_events_that_vuer_has_yet_to_send(pat
     assert [op.value or op.key for op in ops] == expected
 
 
+@pytest.mark.parametrize("in_a_thread", [False, True])
+@pytest.mark.parametrize("finish", ["flush", "close"])
+@in_loop
+async def test_flush_and_close_store_the_events_that_vuer_has_yet_to_send(
+    path, finish, in_a_thread
+):
+    app, seen = Vuer(), []
+
+    def write(session):
+        for n in range(3):
+            session.add @ Box(key=f"box {n}")
+            recorder.mark(f"after {n}")
+        getattr(recorder, finish)()
+        seen.extend(added(page_of(recorder.store.graph)))
+
+    @app.spawn
+    async def main(session):
+        await asyncio.to_thread(write, session) if in_a_thread else write(session)
+        session.add @ Box(key="last")
+        await session.forever()
+
+    with record(app, path) as recorder:
+        async with served(app) as address, connected(address) as client:
+            await client.take(4)
+    with create_graph(path=path, read_only=True) as store:
+        ops = [entry.msg.ops[-1] for entry in store.history(3, 9)]
+    assert [op.value or op.key for op in ops] == [
+        f"{what} {n}" for n in range(3) for what in ("box", "after")
+    ]
+    assert [*seen, box("last")] == added(client.page.shown())
+    assert stored(path)[0] == [*seen, box("last")][: 4 if finish == "flush" else 3]
+
+
 @in_loop
 async def test_a_restored_scene_comes_before_what_a_bound_app_sends_first(path, app):
     with record(app, path):
@@ -138,16 +174,52 @@ async def test_a_restored_scene_comes_before_what_a_bound_app_sends_first(path, 
 
 
 @in_loop
+async def test_a_new_component_takes_no_restored_ones_number(path, app):
+    number = int(Box().key)
+    old = [box(str(number + n)) for n in range(1, 4)]
+    with record(app, path):
+        await (await app.connect()).send(scene(*old))
+    with record(app, path, restore=True):
+        wire = await app.connect()
+        await wire.send({"etype": "UPSERT", "data": {"nodes": [new := Text("new")._serialize()]}})
+    assert stored(path)[0] == [*old, new]
+
+
+@in_loop
+async def test_an_app_that_never_sets_a_scene_changes_the_one_that_a_page_starts_with(path, app):
+    with record(app, path) as recorder:
+        wire = await app.connect()
+        await wire.send({"etype": "UPSERT", "data": {"nodes": [{"key": "hands", "fps": 60}]}})
+        await wire.send(remove("grid"), add(box("a")))
+    graph = recorder.store.graph
+    assert graph.get_node("hands").properties == {"fps": 60, "stream": True}
+    assert graph.get_node("$bgChildren").children[0] == "light-stage"
+    assert page_of(graph) == wire.page.shown() and stored(path)[0] == [box("a")]
+
+
+@in_loop
+async def test_a_short_number_that_an_app_chose_is_its_nodes_key(path, app):
+    with record(app, path) as recorder:
+        wire = await app.connect()
+        await wire.send(scene(box("1", x=1), box("2", x=2)), scene(box("2", x=2), box("3", x=3)))
+        await wire.send(remove("2"), add(box("4", x=4)))
+    graph = recorder.store.graph
+    assert [graph.get_node(key).properties for key in "34"] == [{"x": 3}, {"x": 4}]
+
+
+@in_loop
 async def test_a_page_is_laid_out_as_the_manual_says(path, app):
     text = {"tag": "Text", "key": "label", "children": ["hello"]}
     odd = [box("cup", color="red"), box("scene", **{"$x": 1}), box(7), {"name": "bare"}]
     with record(app, path) as recorder:
         wire = await app.connect()
         await wire.send(scene(box("cup"), text, *odd, up=[0, 0, 1], bgChildren=[box("sky")]))
-    nodes = [node for node in recorder.store.graph.nodes.values() if node.key != "$marks"]
+    nodes = recorder.store.graph.nodes.values()
+    nodes = [node for node in nodes if node.key != "$marks" and not node.is_deleted()]
+    root = {name: START[name] for name in ("position", "rotation", "scale")} | {"up": [0, 0, 1]}
     lists = ["$rawChildren", "$bgChildren", "$htmlChildren"]
     assert {node.key: (node.tag, node.properties, node.children) for node in nodes} == {
-        "scene": ("Scene", {"up": [0, 0, 1]}, [*lists, "cup", "label", "$2", "$3", "$4", "$5"]),
+        "scene": ("Scene", root, [*lists, "cup", "label", "$2", "$3", "$4", "$5"]),
         "$rawChildren": ("$list", {}, []),
         "$bgChildren": ("$list", {}, ["sky"]),
         "$htmlChildren": ("$list", {}, []),
@@ -165,9 +237,10 @@ async def test_a_page_is_laid_out_as_the_manual_says(path, app):
 @in_loop
 async def test_only_what_changes_is_written(path, app):
     mesh, hand = box("mesh", vertices=bytes(1000)), {"tag": "VuerGroup", "key": "hand"}
+    large = bytes(5000)
     with record(app, path) as recorder:
         wire = await app.connect()
-        await wire.send(scene(mesh, hand, box("cup", position=[0, 0, 0]), box("5", data=[1])))
+        await wire.send(scene(mesh, hand, box("cup", position=[0, 0, 0]), box("5", data=large)))
         await wire.send(update({**mesh, "position": [1, 2, 3]}))
         assert last_ops(recorder) == [("vector3.set", "mesh", "position")]
 
@@ -177,7 +250,7 @@ async def test_only_what_changes_is_written(path, app):
         assert recorder.store.position == position
 
         hand["children"] = [box("cup", position=[0, 0, 0])]
-        await wire.send(scene(mesh, hand, box("6", data=[1])))
+        await wire.send(scene(mesh, hand, box("6", data=large)))
         assert last_ops(recorder) == [("string.set", "5", "$key"), ("node.move", "cup", "")]
         await wire.send(remove("cup"))
         assert last_ops(recorder) == [("node.replace", "cup", ""), ("node.remove", "cup", "")]
@@ -193,7 +266,7 @@ async def test_a_loop_of_sets_levels_off_under_retention(path, app):
 
     with record(app, path, retention=Retention(entries=20)) as recorder:
         wire = await app.connect()
-        for _ in range(4):
+        for _ in range(5):
             await wire.send(*(scene(keyless(n % 3), keyless(1)) for n in range(100)))
             recorder.flush()
             # The second waits for the prune that the first makes due.
@@ -202,7 +275,9 @@ async def test_a_loop_of_sets_levels_off_under_retention(path, app):
             info = recorder.store.info()
             sizes.append((info.nodes, info.entries - info.folded))
         assert page_of(recorder.store.graph) == wire.page.shown()
-    assert len({nodes for nodes, _ in sizes}) == 1 and max(kept for _, kept in sizes) <= 40, sizes
+    # The first numbers have nodes of their own.
+    assert len({nodes for nodes, _ in sizes[2:]}) == 1, sizes
+    assert max(kept for _, kept in sizes) <= 40, sizes
 
 
 @in_loop
@@ -220,7 +295,7 @@ async def test_a_reload_that_overlaps_takes_over_in_one_message(path, app):
         assert not recorder.store.graph.has_node("$input/CLICK")
 
         await old.end()
-        expected = [("node.replace", "scene", ""), ("node.insert", "new", "")]
+        expected = [("array.set", "scene", "up"), ("node.insert", "new", "")]
         assert last_ops(recorder) == [*expected, ("node.remove", "old", "")]
         assert page_of(recorder.store.graph) == new.page.shown()
     assert [warning.filename for warning in caught] == [__file__]
@@ -232,12 +307,12 @@ async def test_a_reload_that_overlaps_takes_over_in_one_message(path, app):
 @in_loop
 async def test_a_second_run_continues_the_store_and_its_session(path, app, restore):
     for key in "ab":
-        with record(app, path, restore=restore) as recorder:
+        with record(app, path, restore=restore):
             await (await app.connect()).send(add(box(key)))
     with create_graph(path=path, read_only=True) as store:
         (session,) = store.have()
-        sizes = [len(page_of(frame.graph)["children"]) for frame in store.playback(1)]
-    assert page_of(recorder.store.graph)["children"] == [box("a"), box("b")][not restore :]
+        sizes = [len(added(page_of(frame.graph))) for frame in store.playback(1)]
+    assert stored(path)[0] == [box("a"), box("b")][not restore :]
     # A kill at any entry leaves the restored scene.
     assert session.startswith("recorder-") and (sizes == sorted(sizes)) == restore
 
@@ -358,7 +433,7 @@ async def test_the_app_goes_on_when_the_recorder_or_its_store_is_closed(path, ap
         recorder.close()
     recorder.close()
     await wire.send(add(box("b")))
-    assert len(caught) == 1 and len(wire.page.shown()["children"]) == 2
+    assert len(caught) == 1 and len(added(wire.page.shown())) == 2
     with pytest.raises(scenelog.ClosedError):
         recorder.mark("late")
 

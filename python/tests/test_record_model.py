@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from apps import StandIn, in_loop, page_of
-from plain_page import LISTS, Events, PlainPage, tidy_page
+from plain_page import LISTS, START, Events, PlainPage, tidy_page
 
 import scenelog
 from scenelog.view import to_scene
@@ -65,7 +65,8 @@ async def test_every_stored_scene_is_the_pages_and_so_is_its_replay(path, seed, 
                 continue
             assert exactly(page_of(frame.graph)) == exactly(page)
             if dice.random() < 0.7:
-                viewer.apply(replay.update(frame.graph, changed))
+                for event in replay.update(frame.graph, changed):
+                    viewer.apply(event)
                 changed = set()
                 # What the root has lost is sent as an extension, for JavaScript's `undefined`.
                 drawn = {k: v for k, v in viewer.shown().items() if not isinstance(v, tuple)}
@@ -95,7 +96,7 @@ console.log = console.warn = console.error = () => {};
 %s
 const names = {SET: "set", ADD: "add", UPDATE: "update", UPSERT: "upsert", REMOVE: "removeByKey"};
 const runs = JSON.parse(require("fs").readFileSync(0, "utf8")).map(events => {
-  let state = {tag: "Scene", children: [], rawChildren: [], bgChildren: [], htmlChildren: []};
+  let state = %s;
   const Z = next => { state = {...state, ...(typeof next == "function" ? next(state) : next)}; };
   const ops = {%s};
   return events.map(event => { ops[names[event.etype]](event); return state; });
@@ -116,7 +117,8 @@ def test_the_plain_model_does_what_vuers_client_does():
 
     functions = between("function findByKey(", "function findParentKeysIterative")
     functions += between("function isGroupNode(", "const useSceneStore")
-    script = HARNESS % (json.dumps(LISTS), functions, between("set({data:", "timeout({data:"))
+    methods = between("set({data:", "timeout({data:")
+    script = HARNESS % (json.dumps(LISTS), functions, json.dumps(START), methods)
     makers = [Events(random.Random(seed)) for seed in SEEDS]
     runs = json.dumps([[maker.event() for _ in range(100)] for maker in makers], default=repr)
     result = subprocess.run(["node", "-e", script], input=runs, capture_output=True, text=True)

@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from apps import StandIn, add, box, page_of, remove, scene, stored, update
+from apps import StandIn, add, added, box, page_of, remove, scene, stored, update
 from browser import until
 
 import scenelog
@@ -96,7 +96,29 @@ def test_a_stalled_disk_holds_up_nothing_and_the_store_catches_up(play, path):
     assert kept == sorted(set(kept)) and kept[-1] == 1001 and "in the gap" in marks
     merged = [int(mark.split()[1]) for mark in marks if mark.endswith("events merged")]
     # Each catch-up stores one of the events that it stands for.
-    assert len(kept) < 100 and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
+    assert merged and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
+
+
+async def reloads(path, trouble):
+    app = StandIn()
+    recorder = scenelog.record(app, path, restore=True)
+    old = await app.connect()
+    await old.send(scene(box("a")))
+    recorder.flush()
+    (path.parent / trouble).touch()
+    await count(old, range(10))
+    await old.end()
+    new = await app.connect()
+    await new.receive({"etype": "INIT"})
+    assert new.page.shown() == old.page.shown()
+    (path.parent / trouble).unlink()
+    recorder.close()
+
+
+@pytest.mark.parametrize("trouble", ["stalled", "full"])
+def test_a_reload_restores_what_the_disk_has_yet_to_take(play, path, trouble):
+    assert len(told(play(reloads, trouble))) == (trouble == "full")
+    assert counts(path) == list(range(10))
 
 
 async def fills(path, trouble, retention, queue_bytes):
@@ -198,7 +220,7 @@ async def forks(path):
     async def serve():
         wire = await app.connect()
         await wire.send(add(box("a")))
-        print(wire.page.shown()["children"])
+        print(added(wire.page.shown()))
 
     with scenelog.record(app, path):
         worker = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(serve()))

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from apps import StandIn, box, connected, in_loop, remove, scene, served, update
+from apps import StandIn, add, box, connected, in_loop, page_of, remove, scene, served, update
 from browser import CHROMIUM, chromium, until
 from PIL import ImageFont
+from plain_page import START
 from support import run_python
 from vuer import Vuer
 from vuer import schemas as v
@@ -38,8 +39,7 @@ async def test_a_recording_is_shown_without_guesses(path):
     odd = {"tag": "Mesh", "key": "root", "color": "red", "a.b": None, "scale": 2, "id": 1}
     odd["children"] = [box("inner")]
     graph = await recorded(path, scene(odd, up=[0, 0, 1], bgChildren=[CAMERA]))
-    page = {"tag": "Scene", "up": [0, 0, 1], "rawChildren": [], "htmlChildren": []}
-    page.update(children=[odd], bgChildren=[CAMERA])
+    page = {**START, "up": [0, 0, 1], "children": [odd], "bgChildren": [CAMERA]}
     assert [event async for event in Show(path).events()] == [{"etype": "SET", "data": page}]
     sent = to_scene(graph, rawChildren=[v.Box(key="extra")])._serialize()
     assert sent == {**page, "key": sent["key"], "rawChildren": [box("extra")]}
@@ -58,11 +58,12 @@ def _entry_by_entry(monkeypatch):
 @in_loop
 async def test_playback_sends_only_what_changes(path):
     first = scene(box("a", mesh=b"large", x=0), box("b"), bgChildren=[CAMERA])
-    await recorded(path, first, update(box("a", x=1)), remove("b"))
-    *_, moved, removed, _ = [event async for event in Show(path, play=True).events()]
-    assert moved == {"etype": "UPDATE", "data": {"nodes": [{"key": "a", "x": 1}]}}
-    assert removed["data"]["children"] == [box("a", mesh=b"large", x=1)]
-    assert "bgChildren" not in removed["data"]
+    await recorded(path, first, update(box("a", x=1)), add(box("c")), remove("b"))
+    assert [event async for event in Show(path, play=True).events()][-3:] == [
+        {"etype": "UPDATE", "data": {"nodes": [{"key": "a", "x": 1}]}},
+        {"etype": "ADD", "data": {"nodes": [box("c")], "to": "children"}},
+        {"etype": "REMOVE", "data": {"keys": ["b"]}},
+    ]
 
 
 @in_loop
@@ -192,3 +193,49 @@ async def test_chromium_draws_the_replay_as_it_drew_the_app(path, tmp_path):
                 await page.open(viewer + "?hideUI=true&noBrand=true")
                 await settled(name, live)
                 await page.open("about:blank")
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+@in_loop
+async def test_chromium_keeps_its_own_lights_for_an_app_that_only_upserts(path, tmp_path):
+    shots = Path(os.environ.get("SCENELOG_SHOTS", tmp_path))
+
+    def app_that(draws):
+        app = Vuer()
+
+        @app.spawn
+        async def main(session):
+            if draws:
+                red = {"materialType": "standard", "material": {"color": "red"}}
+                session.upsert @ v.Box(key="box", args=[1, 1, 1], **red)
+            await session.forever()
+
+        return app
+
+    async def look(name, address, is_ready):
+        """What the page holds, once its screenshot is ready."""
+
+        async def shoot():
+            await page.hide_controls()
+            (image := await page.screenshot()).save(shots / f"upsert-{name}.png")
+            return is_ready(np.asarray(image, dtype=int))
+
+        await page.open(address + "?hideUI=true&noBrand=true")
+        await until(shoot)
+        held = await until(lambda: page.evaluate("VUER.useSceneStore.getState()"))
+        await page.open("about:blank")
+        return {name: held[name] for name in START}
+
+    def is_lit(pixels):
+        return (pixels[..., 0] > pixels[..., 1] + 80).sum() > 2000
+
+    async with chromium(tmp_path / "profile") as page:
+        with scenelog.record(app := app_that(draws=True), path) as recorder:
+            async with served(app) as address:
+                live = await look("app", address, is_lit)
+        assert page_of(recorder.store.graph) == live
+        with scenelog.record(app := app_that(draws=False), path, restore=True):
+            async with served(app) as address:
+                assert await look("restored", address, is_lit) == live
+        async with serve(Show(path), 0) as viewer:
+            assert await look("replay", viewer, is_lit) == live

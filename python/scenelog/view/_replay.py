@@ -1,11 +1,10 @@
 """Keeps one viewer in step with a recorded page that changes."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from .._graph import SceneGraph
+from ._edits import Item, Tree, edits, same, update
 from ._elements import Element
 from ._mirror import Event
 from ._page import LISTS, is_recorded, placed, to_element, to_page
@@ -16,86 +15,85 @@ _CAMERAS += ["SceneCameraControl", "OrbitControls"]
 _UP = [0, 1, 0]
 
 
-@dataclass
-class _Shown:
-    list_name: str
-    children: list[str]
-    element: Any
-
-
 class Replay:
-    """Sends new values in an `UPDATE`, and for any other change a `SET` of the lists concerned.
-
-    What has not changed is not sent again, so the camera stays where the user has put it.
-    """
+    """Sends only what changes, so a large mesh goes once and the camera stays where it was put."""
 
     def __init__(self, stage: list[Element] | None = None, cameras: Iterable[Element] = ()) -> None:
-        """`cameras` take the place of the app's. `stage` goes with them if the app has set none."""
+        """`cameras` take the place of the app's. `stage` goes with them if the app has none."""
         self._stage, self._cameras = stage or [], list(cameras)
-        self._shown: dict[str, _Shown] = {}
-        self._key_counts: Counter[str] = Counter()
-        self._root_fields: set[str] = set()
+        self._root: Element = {}
+        self._tree = Tree({name: [] for name in LISTS})
+        # By their nodes' keys. The second also has the root and its lists.
+        self._items: dict[str, Item] = {}
+        self._children: dict[str, list[str]] = {}
 
-    def replace(self, graph: SceneGraph, lists: Iterable[str] = LISTS) -> Event:
-        """The event that makes the viewer show `graph`, which differs only in these lists."""
-        self._remember(graph)
-        page: Element = {"up": _UP, **{name: [] for name in LISTS}, **to_page(graph)}
+    def replace(self, graph: SceneGraph) -> Event:
+        """The event that makes the viewer show `graph`, whatever it showed."""
+        lost = self._root
+        self._read(graph, {})
+        data = {**dict.fromkeys(lost, _undefined()), **self._root}
+        data.update({name: [i.nested() for i in items] for name, items in self._tree.lists.items()})
+        return {"etype": "SET", "data": data}
+
+    def update(self, graph: SceneGraph, changed_keys: Iterable[str]) -> list[Event]:
+        """The events for a graph that differs from the last one only in these nodes."""
+        if not self._children or not is_recorded(graph):
+            return [self.replace(graph)]
+        keys = set(changed_keys)
+        if (patches := self._patch(graph, keys)) is not None:
+            return [update(patches)] if patches else []
+        root, tree = self._root, self._tree
+        self._read(graph, {key: item for key, item in self._items.items() if key not in keys})
+        fields = {k: v for k, v in self._root.items() if k not in root or not same(root[k], v)}
+        fields.update(dict.fromkeys(root.keys() - self._root.keys(), _undefined()))
+        events: list[Event] = [{"etype": "SET", "data": fields}] if fields else []
+        return events + edits(tree, self._tree)
+
+    def _patch(self, graph: SceneGraph, keys: set[str]) -> list[Element] | None:
+        """Takes in new values without a walk of the graph. None if more than those has changed."""
+        found = []
+        for key in sorted(keys & self._children.keys()):
+            item, node = self._items.get(key), graph.get_node(key)
+            if not item or not node or node.is_deleted() or node.children != self._children[key]:
+                return None
+            element = to_element(graph, node)
+            if (patch := self._tree.patch(item, element)) is None:
+                return None
+            found.append((item, element, patch))
+        for item, element, _ in found:
+            item.element = element
+        return [patch for *_, patch in found if patch]
+
+    def _read(self, graph: SceneGraph, unchanged: dict[str, Item]) -> None:
+        lists: dict[str, list[Item]] = {name: [] for name in LISTS}
+        self._root, self._items, self._children = {"tag": "Scene", "up": _UP}, {}, {}
+        if is_recorded(graph):
+            self._children = {f"${name}": [] for name in LISTS[1:]}
+            for name, parent, node in placed(graph):
+                self._children[node.key] = node.children
+                old = unchanged.get(node.key)
+                item = Item(node.key, old.element if old else to_element(graph, node))
+                if node.key == graph.root_key:
+                    self._root.update({k: v for k, v in item.element.items() if k not in LISTS})
+                elif parent is None:
+                    if not (self._cameras and name == "bgChildren" and _is_camera(item.element)):
+                        lists[name].append(self._items.setdefault(node.key, item))
+                elif parent in self._items:
+                    self._items[parent].children.append(self._items.setdefault(node.key, item))
+        else:
+            lists["children"] = _own(to_page(graph)["children"])
         if self._cameras:
-            own = page["bgChildren"] or self._stage
-            own = [item for item in own if not (isinstance(item, dict) and _is_camera(item))]
-            page["bgChildren"] = own + self._cameras
-        lost, self._root_fields = self._root_fields - set(page), set(page)
-        page.update(dict.fromkeys(lost, _undefined()))
-        unchanged = set(LISTS).difference(lists)
-        return {"etype": "SET", "data": {k: v for k, v in page.items() if k not in unchanged}}
-
-    def update(self, graph: SceneGraph, changed_keys: Iterable[str]) -> Event:
-        """The same, for a graph that differs from the last one only in these nodes."""
-        if not self._shown or not is_recorded(graph):
-            return self.replace(graph)
-        keys = sorted(changed_keys)
-        patches = {key: self._patch(graph, key) for key in keys if key in self._shown}
-        lists = {name for name in LISTS if f"${name}" in keys}
-        if lists or None in patches.values():
-            return self.replace(graph, lists | {self._shown[key].list_name for key in patches})
-        return {"etype": "UPDATE", "data": {"nodes": [*filter(None, patches.values())]}}
-
-    def _remember(self, graph: SceneGraph) -> None:
-        nodes = placed(graph) if is_recorded(graph) else ()
-        self._shown = {
-            node.key: _Shown(name, node.children, to_element(graph, node))
-            for name, _, node in nodes
-        }
-        keys = (_key(shown.element) for shown in self._shown.values())
-        self._key_counts = Counter(key for key in keys if key is not None)
-
-    def _patch(self, graph: SceneGraph, key: str) -> Element | None:
-        """The fields of the node that have new values. None if an `UPDATE` cannot do the job."""
-        shown, node = self._shown[key], graph.get_node(key)
-        if node is None or node.is_deleted() or node.children != shown.children:
-            return None
-        old, new = shown.element, to_element(graph, node)
-        own = _key(new)
-        # An `UPDATE` finds only the first element with a key, and takes no field away.
-        if own is None or own != _key(old) or self._key_counts[own] > 1 or old.keys() - new.keys():
-            return {} if old == new else None
-        shown.element = new
-        fields = {name: v for name, v in new.items() if name not in old or not _same(old[name], v)}
-        return fields and {"key": own, **fields}
+            lists["bgChildren"] = (lists["bgChildren"] or _own(self._stage)) + _own(self._cameras)
+        self._tree = Tree(lists)
 
 
-def _key(element: Any) -> str | None:
-    key = element.get("key") if isinstance(element, dict) else None
-    return key if isinstance(key, str) else None
+def _own(elements: list[Element]) -> list[Item]:
+    """Items for elements that are not the recorder's."""
+    return [Item(f"$viewer/{element['key']}", element) for element in elements]
 
 
-def _same(old: Any, new: Any) -> bool:
-    """Python takes `True` for 1, which the page does not."""
-    return isinstance(old, bool) == isinstance(new, bool) and bool(old == new)
-
-
-def _is_camera(element: Element) -> bool:
-    return element.get("tag") in _CAMERAS
+def _is_camera(element: Any) -> bool:
+    return isinstance(element, dict) and element.get("tag") in _CAMERAS
 
 
 def _undefined() -> Any:

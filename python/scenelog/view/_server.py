@@ -79,6 +79,6 @@ async def _feed(socket: web.WebSocketResponse, show: Show, origin: str) -> None:
             await socket.send_bytes(msgpack.packb({**event, "ts": time.time() * 1000}))
     except ConnectionError:
         pass
-    # msgpack raises ValueError for a scene that nests too deep.
-    except (ScenelogError, ValueError) as error:
+    # The last two are for a scene that nests too deep.
+    except (ScenelogError, ValueError, RecursionError) as error:
         print(f"error: cannot show the scene: {error}", file=sys.stderr)

@@ -2,6 +2,7 @@
 //! disk: while the writer's queue is full it only keeps its models, and later stores where they are.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::mpsc::Sender;
 
 use pyo3::pybacked::PyBackedBytes;
 use scenelog::{CommitOptions, Operation, SceneGraph};
@@ -10,6 +11,7 @@ use super::Shared;
 use super::event::{Input, Reader, TOO_DEEP};
 use super::mirror::Mirror;
 use super::page::Page;
+use super::start;
 use super::status::Topic;
 use super::weight::into_messages;
 use super::writer::Job;
@@ -26,8 +28,8 @@ pub type Stamp = f64;
 
 /// Connections are numbered in the order that they begin.
 pub enum Cue {
-    /// With the event that the page is sent before any other.
-    Begin(u64, Option<PyBackedBytes>),
+    /// A page that is to be restored says where to send the frame that does it, if it needs one.
+    Begin(u64, Option<Sender<Vec<u8>>>),
     Sent(u64, PyBackedBytes),
     Received(u64, PyBackedBytes),
     End(u64),
@@ -70,11 +72,12 @@ fn options(stamp: Stamp) -> CommitOptions {
 }
 
 impl<'a> Director<'a> {
-    pub fn new(shared: &'a Shared, graph: SceneGraph) -> Self {
+    /// `stored` is the frame that restores the scene of an earlier run.
+    pub fn new(shared: &'a Shared, graph: SceneGraph, stored: Option<Vec<u8>>) -> Self {
         Self {
             shared,
             mirror: Mirror::new(graph),
-            page: Page::new(),
+            page: start::page(stored.as_deref()),
             connection: None,
             others: BTreeMap::new(),
             input_types: HashSet::new(),
@@ -101,13 +104,18 @@ impl<'a> Director<'a> {
     fn take(&mut self, cue: Cue) {
         let mut reader = Reader::default();
         match cue {
-            Cue::Begin(connection, first) => {
+            Cue::Begin(connection, restore) => {
                 self.mark(format!("connection {connection} begins"));
-                self.others.insert(connection, Page::new());
-                // One message takes the store to the restored scene, so no kill finds it empty.
-                if let Some(frame) = first {
-                    self.sent(connection, &frame, &mut reader);
-                }
+                // From the model, since the store lags behind it for as long as the disk does.
+                let page = match restore.and_then(|reply| Some((reply, start::frame(&self.page)?)))
+                {
+                    Some((reply, frame)) => {
+                        let _ = reply.send(frame);
+                        self.page.clone()
+                    }
+                    None => start::page(None),
+                };
+                self.others.insert(connection, page);
                 self.take_over();
             }
             Cue::Sent(connection, frame) => self.sent(connection, &frame, &mut reader),

@@ -16,12 +16,15 @@ mod names;
 mod pack;
 mod page;
 mod queue;
+mod start;
 mod status;
 mod weight;
 mod writer;
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
@@ -37,6 +40,8 @@ use crate::handle::Store;
 
 /// Past this, the event loop waits for the director, which needs only the processor.
 const MAX_CUE_BYTES: usize = 64 << 20;
+/// How long a restored page waits for the store to show its scene, which its handler may read there.
+const MAX_RESTORE_WAIT: Duration = Duration::from_millis(500);
 
 struct Shared {
     cues: Queue<(Stamp, Cue)>,
@@ -79,6 +84,8 @@ pub struct Recorder {
     shared: Arc<Shared>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     flushes: AtomicU64,
+    /// By connection, the frames that restore pages.
+    restores: Mutex<HashMap<u64, Receiver<Vec<u8>>>>,
 }
 
 impl Recorder {
@@ -86,6 +93,17 @@ impl Recorder {
     fn cue(&self, cue: Cue, bytes: usize) -> usize {
         let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.shared.cues.push((since.as_secs_f64() * 1000.0, cue), bytes)
+    }
+
+    /// Returns the flush's ticket.
+    fn cue_flush(&self) -> u64 {
+        let ticket = self.flushes.fetch_add(1, Relaxed) + 1;
+        self.cue(Cue::Flush(ticket), 0);
+        ticket
+    }
+
+    fn take_restore(&self, connection: u64) -> Option<Receiver<Vec<u8>>> {
+        self.restores.lock().unwrap_or_else(PoisonError::into_inner).remove(&connection)
     }
 
     fn cue_within_bound(&self, py: Python<'_>, bytes: usize, cue: Cue) {
@@ -100,20 +118,40 @@ impl Recorder {
 #[pymethods]
 impl Recorder {
     #[new]
-    fn new(store: &Store, queue_bytes: usize) -> PyResult<Self> {
+    fn new(store: &Store, queue_bytes: usize, stored: Option<&[u8]>) -> PyResult<Self> {
+        let stored = stored.map(Vec::from);
         let (store, queue_bytes) = (store.store()?.clone(), queue_bytes.max(1));
         let (cues, jobs, status) = (Queue::new(), Queue::new(), Status::default());
         let (shared, read) = (Arc::new(Shared { cues, jobs, queue_bytes, status }), store.graph());
         let threads = vec![
-            shared.spawn("scenelog-pages", move |shared| Director::new(shared, read).run())?,
+            shared
+                .spawn("scenelog-pages", move |shared| Director::new(shared, read, stored).run())?,
             shared.spawn("scenelog-record", move |shared| Writer::new(shared, store).run())?,
         ];
-        Ok(Self { shared, threads: Mutex::new(threads), flushes: AtomicU64::new(0) })
+        Ok(Self {
+            shared,
+            threads: Mutex::new(threads),
+            flushes: AtomicU64::new(0),
+            restores: Mutex::default(),
+        })
     }
 
-    fn begin(&self, connection: u64, first: Option<PyBackedBytes>) {
-        let bytes = first.as_ref().map_or(0, |frame| frame.len());
-        self.cue(Cue::Begin(connection, first), bytes);
+    fn begin(&self, connection: u64, restore: bool) {
+        let reply = restore.then(|| {
+            let (reply, frame) = channel();
+            self.restores.lock().unwrap_or_else(PoisonError::into_inner).insert(connection, frame);
+            reply
+        });
+        self.cue(Cue::Begin(connection, reply), 0);
+    }
+
+    /// Waits for the frame that restores a page which has begun. `None` if it needs none.
+    fn restoring_frame(&self, py: Python<'_>, connection: u64) -> Option<Vec<u8>> {
+        py.detach(|| {
+            let frame = self.take_restore(connection)?.recv().ok();
+            self.shared.status.wait_for_flush(self.cue_flush(), MAX_RESTORE_WAIT);
+            frame
+        })
     }
 
     fn sent(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes) {
@@ -125,6 +163,7 @@ impl Recorder {
     }
 
     fn end(&self, connection: u64) {
+        self.take_restore(connection);
         self.cue(Cue::End(connection), 0);
     }
 
@@ -134,8 +173,7 @@ impl Recorder {
 
     /// Waits until all that came before is durable. Returns what keeps it back, if anything does.
     fn flush(&self, py: Python<'_>) -> PyResult<Option<String>> {
-        let (ticket, status) = (self.flushes.fetch_add(1, Relaxed) + 1, &self.shared.status);
-        self.cue(Cue::Flush(ticket), 0);
+        let (ticket, status) = (self.cue_flush(), &self.shared.status);
         loop {
             match py.detach(|| status.wait_for_flush(ticket, Duration::from_millis(50))) {
                 Some(outcome) => return Ok(outcome.err()),

@@ -21,6 +21,7 @@ const BACKGROUND: Id = 2;
 /// meets them in the order of their paths.
 type Path = Arc<[Id]>;
 
+#[derive(Clone)]
 pub enum Content {
     List(&'static str),
     Bare(Value),
@@ -28,6 +29,7 @@ pub enum Content {
     Fields(IndexMap<String, Value>),
 }
 
+#[derive(Clone)]
 pub struct Element {
     pub key: Key,
     pub content: Content,
@@ -37,7 +39,7 @@ pub struct Element {
 }
 
 /// What one event did. Some of the ids may be gone again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Changes {
     /// Elements from this id on are new.
     pub first_new: Id,
@@ -53,6 +55,7 @@ pub struct Changes {
     pub is_too_deep: bool,
 }
 
+#[derive(Clone)]
 pub struct Page {
     elements: BTreeMap<Id, Element>,
     next_id: Id,
@@ -64,7 +67,8 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new() -> Self {
+    /// With four empty lists, which no real page starts with.
+    pub fn blank() -> Self {
         let list = |(id, name)| {
             let (content, children) = match id {
                 ROOT => {
@@ -151,7 +155,7 @@ impl Page {
     }
 
     /// The children of `id`, without the root's other lists.
-    fn items(&self, id: Id) -> impl Iterator<Item = Id> {
+    pub fn items(&self, id: Id) -> impl Iterator<Item = Id> {
         self.get(id).into_iter().flat_map(|parent| parent.children.range(LISTS.len()..)).copied()
     }
 

@@ -33,6 +33,10 @@ impl Weight {
         }
     }
 
+    pub fn bytes_of(value: &Value) -> usize {
+        Self::of_value(value, usize::MAX).unwrap_or_default().bytes
+    }
+
     pub fn fits_a_message(self) -> bool {
         self.is_within(MESSAGE)
     }
