@@ -239,3 +239,34 @@ async def test_chromium_keeps_its_own_lights_for_an_app_that_only_upserts(path, 
                 assert await look("restored", address, is_lit) == live
         async with serve(Show(path), 0) as viewer:
             assert await look("replay", viewer, is_lit) == live
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+@in_loop
+async def test_a_drag_in_chromium_is_stored_as_the_app_heard_it(path, tmp_path):
+    app, heard = Vuer(), []
+
+    @app.add_handler("CAMERA_MOVE")
+    async def on_camera(event, session):
+        heard.append(event.value)
+
+    @app.spawn
+    async def main(session):
+        session.upsert @ v.OrbitControls(key="orb-control", stream=True)
+        await session.forever()
+
+    async def drag():
+        for kind, x in (("Pressed", 60), ("Moved", 100), ("Released", 100)):
+            mouse = {"type": f"mouse{kind}", "x": x, "y": 60, "button": "left", "buttons": 1}
+            await page.call("Input.dispatchMouseEvent", **mouse)
+        return len(heard) > 1 and heard[0] != heard[-1]
+
+    with scenelog.record(app, path):
+        async with served(app) as address, chromium(tmp_path / "profile") as page:
+            await page.open(address + "?hideUI=true&noBrand=true")
+            await until(drag)
+            told = heard[:]
+    with scenelog.create_graph(path=path, read_only=True) as store:
+        frames = [frame for frame in store.playback() if frame.entry.description == "CAMERA_MOVE"]
+        kept = [frame.graph.get_node("$input/CAMERA_MOVE").properties["value"] for frame in frames]
+    assert kept[: len(told)] == told
