@@ -4,8 +4,8 @@ SIZE counts the poses of an update, or the bytes of an image.
 
 It prints two mean times for each event, in seconds: what the recorder adds on the event loop, and
 what vuer takes to serialise and send the same events. Making components and encoding the image are
-not counted. Events go 2 ms apart, so each must wake the recorder's thread, over loopback and
-without compression, to a client in another process.
+not counted. Events go 2 ms or more apart, so each must wake the recorder's thread, over loopback
+and without compression, to a client in another process.
 """
 
 import asyncio
@@ -24,6 +24,8 @@ from vuer.schemas import Box, ImageBackground, Scene
 import scenelog
 
 PAUSE = 1 / 500
+# Images that outran the disk would be merged, and not all stored.
+MAX_BYTES_A_SECOND = 50e6
 CLIENT = """
 import asyncio, sys, aiohttp, msgpack
 
@@ -90,7 +92,7 @@ async def measure(kind: str, size: int, count: int, path: Path) -> tuple[float, 
             frame, middle = session.uplink_queue.pop(), perf_counter()
             await session.socket.send_bytes(frame)
             serialising, sending = serialising + middle - start, sending + perf_counter() - middle
-            await asyncio.sleep(PAUSE)
+            await asyncio.sleep(max(PAUSE, size / MAX_BYTES_A_SECOND))
         done.set_result((sending - sockets[0].seconds, serialising + sockets[0].seconds))
 
     app.downlink, site = downlink, web.Application()
