@@ -81,6 +81,12 @@ enum Company {
     Spinners(usize),
 }
 
+fn spin_until(is_done: &AtomicBool) {
+    while !is_done.load(Relaxed) {
+        std::hint::spin_loop();
+    }
+}
+
 /// The rate of the build `writer` of `timed_writer.rs`.
 fn rate(settings: &Settings, writer: &Path, sizes: [usize; 2], company: Company) -> Result<f64> {
     let (folder, [count, _], is_done) = (scratch(settings)?, sizes, AtomicBool::new(false));
@@ -94,7 +100,7 @@ fn rate(settings: &Settings, writer: &Path, sizes: [usize; 2], company: Company)
     let followers = followers.collect::<Result<Vec<_>>>()?;
     writer.0.stdin.take().context("no pipe")?.write_all(b"\n")?;
     let seconds: f64 = std::thread::scope(|scope| {
-        (0..spinners).for_each(|_| drop(scope.spawn(|| while !is_done.load(Relaxed) {})));
+        (0..spinners).for_each(|_| drop(scope.spawn(|| spin_until(&is_done))));
         let seconds = writer.result();
         is_done.store(true, Relaxed);
         seconds
