@@ -243,6 +243,13 @@ impl Run {
         }
     }
 
+    /// A fault in one of its graphs would show only if a later rewind happened to start there.
+    fn check_window(&self) {
+        for (cut, graph) in self.store.window().points() {
+            self.assert_same(graph, &self.model.graph_of(|message| Some(message.key()) <= cut));
+        }
+    }
+
     /// `verify` checks the traces too.
     fn reopen(&mut self) {
         self.store.close().unwrap();
@@ -264,6 +271,9 @@ impl Run {
             _ => self.check_past(),
         }
         self.assert_same(&self.store.graph(), &self.model.graph_of(|_| true));
+        if self.seed % 4 == 0 {
+            self.check_window();
+        }
         while let Some(event) = self.events.try_recv() {
             self.assert_changed(&self.shown, &event.graph, &event.changed_keys);
             self.shown = event.graph;

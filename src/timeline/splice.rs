@@ -69,10 +69,12 @@ impl<'a> Splice<'a> {
         };
         let leaves_freely = || graph.parents(&op.key).all(|key| is_quiet(key, |t| t.shuffled));
         let Some(node) = graph.node(&op.key) else {
+            // A base may list a child that has no node, and a replacement takes it from there.
             return self.change.is_undone && op.otype == OpType::NodeInsert
                 || !self.change.is_undone
                     && (!op.otype.may_create()
                         || old.strays().get(&op.key).named <= time
+                            && leaves_freely()
                             && self.joins_freely(old, graph));
         };
         if self.change.is_undone {

@@ -76,6 +76,12 @@ impl Window {
         self.points[0].cut.as_ref()
     }
 
+    /// Each graph to rewind to, with its cut.
+    #[cfg(test)]
+    pub(crate) fn points(&self) -> impl Iterator<Item = (Option<&SortKey>, &SceneGraph)> {
+        self.points.iter().map(|point| (point.cut.as_ref(), &point.graph))
+    }
+
     /// In the law's order.
     pub(crate) fn messages(&self) -> Vec<Message> {
         let mut messages = Vec::from_iter(self.active().chain(self.inert()).cloned());

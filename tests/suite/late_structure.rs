@@ -2,7 +2,7 @@
 //! They meet the corners that long random runs pass by.
 
 use fastrand::Rng;
-use scenelog::{Message, Operation, Retention, SceneGraph, SceneNode, Store};
+use scenelog::{Message, Operation, Retention, SceneGraph, SceneNode, Snapshot, Store};
 
 use crate::moves::{insert, move_to};
 use crate::support::{message, model, setting};
@@ -44,11 +44,15 @@ fn seeds() -> std::ops::Range<u64> {
     0..setting("SCENELOG_STORIES", 2000)
 }
 
+/// With this after a story, a rewind is too long to be the cheapest way.
+fn ballast() -> Message {
+    message("z", 1, 99, [Operation::string_set("scene", "text", "-".repeat(20_000))])
+}
+
 /// Stores `early`, and then each of the `late` batches.
 #[track_caller]
 fn check<'a>(mut early: Vec<Message>, late: impl Iterator<Item = &'a [Message]>, name: &str) {
-    // With this after them, a rewind is too long to be the cheapest way.
-    early.push(message("z", 1, 99, [Operation::string_set("scene", "text", "-".repeat(20_000))]));
+    early.push(ballast());
     let (store, mut all) = (Store::in_memory().unwrap(), early);
     store.append_batch(all.clone()).unwrap();
     for batch in late {
@@ -74,6 +78,62 @@ fn late_operations_and_undos_give_what_a_fresh_fold_gives() {
         rng.shuffle(&mut late);
         check(early, late.chunks(rng.usize(1..=2)), &format!("seed {seed}"));
     }
+}
+
+/// As a snapshot may be: a child can have no node, or several parents.
+fn odd_base(rng: &mut Rng) -> SceneGraph {
+    let node = |key| {
+        let mut node = SceneNode::new(key, "Group");
+        let may_hold = |child: &&str| *child > key || key == "scene";
+        node.set_children(KEYS.into_iter().filter(may_hold).filter(|_| rng.bool()));
+        (key == "scene" || rng.bool()).then_some(node)
+    };
+    SceneGraph::from_nodes("scene", ["scene"].into_iter().chain(KEYS).filter_map(node))
+}
+
+fn on_base(base: &SceneGraph, messages: &[Message]) -> Store {
+    let store = Store::in_memory().unwrap();
+    store.init_from_server(Snapshot::new(base.clone()), []).unwrap();
+    store.append_batch(messages.to_vec()).unwrap();
+    store
+}
+
+#[test]
+fn on_an_odd_base_late_operations_and_prunes_give_what_one_batch_gives() {
+    for seed in seeds().step_by(4) {
+        let mut rng = Rng::with_seed(seed);
+        let (base, story) = (odd_base(&mut rng), story(&mut rng));
+        // Without its first inserts, more keys have no node.
+        let story = story.into_iter().skip(rng.usize(..4));
+        let (mut late, mut all): (Vec<_>, Vec<_>) = story.partition(|_| rng.u8(..4) == 0);
+        late.extend((1..=rng.u64(..2)).map(|n| undo(n, rng.u64(1..=6))));
+        rng.shuffle(&mut late);
+        all.push(ballast());
+        let (store, mut graphs) = (on_base(&base, &all), Vec::new());
+        for message in late {
+            store.append(message.clone()).unwrap();
+            all.push(message);
+            let (found, expected) = (store.graph(), on_base(&base, &all).graph());
+            assert_eq!(outline(&found), outline(&expected), "seed {seed}");
+            graphs.push((store.position(), expected));
+        }
+        store.prune(Retention::entries(graphs.len() as u64).by_arrival()).unwrap();
+        for (position, expected) in graphs {
+            assert_eq!(store.graph_at(position).unwrap(), expected, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_late_replacement_of_a_child_without_a_node_shifts_a_later_index() {
+    let mut root = SceneNode::new("scene", "Group");
+    root.set_children(["a"]);
+    let (replace, shuffle) = (Operation::node_replace("a", "Mesh"), move_to("c", "").with_index(1));
+    let mut early = told([insert("b", ""), insert("c", ""), replace.with_parent("b"), shuffle]);
+    let late = std::mem::replace(&mut early[2], ballast());
+    let store = on_base(&SceneGraph::from_nodes("scene", [root]), &early);
+    store.append(late).unwrap();
+    assert_eq!(outline(&store.graph())[0], ("scene", vec!["b", "c"]));
 }
 
 #[test]

@@ -594,6 +594,11 @@ impl Store {
         salvage::salvage(source.as_ref(), destination.as_ref())
     }
 
+    #[cfg(test)]
+    pub(crate) fn window(&self) -> crate::timeline::window::Window {
+        self.0.engine().head().window.clone()
+    }
+
     /// What the background thread does when writes go idle.
     #[cfg(test)]
     pub(crate) fn seal(&self) -> Result<()> {
