@@ -323,6 +323,21 @@ fn a_receipt_takes_account_of_what_came_during_the_rehearsal() {
 }
 
 #[test]
+fn an_inserts_note_tells_of_a_removal_that_came_during_the_rehearsal() {
+    let tripwire = Tripwire::default();
+    let store = busy_store(&tripwire);
+    let (other, insert) = (store.clone(), |key| Operation::node_insert(key, "Box"));
+    store.append_batch([sent("b", 1, insert("box")), sent("b", 2, insert("cup"))]).unwrap();
+    tripwire.run_at("rehearse", move || {
+        other.append_deferred(sent("b", 3, Operation::node_remove("cup"))).unwrap();
+        other.flush().unwrap();
+    });
+    let late = [sent("c", 4, insert("cup")), sent("c", 5, Operation::number_add("box", "n", 1))];
+    let receipt = store.append_batch(late).unwrap().remove(0);
+    assert_eq!((receipt.position, receipt.notes), (Some(304), vec![(0, Note::StillRemoved)]));
+}
+
+#[test]
 fn a_conflict_that_comes_during_a_merge_has_its_index_in_the_stream() {
     let tripwire = Tripwire::default();
     let store = busy_store(&tripwire);

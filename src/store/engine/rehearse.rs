@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::Engine;
 use super::admit::{Outcome, Request, Staging};
 use super::commit::{Way, commit_alone};
@@ -10,6 +12,8 @@ use crate::error::Result;
 use crate::model::clock::VectorClock;
 use crate::model::ids::{IdSet, numbered_id};
 use crate::model::message::{Message, SortKey};
+use crate::model::operation::Operation;
+use crate::model::otype::OpType;
 use crate::model::record::Commit;
 use crate::model::{Str, now};
 use crate::storage::random_token;
@@ -17,7 +21,7 @@ use crate::store::state::State;
 use crate::store::state::rehearsal::Rehearsal;
 use crate::store::state::replay::Replayed;
 
-/// After this many rehearsals that a prune or a copy of a message has spoilt, writers wait.
+/// After this many rehearsals that a prune or another writer has spoilt, writers wait.
 const ATTEMPTS: u32 = 2;
 /// Writers wait while a rehearsal takes the last of their entries: this many, or those that are left
 /// after so many rounds.
@@ -30,6 +34,8 @@ pub(super) struct Rehearsed {
     /// The ids that were new, and their notes.
     ids: IdSet,
     notes: NoteBook,
+    /// For each node that they insert, the last message to do so.
+    inserts: HashMap<Str, SortKey>,
     /// The key of what stood in for an undo or a redo, which gets its id only when it is stored.
     stand_in: Option<SortKey>,
 }
@@ -58,9 +64,17 @@ impl Rehearsed {
         };
         let (mut ids, mut notes) = (IdSet::default(), NoteBook::default());
         ids.extend(messages.iter().map(Message::parsed_id));
+        let mut inserts = HashMap::<_, SortKey>::default();
+        for message in &messages {
+            for op in message.ops().iter().filter(|op| op.otype == OpType::NodeInsert) {
+                if inserts.get(&op.key).is_none_or(|last| last < message.key()) {
+                    inserts.insert(op.key.clone(), message.key().clone());
+                }
+            }
+        }
         let mut rehearsal = Rehearsal::new(head.clone(), head.ledger.count);
         rehearsal.take(messages, &mut notes.of(|message| ids.contains(message.parsed_id())))?;
-        Ok(Some(Self { rehearsal, ids, notes, stand_in }))
+        Ok(Some(Self { rehearsal, ids, notes, inserts, stand_in }))
     }
 
     /// `head` with `commit`, which the request has become. `None` if the rehearsal is of no use.
@@ -86,8 +100,21 @@ impl Rehearsed {
 
     /// As `Rehearsal::catch_up`.
     fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
+        if !self.inserts.is_empty()
+            && self.rehearsal.unseen(head)?.iter().flatten().any(|other| self.outdates_notes(other))
+        {
+            return Ok(None);
+        }
         let notes = &mut self.notes.of(|message| self.ids.contains(message.parsed_id()));
         self.rehearsal.catch_up(head, notes)
+    }
+
+    /// An insert's note tells whether its node was removed or elsewhere. A splice that changes that
+    /// does not replay the insert.
+    fn outdates_notes(&self, other: &Message) -> bool {
+        let places = |op: &&Operation| op.otype.is_structural() && op.otype != OpType::NodeInsert;
+        let mut placed = other.ops().iter().filter(places);
+        placed.any(|op| self.inserts.get(&op.key).is_some_and(|insert| other.key() < insert))
     }
 }
 
