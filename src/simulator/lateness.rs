@@ -271,7 +271,7 @@ impl Run {
             _ => self.check_past(),
         }
         self.assert_same(&self.store.graph(), &self.model.graph_of(|_| true));
-        if self.seed % 4 == 0 {
+        if self.seed.is_multiple_of(4) {
             self.check_window();
         }
         while let Some(event) = self.events.try_recv() {
