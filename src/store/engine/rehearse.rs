@@ -100,21 +100,16 @@ impl Rehearsed {
 
     /// As `Rehearsal::catch_up`.
     fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
-        if !self.inserts.is_empty()
-            && self.rehearsal.unseen(head)?.iter().flatten().any(|other| self.outdates_notes(other))
-        {
-            return Ok(None);
-        }
+        // An insert's note tells whether its node was removed or elsewhere. A splice that changes
+        // that does not replay the insert.
+        let outdates_notes = |other: &Message| {
+            let places =
+                |op: &&Operation| op.otype.is_structural() && op.otype != OpType::NodeInsert;
+            let mut placed = other.ops().iter().filter(places);
+            placed.any(|op| self.inserts.get(&op.key).is_some_and(|insert| other.key() < insert))
+        };
         let notes = &mut self.notes.of(|message| self.ids.contains(message.parsed_id()));
-        self.rehearsal.catch_up(head, notes)
-    }
-
-    /// An insert's note tells whether its node was removed or elsewhere. A splice that changes that
-    /// does not replay the insert.
-    fn outdates_notes(&self, other: &Message) -> bool {
-        let places = |op: &&Operation| op.otype.is_structural() && op.otype != OpType::NodeInsert;
-        let mut placed = other.ops().iter().filter(places);
-        placed.any(|op| self.inserts.get(&op.key).is_some_and(|insert| other.key() < insert))
+        self.rehearsal.catch_up(head, outdates_notes, notes)
     }
 }
 

@@ -165,7 +165,7 @@ impl Spill {
         head: &State,
     ) -> Result<Option<usize>> {
         let gained = head.ledger.count - self.start.ledger.count;
-        let count = rehearsal.catch_up(head, &mut |_, _, _| {})?;
+        let count = rehearsal.catch_up(head, |_| false, &mut |_, _, _| {})?;
         Ok(count.filter(|_| rehearsal.state.ledger.count == self.state.ledger.count + gained))
     }
 

@@ -41,15 +41,21 @@ impl Rehearsal {
         Ok(ours == theirs)
     }
 
-    /// What `head` has gained since the last catch-up. `None` if it has been pruned.
-    pub(crate) fn unseen(&self, head: &State) -> Result<Option<Vec<Message>>> {
-        let has_same_base = Arc::ptr_eq(&head.ledger.base, &self.state.ledger.base);
-        has_same_base.then(|| head.log.messages_after(self.seen)).transpose()
-    }
-
-    /// Takes what `head` has gained. Returns how many entries that is, or `None` if it cannot.
-    pub(crate) fn catch_up(&mut self, head: &State, notes: Notes) -> Result<Option<usize>> {
-        let Some(gained) = self.unseen(head)? else { return Ok(None) };
+    /// Takes what `head` has gained. Returns how many entries that is, or `None` if it cannot, or
+    /// if one of them `spoils` it.
+    pub(crate) fn catch_up(
+        &mut self,
+        head: &State,
+        spoils: impl Fn(&Message) -> bool,
+        notes: Notes,
+    ) -> Result<Option<usize>> {
+        if !Arc::ptr_eq(&head.ledger.base, &self.state.ledger.base) {
+            return Ok(None);
+        }
+        let gained = head.log.messages_after(self.seen)?;
+        if gained.iter().any(spoils) {
+            return Ok(None);
+        }
         let count = gained.len();
         self.seen = head.ledger.count;
         Ok(self.take(gained, notes)?.then_some(count))
