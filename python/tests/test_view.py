@@ -102,6 +102,13 @@ def test_the_camera_finds_nested_nodes(store):
     assert math.isfinite(bounds(extent(store.graph))[1])
 
 
+def updates(mirror, store):
+    """The one event for each entry after the first."""
+    return [
+        event for (event,) in (mirror.update(f.graph, f.changed_keys) for f in store.playback(1))
+    ]
+
+
 def test_only_new_values_go_as_an_upsert(store):
     commit(store, insert("a", position=[0, 0, 0]), insert("stray", "nowhere"))
     mirror = Mirror()
@@ -110,7 +117,7 @@ def test_only_new_values_go_as_an_upsert(store):
     commit(store, put("a", "scale", [2, 2, 2]))
     store.undo()
     commit(store, remove("a"))
-    moved, *others = [mirror.update(f.graph, f.changed_keys) for f in store.playback(1)]
+    moved, *others = updates(mirror, store)
     nodes = [{"tag": "Box", "key": "a", "position": [1, 0, 0]}]
     assert moved == {"etype": "UPSERT", "data": {"nodes": nodes}}
     assert [event["etype"] for event in others] == ["SET"] * 3
@@ -145,7 +152,7 @@ def test_moves_and_replaces_set_the_scene_and_so_does_their_undo(store, ops, exp
     last = to_scene(store.graph)._serialize()["children"]
     for _ in ops:
         store.undo()
-    events = [mirror.update(frame.graph, frame.changed_keys) for frame in store.playback(1)]
+    events = updates(mirror, store)
     assert {event["etype"] for event in events} == {"SET"}
     assert outline(last) == expected and events[len(ops) - 1]["data"]["children"] == last
     assert events[-1] == first
@@ -157,7 +164,7 @@ def test_an_element_with_state_gets_a_new_key_when_it_loses_a_property(store):
     mirror.replace(store.graph)
     commit(store, replace("grip", "hand", "Movable", size=1), insert("grip/1", "nowhere"))
     commit(store, put("grip", "size", 2))
-    dropped, resized = (mirror.update(f.graph, f.changed_keys)["data"] for f in store.playback(1))
+    dropped, resized = (event["data"] for event in updates(mirror, store))
     grip = {"tag": "Movable", "key": "grip/1'"}
     assert dropped["children"][0]["children"] == [{**grip, "size": 1}]
     assert resized["nodes"] == [{**grip, "size": 2}]

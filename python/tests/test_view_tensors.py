@@ -62,7 +62,7 @@ def test_no_tensor_stops_the_show(dtype):
         names = ["vertices", "colors", "faces", "src", "position", "args", "material", "other"]
         ops = [put(key, name, array) for key in "ab" for name in names]
         graph, mirror = graph_of(insert("a", tag="TriMesh"), insert("b", "a"), *ops), Mirror()
-        events = [mirror.replace(graph), mirror.update(graph, ["a", "b"])]
+        events = [mirror.replace(graph), *mirror.update(graph, ["a", "b"])]
         assert [event["etype"] for event in msgpack.unpackb(msgpack.packb(events))] == [
             "SET",
             "UPSERT",

@@ -40,14 +40,14 @@ class Mirror:
         elements = self._rekeyed(to_elements(graph))
         return {"etype": "SET", "data": {"tag": "Scene", "children": elements}}
 
-    def update(self, graph: SceneGraph, changed_keys: Iterable[str]) -> Event:
-        """The same, for a graph that differs from the last one only in these nodes."""
+    def update(self, graph: SceneGraph, changed_keys: Iterable[str]) -> list[Event]:
+        """The events for a graph that differs from the last one only in these nodes."""
         keys = sorted(key for key in changed_keys if key in self._outlines)
         if any(_outline(graph, key) != self._outlines[key] for key in keys):
-            return self.replace(graph)
+            return [self.replace(graph)]
         nodes = [graph.nodes[key] for key in keys if self._outlines[key]]
         elements = [sendable(part) for node in nodes for part in parts(graph, node)]
-        return upsert(self._rekeyed(elements))
+        return [upsert(self._rekeyed(elements))]
 
     def _rekeyed(self, elements: list[Element]) -> list[Element]:
         stack = elements[:] if self._new_keys else []

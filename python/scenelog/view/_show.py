@@ -75,8 +75,7 @@ class Show:
             while self.play and start < store.position:
                 timed = schedule(store.playback(start), self.speed, self.max_pause)
                 async for graph, changed_keys in pace(timed):
-                    events = mirror.update(graph, changed_keys)
-                    for event in events if isinstance(events, list) else [events]:
+                    for event in mirror.update(graph, changed_keys):
                         yield event
                     if self.follow and (span := extent(graph, self.follow)):
                         yield upsert([camera(bounds(span)[0], radius, up)])
