@@ -266,7 +266,7 @@ async def test_a_loop_of_sets_levels_off_under_retention(path, app):
 
     with record(app, path, retention=Retention(entries=20)) as recorder:
         wire = await app.connect()
-        for _ in range(5):
+        for _ in range(6):
             await wire.send(*(scene(keyless(n % 3), keyless(1)) for n in range(100)))
             recorder.flush()
             # The second waits for the prune that the first makes due.

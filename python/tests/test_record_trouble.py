@@ -77,7 +77,9 @@ async def stalls(path):
             await wire.receive({"etype": "HAND_MOVE", "value": n})
         recorder.mark("in the gap")
         await count(wire, [1000])
-        await until(lambda: asyncio.sleep(0, caught))
+        # Its warning shows that every event before it was read while the disk stalled.
+        await wire.send(b"?", applies=False)
+        await until(lambda: asyncio.sleep(0, caught and "cannot read" in str(caught[-1].message)))
     (path.parent / "stalled").unlink()
 
     async def has_caught_up():
@@ -87,7 +89,7 @@ async def stalls(path):
     await count(wire, [1001])
     recorder.close()
     assert recorder.store.graph.get_node("$input/HAND_MOVE").properties["value"] == 2
-    assert ["merging events" in str(warning.message) for warning in caught] == [True]
+    assert ["merging events" in str(warning.message) for warning in caught[:-1]] == [True]
 
 
 def test_a_stalled_disk_holds_up_nothing_and_the_store_catches_up(play, path):
@@ -96,7 +98,7 @@ def test_a_stalled_disk_holds_up_nothing_and_the_store_catches_up(play, path):
     assert kept == sorted(set(kept)) and kept[-1] == 1001 and "in the gap" in marks
     merged = [int(mark.split()[1]) for mark in marks if mark.endswith("events merged")]
     # Each catch-up stores one of the events that it stands for.
-    assert merged and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
+    assert len(kept) < 100 and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
 
 
 async def reloads(path, trouble):

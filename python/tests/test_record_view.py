@@ -212,13 +212,14 @@ async def test_chromium_keeps_its_own_lights_for_an_app_that_only_upserts(path, 
 
         return app
 
-    async def look(name, address, is_ready):
-        """What the page holds, once its screenshot is ready."""
+    async def look(name, address):
+        """What the page holds, once its box is drawn and lit."""
 
         async def shoot():
             await page.hide_controls()
             (image := await page.screenshot()).save(shots / f"upsert-{name}.png")
-            return is_ready(np.asarray(image, dtype=int))
+            pixels = np.asarray(image, dtype=int)
+            return (pixels[..., 0] > pixels[..., 1] + 80).sum() > 2000
 
         await page.open(address + "?hideUI=true&noBrand=true")
         await until(shoot)
@@ -226,19 +227,16 @@ async def test_chromium_keeps_its_own_lights_for_an_app_that_only_upserts(path, 
         await page.open("about:blank")
         return {name: held[name] for name in START}
 
-    def is_lit(pixels):
-        return (pixels[..., 0] > pixels[..., 1] + 80).sum() > 2000
-
     async with chromium(tmp_path / "profile") as page:
         with scenelog.record(app := app_that(draws=True), path) as recorder:
             async with served(app) as address:
-                live = await look("app", address, is_lit)
+                live = await look("app", address)
         assert page_of(recorder.store.graph) == live
         with scenelog.record(app := app_that(draws=False), path, restore=True):
             async with served(app) as address:
-                assert await look("restored", address, is_lit) == live
+                assert await look("restored", address) == live
         async with serve(Show(path), 0) as viewer:
-            assert await look("replay", viewer, is_lit) == live
+            assert await look("replay", viewer) == live
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
