@@ -185,7 +185,7 @@ fn print_edits(size: u64) -> Result<(), Box<dyn Error>> {
         let cells = cells.map(|(micros, slower)| format!("{micros:.1} µs, {slower:.1}x"));
         println!("| {name} | {} |", cells.join(" | "));
     };
-    println!("| {size} messages | Batches | With a subscriber | One by one | With a subscriber |");
+    println!("| Operation | In batches | With a subscriber | One by one | With a subscriber |");
     println!("|---|---|---|---|---|");
     for (name, edit) in EDITS {
         print(name, measure_edits(&edit, size)?);
@@ -250,17 +250,25 @@ fn main() -> Result<(), Box<dyn Error>> {
         arguments if !arguments.iter().any(|argument| argument == "--bench") => return Ok(()),
         _ => {}
     }
+    // benches/update_docs.py copies what stands between the comments into the docs.
+    println!("<!-- shapes -->\n");
     println!(
         "| Shape | Size | Time | At ten times the size | Peak memory | At ten times the size |"
     );
     println!("|---|---|---|---|---|---|");
     for (index, (name, size, _)) in SHAPES.into_iter().enumerate() {
         let ((seconds, memory), tenfold) = (measure(index, size)?, measure(index, 10 * size)?);
+        let size = match size {
+            ..1000 => size.to_string(),
+            _ => format!("{},{:03}", size / 1000, size % 1000),
+        };
         let (slower, larger) = (tenfold.0 / seconds, tenfold.1 / memory);
         println!(
             "| {name} | {size} | {seconds:.2} s | {slower:.1}x | {memory:.0} MB | {larger:.1}x |"
         );
     }
-    println!();
-    print_edits(2_000)
+    println!("\n<!-- /shapes -->\n\n<!-- edits -->\n");
+    print_edits(2_000)?;
+    println!("\n<!-- /edits -->");
+    Ok(())
 }

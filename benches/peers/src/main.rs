@@ -11,16 +11,17 @@ mod plain;
 mod report;
 mod rows;
 mod settings;
+mod streams;
 mod workload;
 
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use crate::report::Report;
 use crate::rows::Bench;
-use crate::settings::Settings;
+use crate::settings::{Row, Settings, Table};
 
 fn main() -> Result<()> {
     if let Some(outcome) = child::run_if_asked() {
@@ -29,24 +30,41 @@ fn main() -> Result<()> {
     let bench = Bench::new(Settings::parse())?;
     let settings = &bench.settings;
     let mut report = Report::default();
-    let mut failed = Vec::new();
+    let (began, mut done, mut failed) = (Instant::now(), Vec::new(), Vec::new());
     for row in settings.selected_rows() {
         eprintln!("{row}");
         let start = Instant::now();
-        // The other rows took minutes, so a failure does not take them along.
-        if let Err(error) = bench.run(row, &mut report) {
-            eprintln!("{row} failed: {error:#}");
-            report.failures.push(format!("`{row}` failed: {error:#}"));
-            failed.push(row.to_string());
+        match bench.run(row, &mut report) {
+            Ok(()) => done.push(row),
+            // The other rows took minutes, so a failure does not take them along.
+            Err(error) => {
+                eprintln!("{row} failed: {error:#}");
+                failed.push(format!("{row}: {error:#}"));
+            }
         }
         eprintln!("{row} took {:.0?}", start.elapsed());
     }
-    println!("{}\n", report::conditions(settings));
-    print!("{}", report.markdown());
+    let rows = Row::value_variants();
+    let is_whole = settings.selected_rows().count() == rows.len() && settings.is_standard();
+    print_block("conditions", &report::conditions(settings, began.elapsed()), is_whole);
+    for &table in Table::value_variants() {
+        let is_complete = rows.iter().all(|row| row.table() != table || done.contains(row));
+        if let Some(text) = report.markdown(table) {
+            print_block(&table.to_string(), &text, is_complete && settings.is_standard());
+        }
+    }
     if let Some(path) = &settings.chart {
         std::fs::write(path, report.chart())
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    anyhow::ensure!(failed.is_empty(), "failed rows: {}", failed.join(", "));
+    anyhow::ensure!(failed.is_empty(), "these rows failed:\n{}", failed.join("\n"));
     Ok(())
+}
+
+/// benches/update_docs.py copies what stands between the comments into the docs.
+fn print_block(name: &str, text: &str, is_for_docs: bool) {
+    match is_for_docs {
+        true => println!("<!-- {name} -->\n\n{text}\n<!-- /{name} -->\n"),
+        false => println!("{text}"),
+    }
 }

@@ -1,7 +1,7 @@
 //! The command line, and the sizes that follow from it.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
@@ -9,9 +9,12 @@ use clap::{Parser, ValueEnum};
 /// Runs scenelog beside its peers. Tables go to standard output, each sample to standard error.
 #[derive(Parser)]
 pub struct Settings {
-    /// Workloads as JSON Lines. Those named `paper` and `poses` also feed `command` and `size`
+    /// Files of messages, as further workloads for the row `workloads`
     #[arg(value_parser = existing_file)]
     pub files: Vec<PathBuf>,
+    /// Run only the rows of these tables
+    #[arg(long, value_delimiter = ',', conflicts_with = "rows")]
+    tables: Vec<Table>,
     /// Run only these rows
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
@@ -21,7 +24,7 @@ pub struct Settings {
     /// Shrink every size, to check that the benchmark works
     #[arg(long)]
     pub quick: bool,
-    /// Samples of each figure; the slow rows take half as many [default: 5, or 1 with --quick]
+    /// Samples of each figure; the slow rows take half as many [default: 7, or 1 with --quick]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Where the stores go; it must be on the disk to be measured
@@ -36,7 +39,7 @@ pub struct Settings {
     /// A Python interpreter that has vuer 0.1.6, scenelog, numpy, pyarrow, rerun-sdk and mcap
     #[arg(long, value_name = "COMMAND")]
     pub python: Option<PathBuf>,
-    /// Release builds of the example `timed_writer`: with this scenelog, and with the release
+    /// Release builds of the example `timed_writer`: with this scenelog, and with format 1's
     #[arg(long, num_args = 2, value_names = ["OURS", "RELEASE"], value_parser = existing_file)]
     pub writers: Vec<PathBuf>,
 }
@@ -55,8 +58,6 @@ pub enum Row {
     Kill,
     /// Reopen and read the scene
     Reopen,
-    /// Bytes for each message
-    Size,
     /// Append latency during checkpoints
     Checkpoint,
     /// A late message, and undo
@@ -99,7 +100,7 @@ pub enum Row {
     Recorder,
     /// A follower's delay, and its processor time when idle
     Follow,
-    /// The writer's rate with followers, against the release
+    /// The writer's rate with followers, against format 1's writer
     Followed,
     /// One trajectory from Python, against `history()` and pyarrow
     Series,
@@ -109,18 +110,53 @@ pub enum Row {
     Mcap,
     /// A seek in the viewer
     Viewer,
-    /// Throughput and size on each workload file
-    Files,
+    /// Throughput and size on each kind of stream
+    Workloads,
+}
+
+/// The tables of docs/performance.md.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Table {
+    Writing,
+    Workloads,
+    History,
+    Late,
+    Heavy,
+    Recording,
+    Output,
+}
+
+impl Row {
+    pub fn table(self) -> Table {
+        use Row::*;
+        match self {
+            Lone | Threads | Stream | Command | Checkpoint | Scale => Table::Writing,
+            Workloads => Table::Workloads,
+            Kill | Reopen | Seek | Memory | Calls => Table::History,
+            Late | Laggard | Fresh | Rates | Merge | Replay | Undos => Table::Late,
+            Heavy | Sessions | Frames | Bounded | Uuids => Table::Heavy,
+            Camera | Loop | Recorder | Follow | Followed => Table::Recording,
+            Series | Rare | Mcap | Viewer => Table::Output,
+        }
+    }
 }
 
 impl Settings {
     pub fn selected_rows(&self) -> impl Iterator<Item = Row> {
         let all = Row::value_variants().iter().copied();
         all.filter(|row| self.rows.is_empty() || self.rows.contains(row))
+            .filter(|row| self.tables.is_empty() || self.tables.contains(&row.table()))
+    }
+
+    /// Whether the run is the one that docs/performance.md describes, for the rows that it has.
+    pub fn is_standard(&self) -> bool {
+        let has_programs = self.scenelog.is_some() && self.python.is_some();
+        let is_reduced = self.quick || self.alone || cfg!(debug_assertions);
+        has_programs && !is_reduced && self.files.is_empty()
     }
 
     pub fn rounds(&self) -> usize {
-        self.rounds.map_or(if self.quick { 1 } else { 5 }, usize::from)
+        self.rounds.map_or(if self.quick { 1 } else { 7 }, usize::from)
     }
 
     pub fn slow_rounds(&self) -> usize {
@@ -136,14 +172,15 @@ impl Settings {
     pub fn time_box(&self, seconds: u64) -> Duration {
         Duration::from_secs(seconds) / if self.quick { 10 } else { 1 }
     }
-
-    pub fn file_named(&self, name: &str) -> Option<&Path> {
-        let mut files = self.files.iter().map(PathBuf::as_path);
-        files.find(|path| path.file_stem().is_some_and(|stem| stem == name))
-    }
 }
 
 impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }

@@ -42,6 +42,10 @@ impl Workload {
             .collect::<Result<_, _>>()
             .with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(!messages.is_empty(), "{} holds no messages", path.display());
+        Self::new(messages)
+    }
+
+    pub fn new(messages: Vec<Message>) -> Result<Self> {
         let in_order = messages.is_sorted_by(|a, b| a.lamport_time() < b.lamport_time());
         let expected = match plain::replay(&messages) {
             Ok(scene) if in_order => Expected::Plain(scene),

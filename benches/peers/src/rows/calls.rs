@@ -10,7 +10,7 @@ use crate::contestants::STORE;
 use crate::generate::Writer;
 use crate::measure::{interleave, median, timed};
 use crate::offline::two_rates;
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 
 /// It is given the store, the position of its middle, and an empty folder. It returns how much it read.
@@ -93,21 +93,15 @@ fn prune_moves(settings: &Settings, count: usize) -> Result<f64> {
 pub fn history(settings: &Settings, report: &mut Report) -> Result<()> {
     let entries = settings.size(2_000_000);
     let figures = measure(settings, entries)?.into_iter().zip(measure(settings, entries / 10)?);
-    let bounds =
-        LINEAR.iter().map(|call| (call.0, 13.0)).chain(BOUNDED.iter().map(|call| (call.0, 5.0)));
-    for ((name, bound), (long, short)) in bounds.zip(figures) {
+    for ((name, _), (long, short)) in LINEAR.iter().chain(&BOUNDED).zip(figures) {
         let name = format!("{name}, in {} entries", grouped(entries));
-        report.work(&name, Unit::Seconds, long).against(
-            "In a tenth as many",
-            short,
-            Target::AtMost(bound),
-        );
+        report.work(&name, Unit::Seconds, long).against("In a tenth as many", short);
     }
     let moves = settings.size(100_000);
     let samples =
         interleave(settings.slow_rounds(), &[moves, moves / 10], |n| prune_moves(settings, *n))?;
     let [all, tenth] = [0, 1].map(|side| median(samples[side].iter().copied()));
     let name = format!("A prune of {} moves, each to a new parent", grouped(moves));
-    report.work(&name, Unit::Seconds, all).against("A tenth as many", tenth, Target::AtMost(13.0));
+    report.work(&name, Unit::Seconds, all).against("A tenth as many", tenth);
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::manual;
 use super::stage::Stage;
 use crate::measure::{interleave, median, quantile};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 
 pub fn latency(settings: &Settings, report: &mut Report) -> Result<()> {
@@ -23,10 +23,10 @@ pub fn latency(settings: &Settings, report: &mut Report) -> Result<()> {
         eprintln!("  checkpointing {checkpointing}: {:?}", figures.map(|f| Unit::Seconds.show(f)));
         Ok(figures)
     })?;
-    for (index, what, target) in [(0, "p99", Target::AtMost(3.0)), (1, "slowest", Target::None)] {
+    for (index, what) in [(0, "p99"), (1, "slowest")] {
         let [busy, quiet] = [0, 1].map(|side| median(samples[side].iter().map(|s| s[index])));
         let work = format!("Append while a {}-node scene checkpoints: {what}", grouped(nodes));
-        report.work(&work, Unit::Seconds, busy).against("With no checkpoint", quiet, target);
+        report.work(&work, Unit::Seconds, busy).against("With no checkpoint", quiet);
     }
     Ok(stage.store.close()?)
 }

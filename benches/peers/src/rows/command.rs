@@ -1,10 +1,11 @@
 //! `scenelog append` against vuer, on the same file.
 
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use scenelog::Store;
+use scenelog::{DictForm, Message, Store};
 use serde::Deserialize;
 
 use super::race::with_share;
@@ -12,8 +13,9 @@ use super::scratch;
 use crate::contestants::{Outcome, STORE};
 use crate::measure::{interleave, median, timed};
 use crate::plain::Property;
-use crate::report::{Report, Target, Unit};
+use crate::report::{Report, Unit};
 use crate::settings::Settings;
+use crate::streams::POSES;
 use crate::workload::Workload;
 
 type Run = fn(&Settings, &Path, &Path, &Workload) -> Result<Outcome>;
@@ -21,26 +23,28 @@ type Run = fn(&Settings, &Path, &Path, &Workload) -> Result<Outcome>;
 pub fn against_vuer(settings: &Settings, report: &mut Report) -> Result<()> {
     let python = settings.python.as_deref().filter(|_| !settings.alone);
     let programs = [(settings.scenelog.as_deref(), append as Run), (python, receive)];
-    for name in ["paper", "poses"] {
-        let (mut rates, mut vuer) = ([None; 2], "vuer 0.1.6, in memory".to_owned());
-        if let Some(file) = settings.file_named(name) {
-            let workload = Workload::read(file)?;
-            let samples = interleave(settings.slow_rounds(), &programs, |(program, run)| {
-                program.map(|program| run(settings, program, file, &workload)).transpose()
-            })?;
-            for (rate, samples) in rates.iter_mut().zip(&samples) {
-                let outcomes = samples.iter().flatten();
-                *rate = samples[0].map(|_| median(outcomes.map(Outcome::rate)));
-            }
-            if let Some(done) = samples[1].iter().flatten().map(|outcome| outcome.messages).min() {
-                vuer = with_share(&vuer, done, workload.messages.len());
-            }
-        }
-        let mut work =
-            report.work(&format!("`scenelog append` of `{name}`"), Unit::PerSecond, rates[0]);
-        work.against(&vuer, rates[1], Target::AtLeast(10.0));
-    }
+    let workload = Workload::new((POSES.generate)(settings.size(POSES.length)))?;
+    let folder = scratch(settings)?;
+    let file = folder.path().join("poses.jsonl");
+    write_lines(&file, &workload.messages)?;
+    let samples = interleave(settings.slow_rounds(), &programs, |(program, run)| {
+        program.map(|program| run(settings, program, &file, &workload)).transpose()
+    })?;
+    let [ours, theirs] = [0, 1].map(|side| {
+        samples[side][0].map(|_| median(samples[side].iter().flatten().map(Outcome::rate)))
+    });
+    let all = workload.messages.len();
+    let done = samples[1].iter().flatten().map(|outcome| outcome.messages).min().unwrap_or(all);
+    let work = report.work("`scenelog append` of `poses`", Unit::PerSecond, ours);
+    work.against(&with_share("vuer 0.1.6, in memory", done, all), theirs);
     Ok(())
+}
+
+/// Writes JSON Lines, and syncs them so that no sample waits for that.
+pub fn write_lines(path: &Path, messages: &[Message]) -> Result<()> {
+    let mut out = BufWriter::new(std::fs::File::create(path)?);
+    messages.iter().try_for_each(|message| writeln!(out, "{}", message.to_json()))?;
+    Ok(out.into_inner()?.sync_all()?)
 }
 
 fn append(settings: &Settings, binary: &Path, file: &Path, workload: &Workload) -> Result<Outcome> {

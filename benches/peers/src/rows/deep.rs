@@ -11,7 +11,7 @@ use super::stage::Stage;
 use crate::contestants::STORE;
 use crate::generate::Writer;
 use crate::measure::{interleave, median, quantile, timed};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, NODES};
 
@@ -54,8 +54,8 @@ pub fn fresh_client(settings: &Settings, report: &mut Report) -> Result<()> {
         let [in_order, insert, edit] = samples.map(median);
         for (name, seconds) in [("inserts a node", insert), ("edits it", edit)] {
             let name = format!("A fresh client, after {} entries, {name}", grouped(count));
-            let mut work = report.work(&name, Unit::Seconds, seconds);
-            work.against("An append in order", in_order, Target::AtMost(3.0));
+            let work = report.work(&name, Unit::Seconds, seconds);
+            work.against("An append in order", in_order);
         }
     }
     Ok(())
@@ -91,8 +91,7 @@ pub fn undo_runs(settings: &Settings, report: &mut Report) -> Result<()> {
         for (index, verb) in ["Undoing", "Redoing"].into_iter().enumerate() {
             let [all, tenth] = [0, 1].map(|side| median(samples[side].iter().map(|s| s[index])));
             let name = format!("{verb} {} edits one by one{place}", grouped(count));
-            let target = if is_on_disk { Target::AtMost(13.0) } else { Target::None };
-            report.work(&name, Unit::Seconds, all).against("A tenth as many", tenth, target);
+            report.work(&name, Unit::Seconds, all).against("A tenth as many", tenth);
         }
     }
     Ok(())
@@ -126,15 +125,11 @@ pub fn beside_a_replay(settings: &Settings, report: &mut Report) -> Result<()> {
         Ok(seconds)
     })?;
     let name = format!("Append while {} entries are replayed", grouped(count));
-    for (measure, share, target) in
-        [("p99", 0.99, Target::AtMost(5.0)), ("slowest", 1.0, Target::None)]
-    {
+    for (measure, share) in [("p99", 0.99), ("slowest", 1.0)] {
         let [busy, quiet] = [0, 1].map(|side| quantile(samples[side].concat(), share));
-        report.work(&format!("{name}: {measure}"), Unit::Seconds, busy).against(
-            "With no replay",
-            quiet,
-            target,
-        );
+        report
+            .work(&format!("{name}: {measure}"), Unit::Seconds, busy)
+            .against("With no replay", quiet);
     }
     Ok(stage.store.close()?)
 }

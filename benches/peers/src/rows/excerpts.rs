@@ -10,7 +10,6 @@ use super::scratch;
 use crate::contestants::STORE;
 use crate::generate::Writer;
 use crate::measure::{interleave, median, timed};
-use crate::report::Target::{self, AtMost, Below};
 use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::NODES;
@@ -33,9 +32,9 @@ pub fn trajectory(settings: &Settings, report: &mut Report) -> Result<()> {
         let [ours, filtered, pyarrow] =
             figures(settings, "read_series.py", &[ticks, settings.slow_rounds()])?;
         let work = format!("`series` from Python: one of 37 nodes, in {} messages", grouped(ticks));
-        let mut work = report.work(&work, Unit::Seconds, ours);
-        work.against("Filtering `history()`", filtered, AtMost(0.05));
-        work.against("pyarrow, from those three columns alone", pyarrow, Target::None);
+        let work = report.work(&work, Unit::Seconds, ours);
+        work.against("Filtering `history()`", filtered);
+        work.against("pyarrow, from those three columns alone", pyarrow);
     }
     Ok(())
 }
@@ -68,7 +67,7 @@ pub fn rare_nodes_and_clips(settings: &Settings, report: &mut Report) -> Result<
         let samples = interleave(settings.rounds(), &paths, |p| call(&Store::open_read_only(p)?))?;
         let [long, short] = [0, 1].map(|side| median(samples[side].iter().copied()));
         let work = format!("{work}, in {} entries", grouped(sizes[0]));
-        report.work(&work, Unit::Seconds, long).against("In a tenth as many", short, AtMost(5.0));
+        report.work(&work, Unit::Seconds, long).against("In a tenth as many", short);
         Ok(())
     };
     for writes in WRITES {
@@ -97,10 +96,10 @@ pub fn mcap(settings: &Settings, report: &mut Report) -> Result<()> {
     let [seconds, bytes, stored] = figures(settings, "export_mcap.py", &[ticks])?;
     let [tenth, ..] = figures(settings, "export_mcap.py", &[ticks / 10])?;
     let work = format!("MCAP of {} messages that each move 37 nodes", grouped(ticks));
-    let mut time = report.work(&format!("{work}: time"), Unit::Seconds, seconds);
-    time.against("A tenth as many", tenth, AtMost(13.0));
-    let mut size = report.work(&format!("{work}: size"), Unit::Bytes, bytes);
-    size.against("The store", stored, Target::None);
+    let time = report.work(&format!("{work}: time"), Unit::Seconds, seconds);
+    time.against("A tenth as many", tenth);
+    let size = report.work(&format!("{work}: size"), Unit::Bytes, bytes);
+    size.against("The store", stored);
     Ok(())
 }
 
@@ -110,7 +109,7 @@ pub fn viewer(settings: &Settings, report: &mut Report) -> Result<()> {
         for (which, milliseconds) in [("median", usual), ("slowest", worst)] {
             let work = format!("A seek in the viewer, in {hours} at 100 Hz: {which}");
             let seconds = milliseconds.map(|milliseconds| milliseconds / 1000.0);
-            report.work(&work, Unit::Seconds, seconds).against("A limit", 0.2, Below(1.0));
+            report.work(&work, Unit::Seconds, seconds);
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use super::{noise, scratch};
 use crate::contestants::STORE;
 use crate::generate::Writer;
 use crate::measure::{Traffic, counted, folder_size, median, quantile, timed};
-use crate::report::{Report, Target, Unit};
+use crate::report::{Report, Unit};
 use crate::settings::Settings;
 
 const FRAME: usize = 1_000_000;
@@ -135,9 +135,8 @@ pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
     for (index, what) in ["list the last entry", "append and checkpoint", "seek"].iter().enumerate()
     {
         let work = format!("Read to open {size} of 1 MB frames, and {what}");
-        let mut work = report.work(&work, Unit::Bytes, long[index]);
-        work.against("A limit", 100e6, Target::AtMost(1.0));
-        work.against("A tenth as many frames", short[index], Target::None);
+        let work = report.work(&work, Unit::Bytes, long[index]);
+        work.against("A tenth as many frames", short[index]);
     }
 
     let store = Store::open(&path)?;
@@ -149,11 +148,10 @@ pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
     let work = "The slowest append at 30 Hz, while that store is pruned to three quarters";
     let plain = (0..settings.slow_rounds()).map(|_| plain_files(settings, frames / 4));
     let plain = median(plain.collect::<Result<Vec<_>>>()?);
-    let mut work = report.work(work, Unit::Seconds, busy);
-    work.against("With no prune", quiet, Target::AtMost(3.0));
-    work.against("To a plain file, while as many bytes are deleted", plain, Target::None);
-    let mut work = report.work("Written by that prune", Unit::Bytes, written);
-    work.against("A limit", 100e6, Target::AtMost(1.0));
+    let work = report.work(work, Unit::Seconds, busy);
+    work.against("With no prune", quiet);
+    work.against("To a plain file, while as many bytes are deleted", plain);
+    report.work("Written by that prune", Unit::Bytes, written);
     Ok(store.close()?)
 }
 
@@ -173,8 +171,8 @@ pub fn bounded(settings: &Settings, report: &mut Report) -> Result<()> {
             [frames * camera.bytes, kept].map(|bytes| Unit::Bytes.show(bytes as f64));
         let work =
             format!("The largest folder while taking {taken} of 20 kB frames, and keeping {kept}");
-        let mut work = report.work(&work, Unit::Bytes, largest);
-        work.against("`Retention::bytes`", limit as f64, Target::AtMost(1.0));
+        let work = report.work(&work, Unit::Bytes, largest);
+        work.against("`Retention::bytes`", limit as f64);
         store.close()?;
     }
     Ok(())

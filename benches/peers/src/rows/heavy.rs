@@ -8,7 +8,7 @@ use crate::child;
 use crate::contestants::STORE;
 use crate::generate::Writer;
 use crate::measure::{Traffic, counted, folder_size};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 
 const MESH: usize = 2_000_000;
@@ -72,24 +72,25 @@ fn size_after_repeats(settings: &Settings) -> Result<f64> {
 }
 
 pub fn checkpoints_and_repeats(settings: &Settings, report: &mut Report) -> Result<()> {
-    let mut add = |work: &str, ours, limit| {
-        report.work(work, Unit::Bytes, ours).against("A limit", limit, Target::AtMost(1.0));
-    };
     for meshes in [100, 1000].map(|meshes| settings.size(meshes)) {
         let size = Unit::Bytes.show((meshes * MESH) as f64);
         let work = format!("A checkpoint writes: {size} of meshes, and 30 s of poses");
-        add(&work, written_by_a_checkpoint(settings, 2 * meshes, meshes)?, 2e6);
+        report.work(&work, Unit::Bytes, written_by_a_checkpoint(settings, 2 * meshes, meshes)?);
     }
     for nodes in [300_000, 3_000_000].map(|nodes| settings.size(nodes)) {
         let work = format!("A checkpoint writes: {} nodes, and 30 s of poses", grouped(nodes));
-        add(&work, written_by_a_checkpoint(settings, nodes, 0)?, 2e6);
+        report.work(&work, Unit::Bytes, written_by_a_checkpoint(settings, nodes, 0)?);
     }
-    add("Stored for one 2 MB mesh, sent 20 times", size_after_repeats(settings)?, 5e6);
+    report.work(
+        "Stored for one 2 MB mesh, sent 20 times",
+        Unit::Bytes,
+        size_after_repeats(settings)?,
+    );
     Ok(())
 }
 
 pub fn sessions(settings: &Settings, report: &mut Report) -> Result<()> {
-    for (nodes, limit) in [(settings.size(5000), 80e6), (settings.size(50_000), 200e6)] {
+    for nodes in [settings.size(5000), settings.size(50_000)] {
         let folder = scratch(settings)?;
         let (path, ids) = (folder.path().join(STORE), (0..1000).map(|n| format!("visitor-{n}")));
         let store = Store::open(&path)?;
@@ -119,7 +120,7 @@ pub fn sessions(settings: &Settings, report: &mut Report) -> Result<()> {
         ensure!(found as usize == nodes + 1, "nodes are missing");
         let work =
             format!("Peak memory to open {} nodes, inserted after 1,000 sessions", grouped(nodes));
-        report.work(&work, Unit::Bytes, memory).against("A limit", limit, Target::AtMost(1.0));
+        report.work(&work, Unit::Bytes, memory);
     }
     Ok(())
 }

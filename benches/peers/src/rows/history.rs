@@ -9,7 +9,6 @@ use tempfile::TempDir;
 use super::scratch;
 use crate::child::{self, TAIL};
 use crate::measure::{interleave, median, timed};
-use crate::report::Target::{AtMost, Below};
 use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 
@@ -54,7 +53,7 @@ impl Histories {
             let figure = |store: usize| median(samples[store].iter().map(|sample| sample[index]));
             let work = format!("Reopen after a kill, {long}, {tail} in the journal: {what}");
             let against = format!("{short}, the same journal");
-            report.work(&work, unit, figure(0)).against(&against, figure(1), AtMost(2.0));
+            report.work(&work, unit, figure(0)).against(&against, figure(1));
         }
         Ok(())
     }
@@ -73,15 +72,14 @@ impl Histories {
         let [long, short] = self.names();
         let [ours, theirs] = [0, 1].map(|store| median(samples[store].iter().copied()));
         let work = format!("The graph at a random point of {long}");
-        report.work(&work, Unit::Seconds, ours).against(&short, theirs, AtMost(5.0));
+        report.work(&work, Unit::Seconds, ours).against(&short, theirs);
         Ok(())
     }
 
     pub fn memory(&self, report: &mut Report) {
         let History { entries, peak_memory: [early, peak], .. } = self.stores[0];
         let work = format!("Peak memory while ingesting {} poses", grouped(entries));
-        let mut work = report.work(&work, Unit::Bytes, peak);
-        work.against("A limit", 150e6, Below(1.0));
-        work.against(&format!("The first {}", grouped(entries / 5)), early, AtMost(1.2));
+        let work = report.work(&work, Unit::Bytes, peak);
+        work.against(&format!("The first {}", grouped(entries / 5)), early);
     }
 }

@@ -5,7 +5,7 @@ use scenelog::{Message, Operation, Options};
 
 use super::stage::Stage;
 use crate::measure::{interleave, median, timed};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, NODES};
 
@@ -41,10 +41,10 @@ pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
         cases.iter().zip(ours).zip(in_order.iter().cycle())
     {
         let work = format!("{action} in a {}-node scene{moment}", grouped(nodes));
-        let mut work = report.work(&work, Unit::Seconds, *seconds);
-        work.against(LONE, lone, Target::AtMost(2.0));
+        let work = report.work(&work, Unit::Seconds, *seconds);
+        work.against(LONE, lone);
         if !moment.is_empty() {
-            work.against("One in order, at that moment", *same_moment, Target::None);
+            work.against("One in order, at that moment", *same_moment);
         }
     }
     Ok(stage.store.close()?)
@@ -91,16 +91,13 @@ pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
         None => Ok(median((0..10).map(|_| stage.append()).collect::<Result<Vec<_>>>()?)),
     })?;
     let [own, shared, lone] = [0, 1, 2].map(|side| median(singles[side].iter().copied()));
-    for (nodes, seconds, bound) in
-        [("a node of its own", own, 2.0), ("a shared node", shared, 20.0)]
-    {
-        let mut line =
-            report.work(&format!("{work}: an append on {nodes}"), Unit::Seconds, seconds);
-        line.against(LONE, lone, Target::AtMost(bound));
+    for (nodes, seconds) in [("a node of its own", own), ("a shared node", shared)] {
+        let line = report.work(&format!("{work}: an append on {nodes}"), Unit::Seconds, seconds);
+        line.against(LONE, lone);
     }
     let slowest = singles[1].iter().copied().fold(0.0, f64::max);
-    let mut line = report.work(&format!("{work}: the slowest of those"), Unit::Seconds, slowest);
-    line.against(LONE, lone, Target::None);
+    let line = report.work(&format!("{work}: the slowest of those"), Unit::Seconds, slowest);
+    line.against(LONE, lone);
 
     let streams = interleave(settings.slow_rounds(), &[Some(behind as u64), None], |&behind| {
         let rate = stream(&mut stage, settings.size(20).max(2), behind)?;
@@ -109,7 +106,7 @@ pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
     })?;
     let [lagging, in_order] = [0, 1].map(|side| median(streams[side].iter().copied()));
     let work = format!("{work}: batches of {}, a tenth from it on shared nodes", grouped(BATCH));
-    report.work(&work, Unit::PerSecond, lagging).against("All in order", in_order, Target::None);
+    report.work(&work, Unit::PerSecond, lagging).against("All in order", in_order);
     Ok(stage.store.close()?)
 }
 

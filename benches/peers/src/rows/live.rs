@@ -15,9 +15,11 @@ use crate::contestants::STORE;
 use crate::follower::{self, Started, now_ms};
 use crate::generate::Poses;
 use crate::measure::{interleave, median};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, NODES};
+
+const WITHOUT_FEED: &str = "Format 1's writer, which has no feed";
 
 /// The p99 and the most of the delays, for a commit of `poses` messages each millisecond.
 fn delays(settings: &Settings, nodes: usize, poses: usize) -> Result<[f64; 2]> {
@@ -45,16 +47,8 @@ pub fn delay_and_idling(settings: &Settings, report: &mut Report) -> Result<()> 
         let samples = samples.collect::<Result<Vec<_>>>()?;
         let [p99, most] = [0, 1].map(|index| median(samples.iter().map(|both| both[index])));
         let work = format!("Commit to follower at 1 kHz, {poses} of {} poses each", grouped(nodes));
-        report.work(&format!("{work}: p99"), Unit::Seconds, p99).against(
-            "A limit",
-            0.02,
-            Target::Below(1.0),
-        );
-        report.work(&format!("{work}: slowest"), Unit::Seconds, most).against(
-            "Its p99",
-            p99,
-            Target::None,
-        );
+        report.work(&format!("{work}: p99"), Unit::Seconds, p99);
+        report.work(&format!("{work}: slowest"), Unit::Seconds, most);
     }
     let folder = scratch(settings)?;
     let path = folder.path().join(STORE);
@@ -63,11 +57,7 @@ pub fn delay_and_idling(settings: &Settings, report: &mut Report) -> Result<()> 
     for beside in ["beside a writer", "with no writer"] {
         let [used, passed]: [f64; 2] = follower::idle(&path, settings.time_box(10))?.result()?;
         let work = format!("An idle follower's processor time, {beside}");
-        report.work(&work, Unit::Seconds, used).against(
-            "The time that passed",
-            passed,
-            Target::Below(0.01),
-        );
+        report.work(&work, Unit::Seconds, used).against("The time that passed", passed);
         store.close()?;
     }
     Ok(())
@@ -113,9 +103,9 @@ fn rate(settings: &Settings, writer: &Path, sizes: [usize; 2], company: Company)
 
 pub fn against_the_release(settings: &Settings, report: &mut Report) -> Result<()> {
     use Company::{Followers, Spinners};
-    for (how, count, batch, least) in [
-        ("Lone appends".into(), settings.size(3000), 1, 0.95),
-        (format!("Batches of {}", grouped(BATCH)), settings.size(1_000_000), BATCH, 0.9),
+    for (how, count, batch) in [
+        ("Lone appends".into(), settings.size(3000), 1),
+        (format!("Batches of {}", grouped(BATCH)), settings.size(1_000_000), BATCH),
     ] {
         let mut rates = [None; 4];
         if let [ours, release] = &settings.writers[..] {
@@ -131,17 +121,17 @@ pub fn against_the_release(settings: &Settings, report: &mut Report) -> Result<(
             rates.iter_mut().zip(samples).for_each(|(rate, all)| *rate = Some(median(all)));
         }
         let [followed, alone, release, crowded] = rates;
-        let mut work = report.work(
+        let work = report.work(
             &format!("{how}, with the feed and four followers"),
             Unit::PerSecond,
             followed,
         );
-        work.against("The release, alone", release, Target::AtLeast(least));
+        work.against(WITHOUT_FEED, release);
         if batch > 1 {
-            work.against("The release, beside four busy loops", crowded, Target::None);
+            work.against("That writer, beside four busy loops", crowded);
         }
-        let mut work = report.work(&format!("{how}, with the feed alone"), Unit::PerSecond, alone);
-        work.against("The release, alone", release, Target::AtLeast(least));
+        let work = report.work(&format!("{how}, with the feed alone"), Unit::PerSecond, alone);
+        work.against(WITHOUT_FEED, release);
     }
     Ok(())
 }

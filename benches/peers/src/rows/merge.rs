@@ -1,19 +1,18 @@
 //! Long runs of late messages: two writers at different rates, and two replicas that were offline.
 
-use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use scenelog::{DictForm, Message, Retention, SceneGraph, Store};
+use scenelog::{Message, Retention, SceneGraph, Store};
 
-use super::command::output;
+use super::command::{output, write_lines};
 use super::scratch;
 use crate::child;
 use crate::contestants::{MERGERS, STORE};
 use crate::measure::{interleave, median, timed};
 use crate::offline::{edits, folded, replica, two_rates};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::BATCH;
 
@@ -76,8 +75,8 @@ fn race<const N: usize>(settings: &Settings, entrants: [(&Case, Way); N]) -> Res
 
 fn report_afterwards(report: &mut Report, what: &str, all: Sample, tenth: Sample) {
     for (index, name) in (1..).zip(AFTERWARDS) {
-        let mut work = report.work(&format!("{name}, after {what}"), Unit::Seconds, all[index]);
-        work.against(TENTH, tenth[index], Target::AtMost(13.0));
+        let work = report.work(&format!("{name}, after {what}"), Unit::Seconds, all[index]);
+        work.against(TENTH, tenth[index]);
     }
 }
 
@@ -89,7 +88,7 @@ pub fn rates(settings: &Settings, report: &mut Report) -> Result<()> {
     let [all, in_order, tenth] = race(settings, cases.each_ref().map(|c| (c, &in_batches as Way)))?;
     let name =
         format!("{} messages of two writers at rates of 100 to 1, in batches", grouped(count));
-    report.work(&name, Unit::Seconds, all[0]).against("In order", in_order[0], Target::AtMost(2.0));
+    report.work(&name, Unit::Seconds, all[0]).against("In order", in_order[0]);
     report_afterwards(report, "those two writers", all, tenth);
     Ok(())
 }
@@ -104,9 +103,7 @@ fn by_process(
     let folder = scratch(settings)?;
     let files = [0, 1, 2].map(|index| folder.path().join(format!("{index}.jsonl")));
     for (case, file) in cases.iter().zip(&files) {
-        let mut out = BufWriter::new(std::fs::File::create(file)?);
-        case.timed.iter().try_for_each(|message| writeln!(out, "{}", message.to_json()))?;
-        out.into_inner()?.sync_all()?;
+        write_lines(file, &case.timed)?;
     }
     let ways = files.each_ref().map(|file| {
         move |path: &Path, _: &[Message]| {
@@ -124,21 +121,21 @@ pub fn offline(settings: &Settings, report: &mut Report) -> Result<()> {
     let cases = [merge(count)?, Case::new(one_writer, later)?, merge(count / 10)?];
     let [all, in_order, tenth] = race(settings, cases.each_ref().map(|c| (c, &as_stream as Way)))?;
     let name = format!("Merging {} offline messages into as many", grouped(count));
-    let mut work = report.work(&format!("{name}: `append_stream`"), Unit::Seconds, all[0]);
-    work.against("In order", in_order[0], Target::AtMost(3.0));
-    work.against(TENTH, tenth[0], Target::AtMost(13.0));
+    let work = report.work(&format!("{name}: `append_stream`"), Unit::Seconds, all[0]);
+    work.against("In order", in_order[0]);
+    work.against(TENTH, tenth[0]);
     for (peer, merge) in MERGERS.iter().filter(|_| !settings.alone) {
         let sets = |session, count| Vec::from_iter(edits(session, "n", false).take(count));
         let run = |count| merge(&sets("here", count), &sets("there", count));
         // A peer that is slow on a tenth could take hours on all.
         let short = run(count / 10)?;
         if short > 10.0 * all[0] {
-            work.against(&format!("{peer}, a tenth as many sets"), short, Target::None);
+            work.against(&format!("{peer}, a tenth as many sets"), short);
             continue;
         }
         let samples =
             (0..settings.slow_rounds()).map(|_| run(count)).collect::<Result<Vec<_>>>()?;
-        work.against(&format!("{peer}, sets in memory"), median(samples), Target::Below(1.0));
+        work.against(&format!("{peer}, sets in memory"), median(samples));
     }
     let script = include_str!("../../merge_stream.py");
     for (how, program, args) in [
@@ -147,15 +144,15 @@ pub fn offline(settings: &Settings, report: &mut Report) -> Result<()> {
     ] {
         let seconds = program.as_deref().map(|program| by_process(settings, program, args, &cases));
         let seconds = seconds.transpose()?.map_or([None; 3], |seconds| seconds.map(Some));
-        let mut work = report.work(&format!("{name}: {how}"), Unit::Seconds, seconds[0]);
-        work.against("In order", seconds[1], Target::AtMost(3.0));
-        work.against(TENTH, seconds[2], Target::AtMost(13.0));
+        let work = report.work(&format!("{name}: {how}"), Unit::Seconds, seconds[0]);
+        work.against("In order", seconds[1]);
+        work.against(TENTH, seconds[2]);
     }
     drop(cases);
 
     let memory = |count| child::merge(&scratch(settings)?.path().join(STORE), count);
-    let mut work = report.work(&format!("{name}: peak memory"), Unit::Bytes, memory(count)?[1]);
-    work.against("Ten times as many", memory(10 * count)?[1], Target::AtLeast(0.8));
+    let work = report.work(&format!("{name}: peak memory"), Unit::Bytes, memory(count)?[1]);
+    work.against("Ten times as many", memory(10 * count)?[1]);
     report_afterwards(report, "that merge", all, tenth);
     Ok(())
 }

@@ -5,7 +5,6 @@ mod checkpoint;
 mod command;
 mod deep;
 mod excerpts;
-mod files;
 mod frames;
 mod heavy;
 mod history;
@@ -17,6 +16,7 @@ mod race;
 mod reopen;
 mod scale;
 mod stage;
+mod streams;
 mod uuids;
 mod writes;
 
@@ -45,6 +45,7 @@ impl Bench {
 
     pub fn run(&self, row: Row, report: &mut Report) -> Result<()> {
         let settings = &self.settings;
+        report.row = Some(row);
         match row {
             Row::Lone => writes::lone(settings, report),
             Row::Threads => writes::threads(settings, report),
@@ -52,7 +53,6 @@ impl Bench {
             Row::Command => command::against_vuer(settings, report),
             Row::Kill => self.histories()?.kill(settings, report),
             Row::Reopen => reopen::against_crdts(settings, report),
-            Row::Size => files::size(settings, report),
             Row::Checkpoint => checkpoint::latency(settings, report),
             Row::Late => late::late_and_undo(settings, report),
             Row::Scale => scale::edits(settings, report),
@@ -79,7 +79,7 @@ impl Bench {
             Row::Rare => excerpts::rare_nodes_and_clips(settings, report),
             Row::Mcap => excerpts::mcap(settings, report),
             Row::Viewer => excerpts::viewer(settings, report),
-            Row::Files => files::compare(settings, report),
+            Row::Workloads => streams::compare(settings, report),
         }
     }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::command::output;
 use super::scratch;
 use crate::measure::{interleave, median};
-use crate::report::{Report, Target, Unit};
+use crate::report::{Report, Unit};
 use crate::settings::Settings;
 
 /// The numbers that one of the scripts beside `Cargo.toml` prints.
@@ -48,12 +48,12 @@ pub fn camera(settings: &Settings, report: &mut Report) -> Result<()> {
     let [bytes, numpy, deferred, rerun, mcap] =
         race(settings, "record_frames.py", (recorders, 3), &[frames])?;
     let work = "A 640x480x3 frame from Python as a numpy array, each durable";
-    report.work(work, Unit::Seconds, numpy).against("As bytes", bytes, Target::AtMost(1.5));
+    report.work(work, Unit::Seconds, numpy).against("As bytes", bytes);
     for (how, ours) in [("each durable", bytes), ("deferred", deferred)] {
         let work = format!("Each of {frames} such frames as bytes, through close, {how}");
-        let mut work = report.work(&work, Unit::Seconds, ours);
-        work.against("Rerun, one sync at the end", rerun, Target::AtMost(2.0));
-        work.against("MCAP, one sync at the end", mcap, Target::AtMost(2.0));
+        let work = report.work(&work, Unit::Seconds, ours);
+        work.against("Rerun, one sync at the end", rerun);
+        work.against("MCAP, one sync at the end", mcap);
     }
     Ok(())
 }
@@ -64,11 +64,11 @@ pub fn control_loop(settings: &Settings, report: &mut Report) -> Result<()> {
         let [deferred, durable, bytes, json, rerun] =
             race(settings, "record_poses.py", (recorders, 2), &[settings.size(ticks), poses])?;
         let work = format!("A tick of {poses} numpy poses from Python, deferred, through close");
-        let mut work = report.work(&work, Unit::Seconds, deferred);
-        work.against("MCAP, raw bytes, one sync at the end", bytes, Target::AtMost(1.0));
-        work.against("MCAP, JSON, one sync at the end", json, Target::AtMost(1.0));
-        work.against("Rerun, one sync at the end", rerun, Target::None);
-        work.against("Each tick durable", durable, Target::None);
+        let work = report.work(&work, Unit::Seconds, deferred);
+        work.against("MCAP, raw bytes, one sync at the end", bytes);
+        work.against("MCAP, JSON, one sync at the end", json);
+        work.against("Rerun, one sync at the end", rerun);
+        work.against("Each tick durable", durable);
     }
     Ok(())
 }
@@ -87,8 +87,8 @@ pub fn recorder(settings: &Settings, report: &mut Report) -> Result<()> {
         let [ours, vuers] = [0, 1]
             .map(|index| (!samples.is_empty()).then(|| median(samples.iter().map(|s| s[index]))));
         let work = format!("The recorder's time on the event loop, for {what}");
-        let mut work = report.work(&work, Unit::Seconds, ours);
-        work.against("vuer, to serialise and send it", vuers, Target::Below(1.0));
+        let work = report.work(&work, Unit::Seconds, ours);
+        work.against("vuer, to serialise and send it", vuers);
     }
     Ok(())
 }

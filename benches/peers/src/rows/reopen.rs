@@ -10,7 +10,7 @@ use super::scratch;
 use crate::contestants::{Automerge, Crdt, Job, Loro, SCENELOG, STORE, Yrs};
 use crate::measure::{interleave, median, timed};
 use crate::plain::{self, Scene};
-use crate::report::{Panel, Report, Target, Unit, grouped};
+use crate::report::{Panel, Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, Workload};
 
@@ -49,12 +49,12 @@ pub fn against_crdts(settings: &Settings, report: &mut Report) -> Result<()> {
     let bars: Vec<_> = names.zip(samples.into_iter().map(median)).collect();
     let title = format!("Reopen and read the scene, {} poses", grouped(messages));
     for (how, (_, ours)) in [", for writing", ", read-only"].into_iter().zip(&bars) {
-        let mut work = report.work(&format!("{title}{how}"), Unit::Seconds, *ours);
+        let work = report.work(&format!("{title}{how}"), Unit::Seconds, *ours);
         for (name, seconds) in &bars[2..] {
-            work.against(name, *seconds, Target::Below(1.0));
+            work.against(name, *seconds);
         }
         if settings.alone {
-            work.against("Loro, Yrs and Automerge", None, Target::Below(1.0));
+            work.against("Loro, Yrs and Automerge", None);
         }
     }
     report.panels.push(Panel { title, unit: Unit::Seconds, bars });

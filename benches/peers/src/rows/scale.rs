@@ -8,7 +8,7 @@ use crate::contestants::STORE;
 use crate::generate::{Poses, keystrokes};
 use crate::measure::{interleave, median, timed};
 use crate::plain;
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, Workload};
 
@@ -47,15 +47,10 @@ fn compare(
 ) -> Result<()> {
     let workloads = [Workload::plain(large)?, Workload::plain(small)?];
     let samples = interleave(settings.rounds(), &workloads, |w| time_edits(settings, w, edits))?;
-    let ways = [
-        (0, "while a reader holds a graph", Target::AtMost(3.0)),
-        (1, "applied without a store", Target::None),
-    ];
-    for (index, how, target) in ways {
+    let ways = [(0, "while a reader holds a graph"), (1, "applied without a store")];
+    for (index, how) in ways {
         let [large, small] = [0, 1].map(|side| median(samples[side].iter().map(|s| s[index])));
-        report
-            .work(&format!("{work}, {how}"), Unit::Seconds, large)
-            .against(against, small, target);
+        report.work(&format!("{work}, {how}"), Unit::Seconds, large).against(against, small);
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::child::check_poses;
 use crate::contestants::STORE;
 use crate::generate::Poses;
 use crate::measure::{Traffic, counted, folder_size};
-use crate::report::{Report, Target, Unit, grouped};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, NODES};
 
@@ -42,8 +42,8 @@ pub fn written_and_pruned(settings: &Settings, report: &mut Report) -> Result<()
     let ([few, ..], [many, before, after]) =
         (measure(settings, count / 10)?, measure(settings, count)?);
     let work = format!("Written for each of {} messages with UUID ids", grouped(count));
-    report.work(&work, Unit::Bytes, many).against("A tenth as many", few, Target::AtMost(1.2));
-    let mut work = report.work("That store, pruned to 100 entries", Unit::Bytes, after);
-    work.against("Before the prune", before, Target::AtMost(1.0));
+    report.work(&work, Unit::Bytes, many).against("A tenth as many", few);
+    let work = report.work("That store, pruned to 100 entries", Unit::Bytes, after);
+    work.against("Before the prune", before);
     Ok(())
 }
