@@ -229,6 +229,7 @@ impl Operation {
     }
 
     /// Whether it is on the property `path`, or inserts or replaces a node with that property.
+    #[doc(hidden)] // For the command; not part of the API.
     pub fn names_path(&self, path: &str) -> bool {
         match self.otype {
             otype if otype.may_create() => self.value.get(path).is_some(),

@@ -25,6 +25,7 @@ impl Value {
     ///
     /// # Errors
     /// [`Malformed`](crate::Error::Malformed) for any other extension, or an invalid timestamp.
+    #[doc(hidden)] // For the Python package; not part of the API.
     pub fn from_msgpack_extension(code: i8, data: &[u8]) -> Result<Self> {
         Ok(value(code, data)?)
     }

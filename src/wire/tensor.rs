@@ -55,6 +55,7 @@ impl Tensor {
     /// The object that stands for `value` in JSON and MessagePack, if it is a tensor or could be
     /// taken for one. This is for a dict form that another library will pack. It does not look
     /// inside arrays and objects.
+    #[doc(hidden)] // For the Python package and the command; not part of the API.
     pub fn escape(value: &Value) -> Option<Object> {
         let entry = match value {
             Value::Tensor(tensor) => spell(tensor),
@@ -68,6 +69,7 @@ impl Tensor {
     ///
     /// # Errors
     /// [`Malformed`](crate::Error::Malformed) if it spells a tensor that is not valid.
+    #[doc(hidden)] // For the Python package; not part of the API.
     pub fn unescape(object: Object) -> Result<Value> {
         Ok(unescape(object)?)
     }

@@ -121,8 +121,8 @@ impl Entries {
         Self { records: self.records.touching(keys), ..self }
     }
 
-    /// Only those that have an operation that [names](Operation::names_path) one of these properties.
-    /// With [`on_nodes`](Self::on_nodes), one operation must meet both.
+    /// Only those that have an operation on one of these properties, or that insert or replace a
+    /// node with one. With [`on_nodes`](Self::on_nodes), one operation must meet both.
     #[must_use]
     pub fn on_paths(mut self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.filters.push(Filter::OnPaths(paths.into_iter().map(Str::new).collect()));

@@ -29,6 +29,7 @@ impl Mark {
 
 impl Operation {
     /// The label, if this is the operation that makes a [`Mark`].
+    #[doc(hidden)] // For the command; not part of the API.
     pub fn mark_label(&self) -> Option<String> {
         let is_mark =
             (self.otype, self.key(), self.path()) == (OpType::StringSet, Mark::NODE, LABEL);
