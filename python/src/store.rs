@@ -66,8 +66,8 @@ impl Store {
         timestamp: Option<f64>,
     ) -> Output<'py> {
         let originals = self.originals.take();
-        let receipt =
-            self.on_session(py, |session| session.commit_as(options(description, timestamp)));
+        let receipt = self
+            .on_session(py, |session| session.commit_with_options(options(description, timestamp)));
         let message = message(receipt?);
         message.as_ref().map(|message| Styled(message, Style::Reusing(&originals))).to_python(py)
     }

@@ -28,7 +28,7 @@ fn a_commit_carries_its_options_whether_it_waits_or_not() {
         robot.edit(add_one()).unwrap();
         robot.commit_deferred(CommitOptions::new().timestamp(5.5).description("first")).unwrap();
         robot.edit(add_one()).unwrap();
-        robot.commit_as(CommitOptions::new().timestamp(2.0).outbox(false)).unwrap();
+        robot.commit_with_options(CommitOptions::new().timestamp(2.0).outbox(false)).unwrap();
         let entries = Vec::from_iter(store.entries(2..).map(Result::unwrap));
         let found =
             entries.iter().map(|e| (e.message.timestamp(), e.description.as_deref(), e.ack));
@@ -44,7 +44,7 @@ fn a_commit_that_could_not_be_stored_is_refused_at_once_and_stays_pending() {
     let mut robot = store.session("robot").unwrap();
     robot.edit(Operation::node_insert("box", "Box")).unwrap();
     let never = || CommitOptions::new().timestamp(f64::NAN);
-    assert!(matches!(robot.commit_as(never()), Err(Error::Malformed(_))));
+    assert!(matches!(robot.commit_with_options(never()), Err(Error::Malformed(_))));
     assert!(matches!(robot.commit_deferred(never()), Err(Error::Malformed(_))));
     store.append(message("peer", 1, 1 << 53, [])).unwrap();
     assert!(matches!(robot.commit_deferred(CommitOptions::new()), Err(Error::Malformed(_))));

@@ -10,7 +10,7 @@ use crate::store::engine::draft::Draft;
 #[cfg(doc)]
 use crate::{Entry, Session};
 
-/// How [`Session::commit_as`] and its kin store a message.
+/// How [`Session::commit_with_options`] and its kin store a message.
 ///
 /// ```
 /// use scenelog::{CommitOptions, Operation, Store};
@@ -18,7 +18,7 @@ use crate::{Entry, Session};
 /// let store = Store::in_memory()?;
 /// let mut camera = store.session("camera")?;
 /// camera.edit(Operation::number_set("scene", "exposure", 0.01))?;
-/// let receipt = camera.commit_as(CommitOptions::new().timestamp(1_760_000_000_000.0))?;
+/// let receipt = camera.commit_with_options(CommitOptions::new().timestamp(1_760_000_000_000.0))?;
 /// assert_eq!(receipt.unwrap().message.timestamp(), 1_760_000_000_000.0);
 /// # Ok::<(), scenelog::Error>(())
 /// ```

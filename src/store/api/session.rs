@@ -148,7 +148,7 @@ impl Session {
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write). The edits then stay pending.
     pub fn commit(&mut self) -> Result<Option<Receipt>> {
-        self.commit_as(CommitOptions::new())
+        self.commit_with_options(CommitOptions::new())
     }
 
     /// As [`commit`](Self::commit), with a description that the [`Entry`](crate::Entry) keeps. It
@@ -157,7 +157,7 @@ impl Session {
     /// # Errors
     /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a description past 64 MiB.
     pub fn commit_with(&mut self, description: impl AsRef<str>) -> Result<Option<Receipt>> {
-        self.commit_as(CommitOptions::new().description(description))
+        self.commit_with_options(CommitOptions::new().description(description))
     }
 
     /// As [`commit`](Self::commit), with a timestamp or other options.
@@ -165,7 +165,7 @@ impl Session {
     /// # Errors
     /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a timestamp that is not finite, or
     /// a description past 64 MiB.
-    pub fn commit_as(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
+    pub fn commit_with_options(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
         let draft = options.draft(self.id.clone(), self.pending.clone())?;
         if draft.ops.is_empty() {
             return self.store.shared().drain().map(|()| None);
@@ -199,8 +199,8 @@ impl Session {
     /// ```
     ///
     /// # Errors
-    /// As [`commit_as`](Self::commit_as). If it cannot be stored later, the store refuses writes, and
-    /// the next one says why.
+    /// As [`commit_with_options`](Self::commit_with_options). If it cannot be stored later, the
+    /// store refuses writes, and the next one says why.
     pub fn commit_deferred(&mut self, options: CommitOptions) -> Result<()> {
         let draft = options.draft(self.id.clone(), self.pending.clone())?;
         if draft.ops.is_empty() {
@@ -235,7 +235,7 @@ impl Session {
     /// pending.
     ///
     /// # Errors
-    /// As [`commit_as`](Self::commit_as).
+    /// As [`commit_with_options`](Self::commit_with_options).
     pub fn mark(&mut self, label: impl AsRef<str>, options: CommitOptions) -> Result<Receipt> {
         self.store.shared().author(self.draft_mark(label.as_ref(), options)?)
     }
