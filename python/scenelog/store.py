@@ -16,6 +16,7 @@ from ._history import milliseconds
 from ._mcap import McapReport, export_mcap
 from ._messages import CRDTMessage, RecordLike, generate_uuid
 from ._results import Appended, PruneReport, Receipt, Retention
+from ._state import ClientState as ClientState  # vuer.rtc.store has it too
 from ._state import Snapshot
 from ._warnings import pass_on_warnings
 from ._watching import SendCallback, StateChangeCallback, Watchable

@@ -72,3 +72,7 @@ def test_both_crates_lock_the_same_versions():
     core, ours = locked(ROOT), locked(ROOT / "python")
     assert ("scenelog", scenelog.__version__) in core
     assert {(name, version) for name, version in ours - core if name in dict(core)} == set()
+
+
+def test_the_store_module_has_client_state_as_vuers_does():
+    assert scenelog.store.ClientState is scenelog.ClientState
