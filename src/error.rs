@@ -160,6 +160,19 @@ pub enum Error {
         needed: String,
     },
 
+    /// A sync failed, because of the remote or of the way to it. Nothing is lost, and what had been
+    /// exchanged before the failure stays so.
+    #[error("cannot sync with {url:?}: {cause}")]
+    #[non_exhaustive]
+    Remote {
+        /// The remote's URL, or its folder.
+        url: String,
+        /// What went wrong. It never holds a credential.
+        cause: String,
+        /// Whether the trouble may pass by itself, as when the network is down.
+        is_transient: bool,
+    },
+
     /// The position lies past the last entry.
     #[error("position {position} is past the end: the store has {entries} entries")]
     #[non_exhaustive]

@@ -10,6 +10,8 @@ mod error;
 mod mcap;
 mod model;
 mod parallel;
+#[cfg(feature = "sync")]
+mod remote;
 #[cfg(test)]
 mod simulator;
 mod storage;
@@ -29,6 +31,7 @@ pub use mcap::{McapReport, export_mcap};
 pub use model::array::Array;
 pub use model::clock::{ClockOrder, VectorClock};
 pub use model::diff::{ChangeKind, NodeChange};
+pub use model::divergence::Divergence;
 pub use model::dtype::Dtype;
 pub use model::graph::SceneGraph;
 pub use model::hash::ContentHash;
@@ -44,6 +47,8 @@ pub use model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
 pub use model::tensor::Tensor;
 pub use model::text::Text;
 pub use model::value::Value;
+#[cfg(feature = "sync")]
+pub use remote::{Remote, Synced, Syncer};
 pub use storage::FORMAT_VERSION;
 #[cfg(feature = "_fuzzing")]
 #[doc(hidden)]
@@ -54,7 +59,7 @@ pub use store::api::commit_options::CommitOptions;
 pub use store::api::exchange::Messages;
 pub use store::api::follow::Follower;
 pub use store::api::history::{Entries, Entry, Frame, Playback};
-pub use store::api::info::Info;
+pub use store::api::info::{Info, RemoteInfo};
 pub use store::api::marks::Mark;
 pub use store::api::moment::Moment;
 pub use store::api::operations::{Operations, StoredOperation};

@@ -9,7 +9,7 @@ use super::message::Message;
 use super::operation::Operation;
 use super::otype::OpType;
 
-/// What an operation does with one node.
+/// What an operation does with one node. The order is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Use {
     /// Reads or writes whether it exists, is a tombstone, or its properties and times.
@@ -69,6 +69,11 @@ impl Operation {
         self.otype.is_structural() && self.otype != OpType::NodeInsert
     }
 
+    /// Whether it looks for a cycle above its parent.
+    pub(crate) fn climbs(&self) -> bool {
+        self.attaches() && self.may_detach()
+    }
+
     /// The parent that it may give its node, if it creates that. The nodes of `known` exist for
     /// certain, so an insert on one is a plain write.
     pub(crate) fn first_parent(&self, known: &SceneGraph) -> Option<Str> {
@@ -80,7 +85,7 @@ impl Message {
     /// When it applies to `known`. It also holds after other messages, unless it meets one of them.
     pub(crate) fn footprint(&self, known: &SceneGraph) -> Footprint {
         let mut uses = Footprint::new();
-        let climbs = self.ops().iter().any(|op| op.attaches() && op.may_detach());
+        let climbs = self.ops().iter().any(Operation::climbs);
         for op in self.ops().iter().filter(|op| !op.otype.is_meta()) {
             uses.push((Use::Node, op.key.clone()));
             let creates = op.first_parent(known).is_some();

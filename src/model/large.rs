@@ -87,6 +87,13 @@ impl Value {
         }
     }
 
+    /// Whether a value directly inside it is large, or thin.
+    pub(crate) fn has_large_part(&self) -> bool {
+        let mut found = false;
+        self.for_each_part(|part| found = found || part.size() >= LARGE || part.is_thin());
+        found
+    }
+
     pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
         match self.reference() {
             Some(reference) => visit(reference),
@@ -205,6 +212,15 @@ impl SceneNode {
 }
 
 impl SceneGraph {
+    /// About how many bytes it holds.
+    pub(crate) fn weight(&self) -> u64 {
+        /// About what a node takes without its values.
+        const NODE_BYTES: usize = 256;
+        let values = self.nodes().flat_map(SceneNode::properties);
+        let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));
+        (values.sum::<usize>() + NODE_BYTES * self.node_count()) as u64
+    }
+
     /// This graph with the parts of its properties that `visit` replaces.
     pub(crate) fn visited(&self, visit: Visitor) -> Result<Self> {
         let mut graph = self.clone();

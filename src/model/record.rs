@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::Str;
 use super::clock::VectorClock;
+use super::divergence::Lapses;
 use super::ids::{Id, IdSet, parse_id};
+use super::link::SyncState;
 use super::message::{Message, SortKey};
 
 /// A stored message. Positions count arrivals from 1.
@@ -29,6 +31,8 @@ pub(crate) struct Commit {
     pub(crate) unacked: Vec<Str>,
     /// The ids that leave an outbox.
     pub(crate) acks: Vec<Str>,
+    /// What takes the place of the ledger's.
+    pub(crate) sync: Option<Arc<SyncState>>,
 }
 
 impl Commit {
@@ -50,10 +54,11 @@ impl Commit {
         self.records.extend(next.records);
         self.unacked.extend(next.unacked);
         self.acks.extend(next.acks);
+        self.sync = next.sync.or(self.sync.take());
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.acks.is_empty()
+        self.records.is_empty() && self.acks.is_empty() && self.sync.is_none()
     }
 
     /// The size that the checkpoint schedule counts.
@@ -62,7 +67,8 @@ impl Commit {
             record.message.size() + record.description.as_deref().map_or(0, str::len) as u64
         };
         let acks = self.acks.iter().map(|id| id.len() as u64 + 32);
-        self.records.iter().map(record).chain(acks).sum()
+        let sync = self.sync.iter().map(|_| 256);
+        self.records.iter().map(record).chain(acks).chain(sync).sum()
     }
 }
 
@@ -177,6 +183,8 @@ pub(crate) struct Ledger {
     pub(crate) held: VectorClock,
     pub(crate) lamport_time: u64,
     pub(crate) base: Arc<Base>,
+    pub(crate) lapses: Lapses,
+    pub(crate) sync: Arc<SyncState>,
 }
 
 impl Ledger {
@@ -190,6 +198,7 @@ impl Ledger {
         self.ids.extend(commit.records.iter().map(|record| record.message.parsed_id()));
         self.unacked.extend(commit.unacked.iter().map(|id| super::ids::parse_id(id)));
         commit.acks.iter().for_each(|id| self.unacked.remove(super::ids::parse_id(id)));
+        commit.sync.iter().for_each(|sync| self.sync = sync.clone());
     }
 
     /// Adds the totals of other entries, the last of which takes the position `count`.
@@ -198,6 +207,7 @@ impl Ledger {
         self.clock.merge(&other.clock);
         other.held.iter().for_each(|(session, count)| self.held.raise(&session.into(), count));
         self.lamport_time = self.lamport_time.max(other.lamport_time);
+        self.lapses.join(&other.lapses);
     }
 
     pub(crate) fn holds(&self, id: &str) -> bool {

@@ -1,8 +1,10 @@
 //! All of a store's volumes as of one moment, and the steps from one such moment to the next.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::codec::{Packing, decode_graph, encode_base, encode_messages};
+use super::codec::{
+    Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
+};
 use super::files::free_ids::{self, FreeIds};
 use super::files::header::Header;
 use super::files::ledger::{Saved, encode_ledger};
@@ -29,6 +31,7 @@ use crate::model::Str;
 use crate::model::graph::SceneGraph;
 use crate::model::message::SortKey;
 use crate::model::record::Record;
+use crate::model::touches::Touches;
 
 /// A part of history, or a pack, ends at about this size, unless retention calls for less.
 pub(crate) const FILE_BYTES: u64 = 32 << 20;
@@ -42,6 +45,17 @@ pub(crate) enum BaseGraph {
     Empty,
     Legacy(Arc<Legacy>),
     File(Arc<Volume>, StoredBase),
+}
+
+/// What late messages have needed of the base. Once one comes, more usually do.
+#[derive(Default)]
+pub(crate) struct Remembered {
+    touches: OnceLock<Arc<Touches>>,
+    graph: OnceLock<SceneGraph>,
+}
+
+fn remember<T: Clone>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    cell.get().cloned().map_or_else(|| read().map(|read| cell.get_or_init(|| read).clone()), Ok)
 }
 
 /// The sizes of a store's volumes.
@@ -68,6 +82,7 @@ pub(crate) struct Archive {
     /// By position.
     pub(crate) parts: Vec<Arc<Part>>,
     pub(crate) base: BaseGraph,
+    pub(crate) remembered: Arc<Remembered>,
     pub(crate) scene: Option<SceneFile>,
     pub(crate) free_ids: Option<FreeIds>,
     pub(crate) graphs: Graphs,
@@ -79,8 +94,8 @@ impl Archive {
     /// It has no entries, and its base is the empty scene.
     pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Self {
         let filler = Filler::new(Values::new(volumes, packs, file_bytes));
-        let (parts, scene, free_ids, graphs, unread) = Default::default();
-        Self { filler, parts, base: BaseGraph::Empty, scene, free_ids, graphs, unread }
+        let (parts, remembered, scene, free_ids, graphs, unread) = Default::default();
+        Self { filler, parts, base: BaseGraph::Empty, remembered, scene, free_ids, graphs, unread }
     }
 
     /// One in memory, whose references may point into `packs`. It never adds to those.
@@ -199,6 +214,20 @@ impl Archive {
         }
     }
 
+    /// As `base_graph`, but only the first call reads it.
+    pub(crate) fn remembered_base(&self) -> Result<SceneGraph> {
+        remember(&self.remembered.graph, || self.base_graph())
+    }
+
+    /// What the base's messages touched, if that is known. Only the first call reads it.
+    pub(crate) fn touches(&self) -> Result<Option<Arc<Touches>>> {
+        let BaseGraph::File(volume, StoredBase { touches: Some(spot), .. }) = &self.base else {
+            return Ok(None);
+        };
+        let read = || volume.read(spot, Content::Touches, decode_touches).map(Arc::new);
+        remember(&self.remembered.touches, read).map(Some)
+    }
+
     /// Adds `records`, durably. `floor` follows them, as the graph of the entries up to a position
     /// and a cut, if enough have come since the last graph.
     pub(crate) fn with_entries<'a>(
@@ -260,6 +289,7 @@ impl Archive {
     pub(crate) fn rebased(
         &self,
         graph: &SceneGraph,
+        touches: Option<&Touches>,
         unknown: Unknown,
         source: Option<&Filler>,
         parts: Vec<Arc<Part>>,
@@ -270,11 +300,14 @@ impl Archive {
             EncodedGraph::of(graph, &mut thinner, unknown, encode_base)?;
         let mut appender = self.volumes().create(Role::Base)?;
         let graph = appender.add(Content::Graph, &bytes)?;
+        let add = |touches| appender.add(Content::Touches, &encode_touches(touches));
+        let touches = touches.map(add).transpose()?;
         let (volume, tip) = appender.finish()?;
-        let stored = StoredBase { volume: volume.name.number, tip, graph };
+        let stored = StoredBase { volume: volume.name.number, tip, graph, touches };
         // The scene is written in full, since its patches may refer to values that are to go.
         let (base, scene) = (BaseGraph::File(volume, stored), None);
-        let mut archive = Self { parts, base, scene, ..self.refreshed() };
+        let mut archive =
+            Self { parts, base, remembered: Arc::default(), scene, ..self.refreshed() };
         let kept = archive.parts.iter().map(|part| part.len().unwrap_or(u64::MAX));
         let since_last = self.graphs.since_last.min(kept.fold(0, u64::saturating_add));
         archive.graphs = Graphs { since_last, rebased_at: count, ..self.graphs };

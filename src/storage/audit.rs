@@ -29,6 +29,7 @@ impl<'a> Audit<'a> {
         }
         archive.filler.packs.values().try_for_each(|pack| pack.volume.check(pack.len()))?;
         let mut audit = Self { archive, checked: Spans::default() };
+        archive.touches()?;
         let base = archive.base_graph()?;
         audit.values(|visit| base.for_each_reference(visit)).map(|_| audit)
     }

@@ -29,6 +29,8 @@ pub(crate) struct StoredBase {
     pub(crate) volume: u64,
     pub(crate) tip: Tip,
     pub(crate) graph: Spot,
+    /// If it is known what the folded messages touched.
+    pub(crate) touches: Option<Spot>,
 }
 
 #[derive(Serialize, Deserialize)]

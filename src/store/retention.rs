@@ -157,6 +157,12 @@ pub enum PruneStop {
         /// The message's id.
         id: String,
     },
+    /// The store has a remote, which is not known to have it yet.
+    #[non_exhaustive]
+    NotSent {
+        /// The message's id.
+        id: String,
+    },
     /// It is an undo or a redo that sorts before its target, and the target stays.
     #[non_exhaustive]
     MetaBeforeTarget {
@@ -192,6 +198,7 @@ impl fmt::Display for PruneStop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unacknowledged { id } => write!(f, "message {id:?} is not acknowledged yet"),
+            Self::NotSent { id } => write!(f, "message {id:?} has not reached the remote yet"),
             Self::StampedInFuture { id } => write!(f, "message {id:?} is stamped in the future"),
             Self::MetaBeforeTarget { id } => {
                 write!(f, "message {id:?} undoes or redoes one that stays")

@@ -12,12 +12,14 @@ mod float_xor;
 mod names;
 #[cfg(test)]
 mod tests;
+mod touches;
 mod traces;
 
 use self::block::Effort;
 use self::columns::{Columns, Reader, Writer};
 use self::decode::Decoder;
 use self::encode::Encoder;
+pub(crate) use self::touches::{decode_touches, encode_touches};
 use crate::error::Malformed;
 use crate::model::Str;
 use crate::model::graph::SceneGraph;
@@ -34,6 +36,7 @@ mod layout {
     pub(super) const VALUE: u8 = 5;
     pub(super) const NAMES: u8 = 6;
     pub(super) const TRACED_GRAPH: u8 = 7;
+    pub(super) const TOUCHES: u8 = 8;
 }
 
 /// A message's first byte.

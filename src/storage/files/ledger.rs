@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Clock, Decoded, Ids, StoredKey, counter, decode, encode, ensure};
+use super::link::{StoredLapse, StoredSync};
+use super::stored::{Clock, Decoded, Ids, StoredKey, counter, decode_with_rest, encode, ensure};
+use crate::model::divergence::Lapses;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Base, Ledger, Mark, MarkOrder, Target};
 
@@ -35,13 +37,36 @@ struct StoredLedger<'a> {
     cut: Option<StoredKey<'a>>,
 }
 
+/// It follows the ledger, if there is anything to say.
 #[derive(Serialize, Deserialize)]
-struct StoredMark<'a> {
+struct Agreement<'a> {
+    #[serde(borrow)]
+    sync: StoredSync<'a>,
+    late: Option<StoredLapse<'a>>,
+    undo: Option<StoredLapse<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredMark<'a> {
     target: &'a str,
     message: StoredKey<'a>,
     operation: u64,
     position: u64,
     undone_at: Option<f64>,
+}
+
+impl<'a> From<&'a Mark> for StoredMark<'a> {
+    fn from(Mark { target, order, position, undone_at }: &'a Mark) -> Self {
+        let (message, operation) = (StoredKey::from(&order.message), order.operation);
+        Self { target, message, operation, position: *position, undone_at: *undone_at }
+    }
+}
+
+impl From<StoredMark<'_>> for Mark {
+    fn from(StoredMark { target, message, operation, position, undone_at }: StoredMark) -> Self {
+        let order = MarkOrder { message: message.into(), operation };
+        Self { target: target.into(), order, position, undone_at }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +77,7 @@ struct StoredTarget<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredBase<'a> {
+pub(crate) struct StoredBase<'a> {
     entries: u64,
     position: u64,
     lamport_time: u64,
@@ -64,62 +89,70 @@ struct StoredBase<'a> {
     imported: Clock<'a>,
 }
 
+impl<'a> StoredBase<'a> {
+    /// With these of its ids.
+    pub(crate) fn of(base: &'a Base, ids: Ids<'a>) -> Self {
+        Self {
+            entries: base.entries,
+            position: base.position,
+            lamport_time: base.lamport_time,
+            ids,
+            key: base.key.as_ref().map(StoredKey::from),
+            timestamp: base.timestamp,
+            clock: Clock::of(&base.clock),
+            imported: Clock::of(&base.imported),
+        }
+    }
+
+    pub(crate) fn load(self) -> Decoded<Base> {
+        Ok(Base {
+            ids: self.ids.load()?,
+            entries: self.entries,
+            position: self.position,
+            key: self.key.map(Into::into),
+            timestamp: self.timestamp,
+            clock: self.clock.load()?,
+            imported: self.imported.load()?,
+            lamport_time: counter(self.lamport_time)?,
+        })
+    }
+}
+
 /// Leaves out the free-form ids that have a volume of their own.
 pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -> Vec<u8> {
-    let base = &*ledger.base;
-    let marks = marks.iter().map(|mark| StoredMark {
-        target: &mark.target,
-        message: StoredKey::from(&mark.order.message),
-        operation: mark.order.operation,
-        position: mark.position,
-        undone_at: mark.undone_at,
-    });
     let targets =
         targets.iter().map(|t| StoredTarget { key: StoredKey::from(&t.key), is_edit: t.is_edit });
-    encode(&StoredLedger {
+    let mut bytes = encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
         ids: Ids::ranges_of(&ledger.ids),
         unacked: Ids::of(&ledger.unacked),
         clock: Clock::of(&ledger.clock),
         held: Clock::of(&ledger.held),
-        base: StoredBase {
-            entries: base.entries,
-            position: base.position,
-            lamport_time: base.lamport_time,
-            ids: Ids::ranges_of(&base.ids),
-            key: base.key.as_ref().map(StoredKey::from),
-            timestamp: base.timestamp,
-            clock: Clock::of(&base.clock),
-            imported: Clock::of(&base.imported),
-        },
-        marks: marks.collect(),
+        base: StoredBase::of(&ledger.base, Ids::ranges_of(&ledger.base.ids)),
+        marks: marks.iter().map(Into::into).collect(),
         targets: targets.collect(),
         cut: cut.as_ref().map(StoredKey::from),
-    })
+    });
+    let Ledger { sync, lapses, .. } = ledger;
+    if *sync != Arc::default() || *lapses != Lapses::default() {
+        let [late, undo] = [&lapses.late, &lapses.undo].map(|lapse| lapse.as_ref().map(Into::into));
+        bytes.extend(encode(&Agreement { sync: StoredSync::of(sync), late, undo }));
+    }
+    bytes
 }
 
 /// Leaves the window empty.
 pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<Saved> {
-    let stored: StoredLedger = decode(bytes)?;
-    let base = stored.base;
+    let (stored, agreement): (StoredLedger, _) = decode_with_rest(bytes)?;
+    let base = Arc::new(stored.base.load()?);
     ensure(base.entries.max(base.position) <= stored.count, "the base is past the last entry")?;
-    let base = Arc::new(Base {
-        ids: base.ids.load()?,
-        entries: base.entries,
-        position: base.position,
-        key: base.key.map(Into::into),
-        timestamp: base.timestamp,
-        clock: base.clock.load()?,
-        imported: base.imported.load()?,
-        lamport_time: counter(base.lamport_time)?,
-    });
-    let marks = stored.marks.into_iter().map(|mark| Mark {
-        target: mark.target.into(),
-        order: MarkOrder { message: mark.message.into(), operation: mark.operation },
-        position: mark.position,
-        undone_at: mark.undone_at,
-    });
+    let (sync, lapses) = match agreement {
+        Some(Agreement { sync, late, undo }) => {
+            (sync.load()?, Lapses { late: late.map(Into::into), undo: undo.map(Into::into) })
+        }
+        None => Default::default(),
+    };
     let target = |StoredTarget { key, is_edit }| Target { key: key.into(), is_edit };
     Ok(Saved {
         ledger: Ledger {
@@ -130,8 +163,10 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<Saved> {
             held: stored.held.load()?,
             lamport_time: counter(stored.lamport_time)?,
             base,
+            lapses,
+            sync: Arc::new(sync),
         },
-        marks: marks.collect(),
+        marks: stored.marks.into_iter().map(Into::into).collect(),
         targets: stored.targets.into_iter().map(target).collect(),
         cut: stored.cut.map(Into::into),
         window: Vec::new(),

@@ -6,6 +6,7 @@ pub(crate) mod free_ids;
 pub(crate) mod header;
 pub(crate) mod journal;
 pub(crate) mod ledger;
+pub(crate) mod link;
 pub(crate) mod scene;
 pub(crate) mod snapshot;
-pub(super) mod stored;
+pub(crate) mod stored;

@@ -34,6 +34,15 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<T> {
     Ok(value)
 }
 
+/// A record, and the one that may follow it.
+pub(crate) fn decode_with_rest<'a, T: Deserialize<'a>, R: Deserialize<'a>>(
+    bytes: &'a [u8],
+) -> Decoded<(T, Option<R>)> {
+    let (value, used) = decode_start(bytes)?;
+    let rest = bytes.get(used..).filter(|rest| !rest.is_empty());
+    Ok((value, rest.map(decode).transpose()?))
+}
+
 pub(crate) fn ensure(holds: bool, fault: &str) -> Decoded<()> {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
 }

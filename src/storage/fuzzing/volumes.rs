@@ -69,7 +69,7 @@ fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
     let archive = Archive::new(Volumes::new(&Folder::in_memory(), 1, 1, None), Packs::new(), 64);
     let archive = archive.with_entries(records[..2].iter().chain([&heavy]), None).unwrap();
     let archive = archive
-        .rebased(&SceneGraph::new(), Unknown::Store, None, archive.parts.clone(), 0)
+        .rebased(&SceneGraph::new(), None, Unknown::Store, None, archive.parts.clone(), 0)
         .unwrap()
         .0;
     encode(&archive.with_state(&saved, &graph, Vec::new(), Unknown::Store).unwrap().0.manifest())

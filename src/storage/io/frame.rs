@@ -22,6 +22,7 @@ pub(crate) enum Content {
     Ledger = 7,
     Manifest = 8,
     Directory = 9,
+    Touches = 10,
 }
 
 /// Where a frame is. The checksum tells it from one that a copy of the store has in that place.

@@ -101,7 +101,7 @@ pub(super) fn is_temporary(name: &str) -> bool {
         || epoch.is_some_and(|n| n.parse::<u64>().is_ok())
 }
 
-pub(super) fn is_litter(name: &str) -> bool {
+pub(crate) fn is_litter(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     LITTER.iter().any(|litter| {
         litter.strip_suffix('*').map_or(name == *litter, |start| name.starts_with(start))

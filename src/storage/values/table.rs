@@ -193,6 +193,12 @@ impl Values {
         self.table.lock().packs.clone()
     }
 
+    /// The value with this hash, if it is in memory.
+    #[cfg(feature = "sync")]
+    pub(crate) fn in_memory(&self, hash: &Hash) -> Option<Value> {
+        self.table.lock().in_memory(hash)
+    }
+
     /// Lets go of the memory of the values that were dropped.
     pub(crate) fn tidy(&self) {
         self.table.lock().tidy();
@@ -307,6 +313,11 @@ impl Filler {
             self.values.lose(reference.pack);
         }
         read
+    }
+
+    /// The value as it is stored, checked against its hash.
+    pub(crate) fn packed(&self, reference: &Reference) -> Result<Vec<u8>> {
+        self.pack(reference)?.read(reference, |_, packed| Ok(packed.to_vec()))
     }
 
     pub(crate) fn load(&self, reference: &Reference) -> Result<Value> {

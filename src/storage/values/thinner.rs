@@ -120,9 +120,7 @@ impl<'a> Thinner<'a> {
             let has_foreign = self.source.is_some() && value.is_thin();
             return Ok(if has_foreign { Visit::Enter } else { Visit::Keep });
         }
-        let mut is_leaf = true;
-        value.for_each_part(|part| is_leaf = is_leaf && part.size() < LARGE && !part.is_thin());
-        if !is_leaf {
+        if value.has_large_part() {
             return Ok(Visit::Enter);
         }
         let large = LargeValue::of(value);
@@ -158,7 +156,7 @@ impl<'a> Thinner<'a> {
         if let Some(reference) = self.find(&foreign.hash) {
             return Ok(Some(reference));
         }
-        let packed = source.pack(foreign)?.read(foreign, |_, packed| Ok(packed.to_vec()))?;
+        let packed = source.packed(foreign)?;
         self.store(foreign.hash, foreign.size, &packed).map(Some)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 use crate::model::clock::VectorClock;
+use crate::model::divergence::Divergence;
 use crate::store::engine::Engine;
 use crate::store::maintenance::space::Space;
 
@@ -48,6 +49,27 @@ pub struct Info {
     pub behind_writer: bool,
     /// Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried.
     pub checkpoint_error: Option<Error>,
+    /// The remote that the store syncs with, if it has one.
+    pub remote: Option<RemoteInfo>,
+    /// Why its scene may differ from that of a replica with the same `have`. Usually there is none.
+    pub divergences: Vec<Divergence>,
+}
+
+/// How a store stands with its remote, as far as its own syncs have told it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RemoteInfo {
+    /// The remote's URL, or its folder.
+    pub url: String,
+    /// How many entries the remote is not known to have.
+    pub to_send: u64,
+    /// How many of the remote's messages the store had not taken at `reached_at`.
+    pub to_take: u64,
+    /// When the remote last answered, in milliseconds since the Unix epoch. While nothing else
+    /// changes, a sync in the background renews this only every ten minutes.
+    pub reached_at: Option<f64>,
+    /// Why the last sync failed, if it did.
+    pub error: Option<String>,
 }
 
 impl Info {
@@ -76,6 +98,14 @@ impl Info {
             beside_writer: standing.is_beside_writer,
             behind_writer: standing.is_behind_writer,
             checkpoint_error: engine.schedule().failure(),
+            remote: ledger.sync.link.as_ref().map(|link| RemoteInfo {
+                url: link.url.to_string(),
+                to_send: link.to_send(ledger),
+                to_take: link.to_take(),
+                reached_at: link.reached_at,
+                error: link.error.clone(),
+            }),
+            divergences: Divergence::of(ledger),
         }
     }
 }

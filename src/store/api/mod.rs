@@ -12,6 +12,6 @@ pub(crate) mod operations;
 mod preview;
 pub(crate) mod series;
 pub(crate) mod session;
-mod shared;
+pub(crate) mod shared;
 pub(crate) mod store;
 mod stream;

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 use crate::model::Str;
+use crate::model::ids::IdSet;
 use crate::model::message::Message;
 use crate::storage::random_token;
 use crate::store::engine::Engine;
@@ -25,7 +26,7 @@ thread_local! {
     static WAITING: RefCell<Vec<*const Shared>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     engine: Arc<Engine>,
     /// `None` once closed.
     threads: Mutex<Option<Threads>>,
@@ -37,6 +38,8 @@ pub(super) struct Shared {
     /// For each session, a lock that is held from choosing an undo's target until the undo is stored,
     /// so that two callers never choose the same.
     steps: Mutex<Vec<(Str, Arc<Mutex<()>>)>>,
+    /// Held for each round of a sync, and to forget the remote.
+    pub(crate) syncing: Mutex<()>,
 }
 
 impl Shared {
@@ -44,17 +47,17 @@ impl Shared {
         // If the disk is too full for it, the first checkpoint makes room.
         let _ = space::fill_reserve(&engine);
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let (sessions, stand_in, steps) = Default::default();
-        let shared = Self { engine, threads, sessions, stand_in, steps };
+        let (sessions, stand_in, steps, syncing) = Default::default();
+        let shared = Self { engine, threads, sessions, stand_in, steps, syncing };
         shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
         Ok(Arc::new(shared))
     }
 
-    pub(super) fn engine(&self) -> &Engine {
+    pub(crate) fn engine(&self) -> &Engine {
         &self.engine
     }
 
-    pub(super) fn head(&self) -> Arc<State> {
+    pub(crate) fn head(&self) -> Arc<State> {
         self.engine.head()
     }
 
@@ -72,7 +75,7 @@ impl Shared {
         if is_waiting == Ok(true) { Err(Error::WithinStream) } else { Ok(()) }
     }
 
-    pub(super) fn submit(&self, request: Request) -> Result<Outcome> {
+    pub(crate) fn submit(&self, request: Request) -> Result<Outcome> {
         self.check_not_waiting()?;
         let outcome = self.engine.submit(request);
         threads::maintain_if_due(&self.engine, maintenance::run);
@@ -126,7 +129,7 @@ impl Shared {
     }
 
     /// Waits for the deferred messages.
-    pub(super) fn drain(&self) -> Result<()> {
+    pub(crate) fn drain(&self) -> Result<()> {
         if self.engine.options().read_only {
             Ok(())
         } else {
@@ -135,7 +138,7 @@ impl Shared {
     }
 
     /// Runs `work` once the deferred messages are stored, and no other maintenance is under way.
-    pub(super) fn maintain<T>(
+    pub(crate) fn maintain<T>(
         &self,
         work: impl FnOnce(&mut Maintenance) -> Result<T>,
     ) -> Result<T> {
@@ -164,6 +167,15 @@ impl Shared {
         let fresh = || format!("undo-{:016x}", random_token()).into();
         let author = if own { session.into() } else { self.stand_in.get_or_init(fresh).clone() };
         self.author(Draft::new(author, vec![op], own)).map(Some)
+    }
+
+    pub(super) fn forget_remote(&self) -> Result<bool> {
+        self.check_not_waiting()?;
+        self.engine.check_writable()?;
+        let _turn = self.syncing.lock();
+        let sync = self.head().ledger.sync.clone();
+        let forget = |_| self.submit(Request::Sync(sync.with_link(None), IdSet::default()));
+        Ok(sync.link.as_ref().map(forget).transpose()?.is_some())
     }
 
     pub(super) fn claim_session(&self, id: &str) -> Result<()> {

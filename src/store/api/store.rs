@@ -1,4 +1,4 @@
-//! [`Store`], with every one of its methods. They are kept short: the work is done elsewhere.
+//! [`Store`], with all its methods but those of sync. They are kept short: the work is done elsewhere.
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
@@ -224,6 +224,16 @@ impl Store {
     /// [Those of every write](Self#errors-of-every-write).
     pub fn ack_all(&self, have: &VectorClock) -> Result<u64> {
         Ok(self.0.submit(Request::AckAll(have.clone()))?.acked)
+    }
+
+    /// Makes the store forget its remote, durably, so that retention no longer waits for that, and
+    /// another can take its place. Returns whether it had one. A store that has been pruned can then
+    /// sync only with an empty remote. This waits for a round of a sync that is under way.
+    ///
+    /// # Errors
+    /// [Those of every write](Self#errors-of-every-write).
+    pub fn forget_remote(&self) -> Result<bool> {
+        self.0.forget_remote()
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
@@ -636,7 +646,7 @@ impl Store {
         self.0.engine().seal()
     }
 
-    pub(super) fn shared(&self) -> &Shared {
+    pub(crate) fn shared(&self) -> &Shared {
         &self.0
     }
 }

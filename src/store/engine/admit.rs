@@ -10,6 +10,7 @@ use crate::error::{Error, Malformed, Result};
 use crate::model::clock::VectorClock;
 use crate::model::ids::{Id, IdSet, numbered_id, parse_id};
 use crate::model::limits::MAX_COUNTER;
+use crate::model::link::SyncState;
 use crate::model::message::{Message, SortKey};
 use crate::model::record::{Commit, Record};
 use crate::model::rounding::is_either_rounded;
@@ -27,6 +28,8 @@ pub(crate) enum Request {
     Ack(Str),
     /// Acknowledges every id that the clock covers.
     AckAll(VectorClock),
+    /// Records what a sync has done, and acknowledges these ids.
+    Sync(Arc<SyncState>, IdSet),
     /// Adds nothing, and returns when all that came before is durable.
     Barrier,
 }
@@ -140,7 +143,11 @@ impl<'a> Staging<'a> {
             }
             Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id).into() }),
             Request::AckAll(have) => {
-                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(have) })
+                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(&IdSet::covered_by(have)) })
+            }
+            Request::Sync(sync, acks) => {
+                self.commit.sync = Some(sync.clone());
+                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(acks) })
             }
             Request::Barrier => Ok(Outcome::default()),
         })
@@ -178,12 +185,13 @@ impl<'a> Staging<'a> {
         waiting
     }
 
-    fn ack_all(&mut self, have: &VectorClock) -> u64 {
-        let left = self.unacked.without(&IdSet::covered_by(have));
+    fn ack_all(&mut self, ids: &IdSet) -> u64 {
+        let left = self.unacked.without(ids);
         let acked = std::mem::replace(&mut self.unacked, left).without(&self.unacked);
         for (prefix, first, last) in acked.ranges() {
             self.commit.acks.extend((first..=last).map(|sequence| numbered_id(prefix, sequence)));
         }
+        self.commit.acks.extend(acked.free().map(Str::from));
         acked.len()
     }
 

@@ -149,6 +149,7 @@ fn try_commit(
         let overlaps = !engine.in_memory
             && backlog.bytes >= WORTH_A_THREAD
             && matches!(way, Way::Quickly | Way::Slowly)
+            && !commit.records.iter().any(|record| state.may_be_late(&record.message))
             && are_timely(&state.window, commit.records.iter().map(|record| &record.message));
         let mut way = Some(way);
         let mut advance = || {

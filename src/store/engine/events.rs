@@ -7,7 +7,6 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::model::graph::SceneGraph;
-use crate::model::limits::{MAX_PROPERTY_NESTING, measure};
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// How many events wait for a receiver before it lags.
@@ -170,7 +169,7 @@ impl Subscribers {
             return;
         }
         let event = event();
-        let bytes = new_bytes.unwrap_or_else(|| weight_of(&event.graph));
+        let bytes = new_bytes.unwrap_or_else(|| event.graph.weight());
         self.deliver(|mail| {
             if mail.has_room_for(bytes) {
                 mail.events.push_back(QueuedEvent { event: event.clone(), bytes });
@@ -200,12 +199,4 @@ impl Subscribers {
     pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
         std::mem::take(&mut self.wakers)
     }
-}
-
-fn weight_of(graph: &SceneGraph) -> u64 {
-    /// About what a node takes without its values.
-    const NODE_BYTES: usize = 256;
-    let values = graph.nodes().flat_map(|node| node.properties());
-    let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));
-    (values.sum::<usize>() + NODE_BYTES * graph.node_count()) as u64
 }

@@ -95,7 +95,7 @@ impl Rehearsed {
             self.rehearsal.state.window.forget(key);
         }
         let replayed = self.rehearsal.replayed;
-        Ok(Some((self.rehearsal.perform(head, commit.clone(), notes), replayed)))
+        Ok(Some((self.rehearsal.perform(head, commit.clone(), notes)?, replayed)))
     }
 
     /// As `Rehearsal::catch_up`.

@@ -18,8 +18,14 @@ pub(crate) enum Topic {
     Size,
     /// A reader cannot read the writer's feed.
     Behind,
+    /// A sync in the background is failing.
+    #[cfg(feature = "sync")]
+    Sync,
     /// The disk is full. This is never cleared, nor are those below.
     Disk,
+    /// A sync in the background has found that the store's scene may differ.
+    #[cfg(feature = "sync")]
+    Divergence,
     /// Timestamps that do not count from the epoch.
     Clock,
     /// A prune has kept entries whose scenes it made unreachable.

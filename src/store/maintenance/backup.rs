@@ -25,8 +25,9 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         if matches!(source.base, BaseGraph::Empty) {
             archive.parts = parts;
         } else {
+            let (graph, touches, filler) = (source.base_graph()?, source.touches()?, log.filler());
             archive = archive
-                .rebased(&source.base_graph()?, Unknown::Store, Some(log.filler()), parts, 0)?
+                .rebased(&graph, touches.as_deref(), Unknown::Store, Some(filler), parts, 0)?
                 .0;
         }
         archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };

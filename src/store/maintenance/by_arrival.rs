@@ -46,6 +46,9 @@ fn older(state: &State, retention: Retention) -> Result<Older> {
                 break;
             }
         }
+        if record.position > state.ledger.sync.most_to_fold() {
+            return Ok(Older { stop: Some(PruneStop::NotSent { id: id() }), ..older });
+        }
         if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {
             return Ok(Older { stop: Some(PruneStop::Unacknowledged { id: id() }), ..older });
         }

@@ -1,14 +1,12 @@
 //! Folding entries into the base, whichever way a prune chooses them.
 
-use foldhash::HashMap;
-
 use crate::error::Result;
-use crate::model::Str;
 use crate::model::footprint::{Footprint, Use};
 use crate::model::graph::SceneGraph;
 use crate::model::message::{Message, SortKey};
 use crate::model::operation::Operation;
 use crate::model::record::{Base, Record};
+use crate::model::touches::Touches;
 use crate::store::state::State;
 use crate::store::state::thin::ThinGraph;
 
@@ -16,22 +14,21 @@ use crate::store::state::thin::ThinGraph;
 pub(super) struct Touched {
     /// The graph from before the prune.
     base: SceneGraph,
-    /// For each use of a node, the last key that was folded with it.
-    folded: HashMap<(Use, Str), SortKey>,
+    pub(super) folded: Touches,
     /// The last that was folded with any change to structure.
     last_structural: Option<SortKey>,
 }
 
 impl Touched {
     pub(super) fn new(base: SceneGraph) -> Self {
-        Self { base, folded: HashMap::default(), last_structural: None }
+        Self { base, folded: Touches::default(), last_structural: None }
     }
 
     fn add(&mut self, message: &Message, uses: Footprint) {
         if uses.iter().any(|(used, _)| *used != Use::Node) {
             self.last_structural = self.last_structural.take().max(Some(message.key().clone()));
         }
-        self.folded.extend(uses.into_iter().map(|used| (used, message.key().clone())));
+        uses.into_iter().for_each(|(used, node)| self.folded.add(used, node, message.key()));
     }
 
     /// Whether `message` may have had to apply before something that was folded.
@@ -39,9 +36,7 @@ impl Touched {
         // The parents and ancestors of that moment are no longer known.
         let detaches = message.ops().iter().any(Operation::may_detach);
         (detaches && self.last_structural.as_ref() > Some(message.key()))
-            || message.footprint(&self.base).into_iter().any(|(used, node)| {
-                self.folded.get(&(used.rival(), node)).is_some_and(|key| key > message.key())
-            })
+            || self.folded.follow(message, &self.base)
     }
 }
 

@@ -5,6 +5,8 @@ mod by_arrival;
 mod checkpoint;
 pub(crate) mod clip;
 mod fold;
+#[cfg(feature = "sync")]
+pub(crate) mod foundation;
 pub(crate) mod merge;
 mod prefix;
 pub(crate) mod prune;

@@ -58,6 +58,10 @@ pub(super) fn fold<'a>(
                 break;
             }
         }
+        if record.position > state.ledger.sync.most_to_fold() {
+            stop = Some(PruneStop::NotSent { id: id() });
+            break;
+        }
         if !retention.fold_unacknowledged && state.ledger.unacked.contains(message.parsed_id()) {
             stop = Some(PruneStop::Unacknowledged { id: id() });
             break;

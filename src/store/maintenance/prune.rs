@@ -46,7 +46,8 @@ impl Ready {
             (state.ledger.base.follows(message.key()) && self.touched.follows(message))
                 || message.metas().any(|m| state.is_folded(m.target) && !head.is_folded(m.target))
         };
-        if messages.into_iter().any(reaches) {
+        let is_held_back = head.ledger.sync.most_to_fold() < state.ledger.sync.most_to_fold();
+        if is_held_back || messages.into_iter().any(reaches) {
             return Ok(false);
         }
         self.seen = head.log.clone();
@@ -101,7 +102,9 @@ fn prepare(
     if count < least {
         return Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
     }
-    let prepared = write_as_room_allows(engine, covered, state, &folded)?;
+    let mut touches = Arc::unwrap_or_clone(state.touches()?);
+    touches.join(&touched.folded);
+    let prepared = write_as_room_allows(engine, covered, state, &folded, &touches)?;
     // The journal's entries have moved into the volumes. A rewrite is wanted at any price.
     let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
     let bytes = prepared.volumes_size().saturating_sub(size);
@@ -174,6 +177,7 @@ pub(super) fn run(
 pub(super) fn explain(stop: &PruneStop, retention: Retention) -> String {
     let advice = match stop {
         PruneStop::Unacknowledged { .. } => "; without a peer, set fold_unacknowledged",
+        PruneStop::NotSent { .. } => "; sync the store, or make it forget its remote",
         PruneStop::StampedInFuture { .. } if retention.pass_future_timestamps => {
             "; no sound timestamp follows it, so prune by count"
         }

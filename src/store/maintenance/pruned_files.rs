@@ -9,6 +9,7 @@ use super::rebase::{Prepared, Rebased};
 use super::space::{Space, copy_budget};
 use crate::error::{Error, Result};
 use crate::model::record::Base;
+use crate::model::touches::Touches;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::values::thinner::Unknown;
@@ -90,6 +91,7 @@ fn write(
     covered: Covered,
     state: &State,
     folded: &Folded,
+    touches: &Touches,
     copying: Copying,
 ) -> Result<Prepared> {
     let most = copy_budget(engine, state.log.archive());
@@ -102,8 +104,14 @@ fn write(
     archive.graphs.rebased_at = count;
     let log = Log::new(archive, &pruned.ledger);
     let parts = lighter_parts(&log, &mut budget)?;
-    let (archive, base_values) =
-        log.archive().rebased(folded.graph.thin(), Unknown::Leave, None, parts, count)?;
+    let (archive, base_values) = log.archive().rebased(
+        folded.graph.thin(),
+        Some(touches),
+        Unknown::Leave,
+        None,
+        parts,
+        count,
+    )?;
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
     archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
     let new_ids = state.log.free_ids_in_tail();
@@ -117,6 +125,7 @@ pub(super) fn write_as_room_allows(
     covered: Covered,
     state: &State,
     folded: &Folded,
+    touches: &Touches,
 ) -> Result<Prepared> {
     // A copy of a pack would use up the reserve.
     let skipped = usize::from(engine.folder().reserve().is_drawn());
@@ -124,7 +133,7 @@ pub(super) fn write_as_room_allows(
     for copying in
         [Copying::PartsAndPacks, Copying::Parts, Copying::Nothing].into_iter().skip(skipped)
     {
-        match write(engine, covered, state, folded, copying) {
+        match write(engine, covered, state, folded, touches, copying) {
             Err(error) if error.is_disk_full() => kind = error.io_kind().unwrap_or(kind),
             Ok(lean)
                 if copying != Copying::PartsAndPacks

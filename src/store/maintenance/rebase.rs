@@ -18,6 +18,9 @@ use crate::store::engine::guards::{Covered, Writer};
 use crate::store::state::State;
 use crate::store::state::log::Log;
 
+/// A state on a new base that no snapshot lists yet, and the large values of that base.
+pub(super) type Moved = (State, Spans);
+
 /// Gives `writer` the entries of `log` that `keeps` accepts, and among them the archived graphs that
 /// `holds` does. Returns as `HistoryWriter::finish`.
 pub(super) fn copy(

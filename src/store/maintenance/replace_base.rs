@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use super::checkpoint::{or_clean_up, sweep_all, trim_window};
-use super::rebase::{self, Rebased};
+use super::rebase::{self, Moved, Rebased};
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::model::clock::VectorClock;
+use crate::model::divergence::Lapses;
+use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
 use crate::model::limits::{MAX_COUNTER, check_counter, check_timestamp};
+use crate::model::link::Link;
 use crate::model::node::SceneNode;
-use crate::model::record::{Base, Mark, MarkOrder, Record, claims, own_count};
+use crate::model::record::{Base, Ledger, Mark, MarkOrder, Record, claims, own_count};
 use crate::model::state::{ClientState, JournalEntry, Snapshot};
+use crate::model::touches::Touches;
+use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
-use crate::storage::values::spans::Spans;
 use crate::storage::values::thinner::Unknown;
 use crate::store::engine::admit::Staging;
 use crate::store::engine::guards::Maintenance;
@@ -74,9 +78,26 @@ fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Ma
     journal.iter().filter_map(mark).collect()
 }
 
+/// The state that has `graph` as its base, and `history`, as `rebase::copy` gave that of `old`.
+pub(super) fn with_base(
+    old: &State,
+    graph: &SceneGraph,
+    touches: Option<&Touches>,
+    ledger: Ledger,
+    marks: Marks,
+    (parts, since_last): (Vec<Arc<Part>>, u64),
+) -> Result<Moved> {
+    let (mut archive, base_values) =
+        old.log.archive().rebased(graph, touches, Unknown::Store, None, parts, ledger.count)?;
+    (archive.graphs.since_last, archive.free_ids) = (since_last, None);
+    let (log, marks) = (Log::new(archive, &ledger), marks.without(|id| ledger.base.holds(id)));
+    let window = from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
+    Ok((State { ledger, marks, window, log }, base_values))
+}
+
 /// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
-/// blank receipt for each local entry that `given` lacks, and the large values of the base.
-fn on_new_base(state: &State, given: &ClientState) -> Result<(State, Vec<Receipt>, Spans)> {
+/// blank receipt for each local entry that `given` lacks.
+fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt>)> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
     let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
     // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
@@ -115,12 +136,8 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(State, Vec<Receipt
         marks.meet(message);
         true
     };
-    let archive = state.log.archive();
-    let writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
-    let (parts, since_last) = rebase::copy(&state.log, writer, keeps, |_| false)?;
-    let (mut archive, base_values) =
-        archive.rebased(&snapshot.graph, Unknown::Store, None, parts, count)?;
-    (archive.graphs.since_last, archive.free_ids) = (since_last, None);
+    let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
+    let history = rebase::copy(&state.log, writer, keeps, |_| false)?;
     for receipt in &mut local {
         receipt.message = state.log.filler().message(receipt.message.clone())?;
     }
@@ -131,11 +148,11 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(State, Vec<Receipt
     ledger.clock = ledger.clock.merged(clock).merged(&given.vector_clock);
     ledger.held.merge(clock);
     ledger.lamport_time = ledger.lamport_time.max(base.lamport_time).max(given.lamport_time);
-    let marks = marks.without(|id| base.holds(id));
     ledger.base = Arc::new(base);
-    let log = Log::new(archive, &ledger);
-    let window = from_history(&log, &marks, count, None, &mut |_, _, _| {})?;
-    Ok((State { ledger, marks, window, log }, local, base_values))
+    // The next sync must compare the bases again.
+    let link = ledger.sync.link.as_ref().map(|link| Link::new(link.url.clone(), &ledger));
+    ledger.sync = ledger.sync.with_link(link);
+    Ok((with_base(state, &snapshot.graph, None, ledger, marks, history)?, local))
 }
 
 /// Says what has become of each of the `local` messages in `state`.
@@ -153,7 +170,8 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
     Ok(())
 }
 
-fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
+/// `journal` came with the base, so none of it is late for that.
+pub(super) fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
     let mut staging = Staging::new(state);
     for (index, entry) in journal.iter().enumerate() {
         if staging.append(std::slice::from_ref(&entry.message), entry.ack)?.is_err() {
@@ -163,28 +181,28 @@ fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
             staging.ack(entry.message.id());
         }
     }
-    state.advance(Arc::new(staging.finish()), Effort::Any, &mut |_, _, _| {}).map(drop)
+    state.advance(Arc::new(staging.finish()), Effort::Any, &mut |_, _, _| {})?;
+    state.ledger.lapses = Lapses::default();
+    Ok(())
 }
 
-/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
-/// receipts of the entries that it lacks.
-pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<Vec<Receipt>> {
-    validate(given)?;
+/// Publishes the state that `prepare` makes of the head, if it makes one. Writers wait.
+pub(super) fn install<T>(
+    maintenance: &mut Maintenance,
+    prepare: impl FnOnce(&State) -> Result<Option<(Moved, T)>>,
+) -> Result<Option<T>> {
     let engine = maintenance.engine();
     let mut writer = maintenance.writer();
     let (head, covered) = rebase::begin(&mut writer)?;
-    let prepare = || {
-        let (mut state, mut local, base_values) = on_new_base(&head, given)?;
-        add_journal(&mut state, &given.journal)?;
-        describe(&state, &mut local)?;
-        Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
+    let write = || {
+        let Some(((mut state, base_values), outcome)) = prepare(&head)? else { return Ok(None) };
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
         let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
         let rebased = Rebased { archive, base_values, new_ids: Vec::new(), budget };
-        Ok((rebased.prepare(engine, covered, state)?, local))
+        Ok(Some((rebased.prepare(engine, covered, state)?, outcome)))
     };
-    let (prepared, local) = or_clean_up(engine, prepare())?;
+    let Some((prepared, outcome)) = or_clean_up(engine, write())? else { return Ok(None) };
     let state = prepared.install(&mut writer)?;
     writer.publish(state, None);
     drop((writer, head));
@@ -192,5 +210,20 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());
     }
     log::info!("{:?}: took a snapshot as the base", engine.folder().path());
-    Ok(local)
+    Ok(Some(outcome))
+}
+
+/// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
+/// receipts of the entries that it lacks.
+pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<Vec<Receipt>> {
+    validate(given)?;
+    let prepare = |head: &State| {
+        let ((mut state, base_values), mut local) = on_new_base(head, given)?;
+        add_journal(&mut state, &given.journal)?;
+        describe(&state, &mut local)?;
+        Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
+        state.ledger.lapses = state.lapses(local.iter().map(|receipt| &receipt.message))?;
+        Ok(Some(((state, base_values), local)))
+    };
+    Ok(install(maintenance, prepare)?.unwrap_or_default())
 }

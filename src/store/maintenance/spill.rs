@@ -136,6 +136,8 @@ impl Spill {
         };
         while let Some(Ok(messages)) = next {
             let (mut commit, marks) = (self.stage(messages, tally)?, self.state.marks.clone());
+            let lapses = self.state.lapses(commit.records.iter().map(|record| &record.message))?;
+            self.added.lapses.join(&lapses);
             let goes_on = self.fault.is_none();
             let meanwhile = || {
                 play(unplayed.take(), &marks).map(|()| goes_on.then(|| batches.next()).flatten())

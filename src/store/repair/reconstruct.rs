@@ -189,14 +189,19 @@ impl<'a> ReadableEntries<'a> {
             writer.add_record(&record)?;
         }
         let (archive, _) =
-            scratch.rebased(&candidate.graph, Unknown::Store, None, writer.finish()?.0, 0)?;
+            scratch.rebased(&candidate.graph, None, Unknown::Store, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
         let unknown = ledger.unacked.without(&ledger.ids).union(&ledger.base.ids);
         (ledger.count, ledger.unacked) = (close_up(last), ledger.unacked.without(&unknown));
+        // Positions have changed, and entries may be lost, so nothing is known of the remote.
+        ledger.sync = ledger.sync.with_link(None);
 
         let log = Log::new(archive, &ledger);
         let window = from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
-        let (state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
+        let (mut state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
+        let recent = tail.records.iter().map(|record| &record.message);
+        let lapses = state.lapses(recent.filter(|message| !state.is_folded(message.id())))?;
+        state.ledger.lapses.join(&lapses);
         Ok(Reconstruction {
             state,
             lost,

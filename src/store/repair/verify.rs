@@ -6,6 +6,7 @@ use std::sync::Arc;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
+use crate::model::divergence::Divergence;
 use crate::model::graph::SceneGraph;
 use crate::model::ids::IdSet;
 use crate::model::record::{Commit, Ledger, Record};
@@ -36,6 +37,8 @@ pub struct Verified {
     pub beside_writer: bool,
     /// Whether that feed could not be read, so that only the last checkpoint was checked.
     pub behind_writer: bool,
+    /// As [`Info::divergences`](crate::Info::divergences). They are no damage.
+    pub divergences: Vec<Divergence>,
 }
 
 pub(crate) fn verify(folder: &Folder) -> Result<Verified> {
@@ -93,7 +96,8 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
     let volumes = log.archive().refreshed().sizes().total();
     let feed = if beside_writer { folder.size_of_feed() } else { 0 };
     let bytes = volumes + feed + files.map(|name| folder.size_of(name)).sum::<u64>();
-    Ok((Verified { entries: state.ledger.count, bytes, beside_writer, behind_writer }, state))
+    let (entries, divergences) = (state.ledger.count, Divergence::of(&state.ledger));
+    Ok((Verified { entries, bytes, beside_writer, behind_writer, divergences }, state))
 }
 
 /// Adds the ids of `records` to `ids`. Returns the position of the first that was there.

@@ -1,6 +1,7 @@
 //! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
 
 mod archived;
+mod lapses;
 pub(crate) mod log;
 mod node_past;
 pub(crate) mod past;
@@ -82,7 +83,9 @@ impl State {
         let counts =
             |Self { ledger, .. }: &Self| (ledger.count, ledger.live(), ledger.unacked.len());
         std::ptr::eq(self, other)
-            || (counts(self) == counts(other) && self.graph() == other.graph())
+            || (counts(self) == counts(other)
+                && self.ledger.sync == other.ledger.sync
+                && self.graph() == other.graph())
     }
 
     pub(crate) fn is_folded(&self, id: &str) -> bool {
@@ -90,11 +93,14 @@ impl State {
     }
 
     /// Adds a commit to the ledger and the log alone.
-    fn store(&mut self, commit: Arc<Commit>) {
+    fn store(&mut self, commit: Arc<Commit>) -> Result<()> {
         let positions = commit.records.iter().map(|record| record.position);
         debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
         self.ledger.add(&commit);
+        let lapses = self.lapses(commit.records.iter().map(|record| &record.message))?;
+        self.ledger.lapses.join(&lapses);
         self.log.push(commit);
+        Ok(())
     }
 
     /// Adds a commit. After an error, or if that is declined, this state is of no use.
@@ -104,7 +110,7 @@ impl State {
         effort: Effort,
         notes: Notes,
     ) -> Result<Replayed> {
-        self.store(commit.clone());
+        self.store(commit.clone())?;
         let Self { ledger, marks, window, log } = self;
         Replay { log, ledger, marks, window, effort }.advance(&commit.records, notes)
     }

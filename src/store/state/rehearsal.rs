@@ -62,12 +62,12 @@ impl Rehearsal {
     }
 
     /// `head` with `commit`, if those have exactly its entries.
-    pub(crate) fn perform(self, head: &State, commit: Arc<Commit>, notes: Notes) -> State {
+    pub(crate) fn perform(self, head: &State, commit: Arc<Commit>, notes: Notes) -> Result<State> {
         let mut next = State { window: self.state.window, ..head.clone() };
-        next.store(commit.clone());
+        next.store(commit.clone())?;
         let named = add_marks(&mut next.marks, &next.ledger, &commit.records, notes);
         let targets = named.iter().filter_map(|id| self.state.marks.target(id));
         targets.for_each(|target| next.marks.know(target.clone()));
-        next
+        Ok(next)
     }
 }

@@ -77,7 +77,7 @@ pub(crate) fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Resu
     create(folder, |archive| {
         let (filler, from) = (Some(source.log.filler()), source.log.archive());
         archive.values().set_file_bytes(from.values().file_bytes());
-        let mut archive = archive.rebased(&graph, Unknown::Store, filler, Vec::new(), 0)?.0;
+        let mut archive = archive.rebased(&graph, None, Unknown::Store, filler, Vec::new(), 0)?.0;
         archive.graphs.size = from.graphs.size;
         let clip = copy.write(archive, settled.first, closing)?;
         backup::finish(clip.log.archive(), &clip)

@@ -1,0 +1,141 @@
+//! A remote's base and its latest snapshot: a store's foundation, as an object.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::bucket::Bucket;
+use super::objects::{CommonBase, Kind, LATEST, Sealed, hashed_name};
+use super::values::{Incoming, Outgoing, references};
+use crate::error::Result;
+use crate::model::link::{Digest, LogTip};
+use crate::storage::codec::{
+    Corrupt, Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
+    encode_touches,
+};
+use crate::storage::files::ledger::{StoredBase, StoredMark};
+use crate::storage::files::link::StoredTip;
+use crate::storage::files::stored::{Clock, Decoded, Ids, decode, encode};
+use crate::storage::values::table::{Filler, Values};
+use crate::store::maintenance::foundation::Foundation;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<'a> {
+    /// Of a snapshot: the last object that it holds the messages of.
+    tip: Option<StoredTip>,
+    #[serde(borrow)]
+    base: StoredBase<'a>,
+    marks: Vec<StoredMark<'a>>,
+    #[serde(with = "serde_bytes")]
+    graph: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    touches: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    messages: &'a [u8],
+}
+
+/// Covers all that decides what later messages make of a base.
+pub(super) fn fingerprint(base: &Foundation, packs: &Filler) -> Result<Digest> {
+    let marks = base.marks.iter().map(|mark| (mark.target.as_str(), mark.undone_at.is_some()));
+    let mut marks = Vec::from_iter(marks);
+    marks.sort_unstable();
+    let scene = packs.graph(&base.graph)?.content_hash();
+    let all = (scene.as_bytes(), Ids::of(&base.base.ids), Clock::of(&base.base.imported), marks);
+    Ok(blake3::hash(&encode(&all)).into())
+}
+
+/// Uploads its large values, and returns the object that refers to them.
+async fn seal(
+    bucket: &Bucket,
+    packs: &Filler,
+    Foundation { graph, base, touches, marks, messages }: &Foundation,
+    tip: Option<LogTip>,
+) -> Result<Sealed> {
+    let mut values = Outgoing::default();
+    let graph = encode_base(&values.graph(graph)?);
+    let messages = messages.iter().map(|message| values.message(message));
+    let messages =
+        encode_messages(messages.collect::<Result<Vec<_>>>()?.iter(), Packing::Compressed);
+    values.upload(bucket, packs, tip.is_some()).await?;
+    let stored = Stored {
+        tip: tip.map(StoredTip::of),
+        base: StoredBase::of(base, Ids::of(&base.ids)),
+        marks: marks.iter().map(Into::into).collect(),
+        graph: &graph,
+        touches: &encode_touches(touches),
+        messages: &messages,
+    };
+    Ok(Sealed::new(if tip.is_some() { Kind::Snapshot } else { Kind::Base }, &encode(&stored)))
+}
+
+pub(super) async fn put_base(
+    bucket: &Bucket,
+    packs: &Filler,
+    base: &Foundation,
+) -> Result<CommonBase> {
+    let Sealed { bytes, digest } = seal(bucket, packs, base, None).await?;
+    bucket.put(&hashed_name("bases", &digest), bytes).await?;
+    Ok(CommonBase { digest, fingerprint: fingerprint(base, packs)? })
+}
+
+/// A race may leave an earlier snapshot in its place, which serves as well.
+pub(super) async fn put_snapshot(
+    bucket: &Bucket,
+    packs: &Filler,
+    snapshot: &Foundation,
+    tip: LogTip,
+) -> Result<()> {
+    bucket.put(LATEST, seal(bucket, packs, snapshot, Some(tip)).await?.bytes).await
+}
+
+fn load(payload: &[u8]) -> Decoded<(Foundation, Option<LogTip>)> {
+    let (stored, text) = (decode::<Stored>(payload)?, |cause: Corrupt| cause.to_string());
+    let foundation = Foundation {
+        graph: decode_graph(stored.graph).map_err(text)?,
+        base: stored.base.load()?,
+        touches: decode_touches(stored.touches).map_err(text)?,
+        marks: stored.marks.into_iter().map(Into::into).collect(),
+        messages: decode_messages(stored.messages).map_err(text)?,
+    };
+    Ok((foundation, stored.tip.map(StoredTip::load).transpose()?))
+}
+
+async fn open(
+    bucket: &Bucket,
+    at_hand: &Arc<Values>,
+    name: &str,
+    object: Sealed,
+) -> Result<(Foundation, Option<LogTip>)> {
+    let (thin, tip) = load(object.payload()).map_err(|cause| bucket.damaged(name, cause))?;
+    let mut wanted = references(&thin.messages);
+    thin.graph.for_each_reference(&mut |value| _ = wanted.insert(value.hash, value.size));
+    let values = Incoming::download(bucket, at_hand, wanted).await?;
+    let fill = || {
+        let graph = values.graph(&thin.graph)?;
+        graph.nodes().try_for_each(|node| node.validate())?;
+        let messages = thin.messages.into_iter().map(|message| values.message(message));
+        Result::<_>::Ok(Foundation { graph, messages: messages.collect::<Result<_>>()?, ..thin })
+    };
+    Ok((fill().map_err(|cause| bucket.damaged(name, cause))?, tip))
+}
+
+pub(super) async fn get_base(
+    bucket: &Bucket,
+    at_hand: &Arc<Values>,
+    base: CommonBase,
+) -> Result<Foundation> {
+    let name = hashed_name("bases", &base.digest);
+    let object = Sealed::named(bucket, &name, Kind::Base, &base.digest).await?;
+    Ok(open(bucket, at_hand, &name, object).await?.0)
+}
+
+/// `None` if no replica has published one yet.
+pub(super) async fn get_snapshot(
+    bucket: &Bucket,
+    at_hand: &Arc<Values>,
+) -> Result<Option<(Foundation, LogTip)>> {
+    let Some(object) = Sealed::get(bucket, LATEST, Kind::Snapshot).await? else { return Ok(None) };
+    let (snapshot, tip) = open(bucket, at_hand, LATEST, object).await?;
+    let tip = tip.ok_or_else(|| bucket.damaged(LATEST, "it names no place in the log"))?;
+    Ok(Some((snapshot, tip)))
+}

@@ -1,0 +1,200 @@
+//! A remote's objects: their names and their bytes. docs/remote-format.md specifies them.
+
+use serde::{Deserialize, Serialize};
+
+use super::bucket::Bucket;
+use super::failure::lasting;
+use crate::error::Result;
+use crate::model::ids::IdSet;
+use crate::model::link::{Digest, LogTip};
+use crate::storage::files::stored::{Decoded, Ids, decode, encode};
+
+const MAGIC: &[u8; 15] = b"scenelog remote";
+const FORMAT: u32 = 1;
+
+pub(super) const LOG: &str = "log";
+pub(super) const LATEST: &str = "latest";
+pub(super) const PROBE: &str = "probe";
+/// All that a remote may have before its log begins.
+pub(super) const EARLY_NAMES: [&str; 3] = [PROBE, "bases", "values"];
+
+/// What an object holds. The numbers are stored.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Origin = 0,
+    Step = 1,
+    Batch = 2,
+    Base = 3,
+    Snapshot = 4,
+    Bookmark = 5,
+}
+
+impl Kind {
+    pub(super) fn most_bytes(self) -> u64 {
+        match self {
+            Self::Origin | Self::Step => 16 << 20,
+            Self::Batch | Self::Bookmark => 256 << 20,
+            Self::Base | Self::Snapshot => 2 << 30,
+        }
+    }
+}
+
+pub(super) fn log_name(number: u64) -> String {
+    format!("{LOG}/{number:016}")
+}
+
+/// Of the last part of a name.
+pub(super) fn parse_log_name(name: &str) -> Option<u64> {
+    name.parse().ok().filter(|number| name == format!("{number:016}"))
+}
+
+pub(super) fn hashed_name(folder: &str, hash: &Digest) -> String {
+    format!("{folder}/{}", blake3::Hash::from(*hash).to_hex())
+}
+
+/// An object, with its head and its digest.
+pub(super) struct Sealed {
+    pub(super) bytes: Vec<u8>,
+    pub(super) digest: Digest,
+}
+
+impl Sealed {
+    pub(super) fn new(kind: Kind, payload: &[u8]) -> Self {
+        let mut bytes = [MAGIC, &FORMAT.to_le_bytes()[..], &[kind as u8], payload].concat();
+        let digest: Digest = blake3::hash(&bytes).into();
+        bytes.extend(digest);
+        Self { bytes, digest }
+    }
+
+    /// The object `name`, checked. `None` if there is none.
+    pub(super) async fn get(bucket: &Bucket, name: &str, kind: Kind) -> Result<Option<Self>> {
+        let Some(bytes) = bucket.get(name, kind.most_bytes()).await? else { return Ok(None) };
+        let cut_off = || bucket.damaged(name, "it is cut off");
+        if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
+            return Err(bucket.damaged(name, "it does not begin as scenelog's objects do"));
+        }
+        let (covered, digest) = bytes.split_last_chunk().ok_or_else(cut_off)?;
+        if blake3::hash(covered) != *digest {
+            return Err(bucket.damaged(name, "it is altered or cut off, as its checksum shows"));
+        }
+        let head = covered.get(MAGIC.len()..).and_then(<[u8]>::first_chunk::<5>);
+        let [format @ .., found] = *head.ok_or_else(cut_off)?;
+        match u32::from_le_bytes(format) {
+            FORMAT if found == kind as u8 => Ok(Some(Self { digest: *digest, bytes })),
+            FORMAT | 0 => Err(bucket.damaged(name, "it belongs under another name")),
+            format => Err(lasting(
+                bucket.url(),
+                format!(
+                    "its object {name} has remote format {format}, from a newer scenelog; this one reads up to {FORMAT}, so upgrade scenelog"
+                ),
+            )),
+        }
+    }
+
+    /// The object that is named for its digest.
+    pub(super) async fn named(
+        bucket: &Bucket,
+        name: &str,
+        kind: Kind,
+        digest: &Digest,
+    ) -> Result<Self> {
+        match Self::get(bucket, name, kind).await? {
+            Some(object) if object.digest == *digest => Ok(object),
+            Some(_) => Err(bucket.damaged(name, "it belongs under another name")),
+            None => Err(bucket.missing(name)),
+        }
+    }
+
+    pub(super) fn payload(&self) -> &[u8] {
+        &self.bytes[MAGIC.len() + 5..self.bytes.len() - size_of::<Digest>()]
+    }
+}
+
+/// The base of every replica.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct CommonBase {
+    /// Of its object.
+    pub(super) digest: Digest,
+    /// Equal bases have the same, however they were encoded.
+    pub(super) fingerprint: Digest,
+}
+
+/// The first object of the log.
+pub(super) struct Origin {
+    pub(super) base: Option<CommonBase>,
+    /// The numbered ids in that base.
+    pub(super) ids: IdSet,
+    pub(super) tip: LogTip,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredOrigin<'a> {
+    /// Tells this log from any other.
+    scene: u64,
+    until_snapshot: u64,
+    base: Option<CommonBase>,
+    #[serde(borrow)]
+    ids: Ids<'a>,
+}
+
+impl Origin {
+    pub(super) fn seal(base: Option<CommonBase>, ids: &IdSet, until_snapshot: u64) -> Sealed {
+        let (scene, ids) = (crate::storage::random_token(), Ids::ranges_of(ids));
+        Sealed::new(Kind::Origin, &encode(&StoredOrigin { scene, until_snapshot, base, ids }))
+    }
+
+    pub(super) async fn get(bucket: &Bucket) -> Result<Option<Self>> {
+        let load = |object: Sealed| -> Decoded<Self> {
+            let StoredOrigin { until_snapshot, base, ids, .. } = decode(object.payload())?;
+            let tip = LogTip { digest: object.digest, until_snapshot, ..LogTip::default() };
+            Ok(Self { base, ids: ids.load()?, tip })
+        };
+        let (name, kind) = (log_name(0), Kind::Origin);
+        let origin = Sealed::get(bucket, &name, kind).await?.map(load).transpose();
+        origin.map_err(|cause| bucket.damaged(&name, cause))
+    }
+}
+
+/// Any later object of the log: the messages of its batches, then its own.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Step {
+    pub(super) number: u64,
+    pub(super) previous: Digest,
+    /// In the log up to here.
+    pub(super) messages: u64,
+    pub(super) until_snapshot: u64,
+    pub(super) batches: Vec<Digest>,
+    #[serde(with = "serde_bytes")]
+    pub(super) own: Vec<u8>,
+}
+
+impl Step {
+    fn tip(&self, digest: Digest) -> LogTip {
+        let Self { number, messages, until_snapshot, .. } = *self;
+        LogTip { number, digest, messages, until_snapshot }
+    }
+
+    pub(super) fn seal(&self) -> (Vec<u8>, LogTip) {
+        let Sealed { bytes, digest } = Sealed::new(Kind::Step, &encode(self));
+        (bytes, self.tip(digest))
+    }
+
+    pub(super) async fn get(bucket: &Bucket, number: u64) -> Result<Option<(Self, LogTip)>> {
+        let name = log_name(number);
+        let Some(object) = Sealed::get(bucket, &name, Kind::Step).await? else { return Ok(None) };
+        let step: Self = decode(object.payload()).map_err(|cause| bucket.damaged(&name, cause))?;
+        if step.number != number {
+            return Err(bucket.damaged(&name, "it belongs under another name"));
+        }
+        let tip = step.tip(object.digest);
+        Ok(Some((step, tip)))
+    }
+}
+
+/// Of the log's object with this number, if there is one.
+pub(super) async fn tip_at(bucket: &Bucket, number: u64) -> Result<Option<LogTip>> {
+    Ok(match number {
+        0 => Origin::get(bucket).await?.map(|origin| origin.tip),
+        _ => Step::get(bucket, number).await?.map(|(_, tip)| tip),
+    })
+}

@@ -1,0 +1,27 @@
+//! What a sync tells its caller.
+
+use crate::model::divergence::Divergence;
+
+/// What a sync has done so far, and what is left.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Synced {
+    /// How many messages it has given the remote.
+    pub sent: u64,
+    /// How many it has given the store. Those that a base or a snapshot stands for do not count.
+    pub taken: u64,
+    /// How many of the store's entries the remote is not known to have.
+    pub to_send: u64,
+    /// How many of the remote's messages the store is known to have yet to read.
+    pub to_take: u64,
+    /// The bytes that it has uploaded.
+    pub sent_bytes: u64,
+    /// The bytes that it has downloaded.
+    pub taken_bytes: u64,
+    /// How many requests it has made. Retries within one, and further pages of a list, do not count.
+    pub requests: u64,
+    /// Whether the store is read-only, so that it takes nothing and records nothing.
+    pub upload_only: bool,
+    /// As [`Info::divergences`](crate::Info::divergences).
+    pub divergences: Vec<Divergence>,
+}

@@ -1,0 +1,60 @@
+//! When a replica publishes a snapshot. The log counts down to the next one, so that all replicas
+//! share the work without a word.
+
+use super::foundations::put_snapshot;
+use super::round::Round;
+use crate::error::Result;
+use crate::model::ids::IdSet;
+use crate::model::link::Link;
+use crate::store::maintenance::foundation::Foundation;
+use crate::store::state::State;
+
+/// The bytes of messages between snapshots: this many, or four times the scene.
+pub(super) const LEAST_INTERVAL: u64 = if cfg!(test) { 64 << 10 } else { 16 << 20 };
+/// What each object of the log counts for besides, since it costs a newcomer a request.
+const PER_OBJECT: u64 = 16 << 10;
+/// With more unsent entries than this, a snapshot waits for a calmer moment.
+const MOST_LEFT_OUT: u64 = 1 << 16;
+
+/// Whether the store has every message in the log, and the scene that they should make.
+fn is_witness(round: &Round, state: &State) -> bool {
+    let has_all = || round.link.ahead.without(&state.ledger.ids).is_empty();
+    round.conflicts.is_none()
+        && state.ledger.lapses == Default::default()
+        && (!round.is_upload_only() || has_all())
+}
+
+/// What is left until the next snapshot after an object with this many bytes of messages, and
+/// whether its writer is to publish one.
+pub(super) fn count_down(round: &Round, bytes: u64) -> (u64, bool) {
+    let (left, state) =
+        (round.tip().until_snapshot.saturating_sub(bytes + PER_OBJECT), round.head());
+    if left > 0 || !is_witness(round, &state) {
+        return (left, false);
+    }
+    (LEAST_INTERVAL.max(state.graph().weight().saturating_mul(4)), true)
+}
+
+fn unsent(link: &Link, state: &State) -> Result<IdSet> {
+    let mut ids = IdSet::default();
+    for record in state.log.records(link.sent + 1..=u64::MAX) {
+        ids.insert(record?.message.parsed_id());
+    }
+    Ok(ids.without(&link.ahead))
+}
+
+/// Publishes the snapshot that this sync owes, if it can. The inbox must be empty.
+pub(super) fn publish(round: &mut Round) -> Result<()> {
+    let (state, tip) = (round.head(), round.tip());
+    round.course.owes_snapshot = round.course.owes_snapshot && is_witness(round, &state);
+    if !round.course.owes_snapshot || round.link.to_send(&state.ledger) > MOST_LEFT_OUT {
+        return Ok(());
+    }
+    if let Some(snapshot) = Foundation::of_head(&state, &unsent(&round.link, &state)?)? {
+        round.call(async move |bucket| {
+            put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await
+        })?;
+        round.course.owes_snapshot = false;
+    }
+    Ok(())
+}

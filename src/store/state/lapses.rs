@@ -1,0 +1,73 @@
+//! Telling which entries have come too late for the base.
+
+use std::sync::Arc;
+
+use super::State;
+use crate::error::{Error, Result};
+use crate::model::divergence::{Lapse, Lapses};
+use crate::model::graph::SceneGraph;
+use crate::model::ids::parse_id;
+use crate::model::message::Message;
+use crate::model::touches::Touches;
+
+impl State {
+    /// What the base's messages have touched, less those that every replica has in its base.
+    pub(crate) fn touches(&self) -> Result<Arc<Touches>> {
+        let (base, link) = (&self.ledger.base, self.ledger.sync.link.as_ref());
+        if link.is_some_and(|link| link.common_at == Some(base.entries)) {
+            return Ok(Arc::default());
+        }
+        match self.log.archive().touches() {
+            // Damage must not stop writes, and may hide nothing.
+            Ok(None) | Err(Error::Damaged { .. }) => Ok(Arc::new(Touches::unknown(base))),
+            Ok(Some(touches)) => Ok(touches),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether telling that needs a file, and so can fail.
+    pub(crate) fn may_be_late(&self, message: &Message) -> bool {
+        let base = &self.ledger.base;
+        message.lamport_time() <= base.lamport_time
+            && !base.ids.is_empty()
+            && message.ops().iter().any(|op| !op.otype.is_meta())
+    }
+
+    fn is_late(&self, message: &Message, touches: &Touches) -> Result<bool> {
+        if touches.iter().next().is_none() {
+            return Ok(touches.all.as_ref() > Some(message.key()));
+        }
+        let is_structural = message.ops().iter().any(|op| op.otype.is_structural());
+        match is_structural.then(|| self.log.archive().remembered_base()).transpose() {
+            Ok(base) => Ok(touches.follow(message, &base.unwrap_or_else(SceneGraph::new))),
+            Err(Error::Damaged { .. }) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Those among `messages`, which are new. Only one that is behind the base reads a file.
+    pub(crate) fn lapses<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<Lapses> {
+        let (base, mut lapses, mut touches) = (&self.ledger.base, Lapses::default(), None);
+        if base.ids.is_empty() {
+            return Ok(lapses);
+        }
+        let common = self.ledger.sync.link.as_ref().map(|link| &link.common_ids);
+        let is_spent =
+            |id: &str| base.holds(id) && !common.is_some_and(|ids| ids.contains(parse_id(id)));
+        for message in messages {
+            if message.metas().any(|meta| is_spent(meta.target)) {
+                Lapse::add(&mut lapses.undo, message.id(), 1);
+            }
+            if self.may_be_late(message) {
+                let touches = match &touches {
+                    Some(touches) => touches,
+                    None => touches.insert(self.touches()?),
+                };
+                if self.is_late(message, touches)? {
+                    Lapse::add(&mut lapses.late, message.id(), 1);
+                }
+            }
+        }
+        Ok(lapses)
+    }
+}
