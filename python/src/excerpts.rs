@@ -33,7 +33,7 @@ fn between(
     store: &scenelog::Store,
     (from, to): Ends,
 ) -> scenelog::Result<impl std::ops::RangeBounds<u64> + use<>> {
-    store.between(from.map(Into::into), to.map(Into::into))
+    store.positions_between(from.map(Into::into), to.map(Into::into))
 }
 
 /// The fields of a `Series`.

@@ -122,7 +122,7 @@ fn moments_include_both_ends() {
         session.mark(label, CommitOptions::new()).unwrap();
     }
     let mark = |label: &str| Some(Moment::Mark(label.into()));
-    let between = |from, to| store.between(from, to).map_err(|error| error.to_string());
+    let between = |from, to| store.positions_between(from, to).map_err(|error| error.to_string());
     assert_eq!(between(mark("grasp"), mark("end")), Ok((Included(7), Included(10))));
     assert_eq!(between(Some(Moment::Entry(10)), mark("end")), Ok((Included(10), Included(11))));
     assert_eq!(between(None, mark("end")), Ok((Unbounded, Included(6))));

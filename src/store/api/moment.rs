@@ -15,7 +15,7 @@ use crate::store::state::State;
 /// How many marks an error lists.
 const MOST_LISTED: usize = 8;
 
-/// One end of a stretch of history, for [`Store::between`].
+/// One end of a stretch of history, for [`Store::positions_between`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Moment {

@@ -184,6 +184,7 @@ impl Store {
 
     /// Whether storing `messages` now would replay much more than them. Batch after batch like that
     /// is better given to [`append_stream`](Self::append_stream). This reads no file.
+    #[doc(hidden)] // For the command; not part of the API.
     pub fn needs_replay<'a>(&self, messages: impl IntoIterator<Item = &'a Message>) -> bool {
         self.0.head().needs_replay(&Vec::from_iter(messages))
     }
@@ -417,7 +418,7 @@ impl Store {
     /// # Errors
     /// [`Malformed`](Error::Malformed) if a label fits no mark, if that of `from` fits several, or if
     /// `to` comes before `from`. Or as [`position_at_time`](Self::position_at_time).
-    pub fn between(
+    pub fn positions_between(
         &self,
         from: Option<Moment>,
         to: Option<Moment>,

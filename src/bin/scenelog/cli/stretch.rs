@@ -43,6 +43,6 @@ impl Stretch {
             entry.map(Moment::Entry).or(time.map(Moment::Time)).or(mark)
         };
         let from = moment(self.from, self.from_time, &self.from_mark);
-        Ok(store.between(from, moment(self.to, self.to_time, &self.to_mark))?)
+        Ok(store.positions_between(from, moment(self.to, self.to_time, &self.to_mark))?)
     }
 }
