@@ -60,7 +60,7 @@ class Appended:
     """How many were new."""
     duplicates: int
     """How many the store already had."""
-    skipped: int
+    skipped_operations: int
     """How many operations of the new ones were skipped."""
     behind_base: int
     """How many of the new ones sort before something in the base, and were applied on top of it."""

@@ -24,7 +24,7 @@ to_python! { py;
         Vec::from_iter(receipt.notes.iter().map(|(index, note)| (index, kind(note), note.to_string()))),
         receipt.behind_base, receipt.undone, receipt.rounded,
     );
-    all: Appended => (all.stored, all.duplicates, all.skipped, all.behind_base);
+    all: Appended => (all.stored, all.duplicates, all.skipped_operations, all.behind_base);
     entry: Entry => (
         entry.message.to_python(py)?, entry.ack, entry.deleted_at,
         entry.position, &entry.description,

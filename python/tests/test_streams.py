@@ -34,7 +34,7 @@ def test_a_late_stream_is_merged_and_counted(store):
     store.subscribe(lambda state: heard.append(count(state.graph)))
     stray = message(1, put("nobody", "a", 1), session="stray").to_dict()
     appended = store.append_stream(itertools.chain(theirs(), theirs(3), [stray]))
-    assert appended == Appended(stored=LONG + 1, duplicates=3, skipped=1, behind_base=0)
+    assert appended == Appended(stored=LONG + 1, duplicates=3, skipped_operations=1, behind_base=0)
     assert heard == [LONG - 1000]
 
 

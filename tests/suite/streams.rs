@@ -39,7 +39,7 @@ fn stream(messages: &[Message]) -> impl Iterator<Item = scenelog::Result<Message
 }
 
 fn counts(appended: Appended) -> [u64; 4] {
-    [appended.stored, appended.duplicates, appended.skipped, appended.behind_base]
+    [appended.stored, appended.duplicates, appended.skipped_operations, appended.behind_base]
 }
 
 /// It has exactly our messages and then these, also after a kill.

@@ -16,7 +16,7 @@ pub struct Appended {
     /// How many the store already had.
     pub duplicates: u64,
     /// How many operations of the new ones were skipped.
-    pub skipped: u64,
+    pub skipped_operations: u64,
     /// How many of the new ones sort before something in the base, and so were applied on top of it.
     pub behind_base: u64,
 }
@@ -42,7 +42,7 @@ impl<'a> Tally<'a> {
     }
 
     fn note(&mut self, message: &Message, index: usize, note: Note) {
-        self.appended.skipped += u64::from(matches!(note, Note::Skipped(_)));
+        self.appended.skipped_operations += u64::from(matches!(note, Note::Skipped(_)));
         if !self.is_muted {
             (self.on_note)(message, index, note);
         }
