@@ -33,9 +33,8 @@ class History:
         return self._core.position()
 
     def info(self) -> Info:
-        """Counts and sizes."""
-        first, *rest = self._core.info()
-        return Info(*(*first, *rest))
+        """Counts and sizes, and how far it is from its remote."""
+        return Info._from_core(self._core.info())
 
     def history(
         self,

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from ._graph import SceneGraph
 from ._history import History
 from ._messages import OType, merge_clocks
-from ._results import Entry
+from ._results import Entry, Info
 from ._state import ClientState, EditBuffer, JournalEntry, Snapshot
 
 _Split = tuple[Snapshot, list[JournalEntry]]
@@ -19,10 +19,14 @@ class Compactable(History):
 
     # The graph at the position `journal_index`, from the last `compact()`.
     _cut: Snapshot | None = None
+    # Whether the store had reached its remote by then. The first sync may give it another base.
+    _had_joined = False
 
     def _move_cut(self) -> None:
         """Moves the cut up to the first entry that is not acknowledged."""
         info = self.info()
+        if self._had_joined != _has_joined(info):
+            self._cut, self._had_joined = None, _has_joined(info)
         now = Snapshot._from_core(self._core.snapshot())
         if not info.unacknowledged and self.position == info.entries:
             self._cut = replace(now, journal_index=info.entries)
@@ -50,7 +54,7 @@ class Compactable(History):
         return whole.snapshot, whole.journal
 
     def _split_at_cut(self) -> _Split | None:
-        if (cut := self._cut) is None:
+        if (cut := self._cut) is None or self._had_joined != _has_joined(self.info()):
             return None
         last = self.position
         stream = self._core.sorted_entries(cut.journal_index, last)
@@ -62,6 +66,10 @@ class Compactable(History):
 
     def _whole_state(self) -> ClientState:
         return ClientState._from_core(self._core.state())
+
+
+def _has_joined(info: Info) -> bool:
+    return info.remote is not None and info.remote.reached_at is not None
 
 
 def _applies_after(tail: list[Entry], cut: Snapshot) -> bool:

@@ -7,9 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
+from ._graph import SceneGraph
 from ._tap import Tap
 from .errors import ScenelogError, StorageError
 from .store import GraphStore
+
+# How long the first page of a new store waits for the scene that it is to be restored to.
+_RESTORE_SECONDS = 10.0
 
 
 class Recording:
@@ -24,14 +28,15 @@ class Recording:
         queue_bytes: int,
         warn: Callable[[str], None],
         restore: bool,
+        remote: _native.Remote | None,
     ) -> None:
         self._path, self._open_store, self.warn = path, open_store, warn
-        self.store, self._restore = open_store(path), restore
-        stored = None
-        if restore:
-            from .view._restore import stored_scene
-
-            stored = stored_scene(self.store.graph, warn)
+        self._restore, self.remote = restore, remote
+        # How far other recorders had got when the first page connected. None before that.
+        self._rivals: dict[str, int] | None = None
+        self._has_warned_of_rivals, self._starting = False, threading.Lock()
+        self.store = self._open()
+        stored = self._stored_scene(self.store.graph)
         self._core = _native.Recorder(self.store._core, queue_bytes, stored)
         # Of the open connections, oldest first.
         self._taps: dict[int, Tap] = {}
@@ -42,6 +47,8 @@ class Recording:
     async def begin(self, connection: int, socket: Any) -> Tap:
         import asyncio
 
+        if self.remote and self._rivals is None:
+            await asyncio.to_thread(self._start_from_synced, self.remote)
         self._core.begin(connection, self._restore)
         tap = Tap(socket, self._core, connection, asyncio.get_running_loop())
         self._taps[connection] = tap
@@ -60,6 +67,8 @@ class Recording:
 
     def flush(self) -> None:
         """Raises `StorageError` if what was seen cannot be made durable now."""
+        if self._is_closed:
+            return
         self._catch_up()
         # The first failure may be that of an attempt from before this call, when the disk was full.
         for _ in range(2):
@@ -93,6 +102,44 @@ class Recording:
         if self._watcher is not threading.current_thread():
             self._watcher.join()
 
+    def _open(self) -> GraphStore:
+        store = self._open_store(self._path)
+        self._is_new = store.position == 0
+        if self.remote:
+            store._keep_synced(self.remote, self.warn)
+            store.subscribe(lambda _: self._look_for_rivals(store))
+        return store
+
+    def _stored_scene(self, graph: SceneGraph) -> bytes | None:
+        if not self._restore:
+            return None
+        from .view._restore import stored_scene
+
+        return stored_scene(graph, self.warn)
+
+    def _start_from_synced(self, remote: _native.Remote) -> None:
+        """Continues from what the remote has brought so far, as from an earlier run."""
+        with self._starting:
+            if self._rivals is not None:
+                return
+            if self._restore and self._is_new:
+                # The sync in the background meets the same trouble, and warns of it.
+                with contextlib.suppress(ScenelogError):
+                    remote.sync(self.store._core, _RESTORE_SECONDS)
+            rivals, graph = _other_recorders(self.store), self.store.graph
+            self._core.start_from(graph._to_core(), self._stored_scene(graph))
+            self._rivals = rivals
+
+    def _look_for_rivals(self, store: GraphStore) -> None:
+        if self._rivals is None or self._has_warned_of_rivals:
+            return
+        if _other_recorders(store) != self._rivals:
+            self._has_warned_of_rivals = True
+            self.warn(
+                "the remote has brought another recorder's events, so the stored scene mixes two "
+                "pages; give each recorder a remote of its own"
+            )
+
     def _catch_up(self) -> None:
         for tap in list(self._taps.values()):
             tap.catch_up()
@@ -116,12 +163,18 @@ class Recording:
                 # Opening would make a new store in place of one that was deleted.
                 if not os.path.isdir(self._path):
                     return
-                self.store = self._open_store(self._path)
+                self.store = self._open()
             if must_reopen is not None:
                 self._core.resume(self.store._core)
 
     def _close_store(self) -> None:
         """Closes a store whose failure has been told of."""
+        self.store._stop_syncing()
         self.store._core.take_warnings()
         with contextlib.suppress(ScenelogError, Warning):
             self.store.close()
+
+
+def _other_recorders(store: GraphStore) -> dict[str, int]:
+    own = f"recorder-{store.info().store_id:x}"
+    return {id: n for id, n in store.have().items() if id.startswith("recorder-") and id != own}

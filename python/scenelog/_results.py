@@ -1,7 +1,7 @@
 """What a store's own calls take and return, beyond vuer's types."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from itertools import chain
@@ -139,6 +139,63 @@ class Clipped:
 
 
 @dataclass(frozen=True)
+class Divergence:
+    """A reason why a store's scene may differ from that of a replica with the same messages."""
+
+    kind: str
+    """`base`, `conflict`, `late` or `undo`. More may come."""
+    id: str | None
+    """Of the first message that caused it. None for `base`."""
+    messages: int
+    """How many did."""
+    text: str
+    """The same for people."""
+
+
+@dataclass(frozen=True)
+class Synced:
+    """What a sync has done, and what is left."""
+
+    sent: int
+    """How many messages it gave the remote."""
+    taken: int
+    """How many it gave the store. Those that a base or a snapshot stands for do not count."""
+    to_send: int
+    """How many of the store's entries the remote is not known to have."""
+    to_take: int
+    """How many of the remote's messages the store is known to have yet to read."""
+    sent_bytes: int
+    taken_bytes: int
+    requests: int
+    upload_only: bool
+    """Whether the store is read-only, so that it took nothing and recorded nothing."""
+    divergences: list[Divergence]
+    """As in `Info`."""
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "Synced":
+        *counts, divergences = fields
+        counts.append([Divergence(*divergence) for divergence in divergences])
+        return cls(*counts)
+
+
+@dataclass(frozen=True)
+class RemoteInfo:
+    """What a store has recorded of its remote."""
+
+    url: str
+    """Its URL, or its folder."""
+    to_send: int
+    """How many entries it is not known to have."""
+    to_take: int
+    """How many of its messages the store had not taken at `reached_at`."""
+    reached_at: float | None
+    """When it last answered, in milliseconds. An idle sync renews this only every ten minutes."""
+    error: str | None
+    """Why the last sync failed, if it did."""
+
+
+@dataclass(frozen=True)
 class Info:
     """A store's counts and sizes at one moment."""
 
@@ -166,6 +223,16 @@ class Info:
     """Whether a reader could not read that writer's latest entries, and has its last checkpoint."""
     store_id: int = 0
     """Random, and fixed when the store is made. A backup gets another."""
+    remote: RemoteInfo | None = None
+    """The one that it syncs with, if any."""
+    divergences: list[Divergence] = field(default_factory=list)
+    """Why its scene may differ from that of a replica with the same messages."""
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "Info":
+        first, *rest, remote, divergences = fields
+        rest += remote and RemoteInfo(*remote), [Divergence(*item) for item in divergences]
+        return cls(*(*first, *rest))
 
 
 @dataclass(frozen=True, kw_only=True)

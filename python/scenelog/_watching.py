@@ -13,6 +13,7 @@ from ._live import Compactable, LiveState
 from ._messages import CRDTMessage
 from ._results import Entry
 from ._state import ClientState
+from ._syncing import Syncing
 from ._warnings import pass_on_warnings
 from .errors import ClosedError
 
@@ -36,6 +37,7 @@ class Watchable(Compactable):
         self._session_id, self._on_send, self._is_read_only = session_id, on_send, read_only
         self._subscribers = [on_state_change] if on_state_change else []
         self._has_deferred_commits = False
+        self._syncing: Syncing | None = None
         # Once there are deferred commits, all messages go to `on_send` through this, in order.
         self._unsent: deque[CRDTMessage] = deque()
         self._taking, self._sending = threading.RLock(), threading.Lock()
@@ -112,6 +114,8 @@ class Watchable(Compactable):
             self._notify()
 
     def _call_subscribers(self) -> None:
+        if self._subscribers and (syncing := self._syncing):
+            syncing.note_told()
         for callback in self._subscribers[:]:
             callback(self.get_state())
 

@@ -13,6 +13,7 @@ __all__ = [
     "PoisonedError",
     "PrunedError",
     "ReadOnlyError",
+    "RemoteError",
     "ScenelogError",
     "ScenelogWarning",
     "StorageError",
@@ -28,8 +29,8 @@ class ScenelogError(Exception):
 class ScenelogWarning(RuntimeWarning):
     """Something needs attention, though the call has not failed.
 
-    Checkpoints are failing, retention has stalled, a prune has met a bad clock, a large numpy
-    array is being stored as lists, or an edit has not put its node where it says.
+    Checkpoints or a sync are failing, retention has stalled, a prune has met a bad clock, a large
+    numpy array is being stored as lists, or an edit has not put its node where it says.
     """
 
 
@@ -91,3 +92,16 @@ class ReadOnlyError(ScenelogError):
 
 class ClosedError(ScenelogError):
     """The store has been closed, or belongs to the process that this one was forked from."""
+
+
+class RemoteError(ScenelogError):
+    """A sync has failed. What was exchanged before that stays so, and it is safe to try again."""
+
+    url: str
+    """The remote's URL, or its folder."""
+    is_transient: bool
+    """Whether the trouble may pass by itself, as when the network is down."""
+
+    def __init__(self, message: str, url: str = "", is_transient: bool = False) -> None:
+        super().__init__(message)
+        self.url, self.is_transient = url, is_transient

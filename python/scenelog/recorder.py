@@ -7,17 +7,18 @@ import itertools
 import os
 import sys
 import threading
-import traceback
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+from . import _native
 from ._messages import generate_uuid
-from ._numbering import is_numbered, next_path
+from ._numbering import is_numbered, next_path, number_in, with_number
 from ._recording import Recording
 from ._results import Retention
+from ._syncing import checked_url
 from ._tap import Tap
-from .errors import ClosedError, MalformedError, ScenelogError, ScenelogWarning, StorageError
+from ._warnings import warner
+from .errors import ClosedError, MalformedError, ScenelogError, StorageError
 from .store import GraphStore, create_graph
 
 __all__ = ["Recorder", "record"]
@@ -139,7 +140,7 @@ class Recorder:
             recording.end(connection)
             self._claimed.discard(recording)
             if recording is not self._recordings[-1] and not self._is_closed:
-                threading.Thread(target=self._close_finished, name="scenelog-close").start()
+                self._close_finished_soon()
 
     def _proxy(self, ws_id: Any) -> Any:
         """Stands in for `Vuer._proxy`, which makes a connection's session."""
@@ -157,8 +158,15 @@ class Recorder:
             self._claimed.add(recording)
             if not is_first:
                 self._recordings.append(recording)
-        self._close_finished()
+        if recording.remote:
+            # The connection must not wait for another's last round.
+            self._close_finished_soon()
+        else:
+            self._close_finished()
         return recording
+
+    def _close_finished_soon(self) -> None:
+        threading.Thread(target=self._close_finished, name="scenelog-close").start()
 
     def _close_finished(self) -> None:
         for recording in self._recordings[:-1]:
@@ -166,20 +174,6 @@ class Recorder:
                 recording.close()
                 with contextlib.suppress(ValueError):
                     self._recordings.remove(recording)
-
-
-def _warner(filename: str, line: int) -> Callable[[str], None]:
-    """Blames that line. A warning that the program's filters make an error is printed instead, as
-    it would only end a thread or a connection.
-    """
-
-    def warn(text: str) -> None:
-        try:
-            warnings.warn_explicit(text, ScenelogWarning, filename, line)
-        except ScenelogWarning:
-            traceback.print_exc(limit=0)
-
-    return warn
 
 
 def record(
@@ -190,6 +184,7 @@ def record(
     retention: Retention | None = None,
     session_id: str | None = None,
     queue_bytes: int = 64 << 20,
+    remote: str | os.PathLike[str] | None = None,
 ) -> Recorder:
     """Records a vuer app into the store at `path`, which is created or continued.
 
@@ -205,25 +200,31 @@ def record(
         retention: Prunes in the background, always `by_arrival`. By default all history is kept.
         session_id: The session of the program's own edits to `Recorder.store`; random by default.
         queue_bytes: How much may wait for the disk, before events are merged.
+        remote: Syncs with this URL or folder in the background, as in `create_graph`. It is for
+            one recorder at a time. If `path` has `{n}`, this must too.
     """
     if not callable(getattr(app, "downlink", None)) or isinstance(app, type):
         raise TypeError(f"app must be a vuer.Vuer, not {type(app).__name__}")
     path = os.path.abspath(os.path.expanduser(path))
     if restore and is_numbered(path):
         raise ValueError("with {n} in the path every store is new, so there is nothing to restore")
+    url = None if remote is None else checked_url(remote)
+    if url and is_numbered(url) != is_numbered(path):
+        raise ValueError("each store needs its own remote: put {n} in both path and remote")
     if queue_bytes < 1:
         raise ValueError("queue_bytes must be 1 or more")
     if retention is not None:
         retention = dataclasses.replace(retention, by_arrival=True)
     session = generate_uuid() if session_id is None else session_id
-    caller = sys._getframe(1)
-    warn = _warner(caller.f_code.co_filename, caller.f_lineno)
+    warn = warner()
 
     def open_store(path: str) -> GraphStore:
         return create_graph(session, path=path, retention=retention)
 
-    def open_recording(path: str) -> Recording:
-        return Recording(path, open_store, int(queue_bytes), warn, bool(restore))
+    def open_recording(folder: str) -> Recording:
+        own = with_number(url, number_in(path, folder)) if url and is_numbered(url) else url
+        target = _native.Remote(own, False) if own else None
+        return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), target)
 
     recorder = Recorder(app, path, open_recording)
     if getattr(app, "ws", None):

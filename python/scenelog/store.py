@@ -1,11 +1,12 @@
 """`GraphStore`: vuer.rtc's data store, kept safe on disk if it is given a path."""
 
 import contextlib
+import math
 import os
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from types import TracebackType
 from typing import Literal, overload
@@ -15,10 +16,11 @@ from ._graph import SceneGraph
 from ._history import milliseconds
 from ._mcap import McapReport, export_mcap
 from ._messages import CRDTMessage, RecordLike, generate_uuid
-from ._results import Appended, PruneReport, Receipt, Retention
+from ._results import Appended, PruneReport, Receipt, Retention, Synced
 from ._state import ClientState as ClientState  # vuer.rtc.store has it too
 from ._state import Snapshot
-from ._warnings import pass_on_warnings
+from ._syncing import Syncing, checked_url
+from ._warnings import pass_on_warnings, warner
 from ._watching import SendCallback, StateChangeCallback, Watchable
 from ._workers import WORKER
 from .errors import ScenelogError
@@ -31,7 +33,8 @@ class GraphStore(Watchable):
 
     A write that returns survives a kill or a power cut; only `edit`, `append_deferred` and calls
     with `wait=False` return sooner. Any thread may call any method. Callbacks run on the calling
-    thread, after the change and with no lock held, so they may use the store.
+    thread, after the change and with no lock held, so they may use the store. With `remote`, a
+    thread of the store's own also calls the subscribers.
     """
 
     def __init__(
@@ -46,6 +49,8 @@ class GraphStore(Watchable):
         retention: Retention | None = None,
         checkpoint_seconds: float | None = None,
         arrays: Literal["lists", "numpy"] | None = None,
+        remote: str | os.PathLike[str] | None = None,
+        latest: bool = False,
     ) -> None:
         if read_only and path is None:
             raise ValueError("read_only needs a path")
@@ -53,6 +58,9 @@ class GraphStore(Watchable):
             raise TypeError(f"session_id must be a str, not {type(session_id).__name__}")
         if path is None and session_id.endswith(".scenelog"):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
+        if latest and remote is None:
+            raise ValueError("latest needs a remote")
+        target = None if remote is None else _native.Remote(checked_url(remote), bool(latest))
         path = None if path is None else os.path.expanduser(path)
         super().__init__(session_id, on_send, on_state_change, read_only)
         self._path, self._has_unannounced, self._is_worker_ending = path, False, False
@@ -62,10 +70,12 @@ class GraphStore(Watchable):
         )
         # Also runs at exit, so that a script that forgets to close loses no deferred append.
         self._finalizer = weakref.finalize(self, _close, self._core, path is not None)
-        if path is not None:
-            WORKER.watch(self)
         if read_only:
             pass_on_warnings(self._core)
+        if target is not None:
+            self._keep_synced(target, warner())
+        if path is not None or target is not None:
+            WORKER.watch(self)
 
     @property
     def session_id(self) -> str:
@@ -263,6 +273,40 @@ class GraphStore(Watchable):
         self._notify()
         return [Receipt._from_core(fields) for fields in kept]
 
+    def sync(self, url: str | os.PathLike[str], *, latest: bool = False) -> Synced:
+        """Sends the remote what it lacks, and takes what this store lacks.
+
+        What is sent leaves its outbox. The store remembers its remote, and from then on no prune
+        folds an entry that has not been sent. A read-only store only sends. After `RemoteError` or
+        Ctrl-C, what was exchanged stays so, and it is safe to call this again.
+
+        Args:
+            url: `s3://BUCKET/PREFIX`, `gs://`, `az://` or a folder. Credentials come from the
+                service's usual environment variables.
+            latest: An empty store starts from the remote's latest snapshot, without the history
+                before it.
+        """
+        self._check_not_streaming("sync")
+        remote = _native.Remote(checked_url(url), bool(latest))
+        self._core.check_open()
+        try:
+            synced = Synced._from_core(remote.sync(self._core, math.inf))
+        finally:
+            self._notify()
+        pass_on_warnings(self._core)
+        return synced
+
+    def forget_remote(self) -> bool:
+        """Ends any sync in the background, and forgets the remote. Returns whether there was one.
+
+        Retention no longer waits for it, and another can take its place. A store that has been
+        pruned can then sync only with an empty remote.
+        """
+        self._check_not_streaming("forget the remote of")
+        if not self._is_read_only:
+            self._stop_syncing()
+        return self._core.forget_remote()
+
     def checkpoint(self) -> None:
         """Checkpoints now, rather than on the schedule. That shortens the next open."""
         self._core.checkpoint()
@@ -303,14 +347,17 @@ class GraphStore(Watchable):
     def close(self) -> None:
         """Flushes and closes the store. `graph` stays readable, and a second call does nothing.
 
-        Pending edits are not stored, and a warning says so.
+        Pending edits are not stored, and a warning says so. With `remote`, it first syncs for at
+        most 10 seconds, and warns if entries remain unsent.
         """
-        if threading.get_ident() in self._streaming:
-            # The core would refuse too, but by then the finalizer would be spent.
-            raise ScenelogError("a stream cannot close the store that it is being appended to")
+        # The core would refuse too, but by then the finalizer would be spent.
+        self._check_not_streaming("close")
         try:
             if (self._has_unannounced or self._unsent) and self._finalizer.alive:
                 self.flush()
+            if self._finalizer.alive and (syncing := self._syncing):
+                syncing.finish()
+                syncing.tell()
         finally:
             self._finalizer()
 
@@ -333,11 +380,32 @@ class GraphStore(Watchable):
                     self.flush()
         finally:
             if self._finalizer.detach():
-                self._core.close()
+                _finish_and_close(self._core, self._syncing)
 
     def __repr__(self) -> str:
         where = "in memory" if self._path is None else f"at {os.fspath(self._path)!r}"
         return f"<GraphStore {where}, session {self._session_id!r}>"
+
+    def _check_not_streaming(self, verb: str) -> None:
+        if threading.get_ident() in self._streaming:
+            raise ScenelogError(f"a stream cannot {verb} the store that it is being appended to")
+
+    def _keep_synced(self, remote: _native.Remote, warn: Callable[[str], None]) -> None:
+        """Closes the store if it fails."""
+        try:
+            self._syncing = Syncing(self, self._core, remote, self._is_read_only, warn)
+        except BaseException:
+            self._finalizer()
+            raise
+        self._finalizer.detach()
+        on_disk = self._path is not None
+        self._finalizer = weakref.finalize(self, _close, self._core, on_disk, self._syncing)
+        self._syncing.watch()
+
+    def _stop_syncing(self) -> None:
+        syncing, self._syncing = self._syncing, None
+        if syncing:
+            syncing.stop()
 
     def _note_deferred_commit(self) -> None:
         self._has_unannounced = self._has_deferred_commits = True
@@ -355,8 +423,18 @@ class GraphStore(Watchable):
             self._core.flush()
 
 
-def _close(core: _native.Store, on_disk: bool) -> None:
-    has_pending_edits = core.close()
+def _finish_and_close(core: _native.Store, syncing: Syncing | None) -> int:
+    """Returns how many pending edits were not stored."""
+    try:
+        if syncing:
+            syncing.finish()
+    finally:
+        pending = core.close()
+    return pending
+
+
+def _close(core: _native.Store, on_disk: bool, syncing: Syncing | None = None) -> None:
+    has_pending_edits = _finish_and_close(core, syncing)
     pass_on_warnings(core)
     if has_pending_edits and on_disk:
         warnings.warn("the store was closed with edits that were not committed", stacklevel=4)
@@ -373,6 +451,8 @@ def create_graph(
     retention: Retention | None = None,
     checkpoint_seconds: float | None = None,
     arrays: Literal["lists", "numpy"] | None = None,
+    remote: str | os.PathLike[str] | None = None,
+    latest: bool = False,
 ) -> GraphStore:
     """Opens the store at `path`, creating or recovering it. Without a path, it is in memory.
 
@@ -390,6 +470,9 @@ def create_graph(
         arrays: With "numpy", arrays in sets and in nodes' properties are stored as tensors, and
             come back as arrays. With "lists" they become lists, as they do by default; the default
             also warns of the first large one.
+        remote: Syncs with this URL or folder in the background, as `sync` does once. Neither this
+            call nor a write waits for the network; `close` does, for at most 10 seconds.
+        latest: As in `sync`.
     """
     return GraphStore(
         generate_uuid() if session_id is None else session_id,
@@ -401,4 +484,6 @@ def create_graph(
         retention=retention,
         checkpoint_seconds=checkpoint_seconds,
         arrays=arrays,
+        remote=remote,
+        latest=latest,
     )

@@ -11,6 +11,9 @@ pub trait OrRaise<T> {
 impl<T> OrRaise<T> for scenelog::Result<T> {
     fn or_raise(self) -> PyResult<T> {
         self.map_err(|error| {
+            if let Error::Remote { url, is_transient, .. } = &error {
+                return raise("RemoteError", (error.to_string(), url, is_transient));
+            }
             let errno = match &error {
                 Error::Io { source, .. } => source.raw_os_error(),
                 _ => None,

@@ -9,7 +9,7 @@ use crate::input::{Reader, read, read_bounded};
 use crate::output::{Output, ToPython, dict_form, to_python};
 
 #[pyclass(frozen, module = "scenelog._native")]
-pub struct Graph(SceneGraph);
+pub struct Graph(pub SceneGraph);
 
 to_python! { py; graph: SceneGraph => Graph(graph.clone()); }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pyo3::prelude::*;
 use scenelog::{Error, Receipt, Session};
@@ -17,8 +17,8 @@ use crate::wait::{interruptible, released};
 pub struct Store {
     /// `None` only while dropping.
     open: Option<Open>,
-    /// The process that opened the files, if there are any.
-    process: Option<u32>,
+    /// The process that has its files or its sync, if there are any.
+    process: OnceLock<u32>,
     pub closed: AtomicBool,
     arrays: Arrays,
     pub originals: Originals,
@@ -41,7 +41,8 @@ impl Store {
     ) -> PyResult<Self> {
         let mut session = store.session(session_id).or_raise()?;
         let (receipts, session) = (Mutex::new(session.deferred_receipts()), Mutex::new(session));
-        let (process, closed) = (on_disk.then(std::process::id), AtomicBool::new(false));
+        let process = if on_disk { std::process::id().into() } else { OnceLock::new() };
+        let closed = AtomicBool::new(false);
         let open = Some(Open { store, session, receipts });
         Ok(Self { open, process, closed, arrays, originals: Originals::default() })
     }
@@ -52,7 +53,12 @@ impl Store {
 
     /// A forked child shares the files but not the threads, so its writes would damage the store.
     pub fn forked(&self) -> bool {
-        self.process.is_some_and(|process| process != std::process::id())
+        self.process.get().is_some_and(|process| *process != std::process::id())
+    }
+
+    /// Treats a store in memory like one on disk, since a thread may hold its locks at a fork.
+    pub fn keep_from_children(&self) {
+        self.process.get_or_init(std::process::id);
     }
 
     fn open(&self) -> PyResult<&Open> {

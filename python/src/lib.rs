@@ -27,6 +27,7 @@ mod series;
 mod source;
 mod store;
 mod stream;
+mod sync;
 mod tensor;
 mod wait;
 
@@ -47,6 +48,8 @@ mod _native {
         compare_clocks, from_dict, generate_message_id, generate_uuid, increment_clock,
         merge_clocks, plain, to_dict,
     };
+    #[pymodule_export]
+    use crate::sync::{Remote, Syncer};
     #[pymodule_export]
     use crate::{follower::Follower, graph::Graph, handle::Store, stream::Stream, tensor::Tensor};
 

@@ -1,6 +1,8 @@
 //! What a store's calls return, as the fields of the classes in `_results.py`.
 
-use scenelog::{Appended, Entry, Frame, Info, Mark, Note, PruneReport, Receipt};
+use scenelog::{
+    Appended, Divergence, Entry, Frame, Info, Mark, Note, PruneReport, Receipt, RemoteInfo, Synced,
+};
 
 use crate::output::to_python;
 
@@ -15,6 +17,16 @@ fn kind(note: &Note) -> &'static str {
         Note::NotMoved => "not_moved",
         Note::NotAttached(_) => "not_attached",
         _ => "other",
+    }
+}
+
+/// The id of the first message that caused it, and how many did.
+fn culprits(divergence: &Divergence) -> (Option<&str>, u64) {
+    match divergence {
+        Divergence::Conflict { id, messages, .. }
+        | Divergence::Late { id, messages, .. }
+        | Divergence::Undo { id, messages, .. } => (Some(id), *messages),
+        _ => (None, 0),
     }
 }
 
@@ -39,5 +51,16 @@ to_python! { py;
         info.lamport_time, info.vector_clock.to_python(py)?,
         info.journal_bytes + info.snapshot_bytes + info.history_bytes, info.format_version,
         info.recovered, info.beside_writer, info.checkpoint_error.as_ref().map(ToString::to_string),
-    ), info.behind_writer, info.store_id);
+    ), info.behind_writer, info.store_id, info.remote.to_python(py)?, info.divergences.to_python(py)?);
+    remote: RemoteInfo => (
+        &remote.url, remote.to_send, remote.to_take, remote.reached_at, &remote.error,
+    );
+    divergence: Divergence => {
+        let (id, messages) = culprits(divergence);
+        (divergence.kind(), id, messages, divergence.to_string())
+    };
+    synced: Synced => (
+        synced.sent, synced.taken, synced.to_send, synced.to_take, synced.sent_bytes,
+        synced.taken_bytes, synced.requests, synced.upload_only, synced.divergences.to_python(py)?,
+    );
 }

@@ -213,6 +213,10 @@ impl Store {
         self.on_store(py, |store| store.backup(path))
     }
 
+    fn forget_remote(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_store(py, scenelog::Store::forget_remote)
+    }
+
     fn take_warnings(&self) -> Vec<String> {
         self.store().map(scenelog::Store::take_warnings).unwrap_or_default()
     }

@@ -1,6 +1,7 @@
 //! Ways to wait for the core without holding up Python.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
@@ -23,15 +24,33 @@ pub fn interruptible<T: Send + 'static>(
 ) -> PyResult<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
-    py.detach(move || {
-        loop {
-            match receiver.recv_timeout(Duration::from_millis(50)) {
-                Ok(result) => return result.or_raise(),
-                Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())?,
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(PyRuntimeError::new_err("scenelog's reading thread panicked"));
-                }
+    py.detach(move || outcome(&receiver))
+}
+
+/// Runs a long write on a thread of its own. Ctrl-C sets its flag, and takes effect once it has ended.
+pub fn stoppable<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&AtomicBool) -> scenelog::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(|| {
+        let ((sender, receiver), must_stop) = (mpsc::channel(), &AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            let work = move || drop(sender.send(work(must_stop)));
+            std::thread::Builder::new().spawn_scoped(scope, work)?;
+            outcome(&receiver).inspect_err(|_| must_stop.store(true, Ordering::Relaxed))
+        })
+    })
+}
+
+/// Takes the GIL only to let in Ctrl-C.
+fn outcome<T>(receiver: &Receiver<scenelog::Result<T>>) -> PyResult<T> {
+    loop {
+        match receiver.recv_timeout(Duration::from_millis(50)) {
+            Ok(result) => return result.or_raise(),
+            Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())?,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(PyRuntimeError::new_err("a thread of scenelog panicked"));
             }
         }
-    })
+    }
 }

@@ -28,6 +28,8 @@ pub type Stamp = f64;
 
 /// Connections are numbered in the order that they begin.
 pub enum Cue {
+    /// Takes the place of what [`Director::new`] was given. No connection may have begun.
+    StartFrom(SceneGraph, Option<Vec<u8>>),
     /// A page that is to be restored says where to send the frame that does it, if it needs one.
     Begin(u64, Option<Sender<Vec<u8>>>),
     Sent(u64, PyBackedBytes),
@@ -104,6 +106,9 @@ impl<'a> Director<'a> {
     fn take(&mut self, cue: Cue) {
         let mut reader = Reader::default();
         match cue {
+            Cue::StartFrom(graph, stored) => {
+                (self.mirror, self.page) = (Mirror::new(graph), start::page(stored.as_deref()));
+            }
             Cue::Begin(connection, restore) => {
                 self.mark(format!("connection {connection} begins"));
                 // From the model, since the store lags behind it for as long as the disk does.

@@ -36,6 +36,7 @@ use self::director::{Cue, Director, Stamp};
 use self::queue::Queue;
 use self::status::Status;
 use self::writer::{Job, Writer};
+use crate::graph::Graph;
 use crate::handle::Store;
 
 /// Past this, the event loop waits for the director, which needs only the processor.
@@ -134,6 +135,11 @@ impl Recorder {
             flushes: AtomicU64::new(0),
             restores: Mutex::default(),
         })
+    }
+
+    /// Only before the first connection.
+    fn start_from(&self, graph: &Graph, stored: Option<&[u8]>) {
+        self.cue(Cue::StartFrom(graph.0.clone(), stored.map(Vec::from)), 0);
     }
 
     fn begin(&self, connection: u64, restore: bool) {
