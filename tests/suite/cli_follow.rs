@@ -30,6 +30,27 @@ fn log_follow_lists_the_entries_and_then_each_new_one_at_once() {
 }
 
 #[test]
+#[cfg(unix)]
+fn log_follow_of_an_idle_store_ends_with_its_reader() {
+    let shell = Shell::with_store(&scene());
+    let mut log = Command::new(BINARY)
+        .args(["log", "--follow"])
+        .arg(shell.path("s"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(log.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let has_ended = (0..600).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        log.try_wait().unwrap().is_some()
+    });
+    if !has_ended {
+        log.kill().unwrap();
+    }
+    assert!(log.wait().unwrap().success());
+}
+
+#[test]
 fn marks_are_listed_as_text_and_travel_through_export() {
     let shell = Shell::with_store(&scene());
     let mut robot = Store::open(shell.path("s")).unwrap().session("robot").unwrap();

@@ -4,17 +4,17 @@ use crate::cli::Shell;
 
 #[test]
 fn the_examples_in_the_manual_work() {
-    run(include_str!("../../docs/cli.md"));
+    run(include_str!("../../docs/cli.md"), 15);
 }
 
 #[test]
 fn the_released_examples_work() {
-    run(include_str!("../compat/manual/cli.md"));
+    run(include_str!("../compat/manual/cli.md"), 15);
 }
 
 /// Runs a page's `sh` blocks, and the `$` lines of its `console` blocks, in one folder. In what
 /// a command should print, `...` stands for any text on one line.
-fn run(page: &str) {
+pub fn run(page: &str, least_examples: usize) {
     let (shell, mut compared) = (Shell::new(), 0);
     for block in page.split("```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap();
@@ -25,7 +25,10 @@ fn run(page: &str) {
         assert_eq!(language, "console");
         for example in format!("\n{body}").split("\n$ ").skip(1) {
             let (command, expected) = example.split_once('\n').unwrap_or((example, ""));
-            let status = i32::from(expected.contains("error: "));
+            let status = match expected.contains("error: the scene may differ") {
+                true => 3,
+                false => i32::from(expected.contains("error: ")),
+            };
             let printed = shell.expect(status, &format!("exec 2>&1; {command}")).out;
             let same = printed.lines().count() == expected.lines().count()
                 && printed.lines().zip(expected.lines()).all(|(line, pattern)| fits(line, pattern));
@@ -33,7 +36,7 @@ fn run(page: &str) {
             compared += 1;
         }
     }
-    assert!(compared >= 15);
+    assert!(compared >= least_examples);
 }
 
 fn fits(line: &str, pattern: &str) -> bool {

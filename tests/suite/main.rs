@@ -16,6 +16,8 @@ mod cli_moves;
 #[cfg(all(feature = "cli", unix))]
 mod cli_series;
 #[cfg(all(feature = "cli", unix))]
+mod cli_sync;
+#[cfg(all(feature = "cli", unix))]
 mod cli_tensors;
 mod clips;
 mod clocks;

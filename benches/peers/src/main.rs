@@ -10,6 +10,7 @@ mod offline;
 mod plain;
 mod report;
 mod rows;
+mod s3;
 mod settings;
 mod streams;
 mod workload;

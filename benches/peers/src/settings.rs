@@ -110,6 +110,12 @@ pub enum Row {
     Mcap,
     /// A seek in the viewer
     Viewer,
+    /// A whole store to an S3 server and back, against a plain copy
+    Transfer,
+    /// The requests of an idle replica
+    Idle,
+    /// Replicas that all write, and sync in the background
+    Fleet,
     /// Throughput and size on each kind of stream
     Workloads,
 }
@@ -124,6 +130,7 @@ pub enum Table {
     Heavy,
     Recording,
     Output,
+    Sync,
 }
 
 impl Row {
@@ -137,6 +144,7 @@ impl Row {
             Heavy | Sessions | Frames | Bounded | Uuids => Table::Heavy,
             Camera | Loop | Recorder | Follow | Followed => Table::Recording,
             Series | Rare | Mcap | Viewer => Table::Output,
+            Transfer | Idle | Fleet => Table::Sync,
         }
     }
 }

@@ -5,6 +5,7 @@ mod checkpoint;
 mod command;
 mod deep;
 mod excerpts;
+mod fleet;
 mod frames;
 mod heavy;
 mod history;
@@ -17,6 +18,7 @@ mod reopen;
 mod scale;
 mod stage;
 mod streams;
+mod transfer;
 mod uuids;
 mod writes;
 
@@ -79,6 +81,9 @@ impl Bench {
             Row::Rare => excerpts::rare_nodes_and_clips(settings, report),
             Row::Mcap => excerpts::mcap(settings, report),
             Row::Viewer => excerpts::viewer(settings, report),
+            Row::Transfer => transfer::whole_stores(settings, report),
+            Row::Idle => transfer::idle(settings, report),
+            Row::Fleet => fleet::delays(settings, report),
             Row::Workloads => streams::compare(settings, report),
         }
     }

@@ -84,6 +84,23 @@ impl Console {
         written.map_err(Failure::of_output)
     }
 
+    /// Fails if the reader of standard output has gone, which otherwise only a write would show.
+    pub fn check_reader(&self) -> Outcome {
+        #[cfg(unix)]
+        {
+            use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+            let stdout = io::stdout();
+            let mut polled = [PollFd::new(&stdout, PollFlags::OUT)];
+            if poll(&mut polled, Some(&Timespec::default())).is_ok()
+                && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+            {
+                return Err(Failure::ClosedPipe);
+            }
+        }
+        Ok(())
+    }
+
     /// What was done. `--quiet` leaves it out.
     pub fn summary(&mut self, line: impl Display) -> Outcome {
         self.progress.finish();

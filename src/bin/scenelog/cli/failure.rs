@@ -31,6 +31,13 @@ impl Failure {
         Self::Stopped { status: WRONG_CALL, cause: cause.to_string(), advice: None }
     }
 
+    /// For a command that needs a feature of the crate which this build lacks.
+    pub fn without_feature(what: &str, feature: &str) -> Self {
+        Self::new(format_args!("this scenelog was built without {what}")).advise(format_args!(
+            "`cargo install` with `--features {feature}` builds one with it, and the command of the Python package has it too"
+        ))
+    }
+
     pub fn of_output(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::BrokenPipe => Self::ClosedPipe,
@@ -70,11 +77,16 @@ impl From<Error> for Failure {
                 );
             }
             Error::Poisoned { cause, .. } => return Error::clone(cause).into(),
-            Error::NotFound { .. } => "check the path; only `append` and `import` create a store",
+            Error::NotFound { .. } => {
+                "check the path; only `append`, `import` and `sync` create a store"
+            }
             Error::Damaged { .. } => "`scenelog salvage STORE DEST` leaves the store as it is",
             Error::Pruned { .. } => {
                 "`scenelog info` gives the earliest position; a peer that is further behind \
                  needs `scenelog export --format snapshot`"
+            }
+            Error::Remote { is_transient: true, .. } => {
+                "nothing is lost; run it again, or with --watch"
             }
             Error::OutOfRange { .. } => "`scenelog log` lists the entries with their positions",
             Error::Io { source, .. } => match source.kind() {

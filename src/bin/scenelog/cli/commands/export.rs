@@ -76,10 +76,7 @@ impl Export {
             return Err(Failure::wrong_call("--since goes only with --format jsonl or msgpack"));
         }
         if self.format == Format::Mcap && !cfg!(feature = "mcap") {
-            return Err(Failure::new("this scenelog was built without MCAP").advise(
-                "`cargo install --path . --features mcap` builds one with it, and the command of \
-                 the Python package has it too",
-            ));
+            return Err(Failure::without_feature("MCAP", "mcap"));
         }
         let binary = match self.format {
             Format::Msgpack => "MessagePack",

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use scenelog::{DictForm, SceneGraph};
+use scenelog::{DictForm, Object, RemoteInfo, SceneGraph, Value};
 
-use super::units::{count, number, size};
-use super::{Access, Console, Outcome, preview, with_store};
+use super::units::{count, number, size, time};
+use super::{Access, Console, Outcome, divergence, preview, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -35,6 +35,16 @@ pub fn bytes_on_disk(info: &scenelog::Info) -> u64 {
     info.journal_bytes + info.snapshot_bytes + info.history_bytes
 }
 
+fn remote_json(remote: &RemoteInfo) -> Value {
+    Value::from(Object::from([
+        ("url", Value::from(remote.url.as_str())),
+        ("toSend", remote.to_send.into()),
+        ("toTake", remote.to_take.into()),
+        ("reachedAt", remote.reached_at.into()),
+        ("error", remote.error.as_deref().into()),
+    ]))
+}
+
 fn print_json(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Outcome {
     console.fields([
         ("entries", info.entries.into()),
@@ -55,6 +65,8 @@ fn print_json(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) 
         ("recovered", info.recovered.into()),
         ("besideWriter", info.beside_writer.into()),
         ("behindWriter", info.behind_writer.into()),
+        ("remote", info.remote.as_ref().map(remote_json).into()),
+        ("divergences", divergence::json(&info.divergences)),
     ])
 }
 
@@ -79,6 +91,21 @@ fn print(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Ou
     row("  snapshot", size(info.snapshot_bytes))?;
     row("  history", size(info.history_bytes))?;
     row("format", info.format_version.to_string())?;
+    if let Some(remote) = &info.remote {
+        row("remote", remote.url.clone())?;
+        row("  to send", number(remote.to_send))?;
+        let known = |at| format!("{}, as of {}", number(remote.to_take), time(at));
+        row(
+            "  to take",
+            remote.reached_at.map_or("unknown: it has not been reached".into(), known),
+        )?;
+        remote.error.iter().try_for_each(|error| row("  last error", error.clone()))?;
+    }
+    if !info.divergences.is_empty() {
+        row("diverged", divergence::HEADING.into())?;
+        info.divergences.iter().try_for_each(|cause| row("  because", cause.to_string()))?;
+        row("  the way back", divergence::WAY_BACK.into())?;
+    }
     if info.beside_writer {
         row("writer", "another process has the store open".into())?;
     }

@@ -113,6 +113,7 @@ impl Log {
                 }
             } else {
                 console.flush()?;
+                console.check_reader()?;
                 access::pass_on_warnings(store, console);
                 wait = Duration::from_secs(1);
             }

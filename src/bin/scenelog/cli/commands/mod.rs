@@ -13,6 +13,9 @@ mod rescue;
 mod series;
 mod series_table;
 mod show;
+mod sync;
+#[cfg(feature = "sync")]
+mod sync_rounds;
 mod undo;
 mod upkeep;
 mod view;
@@ -25,7 +28,7 @@ use super::console::Console;
 use super::failure::{Failure, Outcome};
 use super::progress::Extent;
 use super::stretch::Stretch;
-use super::{escape, feed, input, late, moves, preview, units, unreadable};
+use super::{divergence, escape, feed, input, late, moves, preview, units, unreadable};
 
 /// A crash-safe store for vuer's CRDT scene graphs
 #[derive(Parser)]
@@ -40,9 +43,10 @@ Examples:
   scenelog log run.scenelog --last 10
   scenelog series run.scenelog hand position > hand.csv
   scenelog view run.scenelog
+  scenelog sync run.scenelog s3://lab/run
   scenelog help export
 
-A store is a folder, which only `append` and `import` create. Data goes to standard output, and
+A store is a folder, which `append`, `import` or `sync` creates. Data goes to standard output, and
 all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call."
 )]
 pub struct Cli {
@@ -80,6 +84,8 @@ pub enum Command {
     Clip(clip::Clip),
     /// Make a new store from vuer's ClientState, Snapshot or SceneGraph
     Import(import::Import),
+    /// Exchange messages with an object store or a shared folder
+    Sync(sync::Sync),
     /// Show counts, clocks and sizes
     Info(info::Info),
     /// Write a snapshot now, and move the journal into history
@@ -117,6 +123,7 @@ impl Command {
             Self::Export(command) => command.run(console),
             Self::Clip(command) => command.run(console),
             Self::Import(command) => command.run(console),
+            Self::Sync(command) => command.run(console),
             Self::Info(command) => command.run(console),
             Self::Checkpoint(command) => command.run(console),
             Self::Prune(command) => command.run(console),

@@ -63,6 +63,9 @@ impl Prune {
             Some(stop @ PruneStop::Unacknowledged { .. }) => {
                 console.warn(format_args!("stopped early: {stop}; --fold-unacknowledged goes on"));
             }
+            Some(stop @ PruneStop::NotSent { .. }) => {
+                console.warn(format_args!("stopped early: {stop}; `scenelog sync` sends it"));
+            }
             Some(stop @ PruneStop::HeldBack { .. }) => {
                 console.warn(format_args!("kept more: {stop}"))
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use scenelog::{Error, Loss, Object, Store, Value};
 
-use super::{Console, Extent, Failure, Outcome, units};
+use super::{Console, Extent, Failure, Outcome, divergence, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -32,12 +32,16 @@ impl Verify {
                 "another process is writing to the store, and its latest entries cannot be read; only its last checkpoint was checked",
             );
         }
+        if let Some(text) = divergence::text(&verified.divergences) {
+            console.warn(format_args!("{text}; to set that right, {}", divergence::WAY_BACK));
+        }
         if self.json {
             return console.fields([
                 ("entries", verified.entries.into()),
                 ("bytes", verified.bytes.into()),
                 ("besideWriter", verified.beside_writer.into()),
                 ("behindWriter", verified.behind_writer.into()),
+                ("divergences", divergence::json(&verified.divergences)),
             ]);
         }
         let entries = units::count(verified.entries, "entry");
