@@ -1,11 +1,12 @@
 //! Where a remote is, and the client that reaches it.
 
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, RetryConfig};
@@ -35,8 +36,10 @@ pub(super) struct Address {
     pub(super) options: Vec<(String, String)>,
 }
 
-/// Gives a builder of any service its settings. One that it does not know is an error if the caller
-/// gave it, but the environment has many that are meant for other programs.
+/// S3 takes names of up to 1,024 bytes, and those of a remote's objects add up to 83.
+const LONGEST_PREFIX: usize = 900;
+
+/// Gives a builder of any service its settings.
 macro_rules! build {
     ($builder:expr, $address:expr, $settings:expr) => {{
         // A sync backs off by itself, and tells its caller why.
@@ -47,21 +50,57 @@ macro_rules! build {
         };
         let mut builder = $builder.with_url($address.url.as_str()).with_retry(retry);
         for (name, value) in $settings {
-            match name.to_ascii_lowercase().parse() {
-                Ok(key) => builder = builder.with_config(key, value),
-                Err(_) if $address.options.iter().any(|(given, _)| given == name) => {
-                    return Err(lasting(&$address.url, format!("there is no option {name:?}")));
-                }
-                Err(_) => {}
+            if let Ok(key) = name.to_ascii_lowercase().parse() {
+                builder = builder.with_config(key, value);
             }
         }
         builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
     }};
 }
 
+/// Whether it has only letters, digits and `marks`. The client panics on what no request can carry.
+fn is_plain(text: &str, marks: &str) -> bool {
+    text.len() <= LONGEST_PREFIX
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}
+
+fn is_endpoint(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    (name.contains("endpoint") && !name.contains("use_")) || name.ends_with("base_url")
+}
+
+/// The value as the client is to have it, or else what is wrong with it.
+fn checked(name: &str, value: &str) -> std::result::Result<String, &'static str> {
+    let name = name.to_ascii_lowercase();
+    // These two are whole files.
+    let has_lines = name.ends_with("service_account_key") || name.ends_with("certificate");
+    if value.contains(char::is_control) && !has_lines {
+        return Err("holds a line break or another control character");
+    }
+    if name.ends_with("region") && !is_plain(value, "-_.") {
+        return Err("must be like us-east-1");
+    }
+    if !is_endpoint(&name) {
+        return Ok(value.into());
+    }
+    let url = Url::parse(value).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && is_plain(url.as_str(), ":/.-_~%[]")
+    });
+    let url = url.ok_or("must be like https://HOST:PORT, with no user or query")?;
+    Ok(url.as_str().trim_end_matches('/').into())
+}
+
 impl Address {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let Some((scheme, _)) = text.split_once("://") else { return Self::of_folder(text) };
+        let Some((scheme, _)) = text.split_once("://") else {
+            return match text.split_once(':') {
+                // As a folder, it would quietly keep on this disk what was meant to leave it.
+                Some((scheme @ ("s3" | "gs" | "az" | "file"), _)) => {
+                    Err(lasting(&format!("{scheme}:..."), format!("a URL begins {scheme}://")))
+                }
+                _ => Self::of_folder(text),
+            };
+        };
         // The rest may hold a secret.
         let refused = |cause: &str| lasting(&format!("{scheme}://..."), cause);
         let url = Url::parse(text).map_err(|cause| refused(&format!("it is no URL: {cause}")))?;
@@ -80,7 +119,7 @@ impl Address {
             "file" => {
                 let path =
                     url.to_file_path().map_err(|()| refused("a folder's URL is file:///PATH"))?;
-                return Self::of_folder(&path.to_string_lossy());
+                return Self::of_folder(path.to_str().ok_or_else(|| refused("it is not UTF-8"))?);
             }
             _ => {
                 return Err(refused(
@@ -89,14 +128,32 @@ impl Address {
             }
         };
         let bucket = url.host_str().ok_or_else(|| refused("it names no bucket"))?;
+        if url.port().is_some() {
+            return Err(refused("it names a bucket, and no server; set AWS_ENDPOINT_URL for that"));
+        }
+        if !is_plain(bucket, "-_.") || bucket.starts_with('.') {
+            return Err(refused("a bucket's name has only letters, digits, and - _ or . between"));
+        }
         let prefix = Path::from_url_path(url.path()).map_err(|cause| lasting(text, cause))?;
+        // SeaweedFS stores it as a slash, and then lists nothing under the prefix.
+        if prefix.as_ref().contains('\\') {
+            return Err(refused("its prefix has a backslash, which not every server keeps"));
+        }
+        if prefix.as_ref().len() > LONGEST_PREFIX {
+            return Err(refused(&format!("its prefix is longer than {LONGEST_PREFIX} bytes")));
+        }
         let url = format!("{}://{bucket}{}", url.scheme(), url.path().trim_end_matches('/')).into();
         Ok(Self { url, prefix, service, options: Vec::new() })
     }
 
     fn of_folder(text: &str) -> Result<Self> {
         let path = std::path::absolute(text).map_err(|cause| lasting(text, cause))?;
-        // A URL resolves `..`, which the folder's client refuses.
+        // After a symbolic link, only the file system knows where `..` leads.
+        let up = path.ancestors().find(|part| part.ends_with(".."));
+        let real =
+            up.and_then(|up| Some(up.canonicalize().ok()?.join(path.strip_prefix(up).ok()?)));
+        let path = real.unwrap_or(path);
+        // A URL resolves any other `..`, which the folder's client refuses.
         let url = Url::from_file_path(path).ok().and_then(|url| Url::parse(url.as_str()).ok());
         let found = url.and_then(|url| Some((url.to_file_path().ok()?, url)));
         let (path, url) = found.ok_or_else(|| lasting(text, "it is no path of a folder"))?;
@@ -111,49 +168,48 @@ impl Address {
         Self { url, prefix: "scene".into(), service, options: Vec::new() }
     }
 
-    /// The defaults, then the service's environment variables, then the options.
-    fn settings(&self, variables: &str) -> Result<Vec<(String, String)>> {
+    /// The defaults, then the service's environment variables, then the options. Each is a `Key`.
+    fn settings<Key: FromStr>(&self, variables: &str) -> Result<Vec<(String, String)>> {
+        let is_known = |name: &str| name.to_ascii_lowercase().parse::<Key>().is_ok();
+        if let Some((name, _)) = self.options.iter().find(|(name, _)| !is_known(name)) {
+            return Err(lasting(&self.url, format!("there is no option {name:?}")));
+        }
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         let mut given = Vec::from_iter(std::env::vars_os().filter_map(text));
-        given.retain(|(name, value)| name.starts_with(variables) && !value.is_empty());
+        // Many are meant for other programs.
+        given.retain(|(name, it)| name.starts_with(variables) && is_known(name) && !it.is_empty());
         // The client prefers some spellings to others, whatever their order.
-        let is_endpoint = |name: &str| name.to_ascii_lowercase().contains("endpoint");
         if self.options.iter().any(|(name, _)| is_endpoint(name)) {
             given.retain(|(name, _)| !is_endpoint(name));
         }
+        given.retain(|(name, _)| !self.options.iter().any(|(it, _)| it.eq_ignore_ascii_case(name)));
         given.extend(self.options.iter().cloned());
         // The client's own limit would end a long upload over a slow link, at every try.
         let mut settings = vec![("timeout".to_owned(), "1day".to_owned())];
-        for (name, value) in &given {
-            // The client panics on these two.
-            if value.contains(char::is_control) && !value.trim_start().starts_with('{') {
-                let cause = format!("{name} holds a line break or another control character");
-                return Err(lasting(&self.url, cause));
+        for (name, value) in given {
+            let value = checked(&name, &value);
+            let value = value.map_err(|fault| lasting(&self.url, format!("{name} {fault}")))?;
+            if is_endpoint(&name) && value.starts_with("http:") {
+                settings.insert(0, ("allow_http".into(), "true".into()));
             }
-            if is_endpoint(name) && !name.to_ascii_lowercase().contains("use_") {
-                let url = Url::parse(value).ok().filter(|_| !value.contains(' '));
-                match url.as_ref().map(|url| (url.scheme(), url.username(), url.password())) {
-                    Some(("https", "", None)) => {}
-                    Some(("http", "", None)) => settings.push(("allow_http".into(), "true".into())),
-                    _ => {
-                        let cause = format!("{name} must be like https://HOST:PORT, with no user");
-                        return Err(lasting(&self.url, cause));
-                    }
-                }
-            }
+            settings.push((name, value));
         }
-        settings.extend(given);
         Ok(settings)
     }
 
     /// Makes no request.
     pub(super) fn client(&self) -> Result<(Arc<dyn ObjectStore>, Failures)> {
         let (settings, usual_key) = match self.service {
-            Service::S3 => (self.settings("AWS_")?, Some("AWS_ACCESS_KEY_ID")),
-            Service::Google => (self.settings("GOOGLE_")?, Some("GOOGLE_APPLICATION_CREDENTIALS")),
-            Service::Azure => (self.settings("AZURE_")?, Some("AZURE_STORAGE_ACCOUNT_KEY")),
+            Service::S3 => (self.settings::<AmazonS3ConfigKey>("AWS_")?, Some("AWS_ACCESS_KEY_ID")),
+            Service::Google => (
+                self.settings::<GoogleConfigKey>("GOOGLE_")?,
+                Some("GOOGLE_APPLICATION_CREDENTIALS"),
+            ),
+            Service::Azure => {
+                (self.settings::<AzureConfigKey>("AZURE_")?, Some("AZURE_STORAGE_ACCOUNT_KEY"))
+            }
             _ => (Vec::new(), None),
         };
         let client = match &self.service {

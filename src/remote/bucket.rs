@@ -9,13 +9,15 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
 use super::address::Address;
-use super::failure::{Failures, lasting, transient};
+use super::failure::{Failures, is_absent, is_clash, lasting, transient};
 use crate::error::{Error, Result};
 
 /// How long a request may go without a sign of life.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// An upload shows no progress, so it gets as long as it would take at this many bytes a second.
 const SLOWEST_UPLOAD: u64 = 2 << 10;
+/// The longest waits before a write that has clashed with another is repeated, in milliseconds.
+const AFTER_CLASHES: [u64; 3] = [50, 200, 800];
 
 type Answer<T> = object_store::Result<T>;
 
@@ -72,7 +74,7 @@ impl Bucket {
     /// `None` if there is no such object.
     fn found<T>(&self, answer: Answer<T>) -> Result<Option<T>> {
         match answer {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) if is_absent(&error) => Ok(None),
             answer => answer.map(Some).map_err(|error| self.failures.of("reading", &error)),
         }
     }
@@ -110,8 +112,16 @@ impl Bucket {
 
     async fn write(&self, name: &str, bytes: Vec<u8>, mode: PutMode) -> Result<bool> {
         let (len, path, may_lose) = (bytes.len() as u64, self.path(name), mode == PutMode::Create);
-        let put = self.client.put_opts(&path, PutPayload::from(bytes), mode.into());
-        let has_written = match self.request(len, put).await? {
+        let payload = PutPayload::from(bytes);
+        let put = || self.client.put_opts(&path, payload.clone(), mode.clone().into());
+        let mut answer = self.request(len, put()).await?;
+        for longest in AFTER_CLASHES {
+            if answer.as_ref().is_err_and(is_clash) {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest))).await;
+                answer = self.within(len, put()).await?;
+            }
+        }
+        let has_written = match answer {
             Ok(_) => true,
             Err(object_store::Error::AlreadyExists { .. }) if may_lose => false,
             Err(error) => return Err(self.failures.of("writing", &error)),
@@ -127,7 +137,7 @@ impl Bucket {
 
     /// Writes the object unless there is one. Only a read can tell what `false` means: another's
     /// object (412), this very one after a reply was lost and the client tried again, or none at
-    /// all, after a clash with a write that has failed since (409).
+    /// all, after clashes with writes that have failed since (409).
     pub(super) async fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool> {
         self.write(name, bytes, PutMode::Create).await
     }
@@ -141,7 +151,12 @@ impl Bucket {
         mut visit: impl FnMut(&str),
     ) -> Result<()> {
         self.traffic.requests.fetch_add(1, Relaxed);
-        let mut objects = self.client.list_with_offset(Some(&self.path(folder)), &self.path(name));
+        let (folder, after) = (self.path(folder), self.path(name));
+        let mut objects = match after == folder {
+            // Told to start after the folder itself, SeaweedFS lists the folders beside it.
+            true => self.client.list(Some(&folder)),
+            false => self.client.list_with_offset(Some(&folder), &after),
+        };
         while let Some(object) = self.within(0, objects.next()).await? {
             let object = object.map_err(|error| self.failures.of("listing", &error))?;
             object.location.filename().map(&mut visit);
