@@ -51,6 +51,24 @@ mod readers;
 mod rounding;
 mod series;
 mod streams;
+#[cfg(feature = "sync")]
+mod sync;
+#[cfg(feature = "sync")]
+mod sync_background;
+#[cfg(feature = "sync")]
+mod sync_damage;
+#[cfg(feature = "sync")]
+mod sync_divergence;
+#[cfg(feature = "sync")]
+mod sync_http;
+#[cfg(feature = "sync")]
+mod sync_mock;
+#[cfg(feature = "sync")]
+mod sync_retention;
+#[cfg(feature = "sync")]
+mod sync_settings;
+#[cfg(feature = "sync")]
+mod sync_site;
 mod tensors;
 mod tensors_wire;
 mod volumes;

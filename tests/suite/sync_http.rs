@@ -1,0 +1,201 @@
+//! Servers that fail, refuse, or quote the request.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use scenelog::{Remote, Store};
+
+use crate::support::{Place, eventually, files, stored, tick};
+use crate::sync_mock::{Mock, Reply, Request, error, serve};
+use crate::sync_site::{SECRET, Site, assert_refused, cause_of, is_alone, reading};
+use crate::sync_site::{s3_endpoint, s3_remote, store_of, sync};
+use crate::volumes::large;
+
+fn assert_holds(remote: &Remote, store: &Store) {
+    let replica = Store::in_memory().unwrap();
+    sync(&replica, remote).unwrap();
+    assert!(stored(&replica) == stored(store));
+    assert_eq!(store.info().remote.unwrap().to_send, 0);
+}
+
+#[test]
+fn a_server_that_ignores_create_if_absent_is_given_no_message() {
+    let (mock, store) = (Mock::new(), store_of([tick(1)]));
+    let ignore = |request: &Request, objects: &mut _| {
+        Some(serve(&Request { headers: [].into(), ..request.clone() }, objects))
+    };
+    mock.fail(ignore);
+    assert_refused(&store, &mock.remote(), "it ignores create-if-absent");
+    assert_eq!(Vec::from_iter(mock.state().objects.keys()), ["scene/probe"]);
+
+    // It may also begin to do so later.
+    mock.mend();
+    sync(&store, &mock.remote()).unwrap();
+    store.append(tick(2)).unwrap();
+    mock.fail(ignore);
+    assert_refused(&store, &mock.remote(), "it ignores create-if-absent");
+    mock.fail(|request, _| request.is_create().then(|| error(501, "NotImplemented")));
+    assert_refused(&store, &mock.remote(), "501 Not Implemented");
+    assert_eq!(mock.state().objects.len(), 3);
+}
+
+#[test]
+fn a_write_that_clashes_fails_or_loses_its_reply_ends_up_in_the_log_once() {
+    // The status, with 0 for none, and whether the object is stored all the same.
+    let faults = [(409, false), (409, true), (500, true), (503, false), (429, false), (0, true)];
+    for (status, is_stored) in faults {
+        for name in ["scene/log/0000000000000000", "scene/log/0000000000000001"] {
+            let (mock, store, mut is_due) = (Mock::new(), store_of((1..=2).map(tick)), true);
+            mock.fail(move |request, objects| {
+                (request.is_create() && request.name == name && std::mem::take(&mut is_due)).then(
+                    || {
+                        is_stored.then(|| serve(request, objects));
+                        match status {
+                            0 => Reply::HangUp,
+                            409 => error(status, "ConditionalRequestConflict"),
+                            _ => error(status, "Trouble"),
+                        }
+                    },
+                )
+            });
+            let outcome = sync(&store, &mock.remote());
+            assert!(outcome.is_ok(), "{status} {is_stored} {name}: {outcome:?}");
+            assert_holds(&mock.remote(), &store);
+            assert_eq!(mock.state().objects.len(), 3, "{status} {is_stored} {name}");
+        }
+    }
+}
+
+#[test]
+fn an_error_says_whether_it_may_pass_and_a_request_is_repeated_three_times_at_most() {
+    let cases = [
+        (503, "SlowDown", true, 4),
+        (400, "RequestTimeout", true, 1),
+        (400, "ExpiredToken", false, 1),
+        (403, "AccessDenied", false, 1),
+        (404, "NoSuchBucket", false, 1),
+    ];
+    let picks: [fn(&Request) -> bool; 3] = [|_| true, Request::is_list, Request::is_create];
+    std::thread::scope(|scope| {
+        for ((status, code, may_pass, tries), pick) in
+            cases.iter().flat_map(|c| picks.map(|p| (*c, p)))
+        {
+            scope.spawn(move || {
+                let (mock, store) = (Mock::new(), store_of([tick(1)]));
+                mock.fail(move |request, _| pick(request).then(|| error(status, code)));
+                let (cause, is_transient) = cause_of(sync(&store, &mock.remote()));
+                assert!(cause.contains(code) && is_transient == may_pass, "{cause}");
+                assert_eq!(cause.contains("check the credentials"), status == 403, "{cause}");
+                assert_eq!(mock.requests().into_iter().filter(pick).count(), tries, "{cause}");
+            });
+        }
+    });
+}
+
+#[test]
+fn a_reply_that_is_cut_off_oversized_or_of_another_kind_of_server_is_an_error() {
+    let (mock, store) = (Mock::new(), Store::in_memory().unwrap());
+    sync(&store_of([tick(1)]), &mock.remote()).unwrap();
+    mock.fail(|_, _| Some(Reply::Part(1 << 40, vec![])));
+    assert_refused(&store, &mock.remote(), "larger than the limit");
+    mock.fail(|_, _| Some(Reply::Whole(200, b"<html>Please log in</html>".into())));
+    assert_refused(&store, &mock.remote(), "does not begin as scenelog's objects do");
+    mock.fail(|_, _| Some(Reply::Whole(301, vec![])));
+    assert_refused(&store, &mock.remote(), "region");
+    mock.fail(|_, _| Some(Reply::Part(100, b"scenelog".into())));
+    let (cause, is_transient) = cause_of(sync(&store, &mock.remote()));
+    assert!(cause.starts_with("reading failed") && is_transient, "{cause}");
+    mock.mend();
+    assert_eq!(sync(&store, &mock.remote()).unwrap().taken, 1);
+}
+
+#[test]
+fn a_real_server_s_refusal_of_wrong_keys_or_a_missing_bucket_is_clear() {
+    let (Some(site), Some(endpoint)) = (Site::s3(), s3_endpoint()) else { return };
+    let store = store_of([tick(1)]);
+    for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        assert_refused(&store, &site.remote.clone().option(name, "wrong"), "check the credentials");
+    }
+    assert_refused(&store, &s3_remote("s3://no-such-bucket/a", &endpoint), "make the bucket first");
+    assert!(store.info().remote.is_none() && site.objects().is_empty());
+}
+
+struct Lines(Mutex<String>);
+
+impl log::Log for Lines {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        *self.0.lock().unwrap() += &format!("{}\n", record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+#[test]
+fn no_credential_appears_anywhere_even_if_the_server_quotes_it() {
+    const TOKEN: &str = "hidden+token/of=the+session";
+    static LINES: Lines = Lines(Mutex::new(String::new()));
+    if !is_alone(|command| command.env("AWS_SESSION_TOKEN", TOKEN)) {
+        return;
+    }
+    log::set_logger(&LINES).unwrap();
+    log::set_max_level(log::LevelFilter::Trace);
+    let bodies = [
+        "<Error><Code>InvalidToken</Code><Token-0>QUOTE</Token-0></Error>",
+        "<Error><Code>QUOTE</Code></Error>",
+        "{\"error\": \"QUOTE\"}",
+        "Refused: QUOTE",
+    ];
+    for body in bodies {
+        let (mock, place) = (Mock::new(), Place::new());
+        let (remote, store) =
+            (mock.remote().option("AWS_ACCESS_KEY_ID", "hiddenKey"), place.open());
+        mock.fail(move |Request { headers, .. }, _| {
+            let (token, signed) = (&headers["x-amz-security-token"], &headers["authorization"]);
+            let quote = format!("{} {token} {signed} {SECRET}", token.replace('+', "%2B"));
+            Some(Reply::Whole(403, body.replace("QUOTE", &quote).into()))
+        });
+        store.append(tick(1)).unwrap();
+        let syncer = store.keep_synced(&remote).unwrap();
+        eventually(|| LINES.0.lock().unwrap().contains(&format!("{:?}: cannot sync", place.path)));
+        let mut seen = format!("{remote:?} {syncer:?} {:?} {store:?}", store.info());
+        let error = syncer.finish(Duration::MAX).unwrap_err();
+        seen +=
+            &format!("{error} {error:?} {:?} {}", store.take_warnings(), LINES.0.lock().unwrap());
+        assert!(seen.contains("403 Forbidden"), "{seen}");
+        store.close().unwrap();
+        let files =
+            String::from_utf8_lossy(&Vec::from_iter(files(&place.path).into_values()).concat())
+                .into_owned();
+        for secret in ["hidden", SECRET, "Signature="] {
+            assert!(!seen.contains(secret) && !files.contains(secret), "{secret} in {seen}");
+        }
+    }
+}
+
+#[test]
+fn google_s_and_azure_s_clients_create_the_log_s_objects_only_if_absent() {
+    let (google, azure) = (Mock::new(), Mock::new());
+    // With this key the client asks nobody for a token.
+    let key = r#"{"private_key": "", "private_key_id": "", "client_email": "",
+        "disable_oauth": true}"#;
+    let gs = Remote::new("gs://bucket/scene").unwrap().option("GOOGLE_BASE_URL", &google.endpoint);
+    let gs = gs.option("GOOGLE_SERVICE_ACCOUNT_KEY", key);
+    let az = Remote::new("az://bucket/scene").unwrap();
+    let az = az.option("AZURE_STORAGE_ENDPOINT", &azure.endpoint);
+    let az = az.option("AZURE_STORAGE_ACCOUNT_NAME", "account");
+    let az = az.option("AZURE_STORAGE_ACCOUNT_KEY", "c2VjcmV0");
+    let az = az.option("AZURE_CREDENTIAL_TYPE", "access_key");
+    for (mock, remote) in [(google, gs), (azure, az)] {
+        let store = store_of([reading("camera", 1, 1, large(1, 100))]);
+        assert_eq!(sync(&store, &remote).unwrap().sent, 1);
+        let created = mock.requests().into_iter().filter(Request::is_create);
+        let created = Vec::from_iter(created.map(|request| request.name.replace("%2F", "/")));
+        let names = ["probe", "probe", "log/0000000000000000", "log/0000000000000001"];
+        assert_eq!(created, names.map(|name| format!("scene/{name}")));
+        assert_holds(&remote, &store);
+    }
+}
