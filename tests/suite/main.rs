@@ -60,6 +60,8 @@ mod sync_damage;
 #[cfg(feature = "sync")]
 mod sync_divergence;
 #[cfg(feature = "sync")]
+mod sync_golden;
+#[cfg(feature = "sync")]
 mod sync_http;
 #[cfg(feature = "sync")]
 mod sync_mock;
