@@ -37,6 +37,15 @@ def checked_url(url: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
 
+def checked_pause(seconds: float | None, remote: object) -> float | None:
+    """The argument `sync_seconds`."""
+    if seconds is not None and remote is None:
+        raise ValueError("sync_seconds needs a remote")
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"sync_seconds must be more than 0, not {seconds!r}")
+    return seconds
+
+
 class Syncing:
     """The core's threads do the work, and never take the GIL. A thread here calls the subscribers,
     and gives the warnings that a program which makes no call would miss.

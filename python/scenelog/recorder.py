@@ -15,7 +15,7 @@ from ._messages import generate_uuid
 from ._numbering import is_numbered, next_path, number_in, with_number
 from ._recording import Recording
 from ._results import Retention
-from ._syncing import checked_url
+from ._syncing import checked_pause, checked_url
 from ._tap import Tap
 from ._warnings import warner
 from .errors import ClosedError, MalformedError, ScenelogError, StorageError
@@ -185,6 +185,7 @@ def record(
     session_id: str | None = None,
     queue_bytes: int = 64 << 20,
     remote: str | os.PathLike[str] | None = None,
+    sync_seconds: float | None = None,
 ) -> Recorder:
     """Records a vuer app into the store at `path`, which is created or continued.
 
@@ -202,6 +203,7 @@ def record(
         queue_bytes: How much may wait for the disk, before events are merged.
         remote: Syncs with this URL or folder in the background, as in `create_graph`. It is for
             one recorder at a time. If `path` has `{n}`, this must too.
+        sync_seconds: As in `create_graph`.
     """
     if not callable(getattr(app, "downlink", None)) or isinstance(app, type):
         raise TypeError(f"app must be a vuer.Vuer, not {type(app).__name__}")
@@ -209,6 +211,7 @@ def record(
     if restore and is_numbered(path):
         raise ValueError("with {n} in the path every store is new, so there is nothing to restore")
     url = None if remote is None else checked_url(remote)
+    pause = checked_pause(sync_seconds, remote)
     if url and is_numbered(url) != is_numbered(path):
         raise ValueError("each store needs its own remote: put {n} in both path and remote")
     if queue_bytes < 1:
@@ -223,7 +226,7 @@ def record(
 
     def open_recording(folder: str) -> Recording:
         own = with_number(url, number_in(path, folder)) if url and is_numbered(url) else url
-        target = _native.Remote(own, False) if own else None
+        target = _native.Remote(own, False, pause) if own else None
         return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), target)
 
     recorder = Recorder(app, path, open_recording)

@@ -19,7 +19,7 @@ from ._messages import CRDTMessage, RecordLike, generate_uuid
 from ._results import Appended, PruneReport, Receipt, Retention, Synced
 from ._state import ClientState as ClientState  # vuer.rtc.store has it too
 from ._state import Snapshot
-from ._syncing import Syncing, checked_url
+from ._syncing import Syncing, checked_pause, checked_url
 from ._warnings import pass_on_warnings, warner
 from ._watching import SendCallback, StateChangeCallback, Watchable
 from ._workers import WORKER
@@ -51,6 +51,7 @@ class GraphStore(Watchable):
         arrays: Literal["lists", "numpy"] | None = None,
         remote: str | os.PathLike[str] | None = None,
         latest: bool = False,
+        sync_seconds: float | None = None,
     ) -> None:
         if read_only and path is None:
             raise ValueError("read_only needs a path")
@@ -60,7 +61,9 @@ class GraphStore(Watchable):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
         if latest and remote is None:
             raise ValueError("latest needs a remote")
-        target = None if remote is None else _native.Remote(checked_url(remote), bool(latest))
+        pause = checked_pause(sync_seconds, remote)
+        url = None if remote is None else checked_url(remote)
+        target = None if url is None else _native.Remote(url, bool(latest), pause)
         path = None if path is None else os.path.expanduser(path)
         super().__init__(session_id, on_send, on_state_change, read_only)
         self._path, self._has_unannounced, self._is_worker_ending = path, False, False
@@ -287,7 +290,7 @@ class GraphStore(Watchable):
                 before it.
         """
         self._check_not_streaming("sync")
-        remote = _native.Remote(checked_url(url), bool(latest))
+        remote = _native.Remote(checked_url(url), bool(latest), None)
         self._core.check_open()
         try:
             synced = Synced._from_core(remote.sync(self._core, math.inf))
@@ -453,6 +456,7 @@ def create_graph(
     arrays: Literal["lists", "numpy"] | None = None,
     remote: str | os.PathLike[str] | None = None,
     latest: bool = False,
+    sync_seconds: float | None = None,
 ) -> GraphStore:
     """Opens the store at `path`, creating or recovering it. Without a path, it is in memory.
 
@@ -473,6 +477,7 @@ def create_graph(
         remote: Syncs with this URL or folder in the background, as `sync` does once. Neither this
             call nor a write waits for the network; `close` does, for at most 10 seconds.
         latest: As in `sync`.
+        sync_seconds: The longest pause between two rounds of that sync; 1 by default.
     """
     return GraphStore(
         generate_uuid() if session_id is None else session_id,
@@ -486,4 +491,5 @@ def create_graph(
         arrays=arrays,
         remote=remote,
         latest=latest,
+        sync_seconds=sync_seconds,
     )

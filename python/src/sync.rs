@@ -19,8 +19,9 @@ pub struct Remote(scenelog::Remote);
 #[pymethods]
 impl Remote {
     #[new]
-    fn new(url: &str, latest: bool) -> PyResult<Self> {
-        Ok(Self(scenelog::Remote::new(url).or_raise()?.latest(latest)))
+    fn new(url: &str, latest: bool, seconds: Option<f64>) -> PyResult<Self> {
+        let remote = scenelog::Remote::new(url).or_raise()?.latest(latest);
+        Ok(Self(seconds.map(duration).into_iter().fold(remote, scenelog::Remote::interval)))
     }
 
     /// One round, which fails after `seconds`.

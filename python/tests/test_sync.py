@@ -144,6 +144,17 @@ def test_a_prune_waits_for_the_remote_until_that_is_forgotten(store, url):
     assert store.prune(Retention(entries=0)).folded == 1
 
 
+def test_a_long_pause_leaves_the_upload_to_the_last_round(url):
+    with create_graph(remote=url, sync_seconds=3600) as store:
+        wait_for(lambda: store.info().remote.reached_at)
+        commit(store)
+        time.sleep(1.5)
+        assert store.info().remote.to_send == 1
+    assert replica(url).position == 1
+    with pytest.raises(ValueError, match="more than 0"):
+        create_graph(remote=url, sync_seconds=0)
+
+
 def test_forgetting_ends_the_sync_in_the_background(url):
     with create_graph(remote=url) as store:
         assert store.forget_remote()

@@ -5,11 +5,12 @@
 //! - `background`, `run`: rounds, and the order of a round's steps
 //! - `send`, `parcel`, `join`, `snapshot`, `take`, `reader`, `bookmark`: those steps
 //! - `round`: what a round knows, and how the store records it
-//! - `foundations`, `values`, `objects`: the remote's format
+//! - `foundations`, `batch`, `values`, `objects`: the remote's format
 //! - `tasks`, `bucket`, `address`, `failure`: requests
 
 mod address;
 mod background;
+mod batch;
 mod bookmark;
 mod bucket;
 mod failure;

@@ -2,7 +2,9 @@
 //! so the object that has to win a race is small.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use super::batch::Batch;
 use super::bookmark::overtaken;
 use super::objects::{Kind, Sealed, hashed_name};
 use super::round::Round;
@@ -13,15 +15,13 @@ use crate::model::ids::IdSet;
 use crate::model::link::Digest;
 use crate::model::message::Message;
 use crate::model::record::Record;
-use crate::storage::codec::{Packing, encode_messages};
+use crate::storage::history::part::Block;
 use crate::store::state::State;
 
-/// These count messages as MessagePack, with their large values.
-const MOST_OWN: u64 = if cfg!(test) { 1 << 10 } else { 256 << 10 };
-const FULL_BATCH: u64 = if cfg!(test) { 2 << 10 } else { 4 << 20 };
-/// Progress is recorded after each parcel, in a commit that lists what it acknowledges.
+/// Progress is recorded after each parcel: this many bytes of messages, with their large values.
 const FULL_PARCEL: u64 = if cfg!(test) { 256 << 10 } else { 128 << 20 };
-const MOST_MESSAGES: u64 = 1 << 17;
+/// The commit that records it lists each message that leaves an outbox, and must stay quick.
+const MOST_ACKS: u64 = 1 << 17;
 const BATCHES_AHEAD: usize = 3;
 /// A value that is forgotten is at worst uploaded again.
 const MOST_REMEMBERED: usize = 1 << 16;
@@ -35,22 +35,16 @@ pub(super) struct Parcel {
     pub(super) count: u64,
     pub(super) bytes: u64,
     pub(super) batches: Vec<Digest>,
-    /// What no batch has. It holds references in place of large values.
-    own: Vec<Message>,
-    own_bytes: u64,
+    /// What is left for the object itself.
+    pub(super) own: Batch,
     values: Outgoing,
     uploads: VecDeque<(Task<Option<Digest>>, u64)>,
 }
 
 impl Parcel {
     pub(super) fn after(sent: u64) -> Self {
-        let (folded, ids, count, bytes, batches, own, own_bytes, values, uploads) =
-            Default::default();
-        Self { through: sent, folded, ids, count, bytes, batches, own, own_bytes, values, uploads }
-    }
-
-    pub(super) fn own(&self) -> Vec<u8> {
-        encode_messages(self.own.iter(), Packing::Compressed)
+        let (folded, ids, count, bytes, batches, own, values, uploads) = Default::default();
+        Self { through: sent, folded, ids, count, bytes, batches, own, values, uploads }
     }
 
     /// Starts to upload the large values so far, and the messages too `as_batch`.
@@ -61,16 +55,14 @@ impl Parcel {
         }
         let (values, packs) =
             (std::mem::take(&mut self.values).without(uploaded), state.log.filler().clone());
-        let messages = if as_batch { std::mem::take(&mut self.own) } else { Vec::new() };
-        self.own_bytes *= u64::from(!as_batch);
-        let count = messages.len() as u64;
+        let batch = if as_batch { std::mem::take(&mut self.own) } else { Batch::default() };
+        let count = batch.count;
         let task = round.course.network.start(async move |bucket| {
             values.upload(&bucket, &packs, false).await?;
-            if messages.is_empty() {
+            if count == 0 {
                 return Ok(None);
             }
-            let batch = encode_messages(messages.iter(), Packing::Compressed);
-            let Sealed { bytes, digest } = Sealed::new(Kind::Batch, &batch);
+            let Sealed { bytes, digest } = Sealed::new(Kind::Batch, &batch.encode()?);
             bucket.put(&hashed_name("batches", &digest), bytes).await.map(|()| Some(digest))
         });
         self.uploads.push_back((task, count));
@@ -94,12 +86,39 @@ impl Parcel {
         if self.folded > round.link.folded { Err(overtaken(round)) } else { Ok(()) }
     }
 
-    /// Adds the entries up to the position `last` that the remote lacks, as far as there is room.
-    /// All that it refers to is then in the remote.
-    pub(super) fn fill(&mut self, round: &mut Round, last: u64) -> Result<()> {
-        let (state, mut ids) = (round.head(), Vec::new());
-        let mut records = state.log.records(self.through + 1..=last);
-        while self.bytes < FULL_PARCEL && self.count < MOST_MESSAGES {
+    fn is_full(&self, state: &State) -> bool {
+        self.bytes >= FULL_PARCEL || (self.count >= MOST_ACKS && !state.ledger.unacked.is_empty())
+    }
+
+    /// Covers `block` without decoding it, if the remote has all of it or none. Returns whether it could.
+    fn add_block(&mut self, round: &mut Round, state: &State, block: Arc<Block>) -> Result<bool> {
+        let (first, last) = block.outline().positions.clone().into_inner();
+        let is_whole = first > self.through.max(state.ledger.base.position)
+            && last.checked_sub(first).is_some_and(|span| span + 1 == block.outline().entries);
+        let is_known = block.summary.is_within(&round.link.ahead);
+        let is_new = block.values.is_empty() && !block.summary.may_hold(&round.link.ahead);
+        let Some(runs) = block.summary.id_runs().filter(|_| is_whole && (is_known || is_new))
+        else {
+            return Ok(false);
+        };
+        self.pass_to(round, first - 1)?;
+        self.through = last;
+        runs.into_iter()
+            .for_each(|(prefix, first, last)| self.ids.insert_range(prefix, first, last));
+        if is_new {
+            self.count += block.outline().entries;
+            self.bytes += self.own.add_block(block);
+        }
+        if self.own.is_full() {
+            self.dispatch(round, state, true)?;
+        }
+        Ok(true)
+    }
+
+    /// Covers the entries up to `last` one by one, as far as there is room.
+    fn add_entries(&mut self, round: &mut Round, state: &State, last: u64) -> Result<()> {
+        let (mut records, mut covered) = (state.log.records(self.through + 1..=last), Vec::new());
+        while !self.is_full(state) {
             let Some(Record { position, message, .. }) = records.next().transpose()? else {
                 self.pass_to(round, last.max(self.through))?;
                 break;
@@ -109,21 +128,38 @@ impl Parcel {
             if !round.link.ahead.contains(message.parsed_id()) {
                 let bytes = message.full_size();
                 (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
-                self.own_bytes += bytes;
-                self.own.push(self.values.message(&message)?);
+                self.own.add(self.values.message(&message)?, bytes);
             }
-            ids.push(message);
-            if self.own_bytes >= FULL_BATCH {
-                self.dispatch(round, &state, true)?;
+            covered.push(message);
+            if self.own.is_full() {
+                self.dispatch(round, state, true)?;
             }
-            if ids.len() == 256 {
-                self.ids.extend(std::mem::take(&mut ids).iter().map(Message::parsed_id));
+            // Ids are quicker to add in runs.
+            if covered.len() == 256 {
+                self.ids.extend(std::mem::take(&mut covered).iter().map(Message::parsed_id));
                 round.pulse()?;
             }
         }
-        self.ids.extend(ids.iter().map(Message::parsed_id));
-        let is_long = self.own.iter().map(Message::size).sum::<u64>() > MOST_OWN;
-        self.dispatch(round, &state, is_long)?;
+        self.ids.extend(covered.iter().map(Message::parsed_id));
+        Ok(())
+    }
+
+    /// Adds the entries up to the position `last` that the remote lacks, as far as there is room.
+    /// All that it refers to is then in the remote.
+    pub(super) fn fill(&mut self, round: &mut Round, last: u64) -> Result<()> {
+        let (state, due) = (round.head(), self.through + 1..=last);
+        for block in state.log.blocks(|outline| outline.meets(&due)) {
+            if self.is_full(&state) {
+                break;
+            }
+            let block = block?;
+            let end = *block.outline().positions.end();
+            if end > last || !self.add_block(round, &state, block)? {
+                self.add_entries(round, &state, end.min(last))?;
+            }
+        }
+        self.add_entries(round, &state, last)?;
+        self.dispatch(round, &state, !self.own.is_small())?;
         self.await_uploads(round, 0)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::batch::Batch;
 use super::bucket::Bucket;
 use super::objects::{Kind, Sealed, Step, hashed_name, log_name};
 use super::round::Round;
@@ -12,7 +13,6 @@ use crate::error::Result;
 use crate::model::limits::MAX_MESSAGE_BYTES;
 use crate::model::link::{Digest, LogTip};
 use crate::model::message::Message;
-use crate::storage::codec::decode_messages;
 use crate::store::state::State;
 
 const MOST_STEPS_AHEAD: u64 = 16;
@@ -26,7 +26,7 @@ enum Source {
 }
 
 /// Some messages, checked. Those that the store may need are whole, and the others may be thin.
-pub(super) struct Batch {
+pub(super) struct Delivery {
     pub(super) messages: Vec<Message>,
     /// Of the log's object, if they are its last.
     pub(super) tip: Option<LogTip>,
@@ -35,11 +35,11 @@ pub(super) struct Batch {
 /// `state` tells which messages need their large values. None does unless the store `takes` any.
 async fn load(bucket: &Bucket, source: Source, state: &State, takes: bool) -> Result<Vec<Message>> {
     let (name, messages) = match source {
-        Source::Step(number, bytes) => (log_name(number), decode_messages(&bytes)),
+        Source::Step(number, bytes) => (log_name(number), Batch::decode(&bytes)),
         Source::Object(digest) => {
             let name = hashed_name("batches", &digest);
             let object = Sealed::named(bucket, &name, Kind::Batch, &digest).await?;
-            (name, decode_messages(object.payload()))
+            (name, Batch::decode(object.payload()))
         }
     };
     let messages = messages.map_err(|cause| bucket.damaged(&name, cause))?;
@@ -66,7 +66,7 @@ pub(super) struct Reader {
     has_ended: bool,
     steps: VecDeque<Task<Option<(Step, LogTip)>>>,
     listed: VecDeque<(Source, Option<LogTip>)>,
-    loading: VecDeque<Result<Task<Batch>>>,
+    loading: VecDeque<Result<Task<Delivery>>>,
 }
 
 impl Reader {
@@ -105,12 +105,12 @@ impl Reader {
     }
 
     /// An error comes after all that is sound before it.
-    pub(super) fn next(&mut self, round: &mut Round) -> Result<Option<Batch>> {
+    pub(super) fn next(&mut self, round: &mut Round) -> Result<Option<Delivery>> {
         while self.loading.len() < BATCHES_AHEAD {
             if let Some((source, tip)) = self.listed.pop_front() {
                 let (state, takes) = (round.head(), !round.is_upload_only());
                 self.loading.push_back(Ok(round.course.network.start(async move |bucket| {
-                    Ok(Batch { messages: load(&bucket, source, &state, takes).await?, tip })
+                    Ok(Delivery { messages: load(&bucket, source, &state, takes).await?, tip })
                 })));
             } else if self.has_ended {
                 break;

@@ -24,7 +24,7 @@ fn try_append(round: &mut Round, parcel: &Parcel) -> Result<bool> {
         messages: tip.messages.saturating_add(parcel.count),
         until_snapshot,
         batches: parcel.batches.clone(),
-        own: parcel.own(),
+        own: parcel.own.encode()?,
     };
     let (bytes, next) = step.seal();
     let has_won =

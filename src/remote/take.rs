@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::failure::transient;
 use super::objects::hashed_name;
-use super::reader::{Batch, Reader};
+use super::reader::{Delivery, Reader};
 use super::round::Round;
 use super::values::{Incoming, Outgoing, references};
 use crate::error::{Error, Result};
@@ -66,7 +66,7 @@ fn compare(round: &mut Round, state: &State, known: Vec<Message>) -> Result<()> 
 }
 
 /// Returns the messages that are new, which the link then counts as stored.
-fn sort_out(round: &mut Round, Batch { messages, tip }: Batch) -> Result<Vec<Message>> {
+fn sort_out(round: &mut Round, Delivery { messages, tip }: Delivery) -> Result<Vec<Message>> {
     let (state, ahead, count) = (round.head(), &round.link.ahead, messages.len() as u64);
     let (ids, base) = (&state.ledger.ids, &state.ledger.base);
     let (mut new, mut known) = (Vec::with_capacity(messages.len()), Vec::new());

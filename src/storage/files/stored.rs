@@ -133,7 +133,7 @@ pub(crate) struct Block<'a> {
     /// By position.
     descriptions: Vec<(u64, &'a str)>,
     #[serde(with = "serde_bytes")]
-    messages: &'a [u8],
+    pub(crate) messages: &'a [u8],
 }
 
 impl<'a> Block<'a> {

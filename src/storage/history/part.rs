@@ -89,6 +89,14 @@ impl Block {
         self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(wanted))
     }
 
+    /// Its messages as they are encoded, folded ones too.
+    #[cfg(feature = "sync")]
+    pub(crate) fn messages(&self) -> Result<Vec<u8>> {
+        self.read(&self.spot, Content::Block, |bytes| {
+            Ok(decode::<StoredBlock>(bytes)?.messages.to_vec())
+        })
+    }
+
     /// Its stored bytes, with `shift` added to each position.
     pub(super) fn shifted(&self, shift: u64) -> Result<Vec<u8>> {
         let shifted = |bytes: &[u8]| Ok(encode(&decode::<StoredBlock>(bytes)?.shifted(shift)));

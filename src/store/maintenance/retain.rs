@@ -10,6 +10,9 @@ use crate::store::engine::warnings::Topic;
 use crate::store::retention::{Age, PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 
+/// In milliseconds.
+const LATELY: f64 = 120_000.0;
+
 /// Prunes as the options ask, and sizes the reserve and the next files.
 pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     let engine = maintenance.engine();
@@ -36,9 +39,16 @@ fn stalled(maintenance: &Maintenance, why: &str) {
     maintenance.engine().warnings().raise(Topic::Retention, text);
 }
 
+/// Whether the remote has answered lately, so that what it lacks is probably on its way.
+fn is_syncing(state: &State) -> bool {
+    let link = state.ledger.sync.link.as_ref().filter(|link| link.error.is_none());
+    link.and_then(|link| link.reached_at).is_some_and(|then| now() - then < LATELY)
+}
+
 fn prune(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
     let report = prune::run(maintenance, retention, least)?;
     match report.stopped_by.as_ref().filter(|_| report.folded == 0) {
+        Some(PruneStop::NotSent { .. }) if is_syncing(&maintenance.engine().head()) => {}
         Some(stop) => stalled(maintenance, &explain(stop, retention)),
         None => maintenance.engine().warnings().clear(Topic::Retention),
     }
