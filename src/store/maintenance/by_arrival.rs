@@ -87,10 +87,12 @@ pub(super) fn take<'a>(
 ) -> Result<(Folded<'a>, Option<PruneStop>)> {
     let mut staying = HashSet::default();
     loop {
-        let mut folded = start.clone();
-        let Pass { held_back, mut awaited } = pass(state, older, &staying, &mut folded, touched)?;
+        let (mut folded, mut trial) = (start.clone(), touched.on_trial());
+        let Pass { held_back, mut awaited } =
+            pass(state, older, &staying, &mut folded, &mut trial)?;
         awaited.retain(|id| !folded.base.holds(id));
         if awaited.is_empty() {
+            touched.keep(trial);
             return Ok((folded, held_back));
         }
         staying.extend(awaited);

@@ -24,6 +24,16 @@ impl Touched {
         Self { base, folded: Touches::default(), last_structural: None }
     }
 
+    /// For entries that are folded on trial, and count only once they are [kept](Self::keep).
+    pub(super) fn on_trial(&self) -> Self {
+        Self::new(self.base.clone())
+    }
+
+    pub(super) fn keep(&mut self, trial: Self) {
+        self.last_structural = self.last_structural.take().max(trial.last_structural);
+        self.folded.join(&trial.folded);
+    }
+
     fn add(&mut self, message: &Message, uses: Footprint) {
         if uses.iter().any(|(used, _)| *used != Use::Node) {
             self.last_structural = self.last_structural.take().max(Some(message.key().clone()));

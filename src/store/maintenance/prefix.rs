@@ -31,7 +31,7 @@ pub(super) fn fold<'a>(
     touched: &mut Touched,
 ) -> Result<(Folded<'a>, Option<PruneStop>)> {
     let now = now();
-    let mut before_trial: Option<Folded> = None;
+    let mut before_trial: Option<(Folded, Touched)> = None;
     let mut awaited: Option<AwaitedTarget> = None;
     let mut future: Option<FutureRun> = None;
     let mut stop = None;
@@ -74,15 +74,16 @@ pub(super) fn fold<'a>(
         }
         awaited.take_if(|target| target.key <= *record.key());
         if awaited.is_none() && future.is_none() {
-            before_trial = None;
+            before_trial.take().into_iter().for_each(|(_, trial)| touched.keep(trial));
         } else if before_trial.is_none() {
-            before_trial = Some(folded.clone());
+            before_trial = Some((folded.clone(), touched.on_trial()));
         }
-        folded.take(&record, touched)?;
+        folded.take(&record, before_trial.as_mut().map_or(&mut *touched, |(_, trial)| trial))?;
         if age == Age::Ancient {
             folded.first_ancient.get_or_insert_with(id);
         }
     }
     let future = future.map(|run| PruneStop::StampedInFuture { id: run.first_id });
-    Ok((before_trial.unwrap_or(folded), awaited.map(|target| target.otherwise).or(stop).or(future)))
+    let folded = before_trial.map_or(folded, |(before, _)| before);
+    Ok((folded, awaited.map(|target| target.otherwise).or(stop).or(future)))
 }
