@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::lasting;
 use super::objects::{Kind, Sealed, tip_at};
+use super::recheck::recheck;
 use super::round::Round;
 use super::values::Outgoing;
 use crate::error::{Error, Result};
 use crate::model::ids::IdSet;
-use crate::model::link::{Digest, SyncState};
+use crate::model::link::{Digest, Link, SyncState};
 use crate::storage::codec::{Packing, encode_messages};
 use crate::storage::files::link::StoredSync;
 use crate::storage::files::stored::{Decoded, Ids, decode, encode};
@@ -19,7 +20,7 @@ use crate::store::state::State;
 struct Stored<'a> {
     #[serde(borrow)]
     state: StoredSync<'a>,
-    /// The store's numbered ids.
+    /// The store's numbered ids, and its free-form ones among those in `ahead`.
     ids: Ids<'a>,
     /// Of the last entry that was sent. A copy of the store's folder has the same id.
     witness: Option<Digest>,
@@ -44,8 +45,8 @@ fn load(payload: &[u8]) -> Decoded<(SyncState, IdSet, Option<Digest>)> {
 }
 
 /// The store's bookmark, if it fits both `state` and the log, and is further on than the round. The
-/// remote then has all that is folded.
-pub(super) fn get(round: &mut Round, state: &State) -> Result<Option<SyncState>> {
+/// remote then has all that is folded. Also returns the ids that the store had.
+fn get(round: &mut Round, state: &State) -> Result<Option<(SyncState, IdSet)>> {
     let name = name(state);
     let found = round.call(async move |bucket| {
         let Some(object) = Sealed::get(&bucket, &name, Kind::Bookmark).await? else {
@@ -71,7 +72,51 @@ pub(super) fn get(round: &mut Round, state: &State) -> Result<Option<SyncState>>
         return Err(overtaken(round));
     }
     let has_base = ledger.base.ids.without(&ids).ranges().next().is_none();
-    Ok(has_base.then_some(sync))
+    Ok(has_base.then_some((sync, ids)))
+}
+
+/// Starts the round of a read-only store from the furthest that is known: its last round, its
+/// bookmark, or its writer's own syncs.
+pub(super) fn resume(round: &mut Round) -> Result<()> {
+    let (head, is_first) = (round.head(), round.course.unrecorded.is_none());
+    let is_further = |link: &Link| {
+        link.taken.is_some() && link.url == round.link.url && link.sent > round.link.sent
+    };
+    let mut compared = round.course.compared.clone();
+    let mut start = None;
+    if is_first || head.ledger.sync.link.as_ref().is_some_and(is_further) {
+        let found = if is_first { get(round, &head)? } else { None };
+        let own = || (SyncState::clone(&head.ledger.sync), head.ledger.ids.clone());
+        let (SyncState { link, conflicts }, ids) = found.unwrap_or_else(own);
+        if let Some(link) = link {
+            (start, round.link, round.conflicts) = (Some(link.sent), link, conflicts);
+        }
+        compared = ids;
+    }
+    // Until they are compared, the link claims too much.
+    let was_valid = std::mem::replace(&mut round.is_valid, false);
+    recheck(round, &compared)?;
+    round.is_valid = was_valid;
+    round.course.bookmarked = start.unwrap_or(round.course.bookmarked);
+    Ok(())
+}
+
+/// Lets a store that has been pruned start from `link`, at the log's beginning, if all that it has
+/// folded was uploaded from beside its writer. Returns whether it was.
+pub(super) fn inherit(round: &mut Round, state: &State, link: Link) -> Result<bool> {
+    let Some((SyncState { link: Some(earlier), conflicts }, ids)) = get(round, state)? else {
+        return Ok(false);
+    };
+    // What is folded can no longer be compared, so the upload's findings stand.
+    let Link { sent, folded, ahead, common_at, .. } = earlier;
+    let ahead = ahead.without(&ahead.without(&ids));
+    let mut acks = ahead.clone();
+    for record in state.log.records(1..=sent) {
+        acks.insert(record?.message.parsed_id());
+    }
+    round.link = Link { sent, folded, ahead, common_at, ..link };
+    (round.acks, round.conflicts) = (acks, conflicts.or(round.conflicts.take()));
+    Ok(true)
 }
 
 /// The error for a store that has folded what its remote lacks.
@@ -80,10 +125,19 @@ pub(super) fn overtaken(round: &Round) -> Error {
     lasting(round.bucket().url(), cause)
 }
 
+/// Moves the bookmark, if the remote is now known to have more.
 pub(super) fn put(round: &mut Round) -> Result<()> {
-    let (head, state) = (round.head(), round.state());
-    let (ids, witness) = (Ids::ranges_of(&head.ledger.ids), witness(&head, round.link.sent)?);
+    round.settle();
+    let (head, state, sent) = (round.head(), round.state(), round.link.sent);
+    if sent <= round.course.bookmarked {
+        return Ok(());
+    }
+    let (all, ahead) = (&head.ledger.ids, &round.link.ahead);
+    let ids = all.with_free_of(&ahead.without(&ahead.without(all)));
+    let (ids, witness) = (Ids::of(&ids), witness(&head, sent)?);
     let stored = encode(&Stored { state: StoredSync::of(&state), ids, witness });
     let (name, object) = (name(&head), Sealed::new(Kind::Bookmark, &stored));
-    round.call(async move |bucket| bucket.put(&name, object.bytes).await)
+    round.call(async move |bucket| bucket.put(&name, object.bytes).await)?;
+    round.course.bookmarked = sent;
+    Ok(())
 }

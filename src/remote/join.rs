@@ -161,11 +161,8 @@ fn share_base(round: &mut Round, origin: &Origin, own: Option<Foundation>) -> Re
     } else if own.is_none() {
         let cause = "the store lacks its base, and cannot take that while it is read-only or another process writes to it";
         return Err(lasting(round.bucket().url(), cause));
-    } else if let Some(earlier) = bookmark::get(round, &head)?.and_then(|state| state.link) {
-        // All that was folded had been uploaded from beside the writer.
-        round.link = Link { common_at: earlier.common_at, ..link };
     } else {
-        return Ok(false);
+        return bookmark::inherit(round, &head, link);
     }
     Ok(true)
 }

@@ -3,7 +3,7 @@
 //! Imports point down this list:
 //!
 //! - `background`, `run`: rounds, and the order of a round's steps
-//! - `send`, `parcel`, `join`, `snapshot`, `take`, `reader`, `bookmark`: those steps
+//! - `send`, `parcel`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
 //! - `round`: what a round knows, and how the store records it
 //! - `foundations`, `batch`, `values`, `objects`: the remote's format
 //! - `tasks`, `bucket`, `address`, `failure`: requests
@@ -19,6 +19,7 @@ mod join;
 mod objects;
 mod parcel;
 mod reader;
+mod recheck;
 mod report;
 mod round;
 mod run;

@@ -39,6 +39,9 @@ pub(super) struct Course {
     pub(super) sent: u64,
     /// What a read-only store would have recorded.
     pub(super) unrecorded: Option<Arc<SyncState>>,
+    /// The ids that such a store had then, and the position up to which it needs no new bookmark.
+    pub(super) compared: IdSet,
+    pub(super) bookmarked: u64,
     /// Large values that this sync has uploaded lately.
     pub(super) uploaded: HashSet<Digest>,
     /// Whether the remote has been seen to honour create-if-absent.
@@ -56,6 +59,8 @@ impl Course {
             totals: Synced { upload_only, ..Synced::default() },
             sent: 0,
             unrecorded: None,
+            compared: IdSet::default(),
+            bookmarked: 0,
             uploaded: HashSet::default(),
             is_probed: false,
             owes_snapshot: false,
@@ -201,7 +206,7 @@ impl<'a> Round<'a> {
     }
 
     /// Where the remote has every entry, moves `sent` to the end without reading any.
-    fn settle(&mut self) {
+    pub(super) fn settle(&mut self) {
         let (ledger, link) = (&self.head().ledger, &mut self.link);
         if link.taken.is_some() && link.to_send(ledger) == 0 {
             (link.sent, link.folded) = (ledger.count, 0);
@@ -220,6 +225,7 @@ impl<'a> Round<'a> {
         let (old, new) = (self.course.recorded(), Arc::new(self.state()));
         if self.is_upload_only() {
             self.course.unrecorded = Some(new);
+            self.course.compared = self.head().ledger.ids.clone();
             return Ok(());
         }
         let then = old.link.as_ref().and_then(|link| link.reached_at);

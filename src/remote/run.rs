@@ -7,23 +7,22 @@ use super::round::{Course, Progress, Round, STOPPED};
 use super::tasks::PULSE;
 use super::{bookmark, join, send, snapshot, take};
 use crate::error::{Error, Result};
-use crate::model::link::SyncState;
 
 /// A round is repeated at most this often because a local writer got in its way.
 const MOST_REPEATS: u32 = 8;
 
 /// Unless it `is_thorough`, this trusts that the remote is as it was a moment ago.
 fn exchange(round: &mut Round, is_thorough: bool) -> Result<()> {
-    if round.is_upload_only()
-        && round.course.unrecorded.is_none()
-        && let Some(SyncState { link: Some(link), conflicts }) =
-            bookmark::get(round, &round.head())?
-    {
-        (round.link, round.conflicts) = (link, conflicts);
+    if round.is_upload_only() {
+        bookmark::resume(round)?;
     }
-    let (start, is_new) = (round.link.sent, round.link.taken.is_none());
-    if is_new && !join::join(round)? {
-        return Ok(());
+    let is_new = round.link.taken.is_none();
+    if is_new {
+        if !join::join(round)? {
+            return Ok(());
+        }
+        // The store must know that its base is everyone's, or it takes what is behind that for late.
+        round.record(false)?;
     }
     if is_thorough || is_new || !round.is_valid {
         let end = join::survey(round)?;
@@ -40,7 +39,7 @@ fn exchange(round: &mut Round, is_thorough: bool) -> Result<()> {
     }
     round.take_stock();
     let sent = send::send(round);
-    if round.is_upload_only() && round.link.sent > start {
+    if round.is_upload_only() {
         bookmark::put(round)?;
     }
     sent.and_then(|()| snapshot::publish(round))

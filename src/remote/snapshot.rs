@@ -50,6 +50,9 @@ pub(super) fn publish(round: &mut Round) -> Result<()> {
     if !round.course.owes_snapshot || round.link.to_send(&state.ledger) > MOST_LEFT_OUT {
         return Ok(());
     }
+    // A read-only store may not know that its base is everyone's.
+    let mut state = State::clone(&state);
+    state.ledger.sync = round.state().into();
     if let Some(snapshot) = Foundation::of_head(&state, &unsent(&round.link, &state)?)? {
         round.call(async move |bucket| {
             put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await

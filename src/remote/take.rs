@@ -36,7 +36,7 @@ fn is_same(round: &mut Round, state: &State, ours: &Message, theirs: &Message) -
 /// Compares the log's copies of messages with the store's, where those are yet to be sent. The log's
 /// stay the only ones in it. The store's others are put aside in the remote, since they are about to
 /// leave their outbox.
-fn compare(round: &mut Round, state: &State, known: Vec<Message>) -> Result<()> {
+pub(super) fn compare(round: &mut Round, state: &State, known: Vec<Message>) -> Result<()> {
     let (mut ids, mut unsent, mut rivals) = (IdSet::default(), IdSet::default(), Vec::new());
     ids.extend(known.iter().map(Message::parsed_id));
     let keys = || known.iter().map(Message::key);

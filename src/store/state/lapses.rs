@@ -11,15 +11,22 @@ use crate::model::message::Message;
 use crate::model::touches::Touches;
 
 impl State {
+    /// Whether every replica has the same base, so that nothing can be late for it.
+    fn has_common_base(&self) -> bool {
+        let link = self.ledger.sync.link.as_ref();
+        link.is_some_and(|link| link.common_at == Some(self.ledger.base.entries))
+    }
+
     /// What the base's messages have touched, less those that every replica has in its base.
     pub(crate) fn touches(&self) -> Result<Arc<Touches>> {
-        let (base, link) = (&self.ledger.base, self.ledger.sync.link.as_ref());
-        if link.is_some_and(|link| link.common_at == Some(base.entries)) {
+        if self.has_common_base() {
             return Ok(Arc::default());
         }
         match self.log.archive().touches() {
             // Damage must not stop writes, and may hide nothing.
-            Ok(None) | Err(Error::Damaged { .. }) => Ok(Arc::new(Touches::unknown(base))),
+            Ok(None) | Err(Error::Damaged { .. }) => {
+                Ok(Arc::new(Touches::unknown(&self.ledger.base)))
+            }
             Ok(Some(touches)) => Ok(touches),
             Err(error) => Err(error),
         }
@@ -48,7 +55,7 @@ impl State {
     /// Those among `messages`, which are new. Only one that is behind the base reads a file.
     pub(crate) fn lapses<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<Lapses> {
         let (base, mut lapses, mut touches) = (&self.ledger.base, Lapses::default(), None);
-        if base.ids.is_empty() {
+        if base.ids.is_empty() || self.has_common_base() {
             return Ok(lapses);
         }
         let common = self.ledger.sync.link.as_ref().map(|link| &link.common_ids);
