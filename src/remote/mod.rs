@@ -22,6 +22,8 @@ mod reader;
 mod recheck;
 mod report;
 mod round;
+#[cfg(test)]
+pub(crate) mod rounds;
 mod run;
 mod send;
 mod settings;

@@ -3,14 +3,16 @@
 //!
 //! `inode`, `medium`, `disk` and `handle` are the machine. `model` says what a store must hold, with
 //! `arrival` for one kind of prune. `messages` and `workload` make up actions, `world` runs them, and
-//! `cut` judges what a power cut leaves. `recording`, `scenarios`, `seeded`, `threaded`,
-//! `tripwire` and `writers` are further tools, and the other modules are tests.
+//! `cut` judges what a power cut leaves. `account`, `reached`, `recording`, `scenarios`, `seeded`,
+//! `threaded`, `tripwire` and `writers` are further tools, and the other modules are tests.
 
+mod account;
 mod arrival;
 mod capacity;
 mod checkpoints;
 mod cut;
 mod disk;
+mod divergence;
 mod failures;
 mod file_systems;
 mod following;
@@ -23,10 +25,13 @@ mod migration;
 mod model;
 mod panics;
 mod power;
+mod reached;
 mod recording;
 mod recovery;
 mod scenarios;
 pub(crate) mod seeded;
+#[cfg(feature = "sync")]
+mod sync;
 mod syncs;
 mod threaded;
 pub(crate) mod tripwire;

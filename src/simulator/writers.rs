@@ -90,6 +90,12 @@ impl Writers {
             return [Operation::meta_undo, Operation::meta_undo, Operation::meta_redo]
                 [self.rng.usize(..3)](target.clone());
         }
+        self.edit(writer)
+    }
+
+    /// Neither an undo nor a redo.
+    pub(super) fn edit(&mut self, writer: usize) -> Operation {
+        let writer = writer % self.writers.len();
         if self.rng.u8(..100) < self.structural {
             return self.structure(writer);
         }

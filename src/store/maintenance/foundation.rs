@@ -18,7 +18,7 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::state::State;
 
 /// A snapshot leaves this many bytes of messages unfolded, for those that are a little late.
-const MARGIN: u64 = 1 << 20;
+const MARGIN: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 
 pub(crate) struct Foundation {
     /// It is thin only on its way out of a store.

@@ -1,0 +1,64 @@
+//! Five replicas on simulated disks, and a remote that fails.
+//!
+//! `server` is the remote, and `log` reads it by its format. `replica` is one machine, and what it
+//! owes. `fleet` makes up actions and judges the end, and `trouble` runs one sync.
+
+mod fleet;
+mod log;
+mod replica;
+mod server;
+mod trouble;
+
+use self::fleet::Fleet;
+use super::reached::{Reached, many_seeds};
+
+const SITUATIONS: &[&str] = &[
+    "a request fails",
+    "a request times out",
+    "a reply is lost",
+    "412 for the client's own object",
+    "409 and no object",
+    "a lost race for the log",
+    "a sync is stopped",
+    "a write during a request",
+    "a write during a download",
+    "a prune during a sync",
+    "a kill in a sync",
+    "a power cut in a sync",
+    "a power cut at each step",
+    "a power cut at each step of taking a base",
+    "a copied folder",
+    "a rounded copy",
+    "an undo or a redo",
+    "a move in the log",
+    "a large value in the log",
+    "a free-form id in the log",
+    "a prune by arrival",
+    "a prune in the law's order",
+    "a prune waits for the remote",
+    "retention by arrival",
+    "retention in the law's order",
+    "a start from a snapshot",
+    "a remote with a base",
+    "an upload beside the writer",
+    "a prune after an upload beside the writer",
+    "a later round",
+    "a reader's later round",
+    "a lagging sensor behind the base",
+    "the end: a conflict",
+    "the end: a late message",
+    "the end: an undo of a folded message",
+    "the end: pruned, and in agreement",
+    "the end: never pruned",
+];
+
+#[test]
+fn replicas_agree_or_truly_say_why_not() {
+    Reached::by(0..12, Fleet::run).assert_has(SITUATIONS);
+}
+
+#[test]
+#[ignore = "thousands of seeds"]
+fn long_run() {
+    Reached::by(many_seeds(2000), Fleet::run);
+}
