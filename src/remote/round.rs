@@ -75,6 +75,8 @@ impl Course {
 pub(super) struct Round<'a> {
     pub(super) course: &'a mut Course,
     pub(super) progress: Progress<'a>,
+    /// A read-only store as the round found it. What a refresh brings meanwhile has not been compared.
+    fixed: Option<Arc<State>>,
     /// It counts the messages in `inbox` as stored.
     pub(super) link: Link,
     pub(super) conflicts: Option<Lapse>,
@@ -101,9 +103,11 @@ impl<'a> Round<'a> {
         let link =
             link.unwrap_or_else(|| Link::new(url.clone(), &course.store.shared().head().ledger));
         let (inbox, inbox_bytes, acks, found, must_repeat, is_stopped) = Default::default();
+        let fixed = course.totals.upload_only.then(|| course.store.shared().head());
         Self {
             course,
             progress,
+            fixed,
             link,
             conflicts,
             inbox,
@@ -117,7 +121,7 @@ impl<'a> Round<'a> {
     }
 
     pub(super) fn head(&self) -> Arc<State> {
-        self.course.store.shared().head()
+        self.fixed.clone().unwrap_or_else(|| self.course.store.shared().head())
     }
 
     pub(super) fn bucket(&self) -> &Bucket {

@@ -1,12 +1,14 @@
 //! Five replicas on simulated disks, and a remote that fails.
 //!
 //! `server` is the remote, and `log` reads it by its format. `replica` is one machine, and what it
-//! owes. `fleet` makes up actions and judges the end, and `trouble` runs one sync.
+//! owes. `fleet` makes up actions and judges the end, and `trouble` runs one sync. `stories` has
+//! fixed cases.
 
 mod fleet;
 mod log;
 mod replica;
 mod server;
+mod stories;
 mod trouble;
 
 use self::fleet::Fleet;

@@ -1,0 +1,114 @@
+//! Orders of events that few seeds reach.
+
+use std::ops::ControlFlow;
+
+use super::log::Log;
+use super::replica::{Habits, Replica};
+use crate::remote::rounds::Rounds;
+use crate::{Divergence, Message, Operation, Remote, Retention, Store, Synced, VectorClock};
+
+fn message(id: &str, time: u64, value: i64) -> Message {
+    let op = Operation::number_set("scene", "n", value);
+    Message::new(id, "a", VectorClock::from([("a", time)]), time, 0.0, [op]).unwrap()
+}
+
+fn remote(log: &Log) -> Remote {
+    Remote::over(log.objects.clone())
+}
+
+fn sync(store: &Store, log: &Log) -> Synced {
+    store.sync_with(&remote(log), |_| ControlFlow::Continue(())).unwrap()
+}
+
+/// A log with an object for each of `messages`, and a writer that knows nothing of it.
+fn start(messages: impl IntoIterator<Item = Message>) -> (Log, Replica) {
+    let (log, peer) = (Log::default(), Store::in_memory().unwrap());
+    for message in messages {
+        peer.append(message).unwrap();
+        sync(&peer, &log);
+    }
+    (log, Replica::new(Habits::default()).unwrap())
+}
+
+fn fold_all(writer: &Replica) {
+    assert!(writer.store.prune(Retention::entries(0)).unwrap().folded > 0);
+}
+
+#[test]
+fn a_conflict_with_what_an_earlier_upload_read_is_found_and_outlasts_a_prune() {
+    for id in ["a:1", "free"] {
+        let later = (2..9).map(|n| message(&format!("a:{n}"), n, 0));
+        let (mut log, writer) = start([message(id, 1, 1)].into_iter().chain(later));
+        writer.store.append(message("b:1", 9, 0)).unwrap();
+        assert_eq!(sync(&writer.reader(), &log).divergences, []);
+
+        writer.store.append(message(id, 1, 2)).unwrap();
+        let conflict = [Divergence::Conflict { id: id.into(), messages: 1 }];
+        assert_eq!(sync(&writer.reader(), &log).divergences, conflict);
+        log.catch_up().unwrap();
+        assert!(log.keeps(&message(id, 1, 2)));
+
+        fold_all(&writer);
+        assert_eq!(sync(&writer.store, &log).divergences[..1], conflict);
+    }
+}
+
+#[test]
+fn an_upload_that_finds_every_entry_in_the_log_makes_a_prune_safe() {
+    let (log, writer) = start([message("a:1", 1, 1)]);
+    writer.store.append(message("a:1", 1, 1)).unwrap();
+    assert_eq!(sync(&writer.reader(), &log).sent, 0);
+    fold_all(&writer);
+    writer.store.append(message("a:2", 2, 2)).unwrap();
+    assert_eq!(sync(&writer.reader(), &log).sent, 1);
+}
+
+#[test]
+fn an_upload_that_goes_on_skips_what_the_writer_has_sent_and_folded() {
+    let (log, writer) = start([]);
+    let mut watch = Rounds::new(&writer.reader(), &remote(&log)).unwrap();
+    let mut round = || watch.next(&remote(&log), &mut |_| ControlFlow::Continue(())).unwrap().sent;
+    writer.store.append(message("a:1", 1, 1)).unwrap();
+    assert_eq!(round(), 1);
+    writer.store.append(message("a:2", 2, 2)).unwrap();
+    sync(&writer.store, &log);
+    fold_all(&writer);
+    writer.store.append(message("a:3", 3, 3)).unwrap();
+    assert_eq!(round(), 1);
+}
+
+#[test]
+fn a_refresh_during_an_upload_hides_no_conflict() {
+    let (log, writer) = start([message("a:1", 1, 1)]);
+    writer.store.append(message("b:1", 2, 0)).unwrap();
+    sync(&writer.reader(), &log);
+    writer.store.append(message("b:2", 3, 0)).unwrap();
+    let reader = writer.reader();
+    let write = |totals: &Synced| {
+        if totals.to_send > 0 && writer.store.position() == 2 {
+            writer.store.append(message("a:1", 1, 2)).unwrap();
+            reader.refresh().unwrap();
+        }
+        ControlFlow::Continue(())
+    };
+    reader.sync_with(&remote(&log), write).unwrap();
+    assert_eq!(
+        sync(&reader, &log).divergences,
+        [Divergence::Conflict { id: "a:1".into(), messages: 1 }]
+    );
+}
+
+#[test]
+fn nothing_is_late_for_the_shared_base_even_in_its_founder() {
+    let ((log, founder), peer) = (start([]), Store::in_memory().unwrap());
+    founder.store.append(message("free", 9, 1)).unwrap();
+    fold_all(&founder);
+    // As after a kill, the founder has no record of having begun the log.
+    sync(&founder.reader(), &log);
+    let undo = Message::new("b:1", "b", VectorClock::new(), 2, 0.0, [Operation::meta_undo("free")]);
+    sync(&peer, &log);
+    peer.append_batch([message("a:10", 1, 2), undo.unwrap()]).unwrap();
+    assert_eq!(sync(&peer, &log).divergences, []);
+    assert_eq!(sync(&founder.store, &log).divergences, []);
+    assert_eq!(founder.store.graph(), peer.graph());
+}
