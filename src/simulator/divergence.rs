@@ -11,7 +11,7 @@ use super::cut::{Judged, folder, options};
 use super::disk::SimulatedDisk;
 use super::medium::Medium;
 use super::model::Model;
-use super::reached::{Reached, many_seeds};
+use super::reached::{Reached, many_seeds, run_seeds};
 use super::seeded;
 use super::world::STORE;
 use super::writers::Writers;
@@ -158,7 +158,7 @@ fn run(seed: u64, reached: &Reached) -> Judged {
 
 #[test]
 fn a_pruned_store_has_the_scene_of_an_unpruned_one_or_says_so() {
-    Reached::by(0..8, run).assert_has(&[
+    let situations = [
         "a prune by arrival",
         "a prune in the law's order",
         "a power cut in a prune",
@@ -166,11 +166,12 @@ fn a_pruned_store_has_the_scene_of_an_unpruned_one_or_says_so() {
         "a late message",
         "an undo of a folded message",
         "a report that lasts",
-    ]);
+    ];
+    run_seeds(0..8, &situations, run);
 }
 
 #[test]
 #[ignore = "thousands of seeds"]
 fn long_run() {
-    Reached::by(many_seeds(3000), run);
+    run_seeds(many_seeds(3000), &[], run);
 }

@@ -22,23 +22,23 @@ impl Reached {
         }
     }
 
-    /// Runs every seed, and fails if any does.
-    pub(super) fn by(seeds: Range<u64>, run: impl Fn(u64, &Self) -> Judged) -> Self {
-        let reached = Self::default();
-        let fault = |seed| run(seed, &reached).err().map(|fault| format!("seed {seed}: {fault}"));
-        let faults =
-            Vec::from_iter(seeds.filter_map(fault).inspect(|fault| println!("{fault}")).take(10));
-        println!("{:#?}", *reached.0.lock());
-        assert!(faults.is_empty(), "{} seeds have failed", faults.len());
-        reached
-    }
-
-    #[track_caller]
-    pub(super) fn assert_has(&self, situations: &[&str]) {
+    fn lacking<'a>(&self, situations: &[&'a str]) -> Vec<&'a str> {
         let counts = self.0.lock();
-        let missed = Vec::from_iter(situations.iter().filter(|name| !counts.contains_key(*name)));
-        assert!(missed.is_empty(), "no seed reaches {missed:?}");
+        situations.iter().copied().filter(|name| !counts.contains_key(name)).collect()
     }
+}
+
+/// Runs every seed, and fails if any does, or if they miss one of `situations`. Any change to the code
+/// changes what a seed reaches, so up to five times as many may be tried for that.
+pub(super) fn run_seeds(seeds: Range<u64>, situations: &[&str], run: fn(u64, &Reached) -> Judged) {
+    let (reached, spare) =
+        (Reached::default(), seeds.end..seeds.end + 4 * (seeds.end - seeds.start));
+    let seeds = seeds.chain(spare.take_while(|_| !reached.lacking(situations).is_empty()));
+    let fault = |seed| run(seed, &reached).err().map(|fault| println!("seed {seed}: {fault}"));
+    let faults = seeds.filter_map(fault).take(10).count();
+    println!("{:#?}", *reached.0.lock());
+    assert_eq!(faults, 0, "some seeds have failed");
+    assert_eq!(reached.lacking(situations), [""; 0], "no seed reaches these");
 }
 
 /// Those of a long run.

@@ -35,6 +35,11 @@ fn payload(object: &[u8]) -> &[u8] {
     &object[20..object.len() - 32]
 }
 
+fn unpack(batch: &[u8]) -> Vec<Message> {
+    let pieces: Vec<&[u8]> = decode(batch).unwrap();
+    pieces.into_iter().flat_map(|piece| decode_messages(piece).unwrap()).collect()
+}
+
 impl Log {
     fn get(&self, name: &str) -> Option<Vec<u8>> {
         let path = format!("scene/{name}").into();
@@ -76,9 +81,9 @@ impl Log {
             let (mut messages, mut ids) = (Vec::new(), Vec::new());
             for digest in batches {
                 let batch = self.require(&hashed("batches", &digest))?;
-                messages.extend(decode_messages(payload(&batch)).unwrap());
+                messages.extend(unpack(payload(&batch)));
             }
-            for thin in messages.into_iter().chain(decode_messages(own).unwrap()) {
+            for thin in messages.into_iter().chain(unpack(own)) {
                 ids.push(thin.id().to_owned());
                 if let Some(old) = self.messages.insert(thin.id().into(), self.filled(thin)?) {
                     return Err(format!("the log has {} twice", old.id()));

@@ -12,7 +12,7 @@ mod stories;
 mod trouble;
 
 use self::fleet::Fleet;
-use super::reached::{Reached, many_seeds};
+use super::reached::{many_seeds, run_seeds};
 
 const SITUATIONS: &[&str] = &[
     "a request fails",
@@ -56,11 +56,11 @@ const SITUATIONS: &[&str] = &[
 
 #[test]
 fn replicas_agree_or_truly_say_why_not() {
-    Reached::by(0..12, Fleet::run).assert_has(SITUATIONS);
+    run_seeds(0..12, SITUATIONS, Fleet::run);
 }
 
 #[test]
 #[ignore = "thousands of seeds"]
 fn long_run() {
-    Reached::by(many_seeds(2000), Fleet::run);
+    run_seeds(many_seeds(2000), &[], Fleet::run);
 }

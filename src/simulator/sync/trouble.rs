@@ -103,8 +103,10 @@ impl Fleet {
 
     fn race(&mut self, index: usize) -> Judged {
         let other = self.rng.usize(..self.replicas.len());
-        match self.rng.u8(..6) {
-            0 => self.prune(index).map(|did| self.reached.note_if(did, "a prune during a sync")),
+        match self.rng.u8(..8) {
+            0 | 6 => {
+                self.prune(index).map(|did| self.reached.note_if(did, "a prune during a sync"))
+            }
             1 | 2 => {
                 self.write_or_relay(index).map(|()| self.reached.note("a write during a request"))
             }
