@@ -22,5 +22,5 @@ def number_in(pattern: str, path: str) -> int:
     return int(match[1]) if match else 0
 
 
-def with_number(pattern: str, number: int) -> str:
-    return _NUMBER.sub(lambda field: field[0].format(n=number), pattern)
+def with_number(pattern: str, number: int, suffix: str = "") -> str:
+    return _NUMBER.sub(lambda field: field[0].format(n=number) + suffix, pattern)

@@ -28,10 +28,10 @@ class Recording:
         queue_bytes: int,
         warn: Callable[[str], None],
         restore: bool,
-        remote: _native.Remote | None,
+        remote_of: Callable[[GraphStore], _native.Remote | None],
     ) -> None:
         self._path, self._open_store, self.warn = path, open_store, warn
-        self._restore, self.remote = restore, remote
+        self._restore, self._remote_of = restore, remote_of
         # How far other recorders had got when the first page connected. None before that.
         self._rivals: dict[str, int] | None = None
         self._has_warned_of_rivals, self._starting = False, threading.Lock()
@@ -105,6 +105,7 @@ class Recording:
     def _open(self) -> GraphStore:
         store = self._open_store(self._path)
         self._is_new = store.position == 0
+        self.remote = self._remote_of(store)
         if self.remote:
             store._keep_synced(self.remote, self.warn)
             store.subscribe(lambda _: self._look_for_rivals(store))

@@ -93,6 +93,10 @@ class Syncing:
             return
         self._is_ending = True
         has_diverged, totals, failure = self._syncer.trouble()[1], None, None
+        if not self._is_read_only and self._has_sent_all():
+            self.stop()
+            self._give_warnings()
+            return
         try:
             if (totals := self._syncer.finish(LAST_ROUND_SECONDS)) is None:
                 return
@@ -122,6 +126,20 @@ class Syncing:
         self._is_ending = True
         self._syncer.stop()
         self._end_watcher(_CALLBACK_SECONDS)
+
+    def _has_sent_all(self) -> bool:
+        """Then a last round would only make the program wait for the network."""
+        try:
+            self._core.flush()
+        except ScenelogError as error:
+            if not isinstance(error, ClosedError):
+                self._warn(f"the store was closed after a failed write: {error}")
+            return False
+        remote = Info._from_core(self._core.info()).remote
+        # A base that was imported is sent without any entry.
+        is_known = remote is not None and remote.reached_at is not None
+        is_blank = len(self._core.graph()) == 1
+        return remote is not None and remote.to_send == 0 and (is_known or is_blank)
 
     def _version(self) -> tuple[tuple[int, int, int], _native.Graph]:
         info = Info._from_core(self._core.info())

@@ -212,6 +212,9 @@ def record(
         raise ValueError("with {n} in the path every store is new, so there is nothing to restore")
     url = None if remote is None else checked_url(remote)
     pause = checked_pause(sync_seconds, remote)
+    if url:
+        # A bad URL must leave no store behind.
+        _native.Remote(with_number(url, 1), False, pause)
     if url and is_numbered(url) != is_numbered(path):
         raise ValueError("each store needs its own remote: put {n} in both path and remote")
     if queue_bytes < 1:
@@ -225,9 +228,14 @@ def record(
         return create_graph(session, path=path, retention=retention)
 
     def open_recording(folder: str) -> Recording:
-        own = with_number(url, number_in(path, folder)) if url and is_numbered(url) else url
-        target = _native.Remote(own, False, pause) if own else None
-        return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), target)
+        def remote_of(store: GraphStore) -> _native.Remote | None:
+            own = url
+            if url and is_numbered(url):
+                # A number comes again once its folder is deleted, and on every other machine.
+                own = with_number(url, number_in(path, folder), f"-{store.info().store_id:016x}")
+            return _native.Remote(own, False, pause) if own else None
+
+        return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), remote_of)
 
     recorder = Recorder(app, path, open_recording)
     if getattr(app, "ws", None):

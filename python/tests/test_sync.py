@@ -388,9 +388,19 @@ async def test_numbered_stores_have_numbered_remotes(tmp_path, url):
     for path, remote in [("run-{n}", "all"), ("run", "{n}")]:
         with pytest.raises(ValueError, match="its own remote"):
             record(app, tmp_path / path, remote=url / remote)
-    with record(app, tmp_path / "run-{n}", remote=url / "{n:03}"):
-        for key in "ab":
-            wire = await app.connect()
-            await wire.send(scene(box(key)))
-            await wire.end()
-    assert [keys(replica(url / name)) for name in ("001", "002")] == [["a"], ["b"]]
+    for machine, boxes in [("one", "ab"), ("other", "c")]:
+        app = StandIn()
+        with record(app, tmp_path / machine / "run-{n}", remote=url / "{n:03}"):
+            for key in boxes:
+                wire = await app.connect()
+                await wire.send(scene(box(key)))
+                await wire.end()
+    found = sorted((remote.name[:4], keys(replica(remote))) for remote in url.iterdir())
+    assert found == [("001-", ["a"]), ("001-", ["c"]), ("002-", ["b"])]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_close_with_nothing_to_send_makes_no_last_round(offline):
+    # It takes connections, and never answers.
+    offline.listen()
+    create_graph(remote=S3).close()

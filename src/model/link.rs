@@ -20,7 +20,7 @@ pub(crate) struct SyncState {
 impl SyncState {
     /// The last position that a prune may fold.
     pub(crate) fn most_to_fold(&self) -> u64 {
-        self.link.as_ref().filter(|link| !link.has_other_base).map_or(u64::MAX, |link| link.sent)
+        self.link.as_ref().map_or(u64::MAX, |link| link.sent)
     }
 
     pub(crate) fn with_link(&self, link: Option<Link>) -> Arc<Self> {

@@ -93,11 +93,17 @@ fn checked(name: &str, value: &str) -> std::result::Result<String, &'static str>
 impl Address {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let Some((scheme, _)) = text.split_once("://") else {
-            return match text.split_once(':') {
+            let start = text.split(['/', '\\']).next().unwrap_or_default().to_ascii_lowercase();
+            return match start.split_once(':') {
                 // As a folder, it would quietly keep on this disk what was meant to leave it.
                 Some((scheme @ ("s3" | "gs" | "az" | "file"), _)) => {
                     Err(lasting(&format!("{scheme}:..."), format!("a URL begins {scheme}://")))
                 }
+                // A single letter is a drive.
+                Some((host, _)) if host.len() > 1 => Err(lasting(
+                    "...:...",
+                    "HOST:PATH is no remote; mount that folder, or write ./ before a name with a colon",
+                )),
                 _ => Self::of_folder(text),
             };
         };

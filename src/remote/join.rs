@@ -4,7 +4,9 @@ use super::bookmark;
 use super::bucket::Bucket;
 use super::failure::{lasting, transient};
 use super::foundations::{fingerprint, get_base, get_snapshot, put_base};
-use super::objects::{EARLY_NAMES, LATEST, LOG, Origin, PROBE, log_name, parse_log_name, tip_at};
+use super::objects::{
+    EARLY_NAMES, LATEST, LOG, Origin, PROBE, SHELF, log_name, parse_log_name, shelf_name, tip_at,
+};
 use super::round::Round;
 use super::snapshot;
 use crate::error::{Error, Result};
@@ -54,7 +56,7 @@ pub(super) fn estranged(round: &Round, is_missing: bool) -> Error {
             "its object {name} is not the one that the store has read, so it has been replaced"
         ),
     };
-    lasting(url, format!("{what}; to change remotes, make the store forget its own first"))
+    lasting(url, format!("{what}; only to leave that remote for good, make the store forget it"))
 }
 
 /// Checks that the remote has the log that the store has read, with no gap after that. Returns the
@@ -68,8 +70,15 @@ pub(super) fn survey(round: &mut Round) -> Result<u64> {
     (round.link.url, round.is_valid) = (round.bucket().url().into(), true);
     let end = round.call(async move |bucket| {
         let mut last = tip.number;
-        let visit = |name: &str| last = last.max(parse_log_name(name).unwrap_or(0));
-        bucket.list_after(LOG, &log_name(tip.number), visit).await?;
+        loop {
+            let (shelf, first) = (shelf_name(last + 1), (last + 1) / SHELF * SHELF);
+            let after = if first > last { shelf.clone() } else { log_name(last) };
+            let visit = |name: &str| last = last.max(parse_log_name(name).map_or(0, |n| first + n));
+            bucket.list_after(&shelf, &after, visit).await?;
+            if last != first + SHELF - 1 {
+                break;
+            }
+        }
         let end = if last == tip.number { Some(tip) } else { tip_at(&bucket, last).await? };
         end.ok_or_else(|| bucket.missing(&log_name(last)))
     })?;
@@ -149,6 +158,10 @@ fn share_base(round: &mut Round, origin: &Origin, own: Option<Foundation>) -> Re
         && start_from_snapshot(round, &link)?
     {
         return Ok(true);
+    }
+    if is_newcomer && round.course.remote.latest && round.head().ledger.count > 0 {
+        let text = "the store had entries before its first sync, so it takes all of history and not only the latest snapshot";
+        round.course.store.shared().engine().warnings().add(text.into());
     }
     if let Some(base) = origin.base.filter(|_| is_newcomer) {
         let at_hand = head.log.filler().values.clone();

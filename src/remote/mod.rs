@@ -3,7 +3,7 @@
 //! Imports point down this list:
 //!
 //! - `background`, `run`: rounds, and the order of a round's steps
-//! - `send`, `parcel`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
+//! - `send`, `parcel`, `waiting`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
 //! - `round`: what a round knows, and how the store records it
 //! - `foundations`, `batch`, `values`, `objects`: the remote's format
 //! - `tasks`, `bucket`, `address`, `failure`: requests
@@ -31,6 +31,7 @@ mod snapshot;
 mod take;
 mod tasks;
 mod values;
+mod waiting;
 
 use std::ops::ControlFlow;
 

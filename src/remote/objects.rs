@@ -13,6 +13,8 @@ const MAGIC: &[u8; 15] = b"scenelog remote";
 const FORMAT: u32 = 1;
 
 pub(super) const LOG: &str = "log";
+/// How many of the log's objects share a folder. A file system lists a folder only whole.
+pub(super) const SHELF: u64 = 10_000;
 pub(super) const LATEST: &str = "latest";
 pub(super) const PROBE: &str = "probe";
 /// All that a remote may have before its log begins.
@@ -27,29 +29,36 @@ pub(super) enum Kind {
     Base = 3,
     Snapshot = 4,
     Bookmark = 5,
+    Waiting = 6,
 }
 
 impl Kind {
     pub(super) fn most_bytes(self) -> u64 {
         match self {
             Self::Origin | Self::Step => 16 << 20,
-            Self::Batch | Self::Bookmark => 256 << 20,
+            Self::Batch | Self::Bookmark | Self::Waiting => 256 << 20,
             Self::Base | Self::Snapshot => 2 << 30,
         }
     }
 }
 
-pub(super) fn log_name(number: u64) -> String {
-    format!("{LOG}/{number:016}")
+/// The folder of the log's object with this number.
+pub(super) fn shelf_name(number: u64) -> String {
+    format!("{LOG}/{:012}", number / SHELF)
 }
 
-/// Of the last part of a name.
+pub(super) fn log_name(number: u64) -> String {
+    format!("{}/{:04}", shelf_name(number), number % SHELF)
+}
+
+/// An object's place on its shelf, by the last part of its name.
 pub(super) fn parse_log_name(name: &str) -> Option<u64> {
-    name.parse().ok().filter(|number| name == format!("{number:016}"))
+    name.parse().ok().filter(|place| *place < SHELF && name == format!("{place:04}"))
 }
 
 pub(super) fn hashed_name(folder: &str, hash: &Digest) -> String {
-    format!("{folder}/{}", blake3::Hash::from(*hash).to_hex())
+    let hex = blake3::Hash::from(*hash).to_hex();
+    format!("{folder}/{}/{}", &hex[..2], &hex[2..])
 }
 
 /// An object, with its head and its digest.

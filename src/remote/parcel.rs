@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::batch::Batch;
 use super::bookmark::overtaken;
@@ -10,6 +11,7 @@ use super::objects::{Kind, Sealed, hashed_name};
 use super::round::Round;
 use super::tasks::Task;
 use super::values::Outgoing;
+use super::waiting::Waiting;
 use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::link::Digest;
@@ -18,10 +20,15 @@ use crate::model::record::Record;
 use crate::storage::history::part::Block;
 use crate::store::state::State;
 
-/// Progress is recorded after each parcel: this many bytes of messages, with their large values.
-const FULL_PARCEL: u64 = if cfg!(test) { 256 << 10 } else { 128 << 20 };
+/// Progress is recorded after each parcel, so one should take about this long, and a link that often
+/// fails still gets through. Sizes are of messages, with their large values.
+const GOOD_TIME: Duration = Duration::from_secs(2);
+const SMALLEST: u64 = if cfg!(test) { 256 << 10 } else { 512 << 10 };
+const LARGEST: u64 = if cfg!(test) { SMALLEST } else { 128 << 20 };
 /// The commit that records it lists each message that leaves an outbox, and must stay quick.
 const MOST_ACKS: u64 = 1 << 17;
+/// The most by which one parcel is larger than the last.
+const GROWTH: u64 = 8;
 const BATCHES_AHEAD: usize = 3;
 /// A value that is forgotten is at worst uploaded again.
 const MOST_REMEMBERED: usize = 1 << 16;
@@ -34,6 +41,7 @@ pub(super) struct Parcel {
     pub(super) ids: IdSet,
     pub(super) count: u64,
     pub(super) bytes: u64,
+    most_bytes: u64,
     pub(super) batches: Vec<Digest>,
     /// What is left for the object itself.
     pub(super) own: Batch,
@@ -42,9 +50,11 @@ pub(super) struct Parcel {
 }
 
 impl Parcel {
-    pub(super) fn after(sent: u64) -> Self {
+    pub(super) fn after(round: &Round) -> Self {
+        let (through, most_bytes) =
+            (round.link.sent, round.course.parcel_bytes.unwrap_or(SMALLEST));
         let (folded, ids, count, bytes, batches, own, values, uploads) = Default::default();
-        Self { through: sent, folded, ids, count, bytes, batches, own, values, uploads }
+        Self { through, folded, ids, count, bytes, most_bytes, batches, own, values, uploads }
     }
 
     /// Starts to upload the large values so far, and the messages too `as_batch`.
@@ -87,7 +97,8 @@ impl Parcel {
     }
 
     fn is_full(&self, state: &State) -> bool {
-        self.bytes >= FULL_PARCEL || (self.count >= MOST_ACKS && !state.ledger.unacked.is_empty())
+        self.bytes >= self.most_bytes
+            || (self.count >= MOST_ACKS && !state.ledger.unacked.is_empty())
     }
 
     /// Covers `block` without decoding it, if the remote has all of it or none. Returns whether it could.
@@ -148,6 +159,7 @@ impl Parcel {
     /// All that it refers to is then in the remote.
     pub(super) fn fill(&mut self, round: &mut Round, last: u64) -> Result<()> {
         let (state, due) = (round.head(), self.through + 1..=last);
+        let (start, is_fresh) = (Instant::now(), self.bytes == 0);
         for block in state.log.blocks(|outline| outline.meets(&due)) {
             if self.is_full(&state) {
                 break;
@@ -160,6 +172,20 @@ impl Parcel {
         }
         self.add_entries(round, &state, last)?;
         self.dispatch(round, &state, !self.own.is_small())?;
-        self.await_uploads(round, 0)
+        self.await_uploads(round, 0)?;
+        if is_fresh && self.bytes >= self.most_bytes {
+            let fitting = self.bytes as f64 * GOOD_TIME.div_duration_f64(start.elapsed());
+            let most = LARGEST.min(self.bytes.saturating_mul(GROWTH));
+            round.course.parcel_bytes = Some((fitting as u64).min(most).max(SMALLEST));
+        }
+        Ok(())
+    }
+
+    /// Puts all its messages into batches, which another replica's step can list.
+    pub(super) fn hand_over(&mut self, round: &mut Round) -> Result<Waiting> {
+        self.dispatch(round, &round.head(), true)?;
+        self.await_uploads(round, 0)?;
+        let (ids, batches) = (self.ids.without(&round.link.ahead), self.batches.clone());
+        Ok(Waiting { ids, bytes: self.bytes, batches })
     }
 }

@@ -1,6 +1,7 @@
 //! One round of a sync: what it knows while it runs, and how that becomes durable.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use super::bucket::Bucket;
-use super::failure::transient;
+use super::failure::{lasting, transient};
 use super::report::Synced;
 use super::settings::Remote;
 use super::tasks::{Network, PULSE, Task};
@@ -47,11 +48,21 @@ pub(super) struct Course {
     /// Whether the remote has been seen to honour create-if-absent.
     pub(super) is_probed: bool,
     pub(super) owes_snapshot: bool,
+    /// How large a parcel the link has been seen to carry in good time.
+    pub(super) parcel_bytes: Option<u64>,
+    /// When it last looked for a replica that waits.
+    pub(super) looked_at: Option<Instant>,
+    /// Whether the store has had a remote since this sync began.
+    pub(super) was_linked: bool,
 }
 
 impl Course {
     pub(super) fn new(store: &Store, remote: &Remote) -> Result<Self> {
-        let upload_only = store.shared().engine().options().read_only;
+        let (engine, url) = (store.shared().engine(), remote.url());
+        if !engine.is_in_memory() && Path::new(url).starts_with(engine.folder().path()) {
+            return Err(lasting(url, "a remote must lie outside the store's own folder"));
+        }
+        let upload_only = engine.options().read_only;
         Ok(Self {
             store: store.clone(),
             remote: remote.clone(),
@@ -64,6 +75,9 @@ impl Course {
             uploaded: HashSet::default(),
             is_probed: false,
             owes_snapshot: false,
+            parcel_bytes: None,
+            looked_at: None,
+            was_linked: false,
         })
     }
 
@@ -168,6 +182,7 @@ impl<'a> Round<'a> {
             self.is_valid = true;
             self.record(true)?;
         }
+        self.course.was_linked = true;
         Ok(())
     }
 

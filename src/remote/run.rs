@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::failure::transient;
+use super::failure::{lasting, transient};
 use super::round::{Course, Progress, Round, STOPPED};
 use super::tasks::PULSE;
 use super::{bookmark, join, send, snapshot, take};
@@ -81,6 +81,11 @@ pub(super) fn run(
         }
         std::thread::sleep(PULSE);
     };
+    let is_linked = course.recorded().link.is_some();
+    if course.was_linked && !is_linked {
+        return Err(lasting(course.remote.url(), "the store has forgotten it"));
+    }
+    course.was_linked = is_linked;
     let mut repeats = 0;
     loop {
         shared.drain().and_then(|()| shared.engine().refresh())?;

@@ -3,7 +3,7 @@
 
 use super::foundations::put_snapshot;
 use super::round::Round;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::ids::IdSet;
 use crate::model::link::Link;
 use crate::store::maintenance::foundation::Foundation;
@@ -28,8 +28,9 @@ fn is_witness(round: &Round, state: &State) -> bool {
 /// whether its writer is to publish one.
 pub(super) fn count_down(round: &Round, bytes: u64) -> (u64, bool) {
     let (left, state) =
-        (round.tip().until_snapshot.saturating_sub(bytes + PER_OBJECT), round.head());
-    if left > 0 || !is_witness(round, &state) {
+        (round.tip().until_snapshot.saturating_sub(bytes.saturating_add(PER_OBJECT)), round.head());
+    // A step with none left asks those who read it for the snapshot that its writer cannot make.
+    if left > 0 || (round.tip().until_snapshot > 0 && !is_witness(round, &state)) {
         return (left, false);
     }
     (LEAST_INTERVAL.max(state.graph().weight().saturating_mul(4)), true)
@@ -54,10 +55,17 @@ pub(super) fn publish(round: &mut Round) -> Result<()> {
     let mut state = State::clone(&state);
     state.ledger.sync = round.state().into();
     if let Some(snapshot) = Foundation::of_head(&state, &unsent(&round.link, &state)?)? {
-        round.call(async move |bucket| {
+        let published = round.call(async move |bucket| {
             put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await
-        })?;
+        });
         round.course.owes_snapshot = false;
+        match published {
+            // It only saves time, and a replica that only reads may have no right to write.
+            Err(error @ Error::Remote { .. }) if !round.is_stopped => {
+                log::warn!("no snapshot was published: {error}")
+            }
+            published => published?,
+        }
     }
     Ok(())
 }

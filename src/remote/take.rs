@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::failure::transient;
-use super::objects::hashed_name;
 use super::reader::{Delivery, Reader};
 use super::round::Round;
 use super::values::{Incoming, Outgoing, references};
@@ -56,7 +55,7 @@ pub(super) fn compare(round: &mut Round, state: &State, known: Vec<Message>) -> 
     if let Some(first) = rivals.first() {
         let bytes = rivals.iter().map(|message| message.to_msgpack());
         let bytes = bytes.collect::<Vec<_>>().concat();
-        let name = hashed_name("conflicts", blake3::hash(&bytes).as_bytes()) + ".msgpack";
+        let name = format!("conflicts/{}.msgpack", blake3::hash(&bytes));
         round.call(async move |bucket| bucket.put(&name, bytes).await)?;
         Lapse::add(&mut round.conflicts, first.id(), rivals.len() as u64);
     }
@@ -89,6 +88,7 @@ fn sort_out(round: &mut Round, Delivery { messages, tip }: Delivery) -> Result<V
     round.link.ahead.extend(new.iter().map(Message::parsed_id));
     if let Some(tip) = tip {
         round.advance_to(tip);
+        round.course.owes_snapshot |= tip.until_snapshot == 0;
     }
     if round.is_upload_only() {
         new.clear();

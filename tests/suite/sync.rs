@@ -225,3 +225,44 @@ fn a_sync_may_be_called_inside_another_runtime() {
         });
     });
 }
+
+#[test]
+fn a_backlog_gets_through_a_link_that_always_fails_early() {
+    on_each_site(|site| {
+        let store = store_of((1..=24).map(|n| reading("camera", n, n, large(n, 200))));
+        for _ in 0..24 {
+            let cut_off = |totals: &scenelog::Synced| match totals.sent_bytes > 2_000_000 {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            };
+            let before = store.info().remote.map_or(24, |remote| remote.to_send);
+            let outcome = store.sync_with(&site.remote, cut_off);
+            assert!(store.info().remote.unwrap().to_send < before);
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        assert_eq!(stored(&site.replica()), stored(&store));
+    });
+}
+
+#[test]
+fn a_log_goes_on_from_one_of_its_folders_to_the_next() {
+    let site = crate::sync_site::Site::folder();
+    let store = store_of([tick(1)]);
+    site.sync(&store);
+    // Real objects would take minutes. A listing reads none but the last.
+    site.put("log/000000000000/9999", b"");
+    site.put("log/000000000001/0000", b"");
+    assert_refused(&store, &site.remote, "log/000000000001/0000 is damaged");
+}
+
+#[test]
+fn a_remote_in_the_store_or_on_another_host_is_refused() {
+    let place = Place::new();
+    let store = place.open();
+    let inside = place.path.join("remote");
+    assert!(cause_of(store.sync(inside.to_str().unwrap())).0.contains("outside the store"));
+    assert!(cause_of(store.sync("me@nas:/data/run")).0.contains("HOST:PATH"));
+    assert!(store.info().remote.is_none());
+}

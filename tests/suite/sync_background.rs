@@ -140,12 +140,24 @@ fn an_idle_poll_asks_only_for_the_next_object() {
     drop(syncer);
     let kind = |request: &crate::sync_mock::Request| match &*request.name {
         _ if request.method != "GET" => '?',
-        "scene/log/0000000000000003" => 't',
-        "scene/log/0000000000000004" => 'n',
+        "scene/log/000000000000/0003" => 't',
+        "scene/log/000000000000/0004" => 'n',
         _ if request.is_list() => 'l',
         _ => '?',
     };
     // Now and then a poll checks the last object instead, and lists what follows it.
     let kinds = String::from_iter(mock.requests()[..200].iter().map(kind));
     assert_eq!(kinds, format!("tl{}", "n".repeat(63)).repeat(4)[..200]);
+}
+
+#[test]
+fn a_remote_that_the_store_has_forgotten_is_left_alone() {
+    on_each_site(|site| {
+        let store = store_of([tick(1)]);
+        let syncer = store.keep_synced(&eager(&site.remote)).unwrap();
+        assert!(store.forget_remote().unwrap());
+        store.append(tick(2)).unwrap();
+        assert!(cause_of(syncer.finish(Duration::from_secs(60))).0.contains("forgotten"));
+        assert!(store.info().remote.is_none() && site.replica().position() < 2);
+    });
 }

@@ -11,8 +11,8 @@ use crate::sync_site::{
 };
 use crate::volumes::{large, noise};
 
-const ORIGIN: &str = "log/0000000000000000";
-const STEP: &str = "log/0000000000000001";
+const ORIGIN: &str = "log/000000000000/0000";
+const STEP: &str = "log/000000000000/0001";
 /// Where an object has its format, and how long its checksum is.
 const FORMAT: usize = 15;
 const CHECKSUM: usize = 32;
@@ -103,7 +103,7 @@ fn what_precedes_the_damage_is_taken_and_nothing_is_sent_after_it() {
             site.sync(&source);
         }
         let objects = site.objects();
-        site.put("log/0000000000000002", &objects["log/0000000000000003"]);
+        site.put("log/000000000000/0002", &objects["log/000000000000/0003"]);
         let (store, spoiled) = (store_of([reading("own", 1, 1, 1)]), site.objects());
         sync(&store, &site.remote).unwrap_err();
         assert_eq!(stored(&store)[1..], [tick(1)]);

@@ -123,3 +123,37 @@ fn a_sensor_that_lags_on_its_own_node_is_no_divergence() {
         assert_remembered(&place, store, &[]);
     });
 }
+
+#[test]
+fn a_store_with_another_base_keeps_what_it_cannot_send() {
+    on_each_site(|site| {
+        site.sync(&store_of([tick(1)]));
+        let apart = store_of([reading("a", 1, 1, 1)]);
+        apart.prune(Retention::entries(0)).unwrap();
+        apart.append(reading("a", 2, 2, 2)).unwrap();
+        assert_refused(&apart, &site.remote, "another base");
+        assert_eq!(apart.prune(Retention::entries(0)).unwrap().folded, 0);
+    });
+}
+
+#[test]
+fn a_sound_reader_publishes_the_snapshot_that_a_diverged_writer_cannot() {
+    on_each_site(|site| {
+        let robot = store_of([reading("a", 1, 5, 1)]);
+        site.sync(&robot);
+        robot.prune(Retention::entries(0)).unwrap();
+        robot.append(message("b", 1, 1, [Operation::node_insert("a", "Box")])).unwrap();
+        robot.append(crate::sync_site::bulk(9)[0].clone()).unwrap();
+        assert_eq!(site.sync(&robot).divergences.len(), 1);
+        assert!(!site.objects().contains_key("latest"));
+
+        let (whole, new) = (site.replica(), Store::in_memory().unwrap());
+        assert!(site.objects().contains_key("latest"));
+        let synced = crate::sync_site::sync(&new, &site.remote.clone().latest(true)).unwrap();
+        assert_eq!((synced.divergences, new.graph()), (vec![], whole.graph()));
+
+        let place = Place::new();
+        robot.clip(&place.path, 2..).unwrap();
+        assert_eq!(place.open().info().divergences, robot.info().divergences);
+    });
+}

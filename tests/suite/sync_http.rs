@@ -44,7 +44,7 @@ fn a_write_that_clashes_fails_or_loses_its_reply_ends_up_in_the_log_once() {
     // The status, with 0 for none, and whether the object is stored all the same.
     let faults = [(409, false), (409, true), (500, true), (503, false), (429, false), (0, true)];
     for (status, is_stored) in faults {
-        for name in ["scene/log/0000000000000000", "scene/log/0000000000000001"] {
+        for name in ["scene/log/000000000000/0000", "scene/log/000000000000/0001"] {
             let (mock, store, mut is_due) = (Mock::new(), store_of((1..=2).map(tick)), true);
             mock.fail(move |request, objects| {
                 (request.is_create() && request.name == name && std::mem::take(&mut is_due)).then(
@@ -194,7 +194,7 @@ fn google_s_and_azure_s_clients_create_the_log_s_objects_only_if_absent() {
         assert_eq!(sync(&store, &remote).unwrap().sent, 1);
         let created = mock.requests().into_iter().filter(Request::is_create);
         let created = Vec::from_iter(created.map(|request| request.name.replace("%2F", "/")));
-        let names = ["probe", "probe", "log/0000000000000000", "log/0000000000000001"];
+        let names = ["probe", "probe", "log/000000000000/0000", "log/000000000000/0001"];
         assert_eq!(created, names.map(|name| format!("scene/{name}")));
         assert_holds(&remote, &store);
     }

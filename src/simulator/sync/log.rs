@@ -28,7 +28,12 @@ pub(super) struct Log {
 }
 
 fn hashed(folder: &str, hash: &Digest) -> String {
-    format!("{folder}/{}", blake3::Hash::from(*hash).to_hex())
+    let hex = blake3::Hash::from(*hash).to_hex();
+    format!("{folder}/{}/{}", &hex[..2], &hex[2..])
+}
+
+fn numbered(number: usize) -> String {
+    format!("log/{:012}/{:04}", number / 10_000, number % 10_000)
 }
 
 fn payload(object: &[u8]) -> &[u8] {
@@ -52,7 +57,7 @@ impl Log {
     }
 
     pub(super) fn has_begun(&self) -> bool {
-        self.get(&format!("log/{:016}", 0)).is_some()
+        self.get(&numbered(0)).is_some()
     }
 
     /// Whether the remote has exactly this, in its log or put aside.
@@ -76,7 +81,7 @@ impl Log {
     }
 
     pub(super) fn catch_up(&mut self) -> Judged {
-        while let Some(object) = self.get(&format!("log/{:016}", self.steps.len() + 1)) {
+        while let Some(object) = self.get(&numbered(self.steps.len() + 1)) {
             let (_, _, count, _, batches, own): Step = decode(payload(&object)).unwrap();
             let (mut messages, mut ids) = (Vec::new(), Vec::new());
             for digest in batches {

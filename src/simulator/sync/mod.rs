@@ -21,6 +21,7 @@ const SITUATIONS: &[&str] = &[
     "412 for the client's own object",
     "409 and no object",
     "a lost race for the log",
+    "a loser leaves word",
     "a sync is stopped",
     "a write during a request",
     "a write during a download",

@@ -86,7 +86,8 @@ fn is_in(path: &Path, folder: &str) -> bool {
 impl ObjectStore for Connection {
     async fn put_opts(&self, path: &Path, bytes: PutPayload, how: PutOptions) -> Result<PutResult> {
         let creates = how.mode == PutMode::Create;
-        let is_alone = creates || is_in(path, "latest") || is_in(path, "bookmarks");
+        let is_alone =
+            creates || ["latest", "bookmarks", "waiting"].iter().any(|name| is_in(path, name));
         let mut rng = self.begin("put", path, is_alone)?;
         let fault =
             (rng.u8(..100) < self.faults * if is_alone { 2 } else { 1 }).then(|| rng.u8(..10));
@@ -97,6 +98,7 @@ impl ObjectStore for Connection {
         }
         let answer = self.objects.put_opts(path, bytes, how).now_or_never().unwrap();
         self.reached.note_if(answer.is_err() && is_in(path, "log"), "a lost race for the log");
+        self.reached.note_if(is_in(path, "waiting"), "a loser leaves word");
         if is_alone {
             self.pause();
         }
@@ -120,7 +122,7 @@ impl ObjectStore for Connection {
     async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
         let is_origin = path.filename().is_some_and(|name| name.parse() == Ok(0));
         let is_alone = (is_in(path, "log") && (how.head || is_origin))
-            || ["latest", "bases", "bookmarks"].iter().any(|folder| is_in(path, folder));
+            || ["latest", "bases", "bookmarks", "waiting"].iter().any(|folder| is_in(path, folder));
         self.begin(if how.head { "head" } else { "get" }, path, is_alone)?;
         self.objects.get_opts(path, how).await
     }

@@ -1,6 +1,10 @@
 //! Orders of events that few seeds reach.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use object_store::throttle::{ThrottleConfig, ThrottledStore};
 
 use super::log::Log;
 use super::replica::{Habits, Replica};
@@ -111,4 +115,38 @@ fn nothing_is_late_for_the_shared_base_even_in_its_founder() {
     assert_eq!(sync(&peer, &log).divergences, []);
     assert_eq!(sync(&founder.store, &log).divergences, []);
     assert_eq!(founder.store.graph(), peer.graph());
+}
+
+#[test]
+fn a_replica_that_loses_every_race_is_taken_along_by_a_winner() {
+    let (mut log, slow) = start([message("a:1", 1, 1)]);
+    let wait_put_per_call = Duration::from_millis(150);
+    let config = ThrottleConfig { wait_put_per_call, ..ThrottleConfig::default() };
+    let far = Remote::over(Arc::new(ThrottledStore::new(log.objects.clone(), config)));
+    let (quick, mut time) = (Store::in_memory().unwrap(), 1);
+    let is_shared = |ids: &Vec<String>| ids.len() > 1;
+    // On a machine that stalls, the slow one may win by itself.
+    for number in 1..=10 {
+        slow.store.append(message(&format!("slow:{number}"), number, 0)).unwrap();
+        let mut last = Instant::now();
+        let overtake = |_: &Synced| {
+            // Only during a write is there such a gap. A log that never rests could not be read to its end.
+            if last.elapsed() > wait_put_per_call / 5 {
+                time += 1;
+                quick.append(message(&format!("a:{time}"), time, 0)).unwrap();
+                sync(&quick, &log);
+            }
+            last = Instant::now();
+            ControlFlow::Continue(())
+        };
+        let synced = slow.store.sync_with(&far, overtake).unwrap();
+        assert_eq!((synced.sent, synced.to_send), (1, 0));
+        log.catch_up().unwrap();
+        if log.steps.iter().any(is_shared) {
+            break;
+        }
+    }
+    assert!(log.steps.iter().any(is_shared));
+    sync(&slow.store, &log);
+    assert_eq!((slow.store.have(), slow.store.graph()), (quick.have(), quick.graph()));
 }

@@ -3,9 +3,14 @@
 use scenelog::{Divergence, Object, Value};
 
 pub const HEADING: &str = "the scene may differ from that of replicas with the same messages";
+
 /// The manual's one way back to agreement.
-pub const WAY_BACK: &str = "sync the store, so that the remote has all of it; then `scenelog sync \
-                            NEW URL` makes a replica that agrees, to take its place";
+pub fn way_back(divergences: &[Divergence]) -> &'static str {
+    if divergences.contains(&Divergence::Base) {
+        return "`scenelog sync NEW URL` makes a replica that agrees, and `scenelog export STORE | scenelog append NEW` gives it this store's entries";
+    }
+    "sync the store, so that the remote has all of it; then `scenelog sync NEW URL` makes a replica that agrees, to take its place"
+}
 
 pub fn json(divergences: &[Divergence]) -> Value {
     let object = |divergence: &Divergence| {

@@ -32,6 +32,9 @@ impl<'a> Copy<'a> {
             held: base.clock.clone(),
             lamport_time: base.lamport_time,
             base: Arc::new(base),
+            // Its scene is as doubtful as the source's.
+            lapses: source.ledger.lapses.clone(),
+            sync: source.ledger.sync.with_link(None),
             ..Ledger::default()
         };
         Self { source, start, ledger, lead_in: Vec::new() }

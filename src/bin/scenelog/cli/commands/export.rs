@@ -10,7 +10,7 @@ use scenelog::{
 
 use super::input::Input;
 use super::unreadable::Unreadable;
-use super::{Access, Console, Extent, Failure, Outcome, with_store};
+use super::{Access, Console, Extent, Failure, Outcome, divergence, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -56,6 +56,11 @@ impl Export {
         let have = self.since.as_deref().map(read_have).transpose()?;
         with_store(&self.store, Access::Read, console, |store, console| {
             console.progress.start("exporting", Extent::Unknown);
+            if matches!(self.format, Format::Snapshot | Format::State)
+                && let Some(text) = divergence::text(&store.info().divergences)
+            {
+                console.warn(format_args!("{text}; a store that imports this will not say so"));
+            }
             match (self.format, &self.session, have) {
                 (Format::Snapshot, ..) => write_snapshot(store, console),
                 #[cfg(feature = "mcap")]

@@ -104,7 +104,7 @@ fn print(info: &scenelog::Info, graph: &SceneGraph, console: &mut Console) -> Ou
     if !info.divergences.is_empty() {
         row("diverged", divergence::HEADING.into())?;
         info.divergences.iter().try_for_each(|cause| row("  because", cause.to_string()))?;
-        row("  the way back", divergence::WAY_BACK.into())?;
+        row("  the way back", divergence::way_back(&info.divergences).into())?;
     }
     if info.beside_writer {
         row("writer", "another process has the store open".into())?;

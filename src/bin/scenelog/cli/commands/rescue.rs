@@ -33,7 +33,10 @@ impl Verify {
             );
         }
         if let Some(text) = divergence::text(&verified.divergences) {
-            console.warn(format_args!("{text}; to set that right, {}", divergence::WAY_BACK));
+            console.warn(format_args!(
+                "{text}; to set that right, {}",
+                divergence::way_back(&verified.divergences)
+            ));
         }
         if self.json {
             return console.fields([

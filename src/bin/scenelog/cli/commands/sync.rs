@@ -42,7 +42,8 @@ pub struct Sync {
     #[arg(long, conflicts_with = "latest")]
     pub(super) upload_only: bool,
 
-    /// Make the store forget its remote, so that prunes no longer wait for that
+    /// Make the store forget its remote, so that prunes no longer wait for that. A store that has
+    /// been pruned can then sync only with an unused remote
     #[arg(long, conflicts_with_all = ["url", "watch", "latest", "upload_only", "json"])]
     forget: bool,
 
@@ -56,11 +57,11 @@ impl Sync {
         if !self.forget {
             return self.exchange(console);
         }
-        let remote = with_store(&self.store, Access::Write, console, |store, _| {
-            let remote = store.info().remote;
-            Ok(store.forget_remote().map(|_| remote)?)
+        let info = with_store(&self.store, Access::Write, console, |store, _| {
+            let info = store.info();
+            Ok(store.forget_remote().map(|_| info)?)
         })?;
-        let Some(remote) = remote else { return console.summary("the store has no remote") };
+        let Some(remote) = info.remote else { return console.summary("the store has no remote") };
         if remote.to_send > 0 {
             console
                 .warn(format_args!("{} had not been sent", units::count(remote.to_send, "entry")));

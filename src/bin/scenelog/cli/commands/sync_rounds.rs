@@ -124,6 +124,7 @@ impl Sync {
         let given = self.url.as_deref().map(|url| self.remote(url)).transpose()?;
         console.progress.start("opening", Extent::Unknown);
         let store = self.open(given.as_ref(), console)?;
+        let had_remote = store.info().remote.is_some();
         let work = |console: &mut Console| {
             let remote = match (given, store.info().remote) {
                 (Some(given), _) => given,
@@ -139,6 +140,10 @@ impl Sync {
             }
         };
         let totals = access::close(&store, work(console), console)?;
+        // A folder that was mistyped, or is not mounted, would otherwise pass unnoticed.
+        if let Some(remote) = store.info().remote.filter(|_| !had_remote) {
+            console.summary(format_args!("the store's remote is now {}", remote.url))?;
+        }
         self.report(&totals, console)?;
         let Some(cause) = divergence::text(&totals.divergences) else { return Ok(()) };
         let advice = "the remote has all of the store; `scenelog sync NEW URL` makes a replica that agrees, to take its place";
