@@ -170,7 +170,7 @@ impl Bucket {
         let found = found.map_err(|error| self.failures.of("listing", &error))?;
         let objects = found.objects.into_iter().map(|object| object.location);
         // A console makes a folder as an empty object, which has the prefix for its name.
-        let paths = objects.chain(found.common_prefixes).filter(|path| *path != self.prefix);
-        Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
+        let first = |path: Path| Some(path.prefix_match(&self.prefix)?.next()?.as_ref().to_owned());
+        Ok(objects.chain(found.common_prefixes).filter_map(first).collect())
     }
 }

@@ -5,10 +5,10 @@ use super::bucket::Bucket;
 use super::failure::{lasting, transient};
 use super::foundations::{fingerprint, get_base, get_snapshot, put_base};
 use super::objects::{
-    EARLY_NAMES, LATEST, LOG, Origin, PROBE, SHELF, log_name, parse_log_name, shelf_name, tip_at,
+    EARLY_NAMES, LATEST, LOG, Origin, PROBES, SHELF, log_name, parse_log_name, shelf_name, tip_at,
 };
 use super::round::Round;
-use super::snapshot;
+use super::{race, snapshot};
 use crate::error::{Error, Result};
 use crate::model::link::{Link, LogTip};
 use crate::model::now;
@@ -90,8 +90,10 @@ pub(super) fn survey(round: &mut Round) -> Result<u64> {
 /// number in the log, and one upload would be lost.
 pub(super) fn probe(round: &mut Round) -> Result<()> {
     if !round.course.is_probed {
-        round.call(async |bucket| {
-            let create = || bucket.create(PROBE, b"scenelog\n".into());
+        // Replicas that start together would queue for one name.
+        let name = format!("{PROBES}/{:016x}", round.head().log.archive().volumes().store());
+        round.call(async move |bucket| {
+            let create = || bucket.create(&name, b"scenelog\n".into());
             let cause = "it ignores create-if-absent (If-None-Match), without which replicas would overwrite each other's messages";
             if create().await? && create().await? { Err(lasting(bucket.url(), cause)) } else { Ok(()) }
         })?;
@@ -108,10 +110,10 @@ fn begin(round: &mut Round, base: Option<Foundation>) -> Result<Origin> {
             Some(base) => Some(put_base(&bucket, head.log.filler(), base).await?),
             None => None,
         };
-        let origin = Origin::seal(common, &head.ledger.base.ids, snapshot::LEAST_INTERVAL);
-        bucket.create(&log_name(0), origin.bytes).await?;
-        Origin::get(&bucket).await
+        Ok(Origin::seal(common, &head.ledger.base.ids, snapshot::LEAST_INTERVAL))
     })?;
+    race::enter(round, 0, origin)?;
+    let origin = round.call(async |bucket| Origin::get(&bucket).await)?;
     origin.ok_or_else(|| transient(&url, "another replica is beginning its log"))
 }
 

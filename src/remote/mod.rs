@@ -3,7 +3,7 @@
 //! Imports point down this list:
 //!
 //! - `background`, `run`: rounds, and the order of a round's steps
-//! - `send`, `parcel`, `waiting`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
+//! - `send`, `parcel`, `waiting`, `race`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
 //! - `round`: what a round knows, and how the store records it
 //! - `foundations`, `batch`, `values`, `objects`: the remote's format
 //! - `tasks`, `bucket`, `address`, `failure`: requests
@@ -18,6 +18,7 @@ mod foundations;
 mod join;
 mod objects;
 mod parcel;
+mod race;
 mod reader;
 mod recheck;
 mod report;

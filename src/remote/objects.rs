@@ -16,9 +16,9 @@ pub(super) const LOG: &str = "log";
 /// How many of the log's objects share a folder. A file system lists a folder only whole.
 pub(super) const SHELF: u64 = 10_000;
 pub(super) const LATEST: &str = "latest";
-pub(super) const PROBE: &str = "probe";
+pub(super) const PROBES: &str = "probes";
 /// All that a remote may have before its log begins.
-pub(super) const EARLY_NAMES: [&str; 3] = [PROBE, "bases", "values"];
+pub(super) const EARLY_NAMES: [&str; 3] = [PROBES, "bases", "values"];
 
 /// What an object holds. The numbers are stored.
 #[derive(Clone, Copy)]

@@ -47,14 +47,15 @@ pub(super) struct Parcel {
     pub(super) own: Batch,
     values: Outgoing,
     uploads: VecDeque<(Task<Option<Digest>>, u64)>,
+    word: Vec<Task<()>>,
 }
 
 impl Parcel {
     pub(super) fn after(round: &Round) -> Self {
         let (through, most_bytes) =
             (round.link.sent, round.course.parcel_bytes.unwrap_or(SMALLEST));
-        let (folded, ids, count, bytes, batches, own, values, uploads) = Default::default();
-        Self { through, folded, ids, count, bytes, most_bytes, batches, own, values, uploads }
+        let (folded, ids, count, bytes, batches, own, values, uploads, word) = Default::default();
+        Self { through, folded, ids, count, bytes, most_bytes, batches, own, values, uploads, word }
     }
 
     /// Starts to upload the large values so far, and the messages too `as_batch`.
@@ -181,11 +182,12 @@ impl Parcel {
         Ok(())
     }
 
-    /// Puts all its messages into batches, which another replica's step can list.
-    pub(super) fn hand_over(&mut self, round: &mut Round) -> Result<Waiting> {
+    /// Puts all its messages into batches, which another replica's step can list, and leaves word of them.
+    pub(super) fn hand_over(&mut self, round: &mut Round) -> Result<()> {
         self.dispatch(round, &round.head(), true)?;
         self.await_uploads(round, 0)?;
         let (ids, batches) = (self.ids.without(&round.link.ahead), self.batches.clone());
-        Ok(Waiting { ids, bytes: self.bytes, batches })
+        self.word.push(Waiting { ids, bytes: self.bytes, batches }.post(round));
+        Ok(())
     }
 }

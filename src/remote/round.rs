@@ -50,6 +50,8 @@ pub(super) struct Course {
     pub(super) owes_snapshot: bool,
     /// How large a parcel the link has been seen to carry in good time.
     pub(super) parcel_bytes: Option<u64>,
+    /// How long its last object took to create.
+    pub(super) win_time: Option<Duration>,
     /// When it last looked for a replica that waits.
     pub(super) looked_at: Option<Instant>,
     /// Whether the store has had a remote since this sync began.
@@ -76,6 +78,7 @@ impl Course {
             is_probed: false,
             owes_snapshot: false,
             parcel_bytes: None,
+            win_time: None,
             looked_at: None,
             was_linked: false,
         })

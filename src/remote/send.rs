@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::failure::transient;
-use super::objects::{Step, log_name};
+use super::objects::{Sealed, Step};
 use super::parcel::Parcel;
+use super::race;
 use super::round::Round;
 use super::waiting::Waiting;
 use super::{join, snapshot, take};
@@ -32,8 +33,7 @@ fn try_append(round: &mut Round, parcel: &Parcel, guest: Option<&Waiting>) -> Re
         own: parcel.own.encode()?,
     };
     let (bytes, next) = step.seal();
-    let has_won =
-        round.call(async move |bucket| bucket.create(&log_name(next.number), bytes).await)?;
+    let has_won = race::enter(round, next.number, Sealed { bytes, digest: next.digest })?;
     // A guest's messages are yet to be read.
     if has_won && guest.is_none() {
         round.advance_to(next);
@@ -51,7 +51,7 @@ fn regroup(round: &mut Round, parcel: &mut Parcel, tries: u32) -> Result<()> {
     // A loser sends its whole backlog, so that a busy log gets fewer and larger objects.
     parcel.fill(round, round.head().ledger.count)?;
     if tries >= PATIENT_TRIES {
-        parcel.hand_over(round)?.post(round)?;
+        parcel.hand_over(round)?;
         // What has been read must not wait for a win.
         take::flush(round)?;
         round.record(false)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objects::{Kind, Sealed};
 use super::round::Round;
+use super::tasks::Task;
 use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::link::Digest;
@@ -34,11 +35,12 @@ struct Stored<'a> {
 }
 
 impl Waiting {
-    /// Takes the place of any other's, whose replica will leave word again.
-    pub(super) fn post(self, round: &mut Round) -> Result<()> {
+    /// Takes the place of any other's, whose replica will leave word again. Nothing depends on it, so
+    /// nobody need wait for it.
+    pub(super) fn post(self, round: &Round) -> Task<()> {
         let stored = Stored { ids: Ids::of(&self.ids), bytes: self.bytes, batches: self.batches };
         let object = Sealed::new(Kind::Waiting, &encode(&stored));
-        round.call(async move |bucket| bucket.put(NAME, object.bytes).await)
+        round.course.network.start(async move |bucket| bucket.put(NAME, object.bytes).await)
     }
 
     fn load(object: Sealed) -> Decoded<Self> {

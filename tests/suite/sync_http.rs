@@ -26,7 +26,8 @@ fn a_server_that_ignores_create_if_absent_is_given_no_message() {
     };
     mock.fail(ignore);
     assert_refused(&store, &mock.remote(), "it ignores create-if-absent");
-    assert_eq!(Vec::from_iter(mock.state().objects.keys()), ["scene/probe"]);
+    let probe = format!("scene/probes/{:016x}", store.info().store_id);
+    assert_eq!(Vec::from_iter(mock.state().objects.keys()), [&probe]);
 
     // It may also begin to do so later.
     mock.mend();
@@ -64,6 +65,25 @@ fn a_write_that_clashes_fails_or_loses_its_reply_ends_up_in_the_log_once() {
             assert_eq!(mock.state().objects.len(), 3, "{status} {is_stored} {name}");
         }
     }
+}
+
+#[test]
+fn a_loser_that_is_left_without_an_answer_looks_for_the_winner() {
+    const NEXT: &str = "scene/log/000000000000/0002";
+    let (mock, winner, loser) = (Mock::new(), store_of([tick(1)]), Store::in_memory().unwrap());
+    for store in [&winner, &loser] {
+        sync(store, &mock.remote()).unwrap();
+    }
+    winner.append(tick(2)).unwrap();
+    sync(&winner, &mock.remote()).unwrap();
+    let mut won = mock.state().objects.remove(NEXT);
+    mock.fail(move |request, objects| {
+        objects.insert(NEXT.into(), won.take_if(|_| request.is_create() && request.name == NEXT)?);
+        Some(Reply::Silence)
+    });
+    loser.append(reading("loser", 1, 3, 1)).unwrap();
+    let synced = sync(&loser, &mock.remote()).unwrap();
+    assert_eq!((synced.sent, synced.taken), (1, 1));
 }
 
 #[test]
@@ -194,7 +214,8 @@ fn google_s_and_azure_s_clients_create_the_log_s_objects_only_if_absent() {
         assert_eq!(sync(&store, &remote).unwrap().sent, 1);
         let created = mock.requests().into_iter().filter(Request::is_create);
         let created = Vec::from_iter(created.map(|request| request.name.replace("%2F", "/")));
-        let names = ["probe", "probe", "log/000000000000/0000", "log/000000000000/0001"];
+        let probe = &format!("probes/{:016x}", store.info().store_id);
+        let names = [probe, probe, "log/000000000000/0000", "log/000000000000/0001"];
         assert_eq!(created, names.map(|name| format!("scene/{name}")));
         assert_holds(&remote, &store);
     }

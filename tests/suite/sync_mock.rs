@@ -37,6 +37,7 @@ pub enum Reply {
     /// A success that announces this length, and hangs up after these bytes.
     Part(u64, Vec<u8>),
     HangUp,
+    Silence,
 }
 
 pub fn error(status: u16, code: &str) -> Reply {
@@ -130,6 +131,7 @@ fn converse(mut stream: &TcpStream, state: &Mutex<State>) -> Option<()> {
             Reply::Whole(status, body) => (status, body.len() as u64, body),
             Reply::Part(len, body) => (200, len, body),
             Reply::HangUp => return None,
+            Reply::Silence => continue,
         };
         let head = format!(
             "HTTP/1.1 {status} \r\nContent-Length: {len}\r\nETag: \"1\"\r\nLast-Modified: {TIME}\r\n\r\n"

@@ -88,7 +88,10 @@ impl Site {
             let bytes = self.client.get(&object.location).await?.bytes().await?;
             Ok((object.location.to_string(), bytes.to_vec()))
         };
-        block_on(self.client.list(None).and_then(read).try_collect())
+        let mut objects: Objects = block_on(self.client.list(None).and_then(read).try_collect());
+        // Each store that has something to send leaves one, which means nothing.
+        objects.retain(|name, _| !name.starts_with("probes/"));
+        objects
     }
 
     pub fn put(&self, name: &str, bytes: &[u8]) {

@@ -133,7 +133,7 @@ fn measure(
 
 pub fn delays(settings: &Settings, report: &mut Report) -> Result<()> {
     let server = Server::new()?;
-    for (replicas, hertz) in [(1, 100), (16, 100), (64, 10)] {
+    for (replicas, hertz) in [(1, 100), (16, 100), (32, 10), (64, 10)] {
         measure(settings, report, &server, replicas, hertz)?;
     }
     let (url, seconds) =
