@@ -176,6 +176,12 @@ impl IdSet {
         set
     }
 
+    /// Those of its ids that `other` has too.
+    #[cfg(feature = "sync")]
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
+    }
+
     /// Prefix, first and last sequence, in order.
     pub(crate) fn ranges(&self) -> impl Iterator<Item = (&str, u64, u64)> {
         self.numbered.iter().flat_map(|(prefix, ranges)| {

@@ -109,7 +109,7 @@ pub(super) fn inherit(round: &mut Round, state: &State, link: Link) -> Result<bo
     };
     // What is folded can no longer be compared, so the upload's findings stand.
     let Link { sent, folded, ahead, common_at, .. } = earlier;
-    let ahead = ahead.without(&ahead.without(&ids));
+    let ahead = ahead.within(&ids);
     let mut acks = ahead.clone();
     for record in state.log.records(1..=sent) {
         acks.insert(record?.message.parsed_id());
@@ -132,8 +132,7 @@ pub(super) fn put(round: &mut Round) -> Result<()> {
     if sent <= round.course.bookmarked {
         return Ok(());
     }
-    let (all, ahead) = (&head.ledger.ids, &round.link.ahead);
-    let ids = all.with_free_of(&ahead.without(&ahead.without(all)));
+    let ids = head.ledger.ids.with_free_of(&round.link.ahead.within(&head.ledger.ids));
     let (ids, witness) = (Ids::of(&ids), witness(&head, sent)?);
     let stored = encode(&Stored { state: StoredSync::of(&state), ids, witness });
     let (name, object) = (name(&head), Sealed::new(Kind::Bookmark, &stored));

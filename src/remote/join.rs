@@ -1,5 +1,7 @@
 //! A store's first meeting with a remote, and the check that it is still the same one.
 
+use std::sync::Arc;
+
 use super::bookmark;
 use super::bucket::Bucket;
 use super::failure::{lasting, transient};
@@ -103,7 +105,7 @@ pub(super) fn probe(round: &mut Round) -> Result<()> {
 }
 
 /// Begins the log, on the store's base. Another replica may do so first.
-fn begin(round: &mut Round, base: Option<Foundation>) -> Result<Origin> {
+fn begin(round: &mut Round, base: Option<Arc<Foundation>>) -> Result<Origin> {
     let (head, url) = (round.head(), round.bucket().url().to_owned());
     let origin = round.call(async move |bucket| {
         let common = match &base {
@@ -144,7 +146,7 @@ fn start_from_snapshot(round: &mut Round, link: &Link) -> Result<bool> {
 }
 
 /// Returns whether the store has, or has now taken, the remote's base.
-fn share_base(round: &mut Round, origin: &Origin, own: Option<Foundation>) -> Result<bool> {
+fn share_base(round: &mut Round, origin: &Origin, own: Option<&Foundation>) -> Result<bool> {
     let head = round.head();
     let link = Link {
         taken: Some(origin.tip),
@@ -170,7 +172,7 @@ fn share_base(round: &mut Round, origin: &Origin, own: Option<Foundation>) -> Re
         let base = round.call(async move |bucket| get_base(&bucket, &at_hand, base).await)?;
         return adopt(round, &base, link);
     }
-    let ours = own.as_ref().map(|own| fingerprint(own, head.log.filler())).transpose()?;
+    let ours = own.map(|own| fingerprint(own, head.log.filler())).transpose()?;
     if ours == origin.base.map(|base| base.fingerprint) {
         round.link = link;
     } else if own.is_none() {
@@ -193,12 +195,13 @@ pub(super) fn join(round: &mut Round) -> Result<bool> {
     round.pin()?;
     let head = round.head();
     (round.link.folded, round.link.reached_at) = (head.ledger.base.entries, Some(now()));
-    let origin = match (found, Foundation::of_base(&head)?) {
-        (Some(origin), _) => origin,
-        (None, None) if head.ledger.count == 0 => return Ok(false),
-        (None, base) => probe(round).and_then(|()| begin(round, base))?,
+    let own = Foundation::of_base(&head)?.map(Arc::new);
+    let origin = match found {
+        Some(origin) => origin,
+        None if own.is_none() && head.ledger.count == 0 => return Ok(false),
+        None => probe(round).and_then(|()| begin(round, own.clone()))?,
     };
-    if share_base(round, &origin, Foundation::of_base(&head)?)? {
+    if share_base(round, &origin, own.as_deref())? {
         return Ok(true);
     }
     round.link.has_other_base = true;

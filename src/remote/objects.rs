@@ -183,9 +183,9 @@ impl Step {
         LogTip { number, digest, messages, until_snapshot }
     }
 
-    pub(super) fn seal(&self) -> (Vec<u8>, LogTip) {
-        let Sealed { bytes, digest } = Sealed::new(Kind::Step, &encode(self));
-        (bytes, self.tip(digest))
+    pub(super) fn seal(&self) -> (LogTip, Sealed) {
+        let object = Sealed::new(Kind::Step, &encode(self));
+        (self.tip(object.digest), object)
     }
 
     pub(super) async fn get(bucket: &Bucket, number: u64) -> Result<Option<(Self, LogTip)>> {

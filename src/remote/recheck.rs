@@ -14,7 +14,7 @@ use crate::model::message::Message;
 pub(super) fn recheck(round: &mut Round, compared: &IdSet) -> Result<()> {
     let state = round.head();
     let doubtful = round.link.ahead.without(compared).without(&state.ledger.base.ids);
-    let mut doubtful = doubtful.without(&doubtful.without(&state.ledger.ids));
+    let mut doubtful = doubtful.within(&state.ledger.ids);
     let (mut end, mut stretch) = (round.tip().number, 1);
     while !doubtful.is_empty() && end > 0 {
         let start = end.saturating_sub(stretch);

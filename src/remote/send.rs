@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::failure::transient;
-use super::objects::{Sealed, Step};
+use super::objects::Step;
 use super::parcel::Parcel;
 use super::race;
 use super::round::Round;
@@ -32,8 +32,8 @@ fn try_append(round: &mut Round, parcel: &Parcel, guest: Option<&Waiting>) -> Re
         batches,
         own: parcel.own.encode()?,
     };
-    let (bytes, next) = step.seal();
-    let has_won = race::enter(round, next.number, Sealed { bytes, digest: next.digest })?;
+    let (next, object) = step.seal();
+    let has_won = race::enter(round, next.number, object)?;
     // A guest's messages are yet to be read.
     if has_won && guest.is_none() {
         round.advance_to(next);
