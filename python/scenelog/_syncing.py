@@ -8,7 +8,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from . import _native
 from ._results import Info, Synced
@@ -20,8 +20,12 @@ _TURN = 0.05
 # How long a close waits for a callback, which may itself be waiting for the closing thread.
 _CALLBACK_SECONDS = 1.0
 
+_Version = tuple[tuple[int, int, int], _native.Graph]
+
 
 class _Store(Protocol):
+    _subscribers: list[Any]
+
     def _call_subscribers(self) -> None: ...
 
 
@@ -34,7 +38,7 @@ def checked_url(url: str | os.PathLike[str]) -> str:
         raise ValueError("a remote's URL must not be empty")
     if re.match(r"(s3|gs|az|file):[/\\]", text):
         raise ValueError("give a remote's URL as a str with :// in it; a Path drops a slash")
-    return os.path.abspath(os.path.expanduser(text))
+    return _native.Remote(os.path.expanduser(text), False, None).url
 
 
 def checked_pause(seconds: float | None, remote: object) -> float | None:
@@ -63,7 +67,7 @@ class Syncing:
     ) -> None:
         self._store, self._core, self._warn = weakref.ref(store), core, warn
         self._pid, self._is_read_only, self._is_ending = os.getpid(), is_read_only, False
-        self.note_told()
+        self._told = self._version() if store._subscribers else None
         self._syncer = _native.Syncer(core, remote)
         self._watcher = threading.Thread(target=self._watch, name="scenelog-news", daemon=True)
 
@@ -73,14 +77,14 @@ class Syncing:
         self._watcher.start()
 
     def note_told(self) -> None:
-        """The subscribers are about to hear of the store as it is now."""
+        """The subscribers know the store as it is now. Until the first call, it is not watched."""
         self._told = self._version()
 
     def tell(self) -> None:
         """Calls the subscribers, if the store has changed since they last heard."""
-        if self._pid != os.getpid():
+        if self._pid != os.getpid() or (before := self._told) is None:
             return
-        before, now = self._told, self._version()
+        now = self._version()
         # Another base may change no count.
         if before[0] != now[0] or before[1].diff(now[1]):
             self._told = now
@@ -141,7 +145,7 @@ class Syncing:
         is_blank = len(self._core.graph()) == 1
         return remote is not None and remote.to_send == 0 and (is_known or is_blank)
 
-    def _version(self) -> tuple[tuple[int, int, int], _native.Graph]:
+    def _version(self) -> _Version:
         info = Info._from_core(self._core.info())
         return (info.entries, info.unacknowledged, info.folded), self._core.graph()
 

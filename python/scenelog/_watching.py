@@ -48,6 +48,8 @@ class Watchable(Compactable):
 
     def subscribe(self, callback: StateChangeCallback) -> Callable[[], None]:
         """Calls `callback` with the state after each change. Returns a function that stops it."""
+        if not self._subscribers and (syncing := self._syncing):
+            syncing.note_told()
         self._subscribers.append(callback)
 
         def unsubscribe() -> None:

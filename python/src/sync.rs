@@ -24,6 +24,11 @@ impl Remote {
         Ok(Self(seconds.map(duration).into_iter().fold(remote, scenelog::Remote::interval)))
     }
 
+    #[getter]
+    fn url(&self) -> &str {
+        self.0.url()
+    }
+
     /// One round, which fails after `seconds`.
     fn sync<'py>(&self, py: Python<'py>, store: &Store, seconds: f64) -> Output<'py> {
         store.may_read_history()?;

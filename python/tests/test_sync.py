@@ -185,6 +185,9 @@ def test_bad_remotes_are_refused_before_a_store_is_made(path, store, url):
     for options in ({"remote": Path(S3)}, {"remote": ""}, {"latest": True}):
         with pytest.raises(ValueError, match="remote"):
             create_graph(path=path, **options)
+    for text in ("robot@nas:/runs", "S3:/lab/run"):
+        with pytest.raises(RemoteError, match=r"HOST:PATH|begins s3://"):
+            create_graph(path=path, remote=text)
     assert not path.exists()
     with pytest.raises(scenelog.ScenelogError, match="a stream cannot sync"):
         store.append_stream(store.sync(url) for _ in range(1))

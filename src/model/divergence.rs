@@ -11,6 +11,7 @@ use super::record::Ledger;
 #[non_exhaustive]
 pub enum Divergence {
     /// The store has another base than its remote, so the two exchange nothing.
+    #[non_exhaustive]
     Base,
     /// The remote has other contents under the id of a stored message, if only by rounding.
     #[non_exhaustive]

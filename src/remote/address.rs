@@ -176,7 +176,9 @@ impl Address {
 
     /// The defaults, then the service's environment variables, then the options. Each is a `Key`.
     fn settings<Key: FromStr>(&self, variables: &str) -> Result<Vec<(String, String)>> {
-        let is_known = |name: &str| name.to_ascii_lowercase().parse::<Key>().is_ok();
+        let is_known = |name: &str| {
+            name.starts_with(variables) && name.to_ascii_lowercase().parse::<Key>().is_ok()
+        };
         if let Some((name, _)) = self.options.iter().find(|(name, _)| !is_known(name)) {
             return Err(lasting(&self.url, format!("there is no option {name:?}")));
         }
@@ -185,12 +187,12 @@ impl Address {
         };
         let mut given = Vec::from_iter(std::env::vars_os().filter_map(text));
         // Many are meant for other programs.
-        given.retain(|(name, it)| name.starts_with(variables) && is_known(name) && !it.is_empty());
+        given.retain(|(name, it)| is_known(name) && !it.is_empty());
         // The client prefers some spellings to others, whatever their order.
         if self.options.iter().any(|(name, _)| is_endpoint(name)) {
             given.retain(|(name, _)| !is_endpoint(name));
         }
-        given.retain(|(name, _)| !self.options.iter().any(|(it, _)| it.eq_ignore_ascii_case(name)));
+        given.retain(|(name, _)| !self.options.iter().any(|(it, _)| it == name));
         given.extend(self.options.iter().cloned());
         // The client's own limit would end a long upload over a slow link, at every try.
         let mut settings = vec![("timeout".to_owned(), "1day".to_owned())];

@@ -7,7 +7,7 @@ use serde_bytes::{ByteBuf, Bytes};
 use crate::error::Result;
 use crate::model::message::Message;
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
-use crate::storage::files::stored::{Decoded, decode, encode};
+use crate::storage::files::stored::{Decoded, decode};
 use crate::storage::history::part::Block;
 
 /// These count messages as MessagePack, the second with their large values.
@@ -15,6 +15,9 @@ const MOST_IN_A_STEP: u64 = if cfg!(test) { 1 << 10 } else { 256 << 10 };
 const FULL: u64 = if cfg!(test) { 2 << 10 } else { 4 << 20 };
 /// A block's weight is a guess, and a reader holds the whole batch in memory.
 const MOST_PIECES: usize = 8;
+
+/// A batch as it is stored.
+pub(super) type Pieces = Vec<ByteBuf>;
 
 enum Piece {
     /// With references in place of their large values.
@@ -61,12 +64,17 @@ impl Batch {
         self.pieces.iter().map(size).fold(0, u64::saturating_add) <= MOST_IN_A_STEP
     }
 
-    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+    /// Whether it would be small even with its large values.
+    pub(super) fn is_light(&self) -> bool {
+        self.weight <= MOST_IN_A_STEP
+    }
+
+    pub(super) fn pieces(&self) -> Result<Pieces> {
         let bytes = self.pieces.iter().map(|piece| match piece {
             Piece::Messages(messages) => Ok(encode_messages(messages.iter(), Packing::Compressed)),
             Piece::Block(block) => block.messages(),
         });
-        Ok(encode(&bytes.map(|bytes| bytes.map(ByteBuf::from)).collect::<Result<Vec<_>>>()?))
+        bytes.map(|bytes| bytes.map(ByteBuf::from)).collect()
     }
 
     /// The messages may be thin.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
@@ -140,6 +140,15 @@ impl Bucket {
     /// all, after clashes with writes that have failed since (409).
     pub(super) async fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool> {
         self.write(name, bytes, PutMode::Create).await
+    }
+
+    /// For objects that do no harm if they stay, as they do where a replica may not delete.
+    pub(super) async fn try_delete(&self, names: &[String]) {
+        if !names.is_empty() {
+            let paths = Vec::from_iter(names.iter().map(|name| Ok(self.path(name))));
+            let answers = self.client.delete_stream(stream::iter(paths).boxed());
+            let _ = self.request(0, answers.count()).await;
+        }
     }
 
     /// Shows `visit` the last part of each name in `folder` that sorts after `name`, in no order.

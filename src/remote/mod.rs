@@ -34,6 +34,7 @@ mod tasks;
 mod values;
 mod waiting;
 
+use std::ffi::OsStr;
 use std::ops::ControlFlow;
 
 pub use self::background::Syncer;
@@ -54,7 +55,7 @@ impl Store {
     /// use scenelog::{Operation, Store};
     ///
     /// # let folder = tempfile::tempdir().unwrap();
-    /// # let url = folder.path().to_str().unwrap();
+    /// # let url = folder.path();
     /// let (robot, laptop) = (Store::in_memory()?, Store::in_memory()?);
     /// let mut session = robot.session("robot")?;
     /// session.edit(Operation::node_insert("arm", "Group"))?;
@@ -71,8 +72,9 @@ impl Store {
     ///
     /// # Errors
     /// [`Remote`](Error::Remote), and [those of every write](Self#errors-of-every-write). A scene
-    /// that may differ from the others is no error: see [`Synced::divergences`].
-    pub fn sync(&self, url: impl AsRef<str>) -> Result<Synced> {
+    /// that may differ from the others is no error, unless the two have different bases and so can
+    /// exchange nothing: see [`Synced::divergences`].
+    pub fn sync(&self, url: impl AsRef<OsStr>) -> Result<Synced> {
         self.sync_with(&Remote::new(url)?, |_| ControlFlow::Continue(()))
     }
 
@@ -107,6 +109,7 @@ impl Remote {
     ///
     /// # Errors
     /// [`Remote`](Error::Remote) if it cannot be reached, or holds something else.
+    #[doc(hidden)]
     pub fn has_scene(&self) -> Result<bool> {
         let network = Network::new(&self.address)?;
         let origin = network.start(async |bucket| join::origin(&bucket).await);

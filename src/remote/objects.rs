@@ -35,8 +35,8 @@ pub(super) enum Kind {
 impl Kind {
     pub(super) fn most_bytes(self) -> u64 {
         match self {
-            Self::Origin | Self::Step => 16 << 20,
-            Self::Batch | Self::Bookmark | Self::Waiting => 256 << 20,
+            Self::Origin | Self::Step | Self::Waiting => 16 << 20,
+            Self::Batch | Self::Bookmark => 256 << 20,
             Self::Base | Self::Snapshot => 2 << 30,
         }
     }

@@ -17,6 +17,7 @@ use crate::model::ids::IdSet;
 use crate::model::link::Digest;
 use crate::model::message::Message;
 use crate::model::record::Record;
+use crate::storage::files::stored::encode;
 use crate::storage::history::part::Block;
 use crate::store::state::State;
 
@@ -40,22 +41,21 @@ pub(super) struct Parcel {
     /// Of all the entries that it covers, and of those among them that it carries.
     pub(super) ids: IdSet,
     pub(super) count: u64,
-    pub(super) bytes: u64,
+    bytes: u64,
     most_bytes: u64,
-    pub(super) batches: Vec<Digest>,
+    batches: Vec<Digest>,
     /// What is left for the object itself.
-    pub(super) own: Batch,
+    own: Batch,
     values: Outgoing,
     uploads: VecDeque<(Task<Option<Digest>>, u64)>,
-    word: Vec<Task<()>>,
 }
 
 impl Parcel {
     pub(super) fn after(round: &Round) -> Self {
         let (through, most_bytes) =
             (round.link.sent, round.course.parcel_bytes.unwrap_or(SMALLEST));
-        let (folded, ids, count, bytes, batches, own, values, uploads, word) = Default::default();
-        Self { through, folded, ids, count, bytes, most_bytes, batches, own, values, uploads, word }
+        let (folded, ids, count, bytes, batches, own, values, uploads) = Default::default();
+        Self { through, folded, ids, count, bytes, most_bytes, batches, own, values, uploads }
     }
 
     /// Starts to upload the large values so far, and the messages too `as_batch`.
@@ -73,7 +73,7 @@ impl Parcel {
             if count == 0 {
                 return Ok(None);
             }
-            let Sealed { bytes, digest } = Sealed::new(Kind::Batch, &batch.encode()?);
+            let Sealed { bytes, digest } = Sealed::new(Kind::Batch, &encode(&batch.pieces()?));
             bucket.put(&hashed_name("batches", &digest), bytes).await.map(|()| Some(digest))
         });
         self.uploads.push_back((task, count));
@@ -182,12 +182,18 @@ impl Parcel {
         Ok(())
     }
 
-    /// Puts all its messages into batches, which another replica's step can list, and leaves word of them.
-    pub(super) fn hand_over(&mut self, round: &mut Round) -> Result<()> {
-        self.dispatch(round, &round.head(), true)?;
-        self.await_uploads(round, 0)?;
+    /// What it adds to the log.
+    pub(super) fn contents(&self, round: &Round) -> Result<Waiting> {
         let (ids, batches) = (self.ids.without(&round.link.ahead), self.batches.clone());
-        self.word.push(Waiting { ids, bytes: self.bytes, batches }.post(round));
-        Ok(())
+        Ok(Waiting { ids, bytes: self.bytes, batches, own: self.own.pieces()? })
+    }
+
+    /// As that, in a form that another replica's step can carry beside many others.
+    pub(super) fn word(&mut self, round: &mut Round) -> Result<Waiting> {
+        if !self.own.is_light() {
+            self.dispatch(round, &round.head(), true)?;
+            self.await_uploads(round, 0)?;
+        }
+        self.contents(round)
     }
 }

@@ -3,10 +3,11 @@
 use crate::model::divergence::Divergence;
 
 /// What a sync has done so far, and what is left.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Synced {
-    /// How many messages it has given the remote.
+    /// How many messages it has given the remote. Those still on their way count, so this can fall
+    /// back when a round fails.
     pub sent: u64,
     /// How many it has given the store. Those that a base or a snapshot stands for do not count.
     pub taken: u64,

@@ -52,8 +52,8 @@ pub(super) struct Course {
     pub(super) parcel_bytes: Option<u64>,
     /// How long its last object took to create.
     pub(super) win_time: Option<Duration>,
-    /// When it last looked for a replica that waits.
-    pub(super) looked_at: Option<Instant>,
+    /// Whether so many write to the log that it leaves word before it races.
+    pub(super) is_crowded: bool,
     /// Whether the store has had a remote since this sync began.
     pub(super) was_linked: bool,
 }
@@ -79,7 +79,7 @@ impl Course {
             owes_snapshot: false,
             parcel_bytes: None,
             win_time: None,
-            looked_at: None,
+            is_crowded: false,
             was_linked: false,
         })
     }

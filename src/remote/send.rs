@@ -1,92 +1,147 @@
 //! Adding the store's entries to the log, in a race with the other replicas.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::failure::transient;
 use super::objects::Step;
 use super::parcel::Parcel;
 use super::race;
 use super::round::Round;
-use super::waiting::Waiting;
+use super::waiting::{Waiting, Words};
 use super::{join, snapshot, take};
 use crate::error::Result;
+use crate::storage::files::stored::encode;
 
-/// After a lost race, a replica waits up to this long. It doubles with each further loss.
-const FIRST_WAIT: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 10 });
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
-/// From this loss on, a replica asks the winners to take its parcel along.
-const PATIENT_TRIES: u32 = if cfg!(test) { 1 } else { 3 };
-const MOST_TRIES: u32 = 40;
+/// After this many losses in a row, a replica takes the log for crowded.
+const LOSSES_IN_A_CROWD: u32 = if cfg!(test) { 1 } else { 2 };
+const MOST_LOSSES: u32 = 40;
+/// In a crowd, a replica waits one to four times as long as it took to leave word, within these
+/// bounds, so the slower the server, the fewer race.
+const LEAST_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 120 });
+const MOST_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 1000 });
+/// A replica that sees no crowd looks for words before one step in this many: a list costs as much as
+/// a write.
+const LOOK_EVERY: u64 = if cfg!(test) { 2 } else { 8 };
 
-/// Returns whether the parcel, with the batches of a `guest`, has become the log's next object.
-fn try_append(round: &mut Round, parcel: &Parcel, guest: Option<&Waiting>) -> Result<bool> {
-    let (tip, mut batches) = (round.tip(), parcel.batches.clone());
-    batches.extend(guest.iter().flat_map(|guest| &guest.batches));
-    let (count, bytes) = guest.map_or((0, 0), |guest| (guest.ids.len(), guest.bytes));
-    let (until_snapshot, is_due) = snapshot::count_down(round, bytes.saturating_add(parcel.bytes));
+/// Returns whether the parcel, with the messages of the `guests`, has become the log's next object.
+fn try_append(round: &mut Round, parcel: &Parcel, guests: Waiting) -> Result<bool> {
+    let (tip, guest_count, mut all) = (round.tip(), guests.ids.len(), parcel.contents(round)?);
+    all.add(guests);
+    let (until_snapshot, is_due) = snapshot::count_down(round, all.bytes);
     let step = Step {
         number: tip.number + 1,
         previous: tip.digest,
-        messages: tip.messages.saturating_add(parcel.count).saturating_add(count),
+        messages: tip.messages.saturating_add(parcel.count).saturating_add(guest_count),
         until_snapshot,
-        batches,
-        own: parcel.own.encode()?,
+        batches: all.batches,
+        own: encode(&all.own),
     };
     let (next, object) = step.seal();
     let has_won = race::enter(round, next.number, object)?;
-    // A guest's messages are yet to be read.
-    if has_won && guest.is_none() {
+    // The guests' messages are yet to be read.
+    if has_won && guest_count == 0 {
         round.advance_to(next);
     }
     round.course.owes_snapshot |= has_won && is_due;
     Ok(has_won)
 }
 
-/// Gets ready for another try, after this many have been lost.
-fn regroup(round: &mut Round, parcel: &mut Parcel, tries: u32) -> Result<()> {
-    if tries == MOST_TRIES {
-        let cause = "other replicas keep taking the next place in its log";
-        return Err(transient(round.bucket().url(), cause));
+/// One parcel's way into the log.
+struct Attempt {
+    parcel: Parcel,
+    /// As [`Round::found`], when it began.
+    found: u64,
+    losses: u32,
+    has_left_word: bool,
+}
+
+impl Attempt {
+    /// Reads the log to its end. Returns whether some of the store's entries have turned up in it.
+    fn has_turned_up(&self, round: &mut Round) -> Result<bool> {
+        take::take(round, None)?;
+        round.course.sent += if self.has_left_word { round.found - self.found } else { 0 };
+        Ok(round.found != self.found)
     }
-    // A loser sends its whole backlog, so that a busy log gets fewer and larger objects.
-    parcel.fill(round, round.head().ledger.count)?;
-    if tries >= PATIENT_TRIES {
-        parcel.hand_over(round)?;
+
+    /// As that, and makes sure that the remote still holds this log, so that it may be written to.
+    fn is_overtaken(&self, round: &mut Round) -> Result<bool> {
+        let before = round.tip();
+        let has_turned_up = self.has_turned_up(round)?;
+        if round.tip() == before {
+            join::confirm(round)?;
+        }
+        Ok(has_turned_up)
+    }
+
+    /// Leaves word, and gives the others time. Returns whether that has settled it.
+    fn wait_for_a_host(&mut self, round: &mut Round) -> Result<bool> {
+        if self.is_overtaken(round)? {
+            return Ok(true);
+        }
+        // Its whole backlog, so that a busy log gets fewer and larger objects.
+        self.parcel.fill(round, round.head().ledger.count)?;
+        let (word, start, before) = (self.parcel.word(round)?, Instant::now(), round.tip());
+        self.has_left_word = true;
+        word.post(round)?;
+        let patience = start.elapsed().clamp(LEAST_PATIENCE, MOST_PATIENCE);
         // What has been read must not wait for a win.
         take::flush(round)?;
-        round.record(false)?;
+        if self.losses > LOSSES_IN_A_CROWD {
+            round.record(false)?;
+        }
+        round.pause(patience.mul_f64(1.0 + 3.0 * fastrand::f64()))?;
+        let has_turned_up = self.has_turned_up(round)?;
+        round.course.is_crowded = round.tip() != before;
+        Ok(has_turned_up)
     }
-    let longest = FIRST_WAIT.saturating_mul(1 << tries.min(16)).min(LONGEST_WAIT);
-    round.pause(longest.mul_f64(fastrand::f64()))
+
+    /// Counts the parcel as sent.
+    fn conclude(&self, round: &mut Round) {
+        let (link, parcel) = (&mut round.link, &self.parcel);
+        (link.sent, link.folded) = (parcel.through, link.folded - parcel.folded);
+        link.ahead = link.ahead.without(&parcel.ids);
+        round.acks = round.acks.union(&parcel.ids);
+        round.course.sent += parcel.count;
+    }
+
+    fn run(mut self, round: &mut Round) -> Result<()> {
+        if self.parcel.count == 0 {
+            self.conclude(round);
+            return Ok(());
+        }
+        while self.losses < MOST_LOSSES {
+            if round.course.is_crowded && self.wait_for_a_host(round)? {
+                return Ok(());
+            }
+            let must_look = self.has_left_word || round.tip().number % LOOK_EVERY == LOOK_EVERY - 1;
+            let mut words = if must_look { Words::read(round)? } else { Words::default() };
+            if self.is_overtaken(round)? {
+                return Ok(());
+            }
+            let guests = words.guests(round);
+            let has_guests = !guests.ids.is_empty();
+            if try_append(round, &self.parcel, guests)? {
+                self.conclude(round);
+                let clearing = words.clear_away(round);
+                if has_guests {
+                    round.course.is_crowded = true;
+                    take::take(round, None)?;
+                }
+                return round.wait(clearing);
+            }
+            self.losses += 1;
+            round.course.is_crowded |= self.losses >= LOSSES_IN_A_CROWD;
+        }
+        let cause = "other replicas keep taking the next place in its log";
+        Err(transient(round.bucket().url(), cause))
+    }
 }
 
 /// Sends one parcel of the entries up to `last`, unless some of them turn up in the log first.
 fn send_parcel(round: &mut Round, last: u64) -> Result<()> {
-    let (mut parcel, found, mut tries) = (Parcel::after(round), round.found, 0);
+    let (mut parcel, found) = (Parcel::after(round), round.found);
     parcel.fill(round, last)?;
-    let mut guest = if parcel.count > 0 { Waiting::look(round)? } else { None };
-    while parcel.count > 0 {
-        let before = round.tip();
-        take::take(round, None)?;
-        if round.found != found {
-            round.course.sent += if tries >= PATIENT_TRIES { round.found - found } else { 0 };
-            return Ok(());
-        }
-        if round.tip() == before {
-            join::confirm(round)?;
-        }
-        guest.take_if(|guest| !guest.is_new(round));
-        if try_append(round, &parcel, guest.as_ref())? {
-            break;
-        }
-        tries += 1;
-        regroup(round, &mut parcel, tries)?;
-    }
-    let link = &mut round.link;
-    (link.sent, link.folded) = (parcel.through, link.folded - parcel.folded);
-    (link.ahead, round.acks) = (link.ahead.without(&parcel.ids), round.acks.union(&parcel.ids));
-    round.course.sent += parcel.count;
-    if guest.is_some() { take::take(round, None) } else { Ok(()) }
+    Attempt { parcel, found, losses: 0, has_left_word: false }.run(round)
 }
 
 /// Sends every entry that the store has now.

@@ -1,16 +1,18 @@
 //! [`Remote`]: which remote to sync with, and how.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::time::Duration;
 
 use super::address::Address;
+use super::failure::lasting;
 #[cfg(doc)]
 use crate::Error;
 use crate::error::Result;
 
 /// The place in an object store, or the folder, where the replicas of one scene meet.
 ///
-/// Credentials and other settings come from the environment variables that begin with `AWS_`,
+/// Credentials and other settings come from the usual environment variables, which begin with `AWS_`,
 /// `GOOGLE_` or `AZURE_`.
 #[derive(Clone)]
 #[must_use]
@@ -26,8 +28,9 @@ impl Remote {
     ///
     /// # Errors
     /// [`Remote`](Error::Remote) if it is none of these.
-    pub fn new(url: impl AsRef<str>) -> Result<Self> {
-        Address::parse(url.as_ref()).map(Self::at)
+    pub fn new(url: impl AsRef<OsStr>) -> Result<Self> {
+        let text = url.as_ref().to_str().ok_or_else(|| lasting("...", "it is not UTF-8"))?;
+        Address::parse(text).map(Self::at)
     }
 
     fn at(address: Address) -> Self {
@@ -58,6 +61,7 @@ impl Remote {
     }
 
     /// The longest pause between two rounds of a sync in the background. The default is a second.
+    /// Every round makes requests, and with zero one follows hard on another.
     pub fn interval(self, interval: Duration) -> Self {
         Self { interval, ..self }
     }

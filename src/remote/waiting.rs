@@ -1,29 +1,38 @@
-//! A replica on a slow link would lose every race for a busy log. So one that keeps losing leaves
-//! word of its batches, and the next winner lists them in its own step. The loser then finds its
-//! messages in the log, as it does after a reply that was lost.
+//! Only one replica can write the log's next object, so in a crowd most would lose, and one on a slow
+//! link always. A loser therefore leaves word of its messages, and a winner takes all that wait into its
+//! own step. The loser then finds them in the log, as it does after a reply that was lost.
+//!
+//! Nothing depends on a word: its replica keeps the messages, and goes on trying by itself.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::batch::Pieces;
+use super::bucket::Bucket;
 use super::objects::{Kind, Sealed};
 use super::round::Round;
 use super::tasks::Task;
 use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::link::Digest;
-use crate::storage::files::stored::{Decoded, Ids, decode, encode};
+use crate::storage::files::stored::{Ids, decode, encode};
 
-const NAME: &str = "waiting";
-/// A replica that sends looks for others' word at most this often.
-const LOOK_EVERY: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 2 });
+const FOLDER: &str = "waiting";
+const AT_ONCE: usize = 16;
+/// For one step. Both keep it within what a reader accepts.
+const MOST_WORDS: usize = 128;
+const MOST_STEP_BYTES: usize = 4 << 20;
 
-/// Batches that are in the remote, and wait for a place in the log.
+/// Messages that wait for a place in the log. All that they refer to is in the remote.
+#[derive(Default)]
 pub(super) struct Waiting {
     pub(super) ids: IdSet,
-    /// The size of their messages.
+    /// The size of the messages.
     pub(super) bytes: u64,
     pub(super) batches: Vec<Digest>,
+    pub(super) own: Pieces,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,37 +41,91 @@ struct Stored<'a> {
     ids: Ids<'a>,
     bytes: u64,
     batches: Vec<Digest>,
+    own: Pieces,
+}
+
+fn own_name(round: &Round) -> String {
+    format!("{FOLDER}/{:016x}", round.head().log.archive().volumes().store())
 }
 
 impl Waiting {
-    /// Takes the place of any other's, whose replica will leave word again. Nothing depends on it, so
-    /// nobody need wait for it.
-    pub(super) fn post(self, round: &Round) -> Task<()> {
-        let stored = Stored { ids: Ids::of(&self.ids), bytes: self.bytes, batches: self.batches };
-        let object = Sealed::new(Kind::Waiting, &encode(&stored));
-        round.course.network.start(async move |bucket| bucket.put(NAME, object.bytes).await)
+    /// Takes the place of the store's last word.
+    pub(super) fn post(self, round: &mut Round) -> Result<()> {
+        let Self { ids, bytes, batches, own } = self;
+        let stored = Stored { ids: Ids::of(&ids), bytes, batches, own };
+        let (name, object) = (own_name(round), Sealed::new(Kind::Waiting, &encode(&stored)));
+        round.call(async move |bucket| bucket.put(&name, object.bytes).await)
     }
 
-    fn load(object: Sealed) -> Decoded<Self> {
-        let Stored { ids, bytes, batches } = decode(object.payload())?;
-        Ok(Self { ids: ids.load()?, bytes, batches })
+    /// `None` if it is gone, or cannot be read: that must not keep others from sending.
+    async fn get(bucket: Arc<Bucket>, name: String) -> Option<(String, Self)> {
+        let object = Sealed::get(&bucket, &name, Kind::Waiting).await.ok()??;
+        let Stored { ids, bytes, batches, own } = decode(object.payload()).ok()?;
+        Some((name, Self { ids: ids.load().ok()?, bytes, batches, own }))
     }
 
-    /// The last word that was left, if it is time to look.
-    pub(super) fn look(round: &mut Round) -> Result<Option<Self>> {
-        if round.course.looked_at.is_some_and(|then| then.elapsed() < LOOK_EVERY) {
-            return Ok(None);
-        }
-        round.course.looked_at = Some(Instant::now());
-        round.call(async |bucket| {
-            let found = Sealed::get(&bucket, NAME, Kind::Waiting).await?.map(Self::load);
-            found.transpose().map_err(|cause| bucket.damaged(NAME, cause))
+    /// About what it adds to a step.
+    fn step_bytes(&self) -> usize {
+        64 * self.batches.len() + self.own.iter().map(|piece| 8 + piece.len()).sum::<usize>()
+    }
+
+    pub(super) fn add(&mut self, mut other: Self) {
+        (self.ids, self.bytes) =
+            (self.ids.union(&other.ids), self.bytes.saturating_add(other.bytes));
+        self.batches.append(&mut other.batches);
+        self.own.append(&mut other.own);
+    }
+}
+
+/// The words that a replica has read, by their names.
+#[derive(Default)]
+pub(super) struct Words {
+    others: Vec<(String, Waiting)>,
+    /// Those that are of no use once its step is in the log.
+    spent: Vec<String>,
+}
+
+impl Words {
+    pub(super) fn read(round: &mut Round) -> Result<Self> {
+        let (own, start) = (own_name(round), round.tip().number as usize);
+        round.call(async move |bucket| {
+            let mut names = Vec::new();
+            bucket
+                .list_after(FOLDER, FOLDER, |name| names.push(format!("{FOLDER}/{name}")))
+                .await?;
+            let (spent, mut names): (Vec<_>, _) = names.into_iter().partition(|name| *name == own);
+            // If there are too many, each gets its turn.
+            let first = start.wrapping_mul(MOST_WORDS) % names.len().max(1);
+            names.rotate_left(first);
+            names.truncate(MOST_WORDS);
+            let words = stream::iter(names).map(|name| Waiting::get(bucket.clone(), name));
+            let words: Vec<_> = words.buffered(AT_ONCE).collect().await;
+            Ok(Self { others: words.into_iter().flatten().collect(), spent })
         })
     }
 
-    /// Whether the log, as far as it has been read, and the store have none of its ids. No id may be in
-    /// the log twice.
-    pub(super) fn is_new(&self, round: &Round) -> bool {
-        self.ids.without(&round.head().ledger.ids).without(&round.link.ahead) == self.ids
+    /// What the step after the round's tip may carry of them. No id may be in the log twice, so that is
+    /// only words with no id that the log, the store or another of them has.
+    pub(super) fn guests(&mut self, round: &Round) -> Waiting {
+        let (mut guests, mut room, state) = (Waiting::default(), MOST_STEP_BYTES, round.head());
+        for (name, word) in self.others.drain(..) {
+            let known = [&state.ledger.ids, &round.link.ahead, &guests.ids];
+            if !word.ids.is_empty() && known.iter().all(|ids| word.ids.without(ids) == word.ids) {
+                let Some(left) = room.checked_sub(word.step_bytes()) else { continue };
+                room = left;
+                guests.add(word);
+            }
+            self.spent.push(name);
+        }
+        guests
+    }
+
+    /// Spares the next winner the reading. A newer word that goes with them only makes its replica wait
+    /// a little longer.
+    pub(super) fn clear_away(self, round: &Round) -> Task<()> {
+        round.course.network.start(async move |bucket| {
+            bucket.try_delete(&self.spent).await;
+            Ok(())
+        })
     }
 }

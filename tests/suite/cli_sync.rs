@@ -38,7 +38,7 @@ fn the_command_syncs_or_says_how_to_get_the_feature() {
         shell.expect(0, "scenelog sync s remote").says(&["sent 5 messages and took 0"]);
         shell.expect(0, "scenelog sync s --forget").says(&["forgot", "remote"]);
     } else {
-        shell.expect(1, "scenelog sync s remote").says(&["without sync", "--features sync"]);
+        shell.expect(1, "scenelog sync s remote").says(&["without sync", "--features sync,mcap"]);
     }
     shell.expect(0, "scenelog sync s --forget").says(&["no remote"]);
 }
@@ -53,6 +53,7 @@ mod with_the_feature {
 
     use super::*;
     use crate::cli::BINARY;
+    use crate::sync_site::{BUCKET, KEY, SECRET, bulk, s3_endpoint};
 
     fn hash(shell: &Shell, store: &str) -> serde_json::Value {
         shell.info(store)["contentHash"].clone()
@@ -90,6 +91,7 @@ mod with_the_feature {
         shell.expect(1, "scenelog sync t").says(&["no store"]);
         shell.expect(2, "scenelog sync t ftp://host/x").says(&["s3://BUCKET/PREFIX"]);
         shell.expect(2, "scenelog sync s").says(&["give a URL"]);
+        shell.expect(2, "scenelog sync t remote --watch --interval 0s").says(&["above zero"]);
         assert!(!shell.path("t").exists() && !shell.path("nowhere").exists());
     }
 
@@ -134,12 +136,80 @@ mod with_the_feature {
         assert_eq!(hash(&shell, "new"), hash(&shell, "t"));
     }
 
+    #[test]
+    fn a_store_with_another_base_fails_and_its_entries_can_be_carried_over() {
+        let shell = Shell::with_store(&scene());
+        shell.write("more.jsonl", lines(&[more(1), more(2)]));
+        shell.ok("scenelog sync s remote && scenelog append old more.jsonl");
+        shell.ok("scenelog prune old --keep 1");
+        shell.expect(1, "scenelog sync old remote").says(&["another base"]);
+        assert!(shell.ok("scenelog info old").contains("its base does not carry over"));
+        shell.ok("scenelog sync new remote && scenelog export old | scenelog append new");
+        shell.ok("scenelog sync new && scenelog sync s");
+        assert_eq!(hash(&shell, "s"), hash(&shell, "new"));
+        let shown = shell.ok("scenelog show s");
+        assert!(shown.contains("box2") && !shown.contains("box1"), "{shown}");
+    }
+
+    #[test]
+    fn a_replica_starts_from_a_snapshot_on_a_real_server_and_keeps_no_key() {
+        let Some(endpoint) = s3_endpoint() else { return };
+        let shell = Shell::with_store(&scene());
+        let sync = |store: &str| {
+            let keys = format!("AWS_ACCESS_KEY_ID={KEY} AWS_SECRET_ACCESS_KEY={SECRET}");
+            let url = format!("s3://{BUCKET}/command-{}", std::process::id());
+            shell.json(&format!(
+                "{keys} AWS_ENDPOINT_URL={endpoint} scenelog sync {store} {url} --json"
+            ))
+        };
+        Store::open(shell.path("s")).unwrap().append_batch(bulk(100)).unwrap();
+        assert_eq!(sync("s")["sent"], 7);
+        assert_eq!(sync("all")["taken"], 7);
+        assert_eq!(sync("last --latest")["taken"], 0);
+        assert_eq!(hash(&shell, "last"), hash(&shell, "s"));
+        shell.expect(1, &format!("(scenelog info s; cat s/*.redb) | grep -q {SECRET}"));
+    }
+
     struct Running(Child);
+
+    impl Running {
+        /// `sync --watch` with the folder `remote`, and the lines of its standard error.
+        fn watch(shell: &Shell, store: &str) -> (Self, impl Iterator<Item = String> + use<>) {
+            let mut command = Command::new(BINARY);
+            command.arg("sync").args([shell.path(store), shell.path("remote")]);
+            command.args(["--watch", "--interval", "20ms"]).stderr(Stdio::piped());
+            let mut watch = Self(command.spawn().unwrap());
+            let told = BufReader::new(watch.0.stderr.take().unwrap()).lines();
+            (watch, told.map(Result::unwrap))
+        }
+    }
 
     impl Drop for Running {
         fn drop(&mut self) {
             let _ = (self.0.kill(), self.0.wait());
         }
+    }
+
+    #[test]
+    fn watch_names_a_new_remote() {
+        let shell = Shell::with_store(&scene());
+        let (_watch, mut told) = Running::watch(&shell, "s");
+        assert!(told.next().unwrap().starts_with("the store's remote is now"));
+        assert!(told.next().unwrap().starts_with("sent 5 messages"));
+    }
+
+    #[test]
+    fn watch_beside_a_writer_outlasts_an_outage() {
+        let shell = Shell::with_store(&scene());
+        let writer = Store::open(shell.path("s")).unwrap();
+        let (_watch, mut told) = Running::watch(&shell, "s");
+        assert!(told.any(|line| line.starts_with("sent 5 messages")));
+        shell.ok("mv remote unmounted");
+        writer.append(more(1)).unwrap();
+        assert!(told.any(|line| line.contains("so does the trying")));
+        shell.ok("mv -T unmounted remote");
+        assert!(told.any(|line| line == "the sync works again"));
+        assert_eq!(shell.json("scenelog sync t remote --json")["taken"], 6);
     }
 
     #[test]

@@ -56,6 +56,8 @@ mod sync;
 #[cfg(feature = "sync")]
 mod sync_background;
 #[cfg(feature = "sync")]
+mod sync_crowd;
+#[cfg(feature = "sync")]
 mod sync_damage;
 #[cfg(feature = "sync")]
 mod sync_divergence;

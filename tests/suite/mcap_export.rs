@@ -9,7 +9,7 @@ fn the_command_exports_or_says_how_to_get_the_feature() {
         shell.expect(0, export).says(&["wrote 5 entries"]);
         assert!(std::fs::read(shell.path("s.mcap")).unwrap().starts_with(b"\x89MCAP"));
     } else {
-        shell.expect(1, export).says(&["without MCAP", "--features mcap"]);
+        shell.expect(1, export).says(&["without MCAP", "--features sync,mcap"]);
     }
     shell.expect(2, "scenelog export s --format mcap --since '{}'").says(&["--since"]);
     shell.expect(2, "scenelog export s --format mcap --session a").says(&["--session"]);

@@ -71,6 +71,7 @@ fn a_wrong_setting_is_refused_before_any_request() {
         ("AWS_SESSION_TOKEN", "{hidden\r\nHost: a", "AWS_SESSION_TOKEN holds a line break"),
         ("AWS_REGION", "us east", "must be like us-east-1"),
         ("AWS_SECRET_KEY", "hidden", "there is no option \"AWS_SECRET_KEY\""),
+        ("region", "us-east-1", "there is no option \"region\""),
         ("AWS_TIMEOUT", "soon", "its settings are wrong"),
     ];
     for (name, value, words) in endpoints.chain(others) {
@@ -124,7 +125,7 @@ fn a_folder_may_have_any_name_as_a_path_or_a_url() {
     for name in ODD_NAMES.iter().filter(|_| cfg!(unix)).chain(&["back\\slash"]) {
         let path = folder.path().join("new").join(name);
         let url = url::Url::from_directory_path(&path).unwrap();
-        assert_same(&Remote::new(path.to_str().unwrap()).unwrap(), &Remote::new(url).unwrap());
+        assert_same(&Remote::new(&path).unwrap(), &Remote::new(url.as_str()).unwrap());
         assert!(path.join("log").is_dir(), "{name}");
     }
 }

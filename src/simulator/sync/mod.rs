@@ -22,6 +22,7 @@ const SITUATIONS: &[&str] = &[
     "409 and no object",
     "a lost race for the log",
     "a loser leaves word",
+    "a word is cleared away",
     "a sync is stopped",
     "a write during a request",
     "a write during a download",

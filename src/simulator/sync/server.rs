@@ -15,7 +15,8 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    Result,
 };
 
 use crate::simulator::reached::Reached;
@@ -122,7 +123,7 @@ impl ObjectStore for Connection {
     async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
         let is_origin = path.filename().is_some_and(|name| name.parse() == Ok(0));
         let is_alone = (is_in(path, "log") && (how.head || is_origin))
-            || ["latest", "bases", "bookmarks", "waiting"].iter().any(|folder| is_in(path, folder));
+            || ["latest", "bases", "bookmarks"].iter().any(|folder| is_in(path, folder));
         self.begin(if how.head { "head" } else { "get" }, path, is_alone)?;
         self.objects.get_opts(path, how).await
     }
@@ -149,9 +150,17 @@ impl ObjectStore for Connection {
 
     fn delete_stream(
         &self,
-        _: BoxStream<'static, Result<Path>>,
+        paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        unreachable!("a sync deletes nothing")
+        let delete = |path: Result<Path>| {
+            let path = path?;
+            assert!(is_in(&path, "waiting"), "a sync deletes {path}");
+            self.begin("delete", &path, false)?;
+            self.reached.note("a word is cleared away");
+            self.objects.delete(&path).now_or_never().unwrap().map(|()| path)
+        };
+        let answers: Vec<_> = paths.map(delete).collect().now_or_never().unwrap();
+        stream::iter(answers).boxed()
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {

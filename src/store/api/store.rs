@@ -559,7 +559,7 @@ impl Store {
     }
 
     /// Copies everything that is durable to a new store at `path`, whole or not at all, and returns
-    /// the copy's position. Writers go on meanwhile.
+    /// the copy's position. Writers go on meanwhile. The copy has the store's remote, if any.
     ///
     /// A restored copy does not know the ids that its sessions used afterwards. Catch it up from a
     /// peer before they edit again, or give them new session ids.

@@ -32,10 +32,10 @@ impl Failure {
     }
 
     /// For a command that needs a feature of the crate which this build lacks.
-    pub fn without_feature(what: &str, feature: &str) -> Self {
-        Self::new(format_args!("this scenelog was built without {what}")).advise(format_args!(
-            "`cargo install` with `--features {feature}` builds one with it, and the command of the Python package has it too"
-        ))
+    pub fn without_feature(what: &str) -> Self {
+        Self::new(format_args!("this scenelog was built without {what}")).advise(
+            "`cargo install` with `--features sync,mcap` builds one with everything, which the command of the Python package has too"
+        )
     }
 
     pub fn of_output(error: io::Error) -> Self {

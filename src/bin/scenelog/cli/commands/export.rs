@@ -81,7 +81,7 @@ impl Export {
             return Err(Failure::wrong_call("--since goes only with --format jsonl or msgpack"));
         }
         if self.format == Format::Mcap && !cfg!(feature = "mcap") {
-            return Err(Failure::without_feature("MCAP", "mcap"));
+            return Err(Failure::without_feature("MCAP"));
         }
         let binary = match self.format {
             Format::Msgpack => "MessagePack",

@@ -31,7 +31,7 @@ pub struct Sync {
     pub(super) watch: bool,
 
     /// The longest pause between two rounds, such as 500ms or 1m [default: 1s]
-    #[arg(long, value_name = "TIME", requires = "watch", value_parser = units::parse_age)]
+    #[arg(long, value_name = "TIME", requires = "watch", value_parser = parse_pause)]
     pub(super) interval: Option<Duration>,
 
     /// Start a new replica from the remote's latest snapshot, without the history before that
@@ -50,6 +50,11 @@ pub struct Sync {
     /// Print the summary as JSON; with --watch, a line for each change
     #[arg(long)]
     pub(super) json: bool,
+}
+
+fn parse_pause(text: &str) -> Result<Duration, String> {
+    let pause = units::parse_age(text).ok().filter(|pause| !pause.is_zero());
+    pause.ok_or_else(|| "expected a time above zero, such as 500ms, 10s or 1m".into())
 }
 
 impl Sync {
@@ -71,6 +76,6 @@ impl Sync {
 
     #[cfg(not(feature = "sync"))]
     fn exchange(&self, _: &mut Console) -> Outcome {
-        Err(super::Failure::without_feature("sync", "sync"))
+        Err(super::Failure::without_feature("sync"))
     }
 }

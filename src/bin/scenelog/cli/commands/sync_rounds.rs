@@ -35,6 +35,16 @@ fn once(store: &Store, remote: &Remote, console: &mut Console) -> scenelog::Resu
     })
 }
 
+/// A folder that was mistyped, or is not mounted, would otherwise pass unnoticed.
+fn tell_of_new_remote(store: &Store, had_remote: bool, console: &mut Console) -> Outcome {
+    match store.info().remote {
+        Some(remote) if !had_remote => {
+            console.summary(format_args!("the store's remote is now {}", remote.url))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Sync {
     fn remote(&self, url: &str) -> Outcome<Remote> {
         let remote = Remote::new(url).map_err(Failure::wrong_call)?.latest(self.latest);
@@ -94,26 +104,34 @@ impl Sync {
 
     fn watch(&self, store: &Store, remote: &Remote, console: &mut Console) -> Outcome<Synced> {
         // The first round is in the foreground, so that wrong keys end the command.
-        match once(store, remote, console) {
-            Ok(totals) => self.report(&totals, console)?,
-            Err(error) if may_pass(&error) => console.progress.finish(),
-            Err(error) => return Err(error.into()),
-        }
+        let (had_remote, mut told) = (store.info().remote.is_some(), Synced::default());
+        let first = match once(store, remote, console) {
+            Err(error) if !may_pass(&error) => return Err(error.into()),
+            first => first.ok(),
+        };
+        console.progress.finish();
         let syncer = store.keep_synced(remote)?;
-        let (mut told, mut told_at, mut was_failing) = (Synced::default(), Instant::now(), false);
+        tell_of_new_remote(store, had_remote, console)?;
+        if let Some(totals) = first {
+            self.report(&totals, console)?;
+            told.divergences = totals.divergences;
+        }
+        let (mut told_at, mut was_failing) = (Instant::now(), false);
         loop {
             std::thread::sleep(GLANCE);
             access::pass_on_warnings(store, console);
-            let (totals, error) = (syncer.totals(), syncer.error());
+            let (mut totals, error) = (syncer.totals(), syncer.error());
             if let Some(error @ (Error::Poisoned { .. } | Error::Panicked)) = error {
                 return Err(error.into());
             }
             if std::mem::replace(&mut was_failing, error.is_some()) && error.is_none() {
                 console.summary("the sync works again")?;
             }
-            if (totals.sent, totals.taken) != (told.sent, told.taken)
-                && (self.json || told_at.elapsed() >= REPORT_EVERY)
-            {
+            // The count falls back when a round fails, and no message must be told of twice.
+            totals.sent = totals.sent.max(told.sent);
+            let has_moved = (totals.sent, totals.taken) != (told.sent, told.taken);
+            let has_diverged = totals.divergences.len() > told.divergences.len();
+            if (has_moved || has_diverged) && (self.json || told_at.elapsed() >= REPORT_EVERY) {
                 self.report(&since(&told, &totals), console)?;
                 (told, told_at) = (totals, Instant::now());
             }
@@ -140,10 +158,7 @@ impl Sync {
             }
         };
         let totals = access::close(&store, work(console), console)?;
-        // A folder that was mistyped, or is not mounted, would otherwise pass unnoticed.
-        if let Some(remote) = store.info().remote.filter(|_| !had_remote) {
-            console.summary(format_args!("the store's remote is now {}", remote.url))?;
-        }
+        tell_of_new_remote(&store, had_remote, console)?;
         self.report(&totals, console)?;
         let Some(cause) = divergence::text(&totals.divergences) else { return Ok(()) };
         let advice = "the remote has all of the store; `scenelog sync NEW URL` makes a replica that agrees, to take its place";
@@ -154,9 +169,8 @@ impl Sync {
 /// What has been done between two glances.
 fn since(earlier: &Synced, totals: &Synced) -> Synced {
     let mut done = totals.clone();
-    // The counts fall back when a round fails.
-    done.sent = done.sent.saturating_sub(earlier.sent);
-    done.taken = done.taken.saturating_sub(earlier.taken);
+    done.sent -= earlier.sent;
+    done.taken -= earlier.taken;
     done.sent_bytes -= earlier.sent_bytes;
     done.taken_bytes -= earlier.taken_bytes;
     done.requests -= earlier.requests;
