@@ -12,7 +12,7 @@ use super::objects::{
 use super::round::Round;
 use super::{race, snapshot};
 use crate::error::{Error, Result};
-use crate::model::link::{Link, LogTip};
+use crate::model::link::{Digest, Link, LogTip};
 use crate::model::now;
 use crate::storage::io::names::{JOURNAL, is_litter};
 use crate::store::maintenance::foundation::Foundation;
@@ -61,14 +61,28 @@ pub(super) fn estranged(round: &Round, is_missing: bool) -> Error {
     lasting(url, format!("{what}; only to leave that remote for good, make the store forget it"))
 }
 
+fn check_tip(round: &mut Round) -> Result<LogTip> {
+    let tip = round.tip();
+    let found = round.call(async move |bucket| tip_at(&bucket, tip.number).await)?;
+    if found == Some(tip) { Ok(tip) } else { Err(estranged(round, found.is_none())) }
+}
+
+/// What tells the log that the store has read from any other.
+pub(super) fn origin_digest(round: &mut Round) -> Result<Digest> {
+    if let Some(digest) = round.course.origin {
+        return Ok(digest);
+    }
+    let origin = round.call(async |bucket| tip_at(&bucket, 0).await)?;
+    // Second, so that the origin cannot be that of a log which has replaced this one.
+    check_tip(round)?;
+    let origin = origin.ok_or_else(|| round.bucket().missing(&log_name(0)))?;
+    Ok(*round.course.origin.insert(origin.digest))
+}
+
 /// Checks that the remote has the log that the store has read, with no gap after that. Returns the
 /// number of its last object. If there is nothing new, this takes two requests.
 pub(super) fn survey(round: &mut Round) -> Result<u64> {
-    let tip = round.tip();
-    let found = round.call(async move |bucket| tip_at(&bucket, tip.number).await)?;
-    if found != Some(tip) {
-        return Err(estranged(round, found.is_none()));
-    }
+    let tip = check_tip(round)?;
     (round.link.url, round.is_valid) = (round.bucket().url().into(), true);
     let end = round.call(async move |bucket| {
         let mut last = tip.number;

@@ -45,6 +45,8 @@ pub(super) struct Course {
     pub(super) bookmarked: u64,
     /// Large values that this sync has uploaded lately.
     pub(super) uploaded: HashSet<Digest>,
+    /// The digest of the log's first object, once that has been needed.
+    pub(super) origin: Option<Digest>,
     /// Whether the remote has been seen to honour create-if-absent.
     pub(super) is_probed: bool,
     pub(super) owes_snapshot: bool,
@@ -75,6 +77,7 @@ impl Course {
             compared: IdSet::default(),
             bookmarked: 0,
             uploaded: HashSet::default(),
+            origin: None,
             is_probed: false,
             owes_snapshot: false,
             parcel_bytes: None,

@@ -78,7 +78,7 @@ impl Attempt {
         if self.is_overtaken(round)? {
             return Ok(true);
         }
-        // Its whole backlog, so that a busy log gets fewer and larger objects.
+        // With what has come meanwhile, so that a busy log gets fewer and larger objects.
         self.parcel.fill(round, round.head().ledger.count)?;
         let (word, start, before) = (self.parcel.word(round)?, Instant::now(), round.tip());
         self.has_left_word = true;

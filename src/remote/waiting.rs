@@ -4,19 +4,19 @@
 //!
 //! Nothing depends on a word: its replica keeps the messages, and goes on trying by itself.
 
-use std::sync::Arc;
-
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::batch::Pieces;
+use super::batch::{Batch, Pieces};
 use super::bucket::Bucket;
-use super::objects::{Kind, Sealed};
+use super::join;
+use super::objects::{Kind, Sealed, hashed_name};
 use super::round::Round;
 use super::tasks::Task;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::ids::IdSet;
 use crate::model::link::Digest;
+use crate::model::message::Message;
 use crate::storage::files::stored::{Ids, decode, encode};
 
 const FOLDER: &str = "waiting";
@@ -37,6 +37,8 @@ pub(super) struct Waiting {
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
+    /// Of the log that it is meant for.
+    origin: Digest,
     #[serde(borrow)]
     ids: Ids<'a>,
     bytes: u64,
@@ -48,20 +50,50 @@ fn own_name(round: &Round) -> String {
     format!("{FOLDER}/{:016x}", round.head().log.archive().volumes().store())
 }
 
+/// Trouble with words, such as a lack of rights to their folder, must not keep a replica from sending.
+fn do_without<T: Default>(result: Result<T>, round: &Round) -> Result<T> {
+    match result {
+        Err(error @ Error::Remote { .. }) if !round.is_stopped => {
+            log::debug!("racing for the log alone: {error}");
+            Ok(T::default())
+        }
+        result => result,
+    }
+}
+
 impl Waiting {
     /// Takes the place of the store's last word.
     pub(super) fn post(self, round: &mut Round) -> Result<()> {
         let Self { ids, bytes, batches, own } = self;
-        let stored = Stored { ids: Ids::of(&ids), bytes, batches, own };
+        let origin = join::origin_digest(round)?;
+        let stored = Stored { origin, ids: Ids::of(&ids), bytes, batches, own };
         let (name, object) = (own_name(round), Sealed::new(Kind::Waiting, &encode(&stored)));
-        round.call(async move |bucket| bucket.put(&name, object.bytes).await)
+        if object.bytes.len() as u64 > Kind::Waiting.most_bytes() {
+            return Ok(());
+        }
+        let posted = round.call(async move |bucket| bucket.put(&name, object.bytes).await);
+        do_without(posted, round)
     }
 
-    /// `None` if it is gone, or cannot be read: that must not keep others from sending.
-    async fn get(bucket: Arc<Bucket>, name: String) -> Option<(String, Self)> {
-        let object = Sealed::get(&bucket, &name, Kind::Waiting).await.ok()??;
-        let Stored { ids, bytes, batches, own } = decode(object.payload()).ok()?;
-        Some((name, Self { ids: ids.load().ok()?, bytes, batches, own }))
+    /// `None` unless it is sound, and meant for `log`. A step cannot be taken back, and one with a bad
+    /// word in it would stop every reader.
+    async fn get(bucket: &Bucket, name: &str, log: Digest) -> Option<Self> {
+        let object = Sealed::get(bucket, name, Kind::Waiting).await.ok()??;
+        let Stored { origin, ids, bytes, batches, own } = decode(object.payload()).ok()?;
+        let word = Self { ids: ids.load().ok()?, bytes, batches, own };
+        (origin == log && word.has_true_ids()).then_some(())?;
+        for batch in &word.batches {
+            bucket.has(&hashed_name("batches", batch)).await.ok()?.then_some(())?;
+        }
+        Some(word)
+    }
+
+    /// As far as that shows without its batches.
+    fn has_true_ids(&self) -> bool {
+        let Ok(messages) = Batch::decode(&encode(&self.own)) else { return false };
+        let mut ids = IdSet::default();
+        ids.extend(messages.iter().map(Message::parsed_id));
+        ids.without(&self.ids).is_empty() && self.batches.is_empty() == (ids == self.ids)
     }
 
     /// About what it adds to a step.
@@ -88,20 +120,30 @@ pub(super) struct Words {
 impl Words {
     pub(super) fn read(round: &mut Round) -> Result<Self> {
         let (own, start) = (own_name(round), round.tip().number as usize);
-        round.call(async move |bucket| {
+        let log = join::origin_digest(round)?;
+        let words = round.call(async move |bucket| {
             let mut names = Vec::new();
             bucket
                 .list_after(FOLDER, FOLDER, |name| names.push(format!("{FOLDER}/{name}")))
                 .await?;
-            let (spent, mut names): (Vec<_>, _) = names.into_iter().partition(|name| *name == own);
+            let (mut spent, mut names): (Vec<_>, _) =
+                names.into_iter().partition(|name| *name == own);
             // If there are too many, each gets its turn.
             let first = start.wrapping_mul(MOST_WORDS) % names.len().max(1);
             names.rotate_left(first);
             names.truncate(MOST_WORDS);
-            let words = stream::iter(names).map(|name| Waiting::get(bucket.clone(), name));
-            let words: Vec<_> = words.buffered(AT_ONCE).collect().await;
-            Ok(Self { others: words.into_iter().flatten().collect(), spent })
-        })
+            let get = async |name: String| (Waiting::get(&bucket, &name, log).await, name);
+            let (mut words, mut others) =
+                (stream::iter(names).map(get).buffered(AT_ONCE), Vec::new());
+            while let Some((word, name)) = words.next().await {
+                match word {
+                    Some(word) => others.push((name, word)),
+                    None => spent.push(name),
+                }
+            }
+            Ok(Self { others, spent })
+        });
+        do_without(words, round)
     }
 
     /// What the step after the round's tip may carry of them. No id may be in the log twice, so that is

@@ -6,6 +6,8 @@ use scenelog::{DictForm, Operation, Retention, Store, Value};
 
 use crate::golden::steps;
 use crate::support::{Place, message, stored, tick};
+use crate::sync_crowd::{copy, host, loser};
+use crate::sync_mock::Mock;
 use crate::sync_site::{Objects, Site, bulk, on_each_site, reading, store_of, sync};
 use crate::volumes::large;
 
@@ -63,6 +65,9 @@ fn every_golden_remote_is_read_whole_and_takes_more() {
             site.put(&format!("bookmarks/{:016x}", writer.info().store_id), bookmark.1);
             assert_eq!(site.sync(&Store::open_read_only(&place.path).unwrap()).sent, 1);
             assert_eq!(site.replica().graph(), writer.graph());
+
+            let have = host(&site.remote, 100).have();
+            assert_eq!((have.get("light"), have.get("heavy")), (1, 6));
         });
     }
 }
@@ -94,8 +99,14 @@ fn write_the_current_format_s_golden_remote() {
     editor.append_batch([add(1), add(2), message("editor", 3, 23, undo("editor:1"))]).unwrap();
     site.sync(&Store::open_read_only(&place.path).unwrap());
 
+    let mock = Mock::new();
+    mock.state().objects.extend(site.objects().into_iter().map(|(k, v)| (format!("scene/{k}"), v)));
+    loser(&mock, [reading("light", 1, 30, 1)]);
+    loser(&mock, (1..=6).map(|n| reading("heavy", n, 30 + n, Value::bytes(vec![0; 50_000]))));
+    copy(&mock.state().objects, &site);
+
     let objects = site.objects();
-    for kind in ["bases/", "batches/", "bookmarks/", "latest", "log/", "values/"] {
+    for kind in ["bases/", "batches/", "bookmarks/", "latest", "log/", "values/", "waiting/"] {
         assert!(objects.keys().any(|name| name.starts_with(kind)), "{kind}");
     }
     std::fs::write(golden.with_extension("txt"), contents(&site).join("\n") + "\n").unwrap();

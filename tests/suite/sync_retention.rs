@@ -1,5 +1,7 @@
 //! Stores that keep less than their remote, and remotes that begin with a base.
 
+use std::time::Duration;
+
 use scenelog::{ClientState, PruneStop, Retention, Store};
 
 use crate::support::{Place, count, eventually, stored, tick, unscheduled};
@@ -33,11 +35,16 @@ fn no_prune_passes_what_was_sent_even_after_a_kill() {
 
 #[test]
 fn a_robot_keeps_little_while_its_remote_keeps_all() {
+    assert_remote_keeps_all(Retention::entries(5));
+    assert_remote_keeps_all(Retention::age(Duration::from_millis(20)));
+}
+
+fn assert_remote_keeps_all(retention: Retention) {
     on_each_site(|site| {
         let place = Place::new();
-        let options = unscheduled().checkpoint_entries(10).retention(Retention::entries(5));
+        let options = unscheduled().checkpoint_entries(10).retention(retention);
         let robot = options.open(&place.path).unwrap();
-        let remote = site.remote.clone().interval(std::time::Duration::from_millis(5));
+        let remote = site.remote.clone().interval(Duration::from_millis(5));
         let syncer = robot.keep_synced(&remote).unwrap();
         let frame = |n| reading("camera", n, n, large(n % 7, 100));
         let mut last = 0;
@@ -46,7 +53,7 @@ fn a_robot_keeps_little_while_its_remote_keeps_all() {
             robot.append(frame(last)).unwrap();
             robot.info().folded >= 30
         });
-        assert_eq!(syncer.finish(std::time::Duration::MAX).unwrap().sent, last);
+        assert_eq!(syncer.finish(Duration::MAX).unwrap().sent, last);
         let replica = site.replica();
         assert!(stored(&replica) == Vec::from_iter((1..=last).map(frame)));
         assert_eq!(replica.graph(), robot.graph());
