@@ -165,7 +165,8 @@ mod with_the_feature {
         Store::open(shell.path("s")).unwrap().append_batch(bulk(100)).unwrap();
         assert_eq!(sync("s")["sent"], 7);
         assert_eq!(sync("all")["taken"], 7);
-        assert_eq!(sync("last --latest")["taken"], 0);
+        // A snapshot holds its most recent messages as entries.
+        assert_eq!(sync("last --latest")["taken"], 2);
         assert_eq!(hash(&shell, "last"), hash(&shell, "s"));
         shell.expect(1, &format!("(scenelog info s; cat s/*.redb) | grep -q {SECRET}"));
     }
@@ -207,7 +208,8 @@ mod with_the_feature {
         shell.ok("mv remote unmounted");
         writer.append(more(1)).unwrap();
         assert!(told.any(|line| line.contains("so does the trying")));
-        shell.ok("mv -T unmounted remote");
+        // A mount hides what was written to the bare folder.
+        shell.ok("test ! -e remote/log && rm -rf remote && mv unmounted remote");
         assert!(told.any(|line| line == "the sync works again"));
         assert_eq!(shell.json("scenelog sync t remote --json")["taken"], 6);
     }
