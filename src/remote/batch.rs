@@ -79,9 +79,14 @@ impl Batch {
 
     /// The messages may be thin.
     pub(super) fn decode(bytes: &[u8]) -> Decoded<Vec<Message>> {
+        Self::unpack(&decode::<Vec<&Bytes>>(bytes)?)
+    }
+
+    pub(super) fn unpack(pieces: &[impl AsRef<[u8]>]) -> Decoded<Vec<Message>> {
         let mut messages = Vec::new();
-        for piece in decode::<Vec<&Bytes>>(bytes)? {
-            messages.append(&mut decode_messages(piece).map_err(|cause| cause.to_string())?);
+        for piece in pieces {
+            messages
+                .append(&mut decode_messages(piece.as_ref()).map_err(|cause| cause.to_string())?);
         }
         Ok(messages)
     }

@@ -16,6 +16,8 @@ use crate::storage::files::link::StoredSync;
 use crate::storage::files::stored::{Decoded, Ids, decode, encode};
 use crate::store::state::State;
 
+const FOLDER: &str = "bookmarks";
+
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     #[serde(borrow)]
@@ -24,10 +26,6 @@ struct Stored<'a> {
     ids: Ids<'a>,
     /// Of the last entry that was sent. A copy of the store's folder has the same id.
     witness: Option<Digest>,
-}
-
-fn name(state: &State) -> String {
-    format!("bookmarks/{:016x}", state.log.archive().volumes().store())
 }
 
 /// `None` if the entry is folded.
@@ -47,7 +45,7 @@ fn load(payload: &[u8]) -> Decoded<(SyncState, IdSet, Option<Digest>)> {
 /// The store's bookmark, if it fits both `state` and the log, and is further on than the round. The
 /// remote then has all that is folded. Also returns the ids that the store had.
 fn get(round: &mut Round, state: &State) -> Result<Option<(SyncState, IdSet)>> {
-    let name = name(state);
+    let name = round.own_name(FOLDER);
     let found = round.call(async move |bucket| {
         let Some(object) = Sealed::get(&bucket, &name, Kind::Bookmark).await? else {
             return Ok(None);
@@ -135,7 +133,7 @@ pub(super) fn put(round: &mut Round) -> Result<()> {
     let ids = head.ledger.ids.with_free_of(&round.link.ahead.within(&head.ledger.ids));
     let (ids, witness) = (Ids::of(&ids), witness(&head, sent)?);
     let stored = encode(&Stored { state: StoredSync::of(&state), ids, witness });
-    let (name, object) = (name(&head), Sealed::new(Kind::Bookmark, &stored));
+    let (name, object) = (round.own_name(FOLDER), Sealed::new(Kind::Bookmark, &stored));
     round.call(async move |bucket| bucket.put(&name, object.bytes).await)?;
     round.course.bookmarked = sent;
     Ok(())

@@ -107,7 +107,7 @@ pub(super) fn survey(round: &mut Round) -> Result<u64> {
 pub(super) fn probe(round: &mut Round) -> Result<()> {
     if !round.course.is_probed {
         // Replicas that start together would queue for one name.
-        let name = format!("{PROBES}/{:016x}", round.head().log.archive().volumes().store());
+        let name = round.own_name(PROBES);
         round.call(async move |bucket| {
             let create = || bucket.create(&name, b"scenelog\n".into());
             let cause = "it ignores create-if-absent (If-None-Match), without which replicas would overwrite each other's messages";

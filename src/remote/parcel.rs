@@ -36,10 +36,10 @@ const MOST_REMEMBERED: usize = 1 << 16;
 
 pub(super) struct Parcel {
     /// The last position that it covers, and how many folded ones that passes.
-    pub(super) through: u64,
-    pub(super) folded: u64,
+    through: u64,
+    folded: u64,
     /// Of all the entries that it covers, and of those among them that it carries.
-    pub(super) ids: IdSet,
+    ids: IdSet,
     pub(super) count: u64,
     bytes: u64,
     most_bytes: u64,
@@ -180,6 +180,14 @@ impl Parcel {
             round.course.parcel_bytes = Some((fitting as u64).min(most).max(SMALLEST));
         }
         Ok(())
+    }
+
+    pub(super) fn count_as_sent(&self, round: &mut Round) {
+        let link = &mut round.link;
+        (link.sent, link.folded) = (self.through, link.folded - self.folded);
+        link.ahead = link.ahead.without(&self.ids);
+        round.acks = round.acks.union(&self.ids);
+        round.course.sent += self.count;
     }
 
     /// What it adds to the log.

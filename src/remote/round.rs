@@ -14,7 +14,7 @@ use super::report::Synced;
 use super::settings::Remote;
 use super::tasks::{Network, PULSE, Task};
 use crate::Store;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::divergence::{Divergence, Lapse};
 use crate::model::ids::IdSet;
 use crate::model::link::{Digest, Link, LogTip, SyncState};
@@ -148,6 +148,11 @@ impl<'a> Round<'a> {
         &self.course.network.bucket
     }
 
+    /// The name of this store's own object in `folder`.
+    pub(super) fn own_name(&self, folder: &str) -> String {
+        format!("{folder}/{:016x}", self.head().log.archive().volumes().store())
+    }
+
     pub(super) fn is_upload_only(&self) -> bool {
         self.course.totals.upload_only
     }
@@ -219,6 +224,25 @@ impl<'a> Round<'a> {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         self.wait(self.course.network.start(work))
+    }
+
+    /// As `call`, for work that a sync can do without. If the remote fails it, that is only logged.
+    pub(super) fn call_if_able<T, F>(
+        &mut self,
+        (level, consequence): (log::Level, &str),
+        work: impl FnOnce(Arc<Bucket>) -> F,
+    ) -> Result<T>
+    where
+        T: Default + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        match self.call(work) {
+            Err(error @ Error::Remote { .. }) if !self.is_stopped => {
+                log::log!(level, "{consequence}: {error}");
+                Ok(T::default())
+            }
+            result => result,
+        }
     }
 
     pub(super) fn pause(&mut self, time: Duration) -> Result<()> {

@@ -95,20 +95,7 @@ impl Attempt {
         Ok(has_turned_up)
     }
 
-    /// Counts the parcel as sent.
-    fn conclude(&self, round: &mut Round) {
-        let (link, parcel) = (&mut round.link, &self.parcel);
-        (link.sent, link.folded) = (parcel.through, link.folded - parcel.folded);
-        link.ahead = link.ahead.without(&parcel.ids);
-        round.acks = round.acks.union(&parcel.ids);
-        round.course.sent += parcel.count;
-    }
-
     fn run(mut self, round: &mut Round) -> Result<()> {
-        if self.parcel.count == 0 {
-            self.conclude(round);
-            return Ok(());
-        }
         while self.losses < MOST_LOSSES {
             if round.course.is_crowded && self.wait_for_a_host(round)? {
                 return Ok(());
@@ -121,7 +108,7 @@ impl Attempt {
             let guests = words.guests(round);
             let has_guests = !guests.ids.is_empty();
             if try_append(round, &self.parcel, guests)? {
-                self.conclude(round);
+                self.parcel.count_as_sent(round);
                 let clearing = words.clear_away(round);
                 if has_guests {
                     round.course.is_crowded = true;
@@ -141,6 +128,10 @@ impl Attempt {
 fn send_parcel(round: &mut Round, last: u64) -> Result<()> {
     let (mut parcel, found) = (Parcel::after(round), round.found);
     parcel.fill(round, last)?;
+    if parcel.count == 0 {
+        parcel.count_as_sent(round);
+        return Ok(());
+    }
     Attempt { parcel, found, losses: 0, has_left_word: false }.run(round)
 }
 

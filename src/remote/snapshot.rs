@@ -3,7 +3,7 @@
 
 use super::foundations::put_snapshot;
 use super::round::Round;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::link::Link;
 use crate::store::maintenance::foundation::Foundation;
@@ -55,17 +55,12 @@ pub(super) fn publish(round: &mut Round) -> Result<()> {
     let mut state = State::clone(&state);
     state.ledger.sync = round.state().into();
     if let Some(snapshot) = Foundation::of_head(&state, &unsent(&round.link, &state)?)? {
-        let published = round.call(async move |bucket| {
-            put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await
-        });
         round.course.owes_snapshot = false;
-        match published {
-            // It only saves time, and a replica that only reads may have no right to write.
-            Err(error @ Error::Remote { .. }) if !round.is_stopped => {
-                log::warn!("no snapshot was published: {error}")
-            }
-            published => published?,
-        }
+        // It only saves time, and a replica that only reads may have no right to write.
+        round
+            .call_if_able((log::Level::Warn, "no snapshot was published"), async move |bucket| {
+                put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await
+            })?;
     }
     Ok(())
 }

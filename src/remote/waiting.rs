@@ -13,7 +13,7 @@ use super::join;
 use super::objects::{Kind, Sealed, hashed_name};
 use super::round::Round;
 use super::tasks::Task;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::ids::IdSet;
 use crate::model::link::Digest;
 use crate::model::message::Message;
@@ -24,6 +24,8 @@ const AT_ONCE: usize = 16;
 /// For one step. Both keep it within what a reader accepts.
 const MOST_WORDS: usize = 128;
 const MOST_STEP_BYTES: usize = 4 << 20;
+/// Trouble with words, such as a lack of rights to their folder, must not keep a replica from sending.
+const ALONE: (log::Level, &str) = (log::Level::Debug, "racing for the log alone");
 
 /// Messages that wait for a place in the log. All that they refer to is in the remote.
 #[derive(Default)]
@@ -46,33 +48,17 @@ struct Stored<'a> {
     own: Pieces,
 }
 
-fn own_name(round: &Round) -> String {
-    format!("{FOLDER}/{:016x}", round.head().log.archive().volumes().store())
-}
-
-/// Trouble with words, such as a lack of rights to their folder, must not keep a replica from sending.
-fn do_without<T: Default>(result: Result<T>, round: &Round) -> Result<T> {
-    match result {
-        Err(error @ Error::Remote { .. }) if !round.is_stopped => {
-            log::debug!("racing for the log alone: {error}");
-            Ok(T::default())
-        }
-        result => result,
-    }
-}
-
 impl Waiting {
     /// Takes the place of the store's last word.
     pub(super) fn post(self, round: &mut Round) -> Result<()> {
         let Self { ids, bytes, batches, own } = self;
         let origin = join::origin_digest(round)?;
         let stored = Stored { origin, ids: Ids::of(&ids), bytes, batches, own };
-        let (name, object) = (own_name(round), Sealed::new(Kind::Waiting, &encode(&stored)));
+        let (name, object) = (round.own_name(FOLDER), Sealed::new(Kind::Waiting, &encode(&stored)));
         if object.bytes.len() as u64 > Kind::Waiting.most_bytes() {
             return Ok(());
         }
-        let posted = round.call(async move |bucket| bucket.put(&name, object.bytes).await);
-        do_without(posted, round)
+        round.call_if_able(ALONE, async move |bucket| bucket.put(&name, object.bytes).await)
     }
 
     /// `None` unless it is sound, and meant for `log`. A step cannot be taken back, and one with a bad
@@ -90,7 +76,7 @@ impl Waiting {
 
     /// As far as that shows without its batches.
     fn has_true_ids(&self) -> bool {
-        let Ok(messages) = Batch::decode(&encode(&self.own)) else { return false };
+        let Ok(messages) = Batch::unpack(&self.own) else { return false };
         let mut ids = IdSet::default();
         ids.extend(messages.iter().map(Message::parsed_id));
         ids.without(&self.ids).is_empty() && self.batches.is_empty() == (ids == self.ids)
@@ -119,9 +105,9 @@ pub(super) struct Words {
 
 impl Words {
     pub(super) fn read(round: &mut Round) -> Result<Self> {
-        let (own, start) = (own_name(round), round.tip().number as usize);
+        let (own, start) = (round.own_name(FOLDER), round.tip().number as usize);
         let log = join::origin_digest(round)?;
-        let words = round.call(async move |bucket| {
+        round.call_if_able(ALONE, async move |bucket| {
             let mut names = Vec::new();
             bucket
                 .list_after(FOLDER, FOLDER, |name| names.push(format!("{FOLDER}/{name}")))
@@ -142,8 +128,7 @@ impl Words {
                 }
             }
             Ok(Self { others, spent })
-        });
-        do_without(words, round)
+        })
     }
 
     /// What the step after the round's tip may carry of them. No id may be in the log twice, so that is

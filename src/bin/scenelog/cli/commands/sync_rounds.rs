@@ -102,9 +102,15 @@ impl Sync {
         })
     }
 
-    fn watch(&self, store: &Store, remote: &Remote, console: &mut Console) -> Outcome<Synced> {
+    fn watch(
+        &self,
+        store: &Store,
+        remote: &Remote,
+        had_remote: bool,
+        console: &mut Console,
+    ) -> Outcome<Synced> {
         // The first round is in the foreground, so that wrong keys end the command.
-        let (had_remote, mut told) = (store.info().remote.is_some(), Synced::default());
+        let mut told = Synced::default();
         let first = match once(store, remote, console) {
             Err(error) if !may_pass(&error) => return Err(error.into()),
             first => first.ok(),
@@ -152,7 +158,7 @@ impl Sync {
                 }
             };
             if self.watch {
-                self.watch(&store, &remote, console)
+                self.watch(&store, &remote, had_remote, console)
             } else {
                 Ok(once(&store, &remote, console)?)
             }
