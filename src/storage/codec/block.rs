@@ -42,9 +42,21 @@ fn padding(len: u64, compressed_len: u64) -> u64 {
 }
 
 pub(super) fn pack(layout: u8, columns: &Columns, effort: Effort) -> Vec<u8> {
+    pack_into(Vec::new(), layout, columns, effort)
+}
+
+/// Reuses the memory of `out`.
+pub(super) fn pack_into(
+    mut out: Vec<u8>,
+    layout: u8,
+    columns: &Columns,
+    effort: Effort,
+) -> Vec<u8> {
+    out.clear();
+    out.push(layout);
     let [others @ .., floats] = columns;
     let zstd = Compressor::new(LEVEL).ok();
-    let mut packer = Packer { zstd, effort, compressed: Vec::new(), out: vec![layout] };
+    let mut packer = Packer { zstd, effort, compressed: Vec::new(), out };
     others.iter().for_each(|column| packer.section(column));
     let (floats, mut plane) = (floats.as_chunks::<8>().0, Vec::new());
     for byte in 0..8 {

@@ -237,7 +237,12 @@ impl LargeValue {
     }
 
     pub(crate) fn pack(&self) -> Vec<u8> {
-        block::pack(layout::VALUE, &self.0, Effort::IfSamplesShrink)
+        self.pack_into(Vec::new())
+    }
+
+    /// Reuses the memory of `spare`.
+    pub(crate) fn pack_into(&self, spare: Vec<u8>) -> Vec<u8> {
+        block::pack_into(spare, layout::VALUE, &self.0, Effort::IfSamplesShrink)
     }
 
     pub(crate) fn value(&self) -> Result<Value, Corrupt> {

@@ -122,6 +122,9 @@ pub(crate) struct Values {
     /// The pack that new values go to. Its lock is the right to add some, and comes before the next.
     pub(super) active: Mutex<Option<u64>>,
     pub(super) table: Mutex<Table>,
+    /// Memory to pack the next value in. If it were freed, glibc would hand it back to the system after
+    /// each frame of a camera, and fault it in again for the next.
+    pub(super) spare: Mutex<Vec<u8>>,
 }
 
 /// What a prune does to the packs: each is dropped, or replaced by a smaller one.
@@ -148,7 +151,13 @@ impl Values {
         let active = packs.get_max().filter(|(id, pack)| pack.volume.name.number == *id);
         let active = Mutex::new(active.map(|(id, _)| *id));
         let table = Mutex::new(Table { packs, ..table });
-        Arc::new(Self { volumes, file_bytes: file_bytes.into(), active, table })
+        Arc::new(Self {
+            volumes,
+            file_bytes: file_bytes.into(),
+            active,
+            table,
+            spare: Mutex::default(),
+        })
     }
 
     pub(crate) fn file_bytes(&self) -> u64 {

@@ -20,6 +20,9 @@ use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Appender, Tip, Volume};
 use crate::sync::MutexGuard;
 
+/// Enough for a raw frame of 1080p.
+const MOST_SPARE_BYTES: usize = 8 << 20;
+
 /// What to do with a large value that is in no pack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unknown {
@@ -127,7 +130,7 @@ impl<'a> Thinner<'a> {
         let hash = large.hash();
         let reference = match (self.find(&hash), unknown) {
             (Some(reference), _) => reference,
-            (None, Unknown::Store) => self.store(hash, size as u64, &large.pack())?,
+            (None, Unknown::Store) => self.pack_and_store(hash, size as u64, &large)?,
             (None, Unknown::Leave) => return Ok(Visit::Keep),
         };
         self.unflushed += size as u64;
@@ -158,6 +161,16 @@ impl<'a> Thinner<'a> {
         }
         let packed = source.packed(foreign)?;
         self.store(foreign.hash, foreign.size, &packed).map(Some)
+    }
+
+    fn pack_and_store(&mut self, hash: Hash, size: u64, large: &LargeValue) -> Result<Reference> {
+        let spare = std::mem::take(&mut *self.values.spare.lock());
+        let packed = large.pack_into(spare);
+        let stored = self.store(hash, size, &packed);
+        if packed.capacity() <= MOST_SPARE_BYTES {
+            *self.values.spare.lock() = packed;
+        }
+        stored
     }
 
     fn store(&mut self, hash: Hash, size: u64, packed: &[u8]) -> Result<Reference> {
