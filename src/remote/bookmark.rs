@@ -67,6 +67,7 @@ fn get(round: &mut Round, state: &State) -> Result<Option<(SyncState, IdSet)>> {
         later.count() as u64 + link.folded >= ledger.count - link.sent
     };
     if !is_kept {
+        round.link.has_other_base = true;
         return Err(overtaken(round));
     }
     let has_base = ledger.base.ids.without(&ids).ranges().next().is_none();

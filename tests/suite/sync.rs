@@ -208,6 +208,17 @@ fn a_writer_may_prune_what_was_uploaded_beside_it_and_no_more() {
         writer.prune(Retention::entries(1)).unwrap();
         assert_refused(&reader(), &site.remote, "folded entries before they were sent");
         assert_eq!(count(&site.replica().graph()), 8);
+
+        assert_refused(&writer, &site.remote, "folded entries before they were sent");
+        writer.close().unwrap();
+        let writer = place.open();
+        assert_eq!(Vec::from_iter(writer.info().divergences.iter().map(|d| d.kind())), ["base"]);
+
+        let unused = tempfile::tempdir().unwrap();
+        assert_eq!(writer.sync(unused.path()).unwrap().divergences, []);
+        let replica = Store::in_memory().unwrap();
+        replica.sync(unused.path()).unwrap();
+        assert_eq!(count(&replica.graph()), 12);
     });
 }
 
