@@ -236,6 +236,7 @@ impl LargeValue {
         hasher.finalize().into()
     }
 
+    #[cfg(any(test, feature = "sync", feature = "_fuzzing"))]
     pub(crate) fn pack(&self) -> Vec<u8> {
         self.pack_into(Vec::new())
     }
