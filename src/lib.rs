@@ -5,6 +5,9 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod apply;
+#[cfg(feature = "cli")]
+#[doc(hidden)] // For the binary and the Python package; not part of the API.
+pub mod cli;
 mod error;
 #[cfg(feature = "mcap")]
 mod mcap;

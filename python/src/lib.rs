@@ -4,8 +4,6 @@
 //! crate give them names and documentation; `_native.pyi` lists their shapes.
 
 mod arrays;
-#[path = "../../src/bin/scenelog/cli/mod.rs"]
-mod cli;
 mod copier;
 mod errors;
 mod excerpts;
@@ -60,7 +58,7 @@ mod _native {
 
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
-        py.detach(|| crate::cli::run(args))
+        py.detach(|| scenelog::cli::run(args))
     }
 
     #[pymodule_init]

@@ -1,4 +1,4 @@
-"""The command, the stubs, the guide's examples, and what the two crates must agree on."""
+"""The command, the stubs, and the guides' examples."""
 
 import json
 import re
@@ -65,16 +65,6 @@ def test_the_manuals_examples_run(tmp_path, page):
     assert examples
     result = run_python("-W", "error::UserWarning", "-c", "\n".join(examples), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-
-
-def test_both_crates_lock_the_same_versions():
-    def locked(folder):
-        text = (folder / "Cargo.lock").read_text()
-        return set(re.findall(r'name = "(.*)"\nversion = "(.*)"', text))
-
-    core, ours = locked(ROOT), locked(ROOT / "python")
-    assert ("scenelog", scenelog.__version__) in core
-    assert {(name, version) for name, version in ours - core if name in dict(core)} == set()
 
 
 def test_the_store_module_has_client_state_as_vuers_does():

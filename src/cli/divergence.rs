@@ -1,0 +1,37 @@
+//! Telling that a store's scene may differ from that of other replicas.
+
+use crate::{Divergence, Object, Value};
+
+pub const HEADING: &str = "the scene may differ from that of replicas with the same messages";
+
+/// The manual's one way back to agreement.
+pub fn way_back(divergences: &[Divergence]) -> &'static str {
+    if divergences.iter().any(|divergence| matches!(divergence, Divergence::Base { .. })) {
+        return "`scenelog sync NEW URL` makes a replica that agrees, and `scenelog export STORE | scenelog append NEW` gives it this store's entries; keep this store, since its base does not carry over";
+    }
+    "sync the store, so that the remote has all of it; then `scenelog sync NEW URL` makes a replica that agrees, to take its place"
+}
+
+pub fn json(divergences: &[Divergence]) -> Value {
+    let object = |divergence: &Divergence| {
+        let (id, messages) = match divergence {
+            Divergence::Conflict { id, messages, .. }
+            | Divergence::Late { id, messages, .. }
+            | Divergence::Undo { id, messages, .. } => (Some(id.as_str()), *messages),
+            _ => (None, 0),
+        };
+        Value::from(Object::from([
+            ("kind", Value::from(divergence.kind())),
+            ("id", id.into()),
+            ("messages", messages.into()),
+            ("text", divergence.to_string().into()),
+        ]))
+    };
+    Vec::from_iter(divergences.iter().map(object)).into()
+}
+
+/// `None` if there are none.
+pub fn text(divergences: &[Divergence]) -> Option<String> {
+    let causes = Vec::from_iter(divergences.iter().map(Divergence::to_string));
+    (!causes.is_empty()).then(|| format!("{HEADING}: {}", causes.join("; ")))
+}

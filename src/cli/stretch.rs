@@ -1,0 +1,45 @@
+//! The flags that choose a stretch of history.
+
+use crate::{Moment, Time};
+
+use super::units;
+
+#[derive(clap::Args)]
+pub struct Stretch {
+    /// Start with entry N
+    #[arg(long, value_name = "N", group = "start")]
+    from: Option<u64>,
+
+    /// End with entry N
+    #[arg(long, value_name = "N", group = "end")]
+    to: Option<u64>,
+
+    /// Start at this time: a number as in the messages' `timestamp`, or as in 2026-03-01T14:30:00Z
+    #[arg(long, value_name = "TIME", group = "start", value_parser = units::parse_query_time)]
+    #[arg(allow_negative_numbers = true)]
+    from_time: Option<Time>,
+
+    /// End at this time
+    #[arg(long, value_name = "TIME", group = "end", value_parser = units::parse_query_time)]
+    #[arg(allow_negative_numbers = true)]
+    to_time: Option<Time>,
+
+    /// Start with the mark that has this label
+    #[arg(long, value_name = "LABEL", group = "start")]
+    from_mark: Option<String>,
+
+    /// End with the first mark after the start that has this label
+    #[arg(long, value_name = "LABEL", group = "end")]
+    to_mark: Option<String>,
+}
+
+impl Stretch {
+    pub fn ends(&self) -> (Option<Moment>, Option<Moment>) {
+        let moment = |entry: Option<u64>, time: Option<Time>, label: &Option<String>| {
+            let mark = label.clone().map(Moment::Mark);
+            entry.map(Moment::Entry).or(time.map(Moment::from)).or(mark)
+        };
+        let from = moment(self.from, self.from_time, &self.from_mark);
+        (from, moment(self.to, self.to_time, &self.to_mark))
+    }
+}
