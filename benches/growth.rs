@@ -8,6 +8,10 @@
 //!
 //! Last it reads the past of stores in the shapes of [`reads`]. `-- --reads` runs only those, and
 //! `-- --reads PERCENT` at that share of their sizes.
+//!
+//! Ten times the size should cost about ten times as much. Each figure is from one run, and the
+//! first shape's ratio of times varies between runs. Edits and reads are in processor time.
+//! Playback of floats that two replicas add to is known to be quadratic: see docs/late-messages.md.
 
 #[path = "common/reads.rs"]
 mod reads;
@@ -266,7 +270,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         arguments if !arguments.iter().any(|argument| argument == "--bench") => return Ok(()),
         _ => {}
     }
-    // benches/update_docs.py copies what stands between the comments into the docs.
     println!("<!-- shapes -->\n");
     println!(
         "| Shape | Size | Time | At ten times the size | Peak memory | At ten times the size |"

@@ -1,122 +1,101 @@
 #!/usr/bin/env python3
-"""Put what the benchmarks printed into the docs: update_docs.py [OUTPUT...].
+"""Put the figures that benches/run printed into the docs: update_docs.py OUTPUT...
 
-Each block between `<!-- name -->` and `<!-- /name -->` replaces its namesake in
-docs/performance.md. The headline table, there and in the README, is then taken from that page.
+The docs choose the rows. In a table between `<!-- figures -->` and `<!-- /figures -->`, a row
+names a work and its comparisons as the benchmark does, and this script rewrites their figures.
+A row whose work the output lacks stays as it is, and is listed.
 """
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "docs/performance.md"]
 BLOCK = re.compile(r"^<!-- (\w+) -->\n(.*?)^<!-- /\1 -->$", re.MULTILINE | re.DOTALL)
-SHARE = re.compile(r" \(first [\d,]+ only\)")
 
-# What to call it, its work in the page's tables, and the comparisons to show.
-HEADLINE = [
-    ("One writer, each append durable", "One writer, each append durable", ["SQLite", "redb"]),
-    ("16 threads, each append durable", "16 threads, each append durable", ["SQLite", "redb"]),
-    (
-        "Poses in durable batches of 1,000",
-        "1,000,000 poses in batches of 1,000",
-        ["SQLite", "redb", "Loro, a transaction a batch", "Yrs, a transaction a batch"],
+# For each work, the figure of scenelog and of each comparison.
+Figures = dict[str, dict[str, str]]
+
+# The titles in the docs that differ from the benchmark's name for the work.
+PRINTED_AS = {
+    "A 640x480 frame from Python, each durable": (
+        "Each of 300 such frames as bytes, through close, each durable"
     ),
-    (
-        "`scenelog append` of poses as JSON Lines",
-        "`scenelog append` of `poses`",
-        ["vuer 0.1.6, in memory"],
+    "The same frame, deferred": "Each of 300 such frames as bytes, through close, deferred",
+    "A tick of 15 numpy poses, deferred": (
+        "A tick of 15 numpy poses from Python, deferred, through close"
     ),
-    (
-        "Stored for each pose, with history",
-        "`poses`, 200,001 messages: Stored for each",
-        ["SQLite", "Loro"],
+    "Poses in batches, beside four followers": "Batches of 1,000, with the feed and four followers",
+    "Stored for each pose, with history": "`poses`, 200,001 messages: Stored for each",
+    "Four concurrent writers with undo, in batches": "`collab`, 20,000 messages: Messages",
+    "Reopen after a kill, with 10 million entries": (
+        "Reopen after a kill, 10,000,000 entries, 1,000 in the journal: time"
     ),
-    (
-        "Reopen after a kill, with 10 million entries",
-        "Reopen after a kill, 10,000,000 entries, 1,000 in the journal: time",
-        ["100,000 entries, the same journal"],
+    "The slowest 1 MB frame at 30 Hz, during a prune": (
+        "The slowest append at 30 Hz, while that store is pruned to three quarters"
     ),
-    (
-        "The scene at any point of 10 million entries",
-        "The graph at a random point of 10,000,000 entries",
-        ["100,000 entries"],
+    "One trajectory into numpy, from an hour of 37 nodes at 100 Hz": (
+        "`series` from Python: one of 37 nodes, in 360,000 messages"
     ),
-    (
-        "Merging a million offline messages into as many",
-        "Merging 1,000,000 offline messages into as many: `append_stream`",
-        ["Loro, sets in memory", "Yrs, sets in memory"],
-    ),
-    (
-        "A 640x480 camera frame from Python, each durable",
-        "Each of 300 such frames as bytes, through close, each durable",
-        ["Rerun, one sync at the end", "MCAP, one sync at the end"],
-    ),
-    (
-        "A tick of 15 numpy poses from Python, deferred",
-        "A tick of 15 numpy poses from Python, deferred, through close",
-        ["Rerun, one sync at the end", "MCAP, raw bytes, one sync at the end"],
-    ),
-    (
-        "From a commit to a follower in another process, at 1 kHz: p99",
-        "Commit to follower at 1 kHz, 1 of 1,000 poses each: p99",
-        [],
-    ),
-    (
-        "One trajectory into numpy, from an hour of 37 nodes at 100 Hz",
-        "`series` from Python: one of 37 nodes, in 360,000 messages",
-        ["pyarrow, from those three columns alone"],
-    ),
-]
+}
 
 
-def figures(page: str) -> dict[str, dict[str, str]]:
-    """For each work, everybody's figure."""
-    found: dict[str, dict[str, str]] = {}
-    for _, block in BLOCK.findall(page):
-        lines = [line for line in block.splitlines() if line.startswith("| ")]
-        table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-        work = ""
+def rows(table: str) -> Iterator[tuple[str, list[str]]]:
+    """Each line of a Markdown table with its cells, the headings first."""
+    for line in table.splitlines():
+        if line.startswith("| "):
+            yield line, [cell.strip() for cell in line.split("|")[1:-1]]
+
+
+def read_figures(printed: str) -> Figures:
+    found: Figures = {}
+    for _, block in BLOCK.findall(printed):
+        table, work = [cells for _, cells in rows(block)], ""
         for cells in table[1:]:
-            line = dict(zip(table[0], cells, strict=True))
-            if "Measure" in line:
-                work = line["Workload"] or work
-                found[f"{work}: {line['Measure']}"] = line
-            elif "Against" in line:
-                work = line["Work"] or work
-                of_work = found.setdefault(work, {"scenelog": line["scenelog"]})
-                share = "".join(SHARE.findall(line["Against"]))
-                of_work[SHARE.sub("", line["Against"])] = line["Its figure"] + share
+            row = dict(zip(table[0], cells, strict=True))
+            if "Measure" in row:
+                work = row["Workload"] or work
+                found[f"{work}: {row['Measure']}"] = row
+            elif "Against" in row:
+                work = row["Work"] or work
+                of_work = found.setdefault(work, {"scenelog": row["scenelog"]})
+                # How far a peer got within its time limit varies, so it goes with the figure.
+                name, *share = row["Against"].partition(" (first ")
+                of_work[name] = row["Its figure"] + "".join(share)
     return found
 
 
-def headline(page: str) -> str:
-    found, lines = figures(page), ["| Work | scenelog | Beside it |", "|---|---|---|"]
-    for title, work, others in HEADLINE:
-        if absent := [name for name in ["scenelog", *others] if name not in found.get(work, {})]:
-            sys.exit(f"the headline needs the figure of {absent[0]} for {work!r}")
-        beside = "<br>".join(f"{name}: {found[work][name]}" for name in others)
-        lines.append(f"| {title} | {found[work]['scenelog']} | {beside} |")
-    return "\n" + "\n".join(lines) + "\n\n"
-
-
-def with_blocks(text: str, blocks: dict[str, str]) -> str:
-    if unknown := blocks.keys() - dict(BLOCK.findall(text)).keys():
-        sys.exit(f"the docs have no place for {', '.join(sorted(unknown))}")
-    return BLOCK.sub(lambda m: f"<!-- {m[1]} -->\n{blocks.get(m[1], m[2])}<!-- /{m[1]} -->", text)
+def refresh_table(table: str, figures: Figures) -> str:
+    for line, (title, _, beside) in list(rows(table))[1:]:
+        of_work = figures.get(PRINTED_AS.get(title, title))
+        if of_work is None:
+            print(f"not in the output, so left as it is: {title}")
+            continue
+        names = [item.rpartition(": ")[0] for item in beside.split("<br>") if item]
+        if absent := [name for name in names if not of_work.get(name)]:
+            sys.exit(f"the output has no figure of {absent[0]!r} for {title!r}")
+        beside = "<br>".join(f"{name}: {of_work[name]}" for name in names)
+        table = table.replace(line, f"| {title} | {of_work['scenelog']} | {beside} |")
+    return table
 
 
 def main(outputs: list[str]) -> None:
     printed = "\n".join(Path(output).read_text(encoding="utf-8") for output in outputs)
-    blocks = dict(BLOCK.findall(printed))
-    page, readme = ROOT / "docs/performance.md", ROOT / "README.md"
-    texts = {path: path.read_text(encoding="utf-8") for path in (page, readme)}
-    texts[page] = with_blocks(texts[page], blocks)
-    summary = {"headline": headline(texts[page])}
-    for path, text in texts.items():
-        path.write_text(with_blocks(text, summary), encoding="utf-8")
-    kept = dict(BLOCK.findall(texts[page])).keys() - blocks.keys() - summary.keys()
-    print(f"replaced: {', '.join(blocks) or 'none'}\nkept: {', '.join(sorted(kept)) or 'none'}")
+    figures, blocks = read_figures(printed), dict(BLOCK.findall(printed))
+    if not figures:
+        sys.exit("give the output of benches/run, with at least one whole table of a standard run")
+
+    def refresh(block: re.Match[str]) -> str:
+        name, text = block.groups()
+        text = refresh_table(text, figures) if name == "figures" else blocks.get(name, text)
+        return f"<!-- {name} -->\n{text}<!-- /{name} -->"
+
+    # Both pages are worked out first, so that a failure changes neither.
+    texts = {page: BLOCK.sub(refresh, page.read_text(encoding="utf-8")) for page in PAGES}
+    for page, text in texts.items():
+        page.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,12 @@
-//! Runs scenelog beside its peers, and prints the tables of docs/performance.md.
+//! Runs scenelog beside its peers, and prints tables. docs/performance.md keeps some of their rows.
+//!
+//! A ratio is scenelog's figure divided by the other one, so higher is better for rates, and lower
+//! for times and sizes. The page cache is warm, except for full packs, which scenelog drops from
+//! it. A wrong result fails its row and the run.
+//!
+//! Everything that is linked in here has Cargo's default release profile. The `scenelog` command
+//! has the crate's own, which adds thin LTO, and it allocates with mimalloc. This is a package of
+//! its own, so that building or testing scenelog never compiles the peers.
 
 mod child;
 mod contestants;
@@ -62,7 +70,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// benches/update_docs.py copies what stands between the comments into the docs.
+/// benches/update_docs.py reads only what stands between the comments.
 fn print_block(name: &str, text: &str, is_for_docs: bool) {
     match is_for_docs {
         true => println!("<!-- {name} -->\n\n{text}\n<!-- /{name} -->\n"),

@@ -120,7 +120,7 @@ pub enum Row {
     Workloads,
 }
 
-/// The tables of docs/performance.md.
+/// The tables that a run prints.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Table {
     Writing,

@@ -1,4 +1,8 @@
 //! What the CRDT libraries share: a map for each node, and updates kept in SQLite.
+//!
+//! Each commit's update is one row of SQLite. A library stores no tags, parents, ids or timestamps.
+//! It takes part only where messages are in order, and do no more than insert nodes, set vectors
+//! and edit ASCII text. When its time box ends, its figure covers only the start of the stream.
 
 use std::collections::HashMap;
 use std::path::Path;

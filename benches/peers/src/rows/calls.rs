@@ -90,6 +90,7 @@ fn prune_moves(settings: &Settings, count: usize) -> Result<f64> {
     Ok(seconds)
 }
 
+/// Each call is the first after an open, on a store that two writers filled at rates of 100 to 1.
 pub fn history(settings: &Settings, report: &mut Report) -> Result<()> {
     let entries = settings.size(2_000_000);
     let figures = measure(settings, entries)?.into_iter().zip(measure(settings, entries / 10)?);

@@ -10,6 +10,8 @@ use crate::measure::{interleave, median, quantile};
 use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 
+/// Lone appends while another thread checkpoints without a pause, against some with checkpoints
+/// off.
 pub fn latency(settings: &Settings, report: &mut Report) -> Result<()> {
     let (nodes, count) = (settings.size(100_000), settings.size(3000));
     // The quiet samples must be quiet.

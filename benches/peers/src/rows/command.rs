@@ -20,6 +20,8 @@ use crate::workload::Workload;
 
 type Run = fn(&Settings, &Path, &Path, &Workload) -> Result<Outcome>;
 
+/// Times the whole `scenelog append` process, against vuer's `json.loads`, `from_dict` and
+/// `receive` of each line. Python's start and imports are not counted, and vuer stores nothing.
 pub fn against_vuer(settings: &Settings, report: &mut Report) -> Result<()> {
     let python = settings.python.as_deref().filter(|_| !settings.alone);
     let programs = [(settings.scenelog.as_deref(), append as Run), (python, receive)];

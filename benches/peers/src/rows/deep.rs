@@ -24,6 +24,7 @@ fn growing(writer: &mut Writer) -> Message {
     }])
 }
 
+/// After a reopen, new sessions each insert a node at Lamport time 1, and edit it at 2.
 pub fn fresh_client(settings: &Settings, report: &mut Report) -> Result<()> {
     for count in [200_000, 2_000_000].map(|count| settings.size(count)) {
         let (folder, mut writer) = (scratch(settings)?, Writer::new("sim"));
@@ -80,6 +81,8 @@ fn undo_and_redo(store: Store, count: usize) -> Result<[f64; 2]> {
     Ok([undoing, redoing])
 }
 
+/// One session adds to a number, checkpoints, undoes every edit, and redoes them. Each step is a
+/// commit.
 pub fn undo_runs(settings: &Settings, report: &mut Report) -> Result<()> {
     let count = settings.size(3000);
     for (place, is_on_disk) in [("", true), (", in memory", false)] {
@@ -97,6 +100,7 @@ pub fn undo_runs(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Lone appends while another thread stores a message that makes every node replay from the start.
 pub fn beside_a_replay(settings: &Settings, report: &mut Report) -> Result<()> {
     let count = settings.size(2_000_000).max(10 * BATCH);
     let mut stage = Stage::new(settings, Options::new(), NODES, count)?;

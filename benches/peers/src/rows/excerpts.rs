@@ -59,6 +59,7 @@ fn fill(path: &Path, entries: usize) -> Result<()> {
     Ok(store.close()?)
 }
 
+/// Each call is the first after an open. A clip is taken from the middle, and is durable.
 pub fn rare_nodes_and_clips(settings: &Settings, report: &mut Report) -> Result<()> {
     let (folder, sizes) = (scratch(settings)?, [10_000_000, 1_000_000].map(|n| settings.size(n)));
     let paths = sizes.map(|entries| folder.path().join(entries.to_string()));

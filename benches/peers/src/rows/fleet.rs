@@ -131,6 +131,9 @@ fn measure(
     server.delete(&prefix)
 }
 
+/// Each replica moves a node of its own, with a durable commit each time, and syncs in the
+/// background at the default interval. Replicas are threads with a store each, or processes in
+/// Python. It runs once.
 pub fn delays(settings: &Settings, report: &mut Report) -> Result<()> {
     let server = Server::new()?;
     for (replicas, hertz) in [(1, 100), (16, 100), (32, 10), (64, 10)] {

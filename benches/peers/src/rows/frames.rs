@@ -123,6 +123,7 @@ fn plain_files(settings: &Settings, frames: usize) -> Result<f64> {
     })
 }
 
+/// Frames are 1 MB of noise each. The bytes read are measured once.
 pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
     let (folder, frames) = (scratch(settings)?, settings.size(2000));
     let (path, mut camera) = (folder.path().join(STORE), Camera::new(FRAME));
@@ -155,6 +156,7 @@ pub fn long_recording(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(store.close()?)
 }
 
+/// The folder's size after each append, while a store takes twice its limit. It runs once.
 pub fn bounded(settings: &Settings, report: &mut Report) -> Result<()> {
     for limit in [55_000_000, 550_000_000] {
         let (folder, mut camera) = (scratch(settings)?, Camera::new(20_000));

@@ -71,6 +71,7 @@ fn size_after_repeats(settings: &Settings) -> Result<f64> {
     folder_size(&path)
 }
 
+/// Meshes are 2 MB of noise each, and ten of them are on moving nodes. It runs once.
 pub fn checkpoints_and_repeats(settings: &Settings, report: &mut Report) -> Result<()> {
     for meshes in [100, 1000].map(|meshes| settings.size(meshes)) {
         let size = Unit::Bytes.show((meshes * MESH) as f64);
@@ -89,6 +90,8 @@ pub fn checkpoints_and_repeats(settings: &Settings, report: &mut Report) -> Resu
     Ok(())
 }
 
+/// The peak memory of a process that opens a store in which 1,000 sessions wrote, and then one
+/// commit inserted all the nodes. It runs once.
 pub fn sessions(settings: &Settings, report: &mut Report) -> Result<()> {
     for nodes in [settings.size(5000), settings.size(50_000)] {
         let folder = scratch(settings)?;

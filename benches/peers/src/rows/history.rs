@@ -40,6 +40,9 @@ impl Histories {
         self.stores.each_ref().map(|store| format!("{} entries", grouped(store.entries)))
     }
 
+    /// A writer checkpoints, appends more poses and is killed. A new process opens the store and
+    /// reads the scene. Both stores have the same journal, so only their history differs. Each
+    /// round adds some entries to both.
     pub fn kill(&self, settings: &Settings, report: &mut Report) -> Result<()> {
         let samples = interleave(settings.rounds(), &self.stores, |store| {
             child::crash(&store.path)?;
@@ -76,6 +79,7 @@ impl Histories {
         Ok(())
     }
 
+    /// Is measured once, on the process that built the long store.
     pub fn memory(&self, report: &mut Report) {
         let History { entries, peak_memory: [early, peak], .. } = self.stores[0];
         let work = format!("Peak memory while ingesting {} poses", grouped(entries));

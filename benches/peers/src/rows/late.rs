@@ -16,6 +16,9 @@ type Moment = fn(&mut Stage) -> Result<()>;
 type Late = fn(&mut Stage, u64) -> Message;
 type Action = fn(&mut Stage, Moment) -> Result<f64>;
 
+/// Times an append that sorts 10 places before the head, and opening a session to undo its last
+/// edit. Each is also timed as the first call after a checkpoint and after a reopen, beside an
+/// append in order at the same moment.
 pub fn late_and_undo(settings: &Settings, report: &mut Report) -> Result<()> {
     let nodes = settings.size(100_000);
     let mut stage = Stage::new(settings, Options::new(), nodes, nodes)?;
@@ -75,6 +78,8 @@ fn undo(stage: &mut Stage, moment: Moment) -> Result<f64> {
     Ok(seconds)
 }
 
+/// A peer whose Lamport time stays far behind the head. Times one append, on a node of its own or
+/// on one that the other writer keeps moving, and then batches with every tenth message from it.
 pub fn laggard(settings: &Settings, report: &mut Report) -> Result<()> {
     let behind = settings.size(100_000);
     let mut stage = Stage::new(settings, Options::new(), NODES, 2 * behind)?;

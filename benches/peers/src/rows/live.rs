@@ -41,6 +41,8 @@ fn delays(settings: &Settings, nodes: usize, poses: usize) -> Result<[f64; 2]> {
     follower.result()
 }
 
+/// Commits are durable, with a checkpoint each second. A delay runs from before the writer's call
+/// until a follower in another process has the entry.
 pub fn delay_and_idling(settings: &Settings, report: &mut Report) -> Result<()> {
     for (nodes, poses) in [(NODES, 1), (10 * NODES, 10)] {
         let samples = (0..settings.slow_rounds()).map(|_| delays(settings, nodes, poses));
@@ -101,6 +103,9 @@ fn rate(settings: &Settings, writer: &Path, sizes: [usize; 2], company: Company)
     check_poses(&store.graph(), store.position()).map(|()| count as f64 / seconds)
 }
 
+/// Each follower is a process that applies and checks every entry, on the same cores as the writer.
+/// Format 1's writer is the same program built from git's history, so this row needs a git
+/// checkout.
 pub fn against_the_release(settings: &Settings, report: &mut Report) -> Result<()> {
     use Company::{Followers, Spinners};
     for (how, count, batch) in [

@@ -80,6 +80,8 @@ fn report_afterwards(report: &mut Report, what: &str, all: Sample, tenth: Sample
     }
 }
 
+/// Two writers with clocks and nodes of their own, from open to close, against the same messages
+/// sorted.
 pub fn rates(settings: &Settings, report: &mut Report) -> Result<()> {
     let (count, case) = (settings.size(1_000_000), |messages| Case::new(Vec::new(), messages));
     let mut sorted = two_rates(count);
@@ -113,6 +115,10 @@ fn by_process(
     Ok(race(settings, [0, 1, 2].map(|i| (&cases[i], &ways[i] as Way)))?.map(|sample| sample[0]))
 }
 
+/// Two replicas each wrote sets and adds to the same nodes, and one takes the other's, from open to
+/// close. "In order" is an equally long stream that sorts after the store. The command and Python
+/// are whole processes, and parse JSON Lines. Loro and Yrs import one update of as many sets, with
+/// no adds, in memory and with no sync. Peak memory is that of a process that generates the stream.
 pub fn offline(settings: &Settings, report: &mut Report) -> Result<()> {
     let count = settings.size(1_000_000);
     let merge = |count| Case::new(replica(true, count).collect(), replica(false, count).collect());

@@ -43,6 +43,8 @@ fn race<const N: usize>(
     Ok(seconds)
 }
 
+/// Each frame is different noise. scenelog syncs for each frame, or defers it. Rerun and MCAP write
+/// a file with their default compression, and the benchmark syncs it once at the end.
 pub fn camera(settings: &Settings, report: &mut Report) -> Result<()> {
     let (frames, recorders) = (settings.size(300), ["bytes", "numpy", "deferred", "rerun", "mcap"]);
     let [bytes, numpy, deferred, rerun, mcap] =
@@ -58,6 +60,9 @@ pub fn camera(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// scenelog builds two operations for each pose, and applies them. MCAP takes a message for each
+/// pose, as the arrays' bytes or as JSON, and Rerun takes a `Transform3D`. Both sync once, at the
+/// end.
 pub fn control_loop(settings: &Settings, report: &mut Report) -> Result<()> {
     let recorders = ["deferred", "durable", "mcap-bytes", "mcap-json", "rerun"];
     for (ticks, poses) in [(5000, 15), (1000, 150)] {
@@ -73,6 +78,7 @@ pub fn control_loop(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// The recorder's own threads are not counted.
 pub fn recorder(settings: &Settings, report: &mut Report) -> Result<()> {
     for (kind, size, what) in [
         ("poses", "15", "an update of 15 poses"),

@@ -23,6 +23,7 @@ struct Saved {
     reopen: fn(&Saved) -> Result<(Scene, f64)>,
 }
 
+/// Opening a store for writing takes several syncs. A CRDT library loads a plain file.
 pub fn against_crdts(settings: &Settings, report: &mut Report) -> Result<()> {
     let (workload, scratch) = (Workload::poses(settings.size(1_000_000))?, scratch(settings)?);
     let (messages, folder) = (workload.messages.len(), scratch.path());

@@ -12,6 +12,7 @@ use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
 use crate::workload::{BATCH, Workload};
 
+/// A sync can hide much, so the same edits are also timed through `apply_message_mut` alone.
 pub fn edits(settings: &Settings, report: &mut Report) -> Result<()> {
     let edits = settings.size(1000);
 

@@ -1,4 +1,8 @@
 //! Throughput and size on each kind of stream, and on the files that were given.
+//!
+//! Each is stored in batches. scenelog's size is that of its files after a checkpoint and `close`,
+//! and SQLite's is that of its file. A CRDT library's is that of one snapshot: Loro's with history,
+//! and Yrs's in the v2 encoding, without history.
 
 use anyhow::Result;
 

@@ -90,6 +90,8 @@ fn compare(
     Ok(())
 }
 
+/// Each store goes to an unused prefix, and then into a new store. Frames are noise. The plain copy
+/// uses the same client, and `append_stream` starts from the same messages in memory.
 pub fn whole_stores(settings: &Settings, report: &mut Report) -> Result<()> {
     for count in [100, 1000].map(|count| settings.size(count)) {
         let mut camera = Writer::new("camera");
@@ -104,6 +106,8 @@ pub fn whole_stores(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Each object of the log has one pose. The replica has taken them all, and then syncs once, or in
+/// the background. It runs once.
 pub fn idle(settings: &Settings, report: &mut Report) -> Result<()> {
     let server = Server::new()?;
     for objects in [150, 1500].map(|objects| settings.size(objects)) {

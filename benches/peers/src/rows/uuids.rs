@@ -37,6 +37,7 @@ fn measure(settings: &Settings, count: usize) -> Result<[f64; 3]> {
     Ok([written / count as f64, before, folder_size(&path)?])
 }
 
+/// The bytes written count from open to close, and include the journal. It runs once.
 pub fn written_and_pruned(settings: &Settings, report: &mut Report) -> Result<()> {
     let count = settings.size(2_000_000);
     let ([few, ..], [many, before, after]) =

@@ -15,6 +15,8 @@ pub fn lone(settings: &Settings, report: &mut Report) -> Result<()> {
     versus(settings, report, "One writer, each append durable", &job, &peers)
 }
 
+/// Each thread takes the next pose when it is free, so poses arrive slightly out of order. scenelog
+/// lets the threads share a sync, while SQLite has no group commit.
 pub fn threads(settings: &Settings, report: &mut Report) -> Result<()> {
     let workload = Workload::poses(settings.size(8000))?;
     let peers = [SQLITE, REDB, FJALL];
