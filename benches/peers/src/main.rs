@@ -4,9 +4,9 @@
 //! for times and sizes. The page cache is warm, except for full packs, which scenelog drops from
 //! it. A wrong result fails its row and the run.
 //!
-//! Everything that is linked in here has Cargo's default release profile. The `scenelog` command
-//! has the crate's own, which adds thin LTO, and it allocates with mimalloc. This is a package of
-//! its own, so that building or testing scenelog never compiles the peers.
+//! Everything has the workspace's release profile, but only the `scenelog` command allocates with
+//! mimalloc. This is a package of its own, so that building or testing scenelog never compiles the
+//! peers.
 
 mod child;
 mod contestants;
