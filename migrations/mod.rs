@@ -11,11 +11,11 @@ mod from_first;
 mod from_second;
 
 use super::FORMAT_VERSION;
+use super::blobs::table::Values;
 use super::files::snapshot::SnapshotFile;
 use super::io::disk::File;
 use super::io::folder::Folder;
 use super::recovery::{self, IdleJournal, Opened};
-use super::values::table::Values;
 use crate::error::Result;
 
 /// Opens a store without changing a byte, as [`recovery::read`] does for the current format.

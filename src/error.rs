@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::time::Time;
+use crate::time::unit::Time;
 use std::{fmt, io};
 
 /// The result of every fallible call in this crate.

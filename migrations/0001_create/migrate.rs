@@ -6,13 +6,13 @@ use super::first::{self, FirstHeader};
 use super::held_from_now;
 use crate::error::{Error, Result};
 use crate::storage::FORMAT_VERSION;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::files::header::Header;
 use crate::storage::files::snapshot::SnapshotFile;
 use crate::storage::io::disk::File;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{HISTORY, VolumeName, new_history};
 use crate::storage::recovery::Opened;
-use crate::storage::values::thinner::Unknown;
 
 pub(super) fn migrate(
     folder: &Folder,

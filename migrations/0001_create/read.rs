@@ -3,8 +3,10 @@
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::model::message::SortKey;
+use crate::message::SortKey;
 use crate::storage::archive::{Archive, FILE_BYTES};
+use crate::storage::blobs::packs::Packs;
+use crate::storage::blobs::table::Values;
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
 use crate::storage::files::ledger::Saved;
@@ -17,8 +19,6 @@ use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{HISTORY, JOURNAL, Role, SNAPSHOT, new_history};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::recovery::{IdleJournal, Opened};
-use crate::storage::values::packs::Packs;
-use crate::storage::values::table::Values;
 
 #[derive(Clone, Copy, Deserialize)]
 pub(crate) struct FirstHeader {

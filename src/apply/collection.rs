@@ -1,9 +1,9 @@
 //! Arrays and objects.
 
 use super::property::{Edited, refuse_tensor, wrong_type};
-use crate::model::array::Array;
-use crate::model::operation::Operation;
-use crate::model::value::Value;
+use crate::message::operation::Operation;
+use crate::value::Value;
+use crate::value::array::Array;
 
 fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Array)) -> Edited {
     match current {

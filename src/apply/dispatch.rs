@@ -4,12 +4,12 @@ use super::note::Note;
 use super::property::{self, Edited, Stamp};
 use super::{collection, node, scalar, spatial, text};
 use crate::error::{Error, Result};
-use crate::model::clock::{VectorClock, check_lamport_time};
-use crate::model::graph::SceneGraph;
-use crate::model::limits::check_timestamp;
-use crate::model::operation::Operation;
-use crate::model::otype::OpType;
-use crate::model::value::Value;
+use crate::limits::check_timestamp;
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+use crate::message::vector_clock::{VectorClock, check_lamport_time};
+use crate::scene::graph::SceneGraph;
+use crate::value::Value;
 
 /// What an operation takes from the message that carries it.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub struct OperationMeta {
 impl OperationMeta {
     /// With an empty clock, and the present time as the timestamp.
     pub fn new(lamport_time: u64, session_id: impl Into<String>) -> Self {
-        let (timestamp, clock) = (crate::model::now(), VectorClock::new());
+        let (timestamp, clock) = (crate::platform::wall_clock::now(), VectorClock::new());
         Self { lamport_time, session_id: session_id.into(), timestamp, clock }
     }
 

@@ -2,14 +2,14 @@
 
 use super::note::Note;
 use super::property::Stamp;
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
 use crate::error::Skip;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::last_writes::is_after;
-use crate::model::map::OrderedMap;
-use crate::model::node::SceneNode;
-use crate::model::operation::{NOWHERE, Operation};
-use crate::model::trace::{Stray, Tick, Trace};
+use crate::message::operation::{NOWHERE, Operation};
+use crate::scene::graph::SceneGraph;
+use crate::scene::last_writes::is_after;
+use crate::scene::node::SceneNode;
+use crate::scene::trace::{Stray, Tick, Trace};
 
 pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
     if let Some(node) = stamp.node(graph, &op.key) {

@@ -2,14 +2,14 @@
 
 use super::note::Note;
 use crate::error::Skip;
-use crate::model::clock::VectorClock;
-use crate::model::graph::SceneGraph;
-use crate::model::last_writes::{LastWrites, Origin, is_after};
-use crate::model::message::Message;
-use crate::model::node::{NodeData, SceneNode};
-use crate::model::operation::Operation;
-use crate::model::trace::{Stray, Tick};
-use crate::model::value::Value;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::graph::SceneGraph;
+use crate::scene::last_writes::{LastWrites, Origin, is_after};
+use crate::scene::node::{NodeData, SceneNode};
+use crate::scene::trace::{Stray, Tick};
+use crate::value::Value;
 
 /// What an operation takes from its message.
 #[derive(Clone, Copy)]

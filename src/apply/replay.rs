@@ -4,10 +4,10 @@
 use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
 use super::property::Stamp;
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
-use crate::model::operation::Operation;
-use crate::model::state::JournalEntry;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::scene::client_state::JournalEntry;
+use crate::scene::graph::SceneGraph;
 
 /// The graph after `message`.
 ///

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use super::property::{Edited, read_both, refuse_tensor};
 use crate::error::Skip;
-use crate::model::number::Number;
-use crate::model::operation::Operation;
-use crate::model::value::Value;
+use crate::message::operation::Operation;
+use crate::value::Value;
+use crate::value::number::Number;
 
 /// What stands in for an absent property, and how the property and the operand combine.
 pub(super) type Rule = (Number, fn(Number, Number) -> Number);

@@ -4,9 +4,9 @@
 
 use super::property::{Edited, read, read_both};
 use super::scalar::Rule;
-use crate::model::number::Number;
-use crate::model::operation::Operation;
-use crate::model::value::Value;
+use crate::message::operation::Operation;
+use crate::value::Value;
+use crate::value::number::Number;
 
 const VECTOR: &str = "an array of 3 numbers";
 const QUATERNION: &str = "an array of 4 numbers";

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::property::{Edited, refuse_tensor, wrong_type};
-use crate::model::number::{Number, push_python_float};
-use crate::model::operation::Operation;
-use crate::model::text::Text;
-use crate::model::value::Value;
+use crate::message::operation::Operation;
+use crate::value::Value;
+use crate::value::number::{Number, push_python_float};
+use crate::value::text::Text;
 
 const END: i128 = i128::MAX;
 

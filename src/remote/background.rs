@@ -13,8 +13,8 @@ use super::transport::transient;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
+use crate::platform::locks::{Condvar, Mutex};
 use crate::store::engine::warnings::Topic;
-use crate::sync::{Condvar, Mutex};
 
 /// The wait after a failed round. It doubles with each further failure, up to the longest.
 const FIRST_RETRY: Duration = Duration::from_millis(500);

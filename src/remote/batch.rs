@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_bytes::{ByteBuf, Bytes};
 
 use crate::error::Result;
-use crate::model::message::Message;
+use crate::message::Message;
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 use crate::storage::files::stored::{Decoded, decode};
 use crate::storage::history::part::Block;

@@ -8,8 +8,9 @@ use super::objects::{CommonBase, Kind, LATEST, Sealed, format_for, hashed_name};
 use super::transport::Bucket;
 use super::values::{Incoming, Outgoing, references};
 use crate::error::Result;
-use crate::model::link::{Digest, LogTip};
-use crate::model::message::Message;
+use crate::ledger::link::{Digest, LogTip};
+use crate::message::Message;
+use crate::storage::blobs::table::{Filler, Values};
 use crate::storage::codec::{
     Corrupt, Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
     encode_touches,
@@ -17,8 +18,7 @@ use crate::storage::codec::{
 use crate::storage::files::ledger::{StoredBase, StoredMark};
 use crate::storage::files::link::StoredTip;
 use crate::storage::files::stored::{Clock, Decoded, Ids, decode_with_rest, encode};
-use crate::storage::values::table::{Filler, Values};
-use crate::store::maintenance::foundation::Foundation;
+use crate::store::maintenance::base_export::Foundation;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {

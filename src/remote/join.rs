@@ -11,10 +11,10 @@ use super::round::Round;
 use super::transport::{Bucket, LOG, lasting, transient};
 use super::{race, snapshot};
 use crate::error::{Error, Result};
-use crate::model::link::{Digest, Link, LogTip};
-use crate::model::now;
+use crate::ledger::link::{Digest, Link, LogTip};
+use crate::platform::wall_clock::now;
 use crate::storage::io::names::{JOURNAL, is_litter};
-use crate::store::maintenance::foundation::Foundation;
+use crate::store::maintenance::base_export::Foundation;
 
 /// `None` if the remote is empty, so that a log may begin there.
 pub(super) async fn origin(bucket: &Bucket) -> Result<Option<Origin>> {

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::transport::{Bucket, LOG, lasting};
 use crate::error::Result;
-use crate::model::ids::IdSet;
-use crate::model::limits::MAX_COUNTER;
-use crate::model::link::{Digest, LogTip};
+use crate::ledger::link::{Digest, LogTip};
+use crate::limits::MAX_COUNTER;
+use crate::message::ids::IdSet;
 use crate::storage::files::stored::{Decoded, Ids, decode, encode};
 
 const MAGIC: &[u8; 15] = b"scenelog remote";
@@ -191,7 +191,7 @@ impl Origin {
 /// Any later object of the log: the messages of its batches, then its own.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Step {
-    pub(super) number: u64,
+    pub(crate) number: u64,
     pub(super) previous: Digest,
     /// In the log up to here.
     pub(super) messages: u64,

@@ -9,9 +9,9 @@ use super::round::Round;
 use super::transport::{Bucket, Task};
 use super::values::{Incoming, references};
 use crate::error::Result;
-use crate::model::limits::MAX_MESSAGE_BYTES;
-use crate::model::link::{Digest, LogTip};
-use crate::model::message::Message;
+use crate::ledger::link::{Digest, LogTip};
+use crate::limits::MAX_MESSAGE_BYTES;
+use crate::message::Message;
 use crate::store::state::State;
 
 const MOST_STEPS_AHEAD: u64 = 16;

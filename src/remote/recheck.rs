@@ -6,8 +6,8 @@ use super::reader::Reader;
 use super::round::Round;
 use super::take::compare;
 use crate::error::Result;
-use crate::model::ids::IdSet;
-use crate::model::message::Message;
+use crate::message::Message;
+use crate::message::ids::IdSet;
 
 /// Compares those that the store has gained since it had the ids `compared`. They are usually recent,
 /// so the log is searched from its end, in stretches that double.

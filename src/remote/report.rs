@@ -1,6 +1,6 @@
 //! What a sync tells its caller.
 
-use crate::model::divergence::Divergence;
+use crate::ledger::divergence::Divergence;
 
 /// What a sync has done so far, and what is left.
 #[derive(Clone, Debug, Default, PartialEq)]

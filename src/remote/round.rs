@@ -13,11 +13,11 @@ use super::settings::Remote;
 use super::transport::{Bucket, Network, PULSE, Task, lasting, transient};
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::model::divergence::{Divergence, Lapse};
-use crate::model::ids::IdSet;
-use crate::model::link::{Digest, Link, LogTip, SyncState};
-use crate::model::message::Message;
-use crate::model::record::Ledger;
+use crate::ledger::Ledger;
+use crate::ledger::divergence::{Divergence, Lapse};
+use crate::ledger::link::{Digest, Link, LogTip, SyncState};
+use crate::message::Message;
+use crate::message::ids::IdSet;
 use crate::store::engine::admit::Request;
 use crate::store::state::State;
 
@@ -202,7 +202,7 @@ impl<'a> Round<'a> {
         totals.sent = self.course.sent;
         totals.to_send = self.link.to_send(&ledger);
         totals.to_take = if totals.upload_only { 0 } else { self.link.to_take() };
-        totals.divergences = Divergence::of(&ledger);
+        totals.divergences = ledger.divergences();
     }
 
     /// Reports progress, and fails if the caller has had enough.

@@ -5,9 +5,9 @@ use super::foundations::put_snapshot;
 use super::objects::Origin;
 use super::round::Round;
 use crate::error::Result;
-use crate::model::ids::IdSet;
-use crate::model::link::Link;
-use crate::store::maintenance::foundation::Foundation;
+use crate::ledger::link::Link;
+use crate::message::ids::IdSet;
+use crate::store::maintenance::base_export::Foundation;
 use crate::store::state::State;
 
 /// The bytes of messages between snapshots: this many, or four times the scene.

@@ -7,11 +7,11 @@ use super::round::Round;
 use super::transport::transient;
 use super::values::{Incoming, Outgoing, references};
 use crate::error::{Error, Result};
-use crate::model::divergence::Lapse;
-use crate::model::ids::IdSet;
-use crate::model::message::Message;
-use crate::model::now;
-use crate::model::record::Record;
+use crate::ledger::divergence::Lapse;
+use crate::ledger::record::Record;
+use crate::message::Message;
+use crate::message::ids::IdSet;
+use crate::platform::wall_clock::now;
 use crate::store::state::State;
 use crate::wire::form::DictForm;
 

@@ -8,14 +8,14 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::objects::hashed_name;
 use super::transport::Bucket;
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::large::{LARGE, Reference, Visit};
-use crate::model::limits::MAX_MESSAGE_BYTES;
-use crate::model::link::Digest;
-use crate::model::message::Message;
-use crate::model::value::Value;
+use crate::ledger::link::Digest;
+use crate::limits::MAX_MESSAGE_BYTES;
+use crate::message::Message;
+use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::table::{Filler, Values};
 use crate::storage::codec::LargeValue;
-use crate::storage::values::table::{Filler, Values};
+use crate::value::Value;
+use crate::value::blob::{LARGE, Reference, Visit};
 
 const FOLDER: &str = "values";
 /// How many are on their way at once, for one batch.

@@ -13,9 +13,9 @@ use super::objects::{Kind, Sealed, format_for, hashed_name};
 use super::round::Round;
 use super::transport::{Bucket, Task};
 use crate::error::Result;
-use crate::model::ids::IdSet;
-use crate::model::link::Digest;
-use crate::model::message::Message;
+use crate::ledger::link::Digest;
+use crate::message::Message;
+use crate::message::ids::IdSet;
 use crate::storage::files::stored::{Ids, decode, encode};
 
 const FOLDER: &str = "waiting";

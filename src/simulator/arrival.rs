@@ -2,7 +2,7 @@
 //! learns that from a trial on a copy, and then holds the outcome to the promise.
 
 use super::cut::options;
-use super::disk::SimulatedDisk;
+use super::machine::disk::SimulatedDisk;
 use super::model::Model;
 use super::world::STORE;
 use crate::{Message, PruneStop, Retention};

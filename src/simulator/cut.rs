@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::disk::SimulatedDisk;
-use super::medium::Medium;
+use super::machine::disk::SimulatedDisk;
+use super::machine::medium::Medium;
 use super::model::{Model, Outline, Stage};
-use crate::model::ids::Id;
+use crate::message::ids::Id;
 use crate::storage::io::folder::Folder;
 use crate::store::repair::verify::verify;
 use crate::{Error, Info, Message, Operation, Options, Retention, Store, VectorClock};

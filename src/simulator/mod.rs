@@ -7,34 +7,18 @@
 //! `threaded`, `tripwire`, `work` and `writers` are further tools, and the other modules are tests.
 
 mod account;
-mod ages;
 mod arrival;
-mod capacity;
-mod checkpoints;
-mod costs;
 mod cut;
-mod disk;
-mod divergence;
-mod failures;
-mod file_systems;
-mod following;
-mod handle;
-mod inode;
-mod lateness;
-mod medium;
+pub(crate) mod machine;
 mod messages;
-mod migration;
 mod model;
-mod panics;
-mod power;
 mod reached;
 mod recording;
-mod recovery;
 mod scenarios;
 pub(crate) mod seeded;
 #[cfg(feature = "sync")]
 mod sync;
-mod syncs;
+pub(crate) mod tests;
 mod threaded;
 pub(crate) mod tripwire;
 pub(crate) mod work;

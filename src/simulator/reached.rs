@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cut::Judged;
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// Clones share their counts.
 #[derive(Clone, Default)]

@@ -6,8 +6,8 @@ use std::path::Path;
 use fastrand::Rng;
 
 use super::cut::{folder, options};
-use super::disk::SimulatedDisk;
-use super::medium::Medium;
+use super::machine::disk::SimulatedDisk;
+use super::machine::medium::Medium;
 use super::seeded;
 use super::world::STORE;
 use crate::store::repair::verify::verify;

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::sync::LazyLock;
 
 use super::cut::{Layout, Promise};
-use super::disk::{Call, Verdict};
-use super::medium::Medium;
+use super::machine::disk::{Call, Verdict};
+use super::machine::medium::Medium;
 use super::workload::Kind::{self, *};
 use super::world::{Run, World};
 

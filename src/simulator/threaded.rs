@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::cut::options;
-use super::disk::SimulatedDisk;
-use super::medium::Medium;
+use super::machine::disk::SimulatedDisk;
+use super::machine::medium::Medium;
 use super::tripwire::Tripwire;
 use super::world::STORE;
 use crate::{Message, Operation, Store, VectorClock};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 type Action = Box<dyn FnOnce() + Send>;
 

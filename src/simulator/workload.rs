@@ -5,12 +5,12 @@ use std::sync::mpsc::channel;
 use fastrand::Rng;
 
 use super::arrival;
-use super::disk::SimulatedDisk;
+use super::machine::disk::SimulatedDisk;
 use super::messages::{
     NOISE, crowd, free_form, from_peers, large, last, newcomer, next, offline, old_and_new, timely,
 };
 use super::model::Model;
-use crate::model::record::own_count;
+use crate::ledger::base::own_count;
 use crate::{
     CommitOptions, JournalEntry, Message, Operation, Result, Retention, Snapshot, Store,
     VectorClock,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::cut::{Judged, Layout, Promise};
-use super::disk::{Moment, SimulatedDisk, Step};
-use super::medium::Medium;
+use super::machine::disk::{Moment, SimulatedDisk, Step};
+use super::machine::medium::Medium;
 use super::model::Stage;
 use super::seeded;
 use super::workload::{COPY, Kind};

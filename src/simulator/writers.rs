@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::model::large::LARGE;
+use crate::value::blob::LARGE;
 use crate::{Message, Object, Operation, SceneGraph, SceneNode, Value, VectorClock};
 
 struct Writer {

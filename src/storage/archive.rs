@@ -2,6 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::blobs::packs::{Pack, Packs};
+use super::blobs::spans::Spans;
+use super::blobs::table::{Filler, Repack, Values};
+use super::blobs::writer::{Thinner, Unknown};
 use super::codec::{
     Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
 };
@@ -16,22 +20,18 @@ use super::history::legacy::Legacy;
 use super::history::part::{File, Part};
 use super::history::summary::Outline;
 use super::history::writer::{EncodedGraph, HistoryWriter};
+use super::io::chunk::Content;
 use super::io::folder::Folder;
-use super::io::frame::Content;
 use super::io::names::{HISTORY, Role, VolumeName};
 use super::io::volume::Volume;
 use super::io::volumes::{MOST_OPEN, Pace, Volumes};
 use super::manifest::{Graphs, Manifest, StoredBase};
-use super::values::packs::{Pack, Packs};
-use super::values::spans::Spans;
-use super::values::table::{Filler, Repack, Values};
-use super::values::thinner::{Thinner, Unknown};
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::message::SortKey;
-use crate::model::record::Record;
-use crate::model::touches::Touches;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::order::touches::Touches;
+use crate::scene::graph::SceneGraph;
 
 /// A part of history, or a pack, ends at about this size, unless retention calls for less.
 pub(crate) const FILE_BYTES: u64 = 32 << 20;

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::archive::{Archive, BaseGraph};
+use super::blobs::spans::Spans;
 use super::history::directory::Directory;
 use super::history::index::Moments;
 use super::history::part::{Block, File, Graph, Part};
 use super::history::summary::Summary;
 use super::history::writer::{node_keys, values_of};
-use super::values::spans::Spans;
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::large::Reference;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::scene::graph::SceneGraph;
+use crate::value::blob::Reference;
 
 /// Opening a store has checked the volumes of its scene and its ids already.
 pub(crate) struct Audit<'a> {

@@ -1,6 +1,8 @@
 //! Making a new store in the current format, whole or not at all.
 
 use super::archive::{Archive, FILE_BYTES};
+use super::blobs::packs::Packs;
+use super::blobs::writer::Unknown;
 use super::files::header::{Cursor, Header};
 use super::files::journal::empty_image;
 use super::files::ledger::Saved;
@@ -10,10 +12,8 @@ use super::io::folder::{Folder, Survey};
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
 use super::io::volumes::Volumes;
 use super::random_token;
-use super::values::packs::Packs;
-use super::values::thinner::Unknown;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
+use crate::scene::graph::SceneGraph;
 
 /// Makes a store with no entries, whose base is the empty scene.
 pub(super) fn create_empty(folder: &Folder) -> Result<()> {

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::blobs::packs::StoredPack;
 use super::files::free_ids::StoredIds;
 use super::files::scene::StoredScene;
 use super::history::legacy::Extent;
 use super::history::part::StoredPart;
-use super::io::frame::Spot;
+use super::io::chunk::Spot;
 use super::io::names::{Role, VolumeName};
 use super::io::volume::Tip;
-use super::values::packs::StoredPack;
 
 /// When history gets its next graph, and which of its graphs still hold.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

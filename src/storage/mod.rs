@@ -2,6 +2,7 @@
 
 pub(crate) mod archive;
 pub(crate) mod audit;
+pub(crate) mod blobs;
 pub(crate) mod codec;
 pub(crate) mod create;
 pub(crate) mod files;
@@ -13,10 +14,9 @@ pub(crate) mod manifest;
 #[path = "../../migrations/mod.rs"]
 mod migrations;
 pub(crate) mod open;
+pub(crate) mod reader;
 pub(crate) mod recovery;
 pub(crate) mod salvage;
-pub(crate) mod trail;
-pub(crate) mod values;
 
 /// The format that this release writes, and the latest that it reads.
 pub const FORMAT_VERSION: u32 = 3;

@@ -1,6 +1,7 @@
 //! Reading a store in the current format, and checking that its files belong together.
 
 use super::archive::{Archive, FILE_BYTES};
+use super::blobs::table::Values;
 use super::files::free_ids::StoredIds;
 use super::files::header::Header;
 use super::files::journal::{self, Journal, Tail};
@@ -14,10 +15,9 @@ use super::io::folder::{Folder, Lock};
 use super::io::names::{JOURNAL, RESERVE, VolumeName};
 use super::io::volumes::{IsDropped, Volumes};
 use super::manifest::Manifest;
-use super::values::table::Values;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
+use crate::message::Message;
+use crate::scene::graph::SceneGraph;
 
 /// What a store's files hold. Nothing in it is thin.
 pub(crate) struct Opened {

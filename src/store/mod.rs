@@ -5,7 +5,6 @@ pub(crate) mod api;
 pub(crate) mod engine;
 pub(crate) mod maintenance;
 pub(crate) mod options;
-pub(crate) mod query;
 pub(crate) mod repair;
 pub(crate) mod retention;
 pub(crate) mod state;

@@ -8,7 +8,7 @@ use super::retention::Retention;
 use crate::storage::archive::FILE_BYTES;
 use crate::storage::io::disk::Disk;
 use crate::storage::io::os::RealDisk;
-use crate::storage::trail;
+use crate::storage::reader;
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
 /// durability.
@@ -62,7 +62,7 @@ impl Options {
             disk: Arc::new(RealDisk),
             file_bytes: FILE_BYTES,
             background: true,
-            patience: trail::PATIENCE,
+            patience: reader::PATIENCE,
             #[cfg(test)]
             tripwire: Default::default(),
         }

@@ -1,71 +1,12 @@
 //! The unit that each of a store's clocks counts.
 
-use super::Time;
 use super::span::{Span, YEAR, merge};
+use super::unit::{Time, Unit, band};
 
-/// Where each band of stamps begins, and what a clock that starts in it counts. Dates are from 2001
-/// to 2100. In seconds they are from 2014 to 2039, since a clock that counts milliseconds from a boot
-/// gets there within weeks.
-const BANDS: [(f64, Unit); 9] = [
-    (f64::NEG_INFINITY, Unit::Undated),
-    (1.4e9, Unit::Seconds),
-    (2.2e9, Unit::Undated),
-    (1e12, Unit::Milliseconds),
-    (4.1e12, Unit::Undated),
-    (1e15, Unit::Microseconds),
-    (4.1e15, Unit::Undated),
-    (1e18, Unit::Nanoseconds),
-    (4.1e18, Unit::Undated),
-];
 /// A clock has run on to a stamp that is at most this many times its latest.
 const SAME_CLOCK: f64 = 1.1;
 /// In milliseconds. A date is known to the microsecond, and a stamp in another unit is rounded.
 const DATE_SLACK: f64 = 0.0005;
-
-/// What a clock counts, since the epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Unit {
-    /// Milliseconds from anywhere else, such as a boot or the start of a simulation.
-    Undated,
-    Seconds,
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-}
-
-impl Unit {
-    /// Of a clock that starts at `stamp`.
-    fn of(stamp: f64) -> Self {
-        BANDS[band(stamp)].1
-    }
-
-    fn time(self, stamp: f64) -> f64 {
-        match self {
-            Self::Undated | Self::Milliseconds => stamp,
-            Self::Seconds => stamp * 1e3,
-            Self::Microseconds => stamp / 1e3,
-            Self::Nanoseconds => stamp / 1e6,
-        }
-    }
-}
-
-/// Stamps of one band are always read in one unit.
-pub(super) fn band(stamp: f64) -> usize {
-    BANDS[1..].iter().filter(|(start, _)| *start <= stamp).count()
-}
-
-/// The time of `stamp` if its clock started there. A block's summary knows no better.
-pub(crate) fn likely_time(stamp: f64) -> f64 {
-    Unit::of(stamp).time(stamp)
-}
-
-pub(super) fn is_plainly_a_time(number: u64) -> bool {
-    Unit::of(number as f64) != Unit::Undated
-}
-
-pub(super) fn is_date_in_milliseconds(stamp: f64) -> bool {
-    Unit::of(stamp) == Unit::Milliseconds
-}
 
 /// A store's clocks, told apart by the size of their stamps. A clock's earliest stamp decides its unit.
 #[derive(Clone, Debug)]

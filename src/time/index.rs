@@ -2,14 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::Time;
 use super::clocks::Clocks;
 use super::runs::{Runs, Undone};
 use super::set_ups::SetUp;
 use super::span::Span;
 use super::stamps::Stamps;
-use crate::model::Str;
-use crate::model::message::SortKey;
+use super::unit::Time;
+use crate::collections::Str;
+use crate::message::SortKey;
 
 /// The clocks, runs and set-ups of a store at one moment.
 #[derive(Debug)]

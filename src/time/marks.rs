@@ -1,8 +1,9 @@
 //! The operation that labels a moment, and the hashes by which history finds a label.
 
-use crate::model::operation::Operation;
-use crate::model::otype::OpType;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::operation::{NOWHERE, Operation};
+use crate::message::otype::OpType;
+use crate::scene::graph::SceneGraph;
 
 pub(crate) const NODE: &str = "$marks";
 pub(crate) const LABEL: &str = "label";
@@ -19,6 +20,13 @@ impl Operation {
     pub fn mark_label(&self) -> Option<String> {
         self.is_mark().then(|| self.value.as_str())?.map(Into::into)
     }
+}
+
+/// What marks a moment of `graph`.
+pub(crate) fn operations(graph: &SceneGraph, label: &str) -> Vec<Operation> {
+    let insert = Operation::node_insert(NODE, "Group").with_parent(NOWHERE);
+    let insert = (!graph.has_node(NODE)).then_some(insert);
+    insert.into_iter().chain([Operation::string_set(NODE, LABEL, label)]).collect()
 }
 
 pub(crate) fn label_hash(label: &str) -> Option<u32> {

@@ -8,7 +8,7 @@ use super::clocks::Clocks;
 use super::span::Span;
 use super::stamps::Stamps;
 use super::tracks::{LONG, LOOK_BACK, Stretch};
-use crate::model::Str;
+use crate::collections::Str;
 
 /// A track that stumbles at more than one entry in so many is in no order, and may seem to stay back by
 /// chance. It has a new run only where it starts over, between stretches of at least `LONG` entries.

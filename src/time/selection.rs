@@ -9,9 +9,9 @@ use super::index::TimeIndex;
 use super::set_ups::SetUp;
 use super::span::{JITTER, Span, YEAR};
 use super::stamps::{Stamps, Writer};
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::message::Message;
+use crate::message::Message;
 
 const ALL: f64 = f64::INFINITY;
 const NONE: f64 = f64::NEG_INFINITY;

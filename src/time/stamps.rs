@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::clocks::{band, likely_time};
 use super::span::{Span, merge};
 use super::tracks::{self, Stretch};
-use crate::model::Str;
-use crate::model::message::Message;
-use crate::model::operation::Operation;
-use crate::model::record::Record;
+use super::unit::{band, likely_time};
+use crate::collections::Str;
+use crate::ledger::record::Record;
+use crate::message::Message;
+use crate::message::operation::Operation;
 
 /// In milliseconds. A longer gap between stamps ends a span, so that a stray stamp widens none.
 pub(super) const GAP: f64 = 60_000.0;

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::clocks::{band, likely_time};
 use super::marks;
 use super::span::{JITTER, YEAR};
-use crate::model::message::Message;
-use crate::model::operation::Operation;
+use super::unit::{band, likely_time};
+use crate::message::Message;
+use crate::message::operation::Operation;
 
 /// A block's summary follows this many tracks of each session: first those that go back, and then the
 /// busiest. It adds none once it has this many stretches.

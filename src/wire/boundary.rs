@@ -3,7 +3,7 @@
 
 use super::msgpack::Head;
 use crate::error::Malformed;
-use crate::model::limits::{MAX_MESSAGE_BYTES, too_deep, too_large};
+use crate::limits::{MAX_MESSAGE_BYTES, too_deep, too_large};
 
 /// Deeper than any parser goes, in a value that it builds or in one that it skips.
 const MAX_SCAN_DEPTH: usize = 256;

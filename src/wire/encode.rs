@@ -2,15 +2,15 @@
 
 use super::escape::{PROPERTIES, is_node_field};
 use super::tensor;
-use crate::model::array::Array;
-use crate::model::clock::VectorClock;
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
-use crate::model::node::SceneNode;
-use crate::model::object::Object;
-use crate::model::operation::Operation;
-use crate::model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
-use crate::model::value::Value;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::value::Value;
+use crate::value::array::Array;
+use crate::value::object::Object;
 
 /// Takes a dict form piece by piece. `fill` writes exactly `len` items, or keys with values.
 pub(super) trait Sink: Sized {

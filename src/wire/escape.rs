@@ -5,8 +5,8 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 
 use super::tensor;
 use crate::error::Malformed;
-use crate::model::object::Object;
-use crate::model::value::Value;
+use crate::value::Value;
+use crate::value::object::Object;
 
 const BYTES: &str = "$bytes";
 

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use jiter::Jiter;
 
 use super::escape::unescape;
-use crate::model::Str;
-use crate::model::array::{Array, ArrayBuilder};
-use crate::model::clock::VectorClock;
-use crate::model::map::OrderedMap;
-use crate::model::message::{Message, Ops, SortKey};
-use crate::model::object::Object;
-use crate::model::operation::{Extras, Operation};
-use crate::model::otype::OpType;
-use crate::model::text::Text;
-use crate::model::value::Value;
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::operation::{Extras, Operation};
+use crate::message::otype::OpType;
+use crate::message::vector_clock::VectorClock;
+use crate::message::{Message, Ops, SortKey};
+use crate::value::Value;
+use crate::value::array::{Array, ArrayBuilder};
+use crate::value::object::Object;
+use crate::value::text::Text;
 
 /// Deeper operands are rare, and are left to the general decoder.
 const LEVELS: usize = 8;

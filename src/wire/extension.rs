@@ -2,7 +2,7 @@
 
 use super::decode::Parsed;
 use crate::error::{Malformed, Result};
-use crate::model::value::Value;
+use crate::value::Value;
 
 /// The JavaScript package msgpackr writes `undefined` and its records with these types.
 const UNDEFINED: i8 = 0;

@@ -13,13 +13,13 @@ use super::msgpack::{MsgpackSink, MsgpackSource, refuse_bare_timestamp};
 use super::serde::{deserialize, serialize};
 use super::tree::{TreeSink, TreeSource};
 use crate::error::{Malformed, Result};
-use crate::model::clock::VectorClock;
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
-use crate::model::node::SceneNode;
-use crate::model::operation::Operation;
-use crate::model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
-use crate::model::value::Value;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::value::Value;
 
 mod sealed {
     pub trait Sealed {}

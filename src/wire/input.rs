@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE};
 
 use crate::error::{Error, Malformed, Result};
-use crate::model::limits::MAX_MESSAGE_BYTES;
+use crate::limits::MAX_MESSAGE_BYTES;
 
 /// The most bytes that one read asks for. That also bounds a batch of the messages that are ready.
 const CHUNK: usize = 1 << 20;

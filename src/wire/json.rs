@@ -7,9 +7,9 @@ use super::encode::Sink;
 use super::escape::{escape_bytes, escape_object};
 use super::tensor;
 use crate::error::Malformed;
-use crate::model::limits::too_deep;
-use crate::model::number::{Integer, push_python_float};
-use crate::model::value::Value;
+use crate::limits::too_deep;
+use crate::value::Value;
+use crate::value::number::{Integer, push_python_float};
 
 /// The bytes that may begin a character that JSON output escapes. The C1 controls start with 0xc2.
 static MAY_NEED_ESCAPE: [bool; 256] = {

@@ -20,4 +20,4 @@ mod tree;
 
 /// Parsers stop here, to protect the stack. It leaves room for the containers around the deepest
 /// property; the model applies the exact limits.
-const MAX_DEPTH: usize = crate::model::limits::MAX_NESTING + 16;
+const MAX_DEPTH: usize = crate::limits::MAX_NESTING + 16;

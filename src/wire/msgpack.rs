@@ -7,7 +7,7 @@ use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
 use super::{extension, tensor};
 use crate::error::Malformed;
-use crate::model::value::{Value, canonical};
+use crate::value::{Value, canonical};
 
 /// Writing to memory cannot fail, so the results are dropped.
 pub(super) struct MsgpackSink(pub(super) ByteBuf);

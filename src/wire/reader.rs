@@ -10,10 +10,10 @@ use super::express;
 use super::input::Input;
 use super::json::JsonSource;
 use super::msgpack::{Head, MsgpackSource};
+use crate::collections::Str;
 use crate::error::{Malformed, Result};
-use crate::model::Str;
-use crate::model::message::Message;
-use crate::model::state::JournalEntry;
+use crate::message::Message;
+use crate::scene::client_state::JournalEntry;
 
 /// Reads messages from a file, a pipe or a socket, each as soon as it has arrived.
 ///

@@ -7,10 +7,10 @@ use serde::{Deserializer, Serialize, Serializer};
 
 use super::escape::{escape_bytes, escape_object, unescape};
 use super::{MAX_DEPTH, tensor};
-use crate::model::limits::too_deep;
-use crate::model::number::Number;
-use crate::model::object::Object;
-use crate::model::value::Value;
+use crate::limits::too_deep;
+use crate::value::Value;
+use crate::value::number::Number;
+use crate::value::object::Object;
 
 /// An item of an array or an object. `Value`'s own `Serialize` would clone it first.
 struct Nested<'a>(&'a Value);

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::escape::marked_entry;
 use crate::error::{Malformed, Result};
-use crate::model::array::Array;
-use crate::model::dtype::Dtype;
-use crate::model::limits::{MAX_DIMENSIONS, object_items, too_many_dimensions};
-use crate::model::object::Object;
-use crate::model::tensor::Tensor;
-use crate::model::text::Text;
-use crate::model::value::Value;
+use crate::limits::{MAX_DIMENSIONS, object_items, too_many_dimensions};
+use crate::value::Value;
+use crate::value::array::Array;
+use crate::value::dtype::Dtype;
+use crate::value::object::Object;
+use crate::value::tensor::Tensor;
+use crate::value::text::Text;
 
 const TENSOR: &str = "$tensor";
 

@@ -4,8 +4,8 @@ use std::mem;
 
 use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
-use crate::model::Str;
-use crate::model::value::Value;
+use crate::collections::Str;
+use crate::value::Value;
 
 /// The keys and values written so far at the current level.
 #[derive(Default)]

@@ -13,8 +13,8 @@ use url::Url;
 
 use super::failure::{Failures, lasting};
 use super::service::Service;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
 
 #[derive(Clone)]
 enum Kind {

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 
 use object_store::client::HttpError;
 
+use crate::collections::Str;
 use crate::error::Error;
-use crate::model::Str;
 
 /// A setting with one of these in its name is a credential.
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "password", "credential", "proxy"];

@@ -13,9 +13,9 @@ use foldhash::HashSet;
 use object_store::{PutMode, PutPayload};
 
 use crate::error::{Error, Result};
+use crate::platform::locks::Mutex;
 use crate::storage::io::folder::Folder as StoreFolder;
 use crate::storage::io::os::{RealDisk, rename_if_absent, sync_file};
-use crate::sync::Mutex;
 
 /// A remote that has had this folder has it for ever.
 pub(crate) const LOG: &str = "log";

@@ -5,14 +5,14 @@ use fastrand::Rng;
 use super::log::Log;
 use super::replica::{Habits, Replica, retention};
 use super::trouble::Trouble;
-use crate::model::ids::Id;
-use crate::model::large::{LARGE, Visit};
+use crate::message::ids::Id;
 use crate::simulator::account::scene;
 use crate::simulator::cut::Judged;
 use crate::simulator::model::Model;
 use crate::simulator::reached::Reached;
 use crate::simulator::seeded::{self, NOW};
 use crate::simulator::writers::Writers;
+use crate::value::blob::{LARGE, Visit};
 use crate::{Error, Message, OpType, Operation, PruneStop, Retention, Value, VectorClock};
 
 const REPLICAS: usize = 5;

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::log::Log;
-use crate::model::ids::parse_id;
-use crate::model::link::Link;
+use crate::ledger::link::Link;
+use crate::message::ids::parse_id;
 use crate::remote::rounds::Rounds;
 use crate::simulator::account::Account;
 use crate::simulator::cut::{Judged, folder, options};
-use crate::simulator::disk::SimulatedDisk;
-use crate::simulator::medium::Medium;
+use crate::simulator::machine::disk::SimulatedDisk;
+use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::world::STORE;
 use crate::store::repair::verify::verify;

@@ -19,8 +19,8 @@ use object_store::{
     Result,
 };
 
+use crate::platform::locks::Mutex;
 use crate::simulator::reached::Reached;
-use crate::sync::Mutex;
 
 /// The sync stands still until this is dropped.
 pub(super) type Pause = Sender<()>;

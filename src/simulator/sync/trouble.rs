@@ -7,11 +7,11 @@ use std::sync::mpsc::channel;
 
 use super::fleet::Fleet;
 use super::server::Connection;
+use crate::platform::locks::Mutex;
 use crate::remote::rounds::Rounds;
 use crate::simulator::cut::Judged;
-use crate::simulator::disk::{Call, Moment, Verdict};
+use crate::simulator::machine::disk::{Call, Moment, Verdict};
 use crate::simulator::seeded;
-use crate::sync::Mutex;
 use crate::{Error, Remote, Result, Store, Synced};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

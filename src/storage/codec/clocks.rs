@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 use super::Corrupt;
 use super::columns::{Column, Reader, Writer};
 use super::names::Names;
-use crate::model::Str;
-use crate::model::clock::VectorClock;
-use crate::model::limits::check_counter;
-use crate::model::map::OrderedMap;
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::limits::check_counter;
+use crate::message::vector_clock::VectorClock;
 
 /// A clock with more entries than this is long.
 const SHORT: u64 = 16;

@@ -8,25 +8,25 @@ use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
 use super::traces::{Traces, read_strays};
 use super::{Corrupt, Packing, Registers, extra, head, kind, last_writes, state};
-use crate::model::Str;
-use crate::model::array::Array;
-use crate::model::dtype::Dtype;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::numbered_id;
-use crate::model::large::Reference;
-use crate::model::limits::{
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::limits::{
     MAX_DIMENSIONS, MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
 };
-use crate::model::map::OrderedMap;
-use crate::model::message::{Message, Ops, SortKey};
-use crate::model::node::{NodeData, SceneNode, Structure};
-use crate::model::object::Object;
-use crate::model::operation::{Extras, Operation};
-use crate::model::otype::OpType;
-use crate::model::patch::{Edits, NodePatch, Patch};
-use crate::model::tensor::Tensor;
-use crate::model::trace::Strays;
-use crate::model::value::Value;
+use crate::message::ids::numbered_id;
+use crate::message::operation::{Extras, Operation};
+use crate::message::otype::OpType;
+use crate::message::{Message, Ops, SortKey};
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::{NodeData, SceneNode, Structure};
+use crate::scene::patch::{Edits, NodePatch, Patch};
+use crate::scene::trace::Strays;
+use crate::value::Value;
+use crate::value::array::Array;
+use crate::value::blob::Reference;
+use crate::value::dtype::Dtype;
+use crate::value::object::Object;
+use crate::value::tensor::Tensor;
 
 type Result<T> = std::result::Result<T, Corrupt>;
 

@@ -6,17 +6,17 @@ use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
 use super::traces::{Traces, write_strays};
 use super::{Packing, Registers, extra, head, kind, last_writes, state};
-use crate::model::Str;
-use crate::model::array::Array;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::Id;
-use crate::model::large::Reference;
-use crate::model::map::OrderedMap;
-use crate::model::message::Message;
-use crate::model::node::SceneNode;
-use crate::model::operation::{Extras, Operation};
-use crate::model::patch::{Edits, Patch};
-use crate::model::value::Value;
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::Message;
+use crate::message::ids::Id;
+use crate::message::operation::{Extras, Operation};
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::scene::patch::{Edits, Patch};
+use crate::value::Value;
+use crate::value::array::Array;
+use crate::value::blob::Reference;
 
 pub(super) struct Encoder {
     out: Writer,

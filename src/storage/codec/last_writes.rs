@@ -4,9 +4,9 @@ use super::Corrupt;
 use super::columns::{Column, Reader, Writer};
 use super::names::Names;
 use super::traces::Traces;
-use crate::model::clock::check_lamport_time;
-use crate::model::last_writes::LastWrites;
-use crate::model::map::OrderedMap;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::vector_clock::check_lamport_time;
+use crate::scene::last_writes::LastWrites;
 
 /// The tables of sessions and of fields.
 type Tables<'a> = [&'a mut Names; 2];

@@ -21,12 +21,12 @@ use self::columns::{Columns, Reader, Writer};
 use self::decode::Decoder;
 use self::encode::Encoder;
 pub(crate) use self::touches::{decode_touches, encode_touches};
+use crate::collections::Str;
 use crate::error::Malformed;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
-use crate::model::patch::Patch;
-use crate::model::value::Value;
+use crate::message::Message;
+use crate::scene::graph::SceneGraph;
+use crate::scene::patch::Patch;
+use crate::value::Value;
 
 /// A block's first byte.
 mod layout {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Corrupt;
 use super::columns::{Column, Reader, Writer, unzigzag, zigzag};
-use crate::model::Str;
+use crate::collections::Str;
 
 /// A longer name is spelled at each use, or one byte of input could cost any amount of copying.
 const MAX_SHARED_LEN: usize = 255;

@@ -3,9 +3,9 @@
 use super::columns::{Column, Reader, Writer};
 use super::names::Names;
 use super::{Corrupt, block, body, layout};
-use crate::model::footprint::Use;
-use crate::model::message::SortKey;
-use crate::model::touches::Touches;
+use crate::message::SortKey;
+use crate::order::footprint::Use;
+use crate::order::touches::Touches;
 
 /// By their codes.
 const USES: [Use; 12] = {

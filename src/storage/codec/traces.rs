@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use super::Corrupt;
 use super::columns::{Column, Reader, Writer, unzigzag, zigzag};
 use super::names::Names;
-use crate::model::Str;
-use crate::model::clock::check_lamport_time;
-use crate::model::ids::{Id, numbered_id, parse_id};
-use crate::model::limits::check_counter;
-use crate::model::map::OrderedMap;
-use crate::model::message::SortKey;
-use crate::model::trace::{Stray, Strays, Tick, Trace};
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::limits::check_counter;
+use crate::message::SortKey;
+use crate::message::ids::{Id, numbered_id, parse_id};
+use crate::message::vector_clock::check_lamport_time;
+use crate::scene::trace::{Stray, Strays, Tick, Trace};
 
 /// A tick's first number. From `FIRST_KNOWN` on, it names an earlier tick.
 const NONE: u64 = 0;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, counter, ensure};
-use crate::model::arrivals::{Age, Arrival, Arrivals, Reading};
+use crate::ledger::arrivals::{Age, Arrival, Arrivals, Reading};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredReading {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::arrivals::StoredReading;
 use super::link::StoredSync;
 use super::stored::{Block, Decoded, counter, decode, decode_next, encode};
-use crate::model::Str;
-use crate::model::record::Commit;
+use crate::collections::Str;
+use crate::ledger::record::Commit;
 use crate::storage::codec::Packing;
 
 #[derive(Serialize, Deserialize)]

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, ensure};
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::ids::{Id, IdSet};
-use crate::model::record::{Base, Ledger};
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::message::ids::{Id, IdSet};
 use crate::storage::codec::{decode_names, encode_names};
-use crate::storage::io::frame::{Content, Frame};
+use crate::storage::io::chunk::{Content, Frame};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Appender, Tip, Volume};
 use crate::storage::io::volumes::Volumes;

@@ -8,7 +8,7 @@ use super::feed::writer::{Feed, Spent};
 use super::header::{Cursor, Header as SnapshotHeader};
 use super::stored::{decode, encode, ensure};
 use crate::error::Result;
-use crate::model::record::Commit;
+use crate::ledger::record::Commit;
 use crate::storage::io::db::{Db, Mode, file_error};
 use crate::storage::io::disk::File;
 use crate::storage::io::folder::{Folder, Lock};

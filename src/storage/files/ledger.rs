@@ -10,12 +10,14 @@ use super::link::{StoredLapse, StoredSync};
 use super::stored::{
     Bitmaps, Clock, Decoded, Ids, StoredKey, counter, decode_next, decode_with_rest, encode, ensure,
 };
-use crate::model::Str;
-use crate::model::clock::MAX_LAMPORT_TIME;
-use crate::model::divergence::Lapses;
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Base, Ledger, Mark, MarkOrder, Target};
-use crate::model::sessions::Sessions;
+use crate::collections::Str;
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::ledger::divergence::Lapses;
+use crate::ledger::sessions::Sessions;
+use crate::message::vector_clock::MAX_LAMPORT_TIME;
+use crate::message::{Message, SortKey};
+use crate::order::undo_flags::{Mark, MarkOrder, Target};
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 
 /// A snapshot's contents, apart from the floor graph.

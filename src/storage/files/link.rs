@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, Ids, counter};
-use crate::model::divergence::Lapse;
-use crate::model::link::{Digest, Link, LogTip, SyncState};
+use crate::ledger::divergence::Lapse;
+use crate::ledger::link::{Digest, Link, LogTip, SyncState};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredLapse<'a> {

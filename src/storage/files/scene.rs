@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::Decoded;
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::patch::Patch;
+use crate::scene::graph::SceneGraph;
+use crate::scene::patch::Patch;
+use crate::storage::blobs::table::{Filler, Values};
+use crate::storage::blobs::writer::{Thinner, Unknown};
 use crate::storage::codec::{decode_graph, decode_patch, encode_graph, encode_patch};
-use crate::storage::io::frame::{Content, Frame};
+use crate::storage::io::chunk::{Content, Frame};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
-use crate::storage::values::table::{Filler, Values};
-use crate::storage::values::thinner::{Thinner, Unknown};
 
 /// A graph of up to this many bytes costs less to write again than another file's sync does.
 const INLINE_BYTES: u64 = 64 << 10;

@@ -7,12 +7,12 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::clock::VectorClock;
-use crate::model::ids::{Id, IdSet};
-use crate::model::limits::MAX_COUNTER;
-use crate::model::message::{Message, SortKey};
-use crate::model::record::Record;
-use crate::model::sequences::Run;
+use crate::collections::sequences::Run;
+use crate::ledger::record::Record;
+use crate::limits::MAX_COUNTER;
+use crate::message::ids::{Id, IdSet};
+use crate::message::vector_clock::VectorClock;
+use crate::message::{Message, SortKey};
 use crate::storage::codec::{Packing, decode_messages, decode_messages_on, encode_messages};
 
 /// On failure, what is wrong with the bytes.

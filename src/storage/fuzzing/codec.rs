@@ -1,14 +1,14 @@
 //! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
 
 use super::Sample;
-use crate::model::large::Reference;
-use crate::model::message::Ops;
-use crate::model::patch::Patch;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::Ops;
+use crate::scene::patch::Patch;
 use crate::storage::codec::{LargeValue, Packing, decode_graph, encode_graph, uncompressed};
 use crate::storage::codec::{decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_names, encode_patch};
 use crate::storage::history::writer::values_of;
+use crate::value::blob::Reference;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
 
 /// Panics unless the messages come back from both of their stored layouts, whole and node by node.

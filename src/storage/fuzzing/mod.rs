@@ -10,7 +10,8 @@ use super::files::commit::{decode_commit, encode_commit};
 use super::files::ledger::{Saved, decode_ledger, encode_ledger};
 use super::io::row::{Item, Kind, Row};
 use crate::Message;
-use crate::model::record::{Commit, Mark, MarkOrder, Record};
+use crate::ledger::record::{Commit, Record};
+use crate::order::undo_flags::{Mark, MarkOrder};
 
 /// A decoder, and an input that it takes.
 pub type Sample = (fn(&[u8]), Vec<u8>);

@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::Sample;
 use super::codec::{made_up, scene};
 use crate::SceneGraph;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
+use crate::storage::blobs::packs::Packs;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::codec::Packing;
 use crate::storage::files::ledger::Saved;
 use crate::storage::files::stored::{Block, StoredKey, decode, encode};
@@ -16,12 +18,10 @@ use crate::storage::history::legacy::decode_index;
 use crate::storage::history::part::decode_block;
 use crate::storage::history::summary::{StoredSummary, Summary};
 use crate::storage::history::writer::values_of;
+use crate::storage::io::chunk::{Content, Frame, Spot};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::frame::{Content, Frame, Spot};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::manifest::Manifest;
-use crate::storage::values::packs::Packs;
-use crate::storage::values::thinner::Unknown;
 use crate::{Message, Operation, Value};
 
 fn of_frame(bytes: &[u8]) {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::model::Str;
+use crate::collections::Str;
 use crate::storage::codec::{encode_names, visit_names};
 use crate::storage::files::stored::{Decoded, decode, encode, ensure};
 

@@ -4,11 +4,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::summary::{Outline, StoredOutline, StoredSummary, Summary};
-use crate::model::message::SortKey;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::storage::blobs::spans::Spans;
 use crate::storage::files::stored::{Decoded, StoredKey, decode_with_rest, encode, ensure};
-use crate::storage::io::frame::Spot;
-use crate::storage::values::spans::Spans;
+use crate::storage::io::chunk::Spot;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{Stamps, Writer};
 

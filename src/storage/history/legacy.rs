@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::index::{BlockEntry, GraphEntry, SegmentIndex, check_order};
 use super::summary::StoredSummary;
 use crate::error::{Error, Result};
+use crate::platform::locks::RwLock;
+use crate::storage::blobs::spans::Spans;
 use crate::storage::files::ledger::decode_ledger;
 use crate::storage::files::stored::{Decoded, StoredKey, decode};
+use crate::storage::io::chunk::Spot;
 use crate::storage::io::db::{Db, Mode, RedbHeader, redb_header};
 use crate::storage::io::disk::File;
-use crate::storage::io::frame::Spot;
 use crate::storage::io::row::{Item, Kind};
 use crate::storage::io::volume::Volume;
-use crate::storage::values::spans::Spans;
-use crate::sync::RwLock;
 
 /// How much of the file counts. Segments past it are left from an interrupted checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -8,20 +8,20 @@ use super::directory::Directory;
 use super::index::{BlockEntry, GraphEntry, SegmentIndex};
 use super::legacy::Legacy;
 use super::summary::{Outline, StoredOutline};
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::platform::locks::Mutex;
+use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::spans::Spans;
 use crate::storage::codec::{decode_graph, decode_names, visit_names};
 use crate::storage::files::stored::{
     Block as StoredBlock, Decoded, counter, decode, encode, ensure,
 };
-use crate::storage::io::frame::{Content, Spot};
+use crate::storage::io::chunk::{Content, Spot};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
-use crate::storage::values::spans::Spans;
-use crate::sync::Mutex;
 use crate::time::stamps::Stamps;
 
 /// Where a segment is.

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Str;
-use crate::model::ids::{Id, IdSet};
-use crate::model::message::SortKey;
-use crate::model::record::Record;
+use crate::collections::Str;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::message::ids::{Id, IdSet};
 use crate::storage::files::stored::{Decoded, StoredKey, counter, ensure};
 
 /// The bounds of a block or of a whole part. They may be too wide, but never too narrow.

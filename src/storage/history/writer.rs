@@ -7,18 +7,18 @@ use super::index::{BlockEntry, GraphEntry, Moments, SegmentIndex};
 use super::part::{End, File, Graph, Part};
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::message::SortKey;
-use crate::model::operation::Operation;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::message::operation::Operation;
+use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::spans::Spans;
+use crate::storage::blobs::table::{Filler, Values};
+use crate::storage::blobs::writer::{Thinner, Unknown};
 use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
 use crate::storage::files::stored::{Block, encode};
-use crate::storage::io::frame::{Content, HEAD, Spot};
+use crate::storage::io::chunk::{Content, HEAD, Spot};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::Appender;
-use crate::storage::values::spans::Spans;
-use crate::storage::values::table::{Filler, Values};
-use crate::storage::values::thinner::{Thinner, Unknown};
 
 /// A block ends at this many entries or bytes of thin messages: large enough to compress well, and
 /// small enough to decode for one entry.

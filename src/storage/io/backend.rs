@@ -9,7 +9,7 @@ use redb::{BackendError, StorageBackend};
 
 use super::disk::{Answer, File};
 use super::memory::past_the_end;
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// A file that outlives the database on it.
 #[derive(Debug)]

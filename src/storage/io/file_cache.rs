@@ -11,7 +11,7 @@ use foldhash::HashSet;
 
 use super::disk::File;
 use super::names::VolumeName;
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// How many files stay open for one store.
 pub(crate) const MOST_OPEN: usize = 32;

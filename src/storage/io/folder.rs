@@ -15,7 +15,7 @@ use super::names::{
 };
 use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// Long enough for a reader to copy the journal, or to read the snapshot.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@
 use super::disk::Access;
 use super::folder::Folder;
 use super::names::{IDENTITY, JOURNAL};
-use crate::model::boot;
+use crate::platform::boot;
 
 impl Folder {
     /// A number that is the same at each open of the store `store_id` in this folder, wherever that

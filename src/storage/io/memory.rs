@@ -10,7 +10,7 @@ use std::sync::Arc;
 use redb::{BackendError, StorageBackend};
 
 use super::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
-use crate::sync::{Mutex, RwLock};
+use crate::platform::locks::{Mutex, RwLock};
 
 /// Has one folder, under any path, which is private to one store.
 #[derive(Clone, Default)]

@@ -2,11 +2,11 @@
 //! Nothing here knows what they hold.
 
 mod backend;
+pub(crate) mod chunk;
 pub(super) mod db;
 pub(crate) mod disk;
 mod file_cache;
 pub(crate) mod folder;
-pub(crate) mod frame;
 mod identity;
 pub(super) mod memory;
 pub(crate) mod names;

@@ -8,7 +8,7 @@ use redb::{BackendError, StorageBackend};
 use super::disk::{Answer, File};
 use super::memory::BLANK_PAGE;
 use crate::error::means_disk_full;
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// How much is given up, or written, at a time.
 const STEP: u64 = 256 << 10;

@@ -10,9 +10,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::chunk::{Content, Frame, Spot};
 use super::db::file_error;
 use super::disk::{Access, File};
-use super::frame::{Content, Frame, Spot};
 use super::memory::resize;
 use super::names::VolumeName;
 use super::volumes::Volumes;

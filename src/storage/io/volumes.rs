@@ -11,7 +11,7 @@ use super::folder::{Folder, is_in_use};
 use super::names::{Role, VolumeName};
 use super::volume::{Appender, Volume};
 use crate::error::{Error, Result};
-use crate::sync::Mutex;
+use crate::platform::locks::Mutex;
 
 /// How many files one sweep opens for those who still read them. The others wait for a later one.
 const MOST_PINNED: usize = 64;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::error::Error;
-use crate::model::message::SortKey;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
 use crate::storage::history::part::decode_block;
 
 /// An archived graph, still encoded.

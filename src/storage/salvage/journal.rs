@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::copies::Files;
 use super::survivors::Faults;
 use crate::error::Result;
-use crate::model::record::Commit;
+use crate::ledger::record::Commit;
 use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;

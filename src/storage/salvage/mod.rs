@@ -6,7 +6,7 @@ mod copies;
 pub(crate) mod finds;
 mod journal;
 mod legacy;
-mod loose_frames;
+pub(crate) mod loose_chunks;
 mod loose_rows;
 mod parts;
 mod shelf;

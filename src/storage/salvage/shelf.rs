@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use super::finds::{Finds, FoundGraph};
-use super::loose_frames::LooseFrames;
+use super::loose_chunks::LooseFrames;
 use crate::error::{Error, Result};
-use crate::model::record::Ledger;
+use crate::ledger::Ledger;
+use crate::storage::blobs::packs::{Pack, Packs, StoredPack};
 use crate::storage::files::free_ids::{StoredIds, ids_in};
 use crate::storage::files::ledger::{Saved, decode_ledger};
+use crate::storage::io::chunk::Content;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::Folder;
-use crate::storage::io::frame::Content;
 use crate::storage::io::names::{Role, VolumeName};
 use crate::storage::io::volume::{HEADER, Volume, store_of};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::manifest::StoredBase;
-use crate::storage::values::packs::{Pack, Packs, StoredPack};
 
 /// The volumes in a folder, oldest first.
 pub(super) fn names_in(folder: &Folder) -> Result<Vec<VolumeName>> {

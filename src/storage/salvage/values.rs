@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::large::{Reference, Visit};
-use crate::model::message::Message;
-use crate::model::value::Value;
+use crate::message::Message;
+use crate::scene::graph::SceneGraph;
 use crate::storage::archive::Archive;
+use crate::storage::blobs::packs::Packs;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{Role, VolumeName};
-use crate::storage::values::packs::Packs;
+use crate::value::Value;
+use crate::value::blob::{Reference, Visit};
 
 pub(crate) struct LooseValues {
     /// It has no entries, and its references point into the damaged store's packs.

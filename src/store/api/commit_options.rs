@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::limits::{MAX_MESSAGE_BYTES, check_timestamp, too_large};
-use crate::model::operation::Operation;
+use crate::limits::{MAX_MESSAGE_BYTES, check_timestamp, too_large};
+use crate::message::operation::Operation;
 use crate::store::engine::draft::Draft;
 #[cfg(doc)]
 use crate::{Entry, Session};

@@ -3,26 +3,26 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::history::Entry;
+use super::entry::Entry;
 use super::shared::Shared;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::model::clock::VectorClock;
-use crate::model::diff::NodeChange;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::IdSet;
-use crate::model::message::Message;
-use crate::model::node::SceneNode;
-use crate::model::record::Base;
-use crate::model::state::{ClientState, Snapshot};
+use crate::ledger::base::Base;
+use crate::message::Message;
+use crate::message::ids::IdSet;
+use crate::message::vector_clock::VectorClock;
+use crate::order::fold::fold;
+use crate::scene::client_state::{ClientState, Snapshot};
+use crate::scene::diff::NodeChange;
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
 use crate::store::engine::draft::Draft;
 use crate::store::engine::receipt::Receipt;
 use crate::store::maintenance::replace_base;
 use crate::store::state::State;
 use crate::store::state::records::Records;
 use crate::store::state::sorted::Sorted;
-use crate::timeline::fold::fold;
 
 /// The messages from [`Store::messages_since`]. It ends after an error.
 pub struct Messages {

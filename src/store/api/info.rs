@@ -1,8 +1,8 @@
 //! Counts and sizes.
 
 use crate::error::Error;
-use crate::model::clock::VectorClock;
-use crate::model::divergence::Divergence;
+use crate::ledger::divergence::Divergence;
+use crate::message::vector_clock::VectorClock;
 use crate::store::engine::Engine;
 use crate::store::maintenance::space::Space;
 
@@ -105,7 +105,7 @@ impl Info {
                 reached_at: link.reached_at,
                 error: link.error.clone(),
             }),
-            divergences: Divergence::of(ledger),
+            divergences: ledger.divergences(),
         }
     }
 }

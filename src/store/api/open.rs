@@ -6,7 +6,7 @@ use super::shared::Shared;
 use super::store::Store;
 use crate::error::{Error, Result};
 use crate::storage::io::folder::Folder;
-use crate::storage::{open, trail};
+use crate::storage::{open, reader};
 use crate::store::engine::{Engine, Mode};
 use crate::store::options::Options;
 
@@ -22,7 +22,7 @@ impl Options {
         let folder = Folder::new(self.disk.clone(), path.as_ref())?;
         let open = || {
             let (opened, mode) = if self.read_only {
-                let (opened, trail) = trail::open(&folder, self.patience)?;
+                let (opened, trail) = reader::open(&folder, self.patience)?;
                 (opened, Mode::Reading(trail.into()))
             } else {
                 let (opened, journal) = open::for_writing(&folder, self.create, self.file_bytes)?;

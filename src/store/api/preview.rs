@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::apply::dispatch::{OperationMeta, apply};
-use crate::model::graph::SceneGraph;
-use crate::model::operation::Operation;
-use crate::model::record::Base;
+use crate::ledger::base::Base;
+use crate::message::operation::Operation;
+use crate::scene::graph::SceneGraph;
 use crate::store::engine::draft::DeferredDraft;
 use crate::store::state::State;
 

@@ -9,27 +9,29 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use self::pending::{Editor, Pending};
 use super::commit_options::CommitOptions;
 use super::exchange::client_state;
-use super::marks;
 use super::preview::Preview;
 use super::store::Store;
 use crate::apply::dispatch::{apply, apply_strictly};
-use crate::error::{Malformed, Result};
-use crate::model::clock::VectorClock;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::{Id, IdSet};
-use crate::model::limits::{Size, count_items, object_items};
-use crate::model::message::Message;
-use crate::model::operation::Operation;
-use crate::model::state::{ClientState, EditBuffer};
-use crate::model::{Str, now};
+use crate::collections::Str;
+use crate::error::{Error, Malformed, Result};
+use crate::limits::{Size, object_items};
+use crate::message::Message;
+use crate::message::ids::{Id, IdSet};
+use crate::message::operation::Operation;
+use crate::message::vector_clock::VectorClock;
+use crate::platform::locks::Mutex;
+use crate::platform::wall_clock::now;
+use crate::scene::client_state::{ClientState, EditBuffer};
+use crate::scene::graph::SceneGraph;
 use crate::store::engine::admit::Request;
 use crate::store::engine::draft::{DeferredDraft, Draft};
 use crate::store::engine::queue::Deferred;
 use crate::store::engine::receipt::Receipt;
 use crate::store::state::State;
 use crate::store::state::undo::Step;
-use crate::sync::Mutex;
-use crate::time::clocks::likely_time;
+use crate::time::marks;
+use crate::time::unit::likely_time;
+use crate::value::size::count_items;
 
 /// The most that a message takes beside its operations, its session's id and its clock's entries.
 const ENVELOPE_BYTES: usize = 128;
@@ -512,5 +514,34 @@ impl fmt::Debug for Session {
             .field("id", &self.id)
             .field("pending", &self.pending())
             .finish_non_exhaustive()
+    }
+}
+
+impl Store {
+    /// Starts or resumes the session with this id. It keeps the store open while it lives.
+    ///
+    /// # Errors
+    /// [`SessionInUse`](crate::Error::SessionInUse) while another [`Session`] has the id.
+    pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
+        Session::new(self.clone(), id.as_ref())
+    }
+
+    /// Starts or resumes a session for a program that has no id to give: the first of the store's own
+    /// ids that starts with `name` and is not in use.
+    ///
+    /// Those ids are bound to this folder and to this boot of the machine. So one run after another
+    /// resumes one session, and clocks stay short, while a copy or a restored disk never gives a
+    /// message an id that another has. On systems other than Linux and macOS, each open has new ones.
+    ///
+    /// # Errors
+    /// As [`session`](Self::session), but never for an id that is in use.
+    pub fn local_session(&self, name: &str) -> Result<Session> {
+        let first = self.0.local_id(name);
+        let (mut session, mut number) = (self.session(&first), 1);
+        while matches!(session, Err(Error::SessionInUse { .. })) {
+            number += 1;
+            session = self.session(format!("{first}-{number}"));
+        }
+        session
     }
 }

@@ -5,10 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use super::commit_options::CommitOptions;
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::ids::IdSet;
-use crate::model::message::Message;
+use crate::message::Message;
+use crate::message::ids::IdSet;
+use crate::platform::locks::Mutex;
 use crate::storage::random_token;
 use crate::store::engine::Engine;
 use crate::store::engine::admit::{Outcome, Request};
@@ -20,7 +21,6 @@ use crate::store::engine::threads::{self, Threads};
 use crate::store::maintenance::{self, space};
 use crate::store::state::State;
 use crate::store::state::undo::Step;
-use crate::sync::Mutex;
 
 thread_local! {
     /// The stores that wait, on this thread, for the user's code.

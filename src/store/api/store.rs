@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use super::commit_options::CommitOptions;
 use super::exchange::{self, Messages};
-use super::follow::Follower;
 use super::info::Info;
-use super::session::Session;
 use super::shared::{Shared, only};
 use super::stream;
+#[cfg(doc)]
+use crate::Session;
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
-use crate::model::clock::VectorClock;
-use crate::model::diff::NodeChange;
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
-use crate::model::state::{ClientState, JournalEntry, Snapshot};
+use crate::message::Message;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
+use crate::scene::diff::NodeChange;
+use crate::scene::graph::SceneGraph;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::os::RealDisk;
 use crate::store::engine::admit::Request;
@@ -62,7 +62,7 @@ use crate::store::state::undo::Step;
 /// - [`Damaged`](Error::Damaged) if it needs a part of history that is. Reads of history can fail
 ///   with this, `Io` and `Closed` too.
 #[derive(Clone)]
-pub struct Store(pub(super) Arc<Shared>);
+pub struct Store(pub(crate) Arc<Shared>);
 
 /// What [`Store::import`] made.
 #[derive(Debug)]
@@ -321,33 +321,6 @@ impl Store {
         Ok(!before.shows_same_as(&self.0.head()))
     }
 
-    /// Each entry after the position `from`, as it becomes durable. In a read-only store this
-    /// [refreshes](Self::refresh) as it goes, through the writer's checkpoints, prunes and restarts. The
-    /// store's graph may thus be a few entries further on.
-    ///
-    /// ```
-    /// use scenelog::{Operation, Store};
-    ///
-    /// # let folder = tempfile::tempdir().unwrap();
-    /// # let path = folder.path().join("lab.scenelog");
-    /// let mut robot = Store::open(&path)?.session("robot")?; // usually in another process
-    /// let reader = Store::open_read_only(&path)?;
-    /// let mut entries = reader.follow(reader.position())?;
-    ///
-    /// robot.edit(Operation::node_insert("arm", "Group"))?;
-    /// robot.commit()?;
-    /// assert_eq!(entries.next().unwrap()?.message.id(), "robot:1");
-    /// assert!(reader.graph().has_node("arm"));
-    /// # Ok::<(), scenelog::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// [`OutOfRange`](Error::OutOfRange).
-    pub fn follow(&self, from: u64) -> Result<Follower> {
-        self.0.caught_up();
-        Follower::new(self.0.clone(), from)
-    }
-
     /// The current graph, and an event for each change after it. A read-only store changes when it is
     /// [refreshed](Self::refresh) or [followed](Self::follow).
     pub fn subscribe(&self) -> (SceneGraph, Events) {
@@ -466,33 +439,6 @@ impl Store {
         Ok(state.ledger.count)
     }
 
-    /// Starts or resumes the session with this id. It keeps the store open while it lives.
-    ///
-    /// # Errors
-    /// [`SessionInUse`](crate::Error::SessionInUse) while another [`Session`] has the id.
-    pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
-        Session::new(self.clone(), id.as_ref())
-    }
-
-    /// Starts or resumes a session for a program that has no id to give: the first of the store's own
-    /// ids that starts with `name` and is not in use.
-    ///
-    /// Those ids are bound to this folder and to this boot of the machine. So one run after another
-    /// resumes one session, and clocks stay short, while a copy or a restored disk never gives a
-    /// message an id that another has. On systems other than Linux and macOS, each open has new ones.
-    ///
-    /// # Errors
-    /// As [`session`](Self::session), but never for an id that is in use.
-    pub fn local_session(&self, name: &str) -> Result<Session> {
-        let first = self.0.local_id(name);
-        let (mut session, mut number) = (self.session(&first), 1);
-        while matches!(session, Err(Error::SessionInUse { .. })) {
-            number += 1;
-            session = self.session(format!("{first}-{number}"));
-        }
-        session
-    }
-
     /// The folder that `path` names now, whatever becomes of the working directory.
     #[doc(hidden)] // For the Python package; not part of the API.
     pub fn absolute_path(path: &Path) -> Result<PathBuf> {
@@ -529,7 +475,7 @@ impl Store {
     }
 
     #[cfg(test)]
-    pub(crate) fn window(&self) -> crate::timeline::window::Window {
+    pub(crate) fn window(&self) -> crate::order::window::Window {
         self.0.engine().head().window.clone()
     }
 

@@ -7,7 +7,7 @@ use std::panic::resume_unwind;
 use super::shared::Shared;
 use crate::apply::note::Note;
 use crate::error::{Error, Result};
-use crate::model::message::Message;
+use crate::message::Message;
 use crate::store::engine::admit::lamport_time_after;
 use crate::store::engine::tally::{Appended, Tally};
 use crate::store::maintenance::{merge, spill};

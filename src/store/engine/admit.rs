@@ -6,15 +6,16 @@ use foldhash::HashMap;
 
 use super::draft::{DeferredDraft, Draft};
 use super::receipt::Receipt;
+use crate::collections::Str;
 use crate::error::{Error, Malformed, Result};
-use crate::model::clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
-use crate::model::ids::{Id, IdSet, numbered_id, parse_id};
-use crate::model::limits::MAX_COUNTER;
-use crate::model::link::SyncState;
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Commit, Record};
-use crate::model::rounding::is_either_rounded;
-use crate::model::{Str, now};
+use crate::ledger::link::SyncState;
+use crate::ledger::record::{Commit, Record};
+use crate::limits::MAX_COUNTER;
+use crate::message::ids::{Id, IdSet, numbered_id, parse_id};
+use crate::message::rounding::is_either_rounded;
+use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
+use crate::message::{Message, SortKey};
+use crate::platform::wall_clock::now;
 use crate::store::state::State;
 
 pub(crate) enum Request {

@@ -1,10 +1,11 @@
 //! What a commit records beside its entries: when it was made, and what it shows of the sessions.
 
 use super::admit::{Outcome, Request};
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::ids::{Id, parse_id};
-use crate::model::record::{Commit, Ledger};
+use crate::ledger::Ledger;
+use crate::ledger::record::Commit;
+use crate::message::ids::{Id, parse_id};
 
 /// `commit` is what `requests` add to `ledger`, and they have had these `outcomes`.
 pub(super) fn record(

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
+use super::off_lock::Rehearsed;
 use super::queue::{Deferred, Turn};
 use super::receipt::NoteBook;
-use super::rehearse::Rehearsed;
 use super::schedule::Backlog;
 use super::{Engine, circumstances};
 use crate::error::{Error, Result};
-use crate::model::record::Commit;
-use crate::parallel::together;
+use crate::ledger::record::Commit;
+use crate::platform::parallel::together;
+use crate::storage::blobs::writer::Thinner;
 use crate::storage::files::journal::Journal;
-use crate::storage::values::thinner::Thinner;
 use crate::store::state::State;
 use crate::store::state::replay::{Effort, Replayed, are_timely};
 

@@ -4,8 +4,8 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
 use super::receipt::Receipt;
-use crate::model::Str;
-use crate::model::operation::Operation;
+use crate::collections::Str;
+use crate::message::operation::Operation;
 
 pub(crate) struct Draft {
     pub(crate) session: Str,

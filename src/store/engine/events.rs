@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::model::graph::SceneGraph;
-use crate::sync::{Condvar, Mutex, MutexGuard};
+use crate::platform::locks::{Condvar, Mutex, MutexGuard};
+use crate::scene::graph::SceneGraph;
 
 /// How many events wait for a receiver before it lags.
 const MOST_EVENTS: usize = 1024;

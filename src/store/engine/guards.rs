@@ -8,14 +8,14 @@ use super::Engine;
 use super::events::Event;
 use super::schedule::{Backlog, Claim};
 use crate::error::{Error, Result};
-use crate::model::divergence::Divergence;
+use crate::ledger::divergence::Divergence;
+use crate::platform::locks::MutexGuard;
 use crate::storage::files::feed::Change;
 use crate::storage::files::feed::writer::Spent;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
 use crate::storage::io::names::JOURNAL;
 use crate::store::state::State;
-use crate::sync::MutexGuard;
 
 /// The right to change the snapshot and history, held for a whole checkpoint, prune or change of
 /// base. Commits go on meanwhile.
@@ -225,7 +225,7 @@ impl<'a> Writer<'a> {
         debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
         // With a remote, each sync reports them.
         if next.ledger.lapses != before.ledger.lapses && next.ledger.sync.link.is_none() {
-            let all = Divergence::of(&next.ledger);
+            let all = next.ledger.divergences();
             all.iter().for_each(|divergence| self.engine.warnings().note_divergence(divergence));
         }
         subscribers.send(before.graph(), new_bytes, || Event {

@@ -10,10 +10,10 @@ mod commit;
 pub(crate) mod draft;
 pub(crate) mod events;
 pub(crate) mod guards;
+pub(crate) mod off_lock;
 pub(crate) mod queue;
 pub(crate) mod receipt;
 pub(crate) mod refresh;
-mod rehearse;
 mod room;
 pub(crate) mod schedule;
 pub(crate) mod tally;
@@ -31,17 +31,17 @@ use self::refresh::Reading;
 use self::schedule::{Backlog, Schedule};
 use self::warnings::Warnings;
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::message::Message;
+use crate::message::Message;
+use crate::platform::locks::{FairMutex, Mutex};
+use crate::scene::graph::SceneGraph;
 use crate::storage::files::journal::Journal;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::SNAPSHOT;
+use crate::storage::reader::Trail;
 use crate::storage::recovery::Opened;
-use crate::storage::trail::Trail;
 use crate::store::options::Options;
 use crate::store::retention::Retention;
 use crate::store::state::State;
-use crate::sync::{FairMutex, Mutex};
 
 /// How the store stood when it was opened, or when a reader last opened it again.
 #[derive(Clone, Copy)]

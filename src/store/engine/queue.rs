@@ -9,8 +9,8 @@ use super::admit::{Outcome, Request};
 use super::draft::DeferredDraft;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
-use crate::model::message::Message;
-use crate::sync::{Condvar, Mutex};
+use crate::message::Message;
+use crate::platform::locks::{Condvar, Mutex};
 
 /// Deferred appends wait while this many messages, or bytes, are queued.
 const DEFERRED_LIMIT: Backlog = Backlog { entries: 16_384, bytes: 8 << 20 };

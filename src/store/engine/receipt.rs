@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::apply::note::Note;
-use crate::model::Str;
-use crate::model::message::Message;
+use crate::collections::Str;
+use crate::message::Message;
 use crate::store::state::State;
 
 /// What became of one message. It describes the moment of the commit: a message that arrives later

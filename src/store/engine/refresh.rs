@@ -7,9 +7,10 @@ use super::schedule::Backlog;
 use super::warnings::Topic;
 use super::{Engine, Standing};
 use crate::error::{Error, Result};
-use crate::model::record::Commit;
+use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
-use crate::storage::trail::{self, News, RETRY, Trail};
+use crate::storage::reader;
+use crate::storage::reader::{News, RETRY, Trail};
 use crate::store::state::State;
 use crate::store::state::replay::{Effort, Replayed};
 
@@ -100,7 +101,7 @@ impl Engine {
         let can_wait = since.elapsed() < self.options.patience;
         let head = self.head();
         let known = Some(head.log.archive().values());
-        let Some((opened, trail)) = trail::try_open(&self.folder, can_wait, known)? else {
+        let Some((opened, trail)) = reader::try_open(&self.folder, can_wait, known)? else {
             return Ok(Progress::Waiting);
         };
         let standing = Standing::of(&opened, Some(&trail));

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use crate::error::{Error, Result};
-use crate::model::record::Commit;
+use crate::ledger::record::Commit;
 use crate::storage::io::reserve::JOURNAL_SHARE;
 
 impl Engine {

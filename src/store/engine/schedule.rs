@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::model::record::Commit;
-use crate::sync::{Condvar, Mutex};
+use crate::ledger::record::Commit;
+use crate::platform::locks::{Condvar, Mutex};
 
 /// A journal smaller than this is quick to replay: it holds no writer up, and close leaves it.
 const SMALL: Backlog = Backlog { entries: 1000, bytes: 1 << 20 };

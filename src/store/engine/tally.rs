@@ -5,7 +5,7 @@ use super::receipt::Receipt;
 use crate::Store;
 use crate::apply::note::Note;
 use crate::error::Error;
-use crate::model::message::Message;
+use crate::message::Message;
 
 /// What became of the messages given to [`Store::append_stream`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

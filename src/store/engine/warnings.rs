@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use crate::apply::note::Note;
-use crate::model::divergence::Divergence;
-use crate::model::operation::Operation;
-use crate::sync::Mutex;
+use crate::ledger::divergence::Divergence;
+use crate::message::operation::Operation;
+use crate::platform::locks::Mutex;
 
 /// Most programs never take their warnings, so only the latest are kept.
 const KEPT: usize = 16;

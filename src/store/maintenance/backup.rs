@@ -3,12 +3,12 @@
 use super::rebase::copy;
 use crate::error::Result;
 use crate::storage::archive::{Archive, BaseGraph};
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::create::create;
 use crate::storage::files::snapshot::Image;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::io::folder::Folder;
 use crate::storage::manifest::Graphs;
-use crate::storage::values::thinner::Unknown;
 use crate::store::state::State;
 
 /// Makes a new store in `folder` that holds exactly `state`.
@@ -36,7 +36,7 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
 }
 
 /// Adds `state` to a new archive, which has its base and its history.
-pub(super) fn finish(archive: &Archive, state: &State) -> Result<(Archive, Image)> {
+pub(crate) fn finish(archive: &Archive, state: &State) -> Result<(Archive, Image)> {
     let mut saved = state.saved();
     saved.ledger.note_arrival();
     let (mut archive, image) =

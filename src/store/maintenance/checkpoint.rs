@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use crate::error::Result;
 use crate::storage::archive::Archive;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::files::snapshot::Image;
 use crate::storage::io::names::NEW_SNAPSHOT;
-use crate::storage::values::thinner::Unknown;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::schedule::Backlog;

@@ -3,15 +3,15 @@
 //! lists them. Other writers go on meanwhile, and their entries come first.
 
 use super::checkpoint::{or_clean_up, sweep_all};
-use super::retain;
+use super::retention;
 use super::spill::{Batches, Spill};
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::message::Message;
+use crate::message::Message;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::tally::{Appended, Tally};
-use crate::store::state::rehearsal::Rehearsal;
+use crate::store::state::off_lock_replay::Rehearsal;
 
 /// Writers wait for the attempt with this number, so that none of them can store one of its messages.
 const LAST_ATTEMPT: u32 = 3;
@@ -90,6 +90,6 @@ pub(crate) fn run(
     let fault = or_clean_up(engine, merge())?;
     drop(patience);
     sweep_all(maintenance)?;
-    retain::run(maintenance)?;
+    retention::run(maintenance)?;
     fault.map_or(Ok(()), Err)
 }

@@ -1,18 +1,14 @@
 //! Work that changes the snapshot and history. Its guard lets only one piece of it run at a time.
 
 pub(crate) mod backup;
-mod by_arrival;
-mod checkpoint;
-pub(crate) mod clip;
-mod fold;
 #[cfg(feature = "sync")]
-pub(crate) mod foundation;
+pub(crate) mod base_export;
+mod checkpoint;
 pub(crate) mod merge;
 pub(crate) mod prune;
-mod pruned_files;
 mod rebase;
 pub(crate) mod replace_base;
-mod retain;
+pub(crate) mod retention;
 pub(crate) mod space;
 pub(crate) mod spill;
 
@@ -42,10 +38,10 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
         engine.options().retention.is_some() && maintenance.writer().check().is_ok()
     };
     let result = match checkpoint(maintenance) {
-        Ok(()) => retain::run(maintenance),
+        Ok(()) => retention::run(maintenance),
         // A prune writes less of the journal to history, and frees space.
         Err(error) if error.is_disk_full() && may_prune(maintenance) => {
-            retain::run(maintenance).and_then(|()| checkpoint(maintenance))
+            retention::run(maintenance).and_then(|()| checkpoint(maintenance))
         }
         failed => failed,
     };

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
 use crate::storage::archive::Archive;
+use crate::storage::blobs::spans::Spans;
+use crate::storage::blobs::table::Repack;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::{Graph, Part};
 use crate::storage::history::writer::HistoryWriter;
-use crate::storage::values::spans::Spans;
-use crate::storage::values::table::Repack;
-use crate::storage::values::thinner::Unknown;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{Covered, Writer};
 use crate::store::state::State;

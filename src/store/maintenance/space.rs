@@ -2,11 +2,11 @@
 
 use crate::error::Result;
 use crate::storage::archive::{Archive, Sizes};
+use crate::storage::blobs::packs::Pack;
+use crate::storage::blobs::spans::Spans;
 use crate::storage::history::writer::values_of;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::io::reserve::JOURNAL_SHARE;
-use crate::storage::values::packs::Pack;
-use crate::storage::values::spans::Spans;
 use crate::store::engine::Engine;
 use crate::store::state::log::Log;
 

@@ -3,27 +3,29 @@
 use std::sync::Arc;
 
 use super::checkpoint::trim_window;
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::ids::{IdSet, parse_id};
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Commit, Ledger, Mark};
-use crate::parallel::together;
+use crate::ledger::Ledger;
+use crate::ledger::record::Commit;
+use crate::message::ids::{IdSet, parse_id};
+use crate::message::{Message, SortKey};
+use crate::order::undo_flags::Mark;
+use crate::order::undo_flags::Marks;
+use crate::platform::parallel::together;
 use crate::storage::archive::Archive;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
-use crate::storage::values::thinner::Unknown;
 use crate::store::engine::admit::{Outcome, Request, Staging};
 use crate::store::engine::guards::Writer;
 use crate::store::engine::tally::Tally;
 use crate::store::state::State;
 use crate::store::state::log::Log;
+use crate::store::state::off_lock_replay::Rehearsal;
 use crate::store::state::rebuild::{RunningReplay, from_history};
-use crate::store::state::rehearsal::Rehearsal;
 use crate::store::state::replay::{add_marks, find};
-use crate::timeline::marks::Marks;
 
 /// How many entries of a failed attempt are read back at a time.
 const READ_BACK: u64 = 4096;

@@ -8,9 +8,10 @@
 use std::iter::Peekable;
 
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::message::{Message, SortKey};
-use crate::model::record::Mark;
+use crate::message::{Message, SortKey};
+use crate::order::undo_flags::Mark;
+use crate::order::undo_flags::Marks;
+use crate::scene::graph::SceneGraph;
 use crate::storage::audit::Audit;
 use crate::storage::history::part::Graph;
 use crate::store::state::State;
@@ -19,7 +20,6 @@ use crate::store::state::log::Log;
 use crate::store::state::past::Floor;
 use crate::store::state::sorted::{Selection, Sorted};
 use crate::store::state::write_index::WriteIndex;
-use crate::timeline::marks::Marks;
 
 /// A replay is started while those so far have taken at most this many times the entries so far.
 const REPLAYS_PER_ENTRY: u64 = 2;
@@ -148,10 +148,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::record::{Commit, Ledger};
+    use crate::ledger::Ledger;
+    use crate::ledger::record::Commit;
+    use crate::order::window::Window;
     use crate::storage::archive::Archive;
     use crate::store::state::replay::Effort;
-    use crate::timeline::window::Window;
     use crate::{Operation, VectorClock};
 
     /// Six graphs, each made stale by the entries after it. The `wrong` one has a wrong value.

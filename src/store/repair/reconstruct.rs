@@ -7,22 +7,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::gaps::{closing_up, gaps, joined, last_of, size_of};
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::IdSet;
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Base, Commit, Ledger, Mark, Record};
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::ledger::record::{Commit, Record};
+use crate::message::ids::IdSet;
+use crate::message::{Message, SortKey};
+use crate::order::undo_flags::Mark;
+use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::writer::Unknown;
 use crate::storage::codec::decode_graph;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::salvage::finds::FoundGraph;
 use crate::storage::salvage::survivors::Survivors;
-use crate::storage::values::thinner::Unknown;
 use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::rebuild::from_history;
-use crate::timeline::marks::{Marks, marks_of};
-use crate::timeline::window::Window;
 
 /// Positions here are those of the damaged store, not of `state`.
 pub(crate) struct Reconstruction {

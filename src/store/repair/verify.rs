@@ -7,20 +7,21 @@ use super::graphs;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::model::divergence::Divergence;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::IdSet;
-use crate::model::record::{Commit, Ledger, Record};
+use crate::ledger::Ledger;
+use crate::ledger::divergence::Divergence;
+use crate::ledger::record::{Commit, Record};
+use crate::message::ids::IdSet;
+use crate::order::undo_flags::marks_of;
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
 use crate::storage::audit::Audit;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
-use crate::storage::trail;
+use crate::storage::reader;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
 use crate::store::state::replay::Effort;
 use crate::store::state::sorted::Sorted;
-use crate::timeline::marks::marks_of;
-use crate::timeline::window::Window;
 
 /// A writer may prune what is being checked, and the check then starts again, up to this many times.
 const ATTEMPTS: u32 = 3;
@@ -53,7 +54,7 @@ pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
 }
 
 fn attempt(folder: &Folder) -> Result<(Verified, State)> {
-    let (opened, trail) = trail::open(folder, trail::PATIENCE)?;
+    let (opened, trail) = reader::open(folder, reader::PATIENCE)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
@@ -94,7 +95,7 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
     let volumes = log.archive().refreshed().sizes().total();
     let feed = if beside_writer { folder.size_of_feed() } else { 0 };
     let bytes = volumes + feed + files.map(|name| folder.size_of(name)).sum::<u64>();
-    let (entries, divergences) = (state.ledger.count, Divergence::of(&state.ledger));
+    let (entries, divergences) = (state.ledger.count, state.ledger.divergences());
     Ok((Verified { entries, bytes, beside_writer, behind_writer, divergences }, state))
 }
 

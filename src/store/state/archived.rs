@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::log::Log;
 use crate::error::Result;
-use crate::model::message::SortKey;
+use crate::message::SortKey;
+use crate::order::undo_flags::Marks;
 use crate::storage::history::part::Graph;
-use crate::timeline::marks::Marks;
 
 /// What to make of a graph that an entry reaches: one that arrived after it, and sorts up to its cut.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,18 +9,20 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::records::Records;
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::ids::{Id, IdSet};
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Base, Commit, Ledger, Record};
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::ledger::record::{Commit, Record};
+use crate::message::ids::{Id, IdSet};
+use crate::message::{Message, SortKey};
+use crate::platform::locks::Mutex;
 use crate::storage::archive::Archive;
+use crate::storage::blobs::table::Filler;
 use crate::storage::history::directory::Directory;
 use crate::storage::history::part::{Block, Graph, Part};
 use crate::storage::history::summary::Outline;
 use crate::storage::io::names::SNAPSHOT;
-use crate::storage::values::table::Filler;
-use crate::sync::Mutex;
 
 type CachedBlock = (Arc<Block>, Arc<[Record]>);
 
@@ -164,7 +166,7 @@ impl Log {
     }
 
     /// As `blocks_of`, less those that the part's directory says touch none of the `nodes`, if given.
-    pub(super) fn blocks_on(
+    pub(crate) fn blocks_on(
         &self,
         part: &Part,
         nodes: Option<&HashSet<Str>>,

@@ -1,19 +1,17 @@
 //! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
 
 pub(crate) mod archived;
-pub(crate) mod cursor;
-mod diff;
-mod lapses;
+pub(crate) mod divergence;
+pub(crate) mod lazy_graph;
 pub(crate) mod log;
-mod node_past;
+pub(crate) mod node_past;
+pub(crate) mod off_lock_replay;
 pub(crate) mod past;
-pub(crate) mod property_past;
 pub(crate) mod rebuild;
 pub(crate) mod records;
-pub(crate) mod rehearsal;
 pub(crate) mod replay;
+pub(crate) mod search;
 pub(crate) mod sorted;
-pub(crate) mod thin;
 pub(crate) mod undo;
 pub(crate) mod write_index;
 
@@ -22,17 +20,18 @@ use std::sync::Arc;
 use self::log::Log;
 use self::replay::{Effort, Replay, Replayed, are_timely};
 use crate::error::{Error, Result};
-use crate::model::graph::SceneGraph;
-use crate::model::ids::IdSet;
-use crate::model::message::Message;
-use crate::model::record::{Commit, Ledger};
+use crate::ledger::Ledger;
+use crate::ledger::record::Commit;
+use crate::message::Message;
+use crate::message::ids::IdSet;
+use crate::order::fold::Notes;
+use crate::order::undo_flags::Marks;
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::summary::Outline;
 use crate::storage::recovery::Opened;
-use crate::timeline::fold::Notes;
-use crate::timeline::marks::Marks;
-use crate::timeline::window::Window;
 
 /// Clones share structure.
 #[derive(Clone)]

@@ -5,25 +5,25 @@ use std::iter::Peekable;
 use foldhash::HashSet;
 
 use super::archived::{Reached, newest_graph};
+use super::lazy_graph::ThinGraph;
 use super::log::Log;
 use super::sorted::{Selection, Sorted};
-use super::thin::ThinGraph;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::message::{Message, SortKey};
-use crate::model::operation::Operation;
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
+use crate::order::by_node::{Outreach, content_notes, writes_content};
+use crate::order::fold::Notes;
+use crate::order::undo_flags::Marks;
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
-use crate::timeline::by_node::{Outreach, content_notes, writes_content};
-use crate::timeline::fold::Notes;
-use crate::timeline::marks::Marks;
-use crate::timeline::window::Window;
 
 /// After this many archived graphs that turn out to be stale for the nodes, a replay starts afresh.
 const MOST_STALE: usize = 3;
 
 /// The Lamport time at which the first of the nodes is created; `None` if one may be in the base.
-pub(super) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option<u64> {
+pub(crate) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option<u64> {
     keys.iter().filter_map(|key| head.node(key)).try_fold(u64::MAX, |first, node| {
         let born = node.trace().born.as_ref().filter(|_| node.last_writes().is_none())?.key();
         (!log.base().holds(&born.id)).then(|| first.min(born.lamport_time))
@@ -31,25 +31,25 @@ pub(super) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option
 }
 
 /// A replay of a few nodes that has not begun.
-pub(super) struct NodeReplay<'a> {
-    pub(super) log: &'a Log,
-    pub(super) marks: &'a Marks,
-    pub(super) head: &'a SceneGraph,
-    pub(super) keys: &'a HashSet<Str>,
+pub(crate) struct NodeReplay<'a> {
+    pub(crate) log: &'a Log,
+    pub(crate) marks: &'a Marks,
+    pub(crate) head: &'a SceneGraph,
+    pub(crate) keys: &'a HashSet<Str>,
     /// The last position and the last key that it takes.
-    pub(super) position: u64,
-    pub(super) up_to: Option<SortKey>,
+    pub(crate) position: u64,
+    pub(crate) up_to: Option<SortKey>,
 }
 
 impl<'a> NodeReplay<'a> {
     /// Before this key, none of the nodes exists in the head.
-    pub(super) fn origin(&self) -> Option<SortKey> {
+    pub(crate) fn origin(&self) -> Option<SortKey> {
         birth(self.log, self.head, self.keys).map(SortKey::at_time)
     }
 
     /// A graph of only these nodes from before the key `reach`, and the entries that follow it. It
     /// looks among the graphs that were archived up to the position `latest`.
-    pub(super) fn start(
+    pub(crate) fn start(
         self,
         mut reach: SortKey,
         latest: u64,

@@ -6,19 +6,19 @@ use std::ops::RangeInclusive;
 use foldhash::HashSet;
 
 use super::archived::{Reached, newest_graph};
+use super::lazy_graph::{ThinGraph, edits_references};
 use super::log::Log;
 use super::node_past::content_at_cut;
 use super::sorted::Sorted;
-use super::thin::{ThinGraph, edits_references};
 use crate::error::Result;
-use crate::model::graph::SceneGraph;
-use crate::model::message::{Message, SortKey};
+use crate::message::{Message, SortKey};
+use crate::order::by_node::{Outreach, Plan};
+use crate::order::fold::{Change, Notes, has_effect};
+use crate::order::undo_flags::Marks;
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
 use crate::storage::history::summary::Outline;
-use crate::timeline::by_node::{Outreach, Plan};
-use crate::timeline::fold::{Change, Notes, has_effect};
-use crate::timeline::marks::Marks;
-use crate::timeline::window::Window;
 
 /// How many late entries are put into an archived graph at a time.
 const MENDED_AT_ONCE: usize = if cfg!(test) { 16 } else { 4096 };
@@ -195,7 +195,7 @@ impl<'a> Floor<'a> {
 }
 
 /// Whether nothing that arrived after `position` reaches the floor of `window`.
-pub(super) fn is_floor_older(log: &Log, marks: &Marks, window: &Window, position: u64) -> bool {
+pub(crate) fn is_floor_older(log: &Log, marks: &Marks, window: &Window, position: u64) -> bool {
     let tail = log.tail().rev().take_while(|record| record.position > position);
     let tail = tail.map(|record| (record.position, record.key()));
     let mut reaching =

@@ -9,10 +9,10 @@ use super::past::Floor;
 use super::sorted::Sorted;
 use crate::apply::note::Note;
 use crate::error::Result;
-use crate::model::message::{Message, SortKey};
-use crate::timeline::fold::Notes;
-use crate::timeline::marks::Marks;
-use crate::timeline::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
+use crate::message::{Message, SortKey};
+use crate::order::fold::Notes;
+use crate::order::undo_flags::Marks;
+use crate::order::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
 
 /// The bytes of messages that are kept for writers who are a little late.
 const SHORT_MARGIN: u64 = 256 << 10;

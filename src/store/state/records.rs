@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::log::Log;
+use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::model::Str;
-use crate::model::record::{Commit, Record};
+use crate::ledger::record::{Commit, Record};
 use crate::storage::history::part::Block;
 use crate::storage::history::summary::Outline;
 

@@ -5,16 +5,17 @@ use super::log::Log;
 use super::node_past::content_at_cut;
 use super::rebuild::from_history;
 use crate::apply::note::Note;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::ids::{IdSet, parse_id};
-use crate::model::message::{Message, SortKey};
-use crate::model::record::{Ledger, Record};
-use crate::timeline::by_node::Plan;
-use crate::timeline::fold::{Change, Notes, has_effect};
-use crate::timeline::marks::{Marks, marks_of};
-use crate::timeline::window::{LONGEST_MARGIN, Window};
+use crate::ledger::Ledger;
+use crate::ledger::record::Record;
+use crate::message::ids::{IdSet, parse_id};
+use crate::message::{Message, SortKey};
+use crate::order::by_node::Plan;
+use crate::order::fold::{Change, Notes, has_effect};
+use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::window::{LONGEST_MARGIN, Window};
+use crate::scene::graph::SceneGraph;
 
 /// A rewind of up to this many bytes, or as many as its changes have, is not worth avoiding. Tests
 /// with few messages must take the other ways too.

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::log::Log;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::message::SortKey;
-use crate::model::record::Record;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
 use crate::storage::history::part::{Block, Part};
 use crate::storage::history::summary::Outline;
 

@@ -1,10 +1,10 @@
 //! A session's undo and redo stacks. They are not stored: they follow from the messages.
 
 use super::State;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::message::{Message, SortKey};
-use crate::model::operation::Operation;
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Step {

@@ -11,24 +11,24 @@ use std::cmp::Ordering;
 
 use foldhash::HashMap;
 
+use super::lazy_graph::edits_references;
 use super::log::Log;
 use super::sorted::{Selection, Sorted};
-use super::thin::edits_references;
 use crate::apply::dispatch::apply;
 use crate::apply::property::Stamp;
+use crate::collections::Str;
 use crate::error::Result;
-use crate::model::Str;
-use crate::model::graph::SceneGraph;
-use crate::model::message::{Message, SortKey};
-use crate::model::object::Object;
-use crate::model::operation::Operation;
-use crate::model::otype::OpType;
-use crate::model::trace::Tick;
-use crate::model::value::Value;
-use crate::timeline::by_node::{Plan, writes_content};
-use crate::timeline::fold::{Change, has_effect};
-use crate::timeline::marks::Marks;
-use crate::timeline::window::Window;
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+use crate::message::{Message, SortKey};
+use crate::order::by_node::{Plan, writes_content};
+use crate::order::fold::{Change, has_effect};
+use crate::order::undo_flags::Marks;
+use crate::order::window::Window;
+use crate::scene::graph::SceneGraph;
+use crate::scene::trace::Tick;
+use crate::value::Value;
+use crate::value::object::Object;
 
 /// Where some writes sort.
 struct Span {

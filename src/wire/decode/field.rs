@@ -1,11 +1,11 @@
 //! Fields of one type. Null stands for an absent field, as `dataclasses.asdict` writes it.
 
 use super::Parsed;
+use crate::collections::Str;
 use crate::error::Malformed;
-use crate::model::Str;
-use crate::model::clock::MAX_LAMPORT_TIME;
-use crate::model::limits::{MAX_COUNTER, check_timestamp};
-use crate::model::value::Value;
+use crate::limits::{MAX_COUNTER, check_timestamp};
+use crate::message::vector_clock::MAX_LAMPORT_TIME;
+use crate::value::Value;
 
 #[cold]
 pub(super) fn missing(field: &str) -> Malformed {

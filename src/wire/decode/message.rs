@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::field::{absent, flag, lamport, missing, optional, string, timestamp, unexpected};
 use super::{Checked, Decode, Decoder, Parsed, Source};
+use crate::collections::Str;
 use crate::error::Malformed;
-use crate::model::Str;
-use crate::model::clock::VectorClock;
-use crate::model::limits::{MAX_MESSAGE_BYTES, MAX_MESSAGE_ITEMS, too_large};
-use crate::model::message::{Message, Ops, SortKey};
-use crate::model::operation::{Extras, Operation};
-use crate::model::otype::OpType;
-use crate::model::state::JournalEntry;
-use crate::model::value::Value;
+use crate::limits::{MAX_MESSAGE_BYTES, MAX_MESSAGE_ITEMS, too_large};
+use crate::message::operation::{Extras, Operation};
+use crate::message::otype::OpType;
+use crate::message::vector_clock::VectorClock;
+use crate::message::{Message, Ops, SortKey};
+use crate::scene::client_state::JournalEntry;
+use crate::value::Value;
 use crate::wire::tensor::SPELLED_ITEMS;
 
 /// No operation takes fewer than 28 bytes.

@@ -9,14 +9,14 @@ use std::sync::Arc;
 pub(super) use self::message::state_is_no_message;
 use super::escape::unescape;
 use super::{MAX_DEPTH, tensor};
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
 use crate::error::Malformed;
-use crate::model::Str;
-use crate::model::array::ArrayBuilder;
-use crate::model::clock::VectorClock;
-use crate::model::limits::{object_items, too_deep, too_many_items};
-use crate::model::map::OrderedMap;
-use crate::model::object::Object;
-use crate::model::value::Value;
+use crate::limits::{object_items, too_deep, too_many_items};
+use crate::message::vector_clock::VectorClock;
+use crate::value::Value;
+use crate::value::array::ArrayBuilder;
+use crate::value::object::Object;
 
 pub(super) type Parsed<T> = Result<T, Malformed>;
 

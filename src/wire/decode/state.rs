@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 
 use super::field::{absent, counter, lamport, missing, optional, string, timestamp, unexpected};
 use super::{Decode, Decoder, Parsed, Source};
-use crate::model::Str;
-use crate::model::clock::VectorClock;
-use crate::model::graph::SceneGraph;
-use crate::model::node::SceneNode;
-use crate::model::state::{ClientState, EditBuffer, JournalEntry, Snapshot};
-use crate::model::value::Value;
+use crate::collections::Str;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::value::Value;
 use crate::wire::escape::{PROPERTIES, is_node_field};
 use crate::wire::tree::TreeSource;
 

@@ -3,8 +3,8 @@ mod generated;
 mod volumes;
 
 use super::{Packing, decode_graph, decode_messages, encode_base, encode_graph, encode_messages};
-use crate::model::message::SortKey;
-use crate::model::trace::{Stray, Tick, Trace};
+use crate::message::SortKey;
+use crate::scene::trace::{Stray, Tick, Trace};
 use crate::{
     Array, MAX_MESSAGE_BYTES, MAX_NESTING, Message, Object, OpType, Operation, SceneGraph,
     SceneNode, Text, Value, VectorClock,

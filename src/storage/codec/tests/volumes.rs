@@ -3,12 +3,12 @@
 
 use super::damage::{damage_every_byte, refusal, sample, varint, with_operand};
 use super::{PACKINGS, assert_graph_survives, assert_messages_survive, message, short_sections};
-use crate::model::large::Reference;
-use crate::model::message::Ops;
-use crate::model::patch::Patch;
+use crate::message::Ops;
+use crate::scene::patch::Patch;
 use crate::storage::codec::{LargeValue, Packing, kind, layout, uncompressed};
 use crate::storage::codec::{decode_graph, decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_graph, encode_names, encode_patch};
+use crate::value::blob::Reference;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
 const REFERENCE: Reference = Reference { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };

@@ -4,7 +4,7 @@ use redb::BackendError;
 
 use super::{Change, LOCKED, Parsed, Piece, seed};
 use crate::error::Result;
-use crate::model::record::Commit;
+use crate::ledger::record::Commit;
 use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
 use crate::storage::io::disk::{Access, File};

@@ -15,8 +15,8 @@ use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
 use super::unix::or_fsync;
+use crate::platform::locks::{Mutex, RwLock, RwLockWriteGuard};
 use crate::storage::io::disk::Answer;
-use crate::sync::{Mutex, RwLock, RwLockWriteGuard};
 
 /// `None` in a child that has closed it.
 type Slot = Arc<RwLock<Option<FileBackend>>>;

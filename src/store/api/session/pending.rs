@@ -4,8 +4,8 @@ use std::thread::ThreadId;
 
 use foldhash::HashSet;
 
-use crate::model::limits::Size;
-use crate::model::operation::Operation;
+use crate::limits::Size;
+use crate::message::operation::Operation;
 
 /// Who makes an edit. `None` in a session that does not tell threads apart.
 pub(super) type Editor = Option<ThreadId>;

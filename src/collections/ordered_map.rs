@@ -1,0 +1,269 @@
+//! The map behind objects, clocks, properties, children and the node table.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::sorted_list;
+use super::sorted_list::{Keyed, Tree};
+use super::{SharedMap, Str};
+
+/// Up to this many entries, a scan beats a hash and a copy beats sharing.
+const FEW: usize = 16;
+/// The room between the ranks of two entries that were put last one after the other.
+const RANK_STEP: u64 = 1 << 28;
+
+/// Keeps insertion order, as a Python dict does. Changing a clone costs O(log n).
+#[derive(Clone)]
+pub(crate) enum OrderedMap<V: Clone> {
+    Few(SmallVec<[(Str, V); 1]>),
+    Many(Arc<Many<V>>),
+}
+
+/// Ranks give the order, and leave room for entries between.
+#[derive(Clone)]
+pub(crate) struct Many<V: Clone> {
+    ranks: SharedMap<Str, u64>,
+    slots: Tree<Slot<V>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Slot<V> {
+    rank: u64,
+    entry: (Str, V),
+}
+
+impl<V: Clone> Keyed for Slot<V> {
+    type Key = u64;
+
+    fn key(&self) -> &u64 {
+        &self.rank
+    }
+}
+
+impl<V: Clone> Many<V> {
+    fn put(&mut self, rank: u64, entry: (Str, V)) {
+        self.ranks.insert(entry.0.clone(), rank);
+        self.slots.insert(Slot { rank, entry });
+    }
+
+    /// The ranks just outside the entries from `start` up to `end`.
+    fn bounds(&self, start: usize, end: usize) -> (u64, u64) {
+        let before = start.checked_sub(1).and_then(|index| self.slots.nth(index));
+        (before.map_or(0, |slot| slot.rank), self.slots.nth(end).map_or(u64::MAX, |slot| slot.rank))
+    }
+
+    fn push(&mut self, entry: (Str, V)) {
+        let last = self.slots.last().map_or(u64::MAX / 4, |slot| slot.rank);
+        match last.checked_add(RANK_STEP) {
+            Some(rank) => self.put(rank, entry),
+            None => self.insert_at(self.slots.len(), entry),
+        }
+    }
+
+    /// Where there is no room, the neighbours get new ranks. The more of them, the more room they
+    /// must have, which keeps the cost at O(log n) on average.
+    fn insert_at(&mut self, index: usize, entry: (Str, V)) {
+        let (len, mut reach) = (self.slots.len(), 0);
+        let (start, end, low, step) = loop {
+            let (start, end) = (index.saturating_sub(reach), len.min(index + reach));
+            let ((low, high), count) = (self.bounds(start, end), (end - start + 1) as u64);
+            let step = (high - low) / (count + 1);
+            if step >= count || end - start == len {
+                break (start, end, low, step);
+            }
+            reach = 2 * reach + 1;
+        };
+        let ranks = Vec::from_iter(self.slots.range(start..end).map(|slot| slot.rank));
+        let moved = ranks.iter().filter_map(|rank| Some(self.slots.remove(rank)?.entry));
+        let mut entries = Vec::from_iter(moved);
+        entries.insert(index - start, entry);
+        (1..).zip(entries).for_each(|(count, entry)| self.put(low + count * step, entry));
+    }
+}
+
+impl<V: Clone> Default for OrderedMap<V> {
+    fn default() -> Self {
+        Self::Few(SmallVec::new())
+    }
+}
+
+impl<V: Clone> OrderedMap<V> {
+    /// Makes room for a few entries at most, so `count` need not be trusted.
+    #[inline]
+    pub(crate) fn with_capacity(count: usize) -> Self {
+        Self::Few(SmallVec::with_capacity(count.min(FEW)))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Few(few) => few.len(),
+            Self::Many(many) => many.slots.len(),
+        }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&V> {
+        match self {
+            Self::Few(few) => few.iter().find(|(k, _)| k == key).map(|(_, v)| v),
+            Self::Many(many) => Some(&many.slots.get(many.ranks.get(key)?)?.entry.1),
+        }
+    }
+
+    pub(crate) fn get_mut(&mut self, key: &str) -> Option<&mut V> {
+        match self {
+            Self::Few(few) => few.iter_mut().find(|(k, _)| k == key).map(|(_, v)| v),
+            Self::Many(many) => {
+                let rank = *many.ranks.get(key)?;
+                Some(&mut Arc::make_mut(many).slots.get_mut(&rank)?.entry.1)
+            }
+        }
+    }
+
+    /// A key that is already present keeps its place.
+    pub(crate) fn insert(&mut self, key: Str, value: V) {
+        if let Some(current) = self.get_mut(&key) {
+            *current = value;
+            return;
+        }
+        match self {
+            Self::Few(few) if few.len() < FEW => few.push((key, value)),
+            Self::Few(few) => {
+                let mut many = Many { ranks: SharedMap::default(), slots: Tree::default() };
+                few.drain(..).chain([(key, value)]).for_each(|entry| many.push(entry));
+                *self = Self::Many(Arc::new(many));
+            }
+            Self::Many(many) => Arc::make_mut(many).push((key, value)),
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: &str) -> Option<V> {
+        match self {
+            Self::Few(few) => Some(few.remove(few.iter().position(|(k, _)| k == key)?).1),
+            Self::Many(many) => {
+                let many = Arc::make_mut(many);
+                Some(many.slots.remove(&many.ranks.remove(key)?)?.entry.1)
+            }
+        }
+    }
+
+    fn nth(&self, index: usize) -> Option<&(Str, V)> {
+        match self {
+            Self::Few(few) => few.get(index),
+            Self::Many(many) => many.slots.nth(index).map(|slot| &slot.entry),
+        }
+    }
+
+    /// Gives `key`, if it is present, this index, or the last.
+    pub(crate) fn move_to(&mut self, key: &Str, index: usize) {
+        let index = index.min(self.len().saturating_sub(1));
+        if self.nth(index).is_some_and(|(there, _)| there == key) {
+            return;
+        }
+        let Some(entry) = self.remove(key).map(|value| (key.clone(), value)) else { return };
+        match self {
+            Self::Few(few) => few.insert(index, entry),
+            Self::Many(many) if index == many.slots.len() => Arc::make_mut(many).push(entry),
+            Self::Many(many) => Arc::make_mut(many).insert_at(index, entry),
+        }
+    }
+
+    /// Moves the last entry before those that `is_later` accepts, which must be the last others.
+    pub(crate) fn sort_last(&mut self, is_later: impl Fn(&V) -> bool) {
+        if let Some(key) = self.nth(self.len().saturating_sub(1)).map(|(key, _)| key.clone()) {
+            self.sort_key(&key, |_, value| Some(!is_later(value)));
+        }
+    }
+
+    /// Moves `key` to just after the entries that `is_earlier` accepts, which must be the first
+    /// others. `None`, with the key last, if it cannot tell.
+    pub(crate) fn sort_key(
+        &mut self,
+        key: &Str,
+        is_earlier: impl Fn(&Str, &V) -> Option<bool>,
+    ) -> Option<()> {
+        self.move_to(key, usize::MAX);
+        let (mut low, mut high) = (0, self.len().saturating_sub(1));
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.nth(middle).and_then(|(other, value)| is_earlier(other, value))? {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        self.move_to(key, low);
+        Some(())
+    }
+
+    pub(crate) fn iter(&self) -> Iter<'_, V> {
+        match self {
+            Self::Few(few) => Iter::Few(few.iter()),
+            Self::Many(many) => Iter::Many(many.slots.iter()),
+        }
+    }
+
+    /// Whether both have the same keys, in any order, with values that `same` accepts.
+    pub(crate) fn matches(&self, other: &Self, same: impl Fn(&V, &V) -> bool) -> bool {
+        self.len() == other.len()
+            && self.iter().all(|(key, a)| other.get(key).is_some_and(|b| same(a, b)))
+    }
+
+    /// Whether `key` has not been moved between two versions of one map.
+    pub(super) fn has_stayed(&self, other: &Self, key: &str) -> bool {
+        matches!((self, other), (Self::Many(a), Self::Many(b)) if a.ranks.get(key) == b.ranks.get(key))
+    }
+}
+
+pub(crate) enum Iter<'a, V: Clone> {
+    Few(std::slice::Iter<'a, (Str, V)>),
+    Many(sorted_list::Iter<'a, Slot<V>>),
+}
+
+impl<V: Clone> Iter<'_, V> {
+    /// Passes over entries that come next in both and that they share. Returns how many.
+    pub(super) fn skip_shared(&mut self, other: &mut Self) -> usize {
+        if let (Self::Many(a), Self::Many(b)) = (self, other) { a.skip_shared(b) } else { 0 }
+    }
+}
+
+impl<'a, V: Clone> Iterator for Iter<'a, V> {
+    type Item = (&'a Str, &'a V);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, value) = match self {
+            Self::Few(few) => few.next()?,
+            Self::Many(many) => &many.next()?.entry,
+        };
+        Some((key, value))
+    }
+}
+
+impl<V: Clone> FromIterator<(Str, V)> for OrderedMap<V> {
+    fn from_iter<I: IntoIterator<Item = (Str, V)>>(entries: I) -> Self {
+        let mut map = Self::default();
+        for (key, value) in entries {
+            map.insert(key, value);
+        }
+        map
+    }
+}
+
+impl<V: Clone + PartialEq> PartialEq for OrderedMap<V> {
+    fn eq(&self, other: &Self) -> bool {
+        let (Self::Many(_), Self::Many(_)) = (self, other) else {
+            return self.matches(other, V::eq);
+        };
+        // A key that has only moved is among those put.
+        self.len() == other.len()
+            && self.changes_from(other, V::eq).put.iter().all(|put| {
+                put.old.is_none() && other.get(put.key).is_some_and(|old| old == put.new)
+            })
+    }
+}
+
+impl<V: Clone + fmt::Debug> fmt::Debug for OrderedMap<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

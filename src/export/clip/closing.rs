@@ -1,0 +1,75 @@
+//! Restoring the order of children at a clip's end.
+//!
+//! A writer that joins with a low Lamport time inserts its nodes before all the others under the root.
+//! A lead-in for that would hold those inserts and all that followed them: the whole recording.
+
+use foldhash::HashSet;
+
+use super::opening::{Opening, Settled};
+use crate::error::Result;
+use crate::message::Message;
+use crate::message::ids::{generate_uuid, numbered_id};
+use crate::message::operation::Operation;
+use crate::message::vector_clock::VectorClock;
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::store::state::lazy_graph::ThinGraph;
+
+pub(super) enum Closing {
+    /// The clip ends in the store's order as it is.
+    Needless,
+    /// It does after this message.
+    Moves(Message),
+    /// No move can, as in a cycle.
+    Impossible,
+}
+
+/// What gives the children of `ours` the order that those of `theirs` have.
+fn moves(ours: &SceneNode, theirs: &SceneNode) -> Vec<Operation> {
+    let (mut rest, mut moved, mut moves) =
+        (ours.children().peekable(), HashSet::default(), Vec::new());
+    for (index, key) in (0..).zip(theirs.children()) {
+        while rest.next_if(|next| moved.contains(next)).is_some() {}
+        if rest.next_if_eq(&key).is_none() {
+            moved.insert(key);
+            moves.push(Operation::node_move(key).with_parent(theirs.key()).with_index(index));
+        }
+    }
+    moves
+}
+
+fn all_moves(ours: &SceneGraph, theirs: &SceneGraph) -> Vec<Operation> {
+    let pairs = theirs.nodes().filter_map(|node| Some((ours.node(node.key())?, node)));
+    pairs.flat_map(|(ours, theirs)| moves(ours, theirs)).collect()
+}
+
+/// For a clip that begins with `opening`, and is to end in `scene`.
+pub(super) fn closing(settled: &Settled, opening: &Opening, scene: &SceneGraph) -> Result<Closing> {
+    let (state, base, notes) = (settled.state, &opening.base, &mut |_: &_, _, _| {});
+    let mut graph = ThinGraph::new(opening.graph.clone(), state.log.filler());
+    let (mut lamport_time, mut timestamp) = (base.lamport_time, 0.0);
+    for record in settled.rest() {
+        let record = record?;
+        if !base.ids.contains(record.message.parsed_id()) {
+            graph.fold(&record.message, &state.marks, notes)?;
+            lamport_time = lamport_time.max(record.message.lamport_time());
+        }
+        if record.position == state.ledger.count {
+            timestamp = record.message.timestamp();
+        }
+    }
+    let moves = all_moves(graph.thin(), scene);
+    if moves.is_empty() {
+        return Ok(Closing::Needless);
+    }
+    let session = format!("clip-{}", generate_uuid());
+    let (id, clock) = (numbered_id(&session, 1), VectorClock::from([(&*session, 1)]));
+    let Ok(message) = Message::new(id, &session, clock, lamport_time + 1, timestamp, moves) else {
+        return Ok(Closing::Impossible);
+    };
+    graph.fold(&message, &state.marks, notes)?;
+    let agrees = |node: &SceneNode| {
+        graph.thin().node(node.key()).is_some_and(|ours| ours.children().eq(node.children()))
+    };
+    Ok(if scene.nodes().all(agrees) { Closing::Moves(message) } else { Closing::Impossible })
+}

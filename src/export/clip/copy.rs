@@ -1,0 +1,139 @@
+//! Writing a clip's history.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::ledger::record::{Commit, Record};
+use crate::message::{Message, SortKey};
+use crate::order::undo_flags::Mark;
+use crate::order::undo_flags::Marks;
+use crate::storage::archive::Archive;
+use crate::storage::blobs::writer::Unknown;
+use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::past::Floor;
+use crate::store::state::rebuild::from_history;
+
+/// A clip on its way.
+pub(super) struct Copy<'a> {
+    /// Its ledger's count and its marks are those of the clip's end.
+    source: &'a State,
+    start: u64,
+    pub(super) ledger: Ledger,
+    /// The source's positions of the lead-in.
+    pub(super) lead_in: Vec<u64>,
+}
+
+/// That of a store that has only `base`, which is cut from `source`.
+pub(super) fn opening_ledger(source: &State, base: Arc<Base>) -> Ledger {
+    Ledger {
+        ids: base.ids.clone(),
+        clock: base.clock.clone(),
+        held: base.clock.clone(),
+        lamport_time: base.lamport_time,
+        base,
+        // Its scene is as doubtful as the source's.
+        lapses: source.ledger.lapses.clone(),
+        sync: source.ledger.sync.with_link(None),
+        ..Ledger::default()
+    }
+}
+
+impl<'a> Copy<'a> {
+    pub(super) fn new(source: &'a State, start: u64, base: Base) -> Self {
+        Self { source, start, ledger: opening_ledger(source, Arc::new(base)), lead_in: Vec::new() }
+    }
+
+    /// Those that have arrived so far.
+    fn marks(&self) -> Marks {
+        let kept = self.source.marks.without(|id| self.ledger.base.holds(id));
+        let moved = |mark: &Mark| {
+            let before = self.lead_in.partition_point(|earlier| *earlier <= mark.position) as u64;
+            Mark { position: before + mark.position.saturating_sub(self.start), ..mark.clone() }
+        };
+        let marks = kept.all().map(moved).filter(|mark| mark.position <= self.ledger.count);
+        Marks::new(marks, kept.targets().into_iter().filter(|t| self.ledger.holds(&t.key.id)))
+    }
+
+    /// The position and the cut of each graph that the source has among the clip's entries.
+    fn graphs_due(&self) -> Result<Vec<(u64, Option<SortKey>)>> {
+        let (own, mut due) = (self.start + 1..=self.source.ledger.count, Vec::new());
+        for part in self.source.log.archive().parts.iter().filter(|part| part.outline.meets(&own)) {
+            let graphs = part.index()?.graphs.into_iter().filter(|g| own.contains(&g.position));
+            due.extend(graphs.map(|graph| (graph.position, graph.cut.clone())));
+        }
+        Ok(due)
+    }
+
+    /// That of all that `archive` has up to `cut`. The source's may have another order of children.
+    fn graph(&self, archive: &Archive, cut: Option<&SortKey>) -> Result<EncodedGraph> {
+        let (log, marks) = (Log::new(archive.clone(), &self.ledger), self.marks());
+        let count = self.ledger.count;
+        let floor = Floor::nearest(&log, &marks, count, |graph| graph.cut.as_ref() <= cut)?;
+        let (_, graph) = floor.raised_thin(&log, &marks, count, |key| Some(key) <= cut)?;
+        HistoryWriter::new(archive.values(), None, Vec::new(), 0).encode(&graph, Unknown::Leave)
+    }
+
+    fn add(&mut self, record: Record, writer: &mut HistoryWriter) -> Result<()> {
+        let record = Record { position: self.ledger.count + 1, ..record };
+        writer.add_record(&record)?;
+        self.ledger.add(&Commit { records: vec![record], ..Commit::default() });
+        Ok(())
+    }
+
+    /// Adds to `archive`, which has the base, the entries from the position `first` on that this
+    /// lacks, and then `closing`. Returns the clip's state.
+    pub(super) fn write(
+        &mut self,
+        mut archive: Archive,
+        first: u64,
+        closing: Option<Message>,
+    ) -> Result<State> {
+        let (log, values) = (&self.source.log, archive.filler.values.clone());
+        let resume = |archive: &Archive| {
+            let Archive { parts, graphs, .. } = archive;
+            HistoryWriter::new(&values, Some(log.filler()), parts.clone(), graphs.since_last)
+        };
+        let finish = |writer: HistoryWriter, archive: &mut Archive| {
+            (archive.parts, archive.graphs.since_last) = writer.finish()?;
+            *archive = archive.refreshed();
+            Result::<()>::Ok(())
+        };
+        let (mut due, mut writer) = (self.graphs_due()?.into_iter().peekable(), resume(&archive));
+        for record in log.records(first..=self.source.ledger.count) {
+            let record = record?;
+            if record.position <= self.start {
+                if self.ledger.base.ids.contains(record.message.parsed_id()) {
+                    continue;
+                }
+                self.lead_in.push(record.position);
+            }
+            let Some((_, cut)) = due.next_if(|(position, _)| *position < record.position) else {
+                self.add(record, &mut writer)?;
+                continue;
+            };
+            finish(writer, &mut archive)?;
+            let (position, graph) = (self.ledger.count, self.graph(&archive, cut.as_ref())?);
+            // A graph must follow a block of its own segment.
+            writer = resume(&archive);
+            self.add(record, &mut writer)?;
+            writer.add_graph(position, cut, graph)?;
+        }
+        if let Some(message) = closing {
+            let description = Some("the order of children in the clip's source".into());
+            self.add(Record { position: 0, message, description }, &mut writer)?;
+        }
+        finish(writer, &mut archive)?;
+
+        let (ledger, marks) = (self.ledger.clone(), self.marks());
+        // It sorts after every entry, so the replay may start from any graph.
+        let (log, last) = (Log::new(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
+        let mut window = from_history(&log, &marks, ledger.count, Some(&last), &mut |_, _, _| {})?;
+        window.forget_rewinds();
+        window.trim();
+        Ok(State { ledger, marks, window, log })
+    }
+}

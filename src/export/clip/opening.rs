@@ -1,0 +1,111 @@
+//! What a clip begins with: the base that a prune by arrival would make of the store as it was at the
+//! clip's end. So the earlier entries that the clip undoes, or must apply before, stay entries.
+
+use crate::error::Result;
+use crate::ledger::base::Base;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::scene::graph::SceneGraph;
+use crate::storage::history::summary::Outline;
+use crate::store::maintenance::prune::choose;
+use crate::store::maintenance::prune::choose::Older;
+use crate::store::maintenance::prune::fold::Folded;
+use crate::store::retention::PruneStop;
+use crate::store::state::State;
+use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::log::Log;
+use crate::store::state::past::Floor;
+use crate::store::state::sorted::Sorted;
+
+/// No entry or mark after `start` changes anything that sorts before this key.
+fn reach(state: &State, start: u64) -> Result<Option<SortKey>> {
+    let State { log, marks, ledger, .. } = state;
+    let Some(keys) = log.keys_at(&(start + 1..=ledger.count))? else { return Ok(None) };
+    // An undo that came before its target goes with it.
+    let reaching = marks.all().filter_map(|mark| {
+        let target = &marks.target(&mark.target)?.key;
+        (mark.position > start || target >= keys.start()).then(|| target.min(&mark.order.message))
+    });
+    Ok(Some(reaching.fold(keys.start(), Ord::min).clone()))
+}
+
+/// The log's base, with those of the first `position` entries that sort up to `cut`. An index
+/// mostly tells a block's ids, so only the last block of each session need be read.
+fn base_up_to(log: &Log, position: u64, cut: Option<&SortKey>) -> Result<Base> {
+    let mut base = log.base().clone();
+    let add = |base: &mut Base, record: &Record| {
+        if record.position <= position && Some(record.key()) <= cut {
+            base.add(record);
+        }
+    };
+    log.tail().for_each(|record| add(&mut base, record));
+    let meets = |o: &Outline| *o.positions.start() <= position && Some(o.keys.start()) <= cut;
+    for block in log.blocks(meets).rev() {
+        let block = block?;
+        let (summary, Outline { positions, keys, .. }) = (&block.summary, block.outline());
+        let is_within = *positions.end() <= position && Some(keys.end()) <= cut;
+        let raises_no_clock = |runs: &Vec<(&str, u64, u64)>| {
+            summary.sessions.iter().all(|session| base.clock.get(session) > 0)
+                && runs.iter().all(|(prefix, _, last)| *last <= base.ids.highest(prefix))
+        };
+        match summary.id_runs().filter(|runs| is_within && raises_no_clock(runs)) {
+            Some(runs) => runs.into_iter().for_each(|(p, a, b)| base.ids.insert_range(p, a, b)),
+            None => log.block(&block)?.iter().for_each(|record| add(&mut base, record)),
+        }
+    }
+    base.lamport_time = base.lamport_time.max(cut.map_or(0, |cut| cut.lamport_time));
+    base.key = base.key.take().max(cut.cloned());
+    Ok(base)
+}
+
+/// The scene of all that sorts before anything that the clip changes.
+pub(super) struct Settled<'a> {
+    /// Its ledger's count and its marks are those of the clip's end.
+    pub(super) state: &'a State,
+    pub(super) graph: SceneGraph,
+    pub(super) base: Base,
+    /// The other entries from before the start.
+    older: Older,
+    /// None of those has an earlier position.
+    pub(super) first: u64,
+}
+
+pub(super) struct Opening {
+    /// It may be thin.
+    pub(super) graph: SceneGraph,
+    pub(super) base: Base,
+    /// The id of a message that calls for a lead-in.
+    pub(super) cause: Option<String>,
+}
+
+impl<'a> Settled<'a> {
+    pub(super) fn new(state: &'a State, start: u64) -> Result<Self> {
+        let (log, reach, marks) = (&state.log, reach(state, start)?, state.marks.at(start));
+        let is_settled = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
+        let floor = Floor::nearest(log, &marks, start, |graph| is_settled(graph.cut.as_ref()))?;
+        let (cut, graph) = floor.raised_thin(log, &marks, start, |key| is_settled(Some(key)))?;
+        let mut older = Older { position: start, after: cut.clone(), ..Older::default() };
+        let mut first = start + 1;
+        for record in Sorted::new(log, cut.as_ref(), start) {
+            (older.count, first) = (older.count + 1, first.min(record?.position));
+        }
+        Ok(Self { state, graph, base: base_up_to(log, start, cut.as_ref())?, older, first })
+    }
+
+    /// Unless it `keeps_order`, children may end up in another order than they have in the store.
+    pub(super) fn opening(&self, keeps_order: bool) -> Result<Opening> {
+        let Self { state, graph, base, .. } = self;
+        let older = Older { ignores_order: !keeps_order, ..self.older.clone() };
+        let start = ThinGraph::new(graph.clone(), state.log.filler());
+        let start = Folded::on(state, start, base.clone());
+        let (folded, held) = choose::take(state, &older, start)?;
+        let cause = if let Some(PruneStop::HeldBack { id, .. }) = held { Some(id) } else { None };
+        let base = Base { entries: 0, position: 0, timestamp: None, ..folded.base };
+        Ok(Opening { graph: folded.graph.thin().clone(), base, cause })
+    }
+
+    /// The entries that follow it, in the law's order.
+    pub(super) fn rest(&self) -> Sorted {
+        Sorted::new(&self.state.log, self.older.after.as_ref(), self.state.ledger.count)
+    }
+}

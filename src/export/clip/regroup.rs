@@ -1,0 +1,62 @@
+//! Clipping by time where stamps are out of order. The entries are first put, in memory, into an order
+//! of arrival in which the clip is a run of positions. Large values stay where they are.
+
+use std::sync::Arc;
+
+use super::copy::opening_ledger;
+use super::opening::Settled;
+use crate::error::Result;
+use crate::ledger::Ledger;
+use crate::ledger::base::Base;
+use crate::ledger::record::{Commit, Record};
+use crate::message::SortKey;
+use crate::order::undo_flags::{Marks, marks_of};
+use crate::query::scene_at_time::Scene;
+use crate::storage::archive::Archive;
+use crate::storage::blobs::writer::Unknown;
+use crate::storage::history::writer::HistoryWriter;
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::rebuild::from_history;
+
+/// A state that has only the entries of `end`, first those that `start` has too. Also returns how many
+/// of those it has.
+pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State, u64)> {
+    let prefix = start.prefix.min(end.prefix);
+    state.check_position(prefix)?;
+    let ledger = Ledger { count: end.last, ..state.ledger.clone() };
+    let source = &State { ledger, marks: end.marks(state)?, ..state.clone() };
+    let Settled { mut graph, base, first, .. } = Settled::new(source, prefix)?;
+    graph.doubt_last_writes();
+    let base = Base { entries: 0, position: 0, timestamp: None, ..base };
+    let mut ledger = opening_ledger(source, Arc::new(base));
+
+    let archive = Archive::scratch(state.log.filler().packs.clone());
+    archive.values().set_file_bytes(state.log.archive().values().file_bytes());
+    let mut archive = archive.rebased(&graph, None, Unknown::Leave, None, Vec::new(), 0)?.0;
+    let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
+    let (mut marks, mut before) = (Vec::new(), 0);
+    for (is_before, positions) in [(true, first..=start.last), (false, prefix + 1..=end.last)] {
+        before = ledger.count;
+        for record in state.log.records(positions) {
+            let record = record?;
+            let is_due = end.has(&record) && start.has(&record) == is_before;
+            if is_due && !ledger.base.holds(record.message.id()) {
+                let record = Record { position: ledger.count + 1, ..record };
+                writer.add_record(&record)?;
+                marks.extend(marks_of(&record).map(|(_, mark)| mark));
+                ledger.add(&Commit { records: vec![record], ..Commit::default() });
+            }
+        }
+    }
+    archive.parts = writer.finish()?.0;
+
+    marks.retain(|mark| !ledger.base.holds(&mark.target));
+    let is_entry = |id: &str| ledger.holds(id) && !ledger.base.holds(id);
+    let marks =
+        Marks::new(marks, state.marks.targets().into_iter().filter(|t| is_entry(&t.key.id)));
+    let (log, last) =
+        (Log::new(archive.refreshed(), &ledger), SortKey::at_time(ledger.lamport_time + 1));
+    let window = from_history(&log, &marks, ledger.count, Some(&last), &mut |_, _, _| {})?;
+    Ok((State { ledger, marks, window, log }, before))
+}

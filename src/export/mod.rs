@@ -1,0 +1,5 @@
+//! Writing history out: as a clip, which is a new store, or in another format.
+
+pub(crate) mod clip;
+#[cfg(feature = "mcap")]
+pub(crate) mod mcap;

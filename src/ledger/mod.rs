@@ -1,0 +1,138 @@
+//! What a store keeps about its messages: their records, and totals over all of them.
+
+pub(crate) mod arrivals;
+pub(crate) mod base;
+pub(crate) mod divergence;
+pub(crate) mod link;
+pub(crate) mod record;
+pub(crate) mod sessions;
+
+use std::sync::Arc;
+
+use self::arrivals::Arrivals;
+use self::base::{Base, own_count};
+use self::divergence::{Divergence, Lapse, Lapses};
+use self::link::{Link, SyncState};
+use self::record::{Commit, Record};
+use self::sessions::Sessions;
+use crate::collections::Str;
+use crate::message::Message;
+use crate::message::ids::{Id, IdSet, parse_id};
+use crate::message::vector_clock::VectorClock;
+
+/// The totals over every message that the store has ever taken.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Ledger {
+    /// The last position.
+    pub(crate) count: u64,
+    /// Folded ones too.
+    pub(crate) ids: IdSet,
+    pub(crate) unacked: IdSet,
+    /// Copies of the folded messages among those. Some may have been acknowledged since.
+    pub(crate) folded_outbox: Arc<Vec<Message>>,
+    /// Every message's clock, merged. It may count messages that never came.
+    pub(crate) clock: VectorClock,
+    /// Each session's own count in its last message: what a snapshot may claim.
+    pub(crate) held: VectorClock,
+    pub(crate) lamport_time: u64,
+    pub(crate) base: Arc<Base>,
+    pub(crate) lapses: Lapses,
+    pub(crate) sync: Arc<SyncState>,
+    pub(crate) arrivals: Arrivals,
+    pub(crate) sessions: Sessions,
+}
+
+impl Ledger {
+    pub(crate) fn add(&mut self, commit: &Commit) {
+        for Record { position, message, .. } in &commit.records {
+            self.count = *position;
+            self.clock.merge(message.clock());
+            self.held.raise(&message.key().session_id, own_count(message));
+            self.lamport_time = self.lamport_time.max(message.lamport_time());
+        }
+        self.ids.extend(commit.records.iter().map(|record| record.message.parsed_id()));
+        self.unacked.extend(commit.unacked.iter().map(|id| parse_id(id)));
+        commit.acks.iter().for_each(|id| self.unacked.remove(parse_id(id)));
+        commit.sync.iter().for_each(|sync| self.sync = sync.clone());
+        commit.times.iter().for_each(|(position, reading)| self.arrivals.add(*position, *reading));
+        self.sessions.with_peer.extend(commit.peers.iter().cloned());
+        self.sessions.first_commits.extend(commit.first_commits.iter().cloned());
+    }
+
+    /// Says that the entries that came by no commit are held from now.
+    pub(crate) fn note_arrival(&mut self) {
+        self.arrivals.add(self.count, self.arrivals.now());
+    }
+
+    /// Adds the totals of other entries, the last of which takes the position `count`.
+    pub(crate) fn join(&mut self, other: &Self, count: u64) {
+        (self.count, self.ids) = (count, self.ids.union(&other.ids));
+        self.clock.merge(&other.clock);
+        other.held.iter().for_each(|(session, count)| self.held.raise(&session.into(), count));
+        self.lamport_time = self.lamport_time.max(other.lamport_time);
+        self.lapses.join(&other.lapses);
+        self.note_arrival();
+    }
+
+    /// The folded messages that still wait in an outbox.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = &Message> {
+        self.folded_outbox.iter().filter(|message| self.unacked.contains(message.parsed_id()))
+    }
+
+    /// Those of the `unacked` ids whose messages the store has.
+    pub(crate) fn sendable(&self) -> IdSet {
+        let unknown = self.unacked.without(&self.ids);
+        let mut ids = self.unacked.without(&unknown).without(&self.base.ids);
+        ids.extend(self.copies().map(Message::parsed_id));
+        ids
+    }
+
+    /// Drops the folded free-form ids, but for those in `kept`.
+    pub(crate) fn forget_free_ids(&mut self, kept: &IdSet) {
+        let base = Arc::make_mut(&mut self.base);
+        let mut gone = IdSet::default().with_free_of(&base.ids).without(kept);
+        // One stays, to show that a peer's clock cannot cover the base.
+        base.ids.free().take(1).for_each(|id| gone.remove(Id::Free(id)));
+        (base.ids, base.has_forgotten_free) = (base.ids.without(&gone), true);
+        self.ids = self.ids.without(&gone);
+    }
+
+    pub(crate) fn holds(&self, id: &str) -> bool {
+        self.ids.contains(parse_id(id))
+    }
+
+    pub(crate) fn has_session(&self, session: &str) -> bool {
+        self.held.0.get(session).is_some()
+    }
+
+    /// How many entries are not folded.
+    pub(crate) fn live(&self) -> u64 {
+        self.count.saturating_sub(self.base.entries)
+    }
+
+    /// Every way in which the store is known to differ from its peers.
+    pub(crate) fn divergences(&self) -> Vec<Divergence> {
+        let Self { sync, lapses, .. } = self;
+        let parts = |lapse: &Option<Lapse>| lapse.as_ref().map(|l| (l.first.to_string(), l.count));
+        let all = [
+            sync.link.as_ref().filter(|link| link.has_other_base).map(|_| Divergence::Base),
+            parts(&sync.conflicts).map(|(id, messages)| Divergence::Conflict { id, messages }),
+            parts(&lapses.late).map(|(id, messages)| Divergence::Late { id, messages }),
+            parts(&lapses.undo).map(|(id, messages)| Divergence::Undo { id, messages }),
+        ];
+        all.into_iter().flatten().collect()
+    }
+}
+
+impl Link {
+    /// To a remote that is yet to be reached.
+    pub(crate) fn new(url: Str, ledger: &Ledger) -> Self {
+        Self { url, folded: ledger.base.entries, ..Self::default() }
+    }
+
+    /// How many of the entries that `ledger` counts the remote is not known to have.
+    pub(crate) fn to_send(&self, ledger: &Ledger) -> u64 {
+        let stored = self.ahead.len() - self.ahead.without(&ledger.ids).len();
+        ledger.count.saturating_sub(self.sent).saturating_sub(self.folded).saturating_sub(stored)
+    }
+}

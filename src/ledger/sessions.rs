@@ -1,0 +1,30 @@
+//! What a store knows of the sessions that write through it.
+
+use imbl::{OrdMap, OrdSet};
+
+use crate::collections::Str;
+use crate::message::Message;
+use crate::message::ids::Id;
+
+/// Clones share structure.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Sessions {
+    /// Those that have shown that a peer waits for their outbox.
+    pub(crate) with_peer: OrdSet<Str>,
+    /// For each that has committed here, the sequence of its first such message.
+    pub(crate) first_commits: OrdMap<Str, u64>,
+}
+
+impl Sessions {
+    /// Of a message in an outbox. Nothing is known of one that was imported, or that an older format
+    /// stored.
+    pub(crate) fn may_have_peer(&self, message: &Message) -> bool {
+        self.with_peer.contains(message.session_id()) || !self.has_committed(message)
+    }
+
+    /// Whether the store saw `message` committed, rather than being given it.
+    pub(crate) fn has_committed(&self, message: &Message) -> bool {
+        let Id::Numbered(session, sequence) = message.parsed_id() else { return false };
+        self.first_commits.get(session).is_some_and(|first| *first <= sequence)
+    }
+}

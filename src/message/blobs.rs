@@ -1,0 +1,36 @@
+//! Blob references in messages.
+
+use super::operation::Operation;
+use super::{Message, Ops};
+use crate::error::Result;
+use crate::value::blob::{Reference, Visitor};
+
+impl Message {
+    /// This message with the parts of its operands that `visit` replaces.
+    pub(crate) fn visited(&self, visit: Visitor) -> Result<Self> {
+        let op = |op: &Operation| {
+            // Marks are worked out from thin messages too.
+            let value = if op.otype.is_meta() { None } else { op.value.visited(visit)? };
+            Ok(value.map_or_else(|| op.clone(), |value| op.clone().with_value(value)))
+        };
+        let ops = self.ops().iter().map(op).collect::<Result<Ops>>()?;
+        let (key, clock) = (self.key().clone(), self.clock().clone());
+        Ok(match ops.iter().any(|op| op.value.is_thin()) {
+            true => Self::thin(key, clock, self.timestamp(), ops)?,
+            false => Self::from_parts(key, clock, self.timestamp(), ops)?,
+        })
+    }
+
+    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
+        if self.is_thin() {
+            self.ops().iter().for_each(|op| op.value.for_each_reference(visit));
+        }
+    }
+
+    /// About its size once its references are replaced by their values.
+    pub(crate) fn full_size(&self) -> u64 {
+        let mut size = self.size();
+        self.for_each_reference(&mut |reference| size = size.saturating_add(reference.size));
+        size
+    }
+}

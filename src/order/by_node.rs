@@ -1,0 +1,182 @@
+//! Making late changes node by node.
+//!
+//! A node's *content* (its properties and their times) follows from the operations on its key alone.
+//! So it is worked out in a scratch graph, and grafted into each graph of the window. Changes to the
+//! structure are spliced in, where that is sound.
+
+use foldhash::{HashMap, HashSet};
+
+use super::fold::{Change, Notes, apply_where};
+use super::messages::Sieve;
+use super::splice::Splice;
+use super::window::Window;
+use crate::apply::note::Note;
+use crate::collections::Str;
+use crate::ledger::base::Base;
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
+use crate::scene::graph::SceneGraph;
+
+/// Each graph of the window costs as much again, so this many changes do without most of them.
+const MANY_CHANGES: usize = 256;
+/// About how many times as long it takes to splice a message in as to replay it.
+const SPLICE_COST: u64 = if cfg!(test) { 1 } else { 8 };
+
+pub(crate) fn writes_content(op: &Operation) -> bool {
+    !op.otype.is_meta() && (!op.otype.is_structural() || op.otype.may_create())
+}
+
+/// Passes on only what a scratch graph can tell, whose structure means nothing.
+pub(crate) fn content_notes(notes: Notes<'_>) -> impl FnMut(&Message, usize, Option<Note>) {
+    |message, index, note| {
+        if !message.ops()[index].otype.is_structural() {
+            notes(message, index, note);
+        }
+    }
+}
+
+/// A node whose content changes.
+struct Written<'a> {
+    /// The first change to it.
+    reach: &'a SortKey,
+    /// Whether its later operations must be replayed. Otherwise there are none.
+    is_contested: bool,
+}
+
+/// The contested nodes whose changes reach behind the cut, so that history must give their content.
+pub(crate) struct Outreach {
+    pub(crate) keys: HashSet<Str>,
+    pub(crate) reach: SortKey,
+    /// The since of operations on their properties, the changes included.
+    pub(crate) since: u64,
+}
+
+/// Late changes whose splices are sound.
+pub(crate) struct Plan<'a> {
+    changes: &'a [Change],
+    splices: Vec<Splice<'a>>,
+    nodes: HashMap<&'a Str, Written<'a>>,
+    /// The head, with the splices made.
+    head: SceneGraph,
+}
+
+impl<'a> Plan<'a> {
+    /// `None` if every node must be replayed. `changes` must be in order.
+    pub(crate) fn new(
+        window: &Window,
+        changes: &'a [Change],
+        base: &'a Base,
+        notes: Notes,
+    ) -> Option<Self> {
+        let (old, splices) = (window.graph(), Splice::all(changes, base));
+        let is_mixed =
+            splices.windows(2).any(|pair| pair[0].change.is_undone != pair[1].change.is_undone);
+        if is_mixed || changes.first()?.message.lamport_time() < old.strays().untraced {
+            return None;
+        }
+        let mut head = old.clone();
+        for splice in &splices {
+            splice.is_sound(old, &head).then(|| splice.make(&mut head, notes))??;
+        }
+        let mut nodes = HashMap::<_, Written>::default();
+        for Change { message, is_undone } in changes {
+            for Operation { key, .. } in message.ops().iter().filter(|op| writes_content(op)) {
+                let first = || Written {
+                    reach: message.key(),
+                    is_contested: old.written(key) > message.lamport_time(),
+                };
+                nodes.entry(key).or_insert_with(first).is_contested |= is_undone;
+            }
+        }
+        Some(Self { changes, splices, nodes, head })
+    }
+
+    fn contested(&self) -> impl Iterator<Item = (&'a Str, &'a SortKey)> {
+        let contested = self.nodes.iter().filter(|(_, node)| node.is_contested);
+        contested.map(|(key, node)| (*key, node.reach))
+    }
+
+    pub(crate) fn outreach(&self, window: &Window) -> Option<Outreach> {
+        let deep = || self.contested().filter(|(_, reach)| !window.covers(reach));
+        let reach = deep().map(|(_, reach)| reach).min()?.clone();
+        let since = deep().map(|(key, _)| window.graph().written(key)).max()?;
+        let since = since.max(self.changes.last()?.message.lamport_time() + 1);
+        Some(Outreach { keys: deep().map(|(key, _)| key.clone()).collect(), reach, since })
+    }
+
+    /// About the weight of a replay that takes as long as it does in the window.
+    pub(crate) fn weight(&self, window: &Window) -> u64 {
+        let spliced = self.splices.chunk_by(|a, b| std::ptr::eq(a.change, b.change));
+        let spliced = SPLICE_COST * spliced.map(|all| all[0].change.message.size()).sum::<u64>();
+        let Some(reach) = self.contested().map(|(_, reach)| reach).min() else { return spliced };
+        let start = window.active.up_to(window.points[window.point_before(reach)].cut.as_ref());
+        let sieve = Sieve::new(self.contested().map(|(key, _)| key));
+        let replayed = window.active.sifted(start..window.active.len(), &sieve);
+        spliced + replayed.map(Message::size).sum::<u64>()
+    }
+
+    /// The window with the changes made; `None` if every node must be replayed after all. `scratch`
+    /// has the content of the outreach's nodes at the cut, changes included, and no other node.
+    pub(crate) fn carry_out(
+        self,
+        old: &Window,
+        mut scratch: SceneGraph,
+        notes: Notes,
+    ) -> Option<Window> {
+        let (mut window, notes) = (old.clone(), &mut content_notes(notes));
+        let reach = self.changes.first()?.message.key();
+        let covered = self.contested().map(|(_, reach)| reach).filter(|key| old.covers(key)).min();
+        covered.into_iter().for_each(|reach| window.remember_rewind(old.depth(reach)));
+        let contested = self.contested().map(|(_, reach)| reach).min();
+        if contested.is_none() && self.changes.len() >= MANY_CHANGES {
+            window.spare_points(reach);
+        }
+        let start = contested.map(|reach| window.points[window.point_before(reach)].clone());
+        for (key, node) in &self.nodes {
+            match start.as_ref().filter(|_| node.is_contested) {
+                Some(start) if old.covers(node.reach) => scratch.copy_content(key, &start.graph),
+                Some(_) => {}
+                None => scratch.copy_content(key, old.graph()),
+            }
+        }
+        let gains = Vec::from_iter(self.changes.iter().map(|change| window.list(change.clone())));
+
+        let sieve = start.as_ref().map(|_| Sieve::new(self.contested().map(|(key, _)| key)));
+        let mut replayed = start.map_or(0, |start| window.active.up_to(start.cut.as_ref()));
+        let is = |is_contested: bool, op: &Operation| {
+            writes_content(op)
+                && self.nodes.get(&op.key).is_some_and(|node| node.is_contested == is_contested)
+        };
+        let Window { points, head, active, .. } = &mut window;
+        head.graph = self.head.clone();
+        let (count, mut made, mut gain) = (points.len(), 0, 0);
+        for (index, point) in points.iter_mut().chain([head]).enumerate() {
+            let held = self.changes.partition_point(|change| point.holds(change.message.key()));
+            if held == 0 {
+                continue;
+            }
+            for change in self.changes[made..held].iter().filter(|change| !change.is_undone) {
+                apply_where(&mut scratch, &change.message, |op| is(false, op), notes);
+            }
+            if let Some(sieve) = &sieve {
+                let end = replayed.max(active.up_to(point.cut.as_ref()));
+                for message in active.sifted(replayed..end, sieve) {
+                    apply_where(&mut scratch, message, |op| is(true, op), notes);
+                }
+                replayed = end;
+            }
+            (gain, made) = (gain + gains[made..held].iter().sum::<i64>(), held);
+            point.weight = point.weight.saturating_add_signed(gain);
+            let last = self.changes[held - 1].message.key();
+            let splices = self.splices.iter().filter(|_| index < count);
+            for splice in splices.take_while(|splice| splice.change.message.key() <= last) {
+                splice.make(&mut point.graph, &mut |_, _, _| {})?;
+            }
+            // An insert that was a plain write creates its node once the one before it is undone.
+            let mut changed = self.nodes.iter().filter(|(_, node)| node.reach <= last);
+            changed.try_for_each(|(key, _)| point.graph.graft(key, &scratch))?;
+        }
+        debug_assert_eq!(made, self.changes.len(), "a change sorts after the head");
+        Some(window)
+    }
+}

@@ -1,0 +1,49 @@
+//! Checking a graph that short cuts have made against one that a plain replay has.
+
+use crate::ledger::base::Base;
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::scene::trace::{Stray, Tick, Trace};
+
+impl SceneGraph {
+    /// Whether it has the scene of `plain`, order included, and traces that tell no less than the
+    /// truth. `plain` must have been replayed from `base`.
+    pub(crate) fn bears_out(&self, plain: &Self, base: &Base) -> bool {
+        let untraced = self.strays().untraced;
+        let covers = |ours: u64, theirs: u64| ours.max(untraced) >= theirs;
+        let is_same = |ours: &Option<Tick>, theirs: &Option<Tick>| match (ours, theirs) {
+            (Some(ours), None) => base.holds(&ours.key().id),
+            (None, Some(theirs)) => theirs.key().lamport_time < untraced,
+            _ => ours == theirs,
+        };
+        let is_true = |plain: &SceneNode| {
+            let Some(node) = self.node(plain.key()).filter(|node| *node == plain) else {
+                return false;
+            };
+            let sinces = |node: &SceneNode| {
+                let Trace { placed, listed, shuffled, .. } = *node.trace();
+                [placed, listed, shuffled, node.0.written]
+            };
+            let links = node.0.structure.children.iter().zip(plain.0.structure.children.iter());
+            let paths =
+                |node: &SceneNode| Vec::from_iter(node.0.properties.iter().map(|p| p.0.clone()));
+            // A prune changes the order of properties, and empties tombstones.
+            (plain.last_writes().is_some() || plain.is_deleted() || paths(node) == paths(plain))
+                && is_same(&node.trace().born, &plain.trace().born)
+                && links.into_iter().all(|((_, ours), (_, theirs))| is_same(ours, theirs))
+                && sinces(node).into_iter().zip(sinces(plain)).all(|(a, b)| covers(a, b))
+        };
+        // Once one stray stands for all, the others of `plain` are not exact.
+        let is_exact = plain.strays().all == Stray::default();
+        let mut strays = plain.strays().by_key.iter().filter(|(key, _)| !self.has_node(key));
+        let keys = || plain.nodes().map(SceneNode::key);
+        (self.root_key(), self.node_count()) == (plain.root_key(), plain.node_count())
+            && plain.nodes().all(is_true)
+            // A prune changes this order.
+            && (base.entries > 0 || self.nodes().map(SceneNode::key).eq(keys()))
+            && (!is_exact || strays.all(|(key, stray)| {
+                let ours = self.strays().get(key);
+                covers(ours.written, stray.written) && covers(ours.named, stray.named)
+            }))
+    }
+}

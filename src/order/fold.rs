@@ -1,0 +1,47 @@
+//! Applying a message under the law.
+
+use super::undo_flags::Marks;
+use crate::apply::dispatch::apply;
+use crate::apply::note::Note;
+use crate::apply::property::Stamp;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::scene::graph::SceneGraph;
+
+/// Is told what became of each operation that is applied, with its index. The last word counts.
+pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Option<Note>);
+
+/// A message that takes effect, because it has arrived or is redone; or that is undone.
+#[derive(Clone)]
+pub(crate) struct Change {
+    pub(crate) message: Message,
+    pub(crate) is_undone: bool,
+}
+
+/// Whether it would be applied, were it not undone. An edit without operations counts.
+pub(crate) fn has_effect(message: &Message) -> bool {
+    !message.has_meta() || message.ops().iter().any(|op| !op.otype.is_meta())
+}
+
+/// Applies the operations that are `wanted`, and skips what cannot apply.
+#[inline]
+pub(crate) fn apply_where(
+    graph: &mut SceneGraph,
+    message: &Message,
+    wanted: impl Fn(&Operation) -> bool,
+    notes: Notes,
+) {
+    for (index, op) in message.ops().iter().enumerate() {
+        if !op.otype.is_meta() && wanted(op) {
+            notes(message, index, apply(graph, op, Stamp::of(message, index)));
+        }
+    }
+}
+
+/// Applies all of a message, unless it is undone.
+#[inline]
+pub(crate) fn fold(graph: &mut SceneGraph, message: &Message, marks: &Marks, notes: Notes) {
+    if marks.undone_at(message.id()).is_none() {
+        apply_where(graph, message, |_| true, notes);
+    }
+}

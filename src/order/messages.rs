@@ -1,0 +1,117 @@
+//! Messages in the law's order, among which those on a few nodes are quick to find.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use crate::collections::Str;
+use crate::collections::sorted_list::{Keyed, Tree};
+use crate::message::{Message, SortKey};
+
+/// A scan reads only this, until it finds a message that it may want.
+#[derive(Clone)]
+struct Item {
+    message: Message,
+    size: u32,
+    /// The digest of the one node that its operations are on; `None` if there are several.
+    node: Option<u16>,
+}
+
+impl Keyed for Item {
+    type Key = SortKey;
+
+    #[inline]
+    fn key(&self) -> &SortKey {
+        self.message.key()
+    }
+}
+
+fn digest(key: &str) -> u16 {
+    (foldhash::fast::FixedState::default().hash_one(key) >> 48) as u16
+}
+
+/// Accepts the messages on some nodes, and a few others.
+pub(super) struct Sieve(Vec<u64>);
+
+impl Sieve {
+    pub(super) fn new<'a>(keys: impl Iterator<Item = &'a Str>) -> Self {
+        let mut bits = vec![0; 1 << 10];
+        keys.map(|key| usize::from(digest(key))).for_each(|at| bits[at / 64] |= 1 << (at % 64));
+        Self(bits)
+    }
+
+    #[inline]
+    fn accepts(&self, item: &Item) -> bool {
+        item.node.map(usize::from).is_none_or(|at| self.0[at / 64] & (1 << (at % 64)) != 0)
+    }
+}
+
+/// Clones share structure.
+#[derive(Clone, Default)]
+pub(super) struct Messages {
+    items: Tree<Item>,
+    weight: u64,
+}
+
+impl Messages {
+    pub(super) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub(super) fn get(&self, key: &SortKey) -> Option<&Message> {
+        self.items.get(key).map(|item| &item.message)
+    }
+
+    pub(super) fn insert(&mut self, message: Message) {
+        let ops = message.ops();
+        let only = ops.first().filter(|first| ops[1..].iter().all(|op| op.key == first.key));
+        let (node, size) = (only.map(|op| digest(&op.key)), message.size() as u32);
+        self.weight += message.size();
+        self.items.insert(Item { message, size, node });
+    }
+
+    pub(super) fn remove(&mut self, key: &SortKey) {
+        self.weight -= self.items.remove(key).map_or(0, |item| item.message.size());
+    }
+
+    /// How many sort before `key`.
+    pub(super) fn before(&self, key: &SortKey) -> usize {
+        self.items.index_of(key)
+    }
+
+    /// How many sort up to `cut`.
+    pub(super) fn up_to(&self, cut: Option<&SortKey>) -> usize {
+        cut.map_or(0, |cut| self.before(cut) + usize::from(self.get(cut).is_some()))
+    }
+
+    pub(super) fn after(&self, cut: Option<&SortKey>) -> Self {
+        let start = self.up_to(cut);
+        Self {
+            items: self.items.slice(start..self.len()),
+            weight: self.weight - self.weight_of(0..start),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.range(0..self.len())
+    }
+
+    pub(super) fn range(&self, indexes: Range<usize>) -> impl DoubleEndedIterator<Item = &Message> {
+        self.items.range(indexes).map(|item| &item.message)
+    }
+
+    pub(super) fn sifted(
+        &self,
+        indexes: Range<usize>,
+        sieve: &Sieve,
+    ) -> impl Iterator<Item = &Message> {
+        self.items.range(indexes).filter(|item| sieve.accepts(item)).map(|item| &item.message)
+    }
+
+    pub(super) fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    pub(super) fn weight_of(&self, indexes: Range<usize>) -> u64 {
+        self.items.range(indexes).map(|item| u64::from(item.size)).sum()
+    }
+}

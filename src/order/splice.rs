@@ -1,0 +1,172 @@
+//! Making a late change to the structure of a graph without replaying what sorts after it. That is
+//! sound only where the traces show that nothing later depends on it. docs/late-messages.md has the
+//! conditions.
+
+use super::fold::{Change, Notes};
+use crate::apply::dispatch::apply;
+use crate::apply::note::Note;
+use crate::apply::property::Stamp;
+use crate::collections::Str;
+use crate::ledger::base::Base;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+use crate::scene::graph::SceneGraph;
+use crate::scene::node::SceneNode;
+use crate::scene::trace::{Tick, Trace};
+
+/// One `node.*` operation that takes effect, or is undone.
+pub(super) struct Splice<'a> {
+    pub(super) change: &'a Change,
+    op: &'a Operation,
+    index: usize,
+    tick: Tick,
+    base: &'a Base,
+}
+
+impl<'a> Splice<'a> {
+    pub(super) fn all(changes: &'a [Change], base: &'a Base) -> Vec<Self> {
+        let splices = changes.iter().flat_map(|change| {
+            let ops = change.message.ops().iter().enumerate();
+            ops.filter(|(_, op)| op.otype.is_structural()).map(move |(index, op)| Self {
+                change,
+                op,
+                index,
+                tick: Tick::new(change.message.key(), index),
+                base,
+            })
+        });
+        splices.collect()
+    }
+
+    fn message(&self) -> &Message {
+        &self.change.message
+    }
+
+    /// Whether the law applies `other` after this operation.
+    fn precedes(&self, other: &Option<Tick>) -> bool {
+        other.as_ref().is_some_and(|other| *other > self.tick && !self.base.holds(&other.key().id))
+    }
+
+    fn precedes_birth_of(&self, graph: &SceneGraph, key: &str) -> bool {
+        graph.node(key).is_some_and(|node| self.precedes(&node.trace().born))
+    }
+
+    /// Whether a folded operation after this one may have created `node`.
+    fn precedes_folded_birth_of(&self, node: &SceneNode) -> bool {
+        let (own, listed) = (&node.trace().born, node.last_writes().and_then(|l| l.born.as_ref()));
+        listed > Some(&self.tick) || (own.as_ref() > Some(&self.tick) && !self.precedes(own))
+    }
+
+    /// Puts its node among the children of `parent`. `None` if that depends on a folded operation that
+    /// the graph has only a trace of: the base may list it, or not.
+    fn sort_under(&self, graph: &mut SceneGraph, parent: &str) -> Option<()> {
+        graph.sort_child(parent, &self.op.key, |graph, parent, child, link| {
+            let is_later =
+                self.precedes(link) || graph.folded_link(parent, child, link) > Some(&self.tick);
+            (is_later || link.as_ref() <= Some(&self.tick)).then_some(is_later)
+        })
+    }
+
+    fn has_created(&self, graph: &SceneGraph) -> bool {
+        graph.node(&self.op.key).is_some_and(|node| node.trace().born.as_ref() == Some(&self.tick))
+    }
+
+    fn has_attached(&self, graph: &SceneGraph, parent: &str) -> bool {
+        let link = graph.node(parent).and_then(|node| node.0.structure.children.get(&self.op.key));
+        link.is_some_and(|tick| tick.as_ref() == Some(&self.tick))
+    }
+
+    /// `old` is the head as it was. `graph` has the splices before this one too, whose traces must
+    /// not count.
+    pub(super) fn is_sound(&self, old: &SceneGraph, graph: &SceneGraph) -> bool {
+        let (op, time) = (self.op, self.message().lamport_time());
+        let is_quiet = |key: &str, since: fn(&Trace) -> u64| {
+            old.node(key).is_none_or(|node| since(node.trace()) <= time)
+        };
+        let leaves_freely = || graph.parents(&op.key).all(|key| is_quiet(key, |t| t.shuffled));
+        let Some(node) = graph.node(&op.key) else {
+            // A base may list a child that has no node, and a replacement takes it from there.
+            return self.change.is_undone && op.otype == OpType::NodeInsert
+                || !self.change.is_undone
+                    && (!op.otype.may_create()
+                        || old.strays().get(&op.key).named <= time
+                            && leaves_freely()
+                            && self.joins_freely(old, graph));
+        };
+        if self.precedes_folded_birth_of(node) {
+            return false;
+        }
+        if self.change.is_undone {
+            let is_unused = || {
+                node.trace().placed.max(node.trace().listed) == 0
+                    && graph.parents(&op.key).all(|parent| self.has_attached(graph, parent))
+            };
+            return op.otype == OpType::NodeInsert
+                && (!self.has_created(graph) || (is_unused() && leaves_freely()));
+        }
+        if self.precedes(&node.trace().born) || !is_quiet(&op.key, |trace| trace.placed) {
+            return false;
+        }
+        // A later move may have been refused for a cycle through this node, or would be now.
+        let makes_no_cycle = |parent: Option<&Str>| {
+            let new = parent.into_iter().flat_map(|key| graph.ancestors(key).chain([key]));
+            (node.children().next().is_none() && is_quiet(&op.key, |trace| trace.listed))
+                || graph.ancestors(&op.key).chain(new).all(|key| is_quiet(key, |t| t.placed))
+        };
+        match op.otype {
+            OpType::NodeInsert => true,
+            OpType::NodeRemove => leaves_freely() && makes_no_cycle(None),
+            _ => {
+                leaves_freely()
+                    && self.joins_freely(old, graph)
+                    && makes_no_cycle(Some(&op.parent_in(graph)))
+            }
+        }
+    }
+
+    /// Whether its place among the children of its new parent can be told.
+    fn joins_freely(&self, old: &SceneGraph, graph: &SceneGraph) -> bool {
+        let parent = self.op.parent_in(graph);
+        if self.precedes_birth_of(graph, &parent) {
+            return self.op.otype == OpType::NodeInsert;
+        }
+        if self.base.follows(self.message().key())
+            && let Some(node) = graph.node(&parent)
+            && (node.trace().shuffled > 0 || self.precedes_folded_birth_of(node))
+        {
+            return false;
+        }
+        let since = |trace: &Trace| self.op.index().map_or(trace.shuffled, |_| trace.listed);
+        old.node(&parent).is_none_or(|node| since(node.trace()) <= self.message().lamport_time())
+    }
+
+    /// It leaves the node's properties and times for the caller to put right. `None` if it cannot tell
+    /// the node's place, and has spoilt `graph`.
+    pub(super) fn make(&self, graph: &mut SceneGraph, notes: Notes) -> Option<()> {
+        let (op, key) = (self.op, &self.op.key);
+        if self.change.is_undone {
+            if self.has_created(graph) {
+                graph.detach(key);
+                graph.remove_node(key);
+            }
+            return Some(());
+        }
+        let mut note = apply(graph, op, Stamp::of(self.message(), self.index));
+        let parent = op.parent_in(graph);
+        if self.has_created(graph) {
+            graph.table_mut().sort_last(|node| self.precedes(&node.trace().born));
+            if self.precedes_birth_of(graph, &parent) {
+                if self.has_attached(graph, &parent) {
+                    graph.detach_from(key, &parent);
+                }
+                note = Some(Note::Unattached);
+            }
+        }
+        if self.has_attached(graph, &parent) && op.index().is_none() {
+            self.sort_under(graph, &parent)?;
+        }
+        notes(self.message(), self.index, note);
+        Some(())
+    }
+}

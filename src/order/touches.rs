@@ -1,0 +1,112 @@
+//! What the messages in a base have touched, which tells whether a late one had to come before them.
+
+use foldhash::HashMap;
+
+use super::footprint::{Touch, Use, rivals};
+use crate::ledger::base::Base;
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
+use crate::scene::graph::SceneGraph;
+
+/// Each key is a bound: no folded message with that use sorts after it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Touches {
+    /// For every use of every node, where no more is known.
+    pub(crate) all: Option<SortKey>,
+    by_use: HashMap<Touch, SortKey>,
+    /// The greatest of those for `Use::Moved`.
+    last_move: Option<SortKey>,
+}
+
+impl Touches {
+    /// Of a base that came without any.
+    pub(crate) fn unknown(base: &Base) -> Self {
+        // Without a key, nobody knows how the messages of the last Lamport time sort.
+        let is_exact = base.imported.is_empty()
+            && base.key.as_ref().is_some_and(|key| key.lamport_time == base.lamport_time);
+        let after_all = || SortKey::at_time(base.lamport_time + 1);
+        let all = if is_exact { base.key.clone() } else { Some(after_all()) };
+        Self { all: all.filter(|_| !base.ids.is_empty()), ..Self::default() }
+    }
+
+    pub(crate) fn add(&mut self, touch: Touch, key: &SortKey) {
+        if !touch.0.is_rival() {
+            return;
+        }
+        if touch.0 == Use::Moved && self.last_move.as_ref() < Some(key) {
+            self.last_move = Some(key.clone());
+        }
+        let last = self.by_use.entry(touch).or_insert_with(|| key.clone());
+        if *last < *key {
+            *last = key.clone();
+        }
+    }
+
+    pub(crate) fn join(&mut self, other: &Self) {
+        self.all = self.all.take().max(other.all.clone());
+        other.iter().for_each(|(touch, key)| self.add(touch.clone(), key));
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Touch, &SortKey)> {
+        self.by_use.iter()
+    }
+
+    /// The same, for a base that has lost its last writes.
+    #[cfg(feature = "sync")]
+    pub(crate) fn without_last_writes(&self) -> Self {
+        let mut touches = Self { all: self.all.clone(), ..Self::default() };
+        for ((used, node, _), key) in self.iter() {
+            let uses: &[Use] = match used {
+                Use::Joined => &[Use::Children],
+                Use::Created | Use::Missed => &[Use::Node, Use::Children],
+                Use::Placed | Use::Written | Use::Edited => &[Use::Node],
+                other => &[*other],
+            };
+            uses.iter().for_each(|used| touches.add((*used, node.clone(), "".into()), key));
+        }
+        touches
+    }
+
+    /// Whether `message` may have had to apply before one of them. `base` is the graph that they
+    /// have made.
+    pub(crate) fn follow(&self, message: &Message, base: &SceneGraph) -> bool {
+        let is_later = |key: Option<&SortKey>| key > Some(message.key());
+        // The way up from a parent that is not folded yet may lead anywhere.
+        let climbs_blindly = |op: &Operation| op.climbs() && !base.has_node(&op.parent_in(base));
+        is_later(self.all.as_ref())
+            || (is_later(self.last_move.as_ref()) && message.ops().iter().any(climbs_blindly))
+            || rivals(&message.footprint(base)).any(|touch| is_later(self.by_use.get(&touch)))
+    }
+
+    /// Adds what the traces of `graph` tell. They are coarser than footprints, but cost no reading
+    /// of history.
+    #[cfg(feature = "sync")]
+    pub(crate) fn add_traces(&mut self, graph: &SceneGraph) {
+        let strays = graph.strays();
+        let since = strays.untraced.max(strays.all.written).max(strays.all.named);
+        self.all = self.all.take().max((since > 0).then(|| SortKey::at_time(since)));
+        let mut add = |used, node: &str, since| {
+            if since > 0 {
+                self.add((used, node.into(), "".into()), &SortKey::at_time(since));
+            }
+        };
+        let placed = graph.nodes().map(|node| node.trace().placed);
+        let named = strays.by_key.iter().map(|(_, stray)| stray.named);
+        let last_placed = placed.chain(named).max().unwrap_or(0);
+        for (key, stray) in strays.by_key.iter() {
+            add(Use::Node, key, stray.written.max(stray.named));
+            add(Use::Children, key, stray.named);
+        }
+        for node in graph.nodes() {
+            let (key, trace) = (node.key(), node.trace());
+            let born = trace.born.as_ref().map_or(0, |tick| tick.key().lamport_time + 1);
+            add(Use::Node, key, node.0.written.max(trace.placed));
+            add(Use::Children, key, trace.listed.max(born));
+            add(Use::Moved, key, trace.placed);
+            add(Use::Left, key, trace.listed);
+            add(Use::Counted, key, trace.shuffled);
+            let was_parent = trace.listed > 0 || node.children().next().is_some();
+            add(Use::Climbed, key, if was_parent { last_placed } else { 0 });
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The later entries that a scene rests on, because they create its nodes.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::message::SortKey;
+use crate::message::operation::Operation;
+use crate::storage::history::summary::Outline;
+use crate::store::state::log::Log;
+
+/// A node that an entry outside the scene may create.
+struct Node {
+    /// The first such entry in the law's order.
+    creator: Record,
+    /// The first of the scene's own entries that creates it.
+    made: Option<SortKey>,
+    /// The first of them that names it, after `creator`.
+    named: Option<SortKey>,
+}
+
+impl Node {
+    /// Whether an entry that names it, and sorts at `key`, would miss it without `creator`.
+    fn is_missed_at(&self, key: &SortKey) -> bool {
+        self.creator.key() < key && self.made.as_ref().is_none_or(|made| key < made)
+    }
+
+    /// Whether entries from `key` on can tell anything new.
+    fn is_open_at(&self, key: &SortKey) -> bool {
+        self.made.iter().chain(&self.named).all(|known| key < known)
+    }
+}
+
+fn lower(least: &mut Option<SortKey>, key: &SortKey) {
+    if least.as_ref().is_none_or(|least| key < least) {
+        *least = Some(key.clone());
+    }
+}
+
+fn created(record: &Record) -> impl Iterator<Item = &Str> {
+    record.message.ops().iter().filter(|op| op.otype.may_create()).map(|op| &op.key)
+}
+
+fn named(record: &Record) -> impl Iterator<Item = &str> {
+    record.message.ops().iter().flat_map(Operation::named_keys)
+}
+
+/// The positions of those of the `others` that are needed by the entries that `is_own` accepts, which
+/// end at the position `last`. Neither may have undone ones.
+pub(super) fn creators(
+    log: &Log,
+    others: impl Iterator<Item = Result<Record>>,
+    is_own: impl Fn(&Record) -> bool,
+    last: u64,
+) -> Result<HashSet<u64>> {
+    let mut nodes = HashMap::<Str, Node>::default();
+    for record in others {
+        let record = record?;
+        for key in created(&record) {
+            if nodes.get(key).is_none_or(|node| record.key() < node.creator.key()) {
+                nodes
+                    .insert(key.clone(), Node { creator: record.clone(), made: None, named: None });
+            }
+        }
+    }
+    if nodes.is_empty() {
+        return Ok(HashSet::default());
+    }
+    let base = log.archive().base_graph()?;
+    nodes.retain(|key, _| !base.has_node(key));
+
+    let learn = |nodes: &mut HashMap<Str, Node>, record: &Record| {
+        if record.position > last || !is_own(record) {
+            return;
+        }
+        for key in created(record) {
+            nodes.get_mut(key).into_iter().for_each(|node| lower(&mut node.made, record.key()));
+        }
+        for key in named(record) {
+            let node = nodes.get_mut(key).filter(|node| node.creator.key() < record.key());
+            node.into_iter().for_each(|node| lower(&mut node.named, record.key()));
+        }
+    };
+    for block in log.blocks(|outline: &Outline| *outline.positions.start() <= last) {
+        let block = block?;
+        let is_open = |node: &Node| node.is_open_at(block.outline().keys.start());
+        if nodes.values().any(is_open)
+            && block.may_touch(|key| nodes.get(key).is_some_and(is_open))?
+        {
+            log.block(&block)?.iter().for_each(|record| learn(&mut nodes, record));
+        }
+    }
+    log.tail().for_each(|record| learn(&mut nodes, record));
+
+    let is_missed = |node: &&Node| node.named.as_ref().is_some_and(|key| node.is_missed_at(key));
+    let (mut needed, mut found) =
+        (Vec::from_iter(nodes.values().filter(is_missed)), HashSet::default());
+    while let Some(Node { creator, .. }) = needed.pop() {
+        if found.insert(creator.position) {
+            let rests_on = named(creator).filter_map(|key| nodes.get(key));
+            needed.extend(rests_on.filter(|node| node.is_missed_at(creator.key())));
+        }
+    }
+    Ok(found)
+}

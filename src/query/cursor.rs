@@ -1,0 +1,181 @@
+//! A graph of the past that moves on by one arrival at a time.
+//!
+//! A window takes each entry as the head's did. Where that would replay a node for entry after entry,
+//! as after a merge, the graph runs ahead of the window with the help of a [`WriteIndex`]. The window
+//! catches up in one step, when an entry comes that the index cannot place.
+
+use std::collections::VecDeque;
+
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::message::{Message, SortKey};
+use crate::order::fold::fold;
+use crate::order::undo_flags::Marks;
+use crate::order::window::{LONGEST_MARGIN, Window};
+use crate::scene::graph::SceneGraph;
+use crate::store::state::State;
+use crate::store::state::past::Floor;
+use crate::store::state::replay::{Effort, Replay};
+use crate::store::state::write_index::WriteIndex;
+
+/// A replay of more bytes than this is worth avoiding.
+const SHORT_REPLAY: u64 = if cfg!(test) { 1 << 8 } else { 4 << 10 };
+/// An index is built after this many longer ones, and again after each doubling of their number.
+const FIRST_PATIENCE: u64 = if cfg!(test) { 1 } else { 4 };
+/// How far back the target of an undo is looked for.
+const MOST_SEARCHED: usize = 1024;
+/// The bytes of entries that are kept for the window. Past that, a seek makes a new one.
+const MOST_KEPT: u64 = if cfg!(test) { 8 << 10 } else { LONGEST_MARGIN };
+
+/// A graph that the window has not reached.
+struct Ahead {
+    /// No message in the graph sorts after it.
+    cut: Option<SortKey>,
+    graph: SceneGraph,
+}
+
+pub(crate) struct Cursor {
+    position: u64,
+    /// The marks and the window are as of this position.
+    window_position: u64,
+    marks: Marks,
+    window: Window,
+    ahead: Option<Ahead>,
+    index: Option<WriteIndex>,
+    /// The last entries since the first index, and their bytes.
+    recent: VecDeque<Record>,
+    recent_bytes: u64,
+    long_replays: u64,
+    patience: u64,
+}
+
+impl Cursor {
+    pub(crate) fn new(state: &State, position: u64) -> Result<Self> {
+        let (marks, window) = state.at(position)?;
+        let (ahead, index, recent, recent_bytes, long_replays) = Default::default();
+        Ok(Self {
+            position,
+            window_position: position,
+            marks,
+            window,
+            ahead,
+            index,
+            recent,
+            recent_bytes,
+            long_replays,
+            patience: FIRST_PATIENCE,
+        })
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub(crate) fn graph(&self) -> &SceneGraph {
+        self.ahead.as_ref().map_or(self.window.graph(), |ahead| &ahead.graph)
+    }
+
+    /// Takes the next entry of `state`, which must be whole. After an error it is of no use.
+    pub(crate) fn advance(&mut self, state: &State, record: Record) -> Result<()> {
+        let message = record.message.clone();
+        let is_slow = self.is_slow(&message);
+        self.recent_bytes += message.size();
+        self.position = record.position;
+        self.recent.push_back(record);
+        if !self.run_ahead(&message, is_slow)? {
+            self.catch_up(state)?;
+            self.update_index(state, &message, is_slow)?;
+        }
+        let most = if self.index.is_some() { MOST_KEPT } else { 0 };
+        while self.recent_bytes > most
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.recent_bytes -= oldest.message.size();
+        }
+        Ok(())
+    }
+
+    /// Whether the window would go far back for a node that was written later.
+    fn is_slow(&self, message: &Message) -> bool {
+        let is_contested = |key: &str| self.graph().written(key) > message.lamport_time();
+        self.window.rewind_weight(message.key()).is_none_or(|weight| weight > SHORT_REPLAY)
+            && message.ops().iter().any(|op| op.otype.is_meta() || is_contested(&op.key))
+    }
+
+    /// Adds `message` to the index, if there is one. Returns whether the graph has it too.
+    fn run_ahead(&mut self, message: &Message, is_slow: bool) -> Result<bool> {
+        let Self { marks, window, ahead, index: Some(index), recent, .. } = self else {
+            return Ok(false);
+        };
+        if !is_slow && ahead.is_none() {
+            return index.add(message).map(|()| false);
+        }
+        let Ahead { cut, graph } = ahead.get_or_insert_with(|| Ahead {
+            cut: window.active().next_back().map(Message::key).max(window.cut()).cloned(),
+            graph: window.graph().clone(),
+        });
+        if message.has_meta() {
+            index.add(message)?;
+            for op in message.ops() {
+                let mut sent = recent.iter().rev().take(MOST_SEARCHED).map(|r| &r.message);
+                match sent.find(|sent| op.target() == Some(sent.id())) {
+                    Some(target) if index.hides(graph, target, marks) => index.add(target)?,
+                    _ => return Ok(false),
+                }
+            }
+            return Ok(index.covers(message.key()));
+        }
+        match cut.as_ref().filter(|cut| message.key() <= *cut) {
+            Some(cut) => match index.add_late((cut, graph), message, marks)? {
+                Some(changed) if index.covers(message.key()) => *graph = changed,
+                _ => return Ok(false),
+            },
+            None => {
+                index.add(message)?;
+                fold(graph, message, marks, &mut |_, _, _| {});
+                *cut = Some(message.key().clone());
+            }
+        }
+        Ok(true)
+    }
+
+    fn catch_up(&mut self, state: &State) -> Result<()> {
+        let Self { position, window_position, marks, window, recent, .. } = self;
+        let missed = recent.partition_point(|record| record.position <= *window_position);
+        let missed = Vec::from_iter(recent.range(missed..).cloned());
+        if missed.len() as u64 == *position - *window_position {
+            let State { log, ledger, .. } = state;
+            Replay { log, ledger, marks, window, effort: Effort::Any }
+                .advance(&missed, &mut |_, _, _| {})?;
+            window.bound();
+        } else {
+            (*marks, *window) = state.at(*position)?;
+        }
+        (self.window_position, self.ahead) = (self.position, None);
+        Ok(())
+    }
+
+    /// Comes after the window has taken `message`.
+    fn update_index(&mut self, state: &State, message: &Message, was_slow: bool) -> Result<()> {
+        let Self { position, marks, window, index, .. } = self;
+        index.take_if(|index| !index.covers(message.key()));
+        for (is_undo, target) in
+            message.metas().filter_map(|m| Some((m.is_undo, marks.target(m.target)?)))
+        {
+            // It lacks the messages that were undone when it was built.
+            match (&mut *index, window.get(&target.key)) {
+                (Some(index), _) if is_undo && index.covers(&target.key) => {}
+                (Some(index), Some(redone)) if index.covers(&target.key) => index.add(redone)?,
+                _ => *index = None,
+            }
+        }
+        self.long_replays += u64::from(was_slow);
+        if self.long_replays >= self.patience {
+            self.patience *= 2;
+            let (log, key) = (&state.log, Some(message.key()));
+            let floor = Floor::nearest(log, marks, *position, |graph| graph.cut.as_ref() < key)?;
+            *index = Some(WriteIndex::new(log, floor.into_thin(), (*position, None), marks)?);
+        }
+        Ok(())
+    }
+}

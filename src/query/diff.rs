@@ -1,0 +1,241 @@
+//! The graphs at two positions, at a cost that follows what lies between them.
+
+use foldhash::HashSet;
+
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::message::ids::{IdSet, parse_id};
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
+use crate::order::window::LONGEST_MARGIN;
+use crate::scene::graph::SceneGraph;
+use crate::storage::history::summary::Outline;
+use crate::store::state::State;
+use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::log::Log;
+use crate::store::state::node_past::birth;
+use crate::store::state::past::is_floor_older;
+use crate::store::state::replay::{Effort, Replay};
+use crate::store::state::sorted::{Selection, Sorted};
+
+/// Positions that are further apart than this take a seek each.
+const NEAR: u64 = if cfg!(test) { 8 } else { 4096 };
+/// A seek in a smaller scene is as quick as a search for a few nodes.
+const FEW_NODES: usize = if cfg!(test) { 1 } else { 1000 };
+/// A seek reads an archived graph and up to four times its bytes of entries.
+const SEEK_BYTES_PER_NODE: u64 = if cfg!(test) { 4096 } else { 64 };
+
+impl State {
+    /// The graphs after `from` and after `to` arrivals. They may lack nodes that are the same in both.
+    pub(crate) fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
+        [from, to].into_iter().try_for_each(|position| self.check_position(position))?;
+        let mut graphs = self.in_order(from.min(to), from.max(to))?;
+        if from > to {
+            graphs.reverse();
+        }
+        Ok(graphs)
+    }
+
+    fn in_order(&self, early: u64, late: u64) -> Result<[SceneGraph; 2]> {
+        let Self { log, ledger, marks, window } = self;
+        let Some(between) = self.near(early, late)? else {
+            return Ok([self.at(early)?.1.graph().clone(), self.at(late)?.1.graph().clone()]);
+        };
+        let is_recent = ledger.count - early <= NEAR && is_floor_older(log, marks, window, early);
+        if !is_recent && let Some(graphs) = self.written_nodes([early, late], &between)? {
+            return Ok(graphs);
+        }
+        // One graph is made from the other, so that a comparison skips what they share.
+        let (mut marks, mut window) = self.at(early)?;
+        let before = window.graph().clone();
+        let between = between.into_iter().map(|record| log.filled(record));
+        Replay { log, ledger, marks: &mut marks, window: &mut window, effort: Effort::Any }
+            .advance(&between.collect::<Result<Vec<_>>>()?, &mut |_, _, _| {})?;
+        Ok([before, window.graph().clone()])
+    }
+
+    /// The entries after `early` up to `late`, unless they are many or heavy. They may be thin.
+    fn near(&self, early: u64, late: u64) -> Result<Option<Vec<Record>>> {
+        if late - early > NEAR {
+            return Ok(None);
+        }
+        let (mut between, mut bytes) = (Vec::new(), 0u64);
+        for record in self.log.records(early + 1..=late).take((late - early) as usize) {
+            let record = record?;
+            bytes = bytes.saturating_add(record.message.full_size());
+            if bytes > LONGEST_MARGIN && !between.is_empty() {
+                return Ok(None);
+            }
+            between.push(record);
+        }
+        Ok(Some(between))
+    }
+
+    /// Only the nodes that the entries `between` two positions write to, by a replay of their own
+    /// operations. Those do not tell their children, so `None` unless the head's have only grown since.
+    /// Also `None` if a seek would be quicker.
+    fn written_nodes(
+        &self,
+        [early, late]: [u64; 2],
+        between: &[Record],
+    ) -> Result<Option<[SceneGraph; 2]>> {
+        let (Self { log, marks, ledger, .. }, head) = (self, self.graph());
+        if head.node_count() < FEW_NODES {
+            return Ok(None);
+        }
+        let Some(last) = greatest_key(log, late)? else { return Ok(None) };
+        let first = greatest_key(log, early)?;
+        let rearranges = |Record { message, .. }: &Record| {
+            message.ops().iter().any(Operation::may_detach)
+                || (has_structure(message) && Some(message.key()) < first.as_ref())
+        };
+        if between.iter().any(rearranges) {
+            return Ok(None);
+        }
+        let (mut marked, mut marked_between) = (IdSet::default(), HashSet::default());
+        for (position, key) in marks.reaches().filter(|(at, key)| *at > early && **key <= last) {
+            marked.insert(parse_id(&key.id));
+            marked_between.extend((position <= late).then_some(key.id.as_str()));
+        }
+        if marked.len() > NEAR {
+            return Ok(None);
+        }
+        let targets = if marked.is_empty() { Vec::new() } else { self.find(marked)? };
+        let flipped = targets.iter().filter(|target| marked_between.contains(target.id()));
+        let ops = between.iter().map(|r| &r.message).chain(flipped).flat_map(Message::ops);
+        let keys = HashSet::from_iter(ops.filter(|op| !op.otype.is_meta()).flat_map(|op| {
+            [op.key.clone()].into_iter().chain(op.otype.may_create().then(|| op.parent_in(head)))
+        }));
+        let is_before = |since: u64| since.max(head.strays().untraced) <= last.lamport_time;
+        let has_same_children =
+            |key: &Str| head.node(key).is_none_or(|node| is_before(node.trace().listed));
+        let has_every_child = late == ledger.count
+            || (is_before(0) && keys.iter().all(has_same_children))
+            || head.nodes().all(|node| is_before(node.trace().placed));
+        let born = birth(log, head, &keys);
+        let after = born.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
+        let mut budget = SEEK_BYTES_PER_NODE * head.node_count() as u64;
+        if targets.iter().any(has_structure)
+            || !has_every_child
+            || !is_cheap_to_replay(log, &keys, after.as_ref(), late, &mut budget)?
+            || may_be_restructured(log, late, &last, &mut budget)?
+        {
+            return Ok(None);
+        }
+
+        let mut start = SceneGraph::from_nodes("", []);
+        if born.is_none() {
+            let base = log.archive().remembered_base()?;
+            keys.iter().for_each(|key| start.copy_content(key, &base));
+        }
+        let start = ThinGraph::new(start, log.filler());
+        let mut sides = [early, late].map(|position| (position, marks.at(position), start.clone()));
+        let nodes = Some(keys.clone());
+        for record in
+            Sorted::of(log, Selection { position: late, after, nodes, ..Selection::default() })
+        {
+            let (record, wanted) = (record?, |op: &Operation| keys.contains(&op.key));
+            for (_, marks, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {
+                graph.fold_where(&record.message, marks, wanted, &mut |_, _, _| {})?;
+            }
+        }
+        let [before, after] = sides.map(|(_, _, graph)| graph.filled());
+        let after = with_children(after?, head, Some(&last));
+        Ok(Some([with_children(before?, &after, first.as_ref()), after]))
+    }
+}
+
+fn has_structure(message: &Message) -> bool {
+    message.ops().iter().any(|op| op.otype.is_structural())
+}
+
+/// Gives each node the children that it has in `later`, less those that it gained after `last`. The
+/// graph's own lists of parents stay as they are.
+fn with_children(mut graph: SceneGraph, later: &SceneGraph, last: Option<&SortKey>) -> SceneGraph {
+    let nodes = Vec::from_iter(graph.nodes().filter_map(|node| later.node(node.key())));
+    for source in nodes {
+        let mut children = source.0.structure.children.clone();
+        if source.trace().listed > last.map_or(0, |last| last.lamport_time) {
+            let gained = source
+                .0
+                .structure
+                .children
+                .iter()
+                .filter(|(_, link)| link.as_ref().is_some_and(|tick| Some(tick.key()) > last));
+            gained.for_each(|(key, _)| _ = children.remove(key));
+        }
+        if let Some(node) = graph.node_mut(source.key()) {
+            let structure = node.structure_mut();
+            (structure.children, structure.trace.listed) = (children, source.trace().listed);
+        }
+    }
+    graph
+}
+
+/// Of the first `position` entries.
+fn greatest_key(log: &Log, position: u64) -> Result<Option<SortKey>> {
+    let arrived = |record: &&Record| record.position <= position;
+    let mut greatest = log.tail().take_while(arrived).map(Record::key).max().cloned();
+    let is_whole = |outline: &Outline| *outline.positions.end() <= position;
+    for part in log.archive().parts.iter().filter(|p| *p.outline.positions.start() <= position) {
+        if is_whole(&part.outline) {
+            greatest = greatest.max(Some(part.outline.keys.end().clone()));
+            continue;
+        }
+        for block in log.blocks_of(part, |outline| *outline.positions.start() <= position) {
+            let block = block?;
+            greatest = greatest.max(match is_whole(block.outline()) {
+                true => Some(block.outline().keys.end().clone()),
+                false => {
+                    log.cached_block(&block)?.iter().filter(arrived).map(Record::key).max().cloned()
+                }
+            });
+        }
+    }
+    Ok(greatest)
+}
+
+/// Takes `bytes` from the `budget`. Returns whether it had them.
+fn spend(budget: &mut u64, bytes: u64) -> bool {
+    budget.checked_sub(bytes).map(|left| *budget = left).is_some()
+}
+
+/// Whether the blocks up to `position` that touch these nodes fit the `budget`.
+fn is_cheap_to_replay(
+    log: &Log,
+    keys: &HashSet<Str>,
+    after: Option<&SortKey>,
+    position: u64,
+    budget: &mut u64,
+) -> Result<bool> {
+    let wanted = |o: &Outline| *o.positions.start() <= position && Some(o.keys.end()) > after;
+    // A part's directory may name every node.
+    let directory = *budget / 16;
+    for part in log.archive().parts.iter().filter(|part| wanted(&part.outline)) {
+        if !spend(budget, directory) {
+            return Ok(false);
+        }
+        for block in log.blocks_on(part, Some(keys), wanted) {
+            let block = block?;
+            let bytes = block.spot.span.end.saturating_sub(block.spot.span.start);
+            if block.may_touch(|key| keys.contains(key))? && !spend(budget, bytes) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// False only if no entry after `position` changes structure before the key `last`.
+fn may_be_restructured(log: &Log, position: u64, last: &SortKey, budget: &mut u64) -> Result<bool> {
+    let does = |r: &Record| r.position > position && r.key() < last && has_structure(&r.message);
+    for block in log.blocks(|o| *o.positions.end() > position && o.keys.start() < last) {
+        let block = block?;
+        let bytes = block.spot.span.end.saturating_sub(block.spot.span.start);
+        if !spend(budget, bytes) || log.cached_block(&block)?.iter().any(does) {
+            return Ok(true);
+        }
+    }
+    Ok(log.tail().any(does))
+}

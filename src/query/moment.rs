@@ -1,0 +1,231 @@
+//! The entries between two moments, as users name them.
+
+use std::ops::{Bound, RangeInclusive};
+use std::sync::Arc;
+
+use super::scene_at_time::{Scene, bounds};
+use crate::error::{Error, Malformed, Result};
+use crate::store::state::State;
+use crate::store::state::search;
+use crate::store::state::search::{ALL, time_index};
+use crate::time::index::TimeIndex;
+use crate::time::selection::Selection;
+use crate::time::unit::Time;
+#[cfg(doc)]
+use crate::{Mark, Store};
+
+/// How many marks an error lists.
+const MOST_LISTED: usize = 8;
+
+/// One end of a range of history, for [`Store::series_between`] and [`Store::clip_between`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Moment {
+    /// The entry at this position.
+    Entry(u64),
+    /// A number in the unit of the messages' own timestamps.
+    Time(f64),
+    /// Milliseconds since the Unix epoch, whatever unit the timestamps count.
+    Date(f64),
+    /// The [mark](Mark) with this label. As the end, the first such mark after the start.
+    Mark(String),
+}
+
+impl From<Time> for Moment {
+    fn from(time: Time) -> Self {
+        match time {
+            Time::Stamp(stamp) => Self::Time(stamp),
+            Time::Date(date) => Self::Date(date),
+        }
+    }
+}
+
+impl Moment {
+    fn time(&self) -> Option<Time> {
+        match self {
+            Self::Time(stamp) => Some(Time::Stamp(*stamp)),
+            Self::Date(date) => Some(Time::Date(*date)),
+            Self::Entry(_) | Self::Mark(_) => None,
+        }
+    }
+}
+
+/// Of a mark that would be the start, or the end if there is a start to be `after`.
+fn find_mark(state: &State, label: &str, after: Option<u64>) -> Result<u64> {
+    let found = search::marks_with(state, label, after.unwrap_or(0));
+    let most = if after.is_some() { 1 } else { MOST_LISTED + 1 };
+    let problem = match (&found.take(most).collect::<Result<Vec<_>>>()?[..], after) {
+        ([only], _) => return Ok(*only),
+        ([], Some(start @ 1..)) => format!("none after entry {start} has the label {label:?}"),
+        ([], _) => format!("none has the label {label:?}"),
+        (found, _) => {
+            let listed = Vec::from_iter(found.iter().take(MOST_LISTED).map(u64::to_string));
+            let more = if found.len() > MOST_LISTED { ", ..." } else { "" };
+            let listed = listed.join(", ");
+            format!(
+                "several have the label {label:?} (entries {listed}{more}), so start by position"
+            )
+        }
+    };
+    Err(Malformed::new("marks", problem).into())
+}
+
+fn check_order(first: u64, last: u64) -> Result<()> {
+    if last.saturating_add(1) >= first {
+        return Ok(());
+    }
+    let problem = format!("the end, entry {last}, comes before the start, entry {first}");
+    Err(Malformed::new("positions", problem).into())
+}
+
+/// The position of an end that is no time. `after` is as for `find_mark`.
+fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Result<Option<u64>> {
+    let entries = state.ledger.count;
+    match moment {
+        // A range may start just after the last entry, and is then empty.
+        Some(&Moment::Entry(position)) if position > entries + u64::from(after.is_none()) => {
+            Err(Error::OutOfRange { position, entries })
+        }
+        Some(Moment::Entry(position)) => Ok(Some(*position)),
+        Some(Moment::Mark(label)) => find_mark(state, label, after).map(Some),
+        _ => Ok(None),
+    }
+}
+
+/// The times of a range, in a store whose stamps are out of order.
+struct Times {
+    index: Arc<TimeIndex>,
+    /// `None` for an end that is open, or no time.
+    earliest: Option<f64>,
+    latest: Option<f64>,
+    selection: Selection,
+    /// The run that it ends in, if no run has any of its times.
+    run: usize,
+}
+
+/// The entries from one moment to another, both included.
+pub(crate) struct Range {
+    /// `None` for an end that is open, or that only `times` bounds.
+    first: Option<u64>,
+    last: Option<u64>,
+    times: Option<Times>,
+}
+
+impl Range {
+    /// `track` is the node and the property that it is for, if it is for only one.
+    pub(crate) fn new(
+        state: &State,
+        (from, to): (Option<Moment>, Option<Moment>),
+        track: Option<(&str, &str)>,
+    ) -> Result<Self> {
+        let (from, to) = (from.as_ref(), to.as_ref());
+        let (start, end) = (from.and_then(Moment::time), to.and_then(Moment::time));
+        let (mut first, mut last) = (position(state, from, None)?, None);
+        if start.or(end).is_some() {
+            let index = time_index(state)?;
+            if !index.is_ordered() {
+                return Self::by_time(state, index, (from, to), first, track);
+            }
+            let prefix = |time| Scene::at(state, &index, time, 0).map(|scene| scene.last);
+            if let Some(start) = start {
+                first = Some(match prefix(bounds(&index, start)?.0.next_down()) {
+                    // Some of those entries are folded, as with an early position.
+                    Err(Error::Pruned { .. }) => 1,
+                    before => before? + 1,
+                });
+            }
+            last = end.map(|end| prefix(bounds(&index, end)?.1)).transpose()?;
+        }
+        let last = last.or(position(state, to, Some(first.unwrap_or(0)))?);
+        first.zip(last).map_or(Ok(()), |(first, last)| check_order(first, last))?;
+        Ok(Self { first, last, times: None })
+    }
+
+    /// At least one end is a time. `first` is the position of the start, if that is none.
+    fn by_time(
+        state: &State,
+        index: Arc<TimeIndex>,
+        (from, to): (Option<&Moment>, Option<&Moment>),
+        first: Option<u64>,
+        track: Option<(&str, &str)>,
+    ) -> Result<Self> {
+        let (log, start, end) =
+            (&state.log, from.and_then(Moment::time), to.and_then(Moment::time));
+        let earliest = start.map(|start| bounds(&index, start)).transpose()?.map(|time| time.0);
+        let latest = end.map(|end| bounds(&index, end)).transpose()?.map(|time| time.1);
+        let times = earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY);
+        if times.is_empty() {
+            return Err(Malformed::new("times", "the end comes before the start").into());
+        }
+        let up_to = |run| Selection::new(&index, times.clone(), 0..=run);
+        let latest_runs = |run| {
+            up_to(run).without_repeats(|run, begin| match track {
+                Some(track) => search::first_write(log, run, track),
+                None => Ok(Some(begin)),
+            })
+        };
+        let run_of = |position| {
+            let entry = log.records(position..=u64::MAX).next().transpose()?;
+            Result::<_>::Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
+        };
+        let (run, last) = match (first, end) {
+            // A mark that opens a run may still have a stamp of the run before.
+            (Some(first), _) => {
+                let next = first + u64::from(matches!(from, Some(Moment::Mark(_))));
+                (index.run_from(run_of(next)?, *times.end()), None)
+            }
+            (None, Some(end)) if start.is_none() => (index.run_at(end), None),
+            (None, _) if matches!(to, Some(Moment::Mark(_) | Moment::Entry(_))) => {
+                let start = search::first_of(log, &ALL, &latest_runs(index.last_run())?)?;
+                let last = match position(state, to, Some(start.unwrap_or(0))) {
+                    // The mark is in an earlier run.
+                    Err(Error::Malformed(_)) if index.last_run() > 0 => position(state, to, None)?,
+                    last => last?,
+                };
+                (run_of(last.unwrap_or(0))?, last)
+            }
+            (None, _) => (index.last_run(), None),
+        };
+        let selection = if first.is_some() { up_to(run) } else { latest_runs(run)? };
+        let run = end.filter(|_| first.is_none()).map_or(run, |end| index.run_at(end));
+        Ok(Self { first, last, times: Some(Times { index, earliest, latest, selection, run }) })
+    }
+
+    /// The positions from its first entry to its last, and the test that tells its own among them.
+    pub(super) fn entries(self, state: &State) -> Result<(Ends, Option<Selection>)> {
+        let bound = |position: Option<u64>| position.map_or(Bound::Unbounded, Bound::Included);
+        let Some(Times { selection, .. }) = self.times else {
+            return Ok(((bound(self.first), bound(self.last)), None));
+        };
+        let within: RangeInclusive<u64> = self.first.unwrap_or(1)..=self.last.unwrap_or(u64::MAX);
+        let first = search::first_of(&state.log, &within, &selection)?.unwrap_or(1);
+        let last = search::last_of(&state.log, &within, &selection)?.unwrap_or(0);
+        Ok(((Bound::Included(first), Bound::Included(last)), Some(selection)))
+    }
+
+    /// The scenes just before it, and at its end.
+    pub(crate) fn scenes(self, state: &State) -> Result<[Scene; 2]> {
+        let start = self.first.map_or(state.ledger.base.position, |first| first.saturating_sub(1));
+        let mut scenes = [start, self.last.unwrap_or(state.ledger.count)].map(Scene::at_position);
+        if let Some(Times { index, earliest, latest, selection, run }) = self.times {
+            let (first_run, last_run) = selection.runs().unwrap_or((run, run));
+            let last_run = if self.first.is_some() { run } else { last_run };
+            let ends = [(earliest.map(f64::next_down), first_run), (latest, last_run)];
+            for (scene, (time, run)) in scenes.iter_mut().zip(ends) {
+                if let Some(time) = time {
+                    *scene = Scene::at(state, &index, time, run)?.completed(state)?;
+                }
+            }
+        }
+        if let [start, end] = &scenes
+            && start.is_prefix()
+            && end.is_prefix()
+        {
+            [end, start].into_iter().try_for_each(|scene| state.check_position(scene.last))?;
+            check_order(start.last + 1, end.last)?;
+        }
+        Ok(scenes)
+    }
+}
+
+pub(super) type Ends = (Bound<u64>, Bound<u64>);

@@ -1,0 +1,83 @@
+//! Reading one node's operations.
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use super::history::records_at;
+#[cfg(doc)]
+use crate::Store;
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::message::operation::Operation;
+use crate::store::api::shared::Shared;
+use crate::store::state::State;
+use crate::store::state::records::Records;
+
+/// An operation from [`Store::operations`], with what it takes from its entry.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StoredOperation {
+    /// The entry's position.
+    pub position: u64,
+    /// The message's timestamp.
+    pub timestamp: f64,
+    /// Whether the message is undone.
+    pub undone: bool,
+    /// The operation.
+    pub operation: Operation,
+}
+
+/// The operations from [`Store::operations`]. It ends after an error.
+pub struct Operations {
+    /// Keeps the files open.
+    _store: Arc<Shared>,
+    state: Arc<State>,
+    key: Str,
+    records: Records,
+    /// Those that are left of one entry, the next one last.
+    current: Vec<StoredOperation>,
+}
+
+impl Operations {
+    pub(super) fn new(store: Arc<Shared>, key: Str, positions: impl RangeBounds<u64>) -> Self {
+        let state = store.caught_up();
+        let records = records_at(&state, positions).only_on(key.clone());
+        Self { _store: store, state, key, records, current: Vec::new() }
+    }
+
+    fn take(&mut self, record: Record) -> Result<()> {
+        let Record { position, message, .. } = self.state.log.filled(record)?;
+        let (timestamp, undone) = (message.timestamp(), self.state.marks.undone_at(message.id()));
+        let ops = message.ops().iter().rev().filter(|op| op.key == self.key);
+        let stored = |operation| StoredOperation {
+            position,
+            timestamp,
+            undone: undone.is_some(),
+            operation,
+        };
+        self.current.extend(ops.cloned().map(stored));
+        Ok(())
+    }
+}
+
+impl Iterator for Operations {
+    type Item = Result<StoredOperation>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.current.is_empty() {
+            if let Err(error) = self.records.next()?.and_then(|record| self.take(record)) {
+                self.records.end();
+                return Some(Err(error));
+            }
+        }
+        self.current.pop().map(Ok)
+    }
+}
+
+impl fmt::Debug for Operations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Operations").field("key", &self.key).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! What changes from one position to another: playback, and diffs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::cursor::Cursor;
+use super::history::Entries;
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::scene::diff::NodeChange;
+use crate::scene::graph::SceneGraph;
+use crate::store::api::entry::Entry;
+use crate::store::api::shared::Shared;
+use crate::store::api::store::Store;
+
+impl Store {
+    /// The nodes that differ between the graphs at two positions, sorted by key.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
+        let [before, after] = self.graphs_to_compare(from, to)?;
+        Ok(before.diff(&after))
+    }
+
+    /// The graphs at two positions. If no structure changes in between, they may lack nodes that are
+    /// the same in both.
+    #[doc(hidden)] // For the command; not part of the API.
+    pub fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
+        self.0.caught_up().graphs_to_compare(from, to)
+    }
+
+    /// Plays history forward: a frame for each entry after the position `from`, up to the last one
+    /// as of this call. A frame costs about what applying its message does.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn playback(&self, from: u64) -> Result<Playback> {
+        Playback::new(self.0.clone(), from)
+    }
+}
+
+/// One step of a [`Playback`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The entry that arrived.
+    pub entry: Entry,
+    /// The keys of the nodes that differ from the previous frame's, sorted.
+    pub changed_keys: Vec<String>,
+    /// The graph as it then stood.
+    pub graph: SceneGraph,
+}
+
+/// History played forward, from [`Store::playback`]. It ends after an error.
+pub struct Playback {
+    entries: Entries,
+    cursor: Cursor,
+}
+
+impl Playback {
+    fn new(store: Arc<Shared>, from: u64) -> Result<Self> {
+        let state = store.caught_up();
+        let cursor = Cursor::new(&state, from)?;
+        Ok(Self { entries: Entries::new(store, state, from + 1..), cursor })
+    }
+
+    /// The position of the last frame; before the first, where playback starts.
+    pub fn position(&self) -> u64 {
+        self.cursor.position()
+    }
+
+    /// The graph at that position.
+    pub fn graph(&self) -> SceneGraph {
+        self.cursor.graph().clone()
+    }
+
+    fn play(&mut self, entry: Entry) -> Result<Frame> {
+        let (Entry { position, message, .. }, before) = (&entry, self.graph());
+        let record = Record { position: *position, message: message.clone(), description: None };
+        self.cursor.advance(&self.entries.state, record)?;
+        let changed_keys = before.changed_keys(self.cursor.graph());
+        Ok(Frame { entry, changed_keys, graph: self.graph() })
+    }
+}
+
+impl Iterator for Playback {
+    type Item = Result<Frame>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let frame = self.entries.next()?.and_then(|entry| self.play(entry));
+        Some(frame.inspect_err(|_| self.entries.records.end()))
+    }
+}
+
+impl fmt::Debug for Playback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Playback").field("position", &self.position()).finish_non_exhaustive()
+    }
+}

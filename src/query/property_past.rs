@@ -1,0 +1,97 @@
+//! The values that one property has had, by a replay of its node.
+
+use std::iter::Peekable;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::apply::note::Note;
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::record::Record;
+use crate::message::operation::Operation;
+use crate::message::{Message, SortKey};
+use crate::store::state::State;
+use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::node_past::NodeReplay;
+use crate::store::state::sorted::Sorted;
+use crate::time::selection::Selection;
+use crate::value::Value;
+
+pub(crate) struct PropertyPast {
+    state: Arc<State>,
+    key: Str,
+    path: Str,
+    positions: RangeInclusive<u64>,
+    /// The entries at those positions that are wanted, if not all are.
+    selection: Option<Selection>,
+    /// Only the node is in it, and only that property is kept up to date.
+    scratch: ThinGraph<'static>,
+    rest: Peekable<Sorted>,
+}
+
+impl PropertyPast {
+    /// `None` if no entry at `positions` can write it.
+    pub(crate) fn new(
+        state: Arc<State>,
+        (key, path): (Str, Str),
+        positions: RangeInclusive<u64>,
+        selection: Option<Selection>,
+    ) -> Result<Option<Self>> {
+        let (State { log, marks, ledger, .. }, head) = (&*state, state.graph());
+        let bounds = if head.has_node(&key) { log.keys_at(&positions)? } else { None };
+        let Some((first, last)) = bounds.map(RangeInclusive::into_inner) else { return Ok(None) };
+        let since = head.written(&key).max(head.strays().untraced);
+        let (keys, up_to) =
+            (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(since))));
+        let replay = NodeReplay { log, marks, head, keys, position: ledger.count, up_to };
+        let reach = replay.origin().into_iter().fold(first, Ord::max);
+        let (scratch, rest) = replay.start(reach, *positions.start())?;
+        let scratch = scratch.into_owned();
+        Ok(Some(Self { state, key, path, positions, selection, scratch, rest }))
+    }
+
+    /// The property's value after `message`, if that wrote it. It may be thin.
+    fn apply(&mut self, message: &Message) -> Result<Option<Value>> {
+        let Self { state, key, path, scratch, .. } = self;
+        let wanted =
+            |op: &Operation| op.key == *key && (op.otype.may_create() || op.names_path(path));
+        let is_hidden = |op: &Operation| op.key == *key && op.hides_paths();
+        let whole = (message.is_thin() && message.ops().iter().any(is_hidden))
+            .then(|| state.log.filler().message(message.clone()))
+            .transpose()?;
+        let (message, mut last) = (whole.as_ref().unwrap_or(message), None);
+        let notes = &mut |message: &Message, index: usize, note| {
+            if !matches!(note, Some(Note::Skipped(_))) && message.ops()[index].names_path(path) {
+                last = Some((index, note));
+            }
+        };
+        scratch.fold_where(message, &state.marks, wanted, notes)?;
+        let Some(((index, note), node)) = last.zip(scratch.thin().node(key)) else {
+            return Ok(None);
+        };
+        let op = &message.ops()[index];
+        let value = match node.is_overwritten_after(path, (message.key(), index)) {
+            false => node.property(path).filter(|_| note != Some(Note::Superseded)),
+            // The base has a later value, and nothing of what an edit would have started from.
+            true if op.otype.may_create() => op.value.get(path),
+            true => Some(&op.value).filter(|_| op.otype.is_set()),
+        };
+        Ok(value.cloned())
+    }
+
+    /// The next entry that writes it, which may be thin, and its whole value after that.
+    pub(crate) fn next(&mut self) -> Result<Option<(Record, Value)>> {
+        while let Some(record) = self.rest.next().transpose()? {
+            if let Some(value) = self.apply(&record.message)?
+                && self.positions.contains(&record.position)
+                && self.selection.as_ref().is_none_or(|times| times.has(&record.message))
+            {
+                let whole = self.state.log.filler().value(&value)?;
+                return Ok(Some((record, whole.unwrap_or(value))));
+            }
+        }
+        Ok(None)
+    }
+}

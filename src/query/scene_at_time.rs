@@ -1,0 +1,177 @@
+//! The scene at a time.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::creators::creators;
+use crate::error::{Error, Malformed, Result};
+use crate::ledger::record::Record;
+use crate::order::undo_flags::Marks;
+use crate::scene::graph::SceneGraph;
+use crate::storage::history::part::Block;
+use crate::store::state::State;
+use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::past::Floor;
+use crate::store::state::search;
+use crate::store::state::search::{ALL, time_index};
+use crate::store::state::sorted::Sorted;
+use crate::time::index::TimeIndex;
+use crate::time::selection::Selection;
+use crate::time::unit::Time;
+
+/// The earliest and the latest time that count as `asked`.
+pub(crate) fn bounds(index: &TimeIndex, asked: Time) -> Result<(f64, f64)> {
+    Some(index.clocks.bounds(asked))
+        .filter(|(time, _)| !time.is_nan())
+        .ok_or_else(|| Malformed::new("timestamp", "expected a time, found NaN").into())
+}
+
+/// The entries that make up a scene.
+pub(crate) struct Scene {
+    /// It has every entry up to this position, and none after `last`.
+    pub(crate) prefix: u64,
+    pub(crate) last: u64,
+    /// Which it has of the entries between those; `None` if there are none.
+    selection: Option<Selection>,
+    /// The positions of the entries that it has only because they create its nodes.
+    creators: HashSet<u64>,
+    /// Those of the undos and redos before `last` that are stamped too late for it.
+    later_undos: HashSet<u64>,
+}
+
+impl Scene {
+    pub(crate) fn at_position(position: u64) -> Self {
+        let (selection, creators, later_undos) = Default::default();
+        Self { prefix: position, last: position, selection, creators, later_undos }
+    }
+
+    /// Only its bounds are right until it is `completed`.
+    pub(crate) fn at(state: &State, index: &Arc<TimeIndex>, time: f64, run: usize) -> Result<Self> {
+        let (State { log, ledger, .. }, selection) = (state, Selection::scene(index, time, run));
+        let lacks = |record: &Record| !selection.has(&record.message);
+        let lacking = search::first(log, &ALL, |stamps| selection.may_lack(stamps), lacks)?;
+        let prefix = lacking.map_or(ledger.count, |position| position - 1);
+        let last = search::last_of(log, &ALL, &selection)?.unwrap_or(0);
+        // The base may have a set-up, a stray stamp or an earlier run, which are no reason to refuse.
+        let is_behind_base = ledger.base.timestamp.is_some_and(|at| index.clocks.time(at) > time);
+        let undoes_base = |record: &Record| {
+            lacks(record) && record.message.metas().any(|meta| ledger.base.holds(meta.target))
+        };
+        let held_back = prefix + 1..=ledger.base.position;
+        if (is_behind_base && last <= ledger.base.position)
+            || search::first(log, &held_back, |_| true, undoes_base)?.is_some()
+        {
+            return Err(Error::Pruned { needed: "the scene at that time".into() });
+        }
+        if last <= prefix && (held_back.is_empty() || index.is_ordered()) {
+            return Ok(Self::at_position(prefix));
+        }
+        let last = last.max(ledger.base.position);
+        Ok(Self { last, selection: Some(selection), ..Self::at_position(prefix) })
+    }
+
+    pub(crate) fn is_prefix(&self) -> bool {
+        self.selection.is_none()
+    }
+
+    fn has_by_time(&self, Record { position, message, .. }: &Record) -> bool {
+        *position <= self.prefix || self.selection.as_ref().is_some_and(|own| own.has(message))
+    }
+
+    pub(crate) fn has(&self, record: &Record) -> bool {
+        self.has_by_time(record) || self.creators.contains(&record.position)
+    }
+
+    /// The entries between `prefix` and `last` that it does not have by their times.
+    fn others(&self, state: &State) -> impl Iterator<Item = Result<Record>> {
+        let (selection, records) =
+            (self.selection.clone(), state.log.records(self.prefix + 1..=self.last));
+        let may_lack = move |block: &Block| {
+            block.stamps().map(|stamps| selection.as_ref().is_some_and(|own| own.may_lack(stamps)))
+        };
+        records
+            .in_blocks(may_lack)
+            .filter(|record| !record.as_ref().is_ok_and(|r| self.has_by_time(r)))
+    }
+
+    /// The undos and redos among its entries.
+    pub(crate) fn marks(&self, state: &State) -> Result<Marks> {
+        let marks = state.marks.at(self.last);
+        Ok(match self.later_undos.is_empty() {
+            true => marks,
+            false => {
+                let kept = marks.all().filter(|mark| !self.later_undos.contains(&mark.position));
+                Marks::new(kept.cloned(), marks.targets())
+            }
+        })
+    }
+
+    /// With the later entries that create its nodes.
+    pub(crate) fn completed(mut self, state: &State) -> Result<Self> {
+        if self.is_prefix() {
+            return Ok(self);
+        }
+        if state.marks.all().any(|mark| (self.prefix + 1..=self.last).contains(&mark.position)) {
+            let undos = self.others(state).filter_map(|record| {
+                record.map(|r| r.message.has_meta().then_some(r.position)).transpose()
+            });
+            self.later_undos = undos.collect::<Result<_>>()?;
+        }
+        let marks = self.marks(state)?;
+        let applies = |record: &Record| marks.undone_at(record.message.id()).is_none();
+        let others = self.others(state).filter(|record| record.as_ref().map_or(true, applies));
+        let is_own = |record: &Record| self.has_by_time(record) && applies(record);
+        self.creators = creators(&state.log, others, is_own, self.last)?;
+        // A replay need not go back for the sake of those.
+        let is_had = |record: &Result<Record>| {
+            record.as_ref().is_ok_and(|record| self.has(record) && !record.message.has_meta())
+        };
+        let lacking = self.others(state).find(|record| !is_had(record)).transpose()?;
+        self.prefix = lacking.map_or(self.last, |record| record.position - 1);
+        self.selection.take_if(|_| self.prefix == self.last);
+        Ok(self)
+    }
+
+    fn graph(&self, state: &State) -> Result<SceneGraph> {
+        if self.is_prefix() {
+            return Ok(state.at(self.prefix)?.1.graph().clone());
+        }
+        // It starts from a graph that has only entries of the prefix, and that no other sorts before.
+        let (log, marks) = (&state.log, self.marks(state)?);
+        let others = log.keys_at(&(self.prefix + 1..=self.last))?;
+        let is_before =
+            |cut: Option<&_>| others.as_ref().is_none_or(|keys| cut < Some(keys.start()));
+        let recent = Floor::of_window(log, &state.marks, &state.window, self.prefix);
+        let floor = match recent.filter(|_| self.prefix >= state.ledger.base.position) {
+            Some(floor) => floor,
+            None => Floor::nearest(log, &marks, self.prefix, |g| is_before(g.cut.as_ref()))?,
+        };
+        let (cut, graph) = floor.raised_thin(log, &marks, self.prefix, |_| false)?;
+        let mut graph = ThinGraph::new(graph, log.filler());
+        for record in Sorted::new(log, cut.as_ref(), self.last) {
+            let record = record?;
+            if self.has(&record) {
+                graph.fold(&record.message, &marks, &mut |_, _, _| {})?;
+            }
+        }
+        graph.filled()
+    }
+}
+
+pub(crate) fn graph_at_time(state: &State, asked: Time) -> Result<SceneGraph> {
+    let index = time_index(state)?;
+    let (_, time) = bounds(&index, asked)?;
+    Scene::at(state, &index, time, index.run_at(asked))?.completed(state)?.graph(state)
+}
+
+pub(crate) fn position_at_time(state: &State, asked: Time) -> Result<u64> {
+    let index = time_index(state)?;
+    let ((_, time), run) = (bounds(&index, asked)?, index.run_at(asked));
+    let scene = Scene::at(state, &index, time, run)?;
+    if index.is_ordered() {
+        return Ok(scene.last);
+    }
+    let selection = Selection::new(&index, f64::NEG_INFINITY..=time, run..=run);
+    Ok(search::latest_of(&state.log, &selection)?.unwrap_or(scene.prefix))
+}

@@ -1,0 +1,50 @@
+//! Blob references in nodes and graphs.
+
+use super::graph::SceneGraph;
+use super::node::SceneNode;
+use crate::error::Result;
+use crate::limits::MAX_PROPERTY_NESTING;
+use crate::value::blob::{Reference, Visitor};
+use crate::value::size::measure;
+
+impl SceneNode {
+    /// This node with the parts of its properties that `visit` replaces; `None` if there are none.
+    pub(crate) fn visited(&self, visit: Visitor) -> Result<Option<Self>> {
+        let mut changed: Option<Self> = None;
+        for (path, value) in self.properties() {
+            if let Some(new) = value.visited(visit)? {
+                changed.get_or_insert_with(|| self.clone()).set_property(path, new);
+            }
+        }
+        Ok(changed)
+    }
+}
+
+impl SceneGraph {
+    /// About how many bytes it holds.
+    pub(crate) fn weight(&self) -> u64 {
+        /// About what a node takes without its values.
+        const NODE_BYTES: usize = 256;
+        let values = self.nodes().flat_map(SceneNode::properties);
+        let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));
+        (values.sum::<usize>() + NODE_BYTES * self.node_count()) as u64
+    }
+
+    /// This graph with the parts of its properties that `visit` replaces.
+    pub(crate) fn visited(&self, visit: Visitor) -> Result<Self> {
+        let mut graph = self.clone();
+        for node in self.nodes() {
+            if let Some(new) = node.visited(visit)?
+                && let Some(node) = graph.node_mut(node.key())
+            {
+                *node = new;
+            }
+        }
+        Ok(graph)
+    }
+
+    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
+        let values = self.nodes().flat_map(SceneNode::properties);
+        values.for_each(|(_, value)| value.for_each_reference(visit));
+    }
+}

@@ -1,0 +1,61 @@
+//! A node's content: its properties, with the times that writing them sets. It depends on no other
+//! node, and so can be worked out in one graph and taken into another.
+
+use std::sync::Arc;
+
+use super::graph::SceneGraph;
+use super::node::{NodeData, SceneNode};
+use super::trace::{Stray, Strays};
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::SortKey;
+
+impl SceneGraph {
+    /// The [since](super::trace) of operations on the content of `key`, which may be missing.
+    pub(crate) fn written(&self, key: &str) -> u64 {
+        self.node(key).map_or_else(|| self.strays().get(key).written, |node| node.0.written)
+    }
+
+    /// Says that it holds no operation after `cut`, traced or not.
+    pub(crate) fn bound_untraced(&mut self, cut: Option<&SortKey>) {
+        let untraced = cut.map_or(0, |cut| cut.lamport_time.saturating_add(1));
+        if untraced < self.strays().untraced {
+            self.set_strays(Arc::new(Strays { untraced, ..Strays::clone(self.strays()) }));
+        }
+    }
+
+    /// Adds the node `key` of `source`, if it has one, without its children.
+    pub(crate) fn copy_content(&mut self, key: &str, source: &Self) {
+        let Some(mut node) = source.node(key).cloned() else { return };
+        if node.children().next().is_some() {
+            node.structure_mut().children = OrderedMap::default();
+        }
+        self.set_node(node);
+    }
+
+    /// Gives the node `key` the content that it has in `source`. `None` if only one of them has it.
+    pub(crate) fn graft(&mut self, key: &Str, source: &Self) -> Option<()> {
+        match (self.node_mut(key), source.node(key)) {
+            (Some(node), Some(new))
+                if Arc::ptr_eq(&node.0.structure, &new.0.structure)
+                    && new.0.written >= node.0.written =>
+            {
+                *node = new.clone();
+            }
+            (Some(node), Some(new)) => {
+                // `source` may know of folded writes only by its last writes, which stay behind.
+                let (structure, written) =
+                    (node.0.structure.clone(), node.0.written.max(new.0.written));
+                *node =
+                    SceneNode(Arc::new(NodeData { structure, written, ..NodeData::clone(&new.0) }));
+            }
+            (None, None) => {
+                let written = source.written(key);
+                (written > self.written(key))
+                    .then(|| self.add_stray(key, Stray { written, named: 0 }));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}

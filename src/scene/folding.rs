@@ -1,0 +1,239 @@
+//! Listing the last writes of a graph as a prune folds operations into it, and what they tell later.
+
+use crate::collections::ordered_map::OrderedMap;
+use std::sync::Arc;
+
+use super::graph::SceneGraph;
+use super::last_writes::{LastWrites, Origin, is_after};
+use super::node::SceneNode;
+use super::trace::{Tick, Trace};
+use crate::collections::Str;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+
+fn raise(last: &mut Option<Tick>, tick: &Tick) {
+    if last.as_ref() < Some(tick) {
+        *last = Some(tick.clone());
+    }
+}
+
+impl Operation {
+    /// The properties that it overwrites, whatever they hold. It must not hide its paths.
+    pub(crate) fn overwritten_paths(&self) -> impl Iterator<Item = &Str> {
+        let members = self.value.as_object().filter(|_| self.otype.may_create());
+        let members = members.into_iter().flat_map(|object| object.0.iter().map(|(path, _)| path));
+        members.chain(self.otype.is_set().then_some(&self.path))
+    }
+}
+
+impl SceneNode {
+    pub(crate) fn last_writes(&self) -> Option<&LastWrites> {
+        self.0.structure.last_writes.as_deref()
+    }
+
+    fn last_writes_mut(&mut self) -> &mut LastWrites {
+        Arc::make_mut(self.structure_mut().last_writes.get_or_insert_default())
+    }
+
+    /// Whether the base has the node, although it is created after `origin`.
+    pub(crate) fn is_born_after(&self, origin: Origin) -> bool {
+        // A late insert that is not folded may have taken the creation over.
+        let own = self.trace().born.as_ref();
+        is_after(self.last_writes().and_then(|last| last.born.as_ref()), origin)
+            && (own.is_none() || is_after(own, origin))
+    }
+
+    /// Whether a folded operation after `origin` has overwritten the property `path`.
+    pub(crate) fn is_overwritten_after(&self, path: &str, origin: Origin) -> bool {
+        self.last_writes().is_some_and(|last| {
+            is_after(last.cleared.as_ref(), origin) || is_after(last.overwritten.get(path), origin)
+        })
+    }
+
+    /// Makes `guard` cover the sets that the node has had, and that are not listed.
+    fn raise_guard(&mut self) {
+        if self.lamport_time() > self.last_writes().map_or(0, LastWrites::lamport_time) {
+            self.last_writes_mut().guard = self.lamport_time();
+        }
+    }
+}
+
+impl SceneGraph {
+    /// The node `key`, if the law has created it by `origin`.
+    pub(crate) fn node_at(&self, key: &str, origin: Option<Origin>) -> Option<&SceneNode> {
+        self.node(key).filter(|node| origin.is_none_or(|origin| !node.is_born_after(origin)))
+    }
+
+    /// The folded operation that put `child` where `link` is among the children of `parent`, if its
+    /// place there follows from that.
+    pub(crate) fn folded_link(
+        &self,
+        parent: &SceneNode,
+        child: &str,
+        link: &Option<Tick>,
+    ) -> Option<&Tick> {
+        let attached = self.node(child)?.last_writes()?.attached.as_ref()?;
+        let is_in_order = parent.last_writes()?.shuffled.as_ref() < Some(attached);
+        (is_in_order && link.as_ref().is_none_or(|link| link == attached)).then_some(attached)
+    }
+
+    /// Must come before `op` is folded into this graph.
+    pub(crate) fn prepare_fold(&mut self, op: &Operation) {
+        self.node_mut(&op.key).into_iter().for_each(SceneNode::raise_guard);
+    }
+
+    /// Lists `op`, which has been folded into this graph, and was not skipped.
+    pub(crate) fn list_fold(&mut self, op: &Operation, tick: &Tick) {
+        let parent = op.parent_in(self);
+        let link = self.node(&parent).and_then(|node| node.0.structure.children.get(&op.key));
+        let has_attached = link.is_some_and(|link| link.as_ref() == Some(tick));
+        let Some(node) = self.node_mut(&op.key) else { return };
+        let has_created = node.trace().born.as_ref() == Some(tick);
+        let last = node.last_writes_mut();
+        if op.otype.is_set() && tick.key().lamport_time < last.guard {
+            return;
+        }
+        if has_created {
+            last.born = Some(tick.clone());
+        }
+        if has_attached {
+            last.attached = Some(tick.clone());
+        }
+        if matches!(op.otype, OpType::NodeReplace | OpType::NodeRemove) {
+            raise(&mut last.cleared, tick);
+            let later = last.overwritten.iter().filter(|(_, other)| *other > tick);
+            last.overwritten = later.map(|(path, other)| (path.clone(), other.clone())).collect();
+        } else {
+            for path in op.overwritten_paths() {
+                match last.overwritten.get_mut(path) {
+                    Some(other) if *other > *tick => {}
+                    Some(other) => *other = tick.clone(),
+                    None => last.overwritten.insert(path.clone(), tick.clone()),
+                }
+            }
+        }
+        let is_set = op.otype.is_set() || op.otype == OpType::NodeReplace;
+        if is_set {
+            last.set_at = last.set_at.max(tick.key().lamport_time);
+        }
+        if is_set || !op.otype.is_structural() || op.overwritten_paths().next().is_some() {
+            raise(&mut last.updated, tick);
+        }
+        if has_attached && let Some(parent) = self.node_mut(&parent) {
+            let last = parent.last_writes_mut();
+            raise(&mut last.joined, tick);
+            if op.index().is_some() {
+                raise(&mut last.shuffled, tick);
+            }
+        }
+    }
+
+    fn change_nodes(
+        &mut self,
+        is_due: impl Fn(&SceneNode) -> bool,
+        change: impl Fn(&mut SceneNode),
+    ) {
+        let due = self.table().iter().filter(|(_, node)| is_due(node));
+        for key in Vec::from_iter(due.map(|(key, _)| key.clone())) {
+            self.node_mut(&key).into_iter().for_each(&change);
+        }
+    }
+
+    /// The tombstones that hold a write which sorts after their removal, each with its last write.
+    pub(crate) fn written_tombstones(&self) -> impl Iterator<Item = (&str, &Tick)> {
+        let holding = self.nodes().filter(|node| node.is_deleted() && node.0.properties.len() > 0);
+        holding.filter_map(|node| {
+            let last = node.last_writes().filter(|last| last.updated > last.cleared)?;
+            Some((node.key(), last.updated.as_ref()?))
+        })
+    }
+
+    /// Takes the properties from the tombstones of a base, but for those that are `spared`. Only
+    /// `node.replace` can bring one back now, and that keeps only the writes that sort after it.
+    pub(crate) fn empty_tombstones(&mut self, spared: impl Fn(&str) -> bool) {
+        let is_due = |node: &SceneNode| {
+            node.is_deleted() && node.0.properties.len() > 0 && !spared(node.key())
+        };
+        self.change_nodes(is_due, |node| node.data_mut().properties = OrderedMap::default());
+    }
+
+    /// Makes it like a graph that was built on `base`. It must hold all that `base` does.
+    pub(crate) fn rest_on(&mut self, base: &Self) {
+        let is_emptied = |node: &SceneNode, old: &SceneNode| {
+            node.is_deleted() && old.is_deleted() && old.0.properties.len() == 0
+        };
+        let differs = |node: &SceneNode| {
+            base.node(node.key()).is_some_and(|old| {
+                node.last_writes() != old.last_writes()
+                    || (is_emptied(node, old) && node.0.properties.len() > 0)
+            })
+        };
+        self.change_nodes(differs, |node| {
+            let Some(old) = base.node(node.key()) else { return };
+            node.structure_mut().last_writes = old.0.structure.last_writes.clone();
+            if is_emptied(node, old) {
+                node.data_mut().properties = OrderedMap::default();
+            }
+        });
+    }
+
+    /// Lists the unfolded operations that have taken over a node's creation or its place. Only traces
+    /// tell of those, and a base keeps none.
+    pub(crate) fn list_traces(&mut self) {
+        let is_reborn = |node: &SceneNode| {
+            let born = &node.trace().born;
+            born.is_some() && node.last_writes().is_some_and(|last| last.born != *born)
+        };
+        self.change_nodes(is_reborn, |node| {
+            node.last_writes_mut().born = node.trace().born.clone()
+        });
+        let links = self.nodes().flat_map(|parent| parent.0.structure.children.iter());
+        let moved = links.filter(|(key, link)| {
+            link.is_some()
+                && self
+                    .node(key)
+                    .and_then(SceneNode::last_writes)
+                    .is_some_and(|last| last.attached != **link)
+        });
+        for (key, link) in Vec::from_iter(moved.map(|(key, link)| (key.clone(), link.clone()))) {
+            self.node_mut(&key)
+                .into_iter()
+                .for_each(|node| node.last_writes_mut().attached = link.clone());
+        }
+    }
+
+    /// Readies it to be a base, although it may hold operations that its last writes do not list.
+    pub(crate) fn doubt_last_writes(&mut self) {
+        self.list_traces();
+        let may_be_shuffled = |node: &SceneNode| {
+            let joined = node.last_writes().and_then(|last| last.joined.as_ref());
+            let Trace { listed, shuffled, .. } = *node.trace();
+            joined.is_some_and(|tick| shuffled > 0 || tick.key().lamport_time < listed)
+        };
+        self.change_nodes(may_be_shuffled, |node| {
+            let last = node.last_writes_mut();
+            last.shuffled = last.joined.clone();
+        });
+    }
+
+    /// Whether `message` would have another effect on this base if that had no last writes.
+    pub(crate) fn needs_last_writes(&self, message: &Message) -> bool {
+        let last_writes = |key: &str| self.node(key).and_then(SceneNode::last_writes);
+        message.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()).any(|(index, op)| {
+            let own = last_writes(&op.key).into_iter().flat_map(|last| [&last.born, &last.updated]);
+            let parent = last_writes(&op.parent_in(self)).filter(|_| op.otype.is_structural());
+            let mut ticks =
+                own.chain(parent.into_iter().flat_map(|last| [&last.born, &last.joined]));
+            ticks.any(|tick| is_after(tick.as_ref(), (message.key(), index)))
+        })
+    }
+
+    /// For a base that nothing sorts behind, or that goes where last writes cannot.
+    pub(crate) fn without_last_writes(&self) -> Self {
+        let mut graph = self.clone();
+        let forget = |node: &mut SceneNode| node.structure_mut().last_writes = None;
+        graph.change_nodes(|node| node.last_writes().is_some(), forget);
+        graph
+    }
+}

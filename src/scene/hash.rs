@@ -1,0 +1,136 @@
+//! A graph's content hash. Peers compare it, so docs/format.md fixes the bytes.
+
+use std::fmt;
+
+use super::graph::SceneGraph;
+use super::last_writes::LastWrites;
+use super::node::SceneNode;
+use super::trace::Tick;
+use crate::collections::ordered_map::OrderedMap;
+use crate::value::{Value, canonical};
+
+/// A 256-bit hash of a [`SceneGraph`]. It prints as 64 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ContentHash([u8; 32]);
+
+impl ContentHash {
+    /// The hash's bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+impl fmt::Display for ContentHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for ContentHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl SceneGraph {
+    /// A hash that is the same for equal graphs, on every platform. It reads the whole graph, but
+    /// for what tombstones hold.
+    pub fn content_hash(&self) -> ContentHash {
+        self.hash(false)
+    }
+
+    /// As `content_hash`, but it covers what tombstones hold, and any last writes. Without those, it is
+    /// the hash that formats 1 and 2 had, which remotes have stored.
+    #[cfg(feature = "sync")]
+    pub(crate) fn exact_hash(&self) -> ContentHash {
+        self.hash(true)
+    }
+
+    fn hash(&self, is_exact: bool) -> ContentHash {
+        let mut digest = Digest(blake3::Hasher::new());
+        let mut nodes: Vec<_> = self.nodes().collect();
+        nodes.sort_unstable_by_key(|node| node.key());
+        digest.bytes(self.root_key());
+        digest.count(nodes.len() as u64);
+        let empty = SceneNode::new("", "");
+        for node in nodes {
+            digest.node(node, if is_exact || !node.is_deleted() { node } else { &empty });
+            node.last_writes().filter(|_| is_exact).inspect(|last| digest.last_writes(last));
+        }
+        ContentHash(digest.0.finalize().into())
+    }
+}
+
+struct Digest(blake3::Hasher);
+
+impl Digest {
+    fn count(&mut self, count: u64) {
+        self.0.update(&count.to_le_bytes());
+    }
+
+    fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
+        self.count(bytes.as_ref().len() as u64);
+        self.0.update(bytes.as_ref());
+    }
+
+    fn map<V: Clone>(&mut self, map: &OrderedMap<V>, each: impl Fn(&mut Self, &V)) {
+        let mut entries: Vec<_> = map.iter().collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        self.count(entries.len() as u64);
+        for (key, value) in entries {
+            self.bytes(key.as_str());
+            each(self, value);
+        }
+    }
+
+    fn node(&mut self, node: &SceneNode, content: &SceneNode) {
+        for text in [node.key(), node.tag(), &content.name()] {
+            self.bytes(text);
+        }
+        self.count(node.0.structure.children.len() as u64);
+        node.children().for_each(|child| self.bytes(child));
+        self.map(&node.clock().0, |digest, count| digest.count(*count));
+        self.count(node.lamport_time());
+        for time in [Some(node.created_at()), Some(content.updated_at()), node.deleted_at()] {
+            self.value(&time.into());
+        }
+        self.map(&content.0.properties, Self::value);
+    }
+
+    fn tick(&mut self, tick: Option<&Tick>) {
+        self.bytes(tick.map_or("", |tick| &tick.key().id));
+        self.count(tick.map_or(0, |tick| tick.0.1));
+    }
+
+    fn last_writes(&mut self, last: &LastWrites) {
+        last.ticks().into_iter().for_each(|tick| self.tick(tick.as_ref()));
+        [last.set_at, last.guard].into_iter().for_each(|time| self.count(time));
+        self.map(&last.overwritten, |digest, tick| digest.tick(Some(tick)));
+    }
+
+    fn tag(&mut self, tag: u8) -> &mut Self {
+        self.0.update(&[tag]);
+        self
+    }
+
+    fn value(&mut self, value: &Value) {
+        match value {
+            Value::Null => _ = self.tag(0),
+            Value::Bool(flag) => _ = self.tag(1 + u8::from(*flag)),
+            Value::Int(int) => _ = self.tag(3).0.update(&int.get().to_le_bytes()),
+            Value::Float(float) => self.tag(4).count(canonical(*float).to_bits()),
+            Value::String(text) => self.tag(5).bytes(&*text.to_str()),
+            Value::Bytes(bytes) => self.tag(6).bytes(bytes),
+            Value::Array(array) => {
+                self.tag(7).count(array.len() as u64);
+                array.iter().for_each(|item| self.value(&item));
+            }
+            Value::Object(object) => self.tag(8).map(&object.0, Self::value),
+            Value::Tensor(tensor) => {
+                self.tag(9).tag(tensor.dtype().code()).count(tensor.shape().len() as u64);
+                tensor.shape().iter().for_each(|len| self.count(*len as u64));
+                self.bytes(tensor.data());
+            }
+        }
+    }
+}

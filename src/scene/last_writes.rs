@@ -1,0 +1,50 @@
+//! Where the last folded writes to a node sort. With that, a message that sorts before them can be
+//! applied on top of the base, and still give what the law would.
+
+use super::trace::Tick;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::SortKey;
+
+/// An operation's place in the law's order, as a [`Tick`] that is not kept.
+pub(crate) type Origin<'a> = (&'a SortKey, usize);
+
+/// Only a prune makes these. Like traces, they are no part of the scene.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct LastWrites {
+    /// The operation that created the node.
+    pub(crate) born: Option<Tick>,
+    /// The last that gave it a parent.
+    pub(crate) attached: Option<Tick>,
+    /// The last replacement or removal, which overwrote every property.
+    pub(crate) cleared: Option<Tick>,
+    /// The last that set `updated_at`, other than by creating the node.
+    pub(crate) updated: Option<Tick>,
+    /// The last that gave it a child.
+    pub(crate) joined: Option<Tick>,
+    /// The children that were attached up to here may be in any order.
+    pub(crate) shuffled: Option<Tick>,
+    /// For each property, the last that overwrote it since `cleared`.
+    pub(crate) overwritten: OrderedMap<Tick>,
+    /// The Lamport time of the last set or replacement.
+    pub(crate) set_at: u64,
+    /// The node's Lamport time, where it comes from a write that is not listed here, as in an imported
+    /// scene. An earlier set is dropped, as in vuer.
+    pub(crate) guard: u64,
+}
+
+impl LastWrites {
+    /// In the order in which they are stored.
+    pub(crate) fn ticks(&self) -> [&Option<Tick>; 6] {
+        [&self.born, &self.attached, &self.cleared, &self.updated, &self.joined, &self.shuffled]
+    }
+
+    /// What they make the node's Lamport time.
+    pub(crate) fn lamport_time(&self) -> u64 {
+        let born = self.born.as_ref().map_or(0, |tick| tick.key().lamport_time);
+        self.guard.max(self.set_at).max(born)
+    }
+}
+
+pub(crate) fn is_after(tick: Option<&Tick>, (key, index): Origin) -> bool {
+    tick.is_some_and(|tick| (tick.key(), tick.0.1) > (key, index as u64))
+}

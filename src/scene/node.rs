@@ -1,0 +1,249 @@
+//! Nodes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use super::last_writes::LastWrites;
+use super::trace::{Tick, Trace};
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::error::Malformed;
+use crate::limits::{MAX_PROPERTY_NESTING, check_counter, check_timestamp, too_deep};
+use crate::message::vector_clock::{VectorClock, check_lamport_time};
+use crate::value::Value;
+use crate::value::size::measure;
+
+/// One node of a [`SceneGraph`](crate::SceneGraph). Clones are cheap and independent.
+///
+/// Times are in milliseconds since the Unix epoch. A tombstone loses its properties once its removal is
+/// pruned, so `==` ignores them, with its name and the time of its last write.
+#[derive(Clone)]
+pub struct SceneNode(pub(crate) Arc<NodeData>);
+
+/// What a property edit changes. The rest is shared, so that such an edit copies little.
+#[derive(Clone)]
+pub(crate) struct NodeData {
+    pub(crate) structure: Arc<Structure>,
+    pub(crate) lamport_time: u64,
+    pub(crate) updated_at: f64,
+    pub(crate) properties: OrderedMap<Value>,
+    /// The [since](super::trace) of operations on the properties.
+    pub(crate) written: u64,
+}
+
+/// The part of a node that no property edit changes.
+#[derive(Clone)]
+pub(crate) struct Structure {
+    pub(crate) key: Str,
+    pub(crate) tag: Str,
+    pub(crate) name: Str,
+    /// Each with the operation that attached it.
+    pub(crate) children: OrderedMap<Option<Tick>>,
+    pub(crate) clock: VectorClock,
+    pub(crate) created_at: f64,
+    pub(crate) deleted_at: Option<f64>,
+    pub(crate) trace: Trace,
+    pub(crate) last_writes: Option<Arc<LastWrites>>,
+}
+
+impl SceneNode {
+    /// A node with no name, children or properties, and every time 0.
+    pub fn new(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
+        let structure = Arc::new(Structure {
+            key: key.as_ref().into(),
+            tag: tag.as_ref().into(),
+            name: Str::default(),
+            children: OrderedMap::default(),
+            clock: VectorClock::new(),
+            created_at: 0.0,
+            deleted_at: None,
+            trace: Trace::default(),
+            last_writes: None,
+        });
+        let properties = OrderedMap::default();
+        Self(Arc::new(NodeData {
+            structure,
+            lamport_time: 0,
+            updated_at: 0.0,
+            properties,
+            written: 0,
+        }))
+    }
+
+    /// The key, unique in its graph.
+    pub fn key(&self) -> &str {
+        &self.0.structure.key
+    }
+
+    /// The kind of node, such as `Mesh` or `Group`.
+    pub fn tag(&self) -> &str {
+        &self.0.structure.tag
+    }
+
+    /// The display name: the property `name` if that is a string, as in vuer's dict form.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.property("name")
+            .and_then(Value::as_str)
+            .unwrap_or(Cow::Borrowed(&self.0.structure.name))
+    }
+
+    /// The children's keys, in order.
+    pub fn children(&self) -> impl Iterator<Item = &str> {
+        self.0.structure.children.iter().map(|(key, _)| key.as_str())
+    }
+
+    /// The clock of the message that created the node.
+    pub fn clock(&self) -> &VectorClock {
+        &self.0.structure.clock
+    }
+
+    /// The Lamport time of the node's creation, or of the last `*.set` or `node.replace` on it.
+    pub fn lamport_time(&self) -> u64 {
+        self.0.lamport_time
+    }
+
+    /// The timestamp of the message that created the node.
+    pub fn created_at(&self) -> f64 {
+        self.0.structure.created_at
+    }
+
+    /// The timestamp of the last message that wrote a property.
+    pub fn updated_at(&self) -> f64 {
+        self.0.updated_at
+    }
+
+    /// The timestamp of the message that removed the node, if one did.
+    pub fn deleted_at(&self) -> Option<f64> {
+        self.0.structure.deleted_at
+    }
+
+    /// Whether the node is a tombstone.
+    pub fn is_deleted(&self) -> bool {
+        self.deleted_at().is_some()
+    }
+
+    /// The property `path`. Paths are flat keys: `a.b` is not inside `a`.
+    pub fn property(&self, path: &str) -> Option<&Value> {
+        self.0.properties.get(path)
+    }
+
+    /// Every property, in the order that they were first written.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.properties.iter().map(|(path, value)| (path.as_str(), value))
+    }
+
+    /// Sets a property of this copy of the node. No time changes.
+    pub fn set_property(&mut self, path: impl AsRef<str>, value: impl Into<Value>) {
+        self.data_mut().properties.insert(path.as_ref().into(), value.into());
+    }
+
+    /// Sets the display name.
+    pub fn set_name(&mut self, name: impl AsRef<str>) {
+        self.structure_mut().name = name.as_ref().into();
+    }
+
+    /// Replaces the children's keys. A repeated key counts once.
+    pub fn set_children(&mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.structure_mut().children =
+            keys.into_iter().map(|key| (key.as_ref().into(), None)).collect();
+    }
+
+    pub(crate) fn data_mut(&mut self) -> &mut NodeData {
+        Arc::make_mut(&mut self.0)
+    }
+
+    pub(crate) fn structure_mut(&mut self) -> &mut Structure {
+        Arc::make_mut(&mut self.data_mut().structure)
+    }
+
+    pub(crate) fn same_children(&self, other: &Self) -> bool {
+        let (a, b) = (&self.0.structure, &other.0.structure);
+        Arc::ptr_eq(a, b)
+            || (a.children.len() == b.children.len()
+                && a.children.changes_from(&b.children, |_, _| true).is_empty())
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.0.structure.trace
+    }
+
+    /// Checks a node that operations did not build against the limits of the format.
+    pub(crate) fn validate(&self) -> Result<(), Malformed> {
+        let clock = Field { key: self.key(), name: "clock" };
+        self.clock().iter().try_for_each(|(_, count)| check_counter(&clock, count))?;
+        self.validate_without_clock()
+    }
+
+    /// Many nodes can share one long clock, so a decoder checks each count as it reads it.
+    pub(crate) fn validate_without_clock(&self) -> Result<(), Malformed> {
+        let field = |name| Field { key: self.key(), name };
+        check_lamport_time(field("lamportTime"), self.lamport_time())?;
+        check_timestamp(field("createdAt"), self.created_at())?;
+        check_timestamp(field("updatedAt"), self.updated_at())?;
+        check_timestamp(field("deletedAt"), self.deleted_at().unwrap_or_default())?;
+        for (path, value) in self.properties() {
+            measure(value, MAX_PROPERTY_NESTING, true).ok_or_else(|| too_deep(field(path)))?;
+        }
+        Ok(())
+    }
+}
+
+/// A field's place, spelled only if it is at fault: every node is validated when a store opens.
+struct Field<'a> {
+    key: &'a str,
+    name: &'a str,
+}
+
+impl fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nodes[{:?}].{}", self.key, self.name.escape_debug())
+    }
+}
+
+impl SceneNode {
+    fn holds_same(&self, other: &Self) -> bool {
+        self.updated_at().to_bits() == other.updated_at().to_bits()
+            && self.name() == other.name()
+            && self.0.properties == other.0.properties
+    }
+
+    /// As `==`, but what a tombstone holds counts too.
+    pub(crate) fn is_unchanged(&self, other: &Self) -> bool {
+        self == other
+            && (!self.is_deleted() || Arc::ptr_eq(&self.0, &other.0) || self.holds_same(other))
+    }
+}
+
+impl PartialEq for SceneNode {
+    fn eq(&self, other: &Self) -> bool {
+        let stamps = |node: &Self| {
+            (node.lamport_time(), node.created_at().to_bits(), node.deleted_at().map(f64::to_bits))
+        };
+        Arc::ptr_eq(&self.0, &other.0)
+            || (stamps(self) == stamps(other)
+                && (self.key(), self.tag(), self.clock())
+                    == (other.key(), other.tag(), other.clock())
+                && (self.is_deleted() || self.holds_same(other))
+                && self.same_children(other))
+    }
+}
+
+impl Eq for SceneNode {}
+
+impl fmt::Debug for SceneNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SceneNode")
+            .field("key", &self.key())
+            .field("tag", &self.tag())
+            .field("name", &self.name())
+            .field("children", &self.children().collect::<Vec<_>>())
+            .field("clock", self.clock())
+            .field("lamport_time", &self.lamport_time())
+            .field("created_at", &self.created_at())
+            .field("updated_at", &self.updated_at())
+            .field("deleted_at", &self.deleted_at())
+            .field("properties", &self.0.properties)
+            .finish()
+    }
+}

@@ -1,0 +1,140 @@
+//! What turns one graph into another, order and traces included, at a size that follows what changed.
+
+use std::sync::Arc;
+
+use super::graph::SceneGraph;
+use super::node::{NodeData, SceneNode, Structure};
+use super::trace::Strays;
+use crate::collections::Str;
+use crate::collections::map_changes::{Changes, Places};
+use crate::collections::ordered_map::OrderedMap;
+use crate::value::Value;
+
+/// The removals come first. What is then put keeps its place if it is there, and goes last if not.
+/// The moves to other places come last.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Patch {
+    pub(crate) table: Edits,
+    pub(crate) nodes: Vec<NodePatch>,
+    /// `None` if they stay as they are.
+    pub(crate) strays: Option<Arc<Strays>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct NodePatch {
+    /// The new node, with only the children and properties to put.
+    pub(crate) node: SceneNode,
+    pub(crate) children: Edits,
+    pub(crate) properties: Edits,
+}
+
+/// What happens to one map, apart from the entries to put.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Edits {
+    pub(crate) removed: Vec<Str>,
+    pub(crate) places: Places,
+}
+
+fn split<V: Clone>(Changes { removed, put, places }: Changes<V>) -> (OrderedMap<V>, Edits) {
+    (put.iter().map(|put| (put.key.clone(), put.new.clone())).collect(), Edits { removed, places })
+}
+
+/// As `==`, but the order of members counts too.
+fn is_identical(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        _ if a.identity().is_some_and(|identity| Some(identity) == b.identity()) => true,
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len()
+                && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && is_identical(a.1, b.1))
+        }
+        (Value::Array(a), Value::Array(b)) if a.packed().is_none() => {
+            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| is_identical(&a, &b))
+        }
+        _ => a == b,
+    }
+}
+
+impl NodePatch {
+    /// `None` if nothing differs.
+    fn between(old: &SceneNode, new: &SceneNode) -> Option<Self> {
+        let (before, after) = (&*old.0.structure, &*new.0.structure);
+        let children = after.children.changes_from(&before.children, PartialEq::eq);
+        let properties = new.0.properties.changes_from(&old.0.properties, is_identical);
+        let times = |node: &SceneNode| {
+            let times = [Some(node.created_at()), Some(node.updated_at()), node.deleted_at()];
+            (node.lamport_time(), node.0.written, times.map(|time| time.map(f64::to_bits)))
+        };
+        let is_same = children.is_empty()
+            && properties.is_empty()
+            && times(old) == times(new)
+            && (&before.tag, &before.name, &before.trace, &before.last_writes)
+                == (&after.tag, &after.name, &after.trace, &after.last_writes)
+            && after.clock.0.changes_from(&before.clock.0, u64::eq).is_empty();
+        if is_same {
+            return None;
+        }
+        let ((put_children, children), (put, properties)) = (split(children), split(properties));
+        let structure = Arc::new(Structure { children: put_children, ..after.clone() });
+        let data = NodeData { structure, properties: put, ..NodeData::clone(&new.0) };
+        Some(Self { node: SceneNode(Arc::new(data)), children, properties })
+    }
+
+    fn apply(self, graph: &mut SceneGraph) {
+        let Self { node: put, children, properties } = self;
+        let key = put.0.structure.key.clone();
+        let Some(node) = graph.node_mut(&key) else { return graph.set_node(put) };
+        let kept = node.0.structure.children.clone();
+        let data = node.data_mut();
+        data.structure =
+            Arc::new(Structure { children: kept, ..Structure::clone(&put.0.structure) });
+        (data.lamport_time, data.updated_at) = (put.lamport_time(), put.updated_at());
+        data.written = put.0.written;
+        properties.removed.iter().for_each(|path| drop(data.properties.remove(path)));
+        for (path, value) in put.0.properties.iter() {
+            data.properties.insert(path.clone(), value.clone());
+        }
+        properties.places.iter().for_each(|(path, index)| data.properties.move_to(path, *index));
+        children.removed.iter().for_each(|child| graph.detach_from(child, &key));
+        for (child, tick) in put.0.structure.children.iter() {
+            if let Some(children) = graph.link(child, &key) {
+                children.insert(child.clone(), tick.clone());
+            }
+        }
+        children.places.iter().for_each(|(child, index)| graph.move_child(&key, child, *index));
+    }
+}
+
+impl Patch {
+    /// `None` if the graphs have different roots, or more than half of the nodes differ.
+    pub(crate) fn between(old: &SceneGraph, new: &SceneGraph) -> Option<Self> {
+        let Changes { removed, put, places } =
+            new.table().changes_from(old.table(), |a, b| Arc::ptr_eq(&a.0, &b.0));
+        // In a scene of few nodes, each may still be mostly unchanged.
+        let most = (new.node_count() / 2).max(1000);
+        let nodes = put.into_iter().filter_map(|put| match put.old {
+            Some(old) => NodePatch::between(old, put.new),
+            None => {
+                let (children, properties) = Default::default();
+                Some(NodePatch { node: put.new.clone(), children, properties })
+            }
+        });
+        let nodes = Vec::from_iter(nodes.take(most + 1));
+        let strays = (old.strays() != new.strays()).then(|| new.strays().clone());
+        (old.root_key() == new.root_key() && nodes.len() <= most).then_some(Self {
+            table: Edits { removed, places },
+            nodes,
+            strays,
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.table.removed.is_empty() && self.nodes.is_empty() && self.strays.is_none()
+    }
+
+    pub(crate) fn apply(self, graph: &mut SceneGraph) {
+        self.table.removed.iter().for_each(|key| drop(graph.remove_node(key)));
+        self.nodes.into_iter().for_each(|node| node.apply(graph));
+        self.table.places.iter().for_each(|(key, index)| graph.table_mut().move_to(key, *index));
+        self.strays.into_iter().for_each(|strays| graph.set_strays(strays));
+    }
+}

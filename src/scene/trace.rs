@@ -1,0 +1,87 @@
+//! What a graph remembers of the operations that made it, so that a store can tell which of them a
+//! late one passes. Traces are no part of the scene: `==`, the hash and the wire forms ignore them.
+//!
+//! A *since* is a Lamport time from which on no such operation has been applied. It may be too
+//! great, which costs only time, but never too small. A skipped operation counts, and an undone one
+//! need not.
+
+use std::sync::Arc;
+
+use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::message::SortKey;
+
+/// Past this many missing nodes, one trace stands for them all.
+const MOST_STRAYS: usize = 1024;
+
+/// An operation's place in the law's order: its message's key, and its index there. What comes from
+/// the base has none, or one whose message is folded.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tick(pub(crate) Arc<(SortKey, u64)>);
+
+impl Tick {
+    pub(crate) fn new(key: &SortKey, index: usize) -> Self {
+        Self(Arc::new((key.clone(), index as u64)))
+    }
+
+    pub(crate) fn key(&self) -> &SortKey {
+        &self.0.0
+    }
+}
+
+/// Of a node's place in the scene.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Trace {
+    /// The operation that created it.
+    pub(crate) born: Option<Tick>,
+    /// The since of removals, moves and replacements of it.
+    pub(crate) placed: u64,
+    /// The since of operations that named it as a parent, or took a child from it.
+    pub(crate) listed: u64,
+    /// The since of moves to an index among its children.
+    pub(crate) shuffled: u64,
+}
+
+/// Of a node while it was missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Stray {
+    /// The since of operations on its properties.
+    pub(crate) written: u64,
+    /// The since of the other operations that named it.
+    pub(crate) named: u64,
+}
+
+impl Stray {
+    fn joined(self, other: Self) -> Self {
+        Self { written: self.written.max(other.written), named: self.named.max(other.named) }
+    }
+}
+
+/// The traces that no node holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Strays {
+    /// The since of operations that left no trace, as those of format 1 did not.
+    pub(crate) untraced: u64,
+    /// Holds for every key.
+    pub(crate) all: Stray,
+    pub(crate) by_key: OrderedMap<Stray>,
+}
+
+impl Strays {
+    /// Of a graph that was stored without traces.
+    pub(crate) fn unknown() -> Self {
+        Self { untraced: u64::MAX, ..Self::default() }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Stray {
+        self.by_key.get(key).map_or(self.all, |stray| stray.joined(self.all))
+    }
+
+    pub(crate) fn add(&mut self, key: &Str, stray: Stray) {
+        self.by_key.insert(key.clone(), self.get(key).joined(stray));
+        if self.by_key.len() > MOST_STRAYS {
+            let each = std::mem::take(&mut self.by_key);
+            self.all = each.iter().fold(self.all, |all, (_, stray)| all.joined(*stray));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Large values, each stored once, in packs.
+
+pub(crate) mod packs;
+pub(crate) mod spans;
+pub(crate) mod table;
+pub(crate) mod writer;

@@ -1,0 +1,361 @@
+//! The large values of an open store: which are in memory, and where each is stored.
+//!
+//! There is no index of all values on disk, which would cost what the store holds. A value is
+//! recognised if this process has read or written it, and it has read all that the scene holds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use foldhash::{HashMap, HashSet};
+
+use super::packs::{Pack, Packs};
+use super::spans::Spans;
+use crate::error::{Error, Result};
+use crate::message::Message;
+use crate::platform::locks::Mutex;
+use crate::scene::graph::SceneGraph;
+use crate::storage::io::names::{Role, SNAPSHOT};
+use crate::storage::io::volume::HEADER;
+use crate::storage::io::volumes::Volumes;
+use crate::value::Value;
+use crate::value::blob::{Reference, Visit};
+use crate::value::weak::{Identity, Shadow};
+
+/// A shadow keeps its value's memory, so those of dropped values go after this many bytes of new ones.
+const TIDY_EVERY: u64 = 8 << 20;
+/// Beyond this many, the values that are no longer in memory are forgotten.
+const MOST_REMEMBERED: usize = 1 << 16;
+/// A pack is worth copying if one part in this many is no longer referred to.
+const WORTH_A_COPY: u64 = 8;
+
+pub(super) type Hash = [u8; 32];
+
+struct Remembered {
+    reference: Reference,
+    /// The copy in memory that was seen last.
+    identity: Option<Identity>,
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    pub(super) packs: Packs,
+    by_identity: HashMap<Identity, (Shadow, Hash)>,
+    by_hash: HashMap<Hash, Remembered>,
+    /// What a new reference may point to. A prune may be about to drop the rest.
+    usable: Spans,
+    /// While a prune is at work, the references that were handed out since it began.
+    handed_out: Option<Spans>,
+    /// The packs that commits have referred to.
+    in_journal: HashSet<u64>,
+    /// The packs that are damaged, or were given up. Nothing new may refer to them.
+    shunned: HashSet<u64>,
+    /// Whether the snapshot may still refer to a damaged one.
+    needs_repair: bool,
+    since_tidy: u64,
+}
+
+impl Table {
+    pub(super) fn hash_of(&self, identity: &Identity) -> Option<Hash> {
+        Some(self.by_identity.get(identity)?.1)
+    }
+
+    /// A reference that will still be good after any prune that is under way.
+    pub(super) fn hand_out(&mut self, hash: &Hash, to_commit: bool) -> Option<Reference> {
+        let reference = self.by_hash.get(hash)?.reference.clone();
+        let is_good = self.usable.holds(reference.pack, &reference.span);
+        (is_good && !self.shunned.contains(&reference.pack)).then(|| {
+            self.note_use(&reference, to_commit);
+            reference
+        })
+    }
+
+    fn note_use(&mut self, reference: &Reference, by_commit: bool) {
+        self.handed_out.as_mut().map(|spans| spans.add(reference));
+        self.in_journal.extend(by_commit.then_some(reference.pack));
+    }
+
+    /// Takes a value that has just become durable.
+    pub(super) fn add(&mut self, reference: Reference, for_commit: bool) {
+        self.usable.add(&reference);
+        self.note_use(&reference, for_commit);
+        self.by_hash.insert(reference.hash, Remembered { reference, identity: None });
+    }
+
+    /// `None` if nothing may be added to it.
+    pub(super) fn sound_pack(&self, id: u64) -> Option<Pack> {
+        self.packs.get(&id).filter(|_| !self.shunned.contains(&id)).cloned()
+    }
+
+    pub(super) fn shun_damaged(&mut self, pack: u64) {
+        self.needs_repair |= self.shunned.insert(pack);
+    }
+
+    pub(super) fn remember(&mut self, identity: Identity, shadow: Shadow, reference: &Reference) {
+        let fresh = || Remembered { reference: reference.clone(), identity: None };
+        self.by_hash.entry(reference.hash).or_insert_with(fresh).identity = Some(identity.clone());
+        self.by_identity.insert(identity, (shadow, reference.hash));
+        self.since_tidy = self.since_tidy.saturating_add(reference.size);
+        if self.since_tidy >= TIDY_EVERY {
+            self.tidy();
+        }
+    }
+
+    pub(super) fn tidy(&mut self) {
+        self.since_tidy = 0;
+        self.by_identity.retain(|_, (shadow, _)| shadow().is_some());
+        if self.by_hash.len() > MOST_REMEMBERED + 2 * self.by_identity.len() {
+            let held: HashSet<&Hash> = self.by_identity.values().map(|(_, hash)| hash).collect();
+            self.by_hash.retain(|hash, _| held.contains(hash));
+        }
+    }
+
+    pub(super) fn in_memory(&self, hash: &Hash) -> Option<Value> {
+        let (shadow, found) = self.by_identity.get(self.by_hash.get(hash)?.identity.as_ref()?)?;
+        // The address may have gone to another value since.
+        shadow().filter(|_| found == hash)
+    }
+}
+
+pub(crate) struct Values {
+    pub(crate) volumes: Arc<Volumes>,
+    /// A pack, or a part of history, ends once it has this many bytes.
+    file_bytes: AtomicU64,
+    /// The pack that new values go to. Its lock is the right to add some, and comes before the next.
+    pub(super) active: Mutex<Option<u64>>,
+    pub(super) table: Mutex<Table>,
+    /// Memory to pack the next value in. If it were freed, glibc would hand it back to the system after
+    /// each frame of a camera, and fault it in again for the next.
+    pub(super) spare: Mutex<Vec<u8>>,
+}
+
+/// What a prune does to the packs: each is dropped, or replaced by a smaller one.
+#[derive(Default)]
+pub(crate) struct Repack(Vec<(u64, Option<Pack>)>);
+
+impl Repack {
+    pub(crate) fn apply(&self, packs: &mut Packs) {
+        for (id, pack) in &self.0 {
+            match pack {
+                Some(pack) => packs.insert(*id, pack.clone()),
+                None => packs.remove(id),
+            };
+        }
+    }
+}
+
+impl Values {
+    pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Arc<Self> {
+        let mut table = Table::default();
+        for (id, pack) in &packs {
+            pack.runs().iter().for_each(|run| _ = table.usable.insert(*id, run.clone()));
+        }
+        let active = packs.get_max().filter(|(id, pack)| pack.volume.name.number == *id);
+        let active = Mutex::new(active.map(|(id, _)| *id));
+        let table = Mutex::new(Table { packs, ..table });
+        Arc::new(Self {
+            volumes,
+            file_bytes: file_bytes.into(),
+            active,
+            table,
+            spare: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.file_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn set_file_bytes(&self, bytes: u64) {
+        self.file_bytes.store(bytes, Relaxed);
+    }
+
+    /// Takes what a reader's `earlier` table knows to be in memory. The references that come with it
+    /// may be out of date, but a reader hands none out.
+    pub(crate) fn take_over_from(&self, earlier: &Self) {
+        let mut old = earlier.table.lock();
+        let known = (std::mem::take(&mut old.by_identity), std::mem::take(&mut old.by_hash));
+        drop(old);
+        let mut table = self.table.lock();
+        (table.by_identity, table.by_hash) = known;
+    }
+
+    /// The next value starts a new pack.
+    pub(crate) fn end_pack(&self) {
+        *self.active.lock() = None;
+    }
+
+    /// Takes note of a reference in the journal, which may be newer than the snapshot's packs.
+    pub(crate) fn expect(&self, reference: &Reference) {
+        let (mut active, mut table) = (self.active.lock(), self.table.lock());
+        let (id, end) = (reference.pack, reference.span.end);
+        let volume = match table.packs.get(&id) {
+            Some(pack) if pack.volume.name.number != id || pack.len() >= end => return,
+            Some(pack) => pack.volume.clone(),
+            None => self.volumes.existing(Role::Values, id),
+        };
+        table.packs.insert(id, Pack::whole(volume, end));
+        table.usable.insert(id, HEADER..end);
+        table.in_journal.insert(id);
+        *active = Some(id).max(*active);
+    }
+
+    pub(crate) fn packs(&self) -> Packs {
+        self.table.lock().packs.clone()
+    }
+
+    /// The value with this hash, if it is in memory.
+    #[cfg(feature = "sync")]
+    pub(crate) fn in_memory(&self, hash: &Hash) -> Option<Value> {
+        self.table.lock().in_memory(hash)
+    }
+
+    /// Lets go of the memory of the values that were dropped.
+    pub(crate) fn tidy(&self) {
+        self.table.lock().tidy();
+    }
+
+    /// Starts a prune. No commit may be under way.
+    pub(crate) fn watch(&self) {
+        self.table.lock().handed_out = Some(Spans::default());
+    }
+
+    /// Gives up the values that are neither in `live` nor were referred to since `watch`. It copies
+    /// at most `budget` bytes, from the packs that are emptiest.
+    pub(crate) fn repack(&self, mut live: Spans, mut budget: u64) -> Result<Repack> {
+        let (mut active, mut table) = (self.active.lock(), self.table.lock());
+        table.handed_out.iter().for_each(|spans| _ = live.merge(spans));
+        let mut sparse = Vec::new();
+        for (id, pack) in &table.packs {
+            let runs = Vec::from_iter(live.of_pack(*id));
+            let kept = runs.iter().map(|run| run.end - run.start).sum::<u64>();
+            if pack.len().saturating_sub(kept) >= pack.len() / WORTH_A_COPY {
+                active.take_if(|active| active == id);
+                sparse.push((*id, pack.clone(), runs, kept));
+            }
+        }
+        table.usable = live;
+        drop((table, active));
+
+        sparse.sort_by_key(|(_, pack, _, kept)| kept.saturating_mul(1000) / pack.len());
+        let mut repack = Repack::default();
+        for (id, pack, runs, kept) in sparse {
+            if kept == 0 {
+                repack.0.push((id, None));
+            } else if kept <= budget {
+                budget -= kept;
+                match pack.carried(runs, &self.volumes) {
+                    Err(Error::Damaged { .. }) => self.lose(id),
+                    carried => repack.0.push((id, Some(carried?))),
+                }
+            }
+        }
+        Ok(repack)
+    }
+
+    /// Follows the publication of the snapshot that `repack` was made for.
+    pub(crate) fn install(&self, repack: &Repack) {
+        let Table { packs, handed_out, in_journal, .. } = &mut *self.table.lock();
+        repack.apply(packs);
+        in_journal.retain(|id| packs.contains_key(id));
+        *handed_out = None;
+    }
+
+    /// Gives up the packs that failed maintenance has written: all that are neither `listed` nor
+    /// known to a commit.
+    pub(crate) fn abandon(&self, listed: &Packs) {
+        let (mut active, mut table) = (self.active.lock(), self.table.lock());
+        let is_spare = |id: &&u64| !listed.contains_key(*id) && !table.in_journal.contains(*id);
+        for id in Vec::from_iter(table.packs.keys().filter(is_spare).copied()) {
+            table.packs.remove(&id);
+            table.shunned.insert(id);
+            active.take_if(|active| *active == id);
+        }
+    }
+
+    /// Takes note of a pack that is damaged or gone.
+    pub(crate) fn lose(&self, pack: u64) {
+        self.table.lock().shun_damaged(pack);
+    }
+
+    /// Whether the scene's values must be stored anew, because a pack is damaged.
+    pub(crate) fn needs_repair(&self) -> bool {
+        self.table.lock().needs_repair
+    }
+
+    pub(crate) fn mark_repaired(&self) {
+        self.table.lock().needs_repair = false;
+    }
+}
+
+/// Reads values as of one moment: it holds the packs of that moment, which a prune may since have
+/// dropped.
+#[derive(Clone)]
+pub(crate) struct Filler {
+    pub(crate) values: Arc<Values>,
+    pub(crate) packs: Packs,
+}
+
+impl Filler {
+    pub(crate) fn new(values: Arc<Values>) -> Self {
+        Self { packs: values.packs(), values }
+    }
+
+    pub(super) fn pack(&self, reference: &Reference) -> Result<Pack> {
+        let reaches = |pack: &Pack| pack.runs().last().is_some_and(|r| r.end >= reference.span.end);
+        let own = self.packs.get(&reference.pack).cloned().filter(reaches);
+        own.or_else(|| self.values.table.lock().packs.get(&reference.pack).cloned()).ok_or_else(
+            || {
+                let snapshot = self.values.volumes.folder().path_of(SNAPSHOT);
+                Error::damaged(
+                    &snapshot,
+                    "the list of files",
+                    "a pack that is referred to is missing",
+                )
+            },
+        )
+    }
+
+    /// Reads the value from its pack, even if it is in memory.
+    pub(crate) fn read(&self, reference: &Reference) -> Result<Value> {
+        let pack = self.pack(reference)?;
+        let read = pack.read(reference, |value, _| value.value().map_err(|e| e.to_string()));
+        if matches!(read, Err(Error::Damaged { .. })) {
+            self.values.lose(reference.pack);
+        }
+        read
+    }
+
+    /// The value as it is stored, checked against its hash.
+    pub(crate) fn packed(&self, reference: &Reference) -> Result<Vec<u8>> {
+        self.pack(reference)?.read(reference, |_, packed| Ok(packed.to_vec()))
+    }
+
+    pub(crate) fn load(&self, reference: &Reference) -> Result<Value> {
+        if let Some(value) = self.values.table.lock().in_memory(&reference.hash) {
+            return Ok(value);
+        }
+        let value = self.read(reference)?;
+        if let Some((identity, shadow)) = value.identity().zip(value.shadow()) {
+            self.values.table.lock().remember(identity, shadow, reference);
+        }
+        Ok(value)
+    }
+
+    fn visit(&self, value: &Value) -> Result<Visit> {
+        value.reference().map_or(Ok(Visit::Enter), |at| self.load(at).map(Visit::Replace))
+    }
+
+    /// `None` if it is not thin.
+    pub(crate) fn value(&self, value: &Value) -> Result<Option<Value>> {
+        value.visited(&mut |part| self.visit(part))
+    }
+
+    #[inline]
+    pub(crate) fn message(&self, message: Message) -> Result<Message> {
+        if message.is_thin() { message.visited(&mut |part| self.visit(part)) } else { Ok(message) }
+    }
+
+    pub(crate) fn graph(&self, graph: &SceneGraph) -> Result<SceneGraph> {
+        graph.visited(&mut |part| self.visit(part))
+    }
+}

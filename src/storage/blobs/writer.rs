@@ -1,0 +1,232 @@
+//! Putting references in place of large values, and storing the values that are new.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::packs::Pack;
+use super::table::{Filler, Hash, Values};
+use crate::error::Result;
+use crate::ledger::record::Commit;
+use crate::message::Message;
+use crate::platform::locks::MutexGuard;
+use crate::scene::graph::SceneGraph;
+use crate::scene::patch::Patch;
+use crate::storage::codec::LargeValue;
+use crate::storage::io::chunk::Content;
+use crate::storage::io::names::Role;
+use crate::storage::io::volume::{Appender, Tip, Volume};
+use crate::value::Value;
+use crate::value::blob::{LARGE, Reference, Visit};
+use crate::value::weak::{Identity, Shadow};
+
+/// Enough for a raw frame of 1080p.
+const MOST_SPARE_BYTES: usize = 8 << 20;
+
+/// What to do with a large value that is in no pack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unknown {
+    Store,
+    /// In a graph, such a value was built by edits and will change again. Only a prune frees space
+    /// in a pack, so it is better off in the graph.
+    Leave,
+}
+
+/// The references that it gives are good only once it has been flushed.
+pub(crate) struct Thinner<'a> {
+    values: &'a Values,
+    /// If references come from another store, where to copy their values from.
+    source: Option<&'a Filler>,
+    open: Option<Appender>,
+    /// Held from the first new value until the flush. After a failure, it outlives `open`.
+    active: Option<MutexGuard<'a, Option<u64>>>,
+    finished: Vec<(Arc<Volume>, Tip)>,
+    stored: HashMap<Hash, Reference>,
+    seen: Vec<(Identity, Shadow, Reference)>,
+    unflushed: u64,
+    is_for_commit: bool,
+}
+
+impl<'a> Thinner<'a> {
+    pub(crate) fn new(values: &'a Values, source: Option<&'a Filler>) -> Self {
+        let (active, open, finished, stored, seen, unflushed) = Default::default();
+        Self {
+            values,
+            source,
+            active,
+            open,
+            finished,
+            stored,
+            seen,
+            unflushed,
+            is_for_commit: false,
+        }
+    }
+
+    /// The size of the values that it has met since the last flush, and holds the memory of.
+    pub(crate) fn unflushed(&self) -> u64 {
+        self.unflushed
+    }
+
+    #[inline]
+    pub(crate) fn message(&mut self, message: &Message) -> Result<Message> {
+        if message.size() < LARGE as u64 && !(message.is_thin() && self.source.is_some()) {
+            return Ok(message.clone());
+        }
+        message.visited(&mut |value| self.visit(value, Unknown::Store))
+    }
+
+    /// `commit` as the journal is to hold it. Its large values are durable.
+    pub(crate) fn commit<'c>(mut self, commit: &'c Commit) -> Result<Cow<'c, Commit>> {
+        if commit.records.iter().all(|record| record.message.size() < LARGE as u64) {
+            return Ok(Cow::Borrowed(commit));
+        }
+        self.is_for_commit = true;
+        let mut thin = commit.clone();
+        for record in &mut thin.records {
+            record.message = self.message(&record.message)?;
+        }
+        self.flush().map(|()| Cow::Owned(thin))
+    }
+
+    pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<SceneGraph> {
+        graph.visited(&mut |value| self.visit(value, unknown))
+    }
+
+    pub(crate) fn patch(&mut self, patch: &mut Patch) -> Result<()> {
+        for patch in &mut patch.nodes {
+            if let Some(node) = patch.node.visited(&mut |v| self.visit(v, Unknown::Leave))? {
+                patch.node = node;
+            }
+        }
+        Ok(())
+    }
+
+    /// The smallest parts that are large are the ones to store, so that a mesh stays stored once
+    /// whatever it is wrapped in.
+    fn visit(&mut self, value: &Value, unknown: Unknown) -> Result<Visit> {
+        let replace = |reference| Ok(Visit::Replace(Value::standing_for(reference)));
+        if let Some(reference) = value.reference() {
+            return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
+        }
+        let identity = value.identity();
+        if let Some(identity) = &identity {
+            let mut table = self.values.table.lock();
+            if let Some(reference) =
+                table.hash_of(identity).and_then(|h| table.hand_out(&h, self.is_for_commit))
+            {
+                return replace(reference);
+            }
+        }
+        let size = value.size();
+        if size < LARGE {
+            let has_foreign = self.source.is_some() && value.is_thin();
+            return Ok(if has_foreign { Visit::Enter } else { Visit::Keep });
+        }
+        if value.has_large_part() {
+            return Ok(Visit::Enter);
+        }
+        let large = LargeValue::of(value);
+        let hash = large.hash();
+        let reference = match (self.find(&hash), unknown) {
+            (Some(reference), _) => reference,
+            (None, Unknown::Store) => self.pack_and_store(hash, size as u64, &large)?,
+            (None, Unknown::Leave) => return Ok(Visit::Keep),
+        };
+        self.unflushed += size as u64;
+        let shadow = identity.zip(value.shadow());
+        self.seen.extend(shadow.map(|(identity, shadow)| (identity, shadow, reference.clone())));
+        replace(reference)
+    }
+
+    fn find(&mut self, hash: &Hash) -> Option<Reference> {
+        if let Some(reference) = self.stored.get(hash) {
+            return Some(reference.clone());
+        }
+        let mut table = self.values.table.lock();
+        let reference = table.hand_out(hash, self.is_for_commit)?;
+        // Only history has needed it lately, so damage to it may have gone unnoticed. That must not
+        // cost a new entry too.
+        let is_in_doubt = self.is_for_commit && table.in_memory(hash).is_none();
+        let pack = table.packs.get(&reference.pack).filter(|_| is_in_doubt).cloned();
+        drop(table);
+        pack.is_none_or(|pack| pack.read(&reference, |_, _| Ok(())).is_ok()).then_some(reference)
+    }
+
+    /// `None` if the reference is this store's own.
+    fn adopt(&mut self, foreign: &Reference) -> Result<Option<Reference>> {
+        let Some(source) = self.source else { return Ok(None) };
+        if let Some(reference) = self.find(&foreign.hash) {
+            return Ok(Some(reference));
+        }
+        let packed = source.packed(foreign)?;
+        self.store(foreign.hash, foreign.size, &packed).map(Some)
+    }
+
+    fn pack_and_store(&mut self, hash: Hash, size: u64, large: &LargeValue) -> Result<Reference> {
+        let spare = std::mem::take(&mut *self.values.spare.lock());
+        let packed = large.pack_into(spare);
+        let stored = self.store(hash, size, &packed);
+        if packed.capacity() <= MOST_SPARE_BYTES {
+            *self.values.spare.lock() = packed;
+        }
+        stored
+    }
+
+    fn store(&mut self, hash: Hash, size: u64, packed: &[u8]) -> Result<Reference> {
+        let values = self.values;
+        if self.active.is_none() {
+            let active = self.active.insert(values.active.lock());
+            let pack = active.and_then(|id| values.table.lock().sound_pack(id));
+            if let Some(pack) = pack.filter(|pack| pack.len() < values.file_bytes()) {
+                // A value's hash checks it, so a pack needs no digest.
+                self.open = pack.volume.resume(Tip { len: pack.len(), digest: 0 })?;
+                if self.open.is_none() {
+                    values.lose(pack.volume.name.number);
+                }
+            }
+        }
+        let mut pack = match self.open.take() {
+            Some(pack) => pack,
+            None => values.volumes.create(Role::Values)?,
+        };
+        let span = pack.add(Content::Value, packed)?.span;
+        let reference = Reference { hash, size, pack: pack.volume().name.number, span };
+        if pack.len() < values.file_bytes() {
+            self.open = Some(pack);
+        } else {
+            let (volume, tip) = pack.finish()?;
+            // A recording would fill memory with frames that nobody reads. And when a prune frees much
+            // memory at once, a virtual machine may stall its disk to hand that back.
+            values.volumes.folder().uncache(&volume.name.to_string());
+            self.finished.push((volume, tip));
+        }
+        self.stored.insert(hash, reference.clone());
+        Ok(reference)
+    }
+
+    /// Makes the new values durable, and known to others.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if self.active.is_none() && self.seen.is_empty() {
+            return Ok(());
+        }
+        self.finished.extend(self.open.take().map(Appender::finish).transpose()?);
+        let (mut active, mut table) = (self.active.take(), self.values.table.lock());
+        for (volume, tip) in self.finished.drain(..) {
+            let id = volume.name.number;
+            table.packs.insert(id, Pack::whole(volume, tip.len));
+            active.as_mut().map(|active| active.replace(id));
+        }
+        let has_stored = !self.stored.is_empty();
+        self.stored.drain().for_each(|(_, reference)| table.add(reference, self.is_for_commit));
+        if has_stored && self.seen.is_empty() {
+            table.tidy();
+        }
+        for (identity, shadow, reference) in self.seen.drain(..) {
+            table.remember(identity, shadow, &reference);
+        }
+        self.unflushed = 0;
+        Ok(())
+    }
+}

@@ -1,6 +1,0 @@
-//! Large values, each stored once, in packs.
-
-pub(crate) mod packs;
-pub(crate) mod spans;
-pub(crate) mod table;
-pub(crate) mod thinner;

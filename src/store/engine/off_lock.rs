@@ -1,0 +1,149 @@
+//! Storing a request whose replay is slow, without holding the other writers up for it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Engine;
+use super::admit::{Outcome, Request, Staging};
+use super::commit::{Way, commit_alone};
+use super::receipt::NoteBook;
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::record::Commit;
+use crate::message::ids::{IdSet, numbered_id};
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+use crate::message::vector_clock::VectorClock;
+use crate::message::{Message, SortKey};
+use crate::platform::wall_clock::now;
+use crate::storage::random_token;
+use crate::store::state::State;
+use crate::store::state::off_lock_replay::Rehearsal;
+use crate::store::state::replay::Replayed;
+
+/// After this many rehearsals that a prune or another writer has spoilt, writers wait.
+const ATTEMPTS: u32 = 2;
+/// Writers wait while a rehearsal takes the last of their entries: this many, or those that are left
+/// after so many rounds.
+const FEW_ENTRIES: usize = 16;
+const ROUNDS: u32 = 8;
+
+/// A rehearsal of one request.
+pub(super) struct Rehearsed {
+    rehearsal: Rehearsal,
+    /// The ids that were new, and their notes.
+    ids: IdSet,
+    notes: NoteBook,
+    /// For each node that they insert, the last message to do so.
+    inserts: HashMap<Str, SortKey>,
+    /// The key of what stood in for an undo or a redo, which gets its id only when it is stored.
+    stand_in: Option<SortKey>,
+}
+
+impl Rehearsed {
+    /// `None` if the request is not one that can be rehearsed, or will be refused.
+    fn of(request: &Request, head: &State) -> Result<Option<Self>> {
+        let (messages, stand_in) = match request {
+            Request::Append(messages) => {
+                let mut staging = Staging::new(head);
+                if staging.append(messages, true)?.is_err() {
+                    return Ok(None);
+                }
+                (staging.finish().records.into_iter().map(|record| record.message).collect(), None)
+            }
+            Request::Author(draft) if draft.ops.iter().all(|op| op.otype.is_meta()) => {
+                let session_id = Str::from(format!("{:016x}", random_token()));
+                let (id, lamport_time) =
+                    (numbered_id(&session_id, 1), head.ledger.lamport_time + 1);
+                let (key, ops) = (SortKey { lamport_time, session_id, id }, draft.ops.clone());
+                let message =
+                    Message::from_parts(key.clone(), VectorClock::new(), now(), ops.into())?;
+                (vec![message], Some(key))
+            }
+            _ => return Ok(None),
+        };
+        let (mut ids, mut notes) = (IdSet::default(), NoteBook::default());
+        ids.extend(messages.iter().map(Message::parsed_id));
+        let mut inserts = HashMap::<_, SortKey>::default();
+        for message in &messages {
+            for op in message.ops().iter().filter(|op| op.otype == OpType::NodeInsert) {
+                if inserts.get(&op.key).is_none_or(|last| last < message.key()) {
+                    inserts.insert(op.key.clone(), message.key().clone());
+                }
+            }
+        }
+        let mut rehearsal = Rehearsal::new(head.clone(), head.ledger.count);
+        rehearsal.take(messages, &mut notes.of(|message| ids.contains(message.parsed_id())))?;
+        Ok(Some(Self { rehearsal, ids, notes, inserts, stand_in }))
+    }
+
+    /// `head` with `commit`, which the request has become. `None` if the rehearsal is of no use.
+    pub(super) fn perform(
+        mut self,
+        head: &State,
+        commit: &Arc<Commit>,
+        notes: &mut NoteBook,
+    ) -> Result<Option<(State, Replayed)>> {
+        if self.catch_up(head)?.is_none() {
+            return Ok(None);
+        }
+        *notes = self.notes;
+        let notes = &mut notes.of(|message| !head.ledger.ids.contains(message.parsed_id()));
+        if let Some(key) = &self.stand_in {
+            let authored = commit.records.iter().map(|record| record.message.clone());
+            self.rehearsal.take(authored.collect(), notes)?;
+            self.rehearsal.state.window.forget(key);
+        }
+        let replayed = self.rehearsal.replayed;
+        Ok(Some((self.rehearsal.perform(head, commit.clone(), notes)?, replayed)))
+    }
+
+    /// As `Rehearsal::catch_up`.
+    fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
+        // An insert's note tells whether its node was removed or elsewhere. A splice that changes
+        // that does not replay the insert.
+        let outdates_notes = |other: &Message| {
+            let places =
+                |op: &&Operation| op.otype.is_structural() && op.otype != OpType::NodeInsert;
+            let mut placed = other.ops().iter().filter(places);
+            placed.any(|op| self.inserts.get(&op.key).is_some_and(|insert| other.key() < insert))
+        };
+        let notes = &mut self.notes.of(|message| self.ids.contains(message.parsed_id()));
+        self.rehearsal.catch_up(head, outdates_notes, notes)
+    }
+}
+
+impl Engine {
+    /// Catches up until little is left for the writer's lock. Returns false if that fails.
+    pub(crate) fn close_in(
+        &self,
+        mut catch_up: impl FnMut(&State) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        for _ in 0..ROUNDS {
+            match catch_up(&self.head())? {
+                None => return Ok(false),
+                Some(count) if count <= FEW_ENTRIES => break,
+                Some(_) => {}
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn rehearse(&self, request: &Request) -> Result<Outcome> {
+        // A second one would have to repeat the first while it caught up.
+        let _turn = self.rehearsing.lock();
+        for _ in 0..ATTEMPTS {
+            let Some(mut rehearsed) = Rehearsed::of(request, &self.head())? else { break };
+            #[cfg(test)]
+            self.options.tripwire.pass("rehearse");
+            if self.close_in(|head| rehearsed.catch_up(head))?
+                && let Some(outcome) =
+                    commit_alone(self, request, Way::Rehearsed(Box::new(rehearsed)))?
+            {
+                return Ok(outcome);
+            }
+        }
+        Ok(commit_alone(self, request, Way::Slowly)?.unwrap_or_default())
+    }
+}

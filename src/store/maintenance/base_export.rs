@@ -1,0 +1,169 @@
+//! A foundation is all that a store needs in place of earlier entries. Unlike vuer's snapshot, it
+//! says exactly which messages it holds, and what they touched.
+
+use std::sync::Arc;
+
+use super::rebase;
+use super::replace_base::{add_journal, install, with_base};
+use crate::error::Result;
+use crate::ledger::base::{Base, own_count};
+use crate::ledger::link::Link;
+use crate::ledger::record::Record;
+use crate::limits::MAX_COUNTER;
+use crate::message::Message;
+use crate::message::ids::IdSet;
+use crate::order::touches::Touches;
+use crate::order::undo_flags::Mark;
+use crate::scene::client_state::JournalEntry;
+use crate::scene::graph::SceneGraph;
+use crate::storage::history::writer::HistoryWriter;
+use crate::store::engine::guards::Maintenance;
+use crate::store::state::State;
+
+/// A snapshot leaves this many bytes of messages unfolded, for those that are a little late.
+const MARGIN: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
+
+pub(crate) struct Foundation {
+    /// It is thin only on its way out of a store.
+    pub(crate) graph: SceneGraph,
+    /// Its positions mean nothing.
+    pub(crate) base: Base,
+    pub(crate) touches: Touches,
+    /// The undos and redos that none of its entries makes, on messages that are not folded.
+    pub(crate) marks: Vec<Mark>,
+    /// The entries that go with it, in the law's order.
+    pub(crate) messages: Vec<Message>,
+}
+
+/// The marks of `state` that a store with `base` could not work out from its entries.
+fn hidden_marks(state: &State, base: &Base) -> Vec<Mark> {
+    let is_hidden = |Mark { target, order, .. }: &&Mark| {
+        // An import gives an undone entry a mark of its own, if no message explains that.
+        !base.holds(target) && (base.holds(&order.message.id) || order.message.id == *target)
+    };
+    state.marks.all().filter(is_hidden).map(|mark| Mark { position: 0, ..mark.clone() }).collect()
+}
+
+impl Foundation {
+    /// The store's base, as one that all replicas are to have. `None` if that is the empty scene.
+    pub(crate) fn of_base(state: &State) -> Result<Option<Self>> {
+        let (graph, base) = (state.log.archive().base_graph()?, Base::clone(&state.ledger.base));
+        let marks = hidden_marks(state, &base);
+        // Replicas take messages past the usual limit only after what has led there.
+        let is_bare = base.ids.is_empty()
+            && base.lamport_time <= MAX_COUNTER
+            && marks.is_empty()
+            && graph == SceneGraph::new();
+        let (touches, messages) = Default::default();
+        Ok((!is_bare).then_some(Self { graph, base, touches, marks, messages }))
+    }
+
+    /// The store as it would be without the entries `left_out`. `None` unless they are all recent,
+    /// and undo nothing. It must have last writes if the base of all replicas may.
+    pub(crate) fn of_head(
+        state: &State,
+        left_out: &IdSet,
+        has_last_writes: bool,
+    ) -> Result<Option<Self>> {
+        let (State { ledger, .. }, mut window) = (state, state.window.clone());
+        window.remember_rewind(MARGIN);
+        window.trim_within(4 * MARGIN);
+        // Without last writes, it takes in the entries that need them.
+        let needs =
+            |message: &&Message| !has_last_writes && window.floor().needs_last_writes(message);
+        let window = window.raised_to(window.active().rfind(needs).map(Message::key), &state.marks);
+        let mut recent = IdSet::default();
+        let mut messages = window.messages();
+        recent.extend(messages.iter().map(Message::parsed_id));
+        let is_left_out = |message: &Message| left_out.contains(message.parsed_id());
+        if !left_out.without(&recent).is_empty()
+            || messages.iter().any(|message| message.has_meta() && is_left_out(message))
+        {
+            return Ok(None);
+        }
+        let (old, ids) = (&*ledger.base, ledger.ids.without(&recent));
+        let mut clock = ledger.held.clone();
+        for message in &messages {
+            let session = &message.key().session_id;
+            let least = old.clock.get(session).max(ids.highest(session));
+            let before = own_count(message).saturating_sub(1).max(least);
+            clock.set(session, clock.get(session).min(before));
+        }
+        let key = old.key.clone().max(window.cut().cloned());
+        let lamport_time = old.lamport_time.max(key.as_ref().map_or(0, |key| key.lamport_time));
+        let base = Base { ids, clock, key, lamport_time, ..old.clone() };
+        let (mut graph, mut touches) =
+            (window.floor().clone(), Arc::unwrap_or_clone(state.touches()?));
+        match has_last_writes {
+            true => graph.list_traces(),
+            false => {
+                (graph, touches) = (graph.without_last_writes(), touches.without_last_writes())
+            }
+        }
+        touches.add_traces(window.floor());
+        messages.retain(|message| !is_left_out(message));
+        let marks = hidden_marks(state, &base);
+        Ok(Some(Self { graph, base, touches, marks, messages }))
+    }
+
+    /// Whether a store can take it without losing anything.
+    fn fits(&self, state: &State) -> Result<bool> {
+        let State { ledger, log, .. } = state;
+        let is_apart = ledger.ids.without(&self.base.ids) == ledger.ids;
+        if !is_apart || Self::of_base(state)?.is_some() {
+            return Ok(false);
+        }
+        for record in log.records(1..=u64::MAX) {
+            if self.base.takes_for_folded(&record?.message) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// `state` on this foundation, with `link`.
+    fn under(&self, state: &State, mut link: Link) -> Result<rebase::Moved> {
+        let (count, mut marks) = (state.ledger.count, state.marks.clone());
+        self.marks.iter().for_each(|mark| marks.add(Mark { position: count, ..mark.clone() }));
+        let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
+        let meet = |record: &Record| {
+            marks.meet(&record.message);
+            true
+        };
+        let history = rebase::copy(&state.log, writer, meet, |_| false)?;
+        let base = Base { entries: 0, position: count, timestamp: None, ..self.base.clone() };
+        let mut ledger = state.ledger.clone();
+        ledger.ids = ledger.ids.union(&base.ids);
+        ledger.clock.merge(&base.clock);
+        ledger.held.merge(&base.clock);
+        ledger.lamport_time = ledger.lamport_time.max(base.lamport_time);
+        ledger.base = Arc::new(base);
+        let (mut state, values) =
+            with_base(state, &self.graph, Some(&self.touches), ledger, marks, history)?;
+        let entry = |message: &Message| JournalEntry {
+            message: message.clone(),
+            ack: true,
+            deleted_at: None,
+        };
+        add_journal(&mut state, &Vec::from_iter(self.messages.iter().map(entry)))?;
+        link.sent = if count == 0 { state.ledger.count } else { 0 };
+        state.ledger.sync = state.ledger.sync.with_link(Some(link));
+        Ok((state, values))
+    }
+
+    /// Makes it the base of a store that has none, together with `link`, all or nothing. The store's
+    /// entries stay, but it may have some only if this `is_common` to all replicas. Returns whether
+    /// that could be done.
+    pub(crate) fn adopt(
+        &self,
+        maintenance: &mut Maintenance,
+        link: Link,
+        is_common: bool,
+    ) -> Result<bool> {
+        let prepare = |state: &State| {
+            let fits = (is_common || state.ledger.count == 0) && self.fits(state)?;
+            fits.then(|| Ok((self.under(state, link)?, ()))).transpose()
+        };
+        Ok(install(maintenance, prepare)?.is_some())
+    }
+}

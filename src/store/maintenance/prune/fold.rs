@@ -1,0 +1,108 @@
+//! Folding entries into the base.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::apply::note::Note;
+use crate::error::Result;
+use crate::ledger::base::Base;
+use crate::ledger::record::Record;
+use crate::message::Message;
+use crate::message::operation::Operation;
+use crate::message::otype::OpType;
+use crate::order::footprint::Footprint;
+use crate::order::touches::Touches;
+use crate::scene::trace::Tick;
+use crate::store::state::State;
+use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::sorted::Sorted;
+
+/// The base as a prune extends it.
+#[derive(Clone)]
+pub(crate) struct Folded<'a> {
+    state: &'a State,
+    pub(crate) graph: ThinGraph<'a>,
+    pub(crate) base: Base,
+    /// What the entries that this prune took have touched.
+    pub(super) touches: Touches,
+    /// How many it took from each part of history.
+    pub(super) from_parts: Vec<u64>,
+    /// Whether the free-form ids of `base` are to go, since they take too much room.
+    pub(super) forgets_free_ids: bool,
+    /// The messages of `base` that are to stay in their outboxes.
+    pub(super) copies: Vec<Message>,
+}
+
+impl<'a> Folded<'a> {
+    /// It has taken nothing yet.
+    pub(super) fn new(state: &'a State) -> Result<Self> {
+        let graph = ThinGraph::new(state.log.archive().base_graph()?, state.log.filler());
+        Ok(Self::on(state, graph, Base::clone(&state.ledger.base)))
+    }
+
+    /// It goes on from `graph`, which holds what `base` lists.
+    pub(crate) fn on(state: &'a State, mut graph: ThinGraph<'a>, base: Base) -> Self {
+        graph.thin_mut().doubt_last_writes();
+        let from_parts = vec![0; state.log.archive().parts.len()];
+        Self {
+            state,
+            graph,
+            base,
+            touches: Touches::default(),
+            from_parts,
+            forgets_free_ids: false,
+            copies: Vec::new(),
+        }
+    }
+
+    /// How many entries this prune took.
+    pub(super) fn count(&self) -> u64 {
+        self.base.entries - self.state.ledger.base.entries
+    }
+
+    /// `message`, with the large values that hide which properties it writes.
+    pub(super) fn with_paths(&self, message: &Message) -> Result<Message> {
+        match message.is_thin() && message.ops().iter().any(Operation::hides_paths) {
+            true => self.state.log.filler().message(message.clone()),
+            false => Ok(message.clone()),
+        }
+    }
+
+    /// It spares those whose writes a late replacement, which stays, brings back.
+    pub(super) fn empty_tombstones(&mut self) -> Result<()> {
+        let written: HashMap<&str, &Tick> = self.graph.thin().written_tombstones().collect();
+        let (last, mut spared) = (written.values().copied().max(), HashSet::default());
+        let mut sorted = Sorted::new(&self.state.log, None, self.state.ledger.count);
+        while let Some(last) = last
+            && let Some(record) = sorted.next().transpose()?.filter(|r| r.key() <= last.key())
+        {
+            let is_behind = |op: &&Operation| {
+                op.otype == OpType::NodeReplace
+                    && written.get(op.key()).is_some_and(|tick| record.key() <= tick.key())
+                    && !self.base.holds(record.message.id())
+            };
+            spared.extend(record.message.ops().iter().filter(is_behind).map(|op| op.key.clone()));
+        }
+        self.graph.thin_mut().empty_tombstones(|key| spared.contains(key));
+        Ok(())
+    }
+
+    /// Entries must come in the law's order, each as `with_paths` gives it, and with its footprint.
+    pub(super) fn take(&mut self, record: &Record, uses: Footprint) -> Result<()> {
+        let Record { position, message, .. } = record;
+        uses.into_iter().for_each(|touch| self.touches.add(touch, message.key()));
+        let mut applied = smallvec::SmallVec::<[usize; 16]>::new();
+        message.ops().iter().for_each(|op| self.graph.thin_mut().prepare_fold(op));
+        self.graph.fold(message, &self.state.marks, &mut |_, index, note| {
+            applied.extend((!matches!(note, Some(Note::Skipped(_)))).then_some(index));
+        })?;
+        for index in applied {
+            let (op, tick) = (&message.ops()[index], Tick::new(message.key(), index));
+            self.graph.thin_mut().list_fold(op, &tick);
+        }
+        self.base.add(record);
+        let parts = &self.state.log.archive().parts;
+        let part = parts.partition_point(|part| part.outline.positions.end() < position);
+        self.from_parts.get_mut(part).into_iter().for_each(|count| *count += 1);
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! A prune: fold old entries into the base, and delete the files that only they needed.
+
+pub(crate) mod choose;
+pub(crate) mod files;
+pub(crate) mod fold;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::choose::Goal;
+use self::files::write_as_room_allows;
+use self::fold::Folded;
+use super::checkpoint::{discard_unused, or_clean_up, sweep_all};
+use super::rebase::{self, Prepared};
+use super::space::{Space, fill_reserve};
+use crate::error::Result;
+use crate::ledger::record::Commit;
+use crate::message::Message;
+use crate::order::touches::Touches;
+use crate::scene::graph::SceneGraph;
+use crate::store::engine::Engine;
+use crate::store::engine::guards::{Covered, Maintenance};
+use crate::store::engine::warnings::Topic;
+use crate::store::retention::{PruneReport, PruneStop, Retention};
+use crate::store::state::State;
+use crate::store::state::log::Log;
+use crate::store::state::replay::Effort;
+
+/// Writers wait for the attempt with this number, so that it cannot be overtaken.
+const LAST_ATTEMPT: u32 = 3;
+/// A base takes some room however little it holds, and a small store must still be able to get one.
+const TOLERATED_GROWTH: u64 = 1 << 20;
+
+/// A prune that is ready but for the commits that came meanwhile.
+struct Ready {
+    prepared: Prepared,
+    /// The unpruned log, as far as `prepared` has taken it.
+    seen: Log,
+    /// The new base, and what this prune has folded into it.
+    base: SceneGraph,
+    touches: Touches,
+    warnings: Vec<(Topic, String)>,
+}
+
+impl Ready {
+    /// Returns false if one of the commits should have changed what was folded.
+    fn catch_up(&mut self, engine: &Engine) -> Result<bool> {
+        let (head, state) = (engine.head(), &mut self.prepared.state);
+        let commit = Commit::joined(head.log.since(&self.seen).iter().map(|c| Commit::clone(c)));
+        let reaches = |message: &Message| {
+            (state.ledger.base.follows(message.key()) && self.touches.follow(message, &self.base))
+                || message.metas().any(|m| state.is_folded(m.target) && !head.is_folded(m.target))
+        };
+        let is_held_back = head.ledger.sync.most_to_fold() < state.ledger.sync.most_to_fold()
+            || commit.peers.iter().any(|session| state.ledger.base.clock.get(session) > 0);
+        if is_held_back || commit.records.iter().any(|record| reaches(&record.message)) {
+            return Ok(false);
+        }
+        self.seen = head.log.clone();
+        if !commit.is_empty() {
+            state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
+        }
+        Ok(true)
+    }
+}
+
+/// Writes the new files, unless fewer than `least` entries can go.
+fn prepare(
+    engine: &Engine,
+    covered: Covered,
+    state: &State,
+    goal: Goal,
+    least: u64,
+) -> Result<(PruneReport, Option<Ready>)> {
+    let (live, (older, stop)) = (state.ledger.live(), choose::older(state, goal)?);
+    let in_vain = |stopped_by| Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
+    if older.count < least {
+        return in_vain(stop);
+    }
+    let (mut folded, held_back) = choose::take(state, &older, Folded::new(state)?)?;
+    let (count, stopped_by) = (folded.count(), stop.or(held_back));
+    if count < least {
+        return in_vain(stopped_by);
+    }
+    if !goal.retention.fold_unacknowledged {
+        let new = older.copied.iter().map(|record| &record.message);
+        let all = state.ledger.copies().chain(new.filter(|new| folded.base.holds(new.id())));
+        folded.copies = all.cloned().collect();
+    }
+    let mut warnings = Vec::new();
+    if count > 0 {
+        folded.empty_tombstones()?;
+    }
+    if let Some(limit) = goal.retention.most_bytes() {
+        let free_bytes: usize = folded.base.ids.free().map(str::len).sum();
+        folded.forgets_free_ids = free_bytes as u64 > limit / 8;
+        if folded.base.close_gaps_past(limit / 64, &state.ledger.ids) || folded.forgets_free_ids {
+            let text = "to keep to its limit in bytes, the store has forgotten which of the oldest \
+                        ids it has had, and refuses a message that may have one of them";
+            warnings.push((Topic::Ids, text.into()));
+        }
+    }
+    let mut touches = Arc::unwrap_or_clone(state.touches()?);
+    touches.join(&folded.touches);
+    let prepared = write_as_room_allows(engine, covered, state, &folded, &touches)?;
+    // The journal's entries have moved into the volumes. A rewrite is wanted at any price.
+    let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
+    let bytes = prepared.volumes_size().saturating_sub(size);
+    if bytes > TOLERATED_GROWTH && least > 0 {
+        drop(prepared);
+        discard_unused(engine)?;
+        return in_vain(Some(PruneStop::WouldGrow { bytes }));
+    }
+    let earliest = prepared.state.ledger.base.position;
+    if earliest > older.position.max(state.ledger.base.position) {
+        let text = format!(
+            "to keep to its limit in bytes, the store has folded late messages or undone ones with \
+             the old entries that they held back, so no scene before position {earliest} can be shown"
+        );
+        warnings.push((Topic::TimeTravel, text));
+    }
+    let (base, touches) = (folded.graph.thin().clone(), folded.touches);
+    let ready = Ready { prepared, seen: state.log.clone(), base, touches, warnings };
+    Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
+}
+
+/// `None` if a commit reached into what was being folded. Unless `writers_wait`, they go on meanwhile.
+fn attempt(
+    maintenance: &mut Maintenance,
+    goal: Goal,
+    least: u64,
+    writers_wait: bool,
+) -> Result<Option<PruneReport>> {
+    let engine = maintenance.engine();
+    let (mut writer, outcome) =
+        maintenance.prepare(writers_wait, rebase::begin, |(state, covered)| {
+            let (report, mut ready) = prepare(engine, covered, &state, goal, least)?;
+            let is_overtaken =
+                ready.as_mut().map(|ready| ready.catch_up(engine)).transpose()? == Some(false);
+            Ok((!is_overtaken).then_some((report, ready)))
+        })?;
+    let Some((report, ready)) = outcome else { return Ok(None) };
+    let Some(mut ready) = ready else { return Ok(Some(report)) };
+    writer.check()?;
+    if !ready.catch_up(engine)? {
+        return Ok(None);
+    }
+    let pruned = ready.prepared.install(&mut writer)?;
+    let unpruned = writer.replace_head(pruned);
+    drop((writer, unpruned));
+    ready.warnings.into_iter().for_each(|(topic, text)| engine.warnings().raise(topic, text));
+    Ok(Some(report))
+}
+
+/// Folds nothing unless at least `least` entries can go.
+pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Result<PruneReport> {
+    let (engine, start, mut attempts) = (maintenance.engine(), Instant::now(), 0);
+    let (path, _patience) = (engine.folder().path(), engine.schedule().stretch());
+    let report = loop {
+        attempts += 1;
+        let outcome = attempt(maintenance, goal, least, attempts >= LAST_ATTEMPT);
+        let outcome = or_clean_up(engine, outcome);
+        match outcome.inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))? {
+            Some(report) => break report,
+            None => discard_unused(engine)?,
+        }
+    };
+    let PruneReport { folded, kept, .. } = report;
+    if folded < least {
+        log::debug!("{path:?}: a prune folded nothing");
+        return Ok(report);
+    }
+    log::info!("{path:?}: pruned {folded} entries and kept {kept} in {:.1?}", start.elapsed());
+    sweep_all(maintenance).map(|()| report)
+}
+
+/// As `run`. Under a limit in bytes, if entries are held back and the store is `still_too_large`, the
+/// limit wins over the scenes of the past.
+pub(super) fn run_to_fit(
+    maintenance: &mut Maintenance,
+    goal: Goal,
+    still_too_large: impl FnOnce(&Engine) -> bool,
+) -> Result<PruneReport> {
+    let first = run(maintenance, goal, 1)?;
+    let most = goal.most.saturating_sub(first.folded);
+    let is_held_back = |stop: &PruneStop| !matches!(stop, PruneStop::WouldGrow { .. });
+    if most == 0
+        || !first.stopped_by.iter().any(is_held_back)
+        || !still_too_large(maintenance.engine())
+    {
+        return Ok(first);
+    }
+    let forced = run(maintenance, Goal { most, is_forced: true, ..goal }, 1)?;
+    Ok(PruneReport { folded: first.folded + forced.folded, ..forced })
+}
+
+/// A prune that the user asked for.
+pub(crate) fn on_demand(
+    maintenance: &mut Maintenance,
+    retention: Retention,
+) -> Result<PruneReport> {
+    let engine = maintenance.engine();
+    maintenance.writer().check()?;
+    let goal = Goal { is_explicit: true, ..Goal::new(retention, &engine.head()) };
+    let report = match retention.most_bytes() {
+        None => run(maintenance, goal, 1),
+        Some(limit) => {
+            let most =
+                goal.most.saturating_sub(Space::of(engine).entries_to_keep_once(engine, limit)?);
+            run_to_fit(maintenance, Goal { most, ..goal }, |engine| {
+                Space::of(engine).total() > limit
+            })
+        }
+    };
+    // If the disk is still full, the next write tries again.
+    let _ = fill_reserve(engine);
+    report
+}
+
+/// Copies the history that earlier formats wrote, if there is any, into the present one.
+pub(crate) fn rewrite(maintenance: &mut Maintenance) -> Result<()> {
+    let head = maintenance.engine().head();
+    let (archive, goal) = (head.log.archive(), Goal::new(Retention::entries(u64::MAX), &head));
+    let is_due = archive.legacy().is_some() || archive.parts.iter().any(|part| part.is_outdated());
+    drop(head);
+    if is_due {
+        run(maintenance, goal, 0)?;
+    }
+    super::run(maintenance)
+}

@@ -1,0 +1,82 @@
+//! Telling which entries have come too late for the base.
+
+use std::sync::Arc;
+
+use super::State;
+use crate::error::{Error, Result};
+use crate::ledger::divergence::{Lapse, Lapses};
+use crate::message::Message;
+use crate::message::ids::{Id, parse_id};
+use crate::order::touches::Touches;
+
+impl State {
+    /// Whether every replica has the same base, so that nothing can be late for it.
+    fn has_common_base(&self) -> bool {
+        let link = self.ledger.sync.link.as_ref();
+        link.is_some_and(|link| link.common_at == Some(self.ledger.base.entries))
+    }
+
+    /// What the base's messages have touched, less those that every replica has in its base.
+    pub(crate) fn touches(&self) -> Result<Arc<Touches>> {
+        if self.has_common_base() {
+            return Ok(Arc::default());
+        }
+        match self.log.archive().touches() {
+            // Damage must not stop writes, and may hide nothing.
+            Ok(None) | Err(Error::Damaged { .. }) => {
+                Ok(Arc::new(Touches::unknown(&self.ledger.base)))
+            }
+            Ok(Some(touches)) => Ok(touches),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether telling that needs a file, and so can fail.
+    pub(crate) fn may_be_late(&self, message: &Message) -> bool {
+        let base = &self.ledger.base;
+        message.lamport_time() <= base.lamport_time
+            && !base.ids.is_empty()
+            && message.ops().iter().any(|op| !op.otype.is_meta())
+    }
+
+    fn is_late(&self, message: &Message, touches: &Touches) -> Result<bool> {
+        if touches.iter().next().is_none() {
+            return Ok(touches.all.as_ref() > Some(message.key()));
+        }
+        match self.log.archive().remembered_base() {
+            Ok(base) => Ok(touches.follow(message, &base)),
+            Err(Error::Damaged { .. }) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Those among `messages`, which are new. Only one that is behind the base reads a file.
+    pub(crate) fn lapses<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<Lapses> {
+        let (base, mut lapses, mut touches) = (&self.ledger.base, Lapses::default(), None);
+        if base.ids.is_empty() || self.has_common_base() {
+            return Ok(lapses);
+        }
+        let common = self.ledger.sync.link.as_ref().map(|link| &link.common_ids);
+        let is_forgotten = |id: Id| base.has_forgotten_free && !self.ledger.ids.contains(id);
+        let is_spent = |id: &str| {
+            let id = parse_id(id);
+            (base.ids.contains(id) || (matches!(id, Id::Free(_)) && is_forgotten(id)))
+                && !common.is_some_and(|ids| ids.contains(id))
+        };
+        for message in messages {
+            if message.metas().any(|meta| is_spent(meta.target)) {
+                Lapse::add(&mut lapses.undo, message.id(), 1);
+            }
+            if self.may_be_late(message) {
+                let touches = match &touches {
+                    Some(touches) => touches,
+                    None => touches.insert(self.touches()?),
+                };
+                if self.is_late(message, touches)? {
+                    Lapse::add(&mut lapses.late, message.id(), 1);
+                }
+            }
+        }
+        Ok(lapses)
+    }
+}

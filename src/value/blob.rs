@@ -1,0 +1,101 @@
+//! Large values, which a store keeps once and apart, and the references that stand in for them.
+//!
+//! A message or a graph is *thin* if it holds references. Thin ones never leave the store.
+
+use crate::Object;
+use std::ops::Range;
+
+use super::Value;
+use super::array::Array;
+use crate::error::Result;
+
+/// A value is large from this size as MessagePack.
+pub(crate) const LARGE: usize = 64 << 10;
+
+/// Where a large value is stored, and what it must be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Reference {
+    pub(crate) hash: [u8; 32],
+    /// The value's size as MessagePack.
+    pub(crate) size: u64,
+    pub(crate) pack: u64,
+    /// Its bytes, in the pack as that was first written.
+    pub(crate) span: Range<u64>,
+}
+
+/// What to do with one part of a value.
+pub(crate) enum Visit {
+    Keep,
+    /// Visit its items or members, if it has any.
+    Enter,
+    Replace(Value),
+}
+
+pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&Value) -> Result<Visit>;
+
+impl Value {
+    /// It passes for an empty array, which no code outside the store can tell it from.
+    pub(crate) fn standing_for(reference: Reference) -> Self {
+        Self::Array(Array::standing_for(reference))
+    }
+
+    #[inline]
+    pub(crate) fn reference(&self) -> Option<&Reference> {
+        self.as_array()?.reference()
+    }
+
+    /// Shows `visit` the values directly inside this one, leaving out packed floats.
+    pub(crate) fn for_each_part(&self, mut visit: impl FnMut(&Value)) {
+        match self {
+            Self::Array(array) if array.packed().is_none() => array.iter().for_each(|v| visit(&v)),
+            Self::Object(object) => object.iter().for_each(|(_, member)| visit(member)),
+            _ => {}
+        }
+    }
+
+    /// Whether a value directly inside it is large, or thin.
+    pub(crate) fn has_large_part(&self) -> bool {
+        let mut found = false;
+        self.for_each_part(|part| found = found || part.size() >= LARGE || part.is_thin());
+        found
+    }
+
+    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
+        match self.reference() {
+            Some(reference) => visit(reference),
+            None => self.for_each_part(|part| part.for_each_reference(visit)),
+        }
+    }
+
+    pub(crate) fn is_thin(&self) -> bool {
+        let mut is_thin = false;
+        self.for_each_reference(&mut |_| is_thin = true);
+        is_thin
+    }
+
+    /// This value with the parts that `visit` replaces; `None` if there are none.
+    pub(crate) fn visited(&self, visit: Visitor) -> Result<Option<Self>> {
+        match (visit(self)?, self) {
+            (Visit::Replace(value), _) => Ok(Some(value)),
+            (Visit::Enter, Self::Array(array)) if array.packed().is_none() => {
+                let mut items: Option<Vec<Value>> = None;
+                for (index, item) in array.iter().enumerate() {
+                    if let Some(new) = item.visited(visit)? {
+                        items.get_or_insert_with(|| array.iter().collect())[index] = new;
+                    }
+                }
+                Ok(items.map(Self::from))
+            }
+            (Visit::Enter, Self::Object(object)) => {
+                let mut changed: Option<Object> = None;
+                for (name, member) in object.iter() {
+                    if let Some(new) = member.visited(visit)? {
+                        changed.get_or_insert_with(|| object.clone()).insert(name, new);
+                    }
+                }
+                Ok(changed.map(Self::Object))
+            }
+            _ => Ok(None),
+        }
+    }
+}

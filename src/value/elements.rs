@@ -1,0 +1,33 @@
+//! A tensor's elements as values.
+
+use super::Value;
+use super::dtype::Dtype;
+use super::tensor::Tensor;
+
+impl Tensor {
+    /// Each element as a boolean, an integer or a float, in the order of [`data`](Self::data).
+    pub fn elements(&self) -> impl ExactSizeIterator<Item = Value> + '_ {
+        let dtype = self.dtype();
+        self.data().chunks_exact(dtype.size()).map(move |bytes| element(dtype, bytes))
+    }
+
+    /// The list that this stands for where a vector, Euler angles or a quaternion is read.
+    pub(crate) fn to_vector(&self) -> Option<Value> {
+        matches!(self.shape(), [3 | 4]).then(|| Value::Array(self.elements().collect()))
+    }
+}
+
+fn element(dtype: Dtype, bytes: &[u8]) -> Value {
+    let bits = bytes.iter().rfold(0, |bits: u64, byte| bits << 8 | u64::from(*byte));
+    match dtype {
+        Dtype::Bool => (bits != 0).into(),
+        Dtype::Int8 => (bits as i8).into(),
+        Dtype::Int16 => (bits as i16).into(),
+        Dtype::Int32 => (bits as i32).into(),
+        Dtype::Int64 => (bits as i64).into(),
+        Dtype::Uint8 | Dtype::Uint16 | Dtype::Uint32 | Dtype::Uint64 => bits.into(),
+        Dtype::Float16 => half::f16::from_bits(bits as u16).to_f64().into(),
+        Dtype::Float32 => f32::from_bits(bits as u32).into(),
+        Dtype::Float64 => f64::from_bits(bits).into(),
+    }
+}

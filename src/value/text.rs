@@ -1,0 +1,165 @@
+//! Strings that stay cheap to edit when they grow.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use ropey::{Rope, RopeSlice};
+
+use crate::collections::Str;
+
+/// An edit turns a string longer than this many bytes into a rope.
+const ROPE_FROM: usize = 256;
+
+/// The string inside a [`Value`](crate::Value).
+#[derive(Clone)]
+pub struct Text(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Flat(Str),
+    Rope {
+        rope: Rope,
+        /// The code point at which it was last edited.
+        edited: usize,
+    },
+}
+
+impl Text {
+    /// The whole string. It is copied only if text operations have left it in pieces.
+    pub fn to_str(&self) -> Cow<'_, str> {
+        match &self.0 {
+            Repr::Flat(flat) => Cow::Borrowed(flat),
+            Repr::Rope { rope, .. } => rope.into(),
+        }
+    }
+
+    pub(crate) fn from_flat(text: Str) -> Self {
+        Self(Repr::Flat(text))
+    }
+
+    /// `None` if it is in pieces.
+    #[inline]
+    pub(super) fn flat(&self) -> Option<&Str> {
+        if let Repr::Flat(flat) = &self.0 { Some(flat) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn to_flat(&self) -> Str {
+        match &self.0 {
+            Repr::Flat(flat) => flat.clone(),
+            Repr::Rope { rope, .. } => rope.chunks().collect(),
+        }
+    }
+
+    /// Unlike [`to_str`](Self::to_str), it costs only what is read.
+    pub(crate) fn chars(&self) -> impl Iterator<Item = char> {
+        let (flat, rope) = match &self.0 {
+            Repr::Flat(flat) => (flat.as_str(), None),
+            Repr::Rope { rope, .. } => ("", Some(rope)),
+        };
+        flat.chars().chain(rope.into_iter().flat_map(Rope::chars))
+    }
+
+    /// The length in bytes.
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Repr::Flat(flat) => flat.len(),
+            Repr::Rope { rope, .. } => rope.len_bytes(),
+        }
+    }
+
+    /// Whether the string is empty.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Replaces `length` code points at `position` with `text`. A negative position counts from
+    /// the end, and what lies outside the string is ignored.
+    pub(crate) fn splice(&mut self, position: i128, length: i128, text: &str) {
+        let span = |count: usize| {
+            let count = count as i128;
+            let start = if position < 0 { count + position } else { position };
+            let within = |at: i128| at.clamp(0, count) as usize;
+            (within(start), within(start.saturating_add(length.max(0))))
+        };
+        if let Repr::Flat(flat) = &self.0
+            && flat.len() > ROPE_FROM
+        {
+            self.0 = Repr::Rope { rope: Rope::from_str(flat), edited: 0 };
+        }
+        match &mut self.0 {
+            Repr::Flat(flat) => {
+                let (start, end) = span(flat.chars().count());
+                let byte = |at| flat.char_indices().nth(at).map_or(flat.len(), |(byte, _)| byte);
+                *flat = [&flat[..byte(start)], text, &flat[byte(end)..]].concat().into();
+            }
+            Repr::Rope { rope, edited } => {
+                let (start, end) = span(rope.len_chars());
+                *edited = start;
+                if start < end {
+                    rope.remove(start..end);
+                }
+                if !text.is_empty() {
+                    rope.insert(start, text);
+                }
+            }
+        }
+    }
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self(Repr::Flat(Str::default()))
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self(Repr::Flat(text.into()))
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self(Repr::Flat(text.into()))
+    }
+}
+
+/// A few dozen code points on either side of `at`.
+fn around(rope: &Rope, at: usize) -> RopeSlice<'_> {
+    let end = rope.len_chars().min(at + 64);
+    rope.slice(end.saturating_sub(128)..end)
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Flat(a), Repr::Flat(b)) => std::ptr::eq(a.as_str(), b.as_str()) || a == b,
+            (Repr::Rope { rope: a, edited: i }, Repr::Rope { rope: b, edited: j }) => {
+                // Two versions of one text mostly differ at the last edit, if they do at all.
+                let match_near = |at| around(a, at) == around(b, at);
+                a.is_instance(b)
+                    || (a.len_bytes() == b.len_bytes()
+                        && match_near(*i)
+                        && match_near(*j)
+                        && a == b)
+            }
+            (Repr::Flat(flat), Repr::Rope { rope, .. })
+            | (Repr::Rope { rope, .. }, Repr::Flat(flat)) => rope == flat.as_str(),
+        }
+    }
+}
+
+impl Eq for Text {}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.to_str(), f)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_str(), f)
+    }
+}

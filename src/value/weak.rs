@@ -1,0 +1,90 @@
+//! Recognising a large value by its address, and holding it without keeping it alive.
+
+use std::sync::Arc;
+
+use super::Value;
+use super::array::{Array, Repr};
+use super::blob::LARGE;
+use super::dtype::Dtype;
+use super::object::Object;
+use super::tensor::Tensor;
+use super::text::Text;
+use crate::collections::Str;
+
+/// Tells a value in memory from all others, for as long as its [`Shadow`] lives.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    address: usize,
+    /// Tensors can share their bytes with each other, and with plain bytes.
+    layout: Option<(Dtype, Box<[usize]>)>,
+}
+
+/// Gives a value back, unless all its other holders have dropped it.
+pub(crate) type Shadow = Box<dyn Fn() -> Option<Value> + Send + Sync>;
+
+fn shadow_of<T: ?Sized + Send + Sync + 'static>(
+    shared: &Arc<T>,
+    wrap: impl Fn(Arc<T>) -> Option<Value> + Send + Sync + 'static,
+) -> Shadow {
+    let weak = Arc::downgrade(shared);
+    Box::new(move || wrap(weak.upgrade()?))
+}
+
+impl Value {
+    /// `None` if it is plainly not large, or is a text in pieces.
+    #[inline]
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        let of_bytes = |bytes: &[u8]| (bytes.len() >= LARGE / 2).then(|| bytes.as_ptr().addr());
+        let (address, layout) = match self {
+            Self::Bytes(bytes) => (of_bytes(bytes)?, None),
+            Self::String(text) => (of_bytes(text.flat()?.as_bytes())?, None),
+            Self::Tensor(t) => (of_bytes(t.data())?, Some((t.dtype(), t.shape().into()))),
+            Self::Array(array) => (array.address()?, None),
+            Self::Object(object) => (Arc::as_ptr(&object.0).addr(), None),
+            _ => return None,
+        };
+        Some(Identity { address, layout })
+    }
+
+    /// Every value that has an identity has one.
+    pub(crate) fn shadow(&self) -> Option<Shadow> {
+        Some(match self {
+            Self::Bytes(bytes) => shadow_of(bytes, |bytes| Some(Self::Bytes(bytes))),
+            Self::String(text) => shadow_of(&Arc::<str>::from(text.flat()?.clone()), |text| {
+                Some(Text::from_flat(Str::from(text)).into())
+            }),
+            Self::Tensor(tensor) => {
+                let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+                shadow_of(tensor.shared_data(), move |data| {
+                    Tensor::from_shared(dtype, &shape, data).ok().map(Self::Tensor)
+                })
+            }
+            Self::Array(array) => array.shadow()?,
+            Self::Object(object) => shadow_of(&object.0, |map| Some(Object(map).into())),
+            _ => return None,
+        })
+    }
+}
+
+impl Array {
+    /// `None` if it is plainly not large.
+    #[inline]
+    fn address(&self) -> Option<usize> {
+        match &self.0 {
+            Repr::Floats(floats) => (floats.len() >= LARGE / 16).then(|| floats.as_ptr().addr()),
+            Repr::Flat(flat) => (!flat.is_empty()).then(|| flat.as_ptr().addr()),
+            Repr::Tree(tree) => Some(Arc::as_ptr(tree).addr()),
+            Repr::Stored(_) => None,
+        }
+    }
+
+    fn shadow(&self) -> Option<Shadow> {
+        let array = |repr| Some(Value::Array(Self(repr)));
+        Some(match &self.0 {
+            Repr::Floats(floats) => shadow_of(floats, move |floats| array(Repr::Floats(floats))),
+            Repr::Flat(flat) => shadow_of(flat, move |flat| array(Repr::Flat(flat))),
+            Repr::Tree(tree) => shadow_of(tree, move |tree| array(Repr::Tree(tree))),
+            Repr::Stored(_) => return None,
+        })
+    }
+}
