@@ -11,7 +11,7 @@ mod from_first;
 mod from_second;
 
 use super::FORMAT_VERSION;
-use super::blobs::table::Values;
+use super::blobs::table::BlobTable;
 use super::files::snapshot::SnapshotFile;
 use super::io::disk::File;
 use super::io::folder::Folder;
@@ -20,7 +20,7 @@ use crate::error::Result;
 
 /// Opens a store without changing a byte, as [`recovery::read`] does for the current format.
 type Read =
-    fn(&Folder, SnapshotFile, Option<IdleJournal>, Option<&Values>) -> Result<Option<Opened>>;
+    fn(&Folder, SnapshotFile, Option<IdleJournal>, Option<&BlobTable>) -> Result<Option<Opened>>;
 
 /// Takes a store, which may have crashed, to the current format, given its snapshot, its journal,
 /// which the caller has locked, and the size of a volume. It refuses a damaged one.

@@ -1,7 +1,7 @@
 //! Sends each operation to its family.
 
 use super::note::Note;
-use super::property::{self, Edited, Stamp};
+use super::property::{self, Edited, OpContext};
 use super::{collection, node, scalar, spatial, text};
 use crate::error::{Error, Result};
 use crate::limits::check_timestamp;
@@ -32,8 +32,8 @@ impl OperationMeta {
         Self { lamport_time, session_id: session_id.into(), timestamp, clock }
     }
 
-    pub(crate) fn stamp(&self) -> Stamp<'_> {
-        Stamp {
+    pub(crate) fn context(&self) -> OpContext<'_> {
+        OpContext {
             lamport_time: self.lamport_time,
             timestamp: self.timestamp,
             clock: &self.clock,
@@ -51,12 +51,16 @@ pub fn apply_operation(graph: &mut SceneGraph, op: &Operation, meta: &OperationM
     op.validate()?;
     check_lamport_time("lamportTime", meta.lamport_time)?;
     check_timestamp("timestamp", meta.timestamp)?;
-    apply_strictly(graph, op, meta.stamp())
+    apply_strictly(graph, op, meta.context())
 }
 
 /// A skip is an error, except that removing what is not there is no fault, as in vuer.
-pub(crate) fn apply_strictly(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Result<()> {
-    match apply(graph, op, stamp) {
+pub(crate) fn apply_strictly(
+    graph: &mut SceneGraph,
+    op: &Operation,
+    context: OpContext,
+) -> Result<()> {
+    match apply(graph, op, context) {
         Some(Note::Skipped(reason)) if op.otype != OpType::NodeRemove => Err(Error::CannotApply {
             otype: op.otype.as_str(),
             key: op.key().to_owned(),
@@ -68,19 +72,19 @@ pub(crate) fn apply_strictly(graph: &mut SceneGraph, op: &Operation, stamp: Stam
 }
 
 /// Applies a valid operation. One that is skipped leaves only its trace.
-pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
+pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
     use OpType::*;
 
     #[cfg(test)]
     crate::simulator::work::count_operation();
     let edit: fn(&Operation, Option<&mut Value>) -> Edited = match op.otype {
         MetaUndo | MetaRedo => return None,
-        NodeInsert => return node::insert(graph, op, stamp),
-        NodeRemove => return node::remove(graph, op, stamp),
-        NodeMove => return node::move_to(graph, op, stamp),
-        NodeReplace => return node::replace(graph, op, stamp),
+        NodeInsert => return node::insert(graph, op, context),
+        NodeRemove => return node::remove(graph, op, context),
+        NodeMove => return node::move_to(graph, op, context),
+        NodeReplace => return node::replace(graph, op, context),
         NumberSet | StringSet | BooleanSet | Vector3Set | EulerSet | QuaternionSet | ColorSet
-        | ArraySet | ObjectSet => return property::set(graph, op, stamp),
+        | ArraySet | ObjectSet => return property::set(graph, op, context),
         NumberAdd => |op, current| scalar::number(op, current, scalar::ADD),
         NumberMultiply => |op, current| scalar::number(op, current, scalar::MULTIPLY),
         NumberMin => |op, current| scalar::number(op, current, scalar::MIN),
@@ -102,5 +106,5 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Opt
         ArrayRemove => collection::remove,
         ObjectMerge => collection::merge,
     };
-    property::edit(graph, op, stamp, edit)
+    property::edit(graph, op, context, edit)
 }

@@ -6,22 +6,22 @@ use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::message::vector_clock::VectorClock;
 use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::{LastWrites, Origin, is_after};
+use crate::scene::last_writes::{LastWrites, OpKeyRef, is_after};
 use crate::scene::node::{NodeData, SceneNode};
-use crate::scene::trace::{Stray, Tick};
+use crate::scene::trace::{MissingNodeTrace, OpKey};
 use crate::value::Value;
 
 /// What an operation takes from its message.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp<'a> {
+pub(crate) struct OpContext<'a> {
     pub(crate) lamport_time: u64,
     pub(crate) timestamp: f64,
     pub(crate) clock: &'a VectorClock,
     /// The message's key and the operation's index, if it is in a message.
-    pub(crate) origin: Option<Origin<'a>>,
+    pub(crate) origin: Option<OpKeyRef<'a>>,
 }
 
-impl<'a> Stamp<'a> {
+impl<'a> OpContext<'a> {
     pub(crate) fn of(message: &'a Message, index: usize) -> Self {
         let (lamport_time, timestamp) = (message.lamport_time(), message.timestamp());
         Self {
@@ -32,8 +32,8 @@ impl<'a> Stamp<'a> {
         }
     }
 
-    pub(super) fn tick(self) -> Option<Tick> {
-        self.origin.map(|(key, index)| Tick::new(key, index))
+    pub(super) fn op_key(self) -> Option<OpKey> {
+        self.origin.map(|(key, index)| OpKey::new(key, index))
     }
 
     /// What its trace says.
@@ -75,25 +75,25 @@ impl<'a> Stamp<'a> {
 pub(super) type Edited = Result<Option<Value>, Skip>;
 
 #[cold]
-fn missing(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
-    graph.add_stray(&op.key, Stray { written: stamp.since(), named: 0 });
+fn missing(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
+    graph.trace_missing(&op.key, MissingNodeTrace { written: context.since(), named: 0 });
     Some(Note::Skipped(Skip::MissingNode))
 }
 
 /// Every `*.set`. As in vuer, the guard is the node's Lamport time, not the property's. Under the law
 /// it holds back only a set that sorts before an imported node's.
-pub(super) fn set(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<Note> {
-    let Some(node) = stamp.node(graph, &op.key) else { return missing(graph, op, stamp) };
+pub(super) fn set(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
+    let Some(node) = context.node(graph, &op.key) else { return missing(graph, op, context) };
     // Only folded writes can make way, since no others are listed.
     let is_behind =
-        |last: &&LastWrites| stamp.origin.is_some() && node.lamport_time() <= last.lamport_time();
+        |last: &&LastWrites| context.origin.is_some() && node.lamport_time() <= last.lamport_time();
     let guard = node.last_writes().filter(is_behind).map(|last| last.guard);
-    let is_overwritten = stamp.is_overwritten(node, &op.path);
-    let node = stamp.write(node);
-    if stamp.lamport_time < guard.unwrap_or(node.lamport_time) {
+    let is_overwritten = context.is_overwritten(node, &op.path);
+    let node = context.write(node);
+    if context.lamport_time < guard.unwrap_or(node.lamport_time) {
         return Some(Note::Superseded);
     }
-    node.lamport_time = node.lamport_time.max(stamp.lamport_time);
+    node.lamport_time = node.lamport_time.max(context.lamport_time);
     if is_overwritten {
         return Some(Note::Superseded);
     }
@@ -101,19 +101,19 @@ pub(super) fn set(graph: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Optio
         Some(current) => *current = op.value.clone(),
         None => node.properties.insert(op.path.clone(), op.value.clone()),
     }
-    stamp.update(node);
+    context.update(node);
     None
 }
 
 pub(super) fn edit(
     graph: &mut SceneGraph,
     op: &Operation,
-    stamp: Stamp,
+    context: OpContext,
     change: fn(&Operation, Option<&mut Value>) -> Edited,
 ) -> Option<Note> {
-    let Some(node) = stamp.node(graph, &op.key) else { return missing(graph, op, stamp) };
-    let is_overwritten = stamp.is_overwritten(node, &op.path);
-    let node = stamp.write(node);
+    let Some(node) = context.node(graph, &op.key) else { return missing(graph, op, context) };
+    let is_overwritten = context.is_overwritten(node, &op.path);
+    let node = context.write(node);
     if is_overwritten {
         return Some(Note::Superseded);
     }
@@ -122,7 +122,7 @@ pub(super) fn edit(
         Ok(None) => {}
         Err(reason) => return Some(Note::Skipped(reason)),
     }
-    stamp.update(node);
+    context.update(node);
     None
 }
 

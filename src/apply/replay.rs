@@ -2,7 +2,7 @@
 //! law's order and its skipping belong to a store.
 
 use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
-use super::property::Stamp;
+use super::property::OpContext;
 use crate::error::Result;
 use crate::message::Message;
 use crate::message::operation::Operation;
@@ -28,7 +28,7 @@ pub fn apply_messages<'a>(
     let mut graph = graph.clone();
     for message in messages {
         for (index, op) in message.ops().iter().enumerate() {
-            apply_strictly(&mut graph, op, Stamp::of(message, index))?;
+            apply_strictly(&mut graph, op, OpContext::of(message, index))?;
         }
     }
     Ok(graph)

@@ -70,31 +70,31 @@ impl fmt::Display for Divergence {
 
 /// The messages that have caused one kind of divergence.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Lapse {
+pub(crate) struct DivergenceCause {
     pub(crate) first: Str,
     pub(crate) count: u64,
 }
 
-impl Lapse {
+impl DivergenceCause {
     /// Adds `count` messages, the first of which has this id.
-    pub(crate) fn add(lapse: &mut Option<Self>, id: &str, count: u64) {
-        let lapse = lapse.get_or_insert_with(|| Self { first: id.into(), count: 0 });
-        lapse.count = lapse.count.saturating_add(count);
+    pub(crate) fn add(cause: &mut Option<Self>, id: &str, count: u64) {
+        let cause = cause.get_or_insert_with(|| Self { first: id.into(), count: 0 });
+        cause.count = cause.count.saturating_add(count);
     }
 }
 
 /// The entries that came too late for the base. They follow from the base and the entries, so the
 /// journal need not have them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Lapses {
-    pub(crate) late: Option<Lapse>,
-    pub(crate) undo: Option<Lapse>,
+pub(crate) struct DivergenceCauses {
+    pub(crate) late: Option<DivergenceCause>,
+    pub(crate) undo: Option<DivergenceCause>,
 }
 
-impl Lapses {
+impl DivergenceCauses {
     pub(crate) fn join(&mut self, later: &Self) {
         for (ours, theirs) in [(&mut self.late, &later.late), (&mut self.undo, &later.undo)] {
-            theirs.iter().for_each(|lapse| Lapse::add(ours, &lapse.first, lapse.count));
+            theirs.iter().for_each(|cause| DivergenceCause::add(ours, &cause.first, cause.count));
         }
     }
 }

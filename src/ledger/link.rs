@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::divergence::Lapse;
+use super::divergence::DivergenceCause;
 use crate::collections::Str;
 use crate::message::ids::IdSet;
 
@@ -13,7 +13,7 @@ pub(crate) type Digest = [u8; 32];
 pub(crate) struct SyncState {
     pub(crate) link: Option<Link>,
     /// The stored messages whose ids a remote has with other contents.
-    pub(crate) conflicts: Option<Lapse>,
+    pub(crate) conflicts: Option<DivergenceCause>,
 }
 
 impl SyncState {

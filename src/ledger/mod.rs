@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use self::arrivals::Arrivals;
 use self::base::{Base, own_count};
-use self::divergence::{Divergence, Lapse, Lapses};
+use self::divergence::{Divergence, DivergenceCause, DivergenceCauses};
 use self::link::{Link, SyncState};
 use self::record::{Commit, Record};
 use self::sessions::Sessions;
@@ -36,7 +36,7 @@ pub(crate) struct Ledger {
     pub(crate) held: VectorClock,
     pub(crate) lamport_time: u64,
     pub(crate) base: Arc<Base>,
-    pub(crate) lapses: Lapses,
+    pub(crate) causes: DivergenceCauses,
     pub(crate) sync: Arc<SyncState>,
     pub(crate) arrivals: Arrivals,
     pub(crate) sessions: Sessions,
@@ -70,7 +70,7 @@ impl Ledger {
         self.clock.merge(&other.clock);
         other.held.iter().for_each(|(session, count)| self.held.raise(&session.into(), count));
         self.lamport_time = self.lamport_time.max(other.lamport_time);
-        self.lapses.join(&other.lapses);
+        self.causes.join(&other.causes);
         self.note_arrival();
     }
 
@@ -112,13 +112,15 @@ impl Ledger {
 
     /// Every way in which the store is known to differ from its peers.
     pub(crate) fn divergences(&self) -> Vec<Divergence> {
-        let Self { sync, lapses, .. } = self;
-        let parts = |lapse: &Option<Lapse>| lapse.as_ref().map(|l| (l.first.to_string(), l.count));
+        let Self { sync, causes, .. } = self;
+        let parts = |cause: &Option<DivergenceCause>| {
+            cause.as_ref().map(|l| (l.first.to_string(), l.count))
+        };
         let all = [
             sync.link.as_ref().filter(|link| link.has_other_base).map(|_| Divergence::Base),
             parts(&sync.conflicts).map(|(id, messages)| Divergence::Conflict { id, messages }),
-            parts(&lapses.late).map(|(id, messages)| Divergence::Late { id, messages }),
-            parts(&lapses.undo).map(|(id, messages)| Divergence::Undo { id, messages }),
+            parts(&causes.late).map(|(id, messages)| Divergence::Late { id, messages }),
+            parts(&causes.undo).map(|(id, messages)| Divergence::Undo { id, messages }),
         ];
         all.into_iter().flatten().collect()
     }

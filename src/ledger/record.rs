@@ -4,13 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::arrivals::{Age, Arrivals, Reading};
-use super::divergence::Lapses;
+use super::arrivals::{Age, Reading};
 use super::link::SyncState;
-use super::sessions::Sessions;
 use crate::collections::Str;
-use crate::message::ids::{Id, IdSet, parse_id};
-use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock};
 use crate::message::{Message, SortKey};
 
 /// A stored message. Positions count arrivals from 1.

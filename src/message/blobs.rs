@@ -3,7 +3,7 @@
 use super::operation::Operation;
 use super::{Message, Ops};
 use crate::error::Result;
-use crate::value::blob::{Reference, Visitor};
+use crate::value::blob::{BlobRef, Visitor};
 
 impl Message {
     /// This message with the parts of its operands that `visit` replaces.
@@ -15,22 +15,22 @@ impl Message {
         };
         let ops = self.ops().iter().map(op).collect::<Result<Ops>>()?;
         let (key, clock) = (self.key().clone(), self.clock().clone());
-        Ok(match ops.iter().any(|op| op.value.is_thin()) {
-            true => Self::thin(key, clock, self.timestamp(), ops)?,
+        Ok(match ops.iter().any(|op| op.value.has_refs()) {
+            true => Self::with_refs(key, clock, self.timestamp(), ops)?,
             false => Self::from_parts(key, clock, self.timestamp(), ops)?,
         })
     }
 
-    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
-        if self.is_thin() {
-            self.ops().iter().for_each(|op| op.value.for_each_reference(visit));
+    pub(crate) fn for_each_ref(&self, visit: &mut dyn FnMut(&BlobRef)) {
+        if self.has_refs() {
+            self.ops().iter().for_each(|op| op.value.for_each_ref(visit));
         }
     }
 
     /// About its size once its references are replaced by their values.
     pub(crate) fn full_size(&self) -> u64 {
         let mut size = self.size();
-        self.for_each_reference(&mut |reference| size = size.saturating_add(reference.size));
+        self.for_each_ref(&mut |reference| size = size.saturating_add(reference.size));
         size
     }
 }

@@ -55,7 +55,7 @@ struct Body {
     size: u32,
     has_meta: bool,
     /// Whether references stand in for large values in it.
-    is_thin: bool,
+    has_refs: bool,
 }
 
 /// An undo or a redo among a message's operations.
@@ -130,7 +130,7 @@ impl Message {
     }
 
     /// A message with references. Its operands' shapes are checked once those are replaced.
-    pub(crate) fn thin(
+    pub(crate) fn with_refs(
         key: SortKey,
         clock: VectorClock,
         timestamp: f64,
@@ -145,9 +145,9 @@ impl Message {
         clock: VectorClock,
         timestamp: f64,
         ops: Ops,
-        is_thin: bool,
+        has_refs: bool,
     ) -> Result<Self, Malformed> {
-        let size = validate(&key, &clock, timestamp, &ops, is_thin);
+        let size = validate(&key, &clock, timestamp, &ops, has_refs);
         let size = size.map_err(|fault| fault.in_message(&key.id))?;
         let (prefix_len, sequence) = match parse_id(&key.id) {
             Id::Numbered(prefix, sequence) => (prefix.len() as u32, sequence),
@@ -163,7 +163,7 @@ impl Message {
             prefix_len,
             size,
             has_meta,
-            is_thin,
+            has_refs,
         })))
     }
 
@@ -223,8 +223,8 @@ impl Message {
         self.0.has_meta
     }
 
-    pub(crate) fn is_thin(&self) -> bool {
-        self.0.is_thin
+    pub(crate) fn has_refs(&self) -> bool {
+        self.0.has_refs
     }
 
     pub(crate) fn metas(&self) -> impl Iterator<Item = Meta<'_>> {
@@ -249,7 +249,7 @@ fn validate(
     clock: &VectorClock,
     timestamp: f64,
     ops: &[Operation],
-    is_thin: bool,
+    has_refs: bool,
 ) -> Result<u32, Malformed> {
     const KEYS: usize = "clock lamportTime timestamp ops ".len();
     check_lamport_time("lamportTime", key.lamport_time)?;
@@ -262,7 +262,7 @@ fn validate(
         size += str_size(session.len()) + int_size(count.into());
     }
     for (index, op) in ops.iter().enumerate() {
-        size += match is_thin && op.value.is_thin() {
+        size += match has_refs && op.value.has_refs() {
             true => op.key.len() + op.path.len() + op.value.size(),
             false => op.validate().map_err(|fault| fault.in_operation(index))?,
         };

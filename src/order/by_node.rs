@@ -44,7 +44,7 @@ struct Written<'a> {
 }
 
 /// The contested nodes whose changes reach behind the cut, so that history must give their content.
-pub(crate) struct Outreach {
+pub(crate) struct NodesNeedingHistory {
     pub(crate) keys: HashSet<Str>,
     pub(crate) reach: SortKey,
     /// The since of operations on their properties, the changes included.
@@ -71,7 +71,7 @@ impl<'a> Plan<'a> {
         let (old, splices) = (window.graph(), Splice::all(changes, base));
         let is_mixed =
             splices.windows(2).any(|pair| pair[0].change.is_undone != pair[1].change.is_undone);
-        if is_mixed || changes.first()?.message.lamport_time() < old.strays().untraced {
+        if is_mixed || changes.first()?.message.lamport_time() < old.missing().untraced {
             return None;
         }
         let mut head = old.clone();
@@ -96,12 +96,16 @@ impl<'a> Plan<'a> {
         contested.map(|(key, node)| (*key, node.reach))
     }
 
-    pub(crate) fn outreach(&self, window: &Window) -> Option<Outreach> {
+    pub(crate) fn needing_history(&self, window: &Window) -> Option<NodesNeedingHistory> {
         let deep = || self.contested().filter(|(_, reach)| !window.covers(reach));
         let reach = deep().map(|(_, reach)| reach).min()?.clone();
         let since = deep().map(|(key, _)| window.graph().written(key)).max()?;
         let since = since.max(self.changes.last()?.message.lamport_time() + 1);
-        Some(Outreach { keys: deep().map(|(key, _)| key.clone()).collect(), reach, since })
+        Some(NodesNeedingHistory {
+            keys: deep().map(|(key, _)| key.clone()).collect(),
+            reach,
+            since,
+        })
     }
 
     /// About the weight of a replay that takes as long as it does in the window.

@@ -3,15 +3,15 @@
 use crate::ledger::base::Base;
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
-use crate::scene::trace::{Stray, Tick, Trace};
+use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
 
 impl SceneGraph {
     /// Whether it has the scene of `plain`, order included, and traces that tell no less than the
     /// truth. `plain` must have been replayed from `base`.
     pub(crate) fn bears_out(&self, plain: &Self, base: &Base) -> bool {
-        let untraced = self.strays().untraced;
+        let untraced = self.missing().untraced;
         let covers = |ours: u64, theirs: u64| ours.max(untraced) >= theirs;
-        let is_same = |ours: &Option<Tick>, theirs: &Option<Tick>| match (ours, theirs) {
+        let is_same = |ours: &Option<OpKey>, theirs: &Option<OpKey>| match (ours, theirs) {
             (Some(ours), None) => base.holds(&ours.key().id),
             (None, Some(theirs)) => theirs.key().lamport_time < untraced,
             _ => ours == theirs,
@@ -34,16 +34,16 @@ impl SceneGraph {
                 && sinces(node).into_iter().zip(sinces(plain)).all(|(a, b)| covers(a, b))
         };
         // Once one stray stands for all, the others of `plain` are not exact.
-        let is_exact = plain.strays().all == Stray::default();
-        let mut strays = plain.strays().by_key.iter().filter(|(key, _)| !self.has_node(key));
+        let is_exact = plain.missing().all == MissingNodeTrace::default();
+        let mut missing = plain.missing().by_key.iter().filter(|(key, _)| !self.has_node(key));
         let keys = || plain.nodes().map(SceneNode::key);
         (self.root_key(), self.node_count()) == (plain.root_key(), plain.node_count())
             && plain.nodes().all(is_true)
             // A prune changes this order.
             && (base.entries > 0 || self.nodes().map(SceneNode::key).eq(keys()))
-            && (!is_exact || strays.all(|(key, stray)| {
-                let ours = self.strays().get(key);
-                covers(ours.written, stray.written) && covers(ours.named, stray.named)
+            && (!is_exact || missing.all(|(key, absent)| {
+                let ours = self.missing().get(key);
+                covers(ours.written, absent.written) && covers(ours.named, absent.named)
             }))
     }
 }

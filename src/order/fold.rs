@@ -1,9 +1,9 @@
 //! Applying a message under the law.
 
-use super::undo_flags::Marks;
+use super::undo_flags::UndoFlags;
 use crate::apply::dispatch::apply;
 use crate::apply::note::Note;
-use crate::apply::property::Stamp;
+use crate::apply::property::OpContext;
 use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::scene::graph::SceneGraph;
@@ -33,15 +33,15 @@ pub(crate) fn apply_where(
 ) {
     for (index, op) in message.ops().iter().enumerate() {
         if !op.otype.is_meta() && wanted(op) {
-            notes(message, index, apply(graph, op, Stamp::of(message, index)));
+            notes(message, index, apply(graph, op, OpContext::of(message, index)));
         }
     }
 }
 
 /// Applies all of a message, unless it is undone.
 #[inline]
-pub(crate) fn fold(graph: &mut SceneGraph, message: &Message, marks: &Marks, notes: Notes) {
-    if marks.undone_at(message.id()).is_none() {
+pub(crate) fn fold(graph: &mut SceneGraph, message: &Message, undos: &UndoFlags, notes: Notes) {
+    if undos.undone_at(message.id()).is_none() {
         apply_where(graph, message, |_| true, notes);
     }
 }

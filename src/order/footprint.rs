@@ -9,7 +9,7 @@ use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::message::otype::OpType;
 use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::{Origin, is_after};
+use crate::scene::last_writes::{OpKeyRef, is_after};
 use crate::scene::node::SceneNode;
 
 /// What an operation does with one node. The order is stored.
@@ -123,7 +123,7 @@ impl Operation {
         (self.otype.may_create() && !known.has_node(&self.key)).then(|| self.parent_in(known))
     }
 
-    fn add_content_uses(&self, known: &SceneGraph, origin: Origin, uses: &mut Footprint) {
+    fn add_content_uses(&self, known: &SceneGraph, origin: OpKeyRef, uses: &mut Footprint) {
         let is_edit = !self.otype.is_structural() && !self.otype.is_set();
         uses.push((Use::Written, self.key.clone(), Str::default()));
         for path in self.overwritten_paths().chain(is_edit.then_some(&self.path)) {
@@ -142,7 +142,7 @@ impl Operation {
     fn add_node_uses<'a>(
         &'a self,
         known: &SceneGraph,
-        origin: Origin,
+        origin: OpKeyRef,
         climbs: bool,
         created: &mut HashSet<&'a str>,
         uses: &mut Footprint,

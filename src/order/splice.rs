@@ -5,7 +5,7 @@
 use super::fold::{Change, Notes};
 use crate::apply::dispatch::apply;
 use crate::apply::note::Note;
-use crate::apply::property::Stamp;
+use crate::apply::property::OpContext;
 use crate::collections::Str;
 use crate::ledger::base::Base;
 use crate::message::Message;
@@ -13,14 +13,14 @@ use crate::message::operation::Operation;
 use crate::message::otype::OpType;
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
-use crate::scene::trace::{Tick, Trace};
+use crate::scene::trace::{OpKey, Trace};
 
 /// One `node.*` operation that takes effect, or is undone.
 pub(super) struct Splice<'a> {
     pub(super) change: &'a Change,
     op: &'a Operation,
     index: usize,
-    tick: Tick,
+    op_key: OpKey,
     base: &'a Base,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Splice<'a> {
                 change,
                 op,
                 index,
-                tick: Tick::new(change.message.key(), index),
+                op_key: OpKey::new(change.message.key(), index),
                 base,
             })
         });
@@ -44,8 +44,10 @@ impl<'a> Splice<'a> {
     }
 
     /// Whether the law applies `other` after this operation.
-    fn precedes(&self, other: &Option<Tick>) -> bool {
-        other.as_ref().is_some_and(|other| *other > self.tick && !self.base.holds(&other.key().id))
+    fn precedes(&self, other: &Option<OpKey>) -> bool {
+        other
+            .as_ref()
+            .is_some_and(|other| *other > self.op_key && !self.base.holds(&other.key().id))
     }
 
     fn precedes_birth_of(&self, graph: &SceneGraph, key: &str) -> bool {
@@ -55,7 +57,7 @@ impl<'a> Splice<'a> {
     /// Whether a folded operation after this one may have created `node`.
     fn precedes_folded_birth_of(&self, node: &SceneNode) -> bool {
         let (own, listed) = (&node.trace().born, node.last_writes().and_then(|l| l.born.as_ref()));
-        listed > Some(&self.tick) || (own.as_ref() > Some(&self.tick) && !self.precedes(own))
+        listed > Some(&self.op_key) || (own.as_ref() > Some(&self.op_key) && !self.precedes(own))
     }
 
     /// Puts its node among the children of `parent`. `None` if that depends on a folded operation that
@@ -63,18 +65,20 @@ impl<'a> Splice<'a> {
     fn sort_under(&self, graph: &mut SceneGraph, parent: &str) -> Option<()> {
         graph.sort_child(parent, &self.op.key, |graph, parent, child, link| {
             let is_later =
-                self.precedes(link) || graph.folded_link(parent, child, link) > Some(&self.tick);
-            (is_later || link.as_ref() <= Some(&self.tick)).then_some(is_later)
+                self.precedes(link) || graph.folded_link(parent, child, link) > Some(&self.op_key);
+            (is_later || link.as_ref() <= Some(&self.op_key)).then_some(is_later)
         })
     }
 
     fn has_created(&self, graph: &SceneGraph) -> bool {
-        graph.node(&self.op.key).is_some_and(|node| node.trace().born.as_ref() == Some(&self.tick))
+        graph
+            .node(&self.op.key)
+            .is_some_and(|node| node.trace().born.as_ref() == Some(&self.op_key))
     }
 
     fn has_attached(&self, graph: &SceneGraph, parent: &str) -> bool {
         let link = graph.node(parent).and_then(|node| node.0.structure.children.get(&self.op.key));
-        link.is_some_and(|tick| tick.as_ref() == Some(&self.tick))
+        link.is_some_and(|op_key| op_key.as_ref() == Some(&self.op_key))
     }
 
     /// `old` is the head as it was. `graph` has the splices before this one too, whose traces must
@@ -90,7 +94,7 @@ impl<'a> Splice<'a> {
             return self.change.is_undone && op.otype == OpType::NodeInsert
                 || !self.change.is_undone
                     && (!op.otype.may_create()
-                        || old.strays().get(&op.key).named <= time
+                        || old.missing().get(&op.key).named <= time
                             && leaves_freely()
                             && self.joins_freely(old, graph));
         };
@@ -152,7 +156,7 @@ impl<'a> Splice<'a> {
             }
             return Some(());
         }
-        let mut note = apply(graph, op, Stamp::of(self.message(), self.index));
+        let mut note = apply(graph, op, OpContext::of(self.message(), self.index));
         let parent = op.parent_in(graph);
         if self.has_created(graph) {
             graph.table_mut().sort_last(|node| self.precedes(&node.trace().born));

@@ -82,8 +82,8 @@ impl Touches {
     /// of history.
     #[cfg(feature = "sync")]
     pub(crate) fn add_traces(&mut self, graph: &SceneGraph) {
-        let strays = graph.strays();
-        let since = strays.untraced.max(strays.all.written).max(strays.all.named);
+        let missing = graph.missing();
+        let since = missing.untraced.max(missing.all.written).max(missing.all.named);
         self.all = self.all.take().max((since > 0).then(|| SortKey::at_time(since)));
         let mut add = |used, node: &str, since| {
             if since > 0 {
@@ -91,15 +91,15 @@ impl Touches {
             }
         };
         let placed = graph.nodes().map(|node| node.trace().placed);
-        let named = strays.by_key.iter().map(|(_, stray)| stray.named);
+        let named = missing.by_key.iter().map(|(_, absent)| absent.named);
         let last_placed = placed.chain(named).max().unwrap_or(0);
-        for (key, stray) in strays.by_key.iter() {
-            add(Use::Node, key, stray.written.max(stray.named));
-            add(Use::Children, key, stray.named);
+        for (key, absent) in missing.by_key.iter() {
+            add(Use::Node, key, absent.written.max(absent.named));
+            add(Use::Children, key, absent.named);
         }
         for node in graph.nodes() {
             let (key, trace) = (node.key(), node.trace());
-            let born = trace.born.as_ref().map_or(0, |tick| tick.key().lamport_time + 1);
+            let born = trace.born.as_ref().map_or(0, |op_key| op_key.key().lamport_time + 1);
             add(Use::Node, key, node.0.written.max(trace.placed));
             add(Use::Children, key, trace.listed.max(born));
             add(Use::Moved, key, trace.placed);

@@ -6,9 +6,9 @@ use crate::message::{Message, Meta, SortKey};
 
 /// One `meta.undo` or `meta.redo`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Mark {
+pub(crate) struct UndoFlag {
     pub(crate) target: Str,
-    pub(crate) order: MarkOrder,
+    pub(crate) order: UndoOrder,
     /// When it arrived.
     pub(crate) position: u64,
     /// The timestamp of an undo; `None` for a redo.
@@ -17,7 +17,7 @@ pub(crate) struct Mark {
 
 /// Where a mark sorts. Of the marks on one target, the last decides.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct MarkOrder {
+pub(crate) struct UndoOrder {
     /// The meta message's key.
     pub(crate) message: SortKey,
     /// The operation's index in that message.
@@ -26,7 +26,7 @@ pub(crate) struct MarkOrder {
 
 /// A stored message that some mark names.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target {
+pub(crate) struct UndoTarget {
     pub(crate) key: SortKey,
     /// Whether it has no meta operation, and so belongs on an undo stack.
     pub(crate) is_edit: bool,
@@ -34,12 +34,12 @@ pub(crate) struct Target {
 
 /// Every mark whose target is not folded. Clones share structure.
 #[derive(Clone, Default)]
-pub(crate) struct Marks {
-    all: imbl::Vector<Mark>,
+pub(crate) struct UndoFlags {
+    all: imbl::Vector<UndoFlag>,
     /// For each target, its last mark in the law's order.
-    verdicts: SharedMap<Str, Mark>,
+    verdicts: SharedMap<Str, UndoFlag>,
     /// The targets that have arrived.
-    targets: SharedMap<Str, Target>,
+    targets: SharedMap<Str, UndoTarget>,
     /// By session.
     undone: SharedMap<Str, UndoneEdits>,
 }
@@ -48,61 +48,61 @@ pub(crate) struct Marks {
 struct UndoneEdits {
     keys: imbl::OrdSet<SortKey>,
     /// Their ids, by the marks that undo them.
-    by_mark: imbl::OrdMap<MarkOrder, Str>,
+    by_mark: imbl::OrdMap<UndoOrder, Str>,
 }
 
 /// The marks that a record makes, each with its operation's index.
-pub(crate) fn marks_of(record: &Record) -> impl Iterator<Item = (usize, Mark)> {
+pub(crate) fn undos_of(record: &Record) -> impl Iterator<Item = (usize, UndoFlag)> {
     record.message.metas().map(|Meta { index, is_undo, target }| {
         let undone_at = is_undo.then(|| record.message.timestamp());
-        let order = MarkOrder { message: record.key().clone(), operation: index as u64 };
-        (index, Mark { target: target.into(), order, position: record.position, undone_at })
+        let order = UndoOrder { message: record.key().clone(), operation: index as u64 };
+        (index, UndoFlag { target: target.into(), order, position: record.position, undone_at })
     })
 }
 
-impl Marks {
+impl UndoFlags {
     pub(crate) fn new(
-        marks: impl IntoIterator<Item = Mark>,
-        targets: impl IntoIterator<Item = Target>,
+        undos: impl IntoIterator<Item = UndoFlag>,
+        targets: impl IntoIterator<Item = UndoTarget>,
     ) -> Self {
         let targets = targets.into_iter().map(|target| (target.key.id.clone(), target)).collect();
         let mut all = Self { targets, ..Self::default() };
-        marks.into_iter().for_each(|mark| all.add(mark));
+        undos.into_iter().for_each(|flag| all.add(flag));
         all
     }
 
-    pub(crate) fn add(&mut self, mark: Mark) {
-        if self.verdicts.get(&mark.target).is_none_or(|last| last.order <= mark.order) {
-            self.set_listed(&mark.target, false);
-            self.verdicts.insert(mark.target.clone(), mark.clone());
-            self.set_listed(&mark.target, true);
+    pub(crate) fn add(&mut self, flag: UndoFlag) {
+        if self.verdicts.get(&flag.target).is_none_or(|last| last.order <= flag.order) {
+            self.set_listed(&flag.target, false);
+            self.verdicts.insert(flag.target.clone(), flag.clone());
+            self.set_listed(&flag.target, true);
         }
-        self.all.push_back(mark);
+        self.all.push_back(flag);
     }
 
     /// Puts the message `id` among the undone edits, or takes it out, if it is one.
     fn set_listed(&mut self, id: &Str, is_listed: bool) {
-        let mark = self.verdicts.get(id).filter(|mark| mark.undone_at.is_some());
+        let flag = self.verdicts.get(id).filter(|flag| flag.undone_at.is_some());
         let target = self.targets.get(id).filter(|target| target.is_edit);
-        let Some((mark, Target { key, .. })) = mark.zip(target) else { return };
+        let Some((flag, UndoTarget { key, .. })) = flag.zip(target) else { return };
         let edits = self.undone.entry(key.session_id.clone()).or_default();
         if is_listed {
             edits.keys.insert(key.clone());
-            edits.by_mark.insert(mark.order.clone(), id.clone());
+            edits.by_mark.insert(flag.order.clone(), id.clone());
         } else {
             edits.keys.remove(key);
-            edits.by_mark.remove(&mark.order);
+            edits.by_mark.remove(&flag.order);
         }
     }
 
     /// Remembers where `message` sorts, if a mark names it.
     pub(crate) fn meet(&mut self, message: &Message) {
         if self.names(message.id()) {
-            self.know(Target { key: message.key().clone(), is_edit: !message.has_meta() });
+            self.know(UndoTarget { key: message.key().clone(), is_edit: !message.has_meta() });
         }
     }
 
-    pub(crate) fn know(&mut self, target: Target) {
+    pub(crate) fn know(&mut self, target: UndoTarget) {
         let id = target.key.id.clone();
         self.targets.insert(id.clone(), target);
         self.set_listed(&id, true);
@@ -118,38 +118,38 @@ impl Marks {
         if self.verdicts.is_empty() { None } else { self.verdicts.get(id)?.undone_at }
     }
 
-    pub(crate) fn target(&self, id: &str) -> Option<&Target> {
+    pub(crate) fn target(&self, id: &str) -> Option<&UndoTarget> {
         self.targets.get(id)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Mark> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &UndoFlag> {
         self.all.iter()
     }
 
     /// In the law's order.
-    pub(crate) fn targets(&self) -> Vec<Target> {
-        let mut targets: Vec<Target> = self.targets.values().cloned().collect();
+    pub(crate) fn targets(&self) -> Vec<UndoTarget> {
+        let mut targets: Vec<UndoTarget> = self.targets.values().cloned().collect();
         targets.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         targets
     }
 
     /// The marks as they stood after `position` arrivals.
     pub(crate) fn at(&self, position: u64) -> Self {
-        let mut marks = Self { targets: self.targets.clone(), ..Self::default() };
-        let arrived = self.all().filter(|mark| mark.position <= position);
-        arrived.for_each(|mark| marks.add(mark.clone()));
-        marks
+        let mut undos = Self { targets: self.targets.clone(), ..Self::default() };
+        let arrived = self.all().filter(|flag| flag.position <= position);
+        arrived.for_each(|flag| undos.add(flag.clone()));
+        undos
     }
 
     /// Without the marks on the ids that `folded` accepts.
     pub(crate) fn without(&self, folded: impl Fn(&str) -> bool) -> Self {
-        let marks = self.all().filter(|mark| !folded(&mark.target)).cloned();
-        Self::new(marks, self.targets.values().filter(|target| !folded(&target.key.id)).cloned())
+        let undos = self.all().filter(|flag| !folded(&flag.target)).cloned();
+        Self::new(undos, self.targets.values().filter(|target| !folded(&target.key.id)).cloned())
     }
 
     /// Each mark's position, with the key of its target.
     pub(crate) fn reaches(&self) -> impl Iterator<Item = (u64, &SortKey)> {
-        self.all().filter_map(|mark| Some((mark.position, &self.target(&mark.target)?.key)))
+        self.all().filter_map(|flag| Some((flag.position, &self.target(&flag.target)?.key)))
     }
 
     /// The id of the edit of `session` that was undone last, with the key of that undo.

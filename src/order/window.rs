@@ -2,7 +2,7 @@
 
 use super::fold::{Change, Notes, apply_where, has_effect};
 use super::messages::Messages;
-use super::undo_flags::Marks;
+use super::undo_flags::UndoFlags;
 use crate::message::{Message, SortKey};
 use crate::scene::graph::SceneGraph;
 
@@ -70,24 +70,24 @@ impl Window {
         cut: Option<SortKey>,
         floor: SceneGraph,
         messages: Vec<Message>,
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Self {
         let mut window = Self::new(cut, floor);
-        window.extend(messages, marks, &mut |_, _, _| {});
+        window.extend(messages, undos, &mut |_, _, _| {});
         Self { rewinds: self.rewinds, ..window }
     }
 
     /// The same, with every message up to `key` in its floor.
     #[cfg(feature = "sync")]
-    pub(crate) fn raised_to(&self, key: Option<&SortKey>, marks: &Marks) -> Self {
+    pub(crate) fn raised_to(&self, key: Option<&SortKey>, undos: &UndoFlags) -> Self {
         if self.cut() >= key {
             return self.clone();
         }
         let (mut floor, mut messages) = (self.floor().clone(), self.messages());
         for message in messages.drain(..messages.partition_point(|m| Some(m.key()) <= key)) {
-            super::fold::fold(&mut floor, &message, marks, &mut |_, _, _| {});
+            super::fold::fold(&mut floor, &message, undos, &mut |_, _, _| {});
         }
-        self.rebuilt(key.cloned(), floor, messages, marks)
+        self.rebuilt(key.cloned(), floor, messages, undos)
     }
 
     pub(crate) fn graph(&self) -> &SceneGraph {
@@ -161,10 +161,10 @@ impl Window {
     pub(crate) fn take_in(
         &mut self,
         messages: impl IntoIterator<Item = Message>,
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Vec<Change> {
         let change = |message: Message| {
-            if has_effect(&message) && marks.undone_at(message.id()).is_none() {
+            if has_effect(&message) && undos.undone_at(message.id()).is_none() {
                 return Some(Change { message, is_undone: false });
             }
             if self.covers(message.key()) {
@@ -197,8 +197,8 @@ impl Window {
     }
 
     /// Adds messages that sort after the cut, and applies them.
-    pub(crate) fn extend(&mut self, messages: Vec<Message>, marks: &Marks, notes: Notes) {
-        let mut changes = self.take_in(messages, marks);
+    pub(crate) fn extend(&mut self, messages: Vec<Message>, undos: &UndoFlags, notes: Notes) {
+        let mut changes = self.take_in(messages, undos);
         changes.sort_by(|a, b| a.message.law_order(&b.message));
         self.rewind(changes, notes);
     }
@@ -246,11 +246,11 @@ impl Window {
             last = Some(message);
         }
         self.head.cut = last.map(|last| last.key().clone()).or(self.head.cut.take());
-        self.thin();
+        self.drop_old_points();
     }
 
     /// Drops each point without which a rewind still costs at most twice its depth.
-    fn thin(&mut self) {
+    fn drop_old_points(&mut self) {
         let mut nearer = 0;
         for index in (1..self.points.len()).rev() {
             if self.distance(&self.points[index - 1]) <= 2 * nearer + NEAREST {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::message::operation::Operation;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 use crate::store::state::log::Log;
 
 /// A node that an entry outside the scene may create.
@@ -82,9 +82,9 @@ pub(super) fn creators(
             node.into_iter().for_each(|node| lower(&mut node.named, record.key()));
         }
     };
-    for block in log.blocks(|outline: &Outline| *outline.positions.start() <= last) {
+    for block in log.blocks(|bounds: &Bounds| *bounds.positions.start() <= last) {
         let block = block?;
-        let is_open = |node: &Node| node.is_open_at(block.outline().keys.start());
+        let is_open = |node: &Node| node.is_open_at(block.bounds().keys.start());
         if nodes.values().any(is_open)
             && block.may_touch(|key| nodes.get(key).is_some_and(is_open))?
         {

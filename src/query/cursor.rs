@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::{Message, SortKey};
 use crate::order::fold::fold;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::{LONGEST_MARGIN, Window};
 use crate::scene::graph::SceneGraph;
 use crate::store::state::State;
@@ -38,7 +38,7 @@ pub(crate) struct Cursor {
     position: u64,
     /// The marks and the window are as of this position.
     window_position: u64,
-    marks: Marks,
+    undos: UndoFlags,
     window: Window,
     ahead: Option<Ahead>,
     index: Option<WriteIndex>,
@@ -51,12 +51,12 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     pub(crate) fn new(state: &State, position: u64) -> Result<Self> {
-        let (marks, window) = state.at(position)?;
+        let (undos, window) = state.at(position)?;
         let (ahead, index, recent, recent_bytes, long_replays) = Default::default();
         Ok(Self {
             position,
             window_position: position,
-            marks,
+            undos,
             window,
             ahead,
             index,
@@ -104,7 +104,7 @@ impl Cursor {
 
     /// Adds `message` to the index, if there is one. Returns whether the graph has it too.
     fn run_ahead(&mut self, message: &Message, is_slow: bool) -> Result<bool> {
-        let Self { marks, window, ahead, index: Some(index), recent, .. } = self else {
+        let Self { undos, window, ahead, index: Some(index), recent, .. } = self else {
             return Ok(false);
         };
         if !is_slow && ahead.is_none() {
@@ -119,20 +119,20 @@ impl Cursor {
             for op in message.ops() {
                 let mut sent = recent.iter().rev().take(MOST_SEARCHED).map(|r| &r.message);
                 match sent.find(|sent| op.target() == Some(sent.id())) {
-                    Some(target) if index.hides(graph, target, marks) => index.add(target)?,
+                    Some(target) if index.hides(graph, target, undos) => index.add(target)?,
                     _ => return Ok(false),
                 }
             }
             return Ok(index.covers(message.key()));
         }
         match cut.as_ref().filter(|cut| message.key() <= *cut) {
-            Some(cut) => match index.add_late((cut, graph), message, marks)? {
+            Some(cut) => match index.add_late((cut, graph), message, undos)? {
                 Some(changed) if index.covers(message.key()) => *graph = changed,
                 _ => return Ok(false),
             },
             None => {
                 index.add(message)?;
-                fold(graph, message, marks, &mut |_, _, _| {});
+                fold(graph, message, undos, &mut |_, _, _| {});
                 *cut = Some(message.key().clone());
             }
         }
@@ -140,16 +140,16 @@ impl Cursor {
     }
 
     fn catch_up(&mut self, state: &State) -> Result<()> {
-        let Self { position, window_position, marks, window, recent, .. } = self;
+        let Self { position, window_position, undos, window, recent, .. } = self;
         let missed = recent.partition_point(|record| record.position <= *window_position);
         let missed = Vec::from_iter(recent.range(missed..).cloned());
         if missed.len() as u64 == *position - *window_position {
             let State { log, ledger, .. } = state;
-            Replay { log, ledger, marks, window, effort: Effort::Any }
+            Replay { log, ledger, undos, window, effort: Effort::Any }
                 .advance(&missed, &mut |_, _, _| {})?;
             window.bound();
         } else {
-            (*marks, *window) = state.at(*position)?;
+            (*undos, *window) = state.at(*position)?;
         }
         (self.window_position, self.ahead) = (self.position, None);
         Ok(())
@@ -157,10 +157,10 @@ impl Cursor {
 
     /// Comes after the window has taken `message`.
     fn update_index(&mut self, state: &State, message: &Message, was_slow: bool) -> Result<()> {
-        let Self { position, marks, window, index, .. } = self;
+        let Self { position, undos, window, index, .. } = self;
         index.take_if(|index| !index.covers(message.key()));
         for (is_undo, target) in
-            message.metas().filter_map(|m| Some((m.is_undo, marks.target(m.target)?)))
+            message.metas().filter_map(|m| Some((m.is_undo, undos.target(m.target)?)))
         {
             // It lacks the messages that were undone when it was built.
             match (&mut *index, window.get(&target.key)) {
@@ -173,8 +173,8 @@ impl Cursor {
         if self.long_replays >= self.patience {
             self.patience *= 2;
             let (log, key) = (&state.log, Some(message.key()));
-            let floor = Floor::nearest(log, marks, *position, |graph| graph.cut.as_ref() < key)?;
-            *index = Some(WriteIndex::new(log, floor.into_thin(), (*position, None), marks)?);
+            let floor = Floor::nearest(log, undos, *position, |graph| graph.cut.as_ref() < key)?;
+            *index = Some(WriteIndex::new(log, floor.into_unresolved(), (*position, None), undos)?);
         }
         Ok(())
     }

@@ -10,9 +10,9 @@ use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::order::window::LONGEST_MARGIN;
 use crate::scene::graph::SceneGraph;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 use crate::store::state::State;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::log::Log;
 use crate::store::state::node_past::birth;
 use crate::store::state::past::is_floor_older;
@@ -38,19 +38,19 @@ impl State {
     }
 
     fn in_order(&self, early: u64, late: u64) -> Result<[SceneGraph; 2]> {
-        let Self { log, ledger, marks, window } = self;
+        let Self { log, ledger, undos, window } = self;
         let Some(between) = self.near(early, late)? else {
             return Ok([self.at(early)?.1.graph().clone(), self.at(late)?.1.graph().clone()]);
         };
-        let is_recent = ledger.count - early <= NEAR && is_floor_older(log, marks, window, early);
+        let is_recent = ledger.count - early <= NEAR && is_floor_older(log, undos, window, early);
         if !is_recent && let Some(graphs) = self.written_nodes([early, late], &between)? {
             return Ok(graphs);
         }
         // One graph is made from the other, so that a comparison skips what they share.
-        let (mut marks, mut window) = self.at(early)?;
+        let (mut undos, mut window) = self.at(early)?;
         let before = window.graph().clone();
-        let between = between.into_iter().map(|record| log.filled(record));
-        Replay { log, ledger, marks: &mut marks, window: &mut window, effort: Effort::Any }
+        let between = between.into_iter().map(|record| log.resolved(record));
+        Replay { log, ledger, undos: &mut undos, window: &mut window, effort: Effort::Any }
             .advance(&between.collect::<Result<Vec<_>>>()?, &mut |_, _, _| {})?;
         Ok([before, window.graph().clone()])
     }
@@ -80,7 +80,7 @@ impl State {
         [early, late]: [u64; 2],
         between: &[Record],
     ) -> Result<Option<[SceneGraph; 2]>> {
-        let (Self { log, marks, ledger, .. }, head) = (self, self.graph());
+        let (Self { log, undos, ledger, .. }, head) = (self, self.graph());
         if head.node_count() < FEW_NODES {
             return Ok(None);
         }
@@ -94,7 +94,7 @@ impl State {
             return Ok(None);
         }
         let (mut marked, mut marked_between) = (IdSet::default(), HashSet::default());
-        for (position, key) in marks.reaches().filter(|(at, key)| *at > early && **key <= last) {
+        for (position, key) in undos.reaches().filter(|(at, key)| *at > early && **key <= last) {
             marked.insert(parse_id(&key.id));
             marked_between.extend((position <= late).then_some(key.id.as_str()));
         }
@@ -107,7 +107,7 @@ impl State {
         let keys = HashSet::from_iter(ops.filter(|op| !op.otype.is_meta()).flat_map(|op| {
             [op.key.clone()].into_iter().chain(op.otype.may_create().then(|| op.parent_in(head)))
         }));
-        let is_before = |since: u64| since.max(head.strays().untraced) <= last.lamport_time;
+        let is_before = |since: u64| since.max(head.missing().untraced) <= last.lamport_time;
         let has_same_children =
             |key: &Str| head.node(key).is_none_or(|node| is_before(node.trace().listed));
         let has_every_child = late == ledger.count
@@ -129,18 +129,18 @@ impl State {
             let base = log.archive().remembered_base()?;
             keys.iter().for_each(|key| start.copy_content(key, &base));
         }
-        let start = ThinGraph::new(start, log.filler());
-        let mut sides = [early, late].map(|position| (position, marks.at(position), start.clone()));
+        let start = LazyGraph::new(start, log.resolver());
+        let mut sides = [early, late].map(|position| (position, undos.at(position), start.clone()));
         let nodes = Some(keys.clone());
         for record in
             Sorted::of(log, Selection { position: late, after, nodes, ..Selection::default() })
         {
             let (record, wanted) = (record?, |op: &Operation| keys.contains(&op.key));
-            for (_, marks, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {
-                graph.fold_where(&record.message, marks, wanted, &mut |_, _, _| {})?;
+            for (_, undos, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {
+                graph.fold_where(&record.message, undos, wanted, &mut |_, _, _| {})?;
             }
         }
-        let [before, after] = sides.map(|(_, _, graph)| graph.filled());
+        let [before, after] = sides.map(|(_, _, graph)| graph.resolved());
         let after = with_children(after?, head, Some(&last));
         Ok(Some([with_children(before?, &after, first.as_ref()), after]))
     }
@@ -157,12 +157,10 @@ fn with_children(mut graph: SceneGraph, later: &SceneGraph, last: Option<&SortKe
     for source in nodes {
         let mut children = source.0.structure.children.clone();
         if source.trace().listed > last.map_or(0, |last| last.lamport_time) {
-            let gained = source
-                .0
-                .structure
-                .children
-                .iter()
-                .filter(|(_, link)| link.as_ref().is_some_and(|tick| Some(tick.key()) > last));
+            let gained =
+                source.0.structure.children.iter().filter(|(_, link)| {
+                    link.as_ref().is_some_and(|op_key| Some(op_key.key()) > last)
+                });
             gained.for_each(|(key, _)| _ = children.remove(key));
         }
         if let Some(node) = graph.node_mut(source.key()) {
@@ -177,16 +175,16 @@ fn with_children(mut graph: SceneGraph, later: &SceneGraph, last: Option<&SortKe
 fn greatest_key(log: &Log, position: u64) -> Result<Option<SortKey>> {
     let arrived = |record: &&Record| record.position <= position;
     let mut greatest = log.tail().take_while(arrived).map(Record::key).max().cloned();
-    let is_whole = |outline: &Outline| *outline.positions.end() <= position;
-    for part in log.archive().parts.iter().filter(|p| *p.outline.positions.start() <= position) {
-        if is_whole(&part.outline) {
-            greatest = greatest.max(Some(part.outline.keys.end().clone()));
+    let is_whole = |bounds: &Bounds| *bounds.positions.end() <= position;
+    for part in log.archive().parts.iter().filter(|p| *p.bounds.positions.start() <= position) {
+        if is_whole(&part.bounds) {
+            greatest = greatest.max(Some(part.bounds.keys.end().clone()));
             continue;
         }
-        for block in log.blocks_of(part, |outline| *outline.positions.start() <= position) {
+        for block in log.blocks_of(part, |bounds| *bounds.positions.start() <= position) {
             let block = block?;
-            greatest = greatest.max(match is_whole(block.outline()) {
-                true => Some(block.outline().keys.end().clone()),
+            greatest = greatest.max(match is_whole(block.bounds()) {
+                true => Some(block.bounds().keys.end().clone()),
                 false => {
                     log.cached_block(&block)?.iter().filter(arrived).map(Record::key).max().cloned()
                 }
@@ -209,16 +207,16 @@ fn is_cheap_to_replay(
     position: u64,
     budget: &mut u64,
 ) -> Result<bool> {
-    let wanted = |o: &Outline| *o.positions.start() <= position && Some(o.keys.end()) > after;
+    let wanted = |o: &Bounds| *o.positions.start() <= position && Some(o.keys.end()) > after;
     // A part's directory may name every node.
-    let directory = *budget / 16;
-    for part in log.archive().parts.iter().filter(|part| wanted(&part.outline)) {
-        if !spend(budget, directory) {
+    let node_index = *budget / 16;
+    for part in log.archive().parts.iter().filter(|part| wanted(&part.bounds)) {
+        if !spend(budget, node_index) {
             return Ok(false);
         }
         for block in log.blocks_on(part, Some(keys), wanted) {
             let block = block?;
-            let bytes = block.spot.span.end.saturating_sub(block.spot.span.start);
+            let bytes = block.location.span.end.saturating_sub(block.location.span.start);
             if block.may_touch(|key| keys.contains(key))? && !spend(budget, bytes) {
                 return Ok(false);
             }
@@ -232,7 +230,7 @@ fn may_be_restructured(log: &Log, position: u64, last: &SortKey, budget: &mut u6
     let does = |r: &Record| r.position > position && r.key() < last && has_structure(&r.message);
     for block in log.blocks(|o| *o.positions.end() > position && o.keys.start() < last) {
         let block = block?;
-        let bytes = block.spot.span.end.saturating_sub(block.spot.span.start);
+        let bytes = block.location.span.end.saturating_sub(block.location.span.start);
         if !spend(budget, bytes) || log.cached_block(&block)?.iter().any(does) {
             return Ok(true);
         }

@@ -9,9 +9,7 @@ use crate::Store;
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::Record;
-use crate::message::Message;
 use crate::message::operation::Operation;
-use crate::scene::client_state::JournalEntry;
 use crate::storage::history::part::Block;
 use crate::store::api::entry::Entry;
 use crate::store::api::shared::Shared;
@@ -141,7 +139,7 @@ impl Iterator for Entries {
 
     fn next(&mut self) -> Option<Self::Item> {
         let is_wanted = |record: &Record| passes(&self.filters, record);
-        Some(self.records.next_filled(is_wanted)?.map(|record| Entry::of(record, &self.state)))
+        Some(self.records.next_resolved(is_wanted)?.map(|record| Entry::of(record, &self.state)))
     }
 }
 

@@ -2,9 +2,7 @@
 
 use super::operations::{Operations, StoredOperation};
 use crate::error::Result;
-use crate::message::operation::{NOWHERE, Operation};
-use crate::scene::graph::SceneGraph;
-use crate::time::marks::{LABEL, NODE};
+use crate::time::marks::NODE;
 #[cfg(doc)]
 use crate::{Session, Store};
 

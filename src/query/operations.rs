@@ -48,8 +48,8 @@ impl Operations {
     }
 
     fn take(&mut self, record: Record) -> Result<()> {
-        let Record { position, message, .. } = self.state.log.filled(record)?;
-        let (timestamp, undone) = (message.timestamp(), self.state.marks.undone_at(message.id()));
+        let Record { position, message, .. } = self.state.log.resolved(record)?;
+        let (timestamp, undone) = (message.timestamp(), self.state.undos.undone_at(message.id()));
         let ops = message.ops().iter().rev().filter(|op| op.key == self.key);
         let stored = |operation| StoredOperation {
             position,

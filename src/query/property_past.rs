@@ -13,7 +13,7 @@ use crate::ledger::record::Record;
 use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::store::state::State;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::node_past::NodeReplay;
 use crate::store::state::sorted::Sorted;
 use crate::time::selection::Selection;
@@ -27,7 +27,7 @@ pub(crate) struct PropertyPast {
     /// The entries at those positions that are wanted, if not all are.
     selection: Option<Selection>,
     /// Only the node is in it, and only that property is kept up to date.
-    scratch: ThinGraph<'static>,
+    scratch: LazyGraph<'static>,
     rest: Peekable<Sorted>,
 }
 
@@ -39,13 +39,13 @@ impl PropertyPast {
         positions: RangeInclusive<u64>,
         selection: Option<Selection>,
     ) -> Result<Option<Self>> {
-        let (State { log, marks, ledger, .. }, head) = (&*state, state.graph());
+        let (State { log, undos, ledger, .. }, head) = (&*state, state.graph());
         let bounds = if head.has_node(&key) { log.keys_at(&positions)? } else { None };
         let Some((first, last)) = bounds.map(RangeInclusive::into_inner) else { return Ok(None) };
-        let since = head.written(&key).max(head.strays().untraced);
+        let since = head.written(&key).max(head.missing().untraced);
         let (keys, up_to) =
             (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(since))));
-        let replay = NodeReplay { log, marks, head, keys, position: ledger.count, up_to };
+        let replay = NodeReplay { log, undos, head, keys, position: ledger.count, up_to };
         let reach = replay.origin().into_iter().fold(first, Ord::max);
         let (scratch, rest) = replay.start(reach, *positions.start())?;
         let scratch = scratch.into_owned();
@@ -58,8 +58,8 @@ impl PropertyPast {
         let wanted =
             |op: &Operation| op.key == *key && (op.otype.may_create() || op.names_path(path));
         let is_hidden = |op: &Operation| op.key == *key && op.hides_paths();
-        let whole = (message.is_thin() && message.ops().iter().any(is_hidden))
-            .then(|| state.log.filler().message(message.clone()))
+        let whole = (message.has_refs() && message.ops().iter().any(is_hidden))
+            .then(|| state.log.resolver().message(message.clone()))
             .transpose()?;
         let (message, mut last) = (whole.as_ref().unwrap_or(message), None);
         let notes = &mut |message: &Message, index: usize, note| {
@@ -67,8 +67,8 @@ impl PropertyPast {
                 last = Some((index, note));
             }
         };
-        scratch.fold_where(message, &state.marks, wanted, notes)?;
-        let Some(((index, note), node)) = last.zip(scratch.thin().node(key)) else {
+        scratch.fold_where(message, &state.undos, wanted, notes)?;
+        let Some(((index, note), node)) = last.zip(scratch.unresolved().node(key)) else {
             return Ok(None);
         };
         let op = &message.ops()[index];
@@ -88,7 +88,7 @@ impl PropertyPast {
                 && self.positions.contains(&record.position)
                 && self.selection.as_ref().is_none_or(|times| times.has(&record.message))
             {
-                let whole = self.state.log.filler().value(&value)?;
+                let whole = self.state.log.resolver().value(&value)?;
                 return Ok(Some((record, whole.unwrap_or(value))));
             }
         }

@@ -1,9 +1,8 @@
 //! The methods of [`Store`] that read its past.
 
 use std::ops::{Bound, RangeBounds};
-use std::path::Path;
 
-use super::history::{Entries, inclusive};
+use super::history::Entries;
 use super::marks;
 use super::marks::Mark;
 use super::moment::{Moment, Range};
@@ -12,7 +11,6 @@ use super::scene_at_time;
 use super::series::Series;
 use crate::error::Result;
 use crate::scene::graph::SceneGraph;
-use crate::storage::io::folder::Folder;
 use crate::store::api::store::Store;
 use crate::store::state::search::time_index;
 use crate::time::axis::Axis;

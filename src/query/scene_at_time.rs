@@ -7,11 +7,11 @@ use foldhash::HashSet;
 use super::creators::creators;
 use crate::error::{Error, Malformed, Result};
 use crate::ledger::record::Record;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Block;
 use crate::store::state::State;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::past::Floor;
 use crate::store::state::search;
 use crate::store::state::search::{ALL, time_index};
@@ -96,13 +96,13 @@ impl Scene {
     }
 
     /// The undos and redos among its entries.
-    pub(crate) fn marks(&self, state: &State) -> Result<Marks> {
-        let marks = state.marks.at(self.last);
+    pub(crate) fn undos(&self, state: &State) -> Result<UndoFlags> {
+        let undos = state.undos.at(self.last);
         Ok(match self.later_undos.is_empty() {
-            true => marks,
+            true => undos,
             false => {
-                let kept = marks.all().filter(|mark| !self.later_undos.contains(&mark.position));
-                Marks::new(kept.cloned(), marks.targets())
+                let kept = undos.all().filter(|flag| !self.later_undos.contains(&flag.position));
+                UndoFlags::new(kept.cloned(), undos.targets())
             }
         })
     }
@@ -112,14 +112,14 @@ impl Scene {
         if self.is_prefix() {
             return Ok(self);
         }
-        if state.marks.all().any(|mark| (self.prefix + 1..=self.last).contains(&mark.position)) {
+        if state.undos.all().any(|flag| (self.prefix + 1..=self.last).contains(&flag.position)) {
             let undos = self.others(state).filter_map(|record| {
                 record.map(|r| r.message.has_meta().then_some(r.position)).transpose()
             });
             self.later_undos = undos.collect::<Result<_>>()?;
         }
-        let marks = self.marks(state)?;
-        let applies = |record: &Record| marks.undone_at(record.message.id()).is_none();
+        let undos = self.undos(state)?;
+        let applies = |record: &Record| undos.undone_at(record.message.id()).is_none();
         let others = self.others(state).filter(|record| record.as_ref().map_or(true, applies));
         let is_own = |record: &Record| self.has_by_time(record) && applies(record);
         self.creators = creators(&state.log, others, is_own, self.last)?;
@@ -138,24 +138,24 @@ impl Scene {
             return Ok(state.at(self.prefix)?.1.graph().clone());
         }
         // It starts from a graph that has only entries of the prefix, and that no other sorts before.
-        let (log, marks) = (&state.log, self.marks(state)?);
+        let (log, undos) = (&state.log, self.undos(state)?);
         let others = log.keys_at(&(self.prefix + 1..=self.last))?;
         let is_before =
             |cut: Option<&_>| others.as_ref().is_none_or(|keys| cut < Some(keys.start()));
-        let recent = Floor::of_window(log, &state.marks, &state.window, self.prefix);
+        let recent = Floor::of_window(log, &state.undos, &state.window, self.prefix);
         let floor = match recent.filter(|_| self.prefix >= state.ledger.base.position) {
             Some(floor) => floor,
-            None => Floor::nearest(log, &marks, self.prefix, |g| is_before(g.cut.as_ref()))?,
+            None => Floor::nearest(log, &undos, self.prefix, |g| is_before(g.cut.as_ref()))?,
         };
-        let (cut, graph) = floor.raised_thin(log, &marks, self.prefix, |_| false)?;
-        let mut graph = ThinGraph::new(graph, log.filler());
+        let (cut, graph) = floor.raised_thin(log, &undos, self.prefix, |_| false)?;
+        let mut graph = LazyGraph::new(graph, log.resolver());
         for record in Sorted::new(log, cut.as_ref(), self.last) {
             let record = record?;
             if self.has(&record) {
-                graph.fold(&record.message, &marks, &mut |_, _, _| {})?;
+                graph.fold(&record.message, &undos, &mut |_, _, _| {})?;
             }
         }
-        graph.filled()
+        graph.resolved()
     }
 }
 

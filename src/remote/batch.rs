@@ -34,18 +34,18 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) fn add(&mut self, thin: Message, weight: u64) {
+    pub(super) fn add(&mut self, unresolved: Message, weight: u64) {
         match self.pieces.last_mut() {
-            Some(Piece::Messages(messages)) => messages.push(thin),
-            _ => self.pieces.push(Piece::Messages(vec![thin])),
+            Some(Piece::Messages(messages)) => messages.push(unresolved),
+            _ => self.pieces.push(Piece::Messages(vec![unresolved])),
         }
         (self.count, self.weight) = (self.count + 1, self.weight + weight);
     }
 
     /// Returns about the size of its messages.
     pub(super) fn add_block(&mut self, block: Arc<Block>) -> u64 {
-        let entries = block.outline().entries;
-        let weight = entries.saturating_mul(128).max(block.spot.len().saturating_mul(4));
+        let entries = block.bounds().entries;
+        let weight = entries.saturating_mul(128).max(block.location.len().saturating_mul(4));
         (self.count, self.weight) = (self.count + entries, self.weight.saturating_add(weight));
         self.pieces.push(Piece::Block(block));
         weight
@@ -59,7 +59,7 @@ impl Batch {
     pub(super) fn is_small(&self) -> bool {
         let size = |piece: &Piece| match piece {
             Piece::Messages(messages) => messages.iter().map(Message::size).sum(),
-            Piece::Block(block) => block.spot.len().saturating_mul(4),
+            Piece::Block(block) => block.location.len().saturating_mul(4),
         };
         self.pieces.iter().map(size).fold(0, u64::saturating_add) <= MOST_IN_A_STEP
     }

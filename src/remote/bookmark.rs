@@ -33,8 +33,8 @@ fn witness(state: &State, position: u64) -> Result<Option<Digest>> {
     let Some(record) = state.log.records(position..=position).next().transpose()? else {
         return Ok(None);
     };
-    let thin = Outgoing::default().message(&record.message)?;
-    Ok(Some(blake3::hash(&encode_messages([thin].iter(), Packing::Plain)).into()))
+    let unresolved = Outgoing::default().message(&record.message)?;
+    Ok(Some(blake3::hash(&encode_messages([unresolved].iter(), Packing::Plain)).into()))
 }
 
 fn load(payload: &[u8]) -> Decoded<(SyncState, IdSet, Option<Digest>)> {

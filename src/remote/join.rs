@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::ledger::link::{Digest, Link, LogTip};
 use crate::platform::wall_clock::now;
 use crate::storage::io::names::{JOURNAL, is_litter};
-use crate::store::maintenance::base_export::Foundation;
+use crate::store::maintenance::base_export::BaseExport;
 
 /// `None` if the remote is empty, so that a log may begin there.
 pub(super) async fn origin(bucket: &Bucket) -> Result<Option<Origin>> {
@@ -118,11 +118,11 @@ pub(super) fn probe(round: &mut Round) -> Result<()> {
 }
 
 /// Begins the log, on the store's base. Another replica may do so first.
-fn begin(round: &mut Round, base: Option<Arc<Foundation>>) -> Result<Origin> {
+fn begin(round: &mut Round, base: Option<Arc<BaseExport>>) -> Result<Origin> {
     let (head, url) = (round.head(), round.bucket().url().to_owned());
     let origin = round.call(async move |bucket| {
         let common = match &base {
-            Some(base) => Some(put_base(&bucket, head.log.filler(), base).await?),
+            Some(base) => Some(put_base(&bucket, head.log.resolver(), base).await?),
             None => None,
         };
         let format = base.as_deref().map_or(1, format_of);
@@ -133,21 +133,20 @@ fn begin(round: &mut Round, base: Option<Arc<Foundation>>) -> Result<Origin> {
     origin.ok_or_else(|| transient(&url, "another replica is beginning its log"))
 }
 
-/// Makes `foundation` the store's base, and `link` its link. Returns whether the store can take it.
-fn adopt(round: &mut Round, foundation: &Foundation, link: Link) -> Result<bool> {
+/// Makes `export` the store's base, and `link` its link. Returns whether the store can take it.
+fn adopt(round: &mut Round, export: &BaseExport, link: Link) -> Result<bool> {
     let (shared, is_common) = (round.course.store.shared(), link.common_at.is_some());
-    let is_adopted =
-        shared.maintain(|maintenance| foundation.adopt(maintenance, link, is_common))?;
+    let is_adopted = shared.maintain(|maintenance| export.adopt(maintenance, link, is_common))?;
     shared.engine().wake();
     if let Some(link) = round.head().ledger.sync.link.clone().filter(|_| is_adopted) {
         round.link = link;
-        round.course.totals.taken += foundation.messages.len() as u64;
+        round.course.totals.taken += export.messages.len() as u64;
     }
     Ok(is_adopted)
 }
 
 fn start_from_snapshot(round: &mut Round, link: &Link) -> Result<bool> {
-    let at_hand = round.head().log.filler().values.clone();
+    let at_hand = round.head().log.resolver().values.clone();
     let latest = round.call(async move |bucket| {
         let Some((snapshot, tip)) = get_snapshot(&bucket, &at_hand).await? else { return Ok(None) };
         match tip_at(&bucket, tip.number).await? {
@@ -160,7 +159,7 @@ fn start_from_snapshot(round: &mut Round, link: &Link) -> Result<bool> {
 }
 
 /// Returns whether the store has, or has now taken, the remote's base.
-fn share_base(round: &mut Round, origin: &Origin, own: Option<&Foundation>) -> Result<bool> {
+fn share_base(round: &mut Round, origin: &Origin, own: Option<&BaseExport>) -> Result<bool> {
     let head = round.head();
     let link = Link {
         taken: Some(origin.tip),
@@ -182,11 +181,11 @@ fn share_base(round: &mut Round, origin: &Origin, own: Option<&Foundation>) -> R
         round.course.store.shared().engine().warnings().add(text.into());
     }
     if let Some(base) = origin.base.filter(|_| is_newcomer) {
-        let at_hand = head.log.filler().values.clone();
+        let at_hand = head.log.resolver().values.clone();
         let base = round.call(async move |bucket| get_base(&bucket, &at_hand, base).await)?;
         return adopt(round, &base, link);
     }
-    let ours = own.map(|own| fingerprint(own, head.log.filler())).transpose()?;
+    let ours = own.map(|own| fingerprint(own, head.log.resolver())).transpose()?;
     if ours == origin.base.map(|base| base.fingerprint) {
         round.link = link;
     } else if own.is_none() {
@@ -207,13 +206,13 @@ pub(super) fn join(round: &mut Round) -> Result<bool> {
         round.call(async |bucket| bucket.create_folder().await)?;
     }
     let head = round.head();
-    if head.ledger.count > 0 || (found.is_none() && Foundation::of_base(&head)?.is_some()) {
+    if head.ledger.count > 0 || (found.is_none() && BaseExport::of_base(&head)?.is_some()) {
         probe(round)?;
     }
     round.pin()?;
     let head = round.head();
     (round.link.folded, round.link.reached_at) = (head.ledger.base.entries, Some(now()));
-    let own = Foundation::of_base(&head)?.map(Arc::new);
+    let own = BaseExport::of_base(&head)?.map(Arc::new);
     let origin = match found {
         Some(origin) => origin,
         None if own.is_none() && head.ledger.count == 0 => return Ok(false),

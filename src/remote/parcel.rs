@@ -65,7 +65,7 @@ impl Parcel {
             uploaded.clear();
         }
         let (values, packs) =
-            (std::mem::take(&mut self.values).without(uploaded), state.log.filler().clone());
+            (std::mem::take(&mut self.values).without(uploaded), state.log.resolver().clone());
         let batch = if as_batch { std::mem::take(&mut self.own) } else { Batch::default() };
         let count = batch.count;
         let task = round.course.network.start(async move |bucket| {
@@ -104,9 +104,9 @@ impl Parcel {
 
     /// Covers `block` without decoding it, if the remote has all of it or none. Returns whether it could.
     fn add_block(&mut self, round: &mut Round, state: &State, block: Arc<Block>) -> Result<bool> {
-        let (first, last) = block.outline().positions.clone().into_inner();
+        let (first, last) = block.bounds().positions.clone().into_inner();
         let is_whole = first > self.through.max(state.ledger.base.position)
-            && last.checked_sub(first).is_some_and(|span| span + 1 == block.outline().entries);
+            && last.checked_sub(first).is_some_and(|span| span + 1 == block.bounds().entries);
         let is_known = block.summary.is_within(&round.link.ahead);
         let is_new = block.values.is_empty() && !block.summary.may_hold(&round.link.ahead);
         let Some(runs) = block.summary.id_runs().filter(|_| is_whole && (is_known || is_new))
@@ -118,7 +118,7 @@ impl Parcel {
         runs.into_iter()
             .for_each(|(prefix, first, last)| self.ids.insert_range(prefix, first, last));
         if is_new {
-            self.count += block.outline().entries;
+            self.count += block.bounds().entries;
             self.bytes += self.own.add_block(block);
         }
         if self.own.is_full() {
@@ -161,12 +161,12 @@ impl Parcel {
     pub(super) fn fill(&mut self, round: &mut Round, last: u64) -> Result<()> {
         let (state, due) = (round.head(), self.through + 1..=last);
         let (start, is_fresh) = (Instant::now(), self.bytes == 0);
-        for block in state.log.blocks(|outline| outline.meets(&due)) {
+        for block in state.log.blocks(|bounds| bounds.meets(&due)) {
             if self.is_full(&state) {
                 break;
             }
             let block = block?;
-            let end = *block.outline().positions.end();
+            let end = *block.bounds().positions.end();
             if end > last || !self.add_block(round, &state, block)? {
                 self.add_entries(round, &state, end.min(last))?;
             }

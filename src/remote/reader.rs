@@ -42,7 +42,8 @@ async fn load(bucket: &Bucket, source: Source, state: &State, takes: bool) -> Re
         }
     };
     let messages = messages.map_err(|cause| bucket.damaged(&name, cause))?;
-    let is_needed = |m: &Message| takes && m.is_thin() && !state.ledger.ids.contains(m.parsed_id());
+    let is_needed =
+        |m: &Message| takes && m.has_refs() && !state.ledger.ids.contains(m.parsed_id());
     let wanted = references(messages.iter().filter(|message| is_needed(message)));
     if wanted.is_empty() {
         return Ok(messages);
@@ -51,7 +52,7 @@ async fn load(bucket: &Bucket, source: Source, state: &State, takes: bool) -> Re
     {
         return Err(bucket.damaged(&name, "its large values are past the limit of 128 MiB"));
     }
-    let values = Incoming::download(bucket, &state.log.filler().values, wanted).await?;
+    let values = Incoming::download(bucket, &state.log.resolver().values, wanted).await?;
     let fill = |message| if is_needed(&message) { values.message(message) } else { Ok(message) };
     messages.into_iter().map(fill).collect::<Result<_>>().map_err(|e| bucket.damaged(&name, e))
 }

@@ -14,7 +14,7 @@ use super::transport::{Bucket, Network, PULSE, Task, lasting, transient};
 use crate::Store;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
-use crate::ledger::divergence::{Divergence, Lapse};
+use crate::ledger::divergence::DivergenceCause;
 use crate::ledger::link::{Digest, Link, LogTip, SyncState};
 use crate::message::Message;
 use crate::message::ids::IdSet;
@@ -97,7 +97,7 @@ pub(super) struct Round<'a> {
     fixed: Option<Arc<State>>,
     /// It counts the messages in `inbox` as stored.
     pub(super) link: Link,
-    pub(super) conflicts: Option<Lapse>,
+    pub(super) conflicts: Option<DivergenceCause>,
     /// New messages. They wait so that an upload can follow hard on the reading of the log.
     pub(super) inbox: Vec<Message>,
     pub(super) inbox_bytes: u64,

@@ -7,7 +7,7 @@ use super::round::Round;
 use crate::error::Result;
 use crate::ledger::link::Link;
 use crate::message::ids::IdSet;
-use crate::store::maintenance::base_export::Foundation;
+use crate::store::maintenance::base_export::BaseExport;
 use crate::store::state::State;
 
 /// The bytes of messages between snapshots: this many, or four times the scene.
@@ -21,7 +21,7 @@ const MOST_LEFT_OUT: u64 = 1 << 16;
 fn is_witness(round: &Round, state: &State) -> bool {
     let has_all = || round.link.ahead.without(&state.ledger.ids).is_empty();
     round.conflicts.is_none()
-        && state.ledger.lapses == Default::default()
+        && state.ledger.causes == Default::default()
         && (!round.is_upload_only() || has_all())
 }
 
@@ -58,12 +58,12 @@ pub(super) fn publish(round: &mut Round) -> Result<()> {
     let has_last_writes = state.graph().nodes().any(|node| node.last_writes().is_some())
         && round.call(async |bucket| Origin::get(&bucket).await)?.is_some_and(|own| own.format > 1);
     let left_out = unsent(&round.link, &state)?;
-    if let Some(snapshot) = Foundation::of_head(&state, &left_out, has_last_writes)? {
+    if let Some(snapshot) = BaseExport::of_head(&state, &left_out, has_last_writes)? {
         round.course.owes_snapshot = false;
         // It only saves time, and a replica that only reads may have no right to write.
         round
             .call_if_able((log::Level::Warn, "no snapshot was published"), async move |bucket| {
-                put_snapshot(&bucket, state.log.filler(), &snapshot, tip).await
+                put_snapshot(&bucket, state.log.resolver(), &snapshot, tip).await
             })?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use super::round::Round;
 use super::transport::transient;
 use super::values::{Incoming, Outgoing, references};
 use crate::error::{Error, Result};
-use crate::ledger::divergence::Lapse;
+use crate::ledger::divergence::DivergenceCause;
 use crate::ledger::record::Record;
 use crate::message::Message;
 use crate::message::ids::IdSet;
@@ -20,13 +20,13 @@ const FULL_INBOX: u64 = if cfg!(test) { 2 << 10 } else { 4 << 20 };
 
 /// Whether the two are exactly the same. `theirs` may be thin, and its hashes usually tell.
 fn is_same(round: &mut Round, state: &State, ours: &Message, theirs: &Message) -> Result<bool> {
-    if !theirs.is_thin() {
+    if !theirs.has_refs() {
         return Ok(ours == theirs);
     }
     if Outgoing::default().message(ours)? == *theirs {
         return Ok(true);
     }
-    let (at_hand, wanted) = (state.log.filler().values.clone(), references([theirs]));
+    let (at_hand, wanted) = (state.log.resolver().values.clone(), references([theirs]));
     let values =
         round.call(async move |bucket| Incoming::download(&bucket, &at_hand, wanted).await)?;
     Ok(*ours == values.message(theirs.clone())?)
@@ -57,7 +57,7 @@ pub(super) fn compare(round: &mut Round, state: &State, known: Vec<Message>) -> 
         let bytes = bytes.collect::<Vec<_>>().concat();
         let name = format!("conflicts/{}.msgpack", blake3::hash(&bytes));
         round.call(async move |bucket| bucket.put_hashed(&name, bytes).await)?;
-        Lapse::add(&mut round.conflicts, first.id(), rivals.len() as u64);
+        DivergenceCause::add(&mut round.conflicts, first.id(), rivals.len() as u64);
     }
     round.found += unsent.len();
     (round.link.ahead, round.acks) = (round.link.ahead.union(&unsent), round.acks.union(&unsent));
@@ -76,7 +76,7 @@ fn sort_out(round: &mut Round, Delivery { messages, tip }: Delivery) -> Result<V
             _ => {}
         }
     }
-    if !round.is_upload_only() && new.iter().any(Message::is_thin) {
+    if !round.is_upload_only() && new.iter().any(Message::has_refs) {
         return Err(transient(
             round.bucket().url(),
             "the store's base was replaced during the sync",

@@ -12,17 +12,17 @@ use crate::ledger::link::Digest;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::message::Message;
 use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::table::{Filler, Values};
+use crate::storage::blobs::table::{BlobResolver, BlobTable};
 use crate::storage::codec::LargeValue;
 use crate::value::Value;
-use crate::value::blob::{LARGE, Reference, Visit};
+use crate::value::blob::{BlobRef, LARGE, Visit};
 
 const FOLDER: &str = "values";
 /// How many are on their way at once, for one batch.
 const AT_ONCE: usize = 4;
 
 enum Source {
-    Pack(Reference),
+    Pack(BlobRef),
     Memory(Box<LargeValue>),
 }
 
@@ -43,11 +43,11 @@ impl Outgoing {
         };
         self.0.insert(hash, source);
         // Where one store keeps it means nothing to another.
-        Ok(Visit::Replace(Value::standing_for(Reference { hash, size, pack: 0, span: 0..0 })))
+        Ok(Visit::Replace(Value::standing_for(BlobRef { hash, size, pack: 0, span: 0..0 })))
     }
 
     pub(super) fn message(&mut self, message: &Message) -> Result<Message> {
-        if message.size() < LARGE as u64 && !message.is_thin() {
+        if message.size() < LARGE as u64 && !message.has_refs() {
             return Ok(message.clone());
         }
         message.visited(&mut |value| self.visit(value))
@@ -67,7 +67,7 @@ impl Outgoing {
     pub(super) async fn upload(
         self,
         bucket: &Bucket,
-        packs: &Filler,
+        packs: &BlobResolver,
         may_have: bool,
     ) -> Result<()> {
         let upload = async |(hash, source)| {
@@ -93,7 +93,7 @@ impl Incoming {
     /// Those that the store has in memory are not asked for.
     pub(super) async fn download(
         bucket: &Bucket,
-        at_hand: &Arc<Values>,
+        at_hand: &Arc<BlobTable>,
         wanted: HashMap<Digest, u64>,
     ) -> Result<Self> {
         let download = async |(hash, size): (Digest, u64)| {
@@ -120,7 +120,7 @@ impl Incoming {
 
     /// It stays thin unless its values were downloaded.
     pub(super) fn message(&self, message: Message) -> Result<Message> {
-        if message.is_thin() {
+        if message.has_refs() {
             message.visited(&mut |value| self.visit(value))
         } else {
             Ok(message)
@@ -138,8 +138,7 @@ pub(super) fn references<'a>(
 ) -> HashMap<Digest, u64> {
     let mut found = HashMap::default();
     for message in messages {
-        message
-            .for_each_reference(&mut |reference| _ = found.insert(reference.hash, reference.size));
+        message.for_each_ref(&mut |reference| _ = found.insert(reference.hash, reference.size));
     }
     found
 }

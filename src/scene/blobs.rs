@@ -4,7 +4,7 @@ use super::graph::SceneGraph;
 use super::node::SceneNode;
 use crate::error::Result;
 use crate::limits::MAX_PROPERTY_NESTING;
-use crate::value::blob::{Reference, Visitor};
+use crate::value::blob::{BlobRef, Visitor};
 use crate::value::size::measure;
 
 impl SceneNode {
@@ -43,8 +43,8 @@ impl SceneGraph {
         Ok(graph)
     }
 
-    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
+    pub(crate) fn for_each_ref(&self, visit: &mut dyn FnMut(&BlobRef)) {
         let values = self.nodes().flat_map(SceneNode::properties);
-        values.for_each(|(_, value)| value.for_each_reference(visit));
+        values.for_each(|(_, value)| value.for_each_ref(visit));
     }
 }

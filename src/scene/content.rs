@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::graph::SceneGraph;
 use super::node::{NodeData, SceneNode};
-use super::trace::{Stray, Strays};
+use super::trace::{MissingNodeTrace, MissingNodeTraces};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::message::SortKey;
@@ -13,14 +13,17 @@ use crate::message::SortKey;
 impl SceneGraph {
     /// The [since](super::trace) of operations on the content of `key`, which may be missing.
     pub(crate) fn written(&self, key: &str) -> u64 {
-        self.node(key).map_or_else(|| self.strays().get(key).written, |node| node.0.written)
+        self.node(key).map_or_else(|| self.missing().get(key).written, |node| node.0.written)
     }
 
     /// Says that it holds no operation after `cut`, traced or not.
     pub(crate) fn bound_untraced(&mut self, cut: Option<&SortKey>) {
         let untraced = cut.map_or(0, |cut| cut.lamport_time.saturating_add(1));
-        if untraced < self.strays().untraced {
-            self.set_strays(Arc::new(Strays { untraced, ..Strays::clone(self.strays()) }));
+        if untraced < self.missing().untraced {
+            self.set_missing(Arc::new(MissingNodeTraces {
+                untraced,
+                ..MissingNodeTraces::clone(self.missing())
+            }));
         }
     }
 
@@ -52,7 +55,7 @@ impl SceneGraph {
             (None, None) => {
                 let written = source.written(key);
                 (written > self.written(key))
-                    .then(|| self.add_stray(key, Stray { written, named: 0 }));
+                    .then(|| self.trace_missing(key, MissingNodeTrace { written, named: 0 }));
             }
             _ => return None,
         }

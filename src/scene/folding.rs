@@ -4,17 +4,17 @@ use crate::collections::ordered_map::OrderedMap;
 use std::sync::Arc;
 
 use super::graph::SceneGraph;
-use super::last_writes::{LastWrites, Origin, is_after};
+use super::last_writes::{LastWrites, OpKeyRef, is_after};
 use super::node::SceneNode;
-use super::trace::{Tick, Trace};
+use super::trace::{OpKey, Trace};
 use crate::collections::Str;
 use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::message::otype::OpType;
 
-fn raise(last: &mut Option<Tick>, tick: &Tick) {
-    if last.as_ref() < Some(tick) {
-        *last = Some(tick.clone());
+fn raise(last: &mut Option<OpKey>, op_key: &OpKey) {
+    if last.as_ref() < Some(op_key) {
+        *last = Some(op_key.clone());
     }
 }
 
@@ -37,7 +37,7 @@ impl SceneNode {
     }
 
     /// Whether the base has the node, although it is created after `origin`.
-    pub(crate) fn is_born_after(&self, origin: Origin) -> bool {
+    pub(crate) fn is_born_after(&self, origin: OpKeyRef) -> bool {
         // A late insert that is not folded may have taken the creation over.
         let own = self.trace().born.as_ref();
         is_after(self.last_writes().and_then(|last| last.born.as_ref()), origin)
@@ -45,7 +45,7 @@ impl SceneNode {
     }
 
     /// Whether a folded operation after `origin` has overwritten the property `path`.
-    pub(crate) fn is_overwritten_after(&self, path: &str, origin: Origin) -> bool {
+    pub(crate) fn is_overwritten_after(&self, path: &str, origin: OpKeyRef) -> bool {
         self.last_writes().is_some_and(|last| {
             is_after(last.cleared.as_ref(), origin) || is_after(last.overwritten.get(path), origin)
         })
@@ -61,7 +61,7 @@ impl SceneNode {
 
 impl SceneGraph {
     /// The node `key`, if the law has created it by `origin`.
-    pub(crate) fn node_at(&self, key: &str, origin: Option<Origin>) -> Option<&SceneNode> {
+    pub(crate) fn node_at(&self, key: &str, origin: Option<OpKeyRef>) -> Option<&SceneNode> {
         self.node(key).filter(|node| origin.is_none_or(|origin| !node.is_born_after(origin)))
     }
 
@@ -71,8 +71,8 @@ impl SceneGraph {
         &self,
         parent: &SceneNode,
         child: &str,
-        link: &Option<Tick>,
-    ) -> Option<&Tick> {
+        link: &Option<OpKey>,
+    ) -> Option<&OpKey> {
         let attached = self.node(child)?.last_writes()?.attached.as_ref()?;
         let is_in_order = parent.last_writes()?.shuffled.as_ref() < Some(attached);
         (is_in_order && link.as_ref().is_none_or(|link| link == attached)).then_some(attached)
@@ -84,47 +84,47 @@ impl SceneGraph {
     }
 
     /// Lists `op`, which has been folded into this graph, and was not skipped.
-    pub(crate) fn list_fold(&mut self, op: &Operation, tick: &Tick) {
+    pub(crate) fn list_fold(&mut self, op: &Operation, op_key: &OpKey) {
         let parent = op.parent_in(self);
         let link = self.node(&parent).and_then(|node| node.0.structure.children.get(&op.key));
-        let has_attached = link.is_some_and(|link| link.as_ref() == Some(tick));
+        let has_attached = link.is_some_and(|link| link.as_ref() == Some(op_key));
         let Some(node) = self.node_mut(&op.key) else { return };
-        let has_created = node.trace().born.as_ref() == Some(tick);
+        let has_created = node.trace().born.as_ref() == Some(op_key);
         let last = node.last_writes_mut();
-        if op.otype.is_set() && tick.key().lamport_time < last.guard {
+        if op.otype.is_set() && op_key.key().lamport_time < last.guard {
             return;
         }
         if has_created {
-            last.born = Some(tick.clone());
+            last.born = Some(op_key.clone());
         }
         if has_attached {
-            last.attached = Some(tick.clone());
+            last.attached = Some(op_key.clone());
         }
         if matches!(op.otype, OpType::NodeReplace | OpType::NodeRemove) {
-            raise(&mut last.cleared, tick);
-            let later = last.overwritten.iter().filter(|(_, other)| *other > tick);
+            raise(&mut last.cleared, op_key);
+            let later = last.overwritten.iter().filter(|(_, other)| *other > op_key);
             last.overwritten = later.map(|(path, other)| (path.clone(), other.clone())).collect();
         } else {
             for path in op.overwritten_paths() {
                 match last.overwritten.get_mut(path) {
-                    Some(other) if *other > *tick => {}
-                    Some(other) => *other = tick.clone(),
-                    None => last.overwritten.insert(path.clone(), tick.clone()),
+                    Some(other) if *other > *op_key => {}
+                    Some(other) => *other = op_key.clone(),
+                    None => last.overwritten.insert(path.clone(), op_key.clone()),
                 }
             }
         }
         let is_set = op.otype.is_set() || op.otype == OpType::NodeReplace;
         if is_set {
-            last.set_at = last.set_at.max(tick.key().lamport_time);
+            last.set_at = last.set_at.max(op_key.key().lamport_time);
         }
         if is_set || !op.otype.is_structural() || op.overwritten_paths().next().is_some() {
-            raise(&mut last.updated, tick);
+            raise(&mut last.updated, op_key);
         }
         if has_attached && let Some(parent) = self.node_mut(&parent) {
             let last = parent.last_writes_mut();
-            raise(&mut last.joined, tick);
+            raise(&mut last.joined, op_key);
             if op.index().is_some() {
-                raise(&mut last.shuffled, tick);
+                raise(&mut last.shuffled, op_key);
             }
         }
     }
@@ -141,7 +141,7 @@ impl SceneGraph {
     }
 
     /// The tombstones that hold a write which sorts after their removal, each with its last write.
-    pub(crate) fn written_tombstones(&self) -> impl Iterator<Item = (&str, &Tick)> {
+    pub(crate) fn written_tombstones(&self) -> impl Iterator<Item = (&str, &OpKey)> {
         let holding = self.nodes().filter(|node| node.is_deleted() && node.0.properties.len() > 0);
         holding.filter_map(|node| {
             let last = node.last_writes().filter(|last| last.updated > last.cleared)?;
@@ -209,7 +209,7 @@ impl SceneGraph {
         let may_be_shuffled = |node: &SceneNode| {
             let joined = node.last_writes().and_then(|last| last.joined.as_ref());
             let Trace { listed, shuffled, .. } = *node.trace();
-            joined.is_some_and(|tick| shuffled > 0 || tick.key().lamport_time < listed)
+            joined.is_some_and(|op_key| shuffled > 0 || op_key.key().lamport_time < listed)
         };
         self.change_nodes(may_be_shuffled, |node| {
             let last = node.last_writes_mut();
@@ -223,9 +223,9 @@ impl SceneGraph {
         message.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()).any(|(index, op)| {
             let own = last_writes(&op.key).into_iter().flat_map(|last| [&last.born, &last.updated]);
             let parent = last_writes(&op.parent_in(self)).filter(|_| op.otype.is_structural());
-            let mut ticks =
+            let mut op_keys =
                 own.chain(parent.into_iter().flat_map(|last| [&last.born, &last.joined]));
-            ticks.any(|tick| is_after(tick.as_ref(), (message.key(), index)))
+            op_keys.any(|op_key| is_after(op_key.as_ref(), (message.key(), index)))
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::node::SceneNode;
-use super::trace::{Stray, Strays, Tick};
+use super::trace::{MissingNodeTrace, MissingNodeTraces, OpKey};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::message::operation::Operation;
@@ -27,7 +27,7 @@ struct GraphData {
     /// Child to the nodes that list it, so that a removal need not search. Only an imported
     /// graph gives a child several. A B-tree, as it takes far less memory than a hash trie.
     parents: imbl::OrdMap<Str, OrderedMap<()>>,
-    strays: Arc<Strays>,
+    missing: Arc<MissingNodeTraces>,
 }
 
 impl SceneGraph {
@@ -52,7 +52,7 @@ impl SceneGraph {
             root_key: root_key.as_ref().into(),
             nodes: OrderedMap::default(),
             parents: imbl::OrdMap::new(),
-            strays: Arc::default(),
+            missing: Arc::default(),
         }));
         nodes.into_iter().for_each(|node| graph.set_node(node));
         graph
@@ -139,7 +139,7 @@ impl SceneGraph {
         &mut self,
         child: &Str,
         parent: &str,
-    ) -> Option<&mut OrderedMap<Option<Tick>>> {
+    ) -> Option<&mut OrderedMap<Option<OpKey>>> {
         let data = Arc::make_mut(&mut self.0);
         let node = data.nodes.get_mut(parent)?;
         data.parents.entry(child.clone()).or_default().insert(parent.into(), ());
@@ -147,10 +147,10 @@ impl SceneGraph {
     }
 
     /// Puts `child` last, unless it is there already. Returns whether the parent exists.
-    pub(crate) fn attach(&mut self, child: &Str, parent: &str, tick: Option<Tick>) -> bool {
+    pub(crate) fn attach(&mut self, child: &Str, parent: &str, op_key: Option<OpKey>) -> bool {
         let Some(children) = self.link(child, parent) else { return false };
         if children.get(child).is_none() {
-            children.insert(child.clone(), tick);
+            children.insert(child.clone(), op_key);
         }
         true
     }
@@ -173,7 +173,7 @@ impl SceneGraph {
         &mut self,
         parent: &str,
         child: &Str,
-        is_later: impl Fn(&Self, &SceneNode, &Str, &Option<Tick>) -> Option<bool>,
+        is_later: impl Fn(&Self, &SceneNode, &Str, &Option<OpKey>) -> Option<bool>,
     ) -> Option<()> {
         let node = self.node(parent)?;
         let mut children = node.0.structure.children.clone();
@@ -218,16 +218,16 @@ impl SceneGraph {
         })
     }
 
-    pub(crate) fn strays(&self) -> &Arc<Strays> {
-        &self.0.strays
+    pub(crate) fn missing(&self) -> &Arc<MissingNodeTraces> {
+        &self.0.missing
     }
 
-    pub(crate) fn set_strays(&mut self, strays: Arc<Strays>) {
-        Arc::make_mut(&mut self.0).strays = strays;
+    pub(crate) fn set_missing(&mut self, missing: Arc<MissingNodeTraces>) {
+        Arc::make_mut(&mut self.0).missing = missing;
     }
 
-    pub(crate) fn add_stray(&mut self, key: &Str, stray: Stray) {
-        Arc::make_mut(&mut Arc::make_mut(&mut self.0).strays).add(key, stray);
+    pub(crate) fn trace_missing(&mut self, key: &Str, absent: MissingNodeTrace) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).missing).add(key, absent);
     }
 
     /// Whether both are clones of one graph. Much cheaper than `==`.

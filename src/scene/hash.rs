@@ -5,7 +5,7 @@ use std::fmt;
 use super::graph::SceneGraph;
 use super::last_writes::LastWrites;
 use super::node::SceneNode;
-use super::trace::Tick;
+use super::trace::OpKey;
 use crate::collections::ordered_map::OrderedMap;
 use crate::value::{Value, canonical};
 
@@ -97,15 +97,15 @@ impl Digest {
         self.map(&content.0.properties, Self::value);
     }
 
-    fn tick(&mut self, tick: Option<&Tick>) {
-        self.bytes(tick.map_or("", |tick| &tick.key().id));
-        self.count(tick.map_or(0, |tick| tick.0.1));
+    fn op_key(&mut self, op_key: Option<&OpKey>) {
+        self.bytes(op_key.map_or("", |op_key| &op_key.key().id));
+        self.count(op_key.map_or(0, |op_key| op_key.0.1));
     }
 
     fn last_writes(&mut self, last: &LastWrites) {
-        last.ticks().into_iter().for_each(|tick| self.tick(tick.as_ref()));
+        last.op_keys().into_iter().for_each(|op_key| self.op_key(op_key.as_ref()));
         [last.set_at, last.guard].into_iter().for_each(|time| self.count(time));
-        self.map(&last.overwritten, |digest, tick| digest.tick(Some(tick)));
+        self.map(&last.overwritten, |digest, op_key| digest.op_key(Some(op_key)));
     }
 
     fn tag(&mut self, tag: u8) -> &mut Self {

@@ -1,30 +1,30 @@
 //! Where the last folded writes to a node sort. With that, a message that sorts before them can be
 //! applied on top of the base, and still give what the law would.
 
-use super::trace::Tick;
+use super::trace::OpKey;
 use crate::collections::ordered_map::OrderedMap;
 use crate::message::SortKey;
 
-/// An operation's place in the law's order, as a [`Tick`] that is not kept.
-pub(crate) type Origin<'a> = (&'a SortKey, usize);
+/// An operation's place in the law's order, as a [`OpKey`] that is not kept.
+pub(crate) type OpKeyRef<'a> = (&'a SortKey, usize);
 
 /// Only a prune makes these. Like traces, they are no part of the scene.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct LastWrites {
     /// The operation that created the node.
-    pub(crate) born: Option<Tick>,
+    pub(crate) born: Option<OpKey>,
     /// The last that gave it a parent.
-    pub(crate) attached: Option<Tick>,
+    pub(crate) attached: Option<OpKey>,
     /// The last replacement or removal, which overwrote every property.
-    pub(crate) cleared: Option<Tick>,
+    pub(crate) cleared: Option<OpKey>,
     /// The last that set `updated_at`, other than by creating the node.
-    pub(crate) updated: Option<Tick>,
+    pub(crate) updated: Option<OpKey>,
     /// The last that gave it a child.
-    pub(crate) joined: Option<Tick>,
+    pub(crate) joined: Option<OpKey>,
     /// The children that were attached up to here may be in any order.
-    pub(crate) shuffled: Option<Tick>,
+    pub(crate) shuffled: Option<OpKey>,
     /// For each property, the last that overwrote it since `cleared`.
-    pub(crate) overwritten: OrderedMap<Tick>,
+    pub(crate) overwritten: OrderedMap<OpKey>,
     /// The Lamport time of the last set or replacement.
     pub(crate) set_at: u64,
     /// The node's Lamport time, where it comes from a write that is not listed here, as in an imported
@@ -34,17 +34,17 @@ pub(crate) struct LastWrites {
 
 impl LastWrites {
     /// In the order in which they are stored.
-    pub(crate) fn ticks(&self) -> [&Option<Tick>; 6] {
+    pub(crate) fn op_keys(&self) -> [&Option<OpKey>; 6] {
         [&self.born, &self.attached, &self.cleared, &self.updated, &self.joined, &self.shuffled]
     }
 
     /// What they make the node's Lamport time.
     pub(crate) fn lamport_time(&self) -> u64 {
-        let born = self.born.as_ref().map_or(0, |tick| tick.key().lamport_time);
+        let born = self.born.as_ref().map_or(0, |op_key| op_key.key().lamport_time);
         self.guard.max(self.set_at).max(born)
     }
 }
 
-pub(crate) fn is_after(tick: Option<&Tick>, (key, index): Origin) -> bool {
-    tick.is_some_and(|tick| (tick.key(), tick.0.1) > (key, index as u64))
+pub(crate) fn is_after(op_key: Option<&OpKey>, (key, index): OpKeyRef) -> bool {
+    op_key.is_some_and(|op_key| (op_key.key(), op_key.0.1) > (key, index as u64))
 }

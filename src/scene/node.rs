@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::last_writes::LastWrites;
-use super::trace::{Tick, Trace};
+use super::trace::{OpKey, Trace};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::error::Malformed;
@@ -39,7 +39,7 @@ pub(crate) struct Structure {
     pub(crate) tag: Str,
     pub(crate) name: Str,
     /// Each with the operation that attached it.
-    pub(crate) children: OrderedMap<Option<Tick>>,
+    pub(crate) children: OrderedMap<Option<OpKey>>,
     pub(crate) clock: VectorClock,
     pub(crate) created_at: f64,
     pub(crate) deleted_at: Option<f64>,

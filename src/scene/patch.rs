@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::graph::SceneGraph;
 use super::node::{NodeData, SceneNode, Structure};
-use super::trace::Strays;
+use super::trace::MissingNodeTraces;
 use crate::collections::Str;
 use crate::collections::map_changes::{Changes, Places};
 use crate::collections::ordered_map::OrderedMap;
@@ -17,7 +17,7 @@ pub(crate) struct Patch {
     pub(crate) table: Edits,
     pub(crate) nodes: Vec<NodePatch>,
     /// `None` if they stay as they are.
-    pub(crate) strays: Option<Arc<Strays>>,
+    pub(crate) missing: Option<Arc<MissingNodeTraces>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,7 +42,7 @@ fn split<V: Clone>(Changes { removed, put, places }: Changes<V>) -> (OrderedMap<
 /// As `==`, but the order of members counts too.
 fn is_identical(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        _ if a.identity().is_some_and(|identity| Some(identity) == b.identity()) => true,
+        _ if a.address().is_some_and(|address| Some(address) == b.address()) => true,
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len()
                 && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && is_identical(a.1, b.1))
@@ -95,9 +95,9 @@ impl NodePatch {
         }
         properties.places.iter().for_each(|(path, index)| data.properties.move_to(path, *index));
         children.removed.iter().for_each(|child| graph.detach_from(child, &key));
-        for (child, tick) in put.0.structure.children.iter() {
+        for (child, op_key) in put.0.structure.children.iter() {
             if let Some(children) = graph.link(child, &key) {
-                children.insert(child.clone(), tick.clone());
+                children.insert(child.clone(), op_key.clone());
             }
         }
         children.places.iter().for_each(|(child, index)| graph.move_child(&key, child, *index));
@@ -119,22 +119,22 @@ impl Patch {
             }
         });
         let nodes = Vec::from_iter(nodes.take(most + 1));
-        let strays = (old.strays() != new.strays()).then(|| new.strays().clone());
+        let missing = (old.missing() != new.missing()).then(|| new.missing().clone());
         (old.root_key() == new.root_key() && nodes.len() <= most).then_some(Self {
             table: Edits { removed, places },
             nodes,
-            strays,
+            missing,
         })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.table.removed.is_empty() && self.nodes.is_empty() && self.strays.is_none()
+        self.table.removed.is_empty() && self.nodes.is_empty() && self.missing.is_none()
     }
 
     pub(crate) fn apply(self, graph: &mut SceneGraph) {
         self.table.removed.iter().for_each(|key| drop(graph.remove_node(key)));
         self.nodes.into_iter().for_each(|node| node.apply(graph));
         self.table.places.iter().for_each(|(key, index)| graph.table_mut().move_to(key, *index));
-        self.strays.into_iter().for_each(|strays| graph.set_strays(strays));
+        self.missing.into_iter().for_each(|missing| graph.set_missing(missing));
     }
 }

@@ -12,14 +12,14 @@ use crate::collections::ordered_map::OrderedMap;
 use crate::message::SortKey;
 
 /// Past this many missing nodes, one trace stands for them all.
-const MOST_STRAYS: usize = 1024;
+const MOST_MISSING: usize = 1024;
 
 /// An operation's place in the law's order: its message's key, and its index there. What comes from
 /// the base has none, or one whose message is folded.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Tick(pub(crate) Arc<(SortKey, u64)>);
+pub(crate) struct OpKey(pub(crate) Arc<(SortKey, u64)>);
 
-impl Tick {
+impl OpKey {
     pub(crate) fn new(key: &SortKey, index: usize) -> Self {
         Self(Arc::new((key.clone(), index as u64)))
     }
@@ -33,7 +33,7 @@ impl Tick {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Trace {
     /// The operation that created it.
-    pub(crate) born: Option<Tick>,
+    pub(crate) born: Option<OpKey>,
     /// The since of removals, moves and replacements of it.
     pub(crate) placed: u64,
     /// The since of operations that named it as a parent, or took a child from it.
@@ -44,14 +44,14 @@ pub(crate) struct Trace {
 
 /// Of a node while it was missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Stray {
+pub(crate) struct MissingNodeTrace {
     /// The since of operations on its properties.
     pub(crate) written: u64,
     /// The since of the other operations that named it.
     pub(crate) named: u64,
 }
 
-impl Stray {
+impl MissingNodeTrace {
     fn joined(self, other: Self) -> Self {
         Self { written: self.written.max(other.written), named: self.named.max(other.named) }
     }
@@ -59,29 +59,29 @@ impl Stray {
 
 /// The traces that no node holds.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Strays {
+pub(crate) struct MissingNodeTraces {
     /// The since of operations that left no trace, as those of format 1 did not.
     pub(crate) untraced: u64,
     /// Holds for every key.
-    pub(crate) all: Stray,
-    pub(crate) by_key: OrderedMap<Stray>,
+    pub(crate) all: MissingNodeTrace,
+    pub(crate) by_key: OrderedMap<MissingNodeTrace>,
 }
 
-impl Strays {
+impl MissingNodeTraces {
     /// Of a graph that was stored without traces.
     pub(crate) fn unknown() -> Self {
         Self { untraced: u64::MAX, ..Self::default() }
     }
 
-    pub(crate) fn get(&self, key: &str) -> Stray {
-        self.by_key.get(key).map_or(self.all, |stray| stray.joined(self.all))
+    pub(crate) fn get(&self, key: &str) -> MissingNodeTrace {
+        self.by_key.get(key).map_or(self.all, |absent| absent.joined(self.all))
     }
 
-    pub(crate) fn add(&mut self, key: &Str, stray: Stray) {
-        self.by_key.insert(key.clone(), self.get(key).joined(stray));
-        if self.by_key.len() > MOST_STRAYS {
+    pub(crate) fn add(&mut self, key: &Str, absent: MissingNodeTrace) {
+        self.by_key.insert(key.clone(), self.get(key).joined(absent));
+        if self.by_key.len() > MOST_MISSING {
             let each = std::mem::take(&mut self.by_key);
-            self.all = each.iter().fold(self.all, |all, (_, stray)| all.joined(*stray));
+            self.all = each.iter().fold(self.all, |all, (_, absent)| all.joined(*absent));
         }
     }
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
-use super::model::{Model, Outline, Stage};
+use super::model::{Bounds, Model, Stage};
 use crate::message::ids::Id;
 use crate::storage::io::folder::Folder;
 use crate::store::repair::verify::verify;
@@ -70,9 +70,9 @@ impl Promise {
 
     /// The index of the stage that `store` shows.
     pub(super) fn stage_of(&self, store: &Store) -> Judged<usize> {
-        let found = Outline::of(store);
-        self.stages.iter().rposition(|stage| stage.outline == found).ok_or_else(|| {
-            let allowed = Vec::from_iter(self.stages.iter().map(|stage| stage.outline.brief()));
+        let found = Bounds::of(store);
+        self.stages.iter().rposition(|stage| stage.bounds == found).ok_or_else(|| {
+            let allowed = Vec::from_iter(self.stages.iter().map(|stage| stage.bounds.brief()));
             format!("{} has {}, or a wrong graph; allowed: {allowed:?}", self.path, found.brief())
         })
     }
@@ -99,11 +99,11 @@ impl Promise {
 
     /// No count shows whether `store`, which shows the first stage, still knows its folded ids.
     fn check_folded_ids(&self, store: &Store) -> Judged {
-        let Stage { model, outline } = &*self.stages[0];
+        let Stage { model, bounds } = &*self.stages[0];
         for message in model.folded.iter().filter(|m| matches!(m.parsed_id(), Id::Free(_))) {
             let known =
                 matches!(store.append(message.clone()), Ok(_) | Err(Error::Conflict { .. }));
-            if !known || store.position() != outline.position {
+            if !known || store.position() != bounds.position {
                 return Err(format!("{} has forgotten {}", self.path, message.id()));
             }
         }

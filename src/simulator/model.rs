@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::apply::dispatch::apply;
-use crate::apply::property::Stamp;
+use crate::apply::property::OpContext;
 use crate::{Entry, Message, OpType, Result, SceneGraph, Store, VectorClock};
 
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ struct Inherited {
 
 /// What a store shows without reading history.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Outline {
+pub(super) struct Bounds {
     pub(super) position: u64,
     folded: u64,
     unacknowledged: u64,
@@ -37,7 +37,7 @@ pub(super) struct Outline {
     pub(super) graph: SceneGraph,
 }
 
-impl Outline {
+impl Bounds {
     pub(super) fn of(store: &Store) -> Self {
         let crate::Info { entries: position, folded, unacknowledged, have, .. } = store.info();
         Self { position, folded, unacknowledged, have, graph: store.graph() }
@@ -53,7 +53,7 @@ impl Outline {
 /// One state that a store passes through.
 pub(super) struct Stage {
     pub(super) model: Model,
-    pub(super) outline: Outline,
+    pub(super) bounds: Bounds,
 }
 
 impl Stage {
@@ -62,14 +62,14 @@ impl Stage {
         for entry in &mut model.entries {
             entry.deleted_at = undone.get(entry.message.id()).copied();
         }
-        let outline = Outline {
+        let bounds = Bounds {
             position: model.position(),
             folded: model.inherited.folded + model.folded.len() as u64,
             unacknowledged: model.entries.iter().filter(|entry| !entry.ack).count() as u64,
             have: model.have(),
             graph: model.graph_of(|_| true),
         };
-        Self { model, outline }
+        Self { model, bounds }
     }
 
     pub(super) fn has_entries_of(&self, store: &Store) -> Result<bool> {
@@ -174,7 +174,7 @@ impl Model {
             self.sorted().into_iter().filter(|m| wanted(m) && !undone.contains_key(m.id()))
         {
             for (index, op) in message.ops().iter().enumerate() {
-                apply(&mut graph, op, Stamp::of(message, index));
+                apply(&mut graph, op, OpContext::of(message, index));
             }
         }
         graph

@@ -12,7 +12,7 @@ struct Writer {
     /// In a hundred of its messages: how many first catch up with the latest Lamport time.
     catches_up: u8,
     /// In a hundred keys that it names: how many are not its own.
-    strays: u8,
+    missing: u8,
 }
 
 /// Each seed has habits of its own. With few nodes or many moves, every late message passes
@@ -41,7 +41,7 @@ impl Writers {
             sequence: 0,
             time: 0,
             catches_up: pick(&[0, 0, 3, 90]),
-            strays: pick(&[0, 5, 60]),
+            missing: pick(&[0, 5, 60]),
         };
         let writers = ["fast", "b", "bo", "slow"].map(writer).into();
         Self { rng, writers, nodes, structural, metas, indexed, held: Vec::new(), ids: Vec::new() }
@@ -60,7 +60,7 @@ impl Writers {
     }
 
     fn key(&mut self, writer: usize) -> String {
-        let is_own = self.rng.u8(..100) >= self.writers[writer].strays;
+        let is_own = self.rng.u8(..100) >= self.writers[writer].missing;
         let owner = if is_own { writer } else { self.rng.usize(..self.writers.len()) };
         match self.rng.u8(..40) {
             0 if !is_own => "scene".into(),

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::blobs::packs::{Pack, Packs};
 use super::blobs::spans::Spans;
-use super::blobs::table::{Filler, Repack, Values};
-use super::blobs::writer::{Thinner, Unknown};
+use super::blobs::table::{BlobResolver, BlobTable, Repack};
+use super::blobs::writer::{BlobWriter, Unknown};
 use super::codec::{
     Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
 };
@@ -16,9 +16,9 @@ use super::files::scene::{self, SavedScene, SceneFile};
 use super::files::snapshot::{self, Image};
 use super::files::stored::{Decoded, encode};
 use super::history::index::check_order;
-use super::history::legacy::Legacy;
+use super::history::legacy::LegacyHistory;
 use super::history::part::{File, Part};
-use super::history::summary::Outline;
+use super::history::summary::Bounds;
 use super::history::writer::{EncodedGraph, HistoryWriter};
 use super::io::chunk::Content;
 use super::io::folder::Folder;
@@ -43,7 +43,7 @@ const ENTRIES_PER_GRAPH: u64 = 4;
 #[derive(Clone)]
 pub(crate) enum BaseGraph {
     Empty,
-    Legacy(Arc<Legacy>),
+    Legacy(Arc<LegacyHistory>),
     File(Arc<Volume>, StoredBase),
 }
 
@@ -78,7 +78,7 @@ impl Sizes {
 /// latest may take steps.
 #[derive(Clone)]
 pub(crate) struct Archive {
-    pub(crate) filler: Filler,
+    pub(crate) resolver: BlobResolver,
     /// By position.
     pub(crate) parts: Vec<Arc<Part>>,
     pub(crate) base: BaseGraph,
@@ -93,9 +93,18 @@ pub(crate) struct Archive {
 impl Archive {
     /// It has no entries, and its base is the empty scene.
     pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Self {
-        let filler = Filler::new(Values::new(volumes, packs, file_bytes));
+        let resolver = BlobResolver::new(BlobTable::new(volumes, packs, file_bytes));
         let (parts, remembered, scene, free_ids, graphs, unread) = Default::default();
-        Self { filler, parts, base: BaseGraph::Empty, remembered, scene, free_ids, graphs, unread }
+        Self {
+            resolver,
+            parts,
+            base: BaseGraph::Empty,
+            remembered,
+            scene,
+            free_ids,
+            graphs,
+            unread,
+        }
     }
 
     /// One in memory, whose references may point into `packs`. It never adds to those.
@@ -107,10 +116,9 @@ impl Archive {
         archive
     }
 
-    /// The history of a store in format 1. `outline` is `None` if it has no entries.
-    pub(crate) fn with_legacy(self, legacy: Arc<Legacy>, outline: Option<Outline>) -> Self {
-        let part =
-            outline.map(|outline| Arc::new(Part::new(File::Legacy(legacy.clone()), outline)));
+    /// The history of a store in format 1. `bounds` is `None` if it has no entries.
+    pub(crate) fn with_legacy(self, legacy: Arc<LegacyHistory>, bounds: Option<Bounds>) -> Self {
+        let part = bounds.map(|bounds| Arc::new(Part::new(File::Legacy(legacy.clone()), bounds)));
         Self { parts: part.into_iter().collect(), base: BaseGraph::Legacy(legacy), ..self }
     }
 
@@ -120,11 +128,11 @@ impl Archive {
         volumes: Arc<Volumes>,
         file_bytes: u64,
     ) -> Decoded<Self> {
-        let legacy = |extent| Legacy::new(volumes.existing(Role::History, 0), extent, false);
+        let legacy = |extent| LegacyHistory::new(volumes.existing(Role::History, 0), extent, false);
         let legacy = manifest.legacy.map(legacy);
         let part = |part| Part::load(part, &volumes, legacy.as_ref()).map(Arc::new);
         let parts = manifest.parts.into_iter().map(part).collect::<Decoded<Vec<_>>>()?;
-        check_order(parts.iter().map(|part| &part.outline))?;
+        check_order(parts.iter().map(|part| &part.bounds))?;
         let base = match manifest.base {
             Some(base) => BaseGraph::File(volumes.existing(Role::Base, base.volume), base),
             None => legacy.map_or(BaseGraph::Empty, BaseGraph::Legacy),
@@ -133,8 +141,8 @@ impl Archive {
         Ok(Self { parts, base, graphs: manifest.graphs, ..Self::new(volumes, packs, file_bytes) })
     }
 
-    pub(crate) fn values(&self) -> &Values {
-        &self.filler.values
+    pub(crate) fn values(&self) -> &BlobTable {
+        &self.resolver.values
     }
 
     pub(crate) fn volumes(&self) -> &Arc<Volumes> {
@@ -145,7 +153,7 @@ impl Archive {
         self.volumes().folder()
     }
 
-    pub(crate) fn legacy(&self) -> Option<&Arc<Legacy>> {
+    pub(crate) fn legacy(&self) -> Option<&Arc<LegacyHistory>> {
         match (&self.base, self.parts.first().map(|part| &part.file)) {
             (BaseGraph::Legacy(legacy), _) | (_, Some(File::Legacy(legacy))) => Some(legacy),
             _ => None,
@@ -160,7 +168,7 @@ impl Archive {
             legacy: self.legacy().map(|legacy| legacy.extent),
             base,
             parts: self.parts.iter().map(|part| part.stored()).collect(),
-            packs: self.filler.packs.iter().map(|(id, pack)| pack.stored(*id)).collect(),
+            packs: self.resolver.packs.iter().map(|(id, pack)| pack.stored(*id)).collect(),
             scene: self.scene.as_ref().map(|scene| scene.stored),
             ids: self.free_ids.as_ref().map(|ids| ids.stored.clone()),
             graphs: self.graphs,
@@ -170,7 +178,7 @@ impl Archive {
     pub(crate) fn sizes(&self) -> Sizes {
         let parts = self.parts.iter().filter_map(|part| part.len());
         let legacy = self.legacy().map(|_| self.folder().size_of(HISTORY));
-        let packs = self.filler.packs.values().map(Pack::len);
+        let packs = self.resolver.packs.values().map(Pack::len);
         Sizes {
             history: parts.chain(legacy).chain(packs).fold(0, u64::saturating_add),
             base: if let BaseGraph::File(_, base) = &self.base { base.tip.len } else { 0 },
@@ -184,7 +192,7 @@ impl Archive {
     pub(crate) fn hold_files(&self) {
         let base = if let BaseGraph::File(volume, _) = &self.base { Some(volume) } else { None };
         let parts = self.parts.iter().filter(|part| matches!(part.file, File::Volume(..)));
-        let packs = self.filler.packs.values().map(|pack| &pack.volume).take(MOST_OPEN / 2);
+        let packs = self.resolver.packs.values().map(|pack| &pack.volume).take(MOST_OPEN / 2);
         for volume in base.into_iter().chain(packs).chain(parts.map(|p| p.volume())).take(MOST_OPEN)
         {
             // Whoever needs the file hears of a failure.
@@ -198,7 +206,7 @@ impl Archive {
         let latest = self.refreshed();
         let missing = self.volumes().missing(latest.manifest().names())?;
         let lost =
-            latest.filler.packs.iter().filter(|(_, pack)| missing.contains(&pack.volume.name));
+            latest.resolver.packs.iter().filter(|(_, pack)| missing.contains(&pack.volume.name));
         lost.for_each(|(id, _)| self.values().lose(*id));
         let is_of_state = |name: &VolumeName| matches!(name.role, Role::Scene | Role::Ids);
         Ok(self.values().needs_repair() || missing.iter().any(is_of_state))
@@ -221,10 +229,10 @@ impl Archive {
 
     /// What the base's messages touched, if that is known. Only the first call reads it.
     pub(crate) fn touches(&self) -> Result<Option<Arc<Touches>>> {
-        let BaseGraph::File(volume, StoredBase { touches: Some(spot), .. }) = &self.base else {
+        let BaseGraph::File(volume, StoredBase { touches: Some(location), .. }) = &self.base else {
             return Ok(None);
         };
-        let read = || volume.read(spot, Content::Touches, decode_touches).map(Arc::new);
+        let read = || volume.read(location, Content::Touches, decode_touches).map(Arc::new);
         remember(&self.remembered.touches, read).map(Some)
     }
 
@@ -256,7 +264,7 @@ impl Archive {
 
     /// With the packs that have been written since.
     pub(crate) fn refreshed(&self) -> Self {
-        Self { filler: Filler::new(self.filler.values.clone()), ..self.clone() }
+        Self { resolver: BlobResolver::new(self.resolver.values.clone()), ..self.clone() }
     }
 
     /// Makes durable what a snapshot of `saved` and `floor` leaves to volumes, and encodes the rest.
@@ -268,10 +276,10 @@ impl Archive {
         new_ids: Vec<Str>,
         unknown: Unknown,
     ) -> Result<(Self, Image)> {
-        let mut thinner = Thinner::new(self.values(), None);
-        let window = saved.window.iter().map(|message| thinner.message(message));
+        let mut blob_writer = BlobWriter::new(self.values(), None);
+        let window = saved.window.iter().map(|message| blob_writer.message(message));
         let window = window.collect::<Result<Vec<_>>>()?;
-        thinner.flush()?;
+        blob_writer.flush()?;
         let (scene, floor) = match scene::save(self.scene.as_ref(), floor, self.values(), unknown)?
         {
             SavedScene::Inline(bytes) => (None, Some(bytes)),
@@ -291,13 +299,13 @@ impl Archive {
         graph: &SceneGraph,
         touches: Option<&Touches>,
         unknown: Unknown,
-        source: Option<&Filler>,
+        source: Option<&BlobResolver>,
         parts: Vec<Arc<Part>>,
         count: u64,
     ) -> Result<(Self, Spans)> {
-        let mut thinner = Thinner::new(self.values(), source);
+        let mut blob_writer = BlobWriter::new(self.values(), source);
         let EncodedGraph { bytes, values } =
-            EncodedGraph::of(graph, &mut thinner, unknown, encode_base)?;
+            EncodedGraph::of(graph, &mut blob_writer, unknown, encode_base)?;
         let mut appender = self.volumes().create(Role::Base)?;
         let graph = appender.add(Content::Graph, &bytes)?;
         let add = |touches| appender.add(Content::Touches, &encode_touches(touches));
@@ -319,7 +327,7 @@ impl Archive {
     pub(crate) fn repack(&mut self, mut live: Spans, budget: u64) -> Result<Repack> {
         self.parts.iter().for_each(|part| _ = live.merge(&part.values));
         let repack = self.values().repack(live, budget)?;
-        repack.apply(&mut self.filler.packs);
+        repack.apply(&mut self.resolver.packs);
         Ok(repack)
     }
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::archive::{Archive, BaseGraph};
 use super::blobs::spans::Spans;
-use super::history::directory::Directory;
 use super::history::index::Moments;
+use super::history::node_index::NodeIndex;
 use super::history::part::{Block, File, Graph, Part};
 use super::history::summary::Summary;
 use super::history::writer::{node_keys, values_of};
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::scene::graph::SceneGraph;
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 
 /// Opening a store has checked the volumes of its scene and its ids already.
 pub(crate) struct Audit<'a> {
@@ -28,21 +28,21 @@ impl<'a> Audit<'a> {
         if let BaseGraph::File(volume, base) = &archive.base {
             volume.scan(base.tip, |_| Ok(()))?;
         }
-        archive.filler.packs.values().try_for_each(|pack| pack.volume.check(pack.len()))?;
+        archive.resolver.packs.values().try_for_each(|pack| pack.volume.check(pack.len()))?;
         let mut audit = Self { archive, checked: Spans::default() };
         archive.touches()?;
         let base = archive.base_graph()?;
-        audit.values(|visit| base.for_each_reference(visit)).map(|_| audit)
+        audit.values(|visit| base.for_each_ref(visit)).map(|_| audit)
     }
 
     /// Reads the values that `each` shows, and returns their spans.
-    fn values(&mut self, each: impl FnOnce(&mut dyn FnMut(&Reference))) -> Result<Spans> {
+    fn values(&mut self, each: impl FnOnce(&mut dyn FnMut(&BlobRef))) -> Result<Spans> {
         let (mut references, mut spans) = (Vec::new(), Spans::default());
         each(&mut |reference| references.push(reference.clone()));
         for reference in references {
             spans.add(&reference);
             if self.checked.add(&reference) > 0 {
-                self.archive.filler.read(&reference)?;
+                self.archive.resolver.read(&reference)?;
             }
         }
         Ok(spans)
@@ -54,10 +54,10 @@ impl<'a> Audit<'a> {
             volume.scan(end.tip, |_| Ok(()))?;
         }
         let blocks = part.blocks(|_| true).into_iter().collect::<Result<_>>()?;
-        if let Some(directory) = part.read_directory(Directory::decode)?
-            && directory != part.build_directory()?
+        if let Some(node_index) = part.read_node_index(NodeIndex::decode)?
+            && node_index != part.build_node_index()?
         {
-            return Err(part.volume().damaged("its directory", "it disagrees with the blocks"));
+            return Err(part.volume().damaged("its node index", "it disagrees with the blocks"));
         }
         Ok(blocks)
     }
@@ -67,21 +67,21 @@ impl<'a> Audit<'a> {
         let records = block.records()?;
         let agrees = Summary::of(&records).as_ref() == Some(&block.summary)
             && block.moments.as_ref().is_none_or(|stored| *stored == Moments::of(&records))
-            && part.outline.bounds(block.outline())
+            && part.bounds.bounds(block.bounds())
             && block.node_keys()?.is_none_or(|keys| keys == node_keys(&records))
             && block.values == values_of(&records)
             && block.values.bytes_outside(&part.values) == 0;
         if !agrees {
             return Err(block.damaged("they disagree with their index"));
         }
-        self.values(|visit| records.iter().for_each(|r| r.message.for_each_reference(visit)))?;
+        self.values(|visit| records.iter().for_each(|r| r.message.for_each_ref(visit)))?;
         Ok(records)
     }
 
     /// Returns the graph, which may be thin.
     pub(crate) fn graph(&mut self, stored: &Graph) -> Result<SceneGraph> {
         let graph = stored.graph()?;
-        if self.values(|visit| graph.for_each_reference(visit))? != stored.values {
+        if self.values(|visit| graph.for_each_ref(visit))? != stored.values {
             let place = format_args!("the graph at entry {}", stored.position);
             return Err(stored.volume().damaged(place, "it disagrees with its index"));
         }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::blobs::packs::StoredPack;
 use super::files::free_ids::StoredIds;
 use super::files::scene::StoredScene;
-use super::history::legacy::Extent;
+use super::history::legacy::LegacyExtent;
 use super::history::part::StoredPart;
-use super::io::chunk::Spot;
+use super::io::chunk::ChunkLocation;
 use super::io::names::{Role, VolumeName};
 use super::io::volume::Tip;
 
@@ -28,9 +28,9 @@ pub(crate) struct Graphs {
 pub(crate) struct StoredBase {
     pub(crate) volume: u64,
     pub(crate) tip: Tip,
-    pub(crate) graph: Spot,
+    pub(crate) graph: ChunkLocation,
     /// If it is known what the folded messages touched.
-    pub(crate) touches: Option<Spot>,
+    pub(crate) touches: Option<ChunkLocation>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub(crate) struct Manifest<'a> {
     /// No volume had this number or a higher one.
     pub(crate) next: u64,
     /// How much of `history.redb` counts, if the store still has it.
-    pub(crate) legacy: Option<Extent>,
+    pub(crate) legacy: Option<LegacyExtent>,
     /// Without one, the base graph is in `history.redb`, or else is the empty scene.
     pub(crate) base: Option<StoredBase>,
     #[serde(borrow)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::archive::Archive;
-use super::blobs::table::Values;
+use super::blobs::table::BlobTable;
 use super::files::feed::Change;
 use super::files::feed::reader::{Fault, FeedReader, Item};
 use super::files::header::Header;
@@ -45,7 +45,7 @@ enum Source {
 }
 
 /// Where a reader has got to.
-pub(crate) struct Trail {
+pub(crate) struct ReaderCursor {
     folder: Folder,
     /// Of the snapshot whose volumes the reader has.
     snapshot: Header,
@@ -126,14 +126,14 @@ fn complete(archive: &Archive, header: &Header, count: u64, commits: &mut [Commi
             let path = archive.folder().path_of(&feed_name(header.journal.commit));
             return Err(Error::damaged(&path, format_args!("entry {due}"), "it is missing"));
         }
-        recovery::fill_recent(archive, &mut record.message)?;
+        recovery::resolve_recent(archive, &mut record.message)?;
     }
     Ok(())
 }
 
 /// Reads a store in the format that it has, with every acknowledged commit if it can. Changes no
 /// byte, and holds no lock that would keep a writer out once it returns.
-pub(crate) fn open(folder: &Folder, patience: Duration) -> Result<(Opened, Trail)> {
+pub(crate) fn open(folder: &Folder, patience: Duration) -> Result<(Opened, ReaderCursor)> {
     let start = Instant::now();
     loop {
         match try_open(folder, start.elapsed() < patience, None)? {
@@ -148,8 +148,8 @@ pub(crate) fn open(folder: &Folder, patience: Duration) -> Result<(Opened, Trail
 pub(crate) fn try_open(
     folder: &Folder,
     can_wait: bool,
-    known: Option<&Values>,
-) -> Result<Option<(Opened, Trail)>> {
+    known: Option<&BlobTable>,
+) -> Result<Option<(Opened, ReaderCursor)>> {
     let journal = open_journal(folder, Access::Read)?;
     let (snapshot, found) = look(folder, &journal)?;
     let (source, idle, items) = match found {
@@ -182,11 +182,12 @@ pub(crate) fn try_open(
         let _ = opened.tail.as_ref().filter(|tail| tail.crashed).map(|_| journal.sync_data());
         let _ = folder.sync();
     }
-    let trail = Trail { folder: folder.clone(), snapshot: header, source, has_ended: false };
-    Ok(Some((opened, trail)))
+    let reader =
+        ReaderCursor { folder: folder.clone(), snapshot: header, source, has_ended: false };
+    Ok(Some((opened, reader)))
 }
 
-impl Trail {
+impl ReaderCursor {
     pub(crate) fn is_beside_writer(&self) -> bool {
         !matches!(self.source, Source::Journal(_))
     }

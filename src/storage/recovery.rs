@@ -1,7 +1,7 @@
 //! Reading a store in the current format, and checking that its files belong together.
 
 use super::archive::{Archive, FILE_BYTES};
-use super::blobs::table::Values;
+use super::blobs::table::BlobTable;
 use super::files::free_ids::StoredIds;
 use super::files::header::Header;
 use super::files::journal::{self, Journal, Tail};
@@ -55,10 +55,10 @@ fn load_manifest(
 
 /// Puts the large values back into a message that may be newer than the snapshot.
 #[inline]
-pub(super) fn fill_recent(archive: &Archive, message: &mut Message) -> Result<()> {
-    if message.is_thin() {
-        message.for_each_reference(&mut |reference| archive.values().expect(reference));
-        *message = archive.filler.message(message.clone())?;
+pub(super) fn resolve_recent(archive: &Archive, message: &mut Message) -> Result<()> {
+    if message.has_refs() {
+        message.for_each_ref(&mut |reference| archive.values().expect(reference));
+        *message = archive.resolver.message(message.clone())?;
     }
     Ok(())
 }
@@ -69,7 +69,7 @@ pub(super) fn load(
     journal: Option<&File>,
     file_bytes: u64,
     is_dropped: Option<IsDropped>,
-    known: Option<&Values>,
+    known: Option<&BlobTable>,
 ) -> Result<Opened> {
     let (header, format, mut saved) =
         (snapshot.header::<Header>()?, snapshot.format, snapshot.saved()?);
@@ -82,15 +82,19 @@ pub(super) fn load(
     let mut tail = journal.map(read).transpose()?;
     archive.hold_files();
     known.inspect(|known| archive.values().take_over_from(known));
-    archive.scene = scene.map(|scene| scene.load(&archive.filler)).transpose()?;
+    archive.scene = scene.map(|scene| scene.load(&archive.resolver)).transpose()?;
     archive.free_ids = ids.map(|ids| ids.load(archive.volumes(), &mut saved.ledger)).transpose()?;
     let floor = match (&archive.scene, inline) {
         (Some(scene), _) => scene.graph.clone(),
-        (None, thin) => archive.filler.graph(&thin.unwrap_or_default())?,
+        (None, unresolved) => archive.resolver.graph(&unresolved.unwrap_or_default())?,
     };
     let recent = tail.iter_mut().flat_map(|tail| &mut tail.commit.records);
     let recent = recent.map(|record| &mut record.message);
-    saved.window.iter_mut().chain(recent).try_for_each(|message| fill_recent(&archive, message))?;
+    saved
+        .window
+        .iter_mut()
+        .chain(recent)
+        .try_for_each(|message| resolve_recent(&archive, message))?;
     Ok(Opened { format, saved, floor, archive, tail })
 }
 
@@ -123,7 +127,7 @@ pub(super) fn read(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: Option<IdleJournal>,
-    known: Option<&Values>,
+    known: Option<&BlobTable>,
 ) -> Result<Option<Opened>> {
     // What counts of a volume never changes, so a writer may come now.
     let journal = journal.map(|IdleJournal { file, .. }| file);

@@ -79,8 +79,8 @@ impl Axis {
 
     /// How many nanoseconds the unit of this timestamp has.
     #[cfg(feature = "mcap")]
-    pub(crate) fn tick(&self, timestamp: f64) -> f64 {
-        self.index.clocks.tick(timestamp)
+    pub(crate) fn op_key(&self, timestamp: f64) -> f64 {
+        self.index.clocks.op_key(timestamp)
     }
 }
 

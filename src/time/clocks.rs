@@ -42,7 +42,7 @@ impl Clocks {
 
     /// How many nanoseconds the unit of `stamp` has.
     #[cfg(feature = "mcap")]
-    pub(super) fn tick(&self, stamp: f64) -> f64 {
+    pub(super) fn op_key(&self, stamp: f64) -> f64 {
         self.unit(stamp).time(1e6)
     }
 

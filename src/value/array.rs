@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::blob::Reference;
+use super::blob::BlobRef;
 use super::list::List;
 use super::{Equivalent, Value, same_float};
 
@@ -22,7 +22,7 @@ pub(super) enum Repr {
     Flat(Arc<[Value]>),
     Tree(Arc<List>),
     /// No array, but a stand-in for a large value of any kind. Here it stays out of the public API.
-    Stored(Arc<Reference>),
+    Stored(Arc<BlobRef>),
 }
 
 impl Array {
@@ -77,12 +77,12 @@ impl Array {
         Self(Repr::Floats(floats))
     }
 
-    pub(super) fn standing_for(reference: Reference) -> Self {
+    pub(super) fn standing_for(reference: BlobRef) -> Self {
         Self(Repr::Stored(Arc::new(reference)))
     }
 
     #[inline]
-    pub(super) fn reference(&self) -> Option<&Reference> {
+    pub(super) fn reference(&self) -> Option<&BlobRef> {
         if let Repr::Stored(reference) = &self.0 { Some(reference) } else { None }
     }
 

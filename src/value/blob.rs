@@ -14,7 +14,7 @@ pub(crate) const LARGE: usize = 64 << 10;
 
 /// Where a large value is stored, and what it must be.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Reference {
+pub(crate) struct BlobRef {
     pub(crate) hash: [u8; 32],
     /// The value's size as MessagePack.
     pub(crate) size: u64,
@@ -35,12 +35,12 @@ pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&Value) -> Result<Visit>;
 
 impl Value {
     /// It passes for an empty array, which no code outside the store can tell it from.
-    pub(crate) fn standing_for(reference: Reference) -> Self {
+    pub(crate) fn standing_for(reference: BlobRef) -> Self {
         Self::Array(Array::standing_for(reference))
     }
 
     #[inline]
-    pub(crate) fn reference(&self) -> Option<&Reference> {
+    pub(crate) fn reference(&self) -> Option<&BlobRef> {
         self.as_array()?.reference()
     }
 
@@ -56,21 +56,21 @@ impl Value {
     /// Whether a value directly inside it is large, or thin.
     pub(crate) fn has_large_part(&self) -> bool {
         let mut found = false;
-        self.for_each_part(|part| found = found || part.size() >= LARGE || part.is_thin());
+        self.for_each_part(|part| found = found || part.size() >= LARGE || part.has_refs());
         found
     }
 
-    pub(crate) fn for_each_reference(&self, visit: &mut dyn FnMut(&Reference)) {
+    pub(crate) fn for_each_ref(&self, visit: &mut dyn FnMut(&BlobRef)) {
         match self.reference() {
             Some(reference) => visit(reference),
-            None => self.for_each_part(|part| part.for_each_reference(visit)),
+            None => self.for_each_part(|part| part.for_each_ref(visit)),
         }
     }
 
-    pub(crate) fn is_thin(&self) -> bool {
-        let mut is_thin = false;
-        self.for_each_reference(&mut |_| is_thin = true);
-        is_thin
+    pub(crate) fn has_refs(&self) -> bool {
+        let mut has_refs = false;
+        self.for_each_ref(&mut |_| has_refs = true);
+        has_refs
     }
 
     /// This value with the parts that `visit` replaces; `None` if there are none.

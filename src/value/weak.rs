@@ -11,21 +11,21 @@ use super::tensor::Tensor;
 use super::text::Text;
 use crate::collections::Str;
 
-/// Tells a value in memory from all others, for as long as its [`Shadow`] lives.
+/// Tells a value in memory from all others, for as long as its [`WeakValue`] lives.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Identity {
+pub(crate) struct Address {
     address: usize,
     /// Tensors can share their bytes with each other, and with plain bytes.
     layout: Option<(Dtype, Box<[usize]>)>,
 }
 
 /// Gives a value back, unless all its other holders have dropped it.
-pub(crate) type Shadow = Box<dyn Fn() -> Option<Value> + Send + Sync>;
+pub(crate) type WeakValue = Box<dyn Fn() -> Option<Value> + Send + Sync>;
 
-fn shadow_of<T: ?Sized + Send + Sync + 'static>(
+fn downgrade_with<T: ?Sized + Send + Sync + 'static>(
     shared: &Arc<T>,
     wrap: impl Fn(Arc<T>) -> Option<Value> + Send + Sync + 'static,
-) -> Shadow {
+) -> WeakValue {
     let weak = Arc::downgrade(shared);
     Box::new(move || wrap(weak.upgrade()?))
 }
@@ -33,7 +33,7 @@ fn shadow_of<T: ?Sized + Send + Sync + 'static>(
 impl Value {
     /// `None` if it is plainly not large, or is a text in pieces.
     #[inline]
-    pub(crate) fn identity(&self) -> Option<Identity> {
+    pub(crate) fn address(&self) -> Option<Address> {
         let of_bytes = |bytes: &[u8]| (bytes.len() >= LARGE / 2).then(|| bytes.as_ptr().addr());
         let (address, layout) = match self {
             Self::Bytes(bytes) => (of_bytes(bytes)?, None),
@@ -43,24 +43,24 @@ impl Value {
             Self::Object(object) => (Arc::as_ptr(&object.0).addr(), None),
             _ => return None,
         };
-        Some(Identity { address, layout })
+        Some(Address { address, layout })
     }
 
     /// Every value that has an identity has one.
-    pub(crate) fn shadow(&self) -> Option<Shadow> {
+    pub(crate) fn downgrade(&self) -> Option<WeakValue> {
         Some(match self {
-            Self::Bytes(bytes) => shadow_of(bytes, |bytes| Some(Self::Bytes(bytes))),
-            Self::String(text) => shadow_of(&Arc::<str>::from(text.flat()?.clone()), |text| {
+            Self::Bytes(bytes) => downgrade_with(bytes, |bytes| Some(Self::Bytes(bytes))),
+            Self::String(text) => downgrade_with(&Arc::<str>::from(text.flat()?.clone()), |text| {
                 Some(Text::from_flat(Str::from(text)).into())
             }),
             Self::Tensor(tensor) => {
                 let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-                shadow_of(tensor.shared_data(), move |data| {
+                downgrade_with(tensor.shared_data(), move |data| {
                     Tensor::from_shared(dtype, &shape, data).ok().map(Self::Tensor)
                 })
             }
-            Self::Array(array) => array.shadow()?,
-            Self::Object(object) => shadow_of(&object.0, |map| Some(Object(map).into())),
+            Self::Array(array) => array.downgrade()?,
+            Self::Object(object) => downgrade_with(&object.0, |map| Some(Object(map).into())),
             _ => return None,
         })
     }
@@ -78,12 +78,14 @@ impl Array {
         }
     }
 
-    fn shadow(&self) -> Option<Shadow> {
+    fn downgrade(&self) -> Option<WeakValue> {
         let array = |repr| Some(Value::Array(Self(repr)));
         Some(match &self.0 {
-            Repr::Floats(floats) => shadow_of(floats, move |floats| array(Repr::Floats(floats))),
-            Repr::Flat(flat) => shadow_of(flat, move |flat| array(Repr::Flat(flat))),
-            Repr::Tree(tree) => shadow_of(tree, move |tree| array(Repr::Tree(tree))),
+            Repr::Floats(floats) => {
+                downgrade_with(floats, move |floats| array(Repr::Floats(floats)))
+            }
+            Repr::Flat(flat) => downgrade_with(flat, move |flat| array(Repr::Flat(flat))),
+            Repr::Tree(tree) => downgrade_with(tree, move |tree| array(Repr::Tree(tree))),
             Repr::Stored(_) => return None,
         })
     }

@@ -53,7 +53,7 @@ fn flip_throughout(specimen: &Specimen, name: &str) {
             let start = |prefix| place.strip_prefix(prefix).map(|at| at.parse::<usize>().unwrap());
             if is_volume(name) && offset >= START {
                 let frame = frames(bytes).into_iter().find(|(_, span)| span.contains(&offset));
-                assert_eq!(start("the frame at byte "), Some(frame.unwrap().1.start), "{place}");
+                assert_eq!(start("the chunk at byte "), Some(frame.unwrap().1.start), "{place}");
             } else if offset >= PAGE {
                 let page = start("the page at byte ").unwrap();
                 assert!((page..page + 2 * PAGE).contains(&offset), "{place}");

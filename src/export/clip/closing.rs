@@ -13,7 +13,7 @@ use crate::message::operation::Operation;
 use crate::message::vector_clock::VectorClock;
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 
 pub(super) enum Closing {
     /// The clip ends in the store's order as it is.
@@ -46,19 +46,19 @@ fn all_moves(ours: &SceneGraph, theirs: &SceneGraph) -> Vec<Operation> {
 /// For a clip that begins with `opening`, and is to end in `scene`.
 pub(super) fn closing(settled: &Settled, opening: &Opening, scene: &SceneGraph) -> Result<Closing> {
     let (state, base, notes) = (settled.state, &opening.base, &mut |_: &_, _, _| {});
-    let mut graph = ThinGraph::new(opening.graph.clone(), state.log.filler());
+    let mut graph = LazyGraph::new(opening.graph.clone(), state.log.resolver());
     let (mut lamport_time, mut timestamp) = (base.lamport_time, 0.0);
     for record in settled.rest() {
         let record = record?;
         if !base.ids.contains(record.message.parsed_id()) {
-            graph.fold(&record.message, &state.marks, notes)?;
+            graph.fold(&record.message, &state.undos, notes)?;
             lamport_time = lamport_time.max(record.message.lamport_time());
         }
         if record.position == state.ledger.count {
             timestamp = record.message.timestamp();
         }
     }
-    let moves = all_moves(graph.thin(), scene);
+    let moves = all_moves(graph.unresolved(), scene);
     if moves.is_empty() {
         return Ok(Closing::Needless);
     }
@@ -67,9 +67,9 @@ pub(super) fn closing(settled: &Settled, opening: &Opening, scene: &SceneGraph) 
     let Ok(message) = Message::new(id, &session, clock, lamport_time + 1, timestamp, moves) else {
         return Ok(Closing::Impossible);
     };
-    graph.fold(&message, &state.marks, notes)?;
+    graph.fold(&message, &state.undos, notes)?;
     let agrees = |node: &SceneNode| {
-        graph.thin().node(node.key()).is_some_and(|ours| ours.children().eq(node.children()))
+        graph.unresolved().node(node.key()).is_some_and(|ours| ours.children().eq(node.children()))
     };
     Ok(if scene.nodes().all(agrees) { Closing::Moves(message) } else { Closing::Impossible })
 }

@@ -7,8 +7,8 @@ use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::Mark;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlag;
+use crate::order::undo_flags::UndoFlags;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
@@ -36,7 +36,7 @@ pub(super) fn opening_ledger(source: &State, base: Arc<Base>) -> Ledger {
         lamport_time: base.lamport_time,
         base,
         // Its scene is as doubtful as the source's.
-        lapses: source.ledger.lapses.clone(),
+        causes: source.ledger.causes.clone(),
         sync: source.ledger.sync.with_link(None),
         ..Ledger::default()
     }
@@ -48,20 +48,20 @@ impl<'a> Copy<'a> {
     }
 
     /// Those that have arrived so far.
-    fn marks(&self) -> Marks {
-        let kept = self.source.marks.without(|id| self.ledger.base.holds(id));
-        let moved = |mark: &Mark| {
-            let before = self.lead_in.partition_point(|earlier| *earlier <= mark.position) as u64;
-            Mark { position: before + mark.position.saturating_sub(self.start), ..mark.clone() }
+    fn undos(&self) -> UndoFlags {
+        let kept = self.source.undos.without(|id| self.ledger.base.holds(id));
+        let moved = |flag: &UndoFlag| {
+            let before = self.lead_in.partition_point(|earlier| *earlier <= flag.position) as u64;
+            UndoFlag { position: before + flag.position.saturating_sub(self.start), ..flag.clone() }
         };
-        let marks = kept.all().map(moved).filter(|mark| mark.position <= self.ledger.count);
-        Marks::new(marks, kept.targets().into_iter().filter(|t| self.ledger.holds(&t.key.id)))
+        let undos = kept.all().map(moved).filter(|flag| flag.position <= self.ledger.count);
+        UndoFlags::new(undos, kept.targets().into_iter().filter(|t| self.ledger.holds(&t.key.id)))
     }
 
     /// The position and the cut of each graph that the source has among the clip's entries.
     fn graphs_due(&self) -> Result<Vec<(u64, Option<SortKey>)>> {
         let (own, mut due) = (self.start + 1..=self.source.ledger.count, Vec::new());
-        for part in self.source.log.archive().parts.iter().filter(|part| part.outline.meets(&own)) {
+        for part in self.source.log.archive().parts.iter().filter(|part| part.bounds.meets(&own)) {
             let graphs = part.index()?.graphs.into_iter().filter(|g| own.contains(&g.position));
             due.extend(graphs.map(|graph| (graph.position, graph.cut.clone())));
         }
@@ -70,10 +70,10 @@ impl<'a> Copy<'a> {
 
     /// That of all that `archive` has up to `cut`. The source's may have another order of children.
     fn graph(&self, archive: &Archive, cut: Option<&SortKey>) -> Result<EncodedGraph> {
-        let (log, marks) = (Log::new(archive.clone(), &self.ledger), self.marks());
+        let (log, undos) = (Log::new(archive.clone(), &self.ledger), self.undos());
         let count = self.ledger.count;
-        let floor = Floor::nearest(&log, &marks, count, |graph| graph.cut.as_ref() <= cut)?;
-        let (_, graph) = floor.raised_thin(&log, &marks, count, |key| Some(key) <= cut)?;
+        let floor = Floor::nearest(&log, &undos, count, |graph| graph.cut.as_ref() <= cut)?;
+        let (_, graph) = floor.raised_thin(&log, &undos, count, |key| Some(key) <= cut)?;
         HistoryWriter::new(archive.values(), None, Vec::new(), 0).encode(&graph, Unknown::Leave)
     }
 
@@ -92,10 +92,10 @@ impl<'a> Copy<'a> {
         first: u64,
         closing: Option<Message>,
     ) -> Result<State> {
-        let (log, values) = (&self.source.log, archive.filler.values.clone());
+        let (log, values) = (&self.source.log, archive.resolver.values.clone());
         let resume = |archive: &Archive| {
             let Archive { parts, graphs, .. } = archive;
-            HistoryWriter::new(&values, Some(log.filler()), parts.clone(), graphs.since_last)
+            HistoryWriter::new(&values, Some(log.resolver()), parts.clone(), graphs.since_last)
         };
         let finish = |writer: HistoryWriter, archive: &mut Archive| {
             (archive.parts, archive.graphs.since_last) = writer.finish()?;
@@ -128,12 +128,12 @@ impl<'a> Copy<'a> {
         }
         finish(writer, &mut archive)?;
 
-        let (ledger, marks) = (self.ledger.clone(), self.marks());
+        let (ledger, undos) = (self.ledger.clone(), self.undos());
         // It sorts after every entry, so the replay may start from any graph.
         let (log, last) = (Log::new(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
-        let mut window = from_history(&log, &marks, ledger.count, Some(&last), &mut |_, _, _| {})?;
+        let mut window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
         window.forget_rewinds();
         window.trim();
-        Ok(State { ledger, marks, window, log })
+        Ok(State { ledger, undos, window, log })
     }
 }

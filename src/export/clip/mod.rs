@@ -88,14 +88,14 @@ pub(crate) fn between(state: &State, scenes: [Scene; 2], folder: &Folder) -> Res
 /// Of the entries after the position `start`, up to `end`.
 fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Result<Clipped> {
     let ledger = Ledger { count: end, ..state.ledger.clone() };
-    let source = &State { ledger, marks: state.marks.at(end), ..state.clone() };
+    let source = &State { ledger, undos: state.undos.at(end), ..state.clone() };
     let settled = Settled::new(source, start)?;
     let (Opening { graph, base, .. }, closing, cause) = plan(&settled, state)?;
     let (mut copy, is_closed) = (Copy::new(source, start, base), closing.is_some());
     create(folder, |archive| {
-        let (filler, from) = (Some(source.log.filler()), source.log.archive());
+        let (resolver, from) = (Some(source.log.resolver()), source.log.archive());
         archive.values().set_file_bytes(from.values().file_bytes());
-        let mut archive = archive.rebased(&graph, None, Unknown::Store, filler, Vec::new(), 0)?.0;
+        let mut archive = archive.rebased(&graph, None, Unknown::Store, resolver, Vec::new(), 0)?.0;
         archive.graphs.size = from.graphs.size;
         let clip = copy.write(archive, settled.first, closing)?;
         backup::finish(clip.log.archive(), &clip)

@@ -6,25 +6,25 @@ use crate::ledger::base::Base;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::scene::graph::SceneGraph;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 use crate::store::maintenance::prune::choose;
 use crate::store::maintenance::prune::choose::Older;
 use crate::store::maintenance::prune::fold::Folded;
 use crate::store::retention::PruneStop;
 use crate::store::state::State;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::log::Log;
 use crate::store::state::past::Floor;
 use crate::store::state::sorted::Sorted;
 
 /// No entry or mark after `start` changes anything that sorts before this key.
 fn reach(state: &State, start: u64) -> Result<Option<SortKey>> {
-    let State { log, marks, ledger, .. } = state;
+    let State { log, undos, ledger, .. } = state;
     let Some(keys) = log.keys_at(&(start + 1..=ledger.count))? else { return Ok(None) };
     // An undo that came before its target goes with it.
-    let reaching = marks.all().filter_map(|mark| {
-        let target = &marks.target(&mark.target)?.key;
-        (mark.position > start || target >= keys.start()).then(|| target.min(&mark.order.message))
+    let reaching = undos.all().filter_map(|flag| {
+        let target = &undos.target(&flag.target)?.key;
+        (flag.position > start || target >= keys.start()).then(|| target.min(&flag.order.message))
     });
     Ok(Some(reaching.fold(keys.start(), Ord::min).clone()))
 }
@@ -39,10 +39,10 @@ fn base_up_to(log: &Log, position: u64, cut: Option<&SortKey>) -> Result<Base> {
         }
     };
     log.tail().for_each(|record| add(&mut base, record));
-    let meets = |o: &Outline| *o.positions.start() <= position && Some(o.keys.start()) <= cut;
+    let meets = |o: &Bounds| *o.positions.start() <= position && Some(o.keys.start()) <= cut;
     for block in log.blocks(meets).rev() {
         let block = block?;
-        let (summary, Outline { positions, keys, .. }) = (&block.summary, block.outline());
+        let (summary, Bounds { positions, keys, .. }) = (&block.summary, block.bounds());
         let is_within = *positions.end() <= position && Some(keys.end()) <= cut;
         let raises_no_clock = |runs: &Vec<(&str, u64, u64)>| {
             summary.sessions.iter().all(|session| base.clock.get(session) > 0)
@@ -80,10 +80,10 @@ pub(super) struct Opening {
 
 impl<'a> Settled<'a> {
     pub(super) fn new(state: &'a State, start: u64) -> Result<Self> {
-        let (log, reach, marks) = (&state.log, reach(state, start)?, state.marks.at(start));
+        let (log, reach, undos) = (&state.log, reach(state, start)?, state.undos.at(start));
         let is_settled = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
-        let floor = Floor::nearest(log, &marks, start, |graph| is_settled(graph.cut.as_ref()))?;
-        let (cut, graph) = floor.raised_thin(log, &marks, start, |key| is_settled(Some(key)))?;
+        let floor = Floor::nearest(log, &undos, start, |graph| is_settled(graph.cut.as_ref()))?;
+        let (cut, graph) = floor.raised_thin(log, &undos, start, |key| is_settled(Some(key)))?;
         let mut older = Older { position: start, after: cut.clone(), ..Older::default() };
         let mut first = start + 1;
         for record in Sorted::new(log, cut.as_ref(), start) {
@@ -96,12 +96,12 @@ impl<'a> Settled<'a> {
     pub(super) fn opening(&self, keeps_order: bool) -> Result<Opening> {
         let Self { state, graph, base, .. } = self;
         let older = Older { ignores_order: !keeps_order, ..self.older.clone() };
-        let start = ThinGraph::new(graph.clone(), state.log.filler());
+        let start = LazyGraph::new(graph.clone(), state.log.resolver());
         let start = Folded::on(state, start, base.clone());
         let (folded, held) = choose::take(state, &older, start)?;
         let cause = if let Some(PruneStop::HeldBack { id, .. }) = held { Some(id) } else { None };
         let base = Base { entries: 0, position: 0, timestamp: None, ..folded.base };
-        Ok(Opening { graph: folded.graph.thin().clone(), base, cause })
+        Ok(Opening { graph: folded.graph.unresolved().clone(), base, cause })
     }
 
     /// The entries that follow it, in the law's order.

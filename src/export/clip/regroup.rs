@@ -10,7 +10,7 @@ use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
 use crate::message::SortKey;
-use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::query::scene_at_time::Scene;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
@@ -25,17 +25,17 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
     let prefix = start.prefix.min(end.prefix);
     state.check_position(prefix)?;
     let ledger = Ledger { count: end.last, ..state.ledger.clone() };
-    let source = &State { ledger, marks: end.marks(state)?, ..state.clone() };
+    let source = &State { ledger, undos: end.undos(state)?, ..state.clone() };
     let Settled { mut graph, base, first, .. } = Settled::new(source, prefix)?;
     graph.doubt_last_writes();
     let base = Base { entries: 0, position: 0, timestamp: None, ..base };
     let mut ledger = opening_ledger(source, Arc::new(base));
 
-    let archive = Archive::scratch(state.log.filler().packs.clone());
+    let archive = Archive::scratch(state.log.resolver().packs.clone());
     archive.values().set_file_bytes(state.log.archive().values().file_bytes());
     let mut archive = archive.rebased(&graph, None, Unknown::Leave, None, Vec::new(), 0)?.0;
     let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
-    let (mut marks, mut before) = (Vec::new(), 0);
+    let (mut undos, mut before) = (Vec::new(), 0);
     for (is_before, positions) in [(true, first..=start.last), (false, prefix + 1..=end.last)] {
         before = ledger.count;
         for record in state.log.records(positions) {
@@ -44,19 +44,19 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
             if is_due && !ledger.base.holds(record.message.id()) {
                 let record = Record { position: ledger.count + 1, ..record };
                 writer.add_record(&record)?;
-                marks.extend(marks_of(&record).map(|(_, mark)| mark));
+                undos.extend(undos_of(&record).map(|(_, flag)| flag));
                 ledger.add(&Commit { records: vec![record], ..Commit::default() });
             }
         }
     }
     archive.parts = writer.finish()?.0;
 
-    marks.retain(|mark| !ledger.base.holds(&mark.target));
+    undos.retain(|flag| !ledger.base.holds(&flag.target));
     let is_entry = |id: &str| ledger.holds(id) && !ledger.base.holds(id);
-    let marks =
-        Marks::new(marks, state.marks.targets().into_iter().filter(|t| is_entry(&t.key.id)));
+    let undos =
+        UndoFlags::new(undos, state.undos.targets().into_iter().filter(|t| is_entry(&t.key.id)));
     let (log, last) =
         (Log::new(archive.refreshed(), &ledger), SortKey::at_time(ledger.lamport_time + 1));
-    let window = from_history(&log, &marks, ledger.count, Some(&last), &mut |_, _, _| {})?;
-    Ok((State { ledger, marks, window, log }, before))
+    let window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
+    Ok((State { ledger, undos, window, log }, before))
 }

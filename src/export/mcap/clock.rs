@@ -56,7 +56,7 @@ impl Clock {
 
     /// In nanoseconds.
     fn stamp(&self, timestamp: f64) -> i128 {
-        scaled(timestamp, self.axis.tick(timestamp))
+        scaled(timestamp, self.axis.op_key(timestamp))
     }
 
     /// For a scene that no entry gives a time.

@@ -65,10 +65,10 @@ fn is_foreign_share(text: &str) -> bool {
     !cfg!(windows) && (text.starts_with(r"\\") || host.is_some_and(is_absent))
 }
 
-/// Whether it has only letters, digits and `marks`. The client panics on what no request can carry.
-fn is_plain(text: &str, marks: &str) -> bool {
+/// Whether it has only letters, digits and `undos`. The client panics on what no request can carry.
+fn is_plain(text: &str, undos: &str) -> bool {
     text.len() <= LONGEST_PREFIX
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || undos.contains(c))
 }
 
 fn is_endpoint(name: &str) -> bool {

@@ -102,7 +102,7 @@ impl<'a> Fate<'a> {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Inode {
+pub(crate) struct Inode {
     cached: Image,
     durable: Image,
     unsynced: Vec<Change>,

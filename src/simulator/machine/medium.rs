@@ -20,7 +20,7 @@ enum Node {
 type Relink = Vec<(String, Option<Node>)>;
 
 #[derive(Clone, Default)]
-struct Directory {
+struct NodeIndex {
     cached: BTreeMap<String, Node>,
     durable: BTreeMap<String, Node>,
     unsynced: Vec<Relink>,
@@ -35,7 +35,7 @@ fn relink(names: &mut BTreeMap<String, Node>, change: &Relink) {
     }
 }
 
-impl Directory {
+impl NodeIndex {
     fn change(&mut self, change: Relink) {
         relink(&mut self.cached, &change);
         self.unsynced.push(change);
@@ -45,7 +45,7 @@ impl Directory {
 /// Every file and folder. Clones share what they have in common.
 #[derive(Clone)]
 pub(crate) struct Medium {
-    folders: BTreeMap<PathBuf, Arc<Directory>>,
+    folders: BTreeMap<PathBuf, Arc<NodeIndex>>,
     files: BTreeMap<u64, Arc<Inode>>,
     /// How many bytes the files may take, if there is a limit.
     pub(super) capacity: Option<usize>,
@@ -107,11 +107,11 @@ impl Medium {
         Arc::make_mut(self.files.get_mut(&id).unwrap())
     }
 
-    fn folder_mut(&mut self, path: &Path) -> io::Result<&mut Directory> {
+    fn folder_mut(&mut self, path: &Path) -> io::Result<&mut NodeIndex> {
         Ok(Arc::make_mut(self.folders.get_mut(path).ok_or(ErrorKind::NotFound)?))
     }
 
-    fn parent_mut(&mut self, path: &Path) -> io::Result<(&mut Directory, String)> {
+    fn parent_mut(&mut self, path: &Path) -> io::Result<(&mut NodeIndex, String)> {
         Ok((self.folder_mut(path.parent().unwrap())?, name_of(path)))
     }
 
@@ -178,7 +178,7 @@ impl Medium {
         let mut after = Self { folders: BTreeMap::new(), files: BTreeMap::new(), capacity: None };
         let mut reachable = Vec::from_iter(self.folders.keys().next().cloned());
         while let Some(path) = reachable.pop() {
-            let Directory { durable, unsynced, .. } = &*self.folders[&path];
+            let NodeIndex { durable, unsynced, .. } = &*self.folders[&path];
             let (mut names, mut fate) = (durable.clone(), Fate::draw(rng, unsynced.len()));
             let kept = unsynced.iter().enumerate().filter(|(number, _)| fate.keeps(*number));
             kept.for_each(|(_, change)| relink(&mut names, change));
@@ -189,7 +189,7 @@ impl Medium {
                 };
                 after.files.insert(*id, Arc::new(self.file(*id).after_power_cut(rng)));
             }
-            let folder = Directory { cached: names.clone(), durable: names, unsynced: Vec::new() };
+            let folder = NodeIndex { cached: names.clone(), durable: names, unsynced: Vec::new() };
             after.folders.insert(path, Arc::new(folder));
         }
         // A file system does not give blocks away before it is sure that they are free.

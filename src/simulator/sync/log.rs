@@ -67,9 +67,9 @@ impl Log {
             .is_some_and(|m| m == message || self.losers.contains(message))
     }
 
-    fn filled(&self, thin: Message) -> Judged<Message> {
+    fn resolved(&self, unresolved: Message) -> Judged<Message> {
         let (mut names, mut values) = (Vec::new(), BTreeMap::new());
-        thin.for_each_reference(&mut |reference| names.push(reference.hash));
+        unresolved.for_each_ref(&mut |reference| names.push(reference.hash));
         for hash in names {
             let value = LargeValue::unpack(&self.require(&hashed("values", &hash))?).unwrap();
             values.insert(hash, value.value().unwrap());
@@ -77,7 +77,7 @@ impl Log {
         let mut fill = |value: &Value| {
             Ok(value.reference().map_or(Visit::Enter, |r| Visit::Replace(values[&r.hash].clone())))
         };
-        Ok(if values.is_empty() { thin } else { thin.visited(&mut fill).unwrap() })
+        Ok(if values.is_empty() { unresolved } else { unresolved.visited(&mut fill).unwrap() })
     }
 
     pub(super) fn catch_up(&mut self) -> Judged {
@@ -88,9 +88,11 @@ impl Log {
                 let batch = self.require(&hashed("batches", &digest))?;
                 messages.extend(unpack(payload(&batch)));
             }
-            for thin in messages.into_iter().chain(unpack(own)) {
-                ids.push(thin.id().to_owned());
-                if let Some(old) = self.messages.insert(thin.id().into(), self.filled(thin)?) {
+            for unresolved in messages.into_iter().chain(unpack(own)) {
+                ids.push(unresolved.id().to_owned());
+                if let Some(old) =
+                    self.messages.insert(unresolved.id().into(), self.resolved(unresolved)?)
+                {
                     return Err(format!("the log has {} twice", old.id()));
                 }
             }

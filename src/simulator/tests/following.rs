@@ -12,7 +12,7 @@ use crate::platform::locks::Mutex;
 use crate::simulator::cut::{Judged, Promise, options, probe};
 use crate::simulator::machine::disk::{Call, SimulatedDisk, Step, Verdict};
 use crate::simulator::machine::medium::Medium;
-use crate::simulator::model::Outline;
+use crate::simulator::model::Bounds;
 use crate::simulator::scenarios::{before_a_commit_is_synced, heavy, killed_in, play, seasoned};
 use crate::simulator::workload::Kind::*;
 use crate::simulator::world::{STORE, World};
@@ -43,7 +43,7 @@ struct Watcher {
     has_feed_failed: bool,
     followed: Vec<Entry>,
     /// What a reader showed, and the machine at that moment.
-    shown: Vec<(Outline, Medium)>,
+    shown: Vec<(Bounds, Medium)>,
     counts: Counts,
 }
 
@@ -57,9 +57,9 @@ struct Counts {
 
 impl Watcher {
     fn note(&mut self, store: &Store) {
-        let outline = Outline::of(store);
-        if !store.info().behind_writer && self.shown.last().is_none_or(|last| last.0 != outline) {
-            self.shown.push((outline, self.disk.medium()));
+        let bounds = Bounds::of(store);
+        if !store.info().behind_writer && self.shown.last().is_none_or(|last| last.0 != bounds) {
+            self.shown.push((bounds, self.disk.medium()));
         }
     }
 
@@ -109,9 +109,9 @@ impl Watcher {
 
     /// Each thing shown must be a state that the store passes through, which no power cut takes back.
     fn settle(&mut self, promise: &Promise, is_durable: bool) -> Judged {
-        for (outline, medium) in self.shown.drain(..) {
-            let index = promise.stages.iter().position(|stage| stage.outline == outline);
-            let index = index.ok_or_else(|| format!("a reader showed {}", outline.brief()))?;
+        for (bounds, medium) in self.shown.drain(..) {
+            let index = promise.stages.iter().position(|stage| stage.bounds == bounds);
+            let index = index.ok_or_else(|| format!("a reader showed {}", bounds.brief()))?;
             if is_durable {
                 let owed = Promise { stages: promise.stages[index..].to_vec(), ..promise.clone() };
                 owed.survives_a_cut(&medium, &mut self.rng)
@@ -132,7 +132,7 @@ impl Watcher {
             self.counts.behind += u64::from(is_behind);
             let entries = |store: &Store| Vec::from_iter(store.entries(..).map(Result::unwrap));
             let is_same =
-                || Outline::of(&store) == Outline::of(writer) && entries(&store) == entries(writer);
+                || Bounds::of(&store) == Bounds::of(writer) && entries(&store) == entries(writer);
             if (is_behind && !self.has_feed_failed) || (!is_behind && !is_same()) {
                 return Err(format!("a reader has {:?}", store.info()));
             }
@@ -290,7 +290,7 @@ fn a_feed_that_cannot_be_written_costs_no_commit_and_the_next_checkpoint_begins_
     world.disk.set_rule(|_| Verdict::Proceed);
     play(&mut world, &[Checkpoint, Append]);
     assert!(follower.refresh().unwrap() && !follower.info().behind_writer);
-    assert_eq!(Outline::of(&follower), Outline::of(world.store().unwrap()));
+    assert_eq!(Bounds::of(&follower), Bounds::of(world.store().unwrap()));
 }
 
 #[test]
@@ -310,14 +310,11 @@ fn a_writer_may_come_and_go_at_any_step_of_a_reader_s_open() {
         });
         let patient = Options { patience: Duration::MAX, ..options(&disk).read_only(true) };
         let first = patient.open(STORE).unwrap();
-        let (steps, shown) = (disk.steps(), Outline::of(&first));
+        let (steps, shown) = (disk.steps(), Bounds::of(&first));
         disk.set_rule(|_| Verdict::Proceed);
         first.refresh().unwrap();
-        assert!(!disk.was_journal_shared() && Outline::of(&first) == Outline::of(&reader(&disk)));
-        assert!(
-            shown == world.promise.stages[0].outline || shown == Outline::of(&first),
-            "at {at}"
-        );
+        assert!(!disk.was_journal_shared() && Bounds::of(&first) == Bounds::of(&reader(&disk)));
+        assert!(shown == world.promise.stages[0].bounds || shown == Bounds::of(&first), "at {at}");
         steps
     };
     (0..open(u64::MAX)).for_each(|at| _ = open(at));
@@ -336,6 +333,6 @@ fn a_prune_makes_no_follower_read_the_large_values_that_it_has_again() {
         follower.refresh().unwrap();
         assert!(options(&world.disk).read_only(true).open(STORE).is_err());
         world.disk.set_rule(|_| Verdict::Proceed);
-        assert_eq!(Outline::of(&follower), Outline::of(world.store().unwrap()));
+        assert_eq!(Bounds::of(&follower), Bounds::of(world.store().unwrap()));
     }
 }

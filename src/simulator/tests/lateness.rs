@@ -8,7 +8,7 @@ use std::sync::mpsc::channel;
 use fastrand::Rng;
 
 use crate::apply::dispatch::apply;
-use crate::apply::property::Stamp;
+use crate::apply::property::OpContext;
 use crate::ledger::base::Base;
 use crate::order::by_node::Plan;
 use crate::order::fold::Change;
@@ -114,7 +114,7 @@ impl Run {
                         self.model.folded.iter().any(|m| m.id() == id).then_some(Note::TargetFolded)
                     }
                     None if undone.contains_key(message.id()) => None,
-                    None => apply(&mut graph, op, Stamp::of(message, index)),
+                    None => apply(&mut graph, op, OpContext::of(message, index)),
                 };
                 Some((index, note?))
             });

@@ -33,7 +33,7 @@ fn an_unfinished_creation_starts_again() {
 #[test]
 fn a_journal_that_was_not_closed_is_made_durable_before_it_is_shown() {
     let mut world = before_a_commit_is_synced();
-    let before = world.promise.stages[0].outline.position;
+    let before = world.promise.stages[0].bounds.position;
     world.succeed(Open).unwrap().cut_from(u64::MAX, 32, 0).unwrap();
     assert_eq!((info(&world).entries, info(&world).recovered), (before + 1, true));
 }

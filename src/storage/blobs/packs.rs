@@ -11,7 +11,7 @@ use crate::storage::io::chunk::Content;
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{HEADER, Volume};
 use crate::storage::io::volumes::Volumes;
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 
 /// How much a copy reads at a time.
 const PIECE: u64 = 1 << 20;
@@ -77,15 +77,15 @@ impl Pack {
     /// Gives `take` the value, checked against its hash, and its stored bytes.
     pub(super) fn read<T>(
         &self,
-        reference: &Reference,
+        reference: &BlobRef,
         take: impl FnOnce(LargeValue, &[u8]) -> Result<T, String>,
     ) -> Result<T> {
-        self.volume.read_at(&self.locate(&reference.span)?, Content::Value, |frame| {
-            let value = LargeValue::unpack(frame.payload).map_err(|cause| cause.to_string())?;
+        self.volume.read_at(&self.locate(&reference.span)?, Content::Value, |chunk| {
+            let value = LargeValue::unpack(chunk.payload).map_err(|cause| cause.to_string())?;
             if value.hash() != reference.hash {
                 return Err("it is not the value that is referred to".into());
             }
-            take(value, frame.payload)
+            take(value, chunk.payload)
         })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 
 /// From a pack and a start to an end. Spans never touch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl Spans {
         end - start - known
     }
 
-    pub(crate) fn add(&mut self, reference: &Reference) -> u64 {
+    pub(crate) fn add(&mut self, reference: &BlobRef) -> u64 {
         self.insert(reference.pack, reference.span.clone())
     }
 

@@ -18,8 +18,8 @@ use crate::storage::io::names::{Role, SNAPSHOT};
 use crate::storage::io::volume::HEADER;
 use crate::storage::io::volumes::Volumes;
 use crate::value::Value;
-use crate::value::blob::{Reference, Visit};
-use crate::value::weak::{Identity, Shadow};
+use crate::value::blob::{BlobRef, Visit};
+use crate::value::weak::{Address, WeakValue};
 
 /// A shadow keeps its value's memory, so those of dropped values go after this many bytes of new ones.
 const TIDY_EVERY: u64 = 8 << 20;
@@ -31,15 +31,15 @@ const WORTH_A_COPY: u64 = 8;
 pub(super) type Hash = [u8; 32];
 
 struct Remembered {
-    reference: Reference,
+    reference: BlobRef,
     /// The copy in memory that was seen last.
-    identity: Option<Identity>,
+    address: Option<Address>,
 }
 
 #[derive(Default)]
 pub(super) struct Table {
     pub(super) packs: Packs,
-    by_identity: HashMap<Identity, (Shadow, Hash)>,
+    by_address: HashMap<Address, (WeakValue, Hash)>,
     by_hash: HashMap<Hash, Remembered>,
     /// What a new reference may point to. A prune may be about to drop the rest.
     usable: Spans,
@@ -55,12 +55,12 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn hash_of(&self, identity: &Identity) -> Option<Hash> {
-        Some(self.by_identity.get(identity)?.1)
+    pub(super) fn hash_of(&self, address: &Address) -> Option<Hash> {
+        Some(self.by_address.get(address)?.1)
     }
 
     /// A reference that will still be good after any prune that is under way.
-    pub(super) fn hand_out(&mut self, hash: &Hash, to_commit: bool) -> Option<Reference> {
+    pub(super) fn hand_out(&mut self, hash: &Hash, to_commit: bool) -> Option<BlobRef> {
         let reference = self.by_hash.get(hash)?.reference.clone();
         let is_good = self.usable.holds(reference.pack, &reference.span);
         (is_good && !self.shunned.contains(&reference.pack)).then(|| {
@@ -69,16 +69,16 @@ impl Table {
         })
     }
 
-    fn note_use(&mut self, reference: &Reference, by_commit: bool) {
+    fn note_use(&mut self, reference: &BlobRef, by_commit: bool) {
         self.handed_out.as_mut().map(|spans| spans.add(reference));
         self.in_journal.extend(by_commit.then_some(reference.pack));
     }
 
     /// Takes a value that has just become durable.
-    pub(super) fn add(&mut self, reference: Reference, for_commit: bool) {
+    pub(super) fn add(&mut self, reference: BlobRef, for_commit: bool) {
         self.usable.add(&reference);
         self.note_use(&reference, for_commit);
-        self.by_hash.insert(reference.hash, Remembered { reference, identity: None });
+        self.by_hash.insert(reference.hash, Remembered { reference, address: None });
     }
 
     /// `None` if nothing may be added to it.
@@ -90,10 +90,10 @@ impl Table {
         self.needs_repair |= self.shunned.insert(pack);
     }
 
-    pub(super) fn remember(&mut self, identity: Identity, shadow: Shadow, reference: &Reference) {
-        let fresh = || Remembered { reference: reference.clone(), identity: None };
-        self.by_hash.entry(reference.hash).or_insert_with(fresh).identity = Some(identity.clone());
-        self.by_identity.insert(identity, (shadow, reference.hash));
+    pub(super) fn remember(&mut self, address: Address, downgrade: WeakValue, reference: &BlobRef) {
+        let fresh = || Remembered { reference: reference.clone(), address: None };
+        self.by_hash.entry(reference.hash).or_insert_with(fresh).address = Some(address.clone());
+        self.by_address.insert(address, (downgrade, reference.hash));
         self.since_tidy = self.since_tidy.saturating_add(reference.size);
         if self.since_tidy >= TIDY_EVERY {
             self.tidy();
@@ -102,21 +102,21 @@ impl Table {
 
     pub(super) fn tidy(&mut self) {
         self.since_tidy = 0;
-        self.by_identity.retain(|_, (shadow, _)| shadow().is_some());
-        if self.by_hash.len() > MOST_REMEMBERED + 2 * self.by_identity.len() {
-            let held: HashSet<&Hash> = self.by_identity.values().map(|(_, hash)| hash).collect();
+        self.by_address.retain(|_, (downgrade, _)| downgrade().is_some());
+        if self.by_hash.len() > MOST_REMEMBERED + 2 * self.by_address.len() {
+            let held: HashSet<&Hash> = self.by_address.values().map(|(_, hash)| hash).collect();
             self.by_hash.retain(|hash, _| held.contains(hash));
         }
     }
 
     pub(super) fn in_memory(&self, hash: &Hash) -> Option<Value> {
-        let (shadow, found) = self.by_identity.get(self.by_hash.get(hash)?.identity.as_ref()?)?;
+        let (downgrade, found) = self.by_address.get(self.by_hash.get(hash)?.address.as_ref()?)?;
         // The address may have gone to another value since.
-        shadow().filter(|_| found == hash)
+        downgrade().filter(|_| found == hash)
     }
 }
 
-pub(crate) struct Values {
+pub(crate) struct BlobTable {
     pub(crate) volumes: Arc<Volumes>,
     /// A pack, or a part of history, ends once it has this many bytes.
     file_bytes: AtomicU64,
@@ -143,7 +143,7 @@ impl Repack {
     }
 }
 
-impl Values {
+impl BlobTable {
     pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Arc<Self> {
         let mut table = Table::default();
         for (id, pack) in &packs {
@@ -173,10 +173,10 @@ impl Values {
     /// may be out of date, but a reader hands none out.
     pub(crate) fn take_over_from(&self, earlier: &Self) {
         let mut old = earlier.table.lock();
-        let known = (std::mem::take(&mut old.by_identity), std::mem::take(&mut old.by_hash));
+        let known = (std::mem::take(&mut old.by_address), std::mem::take(&mut old.by_hash));
         drop(old);
         let mut table = self.table.lock();
-        (table.by_identity, table.by_hash) = known;
+        (table.by_address, table.by_hash) = known;
     }
 
     /// The next value starts a new pack.
@@ -185,7 +185,7 @@ impl Values {
     }
 
     /// Takes note of a reference in the journal, which may be newer than the snapshot's packs.
-    pub(crate) fn expect(&self, reference: &Reference) {
+    pub(crate) fn expect(&self, reference: &BlobRef) {
         let (mut active, mut table) = (self.active.lock(), self.table.lock());
         let (id, end) = (reference.pack, reference.span.end);
         let volume = match table.packs.get(&id) {
@@ -290,17 +290,17 @@ impl Values {
 /// Reads values as of one moment: it holds the packs of that moment, which a prune may since have
 /// dropped.
 #[derive(Clone)]
-pub(crate) struct Filler {
-    pub(crate) values: Arc<Values>,
+pub(crate) struct BlobResolver {
+    pub(crate) values: Arc<BlobTable>,
     pub(crate) packs: Packs,
 }
 
-impl Filler {
-    pub(crate) fn new(values: Arc<Values>) -> Self {
+impl BlobResolver {
+    pub(crate) fn new(values: Arc<BlobTable>) -> Self {
         Self { packs: values.packs(), values }
     }
 
-    pub(super) fn pack(&self, reference: &Reference) -> Result<Pack> {
+    pub(super) fn pack(&self, reference: &BlobRef) -> Result<Pack> {
         let reaches = |pack: &Pack| pack.runs().last().is_some_and(|r| r.end >= reference.span.end);
         let own = self.packs.get(&reference.pack).cloned().filter(reaches);
         own.or_else(|| self.values.table.lock().packs.get(&reference.pack).cloned()).ok_or_else(
@@ -316,7 +316,7 @@ impl Filler {
     }
 
     /// Reads the value from its pack, even if it is in memory.
-    pub(crate) fn read(&self, reference: &Reference) -> Result<Value> {
+    pub(crate) fn read(&self, reference: &BlobRef) -> Result<Value> {
         let pack = self.pack(reference)?;
         let read = pack.read(reference, |value, _| value.value().map_err(|e| e.to_string()));
         if matches!(read, Err(Error::Damaged { .. })) {
@@ -326,17 +326,17 @@ impl Filler {
     }
 
     /// The value as it is stored, checked against its hash.
-    pub(crate) fn packed(&self, reference: &Reference) -> Result<Vec<u8>> {
+    pub(crate) fn packed(&self, reference: &BlobRef) -> Result<Vec<u8>> {
         self.pack(reference)?.read(reference, |_, packed| Ok(packed.to_vec()))
     }
 
-    pub(crate) fn load(&self, reference: &Reference) -> Result<Value> {
+    pub(crate) fn load(&self, reference: &BlobRef) -> Result<Value> {
         if let Some(value) = self.values.table.lock().in_memory(&reference.hash) {
             return Ok(value);
         }
         let value = self.read(reference)?;
-        if let Some((identity, shadow)) = value.identity().zip(value.shadow()) {
-            self.values.table.lock().remember(identity, shadow, reference);
+        if let Some((address, downgrade)) = value.address().zip(value.downgrade()) {
+            self.values.table.lock().remember(address, downgrade, reference);
         }
         Ok(value)
     }
@@ -352,7 +352,7 @@ impl Filler {
 
     #[inline]
     pub(crate) fn message(&self, message: Message) -> Result<Message> {
-        if message.is_thin() { message.visited(&mut |part| self.visit(part)) } else { Ok(message) }
+        if message.has_refs() { message.visited(&mut |part| self.visit(part)) } else { Ok(message) }
     }
 
     pub(crate) fn graph(&self, graph: &SceneGraph) -> Result<SceneGraph> {

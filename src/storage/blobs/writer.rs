@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::packs::Pack;
-use super::table::{Filler, Hash, Values};
+use super::table::{BlobResolver, BlobTable, Hash};
 use crate::error::Result;
 use crate::ledger::record::Commit;
 use crate::message::Message;
@@ -18,8 +18,8 @@ use crate::storage::io::chunk::Content;
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Appender, Tip, Volume};
 use crate::value::Value;
-use crate::value::blob::{LARGE, Reference, Visit};
-use crate::value::weak::{Identity, Shadow};
+use crate::value::blob::{BlobRef, LARGE, Visit};
+use crate::value::weak::{Address, WeakValue};
 
 /// Enough for a raw frame of 1080p.
 const MOST_SPARE_BYTES: usize = 8 << 20;
@@ -34,22 +34,22 @@ pub(crate) enum Unknown {
 }
 
 /// The references that it gives are good only once it has been flushed.
-pub(crate) struct Thinner<'a> {
-    values: &'a Values,
+pub(crate) struct BlobWriter<'a> {
+    values: &'a BlobTable,
     /// If references come from another store, where to copy their values from.
-    source: Option<&'a Filler>,
+    source: Option<&'a BlobResolver>,
     open: Option<Appender>,
     /// Held from the first new value until the flush. After a failure, it outlives `open`.
     active: Option<MutexGuard<'a, Option<u64>>>,
     finished: Vec<(Arc<Volume>, Tip)>,
-    stored: HashMap<Hash, Reference>,
-    seen: Vec<(Identity, Shadow, Reference)>,
+    stored: HashMap<Hash, BlobRef>,
+    seen: Vec<(Address, WeakValue, BlobRef)>,
     unflushed: u64,
     is_for_commit: bool,
 }
 
-impl<'a> Thinner<'a> {
-    pub(crate) fn new(values: &'a Values, source: Option<&'a Filler>) -> Self {
+impl<'a> BlobWriter<'a> {
+    pub(crate) fn new(values: &'a BlobTable, source: Option<&'a BlobResolver>) -> Self {
         let (active, open, finished, stored, seen, unflushed) = Default::default();
         Self {
             values,
@@ -71,7 +71,7 @@ impl<'a> Thinner<'a> {
 
     #[inline]
     pub(crate) fn message(&mut self, message: &Message) -> Result<Message> {
-        if message.size() < LARGE as u64 && !(message.is_thin() && self.source.is_some()) {
+        if message.size() < LARGE as u64 && !(message.has_refs() && self.source.is_some()) {
             return Ok(message.clone());
         }
         message.visited(&mut |value| self.visit(value, Unknown::Store))
@@ -83,11 +83,11 @@ impl<'a> Thinner<'a> {
             return Ok(Cow::Borrowed(commit));
         }
         self.is_for_commit = true;
-        let mut thin = commit.clone();
-        for record in &mut thin.records {
+        let mut unresolved = commit.clone();
+        for record in &mut unresolved.records {
             record.message = self.message(&record.message)?;
         }
-        self.flush().map(|()| Cow::Owned(thin))
+        self.flush().map(|()| Cow::Owned(unresolved))
     }
 
     pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<SceneGraph> {
@@ -110,18 +110,18 @@ impl<'a> Thinner<'a> {
         if let Some(reference) = value.reference() {
             return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
         }
-        let identity = value.identity();
-        if let Some(identity) = &identity {
+        let address = value.address();
+        if let Some(address) = &address {
             let mut table = self.values.table.lock();
             if let Some(reference) =
-                table.hash_of(identity).and_then(|h| table.hand_out(&h, self.is_for_commit))
+                table.hash_of(address).and_then(|h| table.hand_out(&h, self.is_for_commit))
             {
                 return replace(reference);
             }
         }
         let size = value.size();
         if size < LARGE {
-            let has_foreign = self.source.is_some() && value.is_thin();
+            let has_foreign = self.source.is_some() && value.has_refs();
             return Ok(if has_foreign { Visit::Enter } else { Visit::Keep });
         }
         if value.has_large_part() {
@@ -135,12 +135,13 @@ impl<'a> Thinner<'a> {
             (None, Unknown::Leave) => return Ok(Visit::Keep),
         };
         self.unflushed += size as u64;
-        let shadow = identity.zip(value.shadow());
-        self.seen.extend(shadow.map(|(identity, shadow)| (identity, shadow, reference.clone())));
+        let downgrade = address.zip(value.downgrade());
+        self.seen
+            .extend(downgrade.map(|(address, downgrade)| (address, downgrade, reference.clone())));
         replace(reference)
     }
 
-    fn find(&mut self, hash: &Hash) -> Option<Reference> {
+    fn find(&mut self, hash: &Hash) -> Option<BlobRef> {
         if let Some(reference) = self.stored.get(hash) {
             return Some(reference.clone());
         }
@@ -155,7 +156,7 @@ impl<'a> Thinner<'a> {
     }
 
     /// `None` if the reference is this store's own.
-    fn adopt(&mut self, foreign: &Reference) -> Result<Option<Reference>> {
+    fn adopt(&mut self, foreign: &BlobRef) -> Result<Option<BlobRef>> {
         let Some(source) = self.source else { return Ok(None) };
         if let Some(reference) = self.find(&foreign.hash) {
             return Ok(Some(reference));
@@ -164,7 +165,7 @@ impl<'a> Thinner<'a> {
         self.store(foreign.hash, foreign.size, &packed).map(Some)
     }
 
-    fn pack_and_store(&mut self, hash: Hash, size: u64, large: &LargeValue) -> Result<Reference> {
+    fn pack_and_store(&mut self, hash: Hash, size: u64, large: &LargeValue) -> Result<BlobRef> {
         let spare = std::mem::take(&mut *self.values.spare.lock());
         let packed = large.pack_into(spare);
         let stored = self.store(hash, size, &packed);
@@ -174,7 +175,7 @@ impl<'a> Thinner<'a> {
         stored
     }
 
-    fn store(&mut self, hash: Hash, size: u64, packed: &[u8]) -> Result<Reference> {
+    fn store(&mut self, hash: Hash, size: u64, packed: &[u8]) -> Result<BlobRef> {
         let values = self.values;
         if self.active.is_none() {
             let active = self.active.insert(values.active.lock());
@@ -192,7 +193,7 @@ impl<'a> Thinner<'a> {
             None => values.volumes.create(Role::Values)?,
         };
         let span = pack.add(Content::Value, packed)?.span;
-        let reference = Reference { hash, size, pack: pack.volume().name.number, span };
+        let reference = BlobRef { hash, size, pack: pack.volume().name.number, span };
         if pack.len() < values.file_bytes() {
             self.open = Some(pack);
         } else {
@@ -223,8 +224,8 @@ impl<'a> Thinner<'a> {
         if has_stored && self.seen.is_empty() {
             table.tidy();
         }
-        for (identity, shadow, reference) in self.seen.drain(..) {
-            table.remember(identity, shadow, &reference);
+        for (address, downgrade, reference) in self.seen.drain(..) {
+            table.remember(address, downgrade, &reference);
         }
         self.unflushed = 0;
         Ok(())

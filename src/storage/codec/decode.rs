@@ -6,7 +6,7 @@ use super::clocks::{Clocks, Unbuilt};
 use super::columns::{Column, Reader};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
-use super::traces::{Traces, read_strays};
+use super::traces::{Traces, read_missing};
 use super::{Corrupt, Packing, Registers, extra, head, kind, last_writes, state};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
@@ -20,10 +20,10 @@ use crate::message::{Message, Ops, SortKey};
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::{NodeData, SceneNode, Structure};
 use crate::scene::patch::{Edits, NodePatch, Patch};
-use crate::scene::trace::Strays;
+use crate::scene::trace::MissingNodeTraces;
 use crate::value::Value;
 use crate::value::array::Array;
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 use crate::value::dtype::Dtype;
 use crate::value::object::Object;
 use crate::value::tensor::Tensor;
@@ -38,7 +38,7 @@ pub(super) struct Decoder<'a> {
     clocks: Clocks,
     last: Registers,
     /// Whether a reference has been read since this was last reset.
-    is_thin: bool,
+    has_refs: bool,
     /// `None` if the layout has none.
     traces: Option<Box<Traces>>,
     /// The ticks of last writes, once a node has any.
@@ -80,7 +80,7 @@ impl<'a> Decoder<'a> {
             fields,
             clocks,
             last,
-            is_thin: false,
+            has_refs: false,
             traces: None,
             last_writes: None,
         }
@@ -145,9 +145,9 @@ impl<'a> Decoder<'a> {
             graph.set_node(self.node()?);
         }
         Corrupt::expect_distinct(graph.node_count(), count)?;
-        graph.set_strays(match self.traces {
-            Some(_) => read_strays(&mut self.input, &mut self.keys)?,
-            None => Arc::new(Strays::unknown()),
+        graph.set_missing(match self.traces {
+            Some(_) => read_missing(&mut self.input, &mut self.keys)?,
+            None => Arc::new(MissingNodeTraces::unknown()),
         });
         self.input.finish().map(|()| graph)
     }
@@ -161,18 +161,18 @@ impl<'a> Decoder<'a> {
                 properties: self.edits()?,
             });
         }
-        let strays = match self.input.byte(Column::Shapes)? {
+        let missing = match self.input.byte(Column::Shapes)? {
             0 => None,
-            1 => Some(read_strays(&mut self.input, &mut self.keys)?),
+            1 => Some(read_missing(&mut self.input, &mut self.keys)?),
             other => return Err(Corrupt::unknown("end of a patch", other)),
         };
-        self.input.finish().map(|()| Patch { table, nodes, strays })
+        self.input.finish().map(|()| Patch { table, nodes, missing })
     }
 
     pub(super) fn lone_value(mut self) -> Result<Value> {
         let field = self.fields.read(&mut self.input)?;
         let value = self.value(field, MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
-        if self.is_thin {
+        if self.has_refs {
             return Err(Corrupt::new("a large value refers to another"));
         }
         self.input.finish().map(|()| value)
@@ -221,8 +221,8 @@ impl<'a> Decoder<'a> {
             Id::Text(text) => text.into(),
         };
         let key = SortKey { lamport_time, session_id, id };
-        Ok(match std::mem::take(&mut self.is_thin) {
-            true => Message::thin(key, clock, timestamp, ops)?,
+        Ok(match std::mem::take(&mut self.has_refs) {
+            true => Message::with_refs(key, clock, timestamp, ops)?,
             false => Message::from_parts(key, clock, timestamp, ops)?,
         })
     }
@@ -283,14 +283,14 @@ impl<'a> Decoder<'a> {
         let traced = self.traces.as_mut().map(|traces| traces.read(input, &mut self.sessions));
         let (trace, written) = traced.transpose()?.unwrap_or_default();
         let last_writes = (state & state::LAST_WRITES != 0).then(|| {
-            let ticks = self.last_writes.get_or_insert_default();
-            last_writes::read(input, ticks, [&mut self.sessions, &mut self.fields])
+            let op_keys = self.last_writes.get_or_insert_default();
+            last_writes::read(input, op_keys, [&mut self.sessions, &mut self.fields])
         });
         let last_writes = last_writes.transpose()?.map(Arc::new);
         let count = self.input.count()?;
         let children = self.map(count, |Self { input, keys, sessions, traces, .. }| {
             let child = keys.read_name(input)?;
-            Ok((child, traces.as_mut().map_or(Ok(None), |t| t.read_tick(input, sessions))?))
+            Ok((child, traces.as_mut().map_or(Ok(None), |t| t.read_op_key(input, sessions))?))
         })?;
         let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
 
@@ -357,7 +357,7 @@ impl<'a> Decoder<'a> {
             kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, xor)?))),
             kind::TENSOR => Value::Tensor(self.tensor()?),
             kind::REFERENCE => {
-                self.is_thin = true;
+                self.has_refs = true;
                 Value::standing_for(self.reference()?)
             }
             other => return Err(Corrupt::unknown("kind of value", other)),
@@ -387,7 +387,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn reference(&mut self) -> Result<Reference> {
+    fn reference(&mut self) -> Result<BlobRef> {
         let hash = self.input.bytes()?.try_into();
         let hash = hash.map_err(|_| Corrupt::new("a hash is not 32 bytes long"))?;
         let mut number = || -> Result<u64> {
@@ -395,7 +395,7 @@ impl<'a> Decoder<'a> {
             Ok(check_counter("reference", number).map(|()| number)?)
         };
         let (size, pack, start) = (number()?, number()?, number()?);
-        Ok(Reference { hash, size, pack, span: start..start + number()? })
+        Ok(BlobRef { hash, size, pack, span: start..start + number()? })
     }
 
     fn tensor(&mut self) -> Result<Tensor> {

@@ -4,7 +4,7 @@ use super::clocks::Clocks;
 use super::columns::{Column, Columns, Writer};
 use super::float_xor::{FloatXor, LastFloats};
 use super::names::Names;
-use super::traces::{Traces, write_strays};
+use super::traces::{Traces, write_missing};
 use super::{Packing, Registers, extra, head, kind, last_writes, state};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
@@ -16,7 +16,7 @@ use crate::scene::node::SceneNode;
 use crate::scene::patch::{Edits, Patch};
 use crate::value::Value;
 use crate::value::array::Array;
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 
 pub(super) struct Encoder {
     out: Writer,
@@ -67,7 +67,7 @@ impl Encoder {
         self.out.count(graph.node_count());
         graph.nodes().for_each(|node| self.node(node));
         if self.traces.is_some() {
-            write_strays(&mut self.out, &mut self.keys, graph.strays());
+            write_missing(&mut self.out, &mut self.keys, graph.missing());
         }
         self.out.finish()
     }
@@ -80,8 +80,11 @@ impl Encoder {
             self.edits(&node.children);
             self.edits(&node.properties);
         }
-        self.out.byte(Column::Shapes, patch.strays.is_some().into());
-        patch.strays.iter().for_each(|strays| write_strays(&mut self.out, &mut self.keys, strays));
+        self.out.byte(Column::Shapes, patch.missing.is_some().into());
+        patch
+            .missing
+            .iter()
+            .for_each(|missing| write_missing(&mut self.out, &mut self.keys, missing));
         self.out.finish()
     }
 
@@ -166,14 +169,14 @@ impl Encoder {
             traces.write(out, &mut self.sessions, &structure.trace, node.0.written);
         }
         if let Some(last) = node.last_writes() {
-            let ticks = self.last_writes.get_or_insert_default();
-            last_writes::write(out, ticks, [&mut self.sessions, &mut self.fields], last);
+            let op_keys = self.last_writes.get_or_insert_default();
+            last_writes::write(out, op_keys, [&mut self.sessions, &mut self.fields], last);
         }
         out.count(structure.children.len());
-        for (child, tick) in structure.children.iter() {
+        for (child, op_key) in structure.children.iter() {
             self.keys.write(out, child);
             if let Some(traces) = &mut self.traces {
-                traces.write_tick(out, &mut self.sessions, tick);
+                traces.write_op_key(out, &mut self.sessions, op_key);
             }
         }
         self.members(&node.0.properties, &mut FloatXor::default());
@@ -241,7 +244,7 @@ impl Encoder {
         }
     }
 
-    fn reference(&mut self, Reference { hash, size, pack, span }: &Reference) {
+    fn reference(&mut self, BlobRef { hash, size, pack, span }: &BlobRef) {
         self.kind(kind::REFERENCE);
         self.out.bytes(hash);
         for number in [*size, *pack, span.start, span.end - span.start] {

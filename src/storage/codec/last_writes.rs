@@ -13,28 +13,28 @@ type Tables<'a> = [&'a mut Names; 2];
 
 pub(super) fn write(
     out: &mut Writer,
-    ticks: &mut Traces,
+    op_keys: &mut Traces,
     [sessions, fields]: Tables,
     last: &LastWrites,
 ) {
-    last.ticks().into_iter().for_each(|tick| ticks.write_tick(out, sessions, tick));
+    last.op_keys().into_iter().for_each(|op_key| op_keys.write_op_key(out, sessions, op_key));
     [last.set_at, last.guard].into_iter().for_each(|time| out.varint(Column::Integers, time));
     out.count(last.overwritten.len());
-    for (path, tick) in last.overwritten.iter() {
+    for (path, op_key) in last.overwritten.iter() {
         fields.write(out, path);
-        ticks.write_tick(out, sessions, &Some(tick.clone()));
+        op_keys.write_op_key(out, sessions, &Some(op_key.clone()));
     }
 }
 
 pub(super) fn read(
     input: &mut Reader,
-    ticks: &mut Traces,
+    op_keys: &mut Traces,
     [sessions, fields]: Tables,
 ) -> Result<LastWrites, Corrupt> {
     let mut last = LastWrites::default();
     let LastWrites { born, attached, cleared, updated, joined, shuffled, .. } = &mut last;
-    for tick in [born, attached, cleared, updated, joined, shuffled] {
-        *tick = ticks.read_tick(input, sessions)?;
+    for op_key in [born, attached, cleared, updated, joined, shuffled] {
+        *op_key = op_keys.read_op_key(input, sessions)?;
     }
     for time in [&mut last.set_at, &mut last.guard] {
         *time = input.varint(Column::Integers)?;
@@ -42,8 +42,8 @@ pub(super) fn read(
     }
     let (count, mut overwritten) = (input.count()?, OrderedMap::default());
     for _ in 0..count {
-        let (path, tick) = (fields.read_name(input)?, ticks.read_tick(input, sessions)?);
-        overwritten.insert(path, tick.ok_or_else(|| Corrupt::new("a last write has no tick"))?);
+        let (path, op_key) = (fields.read_name(input)?, op_keys.read_op_key(input, sessions)?);
+        overwritten.insert(path, op_key.ok_or_else(|| Corrupt::new("a last write has no tick"))?);
     }
     Corrupt::expect_distinct(overwritten.len(), count)?;
     Ok(LastWrites { overwritten, ..last })

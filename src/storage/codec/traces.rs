@@ -13,7 +13,7 @@ use crate::limits::check_counter;
 use crate::message::SortKey;
 use crate::message::ids::{Id, numbered_id, parse_id};
 use crate::message::vector_clock::check_lamport_time;
-use crate::scene::trace::{Stray, Strays, Tick, Trace};
+use crate::scene::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};
 
 /// A tick's first number. From `FIRST_KNOWN` on, it names an earlier tick.
 const NONE: u64 = 0;
@@ -27,7 +27,7 @@ pub(super) struct Traces {
     /// Writing only: each tick's index, by its message's id and its operation.
     indexes: HashMap<(Str, u64), u64>,
     /// Reading only.
-    known: Vec<Tick>,
+    known: Vec<OpKey>,
     last_index: u64,
     lamport_time: u64,
     sequence: u64,
@@ -36,13 +36,13 @@ pub(super) struct Traces {
 }
 
 impl Traces {
-    pub(super) fn write_tick(
+    pub(super) fn write_op_key(
         &mut self,
         out: &mut Writer,
         sessions: &mut Names,
-        tick: &Option<Tick>,
+        op_key: &Option<OpKey>,
     ) {
-        let Some((key, operation)) = tick.as_ref().map(|tick| &*tick.0) else {
+        let Some((key, operation)) = op_key.as_ref().map(|op_key| &*op_key.0) else {
             return out.varint(Column::Integers, NONE);
         };
         let count = self.indexes.len() as u64;
@@ -66,20 +66,21 @@ impl Traces {
         out.delta(Column::Integers, &mut self.operation, *operation);
     }
 
-    pub(super) fn read_tick(
+    pub(super) fn read_op_key(
         &mut self,
         input: &mut Reader,
         sessions: &mut Names,
-    ) -> Result<Option<Tick>, Corrupt> {
+    ) -> Result<Option<OpKey>, Corrupt> {
         let text = match input.varint(Column::Integers)? {
             NONE => return Ok(None),
             NUMBERED_ID => input.delta(Column::Integers, &mut self.sequence).map(|_| None)?,
             TEXT_ID => Some(input.text()?.into()),
             known => {
                 self.last_index = unzigzag(known - FIRST_KNOWN, self.last_index);
-                let tick = usize::try_from(self.last_index).ok().and_then(|at| self.known.get(at));
+                let op_key =
+                    usize::try_from(self.last_index).ok().and_then(|at| self.known.get(at));
                 return Ok(Some(
-                    tick.ok_or_else(|| Corrupt::unknown("tick", self.last_index))?.clone(),
+                    op_key.ok_or_else(|| Corrupt::unknown("tick", self.last_index))?.clone(),
                 ));
             }
         };
@@ -89,7 +90,7 @@ impl Traces {
         check_lamport_time("tick", lamport_time)?;
         check_counter("tick", self.sequence)?;
         let operation = input.delta(Column::Integers, &mut self.operation)?;
-        self.known.push(Tick(Arc::new((SortKey { lamport_time, session_id, id }, operation))));
+        self.known.push(OpKey(Arc::new((SortKey { lamport_time, session_id, id }, operation))));
         Ok(self.known.last().cloned())
     }
 
@@ -101,7 +102,7 @@ impl Traces {
         trace: &Trace,
         written: u64,
     ) {
-        self.write_tick(out, sessions, &trace.born);
+        self.write_op_key(out, sessions, &trace.born);
         out.delta(Column::Integers, &mut self.written, written);
         for since in [trace.placed, trace.listed, trace.shuffled] {
             out.varint(Column::Integers, since);
@@ -113,29 +114,34 @@ impl Traces {
         input: &mut Reader,
         sessions: &mut Names,
     ) -> Result<(Trace, u64), Corrupt> {
-        let born = self.read_tick(input, sessions)?;
+        let born = self.read_op_key(input, sessions)?;
         let written = input.delta(Column::Integers, &mut self.written)?;
         let mut since = || input.varint(Column::Integers);
         Ok((Trace { born, placed: since()?, listed: since()?, shuffled: since()? }, written))
     }
 }
 
-pub(super) fn write_strays(out: &mut Writer, keys: &mut Names, strays: &Strays) {
-    let write = |out: &mut Writer, stray: &Stray| {
-        [stray.written, stray.named].iter().for_each(|since| out.varint(Column::Integers, *since));
+pub(super) fn write_missing(out: &mut Writer, keys: &mut Names, missing: &MissingNodeTraces) {
+    let write = |out: &mut Writer, absent: &MissingNodeTrace| {
+        [absent.written, absent.named]
+            .iter()
+            .for_each(|since| out.varint(Column::Integers, *since));
     };
-    out.varint(Column::Integers, strays.untraced);
-    write(out, &strays.all);
-    out.count(strays.by_key.len());
-    for (key, stray) in strays.by_key.iter() {
+    out.varint(Column::Integers, missing.untraced);
+    write(out, &missing.all);
+    out.count(missing.by_key.len());
+    for (key, absent) in missing.by_key.iter() {
         keys.write(out, key);
-        write(out, stray);
+        write(out, absent);
     }
 }
 
-pub(super) fn read_strays(input: &mut Reader, keys: &mut Names) -> Result<Arc<Strays>, Corrupt> {
-    let read = |input: &mut Reader| -> Result<Stray, Corrupt> {
-        Ok(Stray {
+pub(super) fn read_missing(
+    input: &mut Reader,
+    keys: &mut Names,
+) -> Result<Arc<MissingNodeTraces>, Corrupt> {
+    let read = |input: &mut Reader| -> Result<MissingNodeTrace, Corrupt> {
+        Ok(MissingNodeTrace {
             written: input.varint(Column::Integers)?,
             named: input.varint(Column::Integers)?,
         })
@@ -146,5 +152,5 @@ pub(super) fn read_strays(input: &mut Reader, keys: &mut Names) -> Result<Arc<St
         by_key.insert(keys.read_name(input)?, read(input)?);
     }
     Corrupt::expect_distinct(by_key.len(), count)?;
-    Ok(Arc::new(Strays { untraced, all, by_key }))
+    Ok(Arc::new(MissingNodeTraces { untraced, all, by_key }))
 }

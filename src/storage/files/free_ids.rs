@@ -13,12 +13,12 @@ use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::message::ids::{Id, IdSet};
 use crate::storage::codec::{decode_names, encode_names};
-use crate::storage::io::chunk::{Content, Frame};
+use crate::storage::io::chunk::{Chunk, Content};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Appender, Tip, Volume};
 use crate::storage::io::volumes::Volumes;
 
-const IDS_PER_FRAME: usize = 1 << 16;
+const IDS_PER_CHUNK: usize = 1 << 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredIds {
@@ -37,9 +37,9 @@ pub(crate) struct FreeIds {
     live: imbl::Vector<Str>,
 }
 
-pub(crate) fn ids_in(frame: Frame) -> Decoded<Vec<Str>> {
-    ensure(frame.holds(Content::Ids), "it does not belong there")?;
-    decode_names(frame.payload).map_err(|cause| cause.to_string())
+pub(crate) fn ids_in(chunk: Chunk) -> Decoded<Vec<Str>> {
+    ensure(chunk.holds(Content::Ids), "it does not belong there")?;
+    decode_names(chunk.payload).map_err(|cause| cause.to_string())
 }
 
 fn add_place(runs: &mut Vec<Range<u64>>, place: u64) {
@@ -73,7 +73,7 @@ impl StoredIds {
 
     pub(crate) fn load(self, volumes: &Arc<Volumes>, ledger: &mut Ledger) -> Result<FreeIds> {
         let (volume, mut all) = (volumes.existing(Role::Ids, self.volume), Vec::new());
-        volume.scan(self.tip, |frame| ids_in(frame).map(|ids| all.extend(ids)))?;
+        volume.scan(self.tip, |chunk| ids_in(chunk).map(|ids| all.extend(ids)))?;
         let count = all.len() as u64;
         Ok(FreeIds { volume, count, live: self.share_out(all, ledger), stored: self })
     }
@@ -97,7 +97,7 @@ impl FreeIds {
 
     fn extended(mut self, mut appender: Appender, new: Vec<Str>, base: &Base) -> Result<Self> {
         if !new.is_empty() {
-            for ids in new.chunks(IDS_PER_FRAME) {
+            for ids in new.chunks(IDS_PER_CHUNK) {
                 appender.add(Content::Ids, &encode_names(ids))?;
             }
             self.stored.tip = appender.finish()?.1;

@@ -6,26 +6,26 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::arrivals::StoredArrivals;
-use super::link::{StoredLapse, StoredSync};
+use super::link::{StoredCause, StoredSync};
 use super::stored::{
     Bitmaps, Clock, Decoded, Ids, StoredKey, counter, decode_next, decode_with_rest, encode, ensure,
 };
 use crate::collections::Str;
 use crate::ledger::Ledger;
 use crate::ledger::base::Base;
-use crate::ledger::divergence::Lapses;
+use crate::ledger::divergence::DivergenceCauses;
 use crate::ledger::sessions::Sessions;
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::{Mark, MarkOrder, Target};
+use crate::order::undo_flags::{UndoFlag, UndoOrder, UndoTarget};
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 
 /// A snapshot's contents, apart from the floor graph.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Saved {
     pub(crate) ledger: Ledger,
-    pub(crate) marks: Vec<Mark>,
-    pub(crate) targets: Vec<Target>,
+    pub(crate) undos: Vec<UndoFlag>,
+    pub(crate) targets: Vec<UndoTarget>,
     /// The floor graph holds every entry up to this key; `window` has the rest, in order.
     pub(crate) cut: Option<SortKey>,
     pub(crate) window: Vec<Message>,
@@ -41,8 +41,8 @@ struct StoredLedger<'a> {
     clock: Clock<'a>,
     held: Clock<'a>,
     base: StoredBase<'a>,
-    marks: Vec<StoredMark<'a>>,
-    targets: Vec<StoredTarget<'a>>,
+    undos: Vec<StoredUndoFlag<'a>>,
+    targets: Vec<StoredUndoTarget<'a>>,
     cut: Option<StoredKey<'a>>,
 }
 
@@ -51,8 +51,8 @@ struct StoredLedger<'a> {
 struct Agreement<'a> {
     #[serde(borrow)]
     sync: StoredSync<'a>,
-    late: Option<StoredLapse<'a>>,
-    undo: Option<StoredLapse<'a>>,
+    late: Option<StoredCause<'a>>,
+    undo: Option<StoredCause<'a>>,
 }
 
 /// It follows the agreement, from format 3 on.
@@ -92,7 +92,7 @@ impl Holdings<'_> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StoredMark<'a> {
+pub(crate) struct StoredUndoFlag<'a> {
     target: &'a str,
     message: StoredKey<'a>,
     operation: u64,
@@ -100,22 +100,24 @@ pub(crate) struct StoredMark<'a> {
     undone_at: Option<f64>,
 }
 
-impl<'a> From<&'a Mark> for StoredMark<'a> {
-    fn from(Mark { target, order, position, undone_at }: &'a Mark) -> Self {
+impl<'a> From<&'a UndoFlag> for StoredUndoFlag<'a> {
+    fn from(UndoFlag { target, order, position, undone_at }: &'a UndoFlag) -> Self {
         let (message, operation) = (StoredKey::from(&order.message), order.operation);
         Self { target, message, operation, position: *position, undone_at: *undone_at }
     }
 }
 
-impl From<StoredMark<'_>> for Mark {
-    fn from(StoredMark { target, message, operation, position, undone_at }: StoredMark) -> Self {
-        let order = MarkOrder { message: message.into(), operation };
+impl From<StoredUndoFlag<'_>> for UndoFlag {
+    fn from(
+        StoredUndoFlag { target, message, operation, position, undone_at }: StoredUndoFlag,
+    ) -> Self {
+        let order = UndoOrder { message: message.into(), operation };
         Self { target: target.into(), order, position, undone_at }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredTarget<'a> {
+struct StoredUndoTarget<'a> {
     #[serde(borrow)]
     key: StoredKey<'a>,
     is_edit: bool,
@@ -165,9 +167,10 @@ impl<'a> StoredBase<'a> {
 }
 
 /// Leaves out the free-form ids that have a volume of their own.
-pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -> Vec<u8> {
-    let targets =
-        targets.iter().map(|t| StoredTarget { key: StoredKey::from(&t.key), is_edit: t.is_edit });
+pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -> Vec<u8> {
+    let targets = targets
+        .iter()
+        .map(|t| StoredUndoTarget { key: StoredKey::from(&t.key), is_edit: t.is_edit });
     let mut bytes = encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
@@ -176,12 +179,12 @@ pub(crate) fn encode_ledger(Saved { ledger, marks, targets, cut, .. }: &Saved) -
         clock: Clock::of(&ledger.clock),
         held: Clock::of(&ledger.held),
         base: StoredBase::of(&ledger.base, Ids::default()),
-        marks: marks.iter().map(Into::into).collect(),
+        undos: undos.iter().map(Into::into).collect(),
         targets: targets.collect(),
         cut: cut.as_ref().map(StoredKey::from),
     });
-    let Ledger { sync, lapses, base, sessions, .. } = ledger;
-    let [late, undo] = [&lapses.late, &lapses.undo].map(|lapse| lapse.as_ref().map(Into::into));
+    let Ledger { sync, causes, base, sessions, .. } = ledger;
+    let [late, undo] = [&causes.late, &causes.undo].map(|cause| cause.as_ref().map(Into::into));
     bytes.extend(encode(&Agreement { sync: StoredSync::of(sync), late, undo }));
     let live = ledger.ids.with_free_of(&Default::default()).without(&base.ids);
     bytes.extend(encode(&Holdings {
@@ -211,13 +214,14 @@ pub(crate) fn decode_ledger(mut bytes: &[u8]) -> Decoded<Saved> {
     };
     let base = Arc::new(stored.base.load()?);
     ensure(base.entries.max(base.position) <= stored.count, "the base is past the last entry")?;
-    let (sync, lapses) = match agreement {
-        Some(Agreement { sync, late, undo }) => {
-            (sync.load()?, Lapses { late: late.map(Into::into), undo: undo.map(Into::into) })
-        }
+    let (sync, causes) = match agreement {
+        Some(Agreement { sync, late, undo }) => (
+            sync.load()?,
+            DivergenceCauses { late: late.map(Into::into), undo: undo.map(Into::into) },
+        ),
         None => Default::default(),
     };
-    let target = |StoredTarget { key, is_edit }| Target { key: key.into(), is_edit };
+    let target = |StoredUndoTarget { key, is_edit }| UndoTarget { key: key.into(), is_edit };
     let mut saved = Saved {
         ledger: Ledger {
             count: counter(stored.count)?,
@@ -227,11 +231,11 @@ pub(crate) fn decode_ledger(mut bytes: &[u8]) -> Decoded<Saved> {
             held: stored.held.load()?,
             lamport_time: lamport_time(stored.lamport_time)?,
             base,
-            lapses,
+            causes,
             sync: Arc::new(sync),
             ..Ledger::default()
         },
-        marks: stored.marks.into_iter().map(Into::into).collect(),
+        undos: stored.undos.into_iter().map(Into::into).collect(),
         targets: stored.targets.into_iter().map(target).collect(),
         cut: stored.cut.map(Into::into),
         window: Vec::new(),

@@ -3,23 +3,23 @@
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, Ids, counter};
-use crate::ledger::divergence::Lapse;
+use crate::ledger::divergence::DivergenceCause;
 use crate::ledger::link::{Digest, Link, LogTip, SyncState};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StoredLapse<'a> {
+pub(crate) struct StoredCause<'a> {
     first: &'a str,
     count: u64,
 }
 
-impl<'a> From<&'a Lapse> for StoredLapse<'a> {
-    fn from(Lapse { first, count }: &'a Lapse) -> Self {
+impl<'a> From<&'a DivergenceCause> for StoredCause<'a> {
+    fn from(DivergenceCause { first, count }: &'a DivergenceCause) -> Self {
         Self { first, count: *count }
     }
 }
 
-impl From<StoredLapse<'_>> for Lapse {
-    fn from(StoredLapse { first, count }: StoredLapse) -> Self {
+impl From<StoredCause<'_>> for DivergenceCause {
+    fn from(StoredCause { first, count }: StoredCause) -> Self {
         Self { first: first.into(), count }
     }
 }
@@ -62,7 +62,7 @@ struct StoredLink<'a> {
 pub(crate) struct StoredSync<'a> {
     #[serde(borrow)]
     link: Option<StoredLink<'a>>,
-    conflicts: Option<StoredLapse<'a>>,
+    conflicts: Option<StoredCause<'a>>,
 }
 
 impl<'a> StoredSync<'a> {

@@ -9,10 +9,10 @@ use super::stored::Decoded;
 use crate::error::Result;
 use crate::scene::graph::SceneGraph;
 use crate::scene::patch::Patch;
-use crate::storage::blobs::table::{Filler, Values};
-use crate::storage::blobs::writer::{Thinner, Unknown};
+use crate::storage::blobs::table::{BlobResolver, BlobTable};
+use crate::storage::blobs::writer::{BlobWriter, Unknown};
 use crate::storage::codec::{decode_graph, decode_patch, encode_graph, encode_patch};
-use crate::storage::io::chunk::{Content, Frame};
+use crate::storage::io::chunk::{Chunk, Content};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
@@ -45,13 +45,13 @@ pub(crate) enum SavedScene {
 }
 
 /// Takes the next frame of a scene's volume into `graph`.
-pub(crate) fn apply_frame(graph: &mut Option<SceneGraph>, frame: Frame) -> Decoded<()> {
+pub(crate) fn apply_chunk(graph: &mut Option<SceneGraph>, chunk: Chunk) -> Decoded<()> {
     match graph {
-        None if frame.holds(Content::Graph) => {
-            decode_graph(frame.payload).map(|full| *graph = Some(full))
+        None if chunk.holds(Content::Graph) => {
+            decode_graph(chunk.payload).map(|full| *graph = Some(full))
         }
-        Some(graph) if frame.holds(Content::Patch) => {
-            decode_patch(frame.payload).map(|patch| patch.apply(graph))
+        Some(graph) if chunk.holds(Content::Patch) => {
+            decode_patch(chunk.payload).map(|patch| patch.apply(graph))
         }
         _ => return Err("it does not belong there".into()),
     }
@@ -62,24 +62,24 @@ impl StoredScene {
     /// Returns the volume, and its graph, which is thin.
     pub(crate) fn read(self, volumes: &Arc<Volumes>) -> Result<(Arc<Volume>, SceneGraph)> {
         let (volume, mut graph) = (volumes.existing(Role::Scene, self.volume), None);
-        volume.scan(self.tip, |frame| apply_frame(&mut graph, frame))?;
+        volume.scan(self.tip, |chunk| apply_chunk(&mut graph, chunk))?;
         let graph = graph.ok_or_else(|| volume.damaged("its end", "it has no graph"))?;
         Ok((volume, graph))
     }
 
-    pub(crate) fn load(self, filler: &Filler) -> Result<SceneFile> {
-        let (volume, thin) = self.read(&filler.values.volumes)?;
-        Ok(SceneFile { volume, stored: self, graph: filler.graph(&thin)? })
+    pub(crate) fn load(self, resolver: &BlobResolver) -> Result<SceneFile> {
+        let (volume, unresolved) = self.read(&resolver.values.volumes)?;
+        Ok(SceneFile { volume, stored: self, graph: resolver.graph(&unresolved)? })
     }
 }
 
 impl SceneFile {
     /// `None` if the volume is better written anew.
-    fn patched(&self, graph: &SceneGraph, values: &Values) -> Result<Option<Self>> {
+    fn patched(&self, graph: &SceneGraph, values: &BlobTable) -> Result<Option<Self>> {
         let Some(mut patch) = Patch::between(&self.graph, graph) else { return Ok(None) };
-        let mut thinner = Thinner::new(values, None);
-        thinner.patch(&mut patch)?;
-        thinner.flush()?;
+        let mut blob_writer = BlobWriter::new(values, None);
+        blob_writer.patch(&mut patch)?;
+        blob_writer.flush()?;
         let (bytes, StoredScene { mut tip, full, .. }) = (encode_patch(&patch), self.stored);
         if tip.len + bytes.len() as u64 > full + full / FULL_PER_PATCH {
             return Ok(None);
@@ -99,16 +99,16 @@ impl SceneFile {
 pub(crate) fn save(
     before: Option<&SceneFile>,
     graph: &SceneGraph,
-    values: &Values,
+    values: &BlobTable,
     unknown: Unknown,
 ) -> Result<SavedScene> {
     if let Some(file) = before.map(|file| file.patched(graph, values)).transpose()?.flatten() {
         return Ok(SavedScene::File(file));
     }
-    let mut thinner = Thinner::new(values, None);
-    let thin = thinner.graph(graph, unknown)?;
-    thinner.flush()?;
-    let bytes = encode_graph(&thin);
+    let mut blob_writer = BlobWriter::new(values, None);
+    let unresolved = blob_writer.graph(graph, unknown)?;
+    blob_writer.flush()?;
+    let bytes = encode_graph(&unresolved);
     if bytes.len() as u64 <= INLINE_BYTES.min(values.file_bytes() / 4) {
         return Ok(SavedScene::Inline(bytes));
     }

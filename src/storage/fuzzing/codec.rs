@@ -8,7 +8,7 @@ use crate::storage::codec::{LargeValue, Packing, decode_graph, encode_graph, unc
 use crate::storage::codec::{decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_names, encode_patch};
 use crate::storage::history::writer::values_of;
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
 
 /// Panics unless the messages come back from both of their stored layouts, whole and node by node.
@@ -82,7 +82,7 @@ fn of_large_value(bytes: &[u8]) {
 
 /// Thin messages with long clocks, which no input from outside can be.
 pub(super) fn made_up() -> Vec<Message> {
-    let reference = Reference { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
+    let reference = BlobRef { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
     let mesh = Object::from([("mesh", Value::standing_for(reference)), ("n", 1.into())]);
     let ops = [
         Operation::node_insert("k", "Box").with_value(mesh.clone()),
@@ -94,7 +94,7 @@ pub(super) fn made_up() -> Vec<Message> {
     let message = |(time, op): (u64, Operation)| {
         let clock = (0..17 + time / 2).map(|n| (format!("s{n}"), if n == time { 9 } else { 1 }));
         let key = Message::new(format!("m{time}"), "s", Default::default(), time, 0.0, []).unwrap();
-        let build = if op.value.is_thin() { Message::thin } else { Message::from_parts };
+        let build = if op.value.has_refs() { Message::with_refs } else { Message::from_parts };
         build(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op])).unwrap()
     };
     (1..).zip(ops).map(message).collect()
@@ -107,19 +107,19 @@ pub(super) fn scene(messages: &[Message]) -> SceneGraph {
 }
 
 pub(super) fn samples(messages: &[Message]) -> Vec<Sample> {
-    let (thin, mut samples) = (made_up(), Vec::<Sample>::new());
-    for messages in [messages, &thin] {
+    let (unresolved, mut samples) = (made_up(), Vec::<Sample>::new());
+    for messages in [messages, &unresolved] {
         samples.push((of_messages, encode_messages(messages.iter(), Packing::Plain)));
     }
     let ops = messages.iter().flat_map(Message::ops);
     let value = Value::from(Vec::from_iter(ops.map(|op| op.value.clone())));
-    let patch = Patch::between(&scene(&thin[..2]), &scene(&thin)).unwrap();
+    let patch = Patch::between(&scene(&unresolved[..2]), &scene(&unresolved)).unwrap();
     let of_graph: fn(&[u8]) = |bytes| decode_graph(bytes).iter().for_each(store_graph);
     let compressed: [Sample; 7] = [
         (of_messages, encode_messages(messages.iter(), Packing::Compressed)),
-        (of_messages, encode_messages(thin.iter(), Packing::Compressed)),
+        (of_messages, encode_messages(unresolved.iter(), Packing::Compressed)),
         (of_graph, encode_graph(&scene(messages))),
-        (of_graph, encode_graph(&scene(&thin))),
+        (of_graph, encode_graph(&scene(&unresolved))),
         (of_patch, encode_patch(&patch)),
         (of_names, encode_names(&Vec::from_iter(messages.iter().map(Message::id)))),
         (of_large_value, LargeValue::of(&value).pack()),

@@ -11,7 +11,7 @@ use super::files::ledger::{Saved, decode_ledger, encode_ledger};
 use super::io::row::{Item, Kind, Row};
 use crate::Message;
 use crate::ledger::record::{Commit, Record};
-use crate::order::undo_flags::{Mark, MarkOrder};
+use crate::order::undo_flags::{UndoFlag, UndoOrder};
 
 /// A decoder, and an input that it takes.
 pub type Sample = (fn(&[u8]), Vec<u8>);
@@ -27,8 +27,8 @@ pub fn samples(messages: &[Message]) -> Vec<Sample> {
     let commit = Commit { records, acks: ids[..1].to_vec(), unacked: ids, ..Commit::default() };
     let (mut saved, mut row) = (Saved::default(), Vec::new());
     saved.ledger.add(&commit);
-    let order = MarkOrder { message: messages[0].key().clone(), operation: 0 };
-    saved.marks.push(Mark { target: "a:1".into(), order, position: 1, undone_at: Some(1.0) });
+    let order = UndoOrder { message: messages[0].key().clone(), operation: 0 };
+    saved.undos.push(UndoFlag { target: "a:1".into(), order, position: 1, undone_at: Some(1.0) });
     Row::split(1, Item::new(Kind::Commit, 1), b"payload").for_each(|piece| piece.write(&mut row));
 
     let own: Vec<Sample> = vec![

@@ -12,21 +12,21 @@ use crate::storage::blobs::writer::Unknown;
 use crate::storage::codec::Packing;
 use crate::storage::files::ledger::Saved;
 use crate::storage::files::stored::{Block, StoredKey, decode, encode};
-use crate::storage::history::directory::Directory;
 use crate::storage::history::index::{BlockEntry, GraphEntry, Moments, SegmentIndex};
 use crate::storage::history::legacy::decode_index;
+use crate::storage::history::node_index::NodeIndex;
 use crate::storage::history::part::decode_block;
 use crate::storage::history::summary::{StoredSummary, Summary};
 use crate::storage::history::writer::values_of;
-use crate::storage::io::chunk::{Content, Frame, Spot};
+use crate::storage::io::chunk::{Chunk, ChunkLocation, Content};
 use crate::storage::io::folder::Folder;
 use crate::storage::io::volumes::Volumes;
 use crate::storage::manifest::Manifest;
 use crate::{Message, Operation, Value};
 
-fn of_frame(bytes: &[u8]) {
-    if let Some(frame) = Frame::read(1, bytes) {
-        assert_eq!([&frame.head(), frame.payload].concat(), bytes[..frame.len()]);
+fn of_chunk(bytes: &[u8]) {
+    if let Some(chunk) = Chunk::read(1, bytes) {
+        assert_eq!([&chunk.head(), chunk.payload].concat(), bytes[..chunk.len()]);
     }
 }
 
@@ -41,9 +41,9 @@ fn of_index(bytes: &[u8]) {
     }
 }
 
-fn of_directory(bytes: &[u8]) {
-    let found = Directory::find(bytes, |key| key == "k");
-    assert_eq!(found.is_ok(), Directory::decode(bytes).is_ok());
+fn of_node_index(bytes: &[u8]) {
+    let found = NodeIndex::find(bytes, |key| key == "k");
+    assert_eq!(found.is_ok(), NodeIndex::decode(bytes).is_ok());
 }
 
 /// Its files are all missing, so this goes as far as a store does before it reads one.
@@ -54,7 +54,7 @@ fn of_manifest(bytes: &[u8]) {
     if let Ok(archive) = Archive::load(manifest, volumes, FILE_BYTES) {
         let _ = (archive.sizes().total(), archive.base_graph());
         archive.parts.iter().for_each(|part| drop(part.with_folded(1).blocks(|_| true)));
-        made_up().into_iter().for_each(|message| drop(archive.filler.message(message)));
+        made_up().into_iter().for_each(|message| drop(archive.resolver.message(message)));
         decode::<Manifest>(&encode(&archive.manifest())).unwrap();
     }
 }
@@ -76,8 +76,8 @@ fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
 }
 
 pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
-    let frame = Frame::new(1, Content::Block, b"payload");
-    let (spot, key) = (Spot { span: 24..99, checksum: 1 }, records[0].key());
+    let chunk = Chunk::new(1, Content::Block, b"payload");
+    let (location, key) = (ChunkLocation { span: 24..99, checksum: 1 }, records[0].key());
     let [first, second] = [&records[..1], &records[1..]].map(|part| Summary::of(part).unwrap());
     let blocks: Vec<(Range<u64>, _)> = vec![(0..9, StoredSummary::of(&second))];
     let graphs = vec![(9..20_u64, 1_u64, Some(StoredKey::from(key)))];
@@ -86,21 +86,21 @@ pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
     let message = made_up().swap_remove(0);
     let values = values_of(&[Record { position: 1, message, description: None }]);
     let cut = Some(key.clone());
-    let graph = GraphEntry { spot: spot.clone(), position: 1, cut, values: values.clone() };
-    let (nodes, moments) = (Some(spot.clone()), Some(Moments::of(&records[1..])));
-    let block = BlockEntry { spot: spot.clone(), summary: second, nodes, values, moments };
-    let before = Some((spot, first.outline));
+    let graph = GraphEntry { location: location.clone(), position: 1, cut, values: values.clone() };
+    let (nodes, moments) = (Some(location.clone()), Some(Moments::of(&records[1..])));
+    let block = BlockEntry { location: location.clone(), summary: second, nodes, values, moments };
+    let before = Some((location, first.bounds));
     let index = SegmentIndex { before, blocks: vec![block], graphs: vec![graph] };
     assert!(decode_index(&first_index).is_ok() && SegmentIndex::decode(&index.encode()).is_ok());
-    let mut directory = Directory::default();
-    directory.add(1, vec!["j".into(), "k".into()]);
-    directory.add(9, vec!["k".into()]);
+    let mut node_index = NodeIndex::default();
+    node_index.add(1, vec!["j".into(), "k".into()]);
+    node_index.add(9, vec!["k".into()]);
     vec![
-        (of_frame, [&frame.head(), frame.payload].concat()),
+        (of_chunk, [&chunk.head(), chunk.payload].concat()),
         (of_block, encode(&Block::of(records, Packing::Plain, &mut Vec::new()))),
         (of_index, index.encode()),
         (|bytes| drop(decode_index(bytes)), first_index),
-        (of_directory, directory.encode()),
+        (of_node_index, node_index.encode()),
         (of_manifest, manifest(records, saved)),
     ]
 }

@@ -3,21 +3,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::summary::{Outline, StoredOutline, StoredSummary, Summary};
+use super::summary::{Bounds, StoredBounds, StoredSummary, Summary};
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::storage::blobs::spans::Spans;
 use crate::storage::files::stored::{Decoded, StoredKey, decode_with_rest, encode, ensure};
-use crate::storage::io::chunk::Spot;
+use crate::storage::io::chunk::ChunkLocation;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{Stamps, Writer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BlockEntry {
-    pub(crate) spot: Spot,
+    pub(crate) location: ChunkLocation,
     pub(crate) summary: Summary,
     /// The frame that lists the keys that its operations name. Format 1 has none.
-    pub(crate) nodes: Option<Spot>,
+    pub(crate) nodes: Option<ChunkLocation>,
     /// The large values that it refers to.
     pub(crate) values: Spans,
     /// Formats 1 and 2 have none.
@@ -58,7 +58,7 @@ impl Moments {
 /// An archived graph: the fold of those of the first `position` entries that sort up to `cut`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GraphEntry {
-    pub(crate) spot: Spot,
+    pub(crate) location: ChunkLocation,
     pub(crate) position: u64,
     /// `None` for the base, which only format 1 keeps among the others.
     pub(crate) cut: Option<SortKey>,
@@ -69,7 +69,7 @@ pub(crate) struct GraphEntry {
 pub(crate) struct SegmentIndex {
     /// The index of the segment before, and the outline of the part up to there. If that index is
     /// damaged, the outline says what is lost with it.
-    pub(crate) before: Option<(Spot, Outline)>,
+    pub(crate) before: Option<(ChunkLocation, Bounds)>,
     pub(crate) blocks: Vec<BlockEntry>,
     pub(crate) graphs: Vec<GraphEntry>,
 }
@@ -77,22 +77,25 @@ pub(crate) struct SegmentIndex {
 #[derive(Serialize, Deserialize)]
 struct StoredIndex<'a> {
     #[serde(borrow)]
-    before: Option<(Spot, StoredOutline<'a>)>,
-    blocks: Vec<(Spot, StoredSummary<'a>, Option<Spot>, Spans)>,
-    graphs: Vec<(Spot, u64, Option<StoredKey<'a>>, Spans)>,
+    before: Option<(ChunkLocation, StoredBounds<'a>)>,
+    blocks: Vec<(ChunkLocation, StoredSummary<'a>, Option<ChunkLocation>, Spans)>,
+    graphs: Vec<(ChunkLocation, u64, Option<StoredKey<'a>>, Spans)>,
 }
 
 impl SegmentIndex {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let blocks =
-            self.blocks.iter().map(|BlockEntry { spot, summary, nodes, values, .. }| {
-                (spot.clone(), StoredSummary::of(summary), nodes.clone(), values.clone())
+            self.blocks.iter().map(|BlockEntry { location, summary, nodes, values, .. }| {
+                (location.clone(), StoredSummary::of(summary), nodes.clone(), values.clone())
             });
-        let graphs = self.graphs.iter().map(|GraphEntry { spot, position, cut, values }| {
-            (spot.clone(), *position, cut.as_ref().map(StoredKey::from), values.clone())
+        let graphs = self.graphs.iter().map(|GraphEntry { location, position, cut, values }| {
+            (location.clone(), *position, cut.as_ref().map(StoredKey::from), values.clone())
         });
         let index = StoredIndex {
-            before: self.before.as_ref().map(|(spot, all)| (spot.clone(), StoredOutline::of(all))),
+            before: self
+                .before
+                .as_ref()
+                .map(|(location, all)| (location.clone(), StoredBounds::of(all))),
             blocks: blocks.collect(),
             graphs: graphs.collect(),
         };
@@ -105,27 +108,28 @@ impl SegmentIndex {
             decode_with_rest(bytes)?;
         ensure(moments.as_ref().is_none_or(|all| all.len() == blocks.len()), "it lacks stamps")?;
         let mut moments = moments.into_iter().flatten();
-        let before = before.map(|(spot, outline)| outline.load().map(|outline| (spot, outline)));
-        let blocks = blocks.into_iter().map(|(spot, summary, nodes, values)| {
+        let before =
+            before.map(|(location, bounds)| bounds.load().map(|bounds| (location, bounds)));
+        let blocks = blocks.into_iter().map(|(location, summary, nodes, values)| {
             let summary = summary.load()?;
             let moments = Moments::load(moments.next().flatten(), &summary)?;
-            Ok(BlockEntry { spot, summary, nodes, values, moments })
+            Ok(BlockEntry { location, summary, nodes, values, moments })
         });
-        let graphs = graphs.into_iter().map(|(spot, position, cut, values)| GraphEntry {
-            spot,
+        let graphs = graphs.into_iter().map(|(location, position, cut, values)| GraphEntry {
+            location,
             position,
             cut: cut.map(Into::into),
             values,
         });
         let (before, blocks) = (before.transpose()?, blocks.collect::<Decoded<Vec<_>>>()?);
         let index = Self { before, blocks, graphs: graphs.collect() };
-        let outlines = index.blocks.iter().map(|block| &block.summary.outline);
-        check_order(index.before.iter().map(|(_, outline)| outline).chain(outlines))?;
+        let of_bounds = index.blocks.iter().map(|block| &block.summary.bounds);
+        check_order(index.before.iter().map(|(_, bounds)| bounds).chain(of_bounds))?;
         Ok(index)
     }
 }
 
-pub(crate) fn check_order<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Decoded<()> {
-    let ascend = outlines.is_sorted_by(|a, b| a.positions.end() < b.positions.start());
+pub(crate) fn check_order<'a>(of_bounds: impl Iterator<Item = &'a Bounds>) -> Decoded<()> {
+    let ascend = of_bounds.is_sorted_by(|a, b| a.positions.end() < b.positions.start());
     ensure(ascend, "its positions are out of order")
 }

@@ -14,7 +14,7 @@ use crate::platform::locks::RwLock;
 use crate::storage::blobs::spans::Spans;
 use crate::storage::files::ledger::decode_ledger;
 use crate::storage::files::stored::{Decoded, StoredKey, decode};
-use crate::storage::io::chunk::Spot;
+use crate::storage::io::chunk::ChunkLocation;
 use crate::storage::io::db::{Db, Mode, RedbHeader, redb_header};
 use crate::storage::io::disk::File;
 use crate::storage::io::row::{Item, Kind};
@@ -22,7 +22,7 @@ use crate::storage::io::volume::Volume;
 
 /// How much of the file counts. Segments past it are left from an interrupted checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Extent {
+pub(crate) struct LegacyExtent {
     pub(crate) segments: u64,
     /// The last segment's random token.
     pub(crate) token: u64,
@@ -41,12 +41,12 @@ struct StoredIndex<'a> {
 pub(crate) fn decode_index(bytes: &[u8]) -> Decoded<(u64, SegmentIndex)> {
     let StoredIndex { token, digest: checksum, blocks, graphs } = decode(bytes)?;
     let blocks = blocks.into_iter().map(|(span, summary)| {
-        let (spot, values) = (Spot { span, checksum }, Spans::default());
-        Ok(BlockEntry { spot, summary: summary.load()?, nodes: None, values, moments: None })
+        let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
+        Ok(BlockEntry { location, summary: summary.load()?, nodes: None, values, moments: None })
     });
     let graphs = graphs.into_iter().map(|(span, position, cut)| {
-        let (spot, values) = (Spot { span, checksum }, Spans::default());
-        GraphEntry { spot, position, cut: cut.map(Into::into), values }
+        let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
+        GraphEntry { location, position, cut: cut.map(Into::into), values }
     });
     let blocks = blocks.collect::<Decoded<_>>()?;
     Ok((token, SegmentIndex { before: None, blocks, graphs: graphs.collect() }))
@@ -59,16 +59,16 @@ struct OpenDb {
     header_at_open: Option<RedbHeader>,
 }
 
-pub(crate) struct Legacy {
+pub(crate) struct LegacyHistory {
     pub(crate) volume: Arc<Volume>,
-    pub(crate) extent: Extent,
+    pub(crate) extent: LegacyExtent,
     /// Whether the store is still in format 1, so that a writer of that format may change the file.
     may_change: bool,
     open: RwLock<Option<Box<OpenDb>>>,
 }
 
-impl Legacy {
-    pub(crate) fn new(volume: Arc<Volume>, extent: Extent, may_change: bool) -> Arc<Self> {
+impl LegacyHistory {
+    pub(crate) fn new(volume: Arc<Volume>, extent: LegacyExtent, may_change: bool) -> Arc<Self> {
         Arc::new(Self { volume, extent, may_change, open: RwLock::default() })
     }
 
@@ -120,7 +120,7 @@ impl Legacy {
 
     /// The index of each segment that counts. The first graph is the base.
     pub(crate) fn segments(&self) -> Result<Vec<SegmentIndex>> {
-        let Extent { segments, token } = self.extent;
+        let LegacyExtent { segments, token } = self.extent;
         self.with(|db| {
             let (mut all, mut last) = (Vec::new(), None);
             let end =
@@ -139,16 +139,16 @@ impl Legacy {
                 );
             }
             let blocks = all.iter().flat_map(|index| &index.blocks);
-            check_order(blocks.map(|block| &block.summary.outline))
+            check_order(blocks.map(|block| &block.summary.bounds))
                 .map_err(|cause| db.damaged(item, cause))?;
             Ok(all)
         })
     }
 
     /// The stored bytes of a block or a graph.
-    pub(crate) fn bytes(&self, segment: u64, spot: &Spot) -> Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, segment: u64, location: &ChunkLocation) -> Result<Vec<u8>> {
         let item = Item::new(Kind::SegmentData, segment);
-        self.with(|db| db.read_span(item, spot.checksum, &spot.span))
+        self.with(|db| db.read_span(item, location.checksum, &location.span))
     }
 
     /// The encoded base graph.
@@ -157,7 +157,7 @@ impl Legacy {
         let (_, index) =
             self.with(|db| decode_index(&db.read(head)?).map_err(|cause| db.damaged(head, cause)))?;
         match index.graphs.first().filter(|graph| graph.cut.is_none()) {
-            Some(base) => self.bytes(0, &base.spot),
+            Some(base) => self.bytes(0, &base.location),
             None => Err(Error::damaged(&self.volume.path(), "the base graph", "it is missing")),
         }
     }

@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::directory::Directory;
 use super::index::{BlockEntry, GraphEntry, SegmentIndex};
-use super::legacy::Legacy;
-use super::summary::{Outline, StoredOutline};
+use super::legacy::LegacyHistory;
+use super::node_index::NodeIndex;
+use super::summary::{Bounds, StoredBounds};
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::Record;
@@ -18,7 +18,7 @@ use crate::storage::codec::{decode_graph, decode_names, visit_names};
 use crate::storage::files::stored::{
     Block as StoredBlock, Decoded, counter, decode, encode, ensure,
 };
-use crate::storage::io::chunk::{Content, Spot};
+use crate::storage::io::chunk::{ChunkLocation, Content};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
@@ -29,7 +29,7 @@ use crate::time::stamps::Stamps;
 enum Source {
     Volume(Arc<Volume>),
     /// With the segment's number.
-    Legacy(Arc<Legacy>, u64),
+    Legacy(Arc<LegacyHistory>, u64),
 }
 
 /// A block or a graph, and the means to read it.
@@ -65,13 +65,13 @@ impl<E> Stored<E> {
 
     fn read<T>(
         &self,
-        spot: &Spot,
+        location: &ChunkLocation,
         content: Content,
         decode: impl FnOnce(&[u8]) -> Decoded<T>,
     ) -> Result<T> {
         match &self.source {
-            Source::Volume(volume) => volume.read(spot, content, decode),
-            Source::Legacy(legacy, segment) => decode(&legacy.bytes(*segment, spot)?)
+            Source::Volume(volume) => volume.read(location, content, decode),
+            Source::Legacy(legacy, segment) => decode(&legacy.bytes(*segment, location)?)
                 .map_err(|cause| legacy.volume.damaged(format_args!("segment {segment}"), cause)),
         }
     }
@@ -86,13 +86,13 @@ pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
 }
 
 impl Block {
-    pub(crate) fn outline(&self) -> &Outline {
-        &self.summary.outline
+    pub(crate) fn bounds(&self) -> &Bounds {
+        &self.summary.bounds
     }
 
     /// Folded entries may be among them.
     pub(crate) fn records(&self) -> Result<Vec<Record>> {
-        self.read(&self.spot, Content::Block, decode_block)
+        self.read(&self.location, Content::Block, decode_block)
     }
 
     /// Folded entries count. A block of an older format is read for this, once.
@@ -110,13 +110,15 @@ impl Block {
 
     /// Those of its entries that have operations on the nodes that are `wanted`, with only these.
     pub(crate) fn records_on(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Record>> {
-        self.read(&self.spot, Content::Block, |bytes| decode::<StoredBlock>(bytes)?.load_on(wanted))
+        self.read(&self.location, Content::Block, |bytes| {
+            decode::<StoredBlock>(bytes)?.load_on(wanted)
+        })
     }
 
     /// Its messages as they are encoded, folded ones too.
     #[cfg(feature = "sync")]
     pub(crate) fn messages(&self) -> Result<Vec<u8>> {
-        self.read(&self.spot, Content::Block, |bytes| {
+        self.read(&self.location, Content::Block, |bytes| {
             Ok(decode::<StoredBlock>(bytes)?.messages.to_vec())
         })
     }
@@ -124,19 +126,19 @@ impl Block {
     /// Its stored bytes, with `shift` added to each position.
     pub(super) fn shifted(&self, shift: u64) -> Result<Vec<u8>> {
         let shifted = |bytes: &[u8]| Ok(encode(&decode::<StoredBlock>(bytes)?.shifted(shift)));
-        self.read(&self.spot, Content::Block, shifted)
+        self.read(&self.location, Content::Block, shifted)
     }
 
     /// The keys that its operations name, sorted, if they were recorded.
     pub(crate) fn node_keys(&self) -> Result<Option<Vec<Str>>> {
         let decode = |bytes: &[u8]| decode_names(bytes).map_err(|cause| cause.to_string());
-        self.nodes.as_ref().map(|spot| self.read(spot, Content::Nodes, decode)).transpose()
+        self.nodes.as_ref().map(|location| self.read(location, Content::Nodes, decode)).transpose()
     }
 
     /// False only if its operations name no node that is `wanted`.
     pub(crate) fn may_touch(&self, wanted: impl Fn(&str) -> bool) -> Result<bool> {
-        let Some(spot) = &self.nodes else { return Ok(true) };
-        self.read(spot, Content::Nodes, |bytes| {
+        let Some(location) = &self.nodes else { return Ok(true) };
+        self.read(location, Content::Nodes, |bytes| {
             let mut touches = false;
             visit_names(bytes, |key| touches |= wanted(key)).map_err(|cause| cause.to_string())?;
             Ok(touches)
@@ -144,20 +146,20 @@ impl Block {
     }
 
     pub(crate) fn damaged(&self, cause: &str) -> Error {
-        let (first, last) = self.outline().positions.clone().into_inner();
+        let (first, last) = self.bounds().positions.clone().into_inner();
         self.volume().damaged(format_args!("entries {first} to {last}"), cause)
     }
 }
 
 impl Graph {
     pub(crate) fn graph(&self) -> Result<SceneGraph> {
-        self.read(&self.spot, Content::Graph, |bytes| {
+        self.read(&self.location, Content::Graph, |bytes| {
             decode_graph(bytes).map_err(|e| e.to_string())
         })
     }
 
     pub(crate) fn encoded(&self) -> Result<Vec<u8>> {
-        self.read(&self.spot, Content::Graph, |bytes| Ok(bytes.to_vec()))
+        self.read(&self.location, Content::Graph, |bytes| Ok(bytes.to_vec()))
     }
 }
 
@@ -165,7 +167,7 @@ impl Graph {
 #[derive(Clone, Default)]
 pub(crate) struct Index {
     /// What comes before them, if a damaged index hides that.
-    pub(crate) lost: Option<(Outline, Error)>,
+    pub(crate) lost: Option<(Bounds, Error)>,
     pub(crate) blocks: imbl::Vector<Arc<Block>>,
     pub(crate) graphs: imbl::Vector<Arc<Graph>>,
 }
@@ -183,16 +185,16 @@ impl Index {
 pub(crate) struct End {
     pub(crate) tip: Tip,
     /// The last segment's.
-    pub(crate) index: Spot,
+    pub(crate) index: ChunkLocation,
     pub(super) segments: u64,
     /// Of all its blocks. A part gets one as it becomes full.
-    pub(super) directory: Option<Spot>,
+    pub(super) node_index: Option<ChunkLocation>,
 }
 
 #[derive(Clone)]
 pub(crate) enum File {
     Volume(Arc<Volume>, End),
-    Legacy(Arc<Legacy>),
+    Legacy(Arc<LegacyHistory>),
 }
 
 /// It never changes: adding to it gives another.
@@ -200,7 +202,7 @@ pub(crate) enum File {
 pub(crate) struct Part {
     pub(crate) file: File,
     /// Its count of entries leaves out the folded ones.
-    pub(crate) outline: Outline,
+    pub(crate) bounds: Bounds,
     /// How many entries it still holds that are folded.
     pub(crate) folded: u64,
     /// The large values that its blocks and graphs refer to.
@@ -214,28 +216,28 @@ pub(crate) struct StoredPart<'a> {
     /// `None` for `history.redb`.
     pub(crate) volume: Option<(u64, End)>,
     #[serde(borrow)]
-    pub(crate) outline: StoredOutline<'a>,
+    pub(crate) bounds: StoredBounds<'a>,
     pub(crate) folded: u64,
     values: Spans,
 }
 
 impl Part {
-    pub(crate) fn new(file: File, outline: Outline) -> Self {
+    pub(crate) fn new(file: File, bounds: Bounds) -> Self {
         let (folded, values, index, stamps) = Default::default();
-        Self { file, outline, folded, values, index, stamps }
+        Self { file, bounds, folded, values, index, stamps }
     }
 
     pub(crate) fn load(
         stored: StoredPart,
         volumes: &Arc<Volumes>,
-        legacy: Option<&Arc<Legacy>>,
+        legacy: Option<&Arc<LegacyHistory>>,
     ) -> Decoded<Self> {
         let file = match stored.volume {
             Some((number, end)) => File::Volume(volumes.existing(Role::History, number), end),
             None => File::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
         };
         let (folded, values) = (counter(stored.folded)?, stored.values);
-        Ok(Self { folded, values, ..Self::new(file, stored.outline.load()?) })
+        Ok(Self { folded, values, ..Self::new(file, stored.bounds.load()?) })
     }
 
     pub(crate) fn stored(&self) -> StoredPart<'_> {
@@ -243,8 +245,8 @@ impl Part {
             File::Volume(volume, end) => Some((volume.name.number, end.clone())),
             File::Legacy(_) => None,
         };
-        let (outline, values) = (StoredOutline::of(&self.outline), self.values.clone());
-        StoredPart { volume, outline, folded: self.folded, values }
+        let (bounds, values) = (StoredBounds::of(&self.bounds), self.values.clone());
+        StoredPart { volume, bounds, folded: self.folded, values }
     }
 
     /// `before`, if any, with one more segment, which has a block and ends at `end`.
@@ -254,10 +256,10 @@ impl Part {
         end: End,
         segment: SegmentIndex,
     ) -> Option<Self> {
-        let outlines = segment.blocks.iter().map(|block| &block.summary.outline);
-        let outlines = before.map(|part| &part.outline).into_iter().chain(outlines);
-        let outline = outlines.cloned().reduce(|all, next| all.joined(&next))?;
-        let mut part = Self::new(File::Volume(volume.clone(), end), outline);
+        let of_bounds = segment.blocks.iter().map(|block| &block.summary.bounds);
+        let of_bounds = before.map(|part| &part.bounds).into_iter().chain(of_bounds);
+        let bounds = of_bounds.cloned().reduce(|all, next| all.joined(&next))?;
+        let mut part = Self::new(File::Volume(volume.clone(), end), bounds);
         if let Some(before) = before {
             (part.folded, part.values) = (before.folded, before.values.clone());
         }
@@ -275,7 +277,7 @@ impl Part {
     /// The same file, of whose entries `count` more are folded.
     pub(crate) fn with_folded(&self, count: u64) -> Self {
         let mut part = Self { folded: self.folded + count, ..self.clone() };
-        part.outline.entries = part.outline.entries.saturating_sub(count);
+        part.bounds.entries = part.bounds.entries.saturating_sub(count);
         part
     }
 
@@ -310,10 +312,10 @@ impl Part {
             }
             File::Volume(volume, end) => {
                 let (mut next, mut segments) =
-                    (Some((end.index.clone(), self.outline.clone())), Vec::new());
-                while let Some((spot, outline)) = next.take() {
-                    match read_segment(volume, &spot) {
-                        Err(damage @ Error::Damaged { .. }) => index.lost = Some((outline, damage)),
+                    (Some((end.index.clone(), self.bounds.clone())), Vec::new());
+                while let Some((location, bounds)) = next.take() {
+                    match read_segment(volume, &location) {
+                        Err(damage @ Error::Damaged { .. }) => index.lost = Some((bounds, damage)),
                         segment => segments.push(segment.inspect(|s| next = s.before.clone())?),
                     }
                 }
@@ -343,48 +345,48 @@ impl Part {
     }
 
     /// Gives `decode` its directory, if it has one.
-    pub(crate) fn read_directory<T>(
+    pub(crate) fn read_node_index<T>(
         &self,
         decode: impl FnOnce(&[u8]) -> Decoded<T>,
     ) -> Result<Option<T>> {
-        let File::Volume(volume, End { directory: Some(spot), .. }) = &self.file else {
+        let File::Volume(volume, End { node_index: Some(location), .. }) = &self.file else {
             return Ok(None);
         };
-        volume.read(spot, Content::Directory, decode).map(Some)
+        volume.read(location, Content::NodeIndex, decode).map(Some)
     }
 
     /// The directory that its blocks' lists of nodes give. Its index does not stay in memory for this.
-    pub(crate) fn build_directory(&self) -> Result<Directory> {
+    pub(crate) fn build_node_index(&self) -> Result<NodeIndex> {
         let index = self.index.try_lock().and_then(|index| index.clone());
-        let mut directory = Directory::default();
+        let mut node_index = NodeIndex::default();
         for block in (Self { index: Arc::new(Mutex::new(index)), ..self.clone() }).blocks(|_| true)
         {
             let block = block?;
             let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
-            directory.add(*block.outline().positions.start(), keys);
+            node_index.add(*block.bounds().positions.start(), keys);
         }
-        Ok(directory)
+        Ok(node_index)
     }
 
     /// The blocks that `wanted` accepts, after an error if it may accept some that are hidden.
-    pub(crate) fn blocks(&self, wanted: impl Fn(&Outline) -> bool) -> Vec<Result<Arc<Block>>> {
-        match wanted(&self.outline).then(|| self.index()) {
+    pub(crate) fn blocks(&self, wanted: impl Fn(&Bounds) -> bool) -> Vec<Result<Arc<Block>>> {
+        match wanted(&self.bounds).then(|| self.index()) {
             None => Vec::new(),
             Some(Err(error)) => vec![Err(error)],
             Some(Ok(Index { lost, blocks, .. })) => {
-                let lost = lost.filter(|(outline, _)| wanted(outline)).map(|(_, error)| Err(error));
-                let blocks = blocks.iter().filter(|block| wanted(block.outline()));
+                let lost = lost.filter(|(bounds, _)| wanted(bounds)).map(|(_, error)| Err(error));
+                let blocks = blocks.iter().filter(|block| wanted(block.bounds()));
                 lost.into_iter().chain(blocks.cloned().map(Ok)).collect()
             }
         }
     }
 }
 
-fn read_segment(volume: &Volume, spot: &Spot) -> Result<SegmentIndex> {
-    volume.read(spot, Content::Index, |bytes| {
+fn read_segment(volume: &Volume, location: &ChunkLocation) -> Result<SegmentIndex> {
+    volume.read(location, Content::Index, |bytes| {
         let segment = SegmentIndex::decode(bytes)?;
         let leads_back =
-            segment.before.as_ref().is_none_or(|(at, _)| at.span.start < spot.span.start);
+            segment.before.as_ref().is_none_or(|(at, _)| at.span.start < location.span.start);
         ensure(leads_back, "its segments are out of order").map(|()| segment)
     })
 }

@@ -13,14 +13,14 @@ use crate::storage::files::stored::{Decoded, StoredKey, counter, ensure};
 
 /// The bounds of a block or of a whole part. They may be too wide, but never too narrow.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Outline {
+pub(crate) struct Bounds {
     pub(crate) entries: u64,
     pub(crate) positions: RangeInclusive<u64>,
     pub(crate) keys: RangeInclusive<SortKey>,
     pub(crate) latest_timestamp: f64,
 }
 
-impl Outline {
+impl Bounds {
     /// This, followed by `next`.
     pub(crate) fn joined(&self, next: &Self) -> Self {
         let least = self.keys.start().min(next.keys.start());
@@ -47,7 +47,7 @@ impl Outline {
 /// What a block holds.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Summary {
-    pub(crate) outline: Outline,
+    pub(crate) bounds: Bounds,
     /// Sorted.
     pub(crate) sessions: Vec<Str>,
     /// One for each prefix of a numbered id.
@@ -88,14 +88,14 @@ impl Summary {
             }
         }
         let keys = || records.iter().map(Record::key);
-        let outline = Outline {
+        let bounds = Bounds {
             entries: records.len() as u64,
             positions: records.first()?.position..=records.last()?.position,
             keys: keys().min()?.clone()..=keys().max()?.clone(),
             latest_timestamp: records.iter().map(|r| r.message.timestamp()).reduce(f64::max)?,
         };
         Some(Self {
-            outline,
+            bounds,
             sessions: sessions.into_iter().cloned().collect(),
             sequences: sequences.values().map(|s| s.with_prefix(s.prefix.into())).collect(),
             has_free_ids,
@@ -108,7 +108,7 @@ impl Summary {
         let add = |sum: u64, (_, first, last): &(&str, u64, u64)| {
             sum.checked_add(last.checked_sub(*first)?)?.checked_add(1)
         };
-        let is_exact = runs.iter().try_fold(0, add) == Some(self.outline.entries);
+        let is_exact = runs.iter().try_fold(0, add) == Some(self.bounds.entries);
         (is_exact && !self.has_free_ids).then_some(runs)
     }
 
@@ -126,7 +126,7 @@ impl Summary {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StoredOutline<'a> {
+pub(crate) struct StoredBounds<'a> {
     entries: u64,
     first_position: u64,
     last_position: u64,
@@ -136,22 +136,22 @@ pub(crate) struct StoredOutline<'a> {
     latest_timestamp: f64,
 }
 
-impl<'a> StoredOutline<'a> {
-    pub(crate) fn of(outline: &'a Outline) -> Self {
+impl<'a> StoredBounds<'a> {
+    pub(crate) fn of(bounds: &'a Bounds) -> Self {
         Self {
-            entries: outline.entries,
-            first_position: *outline.positions.start(),
-            last_position: *outline.positions.end(),
-            least_key: outline.keys.start().into(),
-            greatest_key: outline.keys.end().into(),
-            latest_timestamp: outline.latest_timestamp,
+            entries: bounds.entries,
+            first_position: *bounds.positions.start(),
+            last_position: *bounds.positions.end(),
+            least_key: bounds.keys.start().into(),
+            greatest_key: bounds.keys.end().into(),
+            latest_timestamp: bounds.latest_timestamp,
         }
     }
 
-    pub(crate) fn load(self) -> Decoded<Outline> {
+    pub(crate) fn load(self) -> Decoded<Bounds> {
         let positions = self.first_position..=counter(self.last_position)?;
         ensure((1..=self.last_position).contains(&self.first_position), "it has no positions")?;
-        Ok(Outline {
+        Ok(Bounds {
             entries: counter(self.entries)?,
             positions,
             keys: self.least_key.into()..=self.greatest_key.into(),
@@ -163,7 +163,7 @@ impl<'a> StoredOutline<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredSummary<'a> {
     #[serde(borrow)]
-    outline: StoredOutline<'a>,
+    bounds: StoredBounds<'a>,
     sessions: Vec<&'a str>,
     sequences: Vec<Sequences<&'a str>>,
     has_free_ids: bool,
@@ -172,7 +172,7 @@ pub(crate) struct StoredSummary<'a> {
 impl<'a> StoredSummary<'a> {
     pub(crate) fn of(summary: &'a Summary) -> Self {
         Self {
-            outline: StoredOutline::of(&summary.outline),
+            bounds: StoredBounds::of(&summary.bounds),
             sessions: summary.sessions.iter().map(Str::as_str).collect(),
             sequences: summary.sequences.iter().map(|s| s.with_prefix(s.prefix.as_str())).collect(),
             has_free_ids: summary.has_free_ids,
@@ -181,7 +181,7 @@ impl<'a> StoredSummary<'a> {
 
     pub(crate) fn load(self) -> Decoded<Summary> {
         Ok(Summary {
-            outline: self.outline.load()?,
+            bounds: self.bounds.load()?,
             sessions: self.sessions.into_iter().map(Str::new).collect(),
             sequences: self.sequences.iter().map(|s| s.with_prefix(s.prefix.into())).collect(),
             has_free_ids: self.has_free_ids,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::directory::Directory;
 use super::index::{BlockEntry, GraphEntry, Moments, SegmentIndex};
+use super::node_index::NodeIndex;
 use super::part::{End, File, Graph, Part};
 use super::summary::Summary;
 use crate::error::{Error, Result};
@@ -12,11 +12,11 @@ use crate::message::SortKey;
 use crate::message::operation::Operation;
 use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::spans::Spans;
-use crate::storage::blobs::table::{Filler, Values};
-use crate::storage::blobs::writer::{Thinner, Unknown};
+use crate::storage::blobs::table::{BlobResolver, BlobTable};
+use crate::storage::blobs::writer::{BlobWriter, Unknown};
 use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
 use crate::storage::files::stored::{Block, encode};
-use crate::storage::io::chunk::{Content, HEAD, Spot};
+use crate::storage::io::chunk::{ChunkLocation, Content, HEAD};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::Appender;
 
@@ -38,14 +38,14 @@ pub(crate) struct EncodedGraph {
 impl EncodedGraph {
     pub(crate) fn of(
         graph: &SceneGraph,
-        thinner: &mut Thinner,
+        blob_writer: &mut BlobWriter,
         unknown: Unknown,
         encode: fn(&SceneGraph) -> Vec<u8>,
     ) -> Result<Self> {
-        let (thin, mut values) = (thinner.graph(graph, unknown)?, Spans::default());
-        thinner.flush()?;
-        thin.for_each_reference(&mut |reference| _ = values.add(reference));
-        Ok(Self { bytes: encode(&thin), values })
+        let (unresolved, mut values) = (blob_writer.graph(graph, unknown)?, Spans::default());
+        blob_writer.flush()?;
+        unresolved.for_each_ref(&mut |reference| _ = values.add(reference));
+        Ok(Self { bytes: encode(&unresolved), values })
     }
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn node_keys(records: &[Record]) -> Vec<&str> {
 
 pub(crate) fn values_of(records: &[Record]) -> Spans {
     let mut values = Spans::default();
-    records.iter().for_each(|r| r.message.for_each_reference(&mut |at| _ = values.add(at)));
+    records.iter().for_each(|r| r.message.for_each_ref(&mut |at| _ = values.add(at)));
     values
 }
 
@@ -70,29 +70,29 @@ struct Segment {
     before: Option<Arc<Part>>,
     index: SegmentIndex,
     /// Each list of nodes. Blocks of poses mostly have the same as the one before, and share it.
-    nodes: Vec<(Vec<u8>, Spot)>,
+    nodes: Vec<(Vec<u8>, ChunkLocation)>,
 }
 
 impl Segment {
     /// Of the whole part. A directory only saves time, so a damaged part does without.
-    fn directory(&self) -> Result<Option<Directory>> {
-        let mut directory = match self.before.as_deref().map(Part::build_directory).transpose() {
+    fn node_index(&self) -> Result<Option<NodeIndex>> {
+        let mut node_index = match self.before.as_deref().map(Part::build_node_index).transpose() {
             Err(Error::Damaged { .. }) => return Ok(None),
             before => before?.unwrap_or_default(),
         };
         let runs = self.index.blocks.chunk_by(|a, b| a.nodes == b.nodes);
         for (blocks, (list, _)) in runs.zip(&self.nodes) {
             let Ok(keys) = decode_names(list) else { return Ok(None) };
-            let firsts = blocks.iter().map(|block| *block.summary.outline.positions.start());
-            firsts.for_each(|first| directory.add(first, keys.clone()));
+            let firsts = blocks.iter().map(|block| *block.summary.bounds.positions.start());
+            firsts.for_each(|first| node_index.add(first, keys.clone()));
         }
-        Ok(Some(directory))
+        Ok(Some(node_index))
     }
 }
 
 pub(crate) struct HistoryWriter<'a> {
-    values: &'a Values,
-    thinner: Thinner<'a>,
+    values: &'a BlobTable,
+    blob_writer: BlobWriter<'a>,
     parts: Vec<Arc<Part>>,
     open: Option<Segment>,
     /// The records of the block that is being filled.
@@ -106,23 +106,23 @@ impl<'a> HistoryWriter<'a> {
     /// Goes on after `parts`. `source` has the values of what it is given, if that is another
     /// store's.
     pub(crate) fn new(
-        values: &'a Values,
-        source: Option<&'a Filler>,
+        values: &'a BlobTable,
+        source: Option<&'a BlobResolver>,
         parts: Vec<Arc<Part>>,
         since_graph: u64,
     ) -> Self {
-        let (thinner, records) = (Thinner::new(values, source), Vec::new());
-        Self { values, thinner, parts, open: None, records, bytes: 0, since_graph }
+        let (blob_writer, records) = (BlobWriter::new(values, source), Vec::new());
+        Self { values, blob_writer, parts, open: None, records, bytes: 0, since_graph }
     }
 
     pub(crate) fn add_record(&mut self, record: &Record) -> Result<()> {
         debug_assert!(self.records.last().is_none_or(|last| last.position < record.position));
-        let message = self.thinner.message(&record.message)?;
+        let message = self.blob_writer.message(&record.message)?;
         self.bytes += message.size() + record.description.as_deref().map_or(0, str::len) as u64;
         let (position, description) = (record.position, record.description.clone());
         self.records.push(Record { position, message, description });
-        if self.thinner.unflushed() >= FLUSH_EVERY {
-            self.thinner.flush()?;
+        if self.blob_writer.unflushed() >= FLUSH_EVERY {
+            self.blob_writer.flush()?;
         }
         if self.records.len() >= BLOCK_ENTRIES
             || self.bytes >= BLOCK_BYTES.min(self.values.file_bytes())
@@ -141,7 +141,7 @@ impl<'a> HistoryWriter<'a> {
             && end.segments < MOST_SEGMENTS
             && let Some(appender) = volume.resume(end.tip)?
         {
-            let before = Some((end.index.clone(), last.outline.clone()));
+            let before = Some((end.index.clone(), last.bounds.clone()));
             let index = SegmentIndex { before, ..index };
             return Ok(Segment { appender, before: self.parts.pop(), index, nodes });
         }
@@ -158,12 +158,13 @@ impl<'a> HistoryWriter<'a> {
         let encoded = segment.index.encode();
         let len = segment.appender.len() + (HEAD + encoded.len()) as u64;
         let is_full = len >= self.values.file_bytes() || segments >= MOST_SEGMENTS;
-        let directory = if is_full { segment.directory()? } else { None };
+        let node_index = if is_full { segment.node_index()? } else { None };
         let Segment { mut appender, before, index, .. } = segment;
-        let directory = directory.map(|all| appender.add(Content::Directory, &all.encode()));
-        let (directory, spot) = (directory.transpose()?, appender.add(Content::Index, &encoded)?);
+        let node_index = node_index.map(|all| appender.add(Content::NodeIndex, &all.encode()));
+        let (node_index, location) =
+            (node_index.transpose()?, appender.add(Content::Index, &encoded)?);
         let (volume, tip) = appender.finish()?;
-        let end = End { tip, index: spot, segments, directory };
+        let end = End { tip, index: location, segments, node_index };
         self.parts.extend(Part::extended(before.as_deref(), volume, end, index).map(Arc::new));
         Ok(())
     }
@@ -172,7 +173,7 @@ impl<'a> HistoryWriter<'a> {
         let records = std::mem::take(&mut self.records);
         self.bytes = 0;
         let Some(summary) = Summary::of(&records) else { return Ok(()) };
-        self.thinner.flush()?;
+        self.blob_writer.flush()?;
         let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
         let (keys, moments) = (encode_names(&node_keys(&records)), Some(Moments::of(&records)));
         self.add_block(&bytes, summary, keys, values_of(&records), moments)
@@ -191,13 +192,13 @@ impl<'a> HistoryWriter<'a> {
         }
         let mut open = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
         self.since_graph += bytes.len() as u64;
-        let spot = open.appender.add(Content::Block, bytes)?;
+        let location = open.appender.add(Content::Block, bytes)?;
         if open.nodes.last().is_none_or(|(last, _)| *last != keys) {
-            let spot = open.appender.add(Content::Nodes, &keys)?;
-            open.nodes.push((keys, spot));
+            let location = open.appender.add(Content::Nodes, &keys)?;
+            open.nodes.push((keys, location));
         }
-        let nodes = open.nodes.last().map(|(_, spot)| spot.clone());
-        open.index.blocks.push(BlockEntry { spot, summary, nodes, values, moments });
+        let nodes = open.nodes.last().map(|(_, location)| location.clone());
+        open.index.blocks.push(BlockEntry { location, summary, nodes, values, moments });
         self.open = Some(open);
         Ok(())
     }
@@ -208,7 +209,7 @@ impl<'a> HistoryWriter<'a> {
     }
 
     pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<EncodedGraph> {
-        EncodedGraph::of(graph, &mut self.thinner, unknown, encode_graph)
+        EncodedGraph::of(graph, &mut self.blob_writer, unknown, encode_graph)
     }
 
     /// A graph only saves time, so it is left out unless a block has come before it.
@@ -220,8 +221,8 @@ impl<'a> HistoryWriter<'a> {
     ) -> Result<()> {
         self.end_block()?;
         if let Some(open) = &mut self.open {
-            let spot = open.appender.add(Content::Graph, &bytes)?;
-            open.index.graphs.push(GraphEntry { spot, position, cut, values });
+            let location = open.appender.add(Content::Graph, &bytes)?;
+            open.index.graphs.push(GraphEntry { location, position, cut, values });
             self.since_graph = 0;
         }
         Ok(())
@@ -262,8 +263,8 @@ impl<'a> HistoryWriter<'a> {
         self.end_block()?;
         for block in parts.iter().flat_map(|part| part.blocks(|_| true)) {
             let block = block?;
-            let (mut summary, positions) = (block.summary.clone(), &block.outline().positions);
-            summary.outline.positions = positions.start() + shift..=positions.end() + shift;
+            let (mut summary, positions) = (block.summary.clone(), &block.bounds().positions);
+            summary.bounds.positions = positions.start() + shift..=positions.end() + shift;
             let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
             self.add_block(
                 &block.shifted(shift)?,

@@ -21,25 +21,25 @@ pub(crate) enum Content {
     Ids = 6,
     Ledger = 7,
     Manifest = 8,
-    Directory = 9,
+    NodeIndex = 9,
     Touches = 10,
 }
 
 /// Where a frame is. The checksum tells it from one that a copy of the store has in that place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Spot {
+pub(crate) struct ChunkLocation {
     pub(crate) span: Range<u64>,
     pub(crate) checksum: u32,
 }
 
-impl Spot {
+impl ChunkLocation {
     pub(crate) fn len(&self) -> u64 {
         self.span.end.saturating_sub(self.span.start)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Frame<'a> {
+pub(crate) struct Chunk<'a> {
     /// A `Content`, unless a later format wrote the frame.
     content: u8,
     pub(crate) checksum: u32,
@@ -57,7 +57,7 @@ fn checksum(store: u64, content: u8, payload: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Chunk<'a> {
     pub(crate) fn new(store: u64, content: Content, payload: &'a [u8]) -> Self {
         Self { content: content as u8, checksum: checksum(store, content as u8, payload), payload }
     }

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{Content, Frame, Spot};
+use super::chunk::{Chunk, ChunkLocation, Content};
 use super::db::file_error;
 use super::disk::{Access, File};
 use super::memory::resize;
@@ -38,10 +38,10 @@ pub(crate) struct Tip {
 impl Tip {
     pub(crate) const EMPTY: Self = Self { len: HEADER, digest: 0 };
 
-    fn add(&mut self, frame: &Frame) {
+    fn add(&mut self, chunk: &Chunk) {
         let mut digest = crc32fast::Hasher::new_with_initial(self.digest);
-        digest.update(&frame.checksum.to_le_bytes());
-        *self = Self { len: self.len + frame.len() as u64, digest: digest.finalize() };
+        digest.update(&chunk.checksum.to_le_bytes());
+        *self = Self { len: self.len + chunk.len() as u64, digest: digest.finalize() };
     }
 }
 
@@ -122,8 +122,8 @@ impl Volume {
     }
 
     /// The file may be the wrong one altogether, which is the more useful thing to say.
-    fn bad_frame(&self, offset: u64, cause: &str) -> Error {
-        let place = format_args!("the frame at byte {offset}");
+    fn bad_chunk(&self, offset: u64, cause: &str) -> Error {
+        let place = format_args!("the chunk at byte {offset}");
         self.check(HEADER).err().unwrap_or_else(|| self.damaged(place, cause))
     }
 
@@ -132,25 +132,25 @@ impl Volume {
         &self,
         span: &Range<u64>,
         content: Content,
-        decode: impl FnOnce(Frame) -> Result<T, E>,
+        decode: impl FnOnce(Chunk) -> Result<T, E>,
     ) -> Result<T> {
         let bytes = self.bytes(span).map_err(|error| self.check(HEADER).err().unwrap_or(error))?;
-        let frame = Frame::read(self.store(), &bytes);
-        match frame.filter(|frame| frame.holds(content) && frame.len() == bytes.len()) {
-            Some(frame) => decode(frame).map_err(|e| self.bad_frame(span.start, &e.to_string())),
-            None => Err(self.bad_frame(span.start, "its checksum is wrong")),
+        let chunk = Chunk::read(self.store(), &bytes);
+        match chunk.filter(|chunk| chunk.holds(content) && chunk.len() == bytes.len()) {
+            Some(chunk) => decode(chunk).map_err(|e| self.bad_chunk(span.start, &e.to_string())),
+            None => Err(self.bad_chunk(span.start, "its checksum is wrong")),
         }
     }
 
-    /// Gives `decode` the payload of the frame at `spot`.
+    /// Gives `decode` the payload of the frame at `location`.
     pub(crate) fn read<T, E: Display>(
         &self,
-        spot: &Spot,
+        location: &ChunkLocation,
         content: Content,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Result<T> {
-        self.read_at(&spot.span, content, |frame| match frame.checksum == spot.checksum {
-            true => decode(frame.payload).map_err(|cause| cause.to_string()),
+        self.read_at(&location.span, content, |chunk| match chunk.checksum == location.checksum {
+            true => decode(chunk.payload).map_err(|cause| cause.to_string()),
             false => Err(FROM_A_COPY.into()),
         })
     }
@@ -159,22 +159,22 @@ impl Volume {
     pub(crate) fn scan(
         &self,
         tip: Tip,
-        mut visit: impl FnMut(Frame) -> Result<(), String>,
+        mut visit: impl FnMut(Chunk) -> Result<(), String>,
     ) -> Result<()> {
         self.check(tip.len)?;
         let (bytes, mut found) = (self.bytes(&(0..tip.len))?, Tip::EMPTY);
         while found.len < tip.len {
-            let frame = Frame::read(self.store(), &bytes[found.len as usize..]);
-            let frame = frame.ok_or_else(|| self.bad_frame(found.len, "its checksum is wrong"))?;
-            visit(frame).map_err(|cause| self.bad_frame(found.len, &cause))?;
-            found.add(&frame);
+            let chunk = Chunk::read(self.store(), &bytes[found.len as usize..]);
+            let chunk = chunk.ok_or_else(|| self.bad_chunk(found.len, "its checksum is wrong"))?;
+            visit(chunk).map_err(|cause| self.bad_chunk(found.len, &cause))?;
+            found.add(&chunk);
         }
         if found == tip { Ok(()) } else { Err(self.damaged("its start", FROM_A_COPY)) }
     }
 
-    /// Whether it has the index at `spot`, and so all that came before.
-    pub(crate) fn has_index(&self, spot: &Spot) -> bool {
-        self.read(spot, Content::Index, |_| Ok::<_, String>(())).is_ok()
+    /// Whether it has the index at `location`, and so all that came before.
+    pub(crate) fn has_index(&self, location: &ChunkLocation) -> bool {
+        self.read(location, Content::Index, |_| Ok::<_, String>(())).is_ok()
     }
 
     /// Starts the file.
@@ -228,13 +228,13 @@ impl Appender {
         self.tip.len
     }
 
-    pub(crate) fn add(&mut self, content: Content, payload: &[u8]) -> Result<Spot> {
-        let (frame, start) = (Frame::new(self.volume.store(), content, payload), self.tip.len);
-        self.put(&frame.head())?;
+    pub(crate) fn add(&mut self, content: Content, payload: &[u8]) -> Result<ChunkLocation> {
+        let (chunk, start) = (Chunk::new(self.volume.store(), content, payload), self.tip.len);
+        self.put(&chunk.head())?;
         self.put(payload)?;
         self.tip.len = start;
-        self.tip.add(&frame);
-        Ok(Spot { span: start..self.tip.len, checksum: frame.checksum })
+        self.tip.add(&chunk);
+        Ok(ChunkLocation { span: start..self.tip.len, checksum: chunk.checksum })
     }
 
     /// Adds bytes that are whole frames, or will be. The tip's digest does not cover them.

@@ -13,7 +13,7 @@ use crate::storage::files::header::Header;
 use crate::storage::files::journal;
 use crate::storage::files::ledger::{Saved, decode_ledger};
 use crate::storage::files::stored::{decode, decode_start};
-use crate::storage::history::legacy::Extent;
+use crate::storage::history::legacy::LegacyExtent;
 use crate::storage::io::db::Db;
 use crate::storage::io::names::Role;
 use crate::storage::io::row::Kind;
@@ -38,7 +38,7 @@ pub(super) struct Checkpoint {
     pub(super) header: Option<Header>,
     pub(super) standing: Standing,
     /// Only in format 1: how much of `history.redb` counts.
-    pub(super) first_extent: Option<Extent>,
+    pub(super) first_extent: Option<LegacyExtent>,
     pub(super) saved: Saved,
     pub(super) window: Option<Vec<Message>>,
     pub(super) floor: Option<SceneGraph>,
@@ -55,7 +55,11 @@ fn age(saved: &Saved) -> (u64, u64) {
 
 impl Checkpoint {
     /// `extents` are those that `history.redb` could have.
-    pub(super) fn choose(files: &Files, journal: Option<&Db>, extents: &BTreeSet<Extent>) -> Self {
+    pub(super) fn choose(
+        files: &Files,
+        journal: Option<&Db>,
+        extents: &BTreeSet<LegacyExtent>,
+    ) -> Self {
         let Files { snapshot, shelf, .. } = files;
         let of_legacy = files.legacy.rows.only(Kind::FirstLedger);
         let of_legacy = of_legacy.and_then(|bytes| decode_ledger(&bytes).ok());
@@ -110,7 +114,7 @@ impl Checkpoint {
     }
 
     /// How much of `history.redb` counts, if the store is known to have that file.
-    pub(super) fn extent(&self) -> Option<Extent> {
+    pub(super) fn extent(&self) -> Option<LegacyExtent> {
         self.first_extent.or_else(|| self.manifest()?.legacy)
     }
 
@@ -120,7 +124,7 @@ impl Checkpoint {
     }
 
     /// Whether the last thing that it counts of history is there.
-    fn fits(&self, shelf: &Shelf, extents: &BTreeSet<Extent>) -> bool {
+    fn fits(&self, shelf: &Shelf, extents: &BTreeSet<LegacyExtent>) -> bool {
         let (last, base) = self.manifest().map(|mut m| (m.parts.pop(), m.base)).unwrap_or_default();
         match (last.and_then(|part| part.volume), base) {
             (Some((number, end)), _) => shelf.volume(Role::History, number).has_index(&end.index),

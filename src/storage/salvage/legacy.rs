@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::finds::{Finds, FoundBlock, FoundGraph};
 use super::loose_rows::{LooseRows, Version, span_of};
 use crate::storage::files::stored::{Block, decode_start};
-use crate::storage::history::legacy::{Extent, decode_index};
+use crate::storage::history::legacy::{LegacyExtent, decode_index};
 use crate::storage::io::row::Kind;
 
 /// A segment that an interrupted checkpoint left is as true as any other, so all count. Also returns
 /// the extent that ends with each segment whose index is readable.
-pub(super) fn search(rows: &LooseRows) -> (Finds, BTreeSet<Extent>) {
+pub(super) fn search(rows: &LooseRows) -> (Finds, BTreeSet<LegacyExtent>) {
     let (mut finds, mut indexes, mut extents) =
         (Finds::default(), BTreeMap::new(), BTreeSet::new());
     for (segment, bytes) in rows.whole(Kind::SegmentIndex) {
         if let Ok((token, index)) = decode_index(&bytes) {
-            extents.insert(Extent { segments: segment.saturating_add(1), token });
-            let block = index.blocks.first().map(|block| block.spot.checksum);
-            let digest = block.or(index.graphs.first().map(|graph| graph.spot.checksum));
+            extents.insert(LegacyExtent { segments: segment.saturating_add(1), token });
+            let block = index.blocks.first().map(|block| block.location.checksum);
+            let digest = block.or(index.graphs.first().map(|graph| graph.location.checksum));
             indexes.insert((segment, digest), index);
         }
     }
@@ -30,11 +30,11 @@ pub(super) fn search(rows: &LooseRows) -> (Finds, BTreeSet<Extent>) {
             continue;
         };
         finds.blocks.extend(index.blocks.iter().filter_map(|block| {
-            let bytes = span_of(&stretches, &block.spot.span)?.to_vec();
-            Some(FoundBlock::new(*block.summary.outline.positions.start(), bytes))
+            let bytes = span_of(&stretches, &block.location.span)?.to_vec();
+            Some(FoundBlock::new(*block.summary.bounds.positions.start(), bytes))
         }));
         finds.graphs.extend(index.graphs.iter().filter_map(|graph| {
-            let bytes = span_of(&stretches, &graph.spot.span)?.to_vec();
+            let bytes = span_of(&stretches, &graph.location.span)?.to_vec();
             Some(FoundGraph { position: graph.position, cut: graph.cut.clone(), bytes })
         }));
     }

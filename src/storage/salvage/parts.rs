@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
 use super::finds::{Finds, FoundBlock, FoundGraph};
-use super::loose_chunks::LooseFrames;
+use super::loose_chunks::LooseChunks;
 use super::shelf::Shelf;
 use crate::ledger::record::Record;
 use crate::message::Message;
@@ -33,24 +33,24 @@ impl Witness<'_> {
             let is_listed =
                 ledger.ids.contains(id) || (!self.knows_free_ids && matches!(id, Id::Free(_)));
             !is_listed
-                || recent.get(message.id()).is_some_and(|m| !message.is_thin() && *m != message)
+                || recent.get(message.id()).is_some_and(|m| !message.has_refs() && *m != message)
         })
     }
 }
 
 /// What the frames that start within `span` hold.
-fn search(frames: &LooseFrames, span: Range<u64>) -> Finds {
+fn search(chunks: &LooseChunks, span: Range<u64>) -> Finds {
     let mut finds = Finds::default();
-    for (_, frame) in frames.all().filter(|(offset, _)| span.contains(offset)) {
-        if frame.holds(Content::Block)
-            && let Some(first) = decode_block(frame.payload).unwrap_or_default().first()
+    for (_, chunk) in chunks.all().filter(|(offset, _)| span.contains(offset)) {
+        if chunk.holds(Content::Block)
+            && let Some(first) = decode_block(chunk.payload).unwrap_or_default().first()
         {
-            finds.blocks.push(FoundBlock::new(first.position, frame.payload.to_vec()));
-        } else if frame.holds(Content::Index)
-            && let Ok(index) = SegmentIndex::decode(frame.payload)
+            finds.blocks.push(FoundBlock::new(first.position, chunk.payload.to_vec()));
+        } else if chunk.holds(Content::Index)
+            && let Ok(index) = SegmentIndex::decode(chunk.payload)
         {
             finds.graphs.extend(index.graphs.into_iter().filter_map(|graph| {
-                let bytes = frames.at(&graph.spot)?.to_vec();
+                let bytes = chunks.at(&graph.location)?.to_vec();
                 Some(FoundGraph { position: graph.position, cut: Some(graph.cut?), bytes })
             }));
         }
@@ -60,42 +60,42 @@ fn search(frames: &LooseFrames, span: Range<u64>) -> Finds {
 
 /// Whether a sound frame lies where the last index belongs, or does that index's job. Damage makes
 /// no sound frame, and an older copy of the file just ends sooner.
-fn has_another_end(frames: &LooseFrames, end: &End, last_position: u64) -> bool {
+fn has_another_end(chunks: &LooseChunks, end: &End, last_position: u64) -> bool {
     let place = &end.index.span;
     let indexes_last = |index: SegmentIndex| {
-        index.blocks.iter().any(|block| *block.summary.outline.positions.end() >= last_position)
+        index.blocks.iter().any(|block| *block.summary.bounds.positions.end() >= last_position)
     };
-    frames.all().take_while(|(offset, _)| *offset < place.end).any(|(offset, frame)| {
-        offset + frame.len() as u64 > place.start
-            || (frame.holds(Content::Index)
-                && SegmentIndex::decode(frame.payload).is_ok_and(indexes_last))
+    chunks.all().take_while(|(offset, _)| *offset < place.end).any(|(offset, chunk)| {
+        offset + chunk.len() as u64 > place.start
+            || (chunk.holds(Content::Index)
+                && SegmentIndex::decode(chunk.payload).is_ok_and(indexes_last))
     })
 }
 
 /// What a volume holds from the offset `start`, where no manifest says what it should. `first` is
 /// the least position that it can have.
-fn unlisted(volume: &Volume, frames: &LooseFrames, start: u64, first: u64) -> Finds {
-    let mut finds = search(frames, start..u64::MAX);
-    let sound = frames.all().filter(|(offset, _)| *offset >= start);
-    let sound: u64 = sound.map(|(_, frame)| frame.len() as u64).sum();
-    let torn = || volume.damaged("its frames", "some of their checksums are wrong");
-    let fault = volume.check(start).err().or_else(|| (start + sound != frames.len()).then(torn));
+fn unlisted(volume: &Volume, chunks: &LooseChunks, start: u64, first: u64) -> Finds {
+    let mut finds = search(chunks, start..u64::MAX);
+    let sound = chunks.all().filter(|(offset, _)| *offset >= start);
+    let sound: u64 = sound.map(|(_, chunk)| chunk.len() as u64).sum();
+    let torn = || volume.damaged("its chunks", "some of their checksums are wrong");
+    let fault = volume.check(start).err().or_else(|| (start + sound != chunks.len()).then(torn));
     fault.into_iter().for_each(|error| finds.blame(error, first..=u64::MAX));
     finds
 }
 
 /// `None` if the file is some other part, or a copy's.
 fn damaged_part(
-    frames: &LooseFrames,
+    chunks: &LooseChunks,
     end: &End,
     positions: &RangeInclusive<u64>,
     witness: &Witness,
 ) -> Option<Finds> {
-    let finds = search(frames, 0..end.tip.len);
+    let finds = search(chunks, 0..end.tip.len);
     let is_elsewhere = |record: Record| !positions.contains(&record.position);
     // Each index has the checksums of its blocks, and of the index before.
-    let is_own = frames.at(&end.index).is_some()
-        || !(has_another_end(frames, end, *positions.end())
+    let is_own = chunks.at(&end.index).is_some()
+        || !(has_another_end(chunks, end, *positions.end())
             || finds.records().any(is_elsewhere)
             || witness.disowns(&finds));
     is_own.then_some(finds)
@@ -112,26 +112,26 @@ pub(super) fn all(
     let (parts, next) = manifest.map(|m| (m.parts, m.next)).unwrap_or_default();
     let count = parts.len();
     for (index, part) in parts.into_iter().enumerate() {
-        let positions = part.outline.load().map_or(1..=u64::MAX, |outline| outline.positions);
+        let positions = part.bounds.load().map_or(1..=u64::MAX, |bounds| bounds.positions);
         first = positions.end().saturating_add(1);
         let Some((number, end)) = part.volume else { continue };
         let volume = shelf.volume(Role::History, number);
-        let frames = LooseFrames::of(&volume);
+        let chunks = LooseChunks::of(&volume);
         let found = match volume.scan(end.tip, |_| Ok(())) {
-            Ok(()) => Some(search(&frames, 0..end.tip.len)),
+            Ok(()) => Some(search(&chunks, 0..end.tip.len)),
             Err(error) => {
                 finds.blame(error, positions.clone());
-                damaged_part(&frames, &end, &positions, witness)
+                damaged_part(&chunks, &end, &positions, witness)
             }
         };
         if found.is_some() && may_be_behind && index + 1 == count {
-            finds.add(unlisted(&volume, &frames, end.tip.len, first));
+            finds.add(unlisted(&volume, &chunks, end.tip.len, first));
         }
         finds.add(found.unwrap_or_default());
     }
     let newer = shelf.all(Role::History).filter(|volume| volume.name.number >= next);
     for volume in newer.filter(|_| may_be_behind) {
-        let mut found = unlisted(&volume, &LooseFrames::of(&volume), HEADER, first);
+        let mut found = unlisted(&volume, &LooseChunks::of(&volume), HEADER, first);
         found.blocks.iter_mut().for_each(|block| block.unlisted = Some(volume.name.number));
         finds.add(found);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::finds::{Finds, FoundGraph};
-use super::loose_chunks::LooseFrames;
+use super::loose_chunks::LooseChunks;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::storage::blobs::packs::{Pack, Packs, StoredPack};
@@ -64,9 +64,9 @@ impl Shelf {
     /// Newest first.
     pub(super) fn first_states(&self) -> impl Iterator<Item = FirstState> {
         self.all(Role::Base).rev().filter_map(|volume| {
-            let frames = LooseFrames::of(&volume);
-            let saved = decode_ledger(frames.payloads(Content::Ledger).next()?).ok()?;
-            let manifest = Some(frames.payloads(Content::Manifest).next()?.to_vec());
+            let chunks = LooseChunks::of(&volume);
+            let saved = decode_ledger(chunks.payloads(Content::Ledger).next()?).ok()?;
+            let manifest = Some(chunks.payloads(Content::Manifest).next()?.to_vec());
             Some(FirstState { volume: volume.name.number, saved, manifest })
         })
     }
@@ -74,16 +74,16 @@ impl Shelf {
     pub(super) fn base(&self, listed: &StoredBase) -> Finds {
         let volume = self.volume(Role::Base, listed.volume);
         let fault = || volume.scan(listed.tip, |_| Ok(())).err();
-        base_finds(&volume, LooseFrames::of(&volume).at(&listed.graph), fault)
+        base_finds(&volume, LooseChunks::of(&volume).at(&listed.graph), fault)
     }
 
     /// The newest base, for when no manifest is left. One that ends with its graph is of a prune
     /// that was never completed.
     pub(super) fn unlisted_base(&self) -> Option<Finds> {
         self.all(Role::Base).rev().find_map(|volume| {
-            let frames = LooseFrames::of(&volume);
-            let graph = frames.all().find(|(_, frame)| frame.holds(Content::Graph));
-            let is_last = graph.is_some_and(|(at, graph)| at + graph.len() as u64 == frames.len());
+            let chunks = LooseChunks::of(&volume);
+            let graph = chunks.all().find(|(_, chunk)| chunk.holds(Content::Graph));
+            let is_last = graph.is_some_and(|(at, graph)| at + graph.len() as u64 == chunks.len());
             (!is_last).then(|| base_finds(&volume, graph.map(|(_, graph)| graph.payload), || None))
         })
     }
@@ -104,11 +104,11 @@ impl Shelf {
     /// Gives `ledger` the free-form ids up to the first damage, which it returns.
     pub(super) fn ids(&self, stored: &StoredIds, ledger: &mut Ledger) -> Option<Error> {
         let volume = self.volume(Role::Ids, stored.volume);
-        let (frames, mut all, mut next) = (LooseFrames::of(&volume), Vec::new(), HEADER);
-        for (offset, frame) in frames.all().take_while(|(offset, _)| *offset < stored.tip.len) {
-            let Some(ids) = ids_in(frame).ok().filter(|_| offset == next) else { break };
+        let (chunks, mut all, mut next) = (LooseChunks::of(&volume), Vec::new(), HEADER);
+        for (offset, chunk) in chunks.all().take_while(|(offset, _)| *offset < stored.tip.len) {
+            let Some(ids) = ids_in(chunk).ok().filter(|_| offset == next) else { break };
             all.extend(ids);
-            next += frame.len() as u64;
+            next += chunk.len() as u64;
         }
         let fault = volume.scan(stored.tip, |_| Ok(())).err();
         // Sound frames with the wrong digest are a copy's.

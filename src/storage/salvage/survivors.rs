@@ -14,7 +14,7 @@ use crate::ledger::record::{Commit, Record};
 use crate::message::ids::{Id, parse_id};
 use crate::scene::graph::SceneGraph;
 use crate::storage::files::ledger::Saved;
-use crate::storage::history::legacy::Extent;
+use crate::storage::history::legacy::LegacyExtent;
 use crate::storage::io::db::Db;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::{Folder, Lock};
@@ -85,15 +85,15 @@ impl Survivors {
 
     fn take_scene(&mut self, checkpoint: &Checkpoint, files: &Files) -> Result<()> {
         let Some(window) = &checkpoint.window else { return Ok(()) };
-        let filler = &self.values.archive.filler;
+        let resolver = &self.values.archive.resolver;
         let whole = window.iter().filter(|message| self.values.fault_of(message).is_none());
-        self.saved.window = whole.map(|m| filler.message(m.clone())).collect::<Result<_>>()?;
+        self.saved.window = whole.map(|m| resolver.message(m.clone())).collect::<Result<_>>()?;
 
         let scene = checkpoint.manifest().filter(|_| !checkpoint.has_first_manifest);
         let in_volume = || Some(scene?.scene?.read(&files.shelf.volumes).ok()?.1);
         if let Some(floor) = checkpoint.floor.clone().or_else(in_volume) {
             let (floor, fault) = self.values.mended(&floor)?;
-            (self.floor, self.faults.floor) = (Some(filler.graph(&floor)?), fault);
+            (self.floor, self.faults.floor) = (Some(resolver.graph(&floor)?), fault);
         }
         Ok(())
     }
@@ -109,7 +109,7 @@ impl Survivors {
         checkpoint: &Checkpoint,
         files: &Files,
         mut finds: Finds,
-        extents: &BTreeSet<Extent>,
+        extents: &BTreeSet<LegacyExtent>,
     ) {
         let (extent, manifest) = (checkpoint.extent(), checkpoint.manifest());
         if extent.is_none() && (manifest.is_some() || !files.legacy.exists()) {
@@ -127,7 +127,7 @@ impl Survivors {
         // After a migration, volumes have what follows it, and perhaps the base.
         let positions = manifest.map_or(0..=u64::MAX, |manifest| {
             let own = manifest.parts.into_iter().find(|part| part.volume.is_none());
-            let last = own.and_then(|part| Some(*part.outline.load().ok()?.positions.end()));
+            let last = own.and_then(|part| Some(*part.bounds.load().ok()?.positions.end()));
             u64::from(manifest.base.is_some())..=last.unwrap_or(0)
         });
         finds.blocks.retain(|block| positions.contains(&block.first_position));
@@ -159,11 +159,12 @@ impl Survivors {
         checkpoint: &Checkpoint,
         files: &Files,
         db: Result<Db>,
-        extents: &BTreeSet<Extent>,
+        extents: &BTreeSet<LegacyExtent>,
     ) {
         // If the snapshot were merely older than the journal, history would go further than it
         // counts. If that does not, it is the journal that does not belong.
-        let is_passed = |own: Extent| extents.iter().any(|other| other.segments > own.segments);
+        let is_passed =
+            |own: LegacyExtent| extents.iter().any(|other| other.segments > own.segments);
         let goes_further = checkpoint.first_extent.is_some_and(is_passed)
             || self.history.blocks.iter().any(|b| b.first_position > self.saved.ledger.count);
         if checkpoint.standing == Standing::Disputed && !goes_further {
@@ -178,12 +179,12 @@ impl Survivors {
         if self.faults.ids.is_none() {
             return;
         }
-        let Saved { ledger, window, marks, .. } = &mut self.saved;
+        let Saved { ledger, window, undos, .. } = &mut self.saved;
         let parts = checkpoint.manifest().map(|manifest| manifest.parts).unwrap_or_default();
         let mixed = parts.into_iter().filter(|part| part.folded > 0);
-        let mixed = Vec::from_iter(mixed.filter_map(|part| part.outline.load().ok()));
+        let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.load().ok()));
         let recent: HashSet<&str> = window.iter().map(|message| message.id()).collect();
-        let marked: HashSet<&str> = marks.iter().map(|mark| mark.target.as_str()).collect();
+        let marked: HashSet<&str> = undos.iter().map(|flag| flag.target.as_str()).collect();
         let (base, count) = (ledger.base.clone(), ledger.count);
         for Record { position, message, .. } in
             self.history.records().filter(|r| r.position <= count)

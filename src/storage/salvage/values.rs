@@ -11,7 +11,7 @@ use crate::storage::blobs::packs::Packs;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{Role, VolumeName};
 use crate::value::Value;
-use crate::value::blob::{Reference, Visit};
+use crate::value::blob::{BlobRef, Visit};
 
 pub(crate) struct LooseValues {
     /// It has no entries, and its references point into the damaged store's packs.
@@ -30,11 +30,11 @@ impl LooseValues {
         }
     }
 
-    fn fault(&self, reference: &Reference) -> Option<Error> {
-        let (filler, name) =
-            (&self.archive.filler, VolumeName { number: reference.pack, role: Role::Values });
-        let read = || match filler.packs.contains_key(&reference.pack) {
-            true => filler.read(reference).err(),
+    fn fault(&self, reference: &BlobRef) -> Option<Error> {
+        let (resolver, name) =
+            (&self.archive.resolver, VolumeName { number: reference.pack, role: Role::Values });
+        let read = || match resolver.packs.contains_key(&reference.pack) {
+            true => resolver.read(reference).err(),
             // No manifest lists a pack that is newer than itself.
             false => Some(self.folder.missing(&name.to_string())),
         };
@@ -45,7 +45,7 @@ impl LooseValues {
     /// Why one of its values is lost, if one is.
     pub(crate) fn fault_of(&self, message: &Message) -> Option<Error> {
         let mut fault = None;
-        message.for_each_reference(&mut |reference| fault = fault.take().or(self.fault(reference)));
+        message.for_each_ref(&mut |reference| fault = fault.take().or(self.fault(reference)));
         fault
     }
 

@@ -27,7 +27,7 @@ impl Entry {
             position,
             description: description.as_deref().map(str::to_owned),
             ack: !state.ledger.unacked.contains(message.parsed_id()),
-            deleted_at: state.marks.undone_at(message.id()),
+            deleted_at: state.undos.undone_at(message.id()),
             message,
         }
     }

@@ -52,7 +52,7 @@ impl Iterator for Messages {
     type Item = Result<Message>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let record = self.records.next_filled(|r| self.wanted.contains(r.message.parsed_id()))?;
+        let record = self.records.next_resolved(|r| self.wanted.contains(r.message.parsed_id()))?;
         Some(record.map(|record| record.message))
     }
 }
@@ -89,12 +89,12 @@ pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientStat
     let (ledger, mut graph) = (&state.ledger, state.base_graph()?);
     let records = Sorted::new(&state.log, None, ledger.count);
     let mut records =
-        records.map(|record| state.log.filled(record?)).collect::<Result<Vec<_>>>()?;
+        records.map(|record| state.log.resolved(record?)).collect::<Result<Vec<_>>>()?;
     // vuer's snapshot has no last writes, so it takes in the entries that need them.
     let behind = records.iter().rposition(|record| graph.needs_last_writes(&record.message));
     let mut base = Base::clone(&ledger.base);
     for record in records.drain(..behind.map_or(0, |last| last + 1)) {
-        fold(&mut graph, &record.message, &state.marks, &mut |_, _, _| {});
+        fold(&mut graph, &record.message, &state.undos, &mut |_, _, _| {});
         base.add(&record);
     }
     Ok(ClientState {

@@ -22,8 +22,8 @@ impl Options {
         let folder = Folder::new(self.disk.clone(), path.as_ref())?;
         let open = || {
             let (opened, mode) = if self.read_only {
-                let (opened, trail) = reader::open(&folder, self.patience)?;
-                (opened, Mode::Reading(trail.into()))
+                let (opened, reader) = reader::open(&folder, self.patience)?;
+                (opened, Mode::Reading(reader.into()))
             } else {
                 let (opened, journal) = open::for_writing(&folder, self.create, self.file_bytes)?;
                 (opened, Mode::Writing(journal.into()))

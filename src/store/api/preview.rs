@@ -75,7 +75,7 @@ impl Preview {
             let mut meta = meta(state, session, earlier);
             meta.timestamp = timestamp.unwrap_or(meta.timestamp);
             // An edit that a peer's change has made impossible is skipped, as it will be once stored.
-            ops.iter().for_each(|op| _ = apply(&mut graph, op, meta.stamp()));
+            ops.iter().for_each(|op| _ = apply(&mut graph, op, meta.context()));
         }
         self.show(state, graph.clone());
         graph

@@ -147,9 +147,9 @@ impl Session {
             own_size = (own_size + size).check()?;
             // These are never skipped, but may do less than they say.
             if op.otype().may_create() {
-                notes.extend(apply(&mut graph, &op, meta.stamp()).map(|note| (index, note)));
+                notes.extend(apply(&mut graph, &op, meta.context()).map(|note| (index, note)));
             } else {
-                apply_strictly(&mut graph, &op, meta.stamp())?;
+                apply_strictly(&mut graph, &op, meta.context())?;
             }
             added.push((op, size));
         }

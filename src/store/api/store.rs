@@ -12,7 +12,7 @@ use super::stream;
 #[cfg(doc)]
 use crate::Session;
 use crate::apply::note::Note;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::message::Message;
 use crate::message::vector_clock::VectorClock;
 use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
-use super::off_lock::Rehearsed;
+use super::off_lock::Prepared;
 use super::queue::{Deferred, Turn};
 use super::receipt::NoteBook;
 use super::schedule::Backlog;
@@ -12,7 +12,7 @@ use super::{Engine, circumstances};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::platform::parallel::together;
-use crate::storage::blobs::writer::Thinner;
+use crate::storage::blobs::writer::BlobWriter;
 use crate::storage::files::journal::Journal;
 use crate::store::state::State;
 use crate::store::state::replay::{Effort, Replayed, are_timely};
@@ -30,7 +30,7 @@ impl Engine {
                 Turn::Done(outcome) => return outcome,
                 Turn::Lead => self.lead(),
                 Turn::Declined(request) => {
-                    let outcome = self.contain(|| self.rehearse(&request));
+                    let outcome = self.contain(|| self.replay_off_lock(&request));
                     self.wake();
                     return outcome;
                 }
@@ -87,7 +87,7 @@ impl Engine {
 pub(super) enum Way {
     Quickly,
     Slowly,
-    Rehearsed(Box<Rehearsed>),
+    Prepared(Box<Prepared>),
 }
 
 fn is_deferred(requests: &[Request]) -> bool {
@@ -169,13 +169,13 @@ fn try_commit(
             }
             // A failure here leaves the journal as it was, so the store can go on.
             let values = state.log.archive().values();
-            let thin = Thinner::new(values, None).commit(&commit);
-            let thin = thin.inspect_err(|_| drop(values.volumes.discard_unused()))?;
+            let unresolved = BlobWriter::new(values, None).commit(&commit);
+            let unresolved = unresolved.inspect_err(|_| drop(values.volumes.discard_unused()))?;
             // Deferred messages were covered when they were queued, and can no longer be refused.
             if !is_deferred(requests) {
-                engine.cover_commit(&thin)?;
+                engine.cover_commit(&unresolved)?;
             }
-            writer.write_journal(|journal| journal.append(&thin))
+            writer.write_journal(|journal| journal.append(&unresolved))
         };
         let next = if overlaps {
             let (next, written) = together(true, advance, write);
@@ -214,7 +214,7 @@ fn next_state(
     let effort = match way {
         Way::Quickly => Effort::Quick,
         Way::Slowly => Effort::Any,
-        Way::Rehearsed(rehearsed) => return rehearsed.perform(state, commit, notes),
+        Way::Prepared(prepared) => return prepared.perform(state, commit, notes),
     };
     let mut next = state.clone();
     let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));

@@ -8,7 +8,6 @@ use super::Engine;
 use super::events::Event;
 use super::schedule::{Backlog, Claim};
 use crate::error::{Error, Result};
-use crate::ledger::divergence::Divergence;
 use crate::platform::locks::MutexGuard;
 use crate::storage::files::feed::Change;
 use crate::storage::files::feed::writer::Spent;
@@ -224,7 +223,7 @@ impl<'a> Writer<'a> {
         let before = std::mem::replace(&mut *self.engine.head.lock(), next.clone());
         debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
         // With a remote, each sync reports them.
-        if next.ledger.lapses != before.ledger.lapses && next.ledger.sync.link.is_none() {
+        if next.ledger.causes != before.ledger.causes && next.ledger.sync.link.is_none() {
             let all = next.ledger.divergences();
             all.iter().for_each(|divergence| self.engine.warnings().note_divergence(divergence));
         }

@@ -37,7 +37,7 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::files::journal::Journal;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::SNAPSHOT;
-use crate::storage::reader::Trail;
+use crate::storage::reader::ReaderCursor;
 use crate::storage::recovery::Opened;
 use crate::store::options::Options;
 use crate::store::retention::Retention;
@@ -56,12 +56,12 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
-    fn of(opened: &Opened, trail: Option<&Trail>) -> Self {
+    fn of(opened: &Opened, reader: Option<&ReaderCursor>) -> Self {
         Self {
             format: opened.format,
             has_crashed: opened.tail.as_ref().is_some_and(|tail| tail.crashed),
-            is_beside_writer: trail.is_some_and(Trail::is_beside_writer),
-            is_behind_writer: trail.is_some_and(Trail::is_behind_writer),
+            is_beside_writer: reader.is_some_and(ReaderCursor::is_beside_writer),
+            is_behind_writer: reader.is_some_and(ReaderCursor::is_behind_writer),
         }
     }
 }
@@ -69,7 +69,7 @@ impl Standing {
 /// What a store keeps of its files, beside the volumes.
 pub(crate) enum Mode {
     Writing(Box<Journal>),
-    Reading(Box<Trail>),
+    Reading(Box<ReaderCursor>),
     InMemory,
 }
 
@@ -85,7 +85,7 @@ pub(crate) struct Engine {
     /// Only a reader has this, until it is closed.
     reading: Mutex<Option<Reading>>,
     maintenance: FairMutex<NextPrune>,
-    rehearsing: Mutex<()>,
+    off_lock: Mutex<()>,
     writer: FairMutex<WriterState>,
     subscribers: Mutex<Subscribers>,
     head: Mutex<Arc<State>>,
@@ -107,15 +107,15 @@ impl Engine {
             .values()
             .set_file_bytes(options.file_bytes_for(opened.archive.sizes().history));
         let schedule = Schedule::new(limit, options.checkpoint_age, share);
-        let (journal, trail) = match mode {
+        let (journal, reader) = match mode {
             Mode::Writing(journal) => (Some(*journal), None),
-            Mode::Reading(trail) => (None, Some(*trail)),
+            Mode::Reading(reader) => (None, Some(*reader)),
             Mode::InMemory => (None, None),
         };
-        let standing = Standing::of(&opened, trail.as_ref());
+        let standing = Standing::of(&opened, reader.as_ref());
         let (mut state, is_deep) = State::of(opened)?;
         state.ledger.note_arrival();
-        let limit = options.retention.and_then(Retention::most_bytes).filter(|_| trail.is_none());
+        let limit = options.retention.and_then(Retention::most_bytes).filter(|_| reader.is_none());
         if limit.is_some_and(|limit| state.log.archive().sizes().total() > limit) {
             schedule.await_release(true);
             schedule.release();
@@ -131,9 +131,9 @@ impl Engine {
             log::debug!("{path:?}: opened with {entries} entries, {replayed} from the journal");
         }
         let engine = Self {
-            in_memory: journal.is_none() && trail.is_none(),
+            in_memory: journal.is_none() && reader.is_none(),
             standing: Mutex::new(standing),
-            reading: Mutex::new(trail.map(Reading::new)),
+            reading: Mutex::new(reader.map(Reading::new)),
             warnings: Warnings::new(folder.path()),
             lately_covered: AtomicU64::new(0),
             folder,
@@ -141,7 +141,7 @@ impl Engine {
             queue,
             schedule,
             maintenance: FairMutex::default(),
-            rehearsing: Mutex::default(),
+            off_lock: Mutex::default(),
             writer: FairMutex::new(WriterState::new(journal)),
             subscribers: Mutex::default(),
             head: Mutex::new(Arc::new(state)),

@@ -19,7 +19,7 @@ use crate::message::{Message, SortKey};
 use crate::platform::wall_clock::now;
 use crate::storage::random_token;
 use crate::store::state::State;
-use crate::store::state::off_lock_replay::Rehearsal;
+use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::replay::Replayed;
 
 /// After this many rehearsals that a prune or another writer has spoilt, writers wait.
@@ -30,8 +30,8 @@ const FEW_ENTRIES: usize = 16;
 const ROUNDS: u32 = 8;
 
 /// A rehearsal of one request.
-pub(super) struct Rehearsed {
-    rehearsal: Rehearsal,
+pub(super) struct Prepared {
+    replay: OffLockReplay,
     /// The ids that were new, and their notes.
     ids: IdSet,
     notes: NoteBook,
@@ -41,7 +41,7 @@ pub(super) struct Rehearsed {
     stand_in: Option<SortKey>,
 }
 
-impl Rehearsed {
+impl Prepared {
     /// `None` if the request is not one that can be rehearsed, or will be refused.
     fn of(request: &Request, head: &State) -> Result<Option<Self>> {
         let (messages, stand_in) = match request {
@@ -73,9 +73,9 @@ impl Rehearsed {
                 }
             }
         }
-        let mut rehearsal = Rehearsal::new(head.clone(), head.ledger.count);
-        rehearsal.take(messages, &mut notes.of(|message| ids.contains(message.parsed_id())))?;
-        Ok(Some(Self { rehearsal, ids, notes, inserts, stand_in }))
+        let mut replay = OffLockReplay::new(head.clone(), head.ledger.count);
+        replay.take(messages, &mut notes.of(|message| ids.contains(message.parsed_id())))?;
+        Ok(Some(Self { replay, ids, notes, inserts, stand_in }))
     }
 
     /// `head` with `commit`, which the request has become. `None` if the rehearsal is of no use.
@@ -92,14 +92,14 @@ impl Rehearsed {
         let notes = &mut notes.of(|message| !head.ledger.ids.contains(message.parsed_id()));
         if let Some(key) = &self.stand_in {
             let authored = commit.records.iter().map(|record| record.message.clone());
-            self.rehearsal.take(authored.collect(), notes)?;
-            self.rehearsal.state.window.forget(key);
+            self.replay.take(authored.collect(), notes)?;
+            self.replay.state.window.forget(key);
         }
-        let replayed = self.rehearsal.replayed;
-        Ok(Some((self.rehearsal.perform(head, commit.clone(), notes)?, replayed)))
+        let replayed = self.replay.replayed;
+        Ok(Some((self.replay.perform(head, commit.clone(), notes)?, replayed)))
     }
 
-    /// As `Rehearsal::catch_up`.
+    /// As `OffLockReplay::catch_up`.
     fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
         // An insert's note tells whether its node was removed or elsewhere. A splice that changes
         // that does not replay the insert.
@@ -110,7 +110,7 @@ impl Rehearsed {
             placed.any(|op| self.inserts.get(&op.key).is_some_and(|insert| other.key() < insert))
         };
         let notes = &mut self.notes.of(|message| self.ids.contains(message.parsed_id()));
-        self.rehearsal.catch_up(head, outdates_notes, notes)
+        self.replay.catch_up(head, outdates_notes, notes)
     }
 }
 
@@ -130,16 +130,16 @@ impl Engine {
         Ok(true)
     }
 
-    pub(super) fn rehearse(&self, request: &Request) -> Result<Outcome> {
+    pub(super) fn replay_off_lock(&self, request: &Request) -> Result<Outcome> {
         // A second one would have to repeat the first while it caught up.
-        let _turn = self.rehearsing.lock();
+        let _turn = self.off_lock.lock();
         for _ in 0..ATTEMPTS {
-            let Some(mut rehearsed) = Rehearsed::of(request, &self.head())? else { break };
+            let Some(mut prepared) = Prepared::of(request, &self.head())? else { break };
             #[cfg(test)]
             self.options.tripwire.pass("rehearse");
-            if self.close_in(|head| rehearsed.catch_up(head))?
+            if self.close_in(|head| prepared.catch_up(head))?
                 && let Some(outcome) =
-                    commit_alone(self, request, Way::Rehearsed(Box::new(rehearsed)))?
+                    commit_alone(self, request, Way::Prepared(Box::new(prepared)))?
             {
                 return Ok(outcome);
             }

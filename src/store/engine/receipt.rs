@@ -53,7 +53,7 @@ impl Receipt {
 
     /// Fills in what `state`, which holds the message, says about it.
     pub(crate) fn complete(&mut self, state: &State, notes: &mut NoteBook) {
-        self.undone = state.marks.undone_at(self.message.id()).is_some();
+        self.undone = state.undos.undone_at(self.message.id()).is_some();
         if self.is_duplicate() {
             return;
         }

@@ -10,20 +10,20 @@ use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
 use crate::storage::reader;
-use crate::storage::reader::{News, RETRY, Trail};
+use crate::storage::reader::{News, RETRY, ReaderCursor};
 use crate::store::state::State;
 use crate::store::state::replay::{Effort, Replayed};
 
 /// A reader's progress through the store's files.
 pub(super) struct Reading {
-    trail: Trail,
+    reader: ReaderCursor,
     /// Since when it has been trying to open the store again.
     waiting_since: Option<Instant>,
 }
 
 impl Reading {
-    pub(super) fn new(trail: Trail) -> Self {
-        Self { trail, waiting_since: None }
+    pub(super) fn new(reader: ReaderCursor) -> Self {
+        Self { reader, waiting_since: None }
     }
 }
 
@@ -58,12 +58,12 @@ impl Engine {
                 Err(Error::Closed) => Err(Error::Closed),
                 _ => Ok(Progress::UpToDate),
             },
-            Some(reading) if reading.trail.has_ended => self.contain(|| self.reopen(reading)),
-            Some(Reading { trail, .. }) => {
-                let taken = self.contain(|| self.take_news(trail));
-                trail.has_ended |= taken.is_err();
+            Some(reading) if reading.reader.has_ended => self.contain(|| self.reopen(reading)),
+            Some(Reading { reader, .. }) => {
+                let taken = self.contain(|| self.take_news(reader));
+                reader.has_ended |= taken.is_err();
                 match taken {
-                    Ok(()) if !trail.has_ended => Ok(Progress::UpToDate),
+                    Ok(()) if !reader.has_ended => Ok(Progress::UpToDate),
                     Ok(()) | Err(Error::Pruned { .. }) => Ok(Progress::More),
                     Err(error) => Err(error),
                 }
@@ -74,9 +74,10 @@ impl Engine {
         progress
     }
 
-    fn take_news(&self, trail: &mut Trail) -> Result<()> {
+    fn take_news(&self, reader: &mut ReaderCursor) -> Result<()> {
         let head = self.head();
-        let News { mut commits, checkpoint } = trail.news(head.log.archive(), head.ledger.count)?;
+        let News { mut commits, checkpoint } =
+            reader.news(head.log.archive(), head.ledger.count)?;
         // Only a subscriber can tell them apart.
         if commits.len() > 1 && self.subscribers.lock().is_empty() {
             commits = vec![Commit::joined(commits)];
@@ -101,22 +102,22 @@ impl Engine {
         let can_wait = since.elapsed() < self.options.patience;
         let head = self.head();
         let known = Some(head.log.archive().values());
-        let Some((opened, trail)) = reader::try_open(&self.folder, can_wait, known)? else {
+        let Some((opened, reader)) = reader::try_open(&self.folder, can_wait, known)? else {
             return Ok(Progress::Waiting);
         };
-        let standing = Standing::of(&opened, Some(&trail));
+        let standing = Standing::of(&opened, Some(&reader));
         let next = match State::of(opened) {
             Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
             loaded => loaded?.0,
         };
         let id = |state: &State| state.log.archive().volumes().store();
         let (shown, found) = (head.ledger.count, next.ledger.count);
-        if id(&head) != id(&next) || (found < shown && !trail.is_behind_writer()) {
+        if id(&head) != id(&next) || (found < shown && !reader.is_behind_writer()) {
             let cause = "the store no longer holds what it did; its files have been replaced";
             return Err(Error::damaged(&self.folder.path_of(JOURNAL), "its end", cause));
         }
         // What the feed has shown stays, even if the last checkpoint has less.
-        if found > shown || !trail.is_behind_writer() {
+        if found > shown || !reader.is_behind_writer() {
             self.schedule.restart(next.log.commits().map(Backlog::of));
             match found > shown || next.graph() != head.graph() {
                 true => self.writer().publish(Arc::new(next), None),
@@ -125,7 +126,7 @@ impl Engine {
         }
         *self.standing.lock() = standing;
         self.warn_if_behind();
-        *reading = Reading::new(trail);
+        *reading = Reading::new(reader);
         Ok(Progress::UpToDate)
     }
 

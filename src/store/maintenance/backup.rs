@@ -20,14 +20,15 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
     create(folder, |mut archive| {
         // Under retention, files must be small enough to be pruned one by one.
         archive.values().set_file_bytes(source.values().file_bytes());
-        let writer = HistoryWriter::new(archive.values(), Some(log.filler()), Vec::new(), 0);
+        let writer = HistoryWriter::new(archive.values(), Some(log.resolver()), Vec::new(), 0);
         let (parts, since_last) = copy(log, writer, |_| true, |graph| log.still_holds(graph))?;
         if matches!(source.base, BaseGraph::Empty) {
             archive.parts = parts;
         } else {
-            let (graph, touches, filler) = (source.base_graph()?, source.touches()?, log.filler());
+            let (graph, touches, resolver) =
+                (source.base_graph()?, source.touches()?, log.resolver());
             archive = archive
-                .rebased(&graph, touches.as_deref(), Unknown::Store, Some(filler), parts, 0)?
+                .rebased(&graph, touches.as_deref(), Unknown::Store, Some(resolver), parts, 0)?
                 .0;
         }
         archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };

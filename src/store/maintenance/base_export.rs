@@ -13,7 +13,7 @@ use crate::limits::MAX_COUNTER;
 use crate::message::Message;
 use crate::message::ids::IdSet;
 use crate::order::touches::Touches;
-use crate::order::undo_flags::Mark;
+use crate::order::undo_flags::UndoFlag;
 use crate::scene::client_state::JournalEntry;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::writer::HistoryWriter;
@@ -23,39 +23,44 @@ use crate::store::state::State;
 /// A snapshot leaves this many bytes of messages unfolded, for those that are a little late.
 const MARGIN: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 
-pub(crate) struct Foundation {
+pub(crate) struct BaseExport {
     /// It is thin only on its way out of a store.
     pub(crate) graph: SceneGraph,
     /// Its positions mean nothing.
     pub(crate) base: Base,
     pub(crate) touches: Touches,
     /// The undos and redos that none of its entries makes, on messages that are not folded.
-    pub(crate) marks: Vec<Mark>,
+    pub(crate) undos: Vec<UndoFlag>,
     /// The entries that go with it, in the law's order.
     pub(crate) messages: Vec<Message>,
 }
 
 /// The marks of `state` that a store with `base` could not work out from its entries.
-fn hidden_marks(state: &State, base: &Base) -> Vec<Mark> {
-    let is_hidden = |Mark { target, order, .. }: &&Mark| {
+fn hidden_undos(state: &State, base: &Base) -> Vec<UndoFlag> {
+    let is_hidden = |UndoFlag { target, order, .. }: &&UndoFlag| {
         // An import gives an undone entry a mark of its own, if no message explains that.
         !base.holds(target) && (base.holds(&order.message.id) || order.message.id == *target)
     };
-    state.marks.all().filter(is_hidden).map(|mark| Mark { position: 0, ..mark.clone() }).collect()
+    state
+        .undos
+        .all()
+        .filter(is_hidden)
+        .map(|flag| UndoFlag { position: 0, ..flag.clone() })
+        .collect()
 }
 
-impl Foundation {
+impl BaseExport {
     /// The store's base, as one that all replicas are to have. `None` if that is the empty scene.
     pub(crate) fn of_base(state: &State) -> Result<Option<Self>> {
         let (graph, base) = (state.log.archive().base_graph()?, Base::clone(&state.ledger.base));
-        let marks = hidden_marks(state, &base);
+        let undos = hidden_undos(state, &base);
         // Replicas take messages past the usual limit only after what has led there.
         let is_bare = base.ids.is_empty()
             && base.lamport_time <= MAX_COUNTER
-            && marks.is_empty()
+            && undos.is_empty()
             && graph == SceneGraph::new();
         let (touches, messages) = Default::default();
-        Ok((!is_bare).then_some(Self { graph, base, touches, marks, messages }))
+        Ok((!is_bare).then_some(Self { graph, base, touches, undos, messages }))
     }
 
     /// The store as it would be without the entries `left_out`. `None` unless they are all recent,
@@ -71,7 +76,7 @@ impl Foundation {
         // Without last writes, it takes in the entries that need them.
         let needs =
             |message: &&Message| !has_last_writes && window.floor().needs_last_writes(message);
-        let window = window.raised_to(window.active().rfind(needs).map(Message::key), &state.marks);
+        let window = window.raised_to(window.active().rfind(needs).map(Message::key), &state.undos);
         let mut recent = IdSet::default();
         let mut messages = window.messages();
         recent.extend(messages.iter().map(Message::parsed_id));
@@ -102,8 +107,8 @@ impl Foundation {
         }
         touches.add_traces(window.floor());
         messages.retain(|message| !is_left_out(message));
-        let marks = hidden_marks(state, &base);
-        Ok(Some(Self { graph, base, touches, marks, messages }))
+        let undos = hidden_undos(state, &base);
+        Ok(Some(Self { graph, base, touches, undos, messages }))
     }
 
     /// Whether a store can take it without losing anything.
@@ -123,11 +128,11 @@ impl Foundation {
 
     /// `state` on this foundation, with `link`.
     fn under(&self, state: &State, mut link: Link) -> Result<rebase::Moved> {
-        let (count, mut marks) = (state.ledger.count, state.marks.clone());
-        self.marks.iter().for_each(|mark| marks.add(Mark { position: count, ..mark.clone() }));
+        let (count, mut undos) = (state.ledger.count, state.undos.clone());
+        self.undos.iter().for_each(|flag| undos.add(UndoFlag { position: count, ..flag.clone() }));
         let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
         let meet = |record: &Record| {
-            marks.meet(&record.message);
+            undos.meet(&record.message);
             true
         };
         let history = rebase::copy(&state.log, writer, meet, |_| false)?;
@@ -139,7 +144,7 @@ impl Foundation {
         ledger.lamport_time = ledger.lamport_time.max(base.lamport_time);
         ledger.base = Arc::new(base);
         let (mut state, values) =
-            with_base(state, &self.graph, Some(&self.touches), ledger, marks, history)?;
+            with_base(state, &self.graph, Some(&self.touches), ledger, undos, history)?;
         let entry = |message: &Message| JournalEntry {
             message: message.clone(),
             ack: true,

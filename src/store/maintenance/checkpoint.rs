@@ -30,7 +30,7 @@ pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
 pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     let head = engine.head();
     let archive = head.log.archive();
-    archive.values().abandon(&archive.filler.packs);
+    archive.values().abandon(&archive.resolver.packs);
     archive.volumes().discard_unused()?;
     engine.folder().remove(NEW_SNAPSHOT)
 }

@@ -11,7 +11,7 @@ use crate::message::Message;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::tally::{Appended, Tally};
-use crate::store::state::off_lock_replay::Rehearsal;
+use crate::store::state::off_lock_replay::OffLockReplay;
 
 /// Writers wait for the attempt with this number, so that none of them can store one of its messages.
 const LAST_ATTEMPT: u32 = 3;
@@ -25,7 +25,7 @@ fn attempt(
     writers_wait: bool,
 ) -> Result<(Spill, bool)> {
     let engine = maintenance.engine();
-    let (mut writer, (spill, rehearsal)) = maintenance.prepare(
+    let (mut writer, (spill, replay)) = maintenance.prepare(
         writers_wait,
         |writer| writer.begin_snapshot(),
         |(start, _)| {
@@ -33,12 +33,12 @@ fn attempt(
             spill.fill(batches, tally)?;
             #[cfg(test)]
             engine.options().tripwire.pass("merge");
-            let mut rehearsal = Rehearsal::new(spill.state.clone(), spill.start.ledger.count);
-            let has_caught_up = engine.close_in(|head| spill.catch_up(&mut rehearsal, head))?;
-            Ok((spill, has_caught_up.then_some(rehearsal)))
+            let mut replay = OffLockReplay::new(spill.state.clone(), spill.start.ledger.count);
+            let has_caught_up = engine.close_in(|head| spill.catch_up(&mut replay, head))?;
+            Ok((spill, has_caught_up.then_some(replay)))
         },
     )?;
-    let is_published = rehearsal.map_or(Ok(false), |done| spill.publish(&mut writer, done))?;
+    let is_published = replay.map_or(Ok(false), |done| spill.publish(&mut writer, done))?;
     Ok((spill, is_published))
 }
 

@@ -8,15 +8,15 @@ use crate::apply::note::Note;
 use crate::error::{Error, Malformed, Result};
 use crate::ledger::Ledger;
 use crate::ledger::base::{Base, claims, own_count};
-use crate::ledger::divergence::Lapses;
+use crate::ledger::divergence::DivergenceCauses;
 use crate::ledger::link::Link;
 use crate::ledger::record::Record;
 use crate::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::message::ids::IdSet;
 use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
 use crate::order::touches::Touches;
-use crate::order::undo_flags::{Mark, MarkOrder};
-use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::undo_flags::{UndoFlag, UndoOrder};
+use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
@@ -79,17 +79,17 @@ fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
 }
 
 /// Marks for the entries that are undone, although no meta message says so.
-fn unexplained(journal: &[JournalEntry], marks: &Marks, position: u64) -> Vec<Mark> {
+fn unexplained(journal: &[JournalEntry], undos: &UndoFlags, position: u64) -> Vec<UndoFlag> {
     let metas = journal.iter().flat_map(|entry| entry.message.metas());
     let named: foldhash::HashSet<&str> = metas.map(|meta| meta.target).collect();
-    let mark = |entry: &JournalEntry| {
+    let flag = |entry: &JournalEntry| {
         let key = entry.message.key();
-        let explained = named.contains(&*key.id) || marks.names(&key.id);
+        let explained = named.contains(&*key.id) || undos.names(&key.id);
         let undone_at = Some(entry.deleted_at.filter(|_| !explained)?);
-        let order = MarkOrder { message: key.clone(), operation: 0 };
-        Some(Mark { target: key.id.clone(), order, position, undone_at })
+        let order = UndoOrder { message: key.clone(), operation: 0 };
+        Some(UndoFlag { target: key.id.clone(), order, position, undone_at })
     };
-    journal.iter().filter_map(mark).collect()
+    journal.iter().filter_map(flag).collect()
 }
 
 /// The state that has `graph` as its base, and `history`, as `rebase::copy` gave that of `old`.
@@ -98,15 +98,15 @@ pub(super) fn with_base(
     graph: &SceneGraph,
     touches: Option<&Touches>,
     ledger: Ledger,
-    marks: Marks,
+    undos: UndoFlags,
     (parts, since_last): (Vec<Arc<Part>>, u64),
 ) -> Result<Moved> {
     let (mut archive, base_values) =
         old.log.archive().rebased(graph, touches, Unknown::Store, None, parts, ledger.count)?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
-    let (log, marks) = (Log::new(archive, &ledger), marks.without(|id| ledger.base.holds(id)));
-    let window = from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
-    Ok((State { ledger, marks, window, log }, base_values))
+    let (log, undos) = (Log::new(archive, &ledger), undos.without(|id| ledger.base.holds(id)));
+    let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
+    Ok((State { ledger, undos, window, log }, base_values))
 }
 
 /// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
@@ -132,8 +132,8 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt
         lamport_time: node_times.fold(snapshot.lamport_time, u64::max),
         ..Base::default()
     };
-    let mut marks = state.marks.clone();
-    unexplained(&given.journal, &state.marks, count).into_iter().for_each(|mark| marks.add(mark));
+    let mut undos = state.undos.clone();
+    unexplained(&given.journal, &state.undos, count).into_iter().for_each(|flag| undos.add(flag));
     let keeps = |record: &Record| {
         let (message, id) = (&record.message, record.message.parsed_id());
         if claims(clock, message) && !listed.contains(id) && !missing.contains(id) {
@@ -147,15 +147,15 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt
             local.push(Receipt::new(message.clone(), Some(record.position)));
         }
         // A target that was folded may now be an entry again.
-        let revived = marks_of(record).filter(|(_, mark)| state.is_folded(&mark.target));
-        revived.for_each(|(_, mark)| marks.add(mark));
-        marks.meet(message);
+        let revived = undos_of(record).filter(|(_, flag)| state.is_folded(&flag.target));
+        revived.for_each(|(_, flag)| undos.add(flag));
+        undos.meet(message);
         true
     };
     let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
     let history = rebase::copy(&state.log, writer, keeps, |_| false)?;
     for receipt in &mut local {
-        receipt.message = state.log.filler().message(receipt.message.clone())?;
+        receipt.message = state.log.resolver().message(receipt.message.clone())?;
     }
 
     let mut ledger = state.ledger.clone();
@@ -179,7 +179,7 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt
         false => snapshot.graph.without_last_writes(),
     };
     graph.doubt_last_writes();
-    Ok((with_base(state, &graph, None, ledger, marks, history)?, local))
+    Ok((with_base(state, &graph, None, ledger, undos, history)?, local))
 }
 
 /// Says what has become of each of the `local` messages in `state`.
@@ -192,7 +192,7 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
         let spent = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
         spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
     }
-    from_history(&state.log, &state.marks, state.ledger.count, None, &mut notes.of(|_| true))?;
+    from_history(&state.log, &state.undos, state.ledger.count, None, &mut notes.of(|_| true))?;
     local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));
     Ok(())
 }
@@ -210,7 +210,7 @@ pub(super) fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result
         }
     }
     state.advance(Arc::new(staging.finish()), Effort::Any, &mut |_, _, _| {})?;
-    state.ledger.lapses = Lapses::default();
+    state.ledger.causes = DivergenceCauses::default();
     Ok(())
 }
 
@@ -251,7 +251,7 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
-        state.ledger.lapses = state.lapses(local.iter().map(|receipt| &receipt.message))?;
+        state.ledger.causes = state.causes(local.iter().map(|receipt| &receipt.message))?;
         Ok(Some(((state, base_values), local)))
     };
     Ok(install(maintenance, prepare)?.unwrap_or_default())

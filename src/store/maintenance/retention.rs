@@ -142,7 +142,7 @@ fn make_room(maintenance: &mut Maintenance) -> Result<()> {
     loop {
         match fill_reserve(engine) {
             Err(error) if error.is_disk_full() => {}
-            filled => return filled,
+            resolved => return resolved,
         }
         let Some(retention) = engine.options().retention else { return Ok(()) };
         let text = "the disk is full, so the store prunes all that its retention allows";

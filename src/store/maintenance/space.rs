@@ -71,7 +71,7 @@ impl Space {
 /// limit on the folder, what counts is the size that its files really have.
 pub(super) fn copy_budget(engine: &Engine, archive: &Archive) -> u64 {
     let parts = archive.parts.iter().filter_map(|part| part.len());
-    let files = parts.chain(archive.filler.packs.values().map(Pack::len));
+    let files = parts.chain(archive.resolver.packs.values().map(Pack::len));
     let largest = files.fold(archive.values().file_bytes(), u64::max);
     let limited = engine.options().share_of_limit().map_or(u64::MAX, |_| largest);
     COPIED_FILES * engine.options().file_bytes.min(limited)
@@ -100,31 +100,31 @@ impl Tally {
 pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
     let (mut tally, mut base) =
         (Tally { room, values: Spans::default(), entries: 0 }, Spans::default());
-    log.archive().base_graph()?.for_each_reference(&mut |reference| _ = base.add(reference));
+    log.archive().base_graph()?.for_each_ref(&mut |reference| _ = base.add(reference));
     let mut tail = log.tail().rev().map(|record| record.message.size());
     if !tally.take(0, 0, &base) || !tail.all(|bytes| tally.take(1, bytes, &Spans::default())) {
         return Ok(tally.entries);
     }
     for part in log.archive().parts.iter().rev() {
-        if part.len().is_some_and(|len| tally.take(part.outline.entries, len, &part.values)) {
+        if part.len().is_some_and(|len| tally.take(part.bounds.entries, len, &part.values)) {
             continue;
         }
         let graphs = part.index()?.graphs;
         let mut graphs = graphs.iter().rev().peekable();
         for block in log.blocks_of(part, |_| true).into_iter().rev() {
             let block = block?;
-            let (outline, mut bytes) = (block.outline(), block.spot.len());
+            let (bounds, mut bytes) = (block.bounds(), block.location.len());
             while let Some(graph) =
-                graphs.next_if(|graph| graph.position >= *outline.positions.start())
+                graphs.next_if(|graph| graph.position >= *bounds.positions.start())
             {
-                if !tally.take(0, graph.spot.len(), &graph.values) {
+                if !tally.take(0, graph.location.len(), &graph.values) {
                     return Ok(tally.entries);
                 }
             }
             // Its entry in the index.
             bytes += 256;
-            if !tally.take(outline.entries, bytes, &block.values) {
-                let each = bytes.div_ceil(outline.entries.max(1));
+            if !tally.take(bounds.entries, bytes, &block.values) {
+                let each = bytes.div_ceil(bounds.entries.max(1));
                 let records = log.block(&block)?;
                 let _ = records.chunks(1).rev().all(|one| tally.take(1, each, &values_of(one)));
                 return Ok(tally.entries);

@@ -9,8 +9,8 @@ use crate::ledger::Ledger;
 use crate::ledger::record::Commit;
 use crate::message::ids::{IdSet, parse_id};
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::Mark;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlag;
+use crate::order::undo_flags::UndoFlags;
 use crate::platform::parallel::together;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
@@ -23,9 +23,9 @@ use crate::store::engine::guards::Writer;
 use crate::store::engine::tally::Tally;
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::off_lock_replay::Rehearsal;
+use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::rebuild::{RunningReplay, from_history};
-use crate::store::state::replay::{add_marks, find};
+use crate::store::state::replay::{add_undos, find};
 
 /// How many entries of a failed attempt are read back at a time.
 const READ_BACK: u64 = 4096;
@@ -108,14 +108,14 @@ impl Spill {
     }
 
     /// Takes the marks of `commit`, which is written. Returns the least key at which it changes anything.
-    fn mark(&mut self, commit: &Commit, tally: &mut Tally) -> Result<Option<SortKey>> {
-        let State { ledger, marks, log, window } = &mut self.state;
-        let named = add_marks(marks, ledger, &commit.records, &mut tally.notes(|_| true));
+    fn flag(&mut self, commit: &Commit, tally: &mut Tally) -> Result<Option<SortKey>> {
+        let State { ledger, undos, log, window } = &mut self.state;
+        let named = add_undos(undos, ledger, &commit.records, &mut tally.notes(|_| true));
         let mut unmet = IdSet::default();
-        let ids = named.iter().filter(|id| marks.target(id).is_none()).map(|id| parse_id(id));
+        let ids = named.iter().filter(|id| undos.target(id).is_none()).map(|id| parse_id(id));
         unmet.extend(ids.filter(|id| ledger.ids.contains(*id)));
-        find(log, window, unmet)?.iter().for_each(|message| marks.meet(message));
-        let targets = named.iter().filter_map(|id| Some(&marks.target(id)?.key));
+        find(log, window, unmet)?.iter().for_each(|message| undos.meet(message));
+        let targets = named.iter().filter_map(|id| Some(&undos.target(id)?.key));
         Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
 
@@ -125,52 +125,52 @@ impl Spill {
         let (mut least, mut running) = (None::<SortKey>, None);
         // Each batch is replayed while the next is being written.
         let mut unplayed = None::<(Commit, SortKey)>;
-        let mut play = |unplayed: Option<(Commit, SortKey)>, marks: &Marks| -> Result<()> {
+        let mut play = |unplayed: Option<(Commit, SortKey)>, undos: &UndoFlags| -> Result<()> {
             let Some((Commit { records, .. }, reach)) = unplayed else { return Ok(()) };
             let replay = match least {
                 None => Some(RunningReplay::new(&start, &reach)?),
                 Some(_) => running.take(),
             };
             let batch = records.into_iter().map(|record| record.message);
-            running = replay.map_or(Ok(None), |replay| replay.take(batch, &reach, marks))?;
+            running = replay.map_or(Ok(None), |replay| replay.take(batch, &reach, undos))?;
             least = least.take().into_iter().chain([reach]).min();
             Ok(())
         };
         while let Some(Ok(messages)) = next {
-            let (mut commit, marks) = (self.stage(messages, tally)?, self.state.marks.clone());
-            let lapses = self.state.lapses(commit.records.iter().map(|record| &record.message))?;
-            self.added.lapses.join(&lapses);
+            let (mut commit, undos) = (self.stage(messages, tally)?, self.state.undos.clone());
+            let causes = self.state.causes(commit.records.iter().map(|record| &record.message))?;
+            self.added.causes.join(&causes);
             let goes_on = self.fault.is_none();
             let meanwhile = || {
-                play(unplayed.take(), &marks).map(|()| goes_on.then(|| batches.next()).flatten())
+                play(unplayed.take(), &undos).map(|()| goes_on.then(|| batches.next()).flatten())
             };
             next = self.write(&commit, meanwhile)??;
             self.acks.append(&mut commit.acks);
-            unplayed = self.mark(&commit, tally)?.map(|reach| (commit, reach));
+            unplayed = self.flag(&commit, tally)?.map(|reach| (commit, reach));
         }
         self.fault = self.fault.take().or(next.and_then(Result::err));
-        let State { ledger, marks, log, window } = &mut self.state;
-        play(unplayed, marks)?;
+        let State { ledger, undos, log, window } = &mut self.state;
+        play(unplayed, undos)?;
         let notes = &mut tally.notes(|message| self.added.ids.contains(message.parsed_id()));
         match (running, least) {
-            (Some(replay), _) => *window = replay.finish(marks, notes)?,
+            (Some(replay), _) => *window = replay.finish(undos, notes)?,
             (_, Some(reach)) => {
-                *window = from_history(log, marks, ledger.count, Some(&reach), notes)?
+                *window = from_history(log, undos, ledger.count, Some(&reach), notes)?
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// As `Rehearsal::catch_up`. It fails if another writer has stored one of these messages.
+    /// As `OffLockReplay::catch_up`. It fails if another writer has stored one of these messages.
     pub(super) fn catch_up(
         &self,
-        rehearsal: &mut Rehearsal,
+        replay: &mut OffLockReplay,
         head: &State,
     ) -> Result<Option<usize>> {
         let gained = head.ledger.count - self.start.ledger.count;
-        let count = rehearsal.catch_up(head, |_| false, &mut |_, _, _| {})?;
-        Ok(count.filter(|_| rehearsal.state.ledger.count == self.state.ledger.count + gained))
+        let count = replay.catch_up(head, |_| false, &mut |_, _, _| {})?;
+        Ok(count.filter(|_| replay.state.ledger.count == self.state.ledger.count + gained))
     }
 
     /// Its entries again, for another attempt.
@@ -178,7 +178,7 @@ impl Spill {
         let (log, last) = (&self.state.log, self.state.ledger.count);
         (self.start.ledger.count + 1..=last).step_by(READ_BACK as usize).map(move |first| {
             let records = log.records(first..=last.min(first + READ_BACK - 1));
-            records.map(|record| Ok(log.filled(record?)?.message)).collect()
+            records.map(|record| Ok(log.resolved(record?)?.message)).collect()
         })
     }
 
@@ -187,8 +187,8 @@ impl Spill {
         self.duplicates.iter().filter(|(before, _)| *before <= index).map(|(_, run)| run).sum()
     }
 
-    /// `head`, followed by these entries. `rehearsed` has the same ones.
-    fn after(&self, head: &State, rehearsed: State) -> Result<State> {
+    /// `head`, followed by these entries. `prepared` has the same ones.
+    fn after(&self, head: &State, prepared: State) -> Result<State> {
         let (gained, others) = (head.log.since(&self.start.log), &self.start.ledger);
         let shift = head.ledger.count - others.count;
         let mut archive =
@@ -203,20 +203,20 @@ impl Spill {
         let mut ledger = head.ledger.clone();
         ledger.join(&self.added, self.state.ledger.count + shift);
         ledger.add(&Commit { acks: self.acks.clone(), ..Commit::default() });
-        let own = self.state.marks.all().filter(|mark| mark.position > others.count);
-        let own = own.map(|mark| Mark { position: mark.position + shift, ..mark.clone() });
-        let marks = Marks::new(head.marks.all().cloned().chain(own), rehearsed.marks.targets());
+        let own = self.state.undos.all().filter(|flag| flag.position > others.count);
+        let own = own.map(|flag| UndoFlag { position: flag.position + shift, ..flag.clone() });
+        let undos = UndoFlags::new(head.undos.all().cloned().chain(own), prepared.undos.targets());
         let log = Log::new(archive.refreshed(), &ledger);
-        Ok(State { ledger, marks, window: rehearsed.window, log })
+        Ok(State { ledger, undos, window: prepared.window, log })
     }
 
     /// Returns false if another writer has stored one of these messages.
-    pub(super) fn publish(&self, writer: &mut Writer, mut rehearsal: Rehearsal) -> Result<bool> {
+    pub(super) fn publish(&self, writer: &mut Writer, mut replay: OffLockReplay) -> Result<bool> {
         let (engine, (head, covered)) = (writer.engine(), writer.begin_snapshot()?);
-        if self.catch_up(&mut rehearsal, &head)?.is_none() {
+        if self.catch_up(&mut replay, &head)?.is_none() {
             return Ok(false);
         }
-        let mut state = self.after(&head, rehearsal.state)?;
+        let mut state = self.after(&head, replay.state)?;
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
         let header = Header::new(self.archive.volumes().store(), covered.end);

@@ -9,8 +9,8 @@ use std::iter::Peekable;
 
 use crate::error::Result;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::Mark;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlag;
+use crate::order::undo_flags::UndoFlags;
 use crate::scene::graph::SceneGraph;
 use crate::storage::audit::Audit;
 use crate::storage::history::part::Graph;
@@ -34,8 +34,8 @@ struct Previous {
 struct Check<'a> {
     log: &'a Log,
     /// As of the graph that is being checked, and those still to come.
-    marks: Marks,
-    later_marks: Peekable<std::vec::IntoIter<&'a Mark>>,
+    undos: UndoFlags,
+    later_undos: Peekable<std::vec::IntoIter<&'a UndoFlag>>,
     /// Whether one of them since the previous graph reaches it.
     is_reached: bool,
     previous: Previous,
@@ -44,13 +44,13 @@ struct Check<'a> {
     replayed: u64,
 }
 
-pub(super) fn check(State { log, marks, .. }: &State, audit: &mut Audit) -> Result<()> {
-    let mut later_marks = Vec::from_iter(marks.all());
-    later_marks.sort_by_key(|mark| mark.position);
+pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Result<()> {
+    let mut later_undos = Vec::from_iter(undos.all());
+    later_undos.sort_by_key(|flag| flag.position);
     let mut check = Check {
         log,
-        marks: Marks::new([], marks.targets()),
-        later_marks: later_marks.into_iter().peekable(),
+        undos: UndoFlags::new([], undos.targets()),
+        later_undos: later_undos.into_iter().peekable(),
         is_reached: false,
         previous: Previous { position: 0, cut: None, graph: log.archive().base_graph()? },
         index: None,
@@ -69,10 +69,10 @@ pub(super) fn check(State { log, marks, .. }: &State, audit: &mut Audit) -> Resu
 
 impl Check<'_> {
     fn graph(&mut self, graph: &Graph, stored: SceneGraph) -> Result<()> {
-        while let Some(mark) = self.later_marks.next_if(|mark| mark.position <= graph.position) {
-            let target = self.marks.target(&mark.target).map(|target| &target.key);
+        while let Some(flag) = self.later_undos.next_if(|flag| flag.position <= graph.position) {
+            let target = self.undos.target(&flag.target).map(|target| &target.key);
             self.is_reached |= target.is_some_and(|key| Some(key) <= self.previous.cut.as_ref());
-            self.marks.add(mark.clone());
+            self.undos.add(flag.clone());
         }
         let follows = graph.cut >= self.previous.cut;
         let expected = match follows.then(|| self.step(graph)).transpose()?.flatten() {
@@ -80,7 +80,7 @@ impl Check<'_> {
             expected => expected,
         };
         if let Some(expected) = expected
-            && expected != self.log.filler().graph(&stored)?
+            && expected != self.log.resolver().graph(&stored)?
         {
             let place = format_args!("the graph at entry {}", graph.position);
             return Err(graph.volume().damaged(place, "it disagrees with the entries before it"));
@@ -94,7 +94,7 @@ impl Check<'_> {
 
     /// Adds to the previous graph, and to the index, what `next` has besides.
     fn step(&mut self, next: &Graph) -> Result<Option<SceneGraph>> {
-        let Self { log, marks, previous: Previous { position, cut, graph }, index, .. } = self;
+        let Self { log, undos, previous: Previous { position, cut, graph }, index, .. } = self;
         let (after, or_later_than, up_to) = (cut.clone(), Some(*position), next.cut.clone());
         let new = Selection { position: next.position, after, or_later_than, up_to, nodes: None };
         let mut entries = Sorted::of(log, new).map(|record| Ok(record?.message)).peekable();
@@ -108,12 +108,13 @@ impl Check<'_> {
                 Some(index) => index,
                 None => {
                     // What is undone now may be redone before a later graph.
-                    let (base, all) = (Floor::of_base(log)?.into_thin(), &Marks::default());
+                    let (base, all) =
+                        (Floor::of_base(log)?.into_unresolved(), &UndoFlags::default());
                     index.insert(WriteIndex::new(log, base, (*position, Some(cut.clone())), all)?)
                 }
             };
             graph = match graph {
-                Some(graph) => index.add_late((cut, &graph), &late?, marks)?,
+                Some(graph) => index.add_late((cut, &graph), &late?, undos)?,
                 None => index.add(&late?).map(|()| None)?,
             };
         }
@@ -123,22 +124,22 @@ impl Check<'_> {
             index.iter_mut().try_for_each(|index| index.add(&message))?;
             floor
                 .iter_mut()
-                .try_for_each(|floor| floor.take(&message, marks, &mut |_, _, _| {}))?;
+                .try_for_each(|floor| floor.take(&message, undos, &mut |_, _, _| {}))?;
         }
         floor.map(|floor| Ok(floor.into_window()?.graph().clone())).transpose()
     }
 
     /// `None` if the replays so far have taken their share.
     fn replay(&mut self, graph: &Graph) -> Result<Option<SceneGraph>> {
-        let (Self { log, marks, replayed, .. }, position, cut) = (self, graph.position, &graph.cut);
+        let (Self { log, undos, replayed, .. }, position, cut) = (self, graph.position, &graph.cut);
         if *replayed > REPLAYS_PER_ENTRY.saturating_mul(position) {
             return Ok(None);
         }
         let is_earlier = |other: &Graph| other.position < position && other.cut <= *cut;
-        let start = newest_graph(log, marks, position, Reached::IsRefused, is_earlier)?;
+        let start = newest_graph(log, undos, position, Reached::IsRefused, is_earlier)?;
         *replayed += position - start.as_ref().map_or(0, |start| start.position);
         let floor = Floor::of_archived(log, start.as_deref())?;
-        let window = floor.raised(log, marks, position, |key| Some(key) <= cut.as_ref())?;
+        let window = floor.raised(log, undos, position, |key| Some(key) <= cut.as_ref())?;
         Ok(Some(window.graph().clone()))
     }
 }
@@ -159,7 +160,7 @@ mod tests {
     fn checked(shared: fn(u64) -> Operation, wrong: u64) -> Result<()> {
         let (ledger, window) = (Ledger::default(), Window::new(None, SceneGraph::new()));
         let log = Log::new(Archive::scratch(Default::default()), &ledger);
-        let mut state = State { ledger, marks: Marks::default(), window, log };
+        let mut state = State { ledger, undos: UndoFlags::default(), window, log };
         let sent = |session: &str, n: u64| {
             let (id, time) = (format!("{session}:{n}"), fastrand::Rng::with_seed(n).f64());
             Message::new(id, session, VectorClock::new(), n, time, [shared(n)]).unwrap()

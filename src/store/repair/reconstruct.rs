@@ -14,8 +14,8 @@ use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
 use crate::message::ids::IdSet;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::Mark;
-use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::undo_flags::UndoFlag;
+use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::writer::Unknown;
@@ -122,7 +122,7 @@ impl<'a> ReadableEntries<'a> {
     /// What the base must record if the graph of `candidate`, which holds the entries up to `cut`,
     /// becomes the base graph.
     fn extended_base(&self, candidate: &Candidate, cut: &SortKey) -> Base {
-        let (ledger, marks) = (&self.survivors.saved.ledger, &self.survivors.saved.marks);
+        let (ledger, undos) = (&self.survivors.saved.ledger, &self.survivors.saved.undos);
         let (mut kept, mut counts) = (IdSet::default(), HashMap::<Str, u64>::default());
         let records = self.after(candidate, ledger.count).inspect(|record| {
             kept.insert(record.message.parsed_id());
@@ -132,8 +132,8 @@ impl<'a> ReadableEntries<'a> {
         let mut base = Base::clone(&ledger.base);
         base.ids = ledger.ids.without(&kept);
         base.entries = size_of(&folded);
-        let spent = marks.iter().filter(|mark| base.holds(&mark.target));
-        let ends = spent.map(|mark| mark.position).chain(folded.last().map(|gap| *gap.end()));
+        let spent = undos.iter().filter(|flag| base.holds(&flag.target));
+        let ends = spent.map(|flag| flag.position).chain(folded.last().map(|gap| *gap.end()));
         base.position = ends.fold(base.position, u64::max);
         base.key = base.key.max(Some(cut.clone()));
         // The lost messages' own clocks are unknown. Too high a guess only makes a clash of ids
@@ -165,21 +165,23 @@ impl<'a> ReadableEntries<'a> {
         (base.position, base.entries) = (close_up(base.position), folded);
 
         let is_folded = |id: &str| base.holds(id);
-        let mut marks = saved.marks.clone();
-        marks.extend(
+        let mut undos = saved.undos.clone();
+        undos.extend(
             self.all()
                 .filter(|r| (saved.ledger.count + 1..=until).contains(&r.position))
                 .filter(|record| self.is_whole(record.position))
-                .flat_map(|record| marks_of(&record).map(|(_, mark)| mark).collect::<Vec<_>>()),
+                .flat_map(|record| undos_of(&record).map(|(_, flag)| flag).collect::<Vec<_>>()),
         );
         let is_newly_folded = |id: &str| is_folded(id) && !saved.ledger.base.holds(id);
         let reaches_base = tail.records.iter().any(|record| {
             Some(record.key()) <= candidate.cut
                 || record.message.metas().any(|meta| is_newly_folded(meta.target))
         });
-        let marks = marks.into_iter().filter(|mark| !is_folded(&mark.target));
-        let mut marks =
-            Marks::new(marks.map(|mark| Mark { position: close_up(mark.position), ..mark }), []);
+        let undos = undos.into_iter().filter(|flag| !is_folded(&flag.target));
+        let mut undos = UndoFlags::new(
+            undos.map(|flag| UndoFlag { position: close_up(flag.position), ..flag }),
+            [],
+        );
 
         let scratch = &self.survivors.values.archive;
         let mut writer = HistoryWriter::new(scratch.values(), None, Vec::new(), 0);
@@ -187,7 +189,7 @@ impl<'a> ReadableEntries<'a> {
             Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
         for record in self.after(candidate, until).filter(|r| self.is_whole(r.position)) {
             let record = Record { position: close_up(record.position), ..record };
-            marks.meet(&record.message);
+            undos.meet(&record.message);
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
             writer.add_record(&record)?;
         }
@@ -204,11 +206,11 @@ impl<'a> ReadableEntries<'a> {
         ledger.sync = ledger.sync.with_link(None);
 
         let log = Log::new(archive, &ledger);
-        let window = from_history(&log, &marks, ledger.count, None, &mut |_, _, _| {})?;
-        let (mut state, archived) = (State { ledger, marks, window, log }, saved.ledger.count);
+        let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
+        let (mut state, archived) = (State { ledger, undos, window, log }, saved.ledger.count);
         let recent = tail.records.iter().map(|record| &record.message);
-        let lapses = state.lapses(recent.filter(|message| !state.is_folded(message.id())))?;
-        state.ledger.lapses.join(&lapses);
+        let causes = state.causes(recent.filter(|message| !state.is_folded(message.id())))?;
+        state.ledger.causes.join(&causes);
         Ok(Reconstruction {
             state,
             lost,
@@ -239,8 +241,8 @@ pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
     };
     let Some(floor) = &survivors.floor else { return finish(&own, !has_base) };
     let mut window = Window::new(saved.cut.clone(), floor.clone());
-    let marks = Marks::new(saved.marks.iter().cloned(), []);
-    window.extend(saved.window.clone(), &marks, &mut |_, _, _| {});
+    let undos = UndoFlags::new(saved.undos.iter().cloned(), []);
+    window.extend(saved.window.clone(), &undos, &mut |_, _, _| {});
 
     let on_own_base = entries.reconstruct(&own, saved.ledger.count)?;
     if on_own_base.state.graph() == window.graph() {

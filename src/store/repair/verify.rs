@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::ledger::divergence::Divergence;
 use crate::ledger::record::{Commit, Record};
 use crate::message::ids::IdSet;
-use crate::order::undo_flags::marks_of;
+use crate::order::undo_flags::undos_of;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::audit::Audit;
@@ -54,7 +54,7 @@ pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
 }
 
 fn attempt(folder: &Folder) -> Result<(Verified, State)> {
-    let (opened, trail) = reader::open(folder, reader::PATIENCE)?;
+    let (opened, reader) = reader::open(folder, reader::PATIENCE)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
@@ -66,16 +66,16 @@ fn attempt(folder: &Folder) -> Result<(Verified, State)> {
     }
     graphs::check(&state, &mut audit)?;
     let (count, cut) = (state.ledger.count, state.window.cut());
-    let plain = Floor::of_base(&log)?.raised(&log, &state.marks, count, |key| Some(key) <= cut)?;
+    let plain = Floor::of_base(&log)?.raised(&log, &state.undos, count, |key| Some(key) <= cut)?;
     if !state.window.floor().bears_out(plain.graph(), &state.ledger.base) {
         return Err(in_snapshot("the graph"));
     }
-    let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.filled(record?)?.message));
+    let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.resolved(record?)?.message));
     if recent.collect::<Result<Vec<_>>>()? != state.window.messages() {
         return Err(in_snapshot("the window"));
     }
 
-    let (beside_writer, behind_writer) = (trail.is_beside_writer(), trail.is_behind_writer());
+    let (beside_writer, behind_writer) = (reader.is_beside_writer(), reader.is_behind_writer());
     if let Some(tail) = opened.tail {
         if let Some(position) = repeated(&mut state.ledger.ids.clone(), &tail.commit.records) {
             let place = format_args!("entry {position}");
@@ -110,9 +110,9 @@ fn repeated(ids: &mut IdSet, records: &[Record]) -> Option<u64> {
 }
 
 /// Reads every block of history, and works out the snapshot's totals and marks again.
-fn ledger_agrees(State { ledger, marks, log, .. }: &State, audit: &mut Audit) -> Result<bool> {
+fn ledger_agrees(State { ledger, undos, log, .. }: &State, audit: &mut Audit) -> Result<bool> {
     let mut found = Ledger { ids: ledger.base.ids.clone(), ..Ledger::default() };
-    let stored: BTreeSet<_> = marks.all().map(|mark| (&mark.order, &mark.target)).collect();
+    let stored: BTreeSet<_> = undos.all().map(|flag| (&flag.order, &flag.target)).collect();
     let (mut entries, mut agrees) = (0, true);
     for part in &log.archive().parts {
         let before = entries;
@@ -122,15 +122,15 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State, audit: &mut Audit) ->
             for record in &records {
                 let id = record.message.id();
                 agrees &=
-                    !marks.names(id) || marks.target(id).is_some_and(|t| t.key == *record.key());
-                agrees &= marks_of(record).all(|(_, mark)| {
-                    stored.contains(&(&mark.order, &mark.target)) || ledger.base.holds(&mark.target)
+                    !undos.names(id) || undos.target(id).is_some_and(|t| t.key == *record.key());
+                agrees &= undos_of(record).all(|(_, flag)| {
+                    stored.contains(&(&flag.order, &flag.target)) || ledger.base.holds(&flag.target)
                 });
             }
             entries += records.len() as u64;
             found.add(&Commit { records, ..Commit::default() });
         }
-        agrees &= entries - before == part.outline.entries;
+        agrees &= entries - before == part.bounds.entries;
     }
     let live = found.ids.without(&ledger.base.ids);
     // A base, and an import, may leave the clocks ahead of the entries.
@@ -146,10 +146,10 @@ fn ledger_agrees(State { ledger, marks, log, .. }: &State, audit: &mut Audit) ->
 
 /// The graph of `state` by a replay of every node. `floor` is that of its first `position` entries.
 fn replay_tail(state: &State, position: u64, floor: Window) -> Result<SceneGraph> {
-    let (log, marks) = (&state.log, &state.marks);
-    let start = match Floor::of_window(log, marks, &floor, position) {
+    let (log, undos) = (&state.log, &state.undos);
+    let start = match Floor::of_window(log, undos, &floor, position) {
         Some(start) => start,
         None => Floor::of_base(log)?,
     };
-    Ok(start.raised(log, marks, state.ledger.count, |_| true)?.graph().clone())
+    Ok(start.raised(log, undos, state.ledger.count, |_| true)?.graph().clone())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::log::Log;
 use crate::error::Result;
 use crate::message::SortKey;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::storage::history::part::Graph;
 
 /// What to make of a graph that an entry reaches: one that arrived after it, and sorts up to its cut.
@@ -17,17 +17,17 @@ pub(crate) enum Reached {
     IsTaken,
 }
 
-/// The newest archived graph up to `position` that still holds, that no later one of the `marks`
+/// The newest archived graph up to `position` that still holds, that no later one of the `undos`
 /// reaches, and that `fits` accepts.
 pub(crate) fn newest_graph(
     log: &Log,
-    marks: &Marks,
+    undos: &UndoFlags,
     position: u64,
     reached: Reached,
     fits: impl Fn(&Graph) -> bool,
 ) -> Result<Option<Arc<Graph>>> {
-    let mut marks = Vec::from_iter(marks.reaches());
-    marks.sort_by_key(|(at, _)| *at);
+    let mut undos = Vec::from_iter(undos.reaches());
+    undos.sort_by_key(|(at, _)| *at);
     let last_entry = if reached == Reached::IsRefused { position } else { 0 };
     // Every archived graph is older than the whole tail.
     let tail = log.tail().take_while(|record| record.position <= last_entry);
@@ -38,16 +38,16 @@ pub(crate) fn newest_graph(
         }
     };
     let parts = log.archive().parts.iter().rev();
-    for part in parts.filter(|part| *part.outline.positions.start() <= position) {
+    for part in parts.filter(|part| *part.bounds.positions.start() <= position) {
         let index = part.index()?;
-        let blocks = index.blocks.iter().rev().map(|block| block.outline());
+        let blocks = index.blocks.iter().rev().map(|block| block.bounds());
         let mut blocks = blocks.filter(|block| *block.positions.start() <= last_entry).peekable();
         for graph in index.graphs.iter().rev().filter(|graph| graph.position <= position) {
             while let Some(block) = blocks.next_if(|block| *block.positions.end() > graph.position)
             {
                 lower(&mut least, block.keys.start());
             }
-            while let Some((_, key)) = marks.pop_if(|(at, _)| *at > graph.position) {
+            while let Some((_, key)) = undos.pop_if(|(at, _)| *at > graph.position) {
                 lower(&mut least, key);
             }
             if log.still_holds(graph) && fits(graph) && (least.is_none() || graph.cut < least) {

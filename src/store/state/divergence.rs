@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::State;
 use crate::error::{Error, Result};
-use crate::ledger::divergence::{Lapse, Lapses};
+use crate::ledger::divergence::{DivergenceCause, DivergenceCauses};
 use crate::message::Message;
 use crate::message::ids::{Id, parse_id};
 use crate::order::touches::Touches;
@@ -51,10 +51,14 @@ impl State {
     }
 
     /// Those among `messages`, which are new. Only one that is behind the base reads a file.
-    pub(crate) fn lapses<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<Lapses> {
-        let (base, mut lapses, mut touches) = (&self.ledger.base, Lapses::default(), None);
+    pub(crate) fn causes<'a>(
+        &self,
+        messages: impl Iterator<Item = &'a Message>,
+    ) -> Result<DivergenceCauses> {
+        let (base, mut causes, mut touches) =
+            (&self.ledger.base, DivergenceCauses::default(), None);
         if base.ids.is_empty() || self.has_common_base() {
-            return Ok(lapses);
+            return Ok(causes);
         }
         let common = self.ledger.sync.link.as_ref().map(|link| &link.common_ids);
         let is_forgotten = |id: Id| base.has_forgotten_free && !self.ledger.ids.contains(id);
@@ -65,7 +69,7 @@ impl State {
         };
         for message in messages {
             if message.metas().any(|meta| is_spent(meta.target)) {
-                Lapse::add(&mut lapses.undo, message.id(), 1);
+                DivergenceCause::add(&mut causes.undo, message.id(), 1);
             }
             if self.may_be_late(message) {
                 let touches = match &touches {
@@ -73,10 +77,10 @@ impl State {
                     None => touches.insert(self.touches()?),
                 };
                 if self.is_late(message, touches)? {
-                    Lapse::add(&mut lapses.late, message.id(), 1);
+                    DivergenceCause::add(&mut causes.late, message.id(), 1);
                 }
             }
         }
-        Ok(lapses)
+        Ok(causes)
     }
 }

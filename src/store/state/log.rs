@@ -18,10 +18,10 @@ use crate::message::ids::{Id, IdSet};
 use crate::message::{Message, SortKey};
 use crate::platform::locks::Mutex;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::table::Filler;
-use crate::storage::history::directory::Directory;
+use crate::storage::blobs::table::BlobResolver;
+use crate::storage::history::node_index::NodeIndex;
 use crate::storage::history::part::{Block, Graph, Part};
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 use crate::storage::io::names::SNAPSHOT;
 
 type CachedBlock = (Arc<Block>, Arc<[Record]>);
@@ -55,8 +55,8 @@ impl Log {
         &self.archive
     }
 
-    pub(crate) fn filler(&self) -> &Filler {
-        &self.archive.filler
+    pub(crate) fn resolver(&self) -> &BlobResolver {
+        &self.archive.resolver
     }
 
     pub(crate) fn base(&self) -> &Base {
@@ -113,8 +113,9 @@ impl Log {
             .then(|| self.records(position + 1..=self.archived_count))
             .into_iter()
             .flatten();
-        let mut messages =
-            archived.map(|record| Ok(self.filled(record?)?.message)).collect::<Result<Vec<_>>>()?;
+        let mut messages = archived
+            .map(|record| Ok(self.resolved(record?)?.message))
+            .collect::<Result<Vec<_>>>()?;
         let (start, recent) = (messages.len(), self.tail().rev());
         messages.extend(recent.take_while(|r| r.position > position).map(|r| r.message.clone()));
         messages[start..].reverse();
@@ -155,7 +156,7 @@ impl Log {
     pub(crate) fn blocks_of(
         &self,
         part: &Part,
-        wanted: impl Fn(&Outline) -> bool,
+        wanted: impl Fn(&Bounds) -> bool,
     ) -> Vec<Result<Arc<Block>>> {
         let mut blocks = part.blocks(wanted);
         if part.folded > 0 {
@@ -170,27 +171,27 @@ impl Log {
         &self,
         part: &Part,
         nodes: Option<&HashSet<Str>>,
-        wanted: impl Fn(&Outline) -> bool,
+        wanted: impl Fn(&Bounds) -> bool,
     ) -> Vec<Result<Arc<Block>>> {
         let Some(nodes) = nodes else { return self.blocks_of(part, wanted) };
         let find =
-            || part.read_directory(|bytes| Directory::find(bytes, |key| nodes.contains(key)));
-        let firsts = match wanted(&part.outline).then(find) {
+            || part.read_node_index(|bytes| NodeIndex::find(bytes, |key| nodes.contains(key)));
+        let firsts = match wanted(&part.bounds).then(find) {
             None => return Vec::new(),
             Some(Ok(firsts)) => firsts.flatten(),
             // Each block has a list of its own.
             Some(Err(Error::Damaged { .. })) => None,
             Some(Err(error)) => return vec![Err(error)],
         };
-        let is_listed = |Outline { positions, .. }: &Outline| {
+        let is_listed = |Bounds { positions, .. }: &Bounds| {
             firsts.as_ref().is_none_or(|firsts| firsts.range(positions.clone()).next().is_some())
         };
-        self.blocks_of(part, |outline| wanted(outline) && is_listed(outline))
+        self.blocks_of(part, |bounds| wanted(bounds) && is_listed(bounds))
     }
 
     /// The blocks that `wanted` accepts, by position. A part is opened only when its turn comes, and
     /// `wanted` accepts it as a whole.
-    pub(crate) fn blocks<F: Fn(&Outline) -> bool>(
+    pub(crate) fn blocks<F: Fn(&Bounds) -> bool>(
         &self,
         wanted: F,
     ) -> impl DoubleEndedIterator<Item = Result<Arc<Block>>> + use<F> {
@@ -208,7 +209,7 @@ impl Log {
     pub(crate) fn records_where(
         &self,
         positions: RangeInclusive<u64>,
-        wanted: impl Fn(&Outline) -> bool + Send + Sync + 'static,
+        wanted: impl Fn(&Bounds) -> bool + Send + Sync + 'static,
     ) -> Records {
         Records::new(self.clone(), Box::new(wanted), self.tail_from(*positions.start()), positions)
     }
@@ -224,13 +225,13 @@ impl Log {
             bounds = Some(first.min(least).clone()..=last.max(greatest).clone());
         };
         for part in &self.archive.parts {
-            let Outline { positions: own, keys, .. } = &part.outline;
+            let Bounds { positions: own, keys, .. } = &part.bounds;
             if positions.contains(own.start()) && positions.contains(own.end()) {
                 add(keys.start(), keys.end());
                 continue;
             }
-            for block in self.blocks_of(part, |outline| outline.meets(positions)) {
-                block.map(|block| add(block.outline().keys.start(), block.outline().keys.end()))?;
+            for block in self.blocks_of(part, |bounds| bounds.meets(positions)) {
+                block.map(|block| add(block.bounds().keys.start(), block.bounds().keys.end()))?;
             }
         }
         let recent = || self.tail().filter(|r| positions.contains(&r.position)).map(Record::key);
@@ -254,11 +255,11 @@ impl Log {
             return Ok(found);
         }
         let old = ids.without(&recent);
-        let is_near = |Outline { keys, .. }: &Outline| {
+        let is_near = |Bounds { keys, .. }: &Bounds| {
             near.as_ref().is_some_and(|n| keys.start() <= *n.end() && *n.start() <= keys.end())
         };
         let is_far =
-            |block: &Result<Arc<Block>>| !block.as_ref().is_ok_and(|b| is_near(b.outline()));
+            |block: &Result<Arc<Block>>| !block.as_ref().is_ok_and(|b| is_near(b.bounds()));
         let mut damage = None;
         for block in self.blocks(is_near).rev().chain(self.blocks(|_| true).rev().filter(is_far)) {
             let read = |block: Arc<Block>| match block.summary.may_hold(&old) {
@@ -270,7 +271,7 @@ impl Log {
                 Err(error @ Error::Damaged { .. }) => _ = damage.get_or_insert(error),
                 records => {
                     for record in records?.iter().filter(has_id) {
-                        found.push(self.filled(record.clone())?);
+                        found.push(self.resolved(record.clone())?);
                     }
                 }
             }
@@ -284,8 +285,8 @@ impl Log {
     }
 
     #[inline]
-    pub(crate) fn filled(&self, record: Record) -> Result<Record> {
-        Ok(Record { message: self.filler().message(record.message)?, ..record })
+    pub(crate) fn resolved(&self, record: Record) -> Result<Record> {
+        Ok(Record { message: self.resolver().message(record.message)?, ..record })
     }
 
     pub(crate) fn block(&self, block: &Block) -> Result<Vec<Record>> {
@@ -307,8 +308,8 @@ impl Log {
     }
 
     /// Opens and checks `history.redb` now, if the store has that file and it `is_needed`.
-    pub(crate) fn open_legacy_if(&self, is_needed: impl FnOnce(&Outline) -> bool) -> Result<()> {
+    pub(crate) fn open_legacy_if(&self, is_needed: impl FnOnce(&Bounds) -> bool) -> Result<()> {
         let slow = self.archive.parts.first().filter(|part| part.is_slow_to_open());
-        slow.filter(|part| is_needed(&part.outline)).map_or(Ok(()), |part| part.index().map(drop))
+        slow.filter(|part| is_needed(&part.bounds)).map_or(Ok(()), |part| part.index().map(drop))
     }
 }

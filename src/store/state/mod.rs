@@ -25,29 +25,29 @@ use crate::ledger::record::Commit;
 use crate::message::Message;
 use crate::message::ids::IdSet;
 use crate::order::fold::Notes;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 use crate::storage::recovery::Opened;
 
 /// Clones share structure.
 #[derive(Clone)]
 pub(crate) struct State {
     pub(crate) ledger: Ledger,
-    pub(crate) marks: Marks,
+    pub(crate) undos: UndoFlags,
     pub(crate) window: Window,
     pub(crate) log: Log,
 }
 
 impl State {
     pub(crate) fn load(saved: Saved, floor: SceneGraph, archive: Archive) -> Self {
-        let marks = Marks::new(saved.marks, saved.targets);
+        let undos = UndoFlags::new(saved.undos, saved.targets);
         let mut window = Window::new(saved.cut, floor);
-        window.extend(saved.window, &marks, &mut |_, _, _| {});
-        Self { log: Log::new(archive, &saved.ledger), ledger: saved.ledger, marks, window }
+        window.extend(saved.window, &undos, &mut |_, _, _| {});
+        Self { log: Log::new(archive, &saved.ledger), ledger: saved.ledger, undos, window }
     }
 
     /// Replays the tail too. Also returns whether that needed history.
@@ -63,8 +63,8 @@ impl State {
     pub(crate) fn saved(&self) -> Saved {
         Saved {
             ledger: self.ledger.clone(),
-            marks: self.marks.all().cloned().collect(),
-            targets: self.marks.targets(),
+            undos: self.undos.all().cloned().collect(),
+            targets: self.undos.targets(),
             cut: self.window.cut().cloned(),
             window: self.window.messages(),
         }
@@ -99,8 +99,8 @@ impl State {
         let positions = commit.records.iter().map(|record| record.position);
         debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
         self.ledger.add(&commit);
-        let lapses = self.lapses(commit.records.iter().map(|record| &record.message))?;
-        self.ledger.lapses.join(&lapses);
+        let causes = self.causes(commit.records.iter().map(|record| &record.message))?;
+        self.ledger.causes.join(&causes);
         self.log.push(commit);
         Ok(())
     }
@@ -113,8 +113,8 @@ impl State {
         notes: Notes,
     ) -> Result<Replayed> {
         self.store(commit.clone())?;
-        let Self { ledger, marks, window, log } = self;
-        Replay { log, ledger, marks, window, effort }.advance(&commit.records, notes)
+        let Self { ledger, undos, window, log } = self;
+        Replay { log, ledger, undos, window, effort }.advance(&commit.records, notes)
     }
 
     /// The messages with these ids, which must be stored and not folded, in no order.
@@ -123,7 +123,7 @@ impl State {
     }
 
     /// Whether judging `message` is likely to read the part of history with this outline.
-    pub(crate) fn needs_part(&self, message: &Message, part: &Outline) -> bool {
+    pub(crate) fn needs_part(&self, message: &Message, part: &Bounds) -> bool {
         (!self.window.covers(message.key()) && message.key() <= part.keys.end())
             && self.ledger.ids.contains(message.parsed_id())
             && !self.is_folded(message.id())
@@ -160,15 +160,15 @@ impl State {
     }
 
     /// The marks and the window after `position` arrivals.
-    pub(crate) fn at(&self, position: u64) -> Result<(Marks, Window)> {
+    pub(crate) fn at(&self, position: u64) -> Result<(UndoFlags, Window)> {
         self.check_position(position)?;
-        past::rewind(&self.log, &self.marks, &self.window, self.ledger.count, position)
+        past::rewind(&self.log, &self.undos, &self.window, self.ledger.count, position)
     }
 
     pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
         match self.window.cut() {
             None => Ok(self.window.floor().clone()),
-            Some(_) => self.log.filler().graph(&self.log.archive().base_graph()?),
+            Some(_) => self.log.resolver().graph(&self.log.archive().base_graph()?),
         }
     }
 }

@@ -5,16 +5,16 @@ use std::iter::Peekable;
 use foldhash::HashSet;
 
 use super::archived::{Reached, newest_graph};
-use super::lazy_graph::ThinGraph;
+use super::lazy_graph::LazyGraph;
 use super::log::Log;
 use super::sorted::{Selection, Sorted};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
-use crate::order::by_node::{Outreach, content_notes, writes_content};
+use crate::order::by_node::{NodesNeedingHistory, content_notes, writes_content};
 use crate::order::fold::Notes;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
@@ -33,7 +33,7 @@ pub(crate) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option
 /// A replay of a few nodes that has not begun.
 pub(crate) struct NodeReplay<'a> {
     pub(crate) log: &'a Log,
-    pub(crate) marks: &'a Marks,
+    pub(crate) undos: &'a UndoFlags,
     pub(crate) head: &'a SceneGraph,
     pub(crate) keys: &'a HashSet<Str>,
     /// The last position and the last key that it takes.
@@ -53,15 +53,15 @@ impl<'a> NodeReplay<'a> {
         self,
         mut reach: SortKey,
         latest: u64,
-    ) -> Result<(ThinGraph<'a>, Peekable<Sorted>)> {
-        let Self { log, marks, head, keys, position, up_to } = self;
+    ) -> Result<(LazyGraph<'a>, Peekable<Sorted>)> {
+        let Self { log, undos, head, keys, position, up_to } = self;
         let all = Selection { position, up_to, nodes: Some(keys.clone()), ..Selection::default() };
         let origin = birth(log, head, keys).map(|time| time.min(reach.lamport_time));
         let mut start = None;
         let tries = if origin == Some(reach.lamport_time) { 0 } else { MOST_STALE };
         for _ in 0..tries {
             let fits = |graph: &Graph| graph.cut.as_ref() < Some(&reach);
-            let graph = newest_graph(log, marks, latest, Reached::IsTaken, fits)?;
+            let graph = newest_graph(log, undos, latest, Reached::IsTaken, fits)?;
             let saves_time = |graph: &Graph| graph.cut.as_ref().map(|c| c.lamport_time) >= origin;
             let Some(graph) = graph.filter(|graph| saves_time(graph)) else { break };
             let (after, or_later_than) = (graph.cut.clone(), Some(graph.position));
@@ -87,23 +87,23 @@ impl<'a> NodeReplay<'a> {
         };
         let mut scratch = SceneGraph::from_nodes("", []);
         source.iter().for_each(|from| keys.iter().for_each(|key| scratch.copy_content(key, from)));
-        Ok((ThinGraph::new(scratch, log.filler()), rest))
+        Ok((LazyGraph::new(scratch, log.resolver()), rest))
     }
 }
 
-/// A graph of only the nodes of `outreach`, with their content at the window's cut after `position`
+/// A graph of only the nodes of `needing_history`, with their content at the window's cut after `position`
 /// arrivals. Only the entries in the log's tail get notes.
 pub(super) fn content_at_cut(
     log: &Log,
-    marks: &Marks,
+    undos: &UndoFlags,
     window: &Window,
     position: u64,
-    outreach: &Outreach,
+    needing_history: &NodesNeedingHistory,
     notes: Notes,
 ) -> Result<SceneGraph> {
-    let Outreach { keys, reach, since } = outreach;
+    let NodesNeedingHistory { keys, reach, since } = needing_history;
     let up_to = window.cut().cloned().min(Some(SortKey::at_time(*since)));
-    let replay = NodeReplay { log, marks, head: window.graph(), keys, position, up_to };
+    let replay = NodeReplay { log, undos, head: window.graph(), keys, position, up_to };
     let (mut scratch, rest) = replay.start(reach.clone(), position)?;
     let mut notes = content_notes(notes);
     for record in rest {
@@ -113,7 +113,7 @@ pub(super) fn content_at_cut(
         let is_whole = record.position >= log.tail_start();
         let mut notes =
             |message: &Message, index, note| _ = is_whole.then(|| notes(message, index, note));
-        scratch.fold_where(&record.message, marks, wanted, &mut notes)?;
+        scratch.fold_where(&record.message, undos, wanted, &mut notes)?;
     }
-    scratch.filled()
+    scratch.resolved()
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::State;
-use super::replay::{Effort, Replayed, add_marks};
+use super::replay::{Effort, Replayed, add_undos};
 use crate::error::Result;
 use crate::ledger::record::Commit;
 use crate::message::Message;
@@ -13,7 +13,7 @@ use crate::message::ids::IdSet;
 use crate::order::fold::Notes;
 
 /// A state that has entries which the store is yet to take.
-pub(crate) struct Rehearsal {
+pub(crate) struct OffLockReplay {
     /// Its positions after `seen` are not the store's.
     pub(crate) state: State,
     /// The last of the store's positions that it has.
@@ -21,7 +21,7 @@ pub(crate) struct Rehearsal {
     pub(crate) replayed: Replayed,
 }
 
-impl Rehearsal {
+impl OffLockReplay {
     pub(crate) fn new(state: State, seen: u64) -> Self {
         Self { seen, state, replayed: Replayed::InMemory }
     }
@@ -65,9 +65,9 @@ impl Rehearsal {
     pub(crate) fn perform(self, head: &State, commit: Arc<Commit>, notes: Notes) -> Result<State> {
         let mut next = State { window: self.state.window, ..head.clone() };
         next.store(commit.clone())?;
-        let named = add_marks(&mut next.marks, &next.ledger, &commit.records, notes);
-        let targets = named.iter().filter_map(|id| self.state.marks.target(id));
-        targets.for_each(|target| next.marks.know(target.clone()));
+        let named = add_undos(&mut next.undos, &next.ledger, &commit.records, notes);
+        let targets = named.iter().filter_map(|id| self.state.undos.target(id));
+        targets.for_each(|target| next.undos.know(target.clone()));
         Ok(next)
     }
 }

@@ -6,19 +6,19 @@ use std::ops::RangeInclusive;
 use foldhash::HashSet;
 
 use super::archived::{Reached, newest_graph};
-use super::lazy_graph::{ThinGraph, edits_references};
+use super::lazy_graph::{LazyGraph, edits_refs};
 use super::log::Log;
 use super::node_past::content_at_cut;
 use super::sorted::Sorted;
 use crate::error::Result;
 use crate::message::{Message, SortKey};
-use crate::order::by_node::{Outreach, Plan};
+use crate::order::by_node::{NodesNeedingHistory, Plan};
 use crate::order::fold::{Change, Notes, has_effect};
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 
 /// How many late entries are put into an archived graph at a time.
 const MENDED_AT_ONCE: usize = if cfg!(test) { 16 } else { 4096 };
@@ -28,13 +28,13 @@ const MOST_CONTESTED: usize = 1024;
 /// A graph that holds every entry up to its cut, on its way to a later one.
 pub(crate) struct Floor<'a> {
     cut: Option<SortKey>,
-    graph: ThinGraph<'a>,
+    graph: LazyGraph<'a>,
 }
 
 impl<'a> Floor<'a> {
     pub(crate) fn new(log: &'a Log, cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
         graph.bound_untraced(cut.as_ref());
-        Self { cut, graph: ThinGraph::new(graph, log.filler()) }
+        Self { cut, graph: LazyGraph::new(graph, log.resolver()) }
     }
 
     pub(crate) fn of_base(log: &'a Log) -> Result<Self> {
@@ -52,29 +52,29 @@ impl<'a> Floor<'a> {
     /// That of `window`, unless something that arrived after `position` reaches it.
     pub(crate) fn of_window(
         log: &'a Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         window: &Window,
         position: u64,
     ) -> Option<Self> {
-        is_floor_older(log, marks, window, position).then(|| Self {
+        is_floor_older(log, undos, window, position).then(|| Self {
             cut: window.cut().cloned(),
-            graph: ThinGraph::whole(window.floor().clone(), log.filler()),
+            graph: LazyGraph::whole(window.floor().clone(), log.resolver()),
         })
     }
 
-    /// The latest that can lead to the graph after `position` arrivals, under the `marks` of that
+    /// The latest that can lead to the graph after `position` arrivals, under the `undos` of that
     /// moment, of the base and the archived graphs that `fits` accepts.
     pub(crate) fn nearest(
         log: &'a Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         position: u64,
         fits: impl Fn(&Graph) -> bool,
     ) -> Result<Self> {
-        let whole = newest_graph(log, marks, position, Reached::IsRefused, &fits)?;
+        let whole = newest_graph(log, undos, position, Reached::IsRefused, &fits)?;
         let is_newer = |graph: &Graph| whole.as_ref().is_none_or(|w| w.position < graph.position);
-        let newest = newest_graph(log, marks, position, Reached::IsTaken, &fits)?;
+        let newest = newest_graph(log, undos, position, Reached::IsTaken, &fits)?;
         if let Some(graph) = newest.filter(|graph| is_newer(graph))
-            && let Some(floor) = Self::mended(log, marks, position, &graph)?
+            && let Some(floor) = Self::mended(log, undos, position, &graph)?
         {
             return Ok(floor);
         }
@@ -84,9 +84,14 @@ impl<'a> Floor<'a> {
     /// An archived graph, with the entries that arrived after it and sort up to its cut. `None` unless
     /// most pass nothing on their nodes, as with a writer that lags on nodes of its own. The nodes of
     /// the others are replayed.
-    fn mended(log: &'a Log, marks: &Marks, position: u64, graph: &Graph) -> Result<Option<Self>> {
+    fn mended(
+        log: &'a Log,
+        undos: &UndoFlags,
+        position: u64,
+        graph: &Graph,
+    ) -> Result<Option<Self>> {
         let (cut, within) = (graph.cut.clone(), graph.cut.clone());
-        let reaches = move |outline: &Outline| Some(outline.keys.start()) <= within.as_ref();
+        let reaches = move |bounds: &Bounds| Some(bounds.keys.start()) <= within.as_ref();
         let mut late = log.records_where(graph.position + 1..=position, reaches).filter(|record| {
             record.as_ref().map_or(true, |record| Some(record.key()) <= cut.as_ref())
         });
@@ -98,18 +103,18 @@ impl<'a> Floor<'a> {
             if messages.is_empty() {
                 break;
             }
-            let mut changes = window.take_in(messages, marks);
+            let mut changes = window.take_in(messages, undos);
             changes.sort_by(|a, b| a.message.law_order(&b.message));
             if changes.is_empty() {
                 continue;
             }
             let plan = Plan::new(&window, &changes, log.base(), notes);
-            let Some(plan) = plan.filter(|_| !edits_references(window.graph(), &changes)) else {
+            let Some(plan) = plan.filter(|_| !edits_refs(window.graph(), &changes)) else {
                 return Ok(None);
             };
             // These keep their content until all the late entries are known.
             let mut scratch = SceneGraph::from_nodes("", []);
-            if let Some(Outreach { keys, reach, .. }) = plan.outreach(&window) {
+            if let Some(NodesNeedingHistory { keys, reach, .. }) = plan.needing_history(&window) {
                 keys.iter().for_each(|key| scratch.copy_content(key, window.graph()));
                 let ops = changes.iter().flat_map(|change| change.message.ops());
                 count += ops.filter(|op| keys.contains(&op.key)).count();
@@ -123,8 +128,8 @@ impl<'a> Floor<'a> {
         }
         let mut mended = window.graph().clone();
         if let Some(reach) = least {
-            let all = Outreach { keys: contested, reach, since: u64::MAX };
-            let content = content_at_cut(log, marks, &window, position, &all, notes)?;
+            let all = NodesNeedingHistory { keys: contested, reach, since: u64::MAX };
+            let content = content_at_cut(log, undos, &window, position, &all, notes)?;
             if all.keys.iter().try_for_each(|key| mended.graft(key, &content)).is_none() {
                 return Ok(None);
             }
@@ -137,18 +142,23 @@ impl<'a> Floor<'a> {
     }
 
     /// Its cut, and a graph that may be thin.
-    pub(crate) fn into_thin(self) -> (Option<SortKey>, SceneGraph) {
-        (self.cut, self.graph.thin().clone())
+    pub(crate) fn into_unresolved(self) -> (Option<SortKey>, SceneGraph) {
+        (self.cut, self.graph.unresolved().clone())
     }
 
     /// It has no messages.
     pub(crate) fn into_window(self) -> Result<Window> {
-        Ok(Window::new(self.cut, self.graph.filled()?))
+        Ok(Window::new(self.cut, self.graph.resolved()?))
     }
 
-    pub(crate) fn take(&mut self, message: &Message, marks: &Marks, notes: Notes) -> Result<()> {
+    pub(crate) fn take(
+        &mut self,
+        message: &Message,
+        undos: &UndoFlags,
+        notes: Notes,
+    ) -> Result<()> {
         self.cut = Some(message.key().clone());
-        self.graph.fold(message, marks, notes)
+        self.graph.fold(message, undos, notes)
     }
 
     /// Takes those of the first `position` entries that `is_within` accepts, up to the first that it
@@ -156,11 +166,11 @@ impl<'a> Floor<'a> {
     pub(crate) fn raised(
         mut self,
         log: &Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         position: u64,
         is_within: impl Fn(&SortKey) -> bool,
     ) -> Result<Window> {
-        self.raise(log, marks, position, is_within)?;
+        self.raise(log, undos, position, is_within)?;
         self.into_window()
     }
 
@@ -168,18 +178,18 @@ impl<'a> Floor<'a> {
     pub(crate) fn raised_thin(
         mut self,
         log: &Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         position: u64,
         is_within: impl Fn(&SortKey) -> bool,
     ) -> Result<(Option<SortKey>, SceneGraph)> {
-        self.raise(log, marks, position, is_within)?;
-        Ok(self.into_thin())
+        self.raise(log, undos, position, is_within)?;
+        Ok(self.into_unresolved())
     }
 
     fn raise(
         &mut self,
         log: &Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         position: u64,
         is_within: impl Fn(&SortKey) -> bool,
     ) -> Result<()> {
@@ -188,22 +198,22 @@ impl<'a> Floor<'a> {
             if !is_within(message.key()) {
                 break;
             }
-            self.take(&message, marks, &mut |_, _, _| {})?;
+            self.take(&message, undos, &mut |_, _, _| {})?;
         }
         Ok(())
     }
 }
 
 /// Whether nothing that arrived after `position` reaches the floor of `window`.
-pub(crate) fn is_floor_older(log: &Log, marks: &Marks, window: &Window, position: u64) -> bool {
+pub(crate) fn is_floor_older(log: &Log, undos: &UndoFlags, window: &Window, position: u64) -> bool {
     let tail = log.tail().rev().take_while(|record| record.position > position);
     let tail = tail.map(|record| (record.position, record.key()));
     let mut reaching =
         log.blocks(|block| *block.positions.end() > position && !window.covers(block.keys.start()));
-    tail.chain(marks.reaches()).all(|(at, key)| at <= position || window.covers(key))
+    tail.chain(undos.reaches()).all(|(at, key)| at <= position || window.covers(key))
         // This opens no file if the position is in an earlier part.
         && log.archive().parts.iter().all(|part| {
-            *part.outline.positions.start() <= position || window.covers(part.outline.keys.start())
+            *part.bounds.positions.start() <= position || window.covers(part.bounds.keys.start())
         })
         && reaching.next().is_none()
 }
@@ -211,20 +221,20 @@ pub(crate) fn is_floor_older(log: &Log, marks: &Marks, window: &Window, position
 /// The marks and a window after `position` arrivals, given those after all `count` of them.
 pub(super) fn rewind(
     log: &Log,
-    marks: &Marks,
+    undos: &UndoFlags,
     window: &Window,
     count: u64,
     position: u64,
-) -> Result<(Marks, Window)> {
+) -> Result<(UndoFlags, Window)> {
     if position == count {
-        return Ok((marks.clone(), window.clone()));
+        return Ok((undos.clone(), window.clone()));
     }
-    let has_later = marks.all().any(|mark| mark.position > position);
-    let then = if has_later { marks.at(position) } else { marks.clone() };
-    let floor = match Floor::of_window(log, marks, window, position) {
+    let has_later = undos.all().any(|flag| flag.position > position);
+    let then = if has_later { undos.at(position) } else { undos.clone() };
+    let floor = match Floor::of_window(log, undos, window, position) {
         // The head is nearer than the floor.
         Some(_) if window.active().nth(2 * (count - position) as usize).is_some() => {
-            let window = taken_back(log, [&then, marks], window, position + 1..=count)?;
+            let window = taken_back(log, [&then, undos], window, position + 1..=count)?;
             return Ok((then, window));
         }
         Some(floor) => floor,
@@ -237,7 +247,7 @@ pub(super) fn rewind(
 /// `window` as it was before its last entries, which must not reach its floor.
 fn taken_back(
     log: &Log,
-    [then, now]: [&Marks; 2],
+    [then, now]: [&UndoFlags; 2],
     window: &Window,
     positions: RangeInclusive<u64>,
 ) -> Result<Window> {

@@ -11,7 +11,7 @@ use crate::apply::note::Note;
 use crate::error::Result;
 use crate::message::{Message, SortKey};
 use crate::order::fold::Notes;
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
 
 /// The bytes of messages that are kept for writers who are a little late.
@@ -38,11 +38,11 @@ impl<'a> Rebuild<'a> {
     /// Returns the entries that it needs, too.
     fn new(
         log: &'a Log,
-        marks: &Marks,
+        undos: &UndoFlags,
         position: u64,
         reach: Option<&SortKey>,
     ) -> Result<(Self, Sorted)> {
-        let floor = Floor::nearest(log, marks, position, |graph| graph.cut.as_ref() < reach)?;
+        let floor = Floor::nearest(log, undos, position, |graph| graph.cut.as_ref() < reach)?;
         let (entries, reach) = (Sorted::new(log, floor.cut(), position), reach.cloned());
         let margin = VecDeque::new();
         Ok((Self { log, floor, reach, margin, weight: 0, unread: 0, depth: 0 }, entries))
@@ -57,7 +57,7 @@ impl<'a> Rebuild<'a> {
         self.margin.back().map(|(message, _)| message.key()).or(self.floor.cut())
     }
 
-    fn take(&mut self, message: Message, marks: &Marks, notes: Notes) -> Result<()> {
+    fn take(&mut self, message: Message, undos: &UndoFlags, notes: Notes) -> Result<()> {
         let unread = |message: &Message, size: u64| size - message.size().min(size);
         let size = message.full_size().min(u32::MAX.into());
         (self.weight, self.unread) = (self.weight + size, self.unread + unread(&message, size));
@@ -70,34 +70,35 @@ impl<'a> Rebuild<'a> {
             && (self.weight > most || (self.unread > HEAVY_MARGIN && !self.is_changed(first)))
         {
             (self.weight, self.unread) = (self.weight - size, self.unread - unread(first, *size));
-            self.floor.take(first, marks, notes)?;
+            self.floor.take(first, undos, notes)?;
             self.margin.pop_front();
         }
         Ok(())
     }
 
-    fn finish(self, marks: &Marks, notes: Notes) -> Result<Window> {
+    fn finish(self, undos: &UndoFlags, notes: Notes) -> Result<Window> {
         let mut window = self.floor.into_window()?;
-        let margin = self.margin.into_iter().map(|(message, _)| self.log.filler().message(message));
-        window.extend(margin.collect::<Result<_>>()?, marks, notes);
+        let margin =
+            self.margin.into_iter().map(|(message, _)| self.log.resolver().message(message));
+        window.extend(margin.collect::<Result<_>>()?, undos, notes);
         window.remember_rewind(self.depth);
         self.reach.inspect(|_| window.remember_outreach());
         Ok(window)
     }
 }
 
-/// The window after `position` arrivals, under the `marks` of that moment. `reach` is the key of
+/// The window after `position` arrivals, under the `undos` of that moment. `reach` is the key of
 /// the change that calls for it. Without one, it starts from the base.
 pub(crate) fn from_history(
     log: &Log,
-    marks: &Marks,
+    undos: &UndoFlags,
     position: u64,
     reach: Option<&SortKey>,
     notes: Notes,
 ) -> Result<Window> {
-    let (mut rebuild, mut entries) = Rebuild::new(log, marks, position, reach)?;
-    entries.try_for_each(|record| rebuild.take(record?.message, marks, notes))?;
-    rebuild.finish(marks, notes)
+    let (mut rebuild, mut entries) = Rebuild::new(log, undos, position, reach)?;
+    entries.try_for_each(|record| rebuild.take(record?.message, undos, notes))?;
+    rebuild.finish(undos, notes)
 }
 
 /// A replay that keeps up with a stream of new messages, so that they need not be read back. That
@@ -115,13 +116,13 @@ pub(crate) struct RunningReplay<'a> {
 impl<'a> RunningReplay<'a> {
     /// `reach` is that of the first batch.
     pub(crate) fn new(start: &'a State, reach: &SortKey) -> Result<Self> {
-        let State { log, marks, ledger, .. } = start;
-        let (rebuild, old) = Rebuild::new(log, marks, ledger.count, Some(reach))?;
+        let State { log, undos, ledger, .. } = start;
+        let (rebuild, old) = Rebuild::new(log, undos, ledger.count, Some(reach))?;
         Ok(Self { start, rebuild, old: old.peekable(), held: Vec::new(), notes: Vec::new() })
     }
 
     /// Takes all that sorts before `end`, if there is one.
-    fn advance(&mut self, end: Option<&SortKey>, marks: &Marks) -> Result<()> {
+    fn advance(&mut self, end: Option<&SortKey>, undos: &UndoFlags) -> Result<()> {
         let Self { start, rebuild, old, held, notes } = self;
         let notes = &mut |message: &Message, index, note: Option<Note>| {
             let note = note.filter(|_| !start.ledger.ids.contains(message.parsed_id()));
@@ -134,25 +135,25 @@ impl<'a> RunningReplay<'a> {
             while let Some(record) =
                 old.next_if(|next| next.as_ref().map_or(true, |r| is_due(r.key())))
             {
-                rebuild.take(record?.message, marks, notes)?;
+                rebuild.take(record?.message, undos, notes)?;
             }
-            new.map(|new| rebuild.take(new, marks, notes)).transpose()?;
+            new.map(|new| rebuild.take(new, undos, notes)).transpose()?;
         }
         Ok(())
     }
 
-    /// Takes a batch that changes nothing before `reach`, and whose marks are among `marks`. `None` if
+    /// Takes a batch that changes nothing before `reach`, and whose marks are among `undos`. `None` if
     /// it gives up.
     pub(crate) fn take(
         mut self,
         batch: impl Iterator<Item = Message>,
         reach: &SortKey,
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Result<Option<Self>> {
         if Some(reach) <= self.rebuild.last() {
             return Ok(None);
         }
-        self.advance(Some(reach), marks)?;
+        self.advance(Some(reach), undos)?;
         let weight: u64 = self.held.iter().map(Message::size).sum();
         if self.held.len().max(self.notes.len()) > MOST_HELD || weight > LONGEST_MARGIN {
             return Ok(None);
@@ -162,9 +163,9 @@ impl<'a> RunningReplay<'a> {
         Ok(Some(self))
     }
 
-    pub(crate) fn finish(mut self, marks: &Marks, notes: Notes) -> Result<Window> {
-        self.advance(None, marks)?;
+    pub(crate) fn finish(mut self, undos: &UndoFlags, notes: Notes) -> Result<Window> {
+        self.advance(None, undos)?;
         self.notes.iter().for_each(|(message, index, note)| notes(message, *index, Some(*note)));
-        self.rebuild.finish(marks, notes)
+        self.rebuild.finish(undos, notes)
     }
 }

@@ -10,7 +10,7 @@ use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::{Commit, Record};
 use crate::storage::history::part::Block;
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 
 type Test<T, R> = Box<dyn Fn(&T) -> R + Send + Sync>;
 
@@ -24,7 +24,7 @@ pub(crate) struct Records {
     current: std::vec::IntoIter<Record>,
     positions: RangeInclusive<u64>,
     /// A block is read only if it passes all of these.
-    outlines: Test<Outline, bool>,
+    of_bounds: Test<Bounds, bool>,
     tests: Vec<Test<Block, Result<bool>>>,
     /// It must touch one of these, which a part's directory may tell.
     nodes: Option<Arc<HashSet<Str>>>,
@@ -35,13 +35,13 @@ pub(crate) struct Records {
 impl Records {
     pub(super) fn new(
         log: Log,
-        outlines: Test<Outline, bool>,
+        of_bounds: Test<Bounds, bool>,
         tail: imbl::Vector<Arc<Commit>>,
         positions: RangeInclusive<u64>,
     ) -> Self {
         let parts = 0..log.archive().parts.len();
         let (blocks, current, tests, nodes, only) = Default::default();
-        Self { log, parts, blocks, tail, current, positions, outlines, tests, nodes, only }
+        Self { log, parts, blocks, tail, current, positions, of_bounds, tests, nodes, only }
     }
 
     /// Leaves out the blocks that `wanted` turns down.
@@ -87,11 +87,11 @@ impl Records {
                 }
                 return Ok(Some(block));
             }
-            let Self { log, parts, positions, outlines, .. } = self;
+            let Self { log, parts, positions, of_bounds, .. } = self;
             let Some(part) = parts.next().map(|at| &log.archive().parts[at]) else {
                 return Ok(None);
             };
-            let wanted = |outline: &Outline| outline.meets(positions) && outlines(outline);
+            let wanted = |bounds: &Bounds| bounds.meets(positions) && of_bounds(bounds);
             self.blocks = log.blocks_on(part, self.nodes.as_deref(), wanted).into_iter();
         }
     }
@@ -116,16 +116,16 @@ impl Records {
     /// The next entry that `wanted` accepts, both thin and whole. The large values of those that it
     /// turns down thin stay unread.
     #[inline]
-    pub(crate) fn next_filled(
+    pub(crate) fn next_resolved(
         &mut self,
         wanted: impl Fn(&Record) -> bool,
     ) -> Option<Result<Record>> {
         loop {
             let record = self.find(|record| record.as_ref().map_or(true, &wanted))?;
-            if !record.as_ref().is_ok_and(|record| record.message.is_thin()) {
+            if !record.as_ref().is_ok_and(|record| record.message.has_refs()) {
                 return Some(record);
             }
-            let whole = record.and_then(|record| self.log.filled(record));
+            let whole = record.and_then(|record| self.log.resolved(record));
             if whole.as_ref().map_or(true, &wanted) {
                 return Some(whole.inspect_err(|_| self.end()));
             }

@@ -13,7 +13,7 @@ use crate::message::ids::{IdSet, parse_id};
 use crate::message::{Message, SortKey};
 use crate::order::by_node::Plan;
 use crate::order::fold::{Change, Notes, has_effect};
-use crate::order::undo_flags::{Marks, marks_of};
+use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::order::window::{LONGEST_MARGIN, Window};
 use crate::scene::graph::SceneGraph;
 
@@ -59,24 +59,24 @@ fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
 }
 
 /// Adds the marks that `records` make. Returns their targets, each once.
-pub(crate) fn add_marks(
-    marks: &mut Marks,
+pub(crate) fn add_undos(
+    undos: &mut UndoFlags,
     ledger: &Ledger,
     records: &[Record],
     notes: Notes,
 ) -> Vec<Str> {
     let mut named = Vec::new();
     for record in records.iter().filter(|record| record.message.has_meta()) {
-        for (index, mark) in marks_of(record) {
-            if ledger.base.holds(&mark.target) {
+        for (index, flag) in undos_of(record) {
+            if ledger.base.holds(&flag.target) {
                 notes(&record.message, index, Some(Note::TargetFolded));
             } else {
-                named.push(mark.target.clone());
-                marks.add(mark);
+                named.push(flag.target.clone());
+                undos.add(flag);
             }
         }
     }
-    records.iter().for_each(|record| marks.meet(&record.message));
+    records.iter().for_each(|record| undos.meet(&record.message));
     named.sort_unstable();
     named.dedup();
     named
@@ -98,13 +98,13 @@ pub(crate) fn are_timely<'a>(
         && !messages.any(Message::has_meta)
 }
 
-/// Takes entries, in the order of their arrival, into `marks` and `window`. A commit does that with
+/// Takes entries, in the order of their arrival, into `undos` and `window`. A commit does that with
 /// the head's, and playback with those of a past position.
 pub(crate) struct Replay<'a> {
     /// The log and the ledger must already have the entries to take. They may have later ones too.
     pub(crate) log: &'a Log,
     pub(crate) ledger: &'a Ledger,
-    pub(crate) marks: &'a mut Marks,
+    pub(crate) undos: &'a mut UndoFlags,
     pub(crate) window: &'a mut Window,
     pub(crate) effort: Effort,
 }
@@ -117,7 +117,7 @@ impl Replay<'_> {
         };
         let Some(flipped) = self.flipped(records, notes)? else { return Ok(Replayed::Declined) };
         let fresh = records.iter().map(|record| record.message.clone());
-        let mut changes = self.window.take_in(fresh, self.marks);
+        let mut changes = self.window.take_in(fresh, self.undos);
         changes.extend(flipped);
         changes.sort_by(|a, b| a.message.law_order(&b.message));
         let weight = records.iter().map(|record| record.message.size()).sum();
@@ -137,7 +137,7 @@ impl Replay<'_> {
                 None if self.window.covers(reach) => {}
                 None => {
                     *self.window =
-                        from_history(self.log, self.marks, position, Some(reach), notes)?;
+                        from_history(self.log, self.undos, position, Some(reach), notes)?;
                     return Ok(Replayed::FromHistory);
                 }
             }
@@ -156,53 +156,53 @@ impl Replay<'_> {
         most: u64,
         notes: Notes,
     ) -> Result<Option<Replayed>> {
-        let Self { log, ledger, marks, window, effort } = self;
+        let Self { log, ledger, undos, window, effort } = self;
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
-        let (outreach, weight) = (plan.outreach(window), plan.weight(window));
+        let (needing_history, weight) = (plan.needing_history(window), plan.weight(window));
         // A rewind that costs little more leaves points, which make the next one short.
         let rewind = changes.first().and_then(|first| window.rewind_weight(first.message.key()));
         if rewind.is_some_and(|rewind| rewind <= 2 * weight) {
             return Ok(None);
         }
-        if *effort != Effort::Any && (outreach.is_some() || weight > most) {
+        if *effort != Effort::Any && (needing_history.is_some() || weight > most) {
             return Ok(Some(Replayed::Declined));
         }
         if *effort == Effort::Trial {
             return Ok(Some(Replayed::InMemory));
         }
-        let (scratch, replayed) = match &outreach {
+        let (scratch, replayed) = match &needing_history {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
             // A replay of every node stretches the window, and the next ones are then quick.
-            Some(outreach)
-                if window.was_outreached() && would_fit(log, window, &outreach.reach)? =>
+            Some(needing_history)
+                if window.was_outreached() && would_fit(log, window, &needing_history.reach)? =>
             {
                 return Ok(None);
             }
-            Some(outreach) => (
-                content_at_cut(log, marks, window, position, outreach, notes)?,
+            Some(needing_history) => (
+                content_at_cut(log, undos, window, position, needing_history, notes)?,
                 Replayed::FromHistory,
             ),
         };
         let Some(changed) = plan.carry_out(window, scratch, notes) else { return Ok(None) };
         **window = changed;
-        outreach.inspect(|_| window.remember_outreach());
+        needing_history.inspect(|_| window.remember_outreach());
         Ok(Some(replayed))
     }
 
     /// Adds the marks of `records`, and returns the earlier messages that they undo or bring back.
     /// `None` if finding those would not be quick.
     fn flipped(&mut self, records: &[Record], notes: Notes) -> Result<Option<Vec<Change>>> {
-        let before = self.marks.clone();
-        let named = add_marks(self.marks, self.ledger, records, notes);
+        let before = self.undos.clone();
+        let named = add_undos(self.undos, self.ledger, records, notes);
         if named.is_empty() {
             return Ok(Some(Vec::new()));
         }
         let (mut targets, mut unmet) = (Vec::new(), IdSet::default());
         let fresh = foldhash::HashSet::from_iter(records.iter().map(|record| record.message.id()));
-        let is_undone = |marks: &Marks, id: &str| marks.undone_at(id).is_some();
+        let is_undone = |undos: &UndoFlags, id: &str| undos.undone_at(id).is_some();
         for id in named.iter().filter(|id| !fresh.contains(id.as_str())) {
-            match self.marks.target(id).map(|target| self.window.get(&target.key)) {
-                Some(_) if is_undone(&before, id) == is_undone(self.marks, id) => {}
+            match self.undos.target(id).map(|target| self.window.get(&target.key)) {
+                Some(_) if is_undone(&before, id) == is_undone(self.undos, id) => {}
                 Some(Some(message)) => targets.push(message.clone()),
                 _ if self.ledger.holds(id) => unmet.insert(parse_id(id)),
                 _ => {}
@@ -217,9 +217,9 @@ impl Replay<'_> {
         let arrived =
             found.filter(|record| records.first().is_some_and(|r| record.position < r.position));
         targets.extend(arrived.map(|record| record.message));
-        targets.iter().for_each(|message| self.marks.meet(message));
+        targets.iter().for_each(|message| self.undos.meet(message));
         let change = |message: Message| {
-            let is_undone = is_undone(self.marks, message.id());
+            let is_undone = is_undone(self.undos, message.id());
             let has_flipped = before.undone_at(message.id()).is_some() != is_undone;
             (has_flipped && has_effect(&message)).then_some(Change { message, is_undone })
         };
@@ -231,8 +231,8 @@ impl Replay<'_> {
 fn would_fit(log: &Log, window: &Window, reach: &SortKey) -> Result<bool> {
     let most = LONGEST_MARGIN / window.usual_size().unwrap_or(1).max(128);
     let mut count = log.tail().filter(|record| record.key() >= reach).count() as u64;
-    for block in log.blocks(|outline| outline.keys.end() >= reach).rev() {
-        count += block?.outline().entries;
+    for block in log.blocks(|bounds| bounds.keys.end() >= reach).rev() {
+        count += block?.bounds().entries;
         if count > most {
             break;
         }

@@ -22,9 +22,9 @@ pub(crate) fn time_index(state: &State) -> Result<Arc<TimeIndex>> {
     let (parts, tail) = (parts.collect::<Result<Vec<_>>>()?, Stamps::of(state.log.tail()));
     let stamps = Stamps::joined(parts.into_iter().chain([&tail]));
     let mut undone = Undone::default();
-    let targets = if stamps.is_ordered { Vec::new() } else { state.marks.targets() };
+    let targets = if stamps.is_ordered { Vec::new() } else { state.undos.targets() };
     for key in targets.into_iter().map(|target| target.key) {
-        if state.marks.undone_at(&key.id).is_some() {
+        if state.undos.undone_at(&key.id).is_some() {
             undone.entry(key.session_id).or_default().push(key.lamport_time);
         }
     }
@@ -39,7 +39,7 @@ fn blocks<'a>(
 ) -> impl DoubleEndedIterator<Item = Result<Arc<Block>>> {
     // A failure comes again when the blocks are read.
     let parts = log.archive().parts.iter().filter(|part| part.stamps().map_or(true, &*wanted));
-    let blocks = parts.flat_map(|part| log.blocks_of(part, |outline| outline.meets(positions)));
+    let blocks = parts.flat_map(|part| log.blocks_of(part, |bounds| bounds.meets(positions)));
     blocks.filter(|block| block.as_ref().map_or(true, |b| b.stamps().map_or(true, &*wanted)))
 }
 
@@ -104,12 +104,12 @@ pub(crate) fn latest_of(log: &Log, selection: &Selection) -> Result<Option<u64>>
     // From the end, since the entry is mostly in the last block that may have it.
     for part in log.archive().parts.iter().rev() {
         let bound = |stamps, last: &u64| selection.latest_of(stamps).map(|time| (time, *last));
-        if bound(part.stamps()?, part.outline.positions.end()) <= best {
+        if bound(part.stamps()?, part.bounds.positions.end()) <= best {
             continue;
         }
         for block in log.blocks_of(part, |_| true).into_iter().rev() {
             let block = block?;
-            let last = *block.outline().positions.end();
+            let last = *block.bounds().positions.end();
             if selection.latest_of(block.stamps()?).map(|time| (time, last)) > best {
                 log.cached_block(&block)?.iter().for_each(|record| consider(&mut best, record));
             }
@@ -147,13 +147,13 @@ pub(crate) fn marks_with<'a>(
         let mut ops = record.message.ops().iter();
         (record.position > after
             && ops.any(|op| op.is_mark() && op.value().as_str().is_some_and(|own| *own == *label))
-            && state.marks.undone_at(record.message.id()).is_none())
+            && state.undos.undone_at(record.message.id()).is_none())
         .then_some(record.position)
     };
     let archived = log.records(after.saturating_add(1)..=log.tail_start() - 1);
     let archived =
         archived.in_blocks(move |block| Ok(hash.is_none_or(|h| block.may_have_label(h))));
     let archived = archived.only_on(marks::NODE.into()).archived_only();
-    let archived = archived.map(move |record| Ok(position(&log.filled(record?)?)));
+    let archived = archived.map(move |record| Ok(position(&log.resolved(record?)?)));
     archived.filter_map(Result::transpose).chain(log.tail().filter_map(position).map(Ok))
 }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::storage::history::part::{Block, Part};
-use crate::storage::history::summary::Outline;
+use crate::storage::history::summary::Bounds;
 
 /// Past this many entries in memory, the blocks whose next entries are due last are put back. That
 /// suits writers with clocks of their own, whose entries share blocks and sort far apart.
@@ -89,7 +89,7 @@ impl Selection {
             && self.up_to.as_ref().is_none_or(|last| keys[0] <= last)
     }
 
-    fn meets(&self, Outline { positions, keys, .. }: &Outline) -> bool {
+    fn meets(&self, Bounds { positions, keys, .. }: &Bounds) -> bool {
         self.may_want([*positions.start(), *positions.end()], [keys.start(), keys.end()])
     }
 
@@ -120,9 +120,9 @@ impl Sorted {
     }
 
     pub(crate) fn of(log: &Log, selection: Selection) -> Self {
-        let parts = log.archive().parts.iter().filter(|part| selection.meets(&part.outline));
+        let parts = log.archive().parts.iter().filter(|part| selection.meets(&part.bounds));
         let parts = Vec::from_iter(parts.map(|part| Unread {
-            least: part.outline.keys.start().clone(),
+            least: part.bounds.keys.start().clone(),
             source: Source::Part(part.clone()),
         }));
         let tail = log.tail().take_while(|record| record.position <= selection.position);
@@ -192,10 +192,10 @@ impl Sorted {
                     }
                 }
                 Source::Part(part) => {
-                    let meets = |outline: &Outline| self.selection.meets(outline);
+                    let meets = |bounds: &Bounds| self.selection.meets(bounds);
                     let blocks = self.log.blocks_on(&part, self.selection.nodes.as_ref(), meets);
                     let unread = |block: Arc<Block>| Unread {
-                        least: block.outline().keys.start().clone(),
+                        least: block.bounds().keys.start().clone(),
                         source: Source::Block(block, 0),
                     };
                     let blocks = blocks.into_iter().map(|block| block.map(unread));

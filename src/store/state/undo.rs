@@ -18,8 +18,8 @@ impl Step {
         Ok(match self {
             Self::Undo => last_edit(state, session, None)?.map(Operation::meta_undo),
             Self::Redo => {
-                let Some((target, undo)) = state.marks.last_undo(session) else { return Ok(None) };
-                let has_edited = state.marks.latest_undone(session) > Some(undo)
+                let Some((target, undo)) = state.undos.last_undo(session) else { return Ok(None) };
+                let has_edited = state.undos.latest_undone(session) > Some(undo)
                     || last_edit(state, session, Some(undo))?.is_some();
                 (!has_edited).then(|| Operation::meta_redo(target))
             }
@@ -33,7 +33,7 @@ fn last_edit(state: &State, session: &str, after: Option<&SortKey>) -> Result<Op
         return Ok(None);
     }
     let fits = |m: &&Message| {
-        m.session_id() == session && !m.has_meta() && state.marks.undone_at(m.id()).is_none()
+        m.session_id() == session && !m.has_meta() && state.undos.undone_at(m.id()).is_none()
     };
     let mut recent = state.window.active().rev().take_while(|m| Some(m.key()) > after);
     if let Some(message) = recent.find(fits) {
@@ -45,10 +45,10 @@ fn last_edit(state: &State, session: &str, after: Option<&SortKey>) -> Result<Op
     let in_tail = state.log.tail().map(|record| &record.message).filter(fits).map(Message::key);
     let mut last = in_tail.max().max(after).cloned();
     for part in state.log.archive().parts.iter().rev() {
-        let blocks = state.log.blocks_of(part, |outline| Some(outline.keys.end()) > last.as_ref());
+        let blocks = state.log.blocks_of(part, |bounds| Some(bounds.keys.end()) > last.as_ref());
         for block in blocks.into_iter().rev() {
             let block = block?;
-            if Some(block.outline().keys.end()) > last.as_ref()
+            if Some(block.bounds().keys.end()) > last.as_ref()
                 && block.summary.sessions.binary_search(&session.into()).is_ok()
             {
                 let records = state.log.cached_block(&block)?;

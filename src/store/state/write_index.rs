@@ -11,11 +11,11 @@ use std::cmp::Ordering;
 
 use foldhash::HashMap;
 
-use super::lazy_graph::edits_references;
+use super::lazy_graph::edits_refs;
 use super::log::Log;
 use super::sorted::{Selection, Sorted};
 use crate::apply::dispatch::apply;
-use crate::apply::property::Stamp;
+use crate::apply::property::OpContext;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::operation::Operation;
@@ -23,37 +23,37 @@ use crate::message::otype::OpType;
 use crate::message::{Message, SortKey};
 use crate::order::by_node::{Plan, writes_content};
 use crate::order::fold::{Change, has_effect};
-use crate::order::undo_flags::Marks;
+use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
-use crate::scene::trace::Tick;
+use crate::scene::trace::OpKey;
 use crate::value::Value;
 use crate::value::object::Object;
 
 /// Where some writes sort.
 struct Span {
-    first: Tick,
-    last: Tick,
+    first: OpKey,
+    last: OpKey,
     /// The one that was last added behind `last`. The next late write usually sorts just after it.
-    late: Option<Tick>,
+    late: Option<OpKey>,
 }
 
 impl Span {
-    fn new(tick: &Tick) -> Self {
-        Self { first: tick.clone(), last: tick.clone(), late: None }
+    fn new(op_key: &OpKey) -> Self {
+        Self { first: op_key.clone(), last: op_key.clone(), late: None }
     }
 
-    fn add(&mut self, tick: &Tick) {
-        if *tick >= self.last {
-            self.last = tick.clone();
-        } else if *tick < self.first {
-            self.first = tick.clone();
+    fn add(&mut self, op_key: &OpKey) {
+        if *op_key >= self.last {
+            self.last = op_key.clone();
+        } else if *op_key < self.first {
+            self.first = op_key.clone();
         } else {
-            self.late = Some(tick.clone());
+            self.late = Some(op_key.clone());
         }
     }
 
-    fn known(&self) -> impl Iterator<Item = &Tick> {
+    fn known(&self) -> impl Iterator<Item = &OpKey> {
         [&self.first, &self.last].into_iter().chain(&self.late)
     }
 }
@@ -61,10 +61,10 @@ impl Span {
 /// The writes to one property.
 struct Track {
     span: Span,
-    last_set: Option<Tick>,
+    last_set: Option<OpKey>,
     /// The type of the last write, and the last write of any other type.
     otype: OpType,
-    last_other: Option<Tick>,
+    last_other: Option<OpKey>,
     /// The sum of the absolute values of the integers that were added to it.
     added: u128,
     /// The merges that name each member.
@@ -72,28 +72,31 @@ struct Track {
 }
 
 impl Track {
-    fn new(tick: &Tick, otype: OpType) -> Self {
+    fn new(op_key: &OpKey, otype: OpType) -> Self {
         let (last_set, last_other, added, members) = Default::default();
-        Self { span: Span::new(tick), last_set, otype, last_other, added, members }
+        Self { span: Span::new(op_key), last_set, otype, last_other, added, members }
     }
 
-    fn add(&mut self, op: &Operation, tick: &Tick) {
+    fn add(&mut self, op: &Operation, op_key: &OpKey) {
         if op.otype != self.otype {
-            let other = tick.min(&self.span.last).clone();
+            let other = op_key.min(&self.span.last).clone();
             self.last_other = self.last_other.take().max(Some(other));
-            self.otype = if *tick > self.span.last { op.otype } else { self.otype };
+            self.otype = if *op_key > self.span.last { op.otype } else { self.otype };
         }
-        self.span.add(tick);
+        self.span.add(op_key);
         match (op.otype, &op.value) {
             (otype, _) if is_overwrite(otype) => {
-                self.last_set = self.last_set.take().max(Some(tick.clone()));
+                self.last_set = self.last_set.take().max(Some(op_key.clone()));
             }
             (OpType::NumberAdd, Value::Int(int)) => {
                 self.added = self.added.saturating_add(int.get().unsigned_abs());
             }
             (OpType::ObjectMerge, Value::Object(object)) => {
                 for (name, _) in object.0.iter() {
-                    self.members.entry(name.clone()).or_insert_with(|| Span::new(tick)).add(tick);
+                    self.members
+                        .entry(name.clone())
+                        .or_insert_with(|| Span::new(op_key))
+                        .add(op_key);
                 }
             }
             _ => {}
@@ -104,12 +107,12 @@ impl Track {
     fn commuted(
         &self,
         op: &Operation,
-        tick: &Tick,
+        op_key: &OpKey,
         current: &Value,
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Option<Operation> {
-        let is_in_run = |other: &Tick| Some(other) > self.last_other.as_ref();
-        (op.otype == self.otype && is_in_run(tick)).then_some(())?;
+        let is_in_run = |other: &OpKey| Some(other) > self.last_other.as_ref();
+        (op.otype == self.otype && is_in_run(op_key)).then_some(())?;
         let commutes = match (op.otype, current, &op.value) {
             (OpType::BooleanOr | OpType::BooleanAnd, ..) => true,
             // Of equal numbers, such as 1 and 1.0, the first stays.
@@ -126,9 +129,9 @@ impl Track {
                 for (name, value) in object.0.iter() {
                     // A member that is new here would change the order of members.
                     let span = self.members.get(name)?;
-                    span.known().find(|k| *k < tick && is_in_run(k) && stands(k, marks))?;
-                    match span.last > *tick {
-                        true => stands(&span.last, marks).then_some(())?,
+                    span.known().find(|k| *k < op_key && is_in_run(k) && stands(k, undos))?;
+                    match span.last > *op_key {
+                        true => stands(&span.last, undos).then_some(())?,
                         false => shown.insert(name, value.clone()),
                     }
                 }
@@ -145,23 +148,23 @@ impl Track {
 struct NodeWrites {
     /// Those after the last replacement.
     tracks: HashMap<Str, Track>,
-    replaced: Option<Tick>,
+    replaced: Option<OpKey>,
     /// With its operation, if that may have been skipped.
-    last: Option<(Tick, Option<Operation>)>,
+    last: Option<(OpKey, Option<Operation>)>,
 }
 
 impl NodeWrites {
-    fn add(&mut self, path: &Str, op: &Operation, tick: &Tick) {
-        if Some(tick) < self.replaced.as_ref() {
+    fn add(&mut self, path: &Str, op: &Operation, op_key: &OpKey) {
+        if Some(op_key) < self.replaced.as_ref() {
             return;
         }
         match self.tracks.get_mut(path) {
             Some(track) => track,
-            None => self.tracks.entry(path.clone()).or_insert(Track::new(tick, op.otype)),
+            None => self.tracks.entry(path.clone()).or_insert(Track::new(op_key, op.otype)),
         }
-        .add(op, tick);
-        if self.last.as_ref().is_none_or(|(last, _)| last < tick) {
-            self.last = Some((tick.clone(), (!is_overwrite(op.otype)).then(|| op.clone())));
+        .add(op, op_key);
+        if self.last.as_ref().is_none_or(|(last, _)| last < op_key) {
+            self.last = Some((op_key.clone(), (!is_overwrite(op.otype)).then(|| op.clone())));
         }
     }
 }
@@ -170,8 +173,8 @@ fn is_overwrite(otype: OpType) -> bool {
     otype.is_set() || otype.may_create()
 }
 
-fn stands(tick: &Tick, marks: &Marks) -> bool {
-    marks.undone_at(&tick.key().id).is_none()
+fn stands(op_key: &OpKey, undos: &UndoFlags) -> bool {
+    undos.undone_at(&op_key.key().id).is_none()
 }
 
 /// The properties that an operation on content writes.
@@ -193,29 +196,29 @@ pub(crate) struct WriteIndex {
 /// What the index knows of a node, as seen from a late operation on it.
 struct Around<'a> {
     index: &'a WriteIndex,
-    marks: &'a Marks,
+    undos: &'a UndoFlags,
     key: &'a Str,
-    tick: &'a Tick,
+    op_key: &'a OpKey,
     writes: &'a NodeWrites,
     /// The operation that created or last replaced the node, unless it is folded.
-    start: Option<Tick>,
+    start: Option<OpKey>,
     /// Sets before this Lamport time are superseded, as an imported node's may be.
     guard: u64,
 }
 
 impl WriteIndex {
-    /// Of the first `position` entries from `cut` up to `up_to`, less those that `marks` undo.
+    /// Of the first `position` entries from `cut` up to `up_to`, less those that `undos` undo.
     pub(crate) fn new(
         log: &Log,
         (cut, floor): (Option<SortKey>, SceneGraph),
         (position, up_to): (u64, Option<SortKey>),
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Result<Self> {
         let selection = Selection { position, after: cut.clone(), up_to, ..Selection::default() };
         let mut index = Self { log: log.clone(), cut, floor, nodes: HashMap::default() };
         for record in Sorted::of(log, selection) {
             let message = record?.message;
-            if marks.undone_at(message.id()).is_none() {
+            if undos.undone_at(message.id()).is_none() {
                 index.add(&message)?;
             }
         }
@@ -230,30 +233,30 @@ impl WriteIndex {
     /// Only a set does without its large values.
     fn readable(&self, message: &Message) -> Result<Message> {
         let needs_value =
-            |op: &Operation| op.hides_paths() || (!is_overwrite(op.otype) && op.value.is_thin());
-        match message.is_thin() && message.ops().iter().any(needs_value) {
-            true => self.log.filler().message(message.clone()),
+            |op: &Operation| op.hides_paths() || (!is_overwrite(op.otype) && op.value.has_refs());
+        match message.has_refs() && message.ops().iter().any(needs_value) {
+            true => self.log.resolver().message(message.clone()),
             false => Ok(message.clone()),
         }
     }
 
     pub(crate) fn add(&mut self, message: &Message) -> Result<()> {
         for (index, op) in self.readable(message)?.ops().iter().enumerate() {
-            self.add_operation(op, &Tick::new(message.key(), index));
+            self.add_operation(op, &OpKey::new(message.key(), index));
         }
         Ok(())
     }
 
-    fn add_operation(&mut self, op: &Operation, tick: &Tick) {
+    fn add_operation(&mut self, op: &Operation, op_key: &OpKey) {
         if !writes_content(op) {
             return;
         }
         let node = self.nodes.entry(op.key.clone()).or_default();
-        if op.otype == OpType::NodeReplace && Some(tick) > node.replaced.as_ref() {
-            node.tracks.retain(|_, track| track.span.last > *tick);
-            node.replaced = Some(tick.clone());
+        if op.otype == OpType::NodeReplace && Some(op_key) > node.replaced.as_ref() {
+            node.tracks.retain(|_, track| track.span.last > *op_key);
+            node.replaced = Some(op_key.clone());
         }
-        paths(op).for_each(|path| node.add(path, op, tick));
+        paths(op).for_each(|path| node.add(path, op, op_key));
     }
 
     /// Adds a message that sorts up to `cut`. Returns `graph`, which holds all that was added before,
@@ -262,10 +265,10 @@ impl WriteIndex {
         &mut self,
         (cut, graph): (&SortKey, &SceneGraph),
         message: &Message,
-        marks: &Marks,
+        undos: &UndoFlags,
     ) -> Result<Option<SceneGraph>> {
         let message = self.readable(message)?;
-        if !has_effect(&message) || marks.undone_at(message.id()).is_some() {
+        if !has_effect(&message) || undos.undone_at(message.id()).is_some() {
             return self.add(&message).map(|()| Some(graph.clone()));
         }
         let changes = [Change { message: message.clone(), is_undone: false }];
@@ -273,39 +276,39 @@ impl WriteIndex {
             (Window::new(Some(cut.clone()), graph.clone()), &mut |_: &_, _, _| {});
         let log = self.log.clone();
         let mut plan = Plan::new(&window, &changes, log.base(), notes)
-            .filter(|_| !edits_references(graph, &changes));
-        let contested = plan.as_ref().and_then(|plan| plan.outreach(&window));
-        let contested = contested.map(|outreach| outreach.keys).unwrap_or_default();
+            .filter(|_| !edits_refs(graph, &changes));
+        let contested = plan.as_ref().and_then(|plan| plan.needing_history(&window));
+        let contested = contested.map(|needing_history| needing_history.keys).unwrap_or_default();
         let mut scratch = SceneGraph::from_nodes("", []);
         contested.iter().for_each(|key| scratch.copy_content(key, graph));
         for (index, op) in message.ops().iter().enumerate() {
-            let tick = Tick::new(message.key(), index);
+            let op_key = OpKey::new(message.key(), index);
             if writes_content(op) && contested.contains(&op.key) {
-                let stamp = Stamp::of(&message, index);
+                let context = OpContext::of(&message, index);
                 plan = plan.and_then(|plan| {
-                    let around = self.around(&scratch, &op.key, &tick, marks)?;
-                    around.write(&mut scratch, op, stamp).map(|()| plan)
+                    let around = self.around(&scratch, &op.key, &op_key, undos)?;
+                    around.write(&mut scratch, op, context).map(|()| plan)
                 });
             }
-            self.add_operation(op, &tick);
+            self.add_operation(op, &op_key);
         }
         let changed = plan.and_then(|plan| plan.carry_out(&window, scratch, notes));
         Ok(changed.map(|window| window.graph().clone()))
     }
 
     /// Whether `graph` is the same with `message` and without, since later sets hide all its writes.
-    pub(crate) fn hides(&self, graph: &SceneGraph, message: &Message, marks: &Marks) -> bool {
+    pub(crate) fn hides(&self, graph: &SceneGraph, message: &Message, undos: &UndoFlags) -> bool {
         let is_hidden = |(index, op): (usize, &Operation)| {
             // The message's own writes prove nothing.
-            let (first, tick) = (Tick::new(message.key(), 0), Tick::new(message.key(), index));
-            let after = Tick::new(message.key(), usize::MAX);
+            let (first, op_key) = (OpKey::new(message.key(), 0), OpKey::new(message.key(), index));
+            let after = OpKey::new(message.key(), usize::MAX);
             !op.otype.is_structural()
                 && graph.node(&op.key).is_some_and(|n| n.lamport_time() > message.lamport_time())
-                && self.around(graph, &op.key, &tick, marks).is_some_and(|around| {
+                && self.around(graph, &op.key, &op_key, undos).is_some_and(|around| {
                     around.is_void()
-                        || (Around { tick: &after, ..around }.is_set_later(&op.path)
+                        || (Around { op_key: &after, ..around }.is_set_later(&op.path)
                             && self
-                                .around(graph, &op.key, &first, marks)
+                                .around(graph, &op.key, &first, undos)
                                 .is_some_and(|before| before.exists(&op.path) == Some(true)))
                 })
         };
@@ -316,8 +319,8 @@ impl WriteIndex {
         &'a self,
         graph: &SceneGraph,
         key: &'a Str,
-        tick: &'a Tick,
-        marks: &'a Marks,
+        op_key: &'a OpKey,
+        undos: &'a UndoFlags,
     ) -> Option<Around<'a>> {
         let (base, writes) = (self.log.base(), self.nodes.get(key)?);
         let born = graph.node(key)?.trace().born.clone().filter(|born| !base.holds(&born.key().id));
@@ -325,58 +328,58 @@ impl WriteIndex {
             born.max(writes.replaced.clone()),
             self.floor.node(key).map_or(0, |node| node.lamport_time()),
         );
-        let is_known = self.covers(tick.key())
-            && Some(tick.key()) > base.key.as_ref()
-            && tick.key().lamport_time >= guard
-            && writes.replaced.as_ref().is_none_or(|replaced| stands(replaced, marks));
-        is_known.then_some(Around { index: self, marks, key, tick, writes, start, guard })
+        let is_known = self.covers(op_key.key())
+            && Some(op_key.key()) > base.key.as_ref()
+            && op_key.key().lamport_time >= guard
+            && writes.replaced.as_ref().is_none_or(|replaced| stands(replaced, undos));
+        is_known.then_some(Around { index: self, undos, key, op_key, writes, start, guard })
     }
 }
 
 impl Around<'_> {
     /// Whether the node is created or replaced later.
     fn is_void(&self) -> bool {
-        Some(self.tick) < self.start.as_ref()
+        Some(self.op_key) < self.start.as_ref()
     }
 
     fn is_set_later(&self, path: &str) -> bool {
         let last_set = self.writes.tracks.get(path).and_then(|track| track.last_set.as_ref());
-        last_set.is_some_and(|set| set > self.tick && stands(set, self.marks))
+        last_set.is_some_and(|set| set > self.op_key && stands(set, self.undos))
     }
 
     /// Whether the property is there just before the operation. Any write creates an absent one.
     fn exists(&self, path: &str) -> Option<bool> {
         let span = self.writes.tracks.get(path).map(|track| &track.span);
-        let has_written = |write: &Tick| {
-            write < self.tick
+        let has_written = |write: &OpKey| {
+            write < self.op_key
                 && Some(write) >= self.start.as_ref()
                 && write.key().lamport_time >= self.guard
-                && stands(write, self.marks)
+                && stands(write, self.undos)
         };
         let is_old =
             self.writes.replaced.is_none() && self.index.floor.property(self.key, path).is_some();
         if is_old || span.is_some_and(|span| span.known().any(has_written)) {
             return Some(true);
         }
-        span.is_none_or(|span| span.first > *self.tick).then_some(false)
+        span.is_none_or(|span| span.first > *self.op_key).then_some(false)
     }
 
     /// Whether no later write has set the node's `updated_at`.
-    fn is_last(&self, scratch: &SceneGraph, stamp: Stamp) -> Option<bool> {
-        let Some((last, op)) = self.writes.last.as_ref().filter(|(last, _)| last > self.tick)
+    fn is_last(&self, scratch: &SceneGraph, context: OpContext) -> Option<bool> {
+        let Some((last, op)) = self.writes.last.as_ref().filter(|(last, _)| last > self.op_key)
         else {
             return Some(true);
         };
         // One that was skipped left the value as it was, and so would be skipped again.
         let applies = |op: &Operation| {
-            !scratch.property(self.key, &op.path).is_some_and(Value::is_thin)
-                && apply(&mut scratch.clone(), op, stamp).is_none()
+            !scratch.property(self.key, &op.path).is_some_and(Value::has_refs)
+                && apply(&mut scratch.clone(), op, context).is_none()
         };
-        (stands(last, self.marks) && op.as_ref().is_none_or(applies)).then_some(false)
+        (stands(last, self.undos) && op.as_ref().is_none_or(applies)).then_some(false)
     }
 
     /// Makes the write in `scratch`, which has the node's content after all the others.
-    fn write(&self, scratch: &mut SceneGraph, op: &Operation, stamp: Stamp) -> Option<()> {
+    fn write(&self, scratch: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<()> {
         if self.is_void() || op.otype == OpType::NodeReplace {
             return (!op.otype.is_structural()).then_some(());
         }
@@ -384,9 +387,9 @@ impl Around<'_> {
         for path in paths(op) {
             let is_new = !self.exists(path)?;
             if !self.is_set_later(path) {
-                let is_last = self.is_last(scratch, stamp)?;
-                if self.change_value(scratch, path, op, stamp)? && is_last {
-                    scratch.node_mut(self.key)?.data_mut().updated_at = stamp.timestamp;
+                let is_last = self.is_last(scratch, context)?;
+                if self.change_value(scratch, path, op, context)? && is_last {
+                    scratch.node_mut(self.key)?.data_mut().updated_at = context.timestamp;
                 }
             }
             if is_new {
@@ -400,9 +403,9 @@ impl Around<'_> {
             }
         }
         let node = scratch.node_mut(self.key)?.data_mut();
-        node.written = node.written.max(stamp.lamport_time.saturating_add(1));
+        node.written = node.written.max(context.lamport_time.saturating_add(1));
         if op.otype.is_set() {
-            node.lamport_time = node.lamport_time.max(stamp.lamport_time);
+            node.lamport_time = node.lamport_time.max(context.lamport_time);
         }
         Some(())
     }
@@ -413,14 +416,14 @@ impl Around<'_> {
         scratch: &mut SceneGraph,
         path: &Str,
         op: &Operation,
-        stamp: Stamp,
+        context: OpContext,
     ) -> Option<bool> {
-        let commuted = match self.writes.tracks.get(path).filter(|t| t.span.last > *self.tick) {
+        let commuted = match self.writes.tracks.get(path).filter(|t| t.span.last > *self.op_key) {
             Some(track) => Some(track.commuted(
                 op,
-                self.tick,
+                self.op_key,
                 scratch.property(self.key, path)?,
-                self.marks,
+                self.undos,
             )?),
             None => None,
         };
@@ -431,7 +434,8 @@ impl Around<'_> {
         }
         let timestamp = scratch.node(self.key)?.updated_at();
         Some(
-            apply(scratch, commuted.as_ref().unwrap_or(op), Stamp { timestamp, ..stamp }).is_none(),
+            apply(scratch, commuted.as_ref().unwrap_or(op), OpContext { timestamp, ..context })
+                .is_none(),
         )
     }
 }

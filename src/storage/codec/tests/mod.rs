@@ -4,7 +4,7 @@ mod volumes;
 
 use super::{Packing, decode_graph, decode_messages, encode_base, encode_graph, encode_messages};
 use crate::message::SortKey;
-use crate::scene::trace::{Stray, Tick, Trace};
+use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
 use crate::{
     Array, MAX_MESSAGE_BYTES, MAX_NESTING, Message, Object, OpType, Operation, SceneGraph,
     SceneNode, Text, Value, VectorClock,
@@ -134,11 +134,11 @@ fn graph_bytes_are_pinned() {
 
     let mut graph = graph;
     let key = SortKey { lamport_time: 2, session_id: "s".into(), id: "s:7".into() };
-    let (node, born) = (graph.node_mut("k").unwrap(), Some(Tick::new(&key, 1)));
+    let (node, born) = (graph.node_mut("k").unwrap(), Some(OpKey::new(&key, 1)));
     node.structure_mut().children.insert("c".into(), born.clone());
     node.structure_mut().trace = Trace { born, placed: 3, listed: 4, shuffled: 5 };
     node.data_mut().written = 6;
-    graph.add_stray(&"c".into(), Stray { written: 8, named: 9 });
+    graph.trace_missing(&"c".into(), MissingNodeTrace { written: 8, named: 9 });
     sections[0] = b"\x01\0\x01";
     sections[3] = b"\x01\x01\0\x01\x01\x01\x01\x01\x01\x01\0\x01\x03\x01";
     sections[4] = b"\0\x01\0\x03";

@@ -8,19 +8,19 @@ use crate::scene::patch::Patch;
 use crate::storage::codec::{LargeValue, Packing, kind, layout, uncompressed};
 use crate::storage::codec::{decode_graph, decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_graph, encode_names, encode_patch};
-use crate::value::blob::Reference;
+use crate::value::blob::BlobRef;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
-const REFERENCE: Reference = Reference { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };
+const REFERENCE: BlobRef = BlobRef { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };
 
 fn scene(messages: &[Message]) -> SceneGraph {
     apply_messages(&SceneGraph::new(), messages).unwrap()
 }
 
-fn thin() -> Message {
+fn unresolved() -> Message {
     let value = Object::from([("mesh", Value::standing_for(REFERENCE)), ("n", 1.into())]);
     let ops = Ops::from_iter([Operation::node_insert("leg", "Box").with_value(value)]);
-    Message::thin(message(20, []).key().clone(), Default::default(), 0.5, ops).unwrap()
+    Message::with_refs(message(20, []).key().clone(), Default::default(), 0.5, ops).unwrap()
 }
 
 fn tensor() -> Value {
@@ -115,14 +115,14 @@ fn a_large_value_cannot_refer_to_another() {
 
 #[test]
 fn references_come_back_and_make_only_their_own_message_thin() {
-    let messages = [sample().remove(0), thin(), sample().remove(1)];
+    let messages = [sample().remove(0), unresolved(), sample().remove(1)];
     for packing in PACKINGS {
         let bytes = encode_messages(messages.iter(), packing);
         let (decoded, mut found) = (decode_messages(&bytes).unwrap(), Vec::new());
-        assert_eq!(Vec::from_iter(decoded.iter().map(Message::is_thin)), [false, true, false]);
-        decoded[1].for_each_reference(&mut |reference| found.push(reference.clone()));
+        assert_eq!(Vec::from_iter(decoded.iter().map(Message::has_refs)), [false, true, false]);
+        decoded[1].for_each_ref(&mut |reference| found.push(reference.clone()));
         let graph = decode_graph(&encode_graph(&scene(&decoded))).unwrap();
-        graph.for_each_reference(&mut |reference| found.push(reference.clone()));
+        graph.for_each_ref(&mut |reference| found.push(reference.clone()));
         assert_eq!(found, [REFERENCE; 2]);
         damage_every_byte(&bytes, |bytes| decode_messages(bytes).is_ok());
     }
@@ -142,7 +142,7 @@ fn one_node_s_operations_are_those_that_a_whole_read_gives() {
             |key| Operation::array_set(key, "p", [n.into(), (0.1 * n as f64).into(), tensor()]);
         message(30 + n as u64, [on("leg"), on("arm"), Operation::number_add("leg", "p", n)])
     };
-    let messages = [sample(), vec![thin(), both(1), both(2)]].concat();
+    let messages = [sample(), vec![unresolved(), both(1), both(2)]].concat();
     for packing in PACKINGS {
         let bytes = encode_messages(messages.iter(), packing);
         for key in ["arm", "leg", "absent"] {
@@ -153,7 +153,7 @@ fn one_node_s_operations_are_those_that_a_whole_read_gives() {
                 assert_eq!(part.is_some(), !expected.is_empty());
                 assert!(part.iter().flat_map(Message::ops).eq(expected));
                 assert!(
-                    part.is_none_or(|p| p.key() == whole.key() && p.is_thin() == whole.is_thin())
+                    part.is_none_or(|p| p.key() == whole.key() && p.has_refs() == whole.has_refs())
                 );
             }
         }

@@ -93,7 +93,7 @@ pub(super) fn older(state: &State, goal: Goal) -> Result<(Older, Option<PruneSto
             {
                 used = used.saturating_add(record.message.full_size());
                 match used <= room {
-                    true => waiting.push(state.log.filled(record)?),
+                    true => waiting.push(state.log.resolved(record)?),
                     false => _ = stop.get_or_insert(waits),
                 }
             }
@@ -171,9 +171,9 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
     let (last, mut remaining) = (older.position, older.count);
     let is_forced = older.goal.is_some_and(|goal| goal.is_forced);
     // The scenes from before such a mark and after it differ in its target.
-    let later_marks = state.marks.all().filter(|mark| mark.position > last && !is_forced);
+    let later_undos = state.undos.all().filter(|flag| flag.position > last && !is_forced);
     let marked: HashMap<&str, &Str> =
-        later_marks.map(|mark| (mark.target.as_str(), &mark.order.message.id)).collect();
+        later_undos.map(|flag| (flag.target.as_str(), &flag.order.message.id)).collect();
     let mut taken = Taken::default();
     let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
     let mut sorted = Sorted::new(&state.log, older.after.as_ref(), state.ledger.count);
@@ -182,7 +182,7 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
     {
         let record = Record { message: folded.with_paths(&record.message)?, ..record };
         let (message, is_older) = (&record.message, record.position <= last);
-        let mut uses = message.footprint(folded.graph.thin());
+        let mut uses = message.footprint(folded.graph.unresolved());
         remaining -= u64::from(is_older);
         let waits = || {
             older.goal.is_some_and(|goal| goal.stop(state, &record).is_some())
@@ -192,7 +192,7 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
             message.key().id.clone()
         } else {
             // A peer that is sent the target needs its undo too.
-            let targets = message.metas().filter_map(|meta| state.marks.target(meta.target));
+            let targets = message.metas().filter_map(|meta| state.undos.target(meta.target));
             let (ahead, stay): (Vec<_>, Vec<_>) = targets
                 .map(|target| &target.key)
                 .filter(|key| key.id != message.id() && !folded.base.holds(&key.id))
@@ -212,7 +212,7 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
         if older.ignores_order {
             uses.retain(|(used, ..)| !used.only_orders());
         }
-        taken.add(message, uses, folded.graph.thin(), &cause);
+        taken.add(message, uses, folded.graph.unresolved(), &cause);
     }
     Ok(Pass { held_back: first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited })
 }

@@ -22,13 +22,13 @@ use crate::store::state::log::Log;
 
 /// `state` on the base that has been `folded`, but still with the old log.
 fn on_base(state: &State, folded: &Folded) -> State {
-    let (mut base, graph) = (folded.base.clone(), folded.graph.thin());
+    let (mut base, graph) = (folded.base.clone(), folded.graph.unresolved());
     let copies = Arc::new(folded.copies.clone());
     // The base shows the effect of the marks on folded messages, so a graph from before the last of
     // those arrived can no longer be built.
-    let spent = state.marks.all().filter(|mark| base.holds(&mark.target));
-    base.position = spent.map(|mark| mark.position).fold(base.position, u64::max);
-    let marks = state.marks.without(|id| base.holds(id));
+    let spent = state.undos.all().filter(|flag| base.holds(&flag.target));
+    base.position = spent.map(|flag| flag.position).fold(base.position, u64::max);
+    let undos = state.undos.without(|id| base.holds(id));
 
     let (folded, kept): (Vec<_>, Vec<_>) = state
         .window
@@ -37,17 +37,17 @@ fn on_base(state: &State, folded: &Folded) -> State {
         .partition(|message| base.ids.contains(message.parsed_id()));
     let has_all = kept.len() as u64 == state.ledger.count - base.entries;
     let mut floor = state.window.floor().clone();
-    folded.iter().for_each(|message| fold(&mut floor, message, &state.marks, &mut |_, _, _| {}));
+    folded.iter().for_each(|message| fold(&mut floor, message, &state.undos, &mut |_, _, _| {}));
     if base.entries > state.ledger.base.entries {
         floor.rest_on(graph);
     }
     let cut = state.window.cut().filter(|_| !has_all).cloned();
-    let window = state.window.rebuilt(cut, floor, kept, &marks);
+    let window = state.window.rebuilt(cut, floor, kept, &undos);
     let mut ledger = state.ledger.clone();
     ledger.ids = ledger.ids.union(&base.ids);
     (ledger.base, ledger.folded_outbox) = (Arc::new(base), copies);
     ledger.unacked = ledger.sendable();
-    State { ledger, marks, window, log: state.log.clone() }
+    State { ledger, undos, window, log: state.log.clone() }
 }
 
 /// The parts of `log`, which has the new base, with as few folded entries as copying `budget` bytes
@@ -58,7 +58,7 @@ fn lighter_parts(log: &Log, budget: &mut u64, is_rewrite: bool) -> Result<Vec<Ar
     let mut parts = Vec::from_iter(archive.parts.iter().map(|part| vec![part.clone()]));
     let is_outdated = |part: &Part| part.len().is_none() || (is_rewrite && part.is_outdated());
     let kept_bytes = |part: &Part| {
-        let kept = part.outline.entries as f64 / (part.outline.entries + part.folded) as f64;
+        let kept = part.bounds.entries as f64 / (part.bounds.entries + part.folded) as f64;
         part.len().filter(|_| !is_outdated(part)).map_or(0, |len| (len as f64 * kept) as u64)
     };
     let is_due = |(_, part): &(usize, &Arc<Part>)| part.folded > 0 || is_outdated(part);
@@ -117,12 +117,12 @@ fn write(
     trim_window(engine, &mut pruned);
     let mut archive = state.log.archive().clone();
     let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
-    archive.parts = parts.filter(|part| part.outline.entries > 0).map(Arc::new).collect();
+    archive.parts = parts.filter(|part| part.bounds.entries > 0).map(Arc::new).collect();
     archive.graphs.rebased_at = count;
     let log = Log::new(archive, &pruned.ledger);
     let parts = lighter_parts(&log, &mut budget, folded.count() == 0)?;
     let (archive, base_values) = log.archive().rebased(
-        folded.graph.thin(),
+        folded.graph.unresolved(),
         Some(touches),
         Unknown::Leave,
         None,

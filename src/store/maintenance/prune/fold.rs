@@ -11,16 +11,16 @@ use crate::message::operation::Operation;
 use crate::message::otype::OpType;
 use crate::order::footprint::Footprint;
 use crate::order::touches::Touches;
-use crate::scene::trace::Tick;
+use crate::scene::trace::OpKey;
 use crate::store::state::State;
-use crate::store::state::lazy_graph::ThinGraph;
+use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::sorted::Sorted;
 
 /// The base as a prune extends it.
 #[derive(Clone)]
 pub(crate) struct Folded<'a> {
     state: &'a State,
-    pub(crate) graph: ThinGraph<'a>,
+    pub(crate) graph: LazyGraph<'a>,
     pub(crate) base: Base,
     /// What the entries that this prune took have touched.
     pub(super) touches: Touches,
@@ -35,13 +35,13 @@ pub(crate) struct Folded<'a> {
 impl<'a> Folded<'a> {
     /// It has taken nothing yet.
     pub(super) fn new(state: &'a State) -> Result<Self> {
-        let graph = ThinGraph::new(state.log.archive().base_graph()?, state.log.filler());
+        let graph = LazyGraph::new(state.log.archive().base_graph()?, state.log.resolver());
         Ok(Self::on(state, graph, Base::clone(&state.ledger.base)))
     }
 
     /// It goes on from `graph`, which holds what `base` lists.
-    pub(crate) fn on(state: &'a State, mut graph: ThinGraph<'a>, base: Base) -> Self {
-        graph.thin_mut().doubt_last_writes();
+    pub(crate) fn on(state: &'a State, mut graph: LazyGraph<'a>, base: Base) -> Self {
+        graph.unresolved_mut().doubt_last_writes();
         let from_parts = vec![0; state.log.archive().parts.len()];
         Self {
             state,
@@ -61,15 +61,15 @@ impl<'a> Folded<'a> {
 
     /// `message`, with the large values that hide which properties it writes.
     pub(super) fn with_paths(&self, message: &Message) -> Result<Message> {
-        match message.is_thin() && message.ops().iter().any(Operation::hides_paths) {
-            true => self.state.log.filler().message(message.clone()),
+        match message.has_refs() && message.ops().iter().any(Operation::hides_paths) {
+            true => self.state.log.resolver().message(message.clone()),
             false => Ok(message.clone()),
         }
     }
 
     /// It spares those whose writes a late replacement, which stays, brings back.
     pub(super) fn empty_tombstones(&mut self) -> Result<()> {
-        let written: HashMap<&str, &Tick> = self.graph.thin().written_tombstones().collect();
+        let written: HashMap<&str, &OpKey> = self.graph.unresolved().written_tombstones().collect();
         let (last, mut spared) = (written.values().copied().max(), HashSet::default());
         let mut sorted = Sorted::new(&self.state.log, None, self.state.ledger.count);
         while let Some(last) = last
@@ -77,12 +77,12 @@ impl<'a> Folded<'a> {
         {
             let is_behind = |op: &&Operation| {
                 op.otype == OpType::NodeReplace
-                    && written.get(op.key()).is_some_and(|tick| record.key() <= tick.key())
+                    && written.get(op.key()).is_some_and(|op_key| record.key() <= op_key.key())
                     && !self.base.holds(record.message.id())
             };
             spared.extend(record.message.ops().iter().filter(is_behind).map(|op| op.key.clone()));
         }
-        self.graph.thin_mut().empty_tombstones(|key| spared.contains(key));
+        self.graph.unresolved_mut().empty_tombstones(|key| spared.contains(key));
         Ok(())
     }
 
@@ -91,17 +91,17 @@ impl<'a> Folded<'a> {
         let Record { position, message, .. } = record;
         uses.into_iter().for_each(|touch| self.touches.add(touch, message.key()));
         let mut applied = smallvec::SmallVec::<[usize; 16]>::new();
-        message.ops().iter().for_each(|op| self.graph.thin_mut().prepare_fold(op));
-        self.graph.fold(message, &self.state.marks, &mut |_, index, note| {
+        message.ops().iter().for_each(|op| self.graph.unresolved_mut().prepare_fold(op));
+        self.graph.fold(message, &self.state.undos, &mut |_, index, note| {
             applied.extend((!matches!(note, Some(Note::Skipped(_)))).then_some(index));
         })?;
         for index in applied {
-            let (op, tick) = (&message.ops()[index], Tick::new(message.key(), index));
-            self.graph.thin_mut().list_fold(op, &tick);
+            let (op, op_key) = (&message.ops()[index], OpKey::new(message.key(), index));
+            self.graph.unresolved_mut().list_fold(op, &op_key);
         }
         self.base.add(record);
         let parts = &self.state.log.archive().parts;
-        let part = parts.partition_point(|part| part.outline.positions.end() < position);
+        let part = parts.partition_point(|part| part.bounds.positions.end() < position);
         self.from_parts.get_mut(part).into_iter().for_each(|count| *count += 1);
         Ok(())
     }

@@ -119,7 +119,7 @@ fn prepare(
         );
         warnings.push((Topic::TimeTravel, text));
     }
-    let (base, touches) = (folded.graph.thin().clone(), folded.touches);
+    let (base, touches) = (folded.graph.unresolved().clone(), folded.touches);
     let ready = Ready { prepared, seen: state.log.clone(), base, touches, warnings };
     Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
 }

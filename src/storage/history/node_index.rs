@@ -14,7 +14,7 @@ use crate::storage::files::stored::{Decoded, decode, encode, ensure};
 const MOST_BLOCKS: usize = 32;
 
 #[derive(Default, PartialEq)]
-pub(crate) struct Directory {
+pub(crate) struct NodeIndex {
     /// Each block's first position.
     firsts: Vec<u64>,
     /// Indexes into those. A node that is in too many has none.
@@ -22,7 +22,7 @@ pub(crate) struct Directory {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredDirectory<'a> {
+struct StoredNodeIndex<'a> {
     firsts: Vec<u64>,
     #[serde(with = "serde_bytes")]
     names: &'a [u8],
@@ -34,7 +34,7 @@ struct StoredDirectory<'a> {
 
 /// Shows `visit` each node with its blocks, and returns the blocks' first positions.
 fn read(bytes: &[u8], mut visit: impl FnMut(&str, &[u32])) -> Decoded<Vec<u64>> {
-    let StoredDirectory { firsts, names, counts, blocks } = decode(bytes)?;
+    let StoredNodeIndex { firsts, names, counts, blocks } = decode(bytes)?;
     let (mut counts, mut rest, mut fits) = (counts.iter(), &blocks[..], true);
     let each = |name: &str| match counts.next().and_then(|n| rest.split_off(..usize::from(*n))) {
         Some(own) => visit(name, own),
@@ -46,7 +46,7 @@ fn read(bytes: &[u8], mut visit: impl FnMut(&str, &[u32])) -> Decoded<Vec<u64>> 
     Ok(firsts)
 }
 
-impl Directory {
+impl NodeIndex {
     /// Adds the next block.
     pub(crate) fn add(&mut self, first: u64, keys: Vec<Str>) {
         let block = self.firsts.len() as u32;
@@ -63,7 +63,7 @@ impl Directory {
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         let nodes = BTreeMap::from_iter(&self.nodes);
-        encode(&StoredDirectory {
+        encode(&StoredNodeIndex {
             firsts: self.firsts.clone(),
             names: &encode_names(&Vec::from_iter(nodes.keys())),
             counts: &Vec::from_iter(nodes.values().map(|blocks| blocks.len() as u8)),
