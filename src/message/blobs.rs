@@ -3,7 +3,8 @@
 use super::operation::Operation;
 use super::{Message, Ops};
 use crate::error::Result;
-use crate::value::blob::{BlobRef, Visitor};
+use crate::value::blob_ref::BlobRef;
+use crate::value::visit::Visitor;
 
 impl Message {
     /// This message with the parts of its operands that `visit` replaces.

@@ -19,9 +19,6 @@ use crate::scene::graph::SceneGraph;
 
 /// Each graph of the window costs as much again, so this many changes do without most of them.
 const MANY_CHANGES: usize = 256;
-/// About how many times as long it takes to splice a message in as to replay it.
-const SPLICE_COST: u64 = if cfg!(test) { 1 } else { 8 };
-
 pub(crate) fn writes_content(op: &Operation) -> bool {
     !op.otype.is_meta() && (!op.otype.is_structural() || op.otype.may_create())
 }
@@ -109,9 +106,9 @@ impl<'a> Plan<'a> {
     }
 
     /// About the weight of a replay that takes as long as it does in the window.
-    pub(crate) fn weight(&self, window: &Window) -> u64 {
+    pub(crate) fn weight(&self, window: &Window, splice_cost: u64) -> u64 {
         let spliced = self.splices.chunk_by(|a, b| std::ptr::eq(a.change, b.change));
-        let spliced = SPLICE_COST * spliced.map(|all| all[0].change.message.size()).sum::<u64>();
+        let spliced = splice_cost * spliced.map(|all| all[0].change.message.size()).sum::<u64>();
         let Some(reach) = self.contested().map(|(_, reach)| reach).min() else { return spliced };
         let start = window.active.up_to(window.points[window.point_before(reach)].cut.as_ref());
         let sieve = Sieve::new(self.contested().map(|(key, _)| key));

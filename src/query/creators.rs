@@ -1,5 +1,6 @@
 //! The later entries that a scene rests on, because they create its nodes.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use foldhash::{HashMap, HashSet};
 
 use crate::collections::Str;
@@ -50,7 +51,7 @@ fn named(record: &Record) -> impl Iterator<Item = &str> {
 /// end at the position `last`. Neither may have undone ones.
 pub(super) fn creators(
     log: &Log,
-    others: impl Iterator<Item = Result<Record>>,
+    others: impl Iterator<Item = Result<Unresolved<Record>>>,
     is_own: impl Fn(&Record) -> bool,
     last: u64,
 ) -> Result<HashSet<u64>> {
@@ -59,8 +60,10 @@ pub(super) fn creators(
         let record = record?;
         for key in created(&record) {
             if nodes.get(key).is_none_or(|node| record.key() < node.creator.key()) {
-                nodes
-                    .insert(key.clone(), Node { creator: record.clone(), made: None, named: None });
+                nodes.insert(
+                    key.clone(),
+                    Node { creator: Record::clone(&record), made: None, named: None },
+                );
             }
         }
     }

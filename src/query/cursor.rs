@@ -11,22 +11,15 @@ use crate::ledger::record::Record;
 use crate::message::{Message, SortKey};
 use crate::order::fold::fold;
 use crate::order::undo_flags::UndoFlags;
-use crate::order::window::{LONGEST_MARGIN, Window};
+use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
 use crate::store::state::replay::{Effort, Replay};
 use crate::store::state::write_index::WriteIndex;
 
-/// A replay of more bytes than this is worth avoiding.
-const SHORT_REPLAY: u64 = if cfg!(test) { 1 << 8 } else { 4 << 10 };
-/// An index is built after this many longer ones, and again after each doubling of their number.
-const FIRST_PATIENCE: u64 = if cfg!(test) { 1 } else { 4 };
 /// How far back the target of an undo is looked for.
 const MOST_SEARCHED: usize = 1024;
-/// The bytes of entries that are kept for the window. Past that, a seek makes a new one.
-const MOST_KEPT: u64 = if cfg!(test) { 8 << 10 } else { LONGEST_MARGIN };
-
 /// A graph that the window has not reached.
 struct Ahead {
     /// No message in the graph sorts after it.
@@ -63,7 +56,7 @@ impl Cursor {
             recent,
             recent_bytes,
             long_replays,
-            patience: FIRST_PATIENCE,
+            patience: state.log.thresholds.replays_before_index,
         })
     }
 
@@ -78,7 +71,7 @@ impl Cursor {
     /// Takes the next entry of `state`, which must be whole. After an error it is of no use.
     pub(crate) fn advance(&mut self, state: &State, record: Record) -> Result<()> {
         let message = record.message.clone();
-        let is_slow = self.is_slow(&message);
+        let is_slow = self.is_slow(state, &message);
         self.recent_bytes += message.size();
         self.position = record.position;
         self.recent.push_back(record);
@@ -86,7 +79,7 @@ impl Cursor {
             self.catch_up(state)?;
             self.update_index(state, &message, is_slow)?;
         }
-        let most = if self.index.is_some() { MOST_KEPT } else { 0 };
+        let most = if self.index.is_some() { state.log.thresholds.playback_kept } else { 0 };
         while self.recent_bytes > most
             && let Some(oldest) = self.recent.pop_front()
         {
@@ -96,9 +89,11 @@ impl Cursor {
     }
 
     /// Whether the window would go far back for a node that was written later.
-    fn is_slow(&self, message: &Message) -> bool {
+    fn is_slow(&self, state: &State, message: &Message) -> bool {
         let is_contested = |key: &str| self.graph().written(key) > message.lamport_time();
-        self.window.rewind_weight(message.key()).is_none_or(|weight| weight > SHORT_REPLAY)
+        self.window
+            .rewind_weight(message.key())
+            .is_none_or(|weight| weight > state.log.thresholds.playback_replay)
             && message.ops().iter().any(|op| op.otype.is_meta() || is_contested(&op.key))
     }
 

@@ -1,5 +1,6 @@
 //! The graphs at two positions, at a cost that follows what lies between them.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use foldhash::HashSet;
 
 use crate::collections::Str;
@@ -19,13 +20,6 @@ use crate::store::state::past::is_floor_older;
 use crate::store::state::replay::{Effort, Replay};
 use crate::store::state::sorted::{Selection, Sorted};
 
-/// Positions that are further apart than this take a seek each.
-const NEAR: u64 = if cfg!(test) { 8 } else { 4096 };
-/// A seek in a smaller scene is as quick as a search for a few nodes.
-const FEW_NODES: usize = if cfg!(test) { 1 } else { 1000 };
-/// A seek reads an archived graph and up to four times its bytes of entries.
-const SEEK_BYTES_PER_NODE: u64 = if cfg!(test) { 4096 } else { 64 };
-
 impl State {
     /// The graphs after `from` and after `to` arrivals. They may lack nodes that are the same in both.
     pub(crate) fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
@@ -42,7 +36,8 @@ impl State {
         let Some(between) = self.near(early, late)? else {
             return Ok([self.at(early)?.1.graph().clone(), self.at(late)?.1.graph().clone()]);
         };
-        let is_recent = ledger.count - early <= NEAR && is_floor_older(log, undos, window, early);
+        let is_recent = ledger.count - early <= log.thresholds.diff_distance
+            && is_floor_older(log, undos, window, early);
         if !is_recent && let Some(graphs) = self.written_nodes([early, late], &between)? {
             return Ok(graphs);
         }
@@ -55,9 +50,9 @@ impl State {
         Ok([before, window.graph().clone()])
     }
 
-    /// The entries after `early` up to `late`, unless they are many or heavy. They may be thin.
-    fn near(&self, early: u64, late: u64) -> Result<Option<Vec<Record>>> {
-        if late - early > NEAR {
+    /// The entries after `early` up to `late`, unless they are many or heavy.
+    fn near(&self, early: u64, late: u64) -> Result<Option<Vec<Unresolved<Record>>>> {
+        if late - early > self.log.thresholds.diff_distance {
             return Ok(None);
         }
         let (mut between, mut bytes) = (Vec::new(), 0u64);
@@ -78,10 +73,10 @@ impl State {
     fn written_nodes(
         &self,
         [early, late]: [u64; 2],
-        between: &[Record],
+        between: &[Unresolved<Record>],
     ) -> Result<Option<[SceneGraph; 2]>> {
         let (Self { log, undos, ledger, .. }, head) = (self, self.graph());
-        if head.node_count() < FEW_NODES {
+        if head.node_count() < log.thresholds.diff_nodes {
             return Ok(None);
         }
         let Some(last) = greatest_key(log, late)? else { return Ok(None) };
@@ -90,7 +85,7 @@ impl State {
             message.ops().iter().any(Operation::may_detach)
                 || (has_structure(message) && Some(message.key()) < first.as_ref())
         };
-        if between.iter().any(rearranges) {
+        if between.iter().any(|record| rearranges(record)) {
             return Ok(None);
         }
         let (mut marked, mut marked_between) = (IdSet::default(), HashSet::default());
@@ -98,7 +93,7 @@ impl State {
             marked.insert(parse_id(&key.id));
             marked_between.extend((position <= late).then_some(key.id.as_str()));
         }
-        if marked.len() > NEAR {
+        if marked.len() > log.thresholds.diff_distance {
             return Ok(None);
         }
         let targets = if marked.is_empty() { Vec::new() } else { self.find(marked)? };
@@ -115,7 +110,7 @@ impl State {
             || head.nodes().all(|node| is_before(node.trace().placed));
         let born = birth(log, head, &keys);
         let after = born.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
-        let mut budget = SEEK_BYTES_PER_NODE * head.node_count() as u64;
+        let mut budget = log.thresholds.seek_bytes_per_node * head.node_count() as u64;
         if targets.iter().any(has_structure)
             || !has_every_child
             || !is_cheap_to_replay(log, &keys, after.as_ref(), late, &mut budget)?

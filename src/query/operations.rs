@@ -1,5 +1,6 @@
 //! Reading one node's operations.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -47,7 +48,7 @@ impl Operations {
         Self { _store: store, state, key, records, current: Vec::new() }
     }
 
-    fn take(&mut self, record: Record) -> Result<()> {
+    fn take(&mut self, record: Unresolved<Record>) -> Result<()> {
         let Record { position, message, .. } = self.state.log.resolved(record)?;
         let (timestamp, undone) = (message.timestamp(), self.state.undos.undone_at(message.id()));
         let ops = message.ops().iter().rev().filter(|op| op.key == self.key);

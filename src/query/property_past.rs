@@ -1,5 +1,6 @@
 //! The values that one property has had, by a replay of its node.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::iter::Peekable;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -58,10 +59,7 @@ impl PropertyPast {
         let wanted =
             |op: &Operation| op.key == *key && (op.otype.may_create() || op.names_path(path));
         let is_hidden = |op: &Operation| op.key == *key && op.hides_paths();
-        let whole = (message.has_refs() && message.ops().iter().any(is_hidden))
-            .then(|| state.log.resolver().message(message.clone()))
-            .transpose()?;
-        let (message, mut last) = (whole.as_ref().unwrap_or(message), None);
+        let (message, mut last) = (&state.log.resolver().message_if(message, is_hidden)?, None);
         let notes = &mut |message: &Message, index: usize, note| {
             if !matches!(note, Some(Note::Skipped(_))) && message.ops()[index].names_path(path) {
                 last = Some((index, note));
@@ -81,8 +79,8 @@ impl PropertyPast {
         Ok(value.cloned())
     }
 
-    /// The next entry that writes it, which may be thin, and its whole value after that.
-    pub(crate) fn next(&mut self) -> Result<Option<(Record, Value)>> {
+    /// The next entry that writes it, and its whole value after that.
+    pub(crate) fn next(&mut self) -> Result<Option<(Unresolved<Record>, Value)>> {
         while let Some(record) = self.rest.next().transpose()? {
             if let Some(value) = self.apply(&record.message)?
                 && self.positions.contains(&record.position)

@@ -1,5 +1,6 @@
 //! The scene at a time.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -84,7 +85,7 @@ impl Scene {
     }
 
     /// The entries between `prefix` and `last` that it does not have by their times.
-    fn others(&self, state: &State) -> impl Iterator<Item = Result<Record>> {
+    fn others(&self, state: &State) -> impl Iterator<Item = Result<Unresolved<Record>>> {
         let (selection, records) =
             (self.selection.clone(), state.log.records(self.prefix + 1..=self.last));
         let may_lack = move |block: &Block| {
@@ -120,11 +121,13 @@ impl Scene {
         }
         let undos = self.undos(state)?;
         let applies = |record: &Record| undos.undone_at(record.message.id()).is_none();
-        let others = self.others(state).filter(|record| record.as_ref().map_or(true, applies));
+        let others = self
+            .others(state)
+            .filter(|record| record.as_ref().map_or(true, |record| applies(record)));
         let is_own = |record: &Record| self.has_by_time(record) && applies(record);
         self.creators = creators(&state.log, others, is_own, self.last)?;
         // A replay need not go back for the sake of those.
-        let is_had = |record: &Result<Record>| {
+        let is_had = |record: &Result<Unresolved<Record>>| {
             record.as_ref().is_ok_and(|record| self.has(record) && !record.message.has_meta())
         };
         let lacking = self.others(state).find(|record| !is_had(record)).transpose()?;

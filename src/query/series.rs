@@ -1,5 +1,6 @@
 //! Reading one property over time.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -52,9 +53,9 @@ impl Iterator for Series {
     type Item = Result<Sample>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let sample = |(Record { position, message, .. }, value)| Sample {
-            position,
-            timestamp: message.timestamp(),
+        let sample = |(record, value): (Unresolved<Record>, _)| Sample {
+            position: record.position,
+            timestamp: record.message.timestamp(),
             value,
         };
         let next = self.past.as_mut()?.next().inspect_err(|_| self.past = None);

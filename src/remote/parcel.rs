@@ -1,6 +1,7 @@
 //! The entries that one object of the log is to carry. All but a few go ahead of it, as batches,
 //! so the object that has to win a race is small.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -131,7 +132,9 @@ impl Parcel {
     fn add_entries(&mut self, round: &mut Round, state: &State, last: u64) -> Result<()> {
         let (mut records, mut covered) = (state.log.records(self.through + 1..=last), Vec::new());
         while !self.is_full(state) {
-            let Some(Record { position, message, .. }) = records.next().transpose()? else {
+            let Some(Record { position, message, .. }) =
+                records.next().transpose()?.map(Unresolved::with_refs)
+            else {
                 self.pass_to(round, last.max(self.through))?;
                 break;
             };

@@ -15,7 +15,8 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::table::{BlobResolver, BlobTable};
 use crate::storage::codec::LargeValue;
 use crate::value::Value;
-use crate::value::blob::{BlobRef, LARGE, Visit};
+use crate::value::blob_ref::{BlobRef, LARGE};
+use crate::value::visit::Visit;
 
 const FOLDER: &str = "values";
 /// How many are on their way at once, for one batch.
@@ -43,7 +44,7 @@ impl Outgoing {
         };
         self.0.insert(hash, source);
         // Where one store keeps it means nothing to another.
-        Ok(Visit::Replace(Value::standing_for(BlobRef { hash, size, pack: 0, span: 0..0 })))
+        Ok(Visit::Replace(Value::from(BlobRef { hash, size, pack: 0, span: 0..0 })))
     }
 
     pub(super) fn message(&mut self, message: &Message) -> Result<Message> {

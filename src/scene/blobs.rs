@@ -4,8 +4,9 @@ use super::graph::SceneGraph;
 use super::node::SceneNode;
 use crate::error::Result;
 use crate::limits::MAX_PROPERTY_NESTING;
-use crate::value::blob::{BlobRef, Visitor};
+use crate::value::blob_ref::BlobRef;
 use crate::value::size::measure;
+use crate::value::visit::Visitor;
 
 impl SceneNode {
     /// This node with the parts of its properties that `visit` replaces; `None` if there are none.

@@ -125,6 +125,7 @@ impl Digest {
                 self.tag(7).count(array.len() as u64);
                 array.iter().for_each(|item| self.value(&item));
             }
+            Value::Blob(reference) => self.tag(10).bytes(reference.hash),
             Value::Object(object) => self.tag(8).map(&object.0, Self::value),
             Value::Tensor(tensor) => {
                 self.tag(9).tag(tensor.dtype().code()).count(tensor.shape().len() as u64);

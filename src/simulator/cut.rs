@@ -9,8 +9,8 @@ use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
 use super::model::{Bounds, Model, Stage};
 use crate::message::ids::Id;
+use crate::simulator::small::verify;
 use crate::storage::io::folder::Folder;
-use crate::store::repair::verify::verify;
 use crate::{Error, Info, Message, Operation, Options, Retention, Store, VectorClock};
 
 /// On failure, which promise was broken.
@@ -50,6 +50,7 @@ pub(super) struct Promise {
 /// Without threads, and with no checkpoint due.
 pub(super) fn options(disk: &SimulatedDisk) -> Options {
     let mut options = Options::new().checkpoint_age(std::time::Duration::MAX);
+    options.thresholds = super::small::SMALL;
     (options.disk, options.background) = (Arc::new(disk.clone()), false);
     options.patience = std::time::Duration::ZERO;
     options

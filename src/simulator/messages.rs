@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::model::Model;
 use super::seeded::NOW;
-use crate::value::blob::LARGE;
+use crate::value::blob_ref::LARGE;
 use crate::{Message, Object, Operation, Value, VectorClock};
 
 const PEERS: [&str; 3] = ["ana", "bo", "cy"];

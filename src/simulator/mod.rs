@@ -16,6 +16,7 @@ mod reached;
 mod recording;
 mod scenarios;
 pub(crate) mod seeded;
+pub(crate) mod small;
 #[cfg(feature = "sync")]
 mod sync;
 pub(crate) mod tests;

@@ -10,7 +10,7 @@ use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
 use super::seeded;
 use super::world::STORE;
-use crate::store::repair::verify::verify;
+use crate::simulator::small::verify;
 use crate::{Error, Message, Object, Operation, Options, Result, Retention, Store, Value};
 
 pub(super) struct Recording {

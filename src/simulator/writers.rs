@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::value::blob::LARGE;
+use crate::value::blob_ref::LARGE;
 use crate::{Message, Object, Operation, SceneGraph, SceneNode, Value, VectorClock};
 
 struct Writer {

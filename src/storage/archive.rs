@@ -1,5 +1,6 @@
 //! All of a store's volumes as of one moment, and the steps from one such moment to the next.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::sync::{Arc, OnceLock};
 
 use super::blobs::packs::{Pack, Packs};
@@ -51,7 +52,7 @@ pub(crate) enum BaseGraph {
 #[derive(Default)]
 pub(crate) struct Remembered {
     touches: OnceLock<Arc<Touches>>,
-    graph: OnceLock<SceneGraph>,
+    graph: OnceLock<Unresolved<SceneGraph>>,
 }
 
 fn remember<T: Clone>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -212,18 +213,18 @@ impl Archive {
         Ok(self.values().needs_repair() || missing.iter().any(is_of_state))
     }
 
-    /// It may be thin.
-    pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
-        match &self.base {
+    pub(crate) fn base_graph(&self) -> Result<Unresolved<SceneGraph>> {
+        let graph = match &self.base {
             BaseGraph::Empty => Ok(SceneGraph::new()),
             BaseGraph::Legacy(legacy) => decode_graph(&legacy.base()?)
                 .map_err(|cause| legacy.volume.damaged("the base graph", cause)),
             BaseGraph::File(volume, base) => volume.read(&base.graph, Content::Graph, decode_graph),
-        }
+        };
+        graph.map(Unresolved::new)
     }
 
     /// As `base_graph`, but only the first call reads it.
-    pub(crate) fn remembered_base(&self) -> Result<SceneGraph> {
+    pub(crate) fn remembered_base(&self) -> Result<Unresolved<SceneGraph>> {
         remember(&self.remembered.graph, || self.base_graph())
     }
 

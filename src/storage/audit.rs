@@ -12,7 +12,7 @@ use super::history::writer::{node_keys, values_of};
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::scene::graph::SceneGraph;
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 
 /// Opening a store has checked the volumes of its scene and its ids already.
 pub(crate) struct Audit<'a> {
@@ -85,6 +85,6 @@ impl<'a> Audit<'a> {
             let place = format_args!("the graph at entry {}", stored.position);
             return Err(stored.volume().damaged(place, "it disagrees with its index"));
         }
-        Ok(graph)
+        Ok(graph.with_refs())
     }
 }

@@ -8,3 +8,4 @@ pub(crate) mod options;
 pub(crate) mod repair;
 pub(crate) mod retention;
 pub(crate) mod state;
+pub(crate) mod thresholds;

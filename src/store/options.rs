@@ -1,5 +1,6 @@
 //! How to open a store.
 
+use crate::store::thresholds::Thresholds;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,7 @@ pub struct Options {
     pub(crate) background: bool,
     /// How long a reader waits for a writer's feed.
     pub(crate) patience: Duration,
+    pub(crate) thresholds: &'static Thresholds,
     #[cfg(test)]
     pub(crate) tripwire: crate::simulator::tripwire::Tripwire,
 }
@@ -63,6 +65,7 @@ impl Options {
             file_bytes: FILE_BYTES,
             background: true,
             patience: reader::PATIENCE,
+            thresholds: Thresholds::DEFAULT,
             #[cfg(test)]
             tripwire: Default::default(),
         }

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::blob::BlobRef;
 use super::list::List;
 use super::{Equivalent, Value, same_float};
 
@@ -21,8 +20,6 @@ pub(super) enum Repr {
     Floats(Arc<[f64]>),
     Flat(Arc<[Value]>),
     Tree(Arc<List>),
-    /// No array, but a stand-in for a large value of any kind. Here it stays out of the public API.
-    Stored(Arc<BlobRef>),
 }
 
 impl Array {
@@ -32,7 +29,6 @@ impl Array {
             Repr::Floats(floats) => floats.len(),
             Repr::Flat(flat) => flat.len(),
             Repr::Tree(tree) => tree.len(),
-            Repr::Stored(_) => 0,
         }
     }
 
@@ -48,7 +44,6 @@ impl Array {
             Repr::Floats(floats) => floats.get(index).copied().map(Value::Float),
             Repr::Flat(flat) => flat.get(index).cloned(),
             Repr::Tree(tree) => tree.get(index).cloned(),
-            Repr::Stored(_) => None,
         }
     }
 
@@ -75,15 +70,6 @@ impl Array {
 
     pub(crate) fn from_packed(floats: Arc<[f64]>) -> Self {
         Self(Repr::Floats(floats))
-    }
-
-    pub(super) fn standing_for(reference: BlobRef) -> Self {
-        Self(Repr::Stored(Arc::new(reference)))
-    }
-
-    #[inline]
-    pub(super) fn reference(&self) -> Option<&BlobRef> {
-        if let Repr::Stored(reference) = &self.0 { Some(reference) } else { None }
     }
 
     pub(crate) fn push(&mut self, item: Value) {
@@ -212,9 +198,6 @@ impl PartialEq for Array {
                 }
                 (Repr::Flat(a), Repr::Flat(b)) => Arc::ptr_eq(a, b) || a == b,
                 (Repr::Tree(a), Repr::Tree(b)) => Arc::ptr_eq(a, b) || a == b,
-                (Repr::Stored(_), _) | (_, Repr::Stored(_)) => {
-                    self.reference() == other.reference()
-                }
                 _ => self.iter().eq(other.iter()),
             }
     }

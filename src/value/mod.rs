@@ -1,7 +1,7 @@
 //! What a property or an operand holds.
 
 pub(crate) mod array;
-pub(crate) mod blob;
+pub(crate) mod blob_ref;
 pub(crate) mod dtype;
 pub(crate) mod elements;
 pub(crate) mod list;
@@ -10,6 +10,7 @@ pub(crate) mod object;
 pub(crate) mod size;
 pub(crate) mod tensor;
 pub(crate) mod text;
+pub(crate) mod visit;
 pub(crate) mod weak;
 
 use std::borrow::{Borrow, Cow};
@@ -17,6 +18,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use self::array::Array;
+use self::blob_ref::BlobRef;
 use self::number::{Integer, Number};
 use self::object::Object;
 use self::tensor::Tensor;
@@ -55,6 +57,9 @@ pub enum Value {
     Object(Object),
     /// A block of numbers with a type and a shape.
     Tensor(Tensor),
+    /// A large value that has not been read. No call returns one.
+    #[doc(hidden)]
+    Blob(Arc<BlobRef>),
 }
 
 impl Value {
@@ -136,6 +141,7 @@ impl Value {
             Self::Array(_) => "an array",
             Self::Object(_) => "an object",
             Self::Tensor(_) => "a tensor",
+            Self::Blob(_) => "a large value",
         }
     }
 
@@ -198,6 +204,7 @@ impl PartialEq for Value {
             (Self::Array(a), Self::Array(b)) => a == b,
             (Self::Object(a), Self::Object(b)) => a == b,
             (Self::Tensor(a), Self::Tensor(b)) => a == b,
+            (Self::Blob(a), Self::Blob(b)) => a == b,
             _ => false,
         }
     }
@@ -235,6 +242,7 @@ fn hash_equivalent(value: &Value, state: &mut impl Hasher) {
         Value::String(text) => (4u8, text.to_str()).hash(state),
         Value::Bytes(bytes) => (5u8, bytes).hash(state),
         Value::Tensor(tensor) => (6u8, tensor).hash(state),
+        Value::Blob(reference) => (9u8, reference.hash).hash(state),
         Value::Array(array) => {
             (7u8, array.len()).hash(state);
             array.iter().for_each(|item| hash_equivalent(&item, state));
@@ -279,6 +287,7 @@ conversions! {
     Array => |array| Self::Array(array);
     Object => |object| Self::Object(object);
     Tensor => |tensor| Self::Tensor(tensor);
+    BlobRef => |reference| Self::Blob(Arc::new(reference));
 }
 
 impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {

@@ -28,7 +28,7 @@ pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize
         Value::Bytes(bytes) => bytes_size(bytes.len()),
         Value::Tensor(tensor) => tensor_size(tensor),
         // It may stand for a string or bytes, which are no level.
-        Value::Array(array) if array.reference().is_some() => 1,
+        Value::Blob(_) => 1,
         Value::Array(array) => {
             let (levels, mut size) = (levels.checked_sub(1)?, header_size(array.len()));
             if array.packed().is_some() {

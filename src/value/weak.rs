@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Value;
 use super::array::{Array, Repr};
-use super::blob::LARGE;
+use super::blob_ref::LARGE;
 use super::dtype::Dtype;
 use super::object::Object;
 use super::tensor::Tensor;
@@ -59,7 +59,7 @@ impl Value {
                     Tensor::from_shared(dtype, &shape, data).ok().map(Self::Tensor)
                 })
             }
-            Self::Array(array) => array.downgrade()?,
+            Self::Array(array) => array.downgrade(),
             Self::Object(object) => downgrade_with(&object.0, |map| Some(Object(map).into())),
             _ => return None,
         })
@@ -74,19 +74,17 @@ impl Array {
             Repr::Floats(floats) => (floats.len() >= LARGE / 16).then(|| floats.as_ptr().addr()),
             Repr::Flat(flat) => (!flat.is_empty()).then(|| flat.as_ptr().addr()),
             Repr::Tree(tree) => Some(Arc::as_ptr(tree).addr()),
-            Repr::Stored(_) => None,
         }
     }
 
-    fn downgrade(&self) -> Option<WeakValue> {
+    fn downgrade(&self) -> WeakValue {
         let array = |repr| Some(Value::Array(Self(repr)));
-        Some(match &self.0 {
+        match &self.0 {
             Repr::Floats(floats) => {
                 downgrade_with(floats, move |floats| array(Repr::Floats(floats)))
             }
             Repr::Flat(flat) => downgrade_with(flat, move |flat| array(Repr::Flat(flat))),
             Repr::Tree(tree) => downgrade_with(tree, move |tree| array(Repr::Tree(tree))),
-            Repr::Stored(_) => return None,
-        })
+        }
     }
 }

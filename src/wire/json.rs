@@ -1,5 +1,6 @@
 //! JSON, with Python's spelling of the floats that the standard leaves out.
 
+use crate::value::blob_ref::BlobRef;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberAny, NumberInt, Peek};
 
 use super::decode::{Parsed, Source, Token};
@@ -102,6 +103,7 @@ impl Sink for JsonSink<'_> {
             Value::Float(float) => self.float(*float),
             Value::String(text) => self.string(&text.to_str()),
             Value::Array(array) => self.items(array),
+            Value::Blob(_) => self.string(BlobRef::UNRESOLVED),
             Value::Bytes(bytes) => self.escape_entry(escape_bytes(bytes)),
             Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
             Value::Object(object) => match escape_object(object) {

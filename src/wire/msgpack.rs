@@ -1,5 +1,6 @@
 //! MessagePack.
 
+use crate::value::blob_ref::BlobRef;
 use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 
@@ -26,6 +27,7 @@ impl Sink for MsgpackSink {
             Value::String(text) => self.string(&text.to_str()),
             Value::Bytes(bytes) => _ = encode::write_bin(out, bytes),
             Value::Array(array) => self.items(array),
+            Value::Blob(_) => self.string(BlobRef::UNRESOLVED),
             Value::Object(object) => self.entries(object),
             Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
         }

@@ -1,5 +1,6 @@
 //! A [`Value`] through serde. Text formats spell bytes as JSON does, and all spell tensors so.
 
+use crate::value::blob_ref::BlobRef;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -35,6 +36,7 @@ pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S
     }
     match value {
         Value::Null => serializer.serialize_unit(),
+        Value::Blob(_) => Err(serde::ser::Error::custom(BlobRef::UNRESOLVED)),
         Value::Bool(flag) => serializer.serialize_bool(*flag),
         Value::Int(int) => match i64::try_from(int.get()) {
             Ok(int) => serializer.serialize_i64(int),

@@ -13,7 +13,6 @@ use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
 use crate::store::state::State;
-use crate::store::state::log::Log;
 use crate::store::state::past::Floor;
 use crate::store::state::rebuild::from_history;
 
@@ -70,7 +69,7 @@ impl<'a> Copy<'a> {
 
     /// That of all that `archive` has up to `cut`. The source's may have another order of children.
     fn graph(&self, archive: &Archive, cut: Option<&SortKey>) -> Result<EncodedGraph> {
-        let (log, undos) = (Log::new(archive.clone(), &self.ledger), self.undos());
+        let (log, undos) = (self.source.log.over(archive.clone(), &self.ledger), self.undos());
         let count = self.ledger.count;
         let floor = Floor::nearest(&log, &undos, count, |graph| graph.cut.as_ref() <= cut)?;
         let (_, graph) = floor.raised_thin(&log, &undos, count, |key| Some(key) <= cut)?;
@@ -112,14 +111,14 @@ impl<'a> Copy<'a> {
                 self.lead_in.push(record.position);
             }
             let Some((_, cut)) = due.next_if(|(position, _)| *position < record.position) else {
-                self.add(record, &mut writer)?;
+                self.add(record.with_refs(), &mut writer)?;
                 continue;
             };
             finish(writer, &mut archive)?;
             let (position, graph) = (self.ledger.count, self.graph(&archive, cut.as_ref())?);
             // A graph must follow a block of its own segment.
             writer = resume(&archive);
-            self.add(record, &mut writer)?;
+            self.add(record.with_refs(), &mut writer)?;
             writer.add_graph(position, cut, graph)?;
         }
         if let Some(message) = closing {
@@ -130,7 +129,8 @@ impl<'a> Copy<'a> {
 
         let (ledger, undos) = (self.ledger.clone(), self.undos());
         // It sorts after every entry, so the replay may start from any graph.
-        let (log, last) = (Log::new(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
+        let (log, last) =
+            (self.source.log.over(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
         let mut window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
         window.forget_rewinds();
         window.trim();

@@ -16,7 +16,6 @@ use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::state::State;
-use crate::store::state::log::Log;
 use crate::store::state::rebuild::from_history;
 
 /// A state that has only the entries of `end`, first those that `start` has too. Also returns how many
@@ -42,7 +41,7 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
             let record = record?;
             let is_due = end.has(&record) && start.has(&record) == is_before;
             if is_due && !ledger.base.holds(record.message.id()) {
-                let record = Record { position: ledger.count + 1, ..record };
+                let record = Record { position: ledger.count + 1, ..record.with_refs() };
                 writer.add_record(&record)?;
                 undos.extend(undos_of(&record).map(|(_, flag)| flag));
                 ledger.add(&Commit { records: vec![record], ..Commit::default() });
@@ -56,7 +55,7 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
     let undos =
         UndoFlags::new(undos, state.undos.targets().into_iter().filter(|t| is_entry(&t.key.id)));
     let (log, last) =
-        (Log::new(archive.refreshed(), &ledger), SortKey::at_time(ledger.lamport_time + 1));
+        (state.log.over(archive.refreshed(), &ledger), SortKey::at_time(ledger.lamport_time + 1));
     let window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
     Ok((State { ledger, undos, window, log }, before))
 }

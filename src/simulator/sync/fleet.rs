@@ -12,7 +12,8 @@ use crate::simulator::model::Model;
 use crate::simulator::reached::Reached;
 use crate::simulator::seeded::{self, NOW};
 use crate::simulator::writers::Writers;
-use crate::value::blob::{LARGE, Visit};
+use crate::value::blob_ref::LARGE;
+use crate::value::visit::Visit;
 use crate::{Error, Message, OpType, Operation, PruneStop, Retention, Value, VectorClock};
 
 const REPLICAS: usize = 5;

@@ -11,7 +11,7 @@ use crate::ledger::link::Digest;
 use crate::simulator::cut::Judged;
 use crate::storage::codec::{LargeValue, decode_messages};
 use crate::storage::files::stored::decode;
-use crate::value::blob::Visit;
+use crate::value::visit::Visit;
 use crate::{Message, MessageReader, Value};
 
 type Step<'a> = (u64, Digest, u64, u64, Vec<Digest>, &'a [u8]);

@@ -12,8 +12,8 @@ use crate::simulator::cut::{Judged, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
+use crate::simulator::small::verify;
 use crate::simulator::world::STORE;
-use crate::store::repair::verify::verify;
 use crate::{Options, Retention, Store};
 
 /// What outlasts a restart, and goes with a copy of the folder.

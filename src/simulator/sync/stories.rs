@@ -1,5 +1,6 @@
 //! Orders of events that few seeds reach.
 
+use crate::simulator::small::in_memory;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,7 +27,7 @@ fn sync(store: &Store, log: &Log) -> Synced {
 
 /// A log with an object for each of `messages`, and a writer that knows nothing of it.
 fn start(messages: impl IntoIterator<Item = Message>) -> (Log, Replica) {
-    let (log, peer) = (Log::default(), Store::in_memory().unwrap());
+    let (log, peer) = (Log::default(), in_memory());
     for message in messages {
         peer.append(message).unwrap();
         sync(&peer, &log);
@@ -104,7 +105,7 @@ fn a_refresh_during_an_upload_hides_no_conflict() {
 
 #[test]
 fn nothing_is_late_for_the_shared_base_even_in_its_founder() {
-    let ((log, founder), peer) = (start([]), Store::in_memory().unwrap());
+    let ((log, founder), peer) = (start([]), in_memory());
     founder.store.append(message("free", 9, 1)).unwrap();
     fold_all(&founder);
     // As after a kill, the founder has no record of having begun the log.
@@ -123,7 +124,7 @@ fn a_replica_that_loses_every_race_is_taken_along_by_a_winner() {
     let wait_put_per_call = Duration::from_millis(150);
     let config = ThrottleConfig { wait_put_per_call, ..ThrottleConfig::default() };
     let far = Remote::over(Arc::new(ThrottledStore::new(log.objects.clone(), config)));
-    let (quick, mut time) = (Store::in_memory().unwrap(), 1);
+    let (quick, mut time) = (in_memory(), 1);
     let is_shared = |ids: &Vec<String>| ids.len() > 1;
     // On a machine that stalls, the slow one may win by itself.
     for number in 1..=10 {

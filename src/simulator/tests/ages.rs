@@ -1,5 +1,6 @@
 //! How long a store has held its entries, through steps of the wall clock, restarts and power cuts.
 
+use crate::simulator::small::in_memory;
 use std::path::Path;
 use std::time::Duration;
 
@@ -99,7 +100,7 @@ fn only_an_explicit_prune_believes_the_wall_clock_between_boots() {
 
 #[test]
 fn a_merge_is_held_from_when_it_came() {
-    let ((disk, store), other) = (start(), Store::in_memory().unwrap());
+    let ((disk, store), other) = (start(), in_memory());
     commit(&store);
     wait(20);
     let mut session = other.session("other").unwrap();

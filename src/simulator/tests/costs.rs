@@ -10,10 +10,10 @@ use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::seeded;
+use crate::simulator::small::verify;
 use crate::simulator::work::applied_by;
 use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
-use crate::store::repair::verify::verify;
 use crate::{
     Mark, Message, Object, OpType, Operation, Retention, SceneGraph, Snapshot, Store, Value,
     VectorClock,

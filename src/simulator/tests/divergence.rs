@@ -13,9 +13,9 @@ use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::reached::{Reached, many_seeds, run_seeds};
 use crate::simulator::seeded;
+use crate::simulator::small::verify;
 use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
-use crate::store::repair::verify::verify;
 use crate::{Message, Result, Retention, Store};
 
 struct Run {

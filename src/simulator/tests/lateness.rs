@@ -18,11 +18,11 @@ use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::seeded;
+use crate::simulator::small::verify;
 use crate::simulator::tripwire::Tripwire;
 use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
 use crate::storage::codec::{decode_graph, encode_base};
-use crate::store::repair::verify::verify;
 use crate::{
     Error, Events, Message, Note, Operation, Options, Receipt, Retention, SceneGraph, SceneNode,
     Snapshot, Store, VectorClock,
@@ -154,7 +154,7 @@ impl Run {
     ) -> T {
         let (mut others, (sender, sent)) = (self.send(4), channel());
         others.extend(self.rng.choice(own).filter(|_| self.rng.u8(..4) == 0).cloned());
-        let (store, checkpoints) = (self.store.clone(), point == "rehearse" && self.rng.bool());
+        let (store, checkpoints) = (self.store.clone(), point == "replay" && self.rng.bool());
         self.tripwire.run_at(point, move || {
             others.iter().for_each(|other| store.append_deferred(other.clone()).unwrap());
             if checkpoints { store.checkpoint() } else { store.flush() }.unwrap();
@@ -170,7 +170,7 @@ impl Run {
         let messages = self.send(most);
         let append = |store: &Store| store.append_batch(messages.clone()).unwrap();
         let receipts = match self.rng.u8(..4) {
-            0 => self.amid("rehearse", &messages, append),
+            0 => self.amid("replay", &messages, append),
             _ => append(&self.store),
         };
         self.add(&messages);
@@ -210,7 +210,7 @@ impl Run {
             true => store.undo_for(session).unwrap(),
             false => store.redo_for(session).unwrap(),
         };
-        let receipt = self.amid("rehearse", &[], step);
+        let receipt = self.amid("replay", &[], step);
         let target = receipt.as_ref().and_then(|receipt| receipt.message.ops()[0].target());
         assert!(!is_undo || target == last_edit.as_deref(), "seed {}", self.seed);
         self.add(&Vec::from_iter(receipt.iter().map(|receipt| receipt.message.clone())));
@@ -320,7 +320,7 @@ fn a_receipt_takes_account_of_what_came_during_the_rehearsal() {
     let tripwire = Tripwire::default();
     let store = busy_store(&tripwire);
     let other = store.clone();
-    tripwire.run_at("rehearse", move || {
+    tripwire.run_at("replay", move || {
         other.append_deferred(sent("b", 1, Operation::node_insert("box", "Box"))).unwrap();
         other.flush().unwrap();
     });
@@ -335,7 +335,7 @@ fn an_inserts_note_tells_of_a_removal_that_came_during_the_rehearsal() {
     let store = busy_store(&tripwire);
     let (other, insert) = (store.clone(), |key| Operation::node_insert(key, "Box"));
     store.append_batch([sent("b", 1, insert("box")), sent("b", 2, insert("cup"))]).unwrap();
-    tripwire.run_at("rehearse", move || {
+    tripwire.run_at("replay", move || {
         other.append_deferred(sent("b", 3, Operation::node_remove("cup"))).unwrap();
         other.flush().unwrap();
     });
@@ -383,7 +383,7 @@ fn a_quick_undo_does_not_wait_for_another_sessions_slow_one() {
     store.append(sent("b", 2, Operation::node_remove("box"))).unwrap();
     store.append(sent("c", 500, Operation::number_set("scene", "n", 1))).unwrap();
     let other = store.clone();
-    tripwire.run_at("rehearse", move || sender.send(other.undo_for("c").unwrap()).unwrap());
+    tripwire.run_at("replay", move || sender.send(other.undo_for("c").unwrap()).unwrap());
     assert!(store.undo_for("b").unwrap().is_some() && undone.try_recv().unwrap().is_some());
 }
 

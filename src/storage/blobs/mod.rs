@@ -3,4 +3,5 @@
 pub(crate) mod packs;
 pub(crate) mod spans;
 pub(crate) mod table;
+pub(crate) mod unresolved;
 pub(crate) mod writer;

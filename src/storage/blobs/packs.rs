@@ -11,7 +11,7 @@ use crate::storage::io::chunk::Content;
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{HEADER, Volume};
 use crate::storage::io::volumes::Volumes;
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 
 /// How much a copy reads at a time.
 const PIECE: u64 = 1 << 20;

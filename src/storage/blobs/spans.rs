@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 
 /// From a pack and a start to an end. Spans never touch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

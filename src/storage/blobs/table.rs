@@ -3,6 +3,7 @@
 //! There is no index of all values on disk, which would cost what the store holds. A value is
 //! recognised if this process has read or written it, and it has read all that the scene holds.
 
+use crate::Operation;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -18,7 +19,8 @@ use crate::storage::io::names::{Role, SNAPSHOT};
 use crate::storage::io::volume::HEADER;
 use crate::storage::io::volumes::Volumes;
 use crate::value::Value;
-use crate::value::blob::{BlobRef, Visit};
+use crate::value::blob_ref::BlobRef;
+use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
 
 /// A shadow keeps its value's memory, so those of dropped values go after this many bytes of new ones.
@@ -353,6 +355,16 @@ impl BlobResolver {
     #[inline]
     pub(crate) fn message(&self, message: Message) -> Result<Message> {
         if message.has_refs() { message.visited(&mut |part| self.visit(part)) } else { Ok(message) }
+    }
+
+    /// `message`, with its large values only if one of its operations `needs` them.
+    pub(crate) fn message_if(
+        &self,
+        message: &Message,
+        needs: impl Fn(&Operation) -> bool,
+    ) -> Result<Message> {
+        let is_needed = message.has_refs() && message.ops().iter().any(needs);
+        if is_needed { self.message(message.clone()) } else { Ok(message.clone()) }
     }
 
     pub(crate) fn graph(&self, graph: &SceneGraph) -> Result<SceneGraph> {

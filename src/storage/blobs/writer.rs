@@ -18,7 +18,8 @@ use crate::storage::io::chunk::Content;
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Appender, Tip, Volume};
 use crate::value::Value;
-use crate::value::blob::{BlobRef, LARGE, Visit};
+use crate::value::blob_ref::{BlobRef, LARGE};
+use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
 
 /// Enough for a raw frame of 1080p.
@@ -106,7 +107,7 @@ impl<'a> BlobWriter<'a> {
     /// The smallest parts that are large are the ones to store, so that a mesh stays stored once
     /// whatever it is wrapped in.
     fn visit(&mut self, value: &Value, unknown: Unknown) -> Result<Visit> {
-        let replace = |reference| Ok(Visit::Replace(Value::standing_for(reference)));
+        let replace = |reference| Ok(Visit::Replace(Value::from(reference)));
         if let Some(reference) = value.reference() {
             return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
         }

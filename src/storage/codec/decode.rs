@@ -23,7 +23,7 @@ use crate::scene::patch::{Edits, NodePatch, Patch};
 use crate::scene::trace::MissingNodeTraces;
 use crate::value::Value;
 use crate::value::array::Array;
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 use crate::value::dtype::Dtype;
 use crate::value::object::Object;
 use crate::value::tensor::Tensor;
@@ -358,7 +358,7 @@ impl<'a> Decoder<'a> {
             kind::TENSOR => Value::Tensor(self.tensor()?),
             kind::REFERENCE => {
                 self.has_refs = true;
-                Value::standing_for(self.reference()?)
+                Value::from(self.reference()?)
             }
             other => return Err(Corrupt::unknown("kind of value", other)),
         })

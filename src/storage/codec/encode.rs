@@ -16,7 +16,7 @@ use crate::scene::node::SceneNode;
 use crate::scene::patch::{Edits, Patch};
 use crate::value::Value;
 use crate::value::array::Array;
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 
 pub(super) struct Encoder {
     out: Writer,
@@ -212,10 +212,8 @@ impl Encoder {
                 self.kind(kind::BYTES);
                 self.out.bytes(bytes);
             }
-            Value::Array(array) => match value.reference() {
-                Some(reference) => self.reference(reference),
-                None => self.array(array, field, xor),
-            },
+            Value::Array(array) => self.array(array, field, xor),
+            Value::Blob(reference) => self.reference(reference),
             Value::Object(object) => {
                 self.kind(kind::OBJECT);
                 self.members(&object.0, xor);

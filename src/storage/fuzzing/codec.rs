@@ -8,7 +8,7 @@ use crate::storage::codec::{LargeValue, Packing, decode_graph, encode_graph, unc
 use crate::storage::codec::{decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_names, encode_patch};
 use crate::storage::history::writer::values_of;
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
 
 /// Panics unless the messages come back from both of their stored layouts, whole and node by node.
@@ -83,7 +83,7 @@ fn of_large_value(bytes: &[u8]) {
 /// Thin messages with long clocks, which no input from outside can be.
 pub(super) fn made_up() -> Vec<Message> {
     let reference = BlobRef { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
-    let mesh = Object::from([("mesh", Value::standing_for(reference)), ("n", 1.into())]);
+    let mesh = Object::from([("mesh", Value::from(reference)), ("n", 1.into())]);
     let ops = [
         Operation::node_insert("k", "Box").with_value(mesh.clone()),
         Operation::node_insert("child", "Box").with_parent("k").with_value(mesh),

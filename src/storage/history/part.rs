@@ -1,5 +1,6 @@
 //! One file of history, and reading its blocks and graphs. All that comes from here may be thin.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -152,9 +153,9 @@ impl Block {
 }
 
 impl Graph {
-    pub(crate) fn graph(&self) -> Result<SceneGraph> {
+    pub(crate) fn graph(&self) -> Result<Unresolved<SceneGraph>> {
         self.read(&self.location, Content::Graph, |bytes| {
-            decode_graph(bytes).map_err(|e| e.to_string())
+            decode_graph(bytes).map(Unresolved::new).map_err(|e| e.to_string())
         })
     }
 

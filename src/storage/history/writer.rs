@@ -231,8 +231,8 @@ impl<'a> HistoryWriter<'a> {
     fn copy_graph(&mut self, graph: &Graph) -> Result<()> {
         // Format 1 has its large values inside the graph.
         let encoded = match graph.volume().name.number {
-            0 => self.encode(&graph.graph()?, Unknown::Store)?,
-            _ if !graph.values.is_empty() => self.encode(&graph.graph()?, Unknown::Leave)?,
+            0 => self.encode(&*graph.graph()?, Unknown::Store)?,
+            _ if !graph.values.is_empty() => self.encode(&*graph.graph()?, Unknown::Leave)?,
             _ => EncodedGraph { bytes: graph.encoded()?, values: Spans::default() },
         };
         self.add_graph(graph.position, graph.cut.clone(), encoded)

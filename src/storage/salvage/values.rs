@@ -11,7 +11,8 @@ use crate::storage::blobs::packs::Packs;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{Role, VolumeName};
 use crate::value::Value;
-use crate::value::blob::{BlobRef, Visit};
+use crate::value::blob_ref::BlobRef;
+use crate::value::visit::Visit;
 
 pub(crate) struct LooseValues {
     /// It has no entries, and its references point into the damaged store's packs.

@@ -1,5 +1,6 @@
 //! [`Store`], with the methods that open, write and exchange. The work is done elsewhere.
 
+use crate::store::thresholds::Thresholds;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -453,7 +454,7 @@ impl Store {
     /// # Errors
     /// [`Damaged`](Error::Damaged) for the first damage found, or as `open_read_only`.
     pub fn verify(path: impl AsRef<Path>) -> Result<Verified> {
-        verify::verify(&Folder::new(Arc::new(RealDisk), path.as_ref())?)
+        verify::verify(&Folder::new(Arc::new(RealDisk), path.as_ref())?, Thresholds::DEFAULT)
     }
 
     /// Makes a new store at `destination`, whole or not at all, of what is readable at `source`,

@@ -12,8 +12,7 @@ use crate::store::engine::admit::lamport_time_after;
 use crate::store::engine::tally::{Appended, Tally};
 use crate::store::maintenance::{merge, spill};
 
-/// A batch ends at this many messages, or bytes of them.
-const BATCH_MESSAGES: usize = if cfg!(test) { 8 } else { 16_384 };
+/// A batch ends at this many bytes of messages.
 const BATCH_BYTES: u64 = 4 << 20;
 
 /// Runs the user's code, until that panics.
@@ -57,7 +56,7 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<'_, I> {
             Ok(message)
         };
         self.caller.run(|| {
-            while batch.len() < BATCH_MESSAGES
+            while batch.len() < engine.options().thresholds.stream_batch
                 && (batch.is_empty() || !schedule.is_pressed())
                 && bytes < most_bytes
                 && let Some(messages) = &mut self.messages

@@ -156,7 +156,11 @@ fn try_commit(
             && backlog.bytes >= WORTH_A_THREAD
             && matches!(way, Way::Quickly | Way::Slowly)
             && !commit.records.iter().any(|record| state.may_be_late(&record.message))
-            && are_timely(&state.window, commit.records.iter().map(|record| &record.message));
+            && are_timely(
+                &state.log,
+                &state.window,
+                commit.records.iter().map(|record| &record.message),
+            );
         let mut way = Some(way);
         let mut advance = || {
             #[cfg(test)]

@@ -11,6 +11,7 @@ pub(crate) mod draft;
 pub(crate) mod events;
 pub(crate) mod guards;
 pub(crate) mod off_lock;
+pub(crate) mod optimistic;
 pub(crate) mod queue;
 pub(crate) mod receipt;
 pub(crate) mod refresh;
@@ -113,7 +114,7 @@ impl Engine {
             Mode::InMemory => (None, None),
         };
         let standing = Standing::of(&opened, reader.as_ref());
-        let (mut state, is_deep) = State::of(opened)?;
+        let (mut state, is_deep) = State::of(opened, options.thresholds)?;
         state.ledger.note_arrival();
         let limit = options.retention.and_then(Retention::most_bytes).filter(|_| reader.is_none());
         if limit.is_some_and(|limit| state.log.archive().sizes().total() > limit) {

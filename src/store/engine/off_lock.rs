@@ -1,5 +1,6 @@
 //! Storing a request whose replay is slow, without holding the other writers up for it.
 
+use crate::store::engine::optimistic::retry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -21,13 +22,6 @@ use crate::storage::random_token;
 use crate::store::state::State;
 use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::replay::Replayed;
-
-/// After this many rehearsals that a prune or another writer has spoilt, writers wait.
-const ATTEMPTS: u32 = 2;
-/// Writers wait while a rehearsal takes the last of their entries: this many, or those that are left
-/// after so many rounds.
-const FEW_ENTRIES: usize = 16;
-const ROUNDS: u32 = 8;
 
 /// A rehearsal of one request.
 pub(super) struct Prepared {
@@ -115,35 +109,20 @@ impl Prepared {
 }
 
 impl Engine {
-    /// Catches up until little is left for the writer's lock. Returns false if that fails.
-    pub(crate) fn close_in(
-        &self,
-        mut catch_up: impl FnMut(&State) -> Result<Option<usize>>,
-    ) -> Result<bool> {
-        for _ in 0..ROUNDS {
-            match catch_up(&self.head())? {
-                None => return Ok(false),
-                Some(count) if count <= FEW_ENTRIES => break,
-                Some(_) => {}
-            }
-        }
-        Ok(true)
-    }
-
     pub(super) fn replay_off_lock(&self, request: &Request) -> Result<Outcome> {
         // A second one would have to repeat the first while it caught up.
         let _turn = self.off_lock.lock();
-        for _ in 0..ATTEMPTS {
-            let Some(mut prepared) = Prepared::of(request, &self.head())? else { break };
+        retry(|writers_wait| {
+            let prepared = if writers_wait { None } else { Prepared::of(request, &self.head())? };
+            let Some(mut prepared) = prepared else {
+                return Ok(Some(commit_alone(self, request, Way::Slowly)?.unwrap_or_default()));
+            };
             #[cfg(test)]
-            self.options.tripwire.pass("rehearse");
-            if self.close_in(|head| prepared.catch_up(head))?
-                && let Some(outcome) =
-                    commit_alone(self, request, Way::Prepared(Box::new(prepared)))?
-            {
-                return Ok(outcome);
+            self.options.tripwire.pass("replay");
+            match self.close_in(|head| prepared.catch_up(head))? {
+                true => commit_alone(self, request, Way::Prepared(Box::new(prepared))),
+                false => Ok(None),
             }
-        }
-        Ok(commit_alone(self, request, Way::Slowly)?.unwrap_or_default())
+        })
     }
 }

@@ -106,7 +106,7 @@ impl Engine {
             return Ok(Progress::Waiting);
         };
         let standing = Standing::of(&opened, Some(&reader));
-        let next = match State::of(opened) {
+        let next = match State::of(opened, self.options.thresholds) {
             Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
             loaded => loaded?.0,
         };

@@ -20,9 +20,6 @@ use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::guards::Maintenance;
 use crate::store::state::State;
 
-/// A snapshot leaves this many bytes of messages unfolded, for those that are a little late.
-const MARGIN: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
-
 pub(crate) struct BaseExport {
     /// It is thin only on its way out of a store.
     pub(crate) graph: SceneGraph,
@@ -52,7 +49,8 @@ fn hidden_undos(state: &State, base: &Base) -> Vec<UndoFlag> {
 impl BaseExport {
     /// The store's base, as one that all replicas are to have. `None` if that is the empty scene.
     pub(crate) fn of_base(state: &State) -> Result<Option<Self>> {
-        let (graph, base) = (state.log.archive().base_graph()?, Base::clone(&state.ledger.base));
+        let (graph, base) =
+            (state.log.archive().base_graph()?.with_refs(), Base::clone(&state.ledger.base));
         let undos = hidden_undos(state, &base);
         // Replicas take messages past the usual limit only after what has led there.
         let is_bare = base.ids.is_empty()
@@ -71,8 +69,8 @@ impl BaseExport {
         has_last_writes: bool,
     ) -> Result<Option<Self>> {
         let (State { ledger, .. }, mut window) = (state, state.window.clone());
-        window.remember_rewind(MARGIN);
-        window.trim_within(4 * MARGIN);
+        window.remember_rewind(state.log.thresholds.snapshot_margin);
+        window.trim_within(4 * state.log.thresholds.snapshot_margin);
         // Without last writes, it takes in the entries that need them.
         let needs =
             |message: &&Message| !has_last_writes && window.floor().needs_last_writes(message);

@@ -15,7 +15,6 @@ use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::schedule::Backlog;
 use crate::store::state::State;
-use crate::store::state::log::Log;
 
 /// A sweep removes this many large files before it gives way.
 const LEAST_SWEPT: u32 = 8;
@@ -110,7 +109,7 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     drop((writer, head, untrimmed));
 
     let (archive, image) = or_clean_up(engine, write_volumes(engine, &state, repair))?;
-    let (log, position) = (Log::new(archive, &state.ledger), state.ledger.count);
+    let (log, position) = (state.log.over(archive, &state.ledger), state.ledger.count);
     // The head follows history at once, so that a later failure archives nothing twice.
     let mut writer = maintenance.writer();
     let head = engine.head();

@@ -10,11 +10,9 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
+use crate::store::engine::optimistic::retry;
 use crate::store::engine::tally::{Appended, Tally};
 use crate::store::state::off_lock_replay::OffLockReplay;
-
-/// Writers wait for the attempt with this number, so that none of them can store one of its messages.
-const LAST_ATTEMPT: u32 = 3;
 
 /// Returns the spill, and whether it was published. `acks` are those of an earlier attempt.
 fn attempt(
@@ -66,28 +64,28 @@ pub(crate) fn run(
     let (engine, before) = (maintenance.engine(), tally.appended);
     let patience = engine.schedule().stretch();
     let batches = &mut until_due(engine, batches);
-    let mut merge = || {
-        let (first, mut is_published) = attempt(maintenance, batches, &[], tally, false)?;
-        let (mut fault, mut attempts) = (None, 1);
-        while !is_published {
-            attempts += 1;
-            let (entries, wait) = (&mut first.read_back(), attempts >= LAST_ATTEMPT);
-            let again = |tally: &mut Tally| attempt(maintenance, entries, &first.acks, tally, wait);
-            let (spill, has_published) = tally.recount(before, again)?;
-            (fault, is_published) = (spill.fault, has_published);
-        }
-        if attempts > 1 {
-            // The later attempts did not see the duplicates.
-            let Appended { stored, duplicates, .. } = &mut tally.appended;
-            *duplicates +=
-                first.duplicates_before(*stored + *duplicates - before.stored - before.duplicates);
-            if let Some(Error::Conflict { id, .. }) = fault {
-                fault = Some(tally.conflict(id));
-            }
-        }
-        Ok(fault.or(first.fault))
-    };
-    let fault = or_clean_up(engine, merge())?;
+    // The stream can be read only once, so later attempts read what the first has stored.
+    let mut first: Option<Spill> = None;
+    let fault = retry(|writers_wait| {
+        let Some(first) = &first else {
+            let (spill, is_published) = attempt(maintenance, batches, &[], tally, writers_wait)?;
+            return Ok(is_published.then_some(first.insert(spill).fault.clone()));
+        };
+        let entries = &mut first.read_back();
+        let again =
+            |tally: &mut Tally| attempt(maintenance, entries, &first.acks, tally, writers_wait);
+        let (spill, true) = tally.recount(before, again)? else { return Ok(None) };
+        // This attempt did not see the duplicates.
+        let Appended { stored, duplicates, .. } = &mut tally.appended;
+        *duplicates +=
+            first.duplicates_before(*stored + *duplicates - before.stored - before.duplicates);
+        Ok(Some(match spill.fault {
+            Some(Error::Conflict { id, .. }) => Some(tally.conflict(id)),
+            fault => fault.or(first.fault.clone()),
+        }))
+    });
+    drop(first);
+    let fault = or_clean_up(engine, fault)?;
     drop(patience);
     sweep_all(maintenance)?;
     retention::run(maintenance)?;

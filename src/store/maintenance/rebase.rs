@@ -82,7 +82,7 @@ impl Rebased {
             archive.finish_rebase(&image)?;
             archive.prepare_snapshot(&header, &image)?;
         }
-        let state = State { log: Log::new(archive, &state.ledger), ..state };
+        let state = State { log: state.log.over(archive, &state.ledger), ..state };
         Ok(Prepared { state, covered, header, repack })
     }
 }

@@ -27,7 +27,6 @@ use crate::store::engine::admit::Staging;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
-use crate::store::state::log::Log;
 use crate::store::state::rebuild::from_history;
 use crate::store::state::replay::Effort;
 
@@ -104,7 +103,7 @@ pub(super) fn with_base(
     let (mut archive, base_values) =
         old.log.archive().rebased(graph, touches, Unknown::Store, None, parts, ledger.count)?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
-    let (log, undos) = (Log::new(archive, &ledger), undos.without(|id| ledger.base.holds(id)));
+    let (log, undos) = (old.log.over(archive, &ledger), undos.without(|id| ledger.base.holds(id)));
     let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
     Ok((State { ledger, undos, window, log }, base_values))
 }

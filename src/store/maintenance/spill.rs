@@ -22,7 +22,6 @@ use crate::store::engine::admit::{Outcome, Request, Staging};
 use crate::store::engine::guards::Writer;
 use crate::store::engine::tally::Tally;
 use crate::store::state::State;
-use crate::store::state::log::Log;
 use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::rebuild::{RunningReplay, from_history};
 use crate::store::state::replay::{add_undos, find};
@@ -58,7 +57,8 @@ pub(super) struct Spill {
 impl Spill {
     pub(super) fn new(start: Arc<State>, acks: Vec<Str>) -> Result<Self> {
         let archive = start.archive_tail()?;
-        let state = State { log: Log::new(archive.clone(), &start.ledger), ..State::clone(&start) };
+        let state =
+            State { log: start.log.over(archive.clone(), &start.ledger), ..State::clone(&start) };
         let (parts, added, duplicates, fault) = Default::default();
         Ok(Self { start, archive, parts, bytes: 0, added, acks, duplicates, state, fault })
     }
@@ -103,7 +103,7 @@ impl Spill {
         (*parts, *bytes) = written?;
         let mut archive = archive.refreshed();
         archive.parts.extend(parts.iter().cloned());
-        *log = Log::new(archive, ledger);
+        *log = log.over(archive, ledger);
         Ok(result)
     }
 
@@ -206,7 +206,7 @@ impl Spill {
         let own = self.state.undos.all().filter(|flag| flag.position > others.count);
         let own = own.map(|flag| UndoFlag { position: flag.position + shift, ..flag.clone() });
         let undos = UndoFlags::new(head.undos.all().cloned().chain(own), prepared.undos.targets());
-        let log = Log::new(archive.refreshed(), &ledger);
+        let log = self.start.log.over(archive.refreshed(), &ledger);
         Ok(State { ledger, undos, window: prepared.window, log })
     }
 
@@ -228,7 +228,7 @@ impl Spill {
                 state.log.archive().with_state(&saved, floor, new_ids, Unknown::Leave)?;
             archive.prepare_snapshot(&header, &image)?;
             writer.or_poison(archive.publish_snapshot())?;
-            state.log = Log::new(archive, &state.ledger);
+            state.log = state.log.over(archive, &state.ledger);
         }
         writer.trim_journal(covered, &header, Change::Rewrite)?;
         writer.publish(Arc::new(state), None);

@@ -52,7 +52,11 @@ pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Resu
         undos: UndoFlags::new([], undos.targets()),
         later_undos: later_undos.into_iter().peekable(),
         is_reached: false,
-        previous: Previous { position: 0, cut: None, graph: log.archive().base_graph()? },
+        previous: Previous {
+            position: 0,
+            cut: None,
+            graph: log.archive().base_graph()?.with_refs(),
+        },
         index: None,
         replayed: 0,
     };
@@ -97,7 +101,8 @@ impl Check<'_> {
         let Self { log, undos, previous: Previous { position, cut, graph }, index, .. } = self;
         let (after, or_later_than, up_to) = (cut.clone(), Some(*position), next.cut.clone());
         let new = Selection { position: next.position, after, or_later_than, up_to, nodes: None };
-        let mut entries = Sorted::of(log, new).map(|record| Ok(record?.message)).peekable();
+        let mut entries =
+            Sorted::of(log, new).map(|record| Ok(record?.with_refs().message)).peekable();
         let mut graph = (!self.is_reached).then(|| graph.clone());
         graph.iter_mut().for_each(|graph| graph.bound_untraced(cut.as_ref()));
         while let Some(cut) = cut
@@ -146,6 +151,7 @@ impl Check<'_> {
 
 #[cfg(test)]
 mod tests {
+    use crate::simulator::small::SMALL;
     use std::sync::Arc;
 
     use super::*;
@@ -159,7 +165,7 @@ mod tests {
     /// Six graphs, each made stale by the entries after it. The `wrong` one has a wrong value.
     fn checked(shared: fn(u64) -> Operation, wrong: u64) -> Result<()> {
         let (ledger, window) = (Ledger::default(), Window::new(None, SceneGraph::new()));
-        let log = Log::new(Archive::scratch(Default::default()), &ledger);
+        let log = Log::new(Archive::scratch(Default::default()), &ledger, SMALL);
         let mut state = State { ledger, undos: UndoFlags::default(), window, log };
         let sent = |session: &str, n: u64| {
             let (id, time) = (format!("{session}:{n}"), fastrand::Rng::with_seed(n).f64());
@@ -176,7 +182,7 @@ mod tests {
             let floor = Some((state.ledger.count, cut.key(), &graph));
             let archive = state.log.archive().with_entries(state.log.tail(), floor)?;
             assert_eq!(archive.parts[0].index()?.graphs.len() as u64, round);
-            state.log = Log::new(archive, &state.ledger);
+            state.log = state.log.over(archive, &state.ledger);
         }
         check(&state, &mut Audit::begin(state.log.archive())?)
     }

@@ -1,5 +1,6 @@
 //! Builds a sound state, in memory, from the readable parts of a damaged store.
 
+use crate::store::thresholds::Thresholds;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -205,7 +206,7 @@ impl<'a> ReadableEntries<'a> {
         // Positions have changed, and entries may be lost, so nothing is known of the remote.
         ledger.sync = ledger.sync.with_link(None);
 
-        let log = Log::new(archive, &ledger);
+        let log = Log::new(archive, &ledger, Thresholds::DEFAULT);
         let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
         let (mut state, archived) = (State { ledger, undos, window, log }, saved.ledger.count);
         let recent = tail.records.iter().map(|record| &record.message);

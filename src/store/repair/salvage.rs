@@ -1,5 +1,6 @@
 //! Making a new store of what is left of a damaged one.
 
+use crate::store::thresholds::Thresholds;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
@@ -59,7 +60,7 @@ pub(crate) fn salvage(source: &Path, destination: &Path) -> Result<Salvaged> {
     let copy = |state: &State, losses| {
         back_up(state, destination).map(|()| Salvaged { entries: state.ledger.count, losses })
     };
-    match verify::run(source) {
+    match verify::run(source, Thresholds::DEFAULT) {
         Ok((verified, _)) if verified.beside_writer => {
             Err(Error::Locked { path: source.path().into() })
         }

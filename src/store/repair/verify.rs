@@ -1,5 +1,6 @@
 //! Checking a store from end to end.
 
+use crate::store::thresholds::Thresholds;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -42,20 +43,20 @@ pub struct Verified {
     pub divergences: Vec<Divergence>,
 }
 
-pub(crate) fn verify(folder: &Folder) -> Result<Verified> {
-    Ok(run(folder)?.0)
+pub(crate) fn verify(folder: &Folder, thresholds: &'static Thresholds) -> Result<Verified> {
+    Ok(run(folder, thresholds)?.0)
 }
 
 /// Returns the store's state too.
-pub(crate) fn run(folder: &Folder) -> Result<(Verified, State)> {
-    let mut outcomes = (1..ATTEMPTS).map(|_| attempt(folder));
+pub(crate) fn run(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified, State)> {
+    let mut outcomes = (1..ATTEMPTS).map(|_| attempt(folder, thresholds));
     let outcome = outcomes.find(|outcome| !matches!(outcome, Err(Error::Pruned { .. })));
-    outcome.unwrap_or_else(|| attempt(folder))
+    outcome.unwrap_or_else(|| attempt(folder, thresholds))
 }
 
-fn attempt(folder: &Folder) -> Result<(Verified, State)> {
+fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified, State)> {
     let (opened, reader) = reader::open(folder, reader::PATIENCE)?;
-    let mut state = State::load(opened.saved, opened.floor, opened.archive);
+    let mut state = State::load(opened.saved, opened.floor, opened.archive, thresholds);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
     };

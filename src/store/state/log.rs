@@ -3,6 +3,8 @@
 //! What comes from history may be thin, unless a function says otherwise. Folded entries that its
 //! files still hold never get past this module.
 
+use crate::storage::blobs::unresolved::Unresolved;
+use crate::store::thresholds::Thresholds;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -36,11 +38,12 @@ pub(crate) struct Log {
     archived_ids: IdSet,
     tail: imbl::Vector<Arc<Commit>>,
     cached: Arc<Mutex<Option<CachedBlock>>>,
+    pub(crate) thresholds: &'static Thresholds,
 }
 
 impl Log {
     /// The log of an archive that holds all that `ledger` counts.
-    pub(crate) fn new(archive: Archive, ledger: &Ledger) -> Self {
+    pub(crate) fn new(archive: Archive, ledger: &Ledger, thresholds: &'static Thresholds) -> Self {
         Self {
             archive: Arc::new(archive),
             base: ledger.base.clone(),
@@ -48,7 +51,13 @@ impl Log {
             archived_ids: ledger.ids.clone(),
             tail: imbl::Vector::new(),
             cached: Arc::default(),
+            thresholds,
         }
+    }
+
+    /// As `new`, for the same store.
+    pub(crate) fn over(&self, archive: Archive, ledger: &Ledger) -> Self {
+        Self::new(archive, ledger, self.thresholds)
     }
 
     pub(crate) fn archive(&self) -> &Archive {
@@ -82,7 +91,7 @@ impl Log {
             *first = Arc::new(Commit { records: records.cloned().collect(), ..Commit::default() });
         }
         let (archive, base, cached) = (Arc::new(archive), self.base.clone(), Arc::default());
-        Self { archive, base, archived_count: count, archived_ids, tail, cached }
+        Self { archive, base, archived_count: count, archived_ids, tail, cached, ..*self }
     }
 
     /// The tail, less the commits that end before `position`.
@@ -271,7 +280,7 @@ impl Log {
                 Err(error @ Error::Damaged { .. }) => _ = damage.get_or_insert(error),
                 records => {
                     for record in records?.iter().filter(has_id) {
-                        found.push(self.resolved(record.clone())?);
+                        found.push(self.resolved(Unresolved::new(record.clone()))?);
                     }
                 }
             }
@@ -285,7 +294,8 @@ impl Log {
     }
 
     #[inline]
-    pub(crate) fn resolved(&self, record: Record) -> Result<Record> {
+    pub(crate) fn resolved(&self, record: Unresolved<Record>) -> Result<Record> {
+        let record = record.with_refs();
         Ok(Record { message: self.resolver().message(record.message)?, ..record })
     }
 

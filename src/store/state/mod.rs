@@ -15,6 +15,7 @@ pub(crate) mod sorted;
 pub(crate) mod undo;
 pub(crate) mod write_index;
 
+use crate::store::thresholds::Thresholds;
 use std::sync::Arc;
 
 use self::log::Log;
@@ -43,16 +44,26 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn load(saved: Saved, floor: SceneGraph, archive: Archive) -> Self {
+    pub(crate) fn load(
+        saved: Saved,
+        floor: SceneGraph,
+        archive: Archive,
+        thresholds: &'static Thresholds,
+    ) -> Self {
         let undos = UndoFlags::new(saved.undos, saved.targets);
         let mut window = Window::new(saved.cut, floor);
         window.extend(saved.window, &undos, &mut |_, _, _| {});
-        Self { log: Log::new(archive, &saved.ledger), ledger: saved.ledger, undos, window }
+        Self {
+            log: Log::new(archive, &saved.ledger, thresholds),
+            ledger: saved.ledger,
+            undos,
+            window,
+        }
     }
 
     /// Replays the tail too. Also returns whether that needed history.
-    pub(crate) fn of(opened: Opened) -> Result<(Self, bool)> {
-        let mut state = Self::load(opened.saved, opened.floor, opened.archive);
+    pub(crate) fn of(opened: Opened, thresholds: &'static Thresholds) -> Result<(Self, bool)> {
+        let mut state = Self::load(opened.saved, opened.floor, opened.archive, thresholds);
         let tail = opened.tail.map(|tail| tail.commit).filter(|commit| !commit.is_empty());
         let replayed =
             tail.map(|tail| state.advance(Arc::new(tail), Effort::Any, &mut |_, _, _| {}));
@@ -131,7 +142,7 @@ impl State {
 
     /// Whether storing `messages` would replay much more than them.
     pub(crate) fn needs_replay(&self, messages: &[&Message]) -> bool {
-        if are_timely(&self.window, messages.iter().copied()) {
+        if are_timely(&self.log, &self.window, messages.iter().copied()) {
             return false;
         }
         let mut seen = foldhash::HashSet::default();
@@ -168,7 +179,7 @@ impl State {
     pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
         match self.window.cut() {
             None => Ok(self.window.floor().clone()),
-            Some(_) => self.log.resolver().graph(&self.log.archive().base_graph()?),
+            Some(_) => self.log.resolver().graph(&*self.log.archive().base_graph()?),
         }
     }
 }

@@ -20,8 +20,6 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
 use crate::storage::history::summary::Bounds;
 
-/// How many late entries are put into an archived graph at a time.
-const MENDED_AT_ONCE: usize = if cfg!(test) { 16 } else { 4096 };
 /// With more late writes than this to nodes that were written later, every node is replayed instead.
 const MOST_CONTESTED: usize = 1024;
 
@@ -38,13 +36,13 @@ impl<'a> Floor<'a> {
     }
 
     pub(crate) fn of_base(log: &'a Log) -> Result<Self> {
-        Ok(Self::new(log, None, log.archive().base_graph()?))
+        Ok(Self::new(log, None, log.archive().base_graph()?.with_refs()))
     }
 
     /// That of the base, if there is no graph.
     pub(crate) fn of_archived(log: &'a Log, graph: Option<&Graph>) -> Result<Self> {
         match graph {
-            Some(graph) => Ok(Self::new(log, graph.cut.clone(), graph.graph()?)),
+            Some(graph) => Ok(Self::new(log, graph.cut.clone(), graph.graph()?.with_refs())),
             None => Self::of_base(log),
         }
     }
@@ -95,10 +93,14 @@ impl<'a> Floor<'a> {
         let mut late = log.records_where(graph.position + 1..=position, reaches).filter(|record| {
             record.as_ref().map_or(true, |record| Some(record.key()) <= cut.as_ref())
         });
-        let (mut window, notes) = (Window::new(cut.clone(), graph.graph()?), &mut |_: &_, _, _| {});
+        let (mut window, notes) =
+            (Window::new(cut.clone(), graph.graph()?.with_refs()), &mut |_: &_, _, _| {});
         let (mut contested, mut least, mut count) = (HashSet::default(), None, 0);
         loop {
-            let messages = late.by_ref().take(MENDED_AT_ONCE).map(|record| Ok(record?.message));
+            let messages = late
+                .by_ref()
+                .take(log.thresholds.mended_at_once)
+                .map(|record| Ok(record?.with_refs().message));
             let messages = messages.collect::<Result<Vec<_>>>()?;
             if messages.is_empty() {
                 break;
@@ -194,7 +196,7 @@ impl<'a> Floor<'a> {
         is_within: impl Fn(&SortKey) -> bool,
     ) -> Result<()> {
         for record in Sorted::new(log, self.cut.as_ref(), position) {
-            let message = record?.message;
+            let message = record?.with_refs().message;
             if !is_within(message.key()) {
                 break;
             }

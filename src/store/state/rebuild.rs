@@ -97,7 +97,7 @@ pub(crate) fn from_history(
     notes: Notes,
 ) -> Result<Window> {
     let (mut rebuild, mut entries) = Rebuild::new(log, undos, position, reach)?;
-    entries.try_for_each(|record| rebuild.take(record?.message, undos, notes))?;
+    entries.try_for_each(|record| rebuild.take(record?.with_refs().message, undos, notes))?;
     rebuild.finish(undos, notes)
 }
 
@@ -135,7 +135,7 @@ impl<'a> RunningReplay<'a> {
             while let Some(record) =
                 old.next_if(|next| next.as_ref().map_or(true, |r| is_due(r.key())))
             {
-                rebuild.take(record?.message, undos, notes)?;
+                rebuild.take(record?.with_refs().message, undos, notes)?;
             }
             new.map(|new| rebuild.take(new, undos, notes)).transpose()?;
         }

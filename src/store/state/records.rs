@@ -1,5 +1,6 @@
 //! Entries in arrival order, read as they are asked for.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -121,9 +122,10 @@ impl Records {
         wanted: impl Fn(&Record) -> bool,
     ) -> Option<Result<Record>> {
         loop {
-            let record = self.find(|record| record.as_ref().map_or(true, &wanted))?;
+            let record =
+                self.find(|record| record.as_ref().map_or(true, |record| wanted(record)))?;
             if !record.as_ref().is_ok_and(|record| record.message.has_refs()) {
-                return Some(record);
+                return Some(record.map(Unresolved::with_refs));
             }
             let whole = record.and_then(|record| self.log.resolved(record));
             if whole.as_ref().map_or(true, &wanted) {
@@ -134,14 +136,14 @@ impl Records {
 }
 
 impl Iterator for Records {
-    type Item = Result<Record>;
+    type Item = Result<Unresolved<Record>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let is_wanted =
                 |r: &Record| self.positions.contains(&r.position) && self.log.is_live(r);
             if let Some(record) = self.current.find(is_wanted) {
-                return Some(Ok(record));
+                return Some(Ok(Unresolved::new(record)));
             }
             match self.next_run()? {
                 Ok(run) => self.current = run.into_iter(),

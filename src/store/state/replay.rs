@@ -17,12 +17,6 @@ use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::order::window::{LONGEST_MARGIN, Window};
 use crate::scene::graph::SceneGraph;
 
-/// A rewind of up to this many bytes, or as many as its changes have, is not worth avoiding. Tests
-/// with few messages must take the other ways too.
-const SHORT_REWIND: u64 = if cfg!(test) { 1 << 8 } else { 8 << 10 };
-/// A quick replay takes up to this many bytes, or four times as many as its changes have.
-const QUICK_REPLAY: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
-
 /// How long a replay may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effort {
@@ -83,18 +77,21 @@ pub(crate) fn add_undos(
 }
 
 /// Whether messages of this `weight`, none of which sorts before `least`, need only a short rewind.
-fn is_near(window: &Window, least: &SortKey, weight: u64) -> bool {
-    window.rewind_weight(least).is_some_and(|rewind| rewind <= weight.max(SHORT_REWIND))
+fn is_near(log: &Log, window: &Window, least: &SortKey, weight: u64) -> bool {
+    window
+        .rewind_weight(least)
+        .is_some_and(|rewind| rewind <= weight.max(log.thresholds.short_rewind))
 }
 
 /// Whether taking `messages` can neither fail nor be declined.
 pub(crate) fn are_timely<'a>(
+    log: &Log,
     window: &Window,
     mut messages: impl Iterator<Item = &'a Message> + Clone,
 ) -> bool {
     let (least, weight) =
         (messages.clone().map(Message::key).min(), messages.clone().map(Message::size));
-    least.is_none_or(|least| is_near(window, least, weight.sum()))
+    least.is_none_or(|least| is_near(log, window, least, weight.sum()))
         && !messages.any(Message::has_meta)
 }
 
@@ -121,9 +118,10 @@ impl Replay<'_> {
         changes.extend(flipped);
         changes.sort_by(|a, b| a.message.law_order(&b.message));
         let weight = records.iter().map(|record| record.message.size()).sum();
-        let far = changes.partition_point(|c| !is_near(self.window, c.message.key(), weight));
+        let far =
+            changes.partition_point(|c| !is_near(self.log, self.window, c.message.key(), weight));
         let most = match self.effort {
-            Effort::Quick | Effort::Trial => QUICK_REPLAY.max(4 * weight),
+            Effort::Quick | Effort::Trial => self.log.thresholds.quick_replay.max(4 * weight),
             Effort::Any => u64::MAX,
         };
         let mut replayed = Replayed::InMemory;
@@ -158,7 +156,8 @@ impl Replay<'_> {
     ) -> Result<Option<Replayed>> {
         let Self { log, ledger, undos, window, effort } = self;
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
-        let (needing_history, weight) = (plan.needing_history(window), plan.weight(window));
+        let (needing_history, weight) =
+            (plan.needing_history(window), plan.weight(window, log.thresholds.splice_cost));
         // A rewind that costs little more leaves points, which make the next one short.
         let rewind = changes.first().and_then(|first| window.rewind_weight(first.message.key()));
         if rewind.is_some_and(|rewind| rewind <= 2 * weight) {

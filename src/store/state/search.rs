@@ -127,7 +127,7 @@ pub(crate) fn first_write(
     let tested = selection.clone();
     let records = log.records(ALL).in_blocks(move |block| Ok(tested.may_have(block.stamps()?)));
     for record in records.only_on(key.into()) {
-        let message = record?.message;
+        let message = record?.with_refs().message;
         let mut ops = message.ops().iter().filter(|op| op.key() == key);
         if selection.has(&message) && ops.any(|op| op.hides_paths() || op.names_path(path)) {
             return Ok(Some(selection.time(&message)));

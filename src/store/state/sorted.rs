@@ -1,5 +1,6 @@
 //! A store's entries in the law's order.
 
+use crate::storage::blobs::unresolved::Unresolved;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
@@ -15,9 +16,6 @@ use crate::message::SortKey;
 use crate::storage::history::part::{Block, Part};
 use crate::storage::history::summary::Bounds;
 
-/// Past this many entries in memory, the blocks whose next entries are due last are put back. That
-/// suits writers with clocks of their own, whose entries share blocks and sort far apart.
-const MOST_HELD: usize = if cfg!(test) { 8 } else { 1 << 15 };
 /// A block stays after this many reads, so that time stays in proportion whatever the order.
 const MOST_READS: u8 = 4;
 
@@ -128,8 +126,14 @@ impl Sorted {
         let tail = log.tail().take_while(|record| record.position <= selection.position);
         let tail = tail.filter(|record| selection.wants(record)).cloned().collect();
         let (unread, runs) = Default::default();
-        let mut sorted =
-            Self { log: log.clone(), selection, unread, runs, held: 0, most_held: MOST_HELD };
+        let mut sorted = Self {
+            log: log.clone(),
+            selection,
+            unread,
+            runs,
+            held: 0,
+            most_held: log.thresholds.sorted_entries,
+        };
         sorted.await_all(parts);
         sorted.add(tail, None);
         sorted
@@ -153,7 +157,7 @@ impl Sorted {
         let (runs, mut unread) = (std::mem::take(&mut self.runs).into_sorted_vec(), Vec::new());
         self.held = 0;
         for mut run in runs.into_iter().rev() {
-            let source = run.source.take_if(|_| self.held > MOST_HELD / 2);
+            let source = run.source.take_if(|_| self.held > self.log.thresholds.sorted_entries / 2);
             if let Some(((block, reads), least)) = source.zip(run.next_key().cloned()) {
                 unread.push(Unread { least, source: Source::Block(block, reads) });
             } else {
@@ -161,7 +165,7 @@ impl Sorted {
                 self.runs.push(run);
             }
         }
-        self.most_held = MOST_HELD.max(self.held + self.held / 2);
+        self.most_held = self.log.thresholds.sorted_entries.max(self.held + self.held / 2);
         self.await_all(unread);
     }
 
@@ -207,7 +211,7 @@ impl Sorted {
 }
 
 impl Iterator for Sorted {
-    type Item = Result<Record>;
+    type Item = Result<Unresolved<Record>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if let Err(error) = self.read_what_is_due() {
@@ -219,6 +223,6 @@ impl Iterator for Sorted {
         if run.records.is_empty() {
             PeekMut::pop(run);
         }
-        record.map(Ok)
+        record.map(Unresolved::new).map(Ok)
     }
 }

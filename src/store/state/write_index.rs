@@ -217,7 +217,7 @@ impl WriteIndex {
         let selection = Selection { position, after: cut.clone(), up_to, ..Selection::default() };
         let mut index = Self { log: log.clone(), cut, floor, nodes: HashMap::default() };
         for record in Sorted::of(log, selection) {
-            let message = record?.message;
+            let message = record?.with_refs().message;
             if undos.undone_at(message.id()).is_none() {
                 index.add(&message)?;
             }
@@ -234,10 +234,7 @@ impl WriteIndex {
     fn readable(&self, message: &Message) -> Result<Message> {
         let needs_value =
             |op: &Operation| op.hides_paths() || (!is_overwrite(op.otype) && op.value.has_refs());
-        match message.has_refs() && message.ops().iter().any(needs_value) {
-            true => self.log.resolver().message(message.clone()),
-            false => Ok(message.clone()),
-        }
+        self.log.resolver().message_if(message, needs_value)
     }
 
     pub(crate) fn add(&mut self, message: &Message) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::scene::patch::Patch;
 use crate::storage::codec::{LargeValue, Packing, kind, layout, uncompressed};
 use crate::storage::codec::{decode_graph, decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_graph, encode_names, encode_patch};
-use crate::value::blob::BlobRef;
+use crate::value::blob_ref::BlobRef;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
 const REFERENCE: BlobRef = BlobRef { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };
@@ -18,7 +18,7 @@ fn scene(messages: &[Message]) -> SceneGraph {
 }
 
 fn unresolved() -> Message {
-    let value = Object::from([("mesh", Value::standing_for(REFERENCE)), ("n", 1.into())]);
+    let value = Object::from([("mesh", Value::from(REFERENCE)), ("n", 1.into())]);
     let ops = Ops::from_iter([Operation::node_insert("leg", "Box").with_value(value)]);
     Message::with_refs(message(20, []).key().clone(), Default::default(), 0.5, ops).unwrap()
 }
@@ -109,7 +109,7 @@ fn damage_to_a_large_value_changes_its_hash() {
 
 #[test]
 fn a_large_value_cannot_refer_to_another() {
-    let fault = LargeValue::of(&[Value::standing_for(REFERENCE)].into()).value().unwrap_err();
+    let fault = LargeValue::of(&[Value::from(REFERENCE)].into()).value().unwrap_err();
     assert_eq!(fault.to_string(), "a large value refers to another");
 }
 

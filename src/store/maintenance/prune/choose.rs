@@ -180,7 +180,7 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
     while remaining > 0
         && let Some(record) = sorted.next().transpose()?
     {
-        let record = Record { message: folded.with_paths(&record.message)?, ..record };
+        let record = Record { message: folded.with_paths(&record.message)?, ..record.with_refs() };
         let (message, is_older) = (&record.message, record.position <= last);
         let mut uses = message.footprint(folded.graph.unresolved());
         remaining -= u64::from(is_older);

@@ -119,7 +119,7 @@ fn write(
     let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
     archive.parts = parts.filter(|part| part.bounds.entries > 0).map(Arc::new).collect();
     archive.graphs.rebased_at = count;
-    let log = Log::new(archive, &pruned.ledger);
+    let log = pruned.log.over(archive, &pruned.ledger);
     let parts = lighter_parts(&log, &mut budget, folded.count() == 0)?;
     let (archive, base_values) = log.archive().rebased(
         folded.graph.unresolved(),

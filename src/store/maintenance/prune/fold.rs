@@ -35,7 +35,8 @@ pub(crate) struct Folded<'a> {
 impl<'a> Folded<'a> {
     /// It has taken nothing yet.
     pub(super) fn new(state: &'a State) -> Result<Self> {
-        let graph = LazyGraph::new(state.log.archive().base_graph()?, state.log.resolver());
+        let graph =
+            LazyGraph::new(state.log.archive().base_graph()?.with_refs(), state.log.resolver());
         Ok(Self::on(state, graph, Base::clone(&state.ledger.base)))
     }
 
@@ -61,10 +62,7 @@ impl<'a> Folded<'a> {
 
     /// `message`, with the large values that hide which properties it writes.
     pub(super) fn with_paths(&self, message: &Message) -> Result<Message> {
-        match message.has_refs() && message.ops().iter().any(Operation::hides_paths) {
-            true => self.state.log.resolver().message(message.clone()),
-            false => Ok(message.clone()),
-        }
+        self.state.log.resolver().message_if(message, Operation::hides_paths)
     }
 
     /// It spares those whose writes a late replacement, which stays, brings back.

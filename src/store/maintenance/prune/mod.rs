@@ -4,6 +4,7 @@ pub(crate) mod choose;
 pub(crate) mod files;
 pub(crate) mod fold;
 
+use crate::store::engine::optimistic::retry;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -26,8 +27,6 @@ use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::replay::Effort;
 
-/// Writers wait for the attempt with this number, so that it cannot be overtaken.
-const LAST_ATTEMPT: u32 = 3;
 /// A base takes some room however little it holds, and a small store must still be able to get one.
 const TOLERATED_GROWTH: u64 = 1 << 20;
 
@@ -154,17 +153,16 @@ fn attempt(
 
 /// Folds nothing unless at least `least` entries can go.
 pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Result<PruneReport> {
-    let (engine, start, mut attempts) = (maintenance.engine(), Instant::now(), 0);
+    let (engine, start) = (maintenance.engine(), Instant::now());
     let (path, _patience) = (engine.folder().path(), engine.schedule().stretch());
-    let report = loop {
-        attempts += 1;
-        let outcome = attempt(maintenance, goal, least, attempts >= LAST_ATTEMPT);
-        let outcome = or_clean_up(engine, outcome);
-        match outcome.inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))? {
-            Some(report) => break report,
-            None => discard_unused(engine)?,
+    let report = retry(|writers_wait| {
+        let report = or_clean_up(engine, attempt(maintenance, goal, least, writers_wait))
+            .inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))?;
+        if report.is_none() {
+            discard_unused(engine)?;
         }
-    };
+        Ok(report)
+    })?;
     let PruneReport { folded, kept, .. } = report;
     if folded < least {
         log::debug!("{path:?}: a prune folded nothing");

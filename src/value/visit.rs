@@ -1,27 +1,9 @@
-//! Large values, which a store keeps once and apart, and the references that stand in for them.
-//!
-//! A message or a graph is *thin* if it holds references. Thin ones never leave the store.
-
-use crate::Object;
-use std::ops::Range;
+//! Finding and replacing the blob references and the large parts inside a value.
 
 use super::Value;
-use super::array::Array;
+use super::blob_ref::{BlobRef, LARGE};
+use crate::Object;
 use crate::error::Result;
-
-/// A value is large from this size as MessagePack.
-pub(crate) const LARGE: usize = 64 << 10;
-
-/// Where a large value is stored, and what it must be.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct BlobRef {
-    pub(crate) hash: [u8; 32],
-    /// The value's size as MessagePack.
-    pub(crate) size: u64,
-    pub(crate) pack: u64,
-    /// Its bytes, in the pack as that was first written.
-    pub(crate) span: Range<u64>,
-}
 
 /// What to do with one part of a value.
 pub(crate) enum Visit {
@@ -34,14 +16,9 @@ pub(crate) enum Visit {
 pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&Value) -> Result<Visit>;
 
 impl Value {
-    /// It passes for an empty array, which no code outside the store can tell it from.
-    pub(crate) fn standing_for(reference: BlobRef) -> Self {
-        Self::Array(Array::standing_for(reference))
-    }
-
     #[inline]
     pub(crate) fn reference(&self) -> Option<&BlobRef> {
-        self.as_array()?.reference()
+        if let Self::Blob(reference) = self { Some(reference) } else { None }
     }
 
     /// Shows `visit` the values directly inside this one, leaving out packed floats.

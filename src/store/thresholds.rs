@@ -1,0 +1,53 @@
+//! The sizes at which a store changes from one way of working to another. None changes a result.
+
+use crate::order::window::LONGEST_MARGIN;
+
+/// The simulator gives a store small ones, so that a few messages take every path.
+pub(crate) struct Thresholds {
+    /// A rewind of up to this many bytes, or as many as its changes have, is not worth avoiding.
+    pub(crate) short_rewind: u64,
+    /// Writers wait for a replay of up to this many bytes, or four times as many as its changes have.
+    pub(crate) quick_replay: u64,
+    /// About how many times as long it takes to splice a message in as to replay it.
+    pub(crate) splice_cost: u64,
+    /// A batch of a stream ends at this many messages.
+    pub(crate) stream_batch: usize,
+    /// How many entries a read in message order holds, before it puts back the blocks that are due
+    /// last. That suits writers with clocks of their own, whose entries share blocks and sort far apart.
+    pub(crate) sorted_entries: usize,
+    /// How many late entries are put into an archived graph at a time.
+    pub(crate) mended_at_once: usize,
+    /// A diff of positions that are further apart than this takes a seek to each.
+    pub(crate) diff_distance: u64,
+    /// In a scene with fewer nodes than this, a seek is as quick as a search for a few of them.
+    pub(crate) diff_nodes: usize,
+    /// What a seek reads for each node: an archived graph, and up to four times its bytes of entries.
+    pub(crate) seek_bytes_per_node: u64,
+    /// In playback, a replay of more bytes than this is worth avoiding.
+    pub(crate) playback_replay: u64,
+    /// Playback builds an index after this many longer ones, and again after each doubling of that.
+    pub(crate) replays_before_index: u64,
+    /// The bytes of entries that playback keeps for its window. Past that, a seek makes a new one.
+    pub(crate) playback_kept: u64,
+    /// A remote's snapshot leaves this many bytes of messages unfolded, for those that are a little late.
+    #[cfg_attr(not(feature = "sync"), expect(dead_code))]
+    pub(crate) snapshot_margin: u64,
+}
+
+impl Thresholds {
+    pub(crate) const DEFAULT: &Self = &Self {
+        short_rewind: 8 << 10,
+        quick_replay: 256 << 10,
+        splice_cost: 8,
+        stream_batch: 16_384,
+        sorted_entries: 1 << 15,
+        mended_at_once: 4096,
+        diff_distance: 4096,
+        diff_nodes: 1000,
+        seek_bytes_per_node: 64,
+        playback_replay: 4 << 10,
+        replays_before_index: 4,
+        playback_kept: LONGEST_MARGIN,
+        snapshot_margin: 1 << 20,
+    };
+}

@@ -1,0 +1,22 @@
+//! [`BlobRef`]: what a store's files hold in place of a large value.
+
+use std::ops::Range;
+
+/// A value is large from this size as MessagePack. It is then stored once and apart, as a blob.
+pub(crate) const LARGE: usize = 64 << 10;
+
+/// Where a blob is stored, and what it must be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BlobRef {
+    pub(crate) hash: [u8; 32],
+    /// The value's size as MessagePack.
+    pub(crate) size: u64,
+    pub(crate) pack: u64,
+    /// Its bytes, in the pack as that was first written.
+    pub(crate) span: Range<u64>,
+}
+
+impl BlobRef {
+    /// What JSON and MessagePack would show for one. Only a fault in this crate lets one get there.
+    pub(crate) const UNRESOLVED: &str = "<a large value that was not read>";
+}
