@@ -1,11 +1,11 @@
 //! The tests of the law and of a bad network, run again with moves and replaces among their
 //! edits, and with a model that minds the order of nodes and properties too. So are those of series and clips.
 
-#[path = "../suite/excerpts.rs"]
+#[path = "../suite/query/excerpts.rs"]
 mod excerpts;
-#[path = "../suite/law.rs"]
-mod law;
-#[path = "../suite/network.rs"]
+#[path = "../suite/order/model.rs"]
+mod model;
+#[path = "../suite/order/network.rs"]
 mod network;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../suite/support/mod.rs"]

@@ -1,0 +1,5 @@
+//! Clips and MCAP files.
+
+pub mod mcap;
+
+pub mod clips;

@@ -1,0 +1,15 @@
+//! Reading a store's past.
+
+pub mod followers;
+
+pub mod excerpts;
+
+pub mod time;
+
+pub mod series;
+
+pub mod node_reads;
+
+pub mod marks;
+
+pub mod history;
