@@ -1,10 +1,9 @@
 //! What a prune must do. Which entries it may hold back is its own affair, so the model
 //! learns that from a trial on a copy, and then holds the outcome to the promise.
 
-use super::cut::options;
+use super::cut::{STORE, options};
 use super::machine::disk::SimulatedDisk;
 use super::model::Model;
-use super::world::STORE;
 use crate::{Message, PruneStop, Retention};
 
 /// Folds in `model` what the store on `disk` would, if it kept the last `keep` arrivals.

@@ -13,6 +13,9 @@ use crate::simulator::small::verify;
 use crate::storage::io::folder::Folder;
 use crate::{Error, Info, Message, Operation, Options, Retention, Store, VectorClock};
 
+/// Two folders deep, so that creation has a parent to make.
+pub(super) const STORE: &str = "/data/scene";
+
 /// On failure, which promise was broken.
 pub(super) type Judged<T = ()> = Result<T, String>;
 

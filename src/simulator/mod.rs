@@ -1,15 +1,14 @@
 //! The real store on a simulated disk that loses power and fails. docs/durability.md has the
 //! commands.
 //!
-//! `inode`, `medium`, `disk` and `handle` are the machine. `model` says what a store must hold, with
-//! `arrival` for one kind of prune. `messages` and `workload` make up actions, `world` runs them, and
-//! `cut` judges what a power cut leaves. `account`, `reached`, `recording`, `scenarios`, `seeded`,
-//! `threaded`, `tripwire`, `work` and `writers` are further tools, and the other modules are tests.
+//! `machine` is the disk. `model` says what a store must hold, with `arrival` for one kind of prune.
+//! `messages` and `workload` make up actions, `world` runs them, and `cut` judges what a power cut
+//! leaves. The other files here are further tools. The tests are in `tests` and `sync`.
 
 mod account;
 mod arrival;
 mod cut;
-pub(crate) mod machine;
+mod machine;
 mod messages;
 mod model;
 mod reached;
@@ -19,7 +18,7 @@ pub(crate) mod seeded;
 pub(crate) mod small;
 #[cfg(feature = "sync")]
 mod sync;
-pub(crate) mod tests;
+mod tests;
 mod threaded;
 pub(crate) mod tripwire;
 pub(crate) mod work;

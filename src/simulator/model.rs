@@ -139,7 +139,7 @@ impl Model {
         self.folded.iter().chain(self.entries.iter().map(|entry| &entry.message))
     }
 
-    /// The entries' messages, in the law's order.
+    /// The entries' messages, in the message order.
     pub(super) fn sorted(&self) -> Vec<&Message> {
         in_order(self.entries.iter().map(|entry| &entry.message))
     }

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use super::cut::{folder, options};
+use super::cut::{STORE, folder, options};
 use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
 use super::seeded;
-use super::world::STORE;
 use crate::simulator::small::verify;
 use crate::{Error, Message, Object, Operation, Options, Result, Retention, Store, Value};
 

@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::cut::options;
+use super::cut::{STORE, options};
 use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
 use super::tripwire::Tripwire;
-use super::world::STORE;
 use crate::{Message, Operation, Store, VectorClock};
 
 /// With its threads, and a checkpoint due after `entries`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+pub(super) use super::cut::STORE;
 use super::cut::{Judged, Layout, Promise};
 use super::machine::disk::{Moment, SimulatedDisk, Step};
 use super::machine::medium::Medium;
@@ -12,9 +13,6 @@ use super::model::Stage;
 use super::seeded;
 use super::workload::{COPY, Kind};
 use crate::{Error, Events, Result, Store};
-
-/// Two folders deep, so that creation has a parent to make.
-pub(super) const STORE: &str = "/data/scene";
 
 pub(super) struct World {
     pub(super) disk: SimulatedDisk,

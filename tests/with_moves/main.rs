@@ -1,4 +1,4 @@
-//! The tests of the law and of a bad network, run again with moves and replaces among their
+//! The tests of the message order and of a bad network, run again with moves and replaces among their
 //! edits, and with a model that minds the order of nodes and properties too. So are those of series and clips.
 
 #[path = "../suite/query/excerpts.rs"]

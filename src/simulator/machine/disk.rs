@@ -1,17 +1,14 @@
 //! The simulated disk as a store sees it: numbered steps, any of which can be made to fail.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::handle::Handle;
 use super::medium::{Medium, name_of};
 use crate::platform::locks::Mutex;
-use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
 use crate::storage::io::names::JOURNAL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,17 +81,17 @@ pub(crate) struct Moment {
     pub(crate) medium: Medium,
 }
 
-struct Machine {
+pub(super) struct Machine {
     medium: Medium,
     rng: Rng,
     steps: u64,
     rule: Option<Rule>,
-    interlude: Option<Interlude>,
-    read_only: bool,
+    pub(crate) interlude: Option<Interlude>,
+    pub(crate) read_only: bool,
     /// Whether an open file can be neither replaced nor removed.
     keeps_open_files: bool,
     /// An id for each handle.
-    open_files: Vec<u64>,
+    pub(crate) open_files: Vec<u64>,
     locked_files: BTreeSet<u64>,
     /// Whether a reader has ever locked a journal.
     was_journal_shared: bool,
@@ -104,7 +101,7 @@ struct Machine {
 }
 
 #[derive(Clone)]
-pub(crate) struct SimulatedDisk(Arc<Mutex<Machine>>);
+pub(crate) struct SimulatedDisk(pub(super) Arc<Mutex<Machine>>);
 
 impl SimulatedDisk {
     pub(crate) fn new(medium: Medium, seed: u64) -> Self {
@@ -136,7 +133,7 @@ impl SimulatedDisk {
         self.0.lock().keeps_open_files = true;
     }
 
-    fn check_not_in_use(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn check_not_in_use(&self, path: &Path) -> io::Result<()> {
         let Machine { medium, keeps_open_files, open_files, .. } = &*self.0.lock();
         let is_open = medium.find(path).is_ok_and(|id| open_files.contains(&id));
         if *keeps_open_files && is_open { Err(ErrorKind::PermissionDenied.into()) } else { Ok(()) }
@@ -253,7 +250,7 @@ impl SimulatedDisk {
         result
     }
 
-    fn on_path<T: Default>(
+    pub(crate) fn on_path<T: Default>(
         &self,
         call: Call,
         path: &Path,
@@ -265,70 +262,5 @@ impl SimulatedDisk {
             false => succeed(medium),
         };
         self.step((call, name_of(path).into(), grows), succeed, |_, _| {})
-    }
-}
-
-impl Disk for SimulatedDisk {
-    fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        self.on_path(Call::Create, folder, |medium| medium.create_folder(folder))
-    }
-
-    fn open_folder(&self, folder: &Path) -> io::Result<Box<dyn OpenFolder>> {
-        self.on_path(Call::Read, folder, |medium| medium.list(folder))?;
-        Ok(Box::new(SimulatedFolder { disk: self.clone(), path: folder.into() }))
-    }
-}
-
-/// It never moves: that is tested on real folders.
-struct SimulatedFolder {
-    disk: SimulatedDisk,
-    path: PathBuf,
-}
-
-impl OpenFolder for SimulatedFolder {
-    fn list(&self) -> io::Result<Vec<OsString>> {
-        let names = self.disk.on_path(Call::Read, &self.path, |medium| medium.list(&self.path))?;
-        Ok(names.into_iter().map(Into::into).collect())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.disk.on_path(Call::SyncFolder, &self.path, |medium| medium.sync_folder(&self.path))
-    }
-
-    fn metadata(&self, name: &str) -> io::Result<Metadata> {
-        let path = self.path.join(name);
-        self.disk.on_path(Call::Read, &path, |medium| {
-            medium.find(&path).map(|id| Metadata { len: medium.file(id).len() as u64, id })
-        })
-    }
-
-    fn open(&self, name: &str, access: Access) -> io::Result<File> {
-        let (disk, path) = (&self.disk, &self.path.join(name));
-        if access != Access::Read && disk.0.lock().read_only {
-            return Err(ErrorKind::ReadOnlyFilesystem.into());
-        }
-        let is_due = |(start, _): &mut Interlude| name.starts_with(*start);
-        let interlude = disk.0.lock().interlude.take_if(|i| access == Access::Create && is_due(i));
-        interlude.into_iter().for_each(|(_, run)| run());
-        let id = match disk.on_path(Call::Open, path, |medium| medium.find(path)) {
-            Err(error) if error.kind() == ErrorKind::NotFound && access == Access::Create => {
-                disk.on_path(Call::Create, path, |medium| medium.create_file(path))?
-            }
-            found => found?,
-        };
-        disk.0.lock().open_files.push(id);
-        Ok(Arc::new(Handle::new(disk, id, name, access)))
-    }
-
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let (from, to) = (self.path.join(from), self.path.join(to));
-        self.disk.check_not_in_use(&to)?;
-        self.disk.on_path(Call::Rename, &from, |medium| medium.rename(&from, &to))
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        let path = self.path.join(name);
-        self.disk.check_not_in_use(&path)?;
-        self.disk.on_path(Call::Remove, &path, |medium| medium.remove(&path))
     }
 }

@@ -3,7 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use redb::StorageBackend;

@@ -1,6 +1,8 @@
-//! A machine whose disk loses power and fails.
+//! A machine whose disk loses power and fails. A store reaches it through `folder` and `handle`. `disk`
+//! numbers their calls and fails them, and `medium` and `inode` hold what is cached and what is durable.
 
 pub(crate) mod disk;
-pub(crate) mod handle;
-pub(crate) mod inode;
+mod folder;
+mod handle;
+mod inode;
 pub(crate) mod medium;

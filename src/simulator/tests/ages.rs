@@ -1,18 +1,16 @@
 //! How long a store has held its entries, through steps of the wall clock, restarts and power cuts.
 
-use crate::simulator::small::in_memory;
 use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
 
 use crate::ledger::arrivals::Reading;
-use crate::simulator::cut::options;
+use crate::simulator::cut::{STORE, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
-use crate::simulator::seeded;
-use crate::simulator::seeded::CLOCKS;
-use crate::simulator::world::STORE;
+use crate::simulator::seeded::{self, CLOCKS};
+use crate::simulator::small::in_memory;
 use crate::{CommitOptions, Operation, Retention, Store};
 
 const HOUR: u64 = 3_600_000;

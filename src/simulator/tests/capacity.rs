@@ -5,8 +5,8 @@ use std::path::Path;
 use fastrand::Rng;
 
 use crate::Retention;
+use crate::simulator::cut::STORE;
 use crate::simulator::recording::{Recording, assert_full, room_asked_for};
-use crate::simulator::world::STORE;
 use crate::storage::io::names::RESERVE;
 use crate::storage::io::reserve::JOURNAL_SHARE;
 

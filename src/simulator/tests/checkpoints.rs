@@ -3,17 +3,18 @@
 use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use crate::Error;
-use crate::simulator::cut::options;
+use crate::simulator::cut::{STORE, options};
 use crate::simulator::machine::disk::{Call, Verdict};
 use crate::simulator::machine::medium::name_of;
 use crate::simulator::scenarios::{killed_in, play, seasoned};
 use crate::simulator::threaded::{eventually, threaded, ticks};
 use crate::simulator::workload::Kind::*;
-use crate::simulator::world::{STORE, World};
+use crate::simulator::world::World;
 
 #[test]
 fn a_failed_checkpoint_shows_holds_no_writer_up_and_is_retried_unasked() {

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use crate::simulator::cut::{folder, options};
+use crate::simulator::cut::{STORE, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::seeded;
 use crate::simulator::small::verify;
 use crate::simulator::work::applied_by;
-use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
 use crate::{
     Mark, Message, Object, OpType, Operation, Retention, SceneGraph, Snapshot, Store, Value,

@@ -7,14 +7,13 @@ use std::path::Path;
 use fastrand::Rng;
 
 use crate::simulator::account::Account;
-use crate::simulator::cut::{Judged, folder, options};
+use crate::simulator::cut::{Judged, STORE, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::reached::{Reached, many_seeds, run_seeds};
 use crate::simulator::seeded;
 use crate::simulator::small::verify;
-use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
 use crate::{Message, Result, Retention, Store};
 

@@ -1,13 +1,14 @@
 //! File systems that lack something which ext4 has.
 
 use std::io::ErrorKind;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
-use crate::simulator::cut::options;
+use crate::simulator::cut::{STORE, options};
 use crate::simulator::machine::disk::{Call, Verdict};
 use crate::simulator::scenarios::{heavy, play, seasoned};
 use crate::simulator::workload::Kind::*;
-use crate::simulator::world::{STORE, World};
+use crate::simulator::world::World;
 
 #[test]
 fn a_store_works_where_a_folder_cannot_be_synced() {

@@ -9,13 +9,13 @@ use fastrand::Rng;
 
 use super::power::mix_of;
 use crate::platform::locks::Mutex;
-use crate::simulator::cut::{Judged, Promise, options, probe};
+use crate::simulator::cut::{Judged, Promise, STORE, options, probe};
 use crate::simulator::machine::disk::{Call, SimulatedDisk, Step, Verdict};
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Bounds;
 use crate::simulator::scenarios::{before_a_commit_is_synced, heavy, killed_in, play, seasoned};
 use crate::simulator::workload::Kind::*;
-use crate::simulator::world::{STORE, World};
+use crate::simulator::world::World;
 use crate::{Entry, Error, Follower, Options, Retention, Store};
 
 fn reader(disk: &SimulatedDisk) -> Store {

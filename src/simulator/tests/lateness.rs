@@ -13,14 +13,13 @@ use crate::ledger::base::Base;
 use crate::order::by_node::Plan;
 use crate::order::fold::Change;
 use crate::order::window::Window;
-use crate::simulator::cut::{folder, options};
+use crate::simulator::cut::{STORE, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::seeded;
 use crate::simulator::small::verify;
 use crate::simulator::tripwire::Tripwire;
-use crate::simulator::world::STORE;
 use crate::simulator::writers::Writers;
 use crate::storage::codec::{decode_graph, encode_base};
 use crate::{

@@ -2,18 +2,17 @@
 //! acknowledged.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Wake, Waker};
 
 use super::failures::steps_of;
-use crate::simulator::cut::options;
+use crate::simulator::cut::{STORE, options};
 use crate::simulator::machine::disk::{Call, SimulatedDisk, Step, Verdict};
-use crate::simulator::scenarios;
-use crate::simulator::scenarios::Scenario;
+use crate::simulator::scenarios::{self, Scenario};
 use crate::simulator::threaded::{eventually, threaded, ticks};
 use crate::simulator::tripwire::inject_panic;
 use crate::simulator::workload::Kind::*;
-use crate::simulator::world::STORE;
 use crate::{Error, Result, Retention, Store};
 
 #[track_caller]

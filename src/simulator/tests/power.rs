@@ -4,10 +4,8 @@ use std::io::ErrorKind;
 
 use crate::simulator::cut::{Judged, Layout};
 use crate::simulator::machine::disk::{Call, Verdict};
-use crate::simulator::scenarios;
-use crate::simulator::scenarios::{HEAVY, PLAIN, Scenario};
-use crate::simulator::workload::Kind;
-use crate::simulator::workload::Kind::*;
+use crate::simulator::scenarios::{self, HEAVY, PLAIN, Scenario};
+use crate::simulator::workload::Kind::{self, *};
 use crate::simulator::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::simulator::machine::disk::{Call, Step, Verdict};
-use crate::simulator::scenarios;
-use crate::simulator::scenarios::Scenario;
+use crate::simulator::scenarios::{self, Scenario};
 use crate::simulator::workload::Kind::*;
 use crate::simulator::world::Run;
 

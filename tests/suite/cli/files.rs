@@ -41,17 +41,7 @@ fn info_counts_and_measures() {
 #[test]
 fn beside_a_writer_readers_see_every_entry() {
     let (shell, _writer) = with_writer();
-    for command in [
-        "show s",
-        "show s --at 1",
-        "log s",
-        "diff s 0 2",
-        "export s",
-        "export s --format state --session a",
-        "info s",
-        "verify s",
-        "backup s copy",
-    ] {
+    for command in super::READERS {
         assert_eq!(shell.expect(0, &format!("scenelog -q {command}")).err, "", "{command}");
     }
     assert_eq!(

@@ -319,3 +319,16 @@ fn control_characters_never_reach_the_output() {
     let read = exported.lines().take(3).map(|line| Message::from_json(line).unwrap());
     assert_eq!(Vec::from_iter(read), messages);
 }
+
+/// The commands that only read the store `s`.
+const READERS: [&str; 9] = [
+    "show s",
+    "show s --at 1",
+    "log s",
+    "diff s 0 2",
+    "export s",
+    "export s --format state --session a",
+    "info s",
+    "verify s",
+    "backup s copy",
+];

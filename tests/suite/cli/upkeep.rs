@@ -10,19 +10,7 @@ use scenelog::{Operation, Store};
 use serde_json::json;
 
 use super::append::Writer;
-use super::{Shell, counting, lines, scene};
-
-const READERS: [&str; 9] = [
-    "show s",
-    "show s --at 1",
-    "log s",
-    "diff s 0 2",
-    "export s",
-    "export s --format state --session a",
-    "info s",
-    "verify s",
-    "backup s copy && rm -r copy",
-];
+use super::{READERS, Shell, counting, lines, scene};
 
 fn files(shell: &Shell) -> BTreeMap<OsString, (SystemTime, Vec<u8>)> {
     let files = fs::read_dir(shell.path("s")).unwrap().map(Result::unwrap);
@@ -48,8 +36,8 @@ fn reading_a_killed_store_in_a_read_only_folder_changes_no_byte() {
     let before = files(&shell);
     for mode in ["u+w", "a-w"] {
         shell.ok(&format!("chmod -R {mode} s"));
-        for command in READERS.iter().chain(&["salvage s copy && rm -r copy"]) {
-            assert_eq!(shell.expect(0, &format!("scenelog -q {command}")).err, "");
+        for command in READERS.iter().chain(&["salvage s copy"]) {
+            assert_eq!(shell.expect(0, &format!("scenelog -q {command} && rm -rf copy")).err, "");
             assert!(files(&shell) == before, "{command}");
         }
         assert_eq!(shell.ok("scenelog export s"), lines(&scene()));

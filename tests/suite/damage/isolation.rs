@@ -6,7 +6,7 @@ use scenelog::{Entry, Error, Operation, Store};
 
 use super::specimen::{CLOSED, LEGACY, MIGRATED, Specimen, record, step, with_large};
 use super::wreck::blame;
-use crate::files::volumes::{INDEX, frames_of, named};
+use crate::files::volumes::{INDEX, chunks_of, named};
 use crate::support::{Place, files, message, unscheduled};
 
 /// The ways to damage a whole volume. `None` deletes it.
@@ -67,7 +67,7 @@ fn a_ruined_part_costs_its_own_entries_and_the_store_goes_on() {
 #[test]
 fn a_damaged_index_of_the_part_that_grows_hides_nothing_that_comes_later() {
     let name = CLOSED.named("history").pop().unwrap();
-    let index = frames_of(&CLOSED.files[&name], INDEX).pop().unwrap();
+    let index = chunks_of(&CLOSED.files[&name], INDEX).pop().unwrap();
     let place = CLOSED.with_flip(&name, index.end - 1, 0).place;
     go_on(&place, unscheduled().open(&place.path).unwrap());
 }

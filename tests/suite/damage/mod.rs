@@ -17,7 +17,7 @@ use scenelog::{Retention, Store};
 use self::specimen::{CLOSED, FORMAT_1, KILLED, KILLED_FORMAT_1, MIGRATED, Specimen};
 use self::specimen::{JOURNAL, LEGACY, SNAPSHOT, golden_of_format_1, record};
 use self::specimen::{step, with_large};
-use crate::files::volumes::{HEAD, START, frames};
+use crate::files::volumes::{HEAD, START, chunks};
 use crate::support::{files, setting, unscheduled};
 
 const PAGE: usize = 4096;
@@ -40,7 +40,7 @@ fn flips_of_redb(bytes: &[u8], stride: usize) -> Vec<(usize, usize)> {
 
 /// As `flips_of_redb`. Within a large value, every byte is like any other.
 fn flips_of_volume(name: &str, bytes: &[u8], stride: usize) -> Vec<(usize, usize)> {
-    let heads = frames(bytes).into_iter().flat_map(|(_, span)| span.start..span.start + HEAD);
+    let heads = chunks(bytes).into_iter().flat_map(|(_, span)| span.start..span.start + HEAD);
     let header = (0..START).step_by(stride.min(8));
     let every = if name.starts_with("values") { stride * 4 + 27 } else { stride };
     let rest = (START..bytes.len()).rev().step_by(every);
@@ -55,7 +55,7 @@ fn flip_throughout(specimen: &Specimen, name: &str) {
         true => flips_of_volume(name, bytes, stride),
         false => flips_of_redb(bytes, stride),
     };
-    // One checksum covers a whole frame, so a salvage tells no byte of it from the next.
+    // One checksum covers a whole chunk, so a salvage tells no byte of it from the next.
     let salvage_every = if is_volume(name) && stride < 16 { 47 } else { 5 };
     let mut noticed = 0;
     for (index, &(offset, bit)) in flips.iter().enumerate() {
@@ -64,8 +64,8 @@ fn flip_throughout(specimen: &Specimen, name: &str) {
         if let Some(place) = wreck.read() {
             let start = |prefix| place.strip_prefix(prefix).map(|at| at.parse::<usize>().unwrap());
             if is_volume(name) && offset >= START {
-                let frame = frames(bytes).into_iter().find(|(_, span)| span.contains(&offset));
-                assert_eq!(start("the chunk at byte "), Some(frame.unwrap().1.start), "{place}");
+                let chunk = chunks(bytes).into_iter().find(|(_, span)| span.contains(&offset));
+                assert_eq!(start("the chunk at byte "), Some(chunk.unwrap().1.start), "{place}");
             } else if offset >= PAGE {
                 let page = start("the page at byte ").unwrap();
                 assert!((page..page + 2 * PAGE).contains(&offset), "{place}");
@@ -125,8 +125,8 @@ fn a_file_that_is_cut_short() {
     for (specimen, name) in every_file().filter(|(specimen, name)| is_apart(*specimen, name)) {
         let bytes = &specimen.files[name];
         let lens = if is_volume(name) {
-            // What is left of a volume that ends between two frames looks sound.
-            let last = frames(bytes).pop().unwrap().1.start;
+            // What is left of a volume that ends between two chunks looks sound.
+            let last = chunks(bytes).pop().unwrap().1.start;
             vec![5, START, last, bytes.len() / 2]
         } else {
             let pages = (PAGE..bytes.len()).step_by(bytes.len() / PAGE / 4 * PAGE);

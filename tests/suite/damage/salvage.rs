@@ -5,7 +5,7 @@ use scenelog::{Store, Value, apply_messages};
 
 use super::specimen::{CLOSED, FORMAT_1, JOURNAL, KILLED, LEGACY, MIGRATED, SNAPSHOT};
 use super::specimen::{Specimen, all, entries, free, step, with_large};
-use crate::files::volumes::{BLOCK, INDEX, frames_of};
+use crate::files::volumes::{BLOCK, INDEX, chunks_of};
 use crate::support::{Place, count, files, ids, message, stored, tick, unscheduled};
 
 #[test]
@@ -186,7 +186,7 @@ fn of_six_blocks(step: impl Fn(u64) -> Message) -> (Specimen, String) {
 }
 
 fn in_second(specimen: &Specimen, name: &str, content: u8) -> usize {
-    frames_of(&specimen.files[name], content)[1].end - 1
+    chunks_of(&specimen.files[name], content)[1].end - 1
 }
 
 #[test]

@@ -9,7 +9,7 @@ use scenelog::{Entry, Error, Message, Operation, Retention, SceneGraph, Store, V
 use crate::files::volumes::{
     GRAPH, PATCH, add_unacknowledged, close_without_reserve, fold_in_place,
 };
-use crate::files::volumes::{frames, frames_of, large, named, noise, small_files};
+use crate::files::volumes::{chunks, chunks_of, large, named, noise, small_files};
 use crate::golden::steps;
 use crate::support::{Place, copy_folder, eventually, files, message, unscheduled};
 
@@ -210,12 +210,12 @@ fn the_specimens_have_every_kind_of_file() {
         let [parts, packs, scene, base, ids] = roles.map(|role| specimen.named(role));
         println!("{:?}", Vec::from_iter(specimen.files.iter().map(|(n, f)| (n, f.len()))));
         assert_eq!([parts.len(), scene.len(), base.len(), ids.len()], [3, 1, 1, 1]);
-        assert!(!frames_of(&specimen.files[&scene[0]], PATCH).is_empty());
-        assert!(parts.iter().any(|name| !frames_of(&specimen.files[name], GRAPH).is_empty()));
+        assert!(!chunks_of(&specimen.files[&scene[0]], PATCH).is_empty());
+        assert!(parts.iter().any(|name| !chunks_of(&specimen.files[name], GRAPH).is_empty()));
         // The mesh was in the first pack, and has been carried without the frame that followed it.
         let carried = &specimen.holders("values", 3)[0];
         assert!(packs.len() >= 3 && *carried != packs[0] && packs[0] != "values.000001.vol");
-        assert_eq!(frames(&specimen.files[carried]).len(), 2);
+        assert_eq!(chunks(&specimen.files[carried]).len(), 2);
         assert!(
             specimen.entries[0].message.id() == "Hold:2" && !specimen.files.contains_key(LEGACY)
         );

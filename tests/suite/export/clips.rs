@@ -5,7 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 use scenelog::{CommitOptions, Error, Moment, Operation, Retention, SceneNode, Store, Value};
 
 use crate::files::large_values::{SIZE, noise, set};
-use crate::files::volumes::{GRAPH, frames_of};
+use crate::files::volumes::{GRAPH, chunks_of};
 use crate::support::{Place, count, files, ids, message, stored, tick, unscheduled};
 
 fn counting(entries: u64) -> Store {
@@ -77,7 +77,7 @@ fn a_writer_that_joins_at_an_early_time_costs_no_entry() {
     );
     assert!(clip.graph().children("scene").map(SceneNode::key).eq(["camera", "box"]));
     let history = files(&place.path).into_iter().find(|(name, _)| name.starts_with("history"));
-    assert!(!frames_of(&history.unwrap().1, GRAPH).is_empty());
+    assert!(!chunks_of(&history.unwrap().1, GRAPH).is_empty());
 }
 
 #[test]

@@ -7,16 +7,16 @@ use scenelog::{Operation, Options, Retention, Store, Value};
 
 use crate::support::{Place, files, unscheduled};
 
-/// What a frame holds, by its number in docs/format.md.
+/// What a chunk holds, by its number in docs/format.md.
 pub const BLOCK: u8 = 0;
 pub const GRAPH: u8 = 2;
 pub const INDEX: u8 = 3;
 pub const PATCH: u8 = 5;
-pub const DIRECTORY: u8 = 9;
+pub const NODE_INDEX: u8 = 9;
 
 /// The length of a volume's header.
 pub const START: usize = 24;
-/// The length of a frame's head.
+/// The length of a chunk's head.
 pub const HEAD: usize = 17;
 
 /// The volumes with this role, oldest first.
@@ -24,8 +24,8 @@ pub fn named(files: &BTreeMap<String, Vec<u8>>, role: &str) -> Vec<String> {
     files.keys().filter(|name| name.starts_with(role) && name.ends_with(".vol")).cloned().collect()
 }
 
-/// What each frame of a sound volume holds, and where it is.
-pub fn frames(volume: &[u8]) -> Vec<(u8, Range<usize>)> {
+/// What each chunk of a sound volume holds, and where it is.
+pub fn chunks(volume: &[u8]) -> Vec<(u8, Range<usize>)> {
     let mut end = START;
     let next = || {
         let (head, start) = (volume.get(end..end + HEAD)?, end);
@@ -35,8 +35,8 @@ pub fn frames(volume: &[u8]) -> Vec<(u8, Range<usize>)> {
     std::iter::from_fn(next).collect()
 }
 
-pub fn frames_of(volume: &[u8], content: u8) -> Vec<Range<usize>> {
-    let all = frames(volume).into_iter();
+pub fn chunks_of(volume: &[u8], content: u8) -> Vec<Range<usize>> {
+    let all = chunks(volume).into_iter();
     all.filter_map(|(found, span)| (found == content).then_some(span)).collect()
 }
 
@@ -75,11 +75,11 @@ pub fn close_without_reserve(place: &Place, store: Store) {
 /// copy a part, as here, where the last block is damaged meanwhile.
 pub fn fold_in_place(place: &Place, store: &Store, count: u64) {
     let all = files(&place.path);
-    let has_several = |name: &String| frames_of(&all[name], BLOCK).len() > 1;
+    let has_several = |name: &String| chunks_of(&all[name], BLOCK).len() > 1;
     let parts = Vec::from_iter(named(&all, "history").into_iter().filter(has_several));
     for name in &parts {
         let mut bytes = all[name].clone();
-        bytes[frames_of(&all[name], BLOCK).pop().unwrap().end - 1] ^= 1;
+        bytes[chunks_of(&all[name], BLOCK).pop().unwrap().end - 1] ^= 1;
         std::fs::write(place.path.join(name), bytes).unwrap();
     }
     let keep = store.position() - store.info().folded - count;

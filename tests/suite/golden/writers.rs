@@ -5,7 +5,7 @@ use scenelog::{Snapshot, Store, Value, VectorClock};
 
 use super::{contents, kinds, session_contents, steps};
 use crate::damage::specimen::golden_of_format_1;
-use crate::files::volumes::{PATCH, close_without_reserve, fold_in_place, frames_of, large, named};
+use crate::files::volumes::{PATCH, chunks_of, close_without_reserve, fold_in_place, large, named};
 use crate::files::volumes::{noise, small_files};
 use crate::support::{Place, copy_folder, files, message, unscheduled};
 use crate::wire::json;
@@ -174,7 +174,7 @@ fn record_heavy(place: &Place) {
     }
     editor.undo().unwrap();
     let all = files(&place.path);
-    assert!(!frames_of(&all[&named(&all, "scene")[0]], PATCH).is_empty());
+    assert!(!chunks_of(&all[&named(&all, "scene")[0]], PATCH).is_empty());
 }
 
 fn store_of(kind: &str) -> Place {

@@ -6,7 +6,7 @@ use scenelog::{Object, Operation, Retention, Store, Value};
 use super::excerpts::rows;
 use crate::files::large_values::{SIZE, noise, set};
 use crate::files::volumes::{
-    DIRECTORY, INDEX, add_unacknowledged, close_without_reserve, frames_of, named, small_files,
+    INDEX, NODE_INDEX, add_unacknowledged, chunks_of, close_without_reserve, named, small_files,
 };
 use crate::support::{Place, files, message, unscheduled};
 
@@ -135,9 +135,9 @@ fn a_full_part_s_directory_spares_its_index_and_can_be_done_without() {
     };
     // The door is not in the second part.
     let name = &named(&sound, "history")[1];
-    for (content, reads_the_arm) in [(INDEX, false), (DIRECTORY, true)] {
+    for (content, reads_the_arm) in [(INDEX, false), (NODE_INDEX, true)] {
         let mut bytes = sound[name].clone();
-        bytes[frames_of(&sound[name], content).pop().unwrap().end - 1] ^= 1;
+        bytes[chunks_of(&sound[name], content).pop().unwrap().end - 1] ^= 1;
         std::fs::write(place.path.join(name), bytes).unwrap();
         assert_eq!(door().ok().map(|arm| arm.len()), reads_the_arm.then_some(96));
         assert!(Store::verify(&place.path).is_err());

@@ -1,4 +1,4 @@
-//! A message that sorts behind what a prune has folded gives the law's scene, wherever that can be known.
+//! A message that sorts behind what a prune has folded gives the right scene, wherever that can be known.
 
 use fastrand::Rng;
 use scenelog::{

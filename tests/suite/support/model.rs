@@ -1,4 +1,4 @@
-//! The law, written naively: sort everything, and fold it from nothing.
+//! The message order, applied naively: sort everything, and fold it from nothing.
 
 use std::collections::HashMap;
 

@@ -25,7 +25,7 @@ pub fn edit(rng: &mut Rng) -> Operation {
     }
 }
 
-/// Messages of three concurrent sessions, about in the law's order. Undos and redos name any of
+/// Messages of three concurrent sessions, about in the message order. Undos and redos name any of
 /// them, earlier or later, and some name none.
 pub fn messages(rng: &mut Rng, count: usize) -> Vec<Message> {
     let mut clock = VectorClock::new();

@@ -1,4 +1,4 @@
-//! UTF-16 at its edges, MessagePack's extensions, and the law's order.
+//! UTF-16 at its edges, MessagePack's extensions, and the message order.
 
 use std::io::{self, Read};
 
