@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use crate::{Error, Options, Store};
-
 use super::console::Console;
 use super::failure::{Failure, Outcome};
-use super::progress::Extent;
+use crate::{Error, Options, Store};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -23,7 +21,7 @@ pub fn with_store<T>(
     console: &mut Console,
     work: impl FnOnce(&Store, &mut Console) -> Outcome<T>,
 ) -> Outcome<T> {
-    console.progress.start("opening", Extent::Unknown);
+    console.progress.spin("opening");
     let options = Options::new().read_only(access == Access::Read).create(access == Access::Create);
     let store = options.open(path)?;
     pass_on_warnings(&store, console);
@@ -36,7 +34,7 @@ pub fn pass_on_warnings(store: &Store, console: &Console) {
 }
 
 pub fn close<T>(store: &Store, outcome: Outcome<T>, console: &mut Console) -> Outcome<T> {
-    console.progress.start("closing", Extent::Unknown);
+    console.progress.spin("closing");
     let closed = store.close();
     console.progress.finish();
     pass_on_warnings(store, console);

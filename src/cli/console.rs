@@ -3,19 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::{DictForm, Object, Value};
-
-use super::escape;
+use super::escape::{self, tell};
 use super::failure::{Failure, Outcome};
 use super::progress::Progress;
+use crate::{DictForm, Object, Value};
 
 const FLUSH_AT: usize = 1 << 16;
-
-/// One line on standard error. If that is closed, there is nobody left to tell.
-pub fn tell(line: impl Display) {
-    let line = format!("{}\n", escape::controls(&line.to_string()));
-    let _ = io::stderr().write_all(line.as_bytes());
-}
 
 pub struct Console {
     buffer: Vec<u8>,
@@ -37,8 +30,12 @@ impl Console {
 
     /// One line of JSON.
     pub fn json(&mut self, dict: &impl DictForm) -> Outcome {
+        self.json_with(|json| dict.write_json(json))
+    }
+
+    pub fn json_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Outcome {
         let start = self.buffer.len();
-        dict.write_json(&mut self.buffer);
+        write(&mut self.buffer);
         // JSON escapes the ASCII controls by itself.
         if !self.buffer[start..].is_ascii() {
             let json = self.buffer.split_off(start);

@@ -18,7 +18,7 @@ pub fn json(divergences: &[Divergence]) -> Value {
             Divergence::Conflict { id, messages, .. }
             | Divergence::Late { id, messages, .. }
             | Divergence::Undo { id, messages, .. } => (Some(id.as_str()), *messages),
-            _ => (None, 0),
+            Divergence::Base => (None, 0),
         };
         Value::from(Object::from([
             ("kind", Value::from(divergence.kind())),

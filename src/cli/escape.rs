@@ -1,7 +1,8 @@
 //! Keeps users' text from driving the terminal, or from forging a line of output.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
+use std::io::{self, Write as _};
 
 use crate::{DictForm, Value};
 
@@ -38,4 +39,10 @@ pub fn name(text: &str) -> Cow<'_, str> {
         return controls(&Value::from(text).to_json()).into_owned().into();
     }
     text.into()
+}
+
+/// Prints one line on standard error. If that is closed, there is nobody left to tell.
+pub fn tell(line: impl Display) {
+    let line = format!("{}\n", controls(&line.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -3,9 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
+use super::escape::tell;
 use crate::{Error, Time};
-
-use super::console::tell;
 
 const FAILED: u8 = 1;
 pub const WRONG_CALL: u8 = 2;

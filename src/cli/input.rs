@@ -5,20 +5,19 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-use crate::Error;
-
-use super::console::tell;
+use super::escape::tell;
 use super::failure::{Failure, Outcome};
+use crate::Error;
 
 pub struct Input {
     pub stream: Box<dyn Read + Send>,
-    pub origin: Origin,
+    pub name: InputName,
     /// Known only for a regular file.
     pub length: Option<u64>,
 }
 
 /// What an input is called in messages.
-pub struct Origin(String);
+pub struct InputName(String);
 
 impl Input {
     /// `-` is standard input.
@@ -28,24 +27,24 @@ impl Input {
                 tell("reading from the terminal; end with Ctrl-D");
             }
             let file = std::fs::metadata("/dev/stdin").ok().filter(|input| input.is_file());
-            let (origin, length) = (Origin("standard input".into()), file.map(|file| file.len()));
-            return Ok(Self { stream: Box::new(io::stdin()), origin, length });
+            let (name, length) = (InputName("standard input".into()), file.map(|file| file.len()));
+            return Ok(Self { stream: Box::new(io::stdin()), name, length });
         }
-        let origin = Origin(path.display().to_string());
+        let name = InputName(path.display().to_string());
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-        let (metadata, file) = opened.map_err(|error| origin.unreadable(error))?;
+        let (metadata, file) = opened.map_err(|error| name.unreadable(error))?;
         if metadata.is_dir() {
-            return Err(origin.unreadable("it is a folder").advise("STORE comes before the file"));
+            return Err(name.unreadable("it is a folder").advise("STORE comes before the file"));
         }
         Ok(Self {
             stream: Box::new(file),
-            origin,
+            name,
             length: metadata.is_file().then_some(metadata.len()),
         })
     }
 }
 
-impl Origin {
+impl InputName {
     fn unreadable(&self, cause: impl Display) -> Failure {
         Failure::new(format_args!("cannot read {}: {cause}", self.0))
     }
@@ -59,7 +58,7 @@ impl Origin {
     }
 }
 
-impl Display for Origin {
+impl Display for InputName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }

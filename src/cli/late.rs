@@ -1,59 +1,58 @@
-//! Input that needs a replay. Each commit of it would repeat that, so as much as can be had soon goes
-//! to the store as one stream.
+//! Late input, which needs a replay. Every commit would repeat that replay, so all that arrives within a
+//! short wait goes to the store as one stream.
 
 use std::time::{Duration, Instant};
 
+use super::parser::{Batch, Location, Parser};
 use crate::{Error, Message};
 
-use super::feed::{Batch, Feed, Place};
-
 /// The messages of one stream.
-pub struct Late<'a> {
-    feed: &'a Feed,
-    messages: std::vec::IntoIter<(Message, Place)>,
+pub struct LateStream<'a> {
+    parser: &'a Parser,
+    messages: std::vec::IntoIter<(Message, Location)>,
     /// How much longer it may wait for input, in all.
-    pub patience: Duration,
+    pub wait_left: Duration,
     /// How much input it has taken.
     pub bytes: u64,
     pub end: Option<Result<(), Error>>,
-    /// The index and the place of each message that does not follow the one before.
-    places: Vec<(u64, Place)>,
+    /// The index and the location of each message that does not follow the one before.
+    locations: Vec<(u64, Location)>,
     pub count: u64,
 }
 
-impl<'a> Late<'a> {
-    pub fn new(feed: &'a Feed, batch: Batch, patience: Duration) -> Self {
+impl<'a> LateStream<'a> {
+    pub fn new(parser: &'a Parser, batch: Batch, wait_left: Duration) -> Self {
         let Batch { messages, bytes, end } = batch;
         let messages = messages.into_iter();
-        Self { feed, messages, patience, bytes, end, places: Vec::new(), count: 0 }
+        Self { parser, messages, wait_left, bytes, end, locations: Vec::new(), count: 0 }
     }
 
-    /// The place of a message that it has given.
-    pub fn place(&self, index: u64) -> Option<Place> {
-        let (first, place) = self.places.iter().rfind(|(first, _)| *first <= index)?;
-        Some(place.plus(index - first))
+    /// The location of a message that it has given.
+    pub fn location(&self, index: u64) -> Option<Location> {
+        let (first, location) = self.locations.iter().rfind(|(first, _)| *first <= index)?;
+        Some(location.plus(index - first))
     }
 }
 
-/// What is ready, or gets so within `patience`, from which the wait is taken off.
-pub fn more(feed: &Feed, patience: &mut Duration) -> Option<Batch> {
+/// The next batch, if one comes within `wait_left`. The time that it waits is taken off that.
+pub fn more(parser: &Parser, wait_left: &mut Duration) -> Option<Batch> {
     let start = Instant::now();
-    let batch = feed.take_within(*patience);
-    *patience = patience.saturating_sub(start.elapsed());
+    let batch = parser.take_within(*wait_left);
+    *wait_left = wait_left.saturating_sub(start.elapsed());
     batch
 }
 
-impl Iterator for Late<'_> {
+impl Iterator for LateStream<'_> {
     type Item = Message;
 
     fn next(&mut self) -> Option<Message> {
-        if self.messages.len() == 0 && self.end.is_none() && !self.patience.is_zero() {
-            let Batch { messages, bytes, end } = more(self.feed, &mut self.patience)?;
+        if self.messages.len() == 0 && self.end.is_none() && !self.wait_left.is_zero() {
+            let Batch { messages, bytes, end } = more(self.parser, &mut self.wait_left)?;
             (self.messages, self.bytes, self.end) = (messages.into_iter(), self.bytes + bytes, end);
         }
-        let (message, place) = self.messages.next()?;
-        if self.place(self.count) != Some(place) {
-            self.places.push((self.count, place));
+        let (message, location) = self.messages.next()?;
+        if self.location(self.count) != Some(location) {
+            self.locations.push((self.count, location));
         }
         self.count += 1;
         Some(message)

@@ -7,13 +7,13 @@ mod console;
 mod divergence;
 mod escape;
 mod failure;
-mod feed;
 mod input;
 mod late;
-mod moves;
+mod parser;
+mod prelude;
 mod preview;
 mod progress;
-mod stretch;
+mod range;
 mod units;
 mod unreadable;
 

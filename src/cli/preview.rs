@@ -1,8 +1,7 @@
 //! Values on one line. A long one is cut, at a cost that does not depend on its length.
 
-use crate::{DictForm, Value};
-
 use super::{escape, units};
+use crate::{DictForm, Value};
 
 /// About how many characters a value gets. A quaternion fits.
 const WIDTH: usize = 90;

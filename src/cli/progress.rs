@@ -12,9 +12,9 @@ const DELAY: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(100);
 
 /// How much work there is.
-pub enum Extent {
+pub enum Total {
     Unknown,
-    /// Of input, whose length a pipe does not tell.
+    /// Bytes of input. A pipe does not tell how many.
     Bytes(Option<u64>),
     Entries(Option<u64>),
 }
@@ -36,20 +36,23 @@ impl Progress {
         Self { enabled: !quiet && io::stderr().is_terminal(), shown: None }
     }
 
+    /// Begins a stage whose length is unknown.
+    pub fn spin(&mut self, stage: &'static str) {
+        self.start(stage, Total::Unknown);
+    }
+
     /// Begins a stage of the work, and ends the one before.
-    pub fn start(&mut self, stage: &'static str, extent: Extent) {
+    pub fn start(&mut self, stage: &'static str, extent: Total) {
         self.finish();
         if !self.enabled {
             return;
         }
         let (length, template) = match extent {
-            Extent::Unknown => (None, "{spinner} {msg}, {elapsed}"),
-            Extent::Bytes(None) => (None, "{spinner} {msg}: {bytes}, {elapsed}"),
-            Extent::Entries(None) => (None, "{spinner} {msg}: {human_pos}, {elapsed}"),
-            Extent::Bytes(all) => (all, "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left"),
-            Extent::Entries(all) => {
-                (all, "{msg} {wide_bar} {human_pos} of {human_len}, {eta} left")
-            }
+            Total::Unknown => (None, "{spinner} {msg}, {elapsed}"),
+            Total::Bytes(None) => (None, "{spinner} {msg}: {bytes}, {elapsed}"),
+            Total::Entries(None) => (None, "{spinner} {msg}: {human_pos}, {elapsed}"),
+            Total::Bytes(all) => (all, "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left"),
+            Total::Entries(all) => (all, "{msg} {wide_bar} {human_pos} of {human_len}, {eta} left"),
         };
         let Ok(style) = ProgressStyle::with_template(template) else { return };
         let bar = ProgressBar::with_draw_target(length, ProgressDrawTarget::hidden());

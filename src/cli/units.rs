@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::Time;
 use indicatif::{HumanBytes, HumanCount};
 use jiff::{Span, SpanRelativeTo, Timestamp};
+
+use crate::Time;
 
 pub fn number(count: u64) -> String {
     HumanCount(count).to_string()

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::{OpType, Operation, SceneGraph, Tensor, Value};
-
 use super::console::Console;
 use super::failure::Outcome;
 use super::units;
+use crate::{OpType, Operation, SceneGraph, Tensor, Value};
 
 /// The properties that a node's dict form keeps under `$properties`.
 const NODE_FIELDS: [&str; 10] = [

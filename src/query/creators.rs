@@ -1,6 +1,5 @@
 //! The later entries that a scene rests on, because they create its nodes.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use foldhash::{HashMap, HashSet};
 
 use crate::collections::Str;
@@ -8,12 +7,13 @@ use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::message::operation::Operation;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::summary::Bounds;
 use crate::store::state::log::Log;
 
 /// A node that an entry outside the scene may create.
 struct Node {
-    /// The first such entry in the law's order.
+    /// The first such entry in the message order.
     creator: Record,
     /// The first of the scene's own entries that creates it.
     made: Option<SortKey>,
@@ -47,8 +47,9 @@ fn named(record: &Record) -> impl Iterator<Item = &str> {
     record.message.ops().iter().flat_map(Operation::named_keys)
 }
 
-/// The positions of those of the `others` that are needed by the entries that `is_own` accepts, which
-/// end at the position `last`. Neither may have undone ones.
+/// A scene has the entries that `is_own` accepts, up to the position `last`, and lacks the `others`.
+/// Returns the positions of the others that create a node which it needs. Undone entries must be in
+/// neither group.
 pub(super) fn creators(
     log: &Log,
     others: impl Iterator<Item = Result<Unresolved<Record>>>,
@@ -60,10 +61,8 @@ pub(super) fn creators(
         let record = record?;
         for key in created(&record) {
             if nodes.get(key).is_none_or(|node| record.key() < node.creator.key()) {
-                nodes.insert(
-                    key.clone(),
-                    Node { creator: Record::clone(&record), made: None, named: None },
-                );
+                let creator = Record::clone(&record);
+                nodes.insert(key.clone(), Node { creator, made: None, named: None });
             }
         }
     }

@@ -1,6 +1,5 @@
-//! The graphs at two positions, at a cost that follows what lies between them.
+//! What differs between two positions, at a cost that follows what lies between them.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use foldhash::HashSet;
 
 use crate::collections::Str;
@@ -10,8 +9,11 @@ use crate::message::ids::{IdSet, parse_id};
 use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::order::window::LONGEST_MARGIN;
+use crate::scene::diff::NodeChange;
 use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::summary::Bounds;
+use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::log::Log;
@@ -20,17 +22,35 @@ use crate::store::state::past::is_floor_older;
 use crate::store::state::replay::{Effort, Replay};
 use crate::store::state::sorted::{Selection, Sorted};
 
-impl State {
-    /// The graphs after `from` and after `to` arrivals. They may lack nodes that are the same in both.
-    pub(crate) fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
-        [from, to].into_iter().try_for_each(|position| self.check_position(position))?;
-        let mut graphs = self.in_order(from.min(to), from.max(to))?;
-        if from > to {
-            graphs.reverse();
-        }
-        Ok(graphs)
+impl Store {
+    /// The nodes that differ between the graphs at two positions, sorted by key.
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
+        let [before, after] = self.graphs_to_compare(from, to)?;
+        Ok(before.diff(&after))
     }
 
+    /// As [`diff`](Self::diff), but it also lists the nodes that have [moved](NodeChange::moved).
+    ///
+    /// # Errors
+    /// As [`graph_at`](Self::graph_at).
+    pub fn diff_with_moves(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
+        let [before, after] = self.graphs_to_compare(from, to)?;
+        Ok(before.diff_with_moves(&after))
+    }
+
+    /// The graphs at two positions. If no node moves in between, they may lack nodes that are the same in both.
+    fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
+        let state = self.0.caught_up();
+        [from, to].into_iter().try_for_each(|position| state.check_position(position))?;
+        let [early, late] = state.in_order(from.min(to), from.max(to))?;
+        Ok(if from > to { [late, early] } else { [early, late] })
+    }
+}
+
+impl State {
     fn in_order(&self, early: u64, late: u64) -> Result<[SceneGraph; 2]> {
         let Self { log, ledger, undos, window } = self;
         let Some(between) = self.near(early, late)? else {
@@ -67,9 +87,9 @@ impl State {
         Ok(Some(between))
     }
 
-    /// Only the nodes that the entries `between` two positions write to, by a replay of their own
-    /// operations. Those do not tell their children, so `None` unless the head's have only grown since.
-    /// Also `None` if a seek would be quicker.
+    /// Builds only the nodes that the entries `between` two positions write to, by replaying their own
+    /// operations. That gives no children, so those are taken from the head. Returns `None` if a node may
+    /// have lost a child since, or if a seek would be quicker.
     fn written_nodes(
         &self,
         [early, late]: [u64; 2],
@@ -88,21 +108,22 @@ impl State {
         if between.iter().any(|record| rearranges(record)) {
             return Ok(None);
         }
-        let (mut marked, mut marked_between) = (IdSet::default(), HashSet::default());
+        let (mut reached, mut reached_between) = (IdSet::default(), HashSet::default());
         for (position, key) in undos.reaches().filter(|(at, key)| *at > early && **key <= last) {
-            marked.insert(parse_id(&key.id));
-            marked_between.extend((position <= late).then_some(key.id.as_str()));
+            reached.insert(parse_id(&key.id));
+            reached_between.extend((position <= late).then_some(key.id.as_str()));
         }
-        if marked.len() > log.thresholds.diff_distance {
+        if reached.len() > log.thresholds.diff_distance {
             return Ok(None);
         }
-        let targets = if marked.is_empty() { Vec::new() } else { self.find(marked)? };
-        let flipped = targets.iter().filter(|target| marked_between.contains(target.id()));
+        let targets = if reached.is_empty() { Vec::new() } else { self.find(reached)? };
+        let flipped = targets.iter().filter(|target| reached_between.contains(target.id()));
         let ops = between.iter().map(|r| &r.message).chain(flipped).flat_map(Message::ops);
         let keys = HashSet::from_iter(ops.filter(|op| !op.otype.is_meta()).flat_map(|op| {
             [op.key.clone()].into_iter().chain(op.otype.may_create().then(|| op.parent_in(head)))
         }));
-        let is_before = |since: u64| since.max(head.missing().untraced) <= last.lamport_time;
+        let is_before =
+            |lamport_bound: u64| lamport_bound.max(head.missing().untraced) <= last.lamport_time;
         let has_same_children =
             |key: &Str| head.node(key).is_none_or(|node| is_before(node.trace().listed));
         let has_every_child = late == ledger.count
@@ -166,7 +187,7 @@ fn with_children(mut graph: SceneGraph, later: &SceneGraph, last: Option<&SortKe
     graph
 }
 
-/// Of the first `position` entries.
+/// The greatest key among the first `position` entries.
 fn greatest_key(log: &Log, position: u64) -> Result<Option<SortKey>> {
     let arrived = |record: &&Record| record.position <= position;
     let mut greatest = log.tail().take_while(arrived).map(Record::key).max().cloned();
@@ -203,15 +224,15 @@ fn is_cheap_to_replay(
     budget: &mut u64,
 ) -> Result<bool> {
     let wanted = |o: &Bounds| *o.positions.start() <= position && Some(o.keys.end()) > after;
-    // A part's directory may name every node.
-    let node_index = *budget / 16;
+    // A part's node index may name every node, so reading one is not free.
+    let index_cost = *budget / 16;
     for part in log.archive().parts.iter().filter(|part| wanted(&part.bounds)) {
-        if !spend(budget, node_index) {
+        if !spend(budget, index_cost) {
             return Ok(false);
         }
         for block in log.blocks_on(part, Some(keys), wanted) {
             let block = block?;
-            let bytes = block.location.span.end.saturating_sub(block.location.span.start);
+            let bytes = block.location.len();
             if block.may_touch(|key| keys.contains(key))? && !spend(budget, bytes) {
                 return Ok(false);
             }
@@ -225,7 +246,7 @@ fn may_be_restructured(log: &Log, position: u64, last: &SortKey, budget: &mut u6
     let does = |r: &Record| r.position > position && r.key() < last && has_structure(&r.message);
     for block in log.blocks(|o| *o.positions.end() > position && o.keys.start() < last) {
         let block = block?;
-        let bytes = block.location.span.end.saturating_sub(block.location.span.start);
+        let bytes = block.location.len();
         if !spend(budget, bytes) || log.cached_block(&block)?.iter().any(does) {
             return Ok(true);
         }

@@ -27,7 +27,7 @@ const BEHIND_PAUSE: Duration = Duration::from_millis(250);
 pub struct Follower {
     store: Arc<Shared>,
     position: u64,
-    /// Those after `position` in one state.
+    /// The entries after `position`, and the state that they are read from.
     unread: Option<(Entries, Arc<State>)>,
     last_news: Instant,
     next_look: Instant,
@@ -35,22 +35,6 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub(super) fn new(store: Arc<Shared>, position: u64) -> Result<Self> {
-        let entries = store.head().ledger.count;
-        if position > entries {
-            return Err(Error::OutOfRange { position, entries });
-        }
-        let now = Instant::now();
-        Ok(Self {
-            store,
-            position,
-            unread: None,
-            last_news: now,
-            next_look: now,
-            has_failed: false,
-        })
-    }
-
     /// The position of the last entry; before the first, where it starts.
     pub fn position(&self) -> u64 {
         self.position
@@ -170,7 +154,11 @@ impl Store {
     /// # Errors
     /// [`OutOfRange`](Error::OutOfRange).
     pub fn follow(&self, from: u64) -> Result<Follower> {
-        self.0.caught_up();
-        Follower::new(self.0.clone(), from)
+        let (entries, now) = (self.0.caught_up().ledger.count, Instant::now());
+        if from > entries {
+            return Err(Error::OutOfRange { position: from, entries });
+        }
+        let (store, (unread, has_failed)) = (self.0.clone(), Default::default());
+        Ok(Follower { store, position: from, unread, last_news: now, next_look: now, has_failed })
     }
 }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
-#[cfg(doc)]
-use crate::Store;
+use super::moment::{Moment, Range};
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::Record;
@@ -13,10 +12,36 @@ use crate::message::operation::Operation;
 use crate::storage::history::part::Block;
 use crate::store::api::entry::Entry;
 use crate::store::api::shared::Shared;
+use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::records::Records;
 use crate::time::selection::Selection;
 use crate::time::unit::Time;
+
+impl Store {
+    /// The entries at `positions`, in arrival order, as of this call; `..` gives them all. Folded
+    /// ones are left out. Memory stays bounded, and writers do not wait.
+    pub fn entries(&self, positions: impl RangeBounds<u64>) -> Entries {
+        Entries::new(self.0.clone(), self.0.caught_up(), positions)
+    }
+
+    /// As [`entries`](Self::entries), from one moment to another, both included. `None` leaves that end
+    /// open. Times select each entry by its own time; `docs/time.md` has the rules.
+    ///
+    /// # Errors
+    /// As [`positions_between`](Self::positions_between).
+    pub fn entries_between(&self, from: Option<Moment>, to: Option<Moment>) -> Result<Entries> {
+        let state = self.0.caught_up();
+        let (positions, selection) = Range::new(&state, (from, to), None)?.entries(&state)?;
+        let mut entries = Entries::new(self.0.clone(), state, positions);
+        if let Some(selection) = selection {
+            entries.filters.push(Filter::AtTimes(selection.clone()));
+            entries.records =
+                entries.records.in_blocks(move |block| Ok(selection.may_have(block.stamps()?)));
+        }
+        Ok(entries)
+    }
+}
 
 /// The entries from [`Store::entries`]. It ends after an error.
 pub struct Entries {
@@ -35,7 +60,7 @@ enum Filter {
     AtTimes(Selection),
 }
 
-/// A thin record may pass, and yet fail once it is whole.
+/// A record with blob references may pass, and yet fail once those are resolved.
 fn passes(filters: &[Filter], record: &Record) -> bool {
     let has_paths = |op: &&Operation| {
         filters.iter().all(|filter| match filter {
@@ -97,16 +122,8 @@ impl Entries {
         Self { _store: store, state, records, filters: Vec::new() }
     }
 
-    /// Only those that `selection` has, if there is one.
-    pub(super) fn at_times(mut self, selection: Option<Selection>) -> Self {
-        let Some(selection) = selection else { return self };
-        self.filters.push(Filter::AtTimes(selection.clone()));
-        let may_have = move |block: &Block| Ok(selection.may_have(block.stamps()?));
-        Self { records: self.records.in_blocks(may_have), ..self }
-    }
-
     /// Only those that have an operation on one of these nodes. This is quicker than a filter, since
-    /// it passes over the stretches of history without any, and the other entries' large values.
+    /// it passes over the blocks of history without any, and the other entries' large values.
     /// Each call narrows what the calls before it left.
     #[must_use]
     pub fn on_nodes(mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {

@@ -1,10 +1,24 @@
 //! Marks: labels on moments of a recording. They are ordinary messages, on a node that is not drawn.
 
-use super::operations::{Operations, StoredOperation};
-use crate::error::Result;
-use crate::time::marks::NODE;
+use super::operations::StoredOperation;
 #[cfg(doc)]
-use crate::{Session, Store};
+use crate::Session;
+use crate::error::Result;
+use crate::store::api::store::Store;
+use crate::time::marks::NODE;
+
+impl Store {
+    /// The marks that are neither undone nor folded, in arrival order. [`Session::mark`] makes one.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn marks(&self) -> Result<Vec<Mark>> {
+        let mark = |StoredOperation { position, timestamp, undone, operation }| {
+            Some(Mark { position, timestamp, label: operation.mark_label().filter(|_| !undone)? })
+        };
+        self.operations(Mark::NODE, ..).filter_map(|stored| stored.map(mark).transpose()).collect()
+    }
+}
 
 /// A label from [`Session::mark`], as [`Store::marks`] lists it.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,12 +35,4 @@ pub struct Mark {
 impl Mark {
     /// The key of the node whose property `label` each mark sets.
     pub const NODE: &str = NODE;
-}
-
-/// `operations` are those on [`Mark::NODE`].
-pub(super) fn list(operations: Operations) -> Result<Vec<Mark>> {
-    let mark = |StoredOperation { position, timestamp, undone, operation }| {
-        Some(Mark { position, timestamp, label: operation.mark_label().filter(|_| !undone)? })
-    };
-    operations.filter_map(|stored| stored.map(mark).transpose()).collect()
 }

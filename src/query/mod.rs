@@ -1,15 +1,16 @@
-//! Reading a store's past: entries, series, marks, scenes by position or time, diffs and followers.
+//! Reading a store's past. Each file has the methods of `Store` for one kind of query, and what they
+//! return.
 
-pub(crate) mod creators;
-pub(crate) mod cursor;
-pub(crate) mod diff;
+pub(crate) mod columns;
+mod creators;
+mod diff;
 pub(crate) mod follow;
 pub(crate) mod history;
 pub(crate) mod marks;
 pub(crate) mod moment;
 pub(crate) mod operations;
 pub(crate) mod playback;
-pub(crate) mod property_past;
-pub(crate) mod reads;
+mod playback_cursor;
+mod property_history;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;

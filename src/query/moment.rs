@@ -4,15 +4,33 @@ use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 
 use super::scene_at_time::{Scene, bounds};
+#[cfg(doc)]
+use crate::Mark;
 use crate::error::{Error, Malformed, Result};
+use crate::store::api::store::Store;
 use crate::store::state::State;
-use crate::store::state::search;
-use crate::store::state::search::{ALL, time_index};
+use crate::store::state::search::{self, ALL, time_index};
 use crate::time::index::TimeIndex;
 use crate::time::selection::Selection;
 use crate::time::unit::Time;
-#[cfg(doc)]
-use crate::{Mark, Store};
+
+impl Store {
+    /// The positions of the first and the last entry from one moment to another. `None` leaves that end
+    /// open. Where stamps are out of order, entries of other times may lie between them.
+    ///
+    /// # Errors
+    /// [`Malformed`](Error::Malformed) if a label fits no mark, if that of `from` fits several, or if
+    /// `to` comes before `from`. [`OutOfRange`](Error::OutOfRange) for a position past the last. Or as
+    /// [`position_at_time`](Self::position_at_time).
+    pub fn positions_between(
+        &self,
+        from: Option<Moment>,
+        to: Option<Moment>,
+    ) -> Result<(Bound<u64>, Bound<u64>)> {
+        let state = self.0.caught_up();
+        Ok(Range::new(&state, (from, to), None)?.entries(&state)?.0)
+    }
+}
 
 /// How many marks an error lists.
 const MOST_LISTED: usize = 8;
@@ -50,7 +68,8 @@ impl Moment {
     }
 }
 
-/// Of a mark that would be the start, or the end if there is a start to be `after`.
+/// The position of the mark that starts a range. With `after`, that of the mark that ends one which
+/// starts there.
 fn find_mark(state: &State, label: &str, after: Option<u64>) -> Result<u64> {
     let found = search::marks_with(state, label, after.unwrap_or(0));
     let most = if after.is_some() { 1 } else { MOST_LISTED + 1 };
@@ -78,7 +97,7 @@ fn check_order(first: u64, last: u64) -> Result<()> {
     Err(Malformed::new("positions", problem).into())
 }
 
-/// The position of an end that is no time. `after` is as for `find_mark`.
+/// The position of an end, unless that is open or a time. `after` is as for `find_mark`.
 fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Result<Option<u64>> {
     let entries = state.ledger.count;
     match moment {
@@ -95,7 +114,7 @@ fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Resul
 /// The times of a range, in a store whose stamps are out of order.
 struct Times {
     index: Arc<TimeIndex>,
-    /// `None` for an end that is open, or no time.
+    /// `None` for an end that is open, or is not a time.
     earliest: Option<f64>,
     latest: Option<f64>,
     selection: Selection,
@@ -112,7 +131,8 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    /// `track` is the node and the property that it is for, if it is for only one.
+    /// `track` names the node and the property, if the range is for a series. A range by time that has
+    /// no start ends in the latest run that has its end.
     pub(crate) fn new(
         state: &State,
         (from, to): (Option<Moment>, Option<Moment>),
@@ -141,7 +161,7 @@ impl Range {
         Ok(Self { first, last, times: None })
     }
 
-    /// At least one end is a time. `first` is the position of the start, if that is none.
+    /// At least one end is a time. `first` is the position of the start, unless that is a time.
     fn by_time(
         state: &State,
         index: Arc<TimeIndex>,

@@ -1,20 +1,29 @@
 //! Reading one node's operations.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use super::history::records_at;
-#[cfg(doc)]
-use crate::Store;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::operation::Operation;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::store::api::shared::Shared;
+use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::records::Records;
+
+impl Store {
+    /// The operations on the node `key` in the entries at `positions`, in arrival order. Those on
+    /// other nodes are never built, even where they share a message with these.
+    pub fn operations(&self, key: impl AsRef<str>, positions: impl RangeBounds<u64>) -> Operations {
+        let (state, key) = (self.0.caught_up(), Str::new(key));
+        let records = records_at(&state, positions).only_on(key.clone());
+        Operations { _store: self.0.clone(), state, key, records, current: Vec::new() }
+    }
+}
 
 /// An operation from [`Store::operations`], with what it takes from its entry.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,17 +46,11 @@ pub struct Operations {
     state: Arc<State>,
     key: Str,
     records: Records,
-    /// Those that are left of one entry, the next one last.
+    /// The operations that are left of one entry, the next one last.
     current: Vec<StoredOperation>,
 }
 
 impl Operations {
-    pub(super) fn new(store: Arc<Shared>, key: Str, positions: impl RangeBounds<u64>) -> Self {
-        let state = store.caught_up();
-        let records = records_at(&state, positions).only_on(key.clone());
-        Self { _store: store, state, key, records, current: Vec::new() }
-    }
-
     fn take(&mut self, record: Unresolved<Record>) -> Result<()> {
         let Record { position, message, .. } = self.state.log.resolved(record)?;
         let (timestamp, undone) = (message.timestamp(), self.state.undos.undone_at(message.id()));

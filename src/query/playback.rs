@@ -1,42 +1,25 @@
-//! What changes from one position to another: playback, and diffs.
+//! Playing history forward, with the scene after each entry.
 
 use std::fmt;
-use std::sync::Arc;
 
-use super::cursor::Cursor;
 use super::history::Entries;
+use super::playback_cursor::Cursor;
 use crate::error::Result;
 use crate::ledger::record::Record;
-use crate::scene::diff::NodeChange;
 use crate::scene::graph::SceneGraph;
 use crate::store::api::entry::Entry;
-use crate::store::api::shared::Shared;
 use crate::store::api::store::Store;
 
 impl Store {
-    /// The nodes that differ between the graphs at two positions, sorted by key.
-    ///
-    /// # Errors
-    /// As [`graph_at`](Self::graph_at).
-    pub fn diff(&self, from: u64, to: u64) -> Result<Vec<NodeChange>> {
-        let [before, after] = self.graphs_to_compare(from, to)?;
-        Ok(before.diff(&after))
-    }
-
-    /// The graphs at two positions. If no structure changes in between, they may lack nodes that are
-    /// the same in both.
-    #[doc(hidden)] // For the command; not part of the API.
-    pub fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
-        self.0.caught_up().graphs_to_compare(from, to)
-    }
-
     /// Plays history forward: a frame for each entry after the position `from`, up to the last one
     /// as of this call. A frame costs about what applying its message does.
     ///
     /// # Errors
     /// As [`graph_at`](Self::graph_at).
     pub fn playback(&self, from: u64) -> Result<Playback> {
-        Playback::new(self.0.clone(), from)
+        let state = self.0.caught_up();
+        let cursor = Cursor::new(&state, from)?;
+        Ok(Playback { entries: Entries::new(self.0.clone(), state, from + 1..), cursor })
     }
 }
 
@@ -59,12 +42,6 @@ pub struct Playback {
 }
 
 impl Playback {
-    fn new(store: Arc<Shared>, from: u64) -> Result<Self> {
-        let state = store.caught_up();
-        let cursor = Cursor::new(&state, from)?;
-        Ok(Self { entries: Entries::new(store, state, from + 1..), cursor })
-    }
-
     /// The position of the last frame; before the first, where playback starts.
     pub fn position(&self) -> u64 {
         self.cursor.position()

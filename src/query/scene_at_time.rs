@@ -1,6 +1,5 @@
-//! The scene at a time.
+//! The scene at a position or at a time.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -10,16 +9,68 @@ use crate::error::{Error, Malformed, Result};
 use crate::ledger::record::Record;
 use crate::order::undo_flags::UndoFlags;
 use crate::scene::graph::SceneGraph;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::part::Block;
+use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::past::Floor;
-use crate::store::state::search;
-use crate::store::state::search::{ALL, time_index};
+use crate::store::state::search::{self, ALL, time_index};
 use crate::store::state::sorted::Sorted;
+use crate::time::axis::Axis;
 use crate::time::index::TimeIndex;
 use crate::time::selection::Selection;
 use crate::time::unit::Time;
+
+impl Store {
+    /// The graph as it stood after the first `position` entries. Replay starts from the nearest
+    /// stored graph that can serve.
+    ///
+    /// # Errors
+    /// [`OutOfRange`](Error::OutOfRange), [`Pruned`](Error::Pruned), or a failure to read history.
+    pub fn graph_at(&self, position: u64) -> Result<SceneGraph> {
+        Ok(self.0.caught_up().at(position)?.1.graph().clone())
+    }
+
+    /// The position of the entry with the latest time that is not after `time`, and the last of equals.
+    /// If several runs have that time, it is the latest run's.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if that entry is folded, [`Malformed`](Error::Malformed) for NaN,
+    /// or a failure to read history.
+    pub fn position_at_time(&self, time: impl Into<Time>) -> Result<u64> {
+        let (state, asked) = (&*self.0.caught_up(), time.into());
+        let index = time_index(state)?;
+        let ((_, time), run) = (bounds(&index, asked)?, index.run_at(asked));
+        let scene = Scene::at(state, &index, time, run)?;
+        if index.is_ordered() {
+            return Ok(scene.last);
+        }
+        let selection = Selection::new(&index, f64::NEG_INFINITY..=time, run..=run);
+        Ok(search::latest_of(&state.log, &selection)?.unwrap_or(scene.prefix))
+    }
+
+    /// The scene that the entries of that time or earlier give, with those that they rest on: the entries
+    /// that create their nodes, and their sessions' set-ups. `docs/time.md` has the rules. Where stamps
+    /// are in order, it is the graph at [`position_at_time`](Self::position_at_time).
+    ///
+    /// # Errors
+    /// As `position_at_time`.
+    pub fn graph_at_time(&self, time: impl Into<Time>) -> Result<SceneGraph> {
+        let (state, asked) = (&*self.0.caught_up(), time.into());
+        let index = time_index(state)?;
+        let (_, time) = bounds(&index, asked)?;
+        Scene::at(state, &index, time, index.run_at(asked))?.completed(state)?.graph(state)
+    }
+
+    /// One axis of time for all the entries, as of this call.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn axis(&self) -> Result<Axis> {
+        time_index(&self.0.caught_up()).map(Axis::new)
+    }
+}
 
 /// The earliest and the latest time that count as `asked`.
 pub(crate) fn bounds(index: &TimeIndex, asked: Time) -> Result<(f64, f64)> {
@@ -33,11 +84,11 @@ pub(crate) struct Scene {
     /// It has every entry up to this position, and none after `last`.
     pub(crate) prefix: u64,
     pub(crate) last: u64,
-    /// Which it has of the entries between those; `None` if there are none.
+    /// Picks its entries among those in between. `None` if there are none in between.
     selection: Option<Selection>,
     /// The positions of the entries that it has only because they create its nodes.
     creators: HashSet<u64>,
-    /// Those of the undos and redos before `last` that are stamped too late for it.
+    /// The positions of the undos and redos before `last` that are stamped too late for it.
     later_undos: HashSet<u64>,
 }
 
@@ -47,7 +98,7 @@ impl Scene {
         Self { prefix: position, last: position, selection, creators, later_undos }
     }
 
-    /// Only its bounds are right until it is `completed`.
+    /// The scene at `time` in one run. Until it is `completed`, only `prefix` and `last` are right.
     pub(crate) fn at(state: &State, index: &Arc<TimeIndex>, time: f64, run: usize) -> Result<Self> {
         let (State { log, ledger, .. }, selection) = (state, Selection::scene(index, time, run));
         let lacks = |record: &Record| !selection.has(&record.message);
@@ -108,7 +159,7 @@ impl Scene {
         })
     }
 
-    /// With the later entries that create its nodes.
+    /// Adds the later entries that create its nodes.
     pub(crate) fn completed(mut self, state: &State) -> Result<Self> {
         if self.is_prefix() {
             return Ok(self);
@@ -160,21 +211,4 @@ impl Scene {
         }
         graph.resolved()
     }
-}
-
-pub(crate) fn graph_at_time(state: &State, asked: Time) -> Result<SceneGraph> {
-    let index = time_index(state)?;
-    let (_, time) = bounds(&index, asked)?;
-    Scene::at(state, &index, time, index.run_at(asked))?.completed(state)?.graph(state)
-}
-
-pub(crate) fn position_at_time(state: &State, asked: Time) -> Result<u64> {
-    let index = time_index(state)?;
-    let ((_, time), run) = (bounds(&index, asked)?, index.run_at(asked));
-    let scene = Scene::at(state, &index, time, run)?;
-    if index.is_ordered() {
-        return Ok(scene.last);
-    }
-    let selection = Selection::new(&index, f64::NEG_INFINITY..=time, run..=run);
-    Ok(search::latest_of(&state.log, &selection)?.unwrap_or(scene.prefix))
 }

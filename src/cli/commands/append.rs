@@ -5,17 +5,18 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use crate::cli::input::{Input, InputName};
+use crate::cli::late::{self, LateStream};
+use crate::cli::parser::{Batch, Location, Parser};
+use crate::cli::prelude::{
+    Access, Console, Failure, Outcome, Total, access, escape, units, with_store,
+};
 use crate::{Error, Message, Note, Receipt, Store};
-
-use super::feed::{Batch, Feed, Place};
-use super::input::{Input, Origin};
-use super::late::{self, Late};
-use super::{Access, Console, Extent, Failure, Outcome, access, escape, units, with_store};
 
 /// How many warnings are spelled out before the rest are only counted.
 const WARNINGS: u64 = 5;
 /// Late input from a pipe waits for more of itself: this long, or twice as long as the last took to store.
-const LEAST_PATIENCE: Duration = Duration::from_millis(20);
+const LEAST_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -63,43 +64,43 @@ struct Tally {
 struct Appender<'a> {
     store: &'a Store,
     console: &'a mut Console,
-    origin: &'a Origin,
+    name: &'a InputName,
     tally: &'a mut Tally,
     ack: bool,
     verbose: bool,
 }
 
-fn prefix(place: Option<Place>) -> String {
-    place.map_or_else(String::new, |place| format!("{place}: "))
+fn prefix(at: Option<Location>) -> String {
+    at.map_or_else(String::new, |at| format!("{at}: "))
 }
 
-fn next(feed: &Feed) -> Result<Batch, Failure> {
-    feed.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"))
+fn next(parser: &Parser) -> Result<Batch, Failure> {
+    parser.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"))
 }
 
 impl Append {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let Input { stream, origin, length } = Input::open(&self.file)?;
+        let Input { stream, name, length } = Input::open(&self.file)?;
         if self.file.as_os_str() == "-" && std::io::stdin().is_terminal() {
             console.progress.disable();
         }
-        let feed =
-            Feed::start(stream).map_err(|e| Failure::new(format!("cannot start a thread: {e}")))?;
+        let parser = Parser::start(stream)
+            .map_err(|e| Failure::new(format!("cannot start a thread: {e}")))?;
 
         // The wrong file must not leave an empty store behind. A pipe may stay silent for long,
         // and its user wants to know at once whether the store opens.
-        let batch = if length.is_some() { next(&feed)? } else { Batch::default() };
+        let batch = if length.is_some() { next(&parser)? } else { Batch::default() };
         if let ([], Some(Err(error))) = (&batch.messages[..], &batch.end) {
-            return Err(origin.blame(error.clone()));
+            return Err(name.blame(error.clone()));
         }
 
         let (mut tally, mut entries) = (Tally::default(), None);
         let outcome = with_store(&self.store, Access::Create, console, |store, console| {
-            console.progress.start("appending", Extent::Bytes(length));
-            let (origin, tally, Self { ack, verbose, .. }) = (&origin, &mut tally, &self);
+            console.progress.start("appending", Total::Bytes(length));
+            let (name, tally, Self { ack, verbose, .. }) = (&name, &mut tally, &self);
             let mut appender =
-                Appender { store, console, origin, tally, ack: *ack, verbose: *verbose };
-            let outcome = appender.store_all(&feed, batch, self.batch, length.is_some());
+                Appender { store, console, name, tally, ack: *ack, verbose: *verbose };
+            let outcome = appender.store_all(&parser, batch, self.batch, length.is_some());
             entries = Some(store.position());
             outcome
         });
@@ -133,7 +134,7 @@ impl Append {
 impl Appender<'_> {
     fn store_all(
         &mut self,
-        feed: &Feed,
+        parser: &Parser,
         mut batch: Batch,
         per_commit: Option<NonZeroUsize>,
         is_file: bool,
@@ -141,18 +142,18 @@ impl Appender<'_> {
         let (mut bytes, mut last_took) = (0, Duration::ZERO);
         loop {
             let is_late = per_commit.is_none() && batch.end.is_none() && self.is_late(&batch);
-            let allowed = if is_file { Duration::MAX } else { LEAST_PATIENCE.max(2 * last_took) };
-            let (start, mut patience) = (Instant::now(), allowed);
+            let allowed = if is_file { Duration::MAX } else { LEAST_WAIT.max(2 * last_took) };
+            let (start, mut wait_left) = (Instant::now(), allowed);
             while is_late
-                && !(batch.is_full() || batch.end.is_some() || patience.is_zero())
-                && let Some(more) = late::more(feed, &mut patience)
+                && !(batch.is_full() || batch.end.is_some() || wait_left.is_zero())
+                && let Some(more) = late::more(parser, &mut wait_left)
             {
                 batch.extend(more);
             }
             let end = if is_late && batch.is_full() && batch.end.is_none() {
-                let mut late = Late::new(feed, batch, patience);
+                let mut late = LateStream::new(parser, batch, wait_left);
                 self.stream(&mut late, bytes)?;
-                (bytes, patience) = (bytes + late.bytes, late.patience);
+                (bytes, wait_left) = (bytes + late.bytes, late.wait_left);
                 late.end
             } else {
                 let (size, all) =
@@ -166,11 +167,11 @@ impl Appender<'_> {
                 batch.end
             };
             if is_late {
-                last_took = start.elapsed().saturating_sub(allowed - patience);
+                last_took = start.elapsed().saturating_sub(allowed - wait_left);
             }
             match end {
-                Some(end) => return end.map_err(|error| self.origin.blame(error)),
-                None => batch = next(feed)?,
+                Some(end) => return end.map_err(|error| self.name.blame(error)),
+                None => batch = next(parser)?,
             }
         }
     }
@@ -180,7 +181,7 @@ impl Appender<'_> {
     }
 
     /// Stores `late`, or those of its messages that come before a conflict. `bytes` came before it.
-    fn stream(&mut self, late: &mut Late, bytes: u64) -> Outcome {
+    fn stream(&mut self, late: &mut LateStream, bytes: u64) -> Outcome {
         let (store, before, ack) = (self.store, self.store.position(), self.ack);
         let (set_progress, mut ids) = (self.console.progress.setter(), String::new());
         let messages = std::iter::from_fn(|| {
@@ -199,7 +200,7 @@ impl Appender<'_> {
         let (taken, outcome) = match outcome {
             Ok(_) => (late.count, Ok(())),
             Err(conflict @ Error::Conflict { index, .. }) => {
-                (index as u64, Err(self.blame(late.place(index as u64), &conflict)))
+                (index as u64, Err(self.blame(late.location(index as u64), &conflict)))
             }
             Err(error) => return Err(error.into()),
         };
@@ -209,17 +210,17 @@ impl Appender<'_> {
         self.acknowledge(ids.lines().take(taken as usize)).and(outcome)
     }
 
-    fn blame(&self, place: Option<Place>, conflict: &Error) -> Failure {
-        Failure::new(format_args!("{}: {}{conflict}", self.origin, prefix(place)))
+    fn blame(&self, at: Option<Location>, conflict: &Error) -> Failure {
+        Failure::new(format_args!("{}: {}{conflict}", self.name, prefix(at)))
     }
 
     /// Stores `messages` in one commit, or those of them that come before a conflict.
-    fn commit(&mut self, messages: &[(Message, Place)]) -> Outcome {
+    fn commit(&mut self, messages: &[(Message, Location)]) -> Outcome {
         match self.store.append_batch(messages.iter().map(|(message, _)| message.clone())) {
             Ok(receipts) => {
                 access::pass_on_warnings(self.store, self.console);
                 self.acknowledge(messages.iter().map(|(message, _)| escape::name(message.id())))?;
-                receipts.iter().zip(messages).for_each(|(r, (_, place))| self.count(r, *place));
+                receipts.iter().zip(messages).for_each(|(r, (_, at))| self.count(r, *at));
                 Ok(())
             }
             Err(conflict @ Error::Conflict { index, .. }) if index < messages.len() => {
@@ -245,36 +246,31 @@ impl Appender<'_> {
         }
     }
 
-    fn count(&mut self, receipt: &Receipt, place: Place) {
-        let (message, place) = (&receipt.message, Some(place));
+    fn count(&mut self, receipt: &Receipt, at: Location) {
+        let (message, at) = (&receipt.message, Some(at));
         if receipt.is_duplicate() {
             self.tally.duplicates += 1;
             if receipt.rounded {
-                self.warn(place, message, || Note::Rounded.to_string());
+                self.warn(at, message, || Note::Rounded.to_string());
             }
             return;
         }
         self.tally.stored += 1;
-        receipt.notes.iter().for_each(|(index, note)| self.note(place, message, *index, *note));
+        receipt.notes.iter().for_each(|(index, note)| self.note(at, message, *index, *note));
     }
 
-    fn note(&mut self, place: Option<Place>, message: &Message, index: usize, note: Note) {
+    fn note(&mut self, at: Option<Location>, message: &Message, index: usize, note: Note) {
         self.tally.skipped += u64::from(matches!(note, Note::Skipped(_)));
         let op = &message.ops()[index];
-        self.warn(place, message, || {
+        self.warn(at, message, || {
             format!("ops[{index}]: {} on {:?}: {note}", op.otype(), op.key())
         });
     }
 
-    fn warn(&mut self, place: Option<Place>, message: &Message, what: impl FnOnce() -> String) {
+    fn warn(&mut self, at: Option<Location>, message: &Message, what: impl FnOnce() -> String) {
         self.tally.warnings += 1;
         if self.verbose || self.tally.warnings <= WARNINGS {
-            self.console.warn(format_args!(
-                "{}message {:?}: {}",
-                prefix(place),
-                message.id(),
-                what()
-            ));
+            self.console.warn(format_args!("{}message {:?}: {}", prefix(at), message.id(), what()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Access, Console, Extent, Outcome, Stretch, units, with_store};
+use crate::cli::prelude::{Access, Console, HistoryRange, Outcome, units, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,7 +23,7 @@ pub struct Clip {
     dest: PathBuf,
 
     #[command(flatten)]
-    stretch: Stretch,
+    range: HistoryRange,
 
     /// Print a JSON object instead of the bare number: entries, leadIn
     #[arg(long)]
@@ -33,8 +33,8 @@ pub struct Clip {
 impl Clip {
     pub fn run(self, console: &mut Console) -> Outcome {
         let clipped = with_store(&self.store, Access::Read, console, |store, console| {
-            console.progress.start("copying", Extent::Unknown);
-            let (from, to) = self.stretch.ends();
+            console.progress.spin("copying");
+            let (from, to) = self.range.ends();
             Ok(store.clip_between(&self.dest, from, to)?)
         })?;
         clipped.warning.inspect(|warning| console.warn(warning));

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::cli::prelude::{Access, Console, Outcome, escape, preview, with_store};
+use crate::scene::diff::children_only_in;
 use crate::{ChangeKind, DictForm, NodeChange, Object, SceneNode, Value};
-
-use super::moves::{self, Row};
-use super::{Access, Console, Extent, Outcome, escape, preview, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -36,65 +35,67 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let [before, after] = with_store(&self.store, Access::Read, console, |store, console| {
-            console.progress.start("replaying", Extent::Unknown);
-            Ok(store.graphs_to_compare(self.from, self.to)?)
+        let changes = with_store(&self.store, Access::Read, console, |store, console| {
+            console.progress.spin("replaying");
+            Ok(store.diff_with_moves(self.from, self.to)?)
         })?;
-        let rows = moves::rows(&before, &after);
         if self.json {
-            return console.json(&Value::Array(rows.iter().map(|row| self.dict(row)).collect()));
+            return console
+                .json(&Value::Array(changes.iter().map(|change| self.dict(change)).collect()));
         }
-        if rows.is_empty() {
+        if changes.is_empty() {
             return console.summary("no node differs");
         }
-        rows.iter().try_for_each(|row| self.print(row, console))
+        changes.iter().try_for_each(|change| self.print(change, console))
     }
 
     /// Looking backwards, a tombstone that turns into a node has only been removed in between.
-    fn came_back(&self, row: &Row) -> bool {
-        self.from < self.to && row.kind == ChangeKind::Added && row.before.is_some()
+    fn came_back(&self, change: &NodeChange) -> bool {
+        self.from < self.to && change.kind() == ChangeKind::Added && change.before.is_some()
     }
 
-    fn print(&self, row: &Row, console: &mut Console) -> Outcome {
-        let Some(node) = row.after.or(row.before) else { return Ok(()) };
-        let (sign, _) = spell(row.kind);
+    fn print(&self, change: &NodeChange, console: &mut Console) -> Outcome {
+        let Some(node) = change.after.as_ref().or(change.before.as_ref()) else { return Ok(()) };
+        let (sign, _) = spell(change.kind());
         console.line(format!(
             "{sign} {}  <{}>",
             escape::name(node.key()),
             escape::name(node.tag())
         ))?;
-        let details = match row.kind {
+        let details = match change.kind() {
             ChangeKind::Removed => return Ok(()),
             // A tombstone that comes back brings all of its properties.
             ChangeKind::Added => {
-                let back = self.came_back(row).then(|| "(came back after a removal)".into());
+                let back = self.came_back(change).then(|| "(came back after a removal)".into());
                 let properties = node.properties().map(|(path, value)| (path, None, Some(value)));
                 let properties = properties.map(|property| self.property(property));
-                Vec::from_iter(back.into_iter().chain(tag(row)).chain(properties))
+                Vec::from_iter(back.into_iter().chain(tag(change)).chain(properties))
             }
-            _ => self.details(row),
+            _ => self.details(change),
         };
         details.iter().try_for_each(|line| console.line(format!("    {line}")))
     }
 
-    fn details(&self, row: &Row) -> Vec<String> {
-        let mut lines = Vec::from_iter(row.moved.map(|parents| {
-            let [from, to] = parents.map(|key| key.map_or("(unattached)".into(), escape::name));
+    fn details(&self, change: &NodeChange) -> Vec<String> {
+        let mut lines = Vec::from_iter(change.moved.as_ref().map(|parents| {
+            let [from, to] = parents
+                .each_ref()
+                .map(|key| key.as_deref().map_or("(unattached)".into(), escape::name));
             format!("~ moved from {from} to {to}")
         }));
-        let properties = row.change.iter().flat_map(NodeChange::properties);
-        lines.extend(properties.map(|property| self.property(property)).chain(tag(row)));
-        if let (Some(before), Some(after)) = (row.before, row.after) {
+        let properties = change.properties();
+        lines.extend(properties.map(|property| self.property(property)).chain(tag(change)));
+        if let (Some(before), Some(after)) = (&change.before, &change.after) {
             for (sign, one, other) in [('+', after, before), ('-', before, after)] {
-                let keys = preview::names(moves::children_only_in(one, other), self.full);
+                let keys = preview::names(children_only_in(one, Some(other)), self.full);
                 lines.extend((!keys.is_empty()).then(|| format!("{sign} children: {keys}")));
             }
         }
-        lines.extend(row.reordered().map(|orders| {
+        lines.extend(change.reordered().map(|orders| {
             let [old, new] = orders.map(|keys| preview::names(keys, self.full));
             format!("~ children in another order: {old} → {new}")
         }));
-        if row.after.is_none_or(SceneNode::is_deleted) {
+        if change.after.as_ref().is_none_or(SceneNode::is_deleted) {
             lines.push("(removed at both positions)".into());
         } else if lines.is_empty() {
             lines.push("(only its times differ)".into());
@@ -113,29 +114,36 @@ impl Diff {
         }
     }
 
-    fn dict(&self, row: &Row) -> Object {
-        let moved = row.moved.map(|[from, to]| Object::from([("from", from), ("to", to)]));
+    fn dict(&self, change: &NodeChange) -> Object {
+        let moved =
+            change.moved.clone().map(|[from, to]| Object::from([("from", from), ("to", to)]));
         Object::from([
-            ("key", Value::from(row.key())),
-            ("kind", spell(row.kind).1.into()),
-            ("before", row.before.map(SceneNode::to_value).into()),
-            ("after", row.after.map(SceneNode::to_value).into()),
+            ("key", Value::from(&*change.key)),
+            ("kind", spell(change.kind()).1.into()),
+            ("before", change.before.as_ref().map(SceneNode::to_value).into()),
+            ("after", change.after.as_ref().map(SceneNode::to_value).into()),
             ("moved", moved.into()),
-            ("reordered", row.reordered().is_some().into()),
-            ("retagged", row.old_tag().is_some().into()),
-            ("revived", self.came_back(row).into()),
+            ("reordered", change.reordered().is_some().into()),
+            ("retagged", old_tag(change).is_some().into()),
+            ("revived", self.came_back(change).into()),
         ])
     }
 }
 
-fn tag(row: &Row) -> Option<String> {
-    row.old_tag().map(|tag| format!("~ tag was {}", escape::name(tag)))
+/// The tag before, if it has changed.
+fn old_tag(change: &NodeChange) -> Option<&str> {
+    let (old, new) = (change.before.as_ref()?.tag(), change.after.as_ref()?.tag());
+    (old != new).then_some(old)
+}
+
+fn tag(change: &NodeChange) -> Option<String> {
+    old_tag(change).map(|tag| format!("~ tag was {}", escape::name(tag)))
 }
 
 fn spell(kind: ChangeKind) -> (char, &'static str) {
     match kind {
         ChangeKind::Added => ('+', "added"),
         ChangeKind::Removed => ('-', "removed"),
-        _ => ('~', "changed"),
+        ChangeKind::Changed => ('~', "changed"),
     }
 }

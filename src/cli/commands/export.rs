@@ -3,14 +3,13 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use crate::cli::input::Input;
+use crate::cli::prelude::{Access, Console, Failure, Outcome, Total, divergence, with_store};
+use crate::cli::unreadable::Unreadable;
 use crate::{
     DictForm, Message, OperationMeta, SceneGraph, Store, Value, VectorClock, generate_message_id,
     rebuild_graph,
 };
-
-use super::input::Input;
-use super::unreadable::Unreadable;
-use super::{Access, Console, Extent, Failure, Outcome, divergence, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -55,7 +54,7 @@ impl Export {
         self.check_call()?;
         let have = self.since.as_deref().map(read_have).transpose()?;
         with_store(&self.store, Access::Read, console, |store, console| {
-            console.progress.start("exporting", Extent::Unknown);
+            console.progress.spin("exporting");
             if matches!(self.format, Format::Snapshot | Format::State)
                 && let Some(text) = divergence::text(&store.info().divergences)
             {
@@ -114,7 +113,7 @@ impl Export {
         count: Option<u64>,
         console: &mut Console,
     ) -> Outcome {
-        console.progress.start("exporting", Extent::Entries(count));
+        console.progress.start("exporting", Total::Entries(count));
         let is_json = self.format != Format::Msgpack;
         let mut unreadable = Unreadable::new(is_json);
         for (done, message) in (1..).zip(messages) {
@@ -160,11 +159,11 @@ fn write_state(store: &Store, session: &str, console: &mut Console) -> Outcome {
 
 #[cfg(feature = "mcap")]
 fn write_mcap(store: &Store, console: &mut Console) -> Outcome {
-    use super::units::{count, size};
+    use crate::cli::units::{count, size};
 
     let info = store.info();
     console.progress.make_way();
-    console.progress.start("exporting", Extent::Entries(Some(info.entries - info.folded)));
+    console.progress.start("exporting", Total::Entries(Some(info.entries - info.folded)));
     let written = crate::export_mcap(store, io::stdout().lock(), console.progress.setter());
     let report = written.map_err(|error| match error {
         crate::Error::Io { path, source, .. } if path == Path::new("-") => {
@@ -196,8 +195,8 @@ fn read_have(argument: &Path) -> Outcome<VectorClock> {
     let have = match argument.to_str().filter(|text| text.trim_start().starts_with('{')) {
         Some(json) => (Value::from_json(json).and_then(clock))
             .map_err(|error| Failure::wrong_call(format_args!("--since: {error}"))),
-        None => Input::open(argument).and_then(|Input { stream, origin, .. }| {
-            Value::read_from(stream).and_then(clock).map_err(|error| origin.blame(error))
+        None => Input::open(argument).and_then(|Input { stream, name, .. }| {
+            Value::read_from(stream).and_then(clock).map_err(|error| name.blame(error))
         }),
     };
     have.map_err(|failure| failure.advise(advice))

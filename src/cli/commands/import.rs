@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::cli::input::Input;
+use crate::cli::prelude::{Console, Failure, Outcome, access, preview, units};
 use crate::{ClientState, DictForm, Error, Receipt, Store, Value};
-
-use super::input::Input;
-use super::{Console, Extent, Failure, Outcome, access, preview, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -14,7 +13,7 @@ Examples:
   scenelog export old.scenelog --format snapshot | scenelog import new.scenelog -
 
 The file holds what vuer's `to_dict()` gives, as JSON or MessagePack. A ClientState keeps its
-journal, acks and undo marks, and its pending edits become one unacknowledged message.")]
+journal, acks and undos, and its pending edits become one unacknowledged message.")]
 pub struct Import {
     /// The new store's folder
     store: PathBuf,
@@ -29,23 +28,23 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let Input { stream, origin, .. } = Input::open(&self.file)?;
-        console.progress.start("reading", Extent::Unknown);
+        let Input { stream, name, .. } = Input::open(&self.file)?;
+        console.progress.spin("reading");
         let state = Value::read_from(stream).and_then(|dict| ClientState::from_saved(&dict));
         let state = state.map_err(|error| match error {
-            Error::Malformed(ref fault) if fault.field().is_none() => origin.blame(error).advise(
+            Error::Malformed(ref fault) if fault.field().is_none() => name.blame(error).advise(
                 "`import` takes one ClientState, Snapshot or SceneGraph; `append` takes messages",
             ),
-            _ => origin.blame(error),
+            _ => name.blame(error),
         })?;
 
-        console.progress.start("importing", Extent::Unknown);
+        console.progress.spin("importing");
         let imported = Store::import(&self.store, state).map_err(|error| match error {
             Error::Conflict { id, index, .. } => Failure::new(format_args!(
-                "{origin}: journal[{index}]: an earlier, different message has the id {id:?}"
+                "{name}: journal[{index}]: an earlier, different message has the id {id:?}"
             ))
             .advise("a restored vuer client repeats ids; give that entry an unused one"),
-            Error::Malformed(_) => origin.blame(error),
+            Error::Malformed(_) => name.blame(error),
             _ => error.into(),
         })?;
         let info = access::close(&imported.store, Ok(imported.store.info()), console)?;

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::cli::prelude::{Access, Console, Outcome, divergence, preview, with_store};
+use crate::cli::units::{count, number, size, time};
 use crate::{DictForm, Object, RemoteInfo, SceneGraph, Value};
-
-use super::units::{count, number, size, time};
-use super::{Access, Console, Outcome, divergence, preview, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{DictForm, Entries, Entry, Mark, Moment, OpType, Operation, Store, Time, Value};
-
 use super::log_table::Table;
-use super::{Access, Console, Extent, Outcome, access, escape, preview, units, with_store};
+use crate::cli::prelude::{
+    Access, Console, Outcome, Total, access, escape, preview, units, with_store,
+};
+use crate::export::json::write_entry;
+use crate::{DictForm, Entries, Entry, Mark, Moment, OpType, Operation, Store, Time, Value};
 
 type Print<'a> = &'a mut dyn FnMut(&Entry, &mut Console) -> Outcome;
 
@@ -90,7 +92,7 @@ impl Log {
         let mut table = Table::new(*stored.end(), &info.have);
         let print = &mut |entry: &Entry, console: &mut Console| match self.json {
             true if self.only_matching => self.print_matching(entry, console),
-            true => print_json(entry, console),
+            true => console.json_with(|json| write_entry(entry, json)),
             false => table.print(entry, self.describe(entry), console),
         };
         self.list(store, stored, print, console)?;
@@ -139,7 +141,7 @@ impl Log {
         console: &mut Console,
     ) -> Outcome {
         let (from, to) = positions.into_inner();
-        console.progress.start("reading", Extent::Entries(Some(to)));
+        console.progress.start("reading", Total::Entries(Some(to)));
         let Some(last) = self.last else {
             for entry in self.matching(store, from..=to) {
                 let entry = entry?;
@@ -148,16 +150,16 @@ impl Log {
             }
             return Ok(());
         };
-        // Searches back from the end, in ever longer stretches.
-        let (mut latest, mut end, mut stretch) = (VecDeque::new(), to, last as u64);
+        // Searches back from the end, in ever longer spans.
+        let (mut latest, mut end, mut span) = (VecDeque::new(), to, last as u64);
         while latest.len() < last && end >= from {
-            let (start, mut found) = (from.max((end + 1).saturating_sub(stretch)), VecDeque::new());
+            let (start, mut found) = (from.max((end + 1).saturating_sub(span)), VecDeque::new());
             for entry in self.matching(store, start..=end) {
                 found.push_back(entry?);
                 found.drain(..found.len().saturating_sub(last - latest.len()));
             }
             found.append(&mut latest);
-            (latest, end, stretch) = (found, start - 1, stretch.saturating_mul(2));
+            (latest, end, span) = (found, start - 1, span.saturating_mul(2));
             console.progress.set(to - end);
         }
         latest.iter().try_for_each(|entry| print(entry, console))
@@ -244,15 +246,4 @@ fn operation(op: &Operation, full: bool) -> String {
         text += &format!(" {}", preview::value(op.value(), full));
     }
     text
-}
-
-/// A `JournalEntry` dict with two more fields, so `append` can read it.
-fn print_json(entry: &Entry, console: &mut Console) -> Outcome {
-    console.fields([
-        ("position", entry.position.into()),
-        ("msg", entry.message.to_value()),
-        ("ack", entry.ack.into()),
-        ("deletedAt", entry.deleted_at.into()),
-        ("description", entry.description.as_deref().into()),
-    ])
 }

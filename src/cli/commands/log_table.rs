@@ -1,8 +1,7 @@
 //! The columns of `scenelog log`.
 
+use crate::cli::prelude::{Console, Outcome, escape, units};
 use crate::{Entry, VectorClock};
-
-use super::{Console, Outcome, escape, units};
 
 /// A longer id pushes its own row out of line, and no other.
 const MAX_ID_WIDTH: usize = 48;

@@ -23,12 +23,7 @@ mod view;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use super::access::{self, Access, with_store};
-use super::console::Console;
-use super::failure::{Failure, Outcome};
-use super::progress::Extent;
-use super::stretch::Stretch;
-use super::{divergence, escape, feed, input, late, moves, preview, units, unreadable};
+use super::prelude::{Console, Outcome};
 
 /// A crash-safe store for vuer's CRDT scene graphs
 #[derive(Parser)]
@@ -47,7 +42,8 @@ Examples:
   scenelog help export
 
 A store is a folder, which `append`, `import` or `sync` creates. Data goes to standard output, and
-all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call."
+all else to standard error. The exit status is 0 for success, 1 for a failure, 2 for a wrong call,
+and 3 if `sync` finds that the scene may differ from that of other replicas."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -80,7 +76,7 @@ pub enum Command {
     Redo(undo::Step),
     /// Write out the messages, a snapshot, or a client's state
     Export(export::Export),
-    /// Copy a stretch of history to a new store, and print how many entries it holds
+    /// Copy a range of history to a new store, and print how many entries it holds
     Clip(clip::Clip),
     /// Make a new store from vuer's ClientState, Snapshot or SceneGraph
     Import(import::Import),

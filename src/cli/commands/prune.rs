@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{PruneStop, Retention};
-
 use super::info::bytes_on_disk;
-use super::{Access, Console, Extent, Outcome, units, with_store};
+use crate::cli::prelude::{Access, Console, Outcome, units, with_store};
+use crate::{PruneStop, Retention};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("retention").required(true), after_help = "\
@@ -52,7 +51,7 @@ impl Prune {
         }
         let (before, report, after) =
             with_store(&self.store, Access::Write, console, |store, console| {
-                console.progress.start("pruning", Extent::Unknown);
+                console.progress.spin("pruning");
                 let (before, report) = (bytes_on_disk(&store.info()), store.prune(retention)?);
                 // Closing shrinks the journal.
                 store.close()?;

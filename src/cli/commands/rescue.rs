@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::cli::prelude::{Console, Failure, Outcome, divergence, units};
 use crate::{Error, Loss, Object, Store, Value};
-
-use super::{Console, Extent, Failure, Outcome, divergence, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -25,7 +24,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, console: &mut Console) -> Outcome {
-        console.progress.start("verifying", Extent::Unknown);
+        console.progress.spin("verifying");
         let verified = Store::verify(&self.store)?;
         console.progress.finish();
         if verified.behind_writer {
@@ -74,7 +73,7 @@ pub struct Salvage {
 
 impl Salvage {
     pub fn run(self, console: &mut Console) -> Outcome {
-        console.progress.start("salvaging", Extent::Unknown);
+        console.progress.spin("salvaging");
         let salvaged = Store::salvage(&self.store, &self.dest).map_err(|error| match error {
             // The usual advice is to salvage.
             Error::Damaged { file, place, cause, .. } => {

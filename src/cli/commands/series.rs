@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::series_table::Table;
+use crate::cli::prelude::{Access, Console, HistoryRange, Outcome, Total, escape, with_store};
+use crate::query::columns::Layout;
 use crate::{Sample, Store};
-
-use super::series_table::{Layout, Table};
-use super::{Access, Console, Extent, Outcome, Stretch, escape, with_store};
 
 /// How many of a node's properties a warning lists.
 const MOST_LISTED: usize = 12;
@@ -30,7 +30,7 @@ pub struct Series {
     path: String,
 
     #[command(flatten)]
-    stretch: Stretch,
+    range: HistoryRange,
 
     /// Print a line of JSON for each entry instead of CSV: position, time, value
     #[arg(long)]
@@ -48,7 +48,7 @@ impl Series {
     }
 
     fn samples(&self, store: &Store) -> Outcome<crate::Series> {
-        let (from, to) = self.stretch.ends();
+        let (from, to) = self.range.ends();
         Ok(store.series_between(&self.key, &self.path, from, to)?)
     }
 
@@ -63,7 +63,7 @@ impl Series {
         }
         // The header depends on every value, and reading twice keeps memory bounded.
         let mut layout = Layout::default();
-        console.progress.start("scanning", Extent::Unknown);
+        console.progress.spin("scanning");
         for sample in self.samples(store)? {
             // A failure comes again below, after the rows that precede it.
             sample.iter().for_each(|sample| layout.fit(&sample.value));
@@ -81,7 +81,7 @@ impl Series {
         console: &mut Console,
         mut print: impl FnMut(Sample, &mut Console) -> Outcome,
     ) -> Outcome<bool> {
-        console.progress.start("reading", Extent::Entries(None));
+        console.progress.start("reading", Total::Entries(None));
         let mut count = 0;
         for sample in self.samples(store)? {
             print(sample?, console)?;

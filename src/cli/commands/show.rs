@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use crate::cli::prelude::{Access, Console, Failure, Outcome, escape, preview, units, with_store};
 use crate::{SceneGraph, SceneNode, Time};
-
-use super::{Access, Console, Extent, Failure, Outcome, escape, preview, units, with_store};
 
 /// Deeper nodes state their depth instead, or a long chain would take quadratic output.
 const MAX_INDENT: usize = 24;
@@ -53,7 +52,7 @@ pub struct Show {
 impl Show {
     pub fn run(self, console: &mut Console) -> Outcome {
         let graph = with_store(&self.store, Access::Read, console, |store, console| {
-            console.progress.start("replaying", Extent::Unknown);
+            console.progress.spin("replaying");
             Ok(match (self.at, self.at_time) {
                 (Some(position), _) => store.graph_at(position)?,
                 (_, Some(time)) => store.graph_at_time(time)?,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Access, Console, Outcome, units, with_store};
+use crate::cli::prelude::{Access, Console, Outcome, units, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -76,6 +76,6 @@ impl Sync {
 
     #[cfg(not(feature = "sync"))]
     fn exchange(&self, _: &mut Console) -> Outcome {
-        Err(super::Failure::without_feature("sync"))
+        Err(crate::cli::failure::Failure::without_feature("sync"))
     }
 }

@@ -3,14 +3,13 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use super::sync::Sync;
+use crate::cli::prelude::{Console, Failure, Outcome, Total, access, divergence};
+use crate::cli::units::{count, number, size};
 use crate::{Error, Options, Remote, Store, Synced};
 
-use super::sync::Sync;
-use super::units::{count, number, size};
-use super::{Console, Extent, Failure, Outcome, access, divergence};
-
 /// How often `--watch` looks at the totals, and how often it tells a person of them.
-const GLANCE: Duration = Duration::from_millis(200);
+const POLL_EVERY: Duration = Duration::from_millis(200);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 
 /// The exit status when all was exchanged, but the scenes may differ.
@@ -23,12 +22,12 @@ fn may_pass(error: &Error) -> bool {
 /// One round, under a bar.
 fn once(store: &Store, remote: &Remote, console: &mut Console) -> crate::Result<Synced> {
     let mut length = 0;
-    console.progress.start("connecting", Extent::Unknown);
+    console.progress.spin("connecting");
     store.sync_with(remote, |totals| {
         let (done, left) = (totals.sent + totals.taken, totals.to_send + totals.to_take);
         if length == 0 && left > 0 {
             length = done + left;
-            console.progress.start("syncing", Extent::Entries(Some(length)));
+            console.progress.start("syncing", Total::Entries(Some(length)));
         }
         console.progress.set(done);
         ControlFlow::Continue(())
@@ -124,7 +123,7 @@ impl Sync {
         }
         let (mut told_at, mut was_failing) = (Instant::now(), false);
         loop {
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(POLL_EVERY);
             access::pass_on_warnings(store, console);
             let (mut totals, error) = (syncer.totals(), syncer.error());
             if let Some(error @ (Error::Poisoned { .. } | Error::Panicked)) = error {
@@ -146,7 +145,7 @@ impl Sync {
 
     pub(super) fn exchange(&self, console: &mut Console) -> Outcome {
         let given = self.url.as_deref().map(|url| self.remote(url)).transpose()?;
-        console.progress.start("opening", Extent::Unknown);
+        console.progress.spin("opening");
         let store = self.open(given.as_ref(), console)?;
         let had_remote = store.info().remote.is_some();
         let work = |console: &mut Console| {
@@ -172,7 +171,7 @@ impl Sync {
     }
 }
 
-/// What has been done between two glances.
+/// What has been done between two polls.
 fn since(earlier: &Synced, totals: &Synced) -> Synced {
     let mut done = totals.clone();
     done.sent -= earlier.sent;

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::cli::prelude::{Access, Console, Failure, Outcome, preview, units, with_store};
 use crate::{CommitOptions, Receipt, Store, VectorClock};
-
-use super::{Access, Console, Extent, Failure, Outcome, preview, units, with_store};
 
 #[derive(clap::Args)]
 pub struct Step {
@@ -44,7 +43,7 @@ impl Step {
         let options =
             self.timestamp.into_iter().fold(CommitOptions::new(), CommitOptions::timestamp);
         with_store(&self.store, Access::Write, console, |store, console| {
-            console.progress.start("replaying", Extent::Unknown);
+            console.progress.spin("replaying");
             let receipt = step(store, &self.session, options)?
                 .ok_or_else(|| self.nothing_to(verb, &store.have()))?;
             receipt.notes.iter().for_each(|(_, note)| console.warn(note));

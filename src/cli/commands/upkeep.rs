@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Access, Console, Extent, Outcome, units, with_store};
+use crate::cli::prelude::{Access, Console, Outcome, units, with_store};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,7 +23,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn run(self, console: &mut Console) -> Outcome {
         let entries = with_store(&self.store, Access::Write, console, |store, console| {
-            console.progress.start("checkpointing", Extent::Unknown);
+            console.progress.spin("checkpointing");
             if self.rewrite { store.rewrite() } else { store.checkpoint() }?;
             Ok(store.position())
         })?;
@@ -53,7 +53,7 @@ pub struct Backup {
 impl Backup {
     pub fn run(self, console: &mut Console) -> Outcome {
         let entries = with_store(&self.store, Access::Read, console, |store, console| {
-            console.progress.start("copying", Extent::Unknown);
+            console.progress.spin("copying");
             Ok(store.backup(&self.dest)?)
         })?;
         if self.json {

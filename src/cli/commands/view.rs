@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 
-use super::{Failure, Outcome};
+use crate::cli::prelude::{Failure, Outcome};
 
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 const HAS_PACKAGE: &str =

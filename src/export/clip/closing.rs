@@ -24,7 +24,7 @@ pub(super) enum Closing {
     Impossible,
 }
 
-/// What gives the children of `ours` the order that those of `theirs` have.
+/// The moves that put the children of `ours` into the order of those of `theirs`.
 fn moves(ours: &SceneNode, theirs: &SceneNode) -> Vec<Operation> {
     let (mut rest, mut moved, mut moves) =
         (ours.children().peekable(), HashSet::default(), Vec::new());
@@ -43,7 +43,7 @@ fn all_moves(ours: &SceneGraph, theirs: &SceneGraph) -> Vec<Operation> {
     pairs.flat_map(|(ours, theirs)| moves(ours, theirs)).collect()
 }
 
-/// For a clip that begins with `opening`, and is to end in `scene`.
+/// What it takes for a clip that begins with `opening` to end in `scene`.
 pub(super) fn closing(settled: &Settled, opening: &Opening, scene: &SceneGraph) -> Result<Closing> {
     let (state, base, notes) = (settled.state, &opening.base, &mut |_: &_, _, _| {});
     let mut graph = LazyGraph::new(opening.graph.clone(), state.log.resolver());

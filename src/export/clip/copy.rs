@@ -7,8 +7,7 @@ use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::UndoFlag;
-use crate::order::undo_flags::UndoFlags;
+use crate::order::undo_flags::{UndoFlag, UndoFlags};
 use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
@@ -16,9 +15,9 @@ use crate::store::state::State;
 use crate::store::state::past::Floor;
 use crate::store::state::rebuild::from_history;
 
-/// A clip on its way.
+/// A clip that is being written.
 pub(super) struct Copy<'a> {
-    /// Its ledger's count and its marks are those of the clip's end.
+    /// The store, with the count of entries and the undo flags that it had at the clip's end.
     source: &'a State,
     start: u64,
     pub(super) ledger: Ledger,
@@ -26,7 +25,7 @@ pub(super) struct Copy<'a> {
     pub(super) lead_in: Vec<u64>,
 }
 
-/// That of a store that has only `base`, which is cut from `source`.
+/// The ledger of a store that has only `base`, which is cut from `source`.
 pub(super) fn opening_ledger(source: &State, base: Arc<Base>) -> Ledger {
     Ledger {
         ids: base.ids.clone(),
@@ -34,7 +33,7 @@ pub(super) fn opening_ledger(source: &State, base: Arc<Base>) -> Ledger {
         held: base.clock.clone(),
         lamport_time: base.lamport_time,
         base,
-        // Its scene is as doubtful as the source's.
+        // If the source has diverged, so has the clip.
         causes: source.ledger.causes.clone(),
         sync: source.ledger.sync.with_link(None),
         ..Ledger::default()
@@ -46,7 +45,7 @@ impl<'a> Copy<'a> {
         Self { source, start, ledger: opening_ledger(source, Arc::new(base)), lead_in: Vec::new() }
     }
 
-    /// Those that have arrived so far.
+    /// The undo flags of the entries that are copied so far, at their positions in the clip.
     fn undos(&self) -> UndoFlags {
         let kept = self.source.undos.without(|id| self.ledger.base.holds(id));
         let moved = |flag: &UndoFlag| {
@@ -67,7 +66,8 @@ impl<'a> Copy<'a> {
         Ok(due)
     }
 
-    /// That of all that `archive` has up to `cut`. The source's may have another order of children.
+    /// Replays `archive` up to `cut`. The source's own graph will not do, since its children may be in
+    /// another order.
     fn graph(&self, archive: &Archive, cut: Option<&SortKey>) -> Result<EncodedGraph> {
         let (log, undos) = (self.source.log.over(archive.clone(), &self.ledger), self.undos());
         let count = self.ledger.count;
@@ -83,8 +83,8 @@ impl<'a> Copy<'a> {
         Ok(())
     }
 
-    /// Adds to `archive`, which has the base, the entries from the position `first` on that this
-    /// lacks, and then `closing`. Returns the clip's state.
+    /// Adds to `archive` the entries from the position `first` on that its base lacks, and then
+    /// `closing`. Returns the clip's state.
     pub(super) fn write(
         &mut self,
         mut archive: Archive,
@@ -127,13 +127,23 @@ impl<'a> Copy<'a> {
         }
         finish(writer, &mut archive)?;
 
-        let (ledger, undos) = (self.ledger.clone(), self.undos());
-        // It sorts after every entry, so the replay may start from any graph.
-        let (log, last) =
-            (self.source.log.over(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
-        let mut window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
-        window.forget_rewinds();
-        window.trim();
-        Ok(State { ledger, undos, window, log })
+        let mut clip = replayed(self.source, archive, self.ledger.clone(), self.undos())?;
+        clip.window.forget_rewinds();
+        clip.window.trim();
+        Ok(clip)
     }
+}
+
+/// The state of a store with this history, which is a copy of some of `source`'s.
+pub(super) fn replayed(
+    source: &State,
+    archive: Archive,
+    ledger: Ledger,
+    undos: UndoFlags,
+) -> Result<State> {
+    // This key sorts after every entry, so the replay may start from any graph.
+    let (log, last) =
+        (source.log.over(archive, &ledger), SortKey::at_time(ledger.lamport_time + 1));
+    let window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
+    Ok(State { ledger, undos, window, log })
 }

@@ -1,17 +1,21 @@
-//! Copying a stretch of history into a new store, whose base is the scene before it.
+//! Clips: copying a range of history into a new store, whose base is the scene before it.
+//!
+//! An entry in the range may undo an earlier one, or be late and sort before it. That earlier entry cannot
+//! be folded into the base, so the clip begins with it. Such entries are its *lead-in*.
 
-pub(crate) mod closing;
-pub(crate) mod copy;
-pub(crate) mod opening;
-pub(crate) mod regroup;
+mod closing;
+mod copy;
+mod opening;
+mod regroup;
+
+use std::ops::{Bound, RangeBounds};
+use std::path::Path;
 
 use self::closing::{Closing, closing};
 use self::copy::Copy;
 use self::opening::{Opening, Settled};
-use crate::Moment;
-use crate::Store;
 #[cfg(doc)]
-use crate::Store;
+use crate::Error;
 use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::message::Message;
@@ -23,9 +27,7 @@ use crate::storage::create::create;
 use crate::storage::io::folder::Folder;
 use crate::store::maintenance::backup;
 use crate::store::state::State;
-use std::ops::Bound;
-use std::ops::RangeBounds;
-use std::path::Path;
+use crate::{Moment, Store};
 
 /// What [`Store::clip`] made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +43,8 @@ pub struct Clipped {
     pub warning: Option<String>,
 }
 
-/// Returns any closing message too, and the id of a message that reaches behind the start.
+/// Chooses the shortest lead-in that works. Also returns the closing message, if one is needed, and the
+/// id of a message that reaches behind the start.
 fn plan(settled: &Settled, store: &State) -> Result<(Opening, Option<Message>, Option<String>)> {
     let exact = settled.opening(true)?;
     let Some(cause) = exact.cause.clone() else { return Ok((exact, None, None)) };
@@ -76,16 +79,7 @@ fn warning(id: &str, lead_in: u64, is_closed: bool) -> String {
     text
 }
 
-/// Makes a new store in `folder` of the entries that lead from one scene to the other.
-pub(crate) fn between(state: &State, scenes: [Scene; 2], folder: &Folder) -> Result<Clipped> {
-    if scenes.iter().all(Scene::is_prefix) {
-        return clip(state, scenes[0].last, scenes[1].last, folder);
-    }
-    let (regrouped, start) = regroup::regroup(state, &scenes)?;
-    clip(&regrouped, start, regrouped.ledger.count, folder)
-}
-
-/// Of the entries after the position `start`, up to `end`.
+/// Makes a new store in `folder` of the entries after the position `start`, up to `end`.
 fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Result<Clipped> {
     let ledger = Ledger { count: end, ..state.ledger.clone() };
     let source = &State { ledger, undos: state.undos.at(end), ..state.clone() };
@@ -109,7 +103,7 @@ fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Result<Clipped>
 impl Store {
     /// Makes a new store at `path`, whole or not at all, of the entries at `positions`. Its base is
     /// the scene just before them, they count from 1 in it, and none waits in an outbox. Writers go
-    /// on meanwhile.
+    /// on meanwhile. It costs those entries and one seek, and a replay from where any late one sorts.
     ///
     /// It ends in exactly the scene that this store had. If one of them undoes an earlier entry, or is
     /// late and must apply before one, that takes a [lead-in or a closing entry](crate#clips).
@@ -131,9 +125,10 @@ impl Store {
 
     /// As [`clip`](Self::clip), from one moment to another, both included. `None` leaves that end open.
     /// Between times, its base is the scene just before the one, and it ends in the scene at the other.
+    /// If timestamps are out of order, its entries are held in memory, compressed and without large values.
     ///
     /// # Errors
-    /// As that and [`positions_between`](Self::positions_between).
+    /// As `clip` and [`positions_between`](Self::positions_between).
     pub fn clip_between(
         &self,
         path: impl AsRef<Path>,
@@ -142,6 +137,11 @@ impl Store {
     ) -> Result<Clipped> {
         let folder = Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?;
         let state = self.0.caught_up();
-        between(&state, Range::new(&state, (from, to), None)?.scenes(&state)?, &folder)
+        let scenes = Range::new(&state, (from, to), None)?.scenes(&state)?;
+        if scenes.iter().all(Scene::is_prefix) {
+            return clip(&state, scenes[0].last, scenes[1].last, &folder);
+        }
+        let (regrouped, start) = regroup::regroup(&state, &scenes)?;
+        clip(&regrouped, start, regrouped.ledger.count, &folder)
     }
 }

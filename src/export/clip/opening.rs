@@ -7,8 +7,7 @@ use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::summary::Bounds;
-use crate::store::maintenance::prune::choose;
-use crate::store::maintenance::prune::choose::Older;
+use crate::store::maintenance::prune::choose::{self, Older};
 use crate::store::maintenance::prune::fold::Folded;
 use crate::store::retention::PruneStop;
 use crate::store::state::State;
@@ -17,7 +16,7 @@ use crate::store::state::log::Log;
 use crate::store::state::past::Floor;
 use crate::store::state::sorted::Sorted;
 
-/// No entry or mark after `start` changes anything that sorts before this key.
+/// No entry or undo after `start` changes anything that sorts before this key.
 fn reach(state: &State, start: u64) -> Result<Option<SortKey>> {
     let State { log, undos, ledger, .. } = state;
     let Some(keys) = log.keys_at(&(start + 1..=ledger.count))? else { return Ok(None) };
@@ -58,9 +57,9 @@ fn base_up_to(log: &Log, position: u64, cut: Option<&SortKey>) -> Result<Base> {
     Ok(base)
 }
 
-/// The scene of all that sorts before anything that the clip changes.
+/// The scene of the entries that sort before anything that the clip changes.
 pub(super) struct Settled<'a> {
-    /// Its ledger's count and its marks are those of the clip's end.
+    /// The store, with the count of entries and the undo flags that it had at the clip's end.
     pub(super) state: &'a State,
     pub(super) graph: SceneGraph,
     pub(super) base: Base,
@@ -71,7 +70,7 @@ pub(super) struct Settled<'a> {
 }
 
 pub(super) struct Opening {
-    /// It may be thin.
+    /// It may have blob references.
     pub(super) graph: SceneGraph,
     pub(super) base: Base,
     /// The id of a message that calls for a lead-in.
@@ -104,7 +103,7 @@ impl<'a> Settled<'a> {
         Ok(Opening { graph: folded.graph.unresolved().clone(), base, cause })
     }
 
-    /// The entries that follow it, in the law's order.
+    /// The entries that follow it, in the message order.
     pub(super) fn rest(&self) -> Sorted {
         Sorted::new(&self.state.log, self.older.after.as_ref(), self.state.ledger.count)
     }

@@ -3,20 +3,18 @@
 
 use std::sync::Arc;
 
-use super::copy::opening_ledger;
+use super::copy::{opening_ledger, replayed};
 use super::opening::Settled;
 use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
-use crate::message::SortKey;
 use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::query::scene_at_time::Scene;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::state::State;
-use crate::store::state::rebuild::from_history;
 
 /// A state that has only the entries of `end`, first those that `start` has too. Also returns how many
 /// of those it has.
@@ -54,8 +52,5 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
     let is_entry = |id: &str| ledger.holds(id) && !ledger.base.holds(id);
     let undos =
         UndoFlags::new(undos, state.undos.targets().into_iter().filter(|t| is_entry(&t.key.id)));
-    let (log, last) =
-        (state.log.over(archive.refreshed(), &ledger), SortKey::at_time(ledger.lamport_time + 1));
-    let window = from_history(&log, &undos, ledger.count, Some(&last), &mut |_, _, _| {})?;
-    Ok((State { ledger, undos, window, log }, before))
+    Ok((replayed(state, archive.refreshed(), ledger, undos)?, before))
 }

@@ -13,13 +13,13 @@ const TIMES: RangeInclusive<i128> = 0..=u32::MAX as i128 * SECOND;
 
 /// When a message of the file happens, in nanoseconds, and which entry it comes from.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct LogTime {
     pub(super) log_time: u64,
     pub(super) publish_time: u64,
     pub(super) position: u64,
 }
 
-impl Moment {
+impl LogTime {
     pub(super) fn timestamp(self) -> Option<Timestamp> {
         let second = SECOND as u64;
         Timestamp::new_checked((self.log_time / second) as u32, (self.log_time % second) as u32)
@@ -33,14 +33,14 @@ impl Moment {
 }
 
 /// The clock with the most entries keeps its times. The entries of any other are brought to it, since
-/// a year or more lies between them.
+/// a year or more lies between them: they follow the last entry, at their own pace.
 pub(super) struct Clock {
     axis: Axis,
     /// Where the main clock starts on the axis, and what brings it into Foxglove's range.
     main: (f64, i128),
     /// For each other clock, by where it starts, what brings it to the main one.
     shifts: HashMap<u64, i128>,
-    /// Of the last entry: where its clock starts, its own time, and its log time.
+    /// For the last entry: where its clock starts, its own time, and its log time.
     last: Option<(f64, i128, i128)>,
     /// How many entries are logged far from their stamps.
     displaced: u64,
@@ -54,19 +54,19 @@ impl Clock {
         Self { axis, main, shifts: HashMap::default(), last: None, displaced: 0 }
     }
 
-    /// In nanoseconds.
+    /// A timestamp in nanoseconds.
     fn stamp(&self, timestamp: f64) -> i128 {
         scaled(timestamp, self.axis.op_key(timestamp))
     }
 
-    /// For a scene that no entry gives a time.
-    pub(super) fn of_last_edit(&self, graph: &SceneGraph, position: u64) -> Moment {
+    /// The time of a scene that has no entry: that of its nodes' last edit.
+    pub(super) fn of_last_edit(&self, graph: &SceneGraph, position: u64) -> LogTime {
         let times = graph.nodes().map(SceneNode::updated_at).map(|at| self.stamp(at));
         let time = clamped(times.max().unwrap_or_default());
-        Moment { log_time: time, publish_time: time, position }
+        LogTime { log_time: time, publish_time: time, position }
     }
 
-    pub(super) fn advance(&mut self, Entry { message, position, .. }: &Entry) -> Moment {
+    pub(super) fn advance(&mut self, Entry { message, position, .. }: &Entry) -> LogTime {
         let (axis, timestamp, (main, to_range)) = (&self.axis, message.timestamp(), self.main);
         let place = axis.place(message.session_id(), message.lamport_time(), timestamp);
         let (stamp, (start, end)) = (self.stamp(timestamp), axis.ends(place));
@@ -89,7 +89,7 @@ impl Clock {
         };
         self.last = Some((start, time.0, time.1));
         self.displaced += u64::from((time.1 - stamp).abs() > SECOND);
-        Moment { log_time: clamped(time.1), publish_time: clamped(stamp), position: *position }
+        LogTime { log_time: clamped(time.1), publish_time: clamped(stamp), position: *position }
     }
 
     pub(super) fn warning(&self) -> Option<String> {

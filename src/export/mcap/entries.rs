@@ -1,11 +1,13 @@
 //! What an entry itself holds: its message, its marks and its input.
 
 use foxglove::Schema;
-use foxglove::messages::{Log, log::Level};
+use foxglove::messages::Log;
+use foxglove::messages::log::Level;
 
-use super::clock::Moment;
+use super::clock::LogTime;
 use super::file::File;
 use super::topics::{INPUT, Kind, Topic};
+use crate::export::json::write_entry;
 use crate::{DictForm, Entry, Object, Result, Value};
 
 /// It leaves out the fields whose type varies, which Foxglove's schemas cannot express.
@@ -25,16 +27,18 @@ const ENTRY_SCHEMA: &str = r#"{"type": "object", "properties": {
 
 /// Writes entries, and counts what they held.
 #[derive(Default)]
-pub(super) struct Journal {
+pub(super) struct EntryWriter {
     pub(super) entries: u64,
     pub(super) marks: u64,
     pub(super) inputs: u64,
 }
 
-impl Journal {
-    pub(super) fn write(&mut self, file: &mut File, at: Moment, entry: &Entry) -> Result<()> {
+impl EntryWriter {
+    pub(super) fn write(&mut self, file: &mut File, at: LogTime, entry: &Entry) -> Result<()> {
         let schema = || Some(Schema::new("scenelog.Entry", "jsonschema", ENTRY_SCHEMA.as_bytes()));
-        file.json(&Topic::fixed("/messages"), at, schema, &json(entry))?;
+        let mut json = Vec::new();
+        write_entry(entry, &mut json);
+        file.json(&Topic::fixed("/messages"), at, schema, &json)?;
         self.entries += 1;
         if entry.deleted_at.is_some() {
             return Ok(());
@@ -68,22 +72,6 @@ impl Journal {
         }
         Ok(())
     }
-}
-
-/// As `scenelog log --json` has it. The message is written directly, which spares a copy as a `Value`.
-fn json(entry: &Entry) -> Vec<u8> {
-    let mut json = format!(r#"{{"position":{},"msg":"#, entry.position).into_bytes();
-    entry.message.write_json(&mut json);
-    for (field, value) in [
-        (r#","ack":"#, Value::from(entry.ack)),
-        (r#","deletedAt":"#, entry.deleted_at.into()),
-        (r#","description":"#, entry.description.as_deref().into()),
-    ] {
-        json.extend_from_slice(field.as_bytes());
-        value.write_json(&mut json);
-    }
-    json.push(b'}');
-    json
 }
 
 /// With null for NaN and the infinities, which trackers do send, and strict readers of JSON refuse.

@@ -10,16 +10,15 @@ use mcap::records::MessageHeader;
 use mcap::write::NoSeek;
 use mcap::{Attachment, Compression, WriteOptions, Writer};
 
-use super::clock::Moment;
+use super::clock::LogTime;
 use super::topics::{Topic, Topics};
 use crate::{Error, Result};
 
 /// MCAP's id for a channel without a schema.
 const NO_SCHEMA: u16 = 0;
 
-/// What `mcap` has written, and the stream has yet to get. With this between them, the stream gets whole
-/// chunks and its errors stay as they are. Above all, `mcap` finishes any file that is dropped, and
-/// one that has failed must not get that footer.
+/// A buffer between the `mcap` crate and the stream. That crate finishes any file that is dropped, and a
+/// file that has failed must not get a footer. It also gives the stream whole chunks, and keeps its errors.
 #[derive(Clone, Default)]
 struct Spool(Rc<RefCell<Vec<u8>>>);
 
@@ -58,7 +57,7 @@ impl<'a> File<'a> {
     pub(super) fn protobuf<M: Encode>(
         &mut self,
         to: &Topic,
-        at: Moment,
+        at: LogTime,
         message: &M,
     ) -> Result<()> {
         let mut data = Vec::with_capacity(message.encoded_len().unwrap_or_default());
@@ -70,7 +69,7 @@ impl<'a> File<'a> {
     pub(super) fn json(
         &mut self,
         to: &Topic,
-        at: Moment,
+        at: LogTime,
         schema: fn() -> Option<Schema>,
         json: &[u8],
     ) -> Result<()> {
@@ -112,8 +111,8 @@ impl<'a> File<'a> {
         Ok(channel)
     }
 
-    fn write(&mut self, channel_id: u16, at: Moment, data: &[u8]) -> Result<()> {
-        let Moment { log_time, publish_time, position } = at;
+    fn write(&mut self, channel_id: u16, at: LogTime, data: &[u8]) -> Result<()> {
+        let LogTime { log_time, publish_time, position } = at;
         let header =
             MessageHeader { channel_id, sequence: position as u32, log_time, publish_time };
         self.writer.write_to_known_channel(&header, data).map_err(unencodable)?;

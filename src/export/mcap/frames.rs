@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::pose::{Pose, Stretch};
+use super::pose::{Distortion, Pose};
 use crate::{NOWHERE, SceneGraph, SceneNode};
 
 const WORLD: &str = "$world";
@@ -23,7 +23,7 @@ struct Frame {
     parent: Parent,
     depth: usize,
     pose: Pose,
-    stretch: Stretch,
+    distortion: Distortion,
 }
 
 /// A frame for each node that has ever hung from the root.
@@ -128,11 +128,11 @@ impl Frames {
     fn place(&mut self, graph: &SceneGraph, node: &SceneNode, touched: &mut Vec<Id>) -> bool {
         let (key, parent) = (node.key(), self.parent_in(graph, node.key()));
         let above = match parent {
-            Parent::World => Stretch::upright(node),
-            Parent::Frame(id) => self.frames[id].stretch,
+            Parent::World => Distortion::upright(node),
+            Parent::Frame(id) => self.frames[id].distortion,
             Parent::Nowhere => return false,
         };
-        let Some((pose, stretch)) = above.split(&node.local_matrix()) else {
+        let Some((pose, distortion)) = above.split(&node.local_matrix()) else {
             self.unplaceable.get_or_insert_with(|| match node.placement() {
                 Err(error) => error.to_string(),
                 Ok(_) => {
@@ -145,14 +145,14 @@ impl Frames {
         };
         let (id, depth) = (self.id(key), self.depth_under(parent));
         let frame = &mut self.frames[id];
-        let (was_hidden, is_stretched) =
-            (frame.parent == Parent::Nowhere, !frame.stretch.is_near(&stretch));
+        let (was_hidden, is_distorted) =
+            (frame.parent == Parent::Nowhere, !frame.distortion.is_near(&distortion));
         (frame.parent, frame.depth, frame.pose) = (parent, depth, pose);
-        if is_stretched {
-            frame.stretch = stretch;
+        if is_distorted {
+            frame.distortion = distortion;
         }
         touched.push(id);
-        was_hidden || is_stretched
+        was_hidden || is_distorted
     }
 
     fn id(&mut self, key: &str) -> Id {
@@ -165,7 +165,7 @@ impl Frames {
             parent,
             depth: 0,
             pose: Pose::NONE,
-            stretch: Stretch::NONE,
+            distortion: Distortion::NONE,
         });
         self.ids.insert(key.into(), id);
         id

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use foxglove::messages::{CompressedImage, RawImage};
 
-use super::clock::Moment;
+use super::clock::LogTime;
 use super::file::File;
 use super::frames::frame_name;
 use super::topics::Kind;
@@ -34,7 +34,7 @@ impl Images {
     pub(super) fn write(
         &mut self,
         file: &mut File,
-        at: Moment,
+        at: LogTime,
         before: Option<&SceneNode>,
         node: &SceneNode,
     ) -> Result<()> {
@@ -66,7 +66,7 @@ impl Images {
     fn write_one(
         &mut self,
         file: &mut File,
-        at: Moment,
+        at: LogTime,
         key: &str,
         path: &str,
         image: Image,

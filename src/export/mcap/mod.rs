@@ -1,22 +1,22 @@
 //! Export to MCAP, for Foxglove and the tools around it. docs/mcap.md specifies the file.
 //!
-//! History is played once. Each entry gets a moment from `clock`, and goes out as it is through
+//! History is played once. Each entry gets a time from `clock`, and goes out as it is through
 //! `entries`. What it did to the scene goes through `scene`, to `transforms` and `images`.
 
-pub(crate) mod clock;
-pub(crate) mod entries;
-pub(crate) mod file;
-pub(crate) mod frames;
-pub(crate) mod images;
-pub(crate) mod pose;
-pub(crate) mod scene;
-pub(crate) mod topics;
-pub(crate) mod transforms;
+mod clock;
+mod entries;
+mod file;
+mod frames;
+mod images;
+mod pose;
+mod scene;
+mod topics;
+mod transforms;
 
 use std::io::Write;
 
-use self::clock::{Clock, Moment};
-use self::entries::Journal;
+use self::clock::{Clock, LogTime};
+use self::entries::EntryWriter;
 use self::file::File;
 use self::scene::Scene;
 use crate::{DictForm, Entries, Entry, Playback, Result, SceneGraph, Snapshot, Store};
@@ -46,7 +46,8 @@ pub struct McapReport {
 ///
 /// Nodes become Foxglove's frames, and images, marks, input and the entries themselves get topics of
 /// their own; `docs/mcap.md` has them all. `out` gets large writes and no seeks, so a pipe will do.
-/// `progress` hears how many entries are done, after each.
+/// `progress` hears how many entries are done, after each. Memory holds the scene, a frame for each
+/// node that has ever been in it, and the file's index.
 ///
 /// ```
 /// use scenelog::{Store, export_mcap};
@@ -70,15 +71,15 @@ pub fn export_mcap(
 ) -> Result<McapReport> {
     let History { base, unplayable, playback } = History::of(store)?;
     let (mut file, mut clock) = (File::new(&mut out)?, Clock::new(store.axis()?));
-    let (mut journal, mut scene) = (Journal::default(), Scene::new(playback.graph()));
+    let (mut entries, mut scene) = (EntryWriter::default(), Scene::new(playback.graph()));
     if base.graph != SceneGraph::new() {
         file.attach("base.json", base.to_json().as_bytes())?;
     }
 
-    let mut record = |file: &mut File, entry: &Entry| -> Result<Moment> {
+    let mut record = |file: &mut File, entry: &Entry| -> Result<LogTime> {
         let moment = clock.advance(entry);
-        journal.write(file, moment, entry)?;
-        progress(journal.entries);
+        entries.write(file, moment, entry)?;
+        progress(entries.entries);
         Ok(moment)
     };
     let (start, mut last, mut sceneless) = (playback.position(), None, 0);
@@ -105,11 +106,11 @@ pub fn export_mcap(
     });
     let warnings = pruned.into_iter().chain(clock.warning()).chain(scene.warnings());
     Ok(McapReport {
-        entries: journal.entries,
+        entries: entries.entries,
         transforms: scene.transform_count(),
         images: scene.image_count(),
-        marks: journal.marks,
-        inputs: journal.inputs,
+        marks: entries.marks,
+        inputs: entries.inputs,
         warnings: warnings.chain(file.topics.warning()).collect(),
         bytes: file.finish()?,
     })

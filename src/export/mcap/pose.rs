@@ -20,13 +20,13 @@ pub(super) struct Pose {
 /// What takes a node's coordinates to those of its frame, as three columns: the scale, shear and
 /// mirroring that it and its ancestors add up to. Its children's poses have to make up for it.
 #[derive(Clone, Copy)]
-pub(super) struct Stretch([Vector; 3]);
+pub(super) struct Distortion([Vector; 3]);
 
 impl Pose {
     pub(super) const NONE: Self = Self { translation: [0.0; 3], rotation: [0.0, 0.0, 0.0, 1.0] };
 }
 
-impl Stretch {
+impl Distortion {
     pub(super) const NONE: Self = Self([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]);
 
     /// What stands above `root`: the shortest turn that takes its `up` to Z.
@@ -43,7 +43,7 @@ impl Stretch {
         Self([[1.0 - k * x * x, -k * x * y, x], [-k * x * y, 1.0 - k * y * y, y], [-x, -y, z]])
     }
 
-    /// The pose and the stretch of a child with this local matrix. `None` unless they are finite.
+    /// The pose and the distortion of a child with this local matrix. `None` unless they are finite.
     pub(super) fn split(&self, local: &[[f64; 4]; 4]) -> Option<(Pose, Self)> {
         let column = |j: usize| from_fn(|i| (0..3).map(|k| self.0[k][i] * local[k][j]).sum());
         let (columns, translation): ([Vector; 3], Vector) = (from_fn(column), column(3));
@@ -51,8 +51,8 @@ impl Stretch {
             return None;
         }
         let axes = axes(columns);
-        let stretch = Self(columns.map(|column| axes.map(|axis| dot(axis, column))));
-        Some((Pose { translation, rotation: quaternion(axes) }, stretch))
+        let distortion = Self(columns.map(|column| axes.map(|axis| dot(axis, column))));
+        Some((Pose { translation, rotation: quaternion(axes) }, distortion))
     }
 
     /// Without some tolerance, every turn of a node would seem to move all that hangs from it.
@@ -78,7 +78,7 @@ fn axes(columns: [Vector; 3]) -> [Vector; 3] {
         axes.rotate_right(first);
         Some(axes)
     };
-    (0..3).find_map(from_pair).unwrap_or(Stretch::NONE.0)
+    (0..3).find_map(from_pair).unwrap_or(Distortion::NONE.0)
 }
 
 fn quaternion([x, y, z]: [Vector; 3]) -> [f64; 4] {

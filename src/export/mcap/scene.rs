@@ -4,7 +4,7 @@ use std::mem::replace;
 
 use foldhash::HashMap;
 
-use super::clock::Moment;
+use super::clock::LogTime;
 use super::file::File;
 use super::frames::Frames;
 use super::images::Images;
@@ -14,7 +14,7 @@ use crate::{Frame, Message, Operation, Result, SceneGraph, SceneNode};
 pub(super) struct Scene {
     graph: SceneGraph,
     is_open: bool,
-    /// The greatest of the entries so far.
+    /// The greatest Lamport time so far.
     lamport_time: Option<u64>,
     /// The latest log time at which each node has changed.
     changed_at: HashMap<String, u64>,
@@ -35,7 +35,7 @@ impl Scene {
     }
 
     /// Writes the whole scene, unless that has been done.
-    pub(super) fn open(&mut self, file: &mut File, at: Moment) -> Result<()> {
+    pub(super) fn open(&mut self, file: &mut File, at: LogTime) -> Result<()> {
         if replace(&mut self.is_open, true) {
             return Ok(());
         }
@@ -44,7 +44,7 @@ impl Scene {
         self.write_images(file, at, &nothing, graph.nodes().map(SceneNode::key))
     }
 
-    pub(super) fn advance(&mut self, file: &mut File, at: Moment, frame: Frame) -> Result<()> {
+    pub(super) fn advance(&mut self, file: &mut File, at: LogTime, frame: Frame) -> Result<()> {
         let (before, message) = (replace(&mut self.graph, frame.graph), &frame.entry.message);
         let (after, changed) = (self.graph.clone(), frame.changed_keys.iter().map(String::as_str));
 
@@ -86,7 +86,7 @@ impl Scene {
         self.frames.warning().into_iter().chain(self.images.warning())
     }
 
-    fn write_transforms(&mut self, file: &mut File, at: Moment, keys: &[&str]) -> Result<()> {
+    fn write_transforms(&mut self, file: &mut File, at: LogTime, keys: &[&str]) -> Result<()> {
         let touched = self.frames.update(&self.graph, keys);
         self.transforms.write(file, at, &self.frames, touched)
     }
@@ -94,7 +94,7 @@ impl Scene {
     fn write_images<'a>(
         &mut self,
         file: &mut File,
-        at: Moment,
+        at: LogTime,
         before: &SceneGraph,
         keys: impl Iterator<Item = &'a str>,
     ) -> Result<()> {

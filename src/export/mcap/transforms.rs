@@ -9,7 +9,7 @@ use std::mem::{replace, take};
 
 use foxglove::messages::{FrameTransform, FrameTransforms, Quaternion, Timestamp, Vector3};
 
-use super::clock::Moment;
+use super::clock::LogTime;
 use super::file::File;
 use super::frames::{Frames, Id, Parent};
 use super::pose::Pose;
@@ -46,7 +46,7 @@ impl Transforms {
     pub(super) fn write(
         &mut self,
         file: &mut File,
-        at: Moment,
+        at: LogTime,
         frames: &Frames,
         touched: Vec<Id>,
     ) -> Result<()> {

@@ -1,11 +1,10 @@
-//! The flags that choose a stretch of history.
-
-use crate::{Moment, Time};
+//! The flags that choose a range of history.
 
 use super::units;
+use crate::{Moment, Time};
 
 #[derive(clap::Args)]
-pub struct Stretch {
+pub struct HistoryRange {
     /// Start with entry N
     #[arg(long, value_name = "N", group = "start")]
     from: Option<u64>,
@@ -33,7 +32,7 @@ pub struct Stretch {
     to_mark: Option<String>,
 }
 
-impl Stretch {
+impl HistoryRange {
     pub fn ends(&self) -> (Option<Moment>, Option<Moment>) {
         let moment = |entry: Option<u64>, time: Option<Time>, label: &Option<String>| {
             let mark = label.clone().map(Moment::Mark);

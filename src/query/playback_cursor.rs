@@ -20,6 +20,7 @@ use crate::store::state::write_index::WriteIndex;
 
 /// How far back the target of an undo is looked for.
 const MOST_SEARCHED: usize = 1024;
+
 /// A graph that the window has not reached.
 struct Ahead {
     /// No message in the graph sorts after it.
@@ -29,7 +30,7 @@ struct Ahead {
 
 pub(crate) struct Cursor {
     position: u64,
-    /// The marks and the window are as of this position.
+    /// The undo flags and the window are as of this position.
     window_position: u64,
     undos: UndoFlags,
     window: Window,
@@ -39,7 +40,8 @@ pub(crate) struct Cursor {
     recent: VecDeque<Record>,
     recent_bytes: u64,
     long_replays: u64,
-    patience: u64,
+    /// An index is built when `long_replays` gets here.
+    next_index_at: u64,
 }
 
 impl Cursor {
@@ -56,7 +58,7 @@ impl Cursor {
             recent,
             recent_bytes,
             long_replays,
-            patience: state.log.thresholds.replays_before_index,
+            next_index_at: state.log.thresholds.replays_before_index,
         })
     }
 
@@ -68,7 +70,7 @@ impl Cursor {
         self.ahead.as_ref().map_or(self.window.graph(), |ahead| &ahead.graph)
     }
 
-    /// Takes the next entry of `state`, which must be whole. After an error it is of no use.
+    /// Takes the next entry of `state`, which must be resolved. After an error the cursor is of no use.
     pub(crate) fn advance(&mut self, state: &State, record: Record) -> Result<()> {
         let message = record.message.clone();
         let is_slow = self.is_slow(state, &message);
@@ -165,8 +167,8 @@ impl Cursor {
             }
         }
         self.long_replays += u64::from(was_slow);
-        if self.long_replays >= self.patience {
-            self.patience *= 2;
+        if self.long_replays >= self.next_index_at {
+            self.next_index_at *= 2;
             let (log, key) = (&state.log, Some(message.key()));
             let floor = Floor::nearest(log, undos, *position, |graph| graph.cut.as_ref() < key)?;
             *index = Some(WriteIndex::new(log, floor.into_unresolved(), (*position, None), undos)?);

@@ -13,13 +13,13 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// Where a message stands in the input.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Location {
     Line(u64),
     /// MessagePack has no lines.
     Ordinal(u64),
 }
 
-impl Place {
+impl Location {
     pub fn plus(self, count: u64) -> Self {
         match self {
             Self::Line(line) => Self::Line(line + count),
@@ -28,7 +28,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(line) => write!(f, "line {line}"),
@@ -40,7 +40,7 @@ impl fmt::Display for Place {
 /// All that has been parsed since the last batch.
 #[derive(Default)]
 pub struct Batch {
-    pub messages: Vec<(Message, Place)>,
+    pub messages: Vec<(Message, Location)>,
     /// How much input it took.
     pub bytes: u64,
     /// How the input ends after these messages, if it does.
@@ -65,16 +65,16 @@ struct Queue {
     broken: bool,
 }
 
-/// One side's hold on the queue.
-pub struct Feed(Arc<(Mutex<Queue>, Condvar)>);
+/// A handle to the queue. The parser's thread has one, and the command the other.
+pub struct Parser(Arc<(Mutex<Queue>, Condvar)>);
 
-impl Feed {
+impl Parser {
     /// The thread is never joined, because it may be waiting for input that does not come.
     pub fn start(stream: impl Read + Send + 'static) -> io::Result<Self> {
-        let feed = Self(Arc::default());
-        let parser = Self(feed.0.clone());
-        thread::Builder::new().name("parser".into()).spawn(move || parser.parse(stream))?;
-        Ok(feed)
+        let parser = Self(Arc::default());
+        let other = Self(parser.0.clone());
+        thread::Builder::new().name("parser".into()).spawn(move || other.parse(stream))?;
+        Ok(parser)
     }
 
     /// Waits for one message or the end, and takes all that is ready. `None` if the parser died.
@@ -83,9 +83,9 @@ impl Feed {
     }
 
     /// As `take`, but also `None` if the time runs out.
-    pub fn take_within(&self, patience: Duration) -> Option<Batch> {
+    pub fn take_within(&self, timeout: Duration) -> Option<Batch> {
         let is_ready = |batch: &Batch| !batch.messages.is_empty() || batch.end.is_some();
-        let batch = mem::take(&mut self.wait_within(patience, is_ready).waiting);
+        let batch = mem::take(&mut self.wait_within(timeout, is_ready).waiting);
         self.0.1.notify_all();
         is_ready(&batch).then_some(batch)
     }
@@ -97,8 +97,10 @@ impl Feed {
             let end = match reader.next() {
                 Some(Ok(message)) => {
                     count += 1;
-                    parsed
-                        .push((message, reader.line().map_or(Place::Ordinal(count), Place::Line)));
+                    parsed.push((
+                        message,
+                        reader.line().map_or(Location::Ordinal(count), Location::Line),
+                    ));
                     if parsed.len() < MAX_MESSAGES && reader.is_ready() {
                         continue;
                     }
@@ -134,7 +136,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for Parser {
     fn drop(&mut self) {
         self.wait_until(|_| true).broken = true;
         self.0.1.notify_all();

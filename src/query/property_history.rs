@@ -1,16 +1,15 @@
 //! The values that one property has had, by a replay of its node.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::iter::Peekable;
-use std::ops::RangeInclusive;
+use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::history::checked;
 use crate::apply::note::Note;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
 use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::store::state::State;
@@ -20,7 +19,19 @@ use crate::store::state::sorted::Sorted;
 use crate::time::selection::Selection;
 use crate::value::Value;
 
-pub(crate) struct PropertyPast {
+/// A property's value after an entry that wrote it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// The entry's position.
+    pub position: u64,
+    /// Its message's timestamp.
+    pub timestamp: f64,
+    /// The value.
+    pub value: Value,
+}
+
+pub(crate) struct PropertyHistory {
     state: Arc<State>,
     key: Str,
     path: Str,
@@ -32,20 +43,21 @@ pub(crate) struct PropertyPast {
     rest: Peekable<Sorted>,
 }
 
-impl PropertyPast {
+impl PropertyHistory {
     /// `None` if no entry at `positions` can write it.
     pub(crate) fn new(
         state: Arc<State>,
-        (key, path): (Str, Str),
-        positions: RangeInclusive<u64>,
+        (key, path): (&str, &str),
+        positions: impl RangeBounds<u64>,
         selection: Option<Selection>,
     ) -> Result<Option<Self>> {
+        let (key, path, positions) = (Str::new(key), Str::new(path), checked(&state, positions)?);
         let (State { log, undos, ledger, .. }, head) = (&*state, state.graph());
         let bounds = if head.has_node(&key) { log.keys_at(&positions)? } else { None };
         let Some((first, last)) = bounds.map(RangeInclusive::into_inner) else { return Ok(None) };
-        let since = head.written(&key).max(head.missing().untraced);
+        let lamport_bound = head.written(&key).max(head.missing().untraced);
         let (keys, up_to) =
-            (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(since))));
+            (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(lamport_bound))));
         let replay = NodeReplay { log, undos, head, keys, position: ledger.count, up_to };
         let reach = replay.origin().into_iter().fold(first, Ord::max);
         let (scratch, rest) = replay.start(reach, *positions.start())?;
@@ -53,7 +65,7 @@ impl PropertyPast {
         Ok(Some(Self { state, key, path, positions, selection, scratch, rest }))
     }
 
-    /// The property's value after `message`, if that wrote it. It may be thin.
+    /// The property's value after `message`, if that wrote it. It may have blob references.
     fn apply(&mut self, message: &Message) -> Result<Option<Value>> {
         let Self { state, key, path, scratch, .. } = self;
         let wanted =
@@ -79,15 +91,16 @@ impl PropertyPast {
         Ok(value.cloned())
     }
 
-    /// The next entry that writes it, and its whole value after that.
-    pub(crate) fn next(&mut self) -> Result<Option<(Unresolved<Record>, Value)>> {
+    /// The property after the next entry that writes it.
+    pub(crate) fn next(&mut self) -> Result<Option<Sample>> {
         while let Some(record) = self.rest.next().transpose()? {
             if let Some(value) = self.apply(&record.message)?
                 && self.positions.contains(&record.position)
                 && self.selection.as_ref().is_none_or(|times| times.has(&record.message))
             {
-                let whole = self.state.log.resolver().value(&value)?;
-                return Ok(Some((record, whole.unwrap_or(value))));
+                let value = self.state.log.resolver().value(&value)?.unwrap_or(value);
+                let (position, timestamp) = (record.position, record.message.timestamp());
+                return Ok(Some(Sample { position, timestamp, value }));
             }
         }
         Ok(None)
