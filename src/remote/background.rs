@@ -1,4 +1,4 @@
-//! [`Syncer`]: round after round, on a thread of its own.
+//! [`Syncer`]: a sync that runs round after round on a thread of its own.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::protocol::session::SyncSession;
 use super::report::Synced;
-use super::round::{Course, Round};
-use super::run::run;
 use super::transport::transient;
 #[cfg(doc)]
 use crate::Store;
@@ -19,14 +18,14 @@ use crate::store::engine::warnings::Topic;
 /// The wait after a failed round. It doubles with each further failure, up to the longest.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// One round in this many lists the log, which shows a gap in it, or that it has been replaced.
+/// One round in this many lists the log, to see whether it has a gap or has been replaced.
 const THOROUGH_EVERY: u64 = 64;
 
 #[derive(Default)]
 struct Status {
     totals: Synced,
     error: Option<Error>,
-    /// When the sync was asked to end, and how long it may take to.
+    /// When the sync was asked to end, and how long it may take to do so.
     ending: Option<(Instant, Duration)>,
 }
 
@@ -44,71 +43,56 @@ pub struct Syncer {
     thread: Option<JoinHandle<Result<Synced>>>,
 }
 
-fn warn(course: &Course, outcome: &Result<()>) {
-    let warnings = course.store.shared().engine().warnings();
-    match outcome {
-        Ok(()) => warnings.clear(Topic::Sync),
-        Err(error) => warnings
-            .raise(Topic::Sync, format!("{error}; the store goes on, and so does the trying")),
-    }
-    course.totals.divergences.iter().for_each(|divergence| warnings.note_divergence(divergence));
-}
-
-fn keep_going(mut course: Course, shared: &Shared) -> Result<Synced> {
+fn run_rounds(mut session: SyncSession, shared: &Shared) -> Result<Synced> {
     let mut progress = |totals: &Synced| {
         let mut status = shared.status.lock();
         status.totals.clone_from(totals);
         let is_late = status.ending.is_some_and(|(since, time)| since.elapsed() >= time);
         if is_late { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let (mut sound_rounds, mut retry) = (0, FIRST_RETRY);
+    let (mut good_rounds, mut retry) = (0, FIRST_RETRY);
     loop {
         let (start, is_last) = (Instant::now(), shared.status.lock().ending.is_some());
-        let outcome = run(&mut course, &mut progress, sound_rounds % THOROUGH_EVERY == 0, is_last);
-        let is_stopped = progress(&course.totals).is_break();
+        let outcome = session.run(&mut progress, good_rounds % THOROUGH_EVERY == 0, is_last);
+        let is_stopped = progress(&session.context.totals).is_break();
         if !is_stopped {
             shared.status.lock().error = outcome.clone().err();
         }
         if is_last || is_stopped || matches!(outcome, Err(Error::Closed | Error::Poisoned { .. })) {
-            return outcome.map(|()| course.totals);
+            return outcome.map(|()| session.context.totals);
         }
-        warn(&course, &outcome);
-        let pause = match outcome {
-            Ok(()) => {
-                (sound_rounds, retry) = (sound_rounds + 1, FIRST_RETRY);
-                course.remote.interval.saturating_sub(start.elapsed())
-            }
-            Err(_) => {
-                sound_rounds = 0;
-                let longer = LONGEST_RETRY.min(2 * retry);
-                std::mem::replace(&mut retry, longer)
-            }
+        let warnings = session.context.store.shared().engine().warnings();
+        let pause = if let Err(error) = outcome {
+            warnings
+                .raise(Topic::Sync, format!("{error}; the store goes on, and so does the trying"));
+            good_rounds = 0;
+            let longer = LONGEST_RETRY.min(2 * retry);
+            std::mem::replace(&mut retry, longer)
+        } else {
+            warnings.clear(Topic::Sync);
+            (good_rounds, retry) = (good_rounds + 1, FIRST_RETRY);
+            session.context.remote.interval.saturating_sub(start.elapsed())
         };
+        session.context.totals.divergences.iter().for_each(|it| warnings.note_divergence(it));
         // Replicas that started together must not stay in step.
         let pause = pause - (pause / 4).mul_f64(fastrand::f64());
         let status =
             shared.asked_to_end.wait_while(shared.status.lock(), pause, |s| s.ending.is_none());
         if status.ending.is_some_and(|(_, time)| time.is_zero()) {
-            return Ok(course.totals);
+            return Ok(session.context.totals);
         }
     }
 }
 
 impl Syncer {
-    pub(super) fn start(mut course: Course) -> Result<Self> {
+    pub(super) fn start(mut session: SyncSession) -> Result<Self> {
         // Retention must wait from now on, even if the remote cannot be reached for days.
-        let store = course.store.clone();
-        if let Some(_turn) = store.shared().syncing.try_lock()
-            && !course.totals.upload_only
-            && course.recorded().link.as_ref().is_none_or(|link| link.taken.is_none())
-        {
-            Round::new(&mut course, &mut |_| ControlFlow::Continue(())).pin()?;
-        }
-        let (shared, url) = (Arc::<Shared>::default(), course.remote.address.url.clone());
-        shared.status.lock().totals = course.totals.clone();
+        session.link_store()?;
+        let (shared, url) = (Arc::<Shared>::default(), session.context.remote.address.url.clone());
+        shared.status.lock().totals = session.context.totals.clone();
         let (own, builder) =
             (shared.clone(), std::thread::Builder::new().name("scenelog-sync".into()));
-        let thread = builder.spawn(move || keep_going(course, &own));
+        let thread = builder.spawn(move || run_rounds(session, &own));
         Ok(Self { shared, thread: Some(thread.map_err(|error| transient(&url, error))?) })
     }
 

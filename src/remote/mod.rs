@@ -1,42 +1,27 @@
-//! Sync through an object store. docs/sync.md describes it, and docs/remote-format.md its objects.
+//! Sync through an object store or a shared folder. docs/sync.md is its manual.
 //!
-//! Imports point down this list:
+//! The remote holds one numbered log. A replica reads to its end, and creates the next object with what the log
+//! lacks. If another replica was first, it reads that object and tries again. The store records its place in the
+//! log in an ordinary commit.
 //!
-//! - `background`, `run`: rounds, and the order of a round's steps
-//! - `send`, `parcel`, `waiting`, `race`, `join`, `snapshot`, `bookmark`, `recheck`, `take`, `reader`: those steps
-//! - `round`: what a round knows, and how the store records it
-//! - `foundations`, `batch`, `values`, `objects`: the remote's format
-//! - `transport`: requests
+//! The public types are in `settings`, `report` and `background`. Below them, `protocol` runs the rounds of a sync,
+//! `format` reads and writes the objects, and `transport` makes the requests.
 
 mod background;
-mod batch;
-mod bookmark;
-mod foundations;
-mod join;
-mod objects;
-mod parcel;
-mod race;
-mod reader;
-mod recheck;
+mod format;
+pub(crate) mod protocol;
 mod report;
-mod round;
-#[cfg(test)]
-pub(crate) mod rounds;
-mod run;
-mod send;
 mod settings;
-mod snapshot;
-mod take;
-mod transport;
-mod values;
-mod waiting;
+pub(crate) mod thresholds;
+pub(crate) mod transport;
 
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
 
 pub use self::background::Syncer;
+use self::protocol::join::find_origin;
+use self::protocol::session::SyncSession;
 pub use self::report::Synced;
-use self::round::Course;
 pub use self::settings::Remote;
 use self::transport::Network;
 #[cfg(doc)]
@@ -75,8 +60,8 @@ impl Store {
         self.sync_with(&Remote::new(url)?, |_| ControlFlow::Continue(()))
     }
 
-    /// As [`sync`](Self::sync), and shows `progress` the totals, many times a second. That can stop
-    /// the sync, and must not write to this store.
+    /// As [`sync`](Self::sync), and shows `progress` the totals, many times a second. The callback can
+    /// stop the sync, and must not write to this store.
     ///
     /// # Errors
     /// As `sync`, and [`Remote`](Error::Remote) if it is stopped.
@@ -85,19 +70,19 @@ impl Store {
         remote: &Remote,
         mut progress: impl FnMut(&Synced) -> ControlFlow<()>,
     ) -> Result<Synced> {
-        let mut course = Course::new(self, remote)?;
-        run::run(&mut course, &mut progress, true, true).map(|()| course.totals)
+        let mut session = SyncSession::new(self, remote)?;
+        session.run(&mut progress, true, true).map(|()| session.context.totals)
     }
 
     /// Syncs in the background, for as long as the result lives. No write waits for the network.
     /// After a failure it backs off and tries again, with one [warning](Self::take_warnings) for
-    /// each spell of trouble.
+    /// each run of failures.
     ///
     /// # Errors
     /// [`Remote`](Error::Remote) if the settings are wrong, and
     /// [those of every write](Self#errors-of-every-write). This call itself makes no request.
     pub fn keep_synced(&self, remote: &Remote) -> Result<Syncer> {
-        Syncer::start(Course::new(self, remote)?)
+        Syncer::start(SyncSession::new(self, remote)?)
     }
 }
 
@@ -109,7 +94,7 @@ impl Remote {
     #[doc(hidden)]
     pub fn has_scene(&self) -> Result<bool> {
         let network = Network::new(&self.address)?;
-        let origin = network.start(async |bucket| join::origin(&bucket).await);
+        let origin = network.start(async |bucket| find_origin(&bucket).await);
         Ok(origin.wait(|| Ok(()))?.is_some())
     }
 }

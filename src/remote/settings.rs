@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::time::Duration;
 
-use super::transport::{Address, lasting};
+use super::thresholds::SyncThresholds;
+use super::transport::{Address, permanent};
 #[cfg(doc)]
 use crate::Error;
 use crate::error::Result;
@@ -19,6 +20,7 @@ pub struct Remote {
     pub(super) address: Address,
     pub(super) latest: bool,
     pub(super) interval: Duration,
+    pub(super) thresholds: &'static SyncThresholds,
 }
 
 impl Remote {
@@ -28,17 +30,12 @@ impl Remote {
     /// # Errors
     /// [`Remote`](Error::Remote) if it is none of these.
     pub fn new(url: impl AsRef<OsStr>) -> Result<Self> {
-        let text = url.as_ref().to_str().ok_or_else(|| lasting("...", "it is not UTF-8"))?;
-        Address::parse(text).map(Self::at)
+        let text = url.as_ref().to_str().ok_or_else(|| permanent("...", "it is not UTF-8"))?;
+        Ok(Self::at(Address::parse(text)?, SyncThresholds::DEFAULT))
     }
 
-    fn at(address: Address) -> Self {
-        Self { address, latest: false, interval: Duration::from_secs(1) }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn over(store: std::sync::Arc<dyn object_store::ObjectStore>) -> Self {
-        Self::at(Address::given(store))
+    pub(crate) fn at(address: Address, thresholds: &'static SyncThresholds) -> Self {
+        Self { address, latest: false, interval: Duration::from_secs(1), thresholds }
     }
 
     /// Its URL or its folder, as [`RemoteInfo::url`](crate::RemoteInfo::url) spells it.
@@ -46,7 +43,7 @@ impl Remote {
         &self.address.url
     }
 
-    /// Takes the place of the environment variable with this name, such as `AWS_ENDPOINT_URL`. A
+    /// Overrides the environment variable with this name, such as `AWS_ENDPOINT_URL`. A
     /// folder has no options.
     pub fn option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.address.options.push((name.into(), value.into()));
@@ -60,7 +57,7 @@ impl Remote {
     }
 
     /// The longest pause between two rounds of a sync in the background. The default is a second.
-    /// Every round makes requests, and with zero one follows hard on another.
+    /// Every round makes requests, and with zero there is no pause at all.
     pub fn interval(self, interval: Duration) -> Self {
         Self { interval, ..self }
     }

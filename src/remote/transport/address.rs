@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, RetryConfig};
 use url::Url;
 
-use super::failure::{Failures, lasting};
+use super::failure::{ErrorMapper, permanent};
 use super::service::Service;
 use crate::collections::Str;
 use crate::error::Result;
@@ -28,11 +28,11 @@ enum Kind {
 
 #[derive(Clone)]
 pub(crate) struct Address {
-    /// In one spelling, and free of credentials.
+    /// The URL or path in its canonical spelling, which has no credentials.
     pub(crate) url: Str,
     prefix: Path,
     kind: Kind,
-    /// They come after the environment's.
+    /// These override the environment's settings.
     pub(crate) options: Vec<(String, String)>,
 }
 
@@ -48,8 +48,8 @@ macro_rules! build {
                 builder = builder.with_config(key, value);
             }
         }
-        // The time counts from the first attempt, so any limit would leave a long download without
-        // a retry. The client would repeat a write too soon, or with a signature that is too old.
+        // The retry timeout counts from the first attempt, so any would leave a long download without a retry.
+        // Writes get no retries, which the client would make too soon, or with a signature that is too old.
         [3, 0].map(|max_retries| {
             let retry =
                 RetryConfig { max_retries, retry_timeout: Duration::MAX, ..RetryConfig::default() };
@@ -65,10 +65,10 @@ fn is_foreign_share(text: &str) -> bool {
     !cfg!(windows) && (text.starts_with(r"\\") || host.is_some_and(is_absent))
 }
 
-/// Whether it has only letters, digits and `undos`. The client panics on what no request can carry.
-fn is_plain(text: &str, undos: &str) -> bool {
+/// Whether it has only letters, digits and `punctuation`. The client panics on what no request can carry.
+fn is_plain(text: &str, punctuation: &str) -> bool {
     text.len() <= LONGEST_PREFIX
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || undos.contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 fn is_endpoint(name: &str) -> bool {
@@ -79,7 +79,7 @@ fn is_endpoint(name: &str) -> bool {
 /// The value as the client is to have it, or else what is wrong with it.
 fn checked(name: &str, value: &str) -> std::result::Result<String, &'static str> {
     let name = name.to_ascii_lowercase();
-    // These two are whole files.
+    // These two settings hold whole files.
     let has_lines = name.ends_with("service_account_key") || name.ends_with("certificate");
     if value.contains(char::is_control) && !has_lines {
         return Err("holds a line break or another control character");
@@ -104,18 +104,18 @@ impl Address {
             return match start.split_once(':') {
                 // As a folder, it would quietly keep on this disk what was meant to leave it.
                 Some((scheme @ ("s3" | "gs" | "az" | "file"), _)) => {
-                    Err(lasting(&format!("{scheme}:..."), format!("a URL begins {scheme}://")))
+                    Err(permanent(&format!("{scheme}:..."), format!("a URL begins {scheme}://")))
                 }
                 // A single letter is a drive.
-                Some((host, _)) if host.len() > 1 => Err(lasting(
+                Some((host, _)) if host.len() > 1 => Err(permanent(
                     "...:...",
                     "HOST:PATH is no remote; mount that folder, or write ./ before a name with a colon",
                 )),
                 _ => Self::of_folder(text),
             };
         };
-        // The rest may hold a secret.
-        let refused = |cause: &str| lasting(&format!("{scheme}://..."), cause);
+        // The rest of the URL may hold a secret.
+        let refused = |cause: &str| permanent(&format!("{scheme}://..."), cause);
         let url = Url::parse(text).map_err(|cause| refused(&format!("it is no URL: {cause}")))?;
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
             return Err(refused(
@@ -147,7 +147,7 @@ impl Address {
         if !is_plain(bucket, "-_.") || bucket.starts_with('.') {
             return Err(refused("a bucket's name has only letters, digits, and - _ or . between"));
         }
-        let prefix = Path::from_url_path(url.path()).map_err(|cause| lasting(text, cause))?;
+        let prefix = Path::from_url_path(url.path()).map_err(|cause| permanent(text, cause))?;
         // SeaweedFS stores it as a slash, and then lists nothing under the prefix.
         if prefix.as_ref().contains('\\') {
             return Err(refused("its prefix has a backslash, which not every server keeps"));
@@ -161,12 +161,12 @@ impl Address {
 
     fn of_folder(text: &str) -> Result<Self> {
         if is_foreign_share(text) {
-            return Err(lasting(text, "only Windows takes a UNC path; mount that share"));
+            return Err(permanent(text, "only Windows takes a UNC path; mount that share"));
         }
         if text.contains(char::is_control) {
-            return Err(lasting(text, "it holds an illegal character"));
+            return Err(permanent(text, "it holds an illegal character"));
         }
-        let path = std::path::absolute(text).map_err(|cause| lasting(text, cause))?;
+        let path = std::path::absolute(text).map_err(|cause| permanent(text, cause))?;
         // After a symbolic link, only the file system knows where `..` leads.
         let up = path.ancestors().find(|part| part.ends_with(".."));
         let real =
@@ -175,7 +175,7 @@ impl Address {
         // A URL resolves any other `..`, so that the folder has one spelling.
         let url = Url::from_file_path(path).ok().and_then(|url| Url::parse(url.as_str()).ok());
         let path = url.and_then(|url| url.to_file_path().ok());
-        let path = path.ok_or_else(|| lasting(text, "it is no path of a folder"))?;
+        let path = path.ok_or_else(|| permanent(text, "it is no path of a folder"))?;
         let url = path.components().as_path().to_string_lossy().into();
         Ok(Self { url, prefix: Path::default(), kind: Kind::Folder, options: Vec::new() })
     }
@@ -186,19 +186,19 @@ impl Address {
         Self { url, prefix: "scene".into(), kind, options: Vec::new() }
     }
 
-    /// The defaults, then the service's environment variables, then the options. Each is a `Key`.
+    /// The defaults, then the service's environment variables, then the options. Each must name a `Key`.
     fn settings<Key: FromStr>(&self, variables: &str) -> Result<Vec<(String, String)>> {
         let is_known = |name: &str| {
             name.starts_with(variables) && name.to_ascii_lowercase().parse::<Key>().is_ok()
         };
         if let Some((name, _)) = self.options.iter().find(|(name, _)| !is_known(name)) {
-            return Err(lasting(&self.url, format!("there is no option {name:?}")));
+            return Err(permanent(&self.url, format!("there is no option {name:?}")));
         }
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         let mut given = Vec::from_iter(std::env::vars_os().filter_map(text));
-        // Many are meant for other programs.
+        // Many variables are meant for other programs.
         given.retain(|(name, it)| is_known(name) && !it.is_empty());
         // The client prefers some spellings to others, whatever their order.
         if self.options.iter().any(|(name, _)| is_endpoint(name)) {
@@ -210,7 +210,7 @@ impl Address {
         let mut settings = vec![("timeout".to_owned(), "1day".to_owned())];
         for (name, value) in given {
             let value = checked(&name, &value);
-            let value = value.map_err(|fault| lasting(&self.url, format!("{name} {fault}")))?;
+            let value = value.map_err(|fault| permanent(&self.url, format!("{name} {fault}")))?;
             if is_endpoint(&name) && value.starts_with("http:") {
                 settings.insert(0, ("allow_http".into(), "true".into()));
             }
@@ -219,8 +219,8 @@ impl Address {
         Ok(settings)
     }
 
-    /// Makes no request. A folder is no service.
-    pub(super) fn service(&self) -> Result<(Option<Service>, Failures)> {
+    /// Makes no request. There is no service if the remote is a folder.
+    pub(super) fn service(&self) -> Result<(Option<Service>, ErrorMapper)> {
         let (settings, usual_key) = match self.kind {
             Kind::S3 => (self.settings::<AmazonS3ConfigKey>("AWS_")?, Some("AWS_ACCESS_KEY_ID")),
             Kind::Google => (
@@ -232,9 +232,9 @@ impl Address {
             }
             _ => (Vec::new(), None),
         };
-        let failures = Failures::new(self.url.clone(), &settings, usual_key);
+        let errors = ErrorMapper::new(self.url.clone(), &settings, usual_key);
         let clients = match &self.kind {
-            Kind::Folder => return Ok((None, failures)),
+            Kind::Folder => return Ok((None, errors)),
             Kind::S3 => build!(AmazonS3Builder::new(), self, &settings),
             Kind::Google => build!(GoogleCloudStorageBuilder::new(), self, &settings),
             // Its `from_env` also reads the variables of a managed identity.
@@ -242,8 +242,8 @@ impl Address {
             #[cfg(test)]
             Kind::Given(store) => [Ok(store.clone()), Ok(store.clone())],
         };
-        let [reader, writer] = clients.map(|it| it.map_err(|error| failures.of_settings(&error)));
+        let [reader, writer] = clients.map(|it| it.map_err(|error| errors.of_settings(&error)));
         let prefix = self.prefix.clone();
-        Ok((Some(Service { reader: reader?, writer: writer?, prefix }), failures))
+        Ok((Some(Service { reader: reader?, writer: writer?, prefix }), errors))
     }
 }

@@ -1,6 +1,7 @@
 //! The errors of a sync, in words that a user can act on and that hold no credential.
 
 use std::cmp::Reverse;
+use std::error::Error as StdError;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
@@ -11,7 +12,7 @@ use crate::error::Error;
 
 /// A setting with one of these in its name is a credential.
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "password", "credential", "proxy"];
-/// A shorter value would blot out ordinary words.
+/// Redacting a shorter value would remove ordinary words.
 const SHORTEST_SECRET: usize = 6;
 const LONGEST_CAUSE: usize = 400;
 /// How the client's errors begin a reply, before its status and its body. It has no public type for
@@ -42,10 +43,10 @@ const EXPIRED: [&str; 4] = [
 ];
 const ARCHIVED: [&str; 3] = ["InvalidObjectState", "BlobArchived", "BlobBeingRehydrated"];
 
-pub(super) type Answer<T> = object_store::Result<T>;
+pub(super) type Response<T> = object_store::Result<T>;
 
-/// Trouble that somebody must see to.
-pub(crate) fn lasting(url: &str, cause: impl Display) -> Error {
+/// An error that will last until somebody mends its cause.
+pub(crate) fn permanent(url: &str, cause: impl Display) -> Error {
     Error::Remote { url: url.into(), cause: cause.to_string(), is_transient: false }
 }
 
@@ -53,32 +54,35 @@ pub(crate) fn transient(url: &str, cause: impl Display) -> Error {
     Error::Remote { url: url.into(), cause: cause.to_string(), is_transient: true }
 }
 
-/// Words the client's errors for one remote.
-pub(crate) struct Failures {
+/// Turns the client's errors into this crate's, for one remote.
+pub(crate) struct ErrorMapper {
     pub(crate) url: Str,
     secrets: Vec<String>,
-    /// The variable that usually has the credentials, if no setting seems to have any.
-    lacking: Option<&'static str>,
+    /// The variable that usually has the credentials. It is `None` if some setting seems to have them.
+    missing_key: Option<&'static str>,
 }
 
-fn root_of<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, root_of)
+/// The error, and then each error that led to it.
+fn causes(error: &object_store::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(Some(error as &dyn StdError), |&it| it.source())
 }
 
-/// A reply that is no success. Its body may quote the request, keys and tokens included, so only the
+fn root_cause(error: &object_store::Error) -> &(dyn StdError + 'static) {
+    causes(error).last().unwrap_or(error)
+}
+
+/// An error reply from the server. Its body may quote the request, keys and tokens included, so only the
 /// code is kept.
 struct Reply {
     status: u16,
-    /// With its name, as in `403 Forbidden`.
+    /// The status with its name, as in `403 Forbidden`.
     line: String,
     code: Option<String>,
 }
 
 impl Reply {
     fn of(error: &object_store::Error) -> Option<Self> {
-        let text = root_of(error).to_string();
+        let text = root_cause(error).to_string();
         let (line, body) = text.split_once(REPLY)?.1.split_once(':')?;
         let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
         let is_word =
@@ -91,7 +95,7 @@ impl Reply {
         self.code.as_deref().is_some_and(|code| codes.contains(&code))
     }
 
-    fn may_pass(&self) -> bool {
+    fn is_transient(&self) -> bool {
         self.is(&CLASH)
             || self.is(&CUT_SHORT)
             || matches!(self.status, 408 | 429 | 500 | 502..)
@@ -105,19 +109,18 @@ pub(crate) fn is_absent(error: &object_store::Error) -> bool {
         && !Reply::of(error).is_some_and(|reply| reply.is(&NO_BUCKET))
 }
 
-/// Of a create that was refused: whether the server has said that the name is taken.
+/// Whether the server has refused a create because the name is taken.
 pub(super) fn is_taken(error: &object_store::Error) -> bool {
     Reply::of(error).is_none_or(|reply| {
         reply.is(&TAKEN) || (reply.code.is_none() && matches!(reply.status, 304 | 412))
     })
 }
 
-/// Whether a write has failed on its way, or for a passing reason of the server's.
-pub(super) fn is_repeatable(error: &object_store::Error) -> bool {
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+/// Whether a write has failed on its way, or for a transient reason on the server.
+pub(super) fn is_retryable(error: &object_store::Error) -> bool {
     match Reply::of(error) {
-        Some(reply) => reply.may_pass(),
-        None => causes.any(|cause| cause.is::<HttpError>()) && !is_lasting(error),
+        Some(reply) => reply.is_transient(),
+        None => causes(error).any(|cause| cause.is::<HttpError>()) && !is_permanent(error),
     }
 }
 
@@ -129,10 +132,10 @@ pub(super) fn is_busy(error: &object_store::Error) -> bool {
     Reply::of(error).is_some_and(|reply| matches!(reply.status, 429 | 503))
 }
 
-/// Of an error that is no reply.
-fn is_lasting(error: &object_store::Error) -> bool {
+/// Judges an error that is not a reply from the server.
+fn is_permanent(error: &object_store::Error) -> bool {
     use object_store::Error::{InvalidPath, NotFound, NotImplemented, NotSupported};
-    let root = root_of(error);
+    let root = root_cause(error);
     matches!(
         error,
         InvalidPath { .. } | NotFound { .. } | NotImplemented { .. } | NotSupported { .. }
@@ -152,7 +155,7 @@ fn is_lasting(error: &object_store::Error) -> bool {
         )
 }
 
-impl Failures {
+impl ErrorMapper {
     pub(crate) fn new(
         url: Str,
         settings: &[(String, String)],
@@ -161,15 +164,15 @@ impl Failures {
         let is_secret = |name: &str| SECRET_WORDS.iter().any(|w| name.to_lowercase().contains(w));
         let secrets = settings.iter().filter(|(name, _)| is_secret(name));
         let mut secrets = Vec::from_iter(secrets.map(|(_, value)| value.clone()));
-        let lacking = usual.filter(|_| secrets.is_empty());
+        let missing_key = usual.filter(|_| secrets.is_empty());
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        // One may be part of another.
+        // The longest go first, since one may be part of another.
         secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Self { url, secrets, lacking }
+        Self { url, secrets, missing_key }
     }
 
     /// Leaves out the credentials, and any XML or JSON that `text` quotes.
-    fn safe(&self, text: &str) -> String {
+    fn redact(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, it| text.replace(it, "..."));
         let head = text.split(['<', '{']).next().unwrap_or_default();
         let head = head.trim_end_matches([' ', ':', '\n', '\u{feff}']);
@@ -177,13 +180,13 @@ impl Failures {
     }
 
     pub(crate) fn of_settings(&self, error: &object_store::Error) -> Error {
-        lasting(&self.url, format!("its settings are wrong: {}", self.safe(&error.to_string())))
+        permanent(&self.url, format!("its settings are wrong: {}", self.redact(&error.to_string())))
     }
 
     fn advice(&self, name: &str, error: &object_store::Error) -> Option<String> {
-        let (text, reply) = (root_of(error).to_string(), Reply::of(error));
+        let (text, reply) = (root_cause(error).to_string(), Reply::of(error));
         let says = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-        Some(match (reply.map(|reply| reply.status), self.lacking) {
+        Some(match (reply.map(|reply| reply.status), self.missing_key) {
             _ if says(&NO_BUCKET) => "make the bucket first".into(),
             _ if says(&SKEWED) => {
                 "set this machine's clock, which differs from the server's".into()
@@ -205,21 +208,21 @@ impl Failures {
         })
     }
 
-    /// The client's own text has the time taken, which would make each failure look like a new one.
+    /// Avoids the client's own text, whose elapsed time would make each failure look like a new one.
     pub(crate) fn of(&self, doing: &str, name: &str, error: &object_store::Error) -> Error {
         let reply = Reply::of(error);
         let what = match &reply {
             Some(Reply { line, code: Some(code), .. }) => {
-                format!("the server answered {} ({code})", self.safe(line))
+                format!("the server answered {} ({code})", self.redact(line))
             }
             Some(Reply { line, .. }) => format!("the server answered {line}"),
-            None => root_of(error).to_string(),
+            None => root_cause(error).to_string(),
         };
         let advice = self.advice(name, error).map(|it| format!("; {it}")).unwrap_or_default();
-        let cause = format!("{doing} failed: {}{advice}", self.safe(&what));
-        match reply.map_or_else(|| !is_lasting(error), |reply| reply.may_pass()) {
+        let cause = format!("{doing} failed: {}{advice}", self.redact(&what));
+        match reply.map_or_else(|| !is_permanent(error), |reply| reply.is_transient()) {
             true => transient(&self.url, cause),
-            false => lasting(&self.url, cause),
+            false => permanent(&self.url, cause),
         }
     }
 }

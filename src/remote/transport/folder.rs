@@ -1,6 +1,6 @@
 //! A remote in a folder, which may be on another machine. Every call here blocks.
 //!
-//! `object_store` has a client for folders. But it makes any folder that is missing, fails where one
+//! `object_store`'s client for folders is not used. It makes any folder that is missing, fails where one
 //! cannot be synced, believes NFS's cache, and drops the host of a UNC path.
 
 use std::fs::{self, File};
@@ -17,16 +17,16 @@ use crate::platform::locks::Mutex;
 use crate::storage::io::folder::Folder as StoreFolder;
 use crate::storage::io::os::{RealDisk, rename_if_absent, sync_file};
 
-/// A remote that has had this folder has it for ever.
+/// The folder of the log. Once a remote has it, it never goes away.
 pub(crate) const LOG: &str = "log";
 /// A file that is being written has this in its name, and then digits. No release lists those.
 const UNFINISHED: char = '#';
 
 pub(super) struct Folder {
     root: PathBuf,
-    /// Whether the log has been seen. If it then goes, what is left may be a bare mount point.
+    /// Whether the log has been seen. If it then vanishes, what is left may be a bare mount point.
     has_log: AtomicBool,
-    /// The folders inside whose own names are known to be durable.
+    /// The subfolders whose names are known to be durable.
     durable: Mutex<HashSet<PathBuf>>,
 }
 
@@ -46,7 +46,7 @@ fn uncached<T>(path: &Path, call: fn(&Path) -> io::Result<T>) -> io::Result<Opti
     }
 }
 
-/// Runs `call` on a folder as a store would, which does without a sync where there is none.
+/// Runs `call` with the store's own code for folders, which skips a sync that the file system lacks.
 fn as_a_store(path: &Path, call: fn(&StoreFolder) -> Result<()>) -> io::Result<()> {
     let outcome = StoreFolder::new(Arc::new(RealDisk), path).and_then(|folder| call(&folder));
     outcome.map_err(|error| match error {
@@ -74,7 +74,7 @@ impl Folder {
         Self { root: root.into(), has_log: false.into(), durable: Mutex::default() }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(super) fn path(&self, name: &str) -> PathBuf {
         name.split('/').fold(self.root.clone(), |path, part| path.join(part))
     }
 
@@ -88,14 +88,13 @@ impl Folder {
         uncached(&path, |path| fs::metadata(path))?.map(drop).ok_or_else(vanished)
     }
 
-    /// With its size. `None` if there is no such object.
+    /// Also returns its size. `None` if there is no such object.
     pub(super) fn open(&self, name: &str) -> io::Result<Option<(File, u64)>> {
         let Some(file) = uncached(&self.path(name), |path| File::open(path))? else {
-            return if self.has_log.load(Relaxed) {
-                self.check_mounted().map(|()| None)
-            } else {
-                Ok(None)
-            };
+            if self.has_log.load(Relaxed) {
+                self.check_mounted()?;
+            }
+            return Ok(None);
         };
         self.has_log.fetch_or(name.starts_with(LOG), Relaxed);
         let len = file.metadata()?.len();
@@ -141,10 +140,6 @@ impl Folder {
         published.and_then(|()| as_a_store(folder, StoreFolder::sync))
     }
 
-    pub(super) fn try_delete(&self, names: &[String]) {
-        names.iter().for_each(|name| drop(fs::remove_file(self.path(name))));
-    }
-
     /// What is directly in `path`, and whether each is a folder.
     fn entries(path: &Path) -> io::Result<Vec<(String, bool)>> {
         let mut entries = Vec::new();
@@ -173,7 +168,7 @@ impl Folder {
         Ok(names)
     }
 
-    pub(super) fn top(&self) -> io::Result<Vec<String>> {
+    pub(super) fn list_root(&self) -> io::Result<Vec<String>> {
         Ok(Self::entries(&self.root)?.into_iter().map(|(name, _)| name).collect())
     }
 }

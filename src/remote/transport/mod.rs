@@ -1,7 +1,7 @@
-//! Reaching a remote's objects. Nothing here knows what they hold.
+//! Requests for a remote's objects. Nothing here knows what they hold.
 //!
-//! `tasks` runs requests, which a `bucket` makes of a `service` or a `folder`. `address` says which,
-//! and `failure` words the errors.
+//! `bucket` makes each request of a `service` or a `folder`, and `address` says which. `tasks` runs the requests
+//! on threads of their own, and `failure` turns the client's errors into this crate's.
 
 mod address;
 mod bucket;
@@ -10,8 +10,8 @@ mod folder;
 mod service;
 mod tasks;
 
-pub(super) use self::address::Address;
+pub(crate) use self::address::Address;
 pub(super) use self::bucket::Bucket;
-pub(super) use self::failure::{lasting, transient};
+pub(super) use self::failure::{permanent, transient};
 pub(super) use self::folder::LOG;
-pub(super) use self::tasks::{Network, PULSE, Task};
+pub(super) use self::tasks::{Network, POLL_INTERVAL, Task};

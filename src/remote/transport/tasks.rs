@@ -1,5 +1,5 @@
-//! The client is async, and the store is not. Requests run on threads of their own, and the caller
-//! waits on a plain channel, so it may be inside another runtime, and can give up at any time.
+//! Runs the async client on threads of its own, for a store that is not async. The caller waits on a plain
+//! channel, so it may be inside another runtime, and can give up at any time.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -14,7 +14,7 @@ use super::failure::transient;
 use crate::error::{Error, Result};
 
 /// How often a caller that waits may give up.
-pub(crate) const PULSE: Duration = Duration::from_millis(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A remote, and the threads that talk to it.
 pub(crate) struct Network {
@@ -23,7 +23,7 @@ pub(crate) struct Network {
     runtime: Option<Runtime>,
 }
 
-/// Work that is under way, until this is dropped.
+/// Work that is under way. Dropping this cancels it.
 pub(crate) struct Task<T> {
     outcome: Receiver<Result<T>>,
     work: AbortHandle,
@@ -59,11 +59,11 @@ impl Drop for Network {
 }
 
 impl<T> Task<T> {
-    /// Ends early if `pulse` fails.
-    pub(crate) fn wait(self, mut pulse: impl FnMut() -> Result<()>) -> Result<T> {
+    /// Calls `poll` while it waits, and gives up if that fails.
+    pub(crate) fn wait(self, mut poll: impl FnMut() -> Result<()>) -> Result<T> {
         loop {
-            pulse()?;
-            match self.outcome.recv_timeout(PULSE) {
+            poll()?;
+            match self.outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Panicked),

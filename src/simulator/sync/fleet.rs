@@ -3,8 +3,7 @@
 use fastrand::Rng;
 
 use super::log::Log;
-use super::replica::{Habits, Replica, retention};
-use super::trouble::Trouble;
+use super::replica::{Profile, Replica, retention};
 use crate::message::ids::Id;
 use crate::simulator::account::scene;
 use crate::simulator::cut::Judged;
@@ -19,15 +18,32 @@ use crate::{Error, Message, OpType, Operation, PruneStop, Retention, Value, Vect
 const REPLICAS: usize = 5;
 const STEPS: u32 = 70;
 
-/// Who writes.
+/// Which kinds of writer a run has.
 #[derive(Clone, Copy, PartialEq)]
-enum Cast {
+enum WriterMix {
     /// Only a lagging sensor on each machine, on a node of its own. No replica may report anything.
     Sensors,
     /// Sessions too, which edit anything.
     Sessions,
     /// And other writers, whose messages are late in every way and reach any replica.
     Everyone,
+}
+
+/// What goes wrong during one sync.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Trouble {
+    /// Not even a request fails.
+    None,
+    /// Requests fail, as they do in all the variants below.
+    Faults,
+    /// Other replicas act while the sync waits for the remote.
+    Races,
+    /// The store is written to once it has taken this many messages.
+    WriteAfter(u64),
+    /// The process dies at the change to the disk with this number, or else at the end.
+    Kill(u64),
+    /// Each step of the disk gets a power cut, on a copy.
+    Cuts,
 }
 
 pub(super) struct Fleet {
@@ -37,18 +53,18 @@ pub(super) struct Fleet {
     pub(super) log: Log,
     /// The base that the first replica has brought, if any.
     pub(super) common: Model,
-    /// In a hundred requests.
+    /// How many requests in a hundred fail.
     pub(super) faults: u8,
-    cast: Cast,
+    mix: WriterMix,
     writers: Writers,
     /// Whether two contents may come under one id.
-    has_rivals: bool,
+    has_conflicts: bool,
     machines: u32,
     /// Every message that any store has acknowledged to its writer.
     written: Vec<Message>,
 }
 
-/// As it would come through vuer's socket.
+/// The message as it would come through vuer's socket, which rounds floats.
 fn rounded(message: &Message) -> Message {
     let mut round = |value: &Value| match value {
         Value::Float(float) => Ok(Visit::Replace(f64::from(*float as f32).into())),
@@ -67,10 +83,14 @@ impl Fleet {
             log: Log::default(),
             common: Model::default(),
             faults: [3, 10, 25][rng.usize(..3)],
-            cast: [Cast::Sensors, Cast::Sessions, Cast::Sessions, Cast::Everyone]
-                [seed as usize % 4],
+            mix: [
+                WriterMix::Sensors,
+                WriterMix::Sessions,
+                WriterMix::Sessions,
+                WriterMix::Everyone,
+            ][seed as usize % 4],
             writers: Writers::new(rng.fork()),
-            has_rivals: !seed.is_multiple_of(4) && rng.u8(..3) > 0,
+            has_conflicts: !seed.is_multiple_of(4) && rng.u8(..3) > 0,
             machines: 0,
             written: Vec::new(),
             rng,
@@ -85,13 +105,13 @@ impl Fleet {
     fn newcomer(&mut self) -> Judged<Replica> {
         let (rng, prunes) = (&mut self.rng, !self.machines.is_multiple_of(3));
         self.machines += 1;
-        Replica::new(Habits {
+        Replica::new(Profile {
             session: format!("m{}", self.machines),
             prunes,
             retains: Some(rng.u64(..8)).filter(|_| prunes && rng.bool()),
             latest: prunes && rng.u8(..4) > 0,
-            is_shy: rng.u8(..if prunes { 3 } else { 8 }) == 0,
-            ..Habits::default()
+            syncs_by_reader: rng.u8(..if prunes { 3 } else { 8 }) == 0,
+            ..Profile::default()
         })
     }
 
@@ -102,7 +122,7 @@ impl Fleet {
         let nodes = (1..16).map(|n| Operation::node_insert(format!("m{n}"), "Sensor"));
         let clock = VectorClock::from([("cast", 1)]);
         let mut first = vec![Message::new("cast:1", "cast", clock, 0, NOW, nodes).unwrap()];
-        if has_base && self.cast != Cast::Sensors {
+        if has_base && self.mix != WriterMix::Sensors {
             first.extend(self.writers.send(12, 0));
         }
         store.append_batch(first.clone()).unwrap();
@@ -110,7 +130,7 @@ impl Fleet {
             store.prune(Retention::entries(0)).unwrap();
             (self.common.base, self.common.folded) = (store.graph(), first);
             self.reached.note("a remote with a base");
-        } else if self.cast == Cast::Sensors {
+        } else if self.mix == WriterMix::Sensors {
             self.sync(0, Trouble::None)?;
         }
         self.check(0)
@@ -126,7 +146,7 @@ impl Fleet {
         let store = &self.replicas[index].store;
         for message in messages {
             let ledger = &store.shared().head().ledger;
-            // An echo would acknowledge, whatever the remote has.
+            // Appending a stored message would acknowledge it, whatever the remote has.
             if !ledger.holds(message.id()) {
                 store.append(message.clone()).map_err(|error| error.to_string())?;
                 self.written.push(message);
@@ -135,10 +155,10 @@ impl Fleet {
         self.check(index)
     }
 
-    /// Its Lamport time goes its own way, and on each machine at another speed.
+    /// Appends a sensor's reading. Its Lamport time ignores all others, and runs at another speed on each machine.
     fn sense(&mut self, index: usize) -> Judged {
-        let Replica { store, habits, .. } = &self.replicas[index];
-        let (node, session) = (&habits.session, format!("{} sensor", habits.session));
+        let Replica { store, profile, .. } = &self.replicas[index];
+        let (node, session) = (&profile.session, format!("{} sensor", profile.session));
         let count = store.have().get(&session) + 1;
         let time = count * [1, 2, 7][node[1..].parse::<usize>().unwrap() % 3];
         let op = match self.rng.u8(..6) {
@@ -149,14 +169,14 @@ impl Fleet {
         let (id, clock) = (format!("{session}:{count}"), VectorClock::from([(&session, count)]));
         let message = Message::new(id, &session, clock, time, NOW, [op]).unwrap();
         let is_behind = store.shared().head().ledger.base.follows(message.key());
-        let is_alone = self.cast == Cast::Sensors;
+        let is_alone = self.mix == WriterMix::Sensors;
         self.reached.note_if(is_behind && is_alone, "a lagging sensor behind the base");
         self.append(index, vec![message])
     }
 
     fn edit(&mut self, index: usize) -> Judged {
-        let Replica { store, habits, .. } = &mut self.replicas[index];
-        let mut session = store.session(&habits.session).unwrap();
+        let Replica { store, profile, .. } = &mut self.replicas[index];
+        let mut session = store.session(&profile.session).unwrap();
         let receipt = match self.rng.u8(..10) {
             0 => session.undo(),
             1 => session.redo(),
@@ -168,7 +188,7 @@ impl Fleet {
         };
         if let Some(receipt) = receipt.map_err(|error| error.to_string())? {
             self.reached.note_if(receipt.message.has_meta(), "an undo or a redo");
-            habits.committed.insert(receipt.message.id().into());
+            profile.committed.insert(receipt.message.id().into());
             self.written.push(receipt.message);
         }
         self.check(index)
@@ -181,19 +201,23 @@ impl Fleet {
             && replica.store.info().folded > 0
             && !self.common.folded.is_empty()
         {
-            return if self.cast == Cast::Sensors { self.sense(index) } else { self.edit(index) };
+            return if self.mix == WriterMix::Sensors {
+                self.sense(index)
+            } else {
+                self.edit(index)
+            };
         }
         let recent = self.written.len().saturating_sub(6);
-        match (self.cast, self.rng.u8(..10)) {
-            (Cast::Sensors, _) | (_, 0) => self.sense(index),
+        match (self.mix, self.rng.u8(..10)) {
+            (WriterMix::Sensors, _) | (_, 0) => self.sense(index),
             (_, 1..3) => {
                 let copy = self.rng.choice(&self.written[recent..]);
-                let copy = copy.map(|m| if self.has_rivals { rounded(m) } else { m.clone() });
+                let copy = copy.map(|m| if self.has_conflicts { rounded(m) } else { m.clone() });
                 let is_rounded = copy.as_ref().is_some_and(|copy| !self.written.contains(copy));
                 self.reached.note_if(is_rounded, "a rounded copy");
                 self.append(index, Vec::from_iter(copy))
             }
-            (Cast::Everyone, 3..7) => {
+            (WriterMix::Everyone, 3..7) => {
                 let messages =
                     self.writers.send(self.rng.usize(1..6), replica.store.info().lamport_time);
                 self.append(index, messages)
@@ -205,14 +229,17 @@ impl Fleet {
     /// Returns whether it folded anything.
     pub(super) fn prune(&mut self, index: usize) -> Judged<bool> {
         let replica = &self.replicas[index];
-        let lacks_its_node = self.cast == Cast::Sensors && replica.store.have().get("cast") == 0;
-        if !replica.habits.prunes || lacks_its_node {
+        let lacks_its_node =
+            self.mix == WriterMix::Sensors && replica.store.have().get("cast") == 0;
+        if !replica.profile.prunes || lacks_its_node {
             return Ok(false);
         }
         // Nothing holds back the prune of a store that has no remote, so its user must.
         let by_upload = !replica.has_remote();
         if by_upload
-            && !(replica.habits.is_shy && !replica.is_syncing && self.sync(index, Trouble::None)?)
+            && !(replica.profile.syncs_by_reader
+                && !replica.is_syncing
+                && self.sync(index, Trouble::None)?)
         {
             return Ok(false);
         }
@@ -225,7 +252,7 @@ impl Fleet {
         reached.note_if(has_folded && by_upload, "a prune after an upload beside the writer");
         let waits = matches!(report.stopped_by, Some(PruneStop::NotSent { .. }));
         reached.note_if(waits, "a prune waits for the remote");
-        self.replicas[index].habits.account.has_mixed_base |= has_folded && by_upload;
+        self.replicas[index].profile.account.has_mixed_base |= has_folded && by_upload;
         self.check(index).map(|()| has_folded)
     }
 
@@ -251,8 +278,8 @@ impl Fleet {
         }
         self.finish(index)?;
         let source = &self.replicas[self.rng.usize(..REPLICAS)];
-        // Two copies would share one bookmark, which is all that a shy one has.
-        if self.has_rivals && source.has_remote() && self.rng.bool() {
+        // Two copies would share one bookmark, which is all the record that a reader's sync has.
+        if self.has_conflicts && source.has_remote() && self.rng.bool() {
             self.reached.note("a copied folder");
             self.replicas[index] = source.restarted(source.disk.medium())?;
             return self.check(index);
@@ -265,7 +292,7 @@ impl Fleet {
     fn step(&mut self) -> Judged {
         let index = self.rng.usize(..REPLICAS);
         let replica = &self.replicas[index];
-        if replica.habits.retains.is_some() && !replica.has_retention && replica.has_remote() {
+        if replica.profile.retains.is_some() && !replica.has_retention && replica.has_remote() {
             self.restart(index)?;
         }
         match self.rng.u8(..100) {
@@ -283,10 +310,10 @@ impl Fleet {
 
     /// Syncs a replica without faults. It must then agree with the log, or say why not.
     fn finish(&mut self, index: usize) -> Judged {
-        self.replicas[index].habits.is_shy = false;
+        self.replicas[index].profile.syncs_by_reader = false;
         self.sync(index, Trouble::None)?;
         let (replica, log, reached) = (&self.replicas[index], &self.log, &self.reached);
-        let (info, account) = (replica.store.info(), &replica.habits.account);
+        let (info, account) = (replica.store.info(), &replica.profile.account);
         let remote = info.remote.ok_or("it has no remote")?;
         let conflicts = account.conflicts(&log.messages);
         let faults = [
@@ -294,9 +321,9 @@ impl Fleet {
             ((remote.to_send, remote.to_take, remote.error) != (0, 0, None), "is behind"),
             (!account.held.keys().eq(log.messages.keys()), "has other ids than the log"),
             (conflicts.is_empty() == account.reports("conflict"), "hides a conflict"),
-            (self.cast == Cast::Sensors && !info.divergences.is_empty(), "blames a sensor"),
+            (self.mix == WriterMix::Sensors && !info.divergences.is_empty(), "blames a sensor"),
             (
-                !replica.habits.prunes && conflicts.is_empty() && !info.divergences.is_empty(),
+                !replica.profile.prunes && conflicts.is_empty() && !info.divergences.is_empty(),
                 "has no cause to diverge",
             ),
             (
@@ -313,7 +340,7 @@ impl Fleet {
         reached.note_if(account.reports("undo"), "the end: an undo of a folded message");
         let agrees = info.divergences.is_empty();
         reached.note_if(agrees && info.folded > 0, "the end: pruned, and in agreement");
-        reached.note_if(agrees && !replica.habits.prunes, "the end: never pruned");
+        reached.note_if(agrees && !replica.profile.prunes, "the end: never pruned");
         replica.verify()
     }
 
@@ -321,7 +348,7 @@ impl Fleet {
         (0..REPLICAS).chain(0..REPLICAS).try_for_each(|index| self.finish(index))?;
         for latest in [false, true] {
             self.replicas[0] =
-                Replica::new(Habits { latest, prunes: latest, ..Habits::default() })?;
+                Replica::new(Profile { latest, prunes: latest, ..Profile::default() })?;
             self.finish(0).map_err(|fault| format!("a fresh replica: {fault}"))?;
         }
         if let Some(lost) = self.written.iter().find(|message| !self.log.keeps(message)) {

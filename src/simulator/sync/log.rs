@@ -14,16 +14,16 @@ use crate::storage::files::stored::decode;
 use crate::value::visit::Visit;
 use crate::{Message, MessageReader, Value};
 
-type Step<'a> = (u64, Digest, u64, u64, Vec<Digest>, &'a [u8]);
+type LogObject<'a> = (u64, Digest, u64, u64, Vec<Digest>, &'a [u8]);
 
 #[derive(Default)]
 pub(super) struct Log {
     pub(super) objects: Arc<InMemory>,
     pub(super) messages: BTreeMap<String, Message>,
-    /// The ids in each object after the first.
-    pub(super) steps: Vec<Vec<String>>,
+    /// The ids in each log object after the origin.
+    pub(super) ids_by_object: Vec<Vec<String>>,
     /// The messages in `conflicts/`, and the objects that they came from.
-    losers: Vec<Message>,
+    set_aside: Vec<Message>,
     conflicts: BTreeSet<String>,
 }
 
@@ -64,7 +64,7 @@ impl Log {
     pub(super) fn keeps(&self, message: &Message) -> bool {
         self.messages
             .get(message.id())
-            .is_some_and(|m| m == message || self.losers.contains(message))
+            .is_some_and(|m| m == message || self.set_aside.contains(message))
     }
 
     fn resolved(&self, unresolved: Message) -> Judged<Message> {
@@ -74,15 +74,15 @@ impl Log {
             let value = LargeValue::unpack(&self.require(&hashed("values", &hash))?).unwrap();
             values.insert(hash, value.value().unwrap());
         }
-        let mut fill = |value: &Value| {
+        let mut resolve = |value: &Value| {
             Ok(value.reference().map_or(Visit::Enter, |r| Visit::Replace(values[&r.hash].clone())))
         };
-        Ok(if values.is_empty() { unresolved } else { unresolved.visited(&mut fill).unwrap() })
+        Ok(if values.is_empty() { unresolved } else { unresolved.visited(&mut resolve).unwrap() })
     }
 
     pub(super) fn catch_up(&mut self) -> Judged {
-        while let Some(object) = self.get(&numbered(self.steps.len() + 1)) {
-            let (_, _, count, _, batches, own): Step = decode(payload(&object)).unwrap();
+        while let Some(object) = self.get(&numbered(self.ids_by_object.len() + 1)) {
+            let (_, _, count, _, batches, own): LogObject = decode(payload(&object)).unwrap();
             let (mut messages, mut ids) = (Vec::new(), Vec::new());
             for digest in batches {
                 let batch = self.require(&hashed("batches", &digest))?;
@@ -99,14 +99,14 @@ impl Log {
             if count != self.messages.len() as u64 {
                 return Err("the log miscounts its messages".into());
             }
-            self.steps.push(ids);
+            self.ids_by_object.push(ids);
         }
         let listed = self.objects.list(Some(&"scene/conflicts".into())).try_collect::<Vec<_>>();
         for object in listed.now_or_never().unwrap().unwrap() {
             let name = format!("conflicts/{}", object.location.filename().unwrap());
             if self.conflicts.insert(name.clone()) {
                 let bytes = self.require(&name)?;
-                self.losers.extend(MessageReader::new(&bytes[..]).map(Result::unwrap));
+                self.set_aside.extend(MessageReader::new(&bytes[..]).map(Result::unwrap));
             }
         }
         Ok(())

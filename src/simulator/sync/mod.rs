@@ -1,15 +1,16 @@
 //! Five replicas on simulated disks, and a remote that fails.
 //!
-//! `server` is the remote, and `log` reads it by its format. `replica` is one machine, and what it
-//! owes. `fleet` makes up actions and judges the end, and `trouble` runs one sync. `stories` has
-//! fixed cases.
+//! `server` is the remote, and `log` reads it by its format. `replica` is one machine with its invariants.
+//! `fleet` makes up actions and judges the end. `driver` runs one sync, which may be one of a background
+//! sync's `rounds`. `cases` has the fixed cases.
 
+mod cases;
+mod driver;
 mod fleet;
 mod log;
 mod replica;
+mod rounds;
 mod server;
-mod stories;
-mod trouble;
 
 use self::fleet::Fleet;
 use super::reached::{many_seeds, run_seeds};
@@ -21,8 +22,8 @@ const SITUATIONS: &[&str] = &[
     "412 for the client's own object",
     "409 and no object",
     "a lost race for the log",
-    "a loser leaves word",
-    "a word is cleared away",
+    "a loser posts a pending upload",
+    "a pending upload is deleted",
     "a sync is stopped",
     "a write during a request",
     "a write during a download",

@@ -1,12 +1,12 @@
-//! One machine with its store, and what that owes at any moment.
+//! One machine with its store, and the invariants that the store must keep at any moment.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::log::Log;
+use super::rounds::Rounds;
 use crate::ledger::link::Link;
 use crate::message::ids::parse_id;
-use crate::remote::rounds::Rounds;
 use crate::simulator::account::Account;
 use crate::simulator::cut::{Judged, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
@@ -18,14 +18,14 @@ use crate::{Options, Retention, Store};
 
 /// What outlasts a restart, and goes with a copy of the folder.
 #[derive(Clone, Default)]
-pub(super) struct Habits {
+pub(super) struct Profile {
     pub(super) session: String,
     pub(super) prunes: bool,
     /// How many entries its retention keeps, from the first restart with a remote.
     pub(super) retains: Option<u64>,
     pub(super) latest: bool,
-    /// Whether it leaves syncing to a reader, until the end.
-    pub(super) is_shy: bool,
+    /// Whether only a read-only store beside the writer syncs, until the end.
+    pub(super) syncs_by_reader: bool,
     pub(super) account: Account,
     /// The ids that have gone into its outbox.
     pub(super) committed: BTreeSet<String>,
@@ -34,11 +34,11 @@ pub(super) struct Habits {
 pub(super) struct Replica {
     pub(super) disk: SimulatedDisk,
     pub(super) store: Store,
-    pub(super) habits: Habits,
+    pub(super) profile: Profile,
     pub(super) has_retention: bool,
     pub(super) is_syncing: bool,
-    /// Its own sync that goes on from round to round, and that of a reader beside it.
-    pub(super) watches: [Option<Rounds>; 2],
+    /// The syncs that go on from round to round: the writer's own, and that of a reader beside it.
+    pub(super) ongoing: [Option<Rounds>; 2],
 }
 
 /// The outbox must not be all that holds a prune back.
@@ -47,13 +47,13 @@ pub(super) fn retention(keep: u64) -> Retention {
 }
 
 impl Replica {
-    pub(super) fn new(habits: Habits) -> Judged<Self> {
-        Self::on(Medium::new(Path::new("/")), habits, false)
+    pub(super) fn new(profile: Profile) -> Judged<Self> {
+        Self::on(Medium::new(Path::new("/")), profile, false)
     }
 
-    pub(super) fn on(medium: Medium, habits: Habits, has_remote: bool) -> Judged<Self> {
+    pub(super) fn on(medium: Medium, profile: Profile, has_remote: bool) -> Judged<Self> {
         let (disk, retains) =
-            (SimulatedDisk::new(medium, 0), habits.retains.filter(|_| has_remote));
+            (SimulatedDisk::new(medium, 0), profile.retains.filter(|_| has_remote));
         let mut options = Options { file_bytes: 16 << 10, ..options(&disk) };
         if let Some(keep) = retains {
             options = options.retention(retention(keep)).checkpoint_entries(12);
@@ -62,16 +62,16 @@ impl Replica {
         Ok(Self {
             disk,
             store,
-            habits,
+            profile,
             has_retention: retains.is_some(),
             is_syncing: false,
-            watches: [None, None],
+            ongoing: [None, None],
         })
     }
 
     /// The same machine, or a copy of it, with a new process on `medium`.
     pub(super) fn restarted(&self, medium: Medium) -> Judged<Self> {
-        Self::on(medium, self.habits.clone(), self.has_remote())
+        Self::on(medium, self.profile.clone(), self.has_remote())
     }
 
     pub(super) fn reader(&self) -> Store {
@@ -87,7 +87,7 @@ impl Replica {
     }
 
     pub(super) fn check(&mut self, common: &Model, log: &Log) -> Judged {
-        let Habits { account, committed, .. } = &mut self.habits;
+        let Profile { account, committed, .. } = &mut self.profile;
         let head = self.store.shared().head();
         let is_from_snapshot = |link: &Link| link.taken.is_some() && link.common_at.is_none();
         account.has_snapshot |= head.ledger.sync.link.as_ref().is_some_and(is_from_snapshot);
@@ -104,7 +104,7 @@ impl Replica {
                 return Err(format!("{id} is {claim}, but the remote lacks it"));
             }
         }
-        let taken = &log.steps[..link.taken.map_or(0, |tip| tip.number as usize)];
+        let taken = &log.ids_by_object[..link.taken.map_or(0, |tip| tip.number as usize)];
         match taken.iter().flatten().find(|id| !ledger.holds(id)) {
             Some(id) => Err(format!("it has read past {id}, and lacks it")),
             None => Ok(()),
@@ -114,7 +114,7 @@ impl Replica {
     /// Call `check` first.
     pub(super) fn verify(&self) -> Judged {
         let verified = verify(&folder(&self.disk, STORE)).map_err(|e| format!("verify: {e}"))?;
-        match verified.divergences == self.habits.account.reported {
+        match verified.divergences == self.profile.account.reported {
             true => Ok(()),
             false => Err(format!("verify has {:?}, unlike info", verified.divergences)),
         }

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::stream::{self, BoxStream};
@@ -19,8 +20,28 @@ use object_store::{
     Result,
 };
 
+use crate::Remote;
 use crate::platform::locks::Mutex;
+use crate::remote::thresholds::SyncThresholds;
+use crate::remote::transport::Address;
 use crate::simulator::reached::Reached;
+
+/// With these, a few messages take every path, and nothing waits for the clock.
+const SMALL: &SyncThresholds = &SyncThresholds {
+    inline_bytes: 1 << 10,
+    batch_bytes: 2 << 10,
+    upload_bytes: (256 << 10, 256 << 10),
+    inbox_bytes: 2 << 10,
+    snapshot_interval: 64 << 10,
+    slow_create: Duration::from_secs(60),
+    contended_losses: 1,
+    pending_wait: (Duration::ZERO, Duration::ZERO),
+    list_pending_every: 2,
+};
+
+pub(super) fn remote_over(objects: Arc<dyn ObjectStore>) -> Remote {
+    Remote::at(Address::given(objects), SMALL)
+}
 
 /// The sync stands still until this is dropped.
 pub(super) type Pause = Sender<()>;
@@ -28,7 +49,7 @@ pub(super) type Pause = Sender<()>;
 pub(super) struct Connection {
     pub(super) objects: Arc<InMemory>,
     pub(super) seed: u64,
-    /// In a hundred requests.
+    /// How many requests in a hundred fail.
     pub(super) faults: u8,
     pub(super) reached: Reached,
     /// Where to report the chances for a race.
@@ -36,7 +57,7 @@ pub(super) struct Connection {
     pub(super) attempts: Mutex<HashMap<String, u32>>,
     /// Nothing gets through any more, as from a process that is gone.
     pub(super) is_cut: AtomicBool,
-    /// A request will never be answered, so the user has had enough.
+    /// A request will never be answered, so the user stops the sync.
     pub(super) hangs: AtomicBool,
 }
 
@@ -99,7 +120,7 @@ impl ObjectStore for Connection {
         }
         let answer = self.objects.put_opts(path, bytes, how).now_or_never().unwrap();
         self.reached.note_if(answer.is_err() && is_in(path, "log"), "a lost race for the log");
-        self.reached.note_if(is_in(path, "waiting"), "a loser leaves word");
+        self.reached.note_if(is_in(path, "waiting"), "a loser posts a pending upload");
         if is_alone {
             self.pause();
         }
@@ -156,7 +177,7 @@ impl ObjectStore for Connection {
             let path = path?;
             assert!(is_in(&path, "waiting"), "a sync deletes {path}");
             self.begin("delete", &path, false)?;
-            self.reached.note("a word is cleared away");
+            self.reached.note("a pending upload is deleted");
             self.objects.delete(&path).now_or_never().unwrap().map(|()| path)
         };
         let answers: Vec<_> = paths.map(delete).collect().now_or_never().unwrap();

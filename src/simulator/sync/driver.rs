@@ -1,46 +1,30 @@
-//! One sync, amid a race, a kill or power cuts.
+//! Runs and judges one sync, amid a race, a kill or power cuts.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 
-use super::fleet::Fleet;
-use super::server::Connection;
+use super::fleet::{Fleet, Trouble};
+use super::rounds::Rounds;
+use super::server::{Connection, remote_over};
 use crate::platform::locks::Mutex;
-use crate::remote::rounds::Rounds;
 use crate::simulator::cut::Judged;
 use crate::simulator::machine::disk::{Call, Moment, Verdict};
 use crate::simulator::seeded;
-use crate::{Error, Remote, Result, Store, Synced};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Trouble {
-    /// Not even a request fails.
-    None,
-    /// All the others have these too.
-    Faults,
-    /// Others act while it waits for the remote.
-    Races,
-    /// The store is written to once it has taken this many messages.
-    WriteAfter(u64),
-    /// At the change to the disk with this number, or else at the end.
-    Kill(u64),
-    /// Each step of the disk gets a power cut, on a copy.
-    Cuts,
-}
+use crate::{Error, Result, Store, Synced};
 
 impl Fleet {
     pub(super) fn any_trouble(&mut self, index: usize) -> Trouble {
         let replica = &self.replicas[index];
-        let is_empty = replica.habits.latest && replica.store.position() == 0;
+        let is_empty = replica.profile.latest && replica.store.position() == 0;
         let may_take_base = !replica.has_joined()
             && self.log.has_begun()
-            && (!self.common.folded.is_empty() || (is_empty && self.log.steps.len() > 4));
+            && (!self.common.folded.is_empty() || (is_empty && self.log.ids_by_object.len() > 4));
         match self.rng.u8(..20) {
             0..5 if may_take_base => Trouble::Cuts,
             0..7 => Trouble::Races,
-            // Without threads, a write would wait for a checkpoint, and that for the download.
+            // Without threads, a write would wait for a checkpoint, and the checkpoint for the download.
             7..10 if !replica.has_retention => Trouble::WriteAfter(self.rng.u64(1..8)),
             10..14 => Trouble::Kill(self.rng.u64(..40).min(self.rng.u64(..40))),
             14 if self.rng.u8(..3) == 0 => Trouble::Cuts,
@@ -48,19 +32,19 @@ impl Fleet {
         }
     }
 
-    /// The sync has a thread of its own, and this one acts whenever that stands still.
+    /// The sync has a thread of its own, and this thread acts whenever that one is paused.
     fn drive(
         &mut self,
         index: usize,
-        (store, watch): (&Store, &mut Option<Rounds>),
+        (store, rounds): (&Store, &mut Option<Rounds>),
         trouble: Trouble,
         connection: &Arc<Connection>,
     ) -> Judged<Result<Synced>> {
         let ((pauses, paused), (go, seed)) = (channel(), (connection.clone(), self.rng.u64(..)));
-        let remote = Remote::over(go.clone()).latest(self.replicas[index].habits.latest);
+        let remote = remote_over(go.clone()).latest(self.replicas[index].profile.latest);
         *go.pauses.lock() = (trouble == Trouble::Races).then(|| pauses.clone());
-        if watch.is_none() && self.rng.bool() {
-            *watch = Some(Rounds::new(store, &remote).unwrap());
+        if rounds.is_none() && self.rng.bool() {
+            *rounds = Some(Rounds::new(store, &remote).unwrap());
         }
         let sync = move || {
             seeded::start(seed);
@@ -78,8 +62,8 @@ impl Fleet {
                     ControlFlow::Continue(())
                 }
             };
-            let outcome = match watch {
-                Some(watch) => watch.next(&remote, &mut progress),
+            let outcome = match rounds {
+                Some(rounds) => rounds.next(&remote, &mut progress),
                 None => store.sync_with(&remote, progress),
             };
             go.is_cut.store(true, SeqCst);
@@ -144,26 +128,27 @@ impl Fleet {
             return Ok(false);
         }
         let replica = &self.replicas[index];
-        let is_beside =
-            replica.habits.is_shy || (trouble != Trouble::None && self.rng.u8(..6) == 0);
+        let by_reader =
+            replica.profile.syncs_by_reader || (trouble != Trouble::None && self.rng.u8(..6) == 0);
         self.replicas[index].is_syncing = true;
-        let outcome = self.sync_as(index, trouble, is_beside);
+        let outcome = self.sync_as(index, trouble, by_reader);
         self.replicas[index].is_syncing = false;
-        outcome
-            .map_err(|fault| format!("sync of {index} ({trouble:?}, beside: {is_beside}): {fault}"))
+        outcome.map_err(|fault| {
+            format!("sync of {index} ({trouble:?}, by a reader: {by_reader}): {fault}")
+        })
     }
 
-    fn sync_as(&mut self, index: usize, trouble: Trouble, is_beside: bool) -> Judged<bool> {
+    fn sync_as(&mut self, index: usize, trouble: Trouble, by_reader: bool) -> Judged<bool> {
         let (replica, reached) = (&mut self.replicas[index], self.reached.clone());
-        let mut watch =
-            replica.watches[usize::from(is_beside)].take().filter(|_| self.rng.u8(..4) > 0);
+        let mut rounds =
+            replica.ongoing[usize::from(by_reader)].take().filter(|_| self.rng.u8(..4) > 0);
         reached.note_if(
-            watch.is_some(),
-            if is_beside { "a reader's later round" } else { "a later round" },
+            rounds.is_some(),
+            if by_reader { "a reader's later round" } else { "a later round" },
         );
-        let store = match &watch {
-            Some(watch) => watch.store().clone(),
-            None if is_beside => replica.reader(),
+        let store = match &rounds {
+            Some(rounds) => rounds.store().clone(),
+            None if by_reader => replica.reader(),
             None => replica.store.clone(),
         };
         let (disk, before) = (replica.disk.clone(), replica.store.shared().head());
@@ -188,17 +173,17 @@ impl Fleet {
                 if is_dead { Verdict::Dead } else { Verdict::Proceed }
             });
         }
-        let mut drive = || self.drive(index, (&store, &mut watch), trouble, &connection);
+        let mut drive = || self.drive(index, (&store, &mut rounds), trouble, &connection);
         let (outcome, moments) =
             if trouble == Trouble::Cuts { disk.record(drive) } else { (drive(), Vec::new()) };
         let (outcome, after) = (outcome?, store.shared().head());
-        self.replicas[index].watches[usize::from(is_beside)] = watch;
+        self.replicas[index].ongoing[usize::from(by_reader)] = rounds;
         let is_killed = matches!(trouble, Trouble::Kill(at) if changes.load(SeqCst) > at);
         match &outcome {
             Ok(_) => {}
             Err(_) if is_killed => {}
             Err(Error::Remote { is_transient: true, .. }) if connection.faults > 0 => {}
-            Err(Error::Remote { cause, .. }) if is_beside && cause.contains("lacks its base") => {}
+            Err(Error::Remote { cause, .. }) if by_reader && cause.contains("lacks its base") => {}
             Err(error) => return Err(error.to_string()),
         }
         reached.note_if(connection.hangs.load(SeqCst), "a sync is stopped");
@@ -224,8 +209,8 @@ impl Fleet {
         }
         self.check(index)?;
         let Ok(synced) = outcome else { return Ok(false) };
-        reached.note_if(is_beside && synced.sent > 0, "an upload beside the writer");
-        let account = &self.replicas[index].habits.account;
+        reached.note_if(by_reader && synced.sent > 0, "an upload beside the writer");
+        let account = &self.replicas[index].profile.account;
         account.bears_out(&synced.divergences, &self.log.messages)?;
         let unsent = account.held.values().filter(|message| !self.log.keeps(message));
         match unsent.into_iter().find(|message| before.ledger.holds(message.id())) {

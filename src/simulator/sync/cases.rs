@@ -1,6 +1,5 @@
-//! Orders of events that few seeds reach.
+//! Fixed cases, for orders of events that few seeds reach.
 
-use crate::simulator::small::in_memory;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,8 +7,10 @@ use std::time::{Duration, Instant};
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
 
 use super::log::Log;
-use super::replica::{Habits, Replica};
-use crate::remote::rounds::Rounds;
+use super::replica::{Profile, Replica};
+use super::rounds::Rounds;
+use super::server::remote_over;
+use crate::simulator::small::in_memory;
 use crate::{Divergence, Message, Operation, Remote, Retention, Store, Synced, VectorClock};
 
 fn message(id: &str, time: u64, value: i64) -> Message {
@@ -18,7 +19,7 @@ fn message(id: &str, time: u64, value: i64) -> Message {
 }
 
 fn remote(log: &Log) -> Remote {
-    Remote::over(log.objects.clone())
+    remote_over(log.objects.clone())
 }
 
 fn sync(store: &Store, log: &Log) -> Synced {
@@ -32,7 +33,7 @@ fn start(messages: impl IntoIterator<Item = Message>) -> (Log, Replica) {
         peer.append(message).unwrap();
         sync(&peer, &log);
     }
-    (log, Replica::new(Habits::default()).unwrap())
+    (log, Replica::new(Profile::default()).unwrap())
 }
 
 fn fold_all(writer: &Replica) {
@@ -71,8 +72,8 @@ fn an_upload_that_finds_every_entry_in_the_log_makes_a_prune_safe() {
 #[test]
 fn an_upload_that_goes_on_skips_what_the_writer_has_sent_and_folded() {
     let (log, writer) = start([]);
-    let mut watch = Rounds::new(&writer.reader(), &remote(&log)).unwrap();
-    let mut round = || watch.next(&remote(&log), &mut |_| ControlFlow::Continue(())).unwrap().sent;
+    let mut rounds = Rounds::new(&writer.reader(), &remote(&log)).unwrap();
+    let mut round = || rounds.next(&remote(&log), &mut |_| ControlFlow::Continue(())).unwrap().sent;
     writer.store.append(message("a:1", 1, 1)).unwrap();
     assert_eq!(round(), 1);
     writer.store.append(message("a:2", 2, 2)).unwrap();
@@ -119,11 +120,11 @@ fn nothing_is_late_for_the_shared_base_even_in_its_founder() {
 }
 
 #[test]
-fn a_replica_that_loses_every_race_is_taken_along_by_a_winner() {
+fn a_replica_that_loses_every_race_is_carried_by_a_winner() {
     let (mut log, slow) = start([message("a:1", 1, 1)]);
     let wait_put_per_call = Duration::from_millis(150);
     let config = ThrottleConfig { wait_put_per_call, ..ThrottleConfig::default() };
-    let far = Remote::over(Arc::new(ThrottledStore::new(log.objects.clone(), config)));
+    let far = remote_over(Arc::new(ThrottledStore::new(log.objects.clone(), config)));
     let (quick, mut time) = (in_memory(), 1);
     let is_shared = |ids: &Vec<String>| ids.len() > 1;
     // On a machine that stalls, the slow one may win by itself.
@@ -143,11 +144,11 @@ fn a_replica_that_loses_every_race_is_taken_along_by_a_winner() {
         let synced = slow.store.sync_with(&far, overtake).unwrap();
         assert_eq!((synced.sent, synced.to_send), (1, 0));
         log.catch_up().unwrap();
-        if log.steps.iter().any(is_shared) {
+        if log.ids_by_object.iter().any(is_shared) {
             break;
         }
     }
-    assert!(log.steps.iter().any(is_shared));
+    assert!(log.ids_by_object.iter().any(is_shared));
     sync(&slow.store, &log);
     assert_eq!((slow.store.have(), slow.store.graph()), (quick.have(), quick.graph()));
 }
