@@ -10,12 +10,12 @@ use crate::files::volumes::{large, noise};
 use crate::support::{Place, files, stored, tick};
 
 const ORIGIN: &str = "log/000000000000/0000";
-const STEP: &str = "log/000000000000/0001";
+const FIRST: &str = "log/000000000000/0001";
 /// Where an object has its format, and how long its checksum is.
 const FORMAT: usize = 15;
 const CHECKSUM: usize = 32;
 
-/// Sends a base, then a step with a batch and a value, then one more step. `seed` changes each.
+/// Sends a base, then a log object with a batch and a blob, then one more log object. `seed` changes each.
 fn found(site: &Site, seed: u64) -> Store {
     let store = store_of([reading("base", 1, 1, seed)]);
     store.prune(Retention::entries(0)).unwrap();
@@ -32,7 +32,7 @@ fn first<'a>(objects: &'a Objects, start: &str) -> (&'a String, &'a Vec<u8>) {
     objects.iter().find(|(name, _)| name.starts_with(start)).unwrap()
 }
 
-/// With a checksum that fits.
+/// The changed object, with a checksum that fits.
 fn resealed(object: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut bytes = object[..object.len() - CHECKSUM].to_vec();
     change(&mut bytes);
@@ -72,10 +72,10 @@ fn a_spoiled_missing_or_foreign_object_is_refused_until_it_is_put_back() {
         // It has a message of its own to lose, and takes the base once that is sound.
         let store = store_of([reading("own", 1, 1, 1)]);
         let refused = |words: &str| assert_refused(&store, &site.remote, words);
-        for start in [ORIGIN, "bases/", STEP, "batches/", "values/"] {
+        for start in [ORIGIN, "bases/", FIRST, "batches/", "values/"] {
             let (name, sound) = first(&objects, start);
             site.delete(name);
-            if start == STEP {
+            if start == FIRST {
                 sync(&store, &site.remote).unwrap_err();
                 assert_eq!(store.graph().property("base", "value"), Some(&1.into()));
             }
@@ -160,7 +160,7 @@ fn a_place_with_other_files_is_no_remote_and_is_left_alone() {
     let cases = [
         (Objects::from([("photos/cat.jpg".into(), vec![1])]), "it holds \"photos\""),
         (Objects::from([("log/syslog".into(), vec![1])]), "is missing"),
-        (Objects::from([(STEP.into(), vec![1])]), "is missing"),
+        (Objects::from([(FIRST.into(), vec![1])]), "is missing"),
         (files(&place.path), "it is a store, and no remote"),
     ];
     on_each_site(|site| {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use scenelog::{DictForm, Operation, Retention, Store, Value};
 
-use super::crowd::{copy, host, loser};
+use super::contention::{copy, loser, winner};
 use super::mock::Mock;
 use super::site::{Objects, Site, bulk, on_each_site, reading, store_of, sync};
 use crate::files::volumes::large;
 use crate::golden::steps;
 use crate::support::{Place, message, stored, tick};
 
-/// For each remote format, the folder of the step that was the last when it was released.
+/// For each remote format, its folder in the migration that was the latest at its release.
 fn golden_remotes() -> Vec<PathBuf> {
     vec![steps()[1].join("format_1.remote")]
 }
@@ -66,7 +66,7 @@ fn every_golden_remote_is_read_whole_and_takes_more() {
             assert_eq!(site.sync(&Store::open_read_only(&place.path).unwrap()).sent, 1);
             assert_eq!(site.replica().graph(), writer.graph());
 
-            let have = host(&site.remote, 100).have();
+            let have = winner(&site.remote, 100).have();
             assert_eq!((have.get("light"), have.get("heavy")), (1, 6));
         });
     }

@@ -1,24 +1,18 @@
-//! Replicas that meet in a sound remote.
+//! Sync through the public API. This file has replicas that meet in a sound remote.
+//!
+//! `site` gives the remotes that tests run on, and `mock` a server that can misbehave. The other files have a
+//! subject each.
 
+mod background;
+mod contention;
+mod damage;
+mod divergence;
+mod golden;
+mod http;
+mod mock;
+mod retention;
+mod settings;
 pub mod site;
-
-pub mod settings;
-
-pub mod retention;
-
-pub mod mock;
-
-pub mod http;
-
-pub mod golden;
-
-pub mod divergence;
-
-pub mod damage;
-
-pub mod crowd;
-
-pub mod background;
 
 use std::ops::ControlFlow;
 

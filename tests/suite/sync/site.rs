@@ -65,7 +65,7 @@ impl Site {
         Some(Self { remote, client: Arc::new(PrefixStore::new(client, prefix)), folder: None })
     }
 
-    /// On the same back end.
+    /// Another unused remote on the same back end.
     pub fn another(&self) -> Self {
         if self.folder.is_some() { Self::folder() } else { Self::s3().unwrap() }
     }
@@ -143,7 +143,7 @@ pub fn bulk(time: u64) -> [Message; 2] {
     [reading("bulk", 1, time, Value::bytes(vec![0; 16 << 20])), reading("bulk", 2, time + 1, 0)]
 }
 
-/// The cause of a sync's error, and whether that may pass.
+/// The cause of a sync's error, and whether it is transient.
 #[track_caller]
 pub fn cause_of<T: std::fmt::Debug>(outcome: Result<T>) -> (String, bool) {
     match outcome {
