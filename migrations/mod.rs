@@ -1,14 +1,12 @@
-//! Every format: how to read it as it is, and how to come from it to the current one. Each that has
-//! been released has a numbered folder here, with its golden stores.
+//! Every format: how to read it as it is, and how to migrate it to the current one. Each released
+//! format has a numbered folder here, with its golden stores and the code that only it needs.
 //!
-//! A new store is no migration: it is created in the current format.
+//! A new store needs no migration, since it is created in the current format.
 
-#[path = "0001_create/read.rs"]
-pub(super) mod first;
-#[path = "0001_create/migrate.rs"]
-mod from_first;
+#[path = "0001_create/mod.rs"]
+pub(super) mod format1;
 #[path = "0002_volumes/migrate.rs"]
-mod from_second;
+mod format2;
 
 use super::FORMAT_VERSION;
 use super::blobs::table::BlobTable;
@@ -22,8 +20,9 @@ use crate::error::Result;
 type Read =
     fn(&Folder, SnapshotFile, Option<IdleJournal>, Option<&BlobTable>) -> Result<Option<Opened>>;
 
-/// Takes a store, which may have crashed, to the current format, given its snapshot, its journal,
-/// which the caller has locked, and the size of a volume. It refuses a damaged one.
+/// Migrates a store, which may have crashed, to the current format. It gets the snapshot, the
+/// journal, which the caller has locked, and the size at which a volume ends. It refuses a damaged
+/// store.
 ///
 /// A crash at any point must leave the store whole, in one format or the other. The snapshot holds
 /// the version, so it is replaced last.
@@ -37,15 +36,7 @@ pub(super) struct Format {
 
 /// Format N is at index N - 1.
 pub(super) const FORMATS: [Format; FORMAT_VERSION as usize] = [
-    Format { read: first::read, migrate: Some(from_first::migrate) },
-    Format { read: recovery::read, migrate: Some(from_second::migrate) },
+    Format { read: format1::read::read, migrate: Some(format1::migrate::migrate) },
+    Format { read: recovery::read, migrate: Some(format2::migrate) },
     Format { read: recovery::read, migrate: None },
 ];
-
-/// No earlier format tells when its entries came.
-fn held_from_now(mut opened: Opened) -> Opened {
-    let (ledger, tail) = (&mut opened.saved.ledger, opened.tail.as_ref());
-    let count = ledger.count + tail.map_or(0, |tail| tail.commit.records.len() as u64);
-    ledger.arrivals.add(count, ledger.arrivals.now());
-    opened
-}

@@ -1,27 +1,31 @@
 //! Reading a store in format 1: the snapshot, the journal, and all of history in `history.redb`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
+use super::history::{LegacyExtent, LegacyHistory};
 use crate::error::{Error, Result};
 use crate::message::SortKey;
-use crate::storage::archive::{Archive, FILE_BYTES};
+use crate::storage::archive::{Archive, BaseGraph, FILE_BYTES};
 use crate::storage::blobs::packs::Packs;
 use crate::storage::blobs::table::BlobTable;
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
 use crate::storage::files::ledger::Saved;
 use crate::storage::files::snapshot::SnapshotFile;
-use crate::storage::history::legacy::{LegacyExtent, LegacyHistory};
+use crate::storage::files::stored::decode;
+use crate::storage::history::part::{Part, PartFile};
 use crate::storage::history::summary::Bounds;
 use crate::storage::io::db::check_start_of_file;
 use crate::storage::io::disk::{Access, File};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{HISTORY, JOURNAL, Role, SNAPSHOT, new_history};
+use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
 use crate::storage::io::volumes::Volumes;
 use crate::storage::recovery::{IdleJournal, Opened};
 
 #[derive(Clone, Copy, Deserialize)]
-pub(crate) struct FirstHeader {
+pub(crate) struct LegacyHeader {
     pub(crate) common: Header,
     /// How many times history has been replaced by a new file.
     pub(crate) epoch: u64,
@@ -29,7 +33,19 @@ pub(crate) struct FirstHeader {
     since_graph: u64,
 }
 
-/// What the snapshot tells of history's entries; `None` if there are none.
+/// Where a new history waited until the snapshot that names its epoch was published. A crash may
+/// have left it there.
+pub(super) fn new_history(epoch: u64) -> String {
+    format!("history.{epoch}.new")
+}
+
+/// The file in which a salvage should look for the history of the snapshot with `header`.
+pub(crate) fn history_name(folder: &Folder, header: &[u8]) -> String {
+    let waiting = decode::<LegacyHeader>(header).ok().map(|header| new_history(header.epoch));
+    waiting.filter(|name| folder.size_of(name) > 0).unwrap_or_else(|| HISTORY.into())
+}
+
+/// The bounds of history, as far as the snapshot tells them. `None` if it has no entries.
 fn bounds(saved: &Saved) -> Option<Bounds> {
     let greatest = saved.window.last().map(|message| message.key()).or(saved.cut.as_ref())?;
     let least = SortKey { lamport_time: 0, session_id: "".into(), id: "".into() };
@@ -42,16 +58,16 @@ fn bounds(saved: &Saved) -> Option<Bounds> {
     .filter(|bounds| bounds.entries > 0)
 }
 
-/// A reader passes `history`, which a writer of format 1 may go on changing. Without it, that file
-/// stays unopened.
-pub(crate) fn load(
+/// A reader passes `history`, which a writer of format 1 may go on changing. A migration passes
+/// `None`, and that file stays unopened.
+pub(super) fn load(
     folder: &Folder,
     snapshot: &SnapshotFile,
     journal: Option<&File>,
     history: Option<File>,
     file_bytes: u64,
 ) -> Result<Opened> {
-    let header: FirstHeader = snapshot.header()?;
+    let header: LegacyHeader = snapshot.header()?;
     let (saved, floor) = (snapshot.saved()?, snapshot.floor()?);
     let path = folder.path_of(JOURNAL);
     let tail = journal.map(|file| journal::read(&path, file, &header.common, saved.ledger.count));
@@ -63,17 +79,16 @@ pub(crate) fn load(
     }
 
     let volumes = Volumes::new(folder, header.common.store, 1, None);
-    let legacy =
-        LegacyHistory::new(volumes.existing(Role::History, 0), header.history, history.is_some());
-    history.into_iter().for_each(|file| legacy.volume.pin(file));
-    let mut archive =
-        Archive::new(volumes, Packs::new(), file_bytes).with_legacy(legacy, bounds(&saved));
+    let legacy = LegacyHistory::new(&volumes, header.history, history);
+    let mut archive = Archive::new(volumes, Packs::new(), file_bytes);
+    let part = |bounds| Arc::new(Part::new(PartFile::Legacy(legacy.clone()), bounds));
+    archive.parts.extend(bounds(&saved).map(part));
+    archive.base = BaseGraph::Legacy(legacy);
     // A prune in this format dropped every graph that it outdated.
     archive.graphs.since_last = header.since_graph;
     Ok(Opened { format: 1, saved, floor, archive, tail })
 }
 
-/// A crash may have left it under its temporary name.
 fn find_history(folder: &Folder, epoch: u64) -> Result<File> {
     let unpublished = folder.try_open(&new_history(epoch), Access::Read)?;
     let file = unpublished.map_or_else(|| folder.open(HISTORY, Access::Read), Ok)?;
@@ -86,15 +101,13 @@ pub(in crate::storage) fn read(
     journal: Option<IdleJournal>,
     _known: Option<&BlobTable>,
 ) -> Result<Option<Opened>> {
-    let epoch = snapshot.header::<FirstHeader>()?.epoch;
+    let epoch = snapshot.header::<LegacyHeader>()?.epoch;
     let history = find_history(folder, epoch);
-    let journal = journal.map(|IdleJournal { file, lock }| {
-        drop(lock);
-        file
-    });
+    // This releases the lock, now that the history is open.
+    let journal = journal.map(|IdleJournal { file, .. }| file);
     if journal.is_none() {
         let latest = SnapshotFile::open(folder)?;
-        if latest.format != snapshot.format || latest.header::<FirstHeader>()?.epoch != epoch {
+        if latest.format != snapshot.format || latest.header::<LegacyHeader>()?.epoch != epoch {
             return Ok(None);
         }
     }

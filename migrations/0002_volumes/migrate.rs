@@ -1,7 +1,6 @@
-//! From format 2. Only the snapshot is written again: the current format reads format 2's journal and
-//! volumes as they are.
+//! Migrating from format 2. Only the snapshot is written again: the current format reads format 2's
+//! journal and volumes as they are.
 
-use super::held_from_now;
 use crate::error::Result;
 use crate::storage::FORMAT_VERSION;
 use crate::storage::files::header::Header;
@@ -11,7 +10,7 @@ use crate::storage::files::stored::decode;
 use crate::storage::io::disk::File;
 use crate::storage::io::folder::Folder;
 use crate::storage::manifest::Manifest;
-use crate::storage::recovery::{self, Opened};
+use crate::storage::recovery;
 
 pub(super) fn migrate(
     folder: &Folder,
@@ -23,10 +22,9 @@ pub(super) fn migrate(
     let (manifest, has_floor) = snapshot
         .manifest(|bytes| Ok((bytes.to_vec(), decode::<Manifest>(bytes)?.scene.is_none())))?;
     let mut image = snapshot.image(has_floor)?;
-    // A damaged store is refused as it is, and so stays one that its own release can salvage.
-    let Opened { saved, .. } =
-        held_from_now(recovery::load(folder, snapshot, Some(journal), file_bytes, None, None)?);
-    image.ledger = encode_ledger(&saved);
+    // A damaged store is refused unchanged, so that its own release can still salvage it.
+    let opened = recovery::load(folder, snapshot, Some(journal), file_bytes, None, None)?;
+    image.ledger = encode_ledger(&opened.all_arriving_now().saved);
 
     // All that follows builds on this snapshot, which a killed writer may have left unsynced.
     folder.sync()?;

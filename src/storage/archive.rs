@@ -1,11 +1,11 @@
 //! All of a store's volumes as of one moment, and the steps from one such moment to the next.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::sync::{Arc, OnceLock};
 
 use super::blobs::packs::{Pack, Packs};
 use super::blobs::spans::Spans;
 use super::blobs::table::{BlobResolver, BlobTable, Repack};
+use super::blobs::unresolved::Unresolved;
 use super::blobs::writer::{BlobWriter, Unknown};
 use super::codec::{
     Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
@@ -16,10 +16,9 @@ use super::files::ledger::{Saved, encode_ledger};
 use super::files::scene::{self, SavedScene, SceneFile};
 use super::files::snapshot::{self, Image};
 use super::files::stored::{Decoded, encode};
+use super::get_or_try_init;
 use super::history::index::check_order;
-use super::history::legacy::LegacyHistory;
-use super::history::part::{File, Part};
-use super::history::summary::Bounds;
+use super::history::part::{Part, PartFile};
 use super::history::writer::{EncodedGraph, HistoryWriter};
 use super::io::chunk::Content;
 use super::io::folder::Folder;
@@ -27,6 +26,7 @@ use super::io::names::{HISTORY, Role, VolumeName};
 use super::io::volume::Volume;
 use super::io::volumes::{MOST_OPEN, Pace, Volumes};
 use super::manifest::{Graphs, Manifest, StoredBase};
+use super::migrations::format1::history::LegacyHistory;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Record;
@@ -41,22 +41,19 @@ pub(crate) const FILE_BYTES: u64 = 32 << 20;
 const ENTRIES_PER_GRAPH: u64 = 4;
 
 /// Where the base graph is.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum BaseGraph {
+    #[default]
     Empty,
     Legacy(Arc<LegacyHistory>),
     File(Arc<Volume>, StoredBase),
 }
 
-/// What late messages have needed of the base. Once one comes, more usually do.
+/// What has been read of the base for late messages. Once one comes, more usually follow.
 #[derive(Default)]
-pub(crate) struct Remembered {
+pub(crate) struct BaseCache {
     touches: OnceLock<Arc<Touches>>,
     graph: OnceLock<Unresolved<SceneGraph>>,
-}
-
-fn remember<T: Clone>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    cell.get().cloned().map_or_else(|| read().map(|read| cell.get_or_init(|| read).clone()), Ok)
 }
 
 /// The sizes of a store's volumes.
@@ -75,40 +72,31 @@ impl Sizes {
     }
 }
 
-/// It never changes: each step gives a new one, which counts once a snapshot lists it. Only the
-/// latest may take steps.
+/// An archive is immutable. Each step gives a new one, which counts once a snapshot lists it. Only
+/// the latest archive may take steps.
 #[derive(Clone)]
 pub(crate) struct Archive {
     pub(crate) resolver: BlobResolver,
-    /// By position.
+    /// History, ordered by position.
     pub(crate) parts: Vec<Arc<Part>>,
     pub(crate) base: BaseGraph,
-    pub(crate) remembered: Arc<Remembered>,
+    pub(crate) base_cache: Arc<BaseCache>,
     pub(crate) scene: Option<SceneFile>,
     pub(crate) free_ids: Option<FreeIds>,
     pub(crate) graphs: Graphs,
-    /// Of the volumes of the scene and the ids, if a follower has had no need to read them.
+    /// The sizes of the scene's and the ids' volumes, for a follower that has not had to read them.
     pub(crate) unread: Sizes,
 }
 
 impl Archive {
-    /// It has no entries, and its base is the empty scene.
+    /// An archive with no entries, whose base is the empty scene.
     pub(crate) fn new(volumes: Arc<Volumes>, packs: Packs, file_bytes: u64) -> Self {
         let resolver = BlobResolver::new(BlobTable::new(volumes, packs, file_bytes));
-        let (parts, remembered, scene, free_ids, graphs, unread) = Default::default();
-        Self {
-            resolver,
-            parts,
-            base: BaseGraph::Empty,
-            remembered,
-            scene,
-            free_ids,
-            graphs,
-            unread,
-        }
+        let (parts, base, base_cache, scene, free_ids, graphs, unread) = Default::default();
+        Self { resolver, parts, base, base_cache, scene, free_ids, graphs, unread }
     }
 
-    /// One in memory, whose references may point into `packs`. It never adds to those.
+    /// An archive in memory, whose references may point into `packs`. It never adds to those.
     pub(crate) fn scratch(packs: Packs) -> Self {
         let next = packs.get_max().map_or(1, |(id, _)| id.saturating_add(1));
         let archive =
@@ -117,20 +105,13 @@ impl Archive {
         archive
     }
 
-    /// The history of a store in format 1. `bounds` is `None` if it has no entries.
-    pub(crate) fn with_legacy(self, legacy: Arc<LegacyHistory>, bounds: Option<Bounds>) -> Self {
-        let part = bounds.map(|bounds| Arc::new(Part::new(File::Legacy(legacy.clone()), bounds)));
-        Self { parts: part.into_iter().collect(), base: BaseGraph::Legacy(legacy), ..self }
-    }
-
-    /// Opens no file, and so leaves the scene and the ids out.
+    /// Opens no file, so the caller must load the scene and the ids.
     pub(crate) fn load(
         manifest: Manifest,
         volumes: Arc<Volumes>,
         file_bytes: u64,
     ) -> Decoded<Self> {
-        let legacy = |extent| LegacyHistory::new(volumes.existing(Role::History, 0), extent, false);
-        let legacy = manifest.legacy.map(legacy);
+        let legacy = manifest.legacy.map(|extent| LegacyHistory::new(&volumes, extent, None));
         let part = |part| Part::load(part, &volumes, legacy.as_ref()).map(Arc::new);
         let parts = manifest.parts.into_iter().map(part).collect::<Decoded<Vec<_>>>()?;
         check_order(parts.iter().map(|part| &part.bounds))?;
@@ -156,12 +137,12 @@ impl Archive {
 
     pub(crate) fn legacy(&self) -> Option<&Arc<LegacyHistory>> {
         match (&self.base, self.parts.first().map(|part| &part.file)) {
-            (BaseGraph::Legacy(legacy), _) | (_, Some(File::Legacy(legacy))) => Some(legacy),
+            (BaseGraph::Legacy(legacy), _) | (_, Some(PartFile::Legacy(legacy))) => Some(legacy),
             _ => None,
         }
     }
 
-    pub(crate) fn manifest(&self) -> Manifest<'_> {
+    pub(crate) fn manifest(&self) -> Manifest {
         let base =
             if let BaseGraph::File(_, base) = &self.base { Some(base.clone()) } else { None };
         Manifest {
@@ -189,26 +170,26 @@ impl Archive {
     }
 
     /// Opens the oldest volumes, which a prune or a user would delete first. A store that has no
-    /// others thus stays readable whatever becomes of its folder.
-    pub(crate) fn hold_files(&self) {
+    /// others then stays readable whatever becomes of its folder.
+    pub(crate) fn open_oldest_files(&self) {
         let base = if let BaseGraph::File(volume, _) = &self.base { Some(volume) } else { None };
-        let parts = self.parts.iter().filter(|part| matches!(part.file, File::Volume(..)));
+        let parts = self.parts.iter().filter(|part| matches!(part.file, PartFile::Volume(..)));
         let packs = self.resolver.packs.values().map(|pack| &pack.volume).take(MOST_OPEN / 2);
         for volume in base.into_iter().chain(packs).chain(parts.map(|p| p.volume())).take(MOST_OPEN)
         {
-            // Whoever needs the file hears of a failure.
+            // A failure is reported when the file is next needed.
             let _ = volume.file();
         }
     }
 
-    /// Looks for volumes that somebody has deleted. Returns whether the store would not open without
-    /// a checkpoint, which writes again from memory what the scene needs of them.
+    /// Looks for volumes that somebody has deleted. Returns whether the store needs a checkpoint
+    /// before it could be opened again. That checkpoint writes the lost data again from memory.
     pub(crate) fn needs_repair(&self) -> Result<bool> {
         let latest = self.refreshed();
         let missing = self.volumes().missing(latest.manifest().names())?;
         let lost =
             latest.resolver.packs.iter().filter(|(_, pack)| missing.contains(&pack.volume.name));
-        lost.for_each(|(id, _)| self.values().lose(*id));
+        lost.for_each(|(id, _)| self.values().mark_damaged(*id));
         let is_of_state = |name: &VolumeName| matches!(name.role, Role::Scene | Role::Ids);
         Ok(self.values().needs_repair() || missing.iter().any(is_of_state))
     }
@@ -216,8 +197,7 @@ impl Archive {
     pub(crate) fn base_graph(&self) -> Result<Unresolved<SceneGraph>> {
         let graph = match &self.base {
             BaseGraph::Empty => Ok(SceneGraph::new()),
-            BaseGraph::Legacy(legacy) => decode_graph(&legacy.base()?)
-                .map_err(|cause| legacy.volume.damaged("the base graph", cause)),
+            BaseGraph::Legacy(legacy) => legacy.base_graph(),
             BaseGraph::File(volume, base) => volume.read(&base.graph, Content::Graph, decode_graph),
         };
         graph.map(Unresolved::new)
@@ -225,7 +205,7 @@ impl Archive {
 
     /// As `base_graph`, but only the first call reads it.
     pub(crate) fn remembered_base(&self) -> Result<Unresolved<SceneGraph>> {
-        remember(&self.remembered.graph, || self.base_graph())
+        get_or_try_init(&self.base_cache.graph, || self.base_graph()).cloned()
     }
 
     /// What the base's messages touched, if that is known. Only the first call reads it.
@@ -234,11 +214,12 @@ impl Archive {
             return Ok(None);
         };
         let read = || volume.read(location, Content::Touches, decode_touches).map(Arc::new);
-        remember(&self.remembered.touches, read).map(Some)
+        get_or_try_init(&self.base_cache.touches, read).cloned().map(Some)
     }
 
-    /// Adds `records`, durably. `floor` follows them, as the graph of the entries up to a position
-    /// and a cut, if enough have come since the last graph.
+    /// Adds `records` to history, durably. If enough entries have come since the last graph,
+    /// `floor` is added after them. It is a position, a cut, and the graph of the entries up to
+    /// those.
     pub(crate) fn with_entries<'a>(
         &self,
         records: impl Iterator<Item = &'a Record>,
@@ -263,13 +244,13 @@ impl Archive {
         Ok(Self { parts, graphs, ..self.refreshed() })
     }
 
-    /// With the packs that have been written since.
+    /// The same archive, with the packs that have been written since it was made.
     pub(crate) fn refreshed(&self) -> Self {
         Self { resolver: BlobResolver::new(self.resolver.values.clone()), ..self.clone() }
     }
 
-    /// Makes durable what a snapshot of `saved` and `floor` leaves to volumes, and encodes the rest.
-    /// `new_ids` are the free-form ids since the last time.
+    /// Writes the parts of `saved` and `floor` that go into volumes, and encodes the rest for the
+    /// snapshot. `new_ids` are the free-form ids since the last call.
     pub(crate) fn with_state(
         &self,
         saved: &Saved,
@@ -281,8 +262,8 @@ impl Archive {
         let window = saved.window.iter().map(|message| blob_writer.message(message));
         let window = window.collect::<Result<Vec<_>>>()?;
         blob_writer.flush()?;
-        let (scene, floor) = match scene::save(self.scene.as_ref(), floor, self.values(), unknown)?
-        {
+        let scene = scene::save(self.scene.as_ref(), floor, self.values(), unknown)?;
+        let (scene, floor) = match scene {
             SavedScene::Inline(bytes) => (None, Some(bytes)),
             SavedScene::File(file) => (Some(file), None),
         };
@@ -293,8 +274,8 @@ impl Archive {
         Ok((Self { scene, free_ids, ..self.refreshed() }, image))
     }
 
-    /// Takes `graph` for the base, and `parts` for history, when the last position is `count`.
-    /// Returns the values that the base refers to, for `repack`.
+    /// An archive with `graph` as its base and `parts` as its history. `count` is the last
+    /// position. Also returns the large values that the base refers to, for `repack`.
     pub(crate) fn rebased(
         &self,
         graph: &SceneGraph,
@@ -316,15 +297,15 @@ impl Archive {
         // The scene is written in full, since its patches may refer to values that are to go.
         let (base, scene) = (BaseGraph::File(volume, stored), None);
         let mut archive =
-            Self { parts, base, remembered: Arc::default(), scene, ..self.refreshed() };
+            Self { parts, base, base_cache: Arc::default(), scene, ..self.refreshed() };
         let kept = archive.parts.iter().map(|part| part.len().unwrap_or(u64::MAX));
         let since_last = self.graphs.since_last.min(kept.fold(0, u64::saturating_add));
         archive.graphs = Graphs { since_last, rebased_at: count, ..self.graphs };
         Ok((archive, values))
     }
 
-    /// Gives up the values that nothing refers to any more, copying at most `budget` bytes of the
-    /// others. `live` is what `rebased` returned.
+    /// Drops the large values that nothing refers to any more, copying at most `budget` bytes of
+    /// the others. `live` is what `rebased` returned.
     pub(crate) fn repack(&mut self, mut live: Spans, budget: u64) -> Result<Repack> {
         self.parts.iter().for_each(|part| _ = live.merge(&part.values));
         let repack = self.values().repack(live, budget)?;
@@ -332,8 +313,8 @@ impl Archive {
         Ok(repack)
     }
 
-    /// Adds to the new base a copy of the ledger and of the manifest. No entry tells what a base
-    /// holds, so without them a salvage could not do without the snapshot.
+    /// Appends copies of the ledger and the manifest to the new base's volume. No entry tells what
+    /// a base holds, so a salvage needs them if the snapshot is lost.
     pub(crate) fn finish_rebase(&mut self, image: &Image) -> Result<()> {
         let manifest = encode(&self.manifest());
         let BaseGraph::File(volume, base) = &mut self.base else { return Ok(()) };
@@ -355,9 +336,9 @@ impl Archive {
         snapshot::publish(self.folder())
     }
 
-    /// Removes the volumes that this archive, whose snapshot is published, has done with.
+    /// Removes the volumes that this archive no longer lists. Its snapshot must be published.
     pub(crate) fn sweep(&self, pace: Pace) -> Result<()> {
-        self.values().tidy();
+        self.values().forget_dropped();
         self.volumes().sweep(&self.manifest().names(), pace)
     }
 

@@ -1,12 +1,13 @@
-//! Checking an archive's volumes: every checksum, and that each index tells the truth.
+//! Checking an archive's volumes for `verify`: every checksum, and that each index agrees with the
+//! data.
 
 use std::sync::Arc;
 
 use super::archive::{Archive, BaseGraph};
 use super::blobs::spans::Spans;
-use super::history::index::Moments;
+use super::history::index::TimeSummary;
 use super::history::node_index::NodeIndex;
-use super::history::part::{Block, File, Graph, Part};
+use super::history::part::{Block, Graph, Part, PartFile};
 use super::history::summary::Summary;
 use super::history::writer::{node_keys, values_of};
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::ledger::record::Record;
 use crate::scene::graph::SceneGraph;
 use crate::value::blob_ref::BlobRef;
 
-/// Opening a store has checked the volumes of its scene and its ids already.
+/// It skips the volumes of the scene and the ids, which opening the store has checked.
 pub(crate) struct Audit<'a> {
     archive: &'a Archive,
     /// The large values that have been read.
@@ -22,11 +23,11 @@ pub(crate) struct Audit<'a> {
 }
 
 impl<'a> Audit<'a> {
-    /// Checks all but history's parts and the values that only they refer to.
+    /// Checks everything except history's parts and the values that only they refer to.
     pub(crate) fn begin(archive: &'a Archive) -> Result<Self> {
         archive.legacy().map_or(Ok(()), |legacy| legacy.check())?;
         if let BaseGraph::File(volume, base) = &archive.base {
-            volume.scan(base.tip, |_| Ok(()))?;
+            volume.verify(base.tip)?;
         }
         archive.resolver.packs.values().try_for_each(|pack| pack.volume.check(pack.len()))?;
         let mut audit = Self { archive, checked: Spans::default() };
@@ -35,7 +36,7 @@ impl<'a> Audit<'a> {
         audit.values(|visit| base.for_each_ref(visit)).map(|_| audit)
     }
 
-    /// Reads the values that `each` shows, and returns their spans.
+    /// Reads the large values that `each` visits, and returns their spans.
     fn values(&mut self, each: impl FnOnce(&mut dyn FnMut(&BlobRef))) -> Result<Spans> {
         let (mut references, mut spans) = (Vec::new(), Spans::default());
         each(&mut |reference| references.push(reference.clone()));
@@ -48,10 +49,10 @@ impl<'a> Audit<'a> {
         Ok(spans)
     }
 
-    /// Checks its frames, and returns its blocks.
+    /// Checks a part's chunks and its node index, and returns its blocks.
     pub(crate) fn part(&self, part: &Part) -> Result<Vec<Arc<Block>>> {
-        if let File::Volume(volume, end) = &part.file {
-            volume.scan(end.tip, |_| Ok(()))?;
+        if let PartFile::Volume(volume, end) = &part.file {
+            volume.verify(end.tip)?;
         }
         let blocks = part.blocks(|_| true).into_iter().collect::<Result<_>>()?;
         if let Some(node_index) = part.read_node_index(NodeIndex::decode)?
@@ -62,12 +63,12 @@ impl<'a> Audit<'a> {
         Ok(blocks)
     }
 
-    /// Returns its entries, folded ones too.
+    /// Checks a block against its index, and returns its entries, including folded ones.
     pub(crate) fn block(&mut self, part: &Part, block: &Block) -> Result<Vec<Record>> {
         let records = block.records()?;
         let agrees = Summary::of(&records).as_ref() == Some(&block.summary)
-            && block.moments.as_ref().is_none_or(|stored| *stored == Moments::of(&records))
-            && part.bounds.bounds(block.bounds())
+            && block.times.as_ref().is_none_or(|stored| *stored == TimeSummary::of(&records))
+            && part.bounds.contains(block.bounds())
             && block.node_keys()?.is_none_or(|keys| keys == node_keys(&records))
             && block.values == values_of(&records)
             && block.values.bytes_outside(&part.values) == 0;
@@ -78,7 +79,7 @@ impl<'a> Audit<'a> {
         Ok(records)
     }
 
-    /// Returns the graph, which may be thin.
+    /// Checks an archived graph, and returns it with its blob references unresolved.
     pub(crate) fn graph(&mut self, stored: &Graph) -> Result<SceneGraph> {
         let graph = stored.graph()?;
         if self.values(|visit| graph.for_each_ref(visit))? != stored.values {

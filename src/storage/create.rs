@@ -2,42 +2,33 @@
 
 use super::archive::{Archive, FILE_BYTES};
 use super::blobs::packs::Packs;
-use super::blobs::writer::Unknown;
+
 use super::files::header::{Cursor, Header};
 use super::files::journal::empty_image;
-use super::files::ledger::Saved;
 use super::files::snapshot::Image;
 use super::io::disk::Access;
-use super::io::folder::{Folder, Survey};
+use super::io::folder::Folder;
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
 use super::io::volumes::Volumes;
 use super::random_token;
 use crate::error::{Error, Result};
-use crate::scene::graph::SceneGraph;
 
-/// Makes a store with no entries, whose base is the empty scene.
-pub(super) fn create_empty(folder: &Folder) -> Result<()> {
-    create(folder, |archive| {
-        archive.with_state(&Saved::default(), &SceneGraph::new(), Vec::new(), Unknown::Store)
-    })
-}
-
-/// Makes a store in a vacant folder. `fill` gets its empty archive.
+/// Makes a store in a folder that has none. `fill` gets its empty archive.
 ///
-/// The folder is used in place, as it may be a mount point or have its owner's permissions. Until
-/// the journal gets its real name, last of all, the folder still counts as vacant.
+/// The folder is used in place, since it may be a mount point or have special permissions. The
+/// store counts only once the journal gets its real name, which is the last step.
 pub(crate) fn create(
     folder: &Folder,
     fill: impl FnOnce(Archive) -> Result<(Archive, Image)>,
 ) -> Result<()> {
     let taken = || Error::AlreadyExists { path: folder.path().into() };
-    if folder.survey()? == Survey::Store {
+    if folder.has_store()? {
         return Err(taken());
     }
     folder.create()?;
     let journal = folder.open(NEW_JOURNAL, Access::Create)?;
     let _lock = folder.lock(&journal)?;
-    if folder.survey()? == Survey::Store {
+    if folder.has_store()? {
         // Another process got there first.
         folder.remove(NEW_JOURNAL)?;
         return Err(taken());
@@ -56,7 +47,7 @@ pub(crate) fn create(
     let built = build();
     volumes.close();
     if let Err(error) = built {
-        // This only frees space: with `journal.new` in it, the folder counts as vacant anyway.
+        // This only frees space: nothing in a folder with `journal.new` counts.
         let names = volumes.names().into_iter().map(|name| name.to_string());
         for name in names.chain([NEW_SNAPSHOT.into(), SNAPSHOT.into()]) {
             let _ = folder.remove(&name);

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::blobs::packs::StoredPack;
 use super::files::free_ids::StoredIds;
 use super::files::scene::StoredScene;
-use super::history::legacy::LegacyExtent;
 use super::history::part::StoredPart;
 use super::io::chunk::ChunkLocation;
 use super::io::names::{Role, VolumeName};
 use super::io::volume::Tip;
+use super::migrations::format1::history::LegacyExtent;
 
 /// When history gets its next graph, and which of its graphs still hold.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -29,27 +29,26 @@ pub(crate) struct StoredBase {
     pub(crate) volume: u64,
     pub(crate) tip: Tip,
     pub(crate) graph: ChunkLocation,
-    /// If it is known what the folded messages touched.
+    /// Absent if it is not known what the folded messages touched.
     pub(crate) touches: Option<ChunkLocation>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Manifest<'a> {
+pub(crate) struct Manifest {
     /// No volume had this number or a higher one.
     pub(crate) next: u64,
     /// How much of `history.redb` counts, if the store still has it.
     pub(crate) legacy: Option<LegacyExtent>,
-    /// Without one, the base graph is in `history.redb`, or else is the empty scene.
+    /// If this is absent, the base graph is in `history.redb`, or else is the empty scene.
     pub(crate) base: Option<StoredBase>,
-    #[serde(borrow)]
-    pub(crate) parts: Vec<StoredPart<'a>>,
+    pub(crate) parts: Vec<StoredPart>,
     pub(crate) packs: Vec<StoredPack>,
     pub(crate) scene: Option<StoredScene>,
     pub(crate) ids: Option<StoredIds>,
     pub(crate) graphs: Graphs,
 }
 
-impl Manifest<'_> {
+impl Manifest {
     pub(crate) fn names(&self) -> BTreeSet<VolumeName> {
         let parts =
             self.parts.iter().filter_map(|part| Some((Role::History, part.volume.as_ref()?.0)));

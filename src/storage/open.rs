@@ -1,15 +1,19 @@
 //! Opening a store of any format for writing: take the lock, find the version, and migrate.
 
 use super::FORMAT_VERSION;
-use super::create::create_empty;
+use super::archive::Archive;
+use super::blobs::writer::Unknown;
+use super::create;
 use super::files::journal::Journal;
+use super::files::ledger::Saved;
 use super::files::snapshot::{SnapshotFile, check_format};
 use super::io::disk::{Access, File};
-use super::io::folder::{Folder, Survey};
+use super::io::folder::Folder;
 use super::io::names::JOURNAL;
 use super::migrations::FORMATS;
 use super::recovery::{self, Opened};
 use crate::error::{Error, Result};
+use crate::scene::graph::SceneGraph;
 
 /// Takes the writer's lock, migrates a store of an older format, and recovers. Its volumes will end
 /// at about `file_bytes`.
@@ -18,8 +22,11 @@ pub(crate) fn for_writing(
     create: bool,
     file_bytes: u64,
 ) -> Result<(Opened, Journal)> {
-    if create && folder.survey()? != Survey::Store {
-        match create_empty(folder) {
+    if create && !folder.has_store()? {
+        let (saved, graph) = (Saved::default(), SceneGraph::new());
+        let empty =
+            |archive: Archive| archive.with_state(&saved, &graph, Vec::new(), Unknown::Store);
+        match create::create(folder, empty) {
             Ok(()) | Err(Error::AlreadyExists { .. }) => {}
             Err(error) => return Err(error),
         }
@@ -37,14 +44,14 @@ pub(crate) fn for_writing(
     recovery::recover(folder, snapshot, journal, lock, file_bytes)
 }
 
-/// Its format is one of `FORMATS`.
+/// Opens the snapshot, and checks that its format is one of `FORMATS`.
 pub(super) fn open_snapshot(folder: &Folder) -> Result<SnapshotFile> {
     let snapshot = SnapshotFile::open(folder)?;
-    check_format(folder, snapshot.format, FORMAT_VERSION).map(|()| snapshot)
+    check_format(folder, snapshot.format).map(|()| snapshot)
 }
 
 pub(super) fn open_journal(folder: &Folder, access: Access) -> Result<File> {
-    if folder.survey()? != Survey::Store {
+    if !folder.has_store()? {
         return Err(Error::NotFound { path: folder.path().into() });
     }
     // A newer format may have other files.

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::scene::graph::SceneGraph;
 
-/// What a store's files hold. Nothing in it is thin.
+/// What a store's files hold, with every blob reference resolved.
 pub(crate) struct Opened {
     /// The format that the files have.
     pub(crate) format: u32,
@@ -30,14 +30,25 @@ pub(crate) struct Opened {
     pub(crate) tail: Option<Tail>,
 }
 
+impl Opened {
+    /// For a migration: earlier formats do not record when entries arrived, so all count from now.
+    pub(super) fn all_arriving_now(mut self) -> Self {
+        let (ledger, tail) = (&mut self.saved.ledger, self.tail.as_ref());
+        let count = ledger.count + tail.map_or(0, |tail| tail.commit.records.len() as u64);
+        ledger.arrivals.add(count, ledger.arrivals.now());
+        self
+    }
+}
+
 /// A copy of a journal that no writer was changing.
 pub(super) struct IdleJournal {
     pub(super) file: File,
-    /// In format 1, it keeps writers out until the reader has the files that go with the copy.
-    pub(super) lock: Option<Lock>,
+    /// A shared lock, if one was needed. In format 1 it keeps writers out until the reader has
+    /// opened the history that goes with this copy.
+    pub(super) _lock: Option<Lock>,
 }
 
-/// The archive, and apart from it the volumes of the scene and the ids.
+/// Returns the archive, and the scene's and the ids' volumes, which it does not load.
 fn load_manifest(
     folder: &Folder,
     snapshot: &SnapshotFile,
@@ -53,16 +64,17 @@ fn load_manifest(
     })
 }
 
-/// Puts the large values back into a message that may be newer than the snapshot.
+/// Resolves the blob references of a message that may be newer than the snapshot.
 #[inline]
 pub(super) fn resolve_recent(archive: &Archive, message: &mut Message) -> Result<()> {
     if message.has_refs() {
-        message.for_each_ref(&mut |reference| archive.values().expect(reference));
+        message.for_each_ref(&mut |reference| archive.values().extend_packs_to(reference));
         *message = archive.resolver.message(message.clone())?;
     }
     Ok(())
 }
 
+/// Loads a store without changing it. Large values that `known` has in memory are not read again.
 pub(super) fn load(
     folder: &Folder,
     snapshot: SnapshotFile,
@@ -71,8 +83,8 @@ pub(super) fn load(
     is_dropped: Option<IsDropped>,
     known: Option<&BlobTable>,
 ) -> Result<Opened> {
-    let (header, format, mut saved) =
-        (snapshot.header::<Header>()?, snapshot.format, snapshot.saved()?);
+    let (header, format) = (snapshot.header::<Header>()?, snapshot.format);
+    let mut saved = snapshot.saved()?;
     let (mut archive, scene, ids) = load_manifest(folder, &snapshot, file_bytes, is_dropped)?;
     let inline = scene.is_none().then(|| snapshot.floor()).transpose()?;
     // Some file systems cannot replace it while it is open.
@@ -80,25 +92,23 @@ pub(super) fn load(
 
     let read = |file| journal::read(&folder.path_of(JOURNAL), file, &header, saved.ledger.count);
     let mut tail = journal.map(read).transpose()?;
-    archive.hold_files();
+    archive.open_oldest_files();
     known.inspect(|known| archive.values().take_over_from(known));
     archive.scene = scene.map(|scene| scene.load(&archive.resolver)).transpose()?;
     archive.free_ids = ids.map(|ids| ids.load(archive.volumes(), &mut saved.ledger)).transpose()?;
     let floor = match (&archive.scene, inline) {
         (Some(scene), _) => scene.graph.clone(),
-        (None, unresolved) => archive.resolver.graph(&unresolved.unwrap_or_default())?,
+        (None, inline) => archive.resolver.graph(&inline.unwrap_or_default())?,
     };
     let recent = tail.iter_mut().flat_map(|tail| &mut tail.commit.records);
     let recent = recent.map(|record| &mut record.message);
-    saved
-        .window
-        .iter_mut()
-        .chain(recent)
-        .try_for_each(|message| resolve_recent(&archive, message))?;
+    for message in saved.window.iter_mut().chain(recent) {
+        resolve_recent(&archive, message)?;
+    }
     Ok(Opened { format, saved, floor, archive, tail })
 }
 
-/// Whether a later snapshot than the one with `token` has done with the volume `name`.
+/// Whether a later snapshot than the one with `token` has dropped the volume `name`.
 fn is_dropped(folder: &Folder, token: u64, name: VolumeName) -> Result<bool> {
     let latest = SnapshotFile::open(folder)?;
     let is_listed =
@@ -115,21 +125,22 @@ fn dropped_since(folder: &Folder, snapshot: &SnapshotFile) -> Result<Option<IsDr
 pub(super) fn read_archive(folder: &Folder, snapshot: &SnapshotFile) -> Result<(Archive, u64)> {
     let is_dropped = dropped_since(folder, snapshot)?;
     let (mut archive, scene, ids) = load_manifest(folder, snapshot, FILE_BYTES, is_dropped)?;
-    archive.hold_files();
+    archive.open_oldest_files();
     archive.unread.scene = scene.map_or(0, |scene| scene.tip.len);
     archive.unread.ids = ids.map_or(0, |ids| ids.tip.len);
     Ok((archive, snapshot.ledger()?.ledger.count))
 }
 
-/// Changes no byte. Beside a live writer there is no `journal`. The result is `None` if a writer
-/// has removed files that `snapshot` needs.
+/// Loads a store for a reader. Beside a live writer there is no `journal`. The result is `None` if
+/// a writer has removed files that `snapshot` needs.
 pub(super) fn read(
     folder: &Folder,
     snapshot: SnapshotFile,
     journal: Option<IdleJournal>,
     known: Option<&BlobTable>,
 ) -> Result<Option<Opened>> {
-    // What counts of a volume never changes, so a writer may come now.
+    // This releases the lock. A writer can do no harm now, since it never changes what counts of a
+    // volume.
     let journal = journal.map(|IdleJournal { file, .. }| file);
     let is_dropped = dropped_since(folder, &snapshot)?;
     match load(folder, snapshot, journal.as_ref(), FILE_BYTES, is_dropped, known) {
@@ -138,13 +149,14 @@ pub(super) fn read(
     }
 }
 
-/// Lets the writer draw on the store's reserve, if it has one.
+/// Lets the writer use the store's reserve, if it has one.
 pub(super) fn adopt_reserve(folder: &Folder) -> Result<()> {
     let Some(file) = folder.try_open(RESERVE, Access::Write)? else { return Ok(()) };
     folder.reserve().adopt(file).map_err(|error| file_error(&folder.path_of(RESERVE), error))
 }
 
-/// Clears away what a crash left. Nothing is written until every check has passed.
+/// Loads a store for its writer, and clears away what a crash left. Nothing is written until every
+/// check has passed.
 pub(super) fn recover(
     folder: &Folder,
     snapshot: SnapshotFile,
@@ -161,7 +173,7 @@ pub(super) fn recover(
     let listed = opened.archive.volumes().names();
     folder.remove_leftovers(|name| listed.contains(&name))?;
     adopt_reserve(folder)?;
-    let journal = folder.reserve().backing_journal(journal);
+    let journal = folder.reserve().backing(journal, 0);
     let journal =
         Journal::open(folder, journal, lock, &header, opened.tail.get_or_insert_default())?;
     Ok((opened, journal))

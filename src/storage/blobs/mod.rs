@@ -1,4 +1,8 @@
-//! Large values, each stored once, in packs.
+//! Large values, which are stored once and replaced by blob references everywhere else.
+//!
+//! The `writer` stores them in `packs`. The `table` knows which are stored and which are in memory,
+//! and has the resolver that reads them back. `spans` are the sets of bytes by which a prune tells
+//! which values are still needed.
 
 pub(crate) mod packs;
 pub(crate) mod spans;

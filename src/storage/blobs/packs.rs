@@ -16,15 +16,16 @@ use crate::value::blob_ref::BlobRef;
 /// How much a copy reads at a time.
 const PIECE: u64 = 1 << 20;
 
-/// By the number of the volume that each was first written to, which is what references name.
+/// Packs by id. The id, which references name, is the number of the volume that the pack was first
+/// written to.
 pub(crate) type Packs = imbl::OrdMap<u64, Pack>;
 
 #[derive(Clone)]
 pub(crate) struct Pack {
     pub(crate) volume: Arc<Volume>,
-    /// The spans of the first volume that this one has, end to end. References never change, so
-    /// this is how they find a value that a prune has moved.
-    runs: Arc<[Range<u64>]>,
+    /// The spans of the original volume that this one holds, end to end. References never change,
+    /// so this is how they find a value that a prune has moved.
+    pub(super) runs: Arc<[Range<u64>]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +40,7 @@ fn len_of(run: &Range<u64>) -> u64 {
 }
 
 impl Pack {
-    /// One that nothing has been dropped from.
+    /// A pack from which no prune has dropped anything.
     pub(crate) fn whole(volume: Arc<Volume>, len: u64) -> Self {
         Self { volume, runs: std::iter::once(HEADER..len).collect() }
     }
@@ -53,15 +54,12 @@ impl Pack {
         StoredPack { id, volume: self.volume.name.number, runs: self.runs.to_vec() }
     }
 
-    pub(super) fn runs(&self) -> &[Range<u64>] {
-        &self.runs
-    }
-
     /// The length of its volume.
     pub(crate) fn len(&self) -> u64 {
         self.runs.iter().map(len_of).fold(HEADER, u64::saturating_add)
     }
 
+    /// Translates a span of the original volume into this one.
     fn locate(&self, span: &Range<u64>) -> Result<Range<u64>> {
         let mut offset = HEADER;
         for run in self.runs.iter() {
@@ -74,14 +72,14 @@ impl Pack {
         Err(self.volume.damaged("its end", "a value that is referred to is missing"))
     }
 
-    /// Gives `take` the value, checked against its hash, and its stored bytes.
+    /// Checks the value against its hash, and calls `take` with it and its stored bytes.
     pub(super) fn read<T>(
         &self,
         reference: &BlobRef,
         take: impl FnOnce(LargeValue, &[u8]) -> Result<T, String>,
     ) -> Result<T> {
         self.volume.read_at(&self.locate(&reference.span)?, Content::Value, |chunk| {
-            let value = LargeValue::unpack(chunk.payload).map_err(|cause| cause.to_string())?;
+            let value = LargeValue::unpack(chunk.payload)?;
             if value.hash() != reference.hash {
                 return Err("it is not the value that is referred to".into());
             }
@@ -89,8 +87,8 @@ impl Pack {
         })
     }
 
-    /// A copy, in a new volume, of only `runs`.
-    pub(super) fn carried(&self, runs: Vec<Range<u64>>, volumes: &Arc<Volumes>) -> Result<Self> {
+    /// Copies only `runs` to a new volume.
+    pub(super) fn compacted(&self, runs: Vec<Range<u64>>, volumes: &Arc<Volumes>) -> Result<Self> {
         self.volume.check(self.len())?;
         let mut copy = volumes.create(Role::Values)?;
         for run in &runs {

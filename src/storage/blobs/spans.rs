@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::value::blob_ref::BlobRef;
 
-/// From a pack and a start to an end. Spans never touch.
+/// Maps a pack's id and a span's start to the span's end. Spans that touch are merged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(u64, Range<u64>)>", into = "Vec<(u64, Range<u64>)>")]
 pub(crate) struct Spans(BTreeMap<(u64, u64), u64>);
@@ -17,7 +17,7 @@ impl Spans {
         self.0.is_empty()
     }
 
-    /// Returns how many of its bytes were new.
+    /// Adds a span, and returns how many of its bytes were new.
     pub(crate) fn insert(&mut self, pack: u64, Range { mut start, mut end }: Range<u64>) -> u64 {
         if start >= end {
             return 0;

@@ -23,7 +23,7 @@ use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
 
 /// Enough for a raw frame of 1080p.
-const MOST_SPARE_BYTES: usize = 8 << 20;
+const MOST_BUFFER_BYTES: usize = 8 << 20;
 
 /// What to do with a large value that is in no pack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,40 +34,27 @@ pub(crate) enum Unknown {
     Leave,
 }
 
-/// The references that it gives are good only once it has been flushed.
+/// Replaces large values by references, which are valid only after `flush`.
 pub(crate) struct BlobWriter<'a> {
     values: &'a BlobTable,
     /// If references come from another store, where to copy their values from.
     source: Option<&'a BlobResolver>,
     open: Option<Appender>,
-    /// Held from the first new value until the flush. After a failure, it outlives `open`.
+    /// The lock on the active pack, held from the first new value until the flush. It comes after
+    /// `open`, so that after a failure the file is cut back before the lock is released.
     active: Option<MutexGuard<'a, Option<u64>>>,
     finished: Vec<(Arc<Volume>, Tip)>,
     stored: HashMap<Hash, BlobRef>,
     seen: Vec<(Address, WeakValue, BlobRef)>,
-    unflushed: u64,
+    /// The size of the values that it has met since the last flush, whose memory it holds.
+    pub(crate) unflushed: u64,
     is_for_commit: bool,
 }
 
 impl<'a> BlobWriter<'a> {
     pub(crate) fn new(values: &'a BlobTable, source: Option<&'a BlobResolver>) -> Self {
-        let (active, open, finished, stored, seen, unflushed) = Default::default();
-        Self {
-            values,
-            source,
-            active,
-            open,
-            finished,
-            stored,
-            seen,
-            unflushed,
-            is_for_commit: false,
-        }
-    }
-
-    /// The size of the values that it has met since the last flush, and holds the memory of.
-    pub(crate) fn unflushed(&self) -> u64 {
-        self.unflushed
+        let (open, active, finished, stored, seen, unflushed, is_for_commit) = Default::default();
+        Self { values, source, open, active, finished, stored, seen, unflushed, is_for_commit }
     }
 
     #[inline]
@@ -78,17 +65,18 @@ impl<'a> BlobWriter<'a> {
         message.visited(&mut |value| self.visit(value, Unknown::Store))
     }
 
-    /// `commit` as the journal is to hold it. Its large values are durable.
+    /// `commit` as the journal stores it, with references. Its large values are durable when this
+    /// returns.
     pub(crate) fn commit<'c>(mut self, commit: &'c Commit) -> Result<Cow<'c, Commit>> {
         if commit.records.iter().all(|record| record.message.size() < LARGE as u64) {
             return Ok(Cow::Borrowed(commit));
         }
         self.is_for_commit = true;
-        let mut unresolved = commit.clone();
-        for record in &mut unresolved.records {
+        let mut with_refs = commit.clone();
+        for record in &mut with_refs.records {
             record.message = self.message(&record.message)?;
         }
-        self.flush().map(|()| Cow::Owned(unresolved))
+        self.flush().map(|()| Cow::Owned(with_refs))
     }
 
     pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<SceneGraph> {
@@ -104,21 +92,17 @@ impl<'a> BlobWriter<'a> {
         Ok(())
     }
 
-    /// The smallest parts that are large are the ones to store, so that a mesh stays stored once
-    /// whatever it is wrapped in.
+    /// Stores the smallest parts of `value` that are large, so that a mesh is stored once whatever
+    /// it is wrapped in.
     fn visit(&mut self, value: &Value, unknown: Unknown) -> Result<Visit> {
         let replace = |reference| Ok(Visit::Replace(Value::from(reference)));
         if let Some(reference) = value.reference() {
             return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
         }
         let address = value.address();
-        if let Some(address) = &address {
-            let mut table = self.values.table.lock();
-            if let Some(reference) =
-                table.hash_of(address).and_then(|h| table.hand_out(&h, self.is_for_commit))
-            {
-                return replace(reference);
-            }
+        let known = |address| self.values.table.lock().hand_out_at(address, self.is_for_commit);
+        if let Some(reference) = address.as_ref().and_then(known) {
+            return replace(reference);
         }
         let size = value.size();
         if size < LARGE {
@@ -136,9 +120,8 @@ impl<'a> BlobWriter<'a> {
             (None, Unknown::Leave) => return Ok(Visit::Keep),
         };
         self.unflushed += size as u64;
-        let downgrade = address.zip(value.downgrade());
-        self.seen
-            .extend(downgrade.map(|(address, downgrade)| (address, downgrade, reference.clone())));
+        let weak = address.zip(value.downgrade());
+        self.seen.extend(weak.map(|(address, weak)| (address, weak, reference.clone())));
         replace(reference)
     }
 
@@ -148,15 +131,16 @@ impl<'a> BlobWriter<'a> {
         }
         let mut table = self.values.table.lock();
         let reference = table.hand_out(hash, self.is_for_commit)?;
-        // Only history has needed it lately, so damage to it may have gone unnoticed. That must not
-        // cost a new entry too.
+        // If the value is not in memory, damage to it may have gone unnoticed. Check it, so that
+        // the damage does not cost a new entry too.
         let is_in_doubt = self.is_for_commit && table.in_memory(hash).is_none();
         let pack = table.packs.get(&reference.pack).filter(|_| is_in_doubt).cloned();
         drop(table);
         pack.is_none_or(|pack| pack.read(&reference, |_, _| Ok(())).is_ok()).then_some(reference)
     }
 
-    /// `None` if the reference is this store's own.
+    /// Copies a value from `source`. `None` if there is no source, so that the reference is this
+    /// store's own.
     fn adopt(&mut self, foreign: &BlobRef) -> Result<Option<BlobRef>> {
         let Some(source) = self.source else { return Ok(None) };
         if let Some(reference) = self.find(&foreign.hash) {
@@ -167,11 +151,11 @@ impl<'a> BlobWriter<'a> {
     }
 
     fn pack_and_store(&mut self, hash: Hash, size: u64, large: &LargeValue) -> Result<BlobRef> {
-        let spare = std::mem::take(&mut *self.values.spare.lock());
-        let packed = large.pack_into(spare);
+        let buffer = std::mem::take(&mut *self.values.buffer.lock());
+        let packed = large.pack_into(buffer);
         let stored = self.store(hash, size, &packed);
-        if packed.capacity() <= MOST_SPARE_BYTES {
-            *self.values.spare.lock() = packed;
+        if packed.capacity() <= MOST_BUFFER_BYTES {
+            *self.values.buffer.lock() = packed;
         }
         stored
     }
@@ -180,12 +164,12 @@ impl<'a> BlobWriter<'a> {
         let values = self.values;
         if self.active.is_none() {
             let active = self.active.insert(values.active.lock());
-            let pack = active.and_then(|id| values.table.lock().sound_pack(id));
+            let pack = active.and_then(|id| values.table.lock().usable_pack(id));
             if let Some(pack) = pack.filter(|pack| pack.len() < values.file_bytes()) {
                 // A value's hash checks it, so a pack needs no digest.
                 self.open = pack.volume.resume(Tip { len: pack.len(), digest: 0 })?;
                 if self.open.is_none() {
-                    values.lose(pack.volume.name.number);
+                    values.mark_damaged(pack.volume.name.number);
                 }
             }
         }
@@ -199,8 +183,9 @@ impl<'a> BlobWriter<'a> {
             self.open = Some(pack);
         } else {
             let (volume, tip) = pack.finish()?;
-            // A recording would fill memory with frames that nobody reads. And when a prune frees much
-            // memory at once, a virtual machine may stall its disk to hand that back.
+            // Otherwise a recording fills the page cache with images that nobody reads. And when a
+            // prune frees much memory at once, a virtual machine may stall its disk to hand that
+            // back.
             values.volumes.folder().uncache(&volume.name.to_string());
             self.finished.push((volume, tip));
         }
@@ -208,7 +193,7 @@ impl<'a> BlobWriter<'a> {
         Ok(reference)
     }
 
-    /// Makes the new values durable, and known to others.
+    /// Makes the new values durable, and adds them to the table.
     pub(crate) fn flush(&mut self) -> Result<()> {
         if self.active.is_none() && self.seen.is_empty() {
             return Ok(());
@@ -223,10 +208,10 @@ impl<'a> BlobWriter<'a> {
         let has_stored = !self.stored.is_empty();
         self.stored.drain().for_each(|(_, reference)| table.add(reference, self.is_for_commit));
         if has_stored && self.seen.is_empty() {
-            table.tidy();
+            table.forget_dropped();
         }
-        for (address, downgrade, reference) in self.seen.drain(..) {
-            table.remember(address, downgrade, &reference);
+        for (address, weak, reference) in self.seen.drain(..) {
+            table.remember(address, weak, &reference);
         }
         self.unflushed = 0;
         Ok(())

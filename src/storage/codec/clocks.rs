@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::Corrupt;
+use super::bytes::{Corrupt, Result};
 use super::columns::{Column, Reader, Writer};
 use super::names::Names;
 use crate::collections::Str;
@@ -15,7 +15,7 @@ use crate::message::vector_clock::VectorClock;
 const SHORT: u64 = 16;
 /// How many long clocks are remembered. Each writer lists the sessions in an order of its own.
 const RECENT: usize = 8;
-/// From here on, a clock's count names a recent clock instead.
+/// A count of entries from this value up is instead the index of a recent clock.
 const FIRST_RECENT: u64 = 1 << 32;
 
 struct Recent {
@@ -24,16 +24,16 @@ struct Recent {
     entries: Vec<(usize, u64)>,
 }
 
-/// A clock as it is read. That of a message which is passed over is never built.
-pub(super) enum Unbuilt {
+/// A clock as it was read. It is built only if its message is not skipped.
+pub(super) enum LazyClock {
     /// Each session's index among the names, and its count.
     Short(SmallVec<[(usize, u64); 4]>),
     Long(VectorClock),
 }
 
-impl Unbuilt {
+impl LazyClock {
     #[inline(always)]
-    pub(super) fn build(self, sessions: &Names) -> Result<VectorClock, Corrupt> {
+    pub(super) fn build(self, sessions: &Names) -> Result<VectorClock> {
         let entries = match self {
             Self::Short(entries) => entries,
             Self::Long(clock) => return Ok(clock),
@@ -55,7 +55,7 @@ fn write_entry(out: &mut Writer, sessions: &mut Names, session: &Str, count: u64
 }
 
 #[inline(always)]
-fn read_entry(input: &mut Reader, sessions: &mut Names) -> Result<(usize, u64), Corrupt> {
+fn read_entry(input: &mut Reader, sessions: &mut Names) -> Result<(usize, u64)> {
     let session = sessions.read(input)?;
     let count = input.delta(Column::Counters, sessions.register(session))?;
     check_counter("clock", count)?;
@@ -106,20 +106,16 @@ impl Clocks {
     }
 
     #[inline(always)]
-    pub(super) fn read(
-        &mut self,
-        input: &mut Reader,
-        sessions: &mut Names,
-    ) -> Result<Unbuilt, Corrupt> {
+    pub(super) fn read(&mut self, input: &mut Reader, sessions: &mut Names) -> Result<LazyClock> {
         let len = input.varint(Column::Sessions)?;
         if len > SHORT {
-            return self.read_long(len, input, sessions).map(Unbuilt::Long);
+            return self.read_long(len, input, sessions).map(LazyClock::Long);
         }
         let mut entries = SmallVec::new();
         for _ in 0..len {
             entries.push(read_entry(input, sessions)?);
         }
-        Ok(Unbuilt::Short(entries))
+        Ok(LazyClock::Short(entries))
     }
 
     #[inline(never)]
@@ -128,7 +124,7 @@ impl Clocks {
         len: u64,
         input: &mut Reader,
         sessions: &mut Names,
-    ) -> Result<VectorClock, Corrupt> {
+    ) -> Result<VectorClock> {
         if let Some(index) = len.checked_sub(FIRST_RECENT) {
             if index >= self.0.len() as u64 {
                 return Err(Corrupt::unknown("recent clock", index));
@@ -143,7 +139,7 @@ impl Clocks {
         }
         // Format 1 spells out every clock, even one that 50,000 nodes have in common.
         let entries = (0..len).map(|_| read_entry(input, sessions));
-        let entries = entries.collect::<Result<Vec<_>, _>>()?;
+        let entries = entries.collect::<Result<Vec<_>>>()?;
         let starts_alike = |recent: &&Recent| {
             (1..=entries.len()).contains(&recent.entries.len())
                 && recent.entries.iter().zip(&entries).all(|(old, new)| old.0 == new.0)

@@ -1,13 +1,14 @@
-//! Items as messages, nodes and values, in the order that `encode` wrote them.
+//! Reading messages, nodes and values, in the order in which encode.rs wrote their items.
 
 use std::sync::Arc;
 
-use super::clocks::{Clocks, Unbuilt};
+use super::bytes::{Corrupt, Result};
+use super::clocks::LazyClock;
+use super::coder::Coder;
+use super::codes::{Packing, extra, head, kind, state};
 use super::columns::{Column, Reader};
 use super::float_xor::{FloatXor, LastFloats};
-use super::names::Names;
-use super::traces::{Traces, read_missing};
-use super::{Corrupt, Packing, Registers, extra, head, kind, last_writes, state};
+use super::traces::read_missing;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::limits::{
@@ -16,8 +17,10 @@ use crate::limits::{
 use crate::message::ids::numbered_id;
 use crate::message::operation::{Extras, Operation};
 use crate::message::otype::OpType;
+use crate::message::vector_clock::check_lamport_time;
 use crate::message::{Message, Ops, SortKey};
 use crate::scene::graph::SceneGraph;
+use crate::scene::last_writes::LastWrites;
 use crate::scene::node::{NodeData, SceneNode, Structure};
 use crate::scene::patch::{Edits, NodePatch, Patch};
 use crate::scene::trace::MissingNodeTraces;
@@ -28,35 +31,20 @@ use crate::value::dtype::Dtype;
 use crate::value::object::Object;
 use crate::value::tensor::Tensor;
 
-type Result<T> = std::result::Result<T, Corrupt>;
+pub(super) type Decoder<'a> = Coder<Reader<'a>>;
 
-pub(super) struct Decoder<'a> {
-    input: Reader<'a>,
-    sessions: Names,
-    keys: Names,
-    fields: Names,
-    clocks: Clocks,
-    last: Registers,
-    /// Whether a reference has been read since this was last reset.
-    has_refs: bool,
-    /// `None` if the layout has none.
-    traces: Option<Box<Traces>>,
-    /// The ticks of last writes, once a node has any.
-    last_writes: Option<Box<Traces>>,
-}
-
-/// A message without its operations. Nothing is built yet, since it may be passed over.
+/// A message without its operations. Nothing is built yet, since the message may be skipped.
 struct Head<'a> {
     /// An index among the names.
     session: usize,
     id: Id<'a>,
     lamport_time: u64,
     timestamp: f64,
-    clock: Unbuilt,
+    clock: LazyClock,
 }
 
 enum Id<'a> {
-    /// After the session.
+    /// The id is `session:sequence`.
     Sequence(u64),
     Text(&'a str),
 }
@@ -70,26 +58,6 @@ struct OperationHead {
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(input: Reader<'a>) -> Self {
-        let [sessions, keys, fields] = Names::tables();
-        let (clocks, last) = Default::default();
-        Self {
-            input,
-            sessions,
-            keys,
-            fields,
-            clocks,
-            last,
-            has_refs: false,
-            traces: None,
-            last_writes: None,
-        }
-    }
-
-    pub(super) fn traced(self) -> Self {
-        Self { traces: Some(Box::default()), ..self }
-    }
-
     pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
         let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
         while let Some(head) = self.head()? {
@@ -97,7 +65,7 @@ impl<'a> Decoder<'a> {
                 let head = this.operation_head()?;
                 this.operation(head, &mut last_floats)
             };
-            let ops = match self.input.count()? {
+            let ops = match self.io.count()? {
                 1 => Ops::from_buf([operation(&mut self)?]),
                 count => {
                     let mut ops = Ops::with_capacity(count.min(32) as usize);
@@ -109,7 +77,7 @@ impl<'a> Decoder<'a> {
             };
             messages.push(self.message(head, ops)?);
         }
-        self.input.finish().map(|()| messages)
+        self.io.finish().map(|()| messages)
     }
 
     pub(super) fn messages_on(
@@ -118,11 +86,11 @@ impl<'a> Decoder<'a> {
         wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Option<Message>>> {
         let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
-        // By the index of each key.
+        // Whether each key is wanted, by its index.
         let mut verdicts = Vec::new();
         while let Some(head) = self.head()? {
             let mut ops = Ops::new();
-            for _ in 0..self.input.count()? {
+            for _ in 0..self.io.count()? {
                 let head = self.operation_head()?;
                 while verdicts.len() <= head.key {
                     verdicts.push(wanted(self.keys.name(verdicts.len())));
@@ -135,51 +103,51 @@ impl<'a> Decoder<'a> {
             }
             messages.push((!ops.is_empty()).then(|| self.message(head, ops)).transpose()?);
         }
-        self.input.finish().map(|()| messages)
+        self.io.finish().map(|()| messages)
     }
 
     pub(super) fn graph(mut self) -> Result<SceneGraph> {
-        let mut graph = SceneGraph::from_nodes(self.keys.read_name(&mut self.input)?, []);
-        let count = self.input.count()?;
+        let mut graph = SceneGraph::from_nodes(self.keys.read_name(&mut self.io)?, []);
+        let count = self.io.count()?;
         for _ in 0..count {
             graph.set_node(self.node()?);
         }
         Corrupt::expect_distinct(graph.node_count(), count)?;
         graph.set_missing(match self.traces {
-            Some(_) => read_missing(&mut self.input, &mut self.keys)?,
+            Some(_) => read_missing(&mut self.io, &mut self.keys)?,
             None => Arc::new(MissingNodeTraces::unknown()),
         });
-        self.input.finish().map(|()| graph)
+        self.io.finish().map(|()| graph)
     }
 
     pub(super) fn patch(mut self) -> Result<Patch> {
         let (table, mut nodes) = (self.edits()?, Vec::new());
-        for _ in 0..self.input.count()? {
+        for _ in 0..self.io.count()? {
             nodes.push(NodePatch {
                 node: self.node()?,
                 children: self.edits()?,
                 properties: self.edits()?,
             });
         }
-        let missing = match self.input.byte(Column::Shapes)? {
+        let missing = match self.io.byte(Column::Shapes)? {
             0 => None,
-            1 => Some(read_missing(&mut self.input, &mut self.keys)?),
+            1 => Some(read_missing(&mut self.io, &mut self.keys)?),
             other => return Err(Corrupt::unknown("end of a patch", other)),
         };
-        self.input.finish().map(|()| Patch { table, nodes, missing })
+        self.io.finish().map(|()| Patch { table, nodes, missing })
     }
 
     pub(super) fn lone_value(mut self) -> Result<Value> {
-        let field = self.fields.read(&mut self.input)?;
+        let field = self.fields.read(&mut self.io)?;
         let value = self.value(field, MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
         if self.has_refs {
             return Err(Corrupt::new("a large value refers to another"));
         }
-        self.input.finish().map(|()| value)
+        self.io.finish().map(|()| value)
     }
 
     fn edits(&mut self) -> Result<Edits> {
-        let (input, keys) = (&mut self.input, &mut self.keys);
+        let (input, keys) = (&mut self.io, &mut self.keys);
         let removed = (0..input.count()?).map(|_| keys.read_name(input)).collect::<Result<_>>()?;
         let places = (0..input.count()?).map(|_| {
             Ok((keys.read_name(input)?, usize::try_from(input.count()?).unwrap_or(usize::MAX)))
@@ -190,7 +158,7 @@ impl<'a> Decoder<'a> {
     /// `None` at the end of the block.
     #[inline(always)]
     fn head(&mut self) -> Result<Option<Head<'a>>> {
-        let input = &mut self.input;
+        let input = &mut self.io;
         let numbered = match input.byte(Column::Sessions)? {
             head::END => return Ok(None),
             head::NUMBERED_ID => true,
@@ -229,12 +197,12 @@ impl<'a> Decoder<'a> {
 
     #[inline(always)]
     fn operation_head(&mut self) -> Result<OperationHead> {
-        let code = self.input.varint(Column::Shapes)?;
+        let code = self.io.varint(Column::Shapes)?;
         let otype = usize::try_from(code).ok().and_then(|code| OpType::CODES.get(code));
         let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
-        let key = self.keys.read(&mut self.input)?;
-        let path = self.fields.read(&mut self.input)?;
-        let extras = match self.input.byte(Column::Shapes)? {
+        let key = self.keys.read(&mut self.io)?;
+        let path = self.fields.read(&mut self.io)?;
+        let extras = match self.io.byte(Column::Shapes)? {
             0 => None,
             present => Some(self.extras(present)?),
         };
@@ -256,7 +224,7 @@ impl<'a> Decoder<'a> {
         if present & !(extra::TAG | extra::PARENT | extra::TARGET) != 0 {
             return Err(Corrupt::unknown("set of operation fields", present));
         }
-        let (input, has) = (&mut self.input, |bit: u8| present & bit != 0);
+        let (input, has) = (&mut self.io, |bit: u8| present & bit != 0);
         Ok(Arc::new(Extras {
             tag: has(extra::TAG).then(|| self.fields.read_name(input)).transpose()?,
             parent_key: has(extra::PARENT).then(|| self.keys.read_name(input)).transpose()?,
@@ -265,7 +233,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn node(&mut self) -> Result<SceneNode> {
-        let (input, last) = (&mut self.input, &mut self.last);
+        let (input, last) = (&mut self.io, &mut self.last);
         let key = self.keys.read_name(input)?;
         let tag = self.fields.read_name(input)?;
         let name = input.text()?.into();
@@ -282,13 +250,10 @@ impl<'a> Decoder<'a> {
         let clock = self.clocks.read(input, &mut self.sessions)?.build(&self.sessions)?;
         let traced = self.traces.as_mut().map(|traces| traces.read(input, &mut self.sessions));
         let (trace, written) = traced.transpose()?.unwrap_or_default();
-        let last_writes = (state & state::LAST_WRITES != 0).then(|| {
-            let op_keys = self.last_writes.get_or_insert_default();
-            last_writes::read(input, op_keys, [&mut self.sessions, &mut self.fields])
-        });
+        let last_writes = (state & state::LAST_WRITES != 0).then(|| self.last_writes());
         let last_writes = last_writes.transpose()?.map(Arc::new);
-        let count = self.input.count()?;
-        let children = self.map(count, |Self { input, keys, sessions, traces, .. }| {
+        let count = self.io.count()?;
+        let children = self.map(count, |Self { io: input, keys, sessions, traces, .. }| {
             let child = keys.read_name(input)?;
             Ok((child, traces.as_mut().map_or(Ok(None), |t| t.read_op_key(input, sessions))?))
         })?;
@@ -316,6 +281,26 @@ impl<'a> Decoder<'a> {
         Ok(node)
     }
 
+    fn last_writes(&mut self) -> Result<LastWrites> {
+        let Self { io: input, sessions, fields, op_keys, .. } = self;
+        let (op_keys, mut last) = (op_keys.get_or_insert_default(), LastWrites::default());
+        let LastWrites { born, attached, cleared, updated, joined, shuffled, .. } = &mut last;
+        for op_key in [born, attached, cleared, updated, joined, shuffled] {
+            *op_key = op_keys.read_op_key(input, sessions)?;
+        }
+        for time in [&mut last.set_at, &mut last.guard] {
+            *time = input.varint(Column::Integers)?;
+            check_lamport_time("lastWrites", *time)?;
+        }
+        let count = input.count()?;
+        for _ in 0..count {
+            let (path, op_key) = (fields.read_name(input)?, op_keys.read_op_key(input, sessions)?);
+            let op_key = op_key.ok_or_else(|| Corrupt::new("a last write has no operation key"))?;
+            last.overwritten.insert(path, op_key);
+        }
+        Corrupt::expect_distinct(last.overwritten.len(), count).map(|()| last)
+    }
+
     #[inline(always)]
     fn map<V: Clone>(
         &mut self,
@@ -332,9 +317,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn members(&mut self, levels: usize, xor: &mut FloatXor) -> Result<OrderedMap<Value>> {
-        let count = self.input.count()?;
+        let count = self.io.count()?;
         self.map(count, |this| {
-            let field = this.fields.read(&mut this.input)?;
+            let field = this.fields.read(&mut this.io)?;
             let value = this.value(field, levels, xor)?;
             Ok((this.fields.name(field).clone(), value))
         })
@@ -343,15 +328,15 @@ impl<'a> Decoder<'a> {
     /// `field` is the index of the nearest name above the value, which may nest `levels` deep.
     fn value(&mut self, field: usize, levels: usize, xor: &mut FloatXor) -> Result<Value> {
         let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
-        Ok(match self.input.byte(Column::Shapes)? {
+        Ok(match self.io.byte(Column::Shapes)? {
             kind::NULL => Value::Null,
             kind::FALSE => Value::Bool(false),
             kind::TRUE => Value::Bool(true),
             kind::SIGNED => (self.integer(field)? as i64).into(),
             kind::UNSIGNED => self.integer(field)?.into(),
-            kind::FLOAT => Value::Float(xor.decode(self.input.floats(1)?[0])),
-            kind::STRING => self.input.text()?.into(),
-            kind::BYTES => Value::bytes(self.input.bytes()?),
+            kind::FLOAT => Value::Float(xor.decode(self.io.floats(1)?[0])),
+            kind::STRING => self.io.text()?.into(),
+            kind::BYTES => Value::bytes(self.io.bytes()?),
             kind::ARRAY => Value::Array(self.array(field, inner()?, xor)?),
             kind::FLOATS => Value::Array(self.floats(xor)?),
             kind::OBJECT => Value::Object(Object(Arc::new(self.members(inner()?, xor)?))),
@@ -364,21 +349,19 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// Passes over a value as `value` would read it. Its floats matter to no other node's, but its
-    /// integers and names do.
+    /// Skips a value. Its integers and names must still be read, since other nodes' are stored
+    /// relative to them.
     fn skip_value(&mut self, field: usize, levels: usize) -> Result<()> {
         let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
-        match self.input.byte(Column::Shapes)? {
+        match self.io.byte(Column::Shapes)? {
             kind::NULL | kind::FALSE | kind::TRUE => Ok(()),
             kind::SIGNED | kind::UNSIGNED => self.integer(field).map(drop),
-            kind::FLOAT => self.input.floats(1).map(drop),
-            kind::STRING | kind::BYTES => self.input.bytes().map(drop),
-            kind::ARRAY => {
-                (0..self.input.count()?).try_for_each(|_| self.skip_value(field, inner()?))
-            }
-            kind::FLOATS => self.input.count().and_then(|count| self.input.floats(count)).map(drop),
-            kind::OBJECT => (0..self.input.count()?).try_for_each(|_| {
-                let field = self.fields.read(&mut self.input)?;
+            kind::FLOAT => self.io.floats(1).map(drop),
+            kind::STRING | kind::BYTES => self.io.bytes().map(drop),
+            kind::ARRAY => (0..self.io.count()?).try_for_each(|_| self.skip_value(field, inner()?)),
+            kind::FLOATS => self.io.count().and_then(|count| self.io.floats(count)).map(drop),
+            kind::OBJECT => (0..self.io.count()?).try_for_each(|_| {
+                let field = self.fields.read(&mut self.io)?;
                 self.skip_value(field, inner()?)
             }),
             kind::TENSOR => self.tensor().map(drop),
@@ -388,10 +371,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn reference(&mut self) -> Result<BlobRef> {
-        let hash = self.input.bytes()?.try_into();
+        let hash = self.io.bytes()?.try_into();
         let hash = hash.map_err(|_| Corrupt::new("a hash is not 32 bytes long"))?;
         let mut number = || -> Result<u64> {
-            let number = self.input.varint(Column::Integers)?;
+            let number = self.io.varint(Column::Integers)?;
             Ok(check_counter("reference", number).map(|()| number)?)
         };
         let (size, pack, start) = (number()?, number()?, number()?);
@@ -399,33 +382,33 @@ impl<'a> Decoder<'a> {
     }
 
     fn tensor(&mut self) -> Result<Tensor> {
-        let code = self.input.byte(Column::Shapes)?;
+        let code = self.io.byte(Column::Shapes)?;
         let dtype = Dtype::from_code(code).ok_or_else(|| Corrupt::unknown("dtype", code))?;
-        let dimensions = self.input.count()?;
+        let dimensions = self.io.count()?;
         if dimensions > MAX_DIMENSIONS as u64 {
             return Err(too_many_dimensions(dimensions).into());
         }
-        let length = |_| Ok(usize::try_from(self.input.count()?).unwrap_or(usize::MAX));
+        let length = |_| Ok(usize::try_from(self.io.count()?).unwrap_or(usize::MAX));
         let shape = (0..dimensions).map(length).collect::<Result<Vec<_>>>()?;
-        // Not through `value`: a tensor is no level of nesting, so nothing would bound a chain.
-        let data = match self.input.byte(Column::Shapes)? {
-            kind::BYTES => self.input.bytes()?.into(),
+        // Calling `value` here could recurse without limit, since a tensor is no level of nesting.
+        let data = match self.io.byte(Column::Shapes)? {
+            kind::BYTES => self.io.bytes()?.into(),
             other => return Err(Corrupt::unknown("kind of a tensor's data", other)),
         };
         Ok(Tensor::from_shared(dtype, &shape, data)?)
     }
 
     fn integer(&mut self, field: usize) -> Result<u64> {
-        self.input.delta(Column::Integers, self.fields.register(field))
+        self.io.delta(Column::Integers, self.fields.register(field))
     }
 
     fn array(&mut self, field: usize, levels: usize, xor: &mut FloatXor) -> Result<Array> {
-        (0..self.input.count()?).map(|_| self.value(field, levels, xor)).collect()
+        (0..self.io.count()?).map(|_| self.value(field, levels, xor)).collect()
     }
 
     fn floats(&mut self, xor: &mut FloatXor) -> Result<Array> {
-        let count = self.input.count()?;
-        let floats = self.input.floats(count)?.iter().map(|stored| xor.decode(*stored));
+        let count = self.io.count()?;
+        let floats = self.io.floats(count)?.iter().map(|stored| xor.decode(*stored));
         Ok(Array::from_packed(floats.collect()))
     }
 }

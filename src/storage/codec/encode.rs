@@ -1,55 +1,27 @@
-//! Messages, nodes and values as items. `decode` reads them in the same order.
+//! Writing messages, nodes and values as items. decode.rs reads them in the same order.
 
-use super::clocks::Clocks;
-use super::columns::{Column, Columns, Writer};
+use super::coder::Coder;
+use super::codes::{Packing, extra, head, kind, state};
+use super::columns::{Column, Writer};
 use super::float_xor::{FloatXor, LastFloats};
-use super::names::Names;
-use super::traces::{Traces, write_missing};
-use super::{Packing, Registers, extra, head, kind, last_writes, state};
+use super::sections::Columns;
+use super::traces::write_missing;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::message::Message;
 use crate::message::ids::Id;
 use crate::message::operation::{Extras, Operation};
 use crate::scene::graph::SceneGraph;
+use crate::scene::last_writes::LastWrites;
 use crate::scene::node::SceneNode;
 use crate::scene::patch::{Edits, Patch};
 use crate::value::Value;
 use crate::value::array::Array;
 use crate::value::blob_ref::BlobRef;
 
-pub(super) struct Encoder {
-    out: Writer,
-    sessions: Names,
-    keys: Names,
-    fields: Names,
-    clocks: Clocks,
-    last: Registers,
-    /// `None` if the layout has none.
-    traces: Option<Box<Traces>>,
-    /// The ticks of last writes, once a node has any.
-    last_writes: Option<Box<Traces>>,
-}
+pub(super) type Encoder = Coder<Writer>;
 
 impl Encoder {
-    pub(super) fn new(out: Writer) -> Self {
-        let [sessions, keys, fields] = Names::tables();
-        Self {
-            out,
-            sessions,
-            keys,
-            fields,
-            clocks: Clocks::default(),
-            last: Registers::default(),
-            traces: None,
-            last_writes: None,
-        }
-    }
-
-    pub(super) fn traced(self) -> Self {
-        Self { traces: Some(Box::default()), ..self }
-    }
-
     pub(super) fn messages<'a>(
         mut self,
         messages: impl Iterator<Item = &'a Message>,
@@ -57,55 +29,54 @@ impl Encoder {
     ) -> Vec<u8> {
         let mut last_floats = LastFloats::new(packing);
         messages.for_each(|message| self.message(message, &mut last_floats));
-        self.out.byte(Column::Sessions, head::END);
-        self.out.finish()
+        self.io.byte(Column::Sessions, head::END);
+        self.io.finish()
     }
 
     pub(super) fn graph(mut self, graph: &SceneGraph) -> Vec<u8> {
         self.keys.reserve(graph.node_count());
-        self.keys.write(&mut self.out, &graph.root_key().into());
-        self.out.count(graph.node_count());
+        self.keys.write(&mut self.io, &graph.root_key().into());
+        self.io.count(graph.node_count());
         graph.nodes().for_each(|node| self.node(node));
         if self.traces.is_some() {
-            write_missing(&mut self.out, &mut self.keys, graph.missing());
+            write_missing(&mut self.io, &mut self.keys, graph.missing());
         }
-        self.out.finish()
+        self.io.finish()
     }
 
     pub(super) fn patch(mut self, patch: &Patch) -> Vec<u8> {
         self.edits(&patch.table);
-        self.out.count(patch.nodes.len());
+        self.io.count(patch.nodes.len());
         for node in &patch.nodes {
             self.node(&node.node);
             self.edits(&node.children);
             self.edits(&node.properties);
         }
-        self.out.byte(Column::Shapes, patch.missing.is_some().into());
-        patch
-            .missing
-            .iter()
-            .for_each(|missing| write_missing(&mut self.out, &mut self.keys, missing));
-        self.out.finish()
+        self.io.byte(Column::Shapes, patch.missing.is_some().into());
+        if let Some(missing) = &patch.missing {
+            write_missing(&mut self.io, &mut self.keys, missing);
+        }
+        self.io.finish()
     }
 
     pub(super) fn lone_value(mut self, value: &Value) -> Columns {
-        let field = self.fields.write(&mut self.out, &Str::default());
+        let field = self.fields.write(&mut self.io, &Str::default());
         self.value(value, field, &mut FloatXor::default());
-        self.out.into_columns()
+        self.io.columns
     }
 
     fn edits(&mut self, Edits { removed, places }: &Edits) {
-        self.out.count(removed.len());
-        removed.iter().for_each(|key| _ = self.keys.write(&mut self.out, key));
-        self.out.count(places.len());
+        self.io.count(removed.len());
+        removed.iter().for_each(|key| _ = self.keys.write(&mut self.io, key));
+        self.io.count(places.len());
         for (key, index) in places {
-            self.keys.write(&mut self.out, key);
-            self.out.count(*index);
+            self.keys.write(&mut self.io, key);
+            self.io.count(*index);
         }
     }
 
     fn message(&mut self, message: &Message, last_floats: &mut LastFloats) {
-        let (out, key) = (&mut self.out, message.key());
+        let (out, key) = (&mut self.io, message.key());
         match message.parsed_id() {
             Id::Numbered(prefix, sequence) if prefix == key.session_id => {
                 out.byte(Column::Sessions, head::NUMBERED_ID);
@@ -121,17 +92,17 @@ impl Encoder {
         out.delta(Column::Counters, &mut self.last.lamport_time, key.lamport_time);
         out.delta(Column::Times, &mut self.last.timestamp, message.timestamp().to_bits());
         self.clocks.write(out, &mut self.sessions, message.clock());
-        self.out.count(message.ops().len());
+        self.io.count(message.ops().len());
         message.ops().iter().for_each(|op| self.operation(op, last_floats));
     }
 
     fn operation(&mut self, op: &Operation, last_floats: &mut LastFloats) {
-        self.out.varint(Column::Shapes, op.otype as u64);
-        let key = self.keys.write(&mut self.out, &op.key);
-        let path = self.fields.write(&mut self.out, &op.path);
+        self.io.varint(Column::Shapes, op.otype as u64);
+        let key = self.keys.write(&mut self.io, &op.key);
+        let path = self.fields.write(&mut self.io, &op.path);
         match &op.extras {
             Some(extras) => self.extras(extras),
-            None => self.out.byte(Column::Shapes, 0),
+            None => self.io.byte(Column::Shapes, 0),
         }
         self.value(&op.value, path, &mut last_floats.of(key, path));
     }
@@ -139,20 +110,20 @@ impl Encoder {
     fn extras(&mut self, Extras { tag, parent_key, target }: &Extras) {
         let fields = [(tag, extra::TAG), (parent_key, extra::PARENT), (target, extra::TARGET)];
         let present = fields.iter().filter(|(field, _)| field.is_some()).map(|(_, bit)| bit);
-        self.out.byte(Column::Shapes, present.sum());
+        self.io.byte(Column::Shapes, present.sum());
         if let Some(tag) = tag {
-            self.fields.write(&mut self.out, tag);
+            self.fields.write(&mut self.io, tag);
         }
         if let Some(key) = parent_key {
-            self.keys.write(&mut self.out, key);
+            self.keys.write(&mut self.io, key);
         }
         if let Some(id) = target {
-            self.out.bytes(id.as_bytes());
+            self.io.bytes(id.as_bytes());
         }
     }
 
     fn node(&mut self, node: &SceneNode) {
-        let (out, last, structure) = (&mut self.out, &mut self.last, &*node.0.structure);
+        let (out, last, structure) = (&mut self.io, &mut self.last, &*node.0.structure);
         self.keys.write(out, &structure.key);
         self.fields.write(out, &structure.tag);
         out.bytes(structure.name.as_bytes());
@@ -169,9 +140,9 @@ impl Encoder {
             traces.write(out, &mut self.sessions, &structure.trace, node.0.written);
         }
         if let Some(last) = node.last_writes() {
-            let op_keys = self.last_writes.get_or_insert_default();
-            last_writes::write(out, op_keys, [&mut self.sessions, &mut self.fields], last);
+            self.last_writes(last);
         }
+        let out = &mut self.io;
         out.count(structure.children.len());
         for (child, op_key) in structure.children.iter() {
             self.keys.write(out, child);
@@ -182,10 +153,22 @@ impl Encoder {
         self.members(&node.0.properties, &mut FloatXor::default());
     }
 
+    fn last_writes(&mut self, last: &LastWrites) {
+        let Self { io: out, sessions, fields, op_keys, .. } = self;
+        let op_keys = op_keys.get_or_insert_default();
+        last.op_keys().into_iter().for_each(|op_key| op_keys.write_op_key(out, sessions, op_key));
+        [last.set_at, last.guard].into_iter().for_each(|time| out.varint(Column::Integers, time));
+        out.count(last.overwritten.len());
+        for (path, op_key) in last.overwritten.iter() {
+            fields.write(out, path);
+            op_keys.write_op_key(out, sessions, &Some(op_key.clone()));
+        }
+    }
+
     fn members(&mut self, members: &OrderedMap<Value>, xor: &mut FloatXor) {
-        self.out.count(members.len());
+        self.io.count(members.len());
         for (name, value) in members.iter() {
-            let field = self.fields.write(&mut self.out, name);
+            let field = self.fields.write(&mut self.io, name);
             self.value(value, field, xor);
         }
     }
@@ -198,19 +181,19 @@ impl Encoder {
             Value::Bool(true) => self.kind(kind::TRUE),
             Value::Int(int) => {
                 self.kind(if value.as_i64().is_some() { kind::SIGNED } else { kind::UNSIGNED });
-                self.out.delta(Column::Integers, self.fields.register(field), int.get() as u64);
+                self.io.delta(Column::Integers, self.fields.register(field), int.get() as u64);
             }
             Value::Float(float) => {
                 self.kind(kind::FLOAT);
-                self.out.floats([xor.encode(*float)].into_iter());
+                self.io.floats([xor.encode(*float)].into_iter());
             }
             Value::String(text) => {
                 self.kind(kind::STRING);
-                self.out.bytes(text.to_str().as_bytes());
+                self.io.bytes(text.to_str().as_bytes());
             }
             Value::Bytes(bytes) => {
                 self.kind(kind::BYTES);
-                self.out.bytes(bytes);
+                self.io.bytes(bytes);
             }
             Value::Array(array) => self.array(array, field, xor),
             Value::Blob(reference) => self.reference(reference),
@@ -220,9 +203,9 @@ impl Encoder {
             }
             Value::Tensor(tensor) => {
                 self.kind(kind::TENSOR);
-                self.out.byte(Column::Shapes, tensor.dtype().code());
-                self.out.count(tensor.shape().len());
-                tensor.shape().iter().for_each(|len| self.out.count(*len));
+                self.io.byte(Column::Shapes, tensor.dtype().code());
+                self.io.count(tensor.shape().len());
+                tensor.shape().iter().for_each(|len| self.io.count(*len));
                 self.value(&Value::Bytes(tensor.shared_data().clone()), field, xor);
             }
         }
@@ -232,11 +215,11 @@ impl Encoder {
         let packed = array.packed();
         let all_floats = packed.is_some() || array.iter().all(|v| matches!(v, Value::Float(_)));
         self.kind(if all_floats { kind::FLOATS } else { kind::ARRAY });
-        self.out.count(array.len());
+        self.io.count(array.len());
         if let Some(floats) = packed {
-            self.out.floats(floats.iter().map(|float| xor.encode(*float)));
+            self.io.floats(floats.iter().map(|float| xor.encode(*float)));
         } else if all_floats {
-            self.out.floats(array.iter().filter_map(|item| Some(xor.encode(item.as_f64()?))));
+            self.io.floats(array.iter().filter_map(|item| Some(xor.encode(item.as_f64()?))));
         } else {
             array.iter().for_each(|item| self.value(&item, field, xor));
         }
@@ -244,13 +227,13 @@ impl Encoder {
 
     fn reference(&mut self, BlobRef { hash, size, pack, span }: &BlobRef) {
         self.kind(kind::REFERENCE);
-        self.out.bytes(hash);
+        self.io.bytes(hash);
         for number in [*size, *pack, span.start, span.end - span.start] {
-            self.out.varint(Column::Integers, number);
+            self.io.varint(Column::Integers, number);
         }
     }
 
     fn kind(&mut self, kind: u8) {
-        self.out.byte(Column::Shapes, kind);
+        self.io.byte(Column::Shapes, kind);
     }
 }

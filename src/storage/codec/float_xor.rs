@@ -4,11 +4,11 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Packing;
+use super::codes::Packing;
 
 type Bits = SmallVec<[u64; 4]>;
 
-/// By the indexes of a key and a path. Only compressed messages keep any.
+/// Keyed by the indexes of a node's key and a path. It is `None` for plain messages.
 pub(super) struct LastFloats(Option<HashMap<(usize, usize), Bits>>);
 
 impl LastFloats {

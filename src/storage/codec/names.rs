@@ -2,17 +2,17 @@
 
 use foldhash::HashMap;
 
-use super::Corrupt;
-use super::columns::{Column, Reader, Writer, unzigzag, zigzag};
+use super::bytes::{Corrupt, Result, unzigzag, zigzag};
+use super::columns::{Column, Reader, Writer};
 use crate::collections::Str;
 
 /// A longer name is spelled at each use, or one byte of input could cost any amount of copying.
 const MAX_SHARED_LEN: usize = 255;
 
-/// Fewer names are scanned, so that a lone message builds no hash table.
+/// A shorter table is searched linearly, so that a lone message builds no hash table.
 const HASH_FROM: usize = 8;
 
-/// The reference that a new name follows.
+/// Written in place of an index, before the spelling of a new name.
 const NEW: u64 = 0;
 
 /// The names of one column. Those of [`Column::Keys`] are referred to by their distance from the
@@ -114,7 +114,7 @@ impl Names {
 
     /// Returns the name's index.
     #[inline(always)]
-    pub(super) fn read(&mut self, input: &mut Reader) -> Result<usize, Corrupt> {
+    pub(super) fn read(&mut self, input: &mut Reader) -> Result<usize> {
         self.base = match (input.varint(self.column)?, self.column) {
             (NEW, _) => return self.read_spelling(input),
             (reference, Column::Keys) => unzigzag(reference - 1, self.base),
@@ -128,12 +128,12 @@ impl Names {
     }
 
     #[inline(never)]
-    fn read_spelling(&mut self, input: &mut Reader) -> Result<usize, Corrupt> {
+    fn read_spelling(&mut self, input: &mut Reader) -> Result<usize> {
         Ok(self.add(input.text()?.into()))
     }
 
     #[inline]
-    pub(super) fn read_name(&mut self, input: &mut Reader) -> Result<Str, Corrupt> {
+    pub(super) fn read_name(&mut self, input: &mut Reader) -> Result<Str> {
         self.read(input).map(|index| self.name(index).clone())
     }
 }

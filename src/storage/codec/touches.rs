@@ -1,13 +1,15 @@
-//! What a base's messages have touched.
+//! The encoding of `Touches`: how the base's messages have used each node.
 
+use super::bytes::{Corrupt, Result};
+use super::codes::layout;
 use super::columns::{Column, Reader, Writer};
 use super::names::Names;
-use super::{Corrupt, block, body, layout};
+use super::sections;
 use crate::message::SortKey;
 use crate::order::footprint::Use;
 use crate::order::touches::Touches;
 
-/// By their codes.
+/// Each use's index here is its stored code.
 const USES: [Use; 12] = {
     use Use::*;
     [
@@ -26,9 +28,8 @@ pub(crate) fn encode_touches(touches: &Touches) -> Vec<u8> {
     };
     out.count(touches.all.iter().len());
     touches.all.iter().for_each(|key| put_key(&mut out, key));
-    let mut all = Vec::from_iter(
-        touches.iter().map(|((used, node, path), key)| (key, node, *used as u8, path)),
-    );
+    let all = touches.iter().map(|((used, node, path), key)| (key, node, *used as u8, path));
+    let mut all = Vec::from_iter(all);
     all.sort_unstable();
     let runs = Vec::from_iter(all.chunk_by(|a, b| a.0 == b.0));
     out.count(runs.len());
@@ -46,14 +47,13 @@ pub(crate) fn encode_touches(touches: &Touches) -> Vec<u8> {
     out.finish()
 }
 
-pub(crate) fn decode_touches(bytes: &[u8]) -> Result<Touches, Corrupt> {
-    let columns = block::unpack(body(bytes, layout::TOUCHES, "touches")?)?;
+pub(crate) fn decode_touches(bytes: &[u8]) -> Result<Touches> {
+    let columns = sections::unpack(bytes, layout::TOUCHES, "touches")?;
     let (mut input, mut touches) = (Reader::gathered(&columns), Touches::default());
     let ([mut sessions, mut nodes, mut paths], mut register) = (Names::tables(), 0);
-    let mut take_key = |input: &mut Reader| -> Result<SortKey, Corrupt> {
+    let mut take_key = |input: &mut Reader| -> Result<SortKey> {
         let lamport_time = input.delta(Column::Counters, &mut register)?;
-        let session = sessions.read(input)?;
-        let session_id = sessions.name(session).clone();
+        let session_id = sessions.read_name(input)?;
         Ok(SortKey { lamport_time, session_id, id: input.text()?.into() })
     };
     for _ in 0..input.count()? {

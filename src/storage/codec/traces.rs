@@ -1,11 +1,12 @@
-//! The traces of a graph. A tick is spelled once, and shares its memory when it is read again.
+//! The traces of a graph's nodes. An operation key is spelled once, and later uses share its
+//! memory.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Corrupt;
-use super::columns::{Column, Reader, Writer, unzigzag, zigzag};
+use super::bytes::{Corrupt, Result, unzigzag, zigzag};
+use super::columns::{Column, Reader, Writer};
 use super::names::Names;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
@@ -15,16 +16,16 @@ use crate::message::ids::{Id, numbered_id, parse_id};
 use crate::message::vector_clock::check_lamport_time;
 use crate::scene::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};
 
-/// A tick's first number. From `FIRST_KNOWN` on, it names an earlier tick.
+/// An operation key's first number. From `FIRST_KNOWN` on, it refers to an earlier key.
 const NONE: u64 = 0;
 const NUMBERED_ID: u64 = 1;
 const TEXT_ID: u64 = 2;
 const FIRST_KNOWN: u64 = 3;
 
-/// The ticks so far, and the numbers that the next are stored against.
+/// The operation keys so far, and the numbers that the next ones are stored as differences from.
 #[derive(Default)]
 pub(super) struct Traces {
-    /// Writing only: each tick's index, by its message's id and its operation.
+    /// Writing only: each key's index, by its message's id and the operation's index there.
     indexes: HashMap<(Str, u64), u64>,
     /// Reading only.
     known: Vec<OpKey>,
@@ -70,31 +71,29 @@ impl Traces {
         &mut self,
         input: &mut Reader,
         sessions: &mut Names,
-    ) -> Result<Option<OpKey>, Corrupt> {
+    ) -> Result<Option<OpKey>> {
         let text = match input.varint(Column::Integers)? {
             NONE => return Ok(None),
             NUMBERED_ID => input.delta(Column::Integers, &mut self.sequence).map(|_| None)?,
             TEXT_ID => Some(input.text()?.into()),
             known => {
                 self.last_index = unzigzag(known - FIRST_KNOWN, self.last_index);
-                let op_key =
-                    usize::try_from(self.last_index).ok().and_then(|at| self.known.get(at));
-                return Ok(Some(
-                    op_key.ok_or_else(|| Corrupt::unknown("tick", self.last_index))?.clone(),
-                ));
+                let index = usize::try_from(self.last_index).unwrap_or(usize::MAX);
+                let unknown = || Corrupt::unknown("operation key", self.last_index);
+                return self.known.get(index).cloned().ok_or_else(unknown).map(Some);
             }
         };
         let session_id = sessions.read_name(input)?;
         let id = text.unwrap_or_else(|| numbered_id(&session_id, self.sequence));
         let lamport_time = input.delta(Column::Integers, &mut self.lamport_time)?;
-        check_lamport_time("tick", lamport_time)?;
-        check_counter("tick", self.sequence)?;
+        check_lamport_time("operation key", lamport_time)?;
+        check_counter("operation key", self.sequence)?;
         let operation = input.delta(Column::Integers, &mut self.operation)?;
         self.known.push(OpKey(Arc::new((SortKey { lamport_time, session_id, id }, operation))));
         Ok(self.known.last().cloned())
     }
 
-    /// `written` is the since of operations on the node's properties.
+    /// `written` is the Lamport bound of the operations on the node's properties.
     pub(super) fn write(
         &mut self,
         out: &mut Writer,
@@ -104,8 +103,8 @@ impl Traces {
     ) {
         self.write_op_key(out, sessions, &trace.born);
         out.delta(Column::Integers, &mut self.written, written);
-        for since in [trace.placed, trace.listed, trace.shuffled] {
-            out.varint(Column::Integers, since);
+        for bound in [trace.placed, trace.listed, trace.shuffled] {
+            out.varint(Column::Integers, bound);
         }
     }
 
@@ -113,38 +112,32 @@ impl Traces {
         &mut self,
         input: &mut Reader,
         sessions: &mut Names,
-    ) -> Result<(Trace, u64), Corrupt> {
+    ) -> Result<(Trace, u64)> {
         let born = self.read_op_key(input, sessions)?;
         let written = input.delta(Column::Integers, &mut self.written)?;
-        let mut since = || input.varint(Column::Integers);
-        Ok((Trace { born, placed: since()?, listed: since()?, shuffled: since()? }, written))
+        let mut bound = || input.varint(Column::Integers);
+        Ok((Trace { born, placed: bound()?, listed: bound()?, shuffled: bound()? }, written))
     }
 }
 
 pub(super) fn write_missing(out: &mut Writer, keys: &mut Names, missing: &MissingNodeTraces) {
-    let write = |out: &mut Writer, absent: &MissingNodeTrace| {
-        [absent.written, absent.named]
-            .iter()
-            .for_each(|since| out.varint(Column::Integers, *since));
+    let write = |out: &mut Writer, trace: &MissingNodeTrace| {
+        out.varint(Column::Integers, trace.written);
+        out.varint(Column::Integers, trace.named);
     };
     out.varint(Column::Integers, missing.untraced);
     write(out, &missing.all);
     out.count(missing.by_key.len());
-    for (key, absent) in missing.by_key.iter() {
+    for (key, trace) in missing.by_key.iter() {
         keys.write(out, key);
-        write(out, absent);
+        write(out, trace);
     }
 }
 
-pub(super) fn read_missing(
-    input: &mut Reader,
-    keys: &mut Names,
-) -> Result<Arc<MissingNodeTraces>, Corrupt> {
-    let read = |input: &mut Reader| -> Result<MissingNodeTrace, Corrupt> {
-        Ok(MissingNodeTrace {
-            written: input.varint(Column::Integers)?,
-            named: input.varint(Column::Integers)?,
-        })
+pub(super) fn read_missing(input: &mut Reader, keys: &mut Names) -> Result<Arc<MissingNodeTraces>> {
+    let read = |input: &mut Reader| -> Result<MissingNodeTrace> {
+        let mut bound = || input.varint(Column::Integers);
+        Ok(MissingNodeTrace { written: bound()?, named: bound()? })
     };
     let (untraced, all) = (input.varint(Column::Integers)?, read(input)?);
     let (count, mut by_key) = (input.count()?, OrderedMap::default());

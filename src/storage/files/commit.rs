@@ -1,12 +1,13 @@
-//! A commit as bytes, which the journal and the feed hold alike.
+//! The stored form of a commit, which is the same in the journal and in the feed.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::arrivals::StoredReading;
 use super::link::StoredSync;
-use super::stored::{Block, Decoded, counter, decode, decode_next, encode};
+use super::stored::{
+    Decoded, StoredBlock, StoredReading, counter, decode, decode_start, encode, ensure,
+};
 use crate::collections::Str;
 use crate::ledger::record::Commit;
 use crate::storage::codec::Packing;
@@ -14,14 +15,14 @@ use crate::storage::codec::Packing;
 #[derive(Serialize, Deserialize)]
 struct StoredCommit<'a> {
     #[serde(borrow)]
-    block: Block<'a>,
+    block: StoredBlock<'a>,
     unacked: Vec<&'a str>,
     acks: Vec<&'a str>,
 }
 
-/// What format 3 adds.
+/// The part of a commit that format 3 added.
 #[derive(Serialize, Deserialize)]
-struct Circumstances<'a> {
+struct CommitExtras<'a> {
     times: Vec<(u64, StoredReading)>,
     #[serde(borrow)]
     peers: Vec<&'a str>,
@@ -29,35 +30,38 @@ struct Circumstances<'a> {
     sync: Option<StoredSync<'a>>,
 }
 
-/// Comes before `Circumstances`. Earlier formats may have a `StoredSync` there, which starts with 0 or 1.
-const CIRCUMSTANCES: u8 = 2;
+/// The byte before the extras. Earlier formats may have a `StoredSync` there, which starts with 0
+/// or 1.
+const EXTRAS: u8 = 2;
 
 pub(crate) fn encode_commit(commit: &Commit) -> Vec<u8> {
     let mut buffer = Vec::new();
     let stored = StoredCommit {
-        block: Block::of(&commit.records, Packing::Plain, &mut buffer),
+        block: StoredBlock::of(&commit.records, Packing::Plain, &mut buffer),
         unacked: commit.unacked.iter().map(Str::as_str).collect(),
         acks: commit.acks.iter().map(Str::as_str).collect(),
     };
-    let circumstances = Circumstances {
+    let extras = CommitExtras {
         times: commit.times.iter().map(|(last, time)| (*last, StoredReading::of(*time))).collect(),
         peers: commit.peers.iter().map(Str::as_str).collect(),
         first_commits: commit.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         sync: commit.sync.as_deref().map(StoredSync::of),
     };
-    encode(&(stored, CIRCUMSTANCES, circumstances))
+    encode(&(stored, EXTRAS, extras))
 }
 
-pub(crate) fn decode_commit(mut bytes: &[u8]) -> Decoded<Commit> {
-    let StoredCommit { block, unacked, acks } = decode_next(&mut bytes)?.ok_or("it is empty")?;
+pub(crate) fn decode_commit(bytes: &[u8]) -> Decoded<Commit> {
+    ensure(!bytes.is_empty(), "it is empty")?;
+    let (StoredCommit { block, unacked, acks }, bytes) = decode_start(bytes)?;
     let records = block.load()?;
-    let Circumstances { times, peers, first_commits, sync } = match bytes {
-        [CIRCUMSTANCES, rest @ ..] => decode(rest)?,
+    let CommitExtras { times, peers, first_commits, sync } = match bytes {
+        [EXTRAS, rest @ ..] => decode(rest)?,
         _ => {
             let sync = (!bytes.is_empty()).then(|| decode(bytes)).transpose()?;
-            // Nobody knows which sessions have a peer.
+            // Earlier formats do not record peers, so assume that every session with an outbox has
+            // one.
             let peers = unacked.iter().filter_map(|id| Some(id.rsplit_once(':')?.0)).collect();
-            Circumstances { times: Vec::new(), peers, first_commits: Vec::new(), sync }
+            CommitExtras { times: Vec::new(), peers, first_commits: Vec::new(), sync }
         }
     };
     let own = |ids: Vec<&str>| ids.into_iter().map(Str::new).collect();

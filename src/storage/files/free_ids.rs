@@ -1,5 +1,5 @@
-//! The volume of free-form ids. They make no ranges, so each is written once, here, and the
-//! snapshot says only which of them are not folded.
+//! The volume of free-form ids. They cannot be stored as ranges, so each is written here once, and
+//! the snapshot says only which of them are not folded.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -39,19 +39,13 @@ pub(crate) struct FreeIds {
 
 pub(crate) fn ids_in(chunk: Chunk) -> Decoded<Vec<Str>> {
     ensure(chunk.holds(Content::Ids), "it does not belong there")?;
-    decode_names(chunk.payload).map_err(|cause| cause.to_string())
-}
-
-fn add_place(runs: &mut Vec<Range<u64>>, place: u64) {
-    match runs.last_mut().filter(|run| run.end == place) {
-        Some(run) => run.end += 1,
-        None => runs.push(place..place + 1),
-    }
+    Ok(decode_names(chunk.payload)?)
 }
 
 impl StoredIds {
-    /// Gives `ledger`, which has none yet, the ids of the volume. Returns those that are not folded.
-    pub(crate) fn share_out(&self, all: Vec<Str>, ledger: &mut Ledger) -> imbl::Vector<Str> {
+    /// Adds `all` the volume's ids to `ledger`, which has no free-form ids yet. Returns those that
+    /// are not folded.
+    pub(crate) fn load_into(&self, all: Vec<Str>, ledger: &mut Ledger) -> imbl::Vector<Str> {
         let (mut runs, mut live, mut folded) =
             (self.live.iter().peekable(), Vec::new(), Vec::new());
         for (place, id) in (0..).zip(all) {
@@ -60,7 +54,7 @@ impl StoredIds {
             if is_live { live.push(id) } else { folded.push(id) }
         }
         let (in_order, mut ids) = (live.iter().cloned().collect(), IdSet::default());
-        // A tree takes sorted ids several times as fast.
+        // Inserting sorted ids into the tree is several times faster.
         folded.sort_unstable();
         ids.extend_free(folded);
         let base = Arc::make_mut(&mut ledger.base);
@@ -75,12 +69,12 @@ impl StoredIds {
         let (volume, mut all) = (volumes.existing(Role::Ids, self.volume), Vec::new());
         volume.scan(self.tip, |chunk| ids_in(chunk).map(|ids| all.extend(ids)))?;
         let count = all.len() as u64;
-        Ok(FreeIds { volume, count, live: self.share_out(all, ledger), stored: self })
+        Ok(FreeIds { volume, count, live: self.load_into(all, ledger), stored: self })
     }
 }
 
 impl FreeIds {
-    /// Takes note of what a prune has folded.
+    /// Drops from the live ids those that `base` has folded.
     pub(crate) fn fold(&mut self, base: &Base) {
         let places = std::mem::take(&mut self.stored.live).into_iter().flatten();
         for (place, id) in places.zip(std::mem::take(&mut self.live)) {
@@ -88,9 +82,13 @@ impl FreeIds {
         }
     }
 
+    /// Lists the id at `place` as live, unless it is folded.
     fn keep(&mut self, place: u64, id: Str, base: &Base) {
         if !base.ids.contains(Id::Free(&id)) {
-            add_place(&mut self.stored.live, place);
+            match self.stored.live.last_mut().filter(|run| run.end == place) {
+                Some(run) => run.end += 1,
+                None => self.stored.live.push(place..place + 1),
+            }
             self.live.push_back(id);
         }
     }
@@ -110,7 +108,8 @@ impl FreeIds {
     }
 }
 
-/// Makes the free-form ids of `ledger` durable. `before` has all but the `new` ones.
+/// Makes the free-form ids of `ledger` durable. `before` has all but the `new` ones. If its file is
+/// missing or damaged, they all go to a new volume.
 pub(crate) fn save(
     before: Option<&FreeIds>,
     new: Vec<Str>,

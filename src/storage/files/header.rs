@@ -6,7 +6,7 @@ use crate::storage::{FORMAT_VERSION, random_token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Header {
-    /// First in every format.
+    /// The format's version, which comes first in every format.
     pub(crate) format: u32,
     /// The store's random id, which every checksum in every file covers.
     pub(crate) store: u64,
@@ -22,7 +22,8 @@ impl Header {
     }
 }
 
-/// A point in the journal, between two commits. The journal's own header is the one where it starts.
+/// A point in the journal, between two commits. The journal's own header is the point where it
+/// starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Cursor {
     /// The token of the checkpoint that last trimmed the journal.

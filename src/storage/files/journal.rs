@@ -6,7 +6,7 @@ use super::commit::{decode_commit, encode_commit};
 use super::feed::Change;
 use super::feed::writer::{Feed, Spent};
 use super::header::{Cursor, Header as SnapshotHeader};
-use super::stored::{decode, encode, ensure};
+use super::stored::{decode, encode};
 use crate::error::Result;
 use crate::ledger::record::Commit;
 use crate::storage::io::db::{Db, Mode, file_error};
@@ -31,10 +31,10 @@ pub(crate) fn empty_image(path: &Path, store: u64, start: Cursor) -> Result<Vec<
     Db::image(path, store, &[(HEADER, &encode(&start))])
 }
 
-/// What a journal holds beyond its snapshot.
+/// The commits that a journal holds beyond its snapshot.
 #[derive(Default)]
 pub(crate) struct Tail {
-    /// Every commit, as one.
+    /// All those commits, joined into one.
     pub(crate) commit: Commit,
     /// Whether the last writer did not close the file.
     pub(crate) crashed: bool,
@@ -45,15 +45,8 @@ pub(crate) struct Tail {
     encoded: Vec<Vec<u8>>,
 }
 
-impl Tail {
-    /// One that was read from the feed.
-    pub(crate) fn of(commit: Commit) -> Self {
-        Self { commit, ..Self::default() }
-    }
-}
-
 pub(crate) fn start(db: &Db) -> Result<Cursor> {
-    decode(&db.read(HEADER)?).map_err(|cause| db.damaged(HEADER, cause))
+    db.decode(HEADER, |bytes| decode(bytes))
 }
 
 /// A journal belongs to a snapshot if that snapshot's checkpoint has trimmed it, or if it is still
@@ -90,15 +83,12 @@ pub(crate) fn read(
         if item.number < first {
             return Ok(());
         }
-        let mut take = || {
-            let commit = decode_commit(&bytes)?;
-            let positions = count + all.records.len() as u64 + 1..;
-            let in_step = commit.records.iter().zip(positions).all(|(r, at)| r.position == at);
-            ensure(in_step, "its entries do not follow the ones before")?;
-            all.append(commit);
-            Ok(())
-        };
-        take().map_err(|cause: String| db.damaged(item, cause))?;
+        let commit = decode_commit(&bytes).map_err(|cause| db.damaged(item, cause))?;
+        let positions = count + all.records.len() as u64 + 1..;
+        if commit.records.iter().zip(positions).any(|(record, due)| record.position != due) {
+            return Err(db.damaged(item, "its entries do not follow the ones before"));
+        }
+        all.append(commit);
         encoded.push(bytes);
         Ok(())
     })?;
@@ -120,8 +110,8 @@ fn write_again(file: &File) -> Result<(), redb::BackendError> {
     for start in (0..len).step_by(256 * PAGE) {
         resize(&mut buffer, (len - start).min(256 * PAGE as u64))?;
         file.read(start, &mut buffer)?;
-        // Filling holes would take space, and the crash may have been a full disk. A row may end
-        // in zeros on the next page, but never goes further.
+        // Skip holes: filling them takes space, and a full disk may have caused the crash. A blank
+        // page after a used one is still written, since a row may end in zeros there.
         let is_blank = |page: usize| {
             BLANK_PAGE.starts_with(&buffer[page * PAGE..buffer.len().min((page + 1) * PAGE)])
         };
@@ -193,7 +183,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Says that a snapshot is being made of the commits so far.
+    /// Tells the feed that a snapshot is being made of the commits so far.
     pub(crate) fn cut(&mut self) {
         self.feed.cut(self.end.commit);
     }

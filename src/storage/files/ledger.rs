@@ -1,17 +1,16 @@
-//! The stored form of a store's totals and undo marks. The snapshot has the current ones, and
-//! the base those that it began with.
+//! The stored form of the ledger and the undo flags. The snapshot has the current ones, and the
+//! base's volume has a copy from when the base was made.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::arrivals::StoredArrivals;
 use super::link::{StoredCause, StoredSync};
-use super::stored::{
-    Bitmaps, Clock, Decoded, Ids, StoredKey, counter, decode_next, decode_with_rest, encode, ensure,
-};
+use super::stored::{Bitmaps, Clock, Decoded, Ids, StoredReading};
+use super::stored::{counter, decode_start, decode_with_rest, encode, ensure};
 use crate::collections::Str;
 use crate::ledger::Ledger;
+use crate::ledger::arrivals::{Age, Arrival, Arrivals};
 use crate::ledger::base::Base;
 use crate::ledger::divergence::DivergenceCauses;
 use crate::ledger::sessions::Sessions;
@@ -42,20 +41,21 @@ struct StoredLedger<'a> {
     held: Clock<'a>,
     base: StoredBase<'a>,
     undos: Vec<StoredUndoFlag<'a>>,
-    targets: Vec<StoredUndoTarget<'a>>,
-    cut: Option<StoredKey<'a>>,
+    /// Each undo target's key, and whether it is an edit.
+    targets: Vec<(SortKey, bool)>,
+    cut: Option<SortKey>,
 }
 
-/// It follows the ledger. Before format 3, it may be left out.
+/// The record after the ledger. Before format 3 it may be left out.
 #[derive(Serialize, Deserialize)]
-struct Agreement<'a> {
+struct SyncRecord<'a> {
     #[serde(borrow)]
     sync: StoredSync<'a>,
     late: Option<StoredCause<'a>>,
     undo: Option<StoredCause<'a>>,
 }
 
-/// It follows the agreement, from format 3 on.
+/// The third record, which format 3 added.
 #[derive(Serialize, Deserialize)]
 struct Holdings<'a> {
     /// The numbered ids, which the ledger itself then leaves out.
@@ -82,8 +82,7 @@ impl Holdings<'_> {
         self.live.load_into(&mut ledger.ids)?;
         self.unacked.load_into(&mut ledger.unacked)?;
         ledger.arrivals = self.arrivals.load()?;
-        let copies = decode_messages(self.folded_outbox).map_err(|cause| cause.to_string())?;
-        ledger.folded_outbox = Arc::new(copies);
+        ledger.folded_outbox = Arc::new(decode_messages(self.folded_outbox)?);
         let first_commits = self.first_commits.into_iter().map(|(id, first)| (Str::new(id), first));
         let with_peer = self.peers.into_iter().map(Str::new).collect();
         ledger.sessions = Sessions { with_peer, first_commits: first_commits.collect() };
@@ -92,9 +91,34 @@ impl Holdings<'_> {
 }
 
 #[derive(Serialize, Deserialize)]
+struct StoredArrivals {
+    reading: StoredReading,
+    /// Each is a position and an age. There is at least one.
+    all: Vec<(u64, u64, u64)>,
+}
+
+impl StoredArrivals {
+    fn of(Arrivals { earlier, last, reading }: &Arrivals) -> Self {
+        let all = earlier.iter().chain([last]);
+        let all = all.map(|Arrival { position, age }| (*position, age.certain, age.between_boots));
+        Self { reading: StoredReading::of(*reading), all: all.collect() }
+    }
+
+    fn load(self) -> Decoded<Arrivals> {
+        ensure(self.all.is_sorted_by(|a, b| a.0 < b.0), "its arrivals are out of order")?;
+        let load = |(position, certain, between_boots)| {
+            Ok(Arrival { position: counter(position)?, age: Age { certain, between_boots } })
+        };
+        let mut earlier = self.all.into_iter().map(load).collect::<Decoded<Vec<_>>>()?;
+        let last = earlier.pop().ok_or("it lists no arrival")?;
+        Ok(Arrivals { earlier: Arc::new(earlier), last, reading: self.reading.load() })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct StoredUndoFlag<'a> {
     target: &'a str,
-    message: StoredKey<'a>,
+    message: SortKey,
     operation: u64,
     position: u64,
     undone_at: Option<f64>,
@@ -102,25 +126,16 @@ pub(crate) struct StoredUndoFlag<'a> {
 
 impl<'a> From<&'a UndoFlag> for StoredUndoFlag<'a> {
     fn from(UndoFlag { target, order, position, undone_at }: &'a UndoFlag) -> Self {
-        let (message, operation) = (StoredKey::from(&order.message), order.operation);
+        let UndoOrder { message, operation } = order.clone();
         Self { target, message, operation, position: *position, undone_at: *undone_at }
     }
 }
 
 impl From<StoredUndoFlag<'_>> for UndoFlag {
-    fn from(
-        StoredUndoFlag { target, message, operation, position, undone_at }: StoredUndoFlag,
-    ) -> Self {
-        let order = UndoOrder { message: message.into(), operation };
-        Self { target: target.into(), order, position, undone_at }
+    fn from(stored: StoredUndoFlag) -> Self {
+        let StoredUndoFlag { target, message, operation, position, undone_at } = stored;
+        Self { target: target.into(), order: UndoOrder { message, operation }, position, undone_at }
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredUndoTarget<'a> {
-    #[serde(borrow)]
-    key: StoredKey<'a>,
-    is_edit: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,21 +145,21 @@ pub(crate) struct StoredBase<'a> {
     lamport_time: u64,
     #[serde(borrow)]
     ids: Ids<'a>,
-    key: Option<StoredKey<'a>>,
+    key: Option<SortKey>,
     timestamp: Option<f64>,
     clock: Clock<'a>,
     imported: Clock<'a>,
 }
 
 impl<'a> StoredBase<'a> {
-    /// With these of its ids.
+    /// `ids` stands for the base's ids, which the caller may store elsewhere.
     pub(crate) fn of(base: &'a Base, ids: Ids<'a>) -> Self {
         Self {
             entries: base.entries,
             position: base.position,
             lamport_time: base.lamport_time,
             ids,
-            key: base.key.as_ref().map(StoredKey::from),
+            key: base.key.clone(),
             timestamp: base.timestamp,
             clock: Clock::of(&base.clock),
             imported: Clock::of(&base.imported),
@@ -156,7 +171,7 @@ impl<'a> StoredBase<'a> {
             ids: self.ids.load()?,
             entries: self.entries,
             position: self.position,
-            key: self.key.map(Into::into),
+            key: self.key,
             timestamp: self.timestamp,
             clock: self.clock.load()?,
             imported: self.imported.load()?,
@@ -168,9 +183,6 @@ impl<'a> StoredBase<'a> {
 
 /// Leaves out the free-form ids that have a volume of their own.
 pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -> Vec<u8> {
-    let targets = targets
-        .iter()
-        .map(|t| StoredUndoTarget { key: StoredKey::from(&t.key), is_edit: t.is_edit });
     let mut bytes = encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
@@ -180,12 +192,12 @@ pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -
         held: Clock::of(&ledger.held),
         base: StoredBase::of(&ledger.base, Ids::default()),
         undos: undos.iter().map(Into::into).collect(),
-        targets: targets.collect(),
-        cut: cut.as_ref().map(StoredKey::from),
+        targets: targets.iter().map(|target| (target.key.clone(), target.is_edit)).collect(),
+        cut: cut.clone(),
     });
     let Ledger { sync, causes, base, sessions, .. } = ledger;
     let [late, undo] = [&causes.late, &causes.undo].map(|cause| cause.as_ref().map(Into::into));
-    bytes.extend(encode(&Agreement { sync: StoredSync::of(sync), late, undo }));
+    bytes.extend(encode(&SyncRecord { sync: StoredSync::of(sync), late, undo }));
     let live = ledger.ids.with_free_of(&Default::default()).without(&base.ids);
     bytes.extend(encode(&Holdings {
         folded: Bitmaps::of(&base.ids),
@@ -195,60 +207,44 @@ pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -
         has_forgotten_free: base.has_forgotten_free,
         arrivals: StoredArrivals::of(&ledger.arrivals),
         peers: sessions.with_peer.iter().map(Str::as_str).collect(),
-        first_commits: sessions
-            .first_commits
-            .iter()
-            .map(|(id, first)| (id.as_str(), *first))
-            .collect(),
+        first_commits: sessions.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         folded_outbox: &encode_messages(ledger.copies(), Packing::Plain),
     }));
     bytes
 }
 
 /// Leaves the window empty.
-pub(crate) fn decode_ledger(mut bytes: &[u8]) -> Decoded<Saved> {
-    let stored: StoredLedger = decode_next(&mut bytes)?.ok_or("it is empty")?;
-    let (agreement, holdings) = match bytes.is_empty() {
-        true => (None, None::<Holdings>),
-        false => decode_with_rest(bytes).map(|(agreement, rest)| (Some(agreement), rest))?,
-    };
+pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<Saved> {
+    ensure(!bytes.is_empty(), "it is empty")?;
+    let (stored, rest) = decode_start::<StoredLedger>(bytes)?;
     let base = Arc::new(stored.base.load()?);
     ensure(base.entries.max(base.position) <= stored.count, "the base is past the last entry")?;
-    let (sync, causes) = match agreement {
-        Some(Agreement { sync, late, undo }) => (
-            sync.load()?,
-            DivergenceCauses { late: late.map(Into::into), undo: undo.map(Into::into) },
-        ),
-        None => Default::default(),
+    let mut ledger = Ledger {
+        count: counter(stored.count)?,
+        ids: stored.ids.load()?,
+        unacked: stored.unacked.load()?,
+        clock: stored.clock.load()?,
+        held: stored.held.load()?,
+        lamport_time: lamport_time(stored.lamport_time)?,
+        base,
+        ..Ledger::default()
     };
-    let target = |StoredUndoTarget { key, is_edit }| UndoTarget { key: key.into(), is_edit };
-    let mut saved = Saved {
-        ledger: Ledger {
-            count: counter(stored.count)?,
-            ids: stored.ids.load()?,
-            unacked: stored.unacked.load()?,
-            clock: stored.clock.load()?,
-            held: stored.held.load()?,
-            lamport_time: lamport_time(stored.lamport_time)?,
-            base,
-            causes,
-            sync: Arc::new(sync),
-            ..Ledger::default()
-        },
-        undos: stored.undos.into_iter().map(Into::into).collect(),
-        targets: stored.targets.into_iter().map(target).collect(),
-        cut: stored.cut.map(Into::into),
-        window: Vec::new(),
-    };
+    let mut holdings = None::<Holdings>;
+    if !rest.is_empty() {
+        let (SyncRecord { sync, late, undo }, last) = decode_with_rest(rest)?;
+        ledger.causes = DivergenceCauses { late: late.map(Into::into), undo: undo.map(Into::into) };
+        (ledger.sync, holdings) = (Arc::new(sync.load()?), last);
+    }
     match holdings {
-        Some(holdings) => holdings.load_into(&mut saved.ledger)?,
-        // Nobody knows which sessions have a peer.
+        Some(holdings) => holdings.load_into(&mut ledger)?,
+        // Earlier formats do not record peers, so assume that every session has one.
         None => {
-            saved.ledger.sessions.with_peer =
-                saved.ledger.held.iter().map(|(id, _)| Str::new(id)).collect()
+            ledger.sessions.with_peer = ledger.held.iter().map(|(id, _)| Str::new(id)).collect()
         }
     }
-    Ok(saved)
+    let undos = stored.undos.into_iter().map(Into::into).collect();
+    let targets = stored.targets.into_iter().map(|(key, is_edit)| UndoTarget { key, is_edit });
+    Ok(Saved { ledger, undos, targets: targets.collect(), cut: stored.cut, window: Vec::new() })
 }
 
 fn lamport_time(time: u64) -> Decoded<u64> {

@@ -1,4 +1,4 @@
-//! The stored form of what a sync records, and of the entries that came too late.
+//! The stored form of a store's sync state, and of its causes of divergence.
 
 use serde::{Deserialize, Serialize};
 

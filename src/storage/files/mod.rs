@@ -1,6 +1,9 @@
 //! What the journal and the snapshot hold, and the volumes that go with the snapshot's state.
+//!
+//! `journal` holds each `commit`, and the `feed` repeats them for readers in other processes. The
+//! `snapshot` has a `header` and a `ledger`, and leaves a large `scene` and the `free_ids` to
+//! volumes. `stored` and `link` have the bincode records that several of these share.
 
-mod arrivals;
 pub(crate) mod commit;
 pub(crate) mod feed;
 pub(crate) mod free_ids;

@@ -17,9 +17,10 @@ use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
 
-/// A graph of up to this many bytes costs less to write again than another file's sync does.
+/// A graph of up to this size costs less to write again in each snapshot than syncing another file
+/// would.
 const INLINE_BYTES: u64 = 64 << 10;
-/// Patches may add one part in this many to a volume.
+/// Patches may add up to 1/N of the full graph's size to a volume.
 const FULL_PER_PATCH: u64 = 2;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,22 +45,18 @@ pub(crate) enum SavedScene {
     File(SceneFile),
 }
 
-/// Takes the next frame of a scene's volume into `graph`.
-pub(crate) fn apply_chunk(graph: &mut Option<SceneGraph>, chunk: Chunk) -> Decoded<()> {
+/// Applies the next chunk of a scene's volume: first the graph, and then each patch.
+fn apply_chunk(graph: &mut Option<SceneGraph>, chunk: Chunk) -> Decoded<()> {
     match graph {
-        None if chunk.holds(Content::Graph) => {
-            decode_graph(chunk.payload).map(|full| *graph = Some(full))
-        }
-        Some(graph) if chunk.holds(Content::Patch) => {
-            decode_patch(chunk.payload).map(|patch| patch.apply(graph))
-        }
+        None if chunk.holds(Content::Graph) => *graph = Some(decode_graph(chunk.payload)?),
+        Some(graph) if chunk.holds(Content::Patch) => decode_patch(chunk.payload)?.apply(graph),
         _ => return Err("it does not belong there".into()),
     }
-    .map_err(|cause| cause.to_string())
+    Ok(())
 }
 
 impl StoredScene {
-    /// Returns the volume, and its graph, which is thin.
+    /// Returns the volume, and its graph, which may have blob references.
     pub(crate) fn read(self, volumes: &Arc<Volumes>) -> Result<(Arc<Volume>, SceneGraph)> {
         let (volume, mut graph) = (volumes.existing(Role::Scene, self.volume), None);
         volume.scan(self.tip, |chunk| apply_chunk(&mut graph, chunk))?;
@@ -74,7 +71,7 @@ impl StoredScene {
 }
 
 impl SceneFile {
-    /// `None` if the volume is better written anew.
+    /// Appends the patch that leads to `graph`. `None` if it is better to write a new volume.
     fn patched(&self, graph: &SceneGraph, values: &BlobTable) -> Result<Option<Self>> {
         let Some(mut patch) = Patch::between(&self.graph, graph) else { return Ok(None) };
         let mut blob_writer = BlobWriter::new(values, None);
@@ -95,7 +92,7 @@ impl SceneFile {
     }
 }
 
-/// Makes `graph` durable, unless it is to go into the snapshot.
+/// Makes `graph` durable in a volume, or returns its bytes if it is small enough for the snapshot.
 pub(crate) fn save(
     before: Option<&SceneFile>,
     graph: &SceneGraph,
@@ -106,9 +103,9 @@ pub(crate) fn save(
         return Ok(SavedScene::File(file));
     }
     let mut blob_writer = BlobWriter::new(values, None);
-    let unresolved = blob_writer.graph(graph, unknown)?;
+    let with_refs = blob_writer.graph(graph, unknown)?;
     blob_writer.flush()?;
-    let bytes = encode_graph(&unresolved);
+    let bytes = encode_graph(&with_refs);
     if bytes.len() as u64 <= INLINE_BYTES.min(values.file_bytes() / 4) {
         return Ok(SavedScene::Inline(bytes));
     }

@@ -8,6 +8,7 @@ use super::stored::{Decoded, decode, decode_start, encode};
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::scene::graph::SceneGraph;
+use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{decode_graph, decode_messages};
 use crate::storage::io::db::{Db, Mode};
 use crate::storage::io::disk::Access;
@@ -37,21 +38,16 @@ pub(crate) fn prepare(
     manifest: &[u8],
 ) -> Result<()> {
     let head = encode(header);
-    let mut items = vec![
-        (HEADER, &*head),
-        (LEDGER, &image.ledger),
-        (WINDOW, &image.window),
-        (MANIFEST, manifest),
-    ];
+    let mut items = vec![(HEADER, &*head), (LEDGER, &image.ledger)];
     items.extend(image.floor.as_deref().map(|floor| (FLOOR, floor)));
-    items.sort_by_key(|(item, _)| *item);
+    items.extend([(WINDOW, &*image.window), (MANIFEST, manifest)]);
     let bytes = Db::image(&folder.path_of(NEW_SNAPSHOT), header.store, &items)?;
     let written = folder.fill(NEW_SNAPSHOT, &folder.replace(NEW_SNAPSHOT)?, &bytes);
     // On a full disk, the journal needs the space more.
     written.inspect_err(|_| drop(folder.remove(NEW_SNAPSHOT)))
 }
 
-/// Makes the prepared snapshot the store's. After a failure, either may be on disk.
+/// Makes the prepared snapshot the store's. After a failure, the old or the new one may be on disk.
 pub(crate) fn publish(folder: &Folder) -> Result<()> {
     folder.rename(NEW_SNAPSHOT, SNAPSHOT)?;
     folder.sync()
@@ -84,7 +80,7 @@ impl SnapshotFile {
     }
 
     pub(crate) fn manifest<T>(&self, load: impl FnOnce(&[u8]) -> Decoded<T>) -> Result<T> {
-        load(&self.db.read(MANIFEST)?).map_err(|cause| self.db.damaged(MANIFEST, cause))
+        self.db.decode(MANIFEST, load)
     }
 
     /// Its state, as it is stored.
@@ -93,20 +89,20 @@ impl SnapshotFile {
         Ok(Image { ledger: self.db.read(LEDGER)?, floor, window: self.db.read(WINDOW)? })
     }
 
-    /// It may be thin.
+    /// The graph may have blob references.
     pub(crate) fn floor(&self) -> Result<SceneGraph> {
-        decode_graph(&self.db.read(FLOOR)?).map_err(|cause| self.db.damaged(FLOOR, cause))
+        self.db.decode(FLOOR, decode_graph)
     }
 
     /// As `saved`, without the window.
     pub(crate) fn ledger(&self) -> Result<Saved> {
-        decode_ledger(&self.db.read(LEDGER)?).map_err(|cause| self.db.damaged(LEDGER, cause))
+        self.db.decode(LEDGER, decode_ledger)
     }
 
-    /// Its window may be thin, and its ledger lacks the ids that are in a volume.
+    /// The window may have blob references, and the ledger lacks the ids that are in a volume.
     pub(crate) fn saved(&self) -> Result<Saved> {
         let (db, mut saved) = (&self.db, self.ledger()?);
-        saved.window = decode_messages(&db.read(WINDOW)?).map_err(|e| db.damaged(WINDOW, e))?;
+        saved.window = db.decode(WINDOW, decode_messages)?;
         let keys = saved.cut.iter().chain(saved.window.iter().map(Message::key));
         if !keys.is_sorted_by(|a, b| a < b) {
             return Err(db.damaged(WINDOW, "its messages are out of order"));
@@ -124,14 +120,11 @@ pub(crate) fn read_format(folder: &Folder, header: &[u8]) -> Result<u32> {
     }
 }
 
-pub(crate) fn check_format(folder: &Folder, found: u32, supported: u32) -> Result<()> {
-    if found > supported {
-        return Err(Error::NewerFormat {
-            path: folder.path().into(),
-            layer: "format",
-            found,
-            supported,
-        });
+/// Refuses a format that only a later release knows.
+pub(crate) fn check_format(folder: &Folder, found: u32) -> Result<()> {
+    if found > FORMAT_VERSION {
+        let path = folder.path().into();
+        return Err(Error::NewerFormat { path, layer: "format", found, supported: FORMAT_VERSION });
     }
     Ok(())
 }

@@ -1,13 +1,14 @@
 //! The stored types that several files share, and the only use of bincode.
 //!
-//! Stored types borrow their strings and bytes, so a claimed length never allocates, and none is
-//! recursive.
+//! Strings and bytes are decoded by borrowing them, so a claimed length never allocates. No stored
+//! type is recursive.
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::collections::sequences::Run;
+use crate::ledger::arrivals::{Age, Reading};
 use crate::ledger::record::Record;
 use crate::limits::MAX_COUNTER;
 use crate::message::ids::{Id, IdSet};
@@ -15,7 +16,7 @@ use crate::message::vector_clock::VectorClock;
 use crate::message::{Message, SortKey};
 use crate::storage::codec::{Packing, decode_messages, decode_messages_on, encode_messages};
 
-/// On failure, what is wrong with the bytes.
+/// The result of decoding. The error says what is wrong with the bytes.
 pub(crate) type Decoded<T> = Result<T, String>;
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -23,60 +24,46 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     bincode::serde::encode_to_vec(value, bincode::config::standard()).unwrap_or_default()
 }
 
-/// Returns how many bytes the value took, too.
-pub(crate) fn decode_start<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<(T, usize)> {
-    bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard())
-        .map_err(|error| format!("it cannot be decoded ({error})"))
+/// Decodes the record at the start of `bytes`, and returns it with the bytes that follow.
+pub(crate) fn decode_start<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<(T, &'a [u8])> {
+    let decoded = bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard());
+    let (value, used) = decoded.map_err(|error| format!("it cannot be decoded ({error})"))?;
+    Ok((value, &bytes[used..]))
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Decoded<T> {
-    let (value, used) = decode_start(bytes)?;
-    ensure(used == bytes.len(), "it has bytes past its end")?;
-    Ok(value)
+    let (value, rest) = decode_start(bytes)?;
+    ensure(rest.is_empty(), "it has bytes past its end").map(|()| value)
 }
 
-/// A record, and the one that may follow it.
+/// Decodes a record, and a second one if any bytes follow.
 pub(crate) fn decode_with_rest<'a, T: Deserialize<'a>, R: Deserialize<'a>>(
     bytes: &'a [u8],
 ) -> Decoded<(T, Option<R>)> {
-    let (value, used) = decode_start(bytes)?;
-    let rest = bytes.get(used..).filter(|rest| !rest.is_empty());
-    Ok((value, rest.map(decode).transpose()?))
-}
-
-/// The next record of `bytes`, unless they have ended. It is taken off them.
-pub(crate) fn decode_next<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Decoded<Option<T>> {
-    let Some((value, used)) = (!bytes.is_empty()).then(|| decode_start(bytes)).transpose()? else {
-        return Ok(None);
-    };
-    *bytes = &bytes[used..];
-    Ok(Some(value))
+    let (value, rest) = decode_start(bytes)?;
+    Ok((value, (!rest.is_empty()).then(|| decode(rest)).transpose()?))
 }
 
 pub(crate) fn ensure(holds: bool, fault: &str) -> Decoded<()> {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
 }
 
+/// Checks the range of a position, a sequence or a count, so that sums of them cannot overflow.
 pub(crate) fn counter(count: u64) -> Decoded<u64> {
     ensure(count <= MAX_COUNTER, "a counter is past 2^53").map(|()| count)
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredKey<'a> {
-    lamport_time: u64,
-    session_id: &'a str,
-    id: &'a str,
-}
-
-impl<'a> From<&'a SortKey> for StoredKey<'a> {
-    fn from(key: &'a SortKey) -> Self {
-        Self { lamport_time: key.lamport_time, session_id: &key.session_id, id: &key.id }
+/// Written out here, so that a change to the type cannot change the stored bytes.
+impl Serialize for SortKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.lamport_time, &*self.session_id, &*self.id).serialize(serializer)
     }
 }
 
-impl From<StoredKey<'_>> for SortKey {
-    fn from(StoredKey { lamport_time, session_id, id }: StoredKey) -> Self {
-        Self { lamport_time, session_id: session_id.into(), id: id.into() }
+impl<'a> Deserialize<'a> for SortKey {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        let (lamport_time, session_id, id) = <(u64, &str, &str)>::deserialize(deserializer)?;
+        Ok(Self { lamport_time, session_id: session_id.into(), id: id.into() })
     }
 }
 
@@ -142,11 +129,8 @@ impl<'a> Bitmaps<'a> {
         let stored = |next: &mut u64, Run { first, last, bits }| {
             Some([first - std::mem::replace(next, last + 1), last - first, bits])
         };
-        Self(
-            ids.prefixes()
-                .map(|(prefix, all)| (prefix, all.runs().scan(0, stored).collect()))
-                .collect(),
-        )
+        let runs = ids.prefixes().map(|(prefix, all)| (prefix, all.runs().scan(0, stored)));
+        Self(runs.map(|(prefix, runs)| (prefix, runs.collect())).collect())
     }
 
     /// Adds them to `ids`.
@@ -166,7 +150,7 @@ impl<'a> Bitmaps<'a> {
     }
 }
 
-/// Positions that follow each other.
+/// A run of consecutive positions.
 #[derive(Serialize, Deserialize)]
 struct PositionRun {
     first: u64,
@@ -175,7 +159,7 @@ struct PositionRun {
 
 /// Records in arrival order.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Block<'a> {
+pub(crate) struct StoredBlock<'a> {
     /// The records' positions. There is one run, unless a prune has left gaps.
     runs: Vec<PositionRun>,
     /// By position.
@@ -184,20 +168,15 @@ pub(crate) struct Block<'a> {
     pub(crate) messages: &'a [u8],
 }
 
-impl<'a> Block<'a> {
+impl<'a> StoredBlock<'a> {
     /// `buffer` receives the encoded messages.
     pub(crate) fn of(records: &'a [Record], packing: Packing, buffer: &'a mut Vec<u8>) -> Self {
         *buffer = encode_messages(records.iter().map(|record| &record.message), packing);
         let runs = records.chunk_by(|a, b| a.position + 1 == b.position);
-        let described =
-            |record: &'a Record| Some((record.position, record.description.as_deref()?));
-        Self {
-            runs: runs
-                .map(|run| PositionRun { first: run[0].position, count: run.len() as u64 })
-                .collect(),
-            descriptions: records.iter().filter_map(described).collect(),
-            messages: buffer,
-        }
+        let runs = runs.map(|run| PositionRun { first: run[0].position, count: run.len() as u64 });
+        let described = |r: &'a Record| Some((r.position, r.description.as_deref()?));
+        let descriptions = records.iter().filter_map(described).collect();
+        Self { runs: runs.collect(), descriptions, messages: buffer }
     }
 
     pub(crate) fn shifted(mut self, shift: u64) -> Self {
@@ -208,14 +187,13 @@ impl<'a> Block<'a> {
     }
 
     pub(crate) fn load(self) -> Decoded<Vec<Record>> {
-        let messages = decode_messages(self.messages).map_err(|cause| cause.to_string())?;
+        let messages = decode_messages(self.messages)?;
         self.numbered(messages.into_iter().map(Some))
     }
 
-    /// The records that have operations on the nodes that are `wanted`, with only these.
+    /// The records that have operations on the nodes that are `wanted`, with only those operations.
     pub(crate) fn load_on(self, wanted: &dyn Fn(&str) -> bool) -> Decoded<Vec<Record>> {
-        let messages =
-            decode_messages_on(self.messages, wanted).map_err(|cause| cause.to_string())?;
+        let messages = decode_messages_on(self.messages, wanted)?;
         self.numbered(messages.into_iter())
     }
 
@@ -236,5 +214,26 @@ impl<'a> Block<'a> {
         }
         ensure(messages.len() == 0, "it has more messages than positions")?;
         Ok(records)
+    }
+}
+
+/// The machine's clocks at one moment, and the store's age then.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredReading {
+    boot: u64,
+    uptime: u64,
+    wall: u64,
+    certain: u64,
+    between_boots: u64,
+}
+
+impl StoredReading {
+    pub(crate) fn of((Reading { boot, uptime, wall }, age): (Reading, Age)) -> Self {
+        Self { boot, uptime, wall, certain: age.certain, between_boots: age.between_boots }
+    }
+
+    pub(crate) fn load(self) -> (Reading, Age) {
+        let Self { boot, uptime, wall, certain, between_boots } = self;
+        (Reading { boot, uptime, wall }, Age { certain, between_boots })
     }
 }

@@ -1,6 +1,6 @@
 //! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
 
-use super::Sample;
+use super::sample::Sample;
 use crate::ledger::record::Record;
 use crate::message::Ops;
 use crate::scene::patch::Patch;
@@ -58,7 +58,7 @@ fn of_messages(bytes: &[u8]) {
 
 fn of_patch(bytes: &[u8]) {
     let Ok(patch) = decode_patch(bytes) else { return };
-    let old = scene(&made_up()[..2]);
+    let old = scene(&with_refs_and_long_clocks()[..2]);
     let mut new = old.clone();
     patch.apply(&mut new);
     assert!(new.walk().count() <= new.node_count());
@@ -80,8 +80,8 @@ fn of_large_value(bytes: &[u8]) {
     }
 }
 
-/// Thin messages with long clocks, which no input from outside can be.
-pub(super) fn made_up() -> Vec<Message> {
+/// Messages with blob references and long clocks, which no input from outside can have.
+pub(super) fn with_refs_and_long_clocks() -> Vec<Message> {
     let reference = BlobRef { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
     let mesh = Object::from([("mesh", Value::from(reference)), ("n", 1.into())]);
     let ops = [
@@ -107,7 +107,7 @@ pub(super) fn scene(messages: &[Message]) -> SceneGraph {
 }
 
 pub(super) fn samples(messages: &[Message]) -> Vec<Sample> {
-    let (unresolved, mut samples) = (made_up(), Vec::<Sample>::new());
+    let (unresolved, mut samples) = (with_refs_and_long_clocks(), Vec::<Sample>::new());
     for messages in [messages, &unresolved] {
         samples.push((of_messages, encode_messages(messages.iter(), Packing::Plain)));
     }

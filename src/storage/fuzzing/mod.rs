@@ -3,18 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod codec;
+mod sample;
 mod volumes;
 
 pub use self::codec::{store_graph, store_messages};
+pub use self::sample::Sample;
 use super::files::commit::{decode_commit, encode_commit};
 use super::files::ledger::{Saved, decode_ledger, encode_ledger};
 use super::io::row::{Item, Kind, Row};
 use crate::Message;
 use crate::ledger::record::{Commit, Record};
 use crate::order::undo_flags::{UndoFlag, UndoOrder};
-
-/// A decoder, and an input that it takes.
-pub type Sample = (fn(&[u8]), Vec<u8>);
 
 /// Every decoder, each with an input made of `messages`.
 pub fn samples(messages: &[Message]) -> Vec<Sample> {

@@ -1,9 +1,9 @@
-//! Frames, the indexes of history in both formats, and the manifest.
+//! Chunks, the indexes of history in both formats, and the manifest.
 
 use std::ops::Range;
 
-use super::Sample;
-use super::codec::{made_up, scene};
+use super::codec::{scene, with_refs_and_long_clocks};
+use super::sample::Sample;
 use crate::SceneGraph;
 use crate::ledger::record::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
@@ -11,17 +11,17 @@ use crate::storage::blobs::packs::Packs;
 use crate::storage::blobs::writer::Unknown;
 use crate::storage::codec::Packing;
 use crate::storage::files::ledger::Saved;
-use crate::storage::files::stored::{Block, StoredKey, decode, encode};
-use crate::storage::history::index::{BlockEntry, GraphEntry, Moments, SegmentIndex};
-use crate::storage::history::legacy::decode_index;
+use crate::storage::files::stored::{StoredBlock, decode, encode};
+use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
 use crate::storage::history::node_index::NodeIndex;
 use crate::storage::history::part::decode_block;
-use crate::storage::history::summary::{StoredSummary, Summary};
+use crate::storage::history::summary::Summary;
 use crate::storage::history::writer::values_of;
 use crate::storage::io::chunk::{Chunk, ChunkLocation, Content};
 use crate::storage::io::folder::Folder;
 use crate::storage::io::volumes::Volumes;
 use crate::storage::manifest::Manifest;
+use crate::storage::migrations::format1::history::decode_index;
 use crate::{Message, Operation, Value};
 
 fn of_chunk(bytes: &[u8]) {
@@ -32,7 +32,7 @@ fn of_chunk(bytes: &[u8]) {
 
 fn of_block(bytes: &[u8]) {
     let _ = decode_block(bytes).map(|records| Summary::of(&records));
-    let _ = decode::<Block>(bytes).and_then(|block| block.load_on(&|key| key == "k"));
+    let _ = decode::<StoredBlock>(bytes).and_then(|block| block.load_on(&|key| key == "k"));
 }
 
 fn of_index(bytes: &[u8]) {
@@ -54,12 +54,14 @@ fn of_manifest(bytes: &[u8]) {
     if let Ok(archive) = Archive::load(manifest, volumes, FILE_BYTES) {
         let _ = (archive.sizes().total(), archive.base_graph());
         archive.parts.iter().for_each(|part| drop(part.with_folded(1).blocks(|_| true)));
-        made_up().into_iter().for_each(|message| drop(archive.resolver.message(message)));
+        with_refs_and_long_clocks()
+            .into_iter()
+            .for_each(|message| drop(archive.resolver.message(message)));
         decode::<Manifest>(&encode(&archive.manifest())).unwrap();
     }
 }
 
-/// That of a store with every kind of volume.
+/// The manifest of a store with every kind of volume.
 fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
     let mesh = Operation::array_set("scene", "mesh", [Value::bytes([0; 70_000])]);
     let message = Message::new("free", "s", Default::default(), 1, 0.0, [mesh]).unwrap();
@@ -79,16 +81,16 @@ pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
     let chunk = Chunk::new(1, Content::Block, b"payload");
     let (location, key) = (ChunkLocation { span: 24..99, checksum: 1 }, records[0].key());
     let [first, second] = [&records[..1], &records[1..]].map(|part| Summary::of(part).unwrap());
-    let blocks: Vec<(Range<u64>, _)> = vec![(0..9, StoredSummary::of(&second))];
-    let graphs = vec![(9..20_u64, 1_u64, Some(StoredKey::from(key)))];
+    let blocks: Vec<(Range<u64>, _)> = vec![(0..9, second.map_strings(|text| text.as_str()))];
+    let graphs = vec![(9..20_u64, 1_u64, Some(key))];
     let first_index = encode(&(1_u64, 2_u32, blocks, graphs));
 
-    let message = made_up().swap_remove(0);
+    let message = with_refs_and_long_clocks().swap_remove(0);
     let values = values_of(&[Record { position: 1, message, description: None }]);
     let cut = Some(key.clone());
     let graph = GraphEntry { location: location.clone(), position: 1, cut, values: values.clone() };
-    let (nodes, moments) = (Some(location.clone()), Some(Moments::of(&records[1..])));
-    let block = BlockEntry { location: location.clone(), summary: second, nodes, values, moments };
+    let (nodes, times) = (Some(location.clone()), Some(TimeSummary::of(&records[1..])));
+    let block = BlockEntry { location: location.clone(), summary: second, nodes, values, times };
     let before = Some((location, first.bounds));
     let index = SegmentIndex { before, blocks: vec![block], graphs: vec![graph] };
     assert!(decode_index(&first_index).is_ok() && SegmentIndex::decode(&index.encode()).is_ok());
@@ -97,7 +99,7 @@ pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
     node_index.add(9, vec!["k".into()]);
     vec![
         (of_chunk, [&chunk.head(), chunk.payload].concat()),
-        (of_block, encode(&Block::of(records, Packing::Plain, &mut Vec::new()))),
+        (of_block, encode(&StoredBlock::of(records, Packing::Plain, &mut Vec::new()))),
         (of_index, index.encode()),
         (|bytes| drop(decode_index(bytes)), first_index),
         (of_node_index, node_index.encode()),

@@ -1,13 +1,14 @@
 //! A segment's index. A segment is what one checkpoint adds to a part: blocks and graphs, and then
-//! this, which says enough about each to leave most unread.
+//! this index, which says enough about each that most need not be read.
 
 use serde::{Deserialize, Serialize};
 
-use super::summary::{Bounds, StoredBounds, StoredSummary, Summary};
+use super::summary::{Bounds, Summary};
+use crate::collections::Str;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::storage::blobs::spans::Spans;
-use crate::storage::files::stored::{Decoded, StoredKey, decode_with_rest, encode, ensure};
+use crate::storage::files::stored::{Decoded, decode_with_rest, encode, ensure};
 use crate::storage::io::chunk::ChunkLocation;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{Stamps, Writer};
@@ -16,38 +17,38 @@ use crate::time::stamps::{Stamps, Writer};
 pub(crate) struct BlockEntry {
     pub(crate) location: ChunkLocation,
     pub(crate) summary: Summary,
-    /// The frame that lists the keys that its operations name. Format 1 has none.
+    /// The chunk that lists the node keys that its operations name. Format 1 has none.
     pub(crate) nodes: Option<ChunkLocation>,
     /// The large values that it refers to.
     pub(crate) values: Spans,
     /// Formats 1 and 2 have none.
-    pub(crate) moments: Option<Moments>,
+    pub(crate) times: Option<TimeSummary>,
 }
 
-/// What a search by time or by mark needs to know of a block.
+/// What a search by time or by a user's mark needs to know of a block.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Moments {
+pub(crate) struct TimeSummary {
     pub(crate) stamps: Stamps,
     /// The hashes of its marks' labels, sorted.
     pub(crate) labels: Vec<u32>,
 }
 
-/// Each block's follows the index. It has a writer for each of the block's sessions.
-type StoredMoments = Option<(bool, Vec<Writer>, Vec<u32>)>;
+/// One of these for each block follows the index. It has a writer for each of the block's sessions.
+type StoredTimeSummary = Option<(bool, Vec<Writer>, Vec<u32>)>;
 
-impl Moments {
+impl TimeSummary {
     pub(crate) fn of(records: &[Record]) -> Self {
         Self { stamps: Stamps::of(records), labels: label_hashes(records) }
     }
 
-    fn stored(own: Option<&Self>) -> StoredMoments {
+    fn stored(own: Option<&Self>) -> StoredTimeSummary {
         own.map(|Self { stamps, labels }| {
             let writers = stamps.writers.iter().map(|(_, writer)| writer.clone());
             (stamps.is_ordered, writers.collect(), labels.clone())
         })
     }
 
-    fn load(stored: StoredMoments, summary: &Summary) -> Decoded<Option<Self>> {
+    fn load(stored: StoredTimeSummary, summary: &Summary) -> Decoded<Option<Self>> {
         let Some((is_ordered, writers, labels)) = stored else { return Ok(None) };
         ensure(writers.len() == summary.sessions.len(), "its stamps are of other sessions")?;
         let writers = summary.sessions.iter().cloned().zip(writers).collect();
@@ -56,7 +57,7 @@ impl Moments {
 }
 
 /// An archived graph: the fold of those of the first `position` entries that sort up to `cut`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GraphEntry {
     pub(crate) location: ChunkLocation,
     pub(crate) position: u64,
@@ -67,8 +68,8 @@ pub(crate) struct GraphEntry {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SegmentIndex {
-    /// The index of the segment before, and the outline of the part up to there. If that index is
-    /// damaged, the outline says what is lost with it.
+    /// The previous segment's index, and the bounds of the part up to there. If that index is
+    /// damaged, the bounds say what is lost with it.
     pub(crate) before: Option<(ChunkLocation, Bounds)>,
     pub(crate) blocks: Vec<BlockEntry>,
     pub(crate) graphs: Vec<GraphEntry>,
@@ -76,60 +77,44 @@ pub(crate) struct SegmentIndex {
 
 #[derive(Serialize, Deserialize)]
 struct StoredIndex<'a> {
+    before: Option<(ChunkLocation, Bounds)>,
     #[serde(borrow)]
-    before: Option<(ChunkLocation, StoredBounds<'a>)>,
-    blocks: Vec<(ChunkLocation, StoredSummary<'a>, Option<ChunkLocation>, Spans)>,
-    graphs: Vec<(ChunkLocation, u64, Option<StoredKey<'a>>, Spans)>,
+    blocks: Vec<(ChunkLocation, Summary<&'a str>, Option<ChunkLocation>, Spans)>,
+    graphs: Vec<GraphEntry>,
 }
 
 impl SegmentIndex {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let blocks =
-            self.blocks.iter().map(|BlockEntry { location, summary, nodes, values, .. }| {
-                (location.clone(), StoredSummary::of(summary), nodes.clone(), values.clone())
-            });
-        let graphs = self.graphs.iter().map(|GraphEntry { location, position, cut, values }| {
-            (location.clone(), *position, cut.as_ref().map(StoredKey::from), values.clone())
+        let blocks = self.blocks.iter().map(|block| {
+            let summary = block.summary.map_strings(Str::as_str);
+            (block.location.clone(), summary, block.nodes.clone(), block.values.clone())
         });
-        let index = StoredIndex {
-            before: self
-                .before
-                .as_ref()
-                .map(|(location, all)| (location.clone(), StoredBounds::of(all))),
-            blocks: blocks.collect(),
-            graphs: graphs.collect(),
-        };
-        let moments = self.blocks.iter().map(|block| Moments::stored(block.moments.as_ref()));
-        encode(&(index, Vec::from_iter(moments)))
+        let (before, graphs) = (self.before.clone(), self.graphs.clone());
+        let index = StoredIndex { before, blocks: blocks.collect(), graphs };
+        let times = self.blocks.iter().map(|block| TimeSummary::stored(block.times.as_ref()));
+        encode(&(index, Vec::from_iter(times)))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
-        let (StoredIndex { before, blocks, graphs }, moments): (_, Option<Vec<StoredMoments>>) =
+        let (StoredIndex { before, blocks, graphs }, times): (_, Option<Vec<StoredTimeSummary>>) =
             decode_with_rest(bytes)?;
-        ensure(moments.as_ref().is_none_or(|all| all.len() == blocks.len()), "it lacks stamps")?;
-        let mut moments = moments.into_iter().flatten();
-        let before =
-            before.map(|(location, bounds)| bounds.load().map(|bounds| (location, bounds)));
+        ensure(times.as_ref().is_none_or(|all| all.len() == blocks.len()), "it lacks stamps")?;
+        let mut times = times.into_iter().flatten();
+        let before = before.map(|(at, bounds)| bounds.checked().map(|bounds| (at, bounds)));
         let blocks = blocks.into_iter().map(|(location, summary, nodes, values)| {
             let summary = summary.load()?;
-            let moments = Moments::load(moments.next().flatten(), &summary)?;
-            Ok(BlockEntry { location, summary, nodes, values, moments })
+            let times = TimeSummary::load(times.next().flatten(), &summary)?;
+            Ok(BlockEntry { location, summary, nodes, values, times })
         });
-        let graphs = graphs.into_iter().map(|(location, position, cut, values)| GraphEntry {
-            location,
-            position,
-            cut: cut.map(Into::into),
-            values,
-        });
-        let (before, blocks) = (before.transpose()?, blocks.collect::<Decoded<Vec<_>>>()?);
-        let index = Self { before, blocks, graphs: graphs.collect() };
-        let of_bounds = index.blocks.iter().map(|block| &block.summary.bounds);
-        check_order(index.before.iter().map(|(_, bounds)| bounds).chain(of_bounds))?;
+        let index =
+            Self { before: before.transpose()?, blocks: blocks.collect::<Decoded<_>>()?, graphs };
+        let bounds = index.blocks.iter().map(|block| &block.summary.bounds);
+        check_order(index.before.iter().map(|(_, bounds)| bounds).chain(bounds))?;
         Ok(index)
     }
 }
 
-pub(crate) fn check_order<'a>(of_bounds: impl Iterator<Item = &'a Bounds>) -> Decoded<()> {
-    let ascend = of_bounds.is_sorted_by(|a, b| a.positions.end() < b.positions.start());
+pub(crate) fn check_order<'a>(bounds: impl Iterator<Item = &'a Bounds>) -> Decoded<()> {
+    let ascend = bounds.is_sorted_by(|a, b| a.positions.end() < b.positions.start());
     ensure(ascend, "its positions are out of order")
 }

@@ -1,4 +1,4 @@
-//! A full part's directory: which of its blocks touch each node. With it, reading a node that is
+//! A full part's node index: which of its blocks touch each node. With it, reading a node that is
 //! seldom written costs nothing for the other blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,14 +10,15 @@ use crate::collections::Str;
 use crate::storage::codec::{encode_names, visit_names};
 use crate::storage::files::stored::{Decoded, decode, encode, ensure};
 
-/// A node in more blocks than this may be in any. Reading those costs more than every block's list.
+/// A node in more blocks than this is listed with none, which means that it may be in any. Reading
+/// so many blocks costs more than reading every block's own list of nodes.
 const MOST_BLOCKS: usize = 32;
 
 #[derive(Default, PartialEq)]
 pub(crate) struct NodeIndex {
     /// Each block's first position.
     firsts: Vec<u64>,
-    /// Indexes into those. A node that is in too many has none.
+    /// For each node, indexes into `firsts`. A node that is in too many blocks has none.
     nodes: foldhash::HashMap<Str, SmallVec<[u32; 4]>>,
 }
 
@@ -32,7 +33,7 @@ struct StoredNodeIndex<'a> {
     blocks: Vec<u32>,
 }
 
-/// Shows `visit` each node with its blocks, and returns the blocks' first positions.
+/// Calls `visit` with each node and its blocks, and returns the blocks' first positions.
 fn read(bytes: &[u8], mut visit: impl FnMut(&str, &[u32])) -> Decoded<Vec<u64>> {
     let StoredNodeIndex { firsts, names, counts, blocks } = decode(bytes)?;
     let (mut counts, mut rest, mut fits) = (counts.iter(), &blocks[..], true);
@@ -40,7 +41,7 @@ fn read(bytes: &[u8], mut visit: impl FnMut(&str, &[u32])) -> Decoded<Vec<u64>> 
         Some(own) => visit(name, own),
         None => fits = false,
     };
-    visit_names(names, each).map_err(|cause| cause.to_string())?;
+    visit_names(names, each)?;
     let are_known = blocks.iter().all(|block| (*block as usize) < firsts.len());
     ensure(fits && are_known && counts.len() + rest.len() == 0, "its lists do not agree")?;
     Ok(firsts)
@@ -77,7 +78,8 @@ impl NodeIndex {
         Ok(Self { firsts, nodes })
     }
 
-    /// The first positions of the blocks that touch a node that is `wanted`. `None` if any may.
+    /// The first positions of the blocks that touch a node that is `wanted`. `None` if any block
+    /// may.
     pub(crate) fn find(
         bytes: &[u8],
         wanted: impl Fn(&str) -> bool,

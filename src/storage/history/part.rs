@@ -1,35 +1,39 @@
-//! One file of history, and reading its blocks and graphs. All that comes from here may be thin.
+//! A part: one file of history, and reading its blocks and graphs. What is read here may have blob
+//! references.
+//!
+//! Damage to a segment's index also hides the earlier segments of its part, since each index leads
+//! to the one before.
 
-use crate::storage::blobs::unresolved::Unresolved;
+use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 use super::index::{BlockEntry, GraphEntry, SegmentIndex};
-use super::legacy::LegacyHistory;
 use super::node_index::NodeIndex;
-use super::summary::{Bounds, StoredBounds};
+use super::summary::Bounds;
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::Record;
 use crate::platform::locks::Mutex;
 use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::spans::Spans;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::codec::{decode_graph, decode_names, visit_names};
-use crate::storage::files::stored::{
-    Block as StoredBlock, Decoded, counter, decode, encode, ensure,
-};
+use crate::storage::files::stored::{Decoded, StoredBlock, counter, decode, encode, ensure};
+use crate::storage::get_or_try_init;
 use crate::storage::io::chunk::{ChunkLocation, Content};
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{Tip, Volume};
 use crate::storage::io::volumes::Volumes;
+use crate::storage::migrations::format1::history::LegacyHistory;
 use crate::time::stamps::Stamps;
 
 /// Where a segment is.
 #[derive(Clone)]
 enum Source {
     Volume(Arc<Volume>),
-    /// With the segment's number.
+    /// In `history.redb`, under this segment number.
     Legacy(Arc<LegacyHistory>, u64),
 }
 
@@ -37,7 +41,8 @@ enum Source {
 pub(crate) struct Stored<T> {
     source: Source,
     entry: T,
-    /// Those of a block whose index has none, once they have been read.
+    /// For a block of an older format, whose index has no stamps: those that were worked out from
+    /// its entries.
     stamps: OnceLock<Stamps>,
 }
 
@@ -64,22 +69,17 @@ impl<E> Stored<E> {
         }
     }
 
-    fn read<T>(
+    fn read<T, Cause: Display>(
         &self,
         location: &ChunkLocation,
         content: Content,
-        decode: impl FnOnce(&[u8]) -> Decoded<T>,
+        decode: impl FnOnce(&[u8]) -> Result<T, Cause>,
     ) -> Result<T> {
         match &self.source {
             Source::Volume(volume) => volume.read(location, content, decode),
-            Source::Legacy(legacy, segment) => decode(&legacy.bytes(*segment, location)?)
-                .map_err(|cause| legacy.volume.damaged(format_args!("segment {segment}"), cause)),
+            Source::Legacy(legacy, segment) => legacy.read(*segment, location, decode),
         }
     }
-}
-
-fn remember(cell: &OnceLock<Stamps>, read: impl FnOnce() -> Result<Stamps>) -> Result<&Stamps> {
-    cell.get().map_or_else(|| read().map(|stamps| cell.get_or_init(|| stamps)), Ok)
 }
 
 pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
@@ -87,63 +87,62 @@ pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
 }
 
 impl Block {
+    fn read_block<T>(&self, load: impl FnOnce(StoredBlock) -> Decoded<T>) -> Result<T> {
+        self.read(&self.location, Content::Block, |bytes| load(decode(bytes)?))
+    }
+
     pub(crate) fn bounds(&self) -> &Bounds {
         &self.summary.bounds
     }
 
-    /// Folded entries may be among them.
+    /// Its entries, including any that are folded.
     pub(crate) fn records(&self) -> Result<Vec<Record>> {
-        self.read(&self.location, Content::Block, decode_block)
+        self.read_block(|block| block.load())
     }
 
-    /// Folded entries count. A block of an older format is read for this, once.
+    /// The summary of its timestamps, folded entries included. A block of an older format is read
+    /// once to work that out.
     pub(crate) fn stamps(&self) -> Result<&Stamps> {
-        match &self.moments {
-            Some(moments) => Ok(&moments.stamps),
-            None => remember(&self.stamps, || Ok(Stamps::of(&self.records()?))),
+        match &self.times {
+            Some(times) => Ok(&times.stamps),
+            None => get_or_try_init(&self.stamps, || Ok(Stamps::of(&self.records()?))),
         }
     }
 
     /// False only if no label of its marks has this hash.
     pub(crate) fn may_have_label(&self, hash: u32) -> bool {
-        self.moments.as_ref().is_none_or(|moments| moments.labels.binary_search(&hash).is_ok())
+        self.times.as_ref().is_none_or(|times| times.labels.binary_search(&hash).is_ok())
     }
 
-    /// Those of its entries that have operations on the nodes that are `wanted`, with only these.
+    /// Its entries that have operations on the nodes that are `wanted`, with only those operations.
     pub(crate) fn records_on(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Record>> {
-        self.read(&self.location, Content::Block, |bytes| {
-            decode::<StoredBlock>(bytes)?.load_on(wanted)
-        })
+        self.read_block(|block| block.load_on(wanted))
     }
 
     /// Its messages as they are encoded, folded ones too.
     #[cfg(feature = "sync")]
     pub(crate) fn messages(&self) -> Result<Vec<u8>> {
-        self.read(&self.location, Content::Block, |bytes| {
-            Ok(decode::<StoredBlock>(bytes)?.messages.to_vec())
-        })
+        self.read_block(|block| Ok(block.messages.to_vec()))
     }
 
     /// Its stored bytes, with `shift` added to each position.
     pub(super) fn shifted(&self, shift: u64) -> Result<Vec<u8>> {
-        let shifted = |bytes: &[u8]| Ok(encode(&decode::<StoredBlock>(bytes)?.shifted(shift)));
-        self.read(&self.location, Content::Block, shifted)
+        self.read_block(|block| Ok(encode(&block.shifted(shift))))
     }
 
     /// The keys that its operations name, sorted, if they were recorded.
     pub(crate) fn node_keys(&self) -> Result<Option<Vec<Str>>> {
-        let decode = |bytes: &[u8]| decode_names(bytes).map_err(|cause| cause.to_string());
-        self.nodes.as_ref().map(|location| self.read(location, Content::Nodes, decode)).transpose()
+        self.nodes.as_ref().map(|at| self.read(at, Content::Nodes, decode_names)).transpose()
     }
 
     /// False only if its operations name no node that is `wanted`.
     pub(crate) fn may_touch(&self, wanted: impl Fn(&str) -> bool) -> Result<bool> {
         let Some(location) = &self.nodes else { return Ok(true) };
+        let mut touches = false;
         self.read(location, Content::Nodes, |bytes| {
-            let mut touches = false;
-            visit_names(bytes, |key| touches |= wanted(key)).map_err(|cause| cause.to_string())?;
-            Ok(touches)
-        })
+            visit_names(bytes, |key| touches |= wanted(key))
+        })?;
+        Ok(touches)
     }
 
     pub(crate) fn damaged(&self, cause: &str) -> Error {
@@ -154,20 +153,18 @@ impl Block {
 
 impl Graph {
     pub(crate) fn graph(&self) -> Result<Unresolved<SceneGraph>> {
-        self.read(&self.location, Content::Graph, |bytes| {
-            decode_graph(bytes).map(Unresolved::new).map_err(|e| e.to_string())
-        })
+        self.read(&self.location, Content::Graph, decode_graph).map(Unresolved::new)
     }
 
     pub(crate) fn encoded(&self) -> Result<Vec<u8>> {
-        self.read(&self.location, Content::Graph, |bytes| Ok(bytes.to_vec()))
+        self.read(&self.location, Content::Graph, |bytes| Decoded::Ok(bytes.to_vec()))
     }
 }
 
-/// A part's blocks and graphs, each by position.
+/// A part's blocks and graphs, each ordered by position.
 #[derive(Clone, Default)]
 pub(crate) struct Index {
-    /// What comes before them, if a damaged index hides that.
+    /// If a damaged index hides the earlier segments: their bounds, and the error.
     pub(crate) lost: Option<(Bounds, Error)>,
     pub(crate) blocks: imbl::Vector<Arc<Block>>,
     pub(crate) graphs: imbl::Vector<Arc<Graph>>,
@@ -183,25 +180,25 @@ impl Index {
 
 /// How much of a part's volume counts.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct End {
+pub(crate) struct PartEnd {
     pub(crate) tip: Tip,
-    /// The last segment's.
+    /// The last segment's index.
     pub(crate) index: ChunkLocation,
     pub(super) segments: u64,
-    /// Of all its blocks. A part gets one as it becomes full.
+    /// A part gets a node index, which covers all its blocks, when it becomes full.
     pub(super) node_index: Option<ChunkLocation>,
 }
 
 #[derive(Clone)]
-pub(crate) enum File {
-    Volume(Arc<Volume>, End),
+pub(crate) enum PartFile {
+    Volume(Arc<Volume>, PartEnd),
     Legacy(Arc<LegacyHistory>),
 }
 
-/// It never changes: adding to it gives another.
+/// A part as of one moment. It is immutable, so adding to the file gives a new `Part`.
 #[derive(Clone)]
 pub(crate) struct Part {
-    pub(crate) file: File,
+    pub(crate) file: PartFile,
     /// Its count of entries leaves out the folded ones.
     pub(crate) bounds: Bounds,
     /// How many entries it still holds that are folded.
@@ -213,17 +210,16 @@ pub(crate) struct Part {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StoredPart<'a> {
+pub(crate) struct StoredPart {
     /// `None` for `history.redb`.
-    pub(crate) volume: Option<(u64, End)>,
-    #[serde(borrow)]
-    pub(crate) bounds: StoredBounds<'a>,
+    pub(crate) volume: Option<(u64, PartEnd)>,
+    pub(crate) bounds: Bounds,
     pub(crate) folded: u64,
     values: Spans,
 }
 
 impl Part {
-    pub(crate) fn new(file: File, bounds: Bounds) -> Self {
+    pub(crate) fn new(file: PartFile, bounds: Bounds) -> Self {
         let (folded, values, index, stamps) = Default::default();
         Self { file, bounds, folded, values, index, stamps }
     }
@@ -234,33 +230,34 @@ impl Part {
         legacy: Option<&Arc<LegacyHistory>>,
     ) -> Decoded<Self> {
         let file = match stored.volume {
-            Some((number, end)) => File::Volume(volumes.existing(Role::History, number), end),
-            None => File::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
+            Some((number, end)) => PartFile::Volume(volumes.existing(Role::History, number), end),
+            None => PartFile::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
         };
         let (folded, values) = (counter(stored.folded)?, stored.values);
-        Ok(Self { folded, values, ..Self::new(file, stored.bounds.load()?) })
+        Ok(Self { folded, values, ..Self::new(file, stored.bounds.checked()?) })
     }
 
-    pub(crate) fn stored(&self) -> StoredPart<'_> {
+    pub(crate) fn stored(&self) -> StoredPart {
         let volume = match &self.file {
-            File::Volume(volume, end) => Some((volume.name.number, end.clone())),
-            File::Legacy(_) => None,
+            PartFile::Volume(volume, end) => Some((volume.name.number, end.clone())),
+            PartFile::Legacy(_) => None,
         };
-        let (bounds, values) = (StoredBounds::of(&self.bounds), self.values.clone());
+        let (bounds, values) = (self.bounds.clone(), self.values.clone());
         StoredPart { volume, bounds, folded: self.folded, values }
     }
 
-    /// `before`, if any, with one more segment, which has a block and ends at `end`.
+    /// The part `before`, or a new one, with one more segment that ends at `end`. `None` if it
+    /// would have no block.
     pub(super) fn extended(
         before: Option<&Self>,
         volume: Arc<Volume>,
-        end: End,
+        end: PartEnd,
         segment: SegmentIndex,
     ) -> Option<Self> {
-        let of_bounds = segment.blocks.iter().map(|block| &block.summary.bounds);
-        let of_bounds = before.map(|part| &part.bounds).into_iter().chain(of_bounds);
-        let bounds = of_bounds.cloned().reduce(|all, next| all.joined(&next))?;
-        let mut part = Self::new(File::Volume(volume.clone(), end), bounds);
+        let bounds = segment.blocks.iter().map(|block| &block.summary.bounds);
+        let bounds = before.map(|part| &part.bounds).into_iter().chain(bounds);
+        let bounds = bounds.cloned().reduce(|all, next| all.joined(&next))?;
+        let mut part = Self::new(PartFile::Volume(volume.clone(), end), bounds);
         if let Some(before) = before {
             (part.folded, part.values) = (before.folded, before.values.clone());
         }
@@ -275,7 +272,7 @@ impl Part {
         Some(part)
     }
 
-    /// The same file, of whose entries `count` more are folded.
+    /// The same part, with `count` more of its entries folded.
     pub(crate) fn with_folded(&self, count: u64) -> Self {
         let mut part = Self { folded: self.folded + count, ..self.clone() };
         part.bounds.entries = part.bounds.entries.saturating_sub(count);
@@ -284,19 +281,20 @@ impl Part {
 
     /// `None` for `history.redb`.
     pub(crate) fn len(&self) -> Option<u64> {
-        if let File::Volume(_, end) = &self.file { Some(end.tip.len) } else { None }
+        if let PartFile::Volume(_, end) = &self.file { Some(end.tip.len) } else { None }
     }
 
     pub(crate) fn volume(&self) -> &Arc<Volume> {
         match &self.file {
-            File::Volume(volume, _) => volume,
-            File::Legacy(legacy) => &legacy.volume,
+            PartFile::Volume(volume, _) => volume,
+            PartFile::Legacy(legacy) => &legacy.volume,
         }
     }
 
     /// Whether reading from it would start with a check of the whole file.
     pub(crate) fn is_slow_to_open(&self) -> bool {
-        matches!(self.file, File::Legacy(_)) && self.index.try_lock().is_none_or(|i| i.is_none())
+        matches!(self.file, PartFile::Legacy(_))
+            && self.index.try_lock().is_none_or(|i| i.is_none())
     }
 
     pub(crate) fn index(&self) -> Result<Index> {
@@ -306,12 +304,12 @@ impl Part {
         }
         let mut index = Index::default();
         match &self.file {
-            File::Legacy(legacy) => {
+            PartFile::Legacy(legacy) => {
                 for (number, segment) in (0..).zip(legacy.segments()?) {
                     index.add(&Source::Legacy(legacy.clone(), number), segment);
                 }
             }
-            File::Volume(volume, end) => {
+            PartFile::Volume(volume, end) => {
                 let (mut next, mut segments) =
                     (Some((end.index.clone(), self.bounds.clone())), Vec::new());
                 while let Some((location, bounds)) = next.take() {
@@ -324,7 +322,7 @@ impl Part {
                 segments.into_iter().rev().for_each(|segment| index.add(&source, segment));
             }
         }
-        // A missing file may be put back.
+        // Damage is not cached, since the user may put a missing file back.
         if index.lost.is_none() {
             *loaded = Some(index.clone());
         }
@@ -333,35 +331,36 @@ impl Part {
 
     /// Whether an earlier format wrote some of its blocks, without a summary of their stamps.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.blocks(|_| true).iter().flatten().any(|block| block.moments.is_none())
+        self.blocks(|_| true).iter().flatten().any(|block| block.times.is_none())
     }
 
-    /// Those of all its blocks, joined once.
+    /// The summary of all its blocks' timestamps, which is worked out once.
     pub(crate) fn stamps(&self) -> Result<&Stamps> {
-        remember(&self.stamps, || {
+        get_or_try_init(&self.stamps, || {
             let blocks = self.blocks(|_| true).into_iter().collect::<Result<Vec<_>>>()?;
             let each = blocks.iter().map(|block| block.stamps()).collect::<Result<Vec<_>>>()?;
             Ok(Stamps::joined(each))
         })
     }
 
-    /// Gives `decode` its directory, if it has one.
+    /// Reads its node index, if it has one.
     pub(crate) fn read_node_index<T>(
         &self,
         decode: impl FnOnce(&[u8]) -> Decoded<T>,
     ) -> Result<Option<T>> {
-        let File::Volume(volume, End { node_index: Some(location), .. }) = &self.file else {
+        let PartFile::Volume(volume, PartEnd { node_index: Some(location), .. }) = &self.file
+        else {
             return Ok(None);
         };
         volume.read(location, Content::NodeIndex, decode).map(Some)
     }
 
-    /// The directory that its blocks' lists of nodes give. Its index does not stay in memory for this.
+    /// Builds a node index from its blocks' lists of nodes, without caching the part's own index.
     pub(crate) fn build_node_index(&self) -> Result<NodeIndex> {
         let index = self.index.try_lock().and_then(|index| index.clone());
         let mut node_index = NodeIndex::default();
-        for block in (Self { index: Arc::new(Mutex::new(index)), ..self.clone() }).blocks(|_| true)
-        {
+        let uncached = Self { index: Arc::new(Mutex::new(index)), ..self.clone() };
+        for block in uncached.blocks(|_| true) {
             let block = block?;
             let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
             node_index.add(*block.bounds().positions.start(), keys);
@@ -369,7 +368,8 @@ impl Part {
         Ok(node_index)
     }
 
-    /// The blocks that `wanted` accepts, after an error if it may accept some that are hidden.
+    /// The blocks that `wanted` accepts. An error comes first if damage hides some that it might
+    /// accept.
     pub(crate) fn blocks(&self, wanted: impl Fn(&Bounds) -> bool) -> Vec<Result<Arc<Block>>> {
         match wanted(&self.bounds).then(|| self.index()) {
             None => Vec::new(),

@@ -1,4 +1,4 @@
-//! What is known of a run of entries without reading them.
+//! What an index knows about a run of entries without reading them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -9,10 +9,10 @@ use crate::collections::Str;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::message::ids::{Id, IdSet};
-use crate::storage::files::stored::{Decoded, StoredKey, counter, ensure};
+use crate::storage::files::stored::{Decoded, counter, ensure};
 
 /// The bounds of a block or of a whole part. They may be too wide, but never too narrow.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bounds {
     pub(crate) entries: u64,
     pub(crate) positions: RangeInclusive<u64>,
@@ -21,7 +21,14 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    /// This, followed by `next`.
+    /// Bounds that were decoded must pass this before they are used.
+    pub(crate) fn checked(self) -> Decoded<Self> {
+        let (first, last) = self.positions.clone().into_inner();
+        ensure((1..=counter(last)?).contains(&first), "it has no positions")?;
+        counter(self.entries).map(|_| self)
+    }
+
+    /// The bounds of these entries followed by those of `next`.
     pub(crate) fn joined(&self, next: &Self) -> Self {
         let least = self.keys.start().min(next.keys.start());
         Self {
@@ -36,7 +43,7 @@ impl Bounds {
         self.positions.start().max(positions.start()) <= self.positions.end().min(positions.end())
     }
 
-    pub(crate) fn bounds(&self, inner: &Self) -> bool {
+    pub(crate) fn contains(&self, inner: &Self) -> bool {
         let (outer, keys) = (&self.positions, &self.keys);
         [inner.positions.start(), inner.positions.end()].iter().all(|at| outer.contains(at))
             && [inner.keys.start(), inner.keys.end()].iter().all(|key| keys.contains(key))
@@ -44,14 +51,14 @@ impl Bounds {
     }
 }
 
-/// What a block holds.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Summary {
+/// What a block holds. It is stored as a `Summary<&str>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Summary<S = Str> {
     pub(crate) bounds: Bounds,
     /// Sorted.
-    pub(crate) sessions: Vec<Str>,
+    pub(crate) sessions: Vec<S>,
     /// One for each prefix of a numbered id.
-    sequences: Vec<Sequences<Str>>,
+    sequences: Vec<Sequences<S>>,
     has_free_ids: bool,
 }
 
@@ -63,9 +70,27 @@ struct Sequences<S> {
     greatest: u64,
 }
 
-impl<S> Sequences<S> {
-    fn with_prefix<T>(&self, prefix: T) -> Sequences<T> {
-        Sequences { prefix, least: self.least, greatest: self.greatest }
+impl<S> Summary<S> {
+    /// The same summary, with another type for its strings.
+    pub(crate) fn map_strings<'a, T>(&'a self, convert: impl Fn(&'a S) -> T) -> Summary<T> {
+        let convert_run = |Sequences { prefix, least, greatest }: &'a Sequences<S>| Sequences {
+            prefix: convert(prefix),
+            least: *least,
+            greatest: *greatest,
+        };
+        Summary {
+            bounds: self.bounds.clone(),
+            sessions: self.sessions.iter().map(&convert).collect(),
+            sequences: self.sequences.iter().map(convert_run).collect(),
+            has_free_ids: self.has_free_ids,
+        }
+    }
+}
+
+impl Summary<&str> {
+    pub(crate) fn load(mut self) -> Decoded<Summary> {
+        self.bounds = self.bounds.checked()?;
+        Ok(self.map_strings(Str::new))
     }
 }
 
@@ -75,7 +100,7 @@ impl Summary {
         let (mut sessions, mut sequences) = (BTreeSet::new(), BTreeMap::new());
         let mut has_free_ids = false;
         for run in records.chunk_by(|a, b| a.key().session_id == b.key().session_id) {
-            sessions.insert(&run[0].key().session_id);
+            sessions.insert(run[0].key().session_id.as_str());
         }
         for record in records {
             if let Id::Numbered(prefix, sequence) = record.message.parsed_id() {
@@ -94,15 +119,12 @@ impl Summary {
             keys: keys().min()?.clone()..=keys().max()?.clone(),
             latest_timestamp: records.iter().map(|r| r.message.timestamp()).reduce(f64::max)?,
         };
-        Some(Self {
-            bounds,
-            sessions: sessions.into_iter().cloned().collect(),
-            sequences: sequences.values().map(|s| s.with_prefix(s.prefix.into())).collect(),
-            has_free_ids,
-        })
+        let (sessions, sequences) = (Vec::from_iter(sessions), sequences.into_values().collect());
+        Some(Summary { bounds, sessions, sequences, has_free_ids }.map_strings(Str::new))
     }
 
-    /// The block's ids, each run as a prefix with its first and last number, if this tells them all.
+    /// The block's ids as runs, each a prefix with its first and last number. `None` if the summary
+    /// does not determine them exactly.
     pub(crate) fn id_runs(&self) -> Option<Vec<(&str, u64, u64)>> {
         let runs = Vec::from_iter(self.sequences.iter().map(|s| (&*s.prefix, s.least, s.greatest)));
         let add = |sum: u64, (_, first, last): &(&str, u64, u64)| {
@@ -122,69 +144,5 @@ impl Summary {
     pub(crate) fn is_within(&self, ids: &IdSet) -> bool {
         !self.has_free_ids
             && self.sequences.iter().all(|s| ids.covers(&s.prefix, s.least, s.greatest))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredBounds<'a> {
-    entries: u64,
-    first_position: u64,
-    last_position: u64,
-    #[serde(borrow)]
-    least_key: StoredKey<'a>,
-    greatest_key: StoredKey<'a>,
-    latest_timestamp: f64,
-}
-
-impl<'a> StoredBounds<'a> {
-    pub(crate) fn of(bounds: &'a Bounds) -> Self {
-        Self {
-            entries: bounds.entries,
-            first_position: *bounds.positions.start(),
-            last_position: *bounds.positions.end(),
-            least_key: bounds.keys.start().into(),
-            greatest_key: bounds.keys.end().into(),
-            latest_timestamp: bounds.latest_timestamp,
-        }
-    }
-
-    pub(crate) fn load(self) -> Decoded<Bounds> {
-        let positions = self.first_position..=counter(self.last_position)?;
-        ensure((1..=self.last_position).contains(&self.first_position), "it has no positions")?;
-        Ok(Bounds {
-            entries: counter(self.entries)?,
-            positions,
-            keys: self.least_key.into()..=self.greatest_key.into(),
-            latest_timestamp: self.latest_timestamp,
-        })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredSummary<'a> {
-    #[serde(borrow)]
-    bounds: StoredBounds<'a>,
-    sessions: Vec<&'a str>,
-    sequences: Vec<Sequences<&'a str>>,
-    has_free_ids: bool,
-}
-
-impl<'a> StoredSummary<'a> {
-    pub(crate) fn of(summary: &'a Summary) -> Self {
-        Self {
-            bounds: StoredBounds::of(&summary.bounds),
-            sessions: summary.sessions.iter().map(Str::as_str).collect(),
-            sequences: summary.sequences.iter().map(|s| s.with_prefix(s.prefix.as_str())).collect(),
-            has_free_ids: summary.has_free_ids,
-        }
-    }
-
-    pub(crate) fn load(self) -> Decoded<Summary> {
-        Ok(Summary {
-            bounds: self.bounds.load()?,
-            sessions: self.sessions.into_iter().map(Str::new).collect(),
-            sequences: self.sequences.iter().map(|s| s.with_prefix(s.prefix.into())).collect(),
-            has_free_ids: self.has_free_ids,
-        })
     }
 }

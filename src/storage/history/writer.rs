@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::index::{BlockEntry, GraphEntry, Moments, SegmentIndex};
+use super::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
 use super::node_index::NodeIndex;
-use super::part::{End, File, Graph, Part};
+use super::part::{Graph, Part, PartEnd, PartFile};
 use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::ledger::record::Record;
@@ -15,18 +15,19 @@ use crate::storage::blobs::spans::Spans;
 use crate::storage::blobs::table::{BlobResolver, BlobTable};
 use crate::storage::blobs::writer::{BlobWriter, Unknown};
 use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
-use crate::storage::files::stored::{Block, encode};
+use crate::storage::files::stored::{StoredBlock, encode};
 use crate::storage::io::chunk::{ChunkLocation, Content, HEAD};
-use crate::storage::io::names::Role;
+use crate::storage::io::names::{Role, VolumeName};
 use crate::storage::io::volume::Appender;
 
-/// A block ends at this many entries or bytes of thin messages: large enough to compress well, and
-/// small enough to decode for one entry.
+/// A block ends at this many entries, or bytes of messages without their large values. That is
+/// large enough to compress well, and small enough to decode for one entry.
 const BLOCK_ENTRIES: usize = 4096;
 const BLOCK_BYTES: u64 = 2 << 20;
 /// Each segment costs a read when its part is first used.
 const MOST_SEGMENTS: u64 = 2048;
-/// Commits with large values wait for a flush, and the values stay in memory until then.
+/// The writer flushes after this many bytes of large values. Until then they stay in memory, and
+/// commits with large values wait.
 const FLUSH_EVERY: u64 = 8 << 20;
 
 /// A graph as it is stored, with the large values that it refers to.
@@ -42,10 +43,10 @@ impl EncodedGraph {
         unknown: Unknown,
         encode: fn(&SceneGraph) -> Vec<u8>,
     ) -> Result<Self> {
-        let (unresolved, mut values) = (blob_writer.graph(graph, unknown)?, Spans::default());
+        let (with_refs, mut values) = (blob_writer.graph(graph, unknown)?, Spans::default());
         blob_writer.flush()?;
-        unresolved.for_each_ref(&mut |reference| _ = values.add(reference));
-        Ok(Self { bytes: encode(&unresolved), values })
+        with_refs.for_each_ref(&mut |reference| _ = values.add(reference));
+        Ok(Self { bytes: encode(&with_refs), values })
     }
 }
 
@@ -58,6 +59,7 @@ pub(crate) fn node_keys(records: &[Record]) -> Vec<&str> {
     keys
 }
 
+/// The large values that `records` refer to.
 pub(crate) fn values_of(records: &[Record]) -> Spans {
     let mut values = Spans::default();
     records.iter().for_each(|r| r.message.for_each_ref(&mut |at| _ = values.add(at)));
@@ -69,12 +71,12 @@ struct Segment {
     /// The part that it adds to.
     before: Option<Arc<Part>>,
     index: SegmentIndex,
-    /// Each list of nodes. Blocks of poses mostly have the same as the one before, and share it.
+    /// The encoded lists of nodes. Consecutive blocks often have the same list, and then share it.
     nodes: Vec<(Vec<u8>, ChunkLocation)>,
 }
 
 impl Segment {
-    /// Of the whole part. A directory only saves time, so a damaged part does without.
+    /// The node index of the whole part. It only saves time, so a damaged part does without.
     fn node_index(&self) -> Result<Option<NodeIndex>> {
         let mut node_index = match self.before.as_deref().map(Part::build_node_index).transpose() {
             Err(Error::Damaged { .. }) => return Ok(None),
@@ -103,8 +105,8 @@ pub(crate) struct HistoryWriter<'a> {
 }
 
 impl<'a> HistoryWriter<'a> {
-    /// Goes on after `parts`. `source` has the values of what it is given, if that is another
-    /// store's.
+    /// Continues after `parts`. If the entries come from another store, `source` has their large
+    /// values.
     pub(crate) fn new(
         values: &'a BlobTable,
         source: Option<&'a BlobResolver>,
@@ -121,7 +123,7 @@ impl<'a> HistoryWriter<'a> {
         self.bytes += message.size() + record.description.as_deref().map_or(0, str::len) as u64;
         let (position, description) = (record.position, record.description.clone());
         self.records.push(Record { position, message, description });
-        if self.blob_writer.unflushed() >= FLUSH_EVERY {
+        if self.blob_writer.unflushed >= FLUSH_EVERY {
             self.blob_writer.flush()?;
         }
         if self.records.len() >= BLOCK_ENTRIES
@@ -132,11 +134,11 @@ impl<'a> HistoryWriter<'a> {
         Ok(())
     }
 
-    /// Resumes the last part, if that has room and is sound.
+    /// Continues the last part if it has room and is undamaged, or else starts a new one.
     fn begin_segment(&mut self) -> Result<Segment> {
         let (index, nodes) = Default::default();
         if let Some(last) = self.parts.last()
-            && let File::Volume(volume, end) = &last.file
+            && let PartFile::Volume(volume, end) = &last.file
             && end.tip.len < self.values.file_bytes()
             && end.segments < MOST_SEGMENTS
             && let Some(appender) = volume.resume(end.tip)?
@@ -152,7 +154,7 @@ impl<'a> HistoryWriter<'a> {
     fn end_segment(&mut self) -> Result<()> {
         let Some(segment) = self.open.take() else { return Ok(()) };
         let segments = match segment.before.as_deref() {
-            Some(Part { file: File::Volume(_, end), .. }) => end.segments + 1,
+            Some(Part { file: PartFile::Volume(_, end), .. }) => end.segments + 1,
             _ => 1,
         };
         let encoded = segment.index.encode();
@@ -160,11 +162,11 @@ impl<'a> HistoryWriter<'a> {
         let is_full = len >= self.values.file_bytes() || segments >= MOST_SEGMENTS;
         let node_index = if is_full { segment.node_index()? } else { None };
         let Segment { mut appender, before, index, .. } = segment;
-        let node_index = node_index.map(|all| appender.add(Content::NodeIndex, &all.encode()));
-        let (node_index, location) =
-            (node_index.transpose()?, appender.add(Content::Index, &encoded)?);
+        let add = |all: NodeIndex| appender.add(Content::NodeIndex, &all.encode());
+        let node_index = node_index.map(add).transpose()?;
+        let location = appender.add(Content::Index, &encoded)?;
         let (volume, tip) = appender.finish()?;
-        let end = End { tip, index: location, segments, node_index };
+        let end = PartEnd { tip, index: location, segments, node_index };
         self.parts.extend(Part::extended(before.as_deref(), volume, end, index).map(Arc::new));
         Ok(())
     }
@@ -174,9 +176,9 @@ impl<'a> HistoryWriter<'a> {
         self.bytes = 0;
         let Some(summary) = Summary::of(&records) else { return Ok(()) };
         self.blob_writer.flush()?;
-        let bytes = encode(&Block::of(&records, Packing::Compressed, &mut Vec::new()));
-        let (keys, moments) = (encode_names(&node_keys(&records)), Some(Moments::of(&records)));
-        self.add_block(&bytes, summary, keys, values_of(&records), moments)
+        let bytes = encode(&StoredBlock::of(&records, Packing::Compressed, &mut Vec::new()));
+        let (keys, times) = (encode_names(&node_keys(&records)), Some(TimeSummary::of(&records)));
+        self.add_block(&bytes, summary, keys, values_of(&records), times)
     }
 
     fn add_block(
@@ -185,7 +187,7 @@ impl<'a> HistoryWriter<'a> {
         summary: Summary,
         keys: Vec<u8>,
         values: Spans,
-        moments: Option<Moments>,
+        times: Option<TimeSummary>,
     ) -> Result<()> {
         if self.open.as_ref().is_some_and(|open| open.appender.len() >= self.values.file_bytes()) {
             self.end_segment()?;
@@ -198,7 +200,7 @@ impl<'a> HistoryWriter<'a> {
             open.nodes.push((keys, location));
         }
         let nodes = open.nodes.last().map(|(_, location)| location.clone());
-        open.index.blocks.push(BlockEntry { location, summary, nodes, values, moments });
+        open.index.blocks.push(BlockEntry { location, summary, nodes, values, times });
         self.open = Some(open);
         Ok(())
     }
@@ -212,7 +214,7 @@ impl<'a> HistoryWriter<'a> {
         EncodedGraph::of(graph, &mut self.blob_writer, unknown, encode_graph)
     }
 
-    /// A graph only saves time, so it is left out unless a block has come before it.
+    /// A graph only saves time, so it is left out unless the open segment has a block.
     pub(crate) fn add_graph(
         &mut self,
         position: u64,
@@ -230,15 +232,16 @@ impl<'a> HistoryWriter<'a> {
 
     fn copy_graph(&mut self, graph: &Graph) -> Result<()> {
         // Format 1 has its large values inside the graph.
-        let encoded = match graph.volume().name.number {
-            0 => self.encode(&*graph.graph()?, Unknown::Store)?,
+        let encoded = match graph.volume().name {
+            VolumeName::LEGACY => self.encode(&*graph.graph()?, Unknown::Store)?,
             _ if !graph.values.is_empty() => self.encode(&*graph.graph()?, Unknown::Leave)?,
             _ => EncodedGraph { bytes: graph.encoded()?, values: Spans::default() },
         };
         self.add_graph(graph.position, graph.cut.clone(), encoded)
     }
 
-    /// Adds the entries of `part` that `keeps` accepts, and among them the graphs that `holds` does.
+    /// Adds the entries of `part` that `keeps` accepts, and between them the graphs that `holds`
+    /// accepts.
     pub(crate) fn copy(
         &mut self,
         part: &Part,
@@ -266,13 +269,8 @@ impl<'a> HistoryWriter<'a> {
             let (mut summary, positions) = (block.summary.clone(), &block.bounds().positions);
             summary.bounds.positions = positions.start() + shift..=positions.end() + shift;
             let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
-            self.add_block(
-                &block.shifted(shift)?,
-                summary,
-                encode_names(&keys),
-                block.values.clone(),
-                block.moments.clone(),
-            )?;
+            let (values, times) = (block.values.clone(), block.times.clone());
+            self.add_block(&block.shifted(shift)?, summary, encode_names(&keys), values, times)?;
         }
         Ok(())
     }

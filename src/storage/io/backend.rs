@@ -1,4 +1,4 @@
-//! The ways in which redb is given a file.
+//! The two wrappers through which redb gets a file.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -11,19 +11,20 @@ use super::disk::{Answer, File};
 use super::memory::past_the_end;
 use crate::platform::locks::Mutex;
 
-/// A file that outlives the database on it.
+/// A file that stays open, and keeps the store's own lock, when the database on it closes.
 #[derive(Debug)]
-pub(crate) struct Lent {
+pub(crate) struct BorrowedFile {
     file: File,
     /// Whether redb does the locking. Otherwise the store holds the lock, or none is needed.
     locking: bool,
     last_read: LastRead,
 }
 
-/// The offset of a file's last read. redb stops at the first bad page, without saying which it is.
+/// The offset of a file's last read. redb stops at the first bad page without naming it, so this
+/// locates the damage.
 pub(crate) type LastRead = Arc<AtomicU64>;
 
-impl Lent {
+impl BorrowedFile {
     pub(crate) fn new(file: &File, locking: bool, last_read: &LastRead) -> Self {
         Self { file: file.clone(), locking, last_read: last_read.clone() }
     }
@@ -33,7 +34,7 @@ impl Lent {
     }
 }
 
-impl StorageBackend for Lent {
+impl StorageBackend for BorrowedFile {
     fn len(&self) -> Answer<u64> {
         self.file.len()
     }
@@ -89,20 +90,20 @@ const PAGE: u64 = 4096;
 /// A file whose writes stay in memory, so that redb can repair it without changing it.
 #[derive(Debug)]
 pub(crate) struct Overlay {
-    file: Lent,
+    file: BorrowedFile,
     changes: Mutex<Changes>,
 }
 
 #[derive(Debug)]
 struct Changes {
     len: u64,
-    /// How much of the file no truncation has hidden.
+    /// How much of the underlying file has not been hidden by a truncation.
     visible: u64,
     pages: BTreeMap<u64, Vec<u8>>,
 }
 
 impl Overlay {
-    pub(crate) fn new(file: Lent) -> Answer<Self> {
+    pub(crate) fn new(file: BorrowedFile) -> Answer<Self> {
         let len = file.len()?;
         let changes = Changes { len, visible: len, pages: BTreeMap::new() };
         Ok(Self { file, changes: Mutex::new(changes) })

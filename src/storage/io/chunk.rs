@@ -1,6 +1,6 @@
-//! Frames: the checksummed pieces that a volume is a run of.
+//! Chunks: the checksummed pieces that a volume consists of.
 //!
-//! A frame says what it holds and how long it is, so salvage can find it without any index.
+//! A chunk says what it holds and how long it is, so salvage can find it without any index.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) const MAGIC: &[u8; 4] = b"SCNF";
 pub(crate) const HEAD: usize = 17;
 
-/// What a frame holds. The numbers are stored.
+/// What a chunk holds. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     Block = 0,
@@ -25,7 +25,8 @@ pub(crate) enum Content {
     Touches = 10,
 }
 
-/// Where a frame is. The checksum tells it from one that a copy of the store has in that place.
+/// Where a chunk is. The checksum tells it from another chunk that a copy of the store has at the
+/// same offset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ChunkLocation {
     pub(crate) span: Range<u64>,
@@ -40,14 +41,14 @@ impl ChunkLocation {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Chunk<'a> {
-    /// A `Content`, unless a later format wrote the frame.
+    /// A `Content`, unless a later format wrote the chunk.
     content: u8,
     pub(crate) checksum: u32,
     pub(crate) payload: &'a [u8],
 }
 
-/// It covers the store's id, so another store's frame, in a swapped file or in a user's value,
-/// never passes.
+/// The checksum covers the store's id, so another store's chunk never passes, whether it is in a
+/// swapped file or inside a user's value.
 fn checksum(store: u64, content: u8, payload: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(&store.to_le_bytes());
@@ -76,7 +77,7 @@ impl<'a> Chunk<'a> {
         [&MAGIC[..], &self.checksum.to_le_bytes(), &[self.content], &len].concat()
     }
 
-    /// The frame at the start of `bytes`, if one is there and its checksum holds.
+    /// The chunk at the start of `bytes`, if there is one and its checksum is right.
     pub(crate) fn read(store: u64, bytes: &'a [u8]) -> Option<Self> {
         let (stored, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
         let (&content, rest) = rest.split_first()?;

@@ -1,5 +1,6 @@
 //! One redb file, seen as checksummed items.
 
+use std::fmt::Display;
 use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,10 +14,10 @@ use redb::{
     TableDefinition,
 };
 
-use super::backend::{LastRead, Lent, Overlay};
+use super::backend::{BorrowedFile, LastRead, Overlay};
 use super::disk::File;
 use super::memory::MemoryFile;
-use super::row::{Item, Kind, PIECE, Row, RowKey};
+use super::row::{Item, Kind, Row, RowKey};
 use crate::error::{Error, Result};
 
 const ROWS: TableDefinition<RowKey, &[u8]> = TableDefinition::new("rows");
@@ -54,14 +55,14 @@ pub(crate) struct Db {
     store: u64,
 }
 
-/// Runs redb. It is known to panic on some damaged pages, which the integrity check at open cannot
-/// rule out for damage that comes later.
+/// Runs a call into redb, and translates its errors and panics. redb can panic on a page that was
+/// damaged after the integrity check at open.
 fn guard<T>(
     path: &Path,
     last_read: &LastRead,
     call: impl FnOnce() -> Result<T, redb::Error>,
 ) -> Result<T> {
-    let damaged = |cause: &dyn std::fmt::Display| match last_read.load(Ordering::Relaxed) {
+    let damaged = |cause: &dyn Display| match last_read.load(Ordering::Relaxed) {
         0 => Error::damaged(path, "its start", cause),
         offset => Error::damaged(path, format_args!("the page at byte {offset}"), cause),
     };
@@ -90,7 +91,7 @@ fn guard<T>(
     }
 }
 
-/// The error of a direct call on a file.
+/// Translates the error of a direct call on a file.
 pub(crate) fn file_error(path: &Path, error: BackendError) -> Error {
     match error {
         BackendError::Io(error) => Error::io(path, error),
@@ -98,8 +99,8 @@ pub(crate) fn file_error(path: &Path, error: BackendError) -> Error {
     }
 }
 
-/// Checks what redb gets wrong about a file's start. It takes an empty file for a new database, and
-/// one from a later redb for a damaged one.
+/// Catches two cases that redb misjudges. It takes an empty file for a new database, and a file
+/// from a later redb for a damaged one.
 pub(crate) fn check_start_of_file(path: &Path, file: &File) -> Result<()> {
     if file.len().map_err(|error| file_error(path, error))? == 0 {
         return Err(Error::damaged(path, "its start", "it is empty"));
@@ -109,12 +110,8 @@ pub(crate) fn check_start_of_file(path: &Path, file: &File) -> Result<()> {
     let [found, other] = REDB_VERSION_OFFSETS.map(|offset| u32::from(header[offset]));
     if header.starts_with(REDB_MAGIC) && found == other && found > REDB_VERSION {
         let path = path.parent().unwrap_or(path).into();
-        return Err(Error::NewerFormat {
-            path,
-            layer: "redb file format",
-            found,
-            supported: REDB_VERSION,
-        });
+        let layer = "redb file format";
+        return Err(Error::NewerFormat { path, layer, found, supported: REDB_VERSION });
     }
     Ok(())
 }
@@ -148,18 +145,18 @@ impl Db {
             builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
         }
         let last_read = LastRead::default();
-        let lent = || Lent::new(file, is_shared, &last_read);
+        let borrowed = || BorrowedFile::new(file, is_shared, &last_read);
         let handle = guard(path, &last_read, || match mode {
-            Mode::SoleWriter => writable(&builder, lent()),
+            Mode::SoleWriter => writable(&builder, borrowed()),
             Mode::SharedReader | Mode::OfflineReader => {
-                match builder.open_read_only_with_backend(lent()) {
+                match builder.open_read_only_with_backend(borrowed()) {
                     // A repair marks the file clean before it replaces a torn commit. After a crash
                     // between the two, only a writer's open can tell that commit from damage.
                     Err(
                         DatabaseError::RepairAborted
                         | DatabaseError::Storage(StorageError::Corrupted(_)),
                     ) if mode == Mode::OfflineReader => {
-                        writable(&builder, Overlay::new(lent()).map_err(StorageError::from)?)
+                        writable(&builder, Overlay::new(borrowed()).map_err(StorageError::from)?)
                     }
                     opened => Ok(Handle::ReadOnly(opened?)),
                 }
@@ -168,7 +165,8 @@ impl Db {
         Ok(Self { handle, path: path.into(), last_read, store })
     }
 
-    /// The bytes of a closed database that holds `items`. Built in memory, it costs one sync.
+    /// The bytes of a closed database that holds `items`. It is built in memory, so storing it
+    /// costs only one sync.
     pub(crate) fn image(path: &Path, store: u64, items: &[(Item, &[u8])]) -> Result<Vec<u8>> {
         let memory = Arc::new(MemoryFile::default());
         let mut db = Self::create(path, &(memory.clone() as File), Mode::SoleWriter, store)?;
@@ -186,7 +184,7 @@ impl Db {
         Ok(self.store)
     }
 
-    pub(crate) fn damaged(&self, item: Item, cause: impl std::fmt::Display) -> Error {
+    pub(crate) fn damaged(&self, item: Item, cause: impl Display) -> Error {
         Error::damaged(&self.path, item, cause)
     }
 
@@ -198,15 +196,15 @@ impl Db {
             if !(put.is_empty() && remove.is_empty()) {
                 let mut table = transaction.open_table(ROWS)?;
                 for (kind, items) in remove {
-                    let keys =
-                        Item::new(*kind, items.start).key(0)..Item::new(*kind, items.end).key(0);
-                    table.retain_in(keys, |_, _| false)?;
+                    let key = |number| Item::new(*kind, number).key(0);
+                    table.retain_in(key(items.start)..key(items.end), |_, _| false)?;
                 }
                 let mut buffer = Vec::new();
-                for row in put.iter().flat_map(|(item, bytes)| Row::split(self.store, *item, bytes))
-                {
+                let rows =
+                    put.iter().flat_map(|(item, bytes)| Row::split(self.store, *item, bytes));
+                for row in rows {
                     row.write(&mut buffer);
-                    table.insert(row.key(), buffer.as_slice())?;
+                    table.insert(row.key, buffer.as_slice())?;
                 }
             }
             Ok(transaction.commit()?)
@@ -222,8 +220,8 @@ impl Db {
         Ok(transaction.open_table(ROWS)?)
     }
 
-    /// Shows `visit` each row of one kind in `keys`, once it is known to be what its key says.
-    fn rows(
+    /// Calls `visit` with each row in `keys`, after checking its checksum, its key and its store.
+    pub(crate) fn rows(
         &self,
         kind: Kind,
         keys: RangeInclusive<RowKey>,
@@ -234,8 +232,7 @@ impl Db {
                 let (key, bytes) = found?;
                 let (_, number, _) = key.value();
                 let damaged = |cause| Err(self.damaged(Item::new(kind, number), cause));
-                let visited = match Row::read(bytes.value()).filter(|row| row.key() == key.value())
-                {
+                let visited = match Row::read(bytes.value()).filter(|row| row.key == key.value()) {
                     None => damaged("its checksum is wrong"),
                     Some(row) if row.store != self.store => {
                         damaged("it and snapshot.redb belong to different stores")
@@ -250,8 +247,8 @@ impl Db {
         })?
     }
 
-    /// Shows `visit` the items of one kind that are there, in order. They must start at the start
-    /// of `numbers` and have no gaps. Returns the number after the last.
+    /// Calls `visit` with the items of one kind, in order. They must begin at the start of
+    /// `numbers` and have no gaps, but may end early. Returns the number after the last.
     pub(crate) fn scan(
         &self,
         kind: Kind,
@@ -260,7 +257,7 @@ impl Db {
     ) -> Result<u64> {
         let (mut item, mut piece, mut bytes) = (Item::new(kind, *numbers.start()), 0, Vec::new());
         self.rows(kind, item.key(0)..=Item::new(kind, *numbers.end()).key(u32::MAX), |row| {
-            if row.key() != item.key(piece) {
+            if row.key != item.key(piece) {
                 return Err(self.damaged(item, "it is missing"));
             }
             bytes.extend(row.payload);
@@ -286,26 +283,13 @@ impl Db {
         found.ok_or_else(|| self.damaged(item, "it is missing"))
     }
 
-    /// The bytes `span` of an item whose checksum is `digest`.
-    pub(crate) fn read_span(&self, item: Item, digest: u32, span: &Range<u64>) -> Result<Vec<u8>> {
-        let piece_of = |offset: u64| u32::try_from(offset / PIECE as u64).unwrap_or(u32::MAX);
-        let (first, last) = (piece_of(span.start), piece_of(span.end.saturating_sub(1)));
-        let mut bytes = Vec::new();
-        self.rows(item.kind, item.key(first)..=item.key(last.max(first)), |row| {
-            if row.digest != digest || (row.piece - first) as usize * PIECE != bytes.len() {
-                return Err(self.damaged(item, "its pieces do not belong together"));
-            }
-            bytes.extend(row.payload);
-            Ok(())
-        })?;
-        let skip = span.start % PIECE as u64;
-        let end = skip.saturating_add(span.end.saturating_sub(span.start));
-        if end > bytes.len() as u64 {
-            return Err(self.damaged(item, "part of it is missing"));
-        }
-        bytes.truncate(end as usize);
-        bytes.drain(..skip as usize);
-        Ok(bytes)
+    /// Reads an item, and reports a failure of `decode` as damage to it.
+    pub(crate) fn decode<T, E: Display>(
+        &self,
+        item: Item,
+        decode: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Result<T> {
+        decode(&self.read(item)?).map_err(|cause| self.damaged(item, cause))
     }
 
     /// Gives free pages back to the file system.

@@ -1,4 +1,4 @@
-//! The seam between a store and the file system.
+//! The interface between a store and the file system, which the simulator also implements.
 
 use std::ffi::OsString;
 use std::io;
@@ -24,7 +24,8 @@ pub(crate) enum Access {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Metadata {
     pub(crate) len: u64,
-    /// Tells the file from any other in its folder, for as long as somebody has it open.
+    /// Differs from the id of every other file in its folder, for as long as somebody has the file
+    /// open.
     pub(crate) id: u64,
 }
 
@@ -38,14 +39,14 @@ pub(crate) trait Disk: Send + Sync {
     }
 }
 
-/// A folder that stays the same one, whatever becomes of its path.
+/// A handle on a folder, which still reaches it after it has been moved or renamed.
 pub(crate) trait OpenFolder: Send + Sync {
     fn list(&self) -> io::Result<Vec<OsString>>;
     /// Makes its entries durable. Fails with `InvalidInput` or `Unsupported` on a file system that
     /// has no such call.
     fn sync(&self) -> io::Result<()>;
     fn metadata(&self, name: &str) -> io::Result<Metadata>;
-    /// All that the operating system knows of a file, if it is one of the system's.
+    /// The operating system's full metadata, which only a real file has.
     fn system_metadata(&self, _name: &str) -> io::Result<std::fs::Metadata> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -55,4 +56,9 @@ pub(crate) trait OpenFolder: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Tells the system that it need not keep a synced file in memory. This is only advice.
     fn uncache(&self, _name: &str) {}
+}
+
+/// The error for a pipe or a device under a store's name. Opening a pipe would wait forever.
+pub(super) fn not_a_regular_file() -> io::Error {
+    io::Error::other("it is not a regular file")
 }

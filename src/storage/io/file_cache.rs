@@ -15,12 +15,12 @@ use crate::platform::locks::Mutex;
 
 /// How many files stay open for one store.
 pub(crate) const MOST_OPEN: usize = 32;
-/// And for all of them: a quarter of Linux's usual limit.
-const MOST_IN_ALL: usize = 256;
+/// How many stay open in the whole process: a quarter of Linux's usual limit.
+const MOST_OPEN_IN_PROCESS: usize = 256;
 
-static OF_PROCESS: Table = Mutex::new(VecDeque::new());
+static PROCESS_TABLE: Table = Mutex::new(VecDeque::new());
 
-/// Tells a file that is open for reading from any other, so that readers of one store can share it.
+/// Identifies a file that is open for reading, so that several readers of one store can share it.
 #[derive(PartialEq, Eq)]
 pub(super) struct Identity {
     pub(super) folder: Arc<Path>,
@@ -37,7 +37,7 @@ struct Cached {
     holders: HashSet<u64>,
 }
 
-/// The file that was used last is last.
+/// Ordered from the least to the most recently used.
 type Files = VecDeque<Cached>;
 type Table = Mutex<Files>;
 
@@ -46,19 +46,19 @@ fn with_table<T>(own: Option<&Table>, change: impl FnOnce(&mut Files) -> T) -> T
     let mut closing = Vec::new();
     #[cfg(unix)]
     let _gate = own.is_none().then(super::os::fork::hold_up_forks);
-    let mut files = own.unwrap_or(&OF_PROCESS).lock();
+    let mut files = own.unwrap_or(&PROCESS_TABLE).lock();
     let outcome = change(&mut files);
     while let Some(index) = files.iter().position(|cached| cached.holders.is_empty()) {
         closing.extend(files.remove(index));
     }
-    let excess = files.len().saturating_sub(MOST_IN_ALL);
-    // These are dropped after the locks.
+    let excess = files.len().saturating_sub(MOST_OPEN_IN_PROCESS);
+    // `closing` is dropped after the locks, so no file is closed under them.
     closing.extend(files.drain(..excess));
     outcome
 }
 
 /// Runs `call`. If that finds no descriptor left, closes all cached files and runs it again.
-pub(super) fn making_room<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
+pub(super) fn retry_if_out_of_descriptors<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
     call().or_else(|error| {
         let release_all = |files: &mut Files| files.iter_mut().for_each(|c| c.holders.clear());
         is_out_of_descriptors(&error).then(|| with_table(None, release_all)).ok_or(error)?;
@@ -79,7 +79,7 @@ fn is_out_of_descriptors(_: &io::Error) -> bool {
 
 /// One store's use of the cache.
 pub(super) struct FileCache {
-    /// Files that are no descriptors do not compete with others.
+    /// A private table, for simulated or in-memory files, which do not compete for descriptors.
     own: Option<Table>,
     holder: u64,
 }
@@ -87,10 +87,8 @@ pub(super) struct FileCache {
 impl FileCache {
     pub(super) fn new(uses_descriptors: bool) -> Self {
         static HOLDERS: AtomicU64 = AtomicU64::new(0);
-        Self {
-            own: (!uses_descriptors).then(Table::default),
-            holder: HOLDERS.fetch_add(1, Relaxed),
-        }
+        let own = (!uses_descriptors).then(Table::default);
+        Self { own, holder: HOLDERS.fetch_add(1, Relaxed) }
     }
 
     pub(super) fn get(&self, name: VolumeName) -> Option<File> {
@@ -110,7 +108,7 @@ impl FileCache {
         })
     }
 
-    /// From now on, `file` is this store's volume `name`.
+    /// Caches `file` as this store's volume `name`, in place of any other.
     pub(super) fn keep(&self, name: VolumeName, file: &File, identity: Option<Identity>) {
         with_table(self.own.as_ref(), |files| {
             self.release_in(files, |other| other == name);
@@ -119,9 +117,9 @@ impl FileCache {
             let mut cached = known.and_then(|index| files.remove(index)).unwrap_or_else(new);
             cached.holders.insert(self.holder);
             files.push_back(cached);
-            let held =
-                files.iter_mut().rev().filter(|cached| cached.holders.contains(&self.holder));
-            held.skip(MOST_OPEN).for_each(|cached| _ = cached.holders.remove(&self.holder));
+            let holders = files.iter_mut().rev().map(|cached| &mut cached.holders);
+            let held = holders.filter(|holders| holders.contains(&self.holder));
+            held.skip(MOST_OPEN).for_each(|holders| _ = holders.remove(&self.holder));
         });
     }
 

@@ -1,4 +1,5 @@
-//! A store's folder: whole-file steps that stay in that folder, and report their path.
+//! A store's folder: creating, opening, renaming, removing and locking its files, with errors that
+//! name their paths.
 
 use std::io::{self, ErrorKind};
 use std::ops::Bound::Unbounded;
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::db::file_error;
 use super::disk::{Access, Disk, File, Metadata, OpenFolder};
-use super::file_cache::making_room;
+use super::file_cache::retry_if_out_of_descriptors;
 use super::memory::MemoryDisk;
 use super::names::{
     JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary, parse_feed_name,
@@ -17,27 +18,19 @@ use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};
 use crate::platform::locks::Mutex;
 
-/// Long enough for a reader to copy the journal, or to read the snapshot.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long to retry a file that is in use. It is enough for a reader to copy the journal, or to
+/// read the snapshot.
+const RETRY_FOR: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Survey {
-    /// There is no folder.
-    Absent,
-    /// The folder is empty, or holds a store whose creation never finished.
-    Vacant,
-    /// It holds at least one of a store's files.
-    Store,
-}
-
-/// The path counts only until the folder is first found. From then on this is that folder, wherever
-/// it is moved, and errors go on naming the old path.
+/// The path is used only until the folder is first opened. After that this follows the folder
+/// wherever it is moved, though errors still name the old path.
 #[derive(Clone)]
 pub(crate) struct Folder {
     disk: Arc<dyn Disk>,
     path: Arc<Path>,
     opened: Arc<OnceLock<Box<dyn OpenFolder>>>,
-    /// The files that a writer has open. It must notice if their names stop standing for them.
+    /// The ids of the files that a writer has open, so that it notices if one is deleted or
+    /// replaced.
     watched: Arc<Mutex<foldhash::HashMap<&'static str, u64>>>,
     reserve: Arc<Reserve>,
 }
@@ -52,22 +45,33 @@ impl Drop for Lock {
     }
 }
 
-/// How exFAT and SMB refuse to replace or remove a file that is open.
-pub(super) fn is_in_use(error: &Error) -> bool {
+/// Whether this is how exFAT and SMB refuse to replace or remove an open file.
+pub(crate) fn is_in_use(error: &Error) -> bool {
     matches!(error.io_kind(), Some(ErrorKind::PermissionDenied | ErrorKind::ResourceBusy))
 }
 
-/// How a file system answers that has no way to sync a folder.
+/// Whether the file system has no way to sync a folder.
 fn cannot_sync(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
 }
 
-/// Repeats `attempt` for a while, as long as `is_passing` accepts its error.
-fn patiently<T>(attempt: impl Fn() -> Result<T>, is_passing: fn(&Error) -> bool) -> Result<T> {
+/// Turns the error for a missing file into `None`.
+fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Repeats `attempt` for a while, as long as `is_transient` accepts its error.
+fn retry_briefly<T>(
+    attempt: impl Fn() -> Result<T>,
+    is_transient: fn(&Error) -> bool,
+) -> Result<T> {
     let start = Instant::now();
     loop {
         match attempt() {
-            Err(error) if is_passing(&error) && start.elapsed() < PATIENCE => {
+            Err(error) if is_transient(&error) && start.elapsed() < RETRY_FOR => {
                 std::thread::sleep(Duration::from_millis(2));
             }
             outcome => return outcome,
@@ -75,8 +79,8 @@ fn patiently<T>(attempt: impl Fn() -> Result<T>, is_passing: fn(&Error) -> bool)
     }
 }
 
-/// Whether it starts as `s3://` does. A library for paths may have dropped the second slash, and one
-/// letter is a drive.
+/// Whether `path` starts like `s3://`. A path library may have dropped the second slash, and a
+/// single letter is a Windows drive.
 fn is_url(path: &Path) -> bool {
     let text = path.to_string_lossy();
     text.split_once(':').is_some_and(|(scheme, rest)| {
@@ -105,7 +109,7 @@ impl Folder {
         Self { disk, path: path.into(), opened, watched, reserve }
     }
 
-    /// A new one that has no files on disk.
+    /// A new, empty folder whose files are all in memory.
     pub(crate) fn in_memory() -> Self {
         Self::at(Arc::new(MemoryDisk::default()), "/in memory".as_ref())
     }
@@ -118,8 +122,8 @@ impl Folder {
         &self.reserve
     }
 
-    /// Makes the reserve `len` bytes long. The first call creates its file. If the disk is too full,
-    /// the reserve counts as drawn.
+    /// Makes the reserve `len` bytes long. The first call creates its file. If the disk is too
+    /// full, the reserve counts as depleted.
     pub(crate) fn resize_reserve(&self, len: u64) -> Result<()> {
         let failed = |error| file_error(&self.path_of(RESERVE), error);
         let resize = || {
@@ -145,7 +149,7 @@ impl Folder {
         &self.path
     }
 
-    /// For messages only.
+    /// Only for error messages, since the folder may have moved.
     pub(crate) fn path_of(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -154,18 +158,23 @@ impl Folder {
         if let Some(opened) = self.opened.get() {
             return Ok(&**opened);
         }
-        let opened = making_room(|| self.disk.open_folder(&self.path))?;
+        let opened = retry_if_out_of_descriptors(|| self.disk.open_folder(&self.path))?;
         Ok(&**self.opened.get_or_init(|| opened))
     }
 
-    /// Runs `call`, and blames the file `name` for a failure.
-    fn on<T>(&self, name: &str, call: impl Fn(&dyn OpenFolder) -> io::Result<T>) -> Result<T> {
-        making_room(|| call(self.opened()?)).map_err(|error| Error::io(self.path_of(name), error))
+    /// Runs `call`, and names the file `name` in its error.
+    pub(super) fn on<T>(
+        &self,
+        name: &str,
+        call: impl Fn(&dyn OpenFolder) -> io::Result<T>,
+    ) -> Result<T> {
+        retry_if_out_of_descriptors(|| call(self.opened()?))
+            .map_err(|error| Error::io(self.path_of(name), error))
     }
 
-    /// `None` if there is no folder.
+    /// The names of the folder's entries, or `None` if there is no folder.
     pub(crate) fn names(&self) -> Result<Option<Vec<String>>> {
-        match making_room(|| self.opened()?.list()) {
+        match retry_if_out_of_descriptors(|| self.opened()?.list()) {
             Ok(names) => Ok(Some(names.iter().map(|n| n.to_string_lossy().into()).collect())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == ErrorKind::NotADirectory => Err(self.not_a_store()),
@@ -177,16 +186,18 @@ impl Folder {
         Error::NotAStore { path: self.path().into() }
     }
 
-    pub(crate) fn survey(&self) -> Result<Survey> {
-        let Some(mut names) = self.names()? else { return Ok(Survey::Absent) };
+    /// Whether any of a store's files is here. It is false if the folder is missing or empty, or if
+    /// the creation of its store never finished. A folder with only other files is an error.
+    pub(crate) fn has_store(&self) -> Result<bool> {
+        let mut names = self.names()?.unwrap_or_default();
         names.retain(|name| !is_litter(name));
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let is_stored = |name: &String| name == SNAPSHOT || VolumeName::parse(name).is_some();
         let ours = |name: &String| is_temporary(name) || is_stored(name);
         if names.is_empty() || (has(NEW_JOURNAL) && names.iter().all(ours)) {
-            Ok(Survey::Vacant)
+            Ok(false)
         } else if has(JOURNAL) || names.iter().any(is_stored) {
-            Ok(Survey::Store)
+            Ok(true)
         } else {
             Err(self.not_a_store())
         }
@@ -197,10 +208,11 @@ impl Folder {
         self.create_unsynced(&self.path)?;
         // Whoever made the folders that were there may not have synced them either.
         for parent in self.path.ancestors().skip(1) {
-            let Err(error) = making_room(|| self.disk.open_folder(parent)?.sync()) else {
+            let Err(error) = retry_if_out_of_descriptors(|| self.disk.open_folder(parent)?.sync())
+            else {
                 continue;
             };
-            // A folder that this process may not read, or cannot write, has no entry of its making.
+            // This process cannot have created an entry in a folder that it may not read or write.
             let is_foreign =
                 matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
             if !is_foreign && !cannot_sync(&error) {
@@ -247,7 +259,7 @@ impl Folder {
         let watched = self.watched.lock().get(name).copied();
         let is_gone = match self.opened().and_then(|folder| folder.metadata(name)) {
             Ok(found) => watched.is_some_and(|id| id != found.id),
-            // Any other failure says nothing of the file.
+            // Other errors do not show that the file is gone.
             Err(error) => error.kind() == ErrorKind::NotFound,
         };
         let cause = "it was deleted or replaced while the store was open";
@@ -255,34 +267,30 @@ impl Folder {
         if is_gone { Err(error()) } else { Ok(()) }
     }
 
-    /// A writer's lock is on its journal. Without that file, the folder may be another store's.
+    /// Fails if a writer's journal is gone. Its lock is on that file, so the folder may now hold
+    /// another store.
     pub(super) fn check_still_ours(&self) -> Result<()> {
         let is_writer = self.watched.lock().contains_key(JOURNAL);
         if is_writer { self.check_in_place(JOURNAL) } else { Ok(()) }
     }
 
+    /// `None` if there is no such file.
     pub(crate) fn try_open(&self, name: &str, access: Access) -> Result<Option<File>> {
-        match self.on(name, |folder| folder.open(name, access)) {
-            Err(error)
-                if error.io_kind() == Some(ErrorKind::NotFound) && access != Access::Create =>
-            {
-                Ok(None)
-            }
-            opened => opened.map(Some),
-        }
+        let opened = self.on(name, |folder| folder.open(name, access));
+        if access == Access::Create { opened.map(Some) } else { if_found(opened) }
     }
 
     pub(crate) fn open(&self, name: &str, access: Access) -> Result<File> {
         self.try_open(name, access)?.ok_or_else(|| self.missing(name))
     }
 
-    /// A new, empty file, which may draw on the reserve. One of that name is unlinked, not emptied:
-    /// a reader may have it open.
+    /// Creates an empty file, whose writes may use the reserve. An existing file of that name is
+    /// unlinked rather than emptied, since a reader may have it open.
     pub(crate) fn replace(&self, name: &str) -> Result<File> {
         self.remove(name)?;
         let create = || self.open(name, Access::Create);
         let created = self.reserve.retry(JOURNAL_SHARE, Error::is_disk_full, create);
-        Ok(self.reserve.backing(created?))
+        Ok(self.reserve.backing(created?, JOURNAL_SHARE))
     }
 
     /// Makes `bytes` the durable contents of the open file `name`.
@@ -298,37 +306,22 @@ impl Folder {
 
     /// Where an open file cannot be replaced, waits a little for readers to close `to`.
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
-        patiently(|| self.try_rename(from, to), is_in_use)
-    }
-
-    /// As `rename`, for a `to` that stays open. Where such a file cannot be replaced, it is first
-    /// moved to the temporary name `aside`, so a crash may leave no file called `to`.
-    pub(crate) fn rename_over_open(&self, from: &str, to: &str, aside: &str) -> Result<()> {
-        match self.try_rename(from, to) {
-            Err(error) if is_in_use(&error) => {
-                self.rename(to, aside).and_then(|()| self.rename(from, to))
-            }
-            renamed => renamed,
-        }
+        retry_briefly(|| self.try_rename(from, to), is_in_use)
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         self.check_still_ours()?;
-        match self.on(name, |folder| folder.remove(name)) {
-            Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(()),
-            removed => removed,
-        }
+        if_found(self.on(name, |folder| folder.remove(name))).map(drop)
     }
 
-    /// Removes the temporary files, and the volumes that `is_listed` turns down, unless a reader
-    /// keeps it from that.
+    /// Removes the temporary files, and the volumes that are not listed. A file stays if the file
+    /// system refuses because a reader has it open.
     pub(crate) fn remove_leftovers(&self, is_listed: impl Fn(VolumeName) -> bool) -> Result<()> {
         let is_leftover = |name: &&String| {
             is_temporary(name) || VolumeName::parse(name).is_some_and(|name| !is_listed(name))
         };
         for name in self.names()?.unwrap_or_default().iter().filter(is_leftover) {
-            self.remove(name)
-                .or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })?;
+            self.remove(name).or_else(|e| if is_in_use(&e) { Ok(()) } else { Err(e) })?;
         }
         Ok(())
     }
@@ -338,48 +331,36 @@ impl Folder {
     }
 
     /// `None` if there is no such file.
-    pub(crate) fn len_of(&self, name: &str) -> Result<Option<u64>> {
-        Ok(self.metadata(name)?.map(|found| found.len))
-    }
-
-    /// `None` if there is no such file.
-    pub(super) fn metadata(&self, name: &str) -> Result<Option<Metadata>> {
-        match self.on(name, |folder| folder.metadata(name)) {
-            Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(None),
-            found => found.map(Some),
-        }
-    }
-
-    pub(super) fn system_metadata(&self, name: &str) -> Result<std::fs::Metadata> {
-        self.on(name, |folder| folder.system_metadata(name))
+    pub(crate) fn metadata(&self, name: &str) -> Result<Option<Metadata>> {
+        if_found(self.on(name, |folder| folder.metadata(name)))
     }
 
     pub(crate) fn missing(&self, name: &str) -> Error {
         Error::damaged(&self.path_of(name), "its start", "the file is missing")
     }
 
-    /// The length of a file; 0 if it cannot be had.
+    /// The length of a file, or 0 after any error.
     pub(crate) fn size_of(&self, name: &str) -> u64 {
         self.on(name, |folder| folder.metadata(name)).map_or(0, |found| found.len)
     }
 
-    /// The length of all the feed's files; 0 if it cannot be had.
+    /// The length of all the feed's files, or 0 after any error.
     pub(crate) fn size_of_feed(&self) -> u64 {
         let names = self.names().ok().flatten().unwrap_or_default();
         names.iter().filter(|name| parse_feed_name(name).is_some()).map(|n| self.size_of(n)).sum()
     }
 
-    /// The writer's lock.
+    /// Takes the writer's lock, waiting briefly for any reader that holds a shared one.
     pub(crate) fn lock(&self, file: &File) -> Result<Lock> {
         let attempt = || match file.try_lock_range(Unbounded, Unbounded) {
             Ok(true) => Ok(Lock(file.clone())),
             Ok(false) => Err(Error::Locked { path: self.path().into() }),
             Err(error) => Err(file_error(&self.path, error)),
         };
-        patiently(attempt, |error| matches!(error, Error::Locked { .. }))
+        retry_briefly(attempt, |error| matches!(error, Error::Locked { .. }))
     }
 
-    /// A reader's lock; `None` beside a writer.
+    /// Takes a reader's lock. `None` if a writer has the file locked.
     pub(crate) fn try_lock_shared(&self, file: &File) -> Result<Option<Lock>> {
         let locked = file.try_lock_shared_range(Unbounded, Unbounded);
         Ok(locked.map_err(|error| file_error(&self.path, error))?.then(|| Lock(file.clone())))

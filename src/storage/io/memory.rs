@@ -12,7 +12,7 @@ use redb::{BackendError, StorageBackend};
 use super::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
 use crate::platform::locks::{Mutex, RwLock};
 
-/// Has one folder, under any path, which is private to one store.
+/// A disk that is private to one store. Every path leads to the same folder.
 #[derive(Clone, Default)]
 pub(crate) struct MemoryDisk(Arc<Mutex<HashMap<String, Arc<MemoryFile>>>>);
 
@@ -60,7 +60,7 @@ impl OpenFolder for MemoryDisk {
     }
 }
 
-/// Grants every lock, since no other process can reach it.
+/// No other process can reach this file, so every attempt to lock it succeeds.
 #[derive(Debug, Default)]
 pub(crate) struct MemoryFile(pub(crate) RwLock<Vec<u8>>);
 
@@ -81,7 +81,7 @@ pub(crate) fn past_the_end() -> BackendError {
 
 pub(crate) static BLANK_PAGE: [u8; 4096] = [0; _];
 
-/// Fails where `Vec::resize` would abort.
+/// Like `Vec::resize` with zeros, but returns an error when memory runs out.
 pub(crate) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
     let len = usize::try_from(len).unwrap_or(usize::MAX);
     bytes.try_reserve_exact(len.saturating_sub(bytes.len()))?;
@@ -91,6 +91,13 @@ pub(crate) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
         bytes.extend_from_slice(&BLANK_PAGE[..BLANK_PAGE.len().min(len - bytes.len())]);
     }
     Ok(())
+}
+
+/// Reads `len` bytes of `file` into new memory.
+pub(crate) fn read_vec(file: &File, offset: u64, len: u64) -> Answer<Vec<u8>> {
+    let mut bytes = Vec::new();
+    resize(&mut bytes, len)?;
+    file.read(offset, &mut bytes).map(|()| bytes)
 }
 
 impl StorageBackend for MemoryFile {
@@ -126,18 +133,6 @@ impl StorageBackend for MemoryFile {
 
     fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
         Ok(true)
-    }
-
-    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
-    }
-
-    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
-    }
-
-    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
-        Ok(())
     }
 
     fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {

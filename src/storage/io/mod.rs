@@ -1,5 +1,8 @@
-//! From the file system up to checksummed items in a redb file, and frames in a volume.
-//! Nothing here knows what they hold.
+//! From the file system up to checksummed bytes. Nothing here knows what those bytes mean.
+//!
+//! `disk` is the interface to a file system, which `os` and `memory` implement. `folder` works on
+//! one store's files, by their `names`. A redb file (`db`) holds items, cut into checksummed rows
+//! (`row`). A `volume` holds checksummed chunks (`chunk`), and `volumes` tracks all of a store's.
 
 mod backend;
 pub(crate) mod chunk;

@@ -6,16 +6,17 @@ pub(crate) const JOURNAL: &str = "journal.redb";
 pub(crate) const SNAPSHOT: &str = "snapshot.redb";
 /// Format 1's history. A migrated store keeps it until it is rewritten.
 pub(crate) const HISTORY: &str = "history.redb";
-/// While a store is being made, this is its lock, and the sign that nothing in it counts yet.
+/// The journal of a store that is being created. It is the creator's lock, and shows that nothing
+/// in the folder counts yet.
 pub(crate) const NEW_JOURNAL: &str = "journal.new";
 pub(crate) const NEW_SNAPSHOT: &str = "snapshot.new";
 pub(crate) const NEW_FEED: &str = "feed.new";
 pub(crate) const RESERVE: &str = "reserve";
-/// Empty, and never written, so its times tell a copy of the store from the original.
+/// An empty file that is never written, so its times tell a copy of the store from the original.
 pub(crate) const IDENTITY: &str = "identity";
 
-/// What desktops, file systems, servers and git leave in a folder that is empty to its user. In
-/// lower case, and a `*` at the end stands for anything.
+/// Files that desktops, file systems, servers and git leave in a folder that its user sees as
+/// empty. They are in lower case, and a `*` at the end matches anything.
 #[rustfmt::skip]
 const LITTER: &[&str] = &[
     // macOS
@@ -51,7 +52,7 @@ const PREFIXES: [(Role, &str); 5] = [
     (Role::Ids, "ids"),
 ];
 
-/// Numbers are never used twice, whatever the role.
+/// A volume's file name. No number is used twice, even for different roles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct VolumeName {
     pub(crate) number: u64,
@@ -81,11 +82,6 @@ impl fmt::Display for VolumeName {
     }
 }
 
-/// Where format 1 kept a new history until the snapshot that names its epoch was published.
-pub(crate) fn new_history(epoch: u64) -> String {
-    format!("history.{epoch}.new")
-}
-
 /// The file of the feed that begins with this commit.
 pub(crate) fn feed_name(first_commit: u64) -> String {
     format!("feed.{first_commit}")
@@ -95,7 +91,8 @@ pub(crate) fn parse_feed_name(name: &str) -> Option<u64> {
     name.strip_prefix("feed.")?.parse().ok().filter(|first| feed_name(*first) == name)
 }
 
-/// Whether a writer that opens the store has no use for the file.
+/// Whether a writer may remove the file when it opens the store. That includes format 1's
+/// `history.N.new`, once a migration has dealt with it.
 pub(super) fn is_temporary(name: &str) -> bool {
     let epoch = name.strip_prefix("history.").and_then(|rest| rest.strip_suffix(".new"));
     [NEW_JOURNAL, NEW_SNAPSHOT, NEW_FEED].contains(&name)

@@ -1,4 +1,4 @@
-//! Space that is set aside in a file, and given up when a write finds the disk full.
+//! The reserve: disk space that is held in a file, and released when a write finds the disk full.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -10,23 +10,25 @@ use super::memory::BLANK_PAGE;
 use crate::error::means_disk_full;
 use crate::platform::locks::Mutex;
 
-/// How much is given up, or written, at a time.
+/// How much is released, or written, at a time.
 const STEP: u64 = 256 << 10;
-/// Only the journal may draw on the last of it. Any other write can fail without harm.
+/// Only the journal may use this last part of the reserve. Any other write can fail without harm.
 pub(crate) const JOURNAL_SHARE: u64 = 256 << 10;
 
 #[derive(Debug, Default)]
 struct Status {
     file: Option<File>,
-    /// Its length when it lacks nothing.
+    /// The length that the reserve should have.
     whole: u64,
 }
 
-/// It is empty until it is given a file. What that holds never matters, so it is never synced.
+/// The reserve is empty until it is given a file. That file's contents never matter, so it is never
+/// synced.
 #[derive(Debug, Default)]
 pub(crate) struct Reserve {
     status: Mutex<Status>,
-    /// These change under the lock. Every write asks for them, and must not wait while the file grows.
+    /// These two change only under the lock. Every write reads them, and must not wait while the
+    /// file grows.
     len: AtomicU64,
     is_drawn: AtomicBool,
 }
@@ -44,7 +46,8 @@ fn solid_len(file: &File, len: u64) -> Answer<u64> {
 }
 
 impl Reserve {
-    /// A power cut may have left the file its length without its blocks. Those count as drawn.
+    /// Takes `file` as the reserve. A power cut may have kept its length but lost its blocks, so it
+    /// is cut at the first hole.
     pub(crate) fn adopt(&self, file: File) -> Answer<()> {
         let whole = file.len()?;
         let len = solid_len(&file, whole)?;
@@ -71,12 +74,12 @@ impl Reserve {
         self.len.load(Relaxed)
     }
 
-    /// Its length when it lacks nothing.
+    /// The length that the reserve should have.
     pub(crate) fn whole(&self) -> u64 {
         self.status.lock().whole
     }
 
-    /// Whether a full disk keeps it from being whole.
+    /// Whether a full disk has left the reserve shorter than it should be.
     pub(crate) fn is_drawn(&self) -> bool {
         self.is_drawn.load(Relaxed)
     }
@@ -88,7 +91,7 @@ impl Reserve {
         self.is_drawn.store(self.len() < whole, Relaxed);
     }
 
-    /// After a failure, it keeps what it has gained.
+    /// If growing fails part of the way, the reserve keeps what was written.
     fn set_len(&self, file: &File, len: u64) -> Answer<()> {
         if len < self.len() {
             file.set_len(len)?;
@@ -106,8 +109,8 @@ impl Reserve {
         Ok(())
     }
 
-    /// Makes it `len` bytes long. On a full disk it takes what there is, before another program
-    /// does: otherwise all that a checkpoint draws and then frees would be lost to it.
+    /// Makes the reserve `len` bytes long. On a full disk it takes all the space that there is.
+    /// Otherwise another program could take what a checkpoint has borrowed and then freed.
     pub(crate) fn resize(&self, len: u64) -> Answer<()> {
         let mut status = self.status.lock();
         let Some(file) = &status.file else { return Ok(()) };
@@ -117,7 +120,7 @@ impl Reserve {
         Ok(())
     }
 
-    /// Makes it at least `len` bytes long, or leaves it as it was.
+    /// Makes the reserve at least `len` bytes long, or leaves it as it was.
     pub(super) fn extend_to(&self, len: u64) -> Answer<()> {
         let (mut status, before) = (self.status.lock(), self.len());
         let Some(file) = status.file.as_ref().filter(|_| before < len) else { return Ok(()) };
@@ -127,7 +130,7 @@ impl Reserve {
         Ok(())
     }
 
-    /// Returns whether there was anything to give up, beyond the last `spared` bytes.
+    /// Releases one step, but never the last `spared` bytes. Returns whether it released anything.
     fn draw(&self, spared: u64) -> bool {
         let (status, before) = (self.status.lock(), self.len());
         let shrinks = |file| self.set_len(file, before.saturating_sub(STEP).max(spared)).is_ok();
@@ -136,7 +139,7 @@ impl Reserve {
         drew
     }
 
-    /// Repeats `attempt` with more room, while it finds the disk full and there is some to give.
+    /// Repeats `attempt` while it finds the disk full, releasing more of the reserve each time.
     pub(super) fn retry<T, E>(
         &self,
         spared: u64,
@@ -151,19 +154,15 @@ impl Reserve {
         }
     }
 
-    /// `file`, with writes that draw on this reserve. It takes no locks.
-    pub(crate) fn backing(self: &Arc<Self>, file: File) -> File {
-        Arc::new(Backed { file, reserve: self.clone(), spared: JOURNAL_SHARE })
-    }
-
-    /// As `backing`, to the last byte.
-    pub(crate) fn backing_journal(self: &Arc<Self>, file: File) -> File {
-        Arc::new(Backed { file, reserve: self.clone(), spared: 0 })
+    /// Wraps `file` so that its writes may use all but the last `spared` bytes of the reserve. The
+    /// wrapper cannot be locked.
+    pub(crate) fn backing(self: &Arc<Self>, file: File, spared: u64) -> File {
+        Arc::new(ReserveBackedFile { file, reserve: self.clone(), spared })
     }
 }
 
 #[derive(Debug)]
-struct Backed {
+struct ReserveBackedFile {
     file: File,
     reserve: Arc<Reserve>,
     spared: u64,
@@ -173,7 +172,7 @@ fn is_full(error: &BackendError) -> bool {
     matches!(error, BackendError::Io(error) if means_disk_full(error.kind()))
 }
 
-impl StorageBackend for Backed {
+impl StorageBackend for ReserveBackedFile {
     fn len(&self) -> Answer<u64> {
         self.file.len()
     }
@@ -186,7 +185,7 @@ impl StorageBackend for Backed {
         self.reserve.retry(self.spared, is_full, || self.file.set_len(len))
     }
 
-    /// A second sync would report success for pages that the first has lost.
+    /// A sync is never retried: the second would report success for pages that the first has lost.
     fn sync_data(&self) -> Answer<()> {
         self.file.sync_data()
     }

@@ -8,7 +8,8 @@ use std::fmt;
 pub(crate) const MAGIC: &[u8; 4] = b"SCNL";
 const HEAD: usize = 39;
 
-/// With the head, this fills a redb page. A larger value would round up to a power of two.
+/// The most bytes of an item in one row. With the row's head, this fills a redb page. A longer row
+/// would be rounded up to a power of two.
 pub(crate) const PIECE: usize = 4036;
 
 /// What an item holds. The numbers are stored.
@@ -64,10 +65,7 @@ impl Item {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Row<'a> {
     pub(crate) store: u64,
-    /// A `Kind`, unless a later format wrote the row.
-    pub(crate) kind: u8,
-    pub(crate) number: u64,
-    pub(crate) piece: u32,
+    pub(crate) key: RowKey,
     pub(crate) pieces: u32,
     /// The checksum of the whole item, which ties its pieces together.
     pub(crate) digest: u32,
@@ -81,20 +79,8 @@ impl<'a> Row<'a> {
         let mut payloads = bytes.chunks(PIECE);
         (0..pieces).map(move |piece| {
             let payload = payloads.next().unwrap_or_default();
-            Self {
-                store,
-                kind: item.kind as u8,
-                number: item.number,
-                piece,
-                pieces,
-                digest,
-                payload,
-            }
+            Self { store, key: item.key(piece), pieces, digest, payload }
         })
-    }
-
-    pub(crate) fn key(&self) -> RowKey {
-        (self.kind, self.number, self.piece)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -103,14 +89,15 @@ impl<'a> Row<'a> {
 
     /// Replaces the contents of `out`.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        let (kind, number, piece) = self.key;
         out.clear();
         out.reserve(self.len());
         out.extend(MAGIC);
         out.extend([0; 4]);
         out.extend(self.store.to_le_bytes());
-        out.push(self.kind);
-        out.extend(self.number.to_le_bytes());
-        for field in [self.piece, self.pieces, self.digest] {
+        out.push(kind);
+        out.extend(number.to_le_bytes());
+        for field in [piece, self.pieces, self.digest] {
             out.extend(field.to_le_bytes());
         }
         out.extend((self.payload.len() as u16).to_le_bytes());
@@ -134,14 +121,7 @@ impl<'a> Row<'a> {
         let (pieces, digest) = (u32::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?));
         let len = usize::from(u16::from_le_bytes(take(rest)?));
         let payload = rest.get(..len)?;
-        (piece < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum).then_some(Self {
-            store,
-            kind,
-            number,
-            piece,
-            pieces,
-            digest,
-            payload,
-        })
+        let is_valid = piece < pieces && crc32fast::hash(&bytes[8..HEAD + len]) == checksum;
+        is_valid.then_some(Self { store, key: (kind, number, piece), pieces, digest, payload })
     }
 }

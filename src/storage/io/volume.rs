@@ -1,37 +1,39 @@
-//! A volume: a file of frames that only grows at its end.
+//! A volume: a file of chunks that grows only at its end.
 //!
-//! The snapshot says how much of it counts. So a reader needs no lock, reads only what it asks
-//! for, and never meets a torn write.
+//! The snapshot says how much of it counts. So a reader needs no lock, reads only what it asks for,
+//! and never meets a torn write.
 
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, ChunkLocation, Content};
 use super::db::file_error;
 use super::disk::{Access, File};
-use super::memory::resize;
-use super::names::VolumeName;
-use super::volumes::Volumes;
+use super::memory::read_vec;
+use super::names::{Role, VolumeName};
+use super::reserve::JOURNAL_SHARE;
+use super::volumes::{PinnedFile, Volumes};
 use crate::error::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"scenelog";
 /// The magic, the store's id and the volume's number.
 pub(crate) const HEADER: u64 = 24;
 
-/// Small frames are gathered up to this size before they are written.
+/// Small chunks are gathered up to this size before they are written.
 const BUFFER: usize = 256 << 10;
-/// A commit's sync may have to wait for all that another file has unsynced, so that stays small.
+/// A commit's sync may have to wait for other files' unsynced bytes, so a volume never has many
+/// more than this.
 const SYNC_EVERY: u64 = 2 << 20;
 
 /// How much of a volume counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tip {
     pub(crate) len: u64,
-    /// The CRC-32 of its frames' checksums.
+    /// The CRC-32 of its chunks' checksums.
     pub(crate) digest: u32,
 }
 
@@ -50,12 +52,30 @@ pub(crate) fn store_of(bytes: &[u8]) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.strip_prefix(MAGIC)?.first_chunk()?))
 }
 
-/// The file is opened when it is needed. While this lives, a writer keeps the file readable.
+/// A handle on a volume, which opens the file when it is needed. While the handle lives, the writer
+/// keeps the file readable.
 pub(crate) struct Volume {
-    pub(super) volumes: Arc<Volumes>,
+    volumes: Arc<Volumes>,
     pub(crate) name: VolumeName,
-    /// The file, once its name may stand for no file or another.
-    pub(super) pinned: OnceLock<File>,
+    pub(crate) pinned: Arc<PinnedFile>,
+}
+
+impl Volumes {
+    fn volume(self: &Arc<Self>, name: VolumeName, is_listed: bool) -> Arc<Volume> {
+        Arc::new(Volume { volumes: self.clone(), name, pinned: self.register(name, is_listed) })
+    }
+
+    /// A volume that the snapshot or the journal names. A writer may ask for each only once.
+    pub(crate) fn existing(self: &Arc<Self>, role: Role, number: u64) -> Arc<Volume> {
+        self.volume(VolumeName { number, role }, true)
+    }
+
+    /// Starts a volume with a new number.
+    pub(crate) fn create(self: &Arc<Self>, role: Role) -> Result<Appender> {
+        let volume = self.volume(VolumeName { number: self.take_number(), role }, false);
+        let (file, buffer) = (self.folder().replace(&volume.name.to_string())?, volume.header());
+        Ok(Appender { volume, file, tip: Tip::EMPTY, buffer, synced: 0, durable: 0 })
+    }
 }
 
 impl Volume {
@@ -72,12 +92,7 @@ impl Volume {
     }
 
     pub(crate) fn file(&self) -> Result<File> {
-        self.volumes.file(self)
-    }
-
-    /// From now on this is `file`, whatever becomes of its name.
-    pub(crate) fn pin(&self, file: File) {
-        self.pinned.get_or_init(|| file);
+        self.volumes.file(self.name, &self.pinned)
     }
 
     fn header(&self) -> Vec<u8> {
@@ -87,15 +102,10 @@ impl Volume {
     fn bytes_in(&self, file: &File, span: &Range<u64>) -> Result<Vec<u8>> {
         let failed = |error| file_error(&self.path(), error);
         match file.len().map_err(failed)? {
-            0 => return Err(self.damaged("its start", "it is empty")),
-            len if len < span.end => return Err(self.damaged("its end", "it is cut short")),
-            _ => {}
+            0 => Err(self.damaged("its start", "it is empty")),
+            len if len < span.end => Err(self.damaged("its end", "it is cut short")),
+            _ => read_vec(file, span.start, span.end.saturating_sub(span.start)).map_err(failed),
         }
-        let mut bytes = Vec::new();
-        resize(&mut bytes, span.end.saturating_sub(span.start))
-            .map_err(|error| Error::io(self.path(), error))?;
-        file.read(span.start, &mut bytes).map_err(failed)?;
-        Ok(bytes)
     }
 
     fn check_in(&self, file: &File, len: u64) -> Result<()> {
@@ -121,13 +131,13 @@ impl Volume {
         self.bytes_in(&self.file()?, span)
     }
 
-    /// The file may be the wrong one altogether, which is the more useful thing to say.
+    /// The error for a bad chunk. If the whole file is the wrong one, it says that instead.
     fn bad_chunk(&self, offset: u64, cause: &str) -> Error {
         let place = format_args!("the chunk at byte {offset}");
         self.check(HEADER).err().unwrap_or_else(|| self.damaged(place, cause))
     }
 
-    /// Gives `decode` the frame that fills `span`.
+    /// Checks and decodes the chunk that fills `span`.
     pub(crate) fn read_at<T, E: Display>(
         &self,
         span: &Range<u64>,
@@ -142,7 +152,7 @@ impl Volume {
         }
     }
 
-    /// Gives `decode` the payload of the frame at `location`.
+    /// Checks the chunk at `location`, and decodes its payload.
     pub(crate) fn read<T, E: Display>(
         &self,
         location: &ChunkLocation,
@@ -155,7 +165,8 @@ impl Volume {
         })
     }
 
-    /// Shows `visit` every frame up to `tip`. What it made of them counts only if this succeeds.
+    /// Calls `visit` with every chunk up to `tip`. If this fails, the caller must discard what it
+    /// has seen.
     pub(crate) fn scan(
         &self,
         tip: Tip,
@@ -172,20 +183,13 @@ impl Volume {
         if found == tip { Ok(()) } else { Err(self.damaged("its start", FROM_A_COPY)) }
     }
 
-    /// Whether it has the index at `location`, and so all that came before.
-    pub(crate) fn has_index(&self, location: &ChunkLocation) -> bool {
-        self.read(location, Content::Index, |_| Ok::<_, String>(())).is_ok()
+    /// Checks every chunk up to `tip`.
+    pub(crate) fn verify(&self, tip: Tip) -> Result<()> {
+        self.scan(tip, |_| Ok(()))
     }
 
-    /// Starts the file.
-    pub(super) fn create(self: Arc<Self>) -> Result<Appender> {
-        let file = self.volumes.folder().replace(&self.name.to_string())?;
-        let buffer = self.header();
-        Ok(Appender { volume: self, file, tip: Tip::EMPTY, buffer, synced: 0, durable: 0 })
-    }
-
-    /// Goes on after `tip`, in place of whatever follows it. `None` if the file is missing or is not
-    /// this volume: it is then left for salvage.
+    /// Continues the volume at `tip`, and cuts off whatever follows it. `None` if the file is
+    /// missing or is not this volume. That is reported, and the file is left for salvage.
     pub(crate) fn resume(self: &Arc<Self>, tip: Tip) -> Result<Option<Appender>> {
         let folder = self.volumes.folder();
         folder.check_still_ours()?;
@@ -196,7 +200,7 @@ impl Volume {
                 self.volumes.report(self.name, damage);
                 return Ok(None);
             }
-            file => folder.reserve().backing(file?),
+            file => folder.reserve().backing(file?, JOURNAL_SHARE),
         };
         let cut = |len| if len > tip.len { file.set_len(tip.len) } else { Ok(()) };
         file.len().and_then(cut).map_err(|error| file_error(&self.path(), error))?;
@@ -205,9 +209,9 @@ impl Volume {
     }
 }
 
-const FROM_A_COPY: &str = "it and snapshot.redb come from different checkpoints";
+pub(crate) const FROM_A_COPY: &str = "it and snapshot.redb come from different checkpoints";
 
-/// Adds to a volume. Unless it is finished, what it added is given up.
+/// Adds chunks to a volume. Dropping it without `finish` discards them.
 pub(crate) struct Appender {
     volume: Arc<Volume>,
     file: File,
@@ -215,7 +219,7 @@ pub(crate) struct Appender {
     /// The bytes before `tip` that are not written yet.
     buffer: Vec<u8>,
     synced: u64,
-    /// How much of the file somebody counts on.
+    /// The length that was durable before, to which a drop cuts the file back.
     durable: u64,
 }
 
@@ -237,7 +241,7 @@ impl Appender {
         Ok(ChunkLocation { span: start..self.tip.len, checksum: chunk.checksum })
     }
 
-    /// Adds bytes that are whole frames, or will be. The tip's digest does not cover them.
+    /// Adds raw bytes, which must add up to whole chunks. The tip's digest does not cover them.
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<()> {
         if self.buffer.len() + bytes.len() <= BUFFER {
             self.buffer.extend(bytes);

@@ -1,4 +1,5 @@
-//! All the volumes of one store: their numbers, which are open, and when one is removed.
+//! The registry of one store's volumes: their numbers, their open files, and when each is removed.
+//! volume.rs adds the methods that return a `Volume`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,34 +9,38 @@ use super::disk::{Access, File};
 pub(crate) use super::file_cache::MOST_OPEN;
 use super::file_cache::{FileCache, Identity};
 use super::folder::{Folder, is_in_use};
-use super::names::{Role, VolumeName};
-use super::volume::{Appender, Volume};
+use super::names::VolumeName;
 use crate::error::{Error, Result};
 use crate::platform::locks::Mutex;
 
-/// How many files one sweep opens for those who still read them. The others wait for a later one.
+/// How many removed files one sweep keeps open for their readers. The others wait for a later
+/// sweep.
 const MOST_PINNED: usize = 64;
 
 /// Removing a file of this size may keep the disk busy for longer than a commit takes.
 const SLOW_TO_REMOVE: u64 = 4 << 20;
 
-/// Is asked before a large file is removed, and may wait. False leaves it for a later sweep.
+/// Called before a large file is removed, and may wait. If it returns false, the sweep stops there.
 pub(crate) type Pace<'a> = &'a mut dyn FnMut() -> bool;
 
-/// Whether the store's present snapshot, which another process may have written, has done with a
+/// Tells whether the store's latest snapshot, which another process may have written, has dropped a
 /// volume.
 pub(crate) type IsDropped = Box<dyn Fn(VolumeName) -> bool + Send + Sync>;
 
+/// Holds a volume's file open once its name may be removed or reused. Only the volume's handle owns
+/// this, so it also shows whether the volume is still in use.
+pub(crate) type PinnedFile = OnceLock<File>;
+
 struct Known {
-    volume: Weak<Volume>,
-    /// Whether a snapshot that may be on disk lists it, or did.
+    pinned: Weak<PinnedFile>,
+    /// Whether any snapshot that may have reached the disk has listed it.
     was_listed: bool,
 }
 
 #[derive(Default)]
 struct Status {
     known: BTreeMap<VolumeName, Known>,
-    /// What a writer found and went round.
+    /// Damage that the writer has worked around, and that has not been taken yet.
     damage: Vec<Error>,
     reported: BTreeSet<VolumeName>,
     is_closed: bool,
@@ -76,21 +81,17 @@ impl Volumes {
         self.next.load(Relaxed)
     }
 
-    fn handle(self: &Arc<Self>, name: VolumeName, was_listed: bool) -> Arc<Volume> {
-        let volume = Arc::new(Volume { volumes: self.clone(), name, pinned: OnceLock::new() });
-        let known = Known { volume: Arc::downgrade(&volume), was_listed };
+    pub(super) fn take_number(&self) -> u64 {
+        self.next.fetch_add(1, Relaxed)
+    }
+
+    /// Starts to track a volume. It is in use until the result is dropped.
+    pub(super) fn register(&self, name: VolumeName, was_listed: bool) -> Arc<PinnedFile> {
+        self.next.fetch_max(name.number.saturating_add(1), Relaxed);
+        let pinned = Arc::default();
+        let known = Known { pinned: Arc::downgrade(&pinned), was_listed };
         self.status.lock().known.insert(name, known);
-        volume
-    }
-
-    /// One that the snapshot or the journal names. A writer may ask for each only once.
-    pub(crate) fn existing(self: &Arc<Self>, role: Role, number: u64) -> Arc<Volume> {
-        self.next.fetch_max(number.saturating_add(1), Relaxed);
-        self.handle(VolumeName { number, role }, true)
-    }
-
-    pub(crate) fn create(self: &Arc<Self>, role: Role) -> Result<Appender> {
-        self.handle(VolumeName { number: self.next.fetch_add(1, Relaxed), role }, false).create()
+        pinned
     }
 
     pub(crate) fn names(&self) -> BTreeSet<VolumeName> {
@@ -108,13 +109,10 @@ impl Volumes {
     fn open(&self, name: VolumeName) -> Result<Option<(File, Option<Identity>)>> {
         let (folder, spelled) = (&self.folder, name.to_string());
         let found = folder.uses_descriptors().then(|| folder.metadata(&spelled).ok()?).flatten();
-        let identity = found.map(|found| Identity {
-            folder: folder.path().into(),
-            store: self.store,
-            file: found.id,
-        });
+        let identify = |file| Identity { folder: folder.path().into(), store: self.store, file };
+        let identity = found.map(|found| identify(found.id));
         let shared = identity.as_ref().and_then(|identity| self.open.shared(name, identity));
-        // One that a fork has closed, or whose disk has gone, fails this.
+        // A cached file is useless if a fork has closed it, or its disk has gone.
         let works = |file: &File| file.len().ok() >= found.map(|found| found.len);
         let file = match shared.filter(works) {
             None => folder.try_open(&spelled, Access::Read)?,
@@ -123,20 +121,20 @@ impl Volumes {
         Ok(file.map(|file| (file, identity)))
     }
 
-    pub(super) fn file(&self, volume: &Volume) -> Result<File> {
-        let (name, status) = (volume.name, self.status.lock());
+    pub(super) fn file(&self, name: VolumeName, pinned: &PinnedFile) -> Result<File> {
+        let status = self.status.lock();
         if status.is_closed {
             return Err(Error::Closed);
         }
-        if let Some(file) = volume.pinned.get() {
+        if let Some(file) = pinned.get() {
             return Ok(file.clone());
         }
         if let Some(file) = self.open.get(name) {
             return Ok(file);
         }
         drop(status);
-        match (self.open(name)?, volume.pinned.get()) {
-            // A sweep has come between.
+        match (self.open(name)?, pinned.get()) {
+            // A sweep has pinned the file meanwhile.
             (_, Some(file)) => Ok(file.clone()),
             (Some((file, identity)), _) => {
                 self.keep_open(name, &file, identity);
@@ -156,7 +154,7 @@ impl Volumes {
         }
     }
 
-    /// Those of `names` that have no file. Each is reported as damage.
+    /// Returns those of `names` that have no file, and reports each as damage.
     pub(crate) fn missing(&self, mut names: BTreeSet<VolumeName>) -> Result<BTreeSet<VolumeName>> {
         let found = self.folder.names()?.unwrap_or_default();
         found.iter().filter_map(|name| VolumeName::parse(name)).for_each(|n| _ = names.remove(&n));
@@ -164,13 +162,13 @@ impl Volumes {
         Ok(names)
     }
 
-    /// The damage that the writer has found and gone round, since the last call.
+    /// The damage that the writer has found and worked around since the last call.
     pub(crate) fn take_damage(&self) -> Vec<Error> {
         std::mem::take(&mut self.status.lock().damage)
     }
 
-    /// Comes before a snapshot that lists `names` is published, since even a failure may leave it
-    /// on disk.
+    /// Keeps `names` from being discarded. Call it before publishing a snapshot that lists them,
+    /// since even a failed attempt may leave that snapshot on disk.
     pub(crate) fn protect(&self, names: &BTreeSet<VolumeName>) {
         let known = &mut self.status.lock().known;
         known.iter_mut().for_each(|(name, known)| known.was_listed |= names.contains(name));
@@ -178,15 +176,15 @@ impl Volumes {
 
     /// Removes the volumes of work that has failed, which nobody holds and no snapshot lists.
     pub(crate) fn discard_unused(&self) -> Result<()> {
-        self.remove(|_, known| !known.was_listed && known.volume.strong_count() == 0, &mut || true)
+        self.remove(|_, known| !known.was_listed && known.pinned.strong_count() == 0, &mut || true)
     }
 
-    /// Removes what the published snapshot, which lists `names`, has done with. Whoever still holds
-    /// such a volume can go on reading it.
+    /// Removes the volumes that are not among `names`, the published snapshot's. Whoever still
+    /// holds such a volume can go on reading it.
     pub(crate) fn sweep(&self, names: &BTreeSet<VolumeName>, pace: Pace) -> Result<()> {
         // One that is held and was never listed is newer than the snapshot.
         let goes = |name: &VolumeName, known: &Known| {
-            !names.contains(name) && (known.was_listed || known.volume.strong_count() == 0)
+            !names.contains(name) && (known.was_listed || known.pinned.strong_count() == 0)
         };
         self.remove(goes, pace)
     }
@@ -194,20 +192,20 @@ impl Volumes {
     fn remove(&self, goes: impl Fn(&VolumeName, &Known) -> bool, pace: Pace) -> Result<()> {
         let status = self.status.lock();
         let going = status.known.iter().filter(|(name, known)| goes(name, known));
-        let going = Vec::from_iter(going.map(|(name, known)| (*name, known.volume.upgrade())));
+        let going = Vec::from_iter(going.map(|(name, known)| (*name, known.pinned.upgrade())));
         drop(status);
         let mut pinned = 0;
         for (name, holder) in going {
             if self.folder.size_of(&name.to_string()) >= SLOW_TO_REMOVE && !pace() {
                 break;
             }
-            if let Some(volume) = holder {
+            if let Some(holder) = holder {
                 pinned += 1;
                 if pinned > MOST_PINNED {
                     continue;
                 }
-                match volume.file() {
-                    Ok(file) => volume.pin(file),
+                match self.file(name, &holder) {
+                    Ok(file) => drop(holder.set(file)),
                     Err(Error::Damaged { .. }) => {}
                     Err(error) => return Err(error),
                 }

@@ -1,10 +1,8 @@
 //! Which state a salvage starts from: the snapshot's, or else the one that the base began with.
 
-use std::collections::BTreeSet;
-
 use super::copies::Files;
-use super::loose_rows::LooseRows;
-use super::shelf::{FirstState, Shelf};
+use super::loose::LooseRows;
+use super::volumes::{BaseState, FoundVolumes};
 use crate::error::Error;
 use crate::message::Message;
 use crate::scene::graph::SceneGraph;
@@ -12,18 +10,20 @@ use crate::storage::codec::{decode_graph, decode_messages};
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
 use crate::storage::files::ledger::{Saved, decode_ledger};
-use crate::storage::files::stored::{decode, decode_start};
-use crate::storage::history::legacy::LegacyExtent;
+use crate::storage::files::stored::{Decoded, decode, decode_start};
+use crate::storage::io::chunk::Content;
 use crate::storage::io::db::Db;
 use crate::storage::io::names::Role;
 use crate::storage::io::row::Kind;
 use crate::storage::manifest::Manifest;
-use crate::storage::migrations::first::FirstHeader;
+use crate::storage::migrations::format1::history::LegacyExtent;
+use crate::storage::migrations::format1::read::LegacyHeader;
+use crate::storage::migrations::format1::salvage::FoundLegacy;
 
 /// What the journal says of the snapshot.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Standing {
-    /// It is the one that the journal goes on from.
+pub(super) enum JournalVerdict {
+    /// The journal goes on from this snapshot.
     Latest,
     /// One of the two is older, or comes from a copy of the store that took other writes.
     Disputed,
@@ -36,16 +36,16 @@ pub(super) enum Standing {
 #[derive(Default)]
 pub(super) struct Checkpoint {
     pub(super) header: Option<Header>,
-    pub(super) standing: Standing,
+    pub(super) verdict: JournalVerdict,
     /// Only in format 1: how much of `history.redb` counts.
-    pub(super) first_extent: Option<LegacyExtent>,
+    pub(super) header_extent: Option<LegacyExtent>,
     pub(super) saved: Saved,
     pub(super) window: Option<Vec<Message>>,
     pub(super) floor: Option<SceneGraph>,
     manifest: Option<Vec<u8>>,
-    /// Whether the manifest is the base's, and so lacks what was written since.
-    pub(super) has_first_manifest: bool,
-    /// Why this is not the snapshot's state.
+    /// Whether the manifest is the base's copy, and so lacks what was written since.
+    pub(super) has_base_manifest: bool,
+    /// Why the snapshot's own state could not be used, if it could not.
     pub(super) fault: Option<Error>,
 }
 
@@ -54,44 +54,36 @@ fn age(saved: &Saved) -> (u64, u64) {
 }
 
 impl Checkpoint {
-    /// `extents` are those that `history.redb` could have.
-    pub(super) fn choose(
-        files: &Files,
-        journal: Option<&Db>,
-        extents: &BTreeSet<LegacyExtent>,
-    ) -> Self {
-        let Files { snapshot, shelf, .. } = files;
-        let of_legacy = files.legacy.rows.only(Kind::FirstLedger);
-        let of_legacy = of_legacy.and_then(|bytes| decode_ledger(&bytes).ok());
-        let of_legacy = of_legacy.map(|saved| FirstState { volume: 0, saved, manifest: None });
-        let firsts = Vec::from_iter(shelf.first_states().chain(of_legacy));
+    pub(super) fn choose(files: &Files, journal: Option<&Db>, legacy: &FoundLegacy) -> Self {
+        let Files { snapshot, volumes, .. } = files;
+        let bases = Vec::from_iter(volumes.base_states().chain(legacy.base_state()));
         let fault = match Self::of_snapshot(&snapshot.rows, journal) {
             None => snapshot.open().err().unwrap_or_else(|| snapshot.outdated()),
-            // Neither history nor the journal knows it.
-            Some(own) if own.standing == Standing::Disputed && !own.fits(shelf, extents) => {
+            // Neither history nor the journal agrees with this snapshot.
+            Some(own) if own.verdict == JournalVerdict::Disputed && !own.fits(volumes, legacy) => {
                 snapshot.of_another_checkpoint()
             }
-            Some(own) if firsts.first().is_some_and(|first| own.is_before(first, shelf)) => {
+            Some(own) if bases.first().is_some_and(|base| own.is_before(base, volumes)) => {
                 snapshot.outdated()
             }
-            Some(own) => return own.or_manifest_of(firsts),
+            Some(own) => return own.or_manifest_of(bases),
         };
-        let FirstState { saved, manifest, .. } = firsts.into_iter().next().unwrap_or_default();
-        Self { saved, manifest, has_first_manifest: true, fault: Some(fault), ..Self::default() }
+        let BaseState { saved, manifest, .. } = bases.into_iter().next().unwrap_or_default();
+        Self { saved, manifest, has_base_manifest: true, fault: Some(fault), ..Self::default() }
     }
 
-    /// `None` without its ledger.
+    /// The snapshot's own state. `None` if its ledger is unreadable.
     fn of_snapshot(rows: &LooseRows, journal: Option<&Db>) -> Option<Self> {
         let bytes = rows.only(Kind::SnapshotHeader).unwrap_or_default();
         let header: Option<Header> = decode_start(&bytes).ok().map(|(header, _)| header);
-        let standing = journal.zip(header).and_then(|(db, header)| {
+        let verdict = journal.zip(header).and_then(|(db, header)| {
             let agrees = journal::check_start(db, journal::start(db).ok()?, &header).is_ok();
-            Some(if agrees { Standing::Latest } else { Standing::Disputed })
+            Some(if agrees { JournalVerdict::Latest } else { JournalVerdict::Disputed })
         });
         Some(Self {
             header,
-            standing: standing.unwrap_or_default(),
-            first_extent: decode::<FirstHeader>(&bytes).ok().map(|header| header.history),
+            verdict: verdict.unwrap_or_default(),
+            header_extent: decode::<LegacyHeader>(&bytes).ok().map(|header| header.history),
             saved: decode_ledger(&rows.only(Kind::Ledger)?).ok()?,
             window: rows.only(Kind::Window).and_then(|bytes| decode_messages(&bytes).ok()),
             floor: rows.only(Kind::Floor).and_then(|bytes| decode_graph(&bytes).ok()),
@@ -101,53 +93,54 @@ impl Checkpoint {
     }
 
     /// A snapshot that has lost its manifest makes do with that of its base.
-    fn or_manifest_of(self, firsts: Vec<FirstState>) -> Self {
-        if self.manifest().is_some() || self.first_extent.is_some() {
+    fn or_manifest_of(self, bases: Vec<BaseState>) -> Self {
+        if self.manifest().is_some() || self.header_extent.is_some() {
             return self;
         }
-        let own = firsts.into_iter().find(|first| age(&first.saved) == age(&self.saved));
-        Self { manifest: own.and_then(|first| first.manifest), has_first_manifest: true, ..self }
+        let own = bases.into_iter().find(|base| age(&base.saved) == age(&self.saved));
+        Self { manifest: own.and_then(|base| base.manifest), has_base_manifest: true, ..self }
     }
 
-    pub(super) fn manifest(&self) -> Option<Manifest<'_>> {
+    pub(super) fn manifest(&self) -> Option<Manifest> {
         decode(self.manifest.as_deref()?).ok()
     }
 
     /// How much of `history.redb` counts, if the store is known to have that file.
     pub(super) fn extent(&self) -> Option<LegacyExtent> {
-        self.first_extent.or_else(|| self.manifest()?.legacy)
+        self.header_extent.or_else(|| self.manifest()?.legacy)
     }
 
     /// Whether files may hold entries that it does not list.
     pub(super) fn may_be_behind(&self) -> bool {
-        self.standing != Standing::Latest || self.has_first_manifest
+        self.verdict != JournalVerdict::Latest || self.has_base_manifest
     }
 
-    /// Whether the last thing that it counts of history is there.
-    fn fits(&self, shelf: &Shelf, extents: &BTreeSet<LegacyExtent>) -> bool {
+    /// Whether the files have the end of history that this state lists.
+    fn fits(&self, volumes: &FoundVolumes, legacy: &FoundLegacy) -> bool {
         let (last, base) = self.manifest().map(|mut m| (m.parts.pop(), m.base)).unwrap_or_default();
         match (last.and_then(|part| part.volume), base) {
-            (Some((number, end)), _) => shelf.volume(Role::History, number).has_index(&end.index),
-            (None, Some(base)) => {
-                shelf.volume(Role::Base, base.volume).scan(base.tip, |_| Ok(())).is_ok()
+            (Some((number, end)), _) => {
+                let volume = volumes.volume(Role::History, number);
+                volume.read(&end.index, Content::Index, |_| Decoded::Ok(())).is_ok()
             }
-            (None, None) => self.extent().is_none_or(|extent| extents.contains(&extent)),
+            (None, Some(base)) => volumes.volume(Role::Base, base.volume).verify(base.tip).is_ok(),
+            (None, None) => self.extent().is_none_or(|extent| legacy.extents.contains(&extent)),
         }
     }
 
-    /// Whether the prune that began with `first` came later, and was completed. One that a crash
-    /// interrupted leaves a newer base too, but removes no file and leaves the journal alone.
-    fn is_before(&self, first: &FirstState, shelf: &Shelf) -> bool {
+    /// Whether the prune that made `base` came after this state, and was completed. One that a
+    /// crash interrupted leaves a newer base too, but removes no file and leaves the journal alone.
+    fn is_before(&self, base: &BaseState, volumes: &FoundVolumes) -> bool {
         let manifest = self.manifest();
         let is_newer = match &manifest {
-            Some(manifest) => first.volume >= manifest.next,
-            None => age(&first.saved) > age(&self.saved),
+            Some(manifest) => base.volume >= manifest.next,
+            None => age(&base.saved) > age(&self.saved),
         };
-        let is_intact = manifest.is_some_and(|m| m.names().iter().all(|name| shelf.has(*name)));
-        match self.standing {
-            Standing::Latest => false,
-            Standing::Disputed => is_newer,
-            Standing::Unknown => is_newer && !is_intact,
+        let is_intact = manifest.is_some_and(|m| m.names().iter().all(|name| volumes.has(*name)));
+        match self.verdict {
+            JournalVerdict::Latest => false,
+            JournalVerdict::Disputed => is_newer,
+            JournalVerdict::Unknown => is_newer && !is_intact,
         }
     }
 }

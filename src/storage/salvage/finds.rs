@@ -18,18 +18,14 @@ pub(crate) struct FoundGraph {
 }
 
 /// A block of entries, still encoded.
-pub(super) struct FoundBlock {
-    pub(super) first_position: u64,
+pub(crate) struct FoundBlock {
+    pub(crate) first_position: u64,
     pub(super) bytes: Vec<u8>,
     /// The number of its volume, if no manifest lists that.
     pub(super) unlisted: Option<u64>,
 }
 
 impl FoundBlock {
-    pub(super) fn new(first_position: u64, bytes: Vec<u8>) -> Self {
-        Self { first_position, bytes, unlisted: None }
-    }
-
     fn records(&self) -> Vec<Record> {
         decode_block(&self.bytes).unwrap_or_default()
     }
@@ -42,21 +38,30 @@ pub(crate) struct Fault {
     pub(crate) positions: RangeInclusive<u64>,
 }
 
-/// The readable contents of some files of history. They may be thin.
+/// The readable contents of some files of history. They may have blob references.
 #[derive(Default)]
-pub(crate) struct Finds {
-    pub(super) blocks: Vec<FoundBlock>,
+pub(crate) struct FoundHistory {
+    pub(crate) blocks: Vec<FoundBlock>,
     pub(crate) graphs: Vec<FoundGraph>,
     pub(crate) faults: Vec<Fault>,
 }
 
-impl Finds {
-    pub(super) fn blame(&mut self, error: Error, positions: RangeInclusive<u64>) {
+impl FoundHistory {
+    pub(crate) fn add_block(&mut self, first_position: u64, bytes: &[u8]) {
+        self.blocks.push(FoundBlock { first_position, bytes: bytes.into(), unlisted: None });
+    }
+
+    pub(crate) fn add_base(&mut self, bytes: &[u8]) {
+        self.graphs.push(FoundGraph { position: 0, cut: None, bytes: bytes.into() });
+    }
+
+    /// Records that `error` may have cost the entries at `positions`. Position 0 is the base.
+    pub(crate) fn blame(&mut self, error: Error, positions: RangeInclusive<u64>) {
         self.faults.push(Fault { error, positions });
     }
 
-    /// Afterwards the blocks, which may overlap, are by first position. The base comes first among the
-    /// graphs, and the others by position.
+    /// Adds `other`, and sorts. Blocks, which may overlap, go by their first position. The base
+    /// comes first among the graphs, and the others go by position.
     pub(super) fn add(&mut self, other: Self) {
         self.blocks.extend(other.blocks);
         self.graphs.extend(other.graphs);
@@ -69,8 +74,9 @@ impl Finds {
         self.blocks.iter().flat_map(FoundBlock::records)
     }
 
-    /// Drops the volumes of a merge that did not count at those positions, because other entries took
-    /// them first. Those are in the journal's `tail`, or in a volume that starts sooner or is newer.
+    /// Drops the volumes of a merge that never counted, because other entries took its positions
+    /// first. Those entries are in the journal's `tail`, or in a volume that starts sooner or is
+    /// newer.
     pub(super) fn drop_overtaken(&mut self, tail: &[Record]) {
         let mut volumes = BTreeMap::<_, Vec<&FoundBlock>>::new();
         self.blocks.iter().for_each(|block| volumes.entry(block.unlisted).or_default().push(block));

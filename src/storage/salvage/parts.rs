@@ -3,29 +3,31 @@
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::finds::{Finds, FoundBlock, FoundGraph};
-use super::loose_chunks::LooseChunks;
-use super::shelf::Shelf;
+use super::finds::{FoundGraph, FoundHistory};
+use super::loose::LooseChunks;
+use super::volumes::FoundVolumes;
 use crate::ledger::record::Record;
 use crate::message::Message;
 use crate::message::ids::Id;
 use crate::storage::files::ledger::Saved;
 use crate::storage::history::index::SegmentIndex;
-use crate::storage::history::part::{End, decode_block};
+use crate::storage::history::part::{PartEnd, decode_block};
 use crate::storage::io::chunk::Content;
 use crate::storage::io::names::Role;
 use crate::storage::io::volume::{HEADER, Volume};
 use crate::storage::manifest::Manifest;
 
-/// What a snapshot knows of the entries.
-pub(super) struct Witness<'a> {
+/// What a snapshot knows of the entries, by which a file from a copy of the store can be
+/// recognised.
+pub(crate) struct KnownEntries<'a> {
     pub(super) saved: &'a Saved,
     pub(super) knows_free_ids: bool,
 }
 
-impl Witness<'_> {
-    /// Whether `finds` have an entry that it should know, and does not.
-    pub(super) fn disowns(&self, finds: &Finds) -> bool {
+impl KnownEntries<'_> {
+    /// Whether `finds` has an entry that the snapshot should know, but lacks or has with other
+    /// contents.
+    pub(crate) fn contradicts(&self, finds: &FoundHistory) -> bool {
         let Saved { ledger, window, .. } = self.saved;
         let recent: HashMap<&str, &Message> = window.iter().map(|m| (m.id(), m)).collect();
         finds.records().filter(|record| record.position <= ledger.count).any(|record| {
@@ -38,14 +40,14 @@ impl Witness<'_> {
     }
 }
 
-/// What the frames that start within `span` hold.
-fn search(chunks: &LooseChunks, span: Range<u64>) -> Finds {
-    let mut finds = Finds::default();
+/// What the chunks that start within `span` hold.
+fn search(chunks: &LooseChunks, span: Range<u64>) -> FoundHistory {
+    let mut finds = FoundHistory::default();
     for (_, chunk) in chunks.all().filter(|(offset, _)| span.contains(offset)) {
         if chunk.holds(Content::Block)
             && let Some(first) = decode_block(chunk.payload).unwrap_or_default().first()
         {
-            finds.blocks.push(FoundBlock::new(first.position, chunk.payload.to_vec()));
+            finds.add_block(first.position, chunk.payload);
         } else if chunk.holds(Content::Index)
             && let Ok(index) = SegmentIndex::decode(chunk.payload)
         {
@@ -58,9 +60,10 @@ fn search(chunks: &LooseChunks, span: Range<u64>) -> Finds {
     finds
 }
 
-/// Whether a sound frame lies where the last index belongs, or does that index's job. Damage makes
-/// no sound frame, and an older copy of the file just ends sooner.
-fn has_another_end(chunks: &LooseChunks, end: &End, last_position: u64) -> bool {
+/// Whether a valid chunk lies where the last index belongs, or another index covers the last entry.
+/// Either shows a copy that took other writes: damage makes no valid chunk, and an older copy of
+/// the file just ends sooner.
+fn has_another_end(chunks: &LooseChunks, end: &PartEnd, last_position: u64) -> bool {
     let place = &end.index.span;
     let indexes_last = |index: SegmentIndex| {
         index.blocks.iter().any(|block| *block.summary.bounds.positions.end() >= last_position)
@@ -72,9 +75,9 @@ fn has_another_end(chunks: &LooseChunks, end: &End, last_position: u64) -> bool 
     })
 }
 
-/// What a volume holds from the offset `start`, where no manifest says what it should. `first` is
-/// the least position that it can have.
-fn unlisted(volume: &Volume, chunks: &LooseChunks, start: u64, first: u64) -> Finds {
+/// Searches a volume from the offset `start`, past what any manifest describes. `first` is the
+/// least position that can be there.
+fn unlisted(volume: &Volume, chunks: &LooseChunks, start: u64, first: u64) -> FoundHistory {
     let mut finds = search(chunks, start..u64::MAX);
     let sound = chunks.all().filter(|(offset, _)| *offset >= start);
     let sound: u64 = sound.map(|(_, chunk)| chunk.len() as u64).sum();
@@ -84,44 +87,46 @@ fn unlisted(volume: &Volume, chunks: &LooseChunks, start: u64, first: u64) -> Fi
     finds
 }
 
-/// `None` if the file is some other part, or a copy's.
+/// Searches a part that failed its check. `None` if the file is another part, or comes from a copy
+/// of the store.
 fn damaged_part(
     chunks: &LooseChunks,
-    end: &End,
+    end: &PartEnd,
     positions: &RangeInclusive<u64>,
-    witness: &Witness,
-) -> Option<Finds> {
+    known: &KnownEntries,
+) -> Option<FoundHistory> {
     let finds = search(chunks, 0..end.tip.len);
     let is_elsewhere = |record: Record| !positions.contains(&record.position);
     // Each index has the checksums of its blocks, and of the index before.
     let is_own = chunks.at(&end.index).is_some()
         || !(has_another_end(chunks, end, *positions.end())
             || finds.records().any(is_elsewhere)
-            || witness.disowns(&finds));
+            || known.contradicts(&finds));
     is_own.then_some(finds)
 }
 
-/// What the parts that `manifest` lists hold; and what was written since, if it `may_be_behind`.
+/// Searches the parts that `manifest` lists. If it `may_be_behind`, this also searches what was
+/// written after it.
 pub(super) fn all(
-    shelf: &Shelf,
+    volumes: &FoundVolumes,
     manifest: Option<Manifest>,
     may_be_behind: bool,
-    witness: &Witness,
-) -> Finds {
-    let (mut finds, mut first) = (Finds::default(), 1);
+    known: &KnownEntries,
+) -> FoundHistory {
+    let (mut finds, mut first) = (FoundHistory::default(), 1);
     let (parts, next) = manifest.map(|m| (m.parts, m.next)).unwrap_or_default();
     let count = parts.len();
     for (index, part) in parts.into_iter().enumerate() {
-        let positions = part.bounds.load().map_or(1..=u64::MAX, |bounds| bounds.positions);
+        let positions = part.bounds.checked().map_or(1..=u64::MAX, |bounds| bounds.positions);
         first = positions.end().saturating_add(1);
         let Some((number, end)) = part.volume else { continue };
-        let volume = shelf.volume(Role::History, number);
+        let volume = volumes.volume(Role::History, number);
         let chunks = LooseChunks::of(&volume);
-        let found = match volume.scan(end.tip, |_| Ok(())) {
+        let found = match volume.verify(end.tip) {
             Ok(()) => Some(search(&chunks, 0..end.tip.len)),
             Err(error) => {
                 finds.blame(error, positions.clone());
-                damaged_part(&chunks, &end, &positions, witness)
+                damaged_part(&chunks, &end, &positions, known)
             }
         };
         if found.is_some() && may_be_behind && index + 1 == count {
@@ -129,7 +134,7 @@ pub(super) fn all(
         }
         finds.add(found.unwrap_or_default());
     }
-    let newer = shelf.all(Role::History).filter(|volume| volume.name.number >= next);
+    let newer = volumes.all(Role::History).filter(|volume| volume.name.number >= next);
     for volume in newer.filter(|_| may_be_behind) {
         let mut found = unlisted(&volume, &LooseChunks::of(&volume), HEADER, first);
         found.blocks.iter_mut().for_each(|block| block.unlisted = Some(volume.name.number));

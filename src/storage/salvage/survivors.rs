@@ -1,24 +1,27 @@
 //! Reading whatever is left in a damaged store's files, step by step.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::checkpoint::{Checkpoint, Standing};
+use super::checkpoint::{Checkpoint, JournalVerdict};
 use super::copies::{Files, with_files};
-use super::finds::Finds;
-use super::parts::{self, Witness};
+use super::finds::FoundHistory;
+use super::parts::{self, KnownEntries};
 use super::values::LooseValues;
-use super::{journal, legacy};
 use crate::error::{Error, Result};
 use crate::ledger::record::{Commit, Record};
 use crate::message::ids::{Id, parse_id};
 use crate::scene::graph::SceneGraph;
+use crate::storage::files::commit::decode_commit;
+use crate::storage::files::header::Header;
+use crate::storage::files::journal;
 use crate::storage::files::ledger::Saved;
-use crate::storage::history::legacy::LegacyExtent;
 use crate::storage::io::db::Db;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::{Folder, Lock};
 use crate::storage::io::names::JOURNAL;
+use crate::storage::io::row::Kind;
+use crate::storage::migrations::format1::salvage::FoundLegacy;
 
 /// What is wrong with the files other than history's, where that is known.
 #[derive(Default)]
@@ -38,33 +41,43 @@ pub(crate) struct Faults {
 pub(crate) struct Survivors {
     /// The snapshot's ledger and window; failing that, the ledger that the base began with.
     pub(crate) saved: Saved,
-    /// Only if the snapshot's ledger, window and graph are all readable. It is not thin.
+    /// The snapshot's graph, resolved, if its ledger, window and graph are all readable.
     pub(crate) floor: Option<SceneGraph>,
-    pub(crate) history: Finds,
+    pub(crate) history: FoundHistory,
     pub(crate) values: LooseValues,
     /// The journal's commits, as one.
     pub(crate) tail: Commit,
     pub(crate) faults: Faults,
-    /// Large values stay in their packs, so writers must stay out.
+    /// Large values are still read from their packs later, so writers must stay out.
     _lock: Option<Lock>,
 }
 
 impl Survivors {
-    /// `None` if no file says whose it is.
+    /// `None` if no file says which store it belongs to.
     pub(crate) fn read(folder: &Folder) -> Result<Option<Self>> {
         let journal = folder.open(JOURNAL, Access::Read).ok();
         let locked = || Error::Locked { path: folder.path().into() };
         let lock = journal.map(|file| folder.try_lock_shared(&file)?.ok_or_else(locked));
         let lock = lock.transpose()?;
         with_files(folder, |files| {
-            let (journal, (in_legacy, extents)) =
-                (files.journal.open(), legacy::search(&files.legacy.rows));
-            let checkpoint = Checkpoint::choose(files, journal.as_ref().ok(), &extents);
+            let (journal, legacy) = (files.journal.open(), FoundLegacy::search(&files.legacy));
+            let checkpoint = Checkpoint::choose(files, journal.as_ref().ok(), &legacy);
+            let legacy_goes_further =
+                checkpoint.header_extent.is_some_and(|own| legacy.goes_past(own));
             let mut survivors = Self::starting_from(&checkpoint, files, lock);
             survivors.take_scene(&checkpoint, files)?;
-            survivors.take_legacy(&checkpoint, files, in_legacy, &extents);
-            survivors.take_volumes(&checkpoint, files);
-            survivors.take_journal(&checkpoint, files, journal, &extents);
+            survivors.take_history(&checkpoint, files, legacy);
+
+            // If the snapshot were merely older than the journal, history would go further than the
+            // snapshot counts. If it does not, it is the journal that does not belong.
+            let (blocks, count) = (&survivors.history.blocks, survivors.saved.ledger.count);
+            let goes_further =
+                legacy_goes_further || blocks.iter().any(|b| b.first_position > count);
+            if checkpoint.verdict == JournalVerdict::Disputed && !goes_further {
+                survivors.faults.journal = Some(files.journal.of_another_checkpoint());
+            } else {
+                survivors.take_journal(files, journal, checkpoint.header);
+            }
             survivors.history.drop_overtaken(&survivors.tail.records);
             survivors.recall_folded_ids(&checkpoint);
             survivors.check_values();
@@ -72,13 +85,13 @@ impl Survivors {
         })
     }
 
-    /// With the ledger, its free-form ids and the packs.
+    /// Starts with the ledger, its free-form ids and the packs.
     fn starting_from(checkpoint: &Checkpoint, files: &Files, _lock: Option<Lock>) -> Self {
         let (ids, packs) = checkpoint.manifest().map(|m| (m.ids, m.packs)).unwrap_or_default();
-        let (mut saved, shelf) = (checkpoint.saved.clone(), &files.shelf);
-        let ids = ids.and_then(|stored| shelf.ids(&stored, &mut saved.ledger));
+        let (mut saved, volumes) = (checkpoint.saved.clone(), &files.volumes);
+        let ids = ids.and_then(|stored| volumes.ids(&stored, &mut saved.ledger));
         let faults = Faults { snapshot: checkpoint.fault.clone(), ids, ..Faults::default() };
-        let values = LooseValues::new(shelf.volumes.folder(), shelf.packs(packs));
+        let values = LooseValues::new(volumes.registry.folder(), volumes.packs(packs));
         let (floor, history, tail) = Default::default();
         Self { saved, floor, history, values, tail, faults, _lock }
     }
@@ -89,8 +102,8 @@ impl Survivors {
         let whole = window.iter().filter(|message| self.values.fault_of(message).is_none());
         self.saved.window = whole.map(|m| resolver.message(m.clone())).collect::<Result<_>>()?;
 
-        let scene = checkpoint.manifest().filter(|_| !checkpoint.has_first_manifest);
-        let in_volume = || Some(scene?.scene?.read(&files.shelf.volumes).ok()?.1);
+        let scene = checkpoint.manifest().filter(|_| !checkpoint.has_base_manifest);
+        let in_volume = || Some(scene?.scene?.read(&files.volumes.registry).ok()?.1);
         if let Some(floor) = checkpoint.floor.clone().or_else(in_volume) {
             let (floor, fault) = self.values.mended(&floor)?;
             (self.floor, self.faults.floor) = (Some(resolver.graph(&floor)?), fault);
@@ -98,83 +111,59 @@ impl Survivors {
         Ok(())
     }
 
-    fn witness(&self, checkpoint: &Checkpoint) -> Witness<'_> {
-        let knows_free_ids = self.faults.ids.is_none() && !checkpoint.has_first_manifest;
-        Witness { saved: &self.saved, knows_free_ids }
-    }
-
-    /// Takes the `finds` in `history.redb`, unless the store has done with it or it is a copy's.
-    fn take_legacy(
+    /// Takes the base and the entries, from `history.redb` and from the volumes.
+    fn take_history(
         &mut self,
         checkpoint: &Checkpoint,
-        files: &Files,
-        mut finds: Finds,
-        extents: &BTreeSet<LegacyExtent>,
+        Files { volumes, .. }: &Files,
+        legacy: FoundLegacy,
     ) {
-        let (extent, manifest) = (checkpoint.extent(), checkpoint.manifest());
-        if extent.is_none() && (manifest.is_some() || !files.legacy.exists()) {
-            return;
-        }
-        let mut fault = files.legacy.open().err();
-        if let Some(extent) = extent.filter(|extent| !extents.contains(extent)) {
-            let reaches = extents.last().is_some_and(|last| last.segments >= extent.segments);
-            if (reaches && fault.is_none()) || self.witness(checkpoint).disowns(&finds) {
-                (finds, fault) = (Finds::default(), Some(files.legacy.of_another_checkpoint()));
-            }
-            let older = "it is older than the other files";
-            fault.get_or_insert_with(|| Error::damaged(files.legacy.path(), "its end", older));
-        }
-        // After a migration, volumes have what follows it, and perhaps the base.
-        let positions = manifest.map_or(0..=u64::MAX, |manifest| {
-            let own = manifest.parts.into_iter().find(|part| part.volume.is_none());
-            let last = own.and_then(|part| Some(*part.bounds.load().ok()?.positions.end()));
-            u64::from(manifest.base.is_some())..=last.unwrap_or(0)
-        });
-        finds.blocks.retain(|block| positions.contains(&block.first_position));
-        finds.graphs.retain(|graph| match graph.cut {
-            None => positions.contains(&0),
-            Some(_) => positions.contains(&graph.position),
-        });
-        fault.into_iter().for_each(|error| finds.blame(error, positions.clone()));
-        self.history.add(finds);
-    }
+        let knows_free_ids = self.faults.ids.is_none() && !checkpoint.has_base_manifest;
+        let known = KnownEntries { saved: &self.saved, knows_free_ids };
+        self.history.add(legacy.select(checkpoint.extent(), checkpoint.manifest(), &known));
 
-    /// Takes the base, and the parts of history.
-    fn take_volumes(&mut self, checkpoint: &Checkpoint, Files { shelf, .. }: &Files) {
         let manifest = checkpoint.manifest();
         let has_base = self.history.graphs.iter().any(|graph| graph.cut.is_none());
         let base = match &manifest {
-            Some(manifest) => manifest.base.as_ref().map(|base| shelf.base(base)),
-            None if has_base || checkpoint.first_extent.is_some() => None,
-            None => shelf.unlisted_base(),
+            Some(manifest) => manifest.base.as_ref().map(|base| volumes.base(base)),
+            None if has_base || checkpoint.header_extent.is_some() => None,
+            None => volumes.unlisted_base(),
         };
-        let may_be_behind = checkpoint.may_be_behind();
-        let parts = parts::all(shelf, manifest, may_be_behind, &self.witness(checkpoint));
         self.history.add(base.unwrap_or_default());
-        self.history.add(parts);
+        self.history.add(parts::all(volumes, manifest, checkpoint.may_be_behind(), &known));
     }
 
-    fn take_journal(
-        &mut self,
-        checkpoint: &Checkpoint,
-        files: &Files,
-        db: Result<Db>,
-        extents: &BTreeSet<LegacyExtent>,
-    ) {
-        // If the snapshot were merely older than the journal, history would go further than it
-        // counts. If that does not, it is the journal that does not belong.
-        let is_passed =
-            |own: LegacyExtent| extents.iter().any(|other| other.segments > own.segments);
-        let goes_further = checkpoint.first_extent.is_some_and(is_passed)
-            || self.history.blocks.iter().any(|b| b.first_position > self.saved.ledger.count);
-        if checkpoint.standing == Standing::Disputed && !goes_further {
-            self.faults.journal = Some(files.journal.of_another_checkpoint());
-        } else {
-            self.tail = journal::tail(files, db, checkpoint.header, &mut self.faults);
+    /// Takes the commits that follow the snapshot with `header`. Only redb's tree tells committed
+    /// rows from others, so loose rows are used only if the tree fails.
+    fn take_journal(&mut self, files: &Files, db: Result<Db>, header: Option<Header>) {
+        let mut commits = BTreeMap::new();
+        let read = db.and_then(|db| {
+            let start = journal::start(&db)?;
+            let end = db.scan(Kind::Commit, start.commit..=u64::MAX, |item, bytes| {
+                let commit = decode_commit(&bytes).map_err(|cause| db.damaged(item, cause))?;
+                commits.insert(item.number, commit);
+                Ok(())
+            })?;
+            let Some(header) = header else { return Ok(()) };
+            if start.commit > header.journal.commit {
+                self.faults.snapshot = Some(files.snapshot.outdated());
+                return Ok(());
+            }
+            journal::check_start(&db, start, &header).and(journal::check_end(&db, end, &header))
+        });
+        if let Err(fault) = read {
+            self.faults.journal = Some(fault);
+            for (number, bytes) in files.journal.rows.whole(Kind::Commit).into_iter().rev() {
+                if let Ok(commit) = decode_commit(&bytes) {
+                    commits.entry(number).or_insert(commit);
+                }
+            }
         }
+        let first = header.map_or(0, |header| header.journal.commit);
+        self.tail = Commit::joined(commits.split_off(&first).into_values());
     }
 
-    /// Where free-form ids are lost, tells from other signs which of them were folded.
+    /// If free-form ids are lost, works out from other signs which of them were folded.
     fn recall_folded_ids(&mut self, checkpoint: &Checkpoint) {
         if self.faults.ids.is_none() {
             return;
@@ -182,20 +171,20 @@ impl Survivors {
         let Saved { ledger, window, undos, .. } = &mut self.saved;
         let parts = checkpoint.manifest().map(|manifest| manifest.parts).unwrap_or_default();
         let mixed = parts.into_iter().filter(|part| part.folded > 0);
-        let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.load().ok()));
+        let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.checked().ok()));
         let recent: HashSet<&str> = window.iter().map(|message| message.id()).collect();
         let marked: HashSet<&str> = undos.iter().map(|flag| flag.target.as_str()).collect();
         let (base, count) = (ledger.base.clone(), ledger.count);
-        for Record { position, message, .. } in
-            self.history.records().filter(|r| r.position <= count)
-        {
-            // In a part that still holds folded entries, one that the base has passed in both orders
-            // must not count twice. If it was only held back, a stored graph brings its effect.
+        let archived = self.history.records().filter(|record| record.position <= count);
+        for Record { position, message, .. } in archived {
+            // A part may still hold folded entries, which must not count twice. Assume that an
+            // entry is folded if the base is past it both by position and by key. If the prune had
+            // only held it back, a stored graph has its effect.
             let seems_folded = position <= base.position
                 && Some(message.key()) <= base.key.as_ref()
                 && mixed.iter().any(|part| part.positions.contains(&position))
                 && !recent.contains(message.id());
-            // An undo or a redo loses its mark only when its target is folded.
+            // An undo or a redo loses its undo flag only when its target is folded.
             let spent = message.metas().map(|meta| meta.target).filter(|id| !marked.contains(id));
             for id in spent.chain(seems_folded.then(|| message.id())).map(parse_id) {
                 if matches!(id, Id::Free(_)) && !ledger.ids.contains(id) {
@@ -213,8 +202,8 @@ impl Survivors {
         self.faults.values = faults.collect();
     }
 
-    /// Every readable entry, by ascending position. They may be thin. Folded ones may be among them,
-    /// and so are those in `faults.values`.
+    /// Every readable entry, by ascending position. They may have blob references. Folded entries
+    /// may be among them, and so are those in `faults.values`.
     pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
         let mut last = 0;
         self.history.records().chain(self.tail.records.iter().cloned()).filter(move |record| {

@@ -15,20 +15,17 @@ use crate::value::blob_ref::BlobRef;
 use crate::value::visit::Visit;
 
 pub(crate) struct LooseValues {
-    /// It has no entries, and its references point into the damaged store's packs.
+    /// An archive with no entries, whose references point into the damaged store's packs.
     pub(crate) archive: Archive,
     folder: Folder,
-    /// By pack and offset, each value that has been tried.
+    /// The outcome of reading each value so far, by its pack and offset.
     faults: RefCell<HashMap<(u64, u64), Option<Error>>>,
 }
 
 impl LooseValues {
     pub(super) fn new(folder: &Folder, packs: Packs) -> Self {
-        Self {
-            archive: Archive::scratch(packs),
-            folder: folder.clone(),
-            faults: RefCell::default(),
-        }
+        let archive = Archive::scratch(packs);
+        Self { archive, folder: folder.clone(), faults: RefCell::default() }
     }
 
     fn fault(&self, reference: &BlobRef) -> Option<Error> {
@@ -36,21 +33,22 @@ impl LooseValues {
             (&self.archive.resolver, VolumeName { number: reference.pack, role: Role::Values });
         let read = || match resolver.packs.contains_key(&reference.pack) {
             true => resolver.read(reference).err(),
-            // No manifest lists a pack that is newer than itself.
+            // The pack is newer than the manifest, and its file is gone.
             false => Some(self.folder.missing(&name.to_string())),
         };
         let place = (reference.pack, reference.span.start);
         self.faults.borrow_mut().entry(place).or_insert_with(read).clone()
     }
 
-    /// Why one of its values is lost, if one is.
+    /// Why one of the large values of `message` is lost, if one is.
     pub(crate) fn fault_of(&self, message: &Message) -> Option<Error> {
         let mut fault = None;
         message.for_each_ref(&mut |reference| fault = fault.take().or(self.fault(reference)));
         fault
     }
 
-    /// `graph`, still thin, with null for each lost value; and why the first of those is lost.
+    /// Returns `graph` with null for each lost value, and why the first of those is lost. Its other
+    /// references stay unresolved.
     pub(crate) fn mended(&self, graph: &SceneGraph) -> Result<(SceneGraph, Option<Error>)> {
         let mut first = None;
         let mended = graph.visited(&mut |value| match value.reference().map(|at| self.fault(at)) {

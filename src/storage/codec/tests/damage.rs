@@ -1,9 +1,11 @@
 //! What the decoders make of bytes that no encoder wrote.
 
 use super::{PACKINGS, graph_with, message, setting};
-use crate::storage::codec::columns::{Column, Writer, put_varint};
+use crate::storage::codec::bytes::put_varint;
+use crate::storage::codec::codes::{kind, layout};
+use crate::storage::codec::columns::{Column, Writer};
 use crate::storage::codec::{
-    Packing, decode_graph, decode_messages, encode_graph, encode_messages, kind, layout,
+    Packing, decode_graph, decode_messages, encode_graph, encode_messages,
 };
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_messages_mut};
 

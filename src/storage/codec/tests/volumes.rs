@@ -5,7 +5,8 @@ use super::damage::{damage_every_byte, refusal, sample, varint, with_operand};
 use super::{PACKINGS, assert_graph_survives, assert_messages_survive, message, short_sections};
 use crate::message::Ops;
 use crate::scene::patch::Patch;
-use crate::storage::codec::{LargeValue, Packing, kind, layout, uncompressed};
+use crate::storage::codec::codes::{kind, layout};
+use crate::storage::codec::{LargeValue, Packing, uncompressed};
 use crate::storage::codec::{decode_graph, decode_messages, decode_messages_on, encode_messages};
 use crate::storage::codec::{decode_names, decode_patch, encode_graph, encode_names, encode_patch};
 use crate::value::blob_ref::BlobRef;
@@ -114,7 +115,7 @@ fn a_large_value_cannot_refer_to_another() {
 }
 
 #[test]
-fn references_come_back_and_make_only_their_own_message_thin() {
+fn references_come_back_and_flag_only_their_own_message() {
     let messages = [sample().remove(0), unresolved(), sample().remove(1)];
     for packing in PACKINGS {
         let bytes = encode_messages(messages.iter(), packing);

@@ -2,39 +2,24 @@
 
 use redb::BackendError;
 
-use super::{Change, LOCKED, Parsed, Piece, seed};
+use super::{Change, Event, FeedError, LOCKED, seed};
 use crate::error::Result;
 use crate::ledger::record::Commit;
 use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
 use crate::storage::io::disk::{Access, File};
 use crate::storage::io::folder::Folder;
-use crate::storage::io::memory::resize;
+use crate::storage::io::memory::read_vec;
 use crate::storage::io::names::{feed_name, parse_feed_name};
 
-pub(crate) enum Item {
-    /// It may be thin.
+pub(crate) enum FeedItem {
+    /// It may have blob references.
     Commit(Commit),
     /// The snapshot with this token is durable.
     Snapshot(u64, Change),
 }
 
-impl Item {
-    pub(crate) fn is_rewrite_other_than(&self, snapshot: u64) -> bool {
-        matches!(self, Self::Snapshot(token, Change::Rewrite) if *token != snapshot)
-    }
-}
-
-/// Why a feed does not reach the present.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
-    /// Its writer has gone, or has removed the file that comes next.
-    Stale,
-    /// Its writer has given it up, or it cannot be read.
-    Broken,
-}
-
-impl From<BackendError> for Fault {
+impl From<BackendError> for FeedError {
     fn from(_: BackendError) -> Self {
         Self::Broken
     }
@@ -53,18 +38,18 @@ pub(crate) struct FeedReader {
     first_wanted: u64,
 }
 
-fn open_file(folder: &Folder, first_commit: u64) -> Result<File, Fault> {
+fn open_file(folder: &Folder, first_commit: u64) -> Result<File, FeedError> {
     let file = folder.try_open(&feed_name(first_commit), Access::Read);
-    file.map_err(|_| Fault::Broken)?.ok_or(Fault::Stale)
+    file.map_err(|_| FeedError::Broken)?.ok_or(FeedError::Stale)
 }
 
 impl FeedReader {
-    /// For what follows `snapshot`.
-    pub(crate) fn open(folder: &Folder, snapshot: &Header) -> Result<Self, Fault> {
+    /// Opens the feed at the first commit that `snapshot` does not hold.
+    pub(crate) fn open(folder: &Folder, snapshot: &Header) -> Result<Self, FeedError> {
         let (store, first_wanted) = (snapshot.store, snapshot.journal.commit);
-        let names = folder.names().map_err(|_| Fault::Broken)?.unwrap_or_default();
+        let names = folder.names().map_err(|_| FeedError::Broken)?.unwrap_or_default();
         let firsts = names.iter().filter_map(|name| parse_feed_name(name));
-        let first = firsts.filter(|first| *first <= first_wanted).max().ok_or(Fault::Stale)?;
+        let first = firsts.filter(|first| *first <= first_wanted).max().ok_or(FeedError::Stale)?;
         Ok(Self {
             folder: folder.clone(),
             store,
@@ -77,58 +62,54 @@ impl FeedReader {
         })
     }
 
-    /// Adds what is new to `items`. Unless this fails, that is every commit that was acknowledged
-    /// before the call. Even if it does, the items are durable, and have no gap.
-    pub(crate) fn read(&mut self, items: &mut Vec<Item>) -> Result<(), Fault> {
+    /// Adds what is new to `items`. On success that includes every commit that was acknowledged
+    /// before the call. Even after a failure, the items are durable and have no gap.
+    pub(crate) fn read(&mut self, items: &mut Vec<FeedItem>) -> Result<(), FeedError> {
         loop {
-            // In this order, a writer that was there has written all that it had acknowledged.
+            // Test the lock before reading: a writer that was live then has written all that it had
+            // acknowledged.
             let is_live = !self.file.try_lock_shared_range(LOCKED.0, LOCKED.1)?;
             if !is_live {
                 self.file.close()?;
             }
             match self.read_file(items) {
-                Ok(Some(id)) => self.move_on(id)?,
+                Ok(Some(id)) => {
+                    self.file = open_file(&self.folder, self.next_commit)?;
+                    (self.seed, self.id, self.offset) =
+                        (seed(self.store, self.next_commit), Some(id), 0);
+                }
                 outcome if is_live => return outcome.map(drop),
                 // A power cut may have left anything.
-                _ => return Err(Fault::Stale),
+                _ => return Err(FeedError::Stale),
             }
         }
-    }
-
-    fn move_on(&mut self, id: u64) -> Result<(), Fault> {
-        self.file = open_file(&self.folder, self.next_commit)?;
-        (self.seed, self.id, self.offset) = (seed(self.store, self.next_commit), Some(id), 0);
-        Ok(())
     }
 
     /// Returns the id of the next file, if this one has ended.
-    fn read_file(&mut self, items: &mut Vec<Item>) -> Result<Option<u64>, Fault> {
-        let (len, mut bytes) = (self.file.len()?, Vec::new());
-        let unread = len.checked_sub(self.offset).filter(|_| len > 0).ok_or(Fault::Broken)?;
-        resize(&mut bytes, unread).map_err(BackendError::Io)?;
-        self.file.read(self.offset, &mut bytes)?;
+    fn read_file(&mut self, items: &mut Vec<FeedItem>) -> Result<Option<u64>, FeedError> {
+        let len = self.file.len()?;
+        let unread = len.checked_sub(self.offset).filter(|_| len > 0).ok_or(FeedError::Broken)?;
+        let bytes = read_vec(&self.file, self.offset, unread)?;
         let mut rest = &bytes[..];
-        loop {
-            let (piece, len) = match Piece::parse(self.seed, rest) {
-                Parsed::Whole(piece, len) => (piece, len),
-                Parsed::Unfinished => return Ok(None),
-                Parsed::Damaged => return Err(Fault::Broken),
-            };
-            match piece {
-                Piece::Start(id) if self.id.is_some_and(|due| due != id) => {
-                    return Err(Fault::Stale);
+        while let Some((event, len)) = Event::parse(self.seed, rest)? {
+            match event {
+                Event::Start(id) if self.id.is_some_and(|due| due != id) => {
+                    return Err(FeedError::Stale);
                 }
-                Piece::Start(_) => {}
-                Piece::Commit(bytes) => {
+                Event::Start(_) => {}
+                Event::Commit(bytes) => {
                     if self.next_commit >= self.first_wanted {
-                        items.push(Item::Commit(decode_commit(bytes).map_err(|_| Fault::Broken)?));
+                        items.push(FeedItem::Commit(
+                            decode_commit(bytes).map_err(|_| FeedError::Broken)?,
+                        ));
                     }
                     self.next_commit += 1;
                 }
-                Piece::Snapshot(token, change) => items.push(Item::Snapshot(token, change)),
-                Piece::End(id) => return Ok(Some(id)),
+                Event::Snapshot(token, change) => items.push(FeedItem::Snapshot(token, change)),
+                Event::End(id) => return Ok(Some(id)),
             }
             (self.offset, rest) = (self.offset + len as u64, &rest[len..]);
         }
+        Ok(None)
     }
 }

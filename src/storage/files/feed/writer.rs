@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use super::{Change, LOCKED, Piece, seed};
+use super::{Change, Event, LOCKED, seed};
 use crate::error::{Error, Result};
 use crate::storage::files::header::Header;
 use crate::storage::io::db::file_error;
@@ -13,7 +13,7 @@ use crate::storage::io::names::{NEW_FEED, feed_name};
 use crate::storage::random_token;
 
 /// A file of the feed, locked for as long as it is open.
-struct Held {
+struct LockedFile {
     file: File,
     first_commit: u64,
     len: u64,
@@ -22,10 +22,11 @@ struct Held {
 pub(crate) struct Feed {
     folder: Folder,
     store: u64,
-    /// `None` once it is given up.
-    current: Option<Held>,
-    /// An empty file that is locked tells readers not to wait for the feed.
-    given_up: Option<Held>,
+    /// The file that is being written. `None` once the feed is given up.
+    current: Option<LockedFile>,
+    /// The file that was given up. It stays empty and locked, which tells readers not to wait for
+    /// it.
+    given_up: Option<LockedFile>,
     /// The first commit of each file, in order.
     files: Vec<u64>,
 }
@@ -47,15 +48,15 @@ impl Feed {
         let (current, given_up, files) = Default::default();
         let mut feed =
             Self { folder: folder.clone(), store: snapshot.store, current, given_up, files };
-        let pieces = [Piece::Snapshot(snapshot.token, Change::Checkpoint)].into_iter();
-        let pieces = pieces.chain(commits.iter().map(|commit| Piece::Commit(commit)));
-        feed.begin_file(snapshot.journal.commit, pieces);
+        let events = [Event::Snapshot(snapshot.token, Change::Checkpoint)].into_iter();
+        let events = events.chain(commits.iter().map(|commit| Event::Commit(commit)));
+        feed.begin_file(snapshot.journal.commit, events);
         feed
     }
 
     /// Adds a commit that is durable.
     pub(crate) fn push(&mut self, commit: &[u8]) {
-        self.write(Piece::Commit(commit));
+        self.write(Event::Commit(commit));
     }
 
     /// Begins a file for the commits that the next snapshot will not hold.
@@ -65,9 +66,9 @@ impl Feed {
         }
     }
 
-    /// Tells of a snapshot that is durable.
+    /// Announces a snapshot that is durable, and returns the files that it makes obsolete.
     pub(crate) fn trim(&mut self, snapshot: &Header, change: Change) -> Spent {
-        self.write(Piece::Snapshot(snapshot.token, change));
+        self.write(Event::Snapshot(snapshot.token, change));
         let begun = self.files.partition_point(|first| *first <= snapshot.journal.commit);
         let spent = Vec::from_iter(self.files.drain(..begun.saturating_sub(1)));
         self.given_up.take_if(|held| spent.contains(&held.first_commit));
@@ -79,10 +80,11 @@ impl Feed {
         drop(Spent(self.folder.clone(), std::mem::take(&mut self.files)));
     }
 
-    /// If that fails, the feed goes on in the file before.
-    fn begin_file<'a>(&mut self, first_commit: u64, pieces: impl Iterator<Item = Piece<'a>>) {
+    /// Starts a new file with `events`. If it cannot be created, the feed goes on in the current
+    /// file.
+    fn begin_file<'a>(&mut self, first_commit: u64, events: impl Iterator<Item = Event<'a>>) {
         let (id, seed, mut bytes) = (random_token(), seed(self.store, first_commit), Vec::new());
-        [Piece::Start(id)].into_iter().chain(pieces).for_each(|p| p.encode(seed, &mut bytes));
+        [Event::Start(id)].into_iter().chain(events).for_each(|p| p.encode(seed, &mut bytes));
         // Where an open file cannot be replaced, this one would be in the way.
         self.given_up.take_if(|held| held.first_commit == first_commit);
         let (held, written) = match self.create(first_commit, &bytes) {
@@ -92,16 +94,16 @@ impl Feed {
                 return log::warn!("{:?}: beginning a feed failed: {error}", self.folder.path());
             }
         };
-        self.write(Piece::End(id));
+        self.write(Event::End(id));
         self.files.retain(|first| *first != first_commit);
         self.files.push(first_commit);
         self.current = Some(held);
         written.unwrap_or_else(|error| self.give_up(error));
     }
 
-    /// The file is locked, and whole or empty, by the time that it has its name. Also returns whether
-    /// `bytes` were written.
-    fn create(&self, first_commit: u64, bytes: &[u8]) -> Result<(Held, Result<()>)> {
+    /// By the time that the file has its name, it is locked, and either complete or empty. The
+    /// inner result says whether `bytes` were written.
+    fn create(&self, first_commit: u64, bytes: &[u8]) -> Result<(LockedFile, Result<()>)> {
         let failed = |error| file_error(&self.folder.path_of(NEW_FEED), error);
         self.folder.remove(NEW_FEED)?;
         let file = self.folder.open(NEW_FEED, Access::Create)?;
@@ -113,17 +115,17 @@ impl Feed {
             file.set_len(0).map_err(failed)?;
         }
         self.folder.try_rename(NEW_FEED, &feed_name(first_commit))?;
-        Ok((Held { file, first_commit, len: bytes.len() as u64 }, written))
+        Ok((LockedFile { file, first_commit, len: bytes.len() as u64 }, written))
     }
 
-    fn write(&mut self, piece: Piece) {
-        let Some(Held { file, first_commit, len }) = &mut self.current else { return };
-        // What the reserve sets free is for the journal and the prune.
+    fn write(&mut self, event: Event) {
+        let Some(LockedFile { file, first_commit, len }) = &mut self.current else { return };
+        // Space from the reserve is only for the journal and for a prune.
         if self.folder.reserve().is_drawn() {
             return self.give_up("the disk is full");
         }
         let mut bytes = Vec::new();
-        piece.encode(seed(self.store, *first_commit), &mut bytes);
+        event.encode(seed(self.store, *first_commit), &mut bytes);
         match file.write(*len, &bytes) {
             Ok(()) => *len += bytes.len() as u64,
             Err(error) => self.give_up(error),

@@ -1,5 +1,7 @@
 //! A folder that is reached by its path. On Windows that is safe, because a folder cannot be moved
 //! while a file in it is open.
+//!
+//! The code for Windows follows Microsoft's documentation, and has never been run.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -8,8 +10,7 @@ use std::{fs, io};
 
 use redb::backends::FileBackend;
 
-use super::not_a_regular_file;
-use crate::storage::io::disk::{Access, File, Metadata, OpenFolder};
+use crate::storage::io::disk::{Access, File, Metadata, OpenFolder, not_a_regular_file};
 
 /// Lets `CreateFileW` open a folder.
 #[cfg(windows)]

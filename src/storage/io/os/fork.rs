@@ -1,34 +1,34 @@
-//! Files that a forked child can let go of.
+//! Open files on Unix, which a forked child can close.
 //!
 //! A lock belongs to the open file, which a child shares with its parent, so a child that outlives
-//! a killed writer would keep its store locked. Locks that belong to the process are no way out:
-//! any `close` of the same file, anywhere in the program, drops them in silence.
+//! a killed writer would keep its store locked. Locks that belong to the process would not help:
+//! any `close` of the same file, anywhere in the program, silently drops them.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
+use rustix::io::{Errno, retry_on_intr};
 
-use super::unix::or_fsync;
 use crate::platform::locks::{Mutex, RwLock, RwLockWriteGuard};
 use crate::storage::io::disk::Answer;
 
 /// `None` in a child that has closed it.
 type Slot = Arc<RwLock<Option<FileBackend>>>;
 
-/// Shared by every use of `OPEN_FILES` or of a slot, and exclusive to a fork. So a child never finds
-/// one of their locks held by a thread that it does not have.
+/// Every use of `OPEN_FILES` or of a slot holds this shared, and a fork holds it exclusively. So a
+/// child never finds one of their locks held by a thread that it does not have.
 static GATE: RwLock<()> = RwLock::new(());
 /// Every open file of the process, under the address of its slot.
 static OPEN_FILES: Mutex<BTreeMap<usize, Slot>> = Mutex::new(BTreeMap::new());
 
-/// Holds up forks, so that no child finds a process-wide lock taken that is taken only under this.
-/// The holder must neither use nor drop a file.
+/// Delays forks until the result is dropped. A process-wide lock that is taken only under this is
+/// therefore always free in a child. The holder must neither use nor drop a file.
 pub(crate) fn hold_up_forks() -> impl Sized {
     GATE.read()
 }
@@ -83,13 +83,34 @@ impl UninheritedFile {
     }
 }
 
-/// Waits outside the gate. Inside it, a fork would wait for this call, and the lock's holder, if it
-/// is another thread, for the fork.
+/// Waits for a lock without holding `GATE`. Otherwise a fork would wait for this call, while the
+/// thread that has the lock waited for the fork.
 fn poll(try_lock: impl Fn() -> Answer<bool>) -> Answer<()> {
     while !try_lock()? {
         std::thread::sleep(Duration::from_micros(200));
     }
     Ok(())
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    let codes = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::INVAL, Errno::NOTTY];
+    Errno::from_io_error(error).is_some_and(|errno| codes.contains(&errno))
+}
+
+/// Falls back to plain fsync. On macOS the standard library uses F_FULLFSYNC, which SMB and some
+/// other file systems lack.
+pub(super) fn or_fsync<F: AsFd>(
+    synced: io::Result<()>,
+    file: impl FnOnce() -> io::Result<F>,
+) -> io::Result<()> {
+    if !synced.as_ref().is_err_and(is_unsupported) {
+        return synced;
+    }
+    let file = file()?;
+    retry_on_intr(|| rustix::fs::fsync(&file)).map_err(|errno| match io::Error::from(errno) {
+        error if is_unsupported(&error) => io::Error::new(io::ErrorKind::Unsupported, error),
+        error => error,
+    })
 }
 
 impl Drop for UninheritedFile {

@@ -1,4 +1,4 @@
-//! The operating system's disk.
+//! The real file system: `unix` with its files in `fork`, or else `by_path`.
 
 #[cfg(not(unix))]
 mod by_path;
@@ -36,7 +36,7 @@ impl Disk for RealDisk {
 pub(crate) fn sync_file(file: &std::fs::File) -> io::Result<()> {
     let synced = file.sync_data();
     #[cfg(unix)]
-    let synced = unix::or_fsync(synced, || Ok(file));
+    let synced = fork::or_fsync(synced, || Ok(file));
     synced
 }
 
@@ -51,9 +51,4 @@ pub(crate) fn rename_if_absent(from: &Path, to: &Path) -> io::Result<()> {
 #[cfg(all(feature = "sync", not(any(target_os = "linux", target_vendor = "apple"))))]
 pub(crate) fn rename_if_absent(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
-}
-
-/// Opening a pipe would wait forever.
-fn not_a_regular_file() -> io::Error {
-    io::Error::other("it is not a regular file")
 }

@@ -1,18 +1,16 @@
 //! A folder that is reached through its descriptor.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, RawMode};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::retry_on_intr;
 
-use super::fork::UninheritedFile;
-use super::not_a_regular_file;
-use crate::storage::io::disk::{Access, File, Metadata, OpenFolder};
+use super::fork::{UninheritedFile, or_fsync};
+use crate::storage::io::disk::{Access, File, Metadata, OpenFolder, not_a_regular_file};
 
 pub(super) struct RealFolder(fs::File);
 
@@ -26,26 +24,6 @@ impl RealFolder {
 fn of_regular_file(mode: RawMode, len: u64, id: u64) -> io::Result<Metadata> {
     let is_regular = FileType::from_raw_mode(mode) == FileType::RegularFile;
     is_regular.then_some(Metadata { len, id }).ok_or_else(not_a_regular_file)
-}
-
-fn is_unsupported(error: &io::Error) -> bool {
-    let codes = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::INVAL, Errno::NOTTY];
-    Errno::from_io_error(error).is_some_and(|errno| codes.contains(&errno))
-}
-
-/// On macOS the standard library syncs with F_FULLFSYNC, which SMB and others lack. They have fsync.
-pub(super) fn or_fsync<F: AsFd>(
-    synced: io::Result<()>,
-    file: impl FnOnce() -> io::Result<F>,
-) -> io::Result<()> {
-    if !synced.as_ref().is_err_and(is_unsupported) {
-        return synced;
-    }
-    let file = file()?;
-    retry_on_intr(|| rustix::fs::fsync(&file)).map_err(|errno| match io::Error::from(errno) {
-        error if is_unsupported(&error) => io::Error::new(io::ErrorKind::Unsupported, error),
-        error => error,
-    })
 }
 
 impl OpenFolder for RealFolder {
@@ -76,7 +54,7 @@ impl OpenFolder for RealFolder {
                     return of_regular_file(found.stx_mode.into(), found.stx_size, found.stx_ino);
                 }
                 // Before Linux 4.11.
-                Err(Errno::NOSYS) => {}
+                Err(rustix::io::Errno::NOSYS) => {}
                 Err(errno) => return Err(errno.into()),
             }
         }

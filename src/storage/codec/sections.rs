@@ -1,26 +1,29 @@
-//! Compressed blocks: each column, and each byte plane of the floats, is a section under zstd.
+//! Compressing a block: each column, and each byte plane of the floats, is one zstd section.
 
 use std::io::{BufRead, BufReader, Read};
 
 use zstd::bulk::{Compressor, Decompressor};
 
-use super::Corrupt;
-use super::columns::{Columns, cut_short, expect_end, put_varint, take, take_varint};
+use super::bytes::{Corrupt, Result, cut_short, expect_end, put_varint, take, take_varint};
 
-/// A section takes at least this fraction of what it holds, padded if need be. zstd alone would
-/// let a few damaged bytes stand for gigabytes.
+pub(super) const COLUMNS: usize = 8;
+
+pub(super) type Columns = [Vec<u8>; COLUMNS];
+
+/// A section is padded so that it expands by at most this factor. zstd alone would let a few
+/// damaged bytes stand for gigabytes.
 const MAX_RATIO: u64 = 256;
 
 const LEVEL: i32 = 1;
 
-/// zstd's own overhead leaves nothing to gain on less.
+/// Below this length, zstd's overhead outweighs any gain.
 const COMPRESS_FROM: usize = 32;
 
 /// How many samples are taken of a long section, and how long each is.
 const SAMPLES: usize = 8;
 const SAMPLE_BYTES: usize = 2048;
 
-/// A section of a graph that holds more than this is not unpacked at once.
+/// A section of a graph that is longer than this is decompressed as a stream.
 const STREAM_FROM: u64 = 1 << 20;
 
 /// When a section is compressed.
@@ -33,7 +36,7 @@ pub(super) enum Effort {
     Never,
 }
 
-pub(super) fn split_layout(bytes: &[u8]) -> Result<(u8, &[u8]), Corrupt> {
+pub(super) fn split_layout(bytes: &[u8]) -> Result<(u8, &[u8])> {
     bytes.split_first().map(|(layout, body)| (*layout, body)).ok_or_else(cut_short)
 }
 
@@ -41,17 +44,8 @@ fn padding(len: u64, compressed_len: u64) -> u64 {
     (len / MAX_RATIO).saturating_sub(compressed_len)
 }
 
-pub(super) fn pack(layout: u8, columns: &Columns, effort: Effort) -> Vec<u8> {
-    pack_into(Vec::new(), layout, columns, effort)
-}
-
-/// Reuses the memory of `out`.
-pub(super) fn pack_into(
-    mut out: Vec<u8>,
-    layout: u8,
-    columns: &Columns,
-    effort: Effort,
-) -> Vec<u8> {
+/// Returns the block, in the memory of `out`.
+pub(super) fn pack(mut out: Vec<u8>, layout: u8, columns: &Columns, effort: Effort) -> Vec<u8> {
     out.clear();
     out.push(layout);
     let [others @ .., floats] = columns;
@@ -81,11 +75,11 @@ impl Packer {
             let compressed_len = self.compressed.len() as u64;
             put_varint(&mut self.out, compressed_len);
             self.out.extend_from_slice(&self.compressed);
-            self.out
-                .resize(self.out.len() + padding(content.len() as u64, compressed_len) as usize, 0);
+            let padding = padding(content.len() as u64, compressed_len) as usize;
+            self.out.resize(self.out.len() + padding, 0);
         } else {
             put_varint(&mut self.out, 0);
-            // The sections that follow must not make a long one move.
+            // Leave room for the sections that follow, so that they do not reallocate a long one.
             self.out.reserve(content.len() + 64);
             self.out.extend_from_slice(content);
         }
@@ -99,8 +93,8 @@ impl Packer {
         if self.effort == Effort::Always || content.len() < 2 * SAMPLES * SAMPLE_BYTES {
             return true;
         }
-        let stretches = content.chunks_exact(content.len() / SAMPLES);
-        let samples = Vec::from_iter(stretches.map(|stretch| &stretch[..SAMPLE_BYTES])).concat();
+        let slices = content.chunks_exact(content.len() / SAMPLES);
+        let samples = Vec::from_iter(slices.map(|slice| &slice[..SAMPLE_BYTES])).concat();
         self.compress(&samples) && self.compressed.len() < samples.len() * 15 / 16
     }
 
@@ -115,26 +109,29 @@ impl Packer {
     }
 }
 
-/// What a long section holds, a piece at a time.
+/// A long section, decompressed as it is read.
 pub(super) type Stream<'a> = Box<dyn BufRead + 'a>;
 
-/// Those of the first two columns, Sessions and Counters, that are read as streams.
+/// Only the first two columns, Sessions and Counters, can be streams.
 pub(super) type Streams<'a> = [Option<Stream<'a>>; 2];
 
-pub(super) fn unpack(body: &[u8]) -> Result<Columns, Corrupt> {
-    unpack_with(body, &mut [])
+/// What follows the first byte of a block, which must be `layout`. `name` is for the error.
+pub(super) fn body<'a>(bytes: &'a [u8], layout: u8, name: &str) -> Result<&'a [u8]> {
+    match split_layout(bytes)? {
+        (found, body) if found == layout => Ok(body),
+        (other, _) => Err(Corrupt::unknown(&format!("{name} layout"), other)),
+    }
 }
 
-/// The columns of a graph's clocks can hold many times what the graph takes in memory.
-pub(super) fn unpack_streaming(body: &[u8]) -> Result<(Columns, Streams<'_>), Corrupt> {
-    let mut streams = Streams::default();
-    Ok((unpack_with(body, &mut streams)?, streams))
+pub(super) fn unpack(bytes: &[u8], layout: u8, name: &str) -> Result<Columns> {
+    unpack_body(body(bytes, layout, name)?, &mut [])
 }
 
-fn unpack_with<'a>(
+/// A long column that has a place in `streams` goes there, and is left empty in the result.
+pub(super) fn unpack_body<'a>(
     mut body: &'a [u8],
     streams: &mut [Option<Stream<'a>>],
-) -> Result<Columns, Corrupt> {
+) -> Result<Columns> {
     let mut zstd = Decompressor::new().map_err(Corrupt::new)?;
     let (mut columns, mut planes) = (Columns::default(), <[Vec<u8>; 8]>::default());
     let [others @ .., floats] = &mut columns;
@@ -154,12 +151,11 @@ fn unpack_with<'a>(
     Ok(columns)
 }
 
-/// A long section goes to `stream` instead, if there is one.
 fn take_section<'a>(
     body: &mut &'a [u8],
     zstd: &mut Decompressor,
     stream: Option<&mut Option<Stream<'a>>>,
-) -> Result<Vec<u8>, Corrupt> {
+) -> Result<Vec<u8>> {
     let (len, compressed_len) = (take_varint(body)?, take_varint(body)?);
     if compressed_len == 0 {
         return Ok(take(body, len)?.to_vec());
@@ -173,7 +169,7 @@ fn take_section<'a>(
         *stream = Some(Box::new(BufReader::new(decoder.take(len))));
         return Ok(Vec::new());
     }
-    // The compressed bytes and their padding are there, so the input backs `len`.
+    // The padding is there, so `len` is at most `MAX_RATIO` times the input's length.
     let (len, mut content) = (usize::try_from(len).map_err(Corrupt::new)?, Vec::new());
     content.try_reserve_exact(len).map_err(Corrupt::new)?;
     match zstd.decompress_to_buffer(compressed, &mut content) {

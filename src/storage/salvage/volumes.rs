@@ -1,9 +1,10 @@
-//! A store's volumes as the folder has them, and searching those that are not history's.
+//! The volumes that a damaged store's folder has, and searching those that are not parts of
+//! history.
 
 use std::sync::Arc;
 
-use super::finds::{Finds, FoundGraph};
-use super::loose_chunks::LooseChunks;
+use super::finds::FoundHistory;
+use super::loose::LooseChunks;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::storage::blobs::packs::{Pack, Packs, StoredPack};
@@ -33,26 +34,26 @@ pub(super) fn store_in(folder: &Folder, name: VolumeName) -> Option<u64> {
     store_of(&header)
 }
 
-/// The copy that a base's file has of the state that began with it.
+/// The copies of the ledger and the manifest that were made with a base.
 #[derive(Default)]
-pub(super) struct FirstState {
-    pub(super) volume: u64,
-    pub(super) saved: Saved,
-    pub(super) manifest: Option<Vec<u8>>,
+pub(crate) struct BaseState {
+    pub(crate) volume: u64,
+    pub(crate) saved: Saved,
+    pub(crate) manifest: Option<Vec<u8>>,
 }
 
-pub(super) struct Shelf {
-    pub(super) volumes: Arc<Volumes>,
+pub(super) struct FoundVolumes {
+    pub(super) registry: Arc<Volumes>,
     pub(super) names: Vec<VolumeName>,
 }
 
-impl Shelf {
+impl FoundVolumes {
     pub(super) fn volume(&self, role: Role, number: u64) -> Arc<Volume> {
-        self.volumes.existing(role, number)
+        self.registry.existing(role, number)
     }
 
     pub(super) fn has(&self, name: VolumeName) -> bool {
-        self.volumes.folder().size_of(&name.to_string()) > 0
+        self.registry.folder().size_of(&name.to_string()) > 0
     }
 
     /// Oldest first.
@@ -62,24 +63,24 @@ impl Shelf {
     }
 
     /// Newest first.
-    pub(super) fn first_states(&self) -> impl Iterator<Item = FirstState> {
+    pub(super) fn base_states(&self) -> impl Iterator<Item = BaseState> {
         self.all(Role::Base).rev().filter_map(|volume| {
             let chunks = LooseChunks::of(&volume);
             let saved = decode_ledger(chunks.payloads(Content::Ledger).next()?).ok()?;
             let manifest = Some(chunks.payloads(Content::Manifest).next()?.to_vec());
-            Some(FirstState { volume: volume.name.number, saved, manifest })
+            Some(BaseState { volume: volume.name.number, saved, manifest })
         })
     }
 
-    pub(super) fn base(&self, listed: &StoredBase) -> Finds {
+    pub(super) fn base(&self, listed: &StoredBase) -> FoundHistory {
         let volume = self.volume(Role::Base, listed.volume);
-        let fault = || volume.scan(listed.tip, |_| Ok(())).err();
+        let fault = || volume.verify(listed.tip).err();
         base_finds(&volume, LooseChunks::of(&volume).at(&listed.graph), fault)
     }
 
-    /// The newest base, for when no manifest is left. One that ends with its graph is of a prune
-    /// that was never completed.
-    pub(super) fn unlisted_base(&self) -> Option<Finds> {
+    /// The newest base, for when no manifest is left. A volume that ends with its graph is skipped,
+    /// since its prune was never completed.
+    pub(super) fn unlisted_base(&self) -> Option<FoundHistory> {
         self.all(Role::Base).rev().find_map(|volume| {
             let chunks = LooseChunks::of(&volume);
             let graph = chunks.all().find(|(_, chunk)| chunk.holds(Content::Graph));
@@ -88,20 +89,21 @@ impl Shelf {
         })
     }
 
-    /// A pack that no prune has moved may have grown since it was `listed`, or be newer than that.
+    /// The `listed` packs and any newer ones. A pack that no prune has moved may have grown since
+    /// it was listed.
     pub(super) fn packs(&self, listed: Vec<StoredPack>) -> Packs {
-        let mut packs: Packs = listed.into_iter().map(|p| Pack::load(p, &self.volumes)).collect();
+        let mut packs: Packs = listed.into_iter().map(|p| Pack::load(p, &self.registry)).collect();
         for volume in self.all(Role::Values) {
             let id = volume.name.number;
             if packs.get(&id).is_none_or(|pack| pack.volume.name.number == id) {
-                // What is missing of it shows when that is read.
+                // Its length is unknown. A missing value shows when it is read.
                 packs.insert(id, Pack::whole(volume, u64::MAX));
             }
         }
         packs
     }
 
-    /// Gives `ledger` the free-form ids up to the first damage, which it returns.
+    /// Adds to `ledger` the free-form ids up to the first damage, and returns that damage.
     pub(super) fn ids(&self, stored: &StoredIds, ledger: &mut Ledger) -> Option<Error> {
         let volume = self.volume(Role::Ids, stored.volume);
         let (chunks, mut all, mut next) = (LooseChunks::of(&volume), Vec::new(), HEADER);
@@ -110,24 +112,26 @@ impl Shelf {
             all.extend(ids);
             next += chunk.len() as u64;
         }
-        let fault = volume.scan(stored.tip, |_| Ok(())).err();
-        // Sound frames with the wrong digest are a copy's.
+        let fault = volume.verify(stored.tip).err();
+        // Valid chunks with the wrong digest come from a copy of the store.
         if next >= stored.tip.len && fault.is_some() && volume.check(stored.tip.len).is_ok() {
             all.clear();
         }
         let is_whole = next == stored.tip.len && !all.is_empty();
-        stored.share_out(all, ledger);
+        stored.load_into(all, ledger);
         fault.filter(|_| !is_whole)
     }
 }
 
-fn base_finds(volume: &Volume, graph: Option<&[u8]>, why: impl FnOnce() -> Option<Error>) -> Finds {
-    let mut finds = Finds::default();
+fn base_finds(
+    volume: &Volume,
+    graph: Option<&[u8]>,
+    why: impl FnOnce() -> Option<Error>,
+) -> FoundHistory {
+    let mut finds = FoundHistory::default();
     let missing = || volume.damaged("its graph", "it is missing");
     match graph {
-        Some(bytes) => {
-            finds.graphs.push(FoundGraph { position: 0, cut: None, bytes: bytes.into() })
-        }
+        Some(bytes) => finds.add_base(bytes),
         None => finds.blame(why().unwrap_or_else(missing), 0..=0),
     }
     finds

@@ -2,23 +2,29 @@
 //! part, and never changes it. Opening it checks every page, so it is opened only when a call needs
 //! it.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::index::{BlockEntry, GraphEntry, SegmentIndex, check_order};
-use super::summary::StoredSummary;
 use crate::error::{Error, Result};
+use crate::message::SortKey;
 use crate::platform::locks::RwLock;
+use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::spans::Spans;
+use crate::storage::codec::decode_graph;
 use crate::storage::files::ledger::decode_ledger;
-use crate::storage::files::stored::{Decoded, StoredKey, decode};
+use crate::storage::files::stored::{Decoded, decode};
+use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex, check_order};
+use crate::storage::history::summary::Summary;
 use crate::storage::io::chunk::ChunkLocation;
 use crate::storage::io::db::{Db, Mode, RedbHeader, redb_header};
 use crate::storage::io::disk::File;
-use crate::storage::io::row::{Item, Kind};
-use crate::storage::io::volume::Volume;
+use crate::storage::io::names::{Role, VolumeName};
+use crate::storage::io::row::{Item, Kind, PIECE};
+use crate::storage::io::volume::{FROM_A_COPY, Volume};
+use crate::storage::io::volumes::Volumes;
 
 /// How much of the file counts. Segments past it are left from an interrupted checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,20 +39,20 @@ struct StoredIndex<'a> {
     token: u64,
     digest: u32,
     #[serde(borrow)]
-    blocks: Vec<(Range<u64>, StoredSummary<'a>)>,
-    graphs: Vec<(Range<u64>, u64, Option<StoredKey<'a>>)>,
+    blocks: Vec<(Range<u64>, Summary<&'a str>)>,
+    graphs: Vec<(Range<u64>, u64, Option<SortKey>)>,
 }
 
-/// A segment's token and its index. Each spot has the checksum of all the segment's data.
+/// Decodes a segment's token and index. Each location has the checksum of all the segment's data.
 pub(crate) fn decode_index(bytes: &[u8]) -> Decoded<(u64, SegmentIndex)> {
     let StoredIndex { token, digest: checksum, blocks, graphs } = decode(bytes)?;
     let blocks = blocks.into_iter().map(|(span, summary)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
-        Ok(BlockEntry { location, summary: summary.load()?, nodes: None, values, moments: None })
+        Ok(BlockEntry { location, summary: summary.load()?, nodes: None, values, times: None })
     });
     let graphs = graphs.into_iter().map(|(span, position, cut)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
-        GraphEntry { location, position, cut: cut.map(Into::into), values }
+        GraphEntry { location, position, cut, values }
     });
     let blocks = blocks.collect::<Decoded<_>>()?;
     Ok((token, SegmentIndex { before: None, blocks, graphs: graphs.collect() }))
@@ -68,7 +74,15 @@ pub(crate) struct LegacyHistory {
 }
 
 impl LegacyHistory {
-    pub(crate) fn new(volume: Arc<Volume>, extent: LegacyExtent, may_change: bool) -> Arc<Self> {
+    /// A reader of a store that is still in format 1 passes the open `file`, which a prune may
+    /// replace.
+    pub(crate) fn new(
+        volumes: &Arc<Volumes>,
+        extent: LegacyExtent,
+        file: Option<File>,
+    ) -> Arc<Self> {
+        let volume = volumes.existing(Role::History, VolumeName::LEGACY.number);
+        let may_change = file.is_some_and(|file| volume.pinned.set(file).is_ok());
         Arc::new(Self { volume, extent, may_change, open: RwLock::default() })
     }
 
@@ -80,8 +94,8 @@ impl LegacyHistory {
         let offline = || open(Mode::OfflineReader).map(|db| OpenDb { db, header_at_open });
         match self.may_change {
             true => shared().or_else(|_| offline()),
-            // What read before the migration must read after it, and only a shared reader takes a
-            // file that has lost unused pages at its end.
+            // A file that was readable before the migration must stay so, and only a shared reader
+            // accepts one that has lost unused pages at its end.
             false => offline().or_else(|error| match error {
                 Error::Damaged { .. } => shared().map_err(|_| error),
                 error => Err(error),
@@ -134,9 +148,7 @@ impl LegacyHistory {
                 return Err(db.damaged(Item::new(Kind::SegmentIndex, end), "it is missing"));
             };
             if found != token {
-                return Err(
-                    db.damaged(item, "it and snapshot.redb come from different checkpoints")
-                );
+                return Err(db.damaged(item, FROM_A_COPY));
             }
             let blocks = all.iter().flat_map(|index| &index.blocks);
             check_order(blocks.map(|block| &block.summary.bounds))
@@ -146,20 +158,29 @@ impl LegacyHistory {
     }
 
     /// The stored bytes of a block or a graph.
-    pub(crate) fn bytes(&self, segment: u64, location: &ChunkLocation) -> Result<Vec<u8>> {
+    fn bytes(&self, segment: u64, location: &ChunkLocation) -> Result<Vec<u8>> {
         let item = Item::new(Kind::SegmentData, segment);
-        self.with(|db| db.read_span(item, location.checksum, &location.span))
+        self.with(|db| read_span(db, item, location))
     }
 
-    /// The encoded base graph.
-    pub(crate) fn base(&self) -> Result<Vec<u8>> {
-        let head = Item::new(Kind::SegmentIndex, 0);
+    /// Reads and decodes a block or a graph.
+    pub(crate) fn read<T, E: Display>(
+        &self,
+        segment: u64,
+        location: &ChunkLocation,
+        decode: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Result<T> {
+        let decoded = decode(&self.bytes(segment, location)?);
+        decoded.map_err(|cause| self.volume.damaged(format_args!("segment {segment}"), cause))
+    }
+
+    pub(crate) fn base_graph(&self) -> Result<SceneGraph> {
+        let damaged = |cause: &dyn Display| self.volume.damaged("the base graph", cause);
         let (_, index) =
-            self.with(|db| decode_index(&db.read(head)?).map_err(|cause| db.damaged(head, cause)))?;
-        match index.graphs.first().filter(|graph| graph.cut.is_none()) {
-            Some(base) => self.bytes(0, &base.location),
-            None => Err(Error::damaged(&self.volume.path(), "the base graph", "it is missing")),
-        }
+            self.with(|db| db.decode(Item::new(Kind::SegmentIndex, 0), decode_index))?;
+        let base = index.graphs.first().filter(|graph| graph.cut.is_none());
+        let base = base.ok_or_else(|| damaged(&"it is missing"))?;
+        decode_graph(&self.bytes(0, &base.location)?).map_err(|cause| damaged(&cause))
     }
 
     /// Checks the index, and the copy of the ledger that only a salvage needs.
@@ -177,4 +198,31 @@ impl LegacyHistory {
     pub(crate) fn close(&self) {
         *self.open.write() = None;
     }
+}
+
+/// Reads only the rows of `item` that cover `location`.
+fn read_span(
+    db: &Db,
+    item: Item,
+    ChunkLocation { span, checksum }: &ChunkLocation,
+) -> Result<Vec<u8>> {
+    let piece_of = |offset: u64| u32::try_from(offset / PIECE as u64).unwrap_or(u32::MAX);
+    let (first, last) = (piece_of(span.start), piece_of(span.end.saturating_sub(1)));
+    let mut bytes = Vec::new();
+    db.rows(item.kind, item.key(first)..=item.key(last.max(first)), |row| {
+        let (_, _, piece) = row.key;
+        if row.digest != *checksum || (piece - first) as usize * PIECE != bytes.len() {
+            return Err(db.damaged(item, "its pieces do not belong together"));
+        }
+        bytes.extend(row.payload);
+        Ok(())
+    })?;
+    let skip = span.start % PIECE as u64;
+    let end = skip.saturating_add(span.end.saturating_sub(span.start));
+    if end > bytes.len() as u64 {
+        return Err(db.damaged(item, "part of it is missing"));
+    }
+    bytes.truncate(end as usize);
+    bytes.drain(..skip as usize);
+    Ok(bytes)
 }
