@@ -1,6 +1,5 @@
 //! How to open a store.
 
-use crate::store::thresholds::Thresholds;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use crate::storage::archive::FILE_BYTES;
 use crate::storage::io::disk::Disk;
 use crate::storage::io::os::RealDisk;
 use crate::storage::reader;
+use crate::store::thresholds::Thresholds;
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
 /// durability.

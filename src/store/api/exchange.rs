@@ -1,23 +1,22 @@
 //! Moving a scene between replicas: catch-up, export and import.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
+use super::commit_options::CommitOptions;
 use super::entry::Entry;
 use super::shared::Shared;
-#[cfg(doc)]
-use crate::Store;
+use super::store::{Imported, Store};
 use crate::error::{Error, Result};
 use crate::ledger::base::Base;
 use crate::message::Message;
 use crate::message::ids::IdSet;
 use crate::message::vector_clock::VectorClock;
 use crate::order::fold::fold;
-use crate::scene::client_state::{ClientState, Snapshot};
-use crate::scene::diff::NodeChange;
+use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
-use crate::store::engine::draft::Draft;
 use crate::store::engine::receipt::Receipt;
 use crate::store::maintenance::replace_base;
 use crate::store::state::State;
@@ -30,22 +29,6 @@ pub struct Messages {
     _store: Arc<Shared>,
     records: Records,
     wanted: IdSet,
-}
-
-impl Messages {
-    pub(super) fn new(store: Arc<Shared>, have: &VectorClock) -> Result<Self> {
-        let state = store.head();
-        let held = IdSet::covered_by(have);
-        if let Some(id) = state.ledger.base.ids.without(&held).example() {
-            return Err(Error::Pruned { needed: format!("message {id:?} (which the peer lacks)") });
-        }
-        let wanted = state.ledger.ids.without(&held);
-        let is_recent = state.log.archived_ids().without(&held).is_empty();
-        let first = if is_recent { state.log.tail_start() } else { 1 };
-        let (records, ids) = (state.log.records(first..=u64::MAX), wanted.clone());
-        let records = records.in_blocks(move |block| Ok(block.summary.may_hold(&ids)));
-        Ok(Self { _store: store, records, wanted })
-    }
 }
 
 impl Iterator for Messages {
@@ -63,12 +46,111 @@ impl fmt::Debug for Messages {
     }
 }
 
-pub(super) fn snapshot(state: &State) -> Snapshot {
-    Snapshot {
-        vector_clock: state.ledger.held.clone(),
-        lamport_time: state.ledger.lamport_time,
-        missing: state.ledger.ids.gaps(),
-        ..Snapshot::new(state.graph().clone())
+impl Store {
+    /// For each session, the sequence up to which this store has every message. Unlike a vector
+    /// clock, it hides no gap. Send it to a peer, which answers with
+    /// [`messages_since`](Self::messages_since).
+    pub fn have(&self) -> VectorClock {
+        self.0.caught_up().ledger.ids.have()
+    }
+
+    /// The messages that a peer with this [`have`](Self::have) may lack, in arrival order. Those
+    /// whose ids are not `session:sequence` are always among them.
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if one of them is folded: the peer then needs a
+    /// [`snapshot`](Self::snapshot). Or a failure to read history.
+    pub fn messages_since(&self, have: &VectorClock) -> Result<Messages> {
+        let state = self.0.caught_up();
+        let held = IdSet::covered_by(have);
+        if let Some(id) = state.ledger.base.ids.without(&held).example() {
+            return Err(Error::Pruned { needed: format!("message {id:?} (which the peer lacks)") });
+        }
+        let wanted = state.ledger.ids.without(&held);
+        let is_recent = state.log.archived_ids().without(&held).is_empty();
+        let first = if is_recent { state.log.tail_start() } else { 1 };
+        let (records, ids) = (state.log.records(first..=u64::MAX), wanted.clone());
+        let records = records.in_blocks(move |block| Ok(block.summary.may_hold(&ids)));
+        Ok(Messages { _store: self.0.clone(), records, wanted })
+    }
+
+    /// The current graph with its clocks, for a peer to start from.
+    ///
+    /// Its clock covers every message of a session up to the last one stored here, and
+    /// [`missing`](Snapshot::missing) lists the gaps. vuer goes by the clock alone.
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.0.caught_up();
+        Snapshot {
+            vector_clock: state.ledger.held.clone(),
+            lamport_time: state.ledger.lamport_time,
+            missing: state.ledger.ids.gaps(),
+            ..Snapshot::new(state.graph().clone())
+        }
+    }
+
+    /// What imports and prunes have folded: the graph that the entries apply to, with its clocks.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn base(&self) -> Result<Snapshot> {
+        let state = self.0.head();
+        Ok(snapshot_of(&state.ledger.base, state.base_graph()?))
+    }
+
+    /// The whole store as the state of a vuer client with this session id. Its snapshot is the
+    /// base, and its journal has every other entry, in the law's order, all in memory. If an entry sorts
+    /// behind the base's writes to its node, the snapshot takes in the entries up to that one.
+    ///
+    /// # Errors
+    /// A failure to read history.
+    pub fn client_state(&self, session_id: &str) -> Result<ClientState> {
+        client_state(&self.0.caught_up(), session_id)
+    }
+
+    /// Takes a server's `snapshot` as the base and its `journal` as acknowledged entries, all or
+    /// nothing. The local messages that the server lacks stay, in their outboxes too. The others
+    /// are folded, and graphs from before this call can no longer be built.
+    ///
+    /// Returns a new receipt for each local message that stays. One that is
+    /// [`behind_base`](Receipt::behind_base), or has a note, may have another effect on the server.
+    /// To rule that out, give the snapshot and the journal of the server's
+    /// [`client_state`](Self::client_state).
+    ///
+    /// # Errors
+    /// [`Pruned`](Error::Pruned) if the server lacks a message that is folded here,
+    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed), and
+    /// [those of every write](Self#errors-of-every-write).
+    pub fn init_from_server(
+        &self,
+        snapshot: Snapshot,
+        journal: impl IntoIterator<Item = JournalEntry>,
+    ) -> Result<Vec<Receipt>> {
+        let journal =
+            journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
+        let given = ClientState { journal, ..ClientState::new("", snapshot) };
+        let replaced = self.0.maintain(|maintenance| replace_base::run(maintenance, &given));
+        replaced.inspect(|_| self.0.engine().wake())
+    }
+
+    /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot
+    /// becomes the base, its journal keeps acks and undo marks, and its pending edits become one
+    /// message in its outbox. [`ClientState::from_saved`] reads a saved one.
+    ///
+    /// # Errors
+    /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),
+    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed) or [`Io`](Error::Io).
+    pub fn import(path: impl AsRef<Path>, state: ClientState) -> Result<Imported> {
+        let scratch = Self::in_memory()?;
+        scratch.0.maintain(|maintenance| replace_base::run(maintenance, &state))?;
+        let edits = CommitOptions::new().draft(state.session_id.into(), state.edits.ops)?;
+        let pending = (!edits.ops.is_empty()).then(|| scratch.0.author(edits)).transpose()?;
+        scratch.backup(&path)?;
+        let mut differences = state.graph.diff(&scratch.graph());
+        differences.retain(|change| match (&change.before, &change.after) {
+            (Some(before), Some(after)) => !look_alike(before, after),
+            _ => true,
+        });
+        Ok(Imported { store: Self::open(path)?, differences, pending })
     }
 }
 
@@ -79,10 +161,6 @@ fn snapshot_of(base: &Base, graph: SceneGraph) -> Snapshot {
         missing: base.ids.gaps(),
         ..Snapshot::new(graph)
     }
-}
-
-pub(super) fn base(state: &State) -> Result<Snapshot> {
-    Ok(snapshot_of(&state.ledger.base, state.base_graph()?))
 }
 
 pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientState> {
@@ -104,25 +182,6 @@ pub(super) fn client_state(state: &State, session_id: &str) -> Result<ClientStat
         vector_clock: ledger.clock.clone(),
         ..ClientState::new(session_id, snapshot_of(&base, graph))
     })
-}
-
-/// Fills an empty store with `state`. Returns the receipt of the message that its pending edits
-/// became, if there were any.
-pub(super) fn fill(store: &Shared, state: &ClientState) -> Result<Option<Receipt>> {
-    store.maintain(|maintenance| replace_base::run(maintenance, state))?;
-    let (session, ops) = (state.session_id.as_str().into(), state.edits.ops.clone());
-    let edits = Draft::new(session, ops, true);
-    (!edits.ops.is_empty()).then(|| store.author(edits)).transpose()
-}
-
-/// Where two graphs differ, clocks and times aside.
-pub(super) fn visible_differences(before: &SceneGraph, after: &SceneGraph) -> Vec<NodeChange> {
-    let mut differences = before.diff(after);
-    differences.retain(|change| match (&change.before, &change.after) {
-        (Some(before), Some(after)) => !look_alike(before, after),
-        _ => true,
-    });
-    differences
 }
 
 /// Whether a viewer would show both the same. The dict form merges a string `name` into the name.

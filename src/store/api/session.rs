@@ -1,14 +1,12 @@
 //! [`Session`]: one editor's pending edits, outbox and undo stack.
 
-mod pending;
-
 use std::fmt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use self::pending::{Editor, Pending};
 use super::commit_options::CommitOptions;
 use super::exchange::client_state;
+use super::pending::{Editor, Pending};
 use super::preview::Preview;
 use super::store::Store;
 use crate::apply::dispatch::{apply, apply_strictly};
@@ -71,19 +69,6 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn new(store: Store, id: &str) -> Result<Self> {
-        store.shared().claim_session(id)?;
-        Ok(Self {
-            store,
-            id: id.into(),
-            pending: Pending::default(),
-            is_by_thread: false,
-            last_timestamp: None,
-            preview: Mutex::default(),
-            listener: None,
-        })
-    }
-
     /// The session's id.
     pub fn id(&self) -> &str {
         &self.id
@@ -124,8 +109,8 @@ impl Session {
     /// gives a [warning](Store::take_warnings), as does the first replace that cannot attach its node.
     ///
     /// # Errors
-    /// [`Malformed`](crate::Error::Malformed), also if the pending edits would no longer fit one
-    /// message; [`CannotApply`](crate::Error::CannotApply); or the reason why the store takes no
+    /// [`Malformed`](Error::Malformed), also if the pending edits would no longer fit one
+    /// message; [`CannotApply`](Error::CannotApply); or the reason why the store takes no
     /// writes. Nothing is added then.
     pub fn edit(&mut self, op: Operation) -> Result<()> {
         self.edit_batch([op])
@@ -181,7 +166,7 @@ impl Session {
     /// is not part of the message, so peers do not see it.
     ///
     /// # Errors
-    /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a description past 64 MiB.
+    /// As `commit`, and [`Malformed`](Error::Malformed) for a description past 64 MiB.
     pub fn commit_with(&mut self, description: impl AsRef<str>) -> Result<Option<Receipt>> {
         self.commit_with_options(CommitOptions::new().description(description))
     }
@@ -189,10 +174,10 @@ impl Session {
     /// As [`commit`](Self::commit), with a timestamp or other options.
     ///
     /// # Errors
-    /// As `commit`, and [`Malformed`](crate::Error::Malformed) for a timestamp that is not finite, or
+    /// As `commit`, and [`Malformed`](Error::Malformed) for a timestamp that is not finite, or
     /// a description past 64 MiB.
     pub fn commit_with_options(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
-        let taken = self.pending.with_dependencies(self.pending.made_by(self.editor()));
+        let taken = self.pending.to_commit(self.editor());
         let draft = options.draft(self.id.clone(), self.pending.get(&taken).0)?;
         if draft.ops.is_empty() {
             return self.store.shared().drain().map(|()| None);
@@ -230,7 +215,7 @@ impl Session {
     /// As [`commit_with_options`](Self::commit_with_options). If it cannot be stored later, the
     /// store refuses writes, and the next one says why.
     pub fn commit_deferred(&mut self, options: CommitOptions) -> Result<()> {
-        let taken = self.pending.with_dependencies(self.pending.made_by(self.editor()));
+        let taken = self.pending.to_commit(self.editor());
         let (ops, bytes) = self.pending.get(&taken);
         let may_reorder = taken.is_partial() && ops.iter().any(|op| op.otype().is_structural());
         let draft = options.draft(self.id.clone(), ops)?;
@@ -504,7 +489,7 @@ impl Drop for Session {
             // The next session with this id must see them. A failure shows at the next write.
             let _ = self.store.shared().drain();
         }
-        self.store.shared().release_session(&self.id);
+        self.store.shared().sessions.lock().remove(&self.id);
     }
 }
 
@@ -521,9 +506,21 @@ impl Store {
     /// Starts or resumes the session with this id. It keeps the store open while it lives.
     ///
     /// # Errors
-    /// [`SessionInUse`](crate::Error::SessionInUse) while another [`Session`] has the id.
+    /// [`SessionInUse`](Error::SessionInUse) while another [`Session`] has the id.
     pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
-        Session::new(self.clone(), id.as_ref())
+        let id = id.as_ref();
+        if !self.0.sessions.lock().insert(id.into()) {
+            return Err(Error::SessionInUse { id: id.into() });
+        }
+        Ok(Session {
+            store: self.clone(),
+            id: id.into(),
+            pending: Pending::default(),
+            is_by_thread: false,
+            last_timestamp: None,
+            preview: Mutex::default(),
+            listener: None,
+        })
     }
 
     /// Starts or resumes a session for a program that has no id to give: the first of the store's own

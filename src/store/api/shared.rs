@@ -8,7 +8,6 @@ use super::commit_options::CommitOptions;
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::message::ids::IdSet;
 use crate::platform::locks::Mutex;
 use crate::storage::random_token;
 use crate::store::engine::Engine;
@@ -32,12 +31,12 @@ pub(crate) struct Shared {
     /// `None` once closed.
     threads: Mutex<Option<Threads>>,
     /// The ids of the open sessions.
-    sessions: Mutex<foldhash::HashSet<Str>>,
+    pub(super) sessions: Mutex<foldhash::HashSet<Str>>,
     /// What the store's own session ids share, once one is needed.
     identity: OnceLock<u64>,
     /// For each session, a lock that is held from choosing an undo's target until the undo is stored,
     /// so that two callers never choose the same.
-    steps: Mutex<Vec<(Str, Arc<Mutex<()>>)>>,
+    steps: Mutex<foldhash::HashMap<Str, Arc<Mutex<()>>>>,
     /// Held for each round of a sync, and to forget the remote.
     pub(crate) syncing: Mutex<()>,
 }
@@ -108,29 +107,15 @@ impl Shared {
 
     pub(super) fn append(&self, messages: Vec<Message>) -> Result<Vec<Receipt>> {
         self.ensure_room()?;
-        // Opening `history.redb` checks every page of it, which other writers should not wait for.
-        let head = self.head();
-        head.log.open_legacy_if(|part| messages.iter().any(|m| head.needs_part(m, part)))?;
-        drop(head);
+        self.head().open_legacy_for(&messages)?;
         Ok(self.submit(Request::Append(messages))?.receipts)
-    }
-
-    pub(super) fn append_deferred(&self, message: Message) -> Result<()> {
-        // A known id may be a conflict, which is better told to this caller than to a later flush.
-        if self.engine.is_in_memory() || self.engine.knows(&message) {
-            return self.append(vec![message]).map(drop);
-        }
-        self.defer(Deferred::Message(message))
     }
 
     pub(super) fn defer(&self, message: Deferred) -> Result<()> {
         self.check_not_waiting()?;
         self.ensure_room()?;
-        if self.engine.defer(message)? || self.engine.is_in_memory() {
-            self.drain()
-        } else {
-            Ok(())
-        }
+        let must_drain = self.engine.defer(message)? || self.engine.is_in_memory();
+        if must_drain { self.drain() } else { Ok(()) }
     }
 
     pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
@@ -156,17 +141,6 @@ impl Shared {
         self.engine.maintain(work)
     }
 
-    fn step_lock(&self, session: &str) -> Arc<Mutex<()>> {
-        let mut steps = self.steps.lock();
-        steps.retain(|(_, lock)| Arc::strong_count(lock) > 1);
-        let in_use = steps.iter().find(|(id, _)| id == session).map(|(_, lock)| lock.clone());
-        in_use.unwrap_or_else(|| {
-            let lock = Arc::default();
-            steps.push((session.into(), Arc::clone(&lock)));
-            lock
-        })
-    }
-
     /// Takes an undo or redo step for `session`: in its own name, or else in the store's.
     pub(super) fn step(
         &self,
@@ -177,7 +151,10 @@ impl Shared {
     ) -> Result<Option<Receipt>> {
         self.check_not_waiting()?;
         let mut draft = options.draft(session.into(), Vec::new())?;
-        let lock = self.step_lock(session);
+        let mut locks = self.steps.lock();
+        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        let lock = locks.entry(session.into()).or_default().clone();
+        drop(locks);
         let _turn = lock.lock();
         self.submit(Request::Barrier)?;
         let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
@@ -185,15 +162,6 @@ impl Shared {
             (draft.session, draft.unacked) = (self.local_id("undo").into(), false);
         }
         self.author(Draft { ops: vec![op], ..draft }).map(Some)
-    }
-
-    pub(super) fn forget_remote(&self) -> Result<bool> {
-        self.check_not_waiting()?;
-        self.engine.check_writable()?;
-        let _turn = self.syncing.lock();
-        let sync = self.head().ledger.sync.clone();
-        let forget = |_| self.submit(Request::Sync(sync.with_link(None), IdSet::default()));
-        Ok(sync.link.as_ref().map(forget).transpose()?.is_some())
     }
 
     /// A session id that no copy of this store uses. It is the same from run to run as long as that is
@@ -205,15 +173,6 @@ impl Shared {
             store_id.and_then(|id| self.engine.folder().identity(id)).unwrap_or_else(random_token)
         });
         format!("{name}-{identity:016x}")
-    }
-
-    pub(super) fn claim_session(&self, id: &str) -> Result<()> {
-        let is_free = self.sessions.lock().insert(id.into());
-        if is_free { Ok(()) } else { Err(Error::SessionInUse { id: id.into() }) }
-    }
-
-    pub(super) fn release_session(&self, id: &str) {
-        self.sessions.lock().remove(id);
     }
 
     pub(super) fn close(&self) -> Result<()> {

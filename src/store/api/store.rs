@@ -1,35 +1,36 @@
 //! [`Store`], with the methods that open, write and exchange. The work is done elsewhere.
 
-use crate::store::thresholds::Thresholds;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::commit_options::CommitOptions;
-use super::exchange::{self, Messages};
 use super::info::Info;
 use super::shared::{Shared, only};
 use super::stream;
-#[cfg(doc)]
-use crate::Session;
 use crate::apply::note::Note;
 use crate::error::Result;
 use crate::message::Message;
+use crate::message::ids::IdSet;
 use crate::message::vector_clock::VectorClock;
-use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
 use crate::scene::diff::NodeChange;
 use crate::scene::graph::SceneGraph;
 use crate::storage::io::folder::Folder;
 use crate::storage::io::os::RealDisk;
 use crate::store::engine::admit::Request;
 use crate::store::engine::events::Events;
+use crate::store::engine::queue::Deferred;
 use crate::store::engine::receipt::Receipt;
 use crate::store::engine::tally::Appended;
-use crate::store::maintenance::{backup, replace_base};
+use crate::store::maintenance::{self, backup, prune};
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
+use crate::store::retention::{PruneReport, Retention};
 use crate::store::state::undo::Step;
+use crate::store::thresholds::Thresholds;
+#[cfg(doc)]
+use crate::{Error, Session};
 
 /// A scene graph and the messages that made it, kept safe in a folder.
 ///
@@ -194,7 +195,11 @@ impl Store {
     /// As [`append`](Self::append). A conflict with a message that is still queued is reported by
     /// the next `flush` or `close`.
     pub fn append_deferred(&self, message: Message) -> Result<()> {
-        self.0.append_deferred(message)
+        // A known id may be a conflict, which is better told to this caller than to a later flush.
+        if self.0.engine().is_in_memory() || self.0.engine().knows(&message) {
+            return self.0.append(vec![message]).map(drop);
+        }
+        self.0.defer(Deferred::Message(message))
     }
 
     /// Returns when every deferred message and commit is durable.
@@ -231,7 +236,12 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn forget_remote(&self) -> Result<bool> {
-        self.0.forget_remote()
+        self.0.check_not_waiting()?;
+        self.0.engine().check_writable()?;
+        let _turn = self.0.syncing.lock();
+        let sync = self.0.head().ledger.sync.clone();
+        let forget = |_| self.0.submit(Request::Sync(sync.with_link(None), IdSet::default()));
+        Ok(sync.link.as_ref().map(forget).transpose()?.is_some())
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
@@ -337,88 +347,36 @@ impl Store {
         self.0.close()
     }
 
-    /// For each session, the sequence up to which this store has every message. Unlike a vector
-    /// clock, it hides no gap. Send it to a peer, which answers with
-    /// [`messages_since`](Self::messages_since).
-    pub fn have(&self) -> VectorClock {
-        self.0.caught_up().ledger.ids.have()
-    }
-
-    /// The messages that a peer with this [`have`](Self::have) may lack, in arrival order. Those
-    /// whose ids are not `session:sequence` are always among them.
+    /// Checkpoints now, rather than on the schedule. That shortens the next open. It
+    /// costs no history and no undo.
     ///
     /// # Errors
-    /// [`Pruned`](Error::Pruned) if one of them is folded: the peer then needs a
-    /// [`snapshot`](Self::snapshot). Or a failure to read history.
-    pub fn messages_since(&self, have: &VectorClock) -> Result<Messages> {
-        self.0.caught_up();
-        Messages::new(self.0.clone(), have)
+    /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.0.maintain(maintenance::run)
     }
 
-    /// The current graph with its clocks, for a peer to start from.
-    ///
-    /// Its clock covers every message of a session up to the last one stored here, and
-    /// [`missing`](Snapshot::missing) lists the gaps. vuer goes by the clock alone.
-    pub fn snapshot(&self) -> Snapshot {
-        exchange::snapshot(&self.0.caught_up())
-    }
-
-    /// What imports and prunes have folded: the graph that the entries apply to, with its clocks.
+    /// As [`checkpoint`](Self::checkpoint), and in a store that was migrated, moves the old history
+    /// into the present format. Until then, the first query by time reads all of that history, and so
+    /// does any first use of format 1's. This needs room for a copy of it. Writers go on meanwhile, until they
+    /// are 24 times the checkpoint schedule's limits ahead.
     ///
     /// # Errors
-    /// A failure to read history.
-    pub fn base(&self) -> Result<Snapshot> {
-        exchange::base(&self.0.head())
+    /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
+    pub fn rewrite(&self) -> Result<()> {
+        self.0.maintain(|guard| prune::rewrite(guard).and_then(|()| maintenance::run(guard)))
     }
 
-    /// The whole store as the state of a vuer client with this session id. Its snapshot is the
-    /// base, and its journal has every other entry, in the law's order, all in memory. If an entry sorts
-    /// behind the base's writes to its node, the snapshot takes in the entries up to that one.
+    /// Folds the entries that `retention` does not keep into the base, and frees their space.
+    ///
+    /// The graph stays the same, and folded ids still count as duplicates. But a folded message
+    /// can no longer be undone, listed or sent to a peer. A message that arrives later and sorts
+    /// before it may cause a [divergence](crate#divergence).
     ///
     /// # Errors
-    /// A failure to read history.
-    pub fn client_state(&self, session_id: &str) -> Result<ClientState> {
-        exchange::client_state(&self.0.caught_up(), session_id)
-    }
-
-    /// Takes a server's `snapshot` as the base and its `journal` as acknowledged entries, all or
-    /// nothing. The local messages that the server lacks stay, in their outboxes too. The others
-    /// are folded, and graphs from before this call can no longer be built.
-    ///
-    /// Returns a new receipt for each local message that stays. One that is
-    /// [`behind_base`](Receipt::behind_base), or has a note, may have another effect on the server.
-    /// To rule that out, give the snapshot and the journal of the server's
-    /// [`client_state`](Self::client_state).
-    ///
-    /// # Errors
-    /// [`Pruned`](Error::Pruned) if the server lacks a message that is folded here,
-    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed), and
-    /// [those of every write](Self#errors-of-every-write).
-    pub fn init_from_server(
-        &self,
-        snapshot: Snapshot,
-        journal: impl IntoIterator<Item = JournalEntry>,
-    ) -> Result<Vec<Receipt>> {
-        let journal =
-            journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
-        let given = ClientState { journal, ..ClientState::new("", snapshot) };
-        let replaced = self.0.maintain(|maintenance| replace_base::run(maintenance, &given));
-        replaced.inspect(|_| self.0.engine().wake())
-    }
-
-    /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot
-    /// becomes the base, its journal keeps acks and undo marks, and its pending edits become one
-    /// message in its outbox. [`ClientState::from_saved`] reads a saved one.
-    ///
-    /// # Errors
-    /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),
-    /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed) or [`Io`](Error::Io).
-    pub fn import(path: impl AsRef<Path>, state: ClientState) -> Result<Imported> {
-        let draft = Self::in_memory()?;
-        let pending = exchange::fill(&draft.0, &state)?;
-        draft.backup(&path)?;
-        let differences = exchange::visible_differences(&state.graph, &draft.graph());
-        Ok(Imported { store: Self::open(path)?, differences, pending })
+    /// [Those of every write](Self#errors-of-every-write).
+    pub fn prune(&self, retention: Retention) -> Result<PruneReport> {
+        self.0.maintain(|maintenance| prune::on_demand(maintenance, retention))
     }
 
     /// Copies everything that is durable to a new store at `path`, whole or not at all, and returns
@@ -433,10 +391,8 @@ impl Store {
     /// [`Io`](Error::Io), or a failure to read history.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<u64> {
         let state = self.0.caught_up();
-        backup::back_up(
-            &state,
-            &Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?,
-        )?;
+        let folder = Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?;
+        backup::back_up(&state, &folder)?;
         Ok(state.ledger.count)
     }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::store::engine::admit::lamport_time_after;
 use crate::store::engine::tally::{Appended, Tally};
-use crate::store::maintenance::{merge, spill};
+use crate::store::maintenance::merge::{self, Batches};
 
 /// A batch ends at this many bytes of messages.
 const BATCH_BYTES: u64 = 4 << 20;
@@ -32,7 +32,7 @@ impl Caller<'_> {
 }
 
 /// It ends after an error, which comes after the messages before it.
-struct Batches<'a, I> {
+struct Batcher<'a, I> {
     caller: &'a Caller<'a>,
     messages: Option<I>,
     fault: Option<Error>,
@@ -40,7 +40,7 @@ struct Batches<'a, I> {
     lamport_time: u64,
 }
 
-impl<I: Iterator<Item = Result<Message>>> Iterator for Batches<'_, I> {
+impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
     type Item = Result<Vec<Message>>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -85,7 +85,7 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut Tally) -> Result<()> {
     }
 }
 
-pub(super) fn merge(store: &Shared, batches: spill::Batches, tally: &mut Tally) -> Result<()> {
+fn merge(store: &Shared, batches: Batches, tally: &mut Tally) -> Result<()> {
     store.ensure_room()?;
     let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
     store.engine().wake();
@@ -94,7 +94,7 @@ pub(super) fn merge(store: &Shared, batches: spill::Batches, tally: &mut Tally) 
 
 fn store_all(
     store: &Shared,
-    mut batches: Batches<impl Iterator<Item = Result<Message>>>,
+    mut batches: Batcher<impl Iterator<Item = Result<Message>>>,
     tally: &mut Tally,
 ) -> Result<()> {
     store.check_not_waiting()?;
@@ -119,7 +119,7 @@ pub(super) fn append(
     let mut tell = |message: &Message, index, note| caller.run(|| on_note(message, index, note));
     let mut tally = Tally::new(&mut tell);
     let batches =
-        Batches { caller: &caller, messages: Some(messages), fault: None, lamport_time: 0 };
+        Batcher { caller: &caller, messages: Some(messages), fault: None, lamport_time: 0 };
     let appended = store_all(store, batches, &mut tally).map(|()| tally.appended);
     caller.panic.into_inner().map_or(appended, |panic| resume_unwind(panic))
 }

@@ -132,6 +132,53 @@ impl<'a> Staging<'a> {
         self.commit
     }
 
+    /// As `finish`, and also records when the commit was made, which sessions the `requests` show
+    /// to have a peer, and which sessions commit here for the first time.
+    pub(super) fn finish_group(self, requests: &[Request], outcomes: &[Result<Outcome>]) -> Commit {
+        let (mut commit, ledger) = (self.commit, &self.state.ledger);
+        let (known, mut peers) = (&ledger.sessions, Vec::<Str>::new());
+        let mut has_peer = |session: &str| {
+            if !known.with_peer.contains(session) && !peers.iter().any(|peer| peer == session) {
+                peers.push(session.into());
+            }
+        };
+        let has_outbox = |session: &str| known.first_commits.contains_key(session);
+        for (request, outcome) in requests.iter().zip(outcomes) {
+            let mut acknowledge = |id| match id {
+                Id::Numbered(session, _) if has_outbox(session) => has_peer(session),
+                _ => {}
+            };
+            match (request, outcome) {
+                (Request::Ack(id), _) => acknowledge(parse_id(id)),
+                (Request::AckAll(have), _) => {
+                    have.iter().for_each(|(id, n)| acknowledge(Id::Numbered(id, n)))
+                }
+                (Request::Append(messages) | Request::Deferred(messages), _)
+                    if !commit.acks.is_empty() =>
+                {
+                    let ids = messages.iter().map(Message::parsed_id);
+                    ids.filter(|id| ledger.ids.contains(*id)).for_each(acknowledge);
+                }
+                (Request::Peer(session), _) => has_peer(session),
+                (Request::Author(_) | Request::Drafts(_), Ok(Outcome { receipts, .. })) => {
+                    for receipt in receipts {
+                        if let Id::Numbered(session, sequence) = receipt.message.parsed_id()
+                            && !has_outbox(session)
+                            && commit.first_commits.iter().all(|(other, _)| other != session)
+                        {
+                            commit.first_commits.push((session.into(), sequence));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        commit
+            .times
+            .extend(commit.records.last().map(|last| (last.position, ledger.arrivals.now())));
+        Commit { peers, ..commit }
+    }
+
     /// The inner error refuses this request alone. The outer one is a failure to read history, or the
     /// loss of a deferred draft, after which the staging must be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {

@@ -1,16 +1,16 @@
 //! The write path: stage a group of requests, work out the next state, make it durable, publish it.
 
+use std::iter::zip;
 use std::sync::Arc;
 
+use super::Engine;
 use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
-use super::off_lock::Prepared;
+use super::off_lock::{Prepared, retry};
 use super::queue::{Deferred, Turn};
 use super::receipt::NoteBook;
 use super::schedule::Backlog;
-use super::{Engine, circumstances};
 use crate::error::{Error, Result};
-use crate::ledger::record::Commit;
 use crate::platform::parallel::together;
 use crate::storage::blobs::writer::BlobWriter;
 use crate::storage::files::journal::Journal;
@@ -46,7 +46,7 @@ impl Engine {
             // Later, no caller could be told that it is past a limit.
             Staging::new(&self.head()).author(&deferred.draft)?;
         }
-        self.cover_deferred(message.size())?;
+        self.cover(|| self.queue.unwritten_bytes() + message.size())?;
         Ok(self.queue.defer(message, background)? && !background)
     }
 
@@ -61,7 +61,7 @@ impl Engine {
     }
 
     pub(crate) fn seal(&self) -> Result<()> {
-        self.contain(|| self.writer().write_journal(Journal::seal))
+        self.contain(|| self.writer().write_journal(Journal::seal).map(drop))
     }
 
     /// Commits all that waits in the queue. Only its leader may.
@@ -81,13 +81,37 @@ impl Engine {
         group.answer(outcomes);
         self.wake();
     }
+
+    /// Commits a request whose replay is too slow to run under the writer's lock.
+    fn replay_off_lock(&self, request: &Request) -> Result<Outcome> {
+        // One at a time: a second replay would have to repeat the first in order to catch up.
+        let _turn = self.off_lock.lock();
+        let commit = |way| {
+            // The old head can be slow to free, so it must outlive the writer's lock.
+            let _replaced = self.head();
+            let outcomes = try_commit(&mut self.writer(), std::slice::from_ref(request), way)?;
+            self.queue.count_write();
+            outcomes.and_then(|mut outcomes| outcomes.pop()).transpose()
+        };
+        retry(|writers_wait| {
+            let prepared = if writers_wait { None } else { Prepared::of(request, &self.head())? };
+            let Some(mut prepared) = prepared else {
+                return Ok(Some(commit(Way::Now(Effort::Any))?.unwrap_or_default()));
+            };
+            #[cfg(test)]
+            self.options.tripwire.pass("replay");
+            let has_caught_up = self.close_in(|head| prepared.catch_up(head))?;
+            if has_caught_up { commit(Way::Done(Box::new(prepared))) } else { Ok(None) }
+        })
+    }
 }
 
-/// How the next state is worked out.
-pub(super) enum Way {
-    Quickly,
-    Slowly,
-    Prepared(Box<Prepared>),
+/// When a commit's replay runs.
+enum Way {
+    /// Under the writer's lock.
+    Now(Effort),
+    /// It has already run off the lock.
+    Done(Box<Prepared>),
 }
 
 fn is_deferred(requests: &[Request]) -> bool {
@@ -97,8 +121,8 @@ fn is_deferred(requests: &[Request]) -> bool {
 /// `None` is the outcome of a request that must be rehearsed.
 fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcome>>> {
     // No caller is there to rehearse these, and those that follow must wait for them anyway.
-    let way = if is_deferred(requests) { Way::Slowly } else { Way::Quickly };
-    match (try_commit(writer, requests, way), requests) {
+    let effort = if is_deferred(requests) { Effort::Any } else { Effort::Quick };
+    match (try_commit(writer, requests, Way::Now(effort)), requests) {
         (Ok(Some(outcomes)), _) => outcomes.into_iter().map(|outcome| outcome.map(Some)).collect(),
         (Ok(None), [_]) => vec![Ok(None)],
         // No caller waits for these, so only poison can tell of their loss. It also keeps later
@@ -112,19 +136,6 @@ fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcom
     }
 }
 
-/// Commits a request that has left the queue. `None` if its rehearsal is of no use.
-pub(super) fn commit_alone(
-    engine: &Engine,
-    request: &Request,
-    way: Way,
-) -> Result<Option<Outcome>> {
-    // Freeing it may take long, and should not keep the lock.
-    let _replaced = engine.head();
-    let outcomes = try_commit(&mut engine.writer(), std::slice::from_ref(request), way)?;
-    engine.queue.count_write();
-    outcomes.and_then(|mut outcomes| outcomes.pop()).transpose()
-}
-
 fn fail_all<T>(requests: &[Request], error: &Error) -> Vec<Result<T>> {
     requests.iter().map(|_| Err(error.clone())).collect()
 }
@@ -136,36 +147,41 @@ fn try_commit(
     way: Way,
 ) -> Result<Option<Vec<Result<Outcome>>>> {
     writer.check()?;
-    let engine = writer.engine();
+    let engine = writer.engine;
     let state = engine.head();
     #[cfg(test)]
     engine.options.tripwire.pass("admit");
     let mut staging = Staging::new(&state);
     let outcomes = requests.iter().map(|request| staging.admit(request));
     let mut outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
-    let commit =
-        Arc::new(circumstances::record(staging.finish(), &state.ledger, requests, &outcomes));
+    let commit = Arc::new(staging.finish_group(requests, &outcomes));
 
     let mut notes = NoteBook::default();
     if commit.is_empty() {
         // A flush, or a duplicate, promises what is in the journal too.
-        writer.write_journal(|_| Ok(()))?;
+        writer.check_files()?;
     } else {
         let backlog = Backlog::of(&commit);
+        let messages = commit.records.iter().map(|record| &record.message);
+        // The replay may run beside the write only if it cannot fail.
         let overlaps = !engine.in_memory
             && backlog.bytes >= WORTH_A_THREAD
-            && matches!(way, Way::Quickly | Way::Slowly)
-            && !commit.records.iter().any(|record| state.may_be_late(&record.message))
-            && are_timely(
-                &state.log,
-                &state.window,
-                commit.records.iter().map(|record| &record.message),
-            );
+            && matches!(way, Way::Now(_))
+            && !messages.clone().any(|message| state.may_be_late(message))
+            && are_timely(&state.log, &state.window, messages);
         let mut way = Some(way);
         let mut advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
-            way.take().map_or(Ok(None), |way| next_state(&state, &commit, way, &mut notes))
+            let effort = match way.take() {
+                Some(Way::Now(effort)) => effort,
+                Some(Way::Done(prepared)) => return prepared.perform(&state, &commit, &mut notes),
+                None => return Ok(None),
+            };
+            let mut next = State::clone(&state);
+            let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
+            let replayed = next.advance(commit.clone(), effort, notes)?;
+            Ok((replayed != Replayed::Declined).then_some((next, replayed)))
         };
         let mut write = || {
             if engine.in_memory {
@@ -173,13 +189,13 @@ fn try_commit(
             }
             // A failure here leaves the journal as it was, so the store can go on.
             let values = state.log.archive().values();
-            let unresolved = BlobWriter::new(values, None).commit(&commit);
-            let unresolved = unresolved.inspect_err(|_| drop(values.volumes.discard_unused()))?;
+            let with_refs = BlobWriter::new(values, None).commit(&commit);
+            let with_refs = with_refs.inspect_err(|_| drop(values.volumes.discard_unused()))?;
             // Deferred messages were covered when they were queued, and can no longer be refused.
             if !is_deferred(requests) {
-                engine.cover_commit(&unresolved)?;
+                engine.cover(|| with_refs.weight())?;
             }
-            writer.write_journal(|journal| journal.append(&unresolved))
+            writer.write_journal(|journal| journal.append(&with_refs)).map(drop)
         };
         let next = if overlaps {
             let (next, written) = together(true, advance, write);
@@ -199,29 +215,7 @@ fn try_commit(
     for (request, outcome) in requests.iter().zip(&mut outcomes) {
         let Ok(Outcome { receipts, .. }) = outcome else { continue };
         receipts.iter_mut().for_each(|receipt| receipt.complete(&head, &mut notes));
-        request
-            .drafts()
-            .iter()
-            .zip(&*receipts)
-            .for_each(|(draft, receipt)| draft.announce(receipt));
+        zip(request.drafts(), receipts).for_each(|(draft, receipt)| draft.announce(receipt));
     }
     Ok(Some(outcomes))
-}
-
-/// `state` with `commit`, whose notes go into `notes`.
-fn next_state(
-    state: &State,
-    commit: &Arc<Commit>,
-    way: Way,
-    notes: &mut NoteBook,
-) -> Result<Option<(State, Replayed)>> {
-    let effort = match way {
-        Way::Quickly => Effort::Quick,
-        Way::Slowly => Effort::Any,
-        Way::Prepared(prepared) => return prepared.perform(state, commit, notes),
-    };
-    let mut next = state.clone();
-    let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
-    let replayed = next.advance(commit.clone(), effort, notes)?;
-    Ok((replayed != Replayed::Declined).then_some((next, replayed)))
 }

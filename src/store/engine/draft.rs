@@ -17,12 +17,6 @@ pub(crate) struct Draft {
     pub(crate) unacked: bool,
 }
 
-impl Draft {
-    pub(crate) fn new(session: Str, ops: Vec<Operation>, unacked: bool) -> Self {
-        Self { session, ops, description: None, timestamp: None, unacked }
-    }
-}
-
 /// A draft that nobody waits for. Its session shows it until a state has it.
 pub(crate) struct DeferredDraft {
     pub(crate) draft: Draft,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 use crate::scene::graph::SceneGraph;
+use crate::store::state::State;
 
 /// How many events wait for a receiver before it lags.
 const MOST_EVENTS: usize = 1024;
@@ -29,12 +30,6 @@ pub struct Event {
     pub lagged: bool,
 }
 
-struct QueuedEvent {
-    event: Event,
-    /// About how much its graph holds that the one before did not.
-    bytes: u64,
-}
-
 /// The changes that did not fit in an inbox, as one.
 struct Overflow {
     before: SceneGraph,
@@ -44,8 +39,9 @@ struct Overflow {
 
 #[derive(Default)]
 struct Mail {
-    events: VecDeque<QueuedEvent>,
-    /// Of all the `events`.
+    /// Each with about how many bytes its graph does not share with the one before.
+    events: VecDeque<(Event, u64)>,
+    /// The sum of those.
     bytes: u64,
     overflow: Option<Overflow>,
     waker: Option<Waker>,
@@ -113,7 +109,7 @@ impl Events {
 }
 
 fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
-    if let Some(QueuedEvent { event, bytes }) = mail.events.pop_front() {
+    if let Some((event, bytes)) = mail.events.pop_front() {
         mail.bytes -= bytes;
         return Some(event);
     }
@@ -140,7 +136,7 @@ impl fmt::Debug for Events {
 pub(super) struct Subscribers {
     inboxes: Vec<Weak<Inbox>>,
     /// A waker is the user's code, so it waits here until the store holds no lock.
-    wakers: Vec<Waker>,
+    pub(super) wakers: Vec<Waker>,
     closed: bool,
 }
 
@@ -158,26 +154,22 @@ impl Subscribers {
         self.inboxes.is_empty()
     }
 
-    /// `event` is called only if somebody listens. Without `new_bytes`, all of its graph is new.
-    pub(super) fn send(
-        &mut self,
-        before: &SceneGraph,
-        new_bytes: Option<u64>,
-        event: impl FnOnce() -> Event,
-    ) {
+    /// Announces the change from `before` to `state`. `new_bytes` is as for `Writer::publish`.
+    pub(super) fn send(&mut self, before: &SceneGraph, state: &State, new_bytes: Option<u64>) {
         if self.is_empty() {
             return;
         }
-        let event = event();
-        let bytes = new_bytes.unwrap_or_else(|| event.graph.weight());
+        let (position, graph) = (state.ledger.count, state.graph());
+        let changed_keys = before.changed_keys(graph);
+        let event = Event { position, changed_keys, graph: graph.clone(), lagged: false };
+        let bytes = new_bytes.unwrap_or_else(|| graph.weight());
         self.deliver(|mail| {
             if mail.has_room_for(bytes) {
-                mail.events.push_back(QueuedEvent { event: event.clone(), bytes });
+                mail.events.push_back((event.clone(), bytes));
                 mail.bytes += bytes;
             } else {
                 let before = mail.overflow.take().map_or(before.clone(), |first| first.before);
-                mail.overflow =
-                    Some(Overflow { before, position: event.position, graph: event.graph.clone() });
+                mail.overflow = Some(Overflow { before, position, graph: graph.clone() });
             }
         });
     }
@@ -194,9 +186,5 @@ impl Subscribers {
             self.wakers.extend(mail.waker.take());
             inbox.arrived.notify_one();
         }
-    }
-
-    pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
-        std::mem::take(&mut self.wakers)
     }
 }

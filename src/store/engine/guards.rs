@@ -4,9 +4,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::Engine;
-use super::events::Event;
-use super::schedule::{Backlog, Claim};
+use super::schedule::{Backlog, Claim, NextPrune};
+use super::{Engine, WriterState};
 use crate::error::{Error, Result};
 use crate::platform::locks::MutexGuard;
 use crate::storage::files::feed::Change;
@@ -19,32 +18,16 @@ use crate::store::state::State;
 /// The right to change the snapshot and history, held for a whole checkpoint, prune or change of
 /// base. Commits go on meanwhile.
 pub(crate) struct Maintenance<'a> {
-    engine: &'a Engine,
-    next_prune: MutexGuard<'a, NextPrune>,
-}
-
-/// After a prune in vain, how far the store must grow before retention is worth another try.
-#[derive(Default)]
-pub(crate) struct NextPrune {
-    /// Under retention by count or age.
-    pub(crate) position: u64,
-    /// Under retention by size.
-    pub(crate) history_bytes: u64,
+    pub(crate) engine: &'a Engine,
+    pub(crate) next_prune: MutexGuard<'a, NextPrune>,
 }
 
 /// The right to change the journal and the head. Commits wait while it is held.
 pub(crate) struct Writer<'a> {
-    engine: &'a Engine,
+    pub(crate) engine: &'a Engine,
     state: MutexGuard<'a, WriterState>,
     /// A store may be closed by a drop during the user's own panic.
     was_panicking: bool,
-}
-
-pub(super) struct WriterState {
-    /// `None` in memory, read-only, and after close.
-    journal: Option<Journal>,
-    /// Why the store takes no writes.
-    refusal: Option<Error>,
 }
 
 /// The part of the journal that the next snapshot will hold.
@@ -52,12 +35,6 @@ pub(super) struct WriterState {
 pub(crate) struct Covered {
     pub(crate) end: Cursor,
     claim: Claim,
-}
-
-impl WriterState {
-    pub(super) fn new(journal: Option<Journal>) -> Self {
-        Self { journal, refusal: None }
-    }
 }
 
 impl Engine {
@@ -95,11 +72,7 @@ impl Drop for Writer<'_> {
     }
 }
 
-impl<'a> Maintenance<'a> {
-    pub(crate) fn engine(&self) -> &'a Engine {
-        self.engine
-    }
-
+impl Maintenance<'_> {
     pub(crate) fn writer(&mut self) -> Writer<'_> {
         self.engine.writer()
     }
@@ -117,17 +90,9 @@ impl<'a> Maintenance<'a> {
         let outcome = work(start)?;
         Ok((writer.unwrap_or_else(|| self.engine.writer()), outcome))
     }
-
-    pub(crate) fn next_prune(&mut self) -> &mut NextPrune {
-        &mut self.next_prune
-    }
 }
 
-impl<'a> Writer<'a> {
-    pub(crate) fn engine(&self) -> &'a Engine {
-        self.engine
-    }
-
+impl Writer<'_> {
     /// Fails if the store takes no writes.
     pub(crate) fn check(&self) -> Result<()> {
         self.state.refusal.clone().map_or(Ok(()), Err)
@@ -168,19 +133,20 @@ impl<'a> Writer<'a> {
 
     /// Runs `write` on the journal, if there is one. Writes to a deleted file succeed, so this also
     /// checks that it is still there.
-    pub(super) fn write_journal(
+    pub(super) fn write_journal<T>(
         &mut self,
-        write: impl FnOnce(&mut Journal) -> Result<()>,
-    ) -> Result<()> {
+        write: impl FnOnce(&mut Journal) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.check()?;
-        let Some(journal) = &mut self.state.journal else { return Ok(()) };
-        let written = write(journal).and_then(|()| self.engine.folder.check_in_place(JOURNAL));
-        self.or_poison(written)
+        let Some(journal) = &mut self.state.journal else { return Ok(None) };
+        let folder = &self.engine.folder;
+        let written = write(journal).and_then(|out| folder.check_in_place(JOURNAL).map(|()| out));
+        self.or_poison(written).map(Some)
     }
 
     /// As `check`, but also fails, and for good, if the journal has been deleted.
     pub(crate) fn check_files(&mut self) -> Result<()> {
-        self.write_journal(|_| Ok(()))
+        self.write_journal(|_| Ok(())).map(drop)
     }
 
     /// The head, and the part of the journal that a snapshot of it would hold.
@@ -199,10 +165,7 @@ impl<'a> Writer<'a> {
         change: Change,
     ) -> Result<Option<Spent>> {
         debug_assert_eq!(header.journal, covered.end);
-        let mut spent = None;
-        self.write_journal(|journal| {
-            journal.trim(header, change).map(|files| spent = Some(files))
-        })?;
+        let spent = self.write_journal(|journal| journal.trim(header, change))?;
         self.engine.schedule.settle(covered.claim);
         Ok(spent)
     }
@@ -227,12 +190,7 @@ impl<'a> Writer<'a> {
             let all = next.ledger.divergences();
             all.iter().for_each(|divergence| self.engine.warnings().note_divergence(divergence));
         }
-        subscribers.send(before.graph(), new_bytes, || Event {
-            position: next.ledger.count,
-            changed_keys: before.graph().changed_keys(next.graph()),
-            graph: next.graph().clone(),
-            lagged: false,
-        });
+        subscribers.send(before.graph(), &next, new_bytes);
     }
 
     /// Replaces the head with one that has a further commit, which `is_deep` if it needed history.

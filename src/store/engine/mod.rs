@@ -5,17 +5,15 @@
 //! held only inside a call. So are those of the queue, the schedule and the warnings.
 
 pub(crate) mod admit;
-mod circumstances;
 mod commit;
 pub(crate) mod draft;
 pub(crate) mod events;
 pub(crate) mod guards;
 pub(crate) mod off_lock;
-pub(crate) mod optimistic;
 pub(crate) mod queue;
 pub(crate) mod receipt;
 pub(crate) mod refresh;
-mod room;
+mod reserve;
 pub(crate) mod schedule;
 pub(crate) mod tally;
 pub(crate) mod threads;
@@ -24,12 +22,11 @@ pub(crate) mod warnings;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use self::events::{Events, Subscribers};
-use self::guards::{NextPrune, WriterState};
 use self::queue::Queue;
-use self::refresh::Reading;
-use self::schedule::{Backlog, Schedule};
+use self::schedule::{Backlog, NextPrune, Schedule};
 use self::warnings::Warnings;
 use crate::error::{Error, Result};
 use crate::message::Message;
@@ -67,11 +64,19 @@ impl Standing {
     }
 }
 
-/// What a store keeps of its files, beside the volumes.
-pub(crate) enum Mode {
-    Writing(Box<Journal>),
-    Reading(Box<ReaderCursor>),
-    InMemory,
+/// A reader's progress through the store's files.
+struct Reading {
+    reader: ReaderCursor,
+    /// Since when it has been trying to open the store again.
+    waiting_since: Option<Instant>,
+}
+
+/// What the writer's lock guards.
+struct WriterState {
+    /// `None` in memory, read-only, and after close.
+    journal: Option<Journal>,
+    /// Why the store takes no writes.
+    refusal: Option<Error>,
 }
 
 pub(crate) struct Engine {
@@ -98,21 +103,13 @@ impl Engine {
         folder: Folder,
         options: Options,
         opened: Opened,
-        mode: Mode,
+        journal: Option<Journal>,
+        reader: Option<ReaderCursor>,
     ) -> Result<Self> {
-        let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
-        let share = options.share_of_limit().unwrap_or(u64::MAX);
-        let queue = Queue::new(share);
-        opened
-            .archive
-            .values()
-            .set_file_bytes(options.file_bytes_for(opened.archive.sizes().history));
-        let schedule = Schedule::new(limit, options.checkpoint_age, share);
-        let (journal, reader) = match mode {
-            Mode::Writing(journal) => (Some(*journal), None),
-            Mode::Reading(reader) => (None, Some(*reader)),
-            Mode::InMemory => (None, None),
-        };
+        let queue = Queue::new(options.share_of_limit().unwrap_or(u64::MAX));
+        let schedule = Schedule::new(&options);
+        let file_bytes = options.file_bytes_for(opened.archive.sizes().history);
+        opened.archive.values().set_file_bytes(file_bytes);
         let standing = Standing::of(&opened, reader.as_ref());
         let (mut state, is_deep) = State::of(opened, options.thresholds)?;
         state.ledger.note_arrival();
@@ -134,7 +131,7 @@ impl Engine {
         let engine = Self {
             in_memory: journal.is_none() && reader.is_none(),
             standing: Mutex::new(standing),
-            reading: Mutex::new(reader.map(Reading::new)),
+            reading: Mutex::new(reader.map(|reader| Reading { reader, waiting_since: None })),
             warnings: Warnings::new(folder.path()),
             lately_covered: AtomicU64::new(0),
             folder,
@@ -143,7 +140,7 @@ impl Engine {
             schedule,
             maintenance: FairMutex::default(),
             off_lock: Mutex::default(),
-            writer: FairMutex::new(WriterState::new(journal)),
+            writer: FairMutex::new(WriterState { journal, refusal: None }),
             subscribers: Mutex::default(),
             head: Mutex::new(Arc::new(state)),
         };
@@ -207,7 +204,7 @@ impl Engine {
     /// Wakes the async subscribers that have events. A waker is the user's code, and may call the
     /// store, so the caller must hold no guard.
     pub(crate) fn wake(&self) {
-        let wakers = self.subscribers.lock().take_wakers();
+        let wakers = std::mem::take(&mut self.subscribers.lock().wakers);
         for waker in wakers {
             // The store is as it should be, and the other subscribers must still be woken.
             if catch_unwind(AssertUnwindSafe(|| waker.wake())).is_err() {

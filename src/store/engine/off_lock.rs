@@ -1,13 +1,11 @@
 //! Storing a request whose replay is slow, without holding the other writers up for it.
 
-use crate::store::engine::optimistic::retry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Engine;
-use super::admit::{Outcome, Request, Staging};
-use super::commit::{Way, commit_alone};
+use super::admit::{Request, Staging};
 use super::receipt::NoteBook;
 use crate::collections::Str;
 use crate::error::Result;
@@ -23,6 +21,41 @@ use crate::store::state::State;
 use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::replay::Replayed;
 
+/// After this many spoilt attempts, writers wait, so that the work is sure to end.
+const ATTEMPTS: u32 = 2;
+/// Writers wait while the copy takes the last of their entries: this many, or those that are left
+/// after so many rounds.
+const FEW_ENTRIES: usize = 16;
+const ROUNDS: u32 = 8;
+
+/// Calls `attempt` until it gives a result. Its argument says whether writers must wait for it.
+pub(crate) fn retry<T>(mut attempt: impl FnMut(bool) -> Result<Option<T>>) -> Result<T> {
+    let mut spoilt = 0;
+    loop {
+        match attempt(spoilt >= ATTEMPTS)? {
+            Some(done) => return Ok(done),
+            None => spoilt += 1,
+        }
+    }
+}
+
+impl Engine {
+    /// Catches up until little is left for the writer's lock. Returns false if that fails.
+    pub(crate) fn close_in(
+        &self,
+        mut catch_up: impl FnMut(&State) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        for _ in 0..ROUNDS {
+            match catch_up(&self.head())? {
+                None => return Ok(false),
+                Some(count) if count <= FEW_ENTRIES => break,
+                Some(_) => {}
+            }
+        }
+        Ok(true)
+    }
+}
+
 /// A rehearsal of one request.
 pub(super) struct Prepared {
     replay: OffLockReplay,
@@ -37,7 +70,7 @@ pub(super) struct Prepared {
 
 impl Prepared {
     /// `None` if the request is not one that can be rehearsed, or will be refused.
-    fn of(request: &Request, head: &State) -> Result<Option<Self>> {
+    pub(super) fn of(request: &Request, head: &State) -> Result<Option<Self>> {
         let (messages, stand_in) = match request {
             Request::Append(messages) => {
                 let mut staging = Staging::new(head);
@@ -48,12 +81,10 @@ impl Prepared {
             }
             Request::Author(draft) if draft.ops.iter().all(|op| op.otype.is_meta()) => {
                 let session_id = Str::from(format!("{:016x}", random_token()));
-                let (id, lamport_time) =
-                    (numbered_id(&session_id, 1), head.ledger.lamport_time + 1);
-                let (key, ops) = (SortKey { lamport_time, session_id, id }, draft.ops.clone());
-                let message =
-                    Message::from_parts(key.clone(), VectorClock::new(), now(), ops.into())?;
-                (vec![message], Some(key))
+                let id = numbered_id(&session_id, 1);
+                let key = SortKey { lamport_time: head.ledger.lamport_time + 1, session_id, id };
+                let (clock, ops) = (VectorClock::new(), draft.ops.clone().into());
+                (vec![Message::from_parts(key.clone(), clock, now(), ops)?], Some(key))
             }
             _ => return Ok(None),
         };
@@ -94,7 +125,7 @@ impl Prepared {
     }
 
     /// As `OffLockReplay::catch_up`.
-    fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
+    pub(super) fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
         // An insert's note tells whether its node was removed or elsewhere. A splice that changes
         // that does not replay the insert.
         let outdates_notes = |other: &Message| {
@@ -105,24 +136,5 @@ impl Prepared {
         };
         let notes = &mut self.notes.of(|message| self.ids.contains(message.parsed_id()));
         self.replay.catch_up(head, outdates_notes, notes)
-    }
-}
-
-impl Engine {
-    pub(super) fn replay_off_lock(&self, request: &Request) -> Result<Outcome> {
-        // A second one would have to repeat the first while it caught up.
-        let _turn = self.off_lock.lock();
-        retry(|writers_wait| {
-            let prepared = if writers_wait { None } else { Prepared::of(request, &self.head())? };
-            let Some(mut prepared) = prepared else {
-                return Ok(Some(commit_alone(self, request, Way::Slowly)?.unwrap_or_default()));
-            };
-            #[cfg(test)]
-            self.options.tripwire.pass("replay");
-            match self.close_in(|head| prepared.catch_up(head))? {
-                true => commit_alone(self, request, Way::Prepared(Box::new(prepared))),
-                false => Ok(None),
-            }
-        })
     }
 }

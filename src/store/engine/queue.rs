@@ -81,13 +81,12 @@ impl Waiting {
     }
 }
 
-/// What the background thread should do next.
+/// What the commit thread should do next.
 pub(super) enum Chore {
-    /// Commit the deferred messages.
+    /// Commit the deferred messages, as the leader.
     Lead,
-    /// Writes have gone idle.
+    /// Seal the journal, because writes have gone idle.
     Seal,
-    Stop,
 }
 
 pub(super) struct Queue {
@@ -127,9 +126,8 @@ impl Queue {
     pub(super) fn defer(&self, message: Deferred, patient: bool) -> Result<bool> {
         let mut waiting = self.waiting.lock();
         if patient {
-            waiting = self
-                .room
-                .wait_while(waiting, Duration::MAX, |w| w.is_full() && w.refusal.is_none());
+            let must_wait = |w: &mut Waiting| w.is_full() && w.refusal.is_none();
+            waiting = self.room.wait_while(waiting, Duration::MAX, must_wait);
         }
         waiting.check()?;
         waiting.deferred.entries += 1;
@@ -176,7 +174,7 @@ impl Queue {
     }
 
     /// Waits for a chore. After `Lead`, the caller is the leader.
-    pub(super) fn next_chore(&self) -> Chore {
+    pub(super) fn next_chore(&self) -> Option<Chore> {
         let mut waiting = self.waiting.lock();
         let mut lingered = false;
         while !waiting.stopping {
@@ -184,7 +182,7 @@ impl Queue {
             if waiting.deferred.entries > 0 && !waiting.leading {
                 if lingered || waiting.is_full() {
                     waiting.leading = true;
-                    return Chore::Lead;
+                    return Some(Chore::Lead);
                 }
                 waiting = self.chores.wait(waiting, LINGER);
                 lingered = true;
@@ -195,11 +193,11 @@ impl Queue {
                 waiting = self.chores.wait(waiting, IDLE);
                 if start.elapsed() >= IDLE && waiting.groups_written == written {
                     waiting.groups_sealed = written;
-                    return Chore::Seal;
+                    return Some(Chore::Seal);
                 }
             }
         }
-        Chore::Stop
+        None
     }
 
     /// From now on, writes fail with `error`.
@@ -252,9 +250,8 @@ impl Group<'_> {
             }
         }
         drop(waiting);
-        for ((caller, outcome), request) in
-            self.callers.iter().zip(outcomes).zip(self.requests.drain(..))
-        {
+        let answers = outcomes.into_iter().zip(self.requests.drain(..));
+        for (caller, (outcome, request)) in self.callers.iter().zip(answers) {
             let turn = outcome.transpose().map_or(Turn::Declined(request), Turn::Done);
             // A caller never leaves before its answer.
             let _ = caller.as_ref().map(|caller| caller.send(turn));

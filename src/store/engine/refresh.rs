@@ -5,27 +5,13 @@ use std::time::Instant;
 
 use super::schedule::Backlog;
 use super::warnings::Topic;
-use super::{Engine, Standing};
+use super::{Engine, Reading, Standing};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
-use crate::storage::reader;
-use crate::storage::reader::{News, RETRY, ReaderCursor};
+use crate::storage::reader::{self, News, RETRY, ReaderCursor};
 use crate::store::state::State;
-use crate::store::state::replay::{Effort, Replayed};
-
-/// A reader's progress through the store's files.
-pub(super) struct Reading {
-    reader: ReaderCursor,
-    /// Since when it has been trying to open the store again.
-    waiting_since: Option<Instant>,
-}
-
-impl Reading {
-    pub(super) fn new(reader: ReaderCursor) -> Self {
-        Self { reader, waiting_since: None }
-    }
-}
+use crate::store::state::replay::Replayed;
 
 /// What is left after a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,9 +68,9 @@ impl Engine {
         if commits.len() > 1 && self.subscribers.lock().is_empty() {
             commits = vec![Commit::joined(commits)];
         }
-        for commit in commits.into_iter().map(Arc::new) {
+        for commit in commits {
             let (mut next, backlog) = (State::clone(&self.head()), Backlog::of(&commit));
-            let replayed = next.advance(commit, Effort::Any, &mut |_, _, _| {})?;
+            let replayed = next.apply(commit)?;
             self.writer().publish_commit(next, backlog, replayed == Replayed::FromHistory);
         }
         if let Some((archive, count)) = checkpoint {
@@ -126,7 +112,7 @@ impl Engine {
         }
         *self.standing.lock() = standing;
         self.warn_if_behind();
-        *reading = Reading::new(reader);
+        *reading = Reading { reader, waiting_since: None };
         Ok(Progress::UpToDate)
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::platform::locks::{Condvar, Mutex};
+use crate::store::options::Options;
 
 /// A journal smaller than this is quick to replay: it holds no writer up, and close leaves it.
 const SMALL: Backlog = Backlog { entries: 1000, bytes: 1 << 20 };
@@ -47,6 +48,15 @@ pub(crate) struct Claim {
     made: Instant,
 }
 
+/// After a prune in vain, how far the store must grow before retention is worth another try.
+#[derive(Default)]
+pub(crate) struct NextPrune {
+    /// Under retention by count or age.
+    pub(crate) position: u64,
+    /// Under retention by size.
+    pub(crate) history_bytes: u64,
+}
+
 struct Failure {
     error: Error,
     at: Instant,
@@ -86,6 +96,7 @@ impl Drop for Stretch<'_> {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Schedule {
     limit: Backlog,
     /// Writers wait from here on.
@@ -103,27 +114,15 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// `share` is that of a limited folder which the journal may fill between two checkpoints.
-    pub(super) fn new(limit: Backlog, age: Duration, share: u64) -> Self {
+    pub(super) fn new(options: &Options) -> Self {
+        let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
+        let most_bytes = options.share_of_limit().map_or(u64::MAX, |share| 2 * share);
         let ahead = |checkpoints: u64| Backlog {
             entries: limit.entries.saturating_mul(checkpoints).max(SMALL.entries),
-            bytes: limit
-                .bytes
-                .saturating_mul(checkpoints)
-                .max(SMALL.bytes)
-                .min(share.saturating_mul(2)),
+            bytes: limit.bytes.saturating_mul(checkpoints).max(SMALL.bytes).min(most_bytes),
         };
-        Self {
-            limit,
-            most: ahead(3),
-            most_in_prune: ahead(24),
-            age,
-            status: Mutex::default(),
-            is_pressed: AtomicBool::default(),
-            due: Condvar::default(),
-            room: Condvar::default(),
-            committed: Condvar::default(),
-        }
+        let age = options.checkpoint_age;
+        Self { limit, most: ahead(3), most_in_prune: ahead(24), age, ..Self::default() }
     }
 
     pub(super) fn add(&self, added: Backlog, rewound: bool) {

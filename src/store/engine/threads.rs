@@ -14,17 +14,6 @@ use crate::error::{Error, Result};
 /// A checkpoint, and what follows it. It is passed in, since it is built on the engine.
 pub(crate) type Maintain = fn(&mut Maintenance) -> Result<()>;
 
-fn commit_deferred(engine: &Engine) {
-    loop {
-        match engine.queue.next_chore() {
-            Chore::Lead => engine.lead(),
-            // The next write reports a failure.
-            Chore::Seal => _ = engine.seal(),
-            Chore::Stop => return,
-        }
-    }
-}
-
 /// No caller hears of a failure here, so it becomes a warning.
 fn maintain_unasked(engine: &Engine, maintain: Maintain) {
     if let Err(error) = engine.maintain(maintain)
@@ -32,12 +21,6 @@ fn maintain_unasked(engine: &Engine, maintain: Maintain) {
     {
         let text = format!("a checkpoint failed, and is being retried; nothing is lost: {error}");
         engine.warnings.raise(Topic::Checkpoint, text);
-    }
-}
-
-fn maintain_on_schedule(engine: &Engine, maintain: Maintain) {
-    while engine.schedule.wait_until_due() {
-        maintain_unasked(engine, maintain);
     }
 }
 
@@ -58,8 +41,20 @@ impl Threads {
         if !engine.options.background || engine.options.read_only {
             return Ok(());
         }
-        self.spawn("scenelog-commit", engine, commit_deferred)?;
-        self.spawn("scenelog-checkpoint", engine, move |e| maintain_on_schedule(e, maintain))
+        self.spawn("scenelog-commit", engine, |engine| {
+            while let Some(task) = engine.queue.next_chore() {
+                match task {
+                    Chore::Lead => engine.lead(),
+                    // The next write reports a failure.
+                    Chore::Seal => _ = engine.seal(),
+                }
+            }
+        })?;
+        self.spawn("scenelog-checkpoint", engine, move |engine| {
+            while engine.schedule.wait_until_due() {
+                maintain_unasked(engine, maintain);
+            }
+        })
     }
 
     fn spawn(

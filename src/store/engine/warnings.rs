@@ -11,7 +11,7 @@ use crate::platform::locks::Mutex;
 /// Most programs never take their warnings, so only the latest are kept.
 const KEPT: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {
     Checkpoint,
     Retention,
@@ -38,29 +38,21 @@ pub(crate) enum Topic {
     NotAttached,
 }
 
-#[derive(Default)]
-struct Status {
-    untaken: VecDeque<String>,
-    /// The topics that have had a warning, and have not gone well since.
-    standing: Vec<Topic>,
-}
-
 pub(crate) struct Warnings {
     path: PathBuf,
-    status: Mutex<Status>,
+    untaken: Mutex<VecDeque<String>>,
+    /// The topics that have been raised and not cleared since.
+    active: Mutex<foldhash::HashSet<Topic>>,
 }
 
 impl Warnings {
     pub(super) fn new(path: &Path) -> Self {
-        Self { path: path.into(), status: Mutex::default() }
+        Self { path: path.into(), untaken: Mutex::default(), active: Mutex::default() }
     }
 
     /// Warns once for each spell of trouble: further calls do nothing until `clear`.
     pub(crate) fn raise(&self, topic: Topic, text: String) {
-        let mut status = self.status.lock();
-        if !status.standing.contains(&topic) {
-            status.standing.push(topic);
-            drop(status);
+        if self.active.lock().insert(topic) {
             self.add(text);
         }
     }
@@ -85,18 +77,18 @@ impl Warnings {
 
     pub(crate) fn add(&self, text: String) {
         log::warn!("{:?}: {text}", self.path);
-        let mut status = self.status.lock();
-        if status.untaken.len() == KEPT {
-            status.untaken.pop_front();
+        let mut untaken = self.untaken.lock();
+        if untaken.len() == KEPT {
+            untaken.pop_front();
         }
-        status.untaken.push_back(text);
+        untaken.push_back(text);
     }
 
     pub(crate) fn clear(&self, topic: Topic) {
-        self.status.lock().standing.retain(|standing| *standing != topic);
+        self.active.lock().remove(&topic);
     }
 
     pub(crate) fn take(&self) -> Vec<String> {
-        std::mem::take(&mut self.status.lock().untaken).into()
+        std::mem::take(&mut *self.untaken.lock()).into()
     }
 }

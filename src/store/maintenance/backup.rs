@@ -25,11 +25,9 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         if matches!(source.base, BaseGraph::Empty) {
             archive.parts = parts;
         } else {
-            let (graph, touches, resolver) =
-                (source.base_graph()?, source.touches()?, log.resolver());
-            archive = archive
-                .rebased(&graph, touches.as_deref(), Unknown::Store, Some(resolver), parts, 0)?
-                .0;
+            let (graph, touches) = (source.base_graph()?, source.touches()?);
+            let (touches, resolver) = (touches.as_deref(), Some(log.resolver()));
+            (archive, _) = archive.rebased(&graph, touches, Unknown::Store, resolver, parts, 0)?;
         }
         archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };
         finish(&archive, &state)

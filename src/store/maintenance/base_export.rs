@@ -38,12 +38,8 @@ fn hidden_undos(state: &State, base: &Base) -> Vec<UndoFlag> {
         // An import gives an undone entry a mark of its own, if no message explains that.
         !base.holds(target) && (base.holds(&order.message.id) || order.message.id == *target)
     };
-    state
-        .undos
-        .all()
-        .filter(is_hidden)
-        .map(|flag| UndoFlag { position: 0, ..flag.clone() })
-        .collect()
+    let hidden = state.undos.all().filter(is_hidden);
+    hidden.map(|flag| UndoFlag { position: 0, ..flag.clone() }).collect()
 }
 
 impl BaseExport {
@@ -97,11 +93,10 @@ impl BaseExport {
         let base = Base { ids, clock, key, lamport_time, ..old.clone() };
         let (mut graph, mut touches) =
             (window.floor().clone(), Arc::unwrap_or_clone(state.touches()?));
-        match has_last_writes {
-            true => graph.list_traces(),
-            false => {
-                (graph, touches) = (graph.without_last_writes(), touches.without_last_writes())
-            }
+        if has_last_writes {
+            graph.list_traces();
+        } else {
+            (graph, touches) = (graph.without_last_writes(), touches.without_last_writes());
         }
         touches.add_traces(window.floor());
         messages.retain(|message| !is_left_out(message));
@@ -163,10 +158,9 @@ impl BaseExport {
         link: Link,
         is_common: bool,
     ) -> Result<bool> {
-        let prepare = |state: &State| {
+        install(maintenance, |state| {
             let fits = (is_common || state.ledger.count == 0) && self.fits(state)?;
-            fits.then(|| Ok((self.under(state, link)?, ()))).transpose()
-        };
-        Ok(install(maintenance, prepare)?.is_some())
+            fits.then(|| self.under(state, link)).transpose()
+        })
     }
 }

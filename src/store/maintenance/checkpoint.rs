@@ -82,7 +82,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
 
 /// As `sweep`, with checkpoints between, so that no writer has to wait for a long one.
 pub(super) fn sweep_all(maintenance: &mut Maintenance) -> Result<()> {
-    while !sweep(maintenance.engine())? {
+    while !sweep(maintenance.engine)? {
         publish(maintenance, false)?;
     }
     Ok(())
@@ -90,7 +90,7 @@ pub(super) fn sweep_all(maintenance: &mut Maintenance) -> Result<()> {
 
 /// Returns whether there was anything to do.
 fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
-    let (engine, start) = (maintenance.engine(), Instant::now());
+    let (engine, start) = (maintenance.engine, Instant::now());
     maintenance.writer().check_files()?;
     let repair = engine.lacks_files()?;
     let mut writer = maintenance.writer();

@@ -8,9 +8,8 @@ pub(crate) mod merge;
 pub(crate) mod prune;
 mod rebase;
 pub(crate) mod replace_base;
-pub(crate) mod retention;
+mod retention;
 pub(crate) mod space;
-pub(crate) mod spill;
 
 use crate::error::Result;
 use crate::store::engine::guards::Maintenance;
@@ -27,7 +26,7 @@ pub(crate) fn run_at_close(maintenance: &mut Maintenance) -> Result<()> {
 }
 
 fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     maintenance.writer().check()?;
     let checkpoint = |maintenance: &mut Maintenance| {
         checkpoint::run(maintenance, closing).inspect_err(|error| {

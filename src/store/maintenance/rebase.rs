@@ -94,7 +94,7 @@ impl Prepared {
 
     /// Publishes the snapshot. The caller then makes the result the head, under the same guard.
     pub(super) fn install(self, writer: &mut Writer) -> Result<Arc<State>> {
-        let (engine, archive) = (writer.engine(), self.state.log.archive());
+        let (engine, archive) = (writer.engine, self.state.log.archive());
         if !engine.is_in_memory() {
             writer.or_poison(archive.publish_snapshot())?;
         }

@@ -15,8 +15,7 @@ use crate::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::message::ids::IdSet;
 use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
 use crate::order::touches::Touches;
-use crate::order::undo_flags::{UndoFlag, UndoOrder};
-use crate::order::undo_flags::{UndoFlags, undos_of};
+use crate::order::undo_flags::{UndoFlag, UndoFlags, UndoOrder, undos_of};
 use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
@@ -28,7 +27,6 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::engine::receipt::{NoteBook, Receipt};
 use crate::store::state::State;
 use crate::store::state::rebuild::from_history;
-use crate::store::state::replay::Effort;
 
 /// Checks the limits. A decoder would have, but a state can also be built in code.
 fn validate(given: &ClientState, ledger: &Ledger) -> Result<()> {
@@ -110,13 +108,13 @@ pub(super) fn with_base(
 
 /// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
 /// blank receipt for each local entry that `given` lacks.
-fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt>)> {
+fn on_new_base(state: &State, given: &ClientState, local: &mut Vec<Receipt>) -> Result<Moved> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
     let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
     // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
     let mut listed = IdSet::default();
     listed.extend(given.journal.iter().map(|entry| entry.message.parsed_id()));
-    let (missing, mut local) = (missing_from(snapshot), Vec::new());
+    let missing = missing_from(snapshot);
     let covered = IdSet::covered_by(clock).without(&missing);
     check_covered(old, clock, &covered.union(&listed))?;
 
@@ -153,7 +151,7 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt
     };
     let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
     let history = rebase::copy(&state.log, writer, keeps, |_| false)?;
-    for receipt in &mut local {
+    for receipt in local {
         receipt.message = state.log.resolver().message(receipt.message.clone())?;
     }
 
@@ -178,7 +176,7 @@ fn on_new_base(state: &State, given: &ClientState) -> Result<(Moved, Vec<Receipt
         false => snapshot.graph.without_last_writes(),
     };
     graph.doubt_last_writes();
-    Ok((with_base(state, &graph, None, ledger, undos, history)?, local))
+    with_base(state, &graph, None, ledger, undos, history)
 }
 
 /// Says what has become of each of the `local` messages in `state`.
@@ -208,29 +206,29 @@ pub(super) fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result
             staging.ack(entry.message.id());
         }
     }
-    state.advance(Arc::new(staging.finish()), Effort::Any, &mut |_, _, _| {})?;
+    state.apply(staging.finish())?;
     state.ledger.causes = DivergenceCauses::default();
     Ok(())
 }
 
 /// Publishes the state that `prepare` makes of the head, if it makes one. Writers wait.
-pub(super) fn install<T>(
+pub(super) fn install(
     maintenance: &mut Maintenance,
-    prepare: impl FnOnce(&State) -> Result<Option<(Moved, T)>>,
-) -> Result<Option<T>> {
-    let engine = maintenance.engine();
+    prepare: impl FnOnce(&State) -> Result<Option<Moved>>,
+) -> Result<bool> {
+    let engine = maintenance.engine;
     let mut writer = maintenance.writer();
     let (head, covered) = rebase::begin(&mut writer)?;
     let write = || {
-        let Some(((mut state, base_values), outcome)) = prepare(&head)? else { return Ok(None) };
+        let Some((mut state, base_values)) = prepare(&head)? else { return Ok(None) };
         state.ledger.note_arrival();
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
         let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
         let rebased = Rebased { archive, base_values, new_ids: Vec::new(), budget };
-        Ok(Some((rebased.prepare(engine, covered, state)?, outcome)))
+        rebased.prepare(engine, covered, state).map(Some)
     };
-    let Some((prepared, outcome)) = or_clean_up(engine, write())? else { return Ok(None) };
+    let Some(prepared) = or_clean_up(engine, write())? else { return Ok(false) };
     let state = prepared.install(&mut writer)?;
     writer.publish(state, None);
     drop((writer, head));
@@ -238,20 +236,21 @@ pub(super) fn install<T>(
         log::warn!("{:?}: old files are left for now: {error}", engine.folder().path());
     }
     log::info!("{:?}: took a snapshot as the base", engine.folder().path());
-    Ok(Some(outcome))
+    Ok(true)
 }
 
 /// Takes the snapshot, journal and clocks of `given`, all or nothing. Writers wait. Returns the
 /// receipts of the entries that it lacks.
 pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<Vec<Receipt>> {
+    let mut local = Vec::new();
     let prepare = |head: &State| {
         validate(given, &head.ledger)?;
-        let ((mut state, base_values), mut local) = on_new_base(head, given)?;
+        let (mut state, base_values) = on_new_base(head, given, &mut local)?;
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
         state.ledger.causes = state.causes(local.iter().map(|receipt| &receipt.message))?;
-        Ok(Some(((state, base_values), local)))
+        Ok(Some((state, base_values)))
     };
-    Ok(install(maintenance, prepare)?.unwrap_or_default())
+    install(maintenance, prepare).map(|_| local)
 }

@@ -16,7 +16,7 @@ const LATELY: f64 = 120_000.0;
 
 /// Prunes as the options ask, and sizes the reserve and the next files.
 pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     let options = engine.options();
     let outcome = match options.retention.filter(|_| options.prunes) {
         None => Ok(()),
@@ -27,7 +27,7 @@ pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     };
     match outcome.and_then(|()| make_room(maintenance)) {
         // Checkpoints go on.
-        Err(damage @ Error::Damaged { .. }) => stalled(maintenance, &damage.to_string()),
+        Err(damage @ Error::Damaged { .. }) => stalled(engine, &damage.to_string()),
         outcome => outcome?,
     }
     let file_bytes = options.file_bytes_for(engine.head().log.archive().sizes().history);
@@ -35,9 +35,9 @@ pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     Ok(())
 }
 
-fn stalled(maintenance: &Maintenance, why: &str) {
+fn stalled(engine: &Engine, why: &str) {
     let text = format!("retention has stalled, so the store grows: {why}");
-    maintenance.engine().warnings().raise(Topic::Retention, text);
+    engine.warnings().raise(Topic::Retention, text);
 }
 
 /// Whether the remote has answered lately, so that what it lacks is probably on its way.
@@ -47,43 +47,41 @@ fn is_syncing(state: &State) -> bool {
 }
 
 /// Warns if the prune with this report has got nowhere.
-fn judge(maintenance: &Maintenance, report: &PruneReport) {
+fn judge(engine: &Engine, report: &PruneReport) {
     let Some(stop) = report.stopped_by.as_ref().filter(|_| report.folded == 0) else {
-        return maintenance.engine().warnings().clear(Topic::Retention);
+        return engine.warnings().clear(Topic::Retention);
     };
     let advice = match stop {
-        PruneStop::NotSent { .. } if is_syncing(&maintenance.engine().head()) => return,
+        PruneStop::NotSent { .. } if is_syncing(&engine.head()) => return,
         PruneStop::NotSent { .. } => "; sync the store, or make it forget its remote",
         PruneStop::Unacknowledged { .. } => "; acknowledge it, or set fold_unacknowledged",
         PruneStop::HeldBack { .. } | PruneStop::WouldGrow { .. } => "",
     };
-    stalled(maintenance, &format!("{stop}{advice}"));
+    stalled(engine, &format!("{stop}{advice}"));
 }
 
 fn prune(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
-    let goal = Goal::new(retention, &maintenance.engine().head());
-    prune::run(maintenance, goal, least).inspect(|report| judge(maintenance, report))
+    let goal = Goal::new(retention, &maintenance.engine.head());
+    prune::run(maintenance, goal, least).inspect(|report| judge(maintenance.engine, report))
 }
 
 /// Prunes if a quarter of the entries can go, so that writing the scene costs little for each.
 fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Result<()> {
-    let ledger = maintenance.engine().head().ledger.clone();
+    let ledger = maintenance.engine.head().ledger.clone();
     let least = ledger.live().div_ceil(4).max(1);
     let held = retention.most_age().map_or(u64::MAX, |age| ledger.arrivals.held_for(age, false));
     if retention.most_to_fold(ledger.live()).min(held.saturating_sub(ledger.base.entries)) < least
-        || ledger.count < maintenance.next_prune().position
+        || ledger.count < maintenance.next_prune.position
     {
         return Ok(());
     }
-    if let PruneReport {
-        folded: 0,
-        stopped_by: Some(PruneStop::HeldBack { .. } | PruneStop::WouldGrow { .. }),
-        ..
-    } = prune(maintenance, retention, least)?
+    let PruneReport { folded, stopped_by, .. } = prune(maintenance, retention, least)?;
+    if let (0, Some(PruneStop::HeldBack { .. } | PruneStop::WouldGrow { .. })) =
+        (folded, stopped_by)
     {
         // The prune read all those entries in vain. It would again at every checkpoint, so let the
         // store grow first.
-        maintenance.next_prune().position = ledger.count + least;
+        maintenance.next_prune.position = ledger.count + least;
     }
     Ok(())
 }
@@ -95,31 +93,32 @@ fn shrink_to(
     bytes: u64,
     most_bytes: u64,
 ) -> Result<PruneReport> {
-    let state = maintenance.engine().head();
+    let state = maintenance.engine.head();
     // If all seem to fit, the space is taken by values that only a prune frees.
     let most = state.ledger.live().saturating_sub(entries_within(&state.log, bytes)?).max(1);
     let goal = Goal { most, ..Goal::new(retention, &state) };
     drop(state);
     let is_too_large = |engine: &Engine| Space::of(engine).sizes.history > most_bytes;
-    prune::run_to_fit(maintenance, goal, is_too_large).inspect(|report| judge(maintenance, report))
+    prune::run_to_fit(maintenance, goal, is_too_large)
+        .inspect(|report| judge(maintenance.engine, report))
 }
 
 /// Once history has filled its room, frees an eighth of that.
 fn by_size(maintenance: &mut Maintenance, retention: Retention, limit: u64) -> Result<()> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     let space = Space::of(engine);
     let room = space.room(engine, limit);
     if engine.schedule().take_release() {
-        maintenance.next_prune().history_bytes = 0;
+        maintenance.next_prune.history_bytes = 0;
     }
-    if space.sizes.history > room && space.sizes.history >= maintenance.next_prune().history_bytes {
+    if space.sizes.history > room && space.sizes.history >= maintenance.next_prune.history_bytes {
         // From before the prune, so that no acknowledgement goes unnoticed.
         engine.schedule().await_release(true);
         shrink_to(maintenance, retention, room - room / 8, room)?;
         // What could not go now is worth another prune only once history has grown, or a replica has
         // taken some of it.
         let left = Space::of(engine).sizes.history;
-        maintenance.next_prune().history_bytes = if left > room { left + left / 16 } else { 0 };
+        maintenance.next_prune.history_bytes = if left > room { left + left / 16 } else { 0 };
         engine.schedule().await_release(left > room);
     }
     match Space::of(engine).total() {
@@ -138,11 +137,11 @@ fn by_size(maintenance: &mut Maintenance, retention: Retention, limit: u64) -> R
 /// Fills the reserve. If the disk is too full for that, prunes all that retention allows; by size,
 /// that is a quarter of history at a time, down to a quarter of its room.
 fn make_room(maintenance: &mut Maintenance) -> Result<()> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     loop {
         match fill_reserve(engine) {
             Err(error) if error.is_disk_full() => {}
-            resolved => return resolved,
+            filled => return filled,
         }
         let Some(retention) = engine.options().retention else { return Ok(()) };
         let text = "the disk is full, so the store prunes all that its retention allows";

@@ -98,8 +98,8 @@ impl Tally {
 /// How many of the last entries history can hold in `room` bytes, with their large values and the
 /// base's. It reads the index of one part, and one block.
 pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
-    let (mut tally, mut base) =
-        (Tally { room, values: Spans::default(), entries: 0 }, Spans::default());
+    let mut tally = Tally { room, values: Spans::default(), entries: 0 };
+    let mut base = Spans::default();
     log.archive().base_graph()?.for_each_ref(&mut |reference| _ = base.add(reference));
     let mut tail = log.tail().rev().map(|record| record.message.size());
     if !tally.take(0, 0, &base) || !tail.all(|bytes| tally.take(1, bytes, &Spans::default())) {
@@ -113,7 +113,7 @@ pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
         let mut graphs = graphs.iter().rev().peekable();
         for block in log.blocks_of(part, |_| true).into_iter().rev() {
             let block = block?;
-            let (bounds, mut bytes) = (block.bounds(), block.location.len());
+            let bounds = block.bounds();
             while let Some(graph) =
                 graphs.next_if(|graph| graph.position >= *bounds.positions.start())
             {
@@ -122,7 +122,7 @@ pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
                 }
             }
             // Its entry in the index.
-            bytes += 256;
+            let bytes = block.location.len() + 256;
             if !tally.take(bounds.entries, bytes, &block.values) {
                 let each = bytes.div_ceil(bounds.entries.max(1));
                 let records = log.block(&block)?;

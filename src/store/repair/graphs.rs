@@ -9,14 +9,12 @@ use std::iter::Peekable;
 
 use crate::error::Result;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::UndoFlag;
-use crate::order::undo_flags::UndoFlags;
+use crate::order::undo_flags::{UndoFlag, UndoFlags};
 use crate::scene::graph::SceneGraph;
 use crate::storage::audit::Audit;
 use crate::storage::history::part::Graph;
 use crate::store::state::State;
-use crate::store::state::archived::{Reached, newest_graph};
-use crate::store::state::log::Log;
+use crate::store::state::log::{LateEntries, Log};
 use crate::store::state::past::Floor;
 use crate::store::state::sorted::{Selection, Sorted};
 use crate::store::state::write_index::WriteIndex;
@@ -47,16 +45,13 @@ struct Check<'a> {
 pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Result<()> {
     let mut later_undos = Vec::from_iter(undos.all());
     later_undos.sort_by_key(|flag| flag.position);
+    let base = log.archive().base_graph()?.with_refs();
     let mut check = Check {
         log,
         undos: UndoFlags::new([], undos.targets()),
         later_undos: later_undos.into_iter().peekable(),
         is_reached: false,
-        previous: Previous {
-            position: 0,
-            cut: None,
-            graph: log.archive().base_graph()?.with_refs(),
-        },
+        previous: Previous { position: 0, cut: None, graph: base },
         index: None,
         replayed: 0,
     };
@@ -127,9 +122,9 @@ impl Check<'_> {
         for message in entries {
             let message = message?;
             index.iter_mut().try_for_each(|index| index.add(&message))?;
-            floor
-                .iter_mut()
-                .try_for_each(|floor| floor.take(&message, undos, &mut |_, _, _| {}))?;
+            if let Some(floor) = &mut floor {
+                floor.take(&message, undos, &mut |_, _, _| {})?;
+            }
         }
         floor.map(|floor| Ok(floor.into_window()?.graph().clone())).transpose()
     }
@@ -141,25 +136,22 @@ impl Check<'_> {
             return Ok(None);
         }
         let is_earlier = |other: &Graph| other.position < position && other.cut <= *cut;
-        let start = newest_graph(log, undos, position, Reached::IsRefused, is_earlier)?;
+        let start = log.newest_graph(undos, position, LateEntries::Refuse, is_earlier)?;
         *replayed += position - start.as_ref().map_or(0, |start| start.position);
         let floor = Floor::of_archived(log, start.as_deref())?;
-        let window = floor.raised(log, undos, position, |key| Some(key) <= cut.as_ref())?;
-        Ok(Some(window.graph().clone()))
+        let floor = floor.raised(log, undos, position, |key| Some(key) <= cut.as_ref())?;
+        Ok(Some(floor.into_window()?.graph().clone()))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::simulator::small::SMALL;
-    use std::sync::Arc;
-
     use super::*;
     use crate::ledger::Ledger;
     use crate::ledger::record::Commit;
     use crate::order::window::Window;
+    use crate::simulator::small::SMALL;
     use crate::storage::archive::Archive;
-    use crate::store::state::replay::Effort;
     use crate::{Operation, VectorClock};
 
     /// Six graphs, each made stale by the entries after it. The `wrong` one has a wrong value.
@@ -174,7 +166,7 @@ mod tests {
         for round in 1..=6 {
             let fast = (300 * round..300 * round + 300).map(|n| sent("fast", n));
             let commit = Commit::of(state.ledger.count, fast.chain([sent("slow", 300 + round)]));
-            state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
+            state.apply(commit)?;
             let (mut graph, cut) = (state.graph().clone(), sent("fast", 300 * round + 299));
             if round == wrong {
                 graph.node_mut("scene").unwrap().set_property("y", 0);

@@ -2,7 +2,6 @@
 
 mod gaps;
 mod graphs;
-mod losses;
 mod reconstruct;
 pub(crate) mod salvage;
 pub(crate) mod verify;

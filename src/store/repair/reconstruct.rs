@@ -1,6 +1,5 @@
 //! Builds a sound state, in memory, from the readable parts of a damaged store.
 
-use crate::store::thresholds::Thresholds;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -13,10 +12,9 @@ use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
+use crate::message::SortKey;
 use crate::message::ids::IdSet;
-use crate::message::{Message, SortKey};
-use crate::order::undo_flags::UndoFlag;
-use crate::order::undo_flags::{UndoFlags, undos_of};
+use crate::order::undo_flags::{UndoFlag, UndoFlags, undos_of};
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::writer::Unknown;
@@ -27,6 +25,7 @@ use crate::storage::salvage::survivors::Survivors;
 use crate::store::state::State;
 use crate::store::state::log::Log;
 use crate::store::state::rebuild::from_history;
+use crate::store::thresholds::Thresholds;
 
 /// Positions here are those of the damaged store, not of `state`.
 pub(crate) struct Reconstruction {
@@ -80,15 +79,10 @@ impl<'a> ReadableEntries<'a> {
         let mut entries = Self { survivors, rescued: Vec::new() };
         let found = entries.all().inspect(|record| ids.insert(record.message.parsed_id()));
         let gaps = gaps(found.map(|record| record.position), saved.ledger.count);
-        let missing: Vec<&Message> =
-            saved.window.iter().filter(|message| !ids.contains(message.parsed_id())).collect();
-        let positions = last_of(&gaps, missing.len() as u64).into_iter().flatten();
-        let record = |(position, message): (u64, &Message)| Record {
-            position,
-            message: message.clone(),
-            description: None,
-        };
-        entries.rescued = positions.zip(missing).map(record).collect();
+        let missing = saved.window.iter().filter(|message| !ids.contains(message.parsed_id()));
+        let positions = last_of(&gaps, missing.clone().count() as u64).into_iter().flatten();
+        let record = |(position, message)| Record { position, message, description: None };
+        entries.rescued = positions.zip(missing.cloned()).map(record).collect();
         entries
     }
 
@@ -167,22 +161,19 @@ impl<'a> ReadableEntries<'a> {
 
         let is_folded = |id: &str| base.holds(id);
         let mut undos = saved.undos.clone();
-        undos.extend(
-            self.all()
-                .filter(|r| (saved.ledger.count + 1..=until).contains(&r.position))
-                .filter(|record| self.is_whole(record.position))
-                .flat_map(|record| undos_of(&record).map(|(_, flag)| flag).collect::<Vec<_>>()),
-        );
+        let in_journal =
+            self.all().filter(|r| (saved.ledger.count + 1..=until).contains(&r.position));
+        for record in in_journal.filter(|record| self.is_whole(record.position)) {
+            undos.extend(undos_of(&record).map(|(_, flag)| flag));
+        }
         let is_newly_folded = |id: &str| is_folded(id) && !saved.ledger.base.holds(id);
         let reaches_base = tail.records.iter().any(|record| {
             Some(record.key()) <= candidate.cut
                 || record.message.metas().any(|meta| is_newly_folded(meta.target))
         });
         let undos = undos.into_iter().filter(|flag| !is_folded(&flag.target));
-        let mut undos = UndoFlags::new(
-            undos.map(|flag| UndoFlag { position: close_up(flag.position), ..flag }),
-            [],
-        );
+        let undos = undos.map(|flag| UndoFlag { position: close_up(flag.position), ..flag });
+        let mut undos = UndoFlags::new(undos, []);
 
         let scratch = &self.survivors.values.archive;
         let mut writer = HistoryWriter::new(scratch.values(), None, Vec::new(), 0);

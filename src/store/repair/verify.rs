@@ -1,8 +1,6 @@
 //! Checking a store from end to end.
 
-use crate::store::thresholds::Thresholds;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::graphs;
 #[cfg(doc)]
@@ -11,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::divergence::Divergence;
 use crate::ledger::record::{Commit, Record};
-use crate::message::ids::IdSet;
 use crate::order::undo_flags::undos_of;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
@@ -21,8 +18,8 @@ use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::reader;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
-use crate::store::state::replay::Effort;
 use crate::store::state::sorted::Sorted;
+use crate::store::thresholds::Thresholds;
 
 /// A writer may prune what is being checked, and the check then starts again, up to this many times.
 const ATTEMPTS: u32 = 3;
@@ -68,6 +65,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     graphs::check(&state, &mut audit)?;
     let (count, cut) = (state.ledger.count, state.window.cut());
     let plain = Floor::of_base(&log)?.raised(&log, &state.undos, count, |key| Some(key) <= cut)?;
+    let plain = plain.into_window()?;
     if !state.window.floor().bears_out(plain.graph(), &state.ledger.base) {
         return Err(in_snapshot("the graph"));
     }
@@ -78,18 +76,18 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
 
     let (beside_writer, behind_writer) = (reader.is_beside_writer(), reader.is_behind_writer());
     if let Some(tail) = opened.tail {
-        if let Some(position) = repeated(&mut state.ledger.ids.clone(), &tail.commit.records) {
-            let place = format_args!("entry {position}");
-            return Err(Error::damaged(&folder.path_of(JOURNAL), place, "its id is stored twice"));
+        let (journal, mut ids) = (folder.path_of(JOURNAL), state.ledger.ids.clone());
+        for Record { position, message, .. } in &tail.commit.records {
+            if ids.contains(message.parsed_id()) {
+                let place = format_args!("entry {position}");
+                return Err(Error::damaged(&journal, place, "its id is stored twice"));
+            }
+            ids.insert(message.parsed_id());
         }
-        state.advance(Arc::new(tail.commit), Effort::Any, &mut |_, _, _| {})?;
+        state.apply(tail.commit)?;
         if !state.graph().bears_out(&replay_tail(&state, count, plain)?, &state.ledger.base) {
             let cause = "it disagrees with a replay of every entry";
-            return Err(Error::damaged(
-                &folder.path_of(JOURNAL),
-                "the graph that it leads to",
-                cause,
-            ));
+            return Err(Error::damaged(&journal, "the graph that it leads to", cause));
         }
     }
     let files = [SNAPSHOT, RESERVE].into_iter().chain((!beside_writer).then_some(JOURNAL));
@@ -98,16 +96,6 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     let bytes = volumes + feed + files.map(|name| folder.size_of(name)).sum::<u64>();
     let (entries, divergences) = (state.ledger.count, state.ledger.divergences());
     Ok((Verified { entries, bytes, beside_writer, behind_writer, divergences }, state))
-}
-
-/// Adds the ids of `records` to `ids`. Returns the position of the first that was there.
-fn repeated(ids: &mut IdSet, records: &[Record]) -> Option<u64> {
-    let is_repeated = |record: &&Record| {
-        let is_known = ids.contains(record.message.parsed_id());
-        ids.insert(record.message.parsed_id());
-        is_known
-    };
-    Some(records.iter().find(is_repeated)?.position)
 }
 
 /// Reads every block of history, and works out the snapshot's totals and marks again.
@@ -152,5 +140,5 @@ fn replay_tail(state: &State, position: u64, floor: Window) -> Result<SceneGraph
         Some(start) => start,
         None => Floor::of_base(log)?,
     };
-    Ok(start.raised(log, undos, state.ledger.count, |_| true)?.graph().clone())
+    Ok(start.raised(log, undos, state.ledger.count, |_| true)?.into_window()?.graph().clone())
 }

@@ -55,8 +55,8 @@ impl State {
         &self,
         messages: impl Iterator<Item = &'a Message>,
     ) -> Result<DivergenceCauses> {
-        let (base, mut causes, mut touches) =
-            (&self.ledger.base, DivergenceCauses::default(), None);
+        let base = &self.ledger.base;
+        let (mut causes, mut touches) = (DivergenceCauses::default(), None);
         if base.ids.is_empty() || self.has_common_base() {
             return Ok(causes);
         }

@@ -3,30 +3,39 @@
 //! What comes from history may be thin, unless a function says otherwise. Folded entries that its
 //! files still hold never get past this module.
 
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::store::thresholds::Thresholds;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::records::Records;
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::base::Base;
 use crate::ledger::record::{Commit, Record};
+use crate::message::SortKey;
 use crate::message::ids::{Id, IdSet};
-use crate::message::{Message, SortKey};
+use crate::order::undo_flags::UndoFlags;
 use crate::platform::locks::Mutex;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::table::BlobResolver;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::node_index::NodeIndex;
 use crate::storage::history::part::{Block, Graph, Part};
 use crate::storage::history::summary::Bounds;
 use crate::storage::io::names::SNAPSHOT;
+use crate::store::thresholds::Thresholds;
 
 type CachedBlock = (Arc<Block>, Arc<[Record]>);
+
+/// How to treat an archived graph that lacks an entry which arrived later and sorts before its cut.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LateEntries {
+    /// Skip the graph. Only the bounds of blocks are checked, so a good graph may be skipped too.
+    Refuse,
+    /// Return the graph. The caller applies those entries.
+    Allow,
+}
 
 /// Clones share structure.
 #[derive(Clone)]
@@ -95,7 +104,7 @@ impl Log {
     }
 
     /// The tail, less the commits that end before `position`.
-    fn tail_from(&self, position: u64) -> imbl::Vector<Arc<Commit>> {
+    pub(super) fn tail_from(&self, position: u64) -> imbl::Vector<Arc<Commit>> {
         if position <= self.tail_start() {
             return self.tail.clone();
         }
@@ -114,21 +123,6 @@ impl Log {
         let mut commits: Vec<_> = self.tail.iter().rev().take(gained).cloned().collect();
         commits.reverse();
         commits
-    }
-
-    /// The whole messages of the entries after `position`.
-    pub(crate) fn messages_after(&self, position: u64) -> Result<Vec<Message>> {
-        let archived = (position < self.archived_count)
-            .then(|| self.records(position + 1..=self.archived_count))
-            .into_iter()
-            .flatten();
-        let mut messages = archived
-            .map(|record| Ok(self.resolved(record?)?.message))
-            .collect::<Result<Vec<_>>>()?;
-        let (start, recent) = (messages.len(), self.tail().rev());
-        messages.extend(recent.take_while(|r| r.position > position).map(|r| r.message.clone()));
-        messages[start..].reverse();
-        Ok(messages)
     }
 
     pub(crate) fn archived_ids(&self) -> &IdSet {
@@ -159,6 +153,54 @@ impl Log {
     pub(crate) fn still_holds(&self, graph: &Graph) -> bool {
         graph.position > self.archive.graphs.rebased_at
             || (graph.position >= self.base.position && graph.cut > self.base.key)
+    }
+
+    /// The newest archived graph up to `position` that still holds, that no later one of the `undos`
+    /// reaches, and that `fits` accepts.
+    pub(crate) fn newest_graph(
+        &self,
+        undos: &UndoFlags,
+        position: u64,
+        late: LateEntries,
+        fits: impl Fn(&Graph) -> bool,
+    ) -> Result<Option<Arc<Graph>>> {
+        let mut undos = Vec::from_iter(undos.reaches());
+        undos.sort_by_key(|(at, _)| *at);
+        let last_entry = if late == LateEntries::Refuse { position } else { 0 };
+        // Every archived graph is older than the whole tail.
+        let tail = self.tail().take_while(|record| record.position <= last_entry);
+        let mut least = tail.map(|record| record.key()).min().cloned();
+        let lower = |least: &mut Option<SortKey>, key: &SortKey| {
+            if least.as_ref().is_none_or(|least| key < least) {
+                *least = Some(key.clone());
+            }
+        };
+        let parts = self.archive().parts.iter().rev();
+        for part in parts.filter(|part| *part.bounds.positions.start() <= position) {
+            let index = part.index()?;
+            let blocks = index.blocks.iter().rev().map(|block| block.bounds());
+            let mut blocks =
+                blocks.filter(|block| *block.positions.start() <= last_entry).peekable();
+            for graph in index.graphs.iter().rev().filter(|graph| graph.position <= position) {
+                while let Some(block) =
+                    blocks.next_if(|block| *block.positions.end() > graph.position)
+                {
+                    lower(&mut least, block.keys.start());
+                }
+                while let Some((_, key)) = undos.pop_if(|(at, _)| *at > graph.position) {
+                    lower(&mut least, key);
+                }
+                if self.still_holds(graph) && fits(graph) && (least.is_none() || graph.cut < least)
+                {
+                    return Ok(Some(graph.clone()));
+                }
+            }
+            if let Some((_, damage)) = &index.lost {
+                return Err(damage.clone());
+            }
+            blocks.for_each(|block| lower(&mut least, block.keys.start()));
+        }
+        Ok(None)
     }
 
     /// The blocks of one part that `wanted` accepts.
@@ -207,20 +249,6 @@ impl Log {
         let log = self.clone();
         let parts = 0..log.archive.parts.len();
         parts.flat_map(move |index| log.blocks_of(&log.archive.parts[index], &wanted))
-    }
-
-    /// The entries at `positions`.
-    pub(crate) fn records(&self, positions: RangeInclusive<u64>) -> Records {
-        self.records_where(positions, |_| true)
-    }
-
-    /// As `records`, leaving out the parts and blocks that `wanted` turns down.
-    pub(crate) fn records_where(
-        &self,
-        positions: RangeInclusive<u64>,
-        wanted: impl Fn(&Bounds) -> bool + Send + Sync + 'static,
-    ) -> Records {
-        Records::new(self.clone(), Box::new(wanted), self.tail_from(*positions.start()), positions)
     }
 
     /// Bounds on the keys of the entries at `positions`, if there may be any. This reads no block.
@@ -315,11 +343,5 @@ impl Log {
         let records: Arc<[Record]> = self.block(block)?.into();
         *self.cached.lock() = Some((block.clone(), records.clone()));
         Ok(records)
-    }
-
-    /// Opens and checks `history.redb` now, if the store has that file and it `is_needed`.
-    pub(crate) fn open_legacy_if(&self, is_needed: impl FnOnce(&Bounds) -> bool) -> Result<()> {
-        let slow = self.archive.parts.first().filter(|part| part.is_slow_to_open());
-        slow.filter(|part| is_needed(&part.bounds)).map_or(Ok(()), |part| part.index().map(drop))
     }
 }

@@ -1,7 +1,6 @@
 //! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
 
-pub(crate) mod archived;
-pub(crate) mod divergence;
+mod divergence;
 pub(crate) mod lazy_graph;
 pub(crate) mod log;
 pub(crate) mod node_past;
@@ -15,24 +14,25 @@ pub(crate) mod sorted;
 pub(crate) mod undo;
 pub(crate) mod write_index;
 
-use crate::store::thresholds::Thresholds;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::log::Log;
-use self::replay::{Effort, Replay, Replayed, are_timely};
+use self::past::Floor;
+use self::replay::{Effort, Replay, Replayed, are_timely, find_recent};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::record::Commit;
-use crate::message::Message;
 use crate::message::ids::IdSet;
-use crate::order::fold::Notes;
+use crate::message::{Message, SortKey};
+use crate::order::fold::{Change, Notes, has_effect};
 use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::files::ledger::Saved;
-use crate::storage::history::summary::Bounds;
 use crate::storage::recovery::Opened;
+use crate::store::thresholds::Thresholds;
 
 /// Clones share structure.
 #[derive(Clone)]
@@ -65,10 +65,8 @@ impl State {
     pub(crate) fn of(opened: Opened, thresholds: &'static Thresholds) -> Result<(Self, bool)> {
         let mut state = Self::load(opened.saved, opened.floor, opened.archive, thresholds);
         let tail = opened.tail.map(|tail| tail.commit).filter(|commit| !commit.is_empty());
-        let replayed =
-            tail.map(|tail| state.advance(Arc::new(tail), Effort::Any, &mut |_, _, _| {}));
-        let is_deep = replayed.transpose()? == Some(Replayed::FromHistory);
-        Ok((state, is_deep))
+        let replayed = tail.map(|tail| state.apply(tail)).transpose()?;
+        Ok((state, replayed == Some(Replayed::FromHistory)))
     }
 
     pub(crate) fn saved(&self) -> Saved {
@@ -128,16 +126,29 @@ impl State {
         Replay { log, ledger, undos, window, effort }.advance(&commit.records, notes)
     }
 
-    /// The messages with these ids, which must be stored and not folded, in no order.
-    pub(crate) fn find(&self, ids: IdSet) -> Result<Vec<Message>> {
-        replay::find(&self.log, &self.window, ids)
+    /// Adds a commit, however long its replay takes.
+    pub(crate) fn apply(&mut self, commit: impl Into<Arc<Commit>>) -> Result<Replayed> {
+        self.advance(commit.into(), Effort::Any, &mut |_, _, _| {})
     }
 
-    /// Whether judging `message` is likely to read the part of history with this outline.
-    pub(crate) fn needs_part(&self, message: &Message, part: &Bounds) -> bool {
-        (!self.window.covers(message.key()) && message.key() <= part.keys.end())
-            && self.ledger.ids.contains(message.parsed_id())
-            && !self.is_folded(message.id())
+    /// The messages with these ids, which must be stored and not folded, in no order.
+    pub(crate) fn find(&self, mut ids: IdSet) -> Result<Vec<Message>> {
+        let mut found = find_recent(&self.window, &mut ids);
+        found.extend(self.log.find(&ids, None)?.into_iter().map(|record| record.message));
+        Ok(found)
+    }
+
+    /// Opens format 1's `history.redb` now, if admitting `messages` is likely to read it. Opening
+    /// checks every page, and other writers should not wait for that.
+    pub(crate) fn open_legacy_for(&self, messages: &[Message]) -> Result<()> {
+        let legacy = self.log.archive().parts.first().filter(|part| part.is_slow_to_open());
+        let Some(part) = legacy else { return Ok(()) };
+        let may_be_there = |message: &Message| {
+            (!self.window.covers(message.key()) && message.key() <= part.bounds.keys.end())
+                && self.ledger.ids.contains(message.parsed_id())
+                && !self.is_folded(message.id())
+        };
+        if messages.iter().any(may_be_there) { part.index().map(drop) } else { Ok(()) }
     }
 
     /// Whether storing `messages` would replay much more than them.
@@ -149,10 +160,8 @@ impl State {
         let is_new = |m: &&Message| {
             !self.ledger.ids.contains(m.parsed_id()) && seen.insert(m.key().id.clone())
         };
-        let commit = Arc::new(Commit::of(
-            self.ledger.count,
-            messages.iter().copied().filter(is_new).cloned(),
-        ));
+        let new = messages.iter().copied().filter(is_new).cloned();
+        let commit = Arc::new(Commit::of(self.ledger.count, new));
         let trial = self.clone().advance(commit, Effort::Trial, &mut |_, _, _| {});
         !matches!(trial, Ok(Replayed::InMemory))
     }
@@ -173,7 +182,42 @@ impl State {
     /// The marks and the window after `position` arrivals.
     pub(crate) fn at(&self, position: u64) -> Result<(UndoFlags, Window)> {
         self.check_position(position)?;
-        past::rewind(&self.log, &self.undos, &self.window, self.ledger.count, position)
+        let (Self { log, undos, window, .. }, count) = (self, self.ledger.count);
+        if position == count {
+            return Ok((undos.clone(), window.clone()));
+        }
+        let has_later = undos.all().any(|flag| flag.position > position);
+        let then = if has_later { undos.at(position) } else { undos.clone() };
+        let floor = match Floor::of_window(log, undos, window, position) {
+            // The head is nearer than the floor.
+            Some(_) if window.active().nth(2 * (count - position) as usize).is_some() => {
+                return self.rewound_to(position, &then).map(|window| (then, window));
+            }
+            Some(floor) => floor,
+            None => Floor::nearest(log, &then, position, |_| true)?,
+        };
+        let window = floor.raised(log, &then, position, |_| true)?.into_window()?;
+        Ok((then, window))
+    }
+
+    /// The window at `position`, when the undo flags were `then`. No later entry may change its floor.
+    fn rewound_to(&self, position: u64, then: &UndoFlags) -> Result<Window> {
+        let (positions, now) = (position + 1..=self.ledger.count, &self.undos);
+        let flagged = now.reaches().filter(|(at, _)| positions.contains(at));
+        // For each key, whether its message had arrived by then.
+        let mut keys = BTreeMap::from_iter(flagged.map(|(_, key)| (key.clone(), true)));
+        for record in self.log.records(positions) {
+            keys.insert(record?.key().clone(), false);
+        }
+        let change = |(key, had_arrived): (&SortKey, &bool)| {
+            let message = self.window.get(key).filter(|message| has_effect(message))?.clone();
+            let is_undone = !had_arrived || then.undone_at(&key.id).is_some();
+            (is_undone != now.undone_at(&key.id).is_some()).then_some(Change { message, is_undone })
+        };
+        let mut earlier = self.window.clone();
+        earlier.rewind(keys.iter().filter_map(change).collect(), &mut |_, _, _| {});
+        keys.iter().filter(|(_, arrived)| !**arrived).for_each(|(key, _)| earlier.forget(key));
+        Ok(earlier)
     }
 
     pub(crate) fn base_graph(&self) -> Result<SceneGraph> {

@@ -4,9 +4,8 @@ use std::iter::Peekable;
 
 use foldhash::HashSet;
 
-use super::archived::{Reached, newest_graph};
 use super::lazy_graph::LazyGraph;
-use super::log::Log;
+use super::log::{LateEntries, Log};
 use super::sorted::{Selection, Sorted};
 use crate::collections::Str;
 use crate::error::Result;
@@ -61,7 +60,7 @@ impl<'a> NodeReplay<'a> {
         let tries = if origin == Some(reach.lamport_time) { 0 } else { MOST_STALE };
         for _ in 0..tries {
             let fits = |graph: &Graph| graph.cut.as_ref() < Some(&reach);
-            let graph = newest_graph(log, undos, latest, Reached::IsTaken, fits)?;
+            let graph = log.newest_graph(undos, latest, LateEntries::Allow, fits)?;
             let saves_time = |graph: &Graph| graph.cut.as_ref().map(|c| c.lamport_time) >= origin;
             let Some(graph) = graph.filter(|graph| saves_time(graph)) else { break };
             let (after, or_later_than) = (graph.cut.clone(), Some(graph.position));

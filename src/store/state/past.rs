@@ -1,19 +1,15 @@
 //! Graphs of the past, and where a replay of them starts.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-
 use foldhash::HashSet;
 
-use super::archived::{Reached, newest_graph};
 use super::lazy_graph::{LazyGraph, edits_refs};
-use super::log::Log;
+use super::log::{LateEntries, Log};
 use super::node_past::content_at_cut;
 use super::sorted::Sorted;
 use crate::error::Result;
 use crate::message::{Message, SortKey};
 use crate::order::by_node::{NodesNeedingHistory, Plan};
-use crate::order::fold::{Change, Notes, has_effect};
+use crate::order::fold::Notes;
 use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
@@ -68,15 +64,16 @@ impl<'a> Floor<'a> {
         position: u64,
         fits: impl Fn(&Graph) -> bool,
     ) -> Result<Self> {
-        let whole = newest_graph(log, undos, position, Reached::IsRefused, &fits)?;
-        let is_newer = |graph: &Graph| whole.as_ref().is_none_or(|w| w.position < graph.position);
-        let newest = newest_graph(log, undos, position, Reached::IsTaken, &fits)?;
+        let complete = log.newest_graph(undos, position, LateEntries::Refuse, &fits)?;
+        let is_newer =
+            |graph: &Graph| complete.as_ref().is_none_or(|c| c.position < graph.position);
+        let newest = log.newest_graph(undos, position, LateEntries::Allow, &fits)?;
         if let Some(graph) = newest.filter(|graph| is_newer(graph))
             && let Some(floor) = Self::mended(log, undos, position, &graph)?
         {
             return Ok(floor);
         }
-        Self::of_archived(log, whole.as_deref())
+        Self::of_archived(log, complete.as_deref())
     }
 
     /// An archived graph, with the entries that arrived after it and sort up to its cut. `None` unless
@@ -90,18 +87,17 @@ impl<'a> Floor<'a> {
     ) -> Result<Option<Self>> {
         let (cut, within) = (graph.cut.clone(), graph.cut.clone());
         let reaches = move |bounds: &Bounds| Some(bounds.keys.start()) <= within.as_ref();
-        let mut late = log.records_where(graph.position + 1..=position, reaches).filter(|record| {
-            record.as_ref().map_or(true, |record| Some(record.key()) <= cut.as_ref())
-        });
-        let (mut window, notes) =
-            (Window::new(cut.clone(), graph.graph()?.with_refs()), &mut |_: &_, _, _| {});
+        let mut late =
+            log.records(graph.position + 1..=position).within(reaches).filter(|record| {
+                record.as_ref().map_or(true, |record| Some(record.key()) <= cut.as_ref())
+            });
+        let mut window = Window::new(cut.clone(), graph.graph()?.with_refs());
+        let notes: Notes = &mut |_, _, _| {};
         let (mut contested, mut least, mut count) = (HashSet::default(), None, 0);
         loop {
-            let messages = late
-                .by_ref()
-                .take(log.thresholds.mended_at_once)
-                .map(|record| Ok(record?.with_refs().message));
-            let messages = messages.collect::<Result<Vec<_>>>()?;
+            let batch = late.by_ref().take(log.thresholds.mended_at_once);
+            let batch = batch.map(|record| Ok(record?.with_refs().message));
+            let messages = batch.collect::<Result<Vec<_>>>()?;
             if messages.is_empty() {
                 break;
             }
@@ -163,38 +159,15 @@ impl<'a> Floor<'a> {
         self.graph.fold(message, undos, notes)
     }
 
-    /// Takes those of the first `position` entries that `is_within` accepts, up to the first that it
-    /// does not. The result has no messages.
+    /// Applies the entries after the cut that had arrived by `position`, in message order, up to
+    /// the first whose key `is_within` refuses.
     pub(crate) fn raised(
         mut self,
         log: &Log,
         undos: &UndoFlags,
         position: u64,
         is_within: impl Fn(&SortKey) -> bool,
-    ) -> Result<Window> {
-        self.raise(log, undos, position, is_within)?;
-        self.into_window()
-    }
-
-    /// As `raised`, but gives the cut and a graph that may be thin.
-    pub(crate) fn raised_thin(
-        mut self,
-        log: &Log,
-        undos: &UndoFlags,
-        position: u64,
-        is_within: impl Fn(&SortKey) -> bool,
-    ) -> Result<(Option<SortKey>, SceneGraph)> {
-        self.raise(log, undos, position, is_within)?;
-        Ok(self.into_unresolved())
-    }
-
-    fn raise(
-        &mut self,
-        log: &Log,
-        undos: &UndoFlags,
-        position: u64,
-        is_within: impl Fn(&SortKey) -> bool,
-    ) -> Result<()> {
+    ) -> Result<Self> {
         for record in Sorted::new(log, self.cut.as_ref(), position) {
             let message = record?.with_refs().message;
             if !is_within(message.key()) {
@@ -202,7 +175,18 @@ impl<'a> Floor<'a> {
             }
             self.take(&message, undos, &mut |_, _, _| {})?;
         }
-        Ok(())
+        Ok(self)
+    }
+
+    /// As `raised`, but gives the cut and a graph that may be thin.
+    pub(crate) fn raised_thin(
+        self,
+        log: &Log,
+        undos: &UndoFlags,
+        position: u64,
+        is_within: impl Fn(&SortKey) -> bool,
+    ) -> Result<(Option<SortKey>, SceneGraph)> {
+        self.raised(log, undos, position, is_within).map(Self::into_unresolved)
     }
 }
 
@@ -218,54 +202,4 @@ pub(crate) fn is_floor_older(log: &Log, undos: &UndoFlags, window: &Window, posi
             *part.bounds.positions.start() <= position || window.covers(part.bounds.keys.start())
         })
         && reaching.next().is_none()
-}
-
-/// The marks and a window after `position` arrivals, given those after all `count` of them.
-pub(super) fn rewind(
-    log: &Log,
-    undos: &UndoFlags,
-    window: &Window,
-    count: u64,
-    position: u64,
-) -> Result<(UndoFlags, Window)> {
-    if position == count {
-        return Ok((undos.clone(), window.clone()));
-    }
-    let has_later = undos.all().any(|flag| flag.position > position);
-    let then = if has_later { undos.at(position) } else { undos.clone() };
-    let floor = match Floor::of_window(log, undos, window, position) {
-        // The head is nearer than the floor.
-        Some(_) if window.active().nth(2 * (count - position) as usize).is_some() => {
-            let window = taken_back(log, [&then, undos], window, position + 1..=count)?;
-            return Ok((then, window));
-        }
-        Some(floor) => floor,
-        None => Floor::nearest(log, &then, position, |_| true)?,
-    };
-    let window = floor.raised(log, &then, position, |_| true)?;
-    Ok((then, window))
-}
-
-/// `window` as it was before its last entries, which must not reach its floor.
-fn taken_back(
-    log: &Log,
-    [then, now]: [&UndoFlags; 2],
-    window: &Window,
-    positions: RangeInclusive<u64>,
-) -> Result<Window> {
-    let marked = now.reaches().filter(|(at, _)| positions.contains(at));
-    // Each with whether it had arrived.
-    let mut keys = BTreeMap::from_iter(marked.map(|(_, key)| (key.clone(), true)));
-    for record in log.records(positions) {
-        keys.insert(record?.key().clone(), false);
-    }
-    let change = |(key, had_arrived): (&SortKey, &bool)| {
-        let message = window.get(key).filter(|message| has_effect(message))?.clone();
-        let is_undone = !had_arrived || then.undone_at(&key.id).is_some();
-        (is_undone != now.undone_at(&key.id).is_some()).then_some(Change { message, is_undone })
-    };
-    let mut earlier = window.clone();
-    earlier.rewind(keys.iter().filter_map(change).collect(), &mut |_, _, _| {});
-    keys.iter().filter(|(_, had_arrived)| !**had_arrived).for_each(|(key, _)| earlier.forget(key));
-    Ok(earlier)
 }

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::iter::Peekable;
 
-use super::State;
 use super::log::Log;
 use super::past::Floor;
 use super::sorted::Sorted;
 use crate::apply::note::Note;
 use crate::error::Result;
+use crate::ledger::Ledger;
 use crate::message::{Message, SortKey};
 use crate::order::fold::Notes;
 use crate::order::undo_flags::UndoFlags;
@@ -104,7 +104,8 @@ pub(crate) fn from_history(
 /// A replay that keeps up with a stream of new messages, so that they need not be read back. That
 /// works for as long as the stream is about in the law's order.
 pub(crate) struct RunningReplay<'a> {
-    start: &'a State,
+    /// The ledger from before the stream.
+    ledger: &'a Ledger,
     rebuild: Rebuild<'a>,
     old: Peekable<Sorted>,
     /// The new messages that the next batch may still overtake, in order.
@@ -115,17 +116,21 @@ pub(crate) struct RunningReplay<'a> {
 
 impl<'a> RunningReplay<'a> {
     /// `reach` is that of the first batch.
-    pub(crate) fn new(start: &'a State, reach: &SortKey) -> Result<Self> {
-        let State { log, undos, ledger, .. } = start;
+    pub(crate) fn new(
+        log: &'a Log,
+        undos: &UndoFlags,
+        ledger: &'a Ledger,
+        reach: &SortKey,
+    ) -> Result<Self> {
         let (rebuild, old) = Rebuild::new(log, undos, ledger.count, Some(reach))?;
-        Ok(Self { start, rebuild, old: old.peekable(), held: Vec::new(), notes: Vec::new() })
+        Ok(Self { ledger, rebuild, old: old.peekable(), held: Vec::new(), notes: Vec::new() })
     }
 
     /// Takes all that sorts before `end`, if there is one.
     fn advance(&mut self, end: Option<&SortKey>, undos: &UndoFlags) -> Result<()> {
-        let Self { start, rebuild, old, held, notes } = self;
+        let Self { ledger, rebuild, old, held, notes } = self;
         let notes = &mut |message: &Message, index, note: Option<Note>| {
-            let note = note.filter(|_| !start.ledger.ids.contains(message.parsed_id()));
+            let note = note.filter(|_| !ledger.ids.contains(message.parsed_id()));
             notes.extend(note.map(|note| (message.clone(), index, note)));
         };
         let due = held.partition_point(|message| end.is_none_or(|end| message.key() < end));

@@ -1,6 +1,5 @@
 //! Entries in arrival order, read as they are asked for.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -10,6 +9,8 @@ use super::log::Log;
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::record::{Commit, Record};
+use crate::message::Message;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::part::Block;
 use crate::storage::history::summary::Bounds;
 
@@ -33,16 +34,33 @@ pub(crate) struct Records {
     only: Option<Str>,
 }
 
-impl Records {
-    pub(super) fn new(
-        log: Log,
-        of_bounds: Test<Bounds, bool>,
-        tail: imbl::Vector<Arc<Commit>>,
-        positions: RangeInclusive<u64>,
-    ) -> Self {
-        let parts = 0..log.archive().parts.len();
+impl Log {
+    pub(crate) fn records(&self, positions: RangeInclusive<u64>) -> Records {
+        let (log, of_bounds) = (self.clone(), Box::new(|_: &Bounds| true));
+        let (parts, tail) = (0..self.archive().parts.len(), self.tail_from(*positions.start()));
         let (blocks, current, tests, nodes, only) = Default::default();
-        Self { log, parts, blocks, tail, current, positions, of_bounds, tests, nodes, only }
+        Records { log, parts, blocks, tail, current, positions, of_bounds, tests, nodes, only }
+    }
+
+    /// The messages of the entries after `position`, resolved.
+    pub(crate) fn messages_after(&self, position: u64) -> Result<Vec<Message>> {
+        let mut messages = Vec::new();
+        if position + 1 < self.tail_start() {
+            for record in self.records(position + 1..=self.tail_start() - 1) {
+                messages.push(self.resolved(record?)?.message);
+            }
+        }
+        let (start, recent) = (messages.len(), self.tail().rev());
+        messages.extend(recent.take_while(|r| r.position > position).map(|r| r.message.clone()));
+        messages[start..].reverse();
+        Ok(messages)
+    }
+}
+
+impl Records {
+    /// Leaves out the parts and blocks whose bounds `wanted` refuses. Such a part is never opened.
+    pub(super) fn within(self, wanted: impl Fn(&Bounds) -> bool + Send + Sync + 'static) -> Self {
+        Self { of_bounds: Box::new(wanted), ..self }
     }
 
     /// Leaves out the blocks that `wanted` turns down.

@@ -36,15 +36,8 @@ pub(crate) enum Replayed {
     Declined,
 }
 
-/// The messages with these ids, which must be stored and not folded, in no order.
-pub(crate) fn find(log: &Log, window: &Window, mut ids: IdSet) -> Result<Vec<Message>> {
-    let mut found = find_recent(window, &mut ids);
-    found.extend(log.find(&ids, None)?.into_iter().map(|record| record.message));
-    Ok(found)
-}
-
 /// Those that the window has. Their ids are taken out of `ids`.
-fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
+pub(super) fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
     let recent = window.active().rev().chain(window.inert().rev());
     let recent = recent.filter(|message| ids.contains(message.parsed_id()));
     let found = Vec::from_iter(recent.take(ids.len() as usize).cloned());
@@ -89,9 +82,8 @@ pub(crate) fn are_timely<'a>(
     window: &Window,
     mut messages: impl Iterator<Item = &'a Message> + Clone,
 ) -> bool {
-    let (least, weight) =
-        (messages.clone().map(Message::key).min(), messages.clone().map(Message::size));
-    least.is_none_or(|least| is_near(log, window, least, weight.sum()))
+    let least = messages.clone().map(Message::key).min();
+    least.is_none_or(|least| is_near(log, window, least, messages.clone().map(Message::size).sum()))
         && !messages.any(Message::has_meta)
 }
 
@@ -156,8 +148,8 @@ impl Replay<'_> {
     ) -> Result<Option<Replayed>> {
         let Self { log, ledger, undos, window, effort } = self;
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
-        let (needing_history, weight) =
-            (plan.needing_history(window), plan.weight(window, log.thresholds.splice_cost));
+        let needing_history = plan.needing_history(window);
+        let weight = plan.weight(window, log.thresholds.splice_cost);
         // A rewind that costs little more leaves points, which make the next one short.
         let rewind = changes.first().and_then(|first| window.rewind_weight(first.message.key()));
         if rewind.is_some_and(|rewind| rewind <= 2 * weight) {
@@ -172,15 +164,12 @@ impl Replay<'_> {
         let (scratch, replayed) = match &needing_history {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
             // A replay of every node stretches the window, and the next ones are then quick.
-            Some(needing_history)
-                if window.was_outreached() && would_fit(log, window, &needing_history.reach)? =>
-            {
+            Some(nodes) if window.was_outreached() && would_fit(log, window, &nodes.reach)? => {
                 return Ok(None);
             }
-            Some(needing_history) => (
-                content_at_cut(log, undos, window, position, needing_history, notes)?,
-                Replayed::FromHistory,
-            ),
+            Some(nodes) => {
+                (content_at_cut(log, undos, window, position, nodes, notes)?, Replayed::FromHistory)
+            }
         };
         let Some(changed) = plan.carry_out(window, scratch, notes) else { return Ok(None) };
         **window = changed;

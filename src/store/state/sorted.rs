@@ -1,6 +1,5 @@
 //! A store's entries in the law's order.
 
-use crate::storage::blobs::unresolved::Unresolved;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
@@ -13,6 +12,7 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::SortKey;
+use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::part::{Block, Part};
 use crate::storage::history::summary::Bounds;
 
@@ -125,15 +125,9 @@ impl Sorted {
         }));
         let tail = log.tail().take_while(|record| record.position <= selection.position);
         let tail = tail.filter(|record| selection.wants(record)).cloned().collect();
+        let (log, most_held) = (log.clone(), log.thresholds.sorted_entries);
         let (unread, runs) = Default::default();
-        let mut sorted = Self {
-            log: log.clone(),
-            selection,
-            unread,
-            runs,
-            held: 0,
-            most_held: log.thresholds.sorted_entries,
-        };
+        let mut sorted = Self { log, selection, unread, runs, held: 0, most_held };
         sorted.await_all(parts);
         sorted.add(tail, None);
         sorted

@@ -93,10 +93,8 @@ impl Track {
             }
             (OpType::ObjectMerge, Value::Object(object)) => {
                 for (name, _) in object.0.iter() {
-                    self.members
-                        .entry(name.clone())
-                        .or_insert_with(|| Span::new(op_key))
-                        .add(op_key);
+                    let range = self.members.entry(name.clone());
+                    range.or_insert_with(|| Span::new(op_key)).add(op_key);
                 }
             }
             _ => {}
@@ -269,8 +267,8 @@ impl WriteIndex {
             return self.add(&message).map(|()| Some(graph.clone()));
         }
         let changes = [Change { message: message.clone(), is_undone: false }];
-        let (window, notes) =
-            (Window::new(Some(cut.clone()), graph.clone()), &mut |_: &_, _, _| {});
+        let window = Window::new(Some(cut.clone()), graph.clone());
+        let notes = &mut |_: &_, _, _| {};
         let log = self.log.clone();
         let mut plan = Plan::new(&window, &changes, log.base(), notes)
             .filter(|_| !edits_refs(graph, &changes));
@@ -299,14 +297,13 @@ impl WriteIndex {
             // The message's own writes prove nothing.
             let (first, op_key) = (OpKey::new(message.key(), 0), OpKey::new(message.key(), index));
             let after = OpKey::new(message.key(), usize::MAX);
+            let around = |op_key| self.around(graph, &op.key, op_key, undos);
             !op.otype.is_structural()
                 && graph.node(&op.key).is_some_and(|n| n.lamport_time() > message.lamport_time())
-                && self.around(graph, &op.key, &op_key, undos).is_some_and(|around| {
-                    around.is_void()
-                        || (Around { op_key: &after, ..around }.is_set_later(&op.path)
-                            && self
-                                .around(graph, &op.key, &first, undos)
-                                .is_some_and(|before| before.exists(&op.path) == Some(true)))
+                && around(&op_key).is_some_and(|write| {
+                    write.is_void()
+                        || (Around { op_key: &after, ..write }.is_set_later(&op.path)
+                            && around(&first).is_some_and(|w| w.exists(&op.path) == Some(true)))
                 })
         };
         !message.has_meta() && message.ops().iter().enumerate().all(is_hidden)
@@ -321,10 +318,8 @@ impl WriteIndex {
     ) -> Option<Around<'a>> {
         let (base, writes) = (self.log.base(), self.nodes.get(key)?);
         let born = graph.node(key)?.trace().born.clone().filter(|born| !base.holds(&born.key().id));
-        let (start, guard) = (
-            born.max(writes.replaced.clone()),
-            self.floor.node(key).map_or(0, |node| node.lamport_time()),
-        );
+        let start = born.max(writes.replaced.clone());
+        let guard = self.floor.node(key).map_or(0, |node| node.lamport_time());
         let is_known = self.covers(op_key.key())
             && Some(op_key.key()) > base.key.as_ref()
             && op_key.key().lamport_time >= guard
@@ -416,12 +411,10 @@ impl Around<'_> {
         context: OpContext,
     ) -> Option<bool> {
         let commuted = match self.writes.tracks.get(path).filter(|t| t.span.last > *self.op_key) {
-            Some(track) => Some(track.commuted(
-                op,
-                self.op_key,
-                scratch.property(self.key, path)?,
-                self.undos,
-            )?),
+            Some(track) => {
+                let current = scratch.property(self.key, path)?;
+                Some(track.commuted(op, self.op_key, current, self.undos)?)
+            }
             None => None,
         };
         if is_overwrite(op.otype) {
@@ -429,10 +422,7 @@ impl Around<'_> {
             scratch.node_mut(self.key)?.set_property(path, value.clone());
             return Some(true);
         }
-        let timestamp = scratch.node(self.key)?.updated_at();
-        Some(
-            apply(scratch, commuted.as_ref().unwrap_or(op), OpContext { timestamp, ..context })
-                .is_none(),
-        )
+        let context = OpContext { timestamp: scratch.node(self.key)?.updated_at(), ..context };
+        Some(apply(scratch, commuted.as_ref().unwrap_or(op), context).is_none())
     }
 }

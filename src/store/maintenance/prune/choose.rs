@@ -116,7 +116,7 @@ pub(crate) fn take<'a>(
     let mut staying = HashSet::default();
     loop {
         let mut folded = start.clone();
-        let Pass { held_back, mut awaited } = pass(state, older, &staying, &mut folded)?;
+        let (held_back, mut awaited) = pass(state, older, &staying, &mut folded)?;
         awaited.retain(|id| !folded.base.holds(id));
         if awaited.is_empty() {
             return Ok((folded, held_back));
@@ -160,19 +160,18 @@ impl Taken {
     }
 }
 
-struct Pass {
-    held_back: Option<PruneStop>,
-    /// The targets of the undos and redos that were folded ahead of them.
-    awaited: Vec<Str>,
-}
-
 /// Goes through the entries in the law's order. `staying` has the targets that are known to stay.
-fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folded) -> Result<Pass> {
+fn pass(
+    state: &State,
+    older: &Older,
+    staying: &HashSet<Str>,
+    folded: &mut Folded,
+) -> Result<(Option<PruneStop>, Vec<Str>)> {
     let (last, mut remaining) = (older.position, older.count);
     let is_forced = older.goal.is_some_and(|goal| goal.is_forced);
     // The scenes from before such a mark and after it differ in its target.
     let later_undos = state.undos.all().filter(|flag| flag.position > last && !is_forced);
-    let marked: HashMap<&str, &Str> =
+    let flagged: HashMap<&str, &Str> =
         later_undos.map(|flag| (flag.target.as_str(), &flag.order.message.id)).collect();
     let mut taken = Taken::default();
     let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
@@ -197,7 +196,7 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
                 .map(|target| &target.key)
                 .filter(|key| key.id != message.id() && !folded.base.holds(&key.id))
                 .partition(|key| *key > message.key() && !staying.contains(&key.id));
-            let cause = marked.get(message.id()).copied().or_else(|| taken.meets(&uses));
+            let cause = flagged.get(message.id()).copied().or_else(|| taken.meets(&uses));
             let Some(cause) = cause.or(stay.first().map(|key| &key.id)).cloned() else {
                 awaited.extend(ahead.iter().map(|key| key.id.clone()));
                 folded.take(&record, uses)?;
@@ -214,5 +213,5 @@ fn pass(state: &State, older: &Older, staying: &HashSet<Str>, folded: &mut Folde
         }
         taken.add(message, uses, folded.graph.unresolved(), &cause);
     }
-    Ok(Pass { held_back: first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited })
+    Ok((first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited))
 }

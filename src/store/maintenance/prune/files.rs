@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fold::Folded;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::message::ids::IdSet;
 use crate::order::fold::fold;
 use crate::order::touches::Touches;
@@ -21,8 +22,8 @@ use crate::store::state::State;
 use crate::store::state::log::Log;
 
 /// `state` on the base that has been `folded`, but still with the old log.
-fn on_base(state: &State, folded: &Folded) -> State {
-    let (mut base, graph) = (folded.base.clone(), folded.graph.unresolved());
+fn on_base(folded: &Folded) -> State {
+    let (state, mut base, graph) = (folded.state, folded.base.clone(), folded.graph.unresolved());
     let copies = Arc::new(folded.copies.clone());
     // The base shows the effect of the marks on folded messages, so a graph from before the last of
     // those arrived can no longer be built.
@@ -30,11 +31,8 @@ fn on_base(state: &State, folded: &Folded) -> State {
     base.position = spent.map(|flag| flag.position).fold(base.position, u64::max);
     let undos = state.undos.without(|id| base.holds(id));
 
-    let (folded, kept): (Vec<_>, Vec<_>) = state
-        .window
-        .messages()
-        .into_iter()
-        .partition(|message| base.ids.contains(message.parsed_id()));
+    let is_folded = |message: &Message| base.ids.contains(message.parsed_id());
+    let (folded, kept): (Vec<_>, Vec<_>) = state.window.messages().into_iter().partition(is_folded);
     let has_all = kept.len() as u64 == state.ledger.count - base.entries;
     let mut floor = state.window.floor().clone();
     folded.iter().for_each(|message| fold(&mut floor, message, &state.undos, &mut |_, _, _| {}));
@@ -102,18 +100,17 @@ enum Copying {
     Nothing,
 }
 
-/// Writes the files of the pruned store.
-fn write(
+fn try_write(
     engine: &Engine,
     covered: Covered,
-    state: &State,
     folded: &Folded,
     touches: &Touches,
     copying: Copying,
 ) -> Result<Prepared> {
+    let (state, graph) = (folded.state, folded.graph.unresolved());
     let most = copy_budget(engine, state.log.archive());
     let mut budget = if copying == Copying::Nothing { 0 } else { most };
-    let (mut pruned, count) = (on_base(state, folded), state.ledger.count);
+    let (mut pruned, count) = (on_base(folded), state.ledger.count);
     trim_window(engine, &mut pruned);
     let mut archive = state.log.archive().clone();
     let parts = archive.parts.iter().zip(&folded.from_parts).map(|(part, n)| part.with_folded(*n));
@@ -121,14 +118,8 @@ fn write(
     archive.graphs.rebased_at = count;
     let log = pruned.log.over(archive, &pruned.ledger);
     let parts = lighter_parts(&log, &mut budget, folded.count() == 0)?;
-    let (archive, base_values) = log.archive().rebased(
-        folded.graph.unresolved(),
-        Some(touches),
-        Unknown::Leave,
-        None,
-        parts,
-        count,
-    )?;
+    let (archive, base_values) =
+        log.archive().rebased(graph, Some(touches), Unknown::Leave, None, parts, count)?;
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
     if folded.forgets_free_ids
         && let Some(kept) = ids_beside_folded_entries(&archive)?
@@ -142,21 +133,15 @@ fn write(
     Rebased { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
 }
 
-/// As `write`. On a full disk it copies less, if that still frees anything.
-pub(super) fn write_as_room_allows(
-    engine: &Engine,
-    covered: Covered,
-    state: &State,
-    folded: &Folded,
-    touches: &Touches,
-) -> Result<Prepared> {
+/// Writes the files of the pruned store. On a full disk it copies less, if that frees anything.
+pub(super) fn write(engine: &Engine, covered: Covered, folded: &Folded) -> Result<Prepared> {
+    let (state, mut touches) = (folded.state, Arc::unwrap_or_clone(folded.state.touches()?));
+    touches.join(&folded.touches);
     // A copy of a pack would use up the reserve.
     let skipped = usize::from(engine.folder().reserve().is_drawn());
     let (space, mut kind) = (Space::of(engine), io::ErrorKind::StorageFull);
-    for copying in
-        [Copying::PartsAndPacks, Copying::Parts, Copying::Nothing].into_iter().skip(skipped)
-    {
-        match write(engine, covered, state, folded, touches, copying) {
+    for &copying in &[Copying::PartsAndPacks, Copying::Parts, Copying::Nothing][skipped..] {
+        match try_write(engine, covered, folded, &touches, copying) {
             Err(error) if error.is_disk_full() => kind = error.io_kind().unwrap_or(kind),
             Ok(lean)
                 if copying != Copying::PartsAndPacks

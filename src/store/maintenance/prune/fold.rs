@@ -19,7 +19,8 @@ use crate::store::state::sorted::Sorted;
 /// The base as a prune extends it.
 #[derive(Clone)]
 pub(crate) struct Folded<'a> {
-    state: &'a State,
+    /// The state that is being pruned.
+    pub(super) state: &'a State,
     pub(crate) graph: LazyGraph<'a>,
     pub(crate) base: Base,
     /// What the entries that this prune took have touched.

@@ -1,15 +1,12 @@
 //! A prune: fold old entries into the base, and delete the files that only they needed.
 
 pub(crate) mod choose;
-pub(crate) mod files;
+mod files;
 pub(crate) mod fold;
 
-use crate::store::engine::optimistic::retry;
-use std::sync::Arc;
 use std::time::Instant;
 
 use self::choose::Goal;
-use self::files::write_as_room_allows;
 use self::fold::Folded;
 use super::checkpoint::{discard_unused, or_clean_up, sweep_all};
 use super::rebase::{self, Prepared};
@@ -21,11 +18,11 @@ use crate::order::touches::Touches;
 use crate::scene::graph::SceneGraph;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{Covered, Maintenance};
+use crate::store::engine::off_lock::retry;
 use crate::store::engine::warnings::Topic;
 use crate::store::retention::{PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 use crate::store::state::log::Log;
-use crate::store::state::replay::Effort;
 
 /// A base takes some room however little it holds, and a small store must still be able to get one.
 const TOLERATED_GROWTH: u64 = 1 << 20;
@@ -57,7 +54,7 @@ impl Ready {
         }
         self.seen = head.log.clone();
         if !commit.is_empty() {
-            state.advance(Arc::new(commit), Effort::Any, &mut |_, _, _| {})?;
+            state.apply(commit)?;
         }
         Ok(true)
     }
@@ -99,9 +96,7 @@ fn prepare(
             warnings.push((Topic::Ids, text.into()));
         }
     }
-    let mut touches = Arc::unwrap_or_clone(state.touches()?);
-    touches.join(&folded.touches);
-    let prepared = write_as_room_allows(engine, covered, state, &folded, &touches)?;
+    let prepared = files::write(engine, covered, &folded)?;
     // The journal's entries have moved into the volumes. A rewrite is wanted at any price.
     let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
     let bytes = prepared.volumes_size().saturating_sub(size);
@@ -130,7 +125,7 @@ fn attempt(
     least: u64,
     writers_wait: bool,
 ) -> Result<Option<PruneReport>> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     let (mut writer, outcome) =
         maintenance.prepare(writers_wait, rebase::begin, |(state, covered)| {
             let (report, mut ready) = prepare(engine, covered, &state, goal, least)?;
@@ -153,8 +148,8 @@ fn attempt(
 
 /// Folds nothing unless at least `least` entries can go.
 pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Result<PruneReport> {
-    let (engine, start) = (maintenance.engine(), Instant::now());
-    let (path, _patience) = (engine.folder().path(), engine.schedule().stretch());
+    let (engine, start) = (maintenance.engine, Instant::now());
+    let (path, _allowance) = (engine.folder().path(), engine.schedule().stretch());
     let report = retry(|writers_wait| {
         let report = or_clean_up(engine, attempt(maintenance, goal, least, writers_wait))
             .inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))?;
@@ -184,7 +179,7 @@ pub(super) fn run_to_fit(
     let is_held_back = |stop: &PruneStop| !matches!(stop, PruneStop::WouldGrow { .. });
     if most == 0
         || !first.stopped_by.iter().any(is_held_back)
-        || !still_too_large(maintenance.engine())
+        || !still_too_large(maintenance.engine)
     {
         return Ok(first);
     }
@@ -197,7 +192,7 @@ pub(crate) fn on_demand(
     maintenance: &mut Maintenance,
     retention: Retention,
 ) -> Result<PruneReport> {
-    let engine = maintenance.engine();
+    let engine = maintenance.engine;
     maintenance.writer().check()?;
     let goal = Goal { is_explicit: true, ..Goal::new(retention, &engine.head()) };
     let report = match retention.most_bytes() {
@@ -217,12 +212,9 @@ pub(crate) fn on_demand(
 
 /// Copies the history that earlier formats wrote, if there is any, into the present one.
 pub(crate) fn rewrite(maintenance: &mut Maintenance) -> Result<()> {
-    let head = maintenance.engine().head();
+    let head = maintenance.engine.head();
     let (archive, goal) = (head.log.archive(), Goal::new(Retention::entries(u64::MAX), &head));
     let is_due = archive.legacy().is_some() || archive.parts.iter().any(|part| part.is_outdated());
     drop(head);
-    if is_due {
-        run(maintenance, goal, 0)?;
-    }
-    super::run(maintenance)
+    if is_due { run(maintenance, goal, 0).map(drop) } else { Ok(()) }
 }

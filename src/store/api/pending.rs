@@ -55,11 +55,10 @@ impl Pending {
 
     /// Adds the earlier edits that the selected ones depend on. What is left can then be committed
     /// later, and give the scene that was shown, but for the order of new siblings.
-    pub(super) fn with_dependencies(&self, mut selection: Selection) -> Selection {
-        let mut later = Dependents::default();
-        for (is_selected, op) in
-            selection.0.iter_mut().flat_map(|selected| selected.iter_mut().zip(&self.ops).rev())
-        {
+    pub(super) fn to_commit(&self, editor: Editor) -> Selection {
+        let (mut selection, mut later) = (self.made_by(editor), Dependents::default());
+        let Some(selected) = &mut selection.0 else { return selection };
+        for (is_selected, op) in selected.iter_mut().zip(&self.ops).rev() {
             *is_selected = *is_selected || later.depend_on(op);
             if *is_selected {
                 later.add(op);

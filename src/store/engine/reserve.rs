@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use crate::error::{Error, Result};
-use crate::ledger::record::Commit;
 use crate::storage::io::reserve::JOURNAL_SHARE;
 
 impl Engine {
@@ -25,7 +24,7 @@ impl Engine {
     }
 
     /// Extends the reserve, if need be, to take that many `bytes` of messages.
-    fn cover(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
+    pub(super) fn cover(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
         let Some(bytes) = self.options.retention.map(|_| bytes()) else { return Ok(()) };
         // The journal's pages are not full.
         let needed = bytes + bytes / 2 + JOURNAL_SHARE;
@@ -44,15 +43,5 @@ impl Engine {
     pub(crate) fn take_lately_covered(&self) -> u64 {
         let faded = self.lately_covered.fetch_update(Relaxed, Relaxed, |len| Some(len - len / 4));
         faded.unwrap_or_default()
-    }
-
-    /// `commit` must be as the journal is to hold it.
-    pub(super) fn cover_commit(&self, commit: &Commit) -> Result<()> {
-        self.cover(|| commit.weight())
-    }
-
-    /// Comes before a message of this size is queued.
-    pub(super) fn cover_deferred(&self, bytes: u64) -> Result<()> {
-        self.cover(|| self.queue.unwritten_bytes() + bytes)
     }
 }
