@@ -1,5 +1,7 @@
-//! The store. Imports point one way: `api`, `repair`, `maintenance`, `engine`, `query`, `state`, and
-//! last the settings. docs/architecture.md has the map.
+//! The store. Each of these imports only from those after it: `api` (`Store` and `Session`),
+//! `repair` (verify and salvage), `maintenance` (checkpoints, merges and prunes), `engine` (commits
+//! and locks), `state` (one immutable moment), and the settings in `options`, `retention` and
+//! `thresholds`.
 
 pub(crate) mod api;
 pub(crate) mod engine;

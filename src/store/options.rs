@@ -1,4 +1,4 @@
-//! How to open a store.
+//! [`Options`]: the settings that a store is opened with.
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,15 +33,15 @@ pub struct Options {
     pub(crate) checkpoint_bytes: u64,
     pub(crate) checkpoint_age: Duration,
     pub(crate) retention: Option<Retention>,
-    /// Without this, `retention` only sizes the files.
+    /// If this is false, `retention` only sizes the files.
     pub(crate) prunes: bool,
     pub(crate) create: bool,
     pub(crate) read_only: bool,
     pub(crate) disk: Arc<dyn Disk>,
-    /// The largest that a part of history, or a pack, should get.
+    /// The size at which a part of history, or a pack, is full.
     pub(crate) file_bytes: u64,
-    /// Without threads, a due checkpoint runs after the commit, and deferred appends wait for the
-    /// next durable call. That makes a run repeatable.
+    /// Whether to start threads. Without them a run is repeatable: a due checkpoint runs after the
+    /// commit, and deferred appends wait for the next durable call.
     pub(crate) background: bool,
     /// How long a reader waits for a writer's feed.
     pub(crate) patience: Duration,
@@ -91,7 +91,9 @@ impl Options {
     /// Prunes after a checkpoint, whenever at least a quarter of the entries can go, or as
     /// [`Retention::bytes`] needs. By default all history is kept.
     ///
-    /// The store then keeps a reserve in its folder, so that it can prune on a full disk.
+    /// The store then keeps a reserve file in its folder, so that it can prune on a full disk. If
+    /// it is later opened without retention, the reserve stays and still serves a write on a full
+    /// disk, but nothing is pruned.
     pub fn retention(self, retention: Retention) -> Self {
         Self { retention: Some(retention), ..self }
     }
@@ -102,20 +104,21 @@ impl Options {
         Self { prunes: false, ..self }
     }
 
-    /// Whether to create the store if there is none. The default is to, unless it is read-only.
+    /// Whether to create the store if there is none. The default is `true`, but a read-only open
+    /// never creates one.
     pub fn create(self, create: bool) -> Self {
         Self { create, ..self }
     }
 
-    /// Whether to open as [`Store::open_read_only`](crate::Store::open_read_only) does. The
-    /// default is not to.
+    /// Whether to open as [`Store::open_read_only`](crate::Store::open_read_only) does. The default
+    /// is `false`.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }
 
-    /// Under a limit on the folder's size, how much of it may come between two checkpoints.
+    /// Under `Retention::bytes`, how many bytes may be written between two checkpoints.
     pub(crate) fn share_of_limit(&self) -> Option<u64> {
-        Some((self.retention?.most_bytes()? / 64).max(16 << 10))
+        Some((self.retention?.max_bytes()? / 64).max(16 << 10))
     }
 
     /// The bytes of messages after which a checkpoint is due.
@@ -123,8 +126,8 @@ impl Options {
         self.checkpoint_bytes.min(self.share_of_limit().unwrap_or(u64::MAX))
     }
 
-    /// On a full disk a prune can free whole files only, so under retention each is a small share
-    /// of the `history` that there is, or is to be.
+    /// The size of the next part or pack. On a full disk a prune can free only whole files, so
+    /// under retention each is a small share of the limit, or else of the `history` bytes so far.
     pub(crate) fn file_bytes_for(&self, history: u64) -> u64 {
         let of_history = self.retention.map(|_| (history / 16).max(256 << 10));
         let share = self.share_of_limit().map(|share| 2 * share).or(of_history);

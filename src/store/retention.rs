@@ -1,13 +1,13 @@
-//! How much history to keep, and what a prune made of that.
+//! [`Retention`], which says how much history to keep, and the report of a prune.
 
 use std::fmt;
 use std::time::Duration;
 
-/// Which entries a prune keeps. It folds the others into the base, in the order of their arrival, and
-/// every kept entry's scene can still be shown.
+/// Which entries a prune keeps. It folds the others into the base, in their order of arrival. The
+/// scene at every kept entry can still be shown.
 ///
-/// An older entry stays too if one that stays must apply before it, or if an undo ties the two; see
-/// [`PruneStop::HeldBack`].
+/// An older entry also stays if a kept one must apply before it, or if an undo ties the two
+/// together; see [`PruneStop::HeldBack`].
 ///
 /// ```
 /// use std::time::Duration;
@@ -40,44 +40,45 @@ impl Retention {
         Self::new(Keep::Entries(count))
     }
 
-    /// Keeps the entries that the store has held for less than `age`, whatever their timestamps. A step
-    /// of the wall clock ages nothing.
+    /// Keeps the entries that the store has held for less than `age`, whatever their timestamps. A
+    /// jump of the wall clock does not make them older.
     ///
-    /// [`Store::prune`](crate::Store::prune) also folds the entries at the start whose timestamps are
-    /// dates that old, unless they were committed in this store.
+    /// [`Store::prune`](crate::Store::prune) also folds the first entries if their timestamps are
+    /// dates older than `age`, unless a session committed them in this store.
     pub fn age(age: Duration) -> Self {
         Self::new(Keep::Age(age))
     }
 
     /// Keeps as many of the last entries as let the store's whole folder stay within `limit` bytes.
     ///
-    /// In [`Options::retention`](crate::Options::retention), it also sizes the journal and the files
-    /// to fit, and history gets a little over half of it. If the disk fills up first, the store
-    /// keeps less, down to a quarter of that. A warning says if the limit cannot be met, as when the
-    /// scene alone is too large. Below 8 MiB, the journal and the reserve may exceed it.
+    /// In [`Options::retention`](crate::Options::retention), it also sizes the journal and the
+    /// files to fit, and history gets a little over half of it. If the disk fills up first, the
+    /// store keeps less, down to a quarter of that. A warning says if the limit cannot be met, as
+    /// when the scene alone is too large. Below 8 MiB, the journal and the reserve may exceed it.
     ///
-    /// Only the messages that a remote or a peer still lacks may pass the limit. So it folds an outbox
-    /// whose session has shown no sign of a peer, and late messages that hold old ones back.
+    /// Only messages that a remote or a peer still lacks may exceed the limit. To stay within it, a
+    /// prune also folds the outbox of a session that has shown no sign of a peer, and late messages
+    /// that hold older entries back.
     pub fn bytes(limit: u64) -> Self {
         Self::new(Keep::Bytes(limit))
     }
 
-    /// Also folds entries that wait in an outbox, which can then never be sent. By default a prune by
-    /// count or age stops at the first one, so sessions that have no peer need this.
+    /// Also folds entries that wait in an outbox, which can then never be sent. By default a prune
+    /// by count or age stops at the first one, so sessions that have no peer need this.
     #[must_use]
     pub fn fold_unacknowledged(self) -> Self {
         Self { fold_unacknowledged: true, ..self }
     }
 
-    pub(crate) fn most_age(self) -> Option<Duration> {
+    pub(crate) fn max_age(self) -> Option<Duration> {
         if let Keep::Age(age) = self.keep { Some(age) } else { None }
     }
 
-    pub(crate) fn most_bytes(self) -> Option<u64> {
+    pub(crate) fn max_bytes(self) -> Option<u64> {
         if let Keep::Bytes(limit) = self.keep { Some(limit) } else { None }
     }
 
-    /// How many of this many entries may go, whatever their age or size.
+    /// How many of `entries` the limit on their count lets go. Age and size are checked elsewhere.
     pub(crate) fn most_to_fold(self, entries: u64) -> u64 {
         match self.keep {
             Keep::Entries(count) => entries.saturating_sub(count),
@@ -102,20 +103,20 @@ pub struct PruneReport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PruneStop {
-    /// It waits in an outbox.
+    /// A message waits in an outbox.
     #[non_exhaustive]
     Unacknowledged {
         /// The message's id.
         id: String,
     },
-    /// The store has a remote, which is not known to have it yet.
+    /// A message is not yet known to have reached the store's remote.
     #[non_exhaustive]
     NotSent {
         /// The message's id.
         id: String,
     },
-    /// It stays, and older entries must stay with it: they sort after it and depend on it, or an undo
-    /// ties them to it. The others were folded.
+    /// A message stays, and some older entries must stay with it: they sort after it and depend on
+    /// it, or an undo ties them to it. The others were folded.
     #[non_exhaustive]
     HeldBack {
         /// The id of the message that stays. If there are several, this is the first that was met.

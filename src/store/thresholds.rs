@@ -2,34 +2,35 @@
 
 use crate::order::window::LONGEST_MARGIN;
 
-/// The simulator gives a store small ones, so that a few messages take every path.
+/// The simulator uses small thresholds, so that a few messages take every path.
 pub(crate) struct Thresholds {
-    /// A rewind of up to this many bytes, or as many as its changes have, is not worth avoiding.
+    /// A rewind is short if it replays at most this many bytes, or as many as the commit has.
     pub(crate) short_rewind: u64,
-    /// Writers wait for a replay of up to this many bytes, or four times as many as its changes have.
+    /// A replay runs under the writer's lock up to this many bytes, or four times the commit's.
     pub(crate) quick_replay: u64,
     /// About how many times as long it takes to splice a message in as to replay it.
     pub(crate) splice_cost: u64,
     /// A batch of a stream ends at this many messages.
     pub(crate) stream_batch: usize,
-    /// How many entries a read in message order holds, before it puts back the blocks that are due
-    /// last. That suits writers with clocks of their own, whose entries share blocks and sort far apart.
+    /// How many entries `Sorted` holds before it drops the blocks that are due last. Entries of
+    /// writers with independent clocks share blocks but sort far apart, and would fill memory.
     pub(crate) sorted_entries: usize,
     /// How many late entries are put into an archived graph at a time.
     pub(crate) mended_at_once: usize,
-    /// A diff of positions that are further apart than this takes a seek to each.
+    /// A diff of positions that are further apart than this seeks to each of them.
     pub(crate) diff_distance: u64,
     /// In a scene with fewer nodes than this, a seek is as quick as a search for a few of them.
     pub(crate) diff_nodes: usize,
-    /// What a seek reads for each node: an archived graph, and up to four times its bytes of entries.
+    /// What a seek reads for each node: an archived graph, and up to four times its bytes of
+    /// entries.
     pub(crate) seek_bytes_per_node: u64,
     /// In playback, a replay of more bytes than this is worth avoiding.
     pub(crate) playback_replay: u64,
-    /// Playback builds an index after this many longer ones, and again after each doubling of that.
+    /// Playback builds a `WriteIndex` after this many long replays, and then after each doubling.
     pub(crate) replays_before_index: u64,
     /// The bytes of entries that playback keeps for its window. Past that, a seek makes a new one.
     pub(crate) playback_kept: u64,
-    /// A remote's snapshot leaves this many bytes of messages unfolded, for those that are a little late.
+    /// A remote's snapshot leaves this many bytes of messages unfolded, for slightly late ones.
     #[cfg_attr(not(feature = "sync"), expect(dead_code))]
     pub(crate) snapshot_margin: u64,
 }

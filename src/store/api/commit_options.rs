@@ -10,7 +10,7 @@ use crate::store::engine::draft::Draft;
 #[cfg(doc)]
 use crate::{Entry, Session};
 
-/// How [`Session::commit_with_options`] and its kin store a message.
+/// Options for a session's message, as in [`Session::commit_with_options`].
 ///
 /// ```
 /// use scenelog::{CommitOptions, Operation, Store};
@@ -38,7 +38,7 @@ impl CommitOptions {
         Self::default()
     }
 
-    /// A description that the [`Entry`] keeps. It is not part of the message, so peers do not see it.
+    /// A description for the [`Entry`]. It is not part of the message, so peers do not see it.
     pub fn description(self, text: impl AsRef<str>) -> Self {
         let is_too_large = text.as_ref().len() > MAX_MESSAGE_BYTES;
         Self { description: (!is_too_large).then(|| text.as_ref().into()), is_too_large, ..self }
@@ -47,15 +47,15 @@ impl CommitOptions {
     /// The message's timestamp, such as a sensor's, in milliseconds since the Unix epoch. It has no
     /// part in the order of messages.
     ///
-    /// A commit's default is the time of the call. A mark, an undo or a redo stays on its session's
-    /// clock: its default is the last timestamp that the [`Session`] was given, unless that was the
-    /// wall clock's time to within a second.
+    /// A commit's default is the time of the call. The default for a mark, an undo or a redo is the
+    /// last timestamp that the [`Session`] was given, so that it lies among the session's samples.
+    /// If that one was within a second of the wall clock, the default is the time of the call.
     pub fn timestamp(self, milliseconds: f64) -> Self {
         Self { timestamp: Some(milliseconds), ..self }
     }
 
-    /// Whether the message waits in the outbox for a peer's acknowledgement. The default is that it
-    /// does. A session that has no peer says no, so that retention can fold its messages.
+    /// Whether the message waits in the outbox for a peer's acknowledgement. The default is `true`.
+    /// A session that has no peer should pass `false`, so that retention can fold its messages.
     pub fn outbox(self, outbox: bool) -> Self {
         Self { skips_outbox: !outbox, ..self }
     }

@@ -13,7 +13,7 @@ pub struct Entry {
     pub position: u64,
     /// The message.
     pub message: Message,
-    /// What [`Session::commit_with`](crate::Session::commit_with) said of it.
+    /// The description given to [`Session::commit_with`](crate::Session::commit_with), if any.
     pub description: Option<String>,
     /// False while it waits in an outbox.
     pub ack: bool,

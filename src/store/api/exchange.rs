@@ -1,4 +1,4 @@
-//! Moving a scene between replicas: catch-up, export and import.
+//! The methods of [`Store`] that move a scene between replicas: catch-up, export and import.
 
 use std::fmt;
 use std::path::Path;
@@ -98,8 +98,9 @@ impl Store {
     }
 
     /// The whole store as the state of a vuer client with this session id. Its snapshot is the
-    /// base, and its journal has every other entry, in the law's order, all in memory. If an entry sorts
-    /// behind the base's writes to its node, the snapshot takes in the entries up to that one.
+    /// base, and its journal has every other entry, in message order, all in memory. If an entry
+    /// sorts before the base's writes to its node, the snapshot also includes the entries up to
+    /// that one.
     ///
     /// # Errors
     /// A failure to read history.
@@ -133,8 +134,8 @@ impl Store {
     }
 
     /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot
-    /// becomes the base, its journal keeps acks and undo marks, and its pending edits become one
-    /// message in its outbox. [`ClientState::from_saved`] reads a saved one.
+    /// becomes the base, its journal's entries stay acknowledged or undone, and its pending edits
+    /// become one message in its outbox. [`ClientState::from_saved`] reads a saved state.
     ///
     /// # Errors
     /// [`AlreadyExists`](Error::AlreadyExists), [`NotAStore`](Error::NotAStore),

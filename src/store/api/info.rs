@@ -1,4 +1,4 @@
-//! Counts and sizes.
+//! [`Info`]: a store's counts and sizes.
 
 use crate::error::Error;
 use crate::ledger::divergence::Divergence;
@@ -10,7 +10,8 @@ use crate::store::maintenance::space::Space;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
-    /// Random, and fixed when the store is made. A backup gets another; a copy of the folder does not.
+    /// Random, and fixed when the store is made. A backup gets another; a copy of the folder does
+    /// not.
     pub store_id: u64,
     /// How many entries the store has ever taken, which is also the last one's position.
     pub entries: u64,
@@ -36,7 +37,7 @@ pub struct Info {
     pub format_version: u32,
     /// The size of `journal.redb`, and of its feed. Every size is 0 for a store in memory.
     pub journal_bytes: u64,
-    /// The size of `snapshot.redb`, and of the volumes that hold its scene and its ids.
+    /// The size of `snapshot.redb`, and of the files that hold its scene and its ids.
     pub snapshot_bytes: u64,
     /// The size of all the other files: history, large values, the base, and the reserve.
     pub history_bytes: u64,
@@ -44,8 +45,8 @@ pub struct Info {
     pub recovered: bool,
     /// Whether this is a reader, and a writer had the store open when it last looked.
     pub beside_writer: bool,
-    /// Whether it then could not read the latest entries, and has only those of the last checkpoint.
-    /// The writer's disk may be full, or it may be an earlier release.
+    /// Whether this reader could not read the writer's latest entries, and has only those of the
+    /// last checkpoint. The writer's disk may be full, or the writer may be an earlier release.
     pub behind_writer: bool,
     /// Why the last checkpoint failed, if it did. Nothing is lost, and it is being retried.
     pub checkpoint_error: Option<Error>,

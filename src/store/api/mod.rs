@@ -1,4 +1,6 @@
-//! The public face: `Store`, `Session`, and what their calls return.
+//! The public API. `store` has most methods of `Store`, with `open`, `exchange` and `stream` for
+//! the rest, and `shared` has what its handles share. `session` has `Session`, with its `pending`
+//! edits and the `preview` that it sees. The other files hold arguments and results.
 
 pub(crate) mod commit_options;
 pub(crate) mod entry;

@@ -1,4 +1,4 @@
-//! Opening a store with [`Options`].
+//! Opens a store with [`Options`].
 
 use std::path::Path;
 

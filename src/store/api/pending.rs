@@ -19,9 +19,9 @@ pub(super) struct Pending {
 }
 
 /// For each pending edit, whether it is selected. `None` selects all.
-pub(super) struct Selection(Option<Vec<bool>>);
+pub(super) struct EditSelection(Option<Vec<bool>>);
 
-impl Selection {
+impl EditSelection {
     fn has(&self, index: usize) -> bool {
         self.0.as_ref().is_none_or(|selected| selected[index])
     }
@@ -46,16 +46,17 @@ impl Pending {
         self.size = self.size + size;
     }
 
-    /// The edits of `editor`; all, if it has none.
-    pub(super) fn made_by(&self, editor: Editor) -> Selection {
+    /// The edits of `editor`, or all edits if it has none.
+    pub(super) fn made_by(&self, editor: Editor) -> EditSelection {
         let own = || self.details.iter().map(|(maker, _)| *maker == editor);
         let is_mixed = own().any(|is_own| is_own) && !own().all(|is_own| is_own);
-        Selection(is_mixed.then(|| own().collect()))
+        EditSelection(is_mixed.then(|| own().collect()))
     }
 
-    /// Adds the earlier edits that the selected ones depend on. What is left can then be committed
-    /// later, and give the scene that was shown, but for the order of new siblings.
-    pub(super) fn to_commit(&self, editor: Editor) -> Selection {
+    /// The edits of `editor`, and the earlier ones that they depend on. The rest can then be
+    /// committed later, and still give the scene that was shown, apart from the order of new
+    /// siblings.
+    pub(super) fn to_commit(&self, editor: Editor) -> EditSelection {
         let (mut selection, mut later) = (self.made_by(editor), Dependents::default());
         let Some(selected) = &mut selection.0 else { return selection };
         for (is_selected, op) in selected.iter_mut().zip(&self.ops).rev() {
@@ -68,14 +69,14 @@ impl Pending {
     }
 
     /// The selected edits, and their size in bytes.
-    pub(super) fn get(&self, selection: &Selection) -> (Vec<Operation>, usize) {
+    pub(super) fn get(&self, selection: &EditSelection) -> (Vec<Operation>, usize) {
         let indices = || (0..self.ops.len()).filter(|index| selection.has(*index));
         let mut ops = Vec::with_capacity(self.ops.len());
         ops.extend(indices().map(|index| self.ops[index].clone()));
         (ops, indices().map(|index| self.details[index].1.bytes).sum())
     }
 
-    pub(super) fn remove(&mut self, selection: &Selection) {
+    pub(super) fn remove(&mut self, selection: &EditSelection) {
         let Self { ops, details, .. } = std::mem::take(self);
         for (index, (op, (editor, size))) in ops.into_iter().zip(details).enumerate() {
             if !selection.has(index) {

@@ -14,11 +14,11 @@ use crate::store::state::State;
 pub(super) struct Preview {
     /// The deferred commits that the last state seen did not have, oldest first.
     unwritten: VecDeque<Arc<DeferredDraft>>,
-    shown: Option<Shown>,
+    cached: Option<CachedGraph>,
 }
 
 /// The graph that was last worked out, and what it was worked out from.
-struct Shown {
+struct CachedGraph {
     graph: SceneGraph,
     stored: SceneGraph,
     position: u64,
@@ -41,18 +41,18 @@ impl Preview {
             self.unwritten.pop_front();
         }
         let (settled, is_behind) = (before - self.unwritten.len(), !self.unwritten.is_empty());
-        // If only these have come, the graph still holds. Working it out again at each write would
-        // cost a control loop the whole queue.
-        let still_holds = |shown: &Shown| match settled {
-            0 => shown.stored.is_same(state.graph()),
+        // If only this session's commits have arrived, the graph is still right. Working it out
+        // again at each write would make a control loop replay the whole queue.
+        let is_current = |cached: &CachedGraph| match settled {
+            0 => cached.stored.is_same(state.graph()),
             _ => {
                 is_behind
-                    && shown.position + settled as u64 == ledger.count
-                    && Arc::ptr_eq(&shown.base, &ledger.base)
+                    && cached.position + settled as u64 == ledger.count
+                    && Arc::ptr_eq(&cached.base, &ledger.base)
             }
         };
-        if let Some(shown) = self.shown.take().filter(still_holds) {
-            self.show(state, shown.graph);
+        if let Some(cached) = self.cached.take().filter(is_current) {
+            self.cache(state, cached.graph);
         }
         is_behind
     }
@@ -66,18 +66,19 @@ impl Preview {
         if !self.catch_up(state) && pending.is_empty() {
             return state.graph().clone();
         }
-        if let Some(shown) = &self.shown {
-            return shown.graph.clone();
+        if let Some(cached) = &self.cached {
+            return cached.graph.clone();
         }
         let mut graph = state.graph().clone();
         let deferred = self.unwritten.iter().map(|one| (&*one.draft.ops, one.draft.timestamp));
         for (earlier, (ops, timestamp)) in deferred.chain([(pending, None)]).enumerate() {
             let mut meta = meta(state, session, earlier);
             meta.timestamp = timestamp.unwrap_or(meta.timestamp);
-            // An edit that a peer's change has made impossible is skipped, as it will be once stored.
+            // An edit that a peer's change has made impossible is skipped, as it will be once
+            // stored.
             ops.iter().for_each(|op| _ = apply(&mut graph, op, meta.context()));
         }
-        self.show(state, graph.clone());
+        self.cache(state, graph.clone());
         graph
     }
 
@@ -86,15 +87,15 @@ impl Preview {
         meta(state, session, self.unwritten.len())
     }
 
-    /// Takes `graph` for what the session sees on top of `state`.
-    pub(super) fn show(&mut self, state: &State, graph: SceneGraph) {
+    /// Caches `graph` as what the session sees on top of `state`.
+    pub(super) fn cache(&mut self, state: &State, graph: SceneGraph) {
         let (stored, base) = (state.graph().clone(), state.ledger.base.clone());
-        self.shown = Some(Shown { graph, stored, position: state.ledger.count, base });
+        self.cached = Some(CachedGraph { graph, stored, position: state.ledger.count, base });
     }
 
-    /// Follows any other change to what the session sees.
+    /// Drops the cached graph, after any other change to what the session sees.
     pub(super) fn forget(&mut self) {
-        self.shown = None;
+        self.cached = None;
     }
 
     pub(super) fn push(&mut self, deferred: Arc<DeferredDraft>) {

@@ -26,12 +26,12 @@ use crate::store::engine::draft::{DeferredDraft, Draft};
 use crate::store::engine::queue::Deferred;
 use crate::store::engine::receipt::Receipt;
 use crate::store::state::State;
-use crate::store::state::undo::Step;
+use crate::store::state::undo::UndoStep;
 use crate::time::marks;
 use crate::time::unit::likely_time;
 use crate::value::size::count_items;
 
-/// The most that a message takes beside its operations, its session's id and its clock's entries.
+/// The most bytes that a message takes, apart from its operations, session id and clock.
 const ENVELOPE_BYTES: usize = 128;
 /// A timestamp within this many milliseconds of the wall clock is taken to be that clock's.
 const WALL_CLOCK_TOLERANCE: f64 = 1000.0;
@@ -89,10 +89,10 @@ impl Session {
         self.pending.ops()
     }
 
-    /// For a session that threads share behind a lock. A commit then takes the calling thread's
-    /// edits, with any earlier ones that they depend on, so that each thread's samples keep their own
-    /// timestamps. [`cancel`](Self::cancel) drops that thread's edits. From a thread that has none,
-    /// either takes all.
+    /// Makes a session that threads can share behind a lock. A commit then takes the calling
+    /// thread's edits, with any earlier ones that they depend on, so that each thread's samples
+    /// keep their own timestamps. [`cancel`](Self::cancel) drops only that thread's edits. If the
+    /// thread has no edits, both act on all of them.
     #[must_use]
     pub fn by_thread(mut self) -> Self {
         self.is_by_thread = true;
@@ -106,7 +106,8 @@ impl Session {
     /// Adds an edit to the pending ones.
     ///
     /// An insert neither moves a node nor brings a removed one back. The first that tries either
-    /// gives a [warning](Store::take_warnings), as does the first replace that cannot attach its node.
+    /// gives a [warning](Store::take_warnings), as does the first replace that cannot attach its
+    /// node.
     ///
     /// # Errors
     /// [`Malformed`](Error::Malformed), also if the pending edits would no longer fit one
@@ -143,7 +144,7 @@ impl Session {
         let (warnings, editor) = (self.store.shared().engine().warnings(), self.editor());
         notes.into_iter().for_each(|(index, note)| warnings.note_edit(&added[index].0, note));
         added.into_iter().for_each(|(op, size)| self.pending.push(editor, op, size));
-        self.preview.lock().show(&state, graph);
+        self.preview.lock().cache(&state, graph);
         Ok(())
     }
 
@@ -191,9 +192,10 @@ impl Session {
     /// Queues the pending edits as one message, and returns **before it is durable**. It is stored
     /// within milliseconds, and at the latest when [`Store::flush`] or any other write returns.
     ///
-    /// It stays in this session's [`graph`](Self::graph). It gets its id, and reaches the store's graph
-    /// and subscribers, when it is durable; any other read waits for that. Commits keep their order, so
-    /// a crash loses only the last ones. The queue is bounded, so this waits if the disk falls behind.
+    /// It stays in this session's [`graph`](Self::graph). It gets its id, and reaches the store's
+    /// graph and subscribers, when it is durable; any other read waits for that. Commits keep their
+    /// order, so a crash loses only the last ones. The queue is bounded, so this waits if the disk
+    /// falls behind.
     ///
     /// ```
     /// use scenelog::{CommitOptions, Operation, Store};
@@ -247,8 +249,8 @@ impl Session {
         self.store.shared().author(draft).inspect(|_| self.note_timestamp(given))
     }
 
-    /// A channel that gets the receipt of each later deferred commit or mark once that is durable, in
-    /// their order. It takes the place of any earlier one. Receipts wait in it without a limit.
+    /// Returns a channel that gets the receipt of each later deferred commit or mark, in order,
+    /// once it is durable. It replaces any earlier channel. Receipts wait in it without a limit.
     pub fn deferred_receipts(&mut self) -> Receiver<Receipt> {
         let (sender, receiver) = channel();
         self.listener = Some(sender);
@@ -280,7 +282,7 @@ impl Session {
         self.on_own_clock(options).draft(self.id.clone(), marks::operations(&self.graph(), label))
     }
 
-    /// For a message that is no sample, and so should lie among the session's samples.
+    /// Gives a mark, an undo or a redo the session's last timestamp, so it lies among the samples.
     fn on_own_clock(&self, mut options: CommitOptions) -> CommitOptions {
         options.timestamp = options.timestamp.or(self.last_timestamp);
         options
@@ -320,9 +322,10 @@ impl Session {
         self.read_outbox()
     }
 
-    /// Says that a peer waits for this session's messages, so that [`Retention::bytes`](crate::Retention::bytes)
-    /// drops none of its outbox. The store remembers that. Reading the outbox says the same, and so does
-    /// an acknowledgement.
+    /// Says that a peer waits for this session's messages, so that
+    /// [`Retention::bytes`](crate::Retention::bytes) drops none of its outbox. The store remembers
+    /// that. Reading the outbox has the same effect, and so does an acknowledgement. Outboxes from
+    /// older formats are assumed to have a peer.
     ///
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write).
@@ -368,8 +371,8 @@ impl Session {
     }
 
     /// Undoes this session's last edit that is not undone, and returns the receipt of the meta
-    /// message, which goes into the outbox. `None` if there is none. Pending edits are committed
-    /// first, and so are what is undone.
+    /// message, which goes into the outbox. Returns `None` if there is nothing to undo. Any pending
+    /// edits are committed first, so it is they that are undone.
     ///
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write).
@@ -378,7 +381,7 @@ impl Session {
     }
 
     /// As [`undo`](Self::undo), with a timestamp or other options. The commit of any pending edits
-    /// gets them too, but for the description.
+    /// gets them too, except for the description.
     ///
     /// # Errors
     /// As [`commit_with_options`](Self::commit_with_options).
@@ -386,7 +389,7 @@ impl Session {
         self.commit_and_undo(options).map(|[_, undo]| undo)
     }
 
-    /// Also returns the receipt of that commit, first.
+    /// As `undo_with_options`, and returns the receipts of both the commit and the undo.
     #[doc(hidden)] // For the Python package; not part of the API.
     pub fn commit_and_undo(&mut self, options: CommitOptions) -> Result<[Option<Receipt>; 2]> {
         let options = self.on_own_clock(options);
@@ -394,7 +397,7 @@ impl Session {
             true => None,
             false => self.commit_with_options(options.without_description())?,
         };
-        Ok([commit, self.step(Step::Undo, options)?])
+        Ok([commit, self.undo_or_redo(UndoStep::Undo, options)?])
     }
 
     /// Brings back the edit that was undone last. `None` if there is none, or if the session has
@@ -411,12 +414,12 @@ impl Session {
     /// # Errors
     /// As [`commit_with_options`](Self::commit_with_options).
     pub fn redo_with_options(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
-        self.step(Step::Redo, self.on_own_clock(options))
+        self.undo_or_redo(UndoStep::Redo, self.on_own_clock(options))
     }
 
-    fn step(&mut self, step: Step, options: CommitOptions) -> Result<Option<Receipt>> {
+    fn undo_or_redo(&mut self, step: UndoStep, options: CommitOptions) -> Result<Option<Receipt>> {
         let given = options.timestamp;
-        let receipt = self.store.shared().step(step, &self.id, true, options)?;
+        let receipt = self.store.shared().undo_or_redo(step, &self.id, true, options)?;
         Ok(receipt.inspect(|_| self.note_timestamp(given)))
     }
 
@@ -427,7 +430,7 @@ impl Session {
     pub fn can_undo(&self) -> Result<bool> {
         Ok(!self.pending().is_empty()
             || self.has_unwritten()
-            || Step::Undo.operation(&self.store.shared().head(), &self.id)?.is_some())
+            || UndoStep::Undo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
     /// Whether [`redo`](Self::redo) has anything to bring back.
@@ -436,7 +439,7 @@ impl Session {
     /// A failure to read history.
     pub fn can_redo(&self) -> Result<bool> {
         Ok(!self.has_unwritten()
-            && Step::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
+            && UndoStep::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
     }
 
     /// As [`Store::client_state`], with the pending edits. It waits for deferred commits.
@@ -523,12 +526,13 @@ impl Store {
         })
     }
 
-    /// Starts or resumes a session for a program that has no id to give: the first of the store's own
-    /// ids that starts with `name` and is not in use.
+    /// Starts or resumes a session for a program that has no id to give: the first of the store's
+    /// own ids that starts with `name` and is not in use.
     ///
     /// Those ids are bound to this folder and to this boot of the machine. So one run after another
     /// resumes one session, and clocks stay short, while a copy or a restored disk never gives a
-    /// message an id that another has. On systems other than Linux and macOS, each open has new ones.
+    /// message an id that another has. On systems other than Linux and macOS, each open has new
+    /// ones.
     ///
     /// # Errors
     /// As [`session`](Self::session), but never for an id that is in use.

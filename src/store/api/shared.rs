@@ -19,11 +19,11 @@ use crate::store::engine::receipt::Receipt;
 use crate::store::engine::threads::{self, Threads};
 use crate::store::maintenance::{self, space};
 use crate::store::state::State;
-use crate::store::state::undo::Step;
+use crate::store::state::undo::UndoStep;
 
 thread_local! {
-    /// The stores that wait, on this thread, for the user's code.
-    static WAITING: RefCell<Vec<*const Shared>> = const { RefCell::new(Vec::new()) };
+    /// The stores that are running a user's stream or callback on this thread.
+    static IN_STREAM: RefCell<Vec<*const Shared>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(crate) struct Shared {
@@ -32,11 +32,11 @@ pub(crate) struct Shared {
     threads: Mutex<Option<Threads>>,
     /// The ids of the open sessions.
     pub(super) sessions: Mutex<foldhash::HashSet<Str>>,
-    /// What the store's own session ids share, once one is needed.
+    /// The suffix of the store's local session ids, once one is needed.
     identity: OnceLock<u64>,
-    /// For each session, a lock that is held from choosing an undo's target until the undo is stored,
-    /// so that two callers never choose the same.
-    steps: Mutex<foldhash::HashMap<Str, Arc<Mutex<()>>>>,
+    /// For each session, a lock that is held from choosing an undo's target until the undo is
+    /// stored, so that two callers never choose the same.
+    undo_locks: Mutex<foldhash::HashMap<Str, Arc<Mutex<()>>>>,
     /// Held for each round of a sync, and to forget the remote.
     pub(crate) syncing: Mutex<()>,
 }
@@ -46,8 +46,8 @@ impl Shared {
         // If the disk is too full for it, the first checkpoint makes room.
         let _ = space::fill_reserve(&engine);
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let (sessions, identity, steps, syncing) = Default::default();
-        let shared = Self { engine, threads, sessions, identity, steps, syncing };
+        let (sessions, identity, undo_locks, syncing) = Default::default();
+        let shared = Self { engine, threads, sessions, identity, undo_locks, syncing };
         shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
         Ok(Arc::new(shared))
     }
@@ -60,8 +60,8 @@ impl Shared {
         self.engine.head()
     }
 
-    /// The head for a read, once the deferred writes are in it. Within a stream, which may hold
-    /// locks that they need, it has those from before the stream began.
+    /// The head for a read, once the deferred writes are in it. A stream may hold locks that those
+    /// need, so within one, this has only the writes from before the stream began.
     pub(crate) fn caught_up(&self) -> Arc<State> {
         if self.engine.has_deferred() {
             // A store that refuses writes can still be read.
@@ -70,29 +70,29 @@ impl Shared {
         self.head()
     }
 
-    /// Runs the user's code, under which locks may be held. So it must not write here, and its panic
-    /// must not pass for the store's.
-    pub(super) fn call_out<T>(&self, code: impl FnOnce() -> T) -> std::thread::Result<T> {
-        let _ = WAITING.try_with(|waiting| waiting.borrow_mut().push(self));
+    /// Runs the user's code, perhaps with locks held. Its writes to this store are refused, and its
+    /// panic is caught so that it does not poison the store.
+    pub(super) fn run_user_code<T>(&self, code: impl FnOnce() -> T) -> std::thread::Result<T> {
+        let _ = IN_STREAM.try_with(|stores| stores.borrow_mut().push(self));
         let outcome = catch_unwind(AssertUnwindSafe(code));
-        let _ = WAITING.try_with(|waiting| waiting.borrow_mut().pop());
+        let _ = IN_STREAM.try_with(|stores| stores.borrow_mut().pop());
         outcome
     }
 
-    pub(super) fn check_not_waiting(&self) -> Result<()> {
-        let is_waiting = WAITING.try_with(|all| all.borrow().contains(&std::ptr::from_ref(self)));
-        if is_waiting == Ok(true) { Err(Error::WithinStream) } else { Ok(()) }
+    pub(super) fn check_not_in_stream(&self) -> Result<()> {
+        let is_within = IN_STREAM.try_with(|all| all.borrow().contains(&std::ptr::from_ref(self)));
+        if is_within == Ok(true) { Err(Error::WithinStream) } else { Ok(()) }
     }
 
     pub(crate) fn submit(&self, request: Request) -> Result<Outcome> {
-        self.check_not_waiting()?;
+        self.check_not_in_stream()?;
         let outcome = self.engine.submit(request);
         threads::maintain_if_due(&self.engine, maintenance::run);
         outcome
     }
 
-    /// Once a write has drawn on the reserve, no message is taken until that is whole again. What
-    /// is left of it is for the prune.
+    /// Once a write has used some of the reserve, refuses messages until it is restored. What is
+    /// left of it is needed for the prune.
     pub(super) fn ensure_room(&self) -> Result<()> {
         let is_drawn = || self.engine.folder().reserve().is_drawn();
         if is_drawn() {
@@ -112,7 +112,7 @@ impl Shared {
     }
 
     pub(super) fn defer(&self, message: Deferred) -> Result<()> {
-        self.check_not_waiting()?;
+        self.check_not_in_stream()?;
         self.ensure_room()?;
         let must_drain = self.engine.defer(message)? || self.engine.is_in_memory();
         if must_drain { self.drain() } else { Ok(()) }
@@ -141,17 +141,18 @@ impl Shared {
         self.engine.maintain(work)
     }
 
-    /// Takes an undo or redo step for `session`: in its own name, or else in the store's.
-    pub(super) fn step(
+    /// Undoes or redoes for `session`. The message is that session's if `own`, and else the
+    /// store's.
+    pub(super) fn undo_or_redo(
         &self,
-        step: Step,
+        step: UndoStep,
         session: &str,
         own: bool,
         options: CommitOptions,
     ) -> Result<Option<Receipt>> {
-        self.check_not_waiting()?;
+        self.check_not_in_stream()?;
         let mut draft = options.draft(session.into(), Vec::new())?;
-        let mut locks = self.steps.lock();
+        let mut locks = self.undo_locks.lock();
         locks.retain(|_, lock| Arc::strong_count(lock) > 1);
         let lock = locks.entry(session.into()).or_default().clone();
         drop(locks);
@@ -164,8 +165,8 @@ impl Shared {
         self.author(Draft { ops: vec![op], ..draft }).map(Some)
     }
 
-    /// A session id that no copy of this store uses. It is the same from run to run as long as that is
-    /// sure, since each id lengthens every later clock.
+    /// A session id that no copy of this store uses. It stays the same from run to run where that
+    /// is safe, since each new id makes every later clock longer.
     pub(super) fn local_id(&self, name: &str) -> String {
         let identity = self.identity.get_or_init(|| {
             let has_folder = !self.engine.is_in_memory() && self.engine.check_writable().is_ok();
@@ -176,7 +177,7 @@ impl Shared {
     }
 
     pub(super) fn close(&self) -> Result<()> {
-        self.check_not_waiting()?;
+        self.check_not_in_stream()?;
         let mut threads = self.threads.lock();
         let close = |threads: Threads| threads.close(&self.engine, maintenance::run_at_close);
         let closed = threads.take().map_or(Ok(()), close);

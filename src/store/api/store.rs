@@ -1,4 +1,5 @@
-//! [`Store`], with the methods that open, write and exchange. The work is done elsewhere.
+//! [`Store`], with the methods that open, write, maintain and repair it. The work is done
+//! elsewhere.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
 use crate::store::retention::{PruneReport, Retention};
-use crate::store::state::undo::Step;
+use crate::store::state::undo::UndoStep;
 use crate::store::thresholds::Thresholds;
 #[cfg(doc)]
 use crate::{Error, Session};
@@ -93,9 +94,9 @@ impl Store {
     }
 
     /// Opens a store as it is now, without changing a byte or keeping a writer out. It may have
-    /// crashed, or be in a read-only folder. Beside a live writer too, it sees every write that has
-    /// returned, and nothing that is not durable; [`Info::behind_writer`] has the exception. It stays as
-    /// it is until [`refresh`](Self::refresh) or [`follow`](Self::follow) brings more.
+    /// crashed, or be in a read-only folder. Even beside a live writer, it sees every write that
+    /// has returned, and nothing that is not durable; [`Info::behind_writer`] has the exception. It
+    /// does not change until [`refresh`](Self::refresh) or [`follow`](Self::follow) is called.
     ///
     /// # Errors
     /// [`NotFound`](Error::NotFound), or as [`open`](Self::open).
@@ -149,14 +150,15 @@ impl Store {
     /// ```
     ///
     /// Other writers go on meanwhile, but checkpoints, prunes and `close` wait. So the stream must
-    /// not wait for one of those, and should not wait long for its messages, which may not be durable
-    /// before it ends. It may read this store, but its own writes to it fail with
+    /// not wait for one of those, and should not wait long for its messages, which may not be
+    /// durable before it ends. It may read this store, but its own writes to it fail with
     /// [`WithinStream`](Error::WithinStream).
     ///
     /// # Errors
     /// The stream's first error, or [`Conflict`](Error::Conflict) with an index in the stream. The
-    /// messages before either are stored. After [those of every write](Self#errors-of-every-write),
-    /// or a crash, some first part of the stream is; it is always safe to give all of it again.
+    /// messages before either are stored. After [an error of every
+    /// write](Self#errors-of-every-write) or a crash, some prefix of the stream is stored. It is
+    /// always safe to give all of it again.
     pub fn append_stream(
         &self,
         messages: impl IntoIterator<Item = Result<Message>>,
@@ -164,9 +166,9 @@ impl Store {
         self.append_stream_with(messages, |_, _, _| {})
     }
 
-    /// As [`append_stream`](Self::append_stream), and tells `on_note` what the receipts' notes would:
-    /// each message, the index of the operation, and its note. They come in no order, maybe before
-    /// the message is durable. Like the stream, `on_note` cannot write to this store.
+    /// As [`append_stream`](Self::append_stream), and calls `on_note` with each note that a receipt
+    /// would have: the message, the index of the operation, and the note. Notes come in no order,
+    /// maybe before the message is durable. Like the stream, `on_note` cannot write to this store.
     ///
     /// # Errors
     /// As `append_stream`.
@@ -180,8 +182,8 @@ impl Store {
         stream::append(&self.0, messages.into_iter(), on_note)
     }
 
-    /// Whether storing `messages` now would replay much more than them. Batch after batch like that
-    /// is better given to [`append_stream`](Self::append_stream). This reads no file.
+    /// Whether storing `messages` now would replay much more than them. A run of such batches is
+    /// better given to [`append_stream`](Self::append_stream). This reads no file.
     #[doc(hidden)] // For the command; not part of the API.
     pub fn needs_replay<'a>(&self, messages: impl IntoIterator<Item = &'a Message>) -> bool {
         self.0.head().needs_replay(&Vec::from_iter(messages))
@@ -220,8 +222,8 @@ impl Store {
         Ok(self.0.submit(Request::Ack(message_id.into()))?.acked > 0)
     }
 
-    /// Takes all that a peer with this [`have`](Self::have) holds out of the outboxes, durably and in
-    /// one commit. Returns how many messages were there.
+    /// Acknowledges every message that a peer with this [`have`](Self::have) holds, durably and in
+    /// one commit. Returns how many messages that took out of the outboxes.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
@@ -230,13 +232,13 @@ impl Store {
     }
 
     /// Makes the store forget its remote, durably, so that retention no longer waits for that, and
-    /// another can take its place. Returns whether it had one. A store that has been pruned can then
-    /// sync only with an empty remote. This waits for a round of a sync that is under way.
+    /// another can take its place. Returns whether it had one. A store that has been pruned can
+    /// then sync only with an empty remote. This waits for a round of a sync that is under way.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn forget_remote(&self) -> Result<bool> {
-        self.0.check_not_waiting()?;
+        self.0.check_not_in_stream()?;
         self.0.engine().check_writable()?;
         let _turn = self.0.syncing.lock();
         let sync = self.0.head().ledger.sync.clone();
@@ -245,8 +247,8 @@ impl Store {
     }
 
     /// Undoes the last edit of a session that lives elsewhere; `None` if it has none. The meta
-    /// message gets a [local](Self::local_session) session id, so it cannot take that session's next
-    /// message id, and goes into no outbox. For a session of your own, use
+    /// message gets a [local](Self::local_session) session id, so it cannot take that session's
+    /// next message id, and goes into no outbox. For a session of your own, use
     /// [`Session::undo`](crate::Session::undo).
     ///
     /// # Errors
@@ -264,10 +266,11 @@ impl Store {
         session_id: &str,
         options: CommitOptions,
     ) -> Result<Option<Receipt>> {
-        self.0.step(Step::Undo, session_id, false, options)
+        self.0.undo_or_redo(UndoStep::Undo, session_id, false, options)
     }
 
-    /// Brings back what was undone last, as [`undo_for`](Self::undo_for) undoes.
+    /// Redoes the last undo of a session that lives elsewhere, as [`undo_for`](Self::undo_for)
+    /// undoes.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
@@ -284,7 +287,7 @@ impl Store {
         session_id: &str,
         options: CommitOptions,
     ) -> Result<Option<Receipt>> {
-        self.0.step(Step::Redo, session_id, false, options)
+        self.0.undo_or_redo(UndoStep::Redo, session_id, false, options)
     }
 
     /// The current graph. This is cheap, never waits for the disk, and shows durable messages only.
@@ -312,16 +315,16 @@ impl Store {
     }
 
     /// The warnings since the last call, oldest first, for a program to show to its user: that
-    /// checkpoints are failing, that retention has stalled, or that the scene may differ.
-    /// Each spell of trouble gives one. They also go to the `log` crate, with reports of recovery,
-    /// checkpoints and prunes. This is cheap.
+    /// checkpoints are failing, that retention has stalled, or that the scene may differ from a
+    /// replica's. A problem gives one warning for as long as it lasts. Warnings also go to the
+    /// `log` crate, with reports of recovery, checkpoints and prunes. This is cheap.
     pub fn take_warnings(&self) -> Vec<String> {
         self.0.engine().warnings().take()
     }
 
     /// Brings a read-only store up to date, for all its handles, and tells its subscribers. Returns
-    /// whether anything has changed. This costs what has been written since, except after a prune, a
-    /// merge or a change of writer, when it costs an open. Any other store is always up to date.
+    /// whether anything has changed. This costs what has been written since, except after a prune,
+    /// a merge or a change of writer, when it costs an open. Any other store is always up to date.
     ///
     /// # Errors
     /// [`Closed`](Error::Closed), or as [`open_read_only`](Self::open_read_only). The store stays
@@ -332,8 +335,8 @@ impl Store {
         Ok(!before.shows_same_as(&self.0.head()))
     }
 
-    /// The current graph, and an event for each change after it. A read-only store changes when it is
-    /// [refreshed](Self::refresh) or [followed](Self::follow).
+    /// The current graph, and an event for each change after it. A read-only store changes when it
+    /// is [refreshed](Self::refresh) or [followed](Self::follow).
     pub fn subscribe(&self) -> (SceneGraph, Events) {
         self.0.engine().subscribe()
     }
@@ -356,10 +359,10 @@ impl Store {
         self.0.maintain(maintenance::run)
     }
 
-    /// As [`checkpoint`](Self::checkpoint), and in a store that was migrated, moves the old history
-    /// into the present format. Until then, the first query by time reads all of that history, and so
-    /// does any first use of format 1's. This needs room for a copy of it. Writers go on meanwhile, until they
-    /// are 24 times the checkpoint schedule's limits ahead.
+    /// As [`checkpoint`](Self::checkpoint), and also moves a migrated store's old history into the
+    /// present format. Until then, the first query by time reads all of that history, and history
+    /// in format 1 is read whole at its first use of any kind. This needs room for a copy of it.
+    /// Writers go on meanwhile, until they are 24 times the checkpoint limits ahead.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
@@ -404,8 +407,9 @@ impl Store {
 
     /// Checks every checksum of the store at `path`, that its files agree with each other, and that
     /// each stored graph is what a replay of the entries gives. Where late entries would make those
-    /// replays take over twice as long as history, it replays only some of the graphs. Like
-    /// [`open_read_only`](Self::open_read_only), it changes no byte and keeps no writer out.
+    /// replays take over twice as long as history, it replays only some of the graphs. It reads
+    /// every large value that an entry or a graph refers to, but no others, and not the reserve.
+    /// Like [`open_read_only`](Self::open_read_only), it changes no byte and keeps no writer out.
     ///
     /// # Errors
     /// [`Damaged`](Error::Damaged) for the first damage found, or as `open_read_only`.
@@ -416,11 +420,11 @@ impl Store {
     /// Makes a new store at `destination`, whole or not at all, of what is readable at `source`,
     /// where it changes no byte. Any of its files may be damaged or missing.
     ///
-    /// Entries keep their order, and close up over lost ones. If entries that are lost from history
-    /// still show in the scene, the scene is kept exact: they, and the entries before them, are
-    /// folded into the base as by a [`prune`](Self::prune). A large value that is lost takes its entry
-    /// with it; where a stored graph holds it, the scene has null in its place. The source's files,
-    /// large values aside, are held in memory.
+    /// Entries keep their order, and are renumbered where some are lost. If entries that are lost
+    /// from history still show in the scene, the scene is kept exact: they, and the entries before
+    /// them, are folded into the base as by a [`prune`](Self::prune). An entry that has lost a
+    /// large value is lost too; where a stored graph holds that value, the scene has null in its
+    /// place. The source's files, apart from large values, are held in memory.
     ///
     /// # Errors
     /// For `source`: [`NotFound`](Error::NotFound), [`NotAStore`](Error::NotAStore),

@@ -1,4 +1,4 @@
-//! Appending a stream: in commits while those are quick, and otherwise as one merge.
+//! Appends a stream: in ordinary commits while those are quick, and otherwise as a merge.
 
 use std::any::Any;
 use std::cell::OnceCell;
@@ -9,34 +9,34 @@ use crate::apply::note::Note;
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::store::engine::admit::lamport_time_after;
-use crate::store::engine::tally::{Appended, Tally};
+use crate::store::engine::tally::{Appended, StreamTally};
 use crate::store::maintenance::merge::{self, Batches};
 
 /// A batch ends at this many bytes of messages.
 const BATCH_BYTES: u64 = 4 << 20;
 
-/// Runs the user's code, until that panics.
-struct Caller<'a> {
+/// Runs the user's code. After a panic it keeps the payload, and runs no more.
+struct UserCode<'a> {
     store: &'a Shared,
     panic: OnceCell<Box<dyn Any + Send>>,
 }
 
-impl Caller<'_> {
+impl UserCode<'_> {
     fn run(&self, code: impl FnOnce()) {
         if self.panic.get().is_none()
-            && let Err(panic) = self.store.call_out(code)
+            && let Err(panic) = self.store.run_user_code(code)
         {
             self.panic.get_or_init(|| panic);
         }
     }
 }
 
-/// It ends after an error, which comes after the messages before it.
+/// Cuts a stream into batches. An error comes after the messages before it, and ends the stream.
 struct Batcher<'a, I> {
-    caller: &'a Caller<'a>,
+    user_code: &'a UserCode<'a>,
     messages: Option<I>,
     fault: Option<Error>,
-    /// The greatest so far. A merge does not show it in the head.
+    /// The greatest Lamport time so far. During a merge, the head does not show it.
     lamport_time: u64,
 }
 
@@ -45,20 +45,20 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let engine = self.caller.store.engine();
+        let engine = self.user_code.store.engine();
         // The journal and the feed must hold a batch within a limit on the folder's size.
         let share = engine.options().share_of_limit().unwrap_or(BATCH_BYTES);
-        let (schedule, most_bytes) = (engine.schedule(), BATCH_BYTES.min(2 * share));
+        let (schedule, max_bytes) = (engine.schedule(), BATCH_BYTES.min(2 * share));
         self.lamport_time = self.lamport_time.max(engine.head().ledger.lamport_time);
-        // The store would refuse the whole batch for one wild message.
+        // The store would refuse the whole batch for one leap in Lamport time, so check each here.
         let mut check = |message: Message| {
             self.lamport_time = lamport_time_after(self.lamport_time, &message)?;
             Ok(message)
         };
-        self.caller.run(|| {
+        self.user_code.run(|| {
             while batch.len() < engine.options().thresholds.stream_batch
-                && (batch.is_empty() || !schedule.is_pressed())
-                && bytes < most_bytes
+                && (batch.is_empty() || !schedule.writers_are_blocked())
+                && bytes < max_bytes
                 && let Some(messages) = &mut self.messages
             {
                 match messages.next().map(|message| message.and_then(&mut check)) {
@@ -75,7 +75,7 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
 }
 
 /// Stores the messages that come before a conflict.
-fn commit(store: &Shared, batch: &[Message], tally: &mut Tally) -> Result<()> {
+fn commit(store: &Shared, batch: &[Message], tally: &mut StreamTally) -> Result<()> {
     match store.append(batch.to_vec()) {
         Err(Error::Conflict { id, index }) if index < batch.len() => {
             commit(store, &batch[..index], tally)?;
@@ -85,7 +85,7 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut Tally) -> Result<()> {
     }
 }
 
-fn merge(store: &Shared, batches: Batches, tally: &mut Tally) -> Result<()> {
+fn merge(store: &Shared, batches: Batches, tally: &mut StreamTally) -> Result<()> {
     store.ensure_room()?;
     let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
     store.engine().wake();
@@ -95,9 +95,9 @@ fn merge(store: &Shared, batches: Batches, tally: &mut Tally) -> Result<()> {
 fn store_all(
     store: &Shared,
     mut batches: Batcher<impl Iterator<Item = Result<Message>>>,
-    tally: &mut Tally,
+    tally: &mut StreamTally,
 ) -> Result<()> {
-    store.check_not_waiting()?;
+    store.check_not_in_stream()?;
     store.engine().check_writable()?;
     while let Some(batch) = batches.next().transpose()? {
         if batches.messages.is_some() && store.head().needs_replay(&Vec::from_iter(&batch)) {
@@ -109,19 +109,19 @@ fn store_all(
     store.drain()
 }
 
-/// A panic in the user's code ends the stream, and goes on once the store is at rest.
+/// A panic in the user's code ends the stream, and is resumed once no lock is held.
 pub(super) fn append(
     store: &Shared,
     messages: impl Iterator<Item = Result<Message>>,
     mut on_note: impl FnMut(&Message, usize, Note),
 ) -> Result<Appended> {
-    let caller = Caller { store, panic: OnceCell::new() };
-    let mut tell = |message: &Message, index, note| caller.run(|| on_note(message, index, note));
-    let mut tally = Tally::new(&mut tell);
+    let user_code = UserCode { store, panic: OnceCell::new() };
+    let mut tell = |message: &Message, index, note| user_code.run(|| on_note(message, index, note));
+    let mut tally = StreamTally::new(&mut tell);
     let batches =
-        Batcher { caller: &caller, messages: Some(messages), fault: None, lamport_time: 0 };
+        Batcher { user_code: &user_code, messages: Some(messages), fault: None, lamport_time: 0 };
     let appended = store_all(store, batches, &mut tally).map(|()| tally.appended);
-    caller.panic.into_inner().map_or(appended, |panic| resume_unwind(panic))
+    user_code.panic.into_inner().map_or(appended, |panic| resume_unwind(panic))
 }
 
 #[cfg(test)]
@@ -129,6 +129,6 @@ impl crate::Store {
     /// What `append_stream` does with messages that need a long replay.
     pub(crate) fn merge(&self, messages: &[Message]) -> Result<()> {
         let batches = &mut messages.chunks(5).map(|batch| Ok(batch.to_vec()));
-        merge(self.shared(), batches, &mut Tally::new(&mut |_, _, _| {}))
+        merge(self.shared(), batches, &mut StreamTally::new(&mut |_, _, _| {}))
     }
 }

@@ -1,4 +1,5 @@
-//! Deciding what requests add to a store: new, duplicate or conflicting, and with which id.
+//! Decides what requests add to a store: whether a message is new, a duplicate or a conflict, and
+//! which id a draft gets.
 
 use std::sync::Arc;
 
@@ -19,12 +20,12 @@ use crate::platform::wall_clock::now;
 use crate::store::state::State;
 
 pub(crate) enum Request {
-    /// All or none.
+    /// Stores all of the messages or none.
     Append(Vec<Message>),
-    /// Each by itself. Nobody waits for the outcome.
+    /// Stores each message that can be stored. Nobody waits for the outcome.
     Deferred(Vec<Message>),
     Author(Draft),
-    /// Nobody waits for the outcome.
+    /// Deferred commits of sessions. Nobody waits for the outcome.
     Drafts(Vec<Arc<DeferredDraft>>),
     Ack(Str),
     /// Acknowledges every id that the clock covers.
@@ -65,7 +66,7 @@ enum Verdict {
 }
 
 impl Verdict {
-    /// On a message whose id `stored` has already.
+    /// Judges a message that has the same id as `stored`.
     fn against(stored: &Message, message: &Message) -> Self {
         if stored.equivalent(message) {
             Self::Duplicate
@@ -90,7 +91,7 @@ impl Verdict {
     }
 }
 
-/// Returns the Lamport time of a store that has `latest`, once it has taken `message`.
+/// The store's Lamport time after it takes `message`. Fails if that leaps too far from `latest`.
 pub(crate) fn lamport_time_after(latest: u64, message: &Message) -> Result<u64, Malformed> {
     check_leap(latest, message.lamport_time()).map_err(|fault| fault.in_message(message.id()))?;
     Ok(latest.max(message.lamport_time()))
@@ -102,14 +103,14 @@ pub(crate) struct Staging<'a> {
     commit: Commit,
     /// For each prefix met, its highest sequence. A message above it is new without any search.
     highest: HashMap<Str, u64>,
-    /// The index of each staged record, by id. It is brought up to date only when a search needs it.
+    /// The index of each staged record, by id. It is updated only when a search needs it.
     by_id: HashMap<Str, usize>,
     unacked: IdSet,
     lamport_time: u64,
     /// How many staged records `clock` includes. Only a draft needs it.
     clocked: usize,
     clock: VectorClock,
-    /// All ids, with so many of the staged ones. Only a session with a wild count needs them.
+    /// The state's ids, and those of this many staged records. Only implausible sequences need it.
     ids: Option<(IdSet, usize)>,
 }
 
@@ -179,8 +180,8 @@ impl<'a> Staging<'a> {
         Commit { peers, ..commit }
     }
 
-    /// The inner error refuses this request alone. The outer one is a failure to read history, or the
-    /// loss of a deferred draft, after which the staging must be dropped.
+    /// The inner error refuses only this request. The outer one means that history could not be
+    /// read, or that a deferred draft was refused; the staging must then be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
         Ok(match request {
             Request::Append(messages) => self.append(messages, true)?.map(|receipts| {
@@ -203,7 +204,8 @@ impl<'a> Staging<'a> {
             }
             Request::Drafts(drafts) => {
                 let receipts = drafts.iter().map(|deferred| self.author(&deferred.draft));
-                // Each was tried when it was queued. Those that follow a refused one may build on it.
+                // Each passed when it was queued. Later ones may build on it, so a refusal is
+                // fatal.
                 Ok(Outcome { receipts: receipts.collect::<Result<_>>()?, acked: 0 })
             }
             Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id).into() }),
@@ -294,8 +296,8 @@ impl<'a> Staging<'a> {
         Ok(Receipt::new(message, Some(position)))
     }
 
-    /// The last sequence that `session` may have used, here or on another replica. Going on from a
-    /// wild one would leave it no ids.
+    /// The last sequence that `session` may have used, here or on another replica. Implausibly high
+    /// ones are ignored, since going on from there would leave the session no ids.
     fn last_sequence(&mut self, session: &str) -> u64 {
         let seen = Some(self.clock.get(session)).filter(|count| *count <= MAX_PLAUSIBLE_COUNT);
         let mut highest = self.highest_of(session);

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use super::Engine;
 use super::admit::{Outcome, Request, Staging};
 use super::guards::Writer;
-use super::off_lock::{Prepared, retry};
-use super::queue::{Deferred, Turn};
-use super::receipt::NoteBook;
+use super::off_lock::{PreparedReplay, retry};
+use super::queue::{Deferred, Reply};
+use super::receipt::NotesById;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::platform::parallel::together;
 use crate::storage::blobs::writer::BlobWriter;
 use crate::storage::files::journal::Journal;
 use crate::store::state::State;
-use crate::store::state::replay::{Effort, Replayed, are_timely};
+use crate::store::state::replay::{Effort, Replayed, are_nearly_in_order};
 
 /// A commit of this many bytes is applied while it is being written.
 const WORTH_A_THREAD: u64 = 64 << 10;
@@ -23,14 +23,14 @@ const WORTH_A_THREAD: u64 = 64 << 10;
 impl Engine {
     /// Queues a request, and returns its outcome once that is durable.
     pub(crate) fn submit(&self, request: Request) -> Result<Outcome> {
-        let turns = self.queue.push(request)?;
+        let replies = self.queue.push(request)?;
         loop {
             // The leader leaves without an answer only if it panicked.
-            match turns.recv().map_err(|_| Error::Panicked)? {
-                Turn::Done(outcome) => return outcome,
-                Turn::Lead => self.lead(),
-                Turn::Declined(request) => {
-                    let outcome = self.contain(|| self.replay_off_lock(&request));
+            match replies.recv().map_err(|_| Error::Panicked)? {
+                Reply::Done(outcome) => return outcome,
+                Reply::Lead => self.lead(),
+                Reply::Declined(request) => {
+                    let outcome = self.catch_panic(|| self.replay_off_lock(&request));
                     self.wake();
                     return outcome;
                 }
@@ -46,31 +46,30 @@ impl Engine {
             // Later, no caller could be told that it is past a limit.
             Staging::new(&self.head()).author(&deferred.draft)?;
         }
-        self.cover(|| self.queue.unwritten_bytes() + message.size())?;
+        self.reserve_room_for(|| self.queue.unwritten_bytes() + message.size())?;
         Ok(self.queue.defer(message, background)? && !background)
     }
 
-    /// Whether any deferred message is yet to be stored.
     pub(crate) fn has_deferred(&self) -> bool {
         self.queue.unwritten_bytes() > 0
     }
 
-    /// The first deferred message that was refused since the last call.
+    /// Fails with the first conflict among deferred messages since the last call.
     pub(crate) fn take_refused(&self) -> Result<()> {
         self.queue.take_refused()
     }
 
     pub(crate) fn seal(&self) -> Result<()> {
-        self.contain(|| self.writer().write_journal(Journal::seal).map(drop))
+        self.catch_panic(|| self.writer().write_journal(Journal::seal).map(drop))
     }
 
-    /// Commits all that waits in the queue. Only its leader may.
+    /// Commits everything in the queue. Only the queue's leader may call this.
     pub(super) fn lead(&self) {
         if self.options.background {
             self.schedule.wait_for_room();
         }
         let mut group = self.queue.take();
-        let outcomes = self.contain(|| {
+        let outcomes = self.catch_panic(|| {
             let mut writer = self.writer();
             let before = writer.journal_end();
             let outcomes = commit(&mut writer, &group.requests);
@@ -86,52 +85,53 @@ impl Engine {
     fn replay_off_lock(&self, request: &Request) -> Result<Outcome> {
         // One at a time: a second replay would have to repeat the first in order to catch up.
         let _turn = self.off_lock.lock();
-        let commit = |way| {
+        let commit = |mode| {
             // The old head can be slow to free, so it must outlive the writer's lock.
             let _replaced = self.head();
-            let outcomes = try_commit(&mut self.writer(), std::slice::from_ref(request), way)?;
+            let outcomes = try_commit(&mut self.writer(), std::slice::from_ref(request), mode)?;
             self.queue.count_write();
             outcomes.and_then(|mut outcomes| outcomes.pop()).transpose()
         };
         retry(|writers_wait| {
-            let prepared = if writers_wait { None } else { Prepared::of(request, &self.head())? };
+            let prepared =
+                if writers_wait { None } else { PreparedReplay::of(request, &self.head())? };
             let Some(mut prepared) = prepared else {
-                return Ok(Some(commit(Way::Now(Effort::Any))?.unwrap_or_default()));
+                return Ok(Some(commit(ReplayMode::Now(Effort::Any))?.unwrap_or_default()));
             };
             #[cfg(test)]
             self.options.tripwire.pass("replay");
-            let has_caught_up = self.close_in(|head| prepared.catch_up(head))?;
-            if has_caught_up { commit(Way::Done(Box::new(prepared))) } else { Ok(None) }
+            let has_caught_up = self.catch_up_off_lock(|head| prepared.catch_up(head))?;
+            if has_caught_up { commit(ReplayMode::Done(Box::new(prepared))) } else { Ok(None) }
         })
     }
 }
 
 /// When a commit's replay runs.
-enum Way {
+enum ReplayMode {
     /// Under the writer's lock.
     Now(Effort),
     /// It has already run off the lock.
-    Done(Box<Prepared>),
+    Done(Box<PreparedReplay>),
 }
 
 fn is_deferred(requests: &[Request]) -> bool {
     matches!(requests, [only] if only.is_deferred())
 }
 
-/// `None` is the outcome of a request that must be rehearsed.
+/// An outcome of `None` means that the request must be replayed off the lock.
 fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcome>>> {
-    // No caller is there to rehearse these, and those that follow must wait for them anyway.
+    // Deferred messages have no caller to replay them, and later writes must wait for them anyway.
     let effort = if is_deferred(requests) { Effort::Any } else { Effort::Quick };
-    match (try_commit(writer, requests, Way::Now(effort)), requests) {
+    match (try_commit(writer, requests, ReplayMode::Now(effort)), requests) {
         (Ok(Some(outcomes)), _) => outcomes.into_iter().map(|outcome| outcome.map(Some)).collect(),
         (Ok(None), [_]) => vec![Ok(None)],
-        // No caller waits for these, so only poison can tell of their loss. It also keeps later
-        // messages from being stored without them.
+        // No caller waits for these, so poisoning the store is the only way to report their loss.
+        // It also keeps later messages from being stored without them.
         (Err(error), _) if is_deferred(requests) => vec![writer.or_poison(Err(error))],
         (Err(error), _) if requests.len() < 2 || writer.check().is_err() => {
             fail_all(requests, &error)
         }
-        // One is slow, or history could not be read, or a pack written. The others can still succeed.
+        // One request is slow, or failed to read history or write a pack. The others may succeed.
         _ => requests.chunks(1).flat_map(|alone| commit(writer, alone)).collect(),
     }
 }
@@ -140,11 +140,11 @@ fn fail_all<T>(requests: &[Request], error: &Error) -> Vec<Result<T>> {
     requests.iter().map(|_| Err(error.clone())).collect()
 }
 
-/// `None` if the way does not lead there. Nothing is stored then.
+/// Returns `None`, and stores nothing, if the replay is declined or has become invalid.
 fn try_commit(
     writer: &mut Writer,
     requests: &[Request],
-    way: Way,
+    mode: ReplayMode,
 ) -> Result<Option<Vec<Result<Outcome>>>> {
     writer.check()?;
     let engine = writer.engine;
@@ -156,9 +156,9 @@ fn try_commit(
     let mut outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
     let commit = Arc::new(staging.finish_group(requests, &outcomes));
 
-    let mut notes = NoteBook::default();
+    let mut notes = NotesById::default();
     if commit.is_empty() {
-        // A flush, or a duplicate, promises what is in the journal too.
+        // A flush or a duplicate also promises durability, so the journal must still exist.
         writer.check_files()?;
     } else {
         let backlog = Backlog::of(&commit);
@@ -166,16 +166,18 @@ fn try_commit(
         // The replay may run beside the write only if it cannot fail.
         let overlaps = !engine.in_memory
             && backlog.bytes >= WORTH_A_THREAD
-            && matches!(way, Way::Now(_))
+            && matches!(mode, ReplayMode::Now(_))
             && !messages.clone().any(|message| state.may_be_late(message))
-            && are_timely(&state.log, &state.window, messages);
-        let mut way = Some(way);
+            && are_nearly_in_order(&state.log, &state.window, messages);
+        let mut mode = Some(mode);
         let mut advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
-            let effort = match way.take() {
-                Some(Way::Now(effort)) => effort,
-                Some(Way::Done(prepared)) => return prepared.perform(&state, &commit, &mut notes),
+            let effort = match mode.take() {
+                Some(ReplayMode::Now(effort)) => effort,
+                Some(ReplayMode::Done(prepared)) => {
+                    return prepared.finish(&state, &commit, &mut notes);
+                }
                 None => return Ok(None),
             };
             let mut next = State::clone(&state);
@@ -191,9 +193,9 @@ fn try_commit(
             let values = state.log.archive().values();
             let with_refs = BlobWriter::new(values, None).commit(&commit);
             let with_refs = with_refs.inspect_err(|_| drop(values.volumes.discard_unused()))?;
-            // Deferred messages were covered when they were queued, and can no longer be refused.
+            // Deferred messages got their room when they were queued, and cannot be refused now.
             if !is_deferred(requests) {
-                engine.cover(|| with_refs.weight())?;
+                engine.reserve_room_for(|| with_refs.weight())?;
             }
             writer.write_journal(|journal| journal.append(&with_refs)).map(drop)
         };

@@ -17,7 +17,7 @@ pub(crate) struct Draft {
     pub(crate) unacked: bool,
 }
 
-/// A draft that nobody waits for. Its session shows it until a state has it.
+/// A draft that nobody waits for. Its session shows it until the head has it.
 pub(crate) struct DeferredDraft {
     pub(crate) draft: Draft,
     /// About the size of its message.
@@ -32,7 +32,7 @@ impl DeferredDraft {
         Arc::new(Self { draft, bytes, listener, settled_at: OnceLock::new() })
     }
 
-    /// Must come before that state is published, so that no session applies the draft on top of it.
+    /// Call this before that state is published, so that no session applies the draft twice.
     pub(super) fn settle(&self, position: u64) {
         self.settled_at.get_or_init(|| position);
     }

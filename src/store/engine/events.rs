@@ -11,9 +11,9 @@ use crate::scene::graph::SceneGraph;
 use crate::store::state::State;
 
 /// How many events wait for a receiver before it lags.
-const MOST_EVENTS: usize = 1024;
-/// The same in bytes. An event's graph keeps alive whatever later commits replace.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_EVENTS: usize = 1024;
+/// How many bytes of changes wait. An event's graph keeps alive whatever later commits replace.
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A durable change to a store. One commit gives one event, however many messages it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,8 +21,8 @@ const MOST_BYTES: u64 = 64 << 20;
 pub struct Event {
     /// The store's position after the change.
     pub position: u64,
-    /// The keys of the nodes that differ from the previous event's graph, sorted. Those that a
-    /// late message or an undo changed by replay are among them.
+    /// The keys of the nodes that differ from the previous event's graph, sorted. They include
+    /// nodes that changed indirectly, through a late message or an undo.
     pub changed_keys: Vec<String>,
     /// The graph after the change.
     pub graph: SceneGraph,
@@ -30,7 +30,7 @@ pub struct Event {
     pub lagged: bool,
 }
 
-/// The changes that did not fit in an inbox, as one.
+/// The changes that did not fit in an inbox, merged into one.
 struct Overflow {
     before: SceneGraph,
     position: u64,
@@ -38,7 +38,7 @@ struct Overflow {
 }
 
 #[derive(Default)]
-struct Mail {
+struct InboxState {
     /// Each with about how many bytes its graph does not share with the one before.
     events: VecDeque<(Event, u64)>,
     /// The sum of those.
@@ -48,9 +48,9 @@ struct Mail {
     closed: bool,
 }
 
-impl Mail {
+impl InboxState {
     fn has_room_for(&self, bytes: u64) -> bool {
-        let fits = self.events.len() < MOST_EVENTS && self.bytes + bytes <= MOST_BYTES;
+        let fits = self.events.len() < MAX_EVENTS && self.bytes + bytes <= MAX_BYTES;
         self.overflow.is_none() && (fits || self.events.is_empty())
     }
 
@@ -61,7 +61,7 @@ impl Mail {
 
 #[derive(Default)]
 struct Inbox {
-    mail: Mutex<Mail>,
+    state: Mutex<InboxState>,
     arrived: Condvar,
 }
 
@@ -75,12 +75,12 @@ pub struct Events(Arc<Inbox>);
 impl Events {
     /// The next event, if one is waiting.
     pub fn try_recv(&mut self) -> Option<Event> {
-        take(self.0.mail.lock())
+        take(self.0.state.lock())
     }
 
     /// The next event; `None` if the time runs out, or the store is closed.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event> {
-        take(self.0.arrived.wait_while(self.0.mail.lock(), timeout, |mail| mail.is_quiet()))
+        take(self.0.arrived.wait_while(self.0.state.lock(), timeout, |state| state.is_quiet()))
     }
 
     /// The next event, under any async runtime; `None` once the store is closed. Dropping the
@@ -92,29 +92,29 @@ impl Events {
     /// As [`recv_async`](Self::recv_async), in the form that a `Stream` needs.
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Option<Event>> {
         let waker = context.waker().clone();
-        let mut mail = self.0.mail.lock();
-        if !mail.is_quiet() {
-            return Poll::Ready(take(mail));
+        let mut state = self.0.state.lock();
+        if !state.is_quiet() {
+            return Poll::Ready(take(state));
         }
-        let replaced = mail.waker.replace(waker);
-        drop((mail, replaced));
+        let replaced = state.waker.replace(waker);
+        drop((state, replaced));
         Poll::Pending
     }
 
     /// Whether the store is closed and every event has been received.
     pub fn is_closed(&self) -> bool {
-        let mail = self.0.mail.lock();
-        mail.closed && mail.events.is_empty() && mail.overflow.is_none()
+        let state = self.0.state.lock();
+        state.closed && state.events.is_empty() && state.overflow.is_none()
     }
 }
 
-fn take(mut mail: MutexGuard<Mail>) -> Option<Event> {
-    if let Some((event, bytes)) = mail.events.pop_front() {
-        mail.bytes -= bytes;
+fn take(mut state: MutexGuard<InboxState>) -> Option<Event> {
+    if let Some((event, bytes)) = state.events.pop_front() {
+        state.bytes -= bytes;
         return Some(event);
     }
-    let Overflow { before, position, graph } = mail.overflow.take()?;
-    drop(mail);
+    let Overflow { before, position, graph } = state.overflow.take()?;
+    drop(state);
     Some(Event { position, changed_keys: before.changed_keys(&graph), graph, lagged: true })
 }
 
@@ -143,7 +143,7 @@ pub(super) struct Subscribers {
 impl Subscribers {
     pub(super) fn add(&mut self) -> Events {
         let inbox = Arc::new(Inbox::default());
-        inbox.mail.lock().closed = self.closed;
+        inbox.state.lock().closed = self.closed;
         self.inboxes.retain(|inbox| inbox.strong_count() > 0);
         self.inboxes.push(Arc::downgrade(&inbox));
         Events(inbox)
@@ -154,36 +154,36 @@ impl Subscribers {
         self.inboxes.is_empty()
     }
 
-    /// Announces the change from `before` to `state`. `new_bytes` is as for `Writer::publish`.
-    pub(super) fn send(&mut self, before: &SceneGraph, state: &State, new_bytes: Option<u64>) {
+    /// Announces the change from `before` to `next`. `new_bytes` is as for `Writer::publish`.
+    pub(super) fn send(&mut self, before: &SceneGraph, next: &State, new_bytes: Option<u64>) {
         if self.is_empty() {
             return;
         }
-        let (position, graph) = (state.ledger.count, state.graph());
+        let (position, graph) = (next.ledger.count, next.graph());
         let changed_keys = before.changed_keys(graph);
         let event = Event { position, changed_keys, graph: graph.clone(), lagged: false };
         let bytes = new_bytes.unwrap_or_else(|| graph.weight());
-        self.deliver(|mail| {
-            if mail.has_room_for(bytes) {
-                mail.events.push_back((event.clone(), bytes));
-                mail.bytes += bytes;
+        self.deliver(|state| {
+            if state.has_room_for(bytes) {
+                state.events.push_back((event.clone(), bytes));
+                state.bytes += bytes;
             } else {
-                let before = mail.overflow.take().map_or(before.clone(), |first| first.before);
-                mail.overflow = Some(Overflow { before, position, graph: graph.clone() });
+                let before = state.overflow.take().map_or(before.clone(), |first| first.before);
+                state.overflow = Some(Overflow { before, position, graph: graph.clone() });
             }
         });
     }
 
     pub(super) fn close(&mut self) {
         self.closed = true;
-        self.deliver(|mail| mail.closed = true);
+        self.deliver(|state| state.closed = true);
     }
 
-    fn deliver(&mut self, put: impl Fn(&mut Mail)) {
+    fn deliver(&mut self, put: impl Fn(&mut InboxState)) {
         for inbox in self.inboxes.iter().filter_map(Weak::upgrade) {
-            let mut mail = inbox.mail.lock();
-            put(&mut mail);
-            self.wakers.extend(mail.waker.take());
+            let mut state = inbox.state.lock();
+            put(&mut state);
+            self.wakers.extend(state.waker.take());
             inbox.arrived.notify_one();
         }
     }

@@ -1,5 +1,5 @@
-//! The two rights to change a store. Outside the engine, a [`Writer`] can only be had from a
-//! [`Maintenance`], so the locks cannot be taken in the wrong order.
+//! The guards of the two locks that change a store. Outside the engine, a [`Writer`] can only be
+//! had from a [`Maintenance`], so the locks cannot be taken in the wrong order.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -26,13 +26,13 @@ pub(crate) struct Maintenance<'a> {
 pub(crate) struct Writer<'a> {
     pub(crate) engine: &'a Engine,
     state: MutexGuard<'a, WriterState>,
-    /// A store may be closed by a drop during the user's own panic.
+    /// A store may be dropped during the user's own panic, which must not poison it.
     was_panicking: bool,
 }
 
 /// The part of the journal that the next snapshot will hold.
 #[derive(Clone, Copy)]
-pub(crate) struct Covered {
+pub(crate) struct JournalPrefix {
     pub(crate) end: Cursor,
     claim: Claim,
 }
@@ -44,7 +44,7 @@ impl Engine {
         work: impl FnOnce(&mut Maintenance) -> Result<T>,
     ) -> Result<T> {
         let mut maintenance = Maintenance { engine: self, next_prune: self.maintenance.lock() };
-        self.contain(|| work(&mut maintenance))
+        self.catch_panic(|| work(&mut maintenance))
     }
 
     pub(super) fn writer(&self) -> Writer<'_> {
@@ -53,7 +53,7 @@ impl Engine {
 
     /// Turns a panic in `work` into an error, and poisons the store, whose memory may no longer
     /// match its files. The caller must not hold the writer.
-    pub(super) fn contain<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn catch_panic<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
             self.writer().poison(&Error::Panicked);
             log::error!("{:?} takes no more writes: {}", self.folder.path(), Error::Panicked);
@@ -77,7 +77,8 @@ impl Maintenance<'_> {
         self.engine.writer()
     }
 
-    /// Runs `begin` while writers wait, and then `work`, for which they wait only if `writers_wait`.
+    /// Runs `begin` under the writer's lock, and then `work`, which keeps the lock only if
+    /// `writers_wait`. Returns with the lock held.
     pub(crate) fn prepare<S, T>(
         &mut self,
         writers_wait: bool,
@@ -106,7 +107,7 @@ impl Writer<'_> {
         self.engine.schedule.stop();
     }
 
-    /// Returns false if the store took no writes anyway.
+    /// Returns false if the store already refused writes.
     fn poison(&mut self, cause: &Error) -> bool {
         let was_sound = self.state.refusal.is_none();
         if was_sound {
@@ -144,23 +145,23 @@ impl Writer<'_> {
         self.or_poison(written).map(Some)
     }
 
-    /// As `check`, but also fails, and for good, if the journal has been deleted.
+    /// As `check`, and poisons the store if the journal has been deleted.
     pub(crate) fn check_files(&mut self) -> Result<()> {
         self.write_journal(|_| Ok(())).map(drop)
     }
 
     /// The head, and the part of the journal that a snapshot of it would hold.
-    pub(crate) fn begin_snapshot(&mut self) -> Result<(Arc<State>, Covered)> {
+    pub(crate) fn begin_snapshot(&mut self) -> Result<(Arc<State>, JournalPrefix)> {
         self.check_files()?;
         self.state.journal.iter_mut().for_each(Journal::cut);
         let end = self.journal_end().unwrap_or_default();
-        Ok((self.engine.head(), Covered { end, claim: self.engine.schedule.claim() }))
+        Ok((self.engine.head(), JournalPrefix { end, claim: self.engine.schedule.claim() }))
     }
 
-    /// Drops from the journal what the snapshot with this header, now published, holds.
+    /// Drops from the journal what the snapshot with this header holds. It must be published.
     pub(crate) fn trim_journal(
         &mut self,
-        covered: Covered,
+        covered: JournalPrefix,
         header: &Header,
         change: Change,
     ) -> Result<Option<Spent>> {
@@ -178,14 +179,13 @@ impl Writer<'_> {
         std::mem::replace(&mut head, next)
     }
 
-    /// Replaces the head with a durable one, and tells the subscribers. `new_bytes`
-    /// is about how much the new graph does not share with the
-    /// old one; `None` if it was read afresh, and so shares nothing.
+    /// Replaces the head with a durable state, and tells the subscribers. `new_bytes` is about how
+    /// much the new graph does not share with the old one, or `None` if it shares nothing.
     pub(crate) fn publish(&mut self, next: Arc<State>, new_bytes: Option<u64>) {
         let mut subscribers = self.engine.subscribers.lock();
         let before = std::mem::replace(&mut *self.engine.head.lock(), next.clone());
         debug_assert!(before.ledger.count <= next.ledger.count, "positions are never reused");
-        // With a remote, each sync reports them.
+        // With a remote, each sync reports the divergences instead.
         if next.ledger.causes != before.ledger.causes && next.ledger.sync.link.is_none() {
             let all = next.ledger.divergences();
             all.iter().for_each(|divergence| self.engine.warnings().note_divergence(divergence));
@@ -193,15 +193,15 @@ impl Writer<'_> {
         subscribers.send(before.graph(), &next, new_bytes);
     }
 
-    /// Replaces the head with one that has a further commit, which `is_deep` if it needed history.
-    pub(super) fn publish_commit(&mut self, next: State, commit: Backlog, is_deep: bool) {
+    /// Publishes the state after a commit, and adds the commit to the checkpoint schedule.
+    pub(super) fn publish_commit(&mut self, next: State, commit: Backlog, needed_history: bool) {
         let releases = next.log.commits().next_back().is_some_and(|last| !last.acks.is_empty())
             || next.ledger.sync.most_to_fold() > self.engine.head().ledger.sync.most_to_fold();
         match commit.entries {
             0 => drop(self.replace_head(Arc::new(next))),
-            _ => self.publish(Arc::new(next), (!is_deep).then_some(commit.bytes)),
+            _ => self.publish(Arc::new(next), (!needed_history).then_some(commit.bytes)),
         }
-        self.engine.schedule.add(commit, is_deep);
+        self.engine.schedule.add(commit, needed_history);
         if releases {
             self.engine.schedule.release();
         }

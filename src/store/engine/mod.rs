@@ -1,8 +1,12 @@
-//! The running store: its current state, who may change it, and when.
+//! [`Engine`]: the running store, with its head and its locks.
 //!
-//! `Engine`'s locks are taken in one order: reading, maintenance, rehearsing, writer, subscribers, head. The
-//! guards in `guards` are the only way to maintenance and the writer from outside, and the others are
-//! held only inside a call. So are those of the queue, the schedule and the warnings.
+//! A write waits in `queue`, is judged by `admit` and stored by `commit`, with `off_lock` for slow
+//! replays and `reserve` for a full disk. Its results are in `receipt`, `tally`, `events` and
+//! `warnings`. `schedule` says when `threads` checkpoint, and `refresh` updates a reader.
+//!
+//! Locks are taken in this order: `reading`, `maintenance`, `off_lock`, `writer`, `subscribers`,
+//! `head`. Outside the engine, `guards` is the only way to hold one. The others are held only
+//! within a call, as are those of the queue, the schedule and the warnings.
 
 pub(crate) mod admit;
 mod commit;
@@ -41,10 +45,10 @@ use crate::store::options::Options;
 use crate::store::retention::Retention;
 use crate::store::state::State;
 
-/// How the store stood when it was opened, or when a reader last opened it again.
+/// What was found when the store was opened, or when a reader last reopened it.
 #[derive(Clone, Copy)]
-pub(crate) struct Standing {
-    /// That of the files. Only a reader's can be older than the current one.
+pub(crate) struct OpenInfo {
+    /// The format of the files. Only a reader's can be older than the current one.
     pub(crate) format: u32,
     /// Whether the last writer had ended without closing the store.
     pub(crate) has_crashed: bool,
@@ -53,7 +57,7 @@ pub(crate) struct Standing {
     pub(crate) is_behind_writer: bool,
 }
 
-impl Standing {
+impl OpenInfo {
     fn of(opened: &Opened, reader: Option<&ReaderCursor>) -> Self {
         Self {
             format: opened.format,
@@ -67,13 +71,13 @@ impl Standing {
 /// A reader's progress through the store's files.
 struct Reading {
     reader: ReaderCursor,
-    /// Since when it has been trying to open the store again.
+    /// When it began trying to reopen the store.
     waiting_since: Option<Instant>,
 }
 
 /// What the writer's lock guards.
 struct WriterState {
-    /// `None` in memory, read-only, and after close.
+    /// `None` if the store is in memory, read-only or closed.
     journal: Option<Journal>,
     /// Why the store takes no writes.
     refusal: Option<Error>,
@@ -83,11 +87,11 @@ pub(crate) struct Engine {
     folder: Folder,
     options: Options,
     in_memory: bool,
-    standing: Mutex<Standing>,
+    standing: Mutex<OpenInfo>,
     queue: Queue,
     schedule: Schedule,
     warnings: Warnings,
-    lately_covered: AtomicU64,
+    recent_reserve_need: AtomicU64,
     /// Only a reader has this, until it is closed.
     reading: Mutex<Option<Reading>>,
     maintenance: FairMutex<NextPrune>,
@@ -98,7 +102,8 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Replays the journal's tail.
+    /// Replays the tail. A writer has a `journal`, a reader a `reader`, and a store in memory
+    /// neither.
     pub(crate) fn new(
         folder: Folder,
         options: Options,
@@ -110,15 +115,15 @@ impl Engine {
         let schedule = Schedule::new(&options);
         let file_bytes = options.file_bytes_for(opened.archive.sizes().history);
         opened.archive.values().set_file_bytes(file_bytes);
-        let standing = Standing::of(&opened, reader.as_ref());
-        let (mut state, is_deep) = State::of(opened, options.thresholds)?;
+        let standing = OpenInfo::of(&opened, reader.as_ref());
+        let (mut state, needed_history) = State::of(opened, options.thresholds)?;
         state.ledger.note_arrival();
-        let limit = options.retention.and_then(Retention::most_bytes).filter(|_| reader.is_none());
+        let limit = options.retention.and_then(Retention::max_bytes).filter(|_| reader.is_none());
         if limit.is_some_and(|limit| state.log.archive().sizes().total() > limit) {
             schedule.await_release(true);
             schedule.release();
         }
-        state.log.commits().for_each(|tail| schedule.add(Backlog::of(tail), is_deep));
+        state.log.commits().for_each(|tail| schedule.add(Backlog::of(tail), needed_history));
         let (path, entries, replayed) =
             (folder.path(), state.ledger.count, schedule.backlog().entries);
         if standing.has_crashed {
@@ -133,7 +138,7 @@ impl Engine {
             standing: Mutex::new(standing),
             reading: Mutex::new(reader.map(|reader| Reading { reader, waiting_since: None })),
             warnings: Warnings::new(folder.path()),
-            lately_covered: AtomicU64::new(0),
+            recent_reserve_need: AtomicU64::new(0),
             folder,
             options,
             queue,
@@ -163,7 +168,7 @@ impl Engine {
         self.in_memory
     }
 
-    pub(crate) fn standing(&self) -> Standing {
+    pub(crate) fn standing(&self) -> OpenInfo {
         *self.standing.lock()
     }
 
@@ -175,7 +180,8 @@ impl Engine {
         &self.warnings
     }
 
-    /// Whether somebody has deleted a file that open needs, so that a checkpoint must write it again.
+    /// Whether somebody has deleted a file that open needs, so that a checkpoint must write it
+    /// again.
     pub(crate) fn lacks_files(&self) -> Result<bool> {
         let needs_repair = !self.in_memory && self.head().log.archive().needs_repair()?;
         Ok(needs_repair || self.folder.check_in_place(SNAPSHOT).is_err())
@@ -206,7 +212,7 @@ impl Engine {
     pub(crate) fn wake(&self) {
         let wakers = std::mem::take(&mut self.subscribers.lock().wakers);
         for waker in wakers {
-            // The store is as it should be, and the other subscribers must still be woken.
+            // The store itself is sound, and the other subscribers must still be woken.
             if catch_unwind(AssertUnwindSafe(|| waker.wake())).is_err() {
                 log::error!("{:?}: a subscriber's waker panicked", self.folder.path());
             }

@@ -1,4 +1,6 @@
-//! Storing a request whose replay is slow, without holding the other writers up for it.
+//! Slow work that other writers need not wait for: a long replay, a merge or a prune. It runs on a
+//! copy of the state, which then catches up with them. If their commits invalidate it, it starts
+//! again.
 
 use std::sync::Arc;
 
@@ -6,7 +8,7 @@ use foldhash::HashMap;
 
 use super::Engine;
 use super::admit::{Request, Staging};
-use super::receipt::NoteBook;
+use super::receipt::NotesById;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Commit;
@@ -21,27 +23,27 @@ use crate::store::state::State;
 use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::replay::Replayed;
 
-/// After this many spoilt attempts, writers wait, so that the work is sure to end.
+/// After this many invalidated attempts, writers wait, so that the work is sure to end.
 const ATTEMPTS: u32 = 2;
-/// Writers wait while the copy takes the last of their entries: this many, or those that are left
-/// after so many rounds.
+/// Catching up goes on off the lock until a round brings at most this many entries, or for
+/// `ROUNDS`.
 const FEW_ENTRIES: usize = 16;
 const ROUNDS: u32 = 8;
 
 /// Calls `attempt` until it gives a result. Its argument says whether writers must wait for it.
 pub(crate) fn retry<T>(mut attempt: impl FnMut(bool) -> Result<Option<T>>) -> Result<T> {
-    let mut spoilt = 0;
+    let mut failed = 0;
     loop {
-        match attempt(spoilt >= ATTEMPTS)? {
+        match attempt(failed >= ATTEMPTS)? {
             Some(done) => return Ok(done),
-            None => spoilt += 1,
+            None => failed += 1,
         }
     }
 }
 
 impl Engine {
-    /// Catches up until little is left for the writer's lock. Returns false if that fails.
-    pub(crate) fn close_in(
+    /// Catches up until little is left to do under the writer's lock. Returns false if that fails.
+    pub(crate) fn catch_up_off_lock(
         &self,
         mut catch_up: impl FnMut(&State) -> Result<Option<usize>>,
     ) -> Result<bool> {
@@ -56,22 +58,22 @@ impl Engine {
     }
 }
 
-/// A rehearsal of one request.
-pub(super) struct Prepared {
+/// The replay of one request, done off the lock.
+pub(super) struct PreparedReplay {
     replay: OffLockReplay,
     /// The ids that were new, and their notes.
     ids: IdSet,
-    notes: NoteBook,
+    notes: NotesById,
     /// For each node that they insert, the last message to do so.
     inserts: HashMap<Str, SortKey>,
-    /// The key of what stood in for an undo or a redo, which gets its id only when it is stored.
-    stand_in: Option<SortKey>,
+    /// The key of the placeholder for an undo or a redo, which gets its id only when it is stored.
+    placeholder: Option<SortKey>,
 }
 
-impl Prepared {
-    /// `None` if the request is not one that can be rehearsed, or will be refused.
+impl PreparedReplay {
+    /// Returns `None` if the request cannot be replayed off the lock, or will be refused.
     pub(super) fn of(request: &Request, head: &State) -> Result<Option<Self>> {
-        let (messages, stand_in) = match request {
+        let (messages, placeholder) = match request {
             Request::Append(messages) => {
                 let mut staging = Staging::new(head);
                 if staging.append(messages, true)?.is_err() {
@@ -88,7 +90,7 @@ impl Prepared {
             }
             _ => return Ok(None),
         };
-        let (mut ids, mut notes) = (IdSet::default(), NoteBook::default());
+        let (mut ids, mut notes) = (IdSet::default(), NotesById::default());
         ids.extend(messages.iter().map(Message::parsed_id));
         let mut inserts = HashMap::<_, SortKey>::default();
         for message in &messages {
@@ -100,34 +102,34 @@ impl Prepared {
         }
         let mut replay = OffLockReplay::new(head.clone(), head.ledger.count);
         replay.take(messages, &mut notes.of(|message| ids.contains(message.parsed_id())))?;
-        Ok(Some(Self { replay, ids, notes, inserts, stand_in }))
+        Ok(Some(Self { replay, ids, notes, inserts, placeholder }))
     }
 
-    /// `head` with `commit`, which the request has become. `None` if the rehearsal is of no use.
-    pub(super) fn perform(
+    /// Returns `head` with the request's `commit`, or `None` if the replay has become invalid.
+    pub(super) fn finish(
         mut self,
         head: &State,
         commit: &Arc<Commit>,
-        notes: &mut NoteBook,
+        notes: &mut NotesById,
     ) -> Result<Option<(State, Replayed)>> {
         if self.catch_up(head)?.is_none() {
             return Ok(None);
         }
         *notes = self.notes;
         let notes = &mut notes.of(|message| !head.ledger.ids.contains(message.parsed_id()));
-        if let Some(key) = &self.stand_in {
+        if let Some(key) = &self.placeholder {
             let authored = commit.records.iter().map(|record| record.message.clone());
             self.replay.take(authored.collect(), notes)?;
             self.replay.state.window.forget(key);
         }
         let replayed = self.replay.replayed;
-        Ok(Some((self.replay.perform(head, commit.clone(), notes)?, replayed)))
+        Ok(Some((self.replay.finish(head, commit.clone(), notes)?, replayed)))
     }
 
     /// As `OffLockReplay::catch_up`.
     pub(super) fn catch_up(&mut self, head: &State) -> Result<Option<usize>> {
-        // An insert's note tells whether its node was removed or elsewhere. A splice that changes
-        // that does not replay the insert.
+        // An insert's note says whether its node was removed or had another parent. A splice can
+        // change that without replaying the insert, and would leave the note wrong.
         let outdates_notes = |other: &Message| {
             let places =
                 |op: &&Operation| op.otype.is_structural() && op.otype != OpType::NodeInsert;

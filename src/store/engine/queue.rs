@@ -1,5 +1,5 @@
-//! Group commit. A caller that finds nobody leading commits all that waits, its own request
-//! included, and then hands the lead to the next caller. A lone writer never changes threads.
+//! Group commit. A caller that finds no leader becomes the leader: it commits everything that
+//! waits, and then hands the lead to the next caller. A lone writer never changes threads.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -21,7 +21,7 @@ const GATHER: Duration = Duration::from_micros(100);
 /// Writes are idle after this long.
 const IDLE: Duration = Duration::from_millis(250);
 
-/// What nobody waits for.
+/// A write that its caller does not wait for.
 pub(crate) enum Deferred {
     Message(Message),
     Draft(Arc<DeferredDraft>),
@@ -37,19 +37,19 @@ impl Deferred {
 }
 
 /// What a waiting caller is told.
-pub(super) enum Turn {
+pub(super) enum Reply {
     /// Commit all that waits, and then listen again.
     Lead,
     Done(Result<Outcome>),
-    /// Its replay would hold the others up.
+    /// The replay would hold other writers up, so the caller must run it off the lock.
     Declined(Request),
 }
 
 #[derive(Default)]
-struct Waiting {
+struct QueueState {
     requests: Vec<Request>,
     /// One for each request; `None` for a deferred one.
-    callers: Vec<Option<SyncSender<Turn>>>,
+    callers: Vec<Option<SyncSender<Reply>>>,
     /// Whether somebody leads, or has been told to.
     leading: bool,
     /// How many callers the next leader waits a moment for: those of the last group, and those that
@@ -57,7 +57,7 @@ struct Waiting {
     expected: usize,
     /// The deferred messages among the requests.
     deferred: Backlog,
-    most_deferred: Backlog,
+    max_deferred: Backlog,
     /// The bytes of the deferred messages in the group that is being committed.
     taken_bytes: u64,
     /// The first deferred message that was refused, until a flush reports it.
@@ -71,9 +71,9 @@ struct Waiting {
     stopping: bool,
 }
 
-impl Waiting {
+impl QueueState {
     fn is_full(&self) -> bool {
-        self.deferred.reaches(self.most_deferred)
+        self.deferred.reaches(self.max_deferred)
     }
 
     fn check(&self) -> Result<()> {
@@ -82,7 +82,7 @@ impl Waiting {
 }
 
 /// What the commit thread should do next.
-pub(super) enum Chore {
+pub(super) enum BackgroundTask {
     /// Commit the deferred messages, as the leader.
     Lead,
     /// Seal the journal, because writes have gone idle.
@@ -90,49 +90,48 @@ pub(super) enum Chore {
 }
 
 pub(super) struct Queue {
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<QueueState>,
     /// Wakes the background thread.
-    chores: Condvar,
+    tasks: Condvar,
     /// Wakes deferred appends.
     room: Condvar,
 }
 
 impl Queue {
-    /// `most_bytes` lowers the limit on deferred messages.
-    pub(super) fn new(most_bytes: u64) -> Self {
-        let most_deferred =
-            Backlog { bytes: DEFERRED_LIMIT.bytes.min(most_bytes), ..DEFERRED_LIMIT };
-        let waiting = Mutex::new(Waiting { most_deferred, ..Waiting::default() });
-        Self { waiting, chores: Condvar::default(), room: Condvar::default() }
+    /// `max_bytes` lowers the limit on deferred messages.
+    pub(super) fn new(max_bytes: u64) -> Self {
+        let max_deferred = Backlog { bytes: DEFERRED_LIMIT.bytes.min(max_bytes), ..DEFERRED_LIMIT };
+        let waiting = Mutex::new(QueueState { max_deferred, ..QueueState::default() });
+        Self { waiting, tasks: Condvar::default(), room: Condvar::default() }
     }
 
-    /// The caller must listen until it hears `Done`, and lead if it is told to.
-    pub(super) fn push(&self, request: Request) -> Result<Receiver<Turn>> {
-        let (caller, turns) = sync_channel(2);
+    /// The caller must listen until it gets `Done` or `Declined`, and lead if it is told to.
+    pub(super) fn push(&self, request: Request) -> Result<Receiver<Reply>> {
+        let (caller, replies) = sync_channel(2);
         let mut waiting = self.waiting.lock();
         // A barrier is how a closing store drains the queue.
         if !matches!(request, Request::Barrier) {
             waiting.check()?;
         }
         if !std::mem::replace(&mut waiting.leading, true) {
-            let _ = caller.send(Turn::Lead);
+            let _ = caller.send(Reply::Lead);
         }
         waiting.requests.push(request);
         waiting.callers.push(Some(caller));
-        Ok(turns)
+        Ok(replies)
     }
 
-    /// Returns whether the queue is now full. If `patient`, first waits for room.
-    pub(super) fn defer(&self, message: Deferred, patient: bool) -> Result<bool> {
+    /// Returns whether the queue is now full. If `may_wait`, it first waits for room.
+    pub(super) fn defer(&self, message: Deferred, may_wait: bool) -> Result<bool> {
         let mut waiting = self.waiting.lock();
-        if patient {
-            let must_wait = |w: &mut Waiting| w.is_full() && w.refusal.is_none();
+        if may_wait {
+            let must_wait = |w: &mut QueueState| w.is_full() && w.refusal.is_none();
             waiting = self.room.wait_while(waiting, Duration::MAX, must_wait);
         }
         waiting.check()?;
         waiting.deferred.entries += 1;
         waiting.deferred.bytes += message.size();
-        let Waiting { requests, callers, .. } = &mut *waiting;
+        let QueueState { requests, callers, .. } = &mut *waiting;
         match (requests.last_mut(), message) {
             (Some(Request::Deferred(run)), Deferred::Message(message)) => run.push(message),
             (Some(Request::Drafts(run)), Deferred::Draft(draft)) => run.push(draft),
@@ -141,7 +140,7 @@ impl Queue {
         }
         callers.resize(requests.len(), None);
         if waiting.deferred.entries == 1 || waiting.is_full() {
-            self.chores.notify_one();
+            self.tasks.notify_one();
         }
         Ok(waiting.is_full())
     }
@@ -173,8 +172,8 @@ impl Queue {
         Group { queue: self, requests, callers: std::mem::take(&mut waiting.callers), wrote: false }
     }
 
-    /// Waits for a chore. After `Lead`, the caller is the leader.
-    pub(super) fn next_chore(&self) -> Option<Chore> {
+    /// Waits for a task, or returns `None` once stopped. After `Lead`, the caller is the leader.
+    pub(super) fn next_task(&self) -> Option<BackgroundTask> {
         let mut waiting = self.waiting.lock();
         let mut lingered = false;
         while !waiting.stopping {
@@ -182,18 +181,18 @@ impl Queue {
             if waiting.deferred.entries > 0 && !waiting.leading {
                 if lingered || waiting.is_full() {
                     waiting.leading = true;
-                    return Some(Chore::Lead);
+                    return Some(BackgroundTask::Lead);
                 }
-                waiting = self.chores.wait(waiting, LINGER);
+                waiting = self.tasks.wait(waiting, LINGER);
                 lingered = true;
             } else if written == waiting.groups_sealed {
-                waiting = self.chores.wait(waiting, Duration::MAX);
+                waiting = self.tasks.wait(waiting, Duration::MAX);
             } else {
                 let start = Instant::now();
-                waiting = self.chores.wait(waiting, IDLE);
+                waiting = self.tasks.wait(waiting, IDLE);
                 if start.elapsed() >= IDLE && waiting.groups_written == written {
                     waiting.groups_sealed = written;
-                    return Some(Chore::Seal);
+                    return Some(BackgroundTask::Seal);
                 }
             }
         }
@@ -215,15 +214,15 @@ impl Queue {
         self.waiting.lock().refused.take().map_or(Ok(()), Err)
     }
 
-    /// Says that a commit which did not go through the queue has written to the journal.
+    /// Records a write to the journal that bypassed the queue, so that it gets sealed too.
     pub(super) fn count_write(&self) {
         self.waiting.lock().groups_written += 1;
-        self.chores.notify_one();
+        self.tasks.notify_one();
     }
 
     pub(super) fn stop(&self) {
         self.waiting.lock().stopping = true;
-        self.chores.notify_all();
+        self.tasks.notify_all();
     }
 }
 
@@ -231,7 +230,7 @@ impl Queue {
 pub(super) struct Group<'a> {
     queue: &'a Queue,
     pub(super) requests: Vec<Request>,
-    callers: Vec<Option<SyncSender<Turn>>>,
+    callers: Vec<Option<SyncSender<Reply>>>,
     /// Whether it changed the journal. Duplicates and flushes do not, and must not delay the seal.
     pub(super) wrote: bool,
 }
@@ -252,9 +251,9 @@ impl Group<'_> {
         drop(waiting);
         let answers = outcomes.into_iter().zip(self.requests.drain(..));
         for (caller, (outcome, request)) in self.callers.iter().zip(answers) {
-            let turn = outcome.transpose().map_or(Turn::Declined(request), Turn::Done);
+            let reply = outcome.transpose().map_or(Reply::Declined(request), Reply::Done);
             // A caller never leaves before its answer.
-            let _ = caller.as_ref().map(|caller| caller.send(turn));
+            let _ = caller.as_ref().map(|caller| caller.send(reply));
         }
     }
 }
@@ -264,11 +263,11 @@ impl Drop for Group<'_> {
         let mut waiting = self.queue.waiting.lock();
         waiting.taken_bytes = 0;
         let next = waiting.callers.iter().flatten().next();
-        waiting.leading = next.is_some_and(|caller| caller.send(Turn::Lead).is_ok());
+        waiting.leading = next.is_some_and(|caller| caller.send(Reply::Lead).is_ok());
         let was_sealed = self.wrote && waiting.groups_written == waiting.groups_sealed;
         waiting.groups_written += u64::from(self.wrote);
         if was_sealed || (waiting.deferred.entries > 0 && !waiting.leading) {
-            self.queue.chores.notify_one();
+            self.queue.tasks.notify_one();
         }
     }
 }

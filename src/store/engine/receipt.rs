@@ -1,4 +1,4 @@
-//! What a store says about a message that it was given.
+//! [`Receipt`]: what became of a message that was given to the store.
 
 use std::collections::BTreeMap;
 
@@ -20,14 +20,14 @@ pub struct Receipt {
     pub position: Option<u64>,
     /// The operations that did not simply take effect, each with its index in the message.
     pub notes: Vec<(usize, Note)>,
-    /// Whether it sorts before something in the base. The scene is still the law's, unless
-    /// [`Info::divergences`](crate::Info::divergences) says otherwise.
+    /// Whether it sorts before something in the base. The scene is still the same as on other
+    /// replicas, unless [`Info::divergences`](crate::Info::divergences) says otherwise.
     pub behind_base: bool,
-    /// Whether it is undone, as it is at once when its undo arrived first.
+    /// Whether it is undone. A new message is, if its undo arrived first.
     pub undone: bool,
     /// Whether it is a duplicate that differs from the stored message, because one of the two had
-    /// its floats cut to 32 bits on the way. The stored one stays. Each operation that differs has a
-    /// note; it may also be the timestamp alone.
+    /// its floats cut to 32 bits on the way. The stored one stays. Each operation that differs has
+    /// a note. If none has, only the timestamps differ.
     pub rounded: bool,
 }
 
@@ -43,7 +43,7 @@ impl Receipt {
         }
     }
 
-    /// Of a duplicate that differs from `stored` by rounding.
+    /// The receipt of a duplicate that differs from `stored` by rounding.
     pub(super) fn of_rounded(message: Message, stored: &Message) -> Self {
         let pairs = message.ops().iter().zip(stored.ops()).enumerate();
         let differing = pairs.filter(|(_, (copy, stored))| !copy.equivalent(stored));
@@ -52,7 +52,7 @@ impl Receipt {
     }
 
     /// Fills in what `state`, which holds the message, says about it.
-    pub(crate) fn complete(&mut self, state: &State, notes: &mut NoteBook) {
+    pub(crate) fn complete(&mut self, state: &State, notes: &mut NotesById) {
         self.undone = state.undos.undone_at(self.message.id()).is_some();
         if self.is_duplicate() {
             return;
@@ -72,14 +72,14 @@ impl Receipt {
 
 /// The notes of a replay, by message id.
 #[derive(Default)]
-pub(crate) struct NoteBook(HashMap<Str, BTreeMap<usize, Note>>);
+pub(crate) struct NotesById(HashMap<Str, BTreeMap<usize, Note>>);
 
-impl NoteBook {
+impl NotesById {
     pub(crate) fn add(&mut self, message: &Message, index: usize, note: Note) {
         self.0.entry(message.key().id.clone()).or_default().insert(index, note);
     }
 
-    /// Takes the notes of a replay on the messages that are `wanted`.
+    /// A callback for a replay, which keeps the latest notes on the messages that are `wanted`.
     pub(crate) fn of(
         &mut self,
         wanted: impl Fn(&Message) -> bool,

@@ -1,11 +1,11 @@
-//! Bringing a read-only store up to date with what a writer in another process has done.
+//! Brings a read-only store up to date with a writer in another process.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::schedule::Backlog;
 use super::warnings::Topic;
-use super::{Engine, Reading, Standing};
+use super::{Engine, OpenInfo, Reading};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
@@ -24,7 +24,7 @@ pub(crate) enum Progress {
 }
 
 impl Engine {
-    /// Takes all that was acknowledged before the call.
+    /// Takes every write that had returned before this call.
     pub(crate) fn refresh(&self) -> Result<()> {
         loop {
             match self.step()? {
@@ -35,8 +35,8 @@ impl Engine {
         }
     }
 
-    /// Takes either commits, or the store afresh. So a caller can read the entries that a prune is
-    /// about to take away. It never waits.
+    /// Takes new commits or reopens the store, but never both, so that a follower can read the
+    /// entries that a prune is about to remove. It never waits.
     pub(crate) fn step(&self) -> Result<Progress> {
         let mut reading = self.reading.lock();
         let progress = match &mut *reading {
@@ -44,9 +44,9 @@ impl Engine {
                 Err(Error::Closed) => Err(Error::Closed),
                 _ => Ok(Progress::UpToDate),
             },
-            Some(reading) if reading.reader.has_ended => self.contain(|| self.reopen(reading)),
+            Some(reading) if reading.reader.has_ended => self.catch_panic(|| self.reopen(reading)),
             Some(Reading { reader, .. }) => {
-                let taken = self.contain(|| self.take_news(reader));
+                let taken = self.catch_panic(|| self.take_news(reader));
                 reader.has_ended |= taken.is_err();
                 match taken {
                     Ok(()) if !reader.has_ended => Ok(Progress::UpToDate),
@@ -64,7 +64,7 @@ impl Engine {
         let head = self.head();
         let News { mut commits, checkpoint } =
             reader.news(head.log.archive(), head.ledger.count)?;
-        // Only a subscriber can tell them apart.
+        // Only a subscriber could tell separate commits from a joined one.
         if commits.len() > 1 && self.subscribers.lock().is_empty() {
             commits = vec![Commit::joined(commits)];
         }
@@ -91,7 +91,7 @@ impl Engine {
         let Some((opened, reader)) = reader::try_open(&self.folder, can_wait, known)? else {
             return Ok(Progress::Waiting);
         };
-        let standing = Standing::of(&opened, Some(&reader));
+        let standing = OpenInfo::of(&opened, Some(&reader));
         let next = match State::of(opened, self.options.thresholds) {
             Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
             loaded => loaded?.0,

@@ -1,5 +1,6 @@
-//! A failed write to the journal poisons the store, and so does the loss of a deferred message. In a
-//! store with retention, neither is risked unless the reserve could take it.
+//! Keeps the reserve large enough for each write. A failed write to the journal poisons the store,
+//! as does the loss of a deferred message. So under retention, a write that the reserve could not
+//! take is refused beforehand.
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,12 +10,12 @@ use crate::error::{Error, Result};
 use crate::storage::io::reserve::JOURNAL_SHARE;
 
 impl Engine {
-    /// Why a write is refused while the reserve cannot be restored.
+    /// The error for a write while the reserve cannot be restored.
     pub(crate) fn lacks_room(&self) -> Error {
         self.lacks_room_for(self.folder.reserve().whole())
     }
 
-    /// The same, while it cannot be made `len` bytes long.
+    /// The error for a write while the reserve cannot be made `len` bytes long.
     fn lacks_room_for(&self, len: u64) -> Error {
         let megabytes = len.saturating_sub(self.folder.reserve().len()) / 1_000_000 + 1;
         let cause = format!(
@@ -23,25 +24,26 @@ impl Engine {
         Error::io(self.folder.path(), io::Error::new(ErrorKind::StorageFull, cause))
     }
 
-    /// Extends the reserve, if need be, to take that many `bytes` of messages.
-    pub(super) fn cover(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
+    /// Extends the reserve, if need be, so that it could take `bytes` more in the journal.
+    pub(super) fn reserve_room_for(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
         let Some(bytes) = self.options.retention.map(|_| bytes()) else { return Ok(()) };
         // The journal's pages are not full.
         let needed = bytes + bytes / 2 + JOURNAL_SHARE;
         let len = needed + needed / 8;
-        // Any other failure says nothing of the journal.
+        // Only a full disk predicts that the journal's write would fail.
         if self.folder.reserve().len() < needed
             && self.folder.extend_reserve(len).is_err_and(|error| error.is_disk_full())
         {
             return Err(self.lacks_room_for(len));
         }
-        self.lately_covered.fetch_max(needed, Relaxed);
+        self.recent_reserve_need.fetch_max(needed, Relaxed);
         Ok(())
     }
 
-    /// The most of the reserve that writes have lately needed. Each call forgets a quarter of it.
-    pub(crate) fn take_lately_covered(&self) -> u64 {
-        let faded = self.lately_covered.fetch_update(Relaxed, Relaxed, |len| Some(len - len / 4));
+    /// The most reserve that a recent write has needed. Each call lowers it by a quarter.
+    pub(crate) fn take_recent_reserve_need(&self) -> u64 {
+        let faded =
+            self.recent_reserve_need.fetch_update(Relaxed, Relaxed, |len| Some(len - len / 4));
         faded.unwrap_or_default()
     }
 }

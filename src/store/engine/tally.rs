@@ -1,4 +1,4 @@
-//! What a store says about a stream of messages, which is too long for receipts.
+//! [`Appended`]: the counts for a stream of messages, which is too long for receipts.
 
 use super::receipt::Receipt;
 #[cfg(doc)]
@@ -21,14 +21,14 @@ pub struct Appended {
     pub behind_base: u64,
 }
 
-pub(crate) struct Tally<'a> {
+pub(crate) struct StreamTally<'a> {
     pub(crate) appended: Appended,
     on_note: &'a mut dyn FnMut(&Message, usize, Note),
-    /// Whether the caller has heard of these messages already.
+    /// Whether `on_note` has been told about these messages already.
     is_muted: bool,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> StreamTally<'a> {
     pub(crate) fn new(on_note: &'a mut dyn FnMut(&Message, usize, Note)) -> Self {
         Self { appended: Appended::default(), on_note, is_muted: false }
     }
@@ -48,7 +48,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Takes the notes on the messages that are `wanted`, from a replay that applies each once.
+    /// A callback that counts the notes on `wanted` messages. The replay must apply each only once.
     pub(crate) fn notes(
         &mut self,
         wanted: impl Fn(&Message) -> bool,
@@ -58,12 +58,12 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The error for a message that follows those counted so far.
+    /// The conflict error for the message after those counted so far.
     pub(crate) fn conflict(&self, id: String) -> Error {
         Error::Conflict { id, index: (self.appended.stored + self.appended.duplicates) as usize }
     }
 
-    /// Lets `work` count on from `start`, through messages whose notes have been told.
+    /// Resets the counts to `start`, and runs `work` without reporting its notes a second time.
     pub(crate) fn recount<T>(&mut self, start: Appended, work: impl FnOnce(&mut Self) -> T) -> T {
         (self.appended, self.is_muted) = (start, true);
         let result = work(self);

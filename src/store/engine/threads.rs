@@ -1,5 +1,5 @@
-//! The work that no caller waits for, and its end. One thread commits deferred appends and seals an
-//! idle journal; another does the maintenance that the schedule calls for.
+//! Starts the background threads, and closes the store. One thread commits deferred writes and
+//! seals an idle journal. The other runs maintenance when the schedule says so.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -7,15 +7,15 @@ use std::thread::JoinHandle;
 use super::Engine;
 use super::admit::Request;
 use super::guards::Maintenance;
-use super::queue::Chore;
+use super::queue::BackgroundTask;
 use super::warnings::Topic;
 use crate::error::{Error, Result};
 
-/// A checkpoint, and what follows it. It is passed in, since it is built on the engine.
+/// A checkpoint and its retention. It is passed in, since `maintenance` is built on the engine.
 pub(crate) type Maintain = fn(&mut Maintenance) -> Result<()>;
 
 /// No caller hears of a failure here, so it becomes a warning.
-fn maintain_unasked(engine: &Engine, maintain: Maintain) {
+fn maintain_or_warn(engine: &Engine, maintain: Maintain) {
     if let Err(error) = engine.maintain(maintain)
         && engine.check_writable().is_ok()
     {
@@ -24,10 +24,10 @@ fn maintain_unasked(engine: &Engine, maintain: Maintain) {
     }
 }
 
-/// In a store without threads, does the maintenance that is due on the caller's.
+/// In a store without threads, runs any maintenance that is due on the caller's thread.
 pub(crate) fn maintain_if_due(engine: &Engine, maintain: Maintain) {
     if !engine.options.background && !engine.maintenance.is_locked() && engine.schedule.is_due() {
-        maintain_unasked(engine, maintain);
+        maintain_or_warn(engine, maintain);
     }
 }
 
@@ -36,23 +36,23 @@ pub(crate) fn maintain_if_due(engine: &Engine, maintain: Maintain) {
 pub(crate) struct Threads(Vec<JoinHandle<()>>);
 
 impl Threads {
-    /// Starts none for a store that is read-only or has no background.
+    /// Starts no threads if the store is read-only, or `Options::background` is off.
     pub(crate) fn start(&mut self, engine: &Arc<Engine>, maintain: Maintain) -> Result<()> {
         if !engine.options.background || engine.options.read_only {
             return Ok(());
         }
         self.spawn("scenelog-commit", engine, |engine| {
-            while let Some(task) = engine.queue.next_chore() {
+            while let Some(task) = engine.queue.next_task() {
                 match task {
-                    Chore::Lead => engine.lead(),
+                    BackgroundTask::Lead => engine.lead(),
                     // The next write reports a failure.
-                    Chore::Seal => _ = engine.seal(),
+                    BackgroundTask::Seal => _ = engine.seal(),
                 }
             }
         })?;
         self.spawn("scenelog-checkpoint", engine, move |engine| {
             while engine.schedule.wait_until_due() {
-                maintain_unasked(engine, maintain);
+                maintain_or_warn(engine, maintain);
             }
         })
     }
@@ -66,7 +66,7 @@ impl Threads {
         let own = engine.clone();
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
             // A thread that died would otherwise leave callers waiting for its work.
-            let _ = own.contain(|| {
+            let _ = own.catch_panic(|| {
                 job(&own);
                 Ok(())
             });

@@ -1,4 +1,4 @@
-//! Trouble that no call returns, kept for a program to show to its user.
+//! Warnings: trouble that no call returns as an error, kept for a program to show to its user.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -50,7 +50,7 @@ impl Warnings {
         Self { path: path.into(), untaken: Mutex::default(), active: Mutex::default() }
     }
 
-    /// Warns once for each spell of trouble: further calls do nothing until `clear`.
+    /// Warns once: further calls for this topic do nothing until `clear`.
     pub(crate) fn raise(&self, topic: Topic, text: String) {
         if self.active.lock().insert(topic) {
             self.add(text);

@@ -1,4 +1,4 @@
-//! Copying one moment of a store into a new one.
+//! Copies one state of a store into a new store.
 
 use super::rebase::copy;
 use crate::error::Result;
@@ -21,7 +21,7 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         // Under retention, files must be small enough to be pruned one by one.
         archive.values().set_file_bytes(source.values().file_bytes());
         let writer = HistoryWriter::new(archive.values(), Some(log.resolver()), Vec::new(), 0);
-        let (parts, since_last) = copy(log, writer, |_| true, |graph| log.still_holds(graph))?;
+        let (parts, since_last) = copy(log, writer, |_| true, |graph| log.is_valid_graph(graph))?;
         if matches!(source.base, BaseGraph::Empty) {
             archive.parts = parts;
         } else {

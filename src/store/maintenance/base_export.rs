@@ -1,5 +1,5 @@
-//! A foundation is all that a store needs in place of earlier entries. Unlike vuer's snapshot, it
-//! says exactly which messages it holds, and what they touched.
+//! [`BaseExport`]: all that another store needs in place of the earlier entries. Unlike vuer's
+//! snapshot, it says exactly which messages it holds, and what they touched.
 
 use std::sync::Arc;
 
@@ -21,21 +21,21 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::state::State;
 
 pub(crate) struct BaseExport {
-    /// It is thin only on its way out of a store.
+    /// It has blob references only when it is exported, never when it is adopted.
     pub(crate) graph: SceneGraph,
     /// Its positions mean nothing.
     pub(crate) base: Base,
     pub(crate) touches: Touches,
     /// The undos and redos that none of its entries makes, on messages that are not folded.
     pub(crate) undos: Vec<UndoFlag>,
-    /// The entries that go with it, in the law's order.
+    /// The entries that go with it, in message order.
     pub(crate) messages: Vec<Message>,
 }
 
-/// The marks of `state` that a store with `base` could not work out from its entries.
+/// The undo flags of `state` that a store with `base` could not work out from its entries.
 fn hidden_undos(state: &State, base: &Base) -> Vec<UndoFlag> {
     let is_hidden = |UndoFlag { target, order, .. }: &&UndoFlag| {
-        // An import gives an undone entry a mark of its own, if no message explains that.
+        // An import gives an undone entry a flag of its own, if no message explains the undo.
         !base.holds(target) && (base.holds(&order.message.id) || order.message.id == *target)
     };
     let hidden = state.undos.all().filter(is_hidden);
@@ -43,12 +43,12 @@ fn hidden_undos(state: &State, base: &Base) -> Vec<UndoFlag> {
 }
 
 impl BaseExport {
-    /// The store's base, as one that all replicas are to have. `None` if that is the empty scene.
+    /// Exports the store's base, for all replicas to share. `None` if it is the empty scene.
     pub(crate) fn of_base(state: &State) -> Result<Option<Self>> {
         let (graph, base) =
             (state.log.archive().base_graph()?.with_refs(), Base::clone(&state.ledger.base));
         let undos = hidden_undos(state, &base);
-        // Replicas take messages past the usual limit only after what has led there.
+        // A replica accepts Lamport times past the usual limit only if its base leads up to them.
         let is_bare = base.ids.is_empty()
             && base.lamport_time <= MAX_COUNTER
             && undos.is_empty()
@@ -57,8 +57,8 @@ impl BaseExport {
         Ok((!is_bare).then_some(Self { graph, base, touches, undos, messages }))
     }
 
-    /// The store as it would be without the entries `left_out`. `None` unless they are all recent,
-    /// and undo nothing. It must have last writes if the base of all replicas may.
+    /// Exports the store without the entries `left_out`. Returns `None` unless those are all recent
+    /// and undo nothing. `has_last_writes` must be true if the replicas' shared base may have them.
     pub(crate) fn of_head(
         state: &State,
         left_out: &IdSet,
@@ -67,7 +67,7 @@ impl BaseExport {
         let (State { ledger, .. }, mut window) = (state, state.window.clone());
         window.remember_rewind(state.log.thresholds.snapshot_margin);
         window.trim_within(4 * state.log.thresholds.snapshot_margin);
-        // Without last writes, it takes in the entries that need them.
+        // Without last writes, the base must include the entries that would need them.
         let needs =
             |message: &&Message| !has_last_writes && window.floor().needs_last_writes(message);
         let window = window.raised_to(window.active().rfind(needs).map(Message::key), &state.undos);
@@ -119,8 +119,8 @@ impl BaseExport {
         Ok(true)
     }
 
-    /// `state` on this foundation, with `link`.
-    fn under(&self, state: &State, mut link: Link) -> Result<rebase::Moved> {
+    /// `state` with this as its base, and with `link`.
+    fn under(&self, state: &State, mut link: Link) -> Result<rebase::RebasedState> {
         let (count, mut undos) = (state.ledger.count, state.undos.clone());
         self.undos.iter().for_each(|flag| undos.add(UndoFlag { position: count, ..flag.clone() }));
         let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
@@ -149,9 +149,9 @@ impl BaseExport {
         Ok((state, values))
     }
 
-    /// Makes it the base of a store that has none, together with `link`, all or nothing. The store's
-    /// entries stay, but it may have some only if this `is_common` to all replicas. Returns whether
-    /// that could be done.
+    /// Makes it the base of a store that has none, and records `link`, all or nothing. A store that
+    /// has entries keeps them, but can adopt only a base that `is_common` to all replicas. Returns
+    /// whether it was adopted.
     pub(crate) fn adopt(
         &self,
         maintenance: &mut Maintenance,

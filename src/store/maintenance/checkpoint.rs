@@ -1,5 +1,5 @@
-//! A checkpoint: commit history, publish the snapshot, trim the journal. A crash between any two
-//! is harmless, and writers wait only for the trim.
+//! A checkpoint: write the tail to history, publish the snapshot, and trim the journal. A crash
+//! between any two steps is harmless, and writers wait only for the trim.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,8 +16,8 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::engine::schedule::Backlog;
 use crate::store::state::State;
 
-/// A sweep removes this many large files before it gives way.
-const LEAST_SWEPT: u32 = 8;
+/// A sweep removes at least this many large files before it gives way to a checkpoint.
+const MIN_SWEPT: u32 = 8;
 
 /// Passes on the result of preparing a snapshot, and frees the space of a failed attempt.
 pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
@@ -25,7 +25,7 @@ pub(super) fn or_clean_up<T>(engine: &Engine, result: Result<T>) -> Result<T> {
     result.inspect_err(|_| drop(discard_unused(engine)))
 }
 
-/// Removes the files of maintenance that has come to nothing.
+/// Removes the files that failed or abandoned maintenance has left.
 pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     let head = engine.head();
     let archive = head.log.archive();
@@ -34,17 +34,18 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     engine.folder().remove(NEW_SNAPSHOT)
 }
 
-/// Follows the publication of a snapshot, once the states from before it have been dropped. Large
-/// files go one at a time, between commits. Returns false if it gave way to a checkpoint that is due.
+/// Deletes the files that the published snapshot no longer needs. Earlier states must have been
+/// dropped. Large files go one at a time, between commits, since each can keep the disk busy.
+/// Returns false if it gave way to a checkpoint that is due.
 fn sweep(engine: &Engine) -> Result<bool> {
     warn_of_damage(engine);
     let (mut removed, mut gave_way) = (0, false);
     let is_urgent = !engine.options().background || engine.folder().reserve().is_drawn();
     engine.head().log.archive().sweep(&mut || {
         removed += 1;
-        gave_way = !is_urgent && removed > LEAST_SWEPT && engine.schedule().is_due();
+        gave_way = !is_urgent && removed > MIN_SWEPT && engine.schedule().is_due();
         if !is_urgent && !gave_way {
-            engine.schedule().wait_for_lull();
+            engine.schedule().wait_for_next_commit();
         }
         !gave_way
     })?;
@@ -80,7 +81,7 @@ pub(super) fn run(maintenance: &mut Maintenance, closing: bool) -> Result<()> {
     if publish(maintenance, closing)? { sweep_all(maintenance) } else { Ok(()) }
 }
 
-/// As `sweep`, with checkpoints between, so that no writer has to wait for a long one.
+/// Sweeps to the end, with checkpoints in between, so that a long sweep holds no writer up.
 pub(super) fn sweep_all(maintenance: &mut Maintenance) -> Result<()> {
     while !sweep(maintenance.engine)? {
         publish(maintenance, false)?;
@@ -110,7 +111,7 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
 
     let (archive, image) = or_clean_up(engine, write_volumes(engine, &state, repair))?;
     let (log, position) = (state.log.over(archive, &state.ledger), state.ledger.count);
-    // The head follows history at once, so that a later failure archives nothing twice.
+    // The head switches to the new history at once, so that a later failure archives nothing twice.
     let mut writer = maintenance.writer();
     let head = engine.head();
     let mut next = State { log: log.clone(), ..State::clone(&head) };

@@ -1,6 +1,6 @@
-//! Merging a long stream of late messages. In commits of a bounded size, each would replay what sorts
-//! after it. So they all go straight into history, are replayed once, and count when a snapshot
-//! lists them. Other writers go on meanwhile, and their entries come first.
+//! Merges a long stream of late messages. As ordinary commits, each batch would replay all that
+//! sorts after it. Instead they go straight into history, are replayed once, and become durable
+//! when a snapshot lists them. Other writers go on meanwhile, and their entries come first.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::store::engine::Engine;
 use crate::store::engine::admit::{Outcome, Request, Staging};
 use crate::store::engine::guards::{Maintenance, Writer};
 use crate::store::engine::off_lock::retry;
-use crate::store::engine::tally::{Appended, Tally};
+use crate::store::engine::tally::{Appended, StreamTally};
 use crate::store::state::State;
 use crate::store::state::off_lock_replay::OffLockReplay;
 use crate::store::state::rebuild::{RunningReplay, from_history};
@@ -39,26 +39,26 @@ const WORTH_A_THREAD: usize = 1024;
 pub(crate) type Batches<'a> = &'a mut dyn Iterator<Item = Result<Vec<Message>>>;
 
 /// Entries in parts that no snapshot lists, at the positions after those of `start`.
-struct Spill {
+struct StagedEntries {
     start: Arc<State>,
     /// The history of `start`, with its tail.
     archive: Archive,
     parts: Vec<Arc<Part>>,
     /// The bytes of their blocks.
     bytes: u64,
-    /// The totals of these entries alone.
+    /// The ledger of these entries alone.
     added: Ledger,
-    /// The ids that their duplicates take out of an outbox.
+    /// The ids that duplicates in the stream acknowledge.
     acks: Vec<Str>,
     /// For each run of duplicates in the stream: how many entries came before it, and its length.
     duplicates: Vec<(u64, u64)>,
-    /// `start` with the entries. Its window lacks them until it is filled.
+    /// `start` with the entries. Its window lacks them until `take_all` returns.
     state: State,
     /// Why the stream ended early.
     fault: Option<Error>,
 }
 
-impl Spill {
+impl StagedEntries {
     fn new(start: Arc<State>, acks: Vec<Str>) -> Result<Self> {
         let archive = start.archive_tail()?;
         let state =
@@ -68,7 +68,7 @@ impl Spill {
     }
 
     /// Stages the messages that come before a conflict.
-    fn stage(&mut self, messages: Vec<Message>, tally: &mut Tally) -> Result<Commit> {
+    fn stage(&mut self, messages: Vec<Message>, tally: &mut StreamTally) -> Result<Commit> {
         let (mut staging, request) = (Staging::new(&self.state), Request::Append(messages));
         match (staging.admit(&request)?, request) {
             (Ok(Outcome { receipts, .. }), _) => {
@@ -111,8 +111,8 @@ impl Spill {
         Ok(result)
     }
 
-    /// Takes the marks of `commit`, which is written. Returns the least key at which it changes anything.
-    fn add_undos(&mut self, commit: &Commit, tally: &mut Tally) -> Result<Option<SortKey>> {
+    /// Adds the undo flags of `commit`, which is written. Returns the least key that it changes.
+    fn add_undos(&mut self, commit: &Commit, tally: &mut StreamTally) -> Result<Option<SortKey>> {
         let State { ledger, undos, .. } = &mut self.state;
         let named = add_undos(undos, ledger, &commit.records, &mut tally.notes(|_| true));
         let mut unmet = IdSet::default();
@@ -123,8 +123,8 @@ impl Spill {
         Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
 
-    /// Takes batches until they end or one is at fault, and replays.
-    fn take_all(&mut self, batches: Batches, tally: &mut Tally) -> Result<()> {
+    /// Writes and replays batches until they end, or one has an error.
+    fn take_all(&mut self, batches: Batches, tally: &mut StreamTally) -> Result<()> {
         let (start, mut next) = (self.start.clone(), batches.next());
         let (mut least, mut running) = (None::<SortKey>, None);
         // Each batch is replayed while the next is being written.
@@ -166,14 +166,14 @@ impl Spill {
         Ok(())
     }
 
-    /// As `OffLockReplay::catch_up`. It fails if another writer has stored one of these messages.
+    /// As `OffLockReplay::catch_up`, and `None` if another writer has stored one of these messages.
     fn catch_up(&self, replay: &mut OffLockReplay, head: &State) -> Result<Option<usize>> {
         let gained = head.ledger.count - self.start.ledger.count;
         let count = replay.catch_up(head, |_| false, &mut |_, _, _| {})?;
         Ok(count.filter(|_| replay.state.ledger.count == self.state.ledger.count + gained))
     }
 
-    /// Its entries again, for another attempt.
+    /// Reads its entries back, for another attempt.
     fn read_back(&self) -> impl Iterator<Item = Result<Vec<Message>>> {
         let (log, last) = (&self.state.log, self.state.ledger.count);
         (self.start.ledger.count + 1..=last).step_by(READ_BACK as usize).map(move |first| {
@@ -187,7 +187,7 @@ impl Spill {
         self.duplicates.iter().filter(|(before, _)| *before <= index).map(|(_, run)| run).sum()
     }
 
-    /// `head`, followed by these entries. `prepared` has the same ones.
+    /// `head`, followed by these entries. `prepared` must have the same entries, in any order.
     fn after(&self, head: &State, prepared: State) -> Result<State> {
         let (gained, others) = (head.log.since(&self.start.log), &self.start.ledger);
         let shift = head.ledger.count - others.count;
@@ -236,38 +236,39 @@ impl Spill {
     }
 }
 
-/// Returns the spill, and whether it was published. `acks` are those of an earlier attempt.
+/// Returns what it wrote, and whether that was published. `acks` are those of an earlier attempt.
 fn attempt(
     maintenance: &mut Maintenance,
     batches: Batches,
     acks: &[Str],
-    tally: &mut Tally,
+    tally: &mut StreamTally,
     writers_wait: bool,
-) -> Result<(Spill, bool)> {
+) -> Result<(StagedEntries, bool)> {
     let engine = maintenance.engine;
-    let (mut writer, (spill, replay)) = maintenance.prepare(
+    let (mut writer, (staged, replay)) = maintenance.prepare(
         writers_wait,
         |writer| writer.begin_snapshot(),
         |(start, _)| {
-            let mut spill = Spill::new(start, acks.to_vec())?;
-            spill.take_all(batches, tally)?;
+            let mut staged = StagedEntries::new(start, acks.to_vec())?;
+            staged.take_all(batches, tally)?;
             #[cfg(test)]
             engine.options().tripwire.pass("merge");
-            let mut replay = OffLockReplay::new(spill.state.clone(), spill.start.ledger.count);
-            let has_caught_up = engine.close_in(|head| spill.catch_up(&mut replay, head))?;
-            Ok((spill, has_caught_up.then_some(replay)))
+            let mut replay = OffLockReplay::new(staged.state.clone(), staged.start.ledger.count);
+            let has_caught_up =
+                engine.catch_up_off_lock(|head| staged.catch_up(&mut replay, head))?;
+            Ok((staged, has_caught_up.then_some(replay)))
         },
     )?;
-    let is_published = replay.map_or(Ok(false), |done| spill.publish(&mut writer, done))?;
-    Ok((spill, is_published))
+    let is_published = replay.map_or(Ok(false), |done| staged.publish(&mut writer, done))?;
+    Ok((staged, is_published))
 }
 
-/// `batches`, until the other writers need a checkpoint, or a limit on the folder's size a prune.
+/// Ends `batches` early when other writers need a checkpoint, or `Retention::bytes` a prune.
 fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<Vec<Message>>> {
     let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
     let (schedule, mut weight) = (engine.schedule(), None);
     std::iter::from_fn(move || {
-        if weight.is_some_and(|weight| weight >= most || schedule.is_pressed()) {
+        if weight.is_some_and(|weight| weight >= most || schedule.writers_are_blocked()) {
             return None;
         }
         let batch = schedule.await_stream(|| batches.next())?;
@@ -276,32 +277,33 @@ fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<V
     })
 }
 
-/// Stores batches until they end, or other maintenance is due. If one is at fault, what came before
-/// the fault is stored.
+/// Stores batches until they end, or other maintenance is due. If the stream has an error or a
+/// conflict, the messages before it are stored.
 pub(crate) fn run(
     maintenance: &mut Maintenance,
     batches: Batches,
-    tally: &mut Tally,
+    tally: &mut StreamTally,
 ) -> Result<()> {
     let (engine, before) = (maintenance.engine, tally.appended);
-    let allowance = engine.schedule().stretch();
+    let allowance = engine.schedule().allow_backlog();
     let batches = &mut until_due(engine, batches);
     // The stream can be read only once, so later attempts read what the first has stored.
-    let mut first: Option<Spill> = None;
+    let mut first: Option<StagedEntries> = None;
     let fault = retry(|writers_wait| {
         let Some(first) = &first else {
-            let (spill, is_published) = attempt(maintenance, batches, &[], tally, writers_wait)?;
-            return Ok(is_published.then_some(first.insert(spill).fault.clone()));
+            let (staged, is_published) = attempt(maintenance, batches, &[], tally, writers_wait)?;
+            return Ok(is_published.then_some(first.insert(staged).fault.clone()));
         };
         let entries = &mut first.read_back();
-        let again =
-            |tally: &mut Tally| attempt(maintenance, entries, &first.acks, tally, writers_wait);
-        let (spill, true) = tally.recount(before, again)? else { return Ok(None) };
+        let again = |tally: &mut StreamTally| {
+            attempt(maintenance, entries, &first.acks, tally, writers_wait)
+        };
+        let (staged, true) = tally.recount(before, again)? else { return Ok(None) };
         // This attempt did not see the duplicates.
         let Appended { stored, duplicates, .. } = &mut tally.appended;
         *duplicates +=
             first.duplicates_before(*stored + *duplicates - before.stored - before.duplicates);
-        Ok(Some(match spill.fault {
+        Ok(Some(match staged.fault {
             Some(Error::Conflict { id, .. }) => Some(tally.conflict(id)),
             fault => fault.or(first.fault.clone()),
         }))

@@ -1,4 +1,9 @@
-//! Work that changes the snapshot and history. Its guard lets only one piece of it run at a time.
+//! Work that changes the snapshot and history. The `Maintenance` guard lets one job run at a time.
+//!
+//! - `checkpoint` moves the journal into history, and `merge` writes a late stream straight there.
+//! - `retention` decides when to `prune`, from the sizes that `space` measures.
+//! - `replace_base` and `base_export` take a base from elsewhere. Like a prune, they use `rebase`.
+//! - `backup` copies a state into a new store.
 
 pub(crate) mod backup;
 #[cfg(feature = "sync")]
@@ -45,7 +50,7 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
         failed => failed,
     };
     if result.is_err() && engine.folder().reserve().is_drawn() {
-        // It takes back what the failed work had drawn.
+        // Restore what the failed work took from the reserve.
         let _ = space::fill_reserve(engine);
     }
     engine.schedule().report(&result);

@@ -1,4 +1,4 @@
-//! Giving a store a new base: what a prune and `init_from_server` have in common.
+//! Gives a store a new base: the steps that a prune and `init_from_server` have in common.
 
 use std::sync::Arc;
 
@@ -14,15 +14,15 @@ use crate::storage::files::header::Header;
 use crate::storage::history::part::{Graph, Part};
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::Engine;
-use crate::store::engine::guards::{Covered, Writer};
+use crate::store::engine::guards::{JournalPrefix, Writer};
 use crate::store::state::State;
 use crate::store::state::log::Log;
 
 /// A state on a new base that no snapshot lists yet, and the large values of that base.
-pub(super) type Moved = (State, Spans);
+pub(super) type RebasedState = (State, Spans);
 
-/// Gives `writer` the entries of `log` that `keeps` accepts, and among them the archived graphs that
-/// `holds` does. Returns as `HistoryWriter::finish`.
+/// Copies into `writer` the entries of `log` that `keeps` accepts, and the archived graphs that
+/// `holds` accepts. Returns what `HistoryWriter::finish` does.
 pub(super) fn copy(
     log: &Log,
     mut writer: HistoryWriter,
@@ -36,13 +36,13 @@ pub(super) fn copy(
     writer.finish()
 }
 
-/// As `Writer::begin_snapshot`, for one that may drop large values.
-pub(super) fn begin(writer: &mut Writer) -> Result<(Arc<State>, Covered)> {
+/// As `Writer::begin_snapshot`, for a snapshot that may drop blobs.
+pub(super) fn begin(writer: &mut Writer) -> Result<(Arc<State>, JournalPrefix)> {
     writer.begin_snapshot().inspect(|(state, _)| state.log.archive().values().watch())
 }
 
 /// An archive on a new base, which holds every entry.
-pub(super) struct Rebased {
+pub(super) struct RebasedArchive {
     pub(super) archive: Archive,
     /// The large values that the base refers to.
     pub(super) base_values: Spans,
@@ -52,22 +52,22 @@ pub(super) struct Rebased {
     pub(super) budget: u64,
 }
 
-/// All is written, and the snapshot waits under its temporary name.
-pub(super) struct Prepared {
+/// A new base whose files are all written. Its snapshot waits under a temporary name.
+pub(super) struct PreparedRebase {
     pub(super) state: State,
-    covered: Covered,
+    covered: JournalPrefix,
     header: Header,
     repack: Repack,
 }
 
-impl Rebased {
-    /// The log of `state` does not count.
+impl RebasedArchive {
+    /// Writes the snapshot of `state`, whose log it replaces with one on this archive.
     pub(super) fn prepare(
         self,
         engine: &Engine,
-        covered: Covered,
+        covered: JournalPrefix,
         state: State,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedRebase> {
         let Self { mut archive, base_values, new_ids, budget } = self;
         let header = Header::new(archive.volumes().store(), covered.end);
         let mut image = None;
@@ -83,11 +83,11 @@ impl Rebased {
             archive.prepare_snapshot(&header, &image)?;
         }
         let state = State { log: state.log.over(archive, &state.ledger), ..state };
-        Ok(Prepared { state, covered, header, repack })
+        Ok(PreparedRebase { state, covered, header, repack })
     }
 }
 
-impl Prepared {
+impl PreparedRebase {
     pub(super) fn volumes_size(&self) -> u64 {
         self.state.log.archive().sizes().total()
     }

@@ -1,9 +1,9 @@
-//! Taking another replica's snapshot as the base, and keeping the local messages that it lacks.
+//! Takes another replica's snapshot as the base, and keeps the local messages that it lacks.
 
 use std::sync::Arc;
 
 use super::checkpoint::{or_clean_up, sweep_all, trim_window};
-use super::rebase::{self, Moved, Rebased};
+use super::rebase::{self, RebasedArchive, RebasedState};
 use crate::apply::note::Note;
 use crate::error::{Error, Malformed, Result};
 use crate::ledger::Ledger;
@@ -24,7 +24,7 @@ use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::admit::Staging;
 use crate::store::engine::guards::Maintenance;
-use crate::store::engine::receipt::{NoteBook, Receipt};
+use crate::store::engine::receipt::{NotesById, Receipt};
 use crate::store::state::State;
 use crate::store::state::rebuild::from_history;
 
@@ -75,7 +75,7 @@ fn check_covered(old: &Base, clock: &VectorClock, given: &IdSet) -> Result<()> {
     }
 }
 
-/// Marks for the entries that are undone, although no meta message says so.
+/// Undo flags for the entries that are undone, although no meta message says so.
 fn unexplained(journal: &[JournalEntry], undos: &UndoFlags, position: u64) -> Vec<UndoFlag> {
     let metas = journal.iter().flat_map(|entry| entry.message.metas());
     let named: foldhash::HashSet<&str> = metas.map(|meta| meta.target).collect();
@@ -89,7 +89,7 @@ fn unexplained(journal: &[JournalEntry], undos: &UndoFlags, position: u64) -> Ve
     journal.iter().filter_map(flag).collect()
 }
 
-/// The state that has `graph` as its base, and `history`, as `rebase::copy` gave that of `old`.
+/// The state with `graph` as its base. Its history is what `rebase::copy` made of that of `old`.
 pub(super) fn with_base(
     old: &State,
     graph: &SceneGraph,
@@ -97,7 +97,7 @@ pub(super) fn with_base(
     ledger: Ledger,
     undos: UndoFlags,
     (parts, since_last): (Vec<Arc<Part>>, u64),
-) -> Result<Moved> {
+) -> Result<RebasedState> {
     let (mut archive, base_values) =
         old.log.archive().rebased(graph, touches, Unknown::Store, None, parts, ledger.count)?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
@@ -106,9 +106,13 @@ pub(super) fn with_base(
     Ok((State { ledger, undos, window, log }, base_values))
 }
 
-/// `state` with the given snapshot as its base, but without the given journal yet. Also returns a
-/// blank receipt for each local entry that `given` lacks.
-fn on_new_base(state: &State, given: &ClientState, local: &mut Vec<Receipt>) -> Result<Moved> {
+/// `state` with the given snapshot as its base, but without the given journal yet. Adds a blank
+/// receipt to `local` for each entry that `given` lacks.
+fn on_new_base(
+    state: &State,
+    given: &ClientState,
+    local: &mut Vec<Receipt>,
+) -> Result<RebasedState> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
     let (clock, count) = (&snapshot.vector_clock, state.ledger.count);
     // The journal applies on top of the snapshot, whatever the snapshot's clock claims.
@@ -160,7 +164,7 @@ fn on_new_base(state: &State, given: &ClientState, local: &mut Vec<Receipt>) -> 
     ledger.unacked = ledger.unacked.without(&base.ids);
     ledger.clock = ledger.clock.merged(clock).merged(&given.vector_clock);
     ledger.held.merge(clock);
-    // No other replica would learn what has led past the usual limit, if only this has.
+    // Only messages may take the time past the usual limit, or other replicas could not follow.
     let seen = given.lamport_time.min(MAX_COUNTER);
     ledger.lamport_time = ledger.lamport_time.max(base.lamport_time).max(seen);
     ledger.base = Arc::new(base);
@@ -179,12 +183,12 @@ fn on_new_base(state: &State, given: &ClientState, local: &mut Vec<Receipt>) -> 
     with_base(state, &graph, None, ledger, undos, history)
 }
 
-/// Says what has become of each of the `local` messages in `state`.
+/// Completes the receipts of the `local` messages from `state`.
 fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
     if local.is_empty() {
         return Ok(());
     }
-    let mut notes = NoteBook::default();
+    let mut notes = NotesById::default();
     for receipt in local.iter() {
         let spent = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
         spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
@@ -194,7 +198,7 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
     Ok(())
 }
 
-/// `journal` came with the base, so none of it is late for that.
+/// Adds the `journal` that came with the base. None of it counts as late for that base.
 pub(super) fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result<()> {
     let mut staging = Staging::new(state);
     for (index, entry) in journal.iter().enumerate() {
@@ -211,10 +215,11 @@ pub(super) fn add_journal(state: &mut State, journal: &[JournalEntry]) -> Result
     Ok(())
 }
 
-/// Publishes the state that `prepare` makes of the head, if it makes one. Writers wait.
+/// Publishes the state that `prepare` makes of the head, or returns false if it makes none. Writers
+/// wait throughout.
 pub(super) fn install(
     maintenance: &mut Maintenance,
-    prepare: impl FnOnce(&State) -> Result<Option<Moved>>,
+    prepare: impl FnOnce(&State) -> Result<Option<RebasedState>>,
 ) -> Result<bool> {
     let engine = maintenance.engine;
     let mut writer = maintenance.writer();
@@ -225,7 +230,7 @@ pub(super) fn install(
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
         let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
-        let rebased = Rebased { archive, base_values, new_ids: Vec::new(), budget };
+        let rebased = RebasedArchive { archive, base_values, new_ids: Vec::new(), budget };
         rebased.prepare(engine, covered, state).map(Some)
     };
     let Some(prepared) = or_clean_up(engine, write())? else { return Ok(false) };

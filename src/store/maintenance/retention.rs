@@ -11,8 +11,8 @@ use crate::store::engine::warnings::Topic;
 use crate::store::retention::{PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 
-/// In milliseconds.
-const LATELY: f64 = 120_000.0;
+/// For how many milliseconds after an answer the remote counts as reachable.
+const REACHABLE_FOR: f64 = 120_000.0;
 
 /// Prunes as the options ask, and sizes the reserve and the next files.
 pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
@@ -20,13 +20,13 @@ pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     let options = engine.options();
     let outcome = match options.retention.filter(|_| options.prunes) {
         None => Ok(()),
-        Some(retention) => match retention.most_bytes() {
+        Some(retention) => match retention.max_bytes() {
             Some(limit) => by_size(maintenance, retention, limit),
             None => by_count_or_age(maintenance, retention),
         },
     };
     match outcome.and_then(|()| make_room(maintenance)) {
-        // Checkpoints go on.
+        // Damage stops retention, but must not fail the checkpoint.
         Err(damage @ Error::Damaged { .. }) => stalled(engine, &damage.to_string()),
         outcome => outcome?,
     }
@@ -43,11 +43,11 @@ fn stalled(engine: &Engine, why: &str) {
 /// Whether the remote has answered lately, so that what it lacks is probably on its way.
 fn is_syncing(state: &State) -> bool {
     let link = state.ledger.sync.link.as_ref().filter(|link| link.error.is_none());
-    link.and_then(|link| link.reached_at).is_some_and(|then| now() - then < LATELY)
+    link.and_then(|link| link.reached_at).is_some_and(|then| now() - then < REACHABLE_FOR)
 }
 
-/// Warns if the prune with this report has got nowhere.
-fn judge(engine: &Engine, report: &PruneReport) {
+/// Warns if the prune was stopped before it folded anything.
+fn warn_if_stalled(engine: &Engine, report: &PruneReport) {
     let Some(stop) = report.stopped_by.as_ref().filter(|_| report.folded == 0) else {
         return engine.warnings().clear(Topic::Retention);
     };
@@ -62,14 +62,15 @@ fn judge(engine: &Engine, report: &PruneReport) {
 
 fn prune(maintenance: &mut Maintenance, retention: Retention, least: u64) -> Result<PruneReport> {
     let goal = Goal::new(retention, &maintenance.engine.head());
-    prune::run(maintenance, goal, least).inspect(|report| judge(maintenance.engine, report))
+    prune::run(maintenance, goal, least)
+        .inspect(|report| warn_if_stalled(maintenance.engine, report))
 }
 
 /// Prunes if a quarter of the entries can go, so that writing the scene costs little for each.
 fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Result<()> {
     let ledger = maintenance.engine.head().ledger.clone();
     let least = ledger.live().div_ceil(4).max(1);
-    let held = retention.most_age().map_or(u64::MAX, |age| ledger.arrivals.held_for(age, false));
+    let held = retention.max_age().map_or(u64::MAX, |age| ledger.arrivals.held_for(age, false));
     if retention.most_to_fold(ledger.live()).min(held.saturating_sub(ledger.base.entries)) < least
         || ledger.count < maintenance.next_prune.position
     {
@@ -86,21 +87,21 @@ fn by_count_or_age(maintenance: &mut Maintenance, retention: Retention) -> Resul
     Ok(())
 }
 
-/// Prunes history to about `bytes`, and at any price to `most_bytes`.
+/// Prunes history to about `bytes`. If it stays above `max_bytes`, the prune is forced.
 fn shrink_to(
     maintenance: &mut Maintenance,
     retention: Retention,
     bytes: u64,
-    most_bytes: u64,
+    max_bytes: u64,
 ) -> Result<PruneReport> {
     let state = maintenance.engine.head();
     // If all seem to fit, the space is taken by values that only a prune frees.
     let most = state.ledger.live().saturating_sub(entries_within(&state.log, bytes)?).max(1);
     let goal = Goal { most, ..Goal::new(retention, &state) };
     drop(state);
-    let is_too_large = |engine: &Engine| Space::of(engine).sizes.history > most_bytes;
+    let is_too_large = |engine: &Engine| Space::of(engine).sizes.history > max_bytes;
     prune::run_to_fit(maintenance, goal, is_too_large)
-        .inspect(|report| judge(maintenance.engine, report))
+        .inspect(|report| warn_if_stalled(maintenance.engine, report))
 }
 
 /// Once history has filled its room, frees an eighth of that.
@@ -112,11 +113,11 @@ fn by_size(maintenance: &mut Maintenance, retention: Retention, limit: u64) -> R
         maintenance.next_prune.history_bytes = 0;
     }
     if space.sizes.history > room && space.sizes.history >= maintenance.next_prune.history_bytes {
-        // From before the prune, so that no acknowledgement goes unnoticed.
+        // Set before the prune, so that no acknowledgement goes unnoticed.
         engine.schedule().await_release(true);
         shrink_to(maintenance, retention, room - room / 8, room)?;
-        // What could not go now is worth another prune only once history has grown, or a replica has
-        // taken some of it.
+        // What could not go now is worth another prune only once history has grown, or a replica
+        // has taken some of it.
         let left = Space::of(engine).sizes.history;
         maintenance.next_prune.history_bytes = if left > room { left + left / 16 } else { 0 };
         engine.schedule().await_release(left > room);
@@ -148,7 +149,7 @@ fn make_room(maintenance: &mut Maintenance) -> Result<()> {
         engine.warnings().raise(Topic::Disk, text.into());
         let space = Space::of(engine);
         let history = space.sizes.history;
-        let has_folded = match retention.most_bytes().map(|limit| space.room(engine, limit) / 4) {
+        let has_folded = match retention.max_bytes().map(|limit| space.room(engine, limit) / 4) {
             Some(least) if history <= least + least / 8 => false,
             Some(least) => {
                 let bytes = least.max(history - history / 4);

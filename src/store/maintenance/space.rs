@@ -11,7 +11,7 @@ use crate::store::engine::Engine;
 use crate::store::state::log::Log;
 
 /// The reserve's share for the commit that finds the disk full, and the journal's entries.
-const LEAST_TAIL: u64 = 1 << 20;
+const MIN_TAIL: u64 = 1 << 20;
 /// A prune copies at most this many files' worth of what it keeps.
 const COPIED_FILES: u64 = 2;
 
@@ -67,8 +67,8 @@ impl Space {
     }
 }
 
-/// How many bytes a prune of `archive` may copy. Copies take room beside their originals, so under a
-/// limit on the folder, what counts is the size that its files really have.
+/// How many bytes a prune of `archive` may copy. Copies take room beside their originals, so under
+/// a limit on the folder, what counts is the size that its files really have.
 pub(super) fn copy_budget(engine: &Engine, archive: &Archive) -> u64 {
     let parts = archive.parts.iter().filter_map(|part| part.len());
     let files = parts.chain(archive.resolver.packs.values().map(Pack::len));
@@ -78,14 +78,14 @@ pub(super) fn copy_budget(engine: &Engine, archive: &Archive) -> u64 {
 }
 
 /// Counts entries from the last one back, while they fit.
-struct Tally {
+struct SpaceBudget {
     room: u64,
     values: Spans,
     entries: u64,
 }
 
-impl Tally {
-    /// Takes all or nothing.
+impl SpaceBudget {
+    /// Counts the entries if all of them fit. Returns whether they did.
     fn take(&mut self, entries: u64, bytes: u64, values: &Spans) -> bool {
         let bytes = bytes.saturating_add(values.bytes_outside(&self.values));
         let Some(room) = self.room.checked_sub(bytes) else { return false };
@@ -98,15 +98,15 @@ impl Tally {
 /// How many of the last entries history can hold in `room` bytes, with their large values and the
 /// base's. It reads the index of one part, and one block.
 pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
-    let mut tally = Tally { room, values: Spans::default(), entries: 0 };
+    let mut budget = SpaceBudget { room, values: Spans::default(), entries: 0 };
     let mut base = Spans::default();
     log.archive().base_graph()?.for_each_ref(&mut |reference| _ = base.add(reference));
     let mut tail = log.tail().rev().map(|record| record.message.size());
-    if !tally.take(0, 0, &base) || !tail.all(|bytes| tally.take(1, bytes, &Spans::default())) {
-        return Ok(tally.entries);
+    if !budget.take(0, 0, &base) || !tail.all(|bytes| budget.take(1, bytes, &Spans::default())) {
+        return Ok(budget.entries);
     }
     for part in log.archive().parts.iter().rev() {
-        if part.len().is_some_and(|len| tally.take(part.bounds.entries, len, &part.values)) {
+        if part.len().is_some_and(|len| budget.take(part.bounds.entries, len, &part.values)) {
             continue;
         }
         let graphs = part.index()?.graphs;
@@ -117,25 +117,25 @@ pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
             while let Some(graph) =
                 graphs.next_if(|graph| graph.position >= *bounds.positions.start())
             {
-                if !tally.take(0, graph.location.len(), &graph.values) {
-                    return Ok(tally.entries);
+                if !budget.take(0, graph.location.len(), &graph.values) {
+                    return Ok(budget.entries);
                 }
             }
-            // Its entry in the index.
+            // The extra bytes are for the block's entry in the index.
             let bytes = block.location.len() + 256;
-            if !tally.take(bounds.entries, bytes, &block.values) {
+            if !budget.take(bounds.entries, bytes, &block.values) {
                 let each = bytes.div_ceil(bounds.entries.max(1));
                 let records = log.block(&block)?;
-                let _ = records.chunks(1).rev().all(|one| tally.take(1, each, &values_of(one)));
-                return Ok(tally.entries);
+                let _ = records.chunks(1).rev().all(|one| budget.take(1, each, &values_of(one)));
+                return Ok(budget.entries);
             }
         }
     }
-    Ok(tally.entries)
+    Ok(budget.entries)
 }
 
-/// Under retention, makes the reserve large enough for a checkpoint and a prune. Any store restores
-/// one that a write has drawn on.
+/// Under retention, makes the reserve large enough for a checkpoint and a prune. Without retention,
+/// it only restores a reserve that a write has used.
 pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     let (options, folder) = (engine.options(), engine.folder());
     if engine.is_in_memory() || options.read_only {
@@ -147,12 +147,12 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     }
     let space = Space::of(engine);
     // The journal's file is at least as large as what it has lately held.
-    let tail = space.journal.min(options.tail_bytes().saturating_mul(4)).max(LEAST_TAIL);
+    let tail = space.journal.min(options.tail_bytes().saturating_mul(4)).max(MIN_TAIL);
     // A prune has to copy what it keeps of one part.
     let part = engine.head().log.archive().values().file_bytes().min(space.sizes.history);
     let needed = space.state() + tail + part + JOURNAL_SHARE;
-    // What large writes have added, the next ones would add again.
-    let most = 2 * needed.max(engine.take_lately_covered());
+    // Keep the room that recent large writes needed, since the next ones would add it again.
+    let most = 2 * needed.max(engine.take_recent_reserve_need());
     if !reserve.is_drawn() && (needed..=most).contains(&reserve.len()) {
         return Ok(());
     }

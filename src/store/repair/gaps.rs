@@ -1,4 +1,4 @@
-//! Runs of positions that no readable entry has. Each list ascends.
+//! Gaps: runs of positions that no readable entry has. Every list here is in ascending order.
 
 use std::ops::RangeInclusive;
 
@@ -26,7 +26,7 @@ pub(super) fn size_of(gaps: &[RangeInclusive<u64>]) -> u64 {
     gaps.iter().map(|gap| gap.end() - gap.start() + 1).sum()
 }
 
-/// `gaps` and `positions`, which ascend and have none in common, as runs.
+/// Merges `gaps` and `positions`, which must not overlap, into runs.
 pub(super) fn joined(
     gaps: Vec<RangeInclusive<u64>>,
     positions: &[u64],
@@ -37,8 +37,8 @@ pub(super) fn joined(
     runs.map(|run| *run[0].start()..=*run[run.len() - 1].end()).collect()
 }
 
-/// Gives the position that one has once the entries have closed up over `lost`.
-pub(super) fn closing_up(lost: &[RangeInclusive<u64>]) -> impl Fn(u64) -> u64 + use<> {
+/// Maps an old position to the new one, once the `lost` positions are taken out.
+pub(super) fn renumbering(lost: &[RangeInclusive<u64>]) -> impl Fn(u64) -> u64 + use<> {
     let mut total = 0;
     let with_total = |gap: &RangeInclusive<u64>| {
         total += gap.end() - gap.start() + 1;

@@ -1,9 +1,8 @@
-//! Checking that each archived graph has the values that the entries before it give.
+//! Checks that each archived graph has the values that the entries before it give.
 //!
-//! A graph follows from the one before, late entries included, wherever a [`WriteIndex`] can place
-//! those. Otherwise it takes a replay from before them. Late sums of floats can call for that at every
-//! graph, so those replays are kept in proportion to history, and a graph beyond them has only its
-//! checksum and its references checked.
+//! Each graph is worked out from the one before, if a [`WriteIndex`] can place the late entries.
+//! Otherwise it needs a replay from before them. Late sums of floats can need that at every graph,
+//! so the replays have a budget. Past it, only a graph's checksum and references are checked.
 
 use std::iter::Peekable;
 
@@ -19,25 +18,25 @@ use crate::store::state::past::Floor;
 use crate::store::state::sorted::{Selection, Sorted};
 use crate::store::state::write_index::WriteIndex;
 
-/// A replay is started while those so far have taken at most this many times the entries so far.
+/// The budget: how many entries the replays may read, for each entry checked so far.
 const REPLAYS_PER_ENTRY: u64 = 2;
 
-/// The graph that the next one is to follow from. It may be thin.
+/// The graph that the next one is worked out from. It may have blob references.
 struct Previous {
     position: u64,
     cut: Option<SortKey>,
     graph: SceneGraph,
 }
 
-struct Check<'a> {
+struct GraphCheck<'a> {
     log: &'a Log,
-    /// As of the graph that is being checked, and those still to come.
+    /// The undo flags as of the graph that is being checked, and the later ones.
     undos: UndoFlags,
     later_undos: Peekable<std::vec::IntoIter<&'a UndoFlag>>,
-    /// Whether one of them since the previous graph reaches it.
+    /// Whether an undo or a redo since the previous graph changes that graph.
     is_reached: bool,
     previous: Previous,
-    /// Of all that is in the previous graph, from the first late entry on.
+    /// An index of the previous graph's writes. It is built at the first late entry.
     index: Option<WriteIndex>,
     replayed: u64,
 }
@@ -46,7 +45,7 @@ pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Resu
     let mut later_undos = Vec::from_iter(undos.all());
     later_undos.sort_by_key(|flag| flag.position);
     let base = log.archive().base_graph()?.with_refs();
-    let mut check = Check {
+    let mut check = GraphCheck {
         log,
         undos: UndoFlags::new([], undos.targets()),
         later_undos: later_undos.into_iter().peekable(),
@@ -58,7 +57,7 @@ pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Resu
     for part in &log.archive().parts {
         for graph in part.index()?.graphs {
             let stored = audit.graph(&graph)?;
-            if log.still_holds(&graph) {
+            if log.is_valid_graph(&graph) {
                 check.graph(&graph, stored)?;
             }
         }
@@ -66,7 +65,7 @@ pub(super) fn check(State { log, undos, .. }: &State, audit: &mut Audit) -> Resu
     Ok(())
 }
 
-impl Check<'_> {
+impl GraphCheck<'_> {
     fn graph(&mut self, graph: &Graph, stored: SceneGraph) -> Result<()> {
         while let Some(flag) = self.later_undos.next_if(|flag| flag.position <= graph.position) {
             let target = self.undos.target(&flag.target).map(|target| &target.key);
@@ -91,7 +90,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// Adds to the previous graph, and to the index, what `next` has besides.
+    /// Works `next` out from the previous graph, and updates the index. `None` if it cannot.
     fn step(&mut self, next: &Graph) -> Result<Option<SceneGraph>> {
         let Self { log, undos, previous: Previous { position, cut, graph }, index, .. } = self;
         let (after, or_later_than, up_to) = (cut.clone(), Some(*position), next.cut.clone());
@@ -129,7 +128,7 @@ impl Check<'_> {
         floor.map(|floor| Ok(floor.into_window()?.graph().clone())).transpose()
     }
 
-    /// `None` if the replays so far have taken their share.
+    /// Works `graph` out by a replay. Returns `None` if the budget is used up.
     fn replay(&mut self, graph: &Graph) -> Result<Option<SceneGraph>> {
         let (Self { log, undos, replayed, .. }, position, cut) = (self, graph.position, &graph.cut);
         if *replayed > REPLAYS_PER_ENTRY.saturating_mul(position) {

@@ -1,4 +1,5 @@
-//! Checking a store's files, and saving what is readable of damaged ones.
+//! `verify` checks a store's files, with `graphs` for the archived graphs. `salvage` saves what is
+//! readable of a damaged store, as `reconstruct` rebuilds it around the lost positions in `gaps`.
 
 mod gaps;
 mod graphs;

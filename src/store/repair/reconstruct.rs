@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::gaps::{closing_up, gaps, joined, last_of, size_of};
+use super::gaps::{gaps, joined, last_of, renumbering, size_of};
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
@@ -35,14 +35,14 @@ pub(crate) struct Reconstruction {
     /// The entries that only the snapshot's window had. It knows neither their order of arrival nor
     /// their descriptions.
     pub(crate) rescued: Vec<RangeInclusive<u64>>,
-    /// The last position that a new base took.
+    /// The last position that was folded, if a later graph had to become the base.
     pub(crate) folded_to: Option<u64>,
     /// Whether the journal changes something in that base.
     pub(crate) reaches_base: bool,
     pub(crate) lacks_base: bool,
     /// Why the base has null in place of a large value.
     pub(crate) lost_value: Option<Error>,
-    /// Why the damaged store's own base lacks one.
+    /// Why the damaged store's own base lacks a large value.
     pub(crate) lost_in_base: Option<Error>,
     /// The last position that the surviving ledger counts. Later ones were in the journal.
     pub(crate) archived: u64,
@@ -90,7 +90,7 @@ impl<'a> ReadableEntries<'a> {
         !self.survivors.faults.values.contains_key(&position)
     }
 
-    /// By ascending position, with no id twice. Some may not be whole.
+    /// The entries by position, with no id twice. Some may have lost a large value.
     fn all(&self) -> impl Iterator<Item = Record> {
         let mut ids = self.survivors.saved.ledger.base.ids.clone();
         let (mut found, mut rescued) =
@@ -106,7 +106,7 @@ impl<'a> ReadableEntries<'a> {
         })
     }
 
-    /// Those up to the position `until` that are not in `candidate`.
+    /// The entries up to the position `until` that are not in `candidate`.
     fn after(&self, candidate: &Candidate, until: u64) -> impl Iterator<Item = Record> {
         let archived = self.survivors.saved.ledger.count;
         let entries = self.all().take_while(move |record| record.position <= until);
@@ -155,9 +155,9 @@ impl<'a> ReadableEntries<'a> {
         let gaps = gaps(positions.into_iter(), last);
         let folded = base.entries.min(size_of(&gaps));
         let lost = joined(last_of(&gaps, size_of(&gaps) - folded), &incomplete);
-        let close_up = closing_up(&lost);
+        let renumber = renumbering(&lost);
         let folded_to = candidate.cut.map(|_| base.position);
-        (base.position, base.entries) = (close_up(base.position), folded);
+        (base.position, base.entries) = (renumber(base.position), folded);
 
         let is_folded = |id: &str| base.holds(id);
         let mut undos = saved.undos.clone();
@@ -172,7 +172,7 @@ impl<'a> ReadableEntries<'a> {
                 || record.message.metas().any(|meta| is_newly_folded(meta.target))
         });
         let undos = undos.into_iter().filter(|flag| !is_folded(&flag.target));
-        let undos = undos.map(|flag| UndoFlag { position: close_up(flag.position), ..flag });
+        let undos = undos.map(|flag| UndoFlag { position: renumber(flag.position), ..flag });
         let mut undos = UndoFlags::new(undos, []);
 
         let scratch = &self.survivors.values.archive;
@@ -180,7 +180,7 @@ impl<'a> ReadableEntries<'a> {
         let mut ledger =
             Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
         for record in self.after(candidate, until).filter(|r| self.is_whole(r.position)) {
-            let record = Record { position: close_up(record.position), ..record };
+            let record = Record { position: renumber(record.position), ..record };
             undos.meet(&record.message);
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
             writer.add_record(&record)?;
@@ -190,7 +190,7 @@ impl<'a> ReadableEntries<'a> {
         let (archive, _) =
             scratch.rebased(&graph, None, Unknown::Store, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
-        (ledger.count, ledger.unacked) = (close_up(last), ledger.sendable());
+        (ledger.count, ledger.unacked) = (renumber(last), ledger.sendable());
         if !lost.is_empty() || ledger.arrivals.last.position > ledger.count {
             ledger.arrivals = Default::default();
         }
@@ -240,7 +240,7 @@ pub(crate) fn reconstruct(survivors: &Survivors) -> Result<Reconstruction> {
     if on_own_base.state.graph() == window.graph() {
         return finish(&own, !has_base && saved.ledger.base.entries > 0);
     }
-    // The window has done without its entries that are not whole, so no graph need hold those.
+    // The window already lacks its entries that lost a large value, so no graph need hold those.
     let recent = entries.all().filter(|record| Some(record.key()) > saved.cut.as_ref());
     let recent = BTreeSet::from_iter(recent.map(|record| record.position));
     let mut lost = on_own_base.lost.iter().rev().flat_map(|lost| lost.clone().rev());

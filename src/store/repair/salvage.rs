@@ -1,4 +1,4 @@
-//! Making a new store of what is left of a damaged one.
+//! Makes a new store from what is left of a damaged one, and reports what is lost.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -73,7 +73,7 @@ pub(crate) fn salvage(source: &Path, destination: &Path) -> Result<Salvaged> {
     }
 }
 
-struct Report<'a> {
+struct LossReport<'a> {
     folder: &'a Path,
     survivors: &'a Survivors,
     reconstruction: &'a Reconstruction,
@@ -87,7 +87,7 @@ fn file_of(fault: Option<&Error>) -> Option<&Path> {
     }
 }
 
-impl<'a> Report<'a> {
+impl<'a> LossReport<'a> {
     fn add(&mut self, fault: Option<&Error>, what: &str, positions: Option<RangeInclusive<u64>>) {
         let (place, why) = match fault {
             Some(Error::Damaged { place, cause, .. }) => (place.clone(), cause.clone()),
@@ -106,7 +106,7 @@ impl<'a> Report<'a> {
         faults.map(|fault| &fault.error)
     }
 
-    /// Why the entry at `position` is lost, and up to where the same holds.
+    /// Why the entry at `position` is lost, and the last position for which that reason holds.
     fn culprit(&self, position: u64) -> (Option<&'a Error>, u64) {
         let Survivors { faults, history, .. } = self.survivors;
         if let Some(fault) = faults.values.get(&position) {
@@ -122,19 +122,19 @@ impl<'a> Report<'a> {
         (fault, ends.min().unwrap_or(u64::MAX))
     }
 
-    /// One loss for each stretch of `lost` that one file is at fault for.
+    /// Adds one loss for each run of `lost` that a single file is to blame for.
     fn add_by_file(&mut self, lost: &RangeInclusive<u64>, fate: &str) {
-        let (mut stretches, mut next) = (Vec::<(_, u64, u64)>::new(), *lost.start());
+        let (mut runs, mut next) = (Vec::<(_, u64, u64)>::new(), *lost.start());
         while next <= *lost.end() {
             let (fault, last) = self.culprit(next);
             let last = last.min(*lost.end());
-            match stretches.last_mut().filter(|(known, ..)| file_of(*known) == file_of(fault)) {
+            match runs.last_mut().filter(|(known, ..)| file_of(*known) == file_of(fault)) {
                 Some((.., end)) => *end = last,
-                None => stretches.push((fault, next, last)),
+                None => runs.push((fault, next, last)),
             }
             next = last + 1;
         }
-        for (fault, first, last) in stretches {
+        for (fault, first, last) in runs {
             let what = match first == last {
                 true => format!("entry {first} is {fate}"),
                 false => format!("entries {first} to {last} are {fate}"),
@@ -143,7 +143,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Each file that has lost some of the entries up to `last` is named.
+    /// Adds a loss for each file that has lost some of the entries up to `last`.
     fn add_folded(&mut self, last: u64) {
         let values = &self.survivors.faults.values;
         let lost = &self.reconstruction.lost;
@@ -171,7 +171,7 @@ impl<'a> Report<'a> {
 }
 
 fn losses(folder: &Path, survivors: &Survivors, made: &Reconstruction) -> Vec<Loss> {
-    let mut report = Report { folder, survivors, reconstruction: made, losses: Vec::new() };
+    let mut report = LossReport { folder, survivors, reconstruction: made, losses: Vec::new() };
     let (faults, last) = (&survivors.faults, made.last);
     if let Some(fault) = &faults.snapshot {
         let what = "outboxes may lack the messages from before the last checkpoint";

@@ -1,4 +1,4 @@
-//! Checking a store from end to end.
+//! Checks a store from end to end.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,8 @@ use crate::store::state::past::Floor;
 use crate::store::state::sorted::Sorted;
 use crate::store::thresholds::Thresholds;
 
-/// A writer may prune what is being checked, and the check then starts again, up to this many times.
+/// A writer may prune what is being checked, and the check then starts again, up to this many
+/// times.
 const ATTEMPTS: u32 = 3;
 
 /// What [`Store::verify`] found to be sound.
@@ -36,7 +37,7 @@ pub struct Verified {
     pub beside_writer: bool,
     /// Whether that feed could not be read, so that only the last checkpoint was checked.
     pub behind_writer: bool,
-    /// As [`Info::divergences`](crate::Info::divergences). They are no damage.
+    /// As [`Info::divergences`](crate::Info::divergences). They do not count as damage.
     pub divergences: Vec<Divergence>,
 }
 
@@ -98,7 +99,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     Ok((Verified { entries, bytes, beside_writer, behind_writer, divergences }, state))
 }
 
-/// Reads every block of history, and works out the snapshot's totals and marks again.
+/// Reads every block of history, and checks the snapshot's ledger and undo flags against them.
 fn ledger_agrees(State { ledger, undos, log, .. }: &State, audit: &mut Audit) -> Result<bool> {
     let mut found = Ledger { ids: ledger.base.ids.clone(), ..Ledger::default() };
     let stored: BTreeSet<_> = undos.all().map(|flag| (&flag.order, &flag.target)).collect();
@@ -133,7 +134,7 @@ fn ledger_agrees(State { ledger, undos, log, .. }: &State, audit: &mut Audit) ->
         && found.lamport_time <= ledger.lamport_time)
 }
 
-/// The graph of `state` by a replay of every node. `floor` is that of its first `position` entries.
+/// The graph of `state`, by a replay of every node. `floor` is the floor as of `position`.
 fn replay_tail(state: &State, position: u64, floor: Window) -> Result<SceneGraph> {
     let (log, undos) = (&state.log, &state.undos);
     let start = match Floor::of_window(log, undos, &floor, position) {

@@ -1,4 +1,4 @@
-//! Telling which entries have come too late for the base.
+//! Finds the causes of divergence: messages that arrive too late for the base.
 
 use std::sync::Arc;
 
@@ -16,13 +16,13 @@ impl State {
         link.is_some_and(|link| link.common_at == Some(self.ledger.base.entries))
     }
 
-    /// What the base's messages have touched, less those that every replica has in its base.
+    /// The footprints of the folded messages, except those that every replica has folded.
     pub(crate) fn touches(&self) -> Result<Arc<Touches>> {
         if self.has_common_base() {
             return Ok(Arc::default());
         }
         match self.log.archive().touches() {
-            // Damage must not stop writes, and may hide nothing.
+            // Damage must neither stop writes nor hide a divergence, so assume the worst.
             Ok(None) | Err(Error::Damaged { .. }) => {
                 Ok(Arc::new(Touches::unknown(&self.ledger.base)))
             }
@@ -31,7 +31,7 @@ impl State {
         }
     }
 
-    /// Whether telling that needs a file, and so can fail.
+    /// Whether `message` may sort behind the base. Only then does `causes` read a file for it.
     pub(crate) fn may_be_late(&self, message: &Message) -> bool {
         let base = &self.ledger.base;
         message.lamport_time() <= base.lamport_time
@@ -50,7 +50,7 @@ impl State {
         }
     }
 
-    /// Those among `messages`, which are new. Only one that is behind the base reads a file.
+    /// The causes of divergence among `messages`, which must be new.
     pub(crate) fn causes<'a>(
         &self,
         messages: impl Iterator<Item = &'a Message>,
@@ -62,13 +62,13 @@ impl State {
         }
         let common = self.ledger.sync.link.as_ref().map(|link| &link.common_ids);
         let is_forgotten = |id: Id| base.has_forgotten_free && !self.ledger.ids.contains(id);
-        let is_spent = |id: &str| {
+        let is_folded_target = |id: &str| {
             let id = parse_id(id);
             (base.ids.contains(id) || (matches!(id, Id::Free(_)) && is_forgotten(id)))
                 && !common.is_some_and(|ids| ids.contains(id))
         };
         for message in messages {
-            if message.metas().any(|meta| is_spent(meta.target)) {
+            if message.metas().any(|meta| is_folded_target(meta.target)) {
                 DivergenceCause::add(&mut causes.undo, message.id(), 1);
             }
             if self.may_be_late(message) {

@@ -1,5 +1,5 @@
-//! Replaying thin messages. A large value is read only if an edit needs it, or if it is still in the
-//! graph at the end: of a thousand camera frames, that is the last.
+//! Replays messages that have blob references. A blob is read only if an edit needs it, or if it is
+//! still in the graph at the end. Of a thousand camera frames, only the last is read.
 
 use std::borrow::Cow;
 
@@ -17,7 +17,7 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::table::BlobResolver;
 use crate::value::Value;
 
-/// Whether one of `changes` may need a large value that it or `graph` only refers to.
+/// Whether one of `changes` may need the contents of a blob that it or `graph` refers to.
 pub(super) fn edits_refs(graph: &SceneGraph, changes: &[Change]) -> bool {
     let ops = || changes.iter().flat_map(|change| change.message.ops());
     let unresolved = HashSet::from_iter(ops().filter(|op| op.value.has_refs()).map(|op| &op.key));
@@ -34,14 +34,14 @@ pub(super) fn edits_refs(graph: &SceneGraph, changes: &[Change]) -> bool {
 #[derive(Clone)]
 pub(crate) struct LazyGraph<'a> {
     graph: SceneGraph,
-    /// The node and path of every property that may be thin.
+    /// The node and path of every property that may have blob references.
     unresolved: HashSet<(Str, Str)>,
     resolver: Cow<'a, BlobResolver>,
 }
 
 impl<'a> LazyGraph<'a> {
-    /// Of a graph that is not thin.
-    pub(crate) fn whole(graph: SceneGraph, resolver: &'a BlobResolver) -> Self {
+    /// `graph` must have no blob references.
+    pub(crate) fn from_resolved(graph: SceneGraph, resolver: &'a BlobResolver) -> Self {
         Self { graph, unresolved: HashSet::default(), resolver: Cow::Borrowed(resolver) }
     }
 
@@ -64,12 +64,12 @@ impl<'a> LazyGraph<'a> {
         &self.graph
     }
 
-    /// The caller must put no reference into it.
+    /// The caller must not add blob references.
     pub(crate) fn unresolved_mut(&mut self) -> &mut SceneGraph {
         &mut self.graph
     }
 
-    fn fill(&mut self, (key, path): &(Str, Str)) -> Result<()> {
+    fn resolve(&mut self, (key, path): &(Str, Str)) -> Result<()> {
         let value = self.graph.node(key).and_then(|node| node.property(path));
         if let Some(value) = value.map(|value| self.resolver.value(value)).transpose()?.flatten()
             && let Some(node) = self.graph.node_mut(key)
@@ -79,7 +79,7 @@ impl<'a> LazyGraph<'a> {
         Ok(())
     }
 
-    /// Reads what `op` cannot do without. Returns the operation to apply in its place, if any.
+    /// Resolves the blobs that `op` needs. Returns the operation to apply in its place, if any.
     fn prepare(&mut self, op: &Operation, may_have_refs: bool) -> Result<Option<Operation>> {
         let has_refs = may_have_refs && op.value.has_refs();
         let place = |path: &Str| (op.key.clone(), path.clone());
@@ -88,7 +88,7 @@ impl<'a> LazyGraph<'a> {
             return Ok(None);
         }
         if !op.otype.may_create() {
-            self.unresolved.take(&place(&op.path)).map_or(Ok(()), |place| self.fill(&place))?;
+            self.unresolved.take(&place(&op.path)).map_or(Ok(()), |place| self.resolve(&place))?;
         } else if let Some(properties) = op.value.as_object() {
             let unresolved = properties.0.iter().filter(|(_, value)| has_refs && value.has_refs());
             self.unresolved.extend(unresolved.map(|(path, _)| place(path)));
@@ -135,7 +135,7 @@ impl<'a> LazyGraph<'a> {
     }
 
     pub(crate) fn resolved(mut self) -> Result<SceneGraph> {
-        std::mem::take(&mut self.unresolved).iter().try_for_each(|place| self.fill(place))?;
+        std::mem::take(&mut self.unresolved).iter().try_for_each(|place| self.resolve(place))?;
         Ok(self.graph)
     }
 }

@@ -1,7 +1,7 @@
-//! A store's entries in arrival order: history, then the commits that it does not hold yet.
+//! A store's entries in arrival order: history, then the tail, which only the journal has.
 //!
-//! What comes from history may be thin, unless a function says otherwise. Folded entries that its
-//! files still hold never get past this module.
+//! Entries from history may have blob references, unless a function says that it resolves them.
+//! History's files may still hold folded entries, which `is_live` filters out.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use crate::store::thresholds::Thresholds;
 
 type CachedBlock = (Arc<Block>, Arc<[Record]>);
 
-/// How to treat an archived graph that lacks an entry which arrived later and sorts before its cut.
+/// What to do with an archived graph if an entry arrived after it and sorts up to its cut.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LateEntries {
     /// Skip the graph. Only the bounds of blocks are checked, so a good graph may be skipped too.
@@ -42,7 +42,7 @@ pub(crate) enum LateEntries {
 pub(crate) struct Log {
     archive: Arc<Archive>,
     base: Arc<Base>,
-    /// The last position, and the ids, as of the end of the archive. Folded ones count.
+    /// The last position and all ids at the end of the archive, including folded ones.
     archived_count: u64,
     archived_ids: IdSet,
     tail: imbl::Vector<Arc<Commit>>,
@@ -51,7 +51,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// The log of an archive that holds all that `ledger` counts.
+    /// A log with an empty tail. `archive` must hold every entry that `ledger` counts.
     pub(crate) fn new(archive: Archive, ledger: &Ledger, thresholds: &'static Thresholds) -> Self {
         Self {
             archive: Arc::new(archive),
@@ -64,7 +64,7 @@ impl Log {
         }
     }
 
-    /// As `new`, for the same store.
+    /// As `new`, with this log's thresholds.
     pub(crate) fn over(&self, archive: Archive, ledger: &Ledger) -> Self {
         Self::new(archive, ledger, self.thresholds)
     }
@@ -103,7 +103,7 @@ impl Log {
         Self { archive, base, archived_count: count, archived_ids, tail, cached, ..*self }
     }
 
-    /// The tail, less the commits that end before `position`.
+    /// The tail, without the commits that end before `position`.
     pub(super) fn tail_from(&self, position: u64) -> imbl::Vector<Arc<Commit>> {
         if position <= self.tail_start() {
             return self.tail.clone();
@@ -134,7 +134,7 @@ impl Log {
         self.archived_count + 1
     }
 
-    /// None of them is thin.
+    /// The entries that only the journal has. They have no blob references.
     pub(crate) fn tail(&self) -> impl DoubleEndedIterator<Item = &Record> {
         self.tail.iter().flat_map(|commit| &commit.records)
     }
@@ -144,19 +144,19 @@ impl Log {
         free.map(|record| record.key().id.clone()).collect()
     }
 
-    /// Whether an entry that a file of history holds is not folded.
+    /// Whether an entry from history is not folded.
     pub(crate) fn is_live(&self, record: &Record) -> bool {
         record.position > self.base.position || !self.base.ids.contains(record.message.parsed_id())
     }
 
-    /// Whether an archived graph has all that the base has.
-    pub(crate) fn still_holds(&self, graph: &Graph) -> bool {
+    /// Whether an archived graph includes all that is folded. A prune or an import may outdate it.
+    pub(crate) fn is_valid_graph(&self, graph: &Graph) -> bool {
         graph.position > self.archive.graphs.rebased_at
             || (graph.position >= self.base.position && graph.cut > self.base.key)
     }
 
-    /// The newest archived graph up to `position` that still holds, that no later one of the `undos`
-    /// reaches, and that `fits` accepts.
+    /// The newest archived graph up to `position` that is valid, that `fits` accepts, and that no
+    /// later undo or redo changes.
     pub(crate) fn newest_graph(
         &self,
         undos: &UndoFlags,
@@ -190,7 +190,9 @@ impl Log {
                 while let Some((_, key)) = undos.pop_if(|(at, _)| *at > graph.position) {
                     lower(&mut least, key);
                 }
-                if self.still_holds(graph) && fits(graph) && (least.is_none() || graph.cut < least)
+                if self.is_valid_graph(graph)
+                    && fits(graph)
+                    && (least.is_none() || graph.cut < least)
                 {
                     return Ok(Some(graph.clone()));
                 }
@@ -217,7 +219,7 @@ impl Log {
         blocks
     }
 
-    /// As `blocks_of`, less those that the part's directory says touch none of the `nodes`, if given.
+    /// As `blocks_of`, without the blocks that touch none of `nodes`, going by the node index.
     pub(crate) fn blocks_on(
         &self,
         part: &Part,
@@ -230,7 +232,7 @@ impl Log {
         let firsts = match wanted(&part.bounds).then(find) {
             None => return Vec::new(),
             Some(Ok(firsts)) => firsts.flatten(),
-            // Each block has a list of its own.
+            // Fall back on each block's own list of nodes.
             Some(Err(Error::Damaged { .. })) => None,
             Some(Err(error)) => return vec![Err(error)],
         };
@@ -240,8 +242,8 @@ impl Log {
         self.blocks_of(part, |bounds| wanted(bounds) && is_listed(bounds))
     }
 
-    /// The blocks that `wanted` accepts, by position. A part is opened only when its turn comes, and
-    /// `wanted` accepts it as a whole.
+    /// The blocks that `wanted` accepts, by position. A part is opened only when the iterator gets
+    /// to it, and only if `wanted` accepts the part's bounds.
     pub(crate) fn blocks<F: Fn(&Bounds) -> bool>(
         &self,
         wanted: F,
@@ -276,8 +278,8 @@ impl Log {
         Ok(bounds)
     }
 
-    /// The whole entries with these ids, all of which the log must hold, in no order. `near` is
-    /// where they probably sort.
+    /// The entries with these ids, resolved and in no order. The log must hold them all. Blocks
+    /// whose keys overlap `near` are searched first.
     pub(crate) fn find(
         &self,
         ids: &IdSet,
@@ -304,7 +306,7 @@ impl Log {
                 false => Ok(Arc::default()),
             };
             match block.and_then(read) {
-                // They may be elsewhere.
+                // The ids may still turn up in other blocks.
                 Err(error @ Error::Damaged { .. }) => _ = damage.get_or_insert(error),
                 records => {
                     for record in records?.iter().filter(has_id) {

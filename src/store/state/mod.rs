@@ -1,4 +1,12 @@
-//! One moment of a store. Readers hold it for as long as they like; a commit makes the next one.
+//! [`State`]: one immutable moment of a store. Readers keep it as long as they like, and a commit
+//! makes the next one.
+//!
+//! - `log` holds the entries. `records` reads them by arrival, `sorted` in message order, and
+//!   `search` finds them by time or label.
+//! - `replay` takes new entries into the graph. Late ones may need `node_past` (a few nodes) or
+//!   `rebuild` (all nodes), which `off_lock_replay` runs beside other writers.
+//! - `past` builds earlier graphs, with `lazy_graph` and `write_index` to keep that cheap.
+//! - `undo` finds what a session would undo, and `divergence` what is too late for the base.
 
 mod divergence;
 pub(crate) mod lazy_graph;
@@ -19,7 +27,7 @@ use std::sync::Arc;
 
 use self::log::Log;
 use self::past::Floor;
-use self::replay::{Effort, Replay, Replayed, are_timely, find_recent};
+use self::replay::{Effort, Replay, Replayed, are_nearly_in_order, find_recent};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::record::Commit;
@@ -61,7 +69,7 @@ impl State {
         }
     }
 
-    /// Replays the tail too. Also returns whether that needed history.
+    /// Loads the snapshot and replays the journal. Also returns whether that needed history.
     pub(crate) fn of(opened: Opened, thresholds: &'static Thresholds) -> Result<(Self, bool)> {
         let mut state = Self::load(opened.saved, opened.floor, opened.archive, thresholds);
         let tail = opened.tail.map(|tail| tail.commit).filter(|commit| !commit.is_empty());
@@ -79,7 +87,7 @@ impl State {
         }
     }
 
-    /// The log's archive, with the tail added durably.
+    /// Writes the tail to history, durably, and returns the archive that includes it.
     pub(crate) fn archive_tail(&self) -> Result<Archive> {
         let floor = self.window.cut().map(|cut| (self.ledger.count, cut, self.window.floor()));
         self.log.archive().with_entries(self.log.tail(), floor)
@@ -89,7 +97,7 @@ impl State {
         self.window.graph()
     }
 
-    /// Whether no caller could tell the two apart, which are moments of one store.
+    /// Whether two states of one store look the same to a user.
     pub(crate) fn shows_same_as(&self, other: &Self) -> bool {
         let counts =
             |Self { ledger, .. }: &Self| (ledger.count, ledger.live(), ledger.unacked.len());
@@ -103,7 +111,7 @@ impl State {
         self.ledger.base.holds(id)
     }
 
-    /// Adds a commit to the ledger and the log alone.
+    /// Adds a commit to the ledger and the log, but not to the graph.
     fn store(&mut self, commit: Arc<Commit>) -> Result<()> {
         let positions = commit.records.iter().map(|record| record.position);
         debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
@@ -114,7 +122,7 @@ impl State {
         Ok(())
     }
 
-    /// Adds a commit. After an error, or if that is declined, this state is of no use.
+    /// Adds a commit. After an error or a declined replay, this state must be dropped.
     pub(crate) fn advance(
         &mut self,
         commit: Arc<Commit>,
@@ -153,7 +161,7 @@ impl State {
 
     /// Whether storing `messages` would replay much more than them.
     pub(crate) fn needs_replay(&self, messages: &[&Message]) -> bool {
-        if are_timely(&self.log, &self.window, messages.iter().copied()) {
+        if are_nearly_in_order(&self.log, &self.window, messages.iter().copied()) {
             return false;
         }
         let mut seen = foldhash::HashSet::default();
@@ -179,7 +187,7 @@ impl State {
         Ok(())
     }
 
-    /// The marks and the window after `position` arrivals.
+    /// The undo flags and the window as they were at `position`.
     pub(crate) fn at(&self, position: u64) -> Result<(UndoFlags, Window)> {
         self.check_position(position)?;
         let (Self { log, undos, window, .. }, count) = (self, self.ledger.count);
@@ -200,7 +208,8 @@ impl State {
         Ok((then, window))
     }
 
-    /// The window at `position`, when the undo flags were `then`. No later entry may change its floor.
+    /// The window at `position`, given the undo flags `then`. Later entries must sort after the
+    /// cut.
     fn rewound_to(&self, position: u64, then: &UndoFlags) -> Result<Window> {
         let (positions, now) = (position + 1..=self.ledger.count, &self.undos);
         let flagged = now.reaches().filter(|(at, _)| positions.contains(at));

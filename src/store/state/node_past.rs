@@ -1,4 +1,4 @@
-//! Replaying a few nodes from history.
+//! Replays a few nodes from history, without the rest of the graph.
 
 use std::iter::Peekable;
 
@@ -18,8 +18,8 @@ use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
 
-/// After this many archived graphs that turn out to be stale for the nodes, a replay starts afresh.
-const MOST_STALE: usize = 3;
+/// A replay stops looking for an archived graph after this many that lack a late entry.
+const MAX_STALE: usize = 3;
 
 /// The Lamport time at which the first of the nodes is created; `None` if one may be in the base.
 pub(crate) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option<u64> {
@@ -35,7 +35,7 @@ pub(crate) struct NodeReplay<'a> {
     pub(crate) undos: &'a UndoFlags,
     pub(crate) head: &'a SceneGraph,
     pub(crate) keys: &'a HashSet<Str>,
-    /// The last position and the last key that it takes.
+    /// It takes the entries up to this position that sort up to `up_to`.
     pub(crate) position: u64,
     pub(crate) up_to: Option<SortKey>,
 }
@@ -46,8 +46,8 @@ impl<'a> NodeReplay<'a> {
         birth(self.log, self.head, self.keys).map(SortKey::at_time)
     }
 
-    /// A graph of only these nodes from before the key `reach`, and the entries that follow it. It
-    /// looks among the graphs that were archived up to the position `latest`.
+    /// Returns a graph of only these nodes from before the key `reach`, and the entries to apply to
+    /// it. It uses no graph that was archived after the position `latest`.
     pub(crate) fn start(
         self,
         mut reach: SortKey,
@@ -57,7 +57,7 @@ impl<'a> NodeReplay<'a> {
         let all = Selection { position, up_to, nodes: Some(keys.clone()), ..Selection::default() };
         let origin = birth(log, head, keys).map(|time| time.min(reach.lamport_time));
         let mut start = None;
-        let tries = if origin == Some(reach.lamport_time) { 0 } else { MOST_STALE };
+        let tries = if origin == Some(reach.lamport_time) { 0 } else { MAX_STALE };
         for _ in 0..tries {
             let fits = |graph: &Graph| graph.cut.as_ref() < Some(&reach);
             let graph = log.newest_graph(undos, latest, LateEntries::Allow, fits)?;
@@ -90,8 +90,8 @@ impl<'a> NodeReplay<'a> {
     }
 }
 
-/// A graph of only the nodes of `needing_history`, with their content at the window's cut after `position`
-/// arrivals. Only the entries in the log's tail get notes.
+/// A graph of only the nodes that need history, with their content at the window's cut as of
+/// `position`. Only entries in the tail get notes.
 pub(super) fn content_at_cut(
     log: &Log,
     undos: &UndoFlags,
@@ -108,7 +108,7 @@ pub(super) fn content_at_cut(
     for record in rest {
         let (record, wanted) =
             (record?, |op: &Operation| writes_content(op) && keys.contains(&op.key));
-        // The others may lack operations, which throws the indexes off.
+        // An entry from history may lack some operations, so its indexes would be wrong.
         let is_whole = record.position >= log.tail_start();
         let mut notes =
             |message: &Message, index, note| _ = is_whole.then(|| notes(message, index, note));

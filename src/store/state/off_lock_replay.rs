@@ -1,6 +1,5 @@
-//! A slow replay is done on a copy of the state, while other writers go on. The copy then takes what
-//! they have stored. Its entries are in another order than the store's, but a graph depends only on
-//! which entries there are.
+//! Runs a slow replay on a copy of the state while other writers go on, and then catches up with
+//! them. The copy has the entries in another order of arrival, which does not affect the graph.
 
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use crate::message::Message;
 use crate::message::ids::IdSet;
 use crate::order::fold::Notes;
 
-/// A state that has entries which the store is yet to take.
+/// A copy of the state, with entries that the store does not have yet.
 pub(crate) struct OffLockReplay {
     /// Its positions after `seen` are not the store's.
     pub(crate) state: State,
@@ -26,8 +25,8 @@ impl OffLockReplay {
         Self { seen, state, replayed: Replayed::InMemory }
     }
 
-    /// Takes those of `messages` that it lacks. Returns false if it has another message with the id
-    /// of one, even an equivalent one. It is then of no use.
+    /// Adds those of `messages` that it lacks. Returns false, and must be dropped, if it has a
+    /// different message under one of their ids, even an equivalent one.
     pub(crate) fn take(&mut self, messages: Vec<Message>, notes: Notes) -> Result<bool> {
         let ledger = &self.state.ledger;
         let (known, new): (Vec<_>, Vec<_>) =
@@ -41,19 +40,19 @@ impl OffLockReplay {
         Ok(ours == theirs)
     }
 
-    /// Takes what `head` has gained. Returns how many entries that is, or `None` if it cannot, or
-    /// if one of them `spoils` it.
+    /// Adds the entries that `head` has gained, and returns their number. Returns `None` if the
+    /// base has changed, an id clashes, or one of the entries `invalidates` the replay.
     pub(crate) fn catch_up(
         &mut self,
         head: &State,
-        spoils: impl Fn(&Message) -> bool,
+        invalidates: impl Fn(&Message) -> bool,
         notes: Notes,
     ) -> Result<Option<usize>> {
         if !Arc::ptr_eq(&head.ledger.base, &self.state.ledger.base) {
             return Ok(None);
         }
         let gained = head.log.messages_after(self.seen)?;
-        if gained.iter().any(spoils) {
+        if gained.iter().any(invalidates) {
             return Ok(None);
         }
         let count = gained.len();
@@ -61,8 +60,8 @@ impl OffLockReplay {
         Ok(self.take(gained, notes)?.then_some(count))
     }
 
-    /// `head` with `commit`, if those have exactly its entries.
-    pub(crate) fn perform(self, head: &State, commit: Arc<Commit>, notes: Notes) -> Result<State> {
+    /// Returns `head` with `commit` added. Together they must have exactly the copy's entries.
+    pub(crate) fn finish(self, head: &State, commit: Arc<Commit>, notes: Notes) -> Result<State> {
         let mut next = State { window: self.state.window, ..head.clone() };
         next.store(commit.clone())?;
         let named = add_undos(&mut next.undos, &next.ledger, &commit.records, notes);

@@ -1,4 +1,4 @@
-//! Graphs of the past, and where a replay of them starts.
+//! [`Floor`]: finds the graph that a replay of the past starts from, and advances it.
 
 use foldhash::HashSet;
 
@@ -16,10 +16,10 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::history::part::Graph;
 use crate::storage::history::summary::Bounds;
 
-/// With more late writes than this to nodes that were written later, every node is replayed instead.
-const MOST_CONTESTED: usize = 1024;
+/// If more late writes than this go to nodes that were written later, every node is replayed.
+const MAX_CONTESTED: usize = 1024;
 
-/// A graph that holds every entry up to its cut, on its way to a later one.
+/// A graph that holds every entry up to its cut, and can be advanced to a later cut.
 pub(crate) struct Floor<'a> {
     cut: Option<SortKey>,
     graph: LazyGraph<'a>,
@@ -35,7 +35,7 @@ impl<'a> Floor<'a> {
         Ok(Self::new(log, None, log.archive().base_graph()?.with_refs()))
     }
 
-    /// That of the base, if there is no graph.
+    /// Starts from an archived graph, or from the base if there is none.
     pub(crate) fn of_archived(log: &'a Log, graph: Option<&Graph>) -> Result<Self> {
         match graph {
             Some(graph) => Ok(Self::new(log, graph.cut.clone(), graph.graph()?.with_refs())),
@@ -43,7 +43,8 @@ impl<'a> Floor<'a> {
         }
     }
 
-    /// That of `window`, unless something that arrived after `position` reaches it.
+    /// Starts from the floor of `window`, unless something that arrived after `position` changes
+    /// it.
     pub(crate) fn of_window(
         log: &'a Log,
         undos: &UndoFlags,
@@ -52,12 +53,13 @@ impl<'a> Floor<'a> {
     ) -> Option<Self> {
         is_floor_older(log, undos, window, position).then(|| Self {
             cut: window.cut().cloned(),
-            graph: LazyGraph::whole(window.floor().clone(), log.resolver()),
+            graph: LazyGraph::from_resolved(window.floor().clone(), log.resolver()),
         })
     }
 
-    /// The latest that can lead to the graph after `position` arrivals, under the `undos` of that
-    /// moment, of the base and the archived graphs that `fits` accepts.
+    /// The latest start for a replay to `position`: an archived graph that `fits` accepts, or else
+    /// the base. `undos` must be as of `position`. A graph that lacks late entries is used only if
+    /// those can be applied to it in place.
     pub(crate) fn nearest(
         log: &'a Log,
         undos: &UndoFlags,
@@ -69,17 +71,17 @@ impl<'a> Floor<'a> {
             |graph: &Graph| complete.as_ref().is_none_or(|c| c.position < graph.position);
         let newest = log.newest_graph(undos, position, LateEntries::Allow, &fits)?;
         if let Some(graph) = newest.filter(|graph| is_newer(graph))
-            && let Some(floor) = Self::mended(log, undos, position, &graph)?
+            && let Some(floor) = Self::with_late_entries(log, undos, position, &graph)?
         {
             return Ok(floor);
         }
         Self::of_archived(log, complete.as_deref())
     }
 
-    /// An archived graph, with the entries that arrived after it and sort up to its cut. `None` unless
-    /// most pass nothing on their nodes, as with a writer that lags on nodes of its own. The nodes of
-    /// the others are replayed.
-    fn mended(
+    /// An archived graph, plus the entries that arrived after it and sort up to its cut. That is
+    /// cheap if few of them have later writes to their nodes, as when a writer lags on nodes of its
+    /// own. The nodes of those few are replayed. Returns `None` if there are too many.
+    fn with_late_entries(
         log: &'a Log,
         undos: &UndoFlags,
         position: u64,
@@ -110,7 +112,7 @@ impl<'a> Floor<'a> {
             let Some(plan) = plan.filter(|_| !edits_refs(window.graph(), &changes)) else {
                 return Ok(None);
             };
-            // These keep their content until all the late entries are known.
+            // These nodes keep their content until all the late entries are known.
             let mut scratch = SceneGraph::from_nodes("", []);
             if let Some(NodesNeedingHistory { keys, reach, .. }) = plan.needing_history(&window) {
                 keys.iter().for_each(|key| scratch.copy_content(key, window.graph()));
@@ -119,32 +121,32 @@ impl<'a> Floor<'a> {
                 contested.extend(keys);
                 least = least.into_iter().chain([reach]).min();
             }
-            match plan.carry_out(&window, scratch, notes).filter(|_| count <= MOST_CONTESTED) {
-                Some(mended) => window = mended,
+            match plan.carry_out(&window, scratch, notes).filter(|_| count <= MAX_CONTESTED) {
+                Some(updated) => window = updated,
                 None => return Ok(None),
             }
         }
-        let mut mended = window.graph().clone();
+        let mut updated = window.graph().clone();
         if let Some(reach) = least {
             let all = NodesNeedingHistory { keys: contested, reach, since: u64::MAX };
             let content = content_at_cut(log, undos, &window, position, &all, notes)?;
-            if all.keys.iter().try_for_each(|key| mended.graft(key, &content)).is_none() {
+            if all.keys.iter().try_for_each(|key| updated.graft(key, &content)).is_none() {
                 return Ok(None);
             }
         }
-        Ok(Some(Self::new(log, cut, mended)))
+        Ok(Some(Self::new(log, cut, updated)))
     }
 
     pub(super) fn cut(&self) -> Option<&SortKey> {
         self.cut.as_ref()
     }
 
-    /// Its cut, and a graph that may be thin.
+    /// Its cut and its graph, which may have blob references.
     pub(crate) fn into_unresolved(self) -> (Option<SortKey>, SceneGraph) {
         (self.cut, self.graph.unresolved().clone())
     }
 
-    /// It has no messages.
+    /// A window with this floor, resolved, and no messages.
     pub(crate) fn into_window(self) -> Result<Window> {
         Ok(Window::new(self.cut, self.graph.resolved()?))
     }
@@ -178,7 +180,6 @@ impl<'a> Floor<'a> {
         Ok(self)
     }
 
-    /// As `raised`, but gives the cut and a graph that may be thin.
     pub(crate) fn raised_thin(
         self,
         log: &Log,
@@ -190,7 +191,7 @@ impl<'a> Floor<'a> {
     }
 }
 
-/// Whether nothing that arrived after `position` reaches the floor of `window`.
+/// Whether no entry or undo that arrived after `position` changes the floor of `window`.
 pub(crate) fn is_floor_older(log: &Log, undos: &UndoFlags, window: &Window, position: u64) -> bool {
     let tail = log.tail().rev().take_while(|record| record.position > position);
     let tail = tail.map(|record| (record.position, record.key()));

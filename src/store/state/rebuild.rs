@@ -1,4 +1,4 @@
-//! Building a window by replaying every node from history.
+//! Builds a window by replaying every node from history.
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -17,25 +17,26 @@ use crate::order::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
 /// The bytes of messages that are kept for writers who are a little late.
 const SHORT_MARGIN: u64 = 256 << 10;
 /// A running replay gives up once it holds more messages or notes than this.
-const MOST_HELD: usize = 1 << 16;
+const MAX_HELD: usize = 1 << 16;
 
-/// A window on its way. It takes messages in the law's order, and keeps the last of them as its own.
+/// A window that is being built. It takes messages in order. The last ones, its margin, become the
+/// window's messages, and the earlier ones are applied to its floor.
 struct Rebuild<'a> {
     log: &'a Log,
     floor: Floor<'a>,
-    /// The key of the change that calls for it.
+    /// The least key of the change that needs this replay.
     reach: Option<SortKey>,
-    /// Each with its full size.
+    /// Each message with its size, blobs included.
     margin: VecDeque<(Message, u64)>,
-    /// The bytes of the margin, and of those of its large values that are still to be read.
+    /// The bytes of the margin, and how many of those are in blobs that have not been read.
     weight: u64,
     unread: u64,
-    /// The bytes from the reach on.
+    /// The bytes of the messages from `reach` on.
     depth: u64,
 }
 
 impl<'a> Rebuild<'a> {
-    /// Returns the entries that it needs, too.
+    /// Also returns the entries to give to `take`.
     fn new(
         log: &'a Log,
         undos: &UndoFlags,
@@ -65,7 +66,7 @@ impl<'a> Rebuild<'a> {
         self.margin.push_back((message, size));
         // No window could cover a change that deep.
         let most = if self.depth > LONGEST_MARGIN { SHORT_MARGIN } else { LONGEST_MARGIN };
-        // A window's messages must be whole, so it keeps few whose large values are still to be read.
+        // A window's messages must be resolved, so it keeps few that have unread blobs.
         while let Some((first, size)) = self.margin.front()
             && (self.weight > most || (self.unread > HEAVY_MARGIN && !self.is_changed(first)))
         {
@@ -87,8 +88,8 @@ impl<'a> Rebuild<'a> {
     }
 }
 
-/// The window after `position` arrivals, under the `undos` of that moment. `reach` is the key of
-/// the change that calls for it. Without one, it starts from the base.
+/// The window at `position`, given the `undos` of that moment. `reach` is the least key of the
+/// change that needs the replay. Without one, the replay starts from the base.
 pub(crate) fn from_history(
     log: &Log,
     undos: &UndoFlags,
@@ -101,8 +102,8 @@ pub(crate) fn from_history(
     rebuild.finish(undos, notes)
 }
 
-/// A replay that keeps up with a stream of new messages, so that they need not be read back. That
-/// works for as long as the stream is about in the law's order.
+/// A replay that keeps up with a stream of new messages, so that they need not be read back from
+/// history. That works as long as the stream is roughly in message order.
 pub(crate) struct RunningReplay<'a> {
     /// The ledger from before the stream.
     ledger: &'a Ledger,
@@ -110,12 +111,12 @@ pub(crate) struct RunningReplay<'a> {
     old: Peekable<Sorted>,
     /// The new messages that the next batch may still overtake, in order.
     held: Vec<Message>,
-    /// Those on new messages. They count only if it gets to the end.
+    /// The notes on new messages. They are reported only if the replay gets to the end.
     notes: Vec<(Message, usize, Note)>,
 }
 
 impl<'a> RunningReplay<'a> {
-    /// `reach` is that of the first batch.
+    /// `reach` is the least key that the first batch changes.
     pub(crate) fn new(
         log: &'a Log,
         undos: &UndoFlags,
@@ -126,7 +127,7 @@ impl<'a> RunningReplay<'a> {
         Ok(Self { ledger, rebuild, old: old.peekable(), held: Vec::new(), notes: Vec::new() })
     }
 
-    /// Takes all that sorts before `end`, if there is one.
+    /// Replays the old and new messages that sort before `end`, or all if that is `None`.
     fn advance(&mut self, end: Option<&SortKey>, undos: &UndoFlags) -> Result<()> {
         let Self { ledger, rebuild, old, held, notes } = self;
         let notes = &mut |message: &Message, index, note: Option<Note>| {
@@ -147,8 +148,8 @@ impl<'a> RunningReplay<'a> {
         Ok(())
     }
 
-    /// Takes a batch that changes nothing before `reach`, and whose marks are among `undos`. `None` if
-    /// it gives up.
+    /// Takes a batch that changes nothing before `reach`. `undos` must include its undo flags.
+    /// Returns `None` if it gives up.
     pub(crate) fn take(
         mut self,
         batch: impl Iterator<Item = Message>,
@@ -160,7 +161,7 @@ impl<'a> RunningReplay<'a> {
         }
         self.advance(Some(reach), undos)?;
         let weight: u64 = self.held.iter().map(Message::size).sum();
-        if self.held.len().max(self.notes.len()) > MOST_HELD || weight > LONGEST_MARGIN {
+        if self.held.len().max(self.notes.len()) > MAX_HELD || weight > LONGEST_MARGIN {
             return Ok(None);
         }
         self.held.extend(batch);

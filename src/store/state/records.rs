@@ -1,4 +1,4 @@
-//! Entries in arrival order, read as they are asked for.
+//! [`Records`]: reads entries lazily, in arrival order.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::storage::history::summary::Bounds;
 
 type Test<T, R> = Box<dyn Fn(&T) -> R + Send + Sync>;
 
-/// One block or commit is in memory at a time. The entries may be thin. It ends at an error.
+/// Holds one block or commit in memory at a time, and ends after an error.
 pub(crate) struct Records {
     log: Log,
-    /// What is left: of the parts, of the blocks of one of them, of the tail, and of one block.
+    /// What is left to read: parts, blocks of the current part, commits, and the current entries.
     parts: Range<usize>,
     blocks: std::vec::IntoIter<Result<Arc<Block>>>,
     tail: imbl::Vector<Arc<Commit>>,
@@ -28,9 +28,9 @@ pub(crate) struct Records {
     /// A block is read only if it passes all of these.
     of_bounds: Test<Bounds, bool>,
     tests: Vec<Test<Block, Result<bool>>>,
-    /// It must touch one of these, which a part's directory may tell.
+    /// A block must touch one of these nodes, which a part's node index may tell.
     nodes: Option<Arc<HashSet<Str>>>,
-    /// The node whose operations are all that is needed of the entries in history.
+    /// If set, only this node's operations are decoded from history.
     only: Option<Str>,
 }
 
@@ -85,7 +85,7 @@ impl Records {
         Self { only: Some(key.clone()), ..self.touching([key].into()) }
     }
 
-    /// Gives `error` in place of any entry.
+    /// Yields `error` and no entries.
     pub(crate) fn failing(self, error: Error) -> Self {
         Self { blocks: vec![Err(error)].into_iter(), ..self }
     }
@@ -95,7 +95,7 @@ impl Records {
         Self { tail: imbl::Vector::new(), ..self }
     }
 
-    /// A part is opened only when its turn comes.
+    /// Opens a part only when it gets there.
     fn next_block(&mut self) -> Result<Option<Arc<Block>>> {
         'search: loop {
             if let Some(block) = self.blocks.next().transpose()? {
@@ -132,8 +132,8 @@ impl Records {
         (self.parts, self.blocks, self.tail, self.current) = Default::default();
     }
 
-    /// The next entry that `wanted` accepts, both thin and whole. The large values of those that it
-    /// turns down thin stay unread.
+    /// The next entry that `wanted` accepts, resolved. `wanted` is asked before and after
+    /// resolving, so the blobs of an entry that it refuses at once are never read.
     #[inline]
     pub(crate) fn next_resolved(
         &mut self,
@@ -145,9 +145,9 @@ impl Records {
             if !record.as_ref().is_ok_and(|record| record.message.has_refs()) {
                 return Some(record.map(Unresolved::with_refs));
             }
-            let whole = record.and_then(|record| self.log.resolved(record));
-            if whole.as_ref().map_or(true, &wanted) {
-                return Some(whole.inspect_err(|_| self.end()));
+            let resolved = record.and_then(|record| self.log.resolved(record));
+            if resolved.as_ref().map_or(true, &wanted) {
+                return Some(resolved.inspect_err(|_| self.end()));
             }
         }
     }

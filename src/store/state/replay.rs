@@ -1,5 +1,5 @@
-//! Bringing a graph up to date with entries and undo marks, by the cheapest way that is sound: in
-//! order, by a short rewind, node by node, or by replaying every node.
+//! Brings a graph up to date with new entries and undos, in the cheapest sound way: in order, by a
+//! short rewind, node by node, or by replaying every node.
 
 use super::log::Log;
 use super::node_past::content_at_cut;
@@ -20,9 +20,10 @@ use crate::scene::graph::SceneGraph;
 /// How long a replay may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// Other writers wait for it.
+    /// Other writers are waiting, so a long replay is declined.
     Quick,
-    /// Only tells whether a quick one would be declined. The marks and the window are of no use then.
+    /// Only finds out whether `Quick` would be declined. The undo flags and window are left
+    /// invalid.
     Trial,
     Any,
 }
@@ -32,11 +33,11 @@ pub(crate) enum Effort {
 pub(crate) enum Replayed {
     InMemory,
     FromHistory,
-    /// It would not be quick. The marks and the window are of no use.
+    /// It would not be quick. The undo flags and the window are left invalid.
     Declined,
 }
 
-/// Those that the window has. Their ids are taken out of `ids`.
+/// The messages in `window` with these ids. Their ids are removed from `ids`.
 pub(super) fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
     let recent = window.active().rev().chain(window.inert().rev());
     let recent = recent.filter(|message| ids.contains(message.parsed_id()));
@@ -45,7 +46,7 @@ pub(super) fn find_recent(window: &Window, ids: &mut IdSet) -> Vec<Message> {
     found
 }
 
-/// Adds the marks that `records` make. Returns their targets, each once.
+/// Adds the undo flags that `records` make. Returns the ids of their targets, each once.
 pub(crate) fn add_undos(
     undos: &mut UndoFlags,
     ledger: &Ledger,
@@ -76,8 +77,8 @@ fn is_near(log: &Log, window: &Window, least: &SortKey, weight: u64) -> bool {
         .is_some_and(|rewind| rewind <= weight.max(log.thresholds.short_rewind))
 }
 
-/// Whether taking `messages` can neither fail nor be declined.
-pub(crate) fn are_timely<'a>(
+/// Whether `messages` need at most a short rewind, so their replay cannot fail or be declined.
+pub(crate) fn are_nearly_in_order<'a>(
     log: &Log,
     window: &Window,
     mut messages: impl Iterator<Item = &'a Message> + Clone,
@@ -87,8 +88,8 @@ pub(crate) fn are_timely<'a>(
         && !messages.any(Message::has_meta)
 }
 
-/// Takes entries, in the order of their arrival, into `undos` and `window`. A commit does that with
-/// the head's, and playback with those of a past position.
+/// Takes entries into `undos` and `window`, in arrival order. A commit uses it on the head, and
+/// playback on a past position.
 pub(crate) struct Replay<'a> {
     /// The log and the ledger must already have the entries to take. They may have later ones too.
     pub(crate) log: &'a Log,
@@ -99,7 +100,7 @@ pub(crate) struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// After an error, the marks and the window are of no use.
+    /// After an error, the undo flags and the window are invalid.
     pub(crate) fn advance(&mut self, records: &[Record], notes: Notes) -> Result<Replayed> {
         let Some(position) = records.last().map(|last| last.position) else {
             return Ok(Replayed::InMemory);
@@ -138,7 +139,8 @@ impl Replay<'_> {
         Ok(replayed)
     }
 
-    /// `None` if every node is to be replayed. It declines to replay `most` bytes.
+    /// Replays only the changed nodes. Returns `None` if every node should be replayed instead.
+    /// Under a limited budget, it declines to read history or to replay more than `most` bytes.
     fn by_node(
         &mut self,
         changes: &[Change],
@@ -150,7 +152,7 @@ impl Replay<'_> {
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
         let needing_history = plan.needing_history(window);
         let weight = plan.weight(window, log.thresholds.splice_cost);
-        // A rewind that costs little more leaves points, which make the next one short.
+        // Prefer a rewind that costs little more: it saves graphs that make the next one short.
         let rewind = changes.first().and_then(|first| window.rewind_weight(first.message.key()));
         if rewind.is_some_and(|rewind| rewind <= 2 * weight) {
             return Ok(None);
@@ -163,7 +165,8 @@ impl Replay<'_> {
         }
         let (scratch, replayed) = match &needing_history {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
-            // A replay of every node stretches the window, and the next ones are then quick.
+            // At the second change within four checkpoints that needs history, replay every node if
+            // the window can hold the result. The next such changes then need no history.
             Some(nodes) if window.was_outreached() && would_fit(log, window, &nodes.reach)? => {
                 return Ok(None);
             }
@@ -177,8 +180,8 @@ impl Replay<'_> {
         Ok(Some(replayed))
     }
 
-    /// Adds the marks of `records`, and returns the earlier messages that they undo or bring back.
-    /// `None` if finding those would not be quick.
+    /// Adds the undo flags of `records`, and returns the earlier messages that they undo or redo.
+    /// Returns `None` if finding those would not be quick.
     fn flipped(&mut self, records: &[Record], notes: Notes) -> Result<Option<Vec<Change>>> {
         let before = self.undos.clone();
         let named = add_undos(self.undos, self.ledger, records, notes);

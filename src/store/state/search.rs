@@ -1,4 +1,4 @@
-//! Finding entries by their stamps or labels, in only the blocks whose summaries allow them.
+//! Finds entries by timestamp or label, reading only the blocks whose summaries allow a match.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::time::stamps::Stamps;
 
 pub(crate) const ALL: RangeInclusive<u64> = 1..=u64::MAX;
 
-/// It reads the index of each part once, and no block that has a summary of its stamps.
+/// Reads the index of each part once, and no block that has a summary of its stamps.
 pub(crate) fn time_index(state: &State) -> Result<Arc<TimeIndex>> {
     let parts = state.log.archive().parts.iter().map(|part| part.stamps());
     let (parts, tail) = (parts.collect::<Result<Vec<_>>>()?, Stamps::of(state.log.tail()));
@@ -31,19 +31,19 @@ pub(crate) fn time_index(state: &State) -> Result<Arc<TimeIndex>> {
     Ok(Arc::new(TimeIndex::new(stamps, state.ledger.base.timestamp, &undone)))
 }
 
-/// The blocks at `positions` that `wanted` accepts, as it does their parts.
+/// The blocks at `positions` whose stamps, and whose parts' stamps, `wanted` accepts.
 fn blocks<'a>(
     log: &'a Log,
     positions: &'a RangeInclusive<u64>,
     wanted: &'a impl Fn(&Stamps) -> bool,
 ) -> impl DoubleEndedIterator<Item = Result<Arc<Block>>> {
-    // A failure comes again when the blocks are read.
+    // Errors are ignored here, since they come up again when the blocks are read.
     let parts = log.archive().parts.iter().filter(|part| part.stamps().map_or(true, &*wanted));
     let blocks = parts.flat_map(|part| log.blocks_of(part, |bounds| bounds.meets(positions)));
     blocks.filter(|block| block.as_ref().map_or(true, |b| b.stamps().map_or(true, &*wanted)))
 }
 
-/// The first entry at `positions` that `is_wanted`, which is in a block that `may_hold` accepts.
+/// The first of `positions` whose entry `is_wanted`. Blocks that `may_hold` refuses are skipped.
 pub(crate) fn first(
     log: &Log,
     positions: &RangeInclusive<u64>,
@@ -71,7 +71,7 @@ pub(crate) fn first_of(
     first(log, positions, |stamps| selection.may_have(stamps), |r| selection.has(&r.message))
 }
 
-/// The same for the last.
+/// The position of the last entry at `positions` that `selection` has.
 pub(crate) fn last_of(
     log: &Log,
     positions: &RangeInclusive<u64>,
@@ -89,7 +89,7 @@ pub(crate) fn last_of(
     Ok(None)
 }
 
-/// The position of the entry with the latest time that `selection` has, and the last of equals.
+/// The position of the selected entry with the latest time. Among equal times, the last one wins.
 pub(crate) fn latest_of(log: &Log, selection: &Selection) -> Result<Option<u64>> {
     let rank =
         |r: &Record| selection.has(&r.message).then(|| (selection.time(&r.message), r.position));

@@ -1,4 +1,4 @@
-//! A store's entries in the law's order.
+//! [`Sorted`]: reads entries lazily in message order, by merging the blocks of history.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -16,14 +16,14 @@ use crate::storage::blobs::unresolved::Unresolved;
 use crate::storage::history::part::{Block, Part};
 use crate::storage::history::summary::Bounds;
 
-/// A block stays after this many reads, so that time stays in proportion whatever the order.
-const MOST_READS: u8 = 4;
+/// A block that was read this often stays in memory, so that no order of entries is quadratic.
+const MAX_READS: u8 = 4;
 
 /// The entries of one block, the next one last. Runs compare in reverse, so that the heap's top is
 /// the run whose next entry is due first.
 struct Run {
     records: Vec<Record>,
-    /// The block and how often it has been read, if it may be put back.
+    /// The block and how often it has been read, if it may be dropped and read again.
     source: Option<(Arc<Block>, u8)>,
 }
 
@@ -55,7 +55,7 @@ impl Eq for Run {}
 
 enum Source {
     Part(Arc<Part>),
-    /// With how often it has been read.
+    /// A block, and how often it has been read.
     Block(Arc<Block>, u8),
 }
 
@@ -71,15 +71,15 @@ pub(crate) struct Selection {
     /// The last of their positions.
     pub(crate) position: u64,
     pub(crate) after: Option<SortKey>,
-    /// Those that arrived after this position are wanted even if they do not sort after `after`.
+    /// Entries that arrived after this position are wanted even if they do not sort after `after`.
     pub(crate) or_later_than: Option<u64>,
     pub(crate) up_to: Option<SortKey>,
-    /// Only entries with an operation on one of these, and of those in history only these operations.
+    /// Selects the entries with an operation on these nodes. Those from history lose their others.
     pub(crate) nodes: Option<HashSet<Str>>,
 }
 
 impl Selection {
-    /// Of entries with these bounds.
+    /// Whether an entry within these bounds may be wanted.
     fn may_want(&self, positions: [u64; 2], keys: [&SortKey; 2]) -> bool {
         positions[0] <= self.position
             && (Some(keys[1]) > self.after.as_ref()
@@ -99,14 +99,14 @@ impl Selection {
     }
 }
 
-/// Reads a part's index, or a block, only when its first entry is due. The entries may be thin.
+/// Reads a part's index, or a block, only when its first entry is due.
 pub(crate) struct Sorted {
     log: Log,
     selection: Selection,
-    /// The one with the least key last.
+    /// Sorted so that the least key is last.
     unread: Vec<Unread>,
     runs: BinaryHeap<Run>,
-    /// How many entries the runs have, and may have.
+    /// How many entries the runs hold, and how many they may hold before `put_back`.
     held: usize,
     most_held: usize,
 }
@@ -128,12 +128,12 @@ impl Sorted {
         let (log, most_held) = (log.clone(), log.thresholds.sorted_entries);
         let (unread, runs) = Default::default();
         let mut sorted = Self { log, selection, unread, runs, held: 0, most_held };
-        sorted.await_all(parts);
+        sorted.add_unread(parts);
         sorted.add(tail, None);
         sorted
     }
 
-    fn await_all(&mut self, unread: Vec<Unread>) {
+    fn add_unread(&mut self, unread: Vec<Unread>) {
         self.unread.extend(unread);
         self.unread.sort_by(|a, b| b.least.cmp(&a.least));
     }
@@ -146,7 +146,7 @@ impl Sorted {
         }
     }
 
-    /// Keeps the run that is due first, and about half of what it may hold.
+    /// Drops the runs that are due last, down to about half the limit. They are read again later.
     fn put_back(&mut self) {
         let (runs, mut unread) = (std::mem::take(&mut self.runs).into_sorted_vec(), Vec::new());
         self.held = 0;
@@ -160,7 +160,7 @@ impl Sorted {
             }
         }
         self.most_held = self.log.thresholds.sorted_entries.max(self.held + self.held / 2);
-        self.await_all(unread);
+        self.add_unread(unread);
     }
 
     fn read(&self, block: &Block) -> Result<Vec<Record>> {
@@ -184,7 +184,7 @@ impl Sorted {
                             && self.selection.wants(record)
                             && self.log.is_live(record)
                     });
-                    self.add(records, (reads + 1 < MOST_READS).then_some((block, reads + 1)));
+                    self.add(records, (reads + 1 < MAX_READS).then_some((block, reads + 1)));
                     if self.held > self.most_held {
                         self.put_back();
                     }
@@ -197,7 +197,7 @@ impl Sorted {
                         source: Source::Block(block, 0),
                     };
                     let blocks = blocks.into_iter().map(|block| block.map(unread));
-                    self.await_all(blocks.collect::<Result<_>>()?);
+                    self.add_unread(blocks.collect::<Result<_>>()?);
                 }
             }
         }

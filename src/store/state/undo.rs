@@ -7,12 +7,12 @@ use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Step {
+pub(crate) enum UndoStep {
     Undo,
     Redo,
 }
 
-impl Step {
+impl UndoStep {
     /// The meta operation that takes this step for `session`, if there is one to take.
     pub(crate) fn operation(self, state: &State, session: &str) -> Result<Option<Operation>> {
         Ok(match self {

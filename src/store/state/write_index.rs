@@ -1,11 +1,11 @@
-//! Taking a late write into a graph without a replay of its node.
+//! [`WriteIndex`]: applies a late write to a graph without replaying its node.
 //!
-//! The index says where the first and the last writes to each property sort. That is enough for a
-//! write that a later set hides, for one that no later write to its property follows, and for one that
-//! gives the same bits in any order. Its size follows the scene, not the number of writes.
+//! The index records where the first and last writes to each property sort. That is enough for a
+//! write that a later set hides, for one that is the last to its property, and for one that gives
+//! the same bits in any order. Its size grows with the scene, not with the number of writes.
 //!
-//! Operations are added in any order, and never taken out. So a tick in it proves that nothing lies
-//! beyond, but it proves an effect only while its message is not undone.
+//! Operations are added in any order, and never removed. So an operation key in it is always a
+//! valid bound, but proves that the write took effect only while its message is not undone.
 
 use std::cmp::Ordering;
 
@@ -30,15 +30,15 @@ use crate::scene::trace::OpKey;
 use crate::value::Value;
 use crate::value::object::Object;
 
-/// Where some writes sort.
-struct Span {
+/// The first and last keys of some writes.
+struct KeyRange {
     first: OpKey,
     last: OpKey,
-    /// The one that was last added behind `last`. The next late write usually sorts just after it.
+    /// The newest key added between the two. The next late write usually sorts just after it.
     late: Option<OpKey>,
 }
 
-impl Span {
+impl KeyRange {
     fn new(op_key: &OpKey) -> Self {
         Self { first: op_key.clone(), last: op_key.clone(), late: None }
     }
@@ -59,8 +59,8 @@ impl Span {
 }
 
 /// The writes to one property.
-struct Track {
-    span: Span,
+struct PropertyWrites {
+    span: KeyRange,
     last_set: Option<OpKey>,
     /// The type of the last write, and the last write of any other type.
     otype: OpType,
@@ -68,13 +68,13 @@ struct Track {
     /// The sum of the absolute values of the integers that were added to it.
     added: u128,
     /// The merges that name each member.
-    members: HashMap<Str, Span>,
+    members: HashMap<Str, KeyRange>,
 }
 
-impl Track {
+impl PropertyWrites {
     fn new(op_key: &OpKey, otype: OpType) -> Self {
         let (last_set, last_other, added, members) = Default::default();
-        Self { span: Span::new(op_key), last_set, otype, last_other, added, members }
+        Self { span: KeyRange::new(op_key), last_set, otype, last_other, added, members }
     }
 
     fn add(&mut self, op: &Operation, op_key: &OpKey) {
@@ -94,14 +94,15 @@ impl Track {
             (OpType::ObjectMerge, Value::Object(object)) => {
                 for (name, _) in object.0.iter() {
                     let range = self.members.entry(name.clone());
-                    range.or_insert_with(|| Span::new(op_key)).add(op_key);
+                    range.or_insert_with(|| KeyRange::new(op_key)).add(op_key);
                 }
             }
             _ => {}
         }
     }
 
-    /// What has the effect on the `current` value that `op` has before the later writes, if anything.
+    /// An operation that can be applied to the `current` value, with the same result as if `op` had
+    /// been applied before the later writes. Returns `None` if there is none.
     fn commuted(
         &self,
         op: &Operation,
@@ -127,9 +128,9 @@ impl Track {
                 for (name, value) in object.0.iter() {
                     // A member that is new here would change the order of members.
                     let span = self.members.get(name)?;
-                    span.known().find(|k| *k < op_key && is_in_run(k) && stands(k, undos))?;
+                    span.known().find(|k| *k < op_key && is_in_run(k) && is_in_effect(k, undos))?;
                     match span.last > *op_key {
-                        true => stands(&span.last, undos).then_some(())?,
+                        true => is_in_effect(&span.last, undos).then_some(())?,
                         false => shown.insert(name, value.clone()),
                     }
                 }
@@ -144,10 +145,10 @@ impl Track {
 /// The writes to one node.
 #[derive(Default)]
 struct NodeWrites {
-    /// Those after the last replacement.
-    tracks: HashMap<Str, Track>,
+    /// The writes since the node was last replaced, by property.
+    tracks: HashMap<Str, PropertyWrites>,
     replaced: Option<OpKey>,
-    /// With its operation, if that may have been skipped.
+    /// The last write, with its operation if that may have been skipped.
     last: Option<(OpKey, Option<Operation>)>,
 }
 
@@ -158,7 +159,9 @@ impl NodeWrites {
         }
         match self.tracks.get_mut(path) {
             Some(track) => track,
-            None => self.tracks.entry(path.clone()).or_insert(Track::new(op_key, op.otype)),
+            None => {
+                self.tracks.entry(path.clone()).or_insert(PropertyWrites::new(op_key, op.otype))
+            }
         }
         .add(op, op_key);
         if self.last.as_ref().is_none_or(|(last, _)| last < op_key) {
@@ -171,7 +174,7 @@ fn is_overwrite(otype: OpType) -> bool {
     otype.is_set() || otype.may_create()
 }
 
-fn stands(op_key: &OpKey, undos: &UndoFlags) -> bool {
+fn is_in_effect(op_key: &OpKey, undos: &UndoFlags) -> bool {
     undos.undone_at(&op_key.key().id).is_none()
 }
 
@@ -186,13 +189,13 @@ fn paths(op: &Operation) -> impl Iterator<Item = &Str> {
 pub(crate) struct WriteIndex {
     log: Log,
     cut: Option<SortKey>,
-    /// The graph at the cut. It may be thin.
+    /// The graph at the cut. It may have blob references.
     floor: SceneGraph,
     nodes: HashMap<Str, NodeWrites>,
 }
 
 /// What the index knows of a node, as seen from a late operation on it.
-struct Around<'a> {
+struct LateWrite<'a> {
     index: &'a WriteIndex,
     undos: &'a UndoFlags,
     key: &'a Str,
@@ -205,7 +208,7 @@ struct Around<'a> {
 }
 
 impl WriteIndex {
-    /// Of the first `position` entries from `cut` up to `up_to`, less those that `undos` undo.
+    /// Indexes the entries up to `position` that sort from `cut` to `up_to`, and are not undone.
     pub(crate) fn new(
         log: &Log,
         (cut, floor): (Option<SortKey>, SceneGraph),
@@ -223,12 +226,12 @@ impl WriteIndex {
         Ok(index)
     }
 
-    /// Whether it stays true after a change at `key`.
+    /// Whether the index stays valid after a change at `key`.
     pub(crate) fn covers(&self, key: &SortKey) -> bool {
         self.cut.as_ref() < Some(key)
     }
 
-    /// Only a set does without its large values.
+    /// Resolves the blobs that the index must look into. A set's value can stay a reference.
     fn readable(&self, message: &Message) -> Result<Message> {
         let needs_value =
             |op: &Operation| op.hides_paths() || (!is_overwrite(op.otype) && op.value.has_refs());
@@ -254,8 +257,8 @@ impl WriteIndex {
         paths(op).for_each(|path| node.add(path, op, op_key));
     }
 
-    /// Adds a message that sorts up to `cut`. Returns `graph`, which holds all that was added before,
-    /// with the message in its place; or `None` if that takes a replay.
+    /// Adds a message that sorts up to `cut`. `graph` must hold all that was added before. Returns
+    /// it with the message applied in its place, or `None` if that needs a replay.
     pub(crate) fn add_late(
         &mut self,
         (cut, graph): (&SortKey, &SceneGraph),
@@ -281,8 +284,8 @@ impl WriteIndex {
             if writes_content(op) && contested.contains(&op.key) {
                 let context = OpContext::of(&message, index);
                 plan = plan.and_then(|plan| {
-                    let around = self.around(&scratch, &op.key, &op_key, undos)?;
-                    around.write(&mut scratch, op, context).map(|()| plan)
+                    let late_write = self.late_write(&scratch, &op.key, &op_key, undos)?;
+                    late_write.write(&mut scratch, op, context).map(|()| plan)
                 });
             }
             self.add_operation(op, &op_key);
@@ -291,31 +294,31 @@ impl WriteIndex {
         Ok(changed.map(|window| window.graph().clone()))
     }
 
-    /// Whether `graph` is the same with `message` and without, since later sets hide all its writes.
+    /// Whether later sets hide all the writes of `message`, so that it does not affect `graph`.
     pub(crate) fn hides(&self, graph: &SceneGraph, message: &Message, undos: &UndoFlags) -> bool {
         let is_hidden = |(index, op): (usize, &Operation)| {
             // The message's own writes prove nothing.
             let (first, op_key) = (OpKey::new(message.key(), 0), OpKey::new(message.key(), index));
             let after = OpKey::new(message.key(), usize::MAX);
-            let around = |op_key| self.around(graph, &op.key, op_key, undos);
+            let late_write = |op_key| self.late_write(graph, &op.key, op_key, undos);
             !op.otype.is_structural()
                 && graph.node(&op.key).is_some_and(|n| n.lamport_time() > message.lamport_time())
-                && around(&op_key).is_some_and(|write| {
-                    write.is_void()
-                        || (Around { op_key: &after, ..write }.is_set_later(&op.path)
-                            && around(&first).is_some_and(|w| w.exists(&op.path) == Some(true)))
+                && late_write(&op_key).is_some_and(|write| {
+                    write.is_before_start()
+                        || (LateWrite { op_key: &after, ..write }.is_set_later(&op.path)
+                            && late_write(&first).is_some_and(|w| w.exists(&op.path) == Some(true)))
                 })
         };
         !message.has_meta() && message.ops().iter().enumerate().all(is_hidden)
     }
 
-    fn around<'a>(
+    fn late_write<'a>(
         &'a self,
         graph: &SceneGraph,
         key: &'a Str,
         op_key: &'a OpKey,
         undos: &'a UndoFlags,
-    ) -> Option<Around<'a>> {
+    ) -> Option<LateWrite<'a>> {
         let (base, writes) = (self.log.base(), self.nodes.get(key)?);
         let born = graph.node(key)?.trace().born.clone().filter(|born| !base.holds(&born.key().id));
         let start = born.max(writes.replaced.clone());
@@ -323,30 +326,30 @@ impl WriteIndex {
         let is_known = self.covers(op_key.key())
             && Some(op_key.key()) > base.key.as_ref()
             && op_key.key().lamport_time >= guard
-            && writes.replaced.as_ref().is_none_or(|replaced| stands(replaced, undos));
-        is_known.then_some(Around { index: self, undos, key, op_key, writes, start, guard })
+            && writes.replaced.as_ref().is_none_or(|replaced| is_in_effect(replaced, undos));
+        is_known.then_some(LateWrite { index: self, undos, key, op_key, writes, start, guard })
     }
 }
 
-impl Around<'_> {
+impl LateWrite<'_> {
     /// Whether the node is created or replaced later.
-    fn is_void(&self) -> bool {
+    fn is_before_start(&self) -> bool {
         Some(self.op_key) < self.start.as_ref()
     }
 
     fn is_set_later(&self, path: &str) -> bool {
         let last_set = self.writes.tracks.get(path).and_then(|track| track.last_set.as_ref());
-        last_set.is_some_and(|set| set > self.op_key && stands(set, self.undos))
+        last_set.is_some_and(|set| set > self.op_key && is_in_effect(set, self.undos))
     }
 
-    /// Whether the property is there just before the operation. Any write creates an absent one.
+    /// Whether the property exists just before the operation, if known. Any write creates it.
     fn exists(&self, path: &str) -> Option<bool> {
         let span = self.writes.tracks.get(path).map(|track| &track.span);
         let has_written = |write: &OpKey| {
             write < self.op_key
                 && Some(write) >= self.start.as_ref()
                 && write.key().lamport_time >= self.guard
-                && stands(write, self.undos)
+                && is_in_effect(write, self.undos)
         };
         let is_old =
             self.writes.replaced.is_none() && self.index.floor.property(self.key, path).is_some();
@@ -367,12 +370,12 @@ impl Around<'_> {
             !scratch.property(self.key, &op.path).is_some_and(Value::has_refs)
                 && apply(&mut scratch.clone(), op, context).is_none()
         };
-        (stands(last, self.undos) && op.as_ref().is_none_or(applies)).then_some(false)
+        (is_in_effect(last, self.undos) && op.as_ref().is_none_or(applies)).then_some(false)
     }
 
-    /// Makes the write in `scratch`, which has the node's content after all the others.
+    /// Applies the write to `scratch`, which has the node's content after all the other writes.
     fn write(&self, scratch: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<()> {
-        if self.is_void() || op.otype == OpType::NodeReplace {
+        if self.is_before_start() || op.otype == OpType::NodeReplace {
             return (!op.otype.is_structural()).then_some(());
         }
         let mut created = Vec::new();
@@ -402,7 +405,7 @@ impl Around<'_> {
         Some(())
     }
 
-    /// Leaves the node's times alone. Returns whether the operation applied.
+    /// Changes the value, but not the node's times. Returns whether the operation applied.
     fn change_value(
         &self,
         scratch: &mut SceneGraph,

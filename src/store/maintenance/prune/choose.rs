@@ -1,5 +1,5 @@
-//! Which entries a prune folds: those that came up to a position, except what an entry that stays
-//! cannot be applied on top of. So the graph at that position, and at every later one, stays as it was.
+//! Chooses the entries that a prune folds: those that arrived up to a position, except any that
+//! must apply after an entry that stays. So the graphs from that position on do not change.
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,9 +22,9 @@ pub(crate) struct Goal {
     pub(crate) retention: Retention,
     /// At most this many of the oldest entries.
     pub(crate) most: u64,
-    /// Whether the user has asked for it just now, so that stamps count for an entry's age.
+    /// Whether the user called `prune`. Only then do timestamps count towards an entry's age.
     pub(crate) is_explicit: bool,
-    /// Whether newer entries that hold those back go too, and with them the scenes before their arrival.
+    /// Whether newer entries that hold old ones back are folded too, at the cost of past scenes.
     pub(crate) is_forced: bool,
 }
 
@@ -42,12 +42,12 @@ impl Goal {
         }
         let waits = !self.retention.fold_unacknowledged
             && ledger.unacked.contains(message.parsed_id())
-            && (self.retention.most_bytes().is_none() || ledger.sessions.may_have_peer(message));
+            && (self.retention.max_bytes().is_none() || ledger.sessions.may_have_peer(message));
         waits.then(|| PruneStop::Unacknowledged { id: id() })
     }
 }
 
-/// The arrivals that are to be folded.
+/// The entries that may be folded.
 #[derive(Clone, Default)]
 pub(crate) struct Older {
     /// The last of their positions.
@@ -55,24 +55,24 @@ pub(crate) struct Older {
     /// Those that sort up to this key are folded already, and do not count.
     pub(crate) after: Option<SortKey>,
     pub(crate) count: u64,
-    /// Whether they may pass an entry that stays, if that changes only the order of children.
+    /// Whether one may be folded ahead of a kept entry, if that changes only the order of children.
     pub(crate) ignores_order: bool,
-    /// Of a prune. Some of them may have to stay for it.
+    /// The prune's goal, for which some of them may have to stay. A clip has none.
     pub(crate) goal: Option<Goal>,
-    /// Those that wait for a peer, and are folded even so, since later ones may build on them. Their
-    /// outboxes keep a copy. They are whole, and by position.
+    /// The entries that wait for a peer but are folded anyway, since later ones may build on them.
+    /// Their outboxes keep copies. They are resolved, and sorted by position.
     pub(crate) copied: Vec<Record>,
 }
 
-/// Those that `goal` does not keep, and why there are not more.
-pub(super) fn older(state: &State, goal: Goal) -> Result<(Older, Option<PruneStop>)> {
-    let (mut older, mut stop) = (Older { goal: Some(goal), ..Older::default() }, None);
-    let (ledger, age) = (&state.ledger, goal.retention.most_age());
+/// The entries that `goal` does not keep, and why there are not more.
+pub(super) fn candidates(state: &State, goal: Goal) -> Result<(Older, Option<PruneStop>)> {
+    let (mut candidates, mut stop) = (Older { goal: Some(goal), ..Older::default() }, None);
+    let (ledger, age) = (&state.ledger, goal.retention.max_age());
     let held = age.map_or(u64::MAX, |age| ledger.arrivals.held_for(age, goal.is_explicit));
     let reads_stamps = goal.is_explicit && held < ledger.count;
     let index = reads_stamps.then(|| time_index(state)).transpose()?;
     let then = now() - age.map_or(0.0, |age| 1000.0 * age.as_secs_f64());
-    let room = goal.retention.most_bytes().filter(|_| goal.is_forced).map_or(0, |all| all / 64);
+    let room = goal.retention.max_bytes().filter(|_| goal.is_forced).map_or(0, |all| all / 64);
     let (mut used, mut waiting) = (ledger.copies().map(Message::size).sum::<u64>(), Vec::new());
     for (count, record) in (1..=goal.most).zip(state.log.records(1..=u64::MAX)) {
         let record = record?;
@@ -84,12 +84,12 @@ pub(super) fn older(state: &State, goal: Goal) -> Result<(Older, Option<PruneSto
         }
         match goal.stop(state, &record) {
             None => {
-                (older.position, older.count) = (record.position, count);
-                older.copied.append(&mut waiting);
+                (candidates.position, candidates.count) = (record.position, count);
+                candidates.copied.append(&mut waiting);
             }
-            // Only the messages that a peer lacks may pass a limit in bytes.
+            // Only the messages that a peer lacks may exceed a limit in bytes, so look past them.
             Some(waits @ PruneStop::Unacknowledged { .. })
-                if goal.retention.most_bytes().is_some() =>
+                if goal.retention.max_bytes().is_some() =>
             {
                 used = used.saturating_add(record.message.full_size());
                 match used <= room {
@@ -97,26 +97,26 @@ pub(super) fn older(state: &State, goal: Goal) -> Result<(Older, Option<PruneSto
                     false => _ = stop.get_or_insert(waits),
                 }
             }
-            Some(waits) => return Ok((older, Some(waits))),
+            Some(waits) => return Ok((candidates, Some(waits))),
         }
     }
     let waits = waiting.first().and_then(|record| goal.stop(state, record));
-    Ok((older, waits.or(stop)))
+    Ok((candidates, waits.or(stop)))
 }
 
-/// Folds `older`, and tells if some are held back.
+/// Folds the `candidates`, and reports any that are held back.
 ///
-/// An undo that sorts before its target is folded on trial, since it may be all that holds the target
-/// back. If the target stays even so, the choice is made again.
+/// An undo that sorts before its target is folded on trial, since it may be all that holds the
+/// target back. If the target stays even so, the choice is made again.
 pub(crate) fn take<'a>(
     state: &State,
-    older: &Older,
+    candidates: &Older,
     start: Folded<'a>,
 ) -> Result<(Folded<'a>, Option<PruneStop>)> {
     let mut staying = HashSet::default();
     loop {
         let mut folded = start.clone();
-        let (held_back, mut awaited) = pass(state, older, &staying, &mut folded)?;
+        let (held_back, mut awaited) = pass(state, candidates, &staying, &mut folded)?;
         awaited.retain(|id| !folded.base.holds(id));
         if awaited.is_empty() {
             return Ok((folded, held_back));
@@ -125,22 +125,22 @@ pub(crate) fn take<'a>(
     }
 }
 
-/// What the entries that stay, whichever of them take effect, cannot be applied on top of.
+/// The footprints that must not be folded ahead of the entries that stay, undone or not.
 #[derive(Default)]
-struct Taken {
-    /// Each with the id of the message that is to blame.
+struct KeptFootprints {
+    /// Each with the id of the kept message that it conflicts with.
     rivals: HashMap<Touch, Str>,
-    /// The parents that they may have created a node under, until one of them climbs through it.
+    /// For each node that a kept entry may have created, its parents, until a move climbs past it.
     unclimbed: HashMap<Str, Vec<Str>>,
 }
 
-impl Taken {
+impl KeptFootprints {
     fn meets(&self, uses: &Footprint) -> Option<&Str> {
         uses.iter().take_while(|_| !self.rivals.is_empty()).find_map(|touch| self.rivals.get(touch))
     }
 
-    /// `known` has what is folded so far. A way up that an earlier move opened needs no second climb:
-    /// that move has climbed it, so nothing folded since has changed it.
+    /// `known` has what is folded so far. The ancestors that an earlier move gave a node need no
+    /// second climb: that move has climbed them, so nothing folded since has changed them.
     fn add(&mut self, message: &Message, mut uses: Footprint, known: &SceneGraph, cause: &Str) {
         while let Some(touch) = uses.pop() {
             if touch.0 == Use::Climbed {
@@ -160,34 +160,35 @@ impl Taken {
     }
 }
 
-/// Goes through the entries in the law's order. `staying` has the targets that are known to stay.
+/// Folds what it can, in message order. `staying` has the targets that are known to stay. Returns
+/// why entries were held back, and the targets whose undos or redos were folded ahead of them.
 fn pass(
     state: &State,
-    older: &Older,
+    candidates: &Older,
     staying: &HashSet<Str>,
     folded: &mut Folded,
 ) -> Result<(Option<PruneStop>, Vec<Str>)> {
-    let (last, mut remaining) = (older.position, older.count);
-    let is_forced = older.goal.is_some_and(|goal| goal.is_forced);
-    // The scenes from before such a mark and after it differ in its target.
+    let (last, mut remaining) = (candidates.position, candidates.count);
+    let is_forced = candidates.goal.is_some_and(|goal| goal.is_forced);
+    // A later undo or redo changes its target between kept scenes, so the target must stay.
     let later_undos = state.undos.all().filter(|flag| flag.position > last && !is_forced);
     let flagged: HashMap<&str, &Str> =
         later_undos.map(|flag| (flag.target.as_str(), &flag.order.message.id)).collect();
-    let mut taken = Taken::default();
+    let mut kept = KeptFootprints::default();
     let (mut entries, mut first_cause, mut awaited) = (0, None, Vec::new());
-    let mut sorted = Sorted::new(&state.log, older.after.as_ref(), state.ledger.count);
+    let mut sorted = Sorted::new(&state.log, candidates.after.as_ref(), state.ledger.count);
     while remaining > 0
         && let Some(record) = sorted.next().transpose()?
     {
         let record = Record { message: folded.with_paths(&record.message)?, ..record.with_refs() };
-        let (message, is_older) = (&record.message, record.position <= last);
+        let (message, is_candidate) = (&record.message, record.position <= last);
         let mut uses = message.footprint(folded.graph.unresolved());
-        remaining -= u64::from(is_older);
+        remaining -= u64::from(is_candidate);
         let waits = || {
-            older.goal.is_some_and(|goal| goal.stop(state, &record).is_some())
-                && older.copied.binary_search_by_key(&record.position, |r| r.position).is_err()
+            candidates.goal.is_some_and(|goal| goal.stop(state, &record).is_some())
+                && candidates.copied.binary_search_by_key(&record.position, |r| r.position).is_err()
         };
-        let cause = if !(is_older || is_forced) || waits() {
+        let cause = if !(is_candidate || is_forced) || waits() {
             message.key().id.clone()
         } else {
             // A peer that is sent the target needs its undo too.
@@ -196,22 +197,22 @@ fn pass(
                 .map(|target| &target.key)
                 .filter(|key| key.id != message.id() && !folded.base.holds(&key.id))
                 .partition(|key| *key > message.key() && !staying.contains(&key.id));
-            let cause = flagged.get(message.id()).copied().or_else(|| taken.meets(&uses));
+            let cause = flagged.get(message.id()).copied().or_else(|| kept.meets(&uses));
             let Some(cause) = cause.or(stay.first().map(|key| &key.id)).cloned() else {
                 awaited.extend(ahead.iter().map(|key| key.id.clone()));
                 folded.take(&record, uses)?;
                 continue;
             };
-            if is_older {
+            if is_candidate {
                 entries += 1;
                 first_cause.get_or_insert_with(|| cause.to_string());
             }
             cause
         };
-        if older.ignores_order {
+        if candidates.ignores_order {
             uses.retain(|(used, ..)| !used.only_orders());
         }
-        taken.add(message, uses, folded.graph.unresolved(), &cause);
+        kept.add(message, uses, folded.graph.unresolved(), &cause);
     }
     Ok((first_cause.map(|id| PruneStop::HeldBack { id, entries }), awaited))
 }

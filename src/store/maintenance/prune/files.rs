@@ -1,4 +1,4 @@
-//! Writing the files of a pruned store, beside those that it has.
+//! Writes the files of a pruned store, beside the current ones.
 
 use std::io;
 use std::sync::Arc;
@@ -14,19 +14,19 @@ use crate::storage::blobs::writer::Unknown;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::Engine;
-use crate::store::engine::guards::Covered;
+use crate::store::engine::guards::JournalPrefix;
 use crate::store::maintenance::checkpoint::{discard_unused, trim_window};
-use crate::store::maintenance::rebase::{Prepared, Rebased};
+use crate::store::maintenance::rebase::{PreparedRebase, RebasedArchive};
 use crate::store::maintenance::space::{Space, copy_budget};
 use crate::store::state::State;
 use crate::store::state::log::Log;
 
-/// `state` on the base that has been `folded`, but still with the old log.
+/// The pruned state, with the new base but still with the old log.
 fn on_base(folded: &Folded) -> State {
     let (state, mut base, graph) = (folded.state, folded.base.clone(), folded.graph.unresolved());
     let copies = Arc::new(folded.copies.clone());
-    // The base shows the effect of the marks on folded messages, so a graph from before the last of
-    // those arrived can no longer be built.
+    // The base includes the undos of folded messages, so the graphs from before the last of those
+    // undos can no longer be built.
     let spent = state.undos.all().filter(|flag| base.holds(&flag.target));
     base.position = spent.map(|flag| flag.position).fold(base.position, u64::max);
     let undos = state.undos.without(|id| base.holds(id));
@@ -48,10 +48,10 @@ fn on_base(folded: &Folded) -> State {
     State { ledger, undos, window, log: state.log.clone() }
 }
 
-/// The parts of `log`, which has the new base, with as few folded entries as copying `budget` bytes
-/// can leave. `history.redb` has no bound on its size, and is copied whenever anything may be. So is
-/// every part of an earlier format, if this `is_rewrite`.
-fn lighter_parts(log: &Log, budget: &mut u64, is_rewrite: bool) -> Result<Vec<Arc<Part>>> {
+/// The parts of `log`, which has the new base. Parts with folded entries are copied without them,
+/// the cheapest first, within `budget` bytes. `history.redb` is copied whatever its size, unless
+/// the budget is 0. So is every part of an earlier format, if this `is_rewrite`.
+fn compacted_parts(log: &Log, budget: &mut u64, is_rewrite: bool) -> Result<Vec<Arc<Part>>> {
     let archive = log.archive();
     let mut parts = Vec::from_iter(archive.parts.iter().map(|part| vec![part.clone()]));
     let is_outdated = |part: &Part| part.len().is_none() || (is_rewrite && part.is_outdated());
@@ -68,7 +68,7 @@ fn lighter_parts(log: &Log, budget: &mut u64, is_rewrite: bool) -> Result<Vec<Ar
         }
         *budget -= kept_bytes(part);
         let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
-        match writer.copy(part, |record| log.is_live(record), |graph| log.still_holds(graph)) {
+        match writer.copy(part, |record| log.is_live(record), |graph| log.is_valid_graph(graph)) {
             // It stays as it is, for a salvage.
             Err(Error::Damaged { .. }) if part.len().is_some() => {}
             copied => parts[index] = copied.and_then(|()| writer.finish())?.0,
@@ -77,8 +77,8 @@ fn lighter_parts(log: &Log, budget: &mut u64, is_rewrite: bool) -> Result<Vec<Ar
     Ok(parts.concat())
 }
 
-/// The ids in the parts that still have folded entries, which only those ids tell from the others.
-/// `None` if damage hides some.
+/// The ids in the parts that still hold folded entries. They must not be forgotten, since only its
+/// id shows that an entry is folded. Returns `None` if damage hides some.
 fn ids_beside_folded_entries(archive: &Archive) -> Result<Option<IdSet>> {
     let mut ids = IdSet::default();
     let parts = archive.parts.iter().filter(|part| part.folded > 0);
@@ -102,11 +102,11 @@ enum Copying {
 
 fn try_write(
     engine: &Engine,
-    covered: Covered,
+    covered: JournalPrefix,
     folded: &Folded,
     touches: &Touches,
     copying: Copying,
-) -> Result<Prepared> {
+) -> Result<PreparedRebase> {
     let (state, graph) = (folded.state, folded.graph.unresolved());
     let most = copy_budget(engine, state.log.archive());
     let mut budget = if copying == Copying::Nothing { 0 } else { most };
@@ -117,7 +117,7 @@ fn try_write(
     archive.parts = parts.filter(|part| part.bounds.entries > 0).map(Arc::new).collect();
     archive.graphs.rebased_at = count;
     let log = pruned.log.over(archive, &pruned.ledger);
-    let parts = lighter_parts(&log, &mut budget, folded.count() == 0)?;
+    let parts = compacted_parts(&log, &mut budget, folded.count() == 0)?;
     let (archive, base_values) =
         log.archive().rebased(graph, Some(touches), Unknown::Leave, None, parts, count)?;
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
@@ -130,11 +130,15 @@ fn try_write(
     archive.free_ids.iter_mut().for_each(|ids| ids.fold(&pruned.ledger.base));
     let new_ids = state.log.free_ids_in_tail();
     let budget = if copying == Copying::PartsAndPacks { budget } else { 0 };
-    Rebased { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
+    RebasedArchive { archive, base_values, new_ids, budget }.prepare(engine, covered, pruned)
 }
 
 /// Writes the files of the pruned store. On a full disk it copies less, if that frees anything.
-pub(super) fn write(engine: &Engine, covered: Covered, folded: &Folded) -> Result<Prepared> {
+pub(super) fn write(
+    engine: &Engine,
+    covered: JournalPrefix,
+    folded: &Folded,
+) -> Result<PreparedRebase> {
     let (state, mut touches) = (folded.state, Arc::unwrap_or_clone(folded.state.touches()?));
     touches.join(&folded.touches);
     // A copy of a pack would use up the reserve.

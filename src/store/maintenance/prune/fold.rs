@@ -1,4 +1,4 @@
-//! Folding entries into the base.
+//! Folds entries into the base.
 
 use foldhash::{HashMap, HashSet};
 
@@ -34,14 +34,14 @@ pub(crate) struct Folded<'a> {
 }
 
 impl<'a> Folded<'a> {
-    /// It has taken nothing yet.
+    /// Starts from the store's base.
     pub(super) fn new(state: &'a State) -> Result<Self> {
         let graph =
             LazyGraph::new(state.log.archive().base_graph()?.with_refs(), state.log.resolver());
         Ok(Self::on(state, graph, Base::clone(&state.ledger.base)))
     }
 
-    /// It goes on from `graph`, which holds what `base` lists.
+    /// Starts from `graph`, which holds what `base` lists.
     pub(crate) fn on(state: &'a State, mut graph: LazyGraph<'a>, base: Base) -> Self {
         graph.unresolved_mut().doubt_last_writes();
         let from_parts = vec![0; state.log.archive().parts.len()];
@@ -61,12 +61,12 @@ impl<'a> Folded<'a> {
         self.base.entries - self.state.ledger.base.entries
     }
 
-    /// `message`, with the large values that hide which properties it writes.
+    /// Resolves the blobs of `message` that hide which properties it writes.
     pub(super) fn with_paths(&self, message: &Message) -> Result<Message> {
         self.state.log.resolver().message_if(message, Operation::hides_paths)
     }
 
-    /// It spares those whose writes a late replacement, which stays, brings back.
+    /// Drops the properties of tombstones, except where a kept, late replace brings them back.
     pub(super) fn empty_tombstones(&mut self) -> Result<()> {
         let written: HashMap<&str, &OpKey> = self.graph.unresolved().written_tombstones().collect();
         let (last, mut spared) = (written.values().copied().max(), HashSet::default());
@@ -85,7 +85,7 @@ impl<'a> Folded<'a> {
         Ok(())
     }
 
-    /// Entries must come in the law's order, each as `with_paths` gives it, and with its footprint.
+    /// Entries must come in message order, each as `with_paths` gives it, and with its footprint.
     pub(super) fn take(&mut self, record: &Record, uses: Footprint) -> Result<()> {
         let Record { position, message, .. } = record;
         uses.into_iter().for_each(|touch| self.touches.add(touch, message.key()));

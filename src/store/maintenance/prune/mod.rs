@@ -1,4 +1,5 @@
-//! A prune: fold old entries into the base, and delete the files that only they needed.
+//! A prune: fold old entries into the base, and delete the files that only they needed. `choose`
+//! picks the entries, `fold` applies them, and `files` writes the result. This file publishes it.
 
 pub(crate) mod choose;
 mod files;
@@ -9,7 +10,7 @@ use std::time::Instant;
 use self::choose::Goal;
 use self::fold::Folded;
 use super::checkpoint::{discard_unused, or_clean_up, sweep_all};
-use super::rebase::{self, Prepared};
+use super::rebase::{self, PreparedRebase};
 use super::space::{Space, fill_reserve};
 use crate::error::Result;
 use crate::ledger::record::Commit;
@@ -17,7 +18,7 @@ use crate::message::Message;
 use crate::order::touches::Touches;
 use crate::scene::graph::SceneGraph;
 use crate::store::engine::Engine;
-use crate::store::engine::guards::{Covered, Maintenance};
+use crate::store::engine::guards::{JournalPrefix, Maintenance};
 use crate::store::engine::off_lock::retry;
 use crate::store::engine::warnings::Topic;
 use crate::store::retention::{PruneReport, PruneStop, Retention};
@@ -27,9 +28,9 @@ use crate::store::state::log::Log;
 /// A base takes some room however little it holds, and a small store must still be able to get one.
 const TOLERATED_GROWTH: u64 = 1 << 20;
 
-/// A prune that is ready but for the commits that came meanwhile.
-struct Ready {
-    prepared: Prepared,
+/// A prune whose files are written, and which must still take the commits that came meanwhile.
+struct PreparedPrune {
+    prepared: PreparedRebase,
     /// The unpruned log, as far as `prepared` has taken it.
     seen: Log,
     /// The new base, and what this prune has folded into it.
@@ -38,7 +39,7 @@ struct Ready {
     warnings: Vec<(Topic, String)>,
 }
 
-impl Ready {
+impl PreparedPrune {
     /// Returns false if one of the commits should have changed what was folded.
     fn catch_up(&mut self, engine: &Engine) -> Result<bool> {
         let (head, state) = (engine.head(), &mut self.prepared.state);
@@ -63,23 +64,23 @@ impl Ready {
 /// Writes the new files, unless fewer than `least` entries can go.
 fn prepare(
     engine: &Engine,
-    covered: Covered,
+    covered: JournalPrefix,
     state: &State,
     goal: Goal,
     least: u64,
-) -> Result<(PruneReport, Option<Ready>)> {
-    let (live, (older, stop)) = (state.ledger.live(), choose::older(state, goal)?);
-    let in_vain = |stopped_by| Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
-    if older.count < least {
-        return in_vain(stop);
+) -> Result<(PruneReport, Option<PreparedPrune>)> {
+    let (live, (candidates, stop)) = (state.ledger.live(), choose::candidates(state, goal)?);
+    let nothing_folded = |stopped_by| Ok((PruneReport { folded: 0, kept: live, stopped_by }, None));
+    if candidates.count < least {
+        return nothing_folded(stop);
     }
-    let (mut folded, held_back) = choose::take(state, &older, Folded::new(state)?)?;
+    let (mut folded, held_back) = choose::take(state, &candidates, Folded::new(state)?)?;
     let (count, stopped_by) = (folded.count(), stop.or(held_back));
     if count < least {
-        return in_vain(stopped_by);
+        return nothing_folded(stopped_by);
     }
     if !goal.retention.fold_unacknowledged {
-        let new = older.copied.iter().map(|record| &record.message);
+        let new = candidates.copied.iter().map(|record| &record.message);
         let all = state.ledger.copies().chain(new.filter(|new| folded.base.holds(new.id())));
         folded.copies = all.cloned().collect();
     }
@@ -87,7 +88,7 @@ fn prepare(
     if count > 0 {
         folded.empty_tombstones()?;
     }
-    if let Some(limit) = goal.retention.most_bytes() {
+    if let Some(limit) = goal.retention.max_bytes() {
         let free_bytes: usize = folded.base.ids.free().map(str::len).sum();
         folded.forgets_free_ids = free_bytes as u64 > limit / 8;
         if folded.base.close_gaps_past(limit / 64, &state.ledger.ids) || folded.forgets_free_ids {
@@ -97,16 +98,16 @@ fn prepare(
         }
     }
     let prepared = files::write(engine, covered, &folded)?;
-    // The journal's entries have moved into the volumes. A rewrite is wanted at any price.
+    // The tail counts, since it has moved into the volumes. A rewrite (`least` is 0) may grow.
     let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
     let bytes = prepared.volumes_size().saturating_sub(size);
     if bytes > TOLERATED_GROWTH && least > 0 {
         drop(prepared);
         discard_unused(engine)?;
-        return in_vain(Some(PruneStop::WouldGrow { bytes }));
+        return nothing_folded(Some(PruneStop::WouldGrow { bytes }));
     }
     let earliest = prepared.state.ledger.base.position;
-    if earliest > older.position.max(state.ledger.base.position) {
+    if earliest > candidates.position.max(state.ledger.base.position) {
         let text = format!(
             "to keep to its limit in bytes, the store has folded late messages or undone ones with \
              the old entries that they held back, so no scene before position {earliest} can be shown"
@@ -114,11 +115,11 @@ fn prepare(
         warnings.push((Topic::TimeTravel, text));
     }
     let (base, touches) = (folded.graph.unresolved().clone(), folded.touches);
-    let ready = Ready { prepared, seen: state.log.clone(), base, touches, warnings };
+    let ready = PreparedPrune { prepared, seen: state.log.clone(), base, touches, warnings };
     Ok((PruneReport { folded: count, kept: live - count, stopped_by }, Some(ready)))
 }
 
-/// `None` if a commit reached into what was being folded. Unless `writers_wait`, they go on meanwhile.
+/// Returns `None` if a commit changed what was being folded. Commits go on unless `writers_wait`.
 fn attempt(
     maintenance: &mut Maintenance,
     goal: Goal,
@@ -149,7 +150,7 @@ fn attempt(
 /// Folds nothing unless at least `least` entries can go.
 pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Result<PruneReport> {
     let (engine, start) = (maintenance.engine, Instant::now());
-    let (path, _allowance) = (engine.folder().path(), engine.schedule().stretch());
+    let (path, _allowance) = (engine.folder().path(), engine.schedule().allow_backlog());
     let report = retry(|writers_wait| {
         let report = or_clean_up(engine, attempt(maintenance, goal, least, writers_wait))
             .inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))?;
@@ -167,8 +168,8 @@ pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Resu
     sweep_all(maintenance).map(|()| report)
 }
 
-/// As `run`. Under a limit in bytes, if entries are held back and the store is `still_too_large`, the
-/// limit wins over the scenes of the past.
+/// As `run`. If entries are held back and the store is `still_too_large`, a second, forced prune
+/// gives up some scenes of the past to meet the limit.
 pub(super) fn run_to_fit(
     maintenance: &mut Maintenance,
     goal: Goal,
@@ -195,7 +196,7 @@ pub(crate) fn on_demand(
     let engine = maintenance.engine;
     maintenance.writer().check()?;
     let goal = Goal { is_explicit: true, ..Goal::new(retention, &engine.head()) };
-    let report = match retention.most_bytes() {
+    let report = match retention.max_bytes() {
         None => run(maintenance, goal, 1),
         Some(limit) => {
             let most =
