@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use crate::time::unit::Time;
 use std::{fmt, io};
+
+use crate::platform::wall_clock::looks_like_date;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -179,7 +179,7 @@ pub enum Error {
     /// The position lies past the last entry.
     #[error(
         "position {position} is past the end: the store has {entries} entries{}",
-        if Time::is_plain(*position) { "; for a time, use graph_at_time or series_between" } else { "" }
+        if looks_like_date(*position) { "; for a time, use graph_at_time or series_between" } else { "" }
     )]
     #[non_exhaustive]
     OutOfRange {

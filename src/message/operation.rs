@@ -228,7 +228,7 @@ impl Operation {
     }
 
     /// Whether it is on the property `path`, or inserts or replaces a node with that property.
-    #[doc(hidden)] // For the command; not part of the API.
+    #[doc(hidden)] // For the integration tests; not part of the API.
     pub fn names_path(&self, path: &str) -> bool {
         match self.otype {
             otype if otype.may_create() => self.value.get(path).is_some(),
@@ -268,7 +268,7 @@ impl Operation {
     /// Of a move.
     pub(crate) fn index(&self) -> Option<usize> {
         let index = self.value.get("index").filter(|_| self.otype == OpType::NodeMove)?;
-        Some(index.number()?.whole()?.max(0).try_into().unwrap_or(usize::MAX))
+        Some(index.whole()?.max(0).try_into().unwrap_or(usize::MAX))
     }
 
     pub(crate) fn equivalent(&self, other: &Self) -> bool {

@@ -2,12 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::clocks::Clocks;
 use super::runs::{Runs, Undone};
 use super::set_ups::SetUp;
 use super::span::Span;
 use super::stamps::Stamps;
-use super::unit::Time;
+use super::unit::{Clocks, Time};
 use crate::collections::Str;
 use crate::message::SortKey;
 

@@ -16,8 +16,7 @@ impl Operation {
     }
 
     /// The label, if this is the operation that makes a [`Mark`](crate::Mark).
-    #[doc(hidden)] // For the command; not part of the API.
-    pub fn mark_label(&self) -> Option<String> {
+    pub(crate) fn mark_label(&self) -> Option<String> {
         self.is_mark().then(|| self.value.as_str())?.map(Into::into)
     }
 }

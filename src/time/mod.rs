@@ -7,7 +7,6 @@
 //! [`Selection`](selection::Selection).
 
 pub(crate) mod axis;
-pub(crate) mod clocks;
 pub(crate) mod index;
 pub(crate) mod marks;
 pub(crate) mod runs;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::clocks::Clocks;
 use super::span::Span;
 use super::stamps::Stamps;
 use super::tracks::{LONG, LOOK_BACK, Stretch};
+use super::unit::Clocks;
 use crate::collections::Str;
 
 /// A track that stumbles at more than one entry in so many is in no order, and may seem to stay back by

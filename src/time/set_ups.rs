@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::clocks::Clocks;
 use super::span::{JITTER, Span};
 use super::stamps::{GAP, Section, Writer};
 use super::tracks::LONG;
+use super::unit::Clocks;
 
 /// In milliseconds. A session whose stamps go on after a longer pause may have been opened again.
 const PAUSE: f64 = 3000.0;

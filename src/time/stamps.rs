@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::span::{Span, merge};
 use super::tracks::{self, Stretch};
-use super::unit::{band, likely_time};
+use super::unit::likely_time;
 use crate::collections::Str;
 use crate::ledger::record::Record;
 use crate::message::Message;
 use crate::message::operation::Operation;
+use crate::platform::wall_clock::band;
 
 /// In milliseconds. A longer gap between stamps ends a span, so that a stray stamp widens none.
 pub(super) const GAP: f64 = 60_000.0;

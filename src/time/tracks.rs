@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::marks;
 use super::span::{JITTER, YEAR};
-use super::unit::{band, likely_time};
+use super::unit::likely_time;
 use crate::message::Message;
 use crate::message::operation::Operation;
+use crate::platform::wall_clock::band;
 
 /// A block's summary follows this many tracks of each session: first those that go back, and then the
 /// busiest. It adds none once it has this many stretches.

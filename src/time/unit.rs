@@ -2,6 +2,14 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::span::{Span, YEAR, merge};
+use crate::platform::wall_clock::{band, looks_like_date};
+
+/// A clock has run on to a stamp that is at most this many times its latest.
+const SAME_CLOCK: f64 = 1.1;
+/// In milliseconds. A date is known to the microsecond, and a stamp in another unit is rounded.
+const DATE_SLACK: f64 = 0.0005;
+
 /// A time to look for. A number converts to a [`Stamp`](Self::Stamp), and a `SystemTime` to a
 /// [`Date`](Self::Date).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,14 +23,14 @@ pub enum Time {
 
 impl Time {
     /// Whether a number that was given as a position is a date of our time, in some unit.
-    #[doc(hidden)] // For the command and the Python package; not part of the API.
+    #[doc(hidden)] // For the Python package; not part of the API.
     pub fn is_plain(number: u64) -> bool {
-        Unit::of(number as f64) != Unit::Undated
+        looks_like_date(number)
     }
 
     /// Whether `stamp` can be shown as a date without a look at its clock's other stamps.
-    #[doc(hidden)] // For the command; not part of the API.
-    pub fn is_date(stamp: f64) -> bool {
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_date(stamp: f64) -> bool {
         Unit::of(stamp) == Unit::Milliseconds
     }
 }
@@ -42,20 +50,6 @@ impl From<SystemTime> for Time {
     }
 }
 
-/// Where each band of stamps begins, and what a clock that starts in it counts. Dates are from 2001
-/// to 2100. In seconds they are from 2014 to 2039, since a clock that counts milliseconds from a boot
-/// gets there within weeks.
-const BANDS: [(f64, Unit); 9] = [
-    (f64::NEG_INFINITY, Unit::Undated),
-    (1.4e9, Unit::Seconds),
-    (2.2e9, Unit::Undated),
-    (1e12, Unit::Milliseconds),
-    (4.1e12, Unit::Undated),
-    (1e15, Unit::Microseconds),
-    (4.1e15, Unit::Undated),
-    (1e18, Unit::Nanoseconds),
-    (4.1e18, Unit::Undated),
-];
 /// What a clock counts, since the epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unit {
@@ -69,8 +63,14 @@ pub(super) enum Unit {
 
 impl Unit {
     /// Of a clock that starts at `stamp`.
-    pub(super) fn of(stamp: f64) -> Self {
-        BANDS[band(stamp)].1
+    fn of(stamp: f64) -> Self {
+        match band(stamp) {
+            1 => Self::Seconds,
+            3 => Self::Milliseconds,
+            5 => Self::Microseconds,
+            7 => Self::Nanoseconds,
+            _ => Self::Undated,
+        }
     }
 
     pub(super) fn time(self, stamp: f64) -> f64 {
@@ -83,12 +83,56 @@ impl Unit {
     }
 }
 
-/// Stamps of one band are always read in one unit.
-pub(super) fn band(stamp: f64) -> usize {
-    BANDS[1..].iter().filter(|(start, _)| *start <= stamp).count()
-}
-
 /// The time of `stamp` if its clock started there. A block's summary knows no better.
 pub(crate) fn likely_time(stamp: f64) -> f64 {
     Unit::of(stamp).time(stamp)
+}
+
+/// A store's clocks, told apart by the size of their stamps. A clock's earliest stamp decides its unit.
+#[derive(Clone, Debug)]
+pub(crate) struct Clocks(Vec<(Span, Unit)>);
+
+impl Clocks {
+    pub(super) fn new(stamps: impl Iterator<Item = Span>) -> Self {
+        let mut stamps = Vec::from_iter(stamps);
+        merge(&mut stamps, |last, next| {
+            band(last.latest) == band(next.earliest) || next.earliest <= last.latest * SAME_CLOCK
+        });
+        Self(stamps.into_iter().map(|span| (span, Unit::of(span.earliest))).collect())
+    }
+
+    /// That of the clock that has `stamp`, or else of the one whose stamps are nearest in size.
+    pub(super) fn unit(&self, stamp: f64) -> Unit {
+        let next = self.0.partition_point(|(span, _)| span.earliest <= stamp);
+        match (self.0[..next].last(), self.0.get(next)) {
+            (Some((below, unit)), Some((above, other))) if stamp > below.latest => {
+                let is_nearer = stamp * stamp < below.latest.max(1.0) * above.earliest;
+                let is_below = band(stamp) == band(below.latest) || is_nearer;
+                if is_below { *unit } else { *other }
+            }
+            (Some((_, unit)), _) | (_, Some((_, unit))) => *unit,
+            (None, None) => Unit::of(stamp),
+        }
+    }
+
+    /// The stamp in milliseconds.
+    pub(crate) fn time(&self, stamp: f64) -> f64 {
+        self.unit(stamp).time(stamp)
+    }
+
+    /// An entry's stamp in milliseconds since the epoch, if it is sure enough to delete by. Seconds that
+    /// are years before `now` may well be milliseconds from a boot.
+    pub(crate) fn sure_date(&self, stamp: f64, now: f64) -> Option<f64> {
+        let (unit, date) = (self.unit(stamp), self.time(stamp));
+        let is_doubtful = unit == Unit::Seconds && now - date > 3.0 * YEAR;
+        (unit != Unit::Undated && !is_doubtful).then_some(date)
+    }
+
+    /// The earliest and the latest time that count as `asked`.
+    pub(crate) fn bounds(&self, asked: Time) -> (f64, f64) {
+        match asked {
+            Time::Stamp(stamp) => (self.time(stamp), self.time(stamp)),
+            Time::Date(date) => (date - DATE_SLACK, date + DATE_SLACK),
+        }
+    }
 }
