@@ -33,12 +33,8 @@ impl OperationMeta {
     }
 
     pub(crate) fn context(&self) -> OpContext<'_> {
-        OpContext {
-            lamport_time: self.lamport_time,
-            timestamp: self.timestamp,
-            clock: &self.clock,
-            origin: None,
-        }
+        let Self { lamport_time, timestamp, ref clock, .. } = *self;
+        OpContext { lamport_time, timestamp, clock, origin: None }
     }
 }
 

@@ -3,7 +3,6 @@
 use super::note::Note;
 use super::property::OpContext;
 use crate::collections::Str;
-use crate::collections::ordered_map::OrderedMap;
 use crate::error::Skip;
 use crate::message::operation::{NOWHERE, Operation};
 use crate::scene::graph::SceneGraph;
@@ -159,8 +158,7 @@ pub(super) fn replace(graph: &mut SceneGraph, op: &Operation, context: OpContext
         // A snapshot writes the property `name` over this field. Kept, it would differ by replica.
         structure.name = Str::default();
         let later = node.0.properties.iter().filter(|(path, _)| context.is_overwritten(node, path));
-        let later: OrderedMap<_> =
-            later.map(|(path, value)| (path.clone(), value.clone())).collect();
+        let later = later.map(|(path, value)| (path.clone(), value.clone())).collect();
         let data = node.data_mut();
         (data.lamport_time, data.properties) = (data.lamport_time.max(context.lamport_time), later);
         context.update(data);

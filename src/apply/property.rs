@@ -24,12 +24,8 @@ pub(crate) struct OpContext<'a> {
 impl<'a> OpContext<'a> {
     pub(crate) fn of(message: &'a Message, index: usize) -> Self {
         let (lamport_time, timestamp) = (message.lamport_time(), message.timestamp());
-        Self {
-            lamport_time,
-            timestamp,
-            clock: message.clock(),
-            origin: Some((message.key(), index)),
-        }
+        let origin = Some((message.key(), index));
+        Self { lamport_time, timestamp, clock: message.clock(), origin }
     }
 
     pub(super) fn op_key(self) -> Option<OpKey> {

@@ -1,6 +1,6 @@
 //! Numbers, booleans and colours.
 
-use std::cmp::Ordering;
+use std::cmp::Ordering::{self, Greater, Less};
 
 use super::property::{Edited, read_both, refuse_tensor};
 use crate::error::Skip;
@@ -13,16 +13,13 @@ pub(super) type Rule = (Number, fn(Number, Number) -> Number);
 
 pub(super) const ADD: Rule = (Number::Int(0), |a, b| a + b);
 pub(super) const MULTIPLY: Rule = (Number::Int(1), |a, b| a * b);
-// As in Python, a tie or a NaN keeps the property.
-pub(super) const MIN: Rule =
-    (Number::Float(f64::INFINITY), |a, b| if b.compare(a) == Some(Ordering::Less) { b } else { a });
-pub(super) const MAX: Rule =
-    (
-        Number::Float(f64::NEG_INFINITY),
-        |a, b| {
-            if b.compare(a) == Some(Ordering::Greater) { b } else { a }
-        },
-    );
+pub(super) const MIN: Rule = (Number::Float(f64::INFINITY), |a, b| pick(a, b, Less));
+pub(super) const MAX: Rule = (Number::Float(f64::NEG_INFINITY), |a, b| pick(a, b, Greater));
+
+/// As in Python, a tie or a NaN keeps the property.
+fn pick(property: Number, operand: Number, wins_if: Ordering) -> Number {
+    if operand.compare(property) == Some(wins_if) { operand } else { property }
+}
 
 pub(super) fn number(op: &Operation, current: Option<&mut Value>, rule: Rule) -> Edited {
     let (current, operand) = read_both(op, current, rule.0, "a number", Value::number)?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::property::{Edited, refuse_tensor, wrong_type};
 use crate::message::operation::Operation;
 use crate::value::Value;
-use crate::value::number::{Number, push_python_float};
+use crate::value::number::push_python_float;
 use crate::value::text::Text;
 
 const END: i128 = i128::MAX;
@@ -23,10 +23,6 @@ fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Text)) -> Edit
             Ok(Some(text.into()))
         }
     }
-}
-
-fn whole(value: Option<&Value>) -> Option<i128> {
-    value?.number().and_then(Number::whole)
 }
 
 /// The operand as Python's `str` spells it, or its member `value`.
@@ -59,12 +55,12 @@ pub(super) fn init(op: &Operation, current: Option<&mut Value>) -> Edited {
 }
 
 pub(super) fn insert(op: &Operation, current: Option<&mut Value>) -> Edited {
-    let position = whole(op.value.get("position")).unwrap_or(END);
+    let position = op.value.get("position").and_then(Value::whole).unwrap_or(END);
     in_place(current, |text| text.splice(position, 0, &piece(&op.value)))
 }
 
 pub(super) fn delete(op: &Operation, current: Option<&mut Value>) -> Edited {
-    let position = whole(op.value.get("position")).unwrap_or(0);
-    let length = whole(op.value.get("length").or(Some(&op.value))).unwrap_or(1);
+    let position = op.value.get("position").and_then(Value::whole).unwrap_or(0);
+    let length = op.value.get("length").unwrap_or(&op.value).whole().unwrap_or(1);
     in_place(current, |text| text.splice(position, length, ""))
 }

@@ -1,6 +1,5 @@
 //! Collections whose clones share structure.
 
-pub(crate) mod map_changes;
 pub(crate) mod ordered_map;
 pub(crate) mod sequences;
 pub(crate) mod sorted_list;
@@ -11,3 +10,10 @@ pub(crate) type Str = smol_str::SmolStr;
 /// A hash map whose clones share structure.
 pub(crate) type SharedMap<K, V> =
     imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// Makes `greatest` at least `value`, which is cloned only if it is greater.
+pub(crate) fn raise<T: Ord + Clone>(greatest: &mut Option<T>, value: &T) {
+    if greatest.as_ref() < Some(value) {
+        *greatest = Some(value.clone());
+    }
+}

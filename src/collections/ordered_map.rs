@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::sorted_list;
-use super::sorted_list::{Keyed, Tree};
+use super::sorted_list::{self, Ranked, SortedList};
 use super::{SharedMap, Str};
 
 /// Up to this many entries, a scan beats a hash and a copy beats sharing.
@@ -25,27 +25,13 @@ pub(crate) enum OrderedMap<V: Clone> {
 #[derive(Clone)]
 pub(crate) struct Many<V: Clone> {
     ranks: SharedMap<Str, u64>,
-    slots: Tree<Slot<V>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Slot<V> {
-    rank: u64,
-    entry: (Str, V),
-}
-
-impl<V: Clone> Keyed for Slot<V> {
-    type Key = u64;
-
-    fn key(&self) -> &u64 {
-        &self.rank
-    }
+    slots: SortedList<Ranked<(Str, V)>>,
 }
 
 impl<V: Clone> Many<V> {
     fn put(&mut self, rank: u64, entry: (Str, V)) {
         self.ranks.insert(entry.0.clone(), rank);
-        self.slots.insert(Slot { rank, entry });
+        self.slots.insert(Ranked { rank, item: entry });
     }
 
     /// The ranks just outside the entries from `start` up to `end`.
@@ -76,7 +62,7 @@ impl<V: Clone> Many<V> {
             reach = 2 * reach + 1;
         };
         let ranks = Vec::from_iter(self.slots.range(start..end).map(|slot| slot.rank));
-        let moved = ranks.iter().filter_map(|rank| Some(self.slots.remove(rank)?.entry));
+        let moved = ranks.iter().filter_map(|rank| Some(self.slots.remove(rank)?.item));
         let mut entries = Vec::from_iter(moved);
         entries.insert(index - start, entry);
         (1..).zip(entries).for_each(|(count, entry)| self.put(low + count * step, entry));
@@ -106,7 +92,7 @@ impl<V: Clone> OrderedMap<V> {
     pub(crate) fn get(&self, key: &str) -> Option<&V> {
         match self {
             Self::Few(few) => few.iter().find(|(k, _)| k == key).map(|(_, v)| v),
-            Self::Many(many) => Some(&many.slots.get(many.ranks.get(key)?)?.entry.1),
+            Self::Many(many) => Some(&many.slots.get(many.ranks.get(key)?)?.item.1),
         }
     }
 
@@ -115,7 +101,7 @@ impl<V: Clone> OrderedMap<V> {
             Self::Few(few) => few.iter_mut().find(|(k, _)| k == key).map(|(_, v)| v),
             Self::Many(many) => {
                 let rank = *many.ranks.get(key)?;
-                Some(&mut Arc::make_mut(many).slots.get_mut(&rank)?.entry.1)
+                Some(&mut Arc::make_mut(many).slots.get_mut(&rank)?.item.1)
             }
         }
     }
@@ -129,7 +115,7 @@ impl<V: Clone> OrderedMap<V> {
         match self {
             Self::Few(few) if few.len() < FEW => few.push((key, value)),
             Self::Few(few) => {
-                let mut many = Many { ranks: SharedMap::default(), slots: Tree::default() };
+                let mut many = Many { ranks: SharedMap::default(), slots: SortedList::default() };
                 few.drain(..).chain([(key, value)]).for_each(|entry| many.push(entry));
                 *self = Self::Many(Arc::new(many));
             }
@@ -142,7 +128,7 @@ impl<V: Clone> OrderedMap<V> {
             Self::Few(few) => Some(few.remove(few.iter().position(|(k, _)| k == key)?).1),
             Self::Many(many) => {
                 let many = Arc::make_mut(many);
-                Some(many.slots.remove(&many.ranks.remove(key)?)?.entry.1)
+                Some(many.slots.remove(&many.ranks.remove(key)?)?.item.1)
             }
         }
     }
@@ -150,7 +136,7 @@ impl<V: Clone> OrderedMap<V> {
     fn nth(&self, index: usize) -> Option<&(Str, V)> {
         match self {
             Self::Few(few) => few.get(index),
-            Self::Many(many) => many.slots.nth(index).map(|slot| &slot.entry),
+            Self::Many(many) => many.slots.nth(index).map(|slot| &slot.item),
         }
     }
 
@@ -208,20 +194,90 @@ impl<V: Clone> OrderedMap<V> {
             && self.iter().all(|(key, a)| other.get(key).is_some_and(|b| same(a, b)))
     }
 
+    /// Skips what the two share, so the work mostly follows what differs.
+    pub(crate) fn changes_from<'a>(
+        &'a self,
+        old: &'a Self,
+        same: impl Fn(&V, &V) -> bool,
+    ) -> Changes<'a, V> {
+        let mut changes = Changes { removed: Vec::new(), put: Vec::new(), places: Vec::new() };
+        let (mut olds, mut news, mut index) = (old.iter(), self.iter(), 0);
+        // The keys that have been dealt with on one side, and are still to come on the other.
+        let mut moved = HashSet::default();
+        let (mut before, mut after) = (None, None);
+        loop {
+            if before.is_none() && after.is_none() {
+                index += olds.skip_shared(&mut news);
+            }
+            (before, after) = (before.or_else(|| olds.next()), after.or_else(|| news.next()));
+            let removes = match (before, after) {
+                (None, None) => break,
+                (Some((key, old)), Some((next, new))) if key == next => {
+                    if !same(old, new) {
+                        changes.put.push(Put { key, old: Some(old), new });
+                    }
+                    (before, after, index) = (None, None, index + 1);
+                    continue;
+                }
+                (Some((key, _)), Some((next, _))) => {
+                    let is_new = || old.get(next).is_none() || moved.contains(next);
+                    self.get(key).is_none()
+                        || moved.contains(key)
+                        || !(is_new() || self.has_stayed(old, key))
+                }
+                (before, _) => before.is_some(),
+            };
+            if let Some((key, _)) = before.take_if(|_| removes) {
+                moved.extend(self.get(key).map(|_| key));
+                changes.removed.push(key.clone());
+            } else if let Some((key, new)) = after.take() {
+                moved.extend(old.get(key).map(|_| key));
+                changes.put.push(Put { key, old: None, new });
+                changes.places.extend(before.map(|_| (key.clone(), index)));
+                index += 1;
+            }
+        }
+        changes
+    }
+
     /// Whether `key` has not been moved between two versions of one map.
-    pub(super) fn has_stayed(&self, other: &Self, key: &str) -> bool {
+    fn has_stayed(&self, other: &Self, key: &str) -> bool {
         matches!((self, other), (Self::Many(a), Self::Many(b)) if a.ranks.get(key) == b.ranks.get(key))
+    }
+}
+
+/// Remove, put (a new key goes last), and then move each of `places` in turn.
+pub(crate) struct Changes<'a, V> {
+    /// A key that has moved is removed, and put again.
+    pub(crate) removed: Vec<Str>,
+    pub(crate) put: Vec<Put<'a, V>>,
+    pub(crate) places: Places,
+}
+
+/// The new keys that do not belong last, each with its index.
+pub(crate) type Places = Vec<(Str, usize)>;
+
+pub(crate) struct Put<'a, V> {
+    pub(crate) key: &'a Str,
+    /// The value that it replaces.
+    pub(crate) old: Option<&'a V>,
+    pub(crate) new: &'a V,
+}
+
+impl<V> Changes<'_, V> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.removed.is_empty() && self.put.is_empty()
     }
 }
 
 pub(crate) enum Iter<'a, V: Clone> {
     Few(std::slice::Iter<'a, (Str, V)>),
-    Many(sorted_list::Iter<'a, Slot<V>>),
+    Many(sorted_list::Iter<'a, Ranked<(Str, V)>>),
 }
 
 impl<V: Clone> Iter<'_, V> {
     /// Passes over entries that come next in both and that they share. Returns how many.
-    pub(super) fn skip_shared(&mut self, other: &mut Self) -> usize {
+    fn skip_shared(&mut self, other: &mut Self) -> usize {
         if let (Self::Many(a), Self::Many(b)) = (self, other) { a.skip_shared(b) } else { 0 }
     }
 }
@@ -233,7 +289,7 @@ impl<'a, V: Clone> Iterator for Iter<'a, V> {
     fn next(&mut self) -> Option<Self::Item> {
         let (key, value) = match self {
             Self::Few(few) => few.next()?,
-            Self::Many(many) => &many.next()?.entry,
+            Self::Many(many) => &many.next()?.item,
         };
         Some((key, value))
     }
@@ -262,8 +318,54 @@ impl<V: Clone + PartialEq> PartialEq for OrderedMap<V> {
     }
 }
 
+impl<V: Clone + Eq> Eq for OrderedMap<V> {}
+
 impl<V: Clone + fmt::Debug> fmt::Debug for OrderedMap<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_map_matches_a_list_and_its_changes_are_few_and_lead_to_it() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for size in [12, 40, 3000] {
+            let (mut map, mut model) = (OrderedMap::default(), Vec::<(Str, u8)>::new());
+            let (mut all_edits, mut all_puts) = (0, 0);
+            for round in 0..400 {
+                let (old, edits) = (map.clone(), rng.usize(..30));
+                for _ in 0..edits {
+                    let (key, value) = (Str::new(rng.usize(..size).to_string()), rng.u8(..));
+                    let found = model.iter().position(|(other, _)| *other == key);
+                    found.map(|index| model.remove(index));
+                    if rng.u8(..4) == 0 {
+                        assert_eq!(map.remove(&key).is_some(), found.is_some());
+                        continue;
+                    }
+                    // Many go into one gap, until the ranks there run out.
+                    let index = [1, rng.usize(..size), usize::MAX][rng.usize(..3)];
+                    map.insert(key.clone(), value);
+                    map.move_to(&key, index);
+                    model.insert(index.min(model.len()), (key, value));
+                }
+                assert!(map.iter().eq(model.iter().map(|(key, value)| (key, value))));
+
+                let (changes, mut patched) = (map.changes_from(&old, u8::eq), old.clone());
+                changes.removed.iter().for_each(|key| _ = patched.remove(key));
+                changes.put.iter().for_each(|put| patched.insert(put.key.clone(), *put.new));
+                changes.places.iter().for_each(|(key, index)| patched.move_to(key, *index));
+                assert!(patched.iter().eq(map.iter()), "in round {round} of {size}");
+                assert_eq!(map == old, map.matches(&old, u8::eq));
+                (all_edits, all_puts) = (all_edits + edits, all_puts + changes.put.len());
+            }
+            assert!(
+                all_puts <= 2 * all_edits,
+                "{all_puts} puts for {all_edits} edits among {size}"
+            );
+        }
     }
 }

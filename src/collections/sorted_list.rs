@@ -15,8 +15,23 @@ pub(crate) trait Keyed: Clone {
     fn key(&self) -> &Self::Key;
 }
 
+/// An item whose place is given by a rank. Unlike an index, a rank outlasts changes to other items.
 #[derive(Clone)]
-pub(crate) struct Tree<T: Keyed> {
+pub(crate) struct Ranked<T> {
+    pub(crate) rank: u64,
+    pub(crate) item: T,
+}
+
+impl<T: Clone> Keyed for Ranked<T> {
+    type Key = u64;
+
+    fn key(&self) -> &u64 {
+        &self.rank
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct SortedList<T: Keyed> {
     len: usize,
     root: Arc<Node<T>>,
 }
@@ -26,10 +41,10 @@ pub(crate) struct Tree<T: Keyed> {
 enum Node<T: Keyed> {
     Leaf(Vec<T>),
     /// Each child, with its least key.
-    Branch(Vec<(T::Key, Tree<T>)>),
+    Branch(Vec<(T::Key, SortedList<T>)>),
 }
 
-impl<T: Keyed> Default for Tree<T> {
+impl<T: Keyed> Default for SortedList<T> {
     fn default() -> Self {
         Self::of(Node::Leaf(Vec::new()))
     }
@@ -37,7 +52,7 @@ impl<T: Keyed> Default for Tree<T> {
 
 /// The child that has `key`, or would.
 #[inline]
-fn child_for<T: Keyed>(children: &[(T::Key, Tree<T>)], key: &T::Key) -> usize {
+fn child_for<T: Keyed>(children: &[(T::Key, SortedList<T>)], key: &T::Key) -> usize {
     children.partition_point(|(least, _)| least <= key).saturating_sub(1)
 }
 
@@ -60,7 +75,7 @@ fn insert_and_split<I>(items: &mut Vec<I>, index: usize, item: I, is_last: bool)
     Some(rest)
 }
 
-impl<T: Keyed> Tree<T> {
+impl<T: Keyed> SortedList<T> {
     fn of(node: Node<T>) -> Self {
         let len = match &node {
             Node::Leaf(items) => items.len(),
@@ -260,7 +275,7 @@ impl<T: Keyed> Tree<T> {
 }
 
 pub(crate) struct Iter<'a, T: Keyed> {
-    tree: &'a Tree<T>,
+    tree: &'a SortedList<T>,
     front: std::slice::Iter<'a, T>,
     /// The indexes between `front` and `back`.
     unread: Range<usize>,
@@ -274,7 +289,7 @@ impl<'a, T: Keyed> Iter<'a, T> {
         let start = self.unread.start;
         while self.front.len() == 0 && other.front.len() == 0 {
             let ahead = |of: &Self| of.tree.path(of.unread.start).filter(|(_, index)| *index == 0);
-            let is_shared = |ours: &Tree<T>| {
+            let is_shared = |ours: &SortedList<T>| {
                 ahead(other).any(|(theirs, _)| Arc::ptr_eq(&ours.root, &theirs.root))
             };
             let Some((shared, _)) = ahead(self).find(|(ours, _)| is_shared(ours)) else { break };
@@ -331,7 +346,7 @@ mod tests {
     #[test]
     fn a_tree_and_its_earlier_versions_match_sorted_vectors() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut tree, mut model, mut versions) = (Tree::default(), Vec::new(), Vec::new());
+        let (mut tree, mut model, mut versions) = (SortedList::default(), Vec::new(), Vec::new());
         for step in 0..40_000 {
             let key = if rng.bool() { 20_000 + step } else { rng.u32(..20_000 + step) };
             match model.binary_search(&key) {

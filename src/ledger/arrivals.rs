@@ -109,11 +109,7 @@ impl Arrivals {
         let is_old = |arrival: &&Arrival| {
             u128::from(now.saturating_sub(total(arrival.age))) >= time.as_millis()
         };
-        self.earlier
-            .iter()
-            .chain([&self.last])
-            .take_while(is_old)
-            .last()
-            .map_or(0, |last| last.position)
+        let old = self.earlier.iter().chain([&self.last]).take_while(is_old);
+        old.last().map_or(0, |last| last.position)
     }
 }

@@ -1,7 +1,7 @@
 //! Which messages a prune or an import has folded into the base graph.
 
 use super::record::Record;
-use crate::collections::Str;
+use crate::collections::{Str, raise};
 use crate::message::ids::{Id, IdSet, parse_id};
 use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock};
 use crate::message::{Message, SortKey};
@@ -36,9 +36,7 @@ impl Base {
         self.timestamp = Some(message.timestamp().max(self.timestamp.unwrap_or(f64::MIN)));
         self.clock.raise(&message.key().session_id, own_count(message));
         self.lamport_time = self.lamport_time.max(message.lamport_time());
-        if self.key.as_ref() < Some(message.key()) {
-            self.key = Some(message.key().clone());
-        }
+        raise(&mut self.key, message.key());
     }
 
     /// If its gaps take more than `bytes`, counts them as folded, but for the ids that are `stored`.

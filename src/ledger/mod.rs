@@ -68,7 +68,7 @@ impl Ledger {
     pub(crate) fn join(&mut self, other: &Self, count: u64) {
         (self.count, self.ids) = (count, self.ids.union(&other.ids));
         self.clock.merge(&other.clock);
-        other.held.iter().for_each(|(session, count)| self.held.raise(&session.into(), count));
+        self.held.merge(&other.held);
         self.lamport_time = self.lamport_time.max(other.lamport_time);
         self.causes.join(&other.causes);
         self.note_arrival();
@@ -114,7 +114,7 @@ impl Ledger {
     pub(crate) fn divergences(&self) -> Vec<Divergence> {
         let Self { sync, causes, .. } = self;
         let parts = |cause: &Option<DivergenceCause>| {
-            cause.as_ref().map(|l| (l.first.to_string(), l.count))
+            cause.as_ref().map(|cause| (cause.first.to_string(), cause.count))
         };
         let all = [
             sync.link.as_ref().filter(|link| link.has_other_base).map(|_| Divergence::Base),

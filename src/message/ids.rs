@@ -87,16 +87,14 @@ impl IdSet {
 
     /// Whether any sequence from `first` to `last` is in the set.
     pub(crate) fn overlaps(&self, prefix: &str, first: u64, last: u64) -> bool {
-        self.numbered
-            .get(prefix)
-            .is_some_and(|all| Run::covering(first, last).any(|run| all.overlaps(run)))
+        let Some(all) = self.numbered.get(prefix) else { return false };
+        Run::covering(first, last).any(|run| all.overlaps(run))
     }
 
     /// Whether every sequence from `first` to `last` is in the set.
     pub(crate) fn covers(&self, prefix: &str, first: u64, last: u64) -> bool {
-        self.numbered
-            .get(prefix)
-            .is_some_and(|all| Run::covering(first, last).all(|run| all.covers(run)))
+        let Some(all) = self.numbered.get(prefix) else { return false };
+        Run::covering(first, last).all(|run| all.covers(run))
     }
 
     /// This set, with the free-form ids of `other` in place of its own.
@@ -167,9 +165,9 @@ impl IdSet {
 
     pub(crate) fn without(&self, other: &Self) -> Self {
         let mut set = self.clone();
-        other
-            .prefixes()
-            .for_each(|(prefix, theirs)| set.shrink(prefix, |all| all.remove_all(theirs)));
+        for (prefix, theirs) in other.prefixes() {
+            set.shrink(prefix, |all| all.remove_all(theirs));
+        }
         // Either may hold millions.
         let fewer = if self.free.len() < other.free.len() { self } else { other };
         let shared = fewer.free().filter(|id| other.free.contains(*id));
@@ -220,12 +218,11 @@ impl IdSet {
 
     /// For each prefix, the sequence up to which there is no gap.
     pub(crate) fn have(&self) -> VectorClock {
-        let firsts =
-            self.prefixes().filter_map(|(prefix, all)| Some((prefix, all.ranges().next()?)));
-        firsts
-            .filter(|(_, (first, _))| *first == 1)
-            .map(|(prefix, (_, last))| (prefix, last))
-            .collect()
+        let unbroken = |(prefix, all): (_, &Sequences)| match all.ranges().next()? {
+            (1, last) => Some((prefix, last)),
+            _ => None,
+        };
+        self.prefixes().filter_map(unbroken).collect()
     }
 
     /// For each prefix, the runs of sequences that are not in the set, though a higher one is.

@@ -20,8 +20,8 @@ use self::otype::OpType;
 use self::vector_clock::{VectorClock, check_lamport_time};
 use crate::collections::Str;
 use crate::error::{Malformed, Result};
-use crate::limits;
-use crate::limits::{check_counter, check_timestamp};
+use crate::limits::{self, check_counter, check_timestamp};
+use crate::value::Value;
 use crate::value::size::{count_items, field_size, header_size, int_size, str_size};
 
 /// Operations that are stored, sent and undone together: vuer's `CRDTMessage`.
@@ -79,18 +79,19 @@ impl SortKey {
     pub(crate) fn at_time(lamport_time: u64) -> Self {
         Self { lamport_time, session_id: Str::default(), id: Str::default() }
     }
+
+    /// The least [Lamport bound](crate::scene::trace) that covers it.
+    pub(crate) fn lamport_bound(&self) -> u64 {
+        self.lamport_time.saturating_add(1)
+    }
 }
 
 impl Ord for SortKey {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.lamport_time.cmp(&other.lamport_time).then_with(|| {
-            (&self.session_id, self.id.len(), &self.id).cmp(&(
-                &other.session_id,
-                other.id.len(),
-                &other.id,
-            ))
-        })
+        (self.lamport_time.cmp(&other.lamport_time))
+            .then_with(|| self.session_id.cmp(&other.session_id))
+            .then_with(|| (self.id.len(), &self.id).cmp(&(other.id.len(), &other.id)))
     }
 }
 
@@ -154,17 +155,9 @@ impl Message {
             Id::Free(_) => (0, 0),
         };
         let has_meta = ops.iter().any(|op| op.otype.is_meta());
-        Ok(Self(Arc::new(Body {
-            key,
-            clock,
-            timestamp,
-            ops,
-            sequence,
-            prefix_len,
-            size,
-            has_meta,
-            has_refs,
-        })))
+        let body =
+            Body { key, clock, timestamp, ops, sequence, prefix_len, size, has_meta, has_refs };
+        Ok(Self(Arc::new(body)))
     }
 
     /// The id, usually `session:sequence`.
@@ -237,9 +230,15 @@ impl Message {
 
     /// Whether `other` is a duplicate of this message.
     pub(crate) fn equivalent(&self, other: &Self) -> bool {
+        self.matches(other, Value::equivalent)
+    }
+
+    /// Whether `same` accepts the timestamps and each pair of operands, and all else is equal.
+    fn matches(&self, other: &Self, same: fn(&Value, &Value) -> bool) -> bool {
         let (a, b) = (&*self.0, &*other.0);
-        (&a.key, &a.clock, a.timestamp, a.ops.len()) == (&b.key, &b.clock, b.timestamp, b.ops.len())
-            && a.ops.iter().zip(&b.ops).all(|(a, b)| a.equivalent(b))
+        (&a.key, &a.clock, a.ops.len()) == (&b.key, &b.clock, b.ops.len())
+            && same(&a.timestamp.into(), &b.timestamp.into())
+            && a.ops.iter().zip(&b.ops).all(|(a, b)| a.matches(b, same))
     }
 }
 

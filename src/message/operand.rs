@@ -5,7 +5,6 @@ use super::otype::OpType;
 use crate::error::Malformed;
 use crate::limits::{MAX_NESTING, too_deep};
 use crate::value::Value;
-use crate::value::number::Number;
 use crate::value::size::{field_size, measure, str_size};
 
 impl Operation {
@@ -60,12 +59,11 @@ impl Operation {
             Vector3Add | Vector3Multiply | EulerAdd => {
                 (value.leading_numbers::<3>().is_some(), "an array of 3 numbers")
             }
-            Vector3ApplyEuler => (
-                value
-                    .numbers::<3>()
-                    .is_some_and(|angles| !angles.iter().any(|a| a.to_f64().is_infinite())),
-                "an array of 3 finite numbers",
-            ),
+            Vector3ApplyEuler => {
+                let angles = value.numbers::<3>().map(|all| all.map(|angle| angle.to_f64()));
+                let fits = angles.is_some_and(|all| !all.into_iter().any(f64::is_infinite));
+                (fits, "an array of 3 finite numbers")
+            }
             Vector3ApplyQuaternion | QuaternionMultiply => {
                 (value.numbers::<4>().is_some(), "an array of 4 numbers")
             }
@@ -79,12 +77,12 @@ impl Operation {
                 (fits, "a string, a number or {value, separator}")
             }
             TextInsert => {
-                self.check_member("position", "a whole number", |v| whole(v).is_some())?;
+                self.check_member("position", "a whole number", is_whole)?;
                 self.check_member("value", "a string", is_string)?;
                 (matches!(value, String(_) | Object(_)), "a string or {position, value}")
             }
             TextDelete => {
-                self.check_member("position", "a whole number", |v| whole(v).is_some())?;
+                self.check_member("position", "a whole number", is_whole)?;
                 self.check_member("length", "a whole number from 0 up", is_length)?;
                 let fits = matches!(value, Null | Object(_)) || is_length(value);
                 (fits, "a length from 0 up or {position, length}")
@@ -92,9 +90,7 @@ impl Operation {
             NodeInsert | NodeRemove => return self.check_dialect(),
             NodeMove => {
                 self.check_dialect()?;
-                self.check_member("index", "a whole number", |v| {
-                    v.is_null() || whole(v).is_some()
-                })?;
+                self.check_member("index", "a whole number", |v| v.is_null() || is_whole(v))?;
                 (matches!(value, Null | Object(_)), "{index}")
             }
             NodeReplace => (matches!(value, Null | Object(_)), "an object of properties"),
@@ -147,10 +143,10 @@ fn is_string(value: &Value) -> bool {
     matches!(value, Value::String(_))
 }
 
-fn whole(value: &Value) -> Option<i128> {
-    value.number().and_then(Number::whole)
+fn is_whole(value: &Value) -> bool {
+    value.whole().is_some()
 }
 
 fn is_length(value: &Value) -> bool {
-    whole(value).is_some_and(|length| length >= 0)
+    value.whole().is_some_and(|length| length >= 0)
 }

@@ -1,118 +1,86 @@
 //! The operation types.
 
-use std::fmt;
-use std::str::FromStr;
+use crate::error::Malformed;
+use crate::value::named_enum::named_enum;
 
-use crate::error::{Error, Malformed};
-
-macro_rules! operation_types {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        /// What an [`Operation`](crate::Operation) does. It prints and parses as vuer spells it.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum OpType {
-            $($(#[$doc])* $variant,)*
-        }
-
-        impl OpType {
-            /// Every type, by its code.
-            pub(crate) const CODES: &'static [Self] = &[$(Self::$variant),*];
-
-            /// The name in vuer's dict form, such as `vector3.set`.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            pub(crate) fn parse(name: &str) -> Result<Self, Malformed> {
-                match name {
-                    $($name => Ok(Self::$variant),)*
-                    _ => {
-                        let name: String = name.chars().take(80).collect();
-                        Err(Malformed::new("otype", format!("unknown operation type {name:?}")))
-                    }
-                }
-            }
-        }
-    };
-}
-
-// A type's index in this list is its code in the stored format: add new ones at the end.
-operation_types! {
-    /// Sets a number (or any value).
-    NumberSet = "number.set",
-    /// Adds to a number.
-    NumberAdd = "number.add",
-    /// Multiplies a number.
-    NumberMultiply = "number.multiply",
-    /// Keeps the lesser of the property and the operand.
-    NumberMin = "number.min",
-    /// Keeps the greater of the property and the operand.
-    NumberMax = "number.max",
-    /// Sets a string (or any value).
-    StringSet = "string.set",
-    /// Appends to a string, with an optional separator.
-    StringConcat = "string.concat",
-    /// Replaces a text.
-    TextInit = "text.init",
-    /// Inserts into a text, at a code point.
-    TextInsert = "text.insert",
-    /// Deletes code points from a text.
-    TextDelete = "text.delete",
-    /// Sets a boolean (or any value).
-    BooleanSet = "boolean.set",
-    /// Logical or.
-    BooleanOr = "boolean.or",
-    /// Logical and.
-    BooleanAnd = "boolean.and",
-    /// Sets a vector.
-    Vector3Set = "vector3.set",
-    /// Adds to a vector.
-    Vector3Add = "vector3.add",
-    /// Scales a vector, component by component.
-    Vector3Multiply = "vector3.multiply",
-    /// Rotates a vector about X, then Y, then Z, in radians.
-    Vector3ApplyEuler = "vector3.applyEuler",
-    /// Rotates a vector by a quaternion `[x, y, z, w]`.
-    Vector3ApplyQuaternion = "vector3.applyQuaternion",
-    /// Sets Euler angles.
-    EulerSet = "euler.set",
-    /// Adds to Euler angles.
-    EulerAdd = "euler.add",
-    /// Sets a quaternion `[x, y, z, w]`.
-    QuaternionSet = "quaternion.set",
-    /// Multiplies a quaternion by the operand, on the right.
-    QuaternionMultiply = "quaternion.multiply",
-    /// Sets a colour (or any value).
-    ColorSet = "color.set",
-    /// Averages two `#rrggbb` colours, rounding down.
-    ColorBlend = "color.blend",
-    /// Sets an array.
-    ArraySet = "array.set",
-    /// Appends one item to an array.
-    ArrayPush = "array.push",
-    /// Adds the items that an array lacks, and drops its repeats.
-    ArrayUnion = "array.union",
-    /// Removes the first equal item from an array.
-    ArrayRemove = "array.remove",
-    /// Sets an object.
-    ObjectSet = "object.set",
-    /// Overwrites the top-level keys of an object.
-    ObjectMerge = "object.merge",
-    /// Creates a node, or merges properties into one that exists.
-    NodeInsert = "node.insert",
-    /// Makes a node a tombstone, and detaches it.
-    NodeRemove = "node.remove",
-    /// Undoes a message.
-    MetaUndo = "meta.undo",
-    /// Redoes a message.
-    MetaRedo = "meta.redo",
-    /// Attaches a node to another parent, or at another index. vuer lacks it.
-    NodeMove = "node.move",
-    /// Creates a node, or gives one a new tag, properties and parent, even if it was removed. vuer
-    /// lacks it.
-    NodeReplace = "node.replace",
+named_enum! {
+    /// What an [`Operation`](crate::Operation) does. It prints and parses as vuer spells it, such as
+    /// `vector3.set`.
+    pub enum OpType {
+        /// Sets a number (or any value).
+        NumberSet = "number.set",
+        /// Adds to a number.
+        NumberAdd = "number.add",
+        /// Multiplies a number.
+        NumberMultiply = "number.multiply",
+        /// Keeps the lesser of the property and the operand.
+        NumberMin = "number.min",
+        /// Keeps the greater of the property and the operand.
+        NumberMax = "number.max",
+        /// Sets a string (or any value).
+        StringSet = "string.set",
+        /// Appends to a string, with an optional separator.
+        StringConcat = "string.concat",
+        /// Replaces a text.
+        TextInit = "text.init",
+        /// Inserts into a text, at a code point.
+        TextInsert = "text.insert",
+        /// Deletes code points from a text.
+        TextDelete = "text.delete",
+        /// Sets a boolean (or any value).
+        BooleanSet = "boolean.set",
+        /// Logical or.
+        BooleanOr = "boolean.or",
+        /// Logical and.
+        BooleanAnd = "boolean.and",
+        /// Sets a vector.
+        Vector3Set = "vector3.set",
+        /// Adds to a vector.
+        Vector3Add = "vector3.add",
+        /// Scales a vector, component by component.
+        Vector3Multiply = "vector3.multiply",
+        /// Rotates a vector about X, then Y, then Z, in radians.
+        Vector3ApplyEuler = "vector3.applyEuler",
+        /// Rotates a vector by a quaternion `[x, y, z, w]`.
+        Vector3ApplyQuaternion = "vector3.applyQuaternion",
+        /// Sets Euler angles.
+        EulerSet = "euler.set",
+        /// Adds to Euler angles.
+        EulerAdd = "euler.add",
+        /// Sets a quaternion `[x, y, z, w]`.
+        QuaternionSet = "quaternion.set",
+        /// Multiplies a quaternion by the operand, on the right.
+        QuaternionMultiply = "quaternion.multiply",
+        /// Sets a colour (or any value).
+        ColorSet = "color.set",
+        /// Averages two `#rrggbb` colours, rounding down.
+        ColorBlend = "color.blend",
+        /// Sets an array.
+        ArraySet = "array.set",
+        /// Appends one item to an array.
+        ArrayPush = "array.push",
+        /// Adds the items that an array lacks, and drops its repeats.
+        ArrayUnion = "array.union",
+        /// Removes the first equal item from an array.
+        ArrayRemove = "array.remove",
+        /// Sets an object.
+        ObjectSet = "object.set",
+        /// Overwrites the top-level keys of an object.
+        ObjectMerge = "object.merge",
+        /// Creates a node, or merges properties into one that exists.
+        NodeInsert = "node.insert",
+        /// Makes a node a tombstone, and detaches it.
+        NodeRemove = "node.remove",
+        /// Undoes a message.
+        MetaUndo = "meta.undo",
+        /// Redoes a message.
+        MetaRedo = "meta.redo",
+        /// Attaches a node to another parent, or at another index. vuer lacks it.
+        NodeMove = "node.move",
+        /// Creates a node, or gives one a new tag, properties and parent, even if it was removed.
+        /// vuer lacks it.
+        NodeReplace = "node.replace",
+    }
 }
 
 impl OpType {
@@ -139,18 +107,8 @@ impl OpType {
     pub(crate) fn is_set(self) -> bool {
         self.as_str().ends_with(".set")
     }
-}
 
-impl FromStr for OpType {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Ok(Self::parse(name)?)
-    }
-}
-
-impl fmt::Display for OpType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+    fn unknown(name: String) -> Malformed {
+        Malformed::new("otype", format!("unknown operation type {name:?}"))
     }
 }

@@ -5,11 +5,7 @@ use crate::value::Value;
 
 /// Whether one of the two is the other with every float rounded to 32 bits.
 pub(crate) fn is_either_rounded(a: &Message, b: &Message) -> bool {
-    is_rounding_of(a, b) || is_rounding_of(b, a)
-}
-
-fn round(float: f64) -> f64 {
-    (float as f32).into()
+    a.matches(b, is_rounding_of) || b.matches(a, is_rounding_of)
 }
 
 /// Whether it can cross as something that is not rounded: an integer, or a date in milliseconds.
@@ -17,30 +13,12 @@ fn may_cross_unchanged(float: f64) -> bool {
     float.fract() == 0.0 || (1e11..1e14).contains(&float)
 }
 
-fn is_rounding_of(copy: &Message, exact: &Message) -> bool {
-    (copy.key(), copy.clock(), copy.ops().len()) == (exact.key(), exact.clock(), exact.ops().len())
-        && value_is_rounding_of(&copy.timestamp().into(), &exact.timestamp().into())
-        && copy
-            .ops()
-            .iter()
-            .zip(exact.ops())
-            .all(|(copy, exact)| copy.matches(exact, value_is_rounding_of))
-}
-
-fn value_is_rounding_of(copy: &Value, exact: &Value) -> bool {
+fn is_rounding_of(copy: &Value, exact: &Value) -> bool {
     match (copy, exact) {
-        (Value::Array(copy), Value::Array(exact)) => {
-            copy.len() == exact.len()
-                && copy
-                    .iter()
-                    .zip(exact.iter())
-                    .all(|(copy, exact)| value_is_rounding_of(&copy, &exact))
-        }
-        (Value::Object(copy), Value::Object(exact)) => {
-            copy.0.matches(&exact.0, value_is_rounding_of)
-        }
+        (Value::Array(copy), Value::Array(exact)) => copy.matches(exact, is_rounding_of),
+        (Value::Object(copy), Value::Object(exact)) => copy.0.matches(&exact.0, is_rounding_of),
         (_, Value::Float(float)) if may_cross_unchanged(*float) && copy.equivalent(exact) => true,
-        (_, Value::Float(exact)) => copy.equivalent(&Value::Float(round(*exact))),
+        (_, Value::Float(exact)) => copy.equivalent(&Value::from(*exact as f32)),
         _ => copy.equivalent(exact),
     }
 }

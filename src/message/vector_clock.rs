@@ -45,7 +45,7 @@ pub(crate) fn check_leap(latest: u64, time: u64) -> Result<(), Malformed> {
 /// assert_eq!(ana.compare(&bo), ClockOrder::Concurrent);
 /// assert_eq!(ana.compare(&ana.merged(&bo)), ClockOrder::Before);
 /// ```
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct VectorClock(pub(crate) OrderedMap<u64>);
 
 /// How one [`VectorClock`] stands to another.
@@ -136,8 +136,6 @@ impl VectorClock {
         }
     }
 }
-
-impl Eq for VectorClock {}
 
 impl<S: AsRef<str>> FromIterator<(S, u64)> for VectorClock {
     fn from_iter<I: IntoIterator<Item = (S, u64)>>(counts: I) -> Self {

@@ -19,6 +19,7 @@ use crate::scene::graph::SceneGraph;
 
 /// Each graph of the window costs as much again, so this many changes do without most of them.
 const MANY_CHANGES: usize = 256;
+
 pub(crate) fn writes_content(op: &Operation) -> bool {
     !op.otype.is_meta() && (!op.otype.is_structural() || op.otype.may_create())
 }
@@ -96,13 +97,10 @@ impl<'a> Plan<'a> {
     pub(crate) fn needing_history(&self, window: &Window) -> Option<NodesNeedingHistory> {
         let deep = || self.contested().filter(|(_, reach)| !window.covers(reach));
         let reach = deep().map(|(_, reach)| reach).min()?.clone();
-        let since = deep().map(|(key, _)| window.graph().written(key)).max()?;
-        let since = since.max(self.changes.last()?.message.lamport_time() + 1);
-        Some(NodesNeedingHistory {
-            keys: deep().map(|(key, _)| key.clone()).collect(),
-            reach,
-            since,
-        })
+        let written = deep().map(|(key, _)| window.graph().written(key)).max()?;
+        let since = written.max(self.changes.last()?.message.key().lamport_bound());
+        let keys = deep().map(|(key, _)| key.clone()).collect();
+        Some(NodesNeedingHistory { keys, reach, since })
     }
 
     /// About the weight of a replay that takes as long as it does in the window.

@@ -24,13 +24,13 @@ impl SceneGraph {
                 let Trace { placed, listed, shuffled, .. } = *node.trace();
                 [placed, listed, shuffled, node.0.written]
             };
-            let links = node.0.structure.children.iter().zip(plain.0.structure.children.iter());
+            let mut links = node.0.structure.children.iter().zip(plain.0.structure.children.iter());
             let paths =
                 |node: &SceneNode| Vec::from_iter(node.0.properties.iter().map(|p| p.0.clone()));
             // A prune changes the order of properties, and empties tombstones.
             (plain.last_writes().is_some() || plain.is_deleted() || paths(node) == paths(plain))
                 && is_same(&node.trace().born, &plain.trace().born)
-                && links.into_iter().all(|((_, ours), (_, theirs))| is_same(ours, theirs))
+                && links.all(|((_, ours), (_, theirs))| is_same(ours, theirs))
                 && sinces(node).into_iter().zip(sinces(plain)).all(|(a, b)| covers(a, b))
         };
         // Once one stray stands for all, the others of `plain` are not exact.

@@ -4,6 +4,7 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
+use super::by_node::writes_content;
 use crate::collections::Str;
 use crate::message::Message;
 use crate::message::operation::Operation;
@@ -198,7 +199,7 @@ impl Message {
         let climbs = self.ops().iter().any(Operation::climbs);
         for (index, op) in self.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()) {
             let origin = (self.key(), index);
-            if !op.otype.is_structural() || op.otype.may_create() {
+            if writes_content(op) {
                 op.add_content_uses(known, origin, &mut uses);
             }
             op.add_node_uses(known, origin, climbs, &mut created, &mut uses);

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use crate::collections::Str;
-use crate::collections::sorted_list::{Keyed, Tree};
+use crate::collections::sorted_list::{Keyed, SortedList};
 use crate::message::{Message, SortKey};
 
 /// A scan reads only this, until it finds a message that it may want.
@@ -48,7 +48,7 @@ impl Sieve {
 /// Clones share structure.
 #[derive(Clone, Default)]
 pub(super) struct Messages {
-    items: Tree<Item>,
+    items: SortedList<Item>,
     weight: u64,
 }
 

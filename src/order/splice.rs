@@ -45,9 +45,8 @@ impl<'a> Splice<'a> {
 
     /// Whether the law applies `other` after this operation.
     fn precedes(&self, other: &Option<OpKey>) -> bool {
-        other
-            .as_ref()
-            .is_some_and(|other| *other > self.op_key && !self.base.holds(&other.key().id))
+        let is_later = |other: &OpKey| *other > self.op_key && !self.base.holds(&other.key().id);
+        other.as_ref().is_some_and(is_later)
     }
 
     fn precedes_birth_of(&self, graph: &SceneGraph, key: &str) -> bool {
@@ -71,9 +70,8 @@ impl<'a> Splice<'a> {
     }
 
     fn has_created(&self, graph: &SceneGraph) -> bool {
-        graph
-            .node(&self.op.key)
-            .is_some_and(|node| node.trace().born.as_ref() == Some(&self.op_key))
+        let born = graph.node(&self.op.key).and_then(|node| node.trace().born.as_ref());
+        born == Some(&self.op_key)
     }
 
     fn has_attached(&self, graph: &SceneGraph, parent: &str) -> bool {
@@ -90,13 +88,13 @@ impl<'a> Splice<'a> {
         };
         let leaves_freely = || graph.parents(&op.key).all(|key| is_quiet(key, |t| t.shuffled));
         let Some(node) = graph.node(&op.key) else {
+            if self.change.is_undone {
+                return op.otype == OpType::NodeInsert;
+            }
             // A base may list a child that has no node, and a replacement takes it from there.
-            return self.change.is_undone && op.otype == OpType::NodeInsert
-                || !self.change.is_undone
-                    && (!op.otype.may_create()
-                        || old.missing().get(&op.key).named <= time
-                            && leaves_freely()
-                            && self.joins_freely(old, graph));
+            let can_create = || leaves_freely() && self.joins_freely(old, graph);
+            return !op.otype.may_create()
+                || (old.missing().get(&op.key).named <= time && can_create());
         };
         if self.precedes_folded_birth_of(node) {
             return false;

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::footprint::{Touch, Use, rivals};
+use crate::collections::raise;
 use crate::ledger::base::Base;
 use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
@@ -33,8 +34,8 @@ impl Touches {
         if !touch.0.is_rival() {
             return;
         }
-        if touch.0 == Use::Moved && self.last_move.as_ref() < Some(key) {
-            self.last_move = Some(key.clone());
+        if touch.0 == Use::Moved {
+            raise(&mut self.last_move, key);
         }
         let last = self.by_use.entry(touch).or_insert_with(|| key.clone());
         if *last < *key {
@@ -99,7 +100,7 @@ impl Touches {
         }
         for node in graph.nodes() {
             let (key, trace) = (node.key(), node.trace());
-            let born = trace.born.as_ref().map_or(0, |op_key| op_key.key().lamport_time + 1);
+            let born = trace.born.as_ref().map_or(0, |op_key| op_key.key().lamport_bound());
             add(Use::Node, key, node.0.written.max(trace.placed));
             add(Use::Children, key, trace.listed.max(born));
             add(Use::Moved, key, trace.placed);

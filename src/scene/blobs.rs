@@ -1,7 +1,7 @@
 //! Blob references in nodes and graphs.
 
 use super::graph::SceneGraph;
-use super::node::SceneNode;
+use super::node::{NodeData, SceneNode};
 use crate::error::Result;
 use crate::limits::MAX_PROPERTY_NESTING;
 use crate::value::blob_ref::BlobRef;
@@ -11,13 +11,9 @@ use crate::value::visit::Visitor;
 impl SceneNode {
     /// This node with the parts of its properties that `visit` replaces; `None` if there are none.
     pub(crate) fn visited(&self, visit: Visitor) -> Result<Option<Self>> {
-        let mut changed: Option<Self> = None;
-        for (path, value) in self.properties() {
-            if let Some(new) = value.visited(visit)? {
-                changed.get_or_insert_with(|| self.clone()).set_property(path, new);
-            }
-        }
-        Ok(changed)
+        Ok(self.0.properties.visited(visit)?.map(|properties| {
+            Self(NodeData { properties, structure: self.0.structure.clone(), ..*self.0 }.into())
+        }))
     }
 }
 

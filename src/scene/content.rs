@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::graph::SceneGraph;
-use super::node::{NodeData, SceneNode};
+use super::node::NodeData;
 use super::trace::{MissingNodeTrace, MissingNodeTraces};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
@@ -18,12 +18,10 @@ impl SceneGraph {
 
     /// Says that it holds no operation after `cut`, traced or not.
     pub(crate) fn bound_untraced(&mut self, cut: Option<&SortKey>) {
-        let untraced = cut.map_or(0, |cut| cut.lamport_time.saturating_add(1));
+        let untraced = cut.map_or(0, SortKey::lamport_bound);
         if untraced < self.missing().untraced {
-            self.set_missing(Arc::new(MissingNodeTraces {
-                untraced,
-                ..MissingNodeTraces::clone(self.missing())
-            }));
+            let old = MissingNodeTraces::clone(self.missing());
+            self.set_missing(Arc::new(MissingNodeTraces { untraced, ..old }));
         }
     }
 
@@ -47,15 +45,15 @@ impl SceneGraph {
             }
             (Some(node), Some(new)) => {
                 // `source` may know of folded writes only by its last writes, which stay behind.
-                let (structure, written) =
-                    (node.0.structure.clone(), node.0.written.max(new.0.written));
-                *node =
-                    SceneNode(Arc::new(NodeData { structure, written, ..NodeData::clone(&new.0) }));
+                let structure = node.0.structure.clone();
+                let written = node.0.written.max(new.0.written);
+                node.0 = Arc::new(NodeData { structure, written, ..NodeData::clone(&new.0) });
             }
             (None, None) => {
                 let written = source.written(key);
-                (written > self.written(key))
-                    .then(|| self.trace_missing(key, MissingNodeTrace { written, named: 0 }));
+                if written > self.written(key) {
+                    self.trace_missing(key, MissingNodeTrace { written, named: 0 });
+                }
             }
             _ => return None,
         }

@@ -1,22 +1,16 @@
 //! Listing the last writes of a graph as a prune folds operations into it, and what they tell later.
 
-use crate::collections::ordered_map::OrderedMap;
 use std::sync::Arc;
 
 use super::graph::SceneGraph;
 use super::last_writes::{LastWrites, OpKeyRef, is_after};
 use super::node::SceneNode;
 use super::trace::{OpKey, Trace};
-use crate::collections::Str;
+use crate::collections::ordered_map::OrderedMap;
+use crate::collections::{Str, raise};
 use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::message::otype::OpType;
-
-fn raise(last: &mut Option<OpKey>, op_key: &OpKey) {
-    if last.as_ref() < Some(op_key) {
-        *last = Some(op_key.clone());
-    }
-}
 
 impl Operation {
     /// The properties that it overwrites, whatever they hold. It must not hide its paths.
@@ -190,16 +184,13 @@ impl SceneGraph {
         });
         let links = self.nodes().flat_map(|parent| parent.0.structure.children.iter());
         let moved = links.filter(|(key, link)| {
-            link.is_some()
-                && self
-                    .node(key)
-                    .and_then(SceneNode::last_writes)
-                    .is_some_and(|last| last.attached != **link)
+            let last = || self.node(key).and_then(SceneNode::last_writes);
+            link.is_some() && last().is_some_and(|last| last.attached != **link)
         });
         for (key, link) in Vec::from_iter(moved.map(|(key, link)| (key.clone(), link.clone()))) {
-            self.node_mut(&key)
-                .into_iter()
-                .for_each(|node| node.last_writes_mut().attached = link.clone());
+            if let Some(node) = self.node_mut(&key) {
+                node.last_writes_mut().attached = link;
+            }
         }
     }
 

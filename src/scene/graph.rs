@@ -20,7 +20,7 @@ use crate::value::Value;
 #[derive(Clone)]
 pub struct SceneGraph(Arc<GraphData>);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct GraphData {
     root_key: Str,
     nodes: OrderedMap<SceneNode>,
@@ -48,12 +48,8 @@ impl SceneGraph {
         root_key: impl AsRef<str>,
         nodes: impl IntoIterator<Item = SceneNode>,
     ) -> Self {
-        let mut graph = Self(Arc::new(GraphData {
-            root_key: root_key.as_ref().into(),
-            nodes: OrderedMap::default(),
-            parents: imbl::OrdMap::new(),
-            missing: Arc::default(),
-        }));
+        let root_key = root_key.as_ref().into();
+        let mut graph = Self(Arc::new(GraphData { root_key, ..GraphData::default() }));
         nodes.into_iter().for_each(|node| graph.set_node(node));
         graph
     }

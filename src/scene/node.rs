@@ -33,7 +33,7 @@ pub(crate) struct NodeData {
 }
 
 /// The part of a node that no property edit changes.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Structure {
     pub(crate) key: Str,
     pub(crate) tag: Str,
@@ -50,25 +50,11 @@ pub(crate) struct Structure {
 impl SceneNode {
     /// A node with no name, children or properties, and every time 0.
     pub fn new(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
-        let structure = Arc::new(Structure {
-            key: key.as_ref().into(),
-            tag: tag.as_ref().into(),
-            name: Str::default(),
-            children: OrderedMap::default(),
-            clock: VectorClock::new(),
-            created_at: 0.0,
-            deleted_at: None,
-            trace: Trace::default(),
-            last_writes: None,
-        });
+        let (key, tag) = (key.as_ref().into(), tag.as_ref().into());
+        let structure = Arc::new(Structure { key, tag, ..Structure::default() });
         let properties = OrderedMap::default();
-        Self(Arc::new(NodeData {
-            structure,
-            lamport_time: 0,
-            updated_at: 0.0,
-            properties,
-            written: 0,
-        }))
+        let data = NodeData { structure, lamport_time: 0, updated_at: 0.0, properties, written: 0 };
+        Self(Arc::new(data))
     }
 
     /// The key, unique in its graph.
@@ -170,38 +156,27 @@ impl SceneNode {
 
     /// Checks a node that operations did not build against the limits of the format.
     pub(crate) fn validate(&self) -> Result<(), Malformed> {
-        let clock = Field { key: self.key(), name: "clock" };
-        self.clock().iter().try_for_each(|(_, count)| check_counter(&clock, count))?;
+        for (_, count) in self.clock().iter() {
+            check_counter(format_args!("nodes[{:?}].clock", self.key()), count)?;
+        }
         self.validate_without_clock()
     }
 
     /// Many nodes can share one long clock, so a decoder checks each count as it reads it.
     pub(crate) fn validate_without_clock(&self) -> Result<(), Malformed> {
-        let field = |name| Field { key: self.key(), name };
-        check_lamport_time(field("lamportTime"), self.lamport_time())?;
-        check_timestamp(field("createdAt"), self.created_at())?;
-        check_timestamp(field("updatedAt"), self.updated_at())?;
-        check_timestamp(field("deletedAt"), self.deleted_at().unwrap_or_default())?;
+        // This runs on every node when a store opens, so a field is spelled only if it is at fault.
+        let node = format_args!("nodes[{:?}]", self.key());
+        check_lamport_time(format_args!("{node}.lamportTime"), self.lamport_time())?;
+        check_timestamp(format_args!("{node}.createdAt"), self.created_at())?;
+        check_timestamp(format_args!("{node}.updatedAt"), self.updated_at())?;
+        check_timestamp(format_args!("{node}.deletedAt"), self.deleted_at().unwrap_or_default())?;
         for (path, value) in self.properties() {
-            measure(value, MAX_PROPERTY_NESTING, true).ok_or_else(|| too_deep(field(path)))?;
+            measure(value, MAX_PROPERTY_NESTING, true)
+                .ok_or_else(|| too_deep(format_args!("{node}.{}", path.escape_debug())))?;
         }
         Ok(())
     }
-}
 
-/// A field's place, spelled only if it is at fault: every node is validated when a store opens.
-struct Field<'a> {
-    key: &'a str,
-    name: &'a str,
-}
-
-impl fmt::Display for Field<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "nodes[{:?}].{}", self.key, self.name.escape_debug())
-    }
-}
-
-impl SceneNode {
     fn holds_same(&self, other: &Self) -> bool {
         self.updated_at().to_bits() == other.updated_at().to_bits()
             && self.name() == other.name()

@@ -6,8 +6,7 @@ use super::graph::SceneGraph;
 use super::node::{NodeData, SceneNode, Structure};
 use super::trace::MissingNodeTraces;
 use crate::collections::Str;
-use crate::collections::map_changes::{Changes, Places};
-use crate::collections::ordered_map::OrderedMap;
+use crate::collections::ordered_map::{Changes, OrderedMap, Places};
 use crate::value::Value;
 
 /// The removals come first. What is then put keeps its place if it is there, and goes last if not.
@@ -47,9 +46,7 @@ fn is_identical(a: &Value, b: &Value) -> bool {
             a.len() == b.len()
                 && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && is_identical(a.1, b.1))
         }
-        (Value::Array(a), Value::Array(b)) if a.packed().is_none() => {
-            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| is_identical(&a, &b))
-        }
+        (Value::Array(a), Value::Array(b)) if a.packed().is_none() => a.matches(b, is_identical),
         _ => a == b,
     }
 }
@@ -75,7 +72,7 @@ impl NodePatch {
         }
         let ((put_children, children), (put, properties)) = (split(children), split(properties));
         let structure = Arc::new(Structure { children: put_children, ..after.clone() });
-        let data = NodeData { structure, properties: put, ..NodeData::clone(&new.0) };
+        let data = NodeData { structure, properties: put, ..*new.0 };
         Some(Self { node: SceneNode(Arc::new(data)), children, properties })
     }
 
@@ -120,11 +117,8 @@ impl Patch {
         });
         let nodes = Vec::from_iter(nodes.take(most + 1));
         let missing = (old.missing() != new.missing()).then(|| new.missing().clone());
-        (old.root_key() == new.root_key() && nodes.len() <= most).then_some(Self {
-            table: Edits { removed, places },
-            nodes,
-            missing,
-        })
+        let patch = Self { table: Edits { removed, places }, nodes, missing };
+        (old.root_key() == new.root_key() && patch.nodes.len() <= most).then_some(patch)
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -24,15 +24,10 @@ impl TimeIndex {
     /// `folded` is the latest stamp that a prune has folded, which tells where its clock came from.
     pub(crate) fn new(stamps: Stamps, folded: Option<f64>, undone: &Undone) -> Self {
         let clocks = Clocks::new(stamps.spans().copied().chain(folded.map(Span::at)));
-
         let set_ups = stamps.writers.iter().map(|(id, own)| (id, SetUp::all_of(own, &clocks)));
         let set_ups = set_ups.filter(|(_, all)| !all.is_empty()).map(|(id, all)| (id.clone(), all));
-        Self {
-            runs: Runs::new(&stamps, &clocks, undone),
-            set_ups: set_ups.collect(),
-            clocks,
-            stamps,
-        }
+        let (set_ups, runs) = (set_ups.collect(), Runs::new(&stamps, &clocks, undone));
+        Self { clocks, stamps, runs, set_ups }
     }
 
     /// Whether no entry is stamped before the one that arrived before it.

@@ -50,10 +50,8 @@ impl Selection {
                 (set_up.needed_from..set_up.times.earliest).contains(&time)
                     && index.runs.of(session, set_up.lamports.end).is_none_or(|own| own <= run)
             };
-            (
-                session.clone(),
-                all.iter().filter(is_needed).map(|own| own.lamports.clone()).collect(),
-            )
+            let needed = all.iter().filter(is_needed).map(|own| own.lamports.clone());
+            (session.clone(), needed.collect())
         });
         // A time of another clock lies after all runs, and must not take that clock's later entries.
         let own = index.runs.all.get(run).filter(|own| time - own.times.latest < YEAR);

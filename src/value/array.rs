@@ -64,6 +64,11 @@ impl Array {
         }
     }
 
+    /// Whether both are as long, and `same` accepts each pair of items.
+    pub(crate) fn matches(&self, other: &Self, same: impl Fn(&Value, &Value) -> bool) -> bool {
+        self.len() == other.len() && self.iter().zip(other.iter()).all(|(a, b)| same(&a, &b))
+    }
+
     pub(crate) fn from_floats(floats: &[f64]) -> Self {
         Self(Repr::Floats(floats.into()))
     }

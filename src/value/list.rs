@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use imbl::OrdSet;
 
 use super::{Equivalent, Value};
-use crate::collections::sorted_list::{Keyed, Tree};
+use crate::collections::sorted_list::{Ranked, SortedList};
 
 /// A scan that ends within this many items costs no more than a look-up.
 const SHORT_SCAN: usize = 32;
@@ -16,32 +16,19 @@ const SCANS_FOR_INDEX: usize = 8;
 /// items and the index.
 #[derive(Clone, Default)]
 pub(super) struct List {
-    slots: Tree<Slot>,
+    slots: Slots,
     /// It takes nearly as much memory as the items, so it waits for a union, or for long scans.
     index: Option<Index>,
     /// How many items long scans have read.
     scanned: usize,
 }
 
-/// Ranks give the order. Unlike a position, a rank outlasts the removal of other items.
-#[derive(Clone)]
-struct Slot {
-    rank: u64,
-    item: Value,
-}
-
-impl Keyed for Slot {
-    type Key = u64;
-
-    fn key(&self) -> &u64 {
-        &self.rank
-    }
-}
+type Slots = SortedList<Ranked<Value>>;
 
 /// Returns the item's rank.
-fn append(slots: &mut Tree<Slot>, item: Value) -> u64 {
+fn append(slots: &mut Slots, item: Value) -> u64 {
     let rank = slots.last().map_or(0, |last| last.rank + 1);
-    slots.insert(Slot { rank, item });
+    slots.insert(Ranked { rank, item });
     rank
 }
 
@@ -57,7 +44,7 @@ struct Index {
 }
 
 impl Index {
-    fn of(slots: &Tree<Slot>) -> Self {
+    fn of(slots: &Slots) -> Self {
         let mut index = Self::default();
         slots.iter().for_each(|slot| index.add(slots, &slot.item, slot.rank));
         index
@@ -68,7 +55,7 @@ impl Index {
     }
 
     /// The first item that is like `item`, whose hash is `hash`.
-    fn find(&self, slots: &Tree<Slot>, item: &Value, hash: u64) -> Option<Entry> {
+    fn find(&self, slots: &Slots, item: &Value, hash: u64) -> Option<Entry> {
         let mut from = (hash, 0);
         loop {
             let &(_, rank) = self.entries.get_next(&from).filter(|entry| entry.0 == hash)?;
@@ -79,7 +66,7 @@ impl Index {
         }
     }
 
-    fn add(&mut self, slots: &Tree<Slot>, item: &Value, rank: u64) {
+    fn add(&mut self, slots: &Slots, item: &Value, rank: u64) {
         let hash = self.hash(item);
         if self.find(slots, item, hash).is_some() {
             self.repeats.insert((hash, rank));

@@ -5,6 +5,7 @@ pub(crate) mod blob_ref;
 pub(crate) mod dtype;
 pub(crate) mod elements;
 pub(crate) mod list;
+pub(crate) mod named_enum;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod size;
@@ -153,6 +154,11 @@ impl Value {
         }
     }
 
+    /// The number as an integer, if it is whole.
+    pub(crate) fn whole(&self) -> Option<i128> {
+        self.number()?.whole()
+    }
+
     /// The items of an array of exactly `N` numbers.
     pub(crate) fn numbers<const N: usize>(&self) -> Option<[Number; N]> {
         self.as_array().filter(|array| array.len() == N).and_then(|_| self.leading_numbers())
@@ -171,9 +177,7 @@ impl Value {
     /// Equality with numbers taken by value: `1` is `1.0`, but not `true`. Tensors must be equal.
     pub(crate) fn equivalent(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Array(a), Self::Array(b)) => {
-                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.equivalent(&b))
-            }
+            (Self::Array(a), Self::Array(b)) => a.matches(b, Self::equivalent),
             (Self::Object(a), Self::Object(b)) => a.0.matches(&b.0, Self::equivalent),
             _ => match (self.number(), other.number()) {
                 (Some(a), Some(b)) => a.compare(b).map_or_else(|| self == other, |o| o.is_eq()),

@@ -7,7 +7,7 @@ use super::Value;
 use crate::collections::ordered_map::OrderedMap;
 
 /// The object inside a [`Value`]. Keys keep their insertion order, which equality ignores.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Object(pub(crate) Arc<OrderedMap<Value>>);
 
 impl Object {
@@ -54,14 +54,6 @@ impl<K: AsRef<str>, V: Into<Value>, const N: usize> From<[(K, V); N]> for Object
         entries.into_iter().collect()
     }
 }
-
-impl PartialEq for Object {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
-    }
-}
-
-impl Eq for Object {}
 
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,8 @@
 
 use super::Value;
 use super::blob_ref::{BlobRef, LARGE};
-use crate::Object;
+use super::object::Object;
+use crate::collections::ordered_map::OrderedMap;
 use crate::error::Result;
 
 /// What to do with one part of a value.
@@ -64,15 +65,22 @@ impl Value {
                 Ok(items.map(Self::from))
             }
             (Visit::Enter, Self::Object(object)) => {
-                let mut changed: Option<Object> = None;
-                for (name, member) in object.iter() {
-                    if let Some(new) = member.visited(visit)? {
-                        changed.get_or_insert_with(|| object.clone()).insert(name, new);
-                    }
-                }
-                Ok(changed.map(Self::Object))
+                Ok(object.0.visited(visit)?.map(|members| Object(members.into()).into()))
             }
             _ => Ok(None),
         }
+    }
+}
+
+impl OrderedMap<Value> {
+    /// As [`Value::visited`], for each of its values.
+    pub(crate) fn visited(&self, visit: Visitor) -> Result<Option<Self>> {
+        let mut changed: Option<Self> = None;
+        for (key, value) in self.iter() {
+            if let Some(new) = value.visited(visit)? {
+                changed.get_or_insert_with(|| self.clone()).insert(key.clone(), new);
+            }
+        }
+        Ok(changed)
     }
 }

@@ -39,7 +39,13 @@ impl Value {
             Self::Bytes(bytes) => (of_bytes(bytes)?, None),
             Self::String(text) => (of_bytes(text.flat()?.as_bytes())?, None),
             Self::Tensor(t) => (of_bytes(t.data())?, Some((t.dtype(), t.shape().into()))),
-            Self::Array(array) => (array.address()?, None),
+            Self::Array(Array(Repr::Floats(floats))) if floats.len() >= LARGE / 16 => {
+                (floats.as_ptr().addr(), None)
+            }
+            Self::Array(Array(Repr::Flat(flat))) if !flat.is_empty() => {
+                (flat.as_ptr().addr(), None)
+            }
+            Self::Array(Array(Repr::Tree(tree))) => (Arc::as_ptr(tree).addr(), None),
             Self::Object(object) => (Arc::as_ptr(&object.0).addr(), None),
             _ => return None,
         };
@@ -48,6 +54,7 @@ impl Value {
 
     /// Every value that has an identity has one.
     pub(crate) fn downgrade(&self) -> Option<WeakValue> {
+        let array = |repr| Some(Self::Array(Array(repr)));
         Some(match self {
             Self::Bytes(bytes) => downgrade_with(bytes, |bytes| Some(Self::Bytes(bytes))),
             Self::String(text) => downgrade_with(&Arc::<str>::from(text.flat()?.clone()), |text| {
@@ -59,32 +66,13 @@ impl Value {
                     Tensor::from_shared(dtype, &shape, data).ok().map(Self::Tensor)
                 })
             }
-            Self::Array(array) => array.downgrade(),
+            Self::Array(Array(repr)) => match repr {
+                Repr::Floats(all) => downgrade_with(all, move |all| array(Repr::Floats(all))),
+                Repr::Flat(all) => downgrade_with(all, move |all| array(Repr::Flat(all))),
+                Repr::Tree(all) => downgrade_with(all, move |all| array(Repr::Tree(all))),
+            },
             Self::Object(object) => downgrade_with(&object.0, |map| Some(Object(map).into())),
             _ => return None,
         })
-    }
-}
-
-impl Array {
-    /// `None` if it is plainly not large.
-    #[inline]
-    fn address(&self) -> Option<usize> {
-        match &self.0 {
-            Repr::Floats(floats) => (floats.len() >= LARGE / 16).then(|| floats.as_ptr().addr()),
-            Repr::Flat(flat) => (!flat.is_empty()).then(|| flat.as_ptr().addr()),
-            Repr::Tree(tree) => Some(Arc::as_ptr(tree).addr()),
-        }
-    }
-
-    fn downgrade(&self) -> WeakValue {
-        let array = |repr| Some(Value::Array(Self(repr)));
-        match &self.0 {
-            Repr::Floats(floats) => {
-                downgrade_with(floats, move |floats| array(Repr::Floats(floats)))
-            }
-            Repr::Flat(flat) => downgrade_with(flat, move |flat| array(Repr::Flat(flat))),
-            Repr::Tree(tree) => downgrade_with(tree, move |tree| array(Repr::Tree(tree))),
-        }
     }
 }
