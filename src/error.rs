@@ -269,7 +269,7 @@ impl Malformed {
         Self(Box::new(Fault { line: None, message_id: None, operation: None, field, cause }))
     }
 
-    /// Input in the dialect of vuer's successor, which `sign` gave away.
+    /// The error for input in the dialect of vuer's successor. `sign` is what gave it away.
     pub(crate) fn successor_dialect(field: &str, sign: &str) -> Self {
         let cause = format!(
             "{sign} belongs to the vuer-rtc dialect, whose operations have other meanings; \
@@ -293,7 +293,7 @@ impl Malformed {
         self
     }
 
-    /// Puts the field inside `outer`. An operation's place says enough as it is.
+    /// Prefixes the field with `outer`, unless the fault is already placed in an operation.
     pub(crate) fn within(mut self, outer: &str) -> Self {
         if self.0.operation.is_none() {
             self.0.field = self.field().map_or(outer.into(), |field| format!("{outer}.{field}"));

@@ -1,7 +1,7 @@
-//! Sends each operation to its family.
+//! Applies one operation, by calling the function for its type.
 
 use super::note::Note;
-use super::property::{self, Edited, OpContext};
+use super::property::{self, EditResult, OpContext};
 use super::{collection, node, scalar, spatial, text};
 use crate::error::{Error, Result};
 use crate::limits::check_timestamp;
@@ -50,7 +50,7 @@ pub fn apply_operation(graph: &mut SceneGraph, op: &Operation, meta: &OperationM
     apply_strictly(graph, op, meta.context())
 }
 
-/// A skip is an error, except that removing what is not there is no fault, as in vuer.
+/// As `apply`, but a skip is an error. As in vuer, removing a missing node is not.
 pub(crate) fn apply_strictly(
     graph: &mut SceneGraph,
     op: &Operation,
@@ -73,7 +73,7 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
 
     #[cfg(test)]
     crate::simulator::work::count_operation();
-    let edit: fn(&Operation, Option<&mut Value>) -> Edited = match op.otype {
+    let edit: fn(&Operation, Option<&mut Value>) -> EditResult = match op.otype {
         MetaUndo | MetaRedo => return None,
         NodeInsert => return node::insert(graph, op, context),
         NodeRemove => return node::remove(graph, op, context),

@@ -1,4 +1,8 @@
-//! Applying operations to a graph. Pure: no I/O, and no clock but the message's.
+//! Applying operations to a graph. It is pure: no I/O, and no clock but the message's.
+//!
+//! `dispatch` is the way in, and `replay` has vuer's functions over whole messages. `node` changes
+//! structure. `property` sets and edits properties, by the rules of `scalar`, `spatial`, `text` and
+//! `collection`. A `note` tells why an operation did not simply take effect.
 
 mod collection;
 pub(crate) mod dispatch;

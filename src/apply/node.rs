@@ -52,8 +52,8 @@ fn tag_of(op: &Operation) -> &str {
     op.tag().filter(|tag| !tag.is_empty()).unwrap_or("Group")
 }
 
-/// The base may have the node already, from an insert that sorts later. That one then only merged its
-/// properties.
+/// Creates the node. The base may have it already, from an insert that sorts later. That insert
+/// then counts as having only merged its properties.
 fn create(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<OpKey> {
     if graph.has_node(&op.key) {
         detach(graph, &op.key, context);
@@ -82,11 +82,12 @@ fn merge_properties(node: &mut SceneNode, op: &Operation, context: OpContext) {
     }
 }
 
-/// Raises one since in the trace of the node `key`, which may be missing.
-fn trace(graph: &mut SceneGraph, key: &Str, context: OpContext, since: fn(&mut Trace) -> &mut u64) {
-    match context.node(graph, key).map(|node| since(&mut node.structure_mut().trace)) {
-        Some(since) => *since = context.since().max(*since),
-        None => graph.trace_missing(key, MissingNodeTrace { written: 0, named: context.since() }),
+/// Raises one Lamport bound in the trace of the node `key`, which may be missing.
+fn trace(graph: &mut SceneGraph, key: &Str, context: OpContext, bound: fn(&mut Trace) -> &mut u64) {
+    match context.node(graph, key).map(|node| bound(&mut node.structure_mut().trace)) {
+        Some(bound) => *bound = context.lamport_bound().max(*bound),
+        None => graph
+            .trace_missing(key, MissingNodeTrace { written: 0, named: context.lamport_bound() }),
     }
 }
 
@@ -155,7 +156,8 @@ pub(super) fn replace(graph: &mut SceneGraph, op: &Operation, context: OpContext
         let structure = node.structure_mut();
         structure.tag = tag_of(op).into();
         structure.deleted_at = structure.deleted_at.filter(|_| is_removed_later);
-        // A snapshot writes the property `name` over this field. Kept, it would differ by replica.
+        // A snapshot overwrites this field with the property `name`, so replicas could differ in
+        // it.
         structure.name = Str::default();
         let later = node.0.properties.iter().filter(|(path, _)| context.is_overwritten(node, path));
         let later = later.map(|(path, value)| (path.clone(), value.clone())).collect();

@@ -1,4 +1,4 @@
-//! What there is to tell about an operation that did not simply take effect.
+//! [`Note`]: why an operation did not simply take effect.
 
 use crate::error::Skip;
 

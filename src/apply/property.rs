@@ -1,4 +1,4 @@
-//! What all operations on a property share.
+//! The context of an operation, and what all operations on a property share.
 
 use super::note::Note;
 use crate::error::Skip;
@@ -32,15 +32,15 @@ impl<'a> OpContext<'a> {
         self.origin.map(|(key, index)| OpKey::new(key, index))
     }
 
-    /// What its trace says.
-    pub(super) fn since(self) -> u64 {
+    /// The Lamport bound that the operation leaves in traces.
+    pub(super) fn lamport_bound(self) -> u64 {
         self.lamport_time.saturating_add(1)
     }
 
     /// Leaves the trace of an operation on the node's properties.
     pub(super) fn write(self, node: &mut SceneNode) -> &mut NodeData {
         let node = node.data_mut();
-        node.written = node.written.max(self.since());
+        node.written = node.written.max(self.lamport_bound());
         node
     }
 
@@ -57,7 +57,7 @@ impl<'a> OpContext<'a> {
         }
     }
 
-    /// The node `key`, if the law has created it by now.
+    /// The node `key`, if it is created before this operation in the message order.
     pub(super) fn node<'g>(
         self,
         graph: &'g mut SceneGraph,
@@ -68,19 +68,20 @@ impl<'a> OpContext<'a> {
 }
 
 /// The property's new value, or `None` if the current one was changed in place.
-pub(super) type Edited = Result<Option<Value>, Skip>;
+pub(super) type EditResult = Result<Option<Value>, Skip>;
 
 #[cold]
 fn missing(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
-    graph.trace_missing(&op.key, MissingNodeTrace { written: context.since(), named: 0 });
+    graph.trace_missing(&op.key, MissingNodeTrace { written: context.lamport_bound(), named: 0 });
     Some(Note::Skipped(Skip::MissingNode))
 }
 
-/// Every `*.set`. As in vuer, the guard is the node's Lamport time, not the property's. Under the law
-/// it holds back only a set that sorts before an imported node's.
+/// Applies any `*.set`. As in vuer, it is dropped if the node, not the property, has a later
+/// Lamport time. In the message order, that happens only to a set that sorts before an imported
+/// node's.
 pub(super) fn set(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
     let Some(node) = context.node(graph, &op.key) else { return missing(graph, op, context) };
-    // Only folded writes can make way, since no others are listed.
+    // If the node's Lamport time comes from folded writes, their last writes decide instead.
     let is_behind =
         |last: &&LastWrites| context.origin.is_some() && node.lamport_time() <= last.lamport_time();
     let guard = node.last_writes().filter(is_behind).map(|last| last.guard);
@@ -105,7 +106,7 @@ pub(super) fn edit(
     graph: &mut SceneGraph,
     op: &Operation,
     context: OpContext,
-    change: fn(&Operation, Option<&mut Value>) -> Edited,
+    change: fn(&Operation, Option<&mut Value>) -> EditResult,
 ) -> Option<Note> {
     let Some(node) = context.node(graph, &op.key) else { return missing(graph, op, context) };
     let is_overwritten = context.is_overwritten(node, &op.path);
@@ -126,7 +127,7 @@ pub(super) fn wrong_type(expected: &'static str, found: &Value) -> Skip {
     Skip::WrongType { expected, found: found.kind() }
 }
 
-/// For the operations that take a property of any other type.
+/// Refuses a tensor, for the operations that accept a property of any other type.
 pub(super) fn refuse_tensor(current: Option<&Value>, expected: &'static str) -> Result<(), Skip> {
     match current {
         Some(tensor @ Value::Tensor(_)) => Err(wrong_type(expected, tensor)),

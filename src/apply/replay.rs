@@ -1,5 +1,5 @@
-//! vuer's functions over whole messages. They apply in the order given, and all or nothing; the
-//! law's order and its skipping belong to a store.
+//! vuer's functions over whole messages. They apply in the order given, and all or nothing. Only a
+//! store sorts messages, and skips the operations that cannot apply.
 
 use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
 use super::property::OpContext;

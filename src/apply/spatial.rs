@@ -1,9 +1,9 @@
-//! Vectors, Euler angles and quaternions.
+//! Operations on vectors, Euler angles and quaternions.
 //!
 //! Terms are summed in vuer's order, because that decides the last bit and the sign of a zero.
 
-use super::property::{Edited, read, read_both};
-use super::scalar::Rule;
+use super::property::{EditResult, read, read_both};
+use super::scalar::Arithmetic;
 use crate::message::operation::Operation;
 use crate::value::Value;
 use crate::value::number::Number;
@@ -13,7 +13,7 @@ const QUATERNION: &str = "an array of 4 numbers";
 const ORIGIN: [Number; 3] = [Number::Int(0); 3];
 const IDENTITY: [Number; 4] = [Number::Int(0), Number::Int(0), Number::Int(0), Number::Int(1)];
 
-fn result<const N: usize>(numbers: [Number; N]) -> Edited {
+fn result<const N: usize>(numbers: [Number; N]) -> EditResult {
     Ok(Some(numbers.map(Number::to_value).into()))
 }
 
@@ -35,12 +35,16 @@ fn exactly<const N: usize>(value: &Value) -> Option<[Number; N]> {
 }
 
 /// Combines the first three components; any others are dropped.
-pub(super) fn each(op: &Operation, current: Option<&mut Value>, rule: Rule) -> Edited {
-    let (a, b) = read_both(op, current, [rule.0; 3], VECTOR, leading)?;
-    result([0, 1, 2].map(|axis| rule.1(a[axis], b[axis])))
+pub(super) fn each(
+    op: &Operation,
+    current: Option<&mut Value>,
+    arithmetic: Arithmetic,
+) -> EditResult {
+    let (a, b) = read_both(op, current, [arithmetic.0; 3], VECTOR, leading)?;
+    result([0, 1, 2].map(|axis| arithmetic.1(a[axis], b[axis])))
 }
 
-pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> EditResult {
     let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, exactly)?;
     // A turn about one axis mixes the other two.
     for (angle, (i, j)) in angles.into_iter().zip([(1, 2), (2, 0), (0, 1)]) {
@@ -51,7 +55,7 @@ pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> Edited
     result(v)
 }
 
-pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> EditResult {
     let v = read(current.as_deref(), ORIGIN, VECTOR, exactly)?;
     let q = read(Some(&op.value), IDENTITY, QUATERNION, exactly)?;
     let (w, axes) = (q[3], [(0, 1, 2), (1, 2, 0), (2, 0, 1)]);
@@ -62,7 +66,7 @@ pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> E
 }
 
 /// The Hamilton product, with the scalar part last.
-pub(super) fn multiply_quaternion(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn multiply_quaternion(op: &Operation, current: Option<&mut Value>) -> EditResult {
     let (p, q) = read_both(op, current, IDENTITY, QUATERNION, exactly)?;
     result([
         p[3] * q[0] + p[0] * q[3] + p[1] * q[2] - p[2] * q[1],

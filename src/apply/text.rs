@@ -1,8 +1,8 @@
-//! Strings and texts. Positions count code points.
+//! Operations on strings and texts. Positions count code points.
 
 use std::borrow::Cow;
 
-use super::property::{Edited, refuse_tensor, wrong_type};
+use super::property::{EditResult, refuse_tensor, wrong_type};
 use crate::message::operation::Operation;
 use crate::value::Value;
 use crate::value::number::push_python_float;
@@ -10,7 +10,7 @@ use crate::value::text::Text;
 
 const END: i128 = i128::MAX;
 
-fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Text)) -> Edited {
+fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Text)) -> EditResult {
     match current {
         Some(Value::String(text)) => {
             change(text);
@@ -40,7 +40,7 @@ fn piece(operand: &Value) -> Cow<'_, str> {
     }
 }
 
-pub(super) fn concat(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn concat(op: &Operation, current: Option<&mut Value>) -> EditResult {
     in_place(current, |text| {
         if let Some(separator) = op.value.get("separator").filter(|_| !text.is_empty()) {
             text.splice(END, 0, &piece(separator));
@@ -49,17 +49,17 @@ pub(super) fn concat(op: &Operation, current: Option<&mut Value>) -> Edited {
     })
 }
 
-pub(super) fn init(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn init(op: &Operation, current: Option<&mut Value>) -> EditResult {
     refuse_tensor(current.as_deref(), "a string")?;
     Ok(Some(if op.value.is_null() { "".into() } else { op.value.clone() }))
 }
 
-pub(super) fn insert(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn insert(op: &Operation, current: Option<&mut Value>) -> EditResult {
     let position = op.value.get("position").and_then(Value::whole).unwrap_or(END);
     in_place(current, |text| text.splice(position, 0, &piece(&op.value)))
 }
 
-pub(super) fn delete(op: &Operation, current: Option<&mut Value>) -> Edited {
+pub(super) fn delete(op: &Operation, current: Option<&mut Value>) -> EditResult {
     let position = op.value.get("position").and_then(Value::whole).unwrap_or(0);
     let length = op.value.get("length").unwrap_or(&op.value).whole().unwrap_or(1);
     in_place(current, |text| text.splice(position, length, ""))

@@ -1,4 +1,5 @@
-//! Collections whose clones share structure.
+//! Collections whose clones share structure: a map that keeps insertion order, the sorted list
+//! under it, and a compact set of sequence numbers. The crate's string type is here too.
 
 pub(crate) mod ordered_map;
 pub(crate) mod sequences;

@@ -1,4 +1,4 @@
-//! The map behind objects, clocks, properties, children and the node table.
+//! The map behind objects, clocks, properties, children and nodes, and the changes between two.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(crate) enum OrderedMap<V: Clone> {
     Many(Arc<Many<V>>),
 }
 
-/// Ranks give the order, and leave room for entries between.
+/// A large map. Ranks give the order, and leave room for entries between.
 #[derive(Clone)]
 pub(crate) struct Many<V: Clone> {
     ranks: SharedMap<Str, u64>,
@@ -140,7 +140,7 @@ impl<V: Clone> OrderedMap<V> {
         }
     }
 
-    /// Gives `key`, if it is present, this index, or the last.
+    /// Moves `key`, if it is present, to `index`. An index past the end means last.
     pub(crate) fn move_to(&mut self, key: &Str, index: usize) {
         let index = index.min(self.len().saturating_sub(1));
         if self.nth(index).is_some_and(|(there, _)| there == key) {
@@ -194,7 +194,7 @@ impl<V: Clone> OrderedMap<V> {
             && self.iter().all(|(key, a)| other.get(key).is_some_and(|b| same(a, b)))
     }
 
-    /// Skips what the two share, so the work mostly follows what differs.
+    /// What turns `old` into this map. It skips what they share, so the cost follows what differs.
     pub(crate) fn changes_from<'a>(
         &'a self,
         old: &'a Self,
@@ -246,7 +246,7 @@ impl<V: Clone> OrderedMap<V> {
     }
 }
 
-/// Remove, put (a new key goes last), and then move each of `places` in turn.
+/// What turns one map into another: remove, put (a new key goes last), then move each of `places`.
 pub(crate) struct Changes<'a, V> {
     /// A key that has moved is removed, and put again.
     pub(crate) removed: Vec<Str>,

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use imbl::OrdMap;
 use smallvec::SmallVec;
 
-/// Some words of the bitmap, which all have these bits. Word `n` has the numbers from `64 * n` on.
+/// Successive words of the bitmap that have the same bits. Word `n` starts at the number `64 * n`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Run {
     pub(crate) first: u64,
@@ -15,7 +15,7 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Those that have just the numbers from `first` to `last`.
+    /// The runs that hold exactly the numbers from `first` to `last`.
     pub(crate) fn covering(first: u64, last: u64) -> impl Iterator<Item = Self> {
         let (head, tail) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
         let (first, last) = (first / 64, last / 64);
@@ -45,7 +45,7 @@ impl Run {
     }
 }
 
-/// By their last words. No run is empty, and those that touch have different bits.
+/// The runs, keyed by their last word. None is empty, and adjacent ones have different bits.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sequences(OrdMap<u64, Run>);
 
@@ -62,13 +62,13 @@ impl Sequences {
         self.0.values().copied()
     }
 
-    /// Whole, and in order.
+    /// The runs that overlap `words`, uncut and in order.
     fn runs_meeting(&self, words: RangeInclusive<u64>) -> impl Iterator<Item = Run> {
         let later = self.0.range(*words.start()..).map(|(_, run)| *run);
         later.take_while(move |run| run.first <= *words.end())
     }
 
-    /// The runs of its words where `other` has any, cut to those.
+    /// The runs that overlap `other`, cut to its words.
     fn runs_within(&self, other: Run) -> impl Iterator<Item = Run> {
         self.runs_meeting(other.first..=other.last).map(move |run| Run {
             first: run.first.max(other.first),
@@ -95,7 +95,7 @@ impl Sequences {
         self.0.get_max().map(|(_, run)| 64 * run.last + u64::from(run.bits.ilog2()))
     }
 
-    /// The first and the last number of each unbroken stretch, in order.
+    /// The first and the last number of each unbroken range, in order.
     pub(crate) fn ranges(&self) -> impl Iterator<Item = (u64, u64)> {
         let mut pieces = self.runs().flat_map(Run::ranges).peekable();
         std::iter::from_fn(move || {
@@ -146,7 +146,7 @@ impl Sequences {
         self.update(run.first, run.last, |bits| bits & !run.bits);
     }
 
-    /// This costs what the two have in common, or what the smaller has.
+    /// The cost follows the smaller of the two sets, or their overlap.
     pub(crate) fn remove_all(&mut self, other: &Self) {
         if other.0.len() <= self.0.len() {
             return other.runs().for_each(|run| self.remove(run));

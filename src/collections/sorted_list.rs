@@ -50,7 +50,7 @@ impl<T: Keyed> Default for SortedList<T> {
     }
 }
 
-/// The child that has `key`, or would.
+/// The index of the child that has `key`, or would have it.
 #[inline]
 fn child_for<T: Keyed>(children: &[(T::Key, SortedList<T>)], key: &T::Key) -> usize {
     children.partition_point(|(least, _)| least <= key).saturating_sub(1)
@@ -182,7 +182,7 @@ impl<T: Keyed> SortedList<T> {
         Iter { tree: self, front: [].iter(), unread: indexes, back: [].iter() }
     }
 
-    /// No item may have its key already.
+    /// The list must not have an item with this key yet.
     pub(crate) fn insert(&mut self, item: T) {
         let is_last = self.last().is_none_or(|last| last.key() < item.key());
         if let Some(rest) = self.insert_below(item, is_last) {
@@ -241,7 +241,7 @@ impl<T: Keyed> SortedList<T> {
         }
     }
 
-    /// Only the items at `indexes`. It costs the height, not their number.
+    /// A list of the items at `indexes`. The cost follows the height, not their number.
     pub(crate) fn slice(&self, indexes: Range<usize>) -> Self {
         let mut slice = self.slice_below(indexes);
         slice.shorten();

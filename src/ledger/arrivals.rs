@@ -8,7 +8,7 @@ use crate::platform::wall_clock::now;
 
 /// Entries that arrive within this many milliseconds count as arriving with the last of them.
 const RESOLUTION: u64 = 20;
-/// Older ones are joined likewise, while that takes at most this fraction off their age.
+/// Older arrivals are merged too, if that takes at most one part in this many off their age.
 const PRECISION: u64 = 32;
 /// September 2001. A wall clock that shows less has never been set.
 const EARLIEST_DATE: u64 = 1_000_000_000_000;
@@ -50,13 +50,13 @@ pub(crate) struct Arrival {
     pub(crate) age: Age,
 }
 
-/// Clones share structure.
+/// When the store's entries arrived. Clones share structure.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Arrivals {
-    /// By position.
+    /// The arrivals before `last`, sorted by position.
     pub(crate) earlier: Arc<Vec<Arrival>>,
     pub(crate) last: Arrival,
-    /// The latest, and the store's age then.
+    /// The latest reading of the clocks, and the store's age then.
     pub(crate) reading: (Reading, Age),
 }
 
@@ -72,7 +72,7 @@ impl Arrivals {
         (now, age)
     }
 
-    /// Says that the entries up to `position` were there at `reading`.
+    /// Records that the entries up to `position` had arrived by `reading`.
     pub(crate) fn add(&mut self, position: u64, reading: (Reading, Age)) {
         self.reading = reading;
         if position <= self.last.position {

@@ -39,8 +39,8 @@ impl Base {
         raise(&mut self.key, message.key());
     }
 
-    /// If its gaps take more than `bytes`, counts them as folded, but for the ids that are `stored`.
-    /// Returns whether it did.
+    /// If the gaps between its ids take more than `bytes`, counts the ids in them as folded, except
+    /// those that are `stored`. Returns whether it did.
     pub(crate) fn close_gaps_past(&mut self, bytes: u64, stored: &IdSet) -> bool {
         let gapped =
             Vec::from_iter(self.ids.gapped().map(|(prefix, size)| (Str::new(prefix), size)));
@@ -74,7 +74,8 @@ impl Base {
         !self.imported.is_empty() && !is_gap(message.parsed_id()) && claims(&self.imported, message)
     }
 
-    /// Whether `message`, whose id is folded, is too recent to be the folded one, or may never have come.
+    /// Whether `message`, whose id counts as folded, may not be the folded message: it is too
+    /// recent, or its id was in a gap that has been closed.
     pub(crate) fn contradicts(&self, message: &Message) -> bool {
         matches!(message.parsed_id(), Id::Numbered(prefix, n) if n <= self.forgotten.get(prefix))
             || self.is_too_recent(message)
@@ -93,8 +94,8 @@ impl Base {
     }
 }
 
-/// The count that a message's clock gives its own session. A wild one would claim all that the
-/// session is yet to write, so its id stands in for that.
+/// The count that a message's clock gives its own session. An implausibly high one would claim all
+/// that the session is yet to write, so the id's sequence is used instead.
 pub(crate) fn own_count(message: &Message) -> u64 {
     match message.clock().get(message.session_id()) {
         count @ ..=MAX_PLAUSIBLE_COUNT => count,

@@ -21,7 +21,9 @@ pub enum Divergence {
         messages: u64,
     },
     /// A message came after a prune or an import had folded one that sorts after it and touches the
-    /// same node, so the two were applied in the wrong order.
+    /// same node, so the two were applied in the wrong order. A late set over folded sets, a mark
+    /// and a new node do not count. Nor does a message that is late only for the base of the
+    /// store's remote, because all its replicas share that base.
     #[non_exhaustive]
     Late {
         /// The id of the first such message.
@@ -83,8 +85,8 @@ impl DivergenceCause {
     }
 }
 
-/// The entries that came too late for the base. They follow from the base and the entries, so the
-/// journal need not have them.
+/// The entries that came too late for the base. They can be worked out from the base and the
+/// entries, so the journal does not store them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DivergenceCauses {
     pub(crate) late: Option<DivergenceCause>,

@@ -31,7 +31,7 @@ impl SyncState {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct LogTip {
     pub(crate) number: u64,
-    /// Each object has that of the one before, so this stands for the whole log so far.
+    /// Each object holds the digest of the one before, so this stands for the whole log so far.
     pub(crate) digest: Digest,
     pub(crate) messages: u64,
     /// How many more bytes of messages make a snapshot due.
@@ -46,9 +46,9 @@ pub(crate) struct Link {
     pub(crate) taken: Option<LogTip>,
     /// The remote has every entry up to this position.
     pub(crate) sent: u64,
-    /// How many later positions were folded before the two met.
+    /// How many positions after `sent` were folded before the store first reached the remote.
     pub(crate) folded: u64,
-    /// The ids that the remote has, of the entries after `sent`.
+    /// The ids after the position `sent` that the remote already has.
     pub(crate) ahead: IdSet,
     /// How many messages the remote's log had when it was last reached, and when that was.
     pub(crate) remote_messages: u64,
@@ -59,7 +59,7 @@ pub(crate) struct Link {
     /// The numbered ids in the remote's own base. Every replica applies all else after that base,
     /// so no message can be late for it.
     pub(crate) common_ids: IdSet,
-    /// `Base::entries` while the store's base was that one.
+    /// The value of `Base::entries` while the store's base was the remote's.
     pub(crate) common_at: Option<u64>,
 }
 

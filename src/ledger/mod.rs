@@ -1,4 +1,8 @@
-//! What a store keeps about its messages: their records, and totals over all of them.
+//! What a store keeps about its messages, apart from the scene. A `record` is one stored message.
+//!
+//! The [`Ledger`] has the totals over all of them, and the other files are its parts: what is
+//! folded (`base`), when entries came (`arrivals`), who writes (`sessions`), how far sync has got
+//! (`link`), and how the store may differ from its peers (`divergence`).
 
 pub(crate) mod arrivals;
 pub(crate) mod base;
@@ -25,14 +29,14 @@ use crate::message::vector_clock::VectorClock;
 pub(crate) struct Ledger {
     /// The last position.
     pub(crate) count: u64,
-    /// Folded ones too.
+    /// Every id, folded ones included.
     pub(crate) ids: IdSet,
     pub(crate) unacked: IdSet,
-    /// Copies of the folded messages among those. Some may have been acknowledged since.
+    /// Copies of the folded messages in `unacked`. Some may have been acknowledged since.
     pub(crate) folded_outbox: Arc<Vec<Message>>,
     /// Every message's clock, merged. It may count messages that never came.
     pub(crate) clock: VectorClock,
-    /// Each session's own count in its last message: what a snapshot may claim.
+    /// Each session's own count in its last message, which is the most that a snapshot may claim.
     pub(crate) held: VectorClock,
     pub(crate) lamport_time: u64,
     pub(crate) base: Arc<Base>,
@@ -59,7 +63,7 @@ impl Ledger {
         self.sessions.first_commits.extend(commit.first_commits.iter().cloned());
     }
 
-    /// Says that the entries that came by no commit are held from now.
+    /// Records the present as the arrival time of the entries that came without a commit.
     pub(crate) fn note_arrival(&mut self) {
         self.arrivals.add(self.count, self.arrivals.now());
     }
@@ -79,7 +83,7 @@ impl Ledger {
         self.folded_outbox.iter().filter(|message| self.unacked.contains(message.parsed_id()))
     }
 
-    /// Those of the `unacked` ids whose messages the store has.
+    /// The unacknowledged ids whose messages the store still has.
     pub(crate) fn sendable(&self) -> IdSet {
         let unknown = self.unacked.without(&self.ids);
         let mut ids = self.unacked.without(&unknown).without(&self.base.ids);
@@ -87,7 +91,7 @@ impl Ledger {
         ids
     }
 
-    /// Drops the folded free-form ids, but for those in `kept`.
+    /// Drops the folded free-form ids, except those in `kept`.
     pub(crate) fn forget_free_ids(&mut self, kept: &IdSet) {
         let base = Arc::make_mut(&mut self.base);
         let mut gone = IdSet::default().with_free_of(&base.ids).without(kept);
@@ -127,7 +131,7 @@ impl Ledger {
 }
 
 impl Link {
-    /// To a remote that is yet to be reached.
+    /// A link to a remote that has not been reached yet.
     pub(crate) fn new(url: Str, ledger: &Ledger) -> Self {
         Self { url, folded: ledger.base.entries, ..Self::default() }
     }

@@ -31,7 +31,7 @@ pub(crate) struct Commit {
     pub(crate) unacked: Vec<Str>,
     /// The ids that leave an outbox.
     pub(crate) acks: Vec<Str>,
-    /// What takes the place of the ledger's.
+    /// The sync state that replaces the ledger's.
     pub(crate) sync: Option<Arc<SyncState>>,
     /// The last position of each commit that this one joins, and when that was made.
     pub(crate) times: SmallVec<[(u64, (Reading, Age)); 1]>,
@@ -42,13 +42,13 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
-    /// Of `messages` alone, at the positions after `count`.
+    /// A commit of only `messages`, at the positions after `count`.
     pub(crate) fn of(count: u64, messages: impl IntoIterator<Item = Message>) -> Self {
         let record = |(position, message)| Record { position, message, description: None };
         Self { records: (count + 1..).zip(messages).map(record).collect(), ..Self::default() }
     }
 
-    /// Successive commits, as one.
+    /// Joins successive commits into one.
     pub(crate) fn joined(commits: impl IntoIterator<Item = Self>) -> Self {
         let mut all = Self::default();
         commits.into_iter().for_each(|commit| all.append(commit));

@@ -6,18 +6,17 @@ use crate::collections::Str;
 use crate::message::Message;
 use crate::message::ids::Id;
 
-/// Clones share structure.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sessions {
-    /// Those that have shown that a peer waits for their outbox.
+    /// The sessions that have shown that a peer waits for their outbox.
     pub(crate) with_peer: OrdSet<Str>,
-    /// For each that has committed here, the sequence of its first such message.
+    /// For each session that has committed here, the sequence of its first such message.
     pub(crate) first_commits: OrdMap<Str, u64>,
 }
 
 impl Sessions {
-    /// Of a message in an outbox. Nothing is known of one that was imported, or that an older format
-    /// stored.
+    /// Whether a peer may be waiting for `message`, which is in an outbox. That is assumed of one
+    /// that was imported, or that an older format stored.
     pub(crate) fn may_have_peer(&self, message: &Message) -> bool {
         self.with_peer.contains(message.session_id()) || !self.has_committed(message)
     }

@@ -10,7 +10,7 @@ impl Message {
     /// This message with the parts of its operands that `visit` replaces.
     pub(crate) fn visited(&self, visit: Visitor) -> Result<Self> {
         let op = |op: &Operation| {
-            // Marks are worked out from thin messages too.
+            // Undo flags are read from unresolved messages too, so meta operations stay whole.
             let value = if op.otype.is_meta() { None } else { op.value.visited(visit)? };
             Ok(value.map_or_else(|| op.clone(), |value| op.clone().with_value(value)))
         };
@@ -26,7 +26,7 @@ impl Message {
         }
     }
 
-    /// About its size once its references are replaced by their values.
+    /// Roughly its size once its blob references are resolved.
     pub(crate) fn full_size(&self) -> u64 {
         let mut size = self.size();
         self.for_each_ref(&mut |reference| size = size.saturating_add(reference.size));

@@ -9,7 +9,7 @@ use crate::collections::Str;
 use crate::collections::sequences::{Run, Sequences};
 use crate::limits::MAX_COUNTER;
 
-/// About what one run of sequences takes in a file.
+/// Roughly how many bytes one run of sequences takes in a file.
 const RUN_BYTES: u64 = 11;
 
 /// The usual id of a session's `sequence`th message: `session:sequence`.
@@ -52,13 +52,13 @@ pub(crate) fn parse_id(id: &str) -> Id<'_> {
 /// A set of ids. A session without gaps costs nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct IdSet {
-    /// By prefix. None is empty.
+    /// The sequences of each prefix. No set here is empty.
     numbered: OrdMap<Str, Sequences>,
     free: OrdSet<Str>,
 }
 
 impl IdSet {
-    /// Every id that `clock` has seen, if it hides no gaps.
+    /// Every id that `clock` has seen, assuming that it has seen no gaps.
     pub(crate) fn covered_by(clock: &VectorClock) -> Self {
         let mut set = Self::default();
         for (session, count) in clock.iter().filter(|(_, count)| *count > 0) {
@@ -114,7 +114,7 @@ impl IdSet {
         self.insert_runs(prefix, Run::covering(first, last));
     }
 
-    /// There is at least one, and none is empty.
+    /// There must be at least one run, and none may be empty.
     pub(crate) fn insert_runs(&mut self, prefix: &str, runs: impl Iterator<Item = Run>) {
         let all = match self.numbered.get_mut(prefix) {
             Some(all) => all,
@@ -175,13 +175,13 @@ impl IdSet {
         set
     }
 
-    /// Those of its ids that `other` has too.
+    /// The ids that both sets have.
     #[cfg(feature = "sync")]
     pub(crate) fn within(&self, other: &Self) -> Self {
         self.without(&self.without(other))
     }
 
-    /// Prefix, first and last sequence, in order.
+    /// Each unbroken range, in order: its prefix, and its first and last sequence.
     pub(crate) fn ranges(&self) -> impl Iterator<Item = (&str, u64, u64)> {
         self.prefixes().flat_map(|(prefix, all)| all.ranges().map(move |(a, b)| (prefix, a, b)))
     }
@@ -209,7 +209,7 @@ impl IdSet {
         self.numbered.get(prefix).and_then(Sequences::highest).unwrap_or(0)
     }
 
-    /// As `highest`, of the ranges that begin at or before `start`.
+    /// As `highest`, but only the ranges that begin at or before `start` count.
     pub(crate) fn highest_begun_by(&self, prefix: &str, start: u64) -> u64 {
         let Some(all) = self.numbered.get(prefix) else { return 0 };
         let begun = || all.ranges().take_while(|(first, _)| *first <= start).last();

@@ -1,4 +1,6 @@
-//! Messages, and the order that the law puts them in.
+//! [`Message`], its parts, and the [`SortKey`] that gives the message order. The parts are
+//! operations (`operation`, `otype`, `operand`), `ids` and a `vector_clock`. `blobs` handles blob
+//! references, and `rounding` recognises a copy with rounded floats.
 
 pub(crate) mod blobs;
 pub(crate) mod ids;
@@ -54,7 +56,7 @@ struct Body {
     prefix_len: u32,
     size: u32,
     has_meta: bool,
-    /// Whether references stand in for large values in it.
+    /// Whether blob references stand in for large values in it.
     has_refs: bool,
 }
 
@@ -66,7 +68,7 @@ pub(crate) struct Meta<'a> {
     pub(crate) target: &'a str,
 }
 
-/// What the law orders messages by.
+/// A message's place in the message order, the one total order in which replicas apply messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SortKey {
     pub(crate) lamport_time: u64,
@@ -130,7 +132,7 @@ impl Message {
         Self::new_checked(key, clock, timestamp, ops, false)
     }
 
-    /// A message with references. Its operands' shapes are checked once those are replaced.
+    /// A message with blob references. The shapes of such operands are checked once resolved.
     pub(crate) fn with_refs(
         key: SortKey,
         clock: VectorClock,
@@ -190,7 +192,7 @@ impl Message {
         &self.0.ops
     }
 
-    /// Compares by the law's order, in which a store applies messages: by Lamport time, then by
+    /// Compares by the message order, in which a store applies messages: by Lamport time, then by
     /// session id, then by id, a shorter one first. Use it as `sort_by(Message::law_order)`.
     pub fn law_order(&self, other: &Self) -> Ordering {
         self.key().cmp(other.key())
@@ -207,7 +209,7 @@ impl Message {
         }
     }
 
-    /// The size as MessagePack: what limits and schedules count.
+    /// The size as MessagePack, which limits and schedules count.
     pub(crate) fn size(&self) -> u64 {
         self.0.size.into()
     }
@@ -242,7 +244,7 @@ impl Message {
     }
 }
 
-/// Returns the message's size.
+/// Checks a message against the limits, and returns its size.
 fn validate(
     key: &SortKey,
     clock: &VectorClock,

@@ -99,7 +99,7 @@ impl Operation {
                 return self.target().map(drop).ok_or_else(missing);
             }
         };
-        if fits { Ok(()) } else { Err(self.refusal("value".into(), expected, value)) }
+        if fits { Ok(()) } else { Err(self.wrong_operand("value".into(), expected, value)) }
     }
 
     /// Checks one optional member of an operand that is an object.
@@ -111,13 +111,13 @@ impl Operation {
     ) -> Result<(), Malformed> {
         match self.value.get(name) {
             Some(found) if !fits(found) => {
-                Err(self.refusal(format!("value.{name}"), expected, found))
+                Err(self.wrong_operand(format!("value.{name}"), expected, found))
             }
             _ => Ok(()),
         }
     }
 
-    fn refusal(&self, field: String, expected: &str, found: &Value) -> Malformed {
+    fn wrong_operand(&self, field: String, expected: &str, found: &Value) -> Malformed {
         let found = match found {
             Value::Int(int) => int.to_string(),
             Value::Float(float) => format!("{float:?}"),

@@ -8,8 +8,8 @@ use crate::value::Value;
 use crate::value::array::Array;
 use crate::value::object::Object;
 
-/// A parent for a node that is to hang from nothing, and so is never drawn. Unlike any other that is
-/// missing, it gives an insert no note.
+/// The parent to name for a node that is to stay unattached, and so is never drawn. Unlike any
+/// other missing parent, it gives an insert no note.
 pub const NOWHERE: &str = "$nowhere";
 
 /// One change to one node.
@@ -138,6 +138,7 @@ impl Operation {
 
     /// Moves a node, with its properties and children, to be the root's last child.
     /// [`with_parent`](Self::with_parent) and [`with_index`](Self::with_index) name another place.
+    /// A node that an imported graph lists under several parents leaves them all.
     ///
     /// ```
     /// use scenelog::{Operation, Store};
@@ -155,7 +156,8 @@ impl Operation {
     }
 
     /// As [`node_insert`](Self::node_insert), but a node that exists gets exactly this tag, these
-    /// properties and this parent, and comes back if it was removed. Its children stay.
+    /// properties and this parent, and comes back if it was removed. It keeps its children, its
+    /// clock and its time of creation, and its Lamport time rises to the message's.
     pub fn node_replace(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
         Self::new(OpType::NodeReplace, key, "", Value::Null).with_tag(tag)
     }
@@ -191,7 +193,7 @@ impl Operation {
         self
     }
 
-    /// Sets where among its new siblings a moved node goes. An index past their end means last.
+    /// Sets a moved node's index, counted among its other new siblings. Past their end means last.
     /// Only a move has one: an insert or a replace that is given one is refused as malformed.
     #[must_use]
     pub fn with_index(self, index: u64) -> Self {
@@ -236,7 +238,7 @@ impl Operation {
         }
     }
 
-    /// Whether all its properties are one large value that has not been read.
+    /// Whether its properties are all in one unresolved blob, so that their paths are unknown.
     pub(crate) fn hides_paths(&self) -> bool {
         self.otype.may_create() && self.value.reference().is_some()
     }
@@ -265,7 +267,7 @@ impl Operation {
         self.parent_key().filter(|key| !key.is_empty())
     }
 
-    /// Of a move.
+    /// The index that a move gives its node among its new siblings.
     pub(crate) fn index(&self) -> Option<usize> {
         let index = self.value.get("index").filter(|_| self.otype == OpType::NodeMove)?;
         Some(index.whole()?.max(0).try_into().unwrap_or(usize::MAX))

@@ -103,7 +103,7 @@ impl OpType {
         matches!(self, Self::MetaUndo | Self::MetaRedo)
     }
 
-    /// Whether it puts its operand in place of the property, and so reads neither.
+    /// Whether it overwrites the property with its operand, whatever either holds.
     pub(crate) fn is_set(self) -> bool {
         self.as_str().ends_with(".set")
     }

@@ -8,7 +8,7 @@ pub(crate) fn is_either_rounded(a: &Message, b: &Message) -> bool {
     a.matches(b, is_rounding_of) || b.matches(a, is_rounding_of)
 }
 
-/// Whether it can cross as something that is not rounded: an integer, or a date in milliseconds.
+/// Whether the socket may carry `float` without rounding: as an integer, or as a date.
 fn may_cross_unchanged(float: f64) -> bool {
     float.fract() == 0.0 || (1e11..1e14).contains(&float)
 }

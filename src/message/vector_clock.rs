@@ -1,4 +1,4 @@
-//! Vector clocks, and the room that keeps one wild counter from being the last.
+//! Vector clocks, and the limits that keep one huge counter from blocking all later messages.
 
 use std::fmt;
 
@@ -7,11 +7,11 @@ use crate::collections::ordered_map::OrderedMap;
 use crate::error::Malformed;
 use crate::limits::MAX_COUNTER;
 
-/// Any message may have a Lamport time of [`MAX_COUNTER`]. The rest is for those that follow it.
+/// Any message may have a Lamport time of [`MAX_COUNTER`], so later ones need room above that.
 pub(crate) const MAX_LAMPORT_TIME: u64 = 2 * MAX_COUNTER;
 
 /// Past [`MAX_COUNTER`], the most by which one message may raise a store's Lamport time.
-const LONGEST_LEAP: u64 = 1 << 32;
+const MAX_LAMPORT_JUMP: u64 = 1 << 32;
 
 /// No session writes more messages, so a higher count or sequence says nothing of the next one.
 pub(crate) const MAX_PLAUSIBLE_COUNT: u64 = MAX_COUNTER / 2;
@@ -29,9 +29,9 @@ pub(crate) fn check_lamport_time(field: impl fmt::Display, time: u64) -> Result<
     check_up_to(field, time, MAX_LAMPORT_TIME)
 }
 
-/// Whether a store whose greatest Lamport time is `latest` can take `time`, and keep room after it.
+/// Checks that a store whose Lamport time is `latest` can take `time`, and keep room after it.
 pub(crate) fn check_leap(latest: u64, time: u64) -> Result<(), Malformed> {
-    let most = latest.max(MAX_COUNTER).saturating_add(LONGEST_LEAP);
+    let most = latest.max(MAX_COUNTER).saturating_add(MAX_LAMPORT_JUMP);
     check_up_to("lamportTime", time, most.min(MAX_LAMPORT_TIME))
 }
 

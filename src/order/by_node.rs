@@ -1,13 +1,13 @@
 //! Making late changes node by node.
 //!
-//! A node's *content* (its properties and their times) follows from the operations on its key alone.
-//! So it is worked out in a scratch graph, and grafted into each graph of the window. Changes to the
-//! structure are spliced in, where that is sound.
+//! A node's *content* (its properties and their times) follows from the operations on its key
+//! alone. So it is worked out in a scratch graph, and copied into each graph of the window. Changes
+//! to the structure are spliced in, where that is sound.
 
 use foldhash::{HashMap, HashSet};
 
 use super::fold::{Change, Notes, apply_where};
-use super::messages::Sieve;
+use super::messages::NodeFilter;
 use super::splice::Splice;
 use super::window::Window;
 use crate::apply::note::Note;
@@ -17,14 +17,14 @@ use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::scene::graph::SceneGraph;
 
-/// Each graph of the window costs as much again, so this many changes do without most of them.
+/// Each rewind point must be updated too, so from this many changes on most of them are dropped.
 const MANY_CHANGES: usize = 256;
 
 pub(crate) fn writes_content(op: &Operation) -> bool {
     !op.otype.is_meta() && (!op.otype.is_structural() || op.otype.may_create())
 }
 
-/// Passes on only what a scratch graph can tell, whose structure means nothing.
+/// Drops the notes on structure, which means nothing in a scratch graph.
 pub(crate) fn content_notes(notes: Notes<'_>) -> impl FnMut(&Message, usize, Option<Note>) {
     |message, index, note| {
         if !message.ops()[index].otype.is_structural() {
@@ -34,18 +34,18 @@ pub(crate) fn content_notes(notes: Notes<'_>) -> impl FnMut(&Message, usize, Opt
 }
 
 /// A node whose content changes.
-struct Written<'a> {
-    /// The first change to it.
+struct ChangedNode<'a> {
+    /// The key of the first change to it.
     reach: &'a SortKey,
-    /// Whether its later operations must be replayed. Otherwise there are none.
-    is_contested: bool,
+    /// Whether it has later operations, which must be replayed.
+    needs_replay: bool,
 }
 
-/// The contested nodes whose changes reach behind the cut, so that history must give their content.
+/// The nodes to replay whose changes sort before the cut, so that history must give their content.
 pub(crate) struct NodesNeedingHistory {
     pub(crate) keys: HashSet<Str>,
     pub(crate) reach: SortKey,
-    /// The since of operations on their properties, the changes included.
+    /// The Lamport bound of operations on their properties, the changes included.
     pub(crate) since: u64,
 }
 
@@ -53,13 +53,14 @@ pub(crate) struct NodesNeedingHistory {
 pub(crate) struct Plan<'a> {
     changes: &'a [Change],
     splices: Vec<Splice<'a>>,
-    nodes: HashMap<&'a Str, Written<'a>>,
+    nodes: HashMap<&'a Str, ChangedNode<'a>>,
     /// The head, with the splices made.
     head: SceneGraph,
 }
 
 impl<'a> Plan<'a> {
-    /// `None` if every node must be replayed. `changes` must be in order.
+    /// `changes` must be in order. `None` if every node must be replayed, as when they both add and
+    /// undo operations on structure.
     pub(crate) fn new(
         window: &Window,
         changes: &'a [Change],
@@ -76,46 +77,46 @@ impl<'a> Plan<'a> {
         for splice in &splices {
             splice.is_sound(old, &head).then(|| splice.make(&mut head, notes))??;
         }
-        let mut nodes = HashMap::<_, Written>::default();
+        let mut nodes = HashMap::<_, ChangedNode>::default();
         for Change { message, is_undone } in changes {
             for Operation { key, .. } in message.ops().iter().filter(|op| writes_content(op)) {
-                let first = || Written {
+                let first = || ChangedNode {
                     reach: message.key(),
-                    is_contested: old.written(key) > message.lamport_time(),
+                    needs_replay: old.written(key) > message.lamport_time(),
                 };
-                nodes.entry(key).or_insert_with(first).is_contested |= is_undone;
+                nodes.entry(key).or_insert_with(first).needs_replay |= is_undone;
             }
         }
         Some(Self { changes, splices, nodes, head })
     }
 
-    fn contested(&self) -> impl Iterator<Item = (&'a Str, &'a SortKey)> {
-        let contested = self.nodes.iter().filter(|(_, node)| node.is_contested);
-        contested.map(|(key, node)| (*key, node.reach))
+    fn to_replay(&self) -> impl Iterator<Item = (&'a Str, &'a SortKey)> {
+        let to_replay = self.nodes.iter().filter(|(_, node)| node.needs_replay);
+        to_replay.map(|(key, node)| (*key, node.reach))
     }
 
     pub(crate) fn needing_history(&self, window: &Window) -> Option<NodesNeedingHistory> {
-        let deep = || self.contested().filter(|(_, reach)| !window.covers(reach));
-        let reach = deep().map(|(_, reach)| reach).min()?.clone();
-        let written = deep().map(|(key, _)| window.graph().written(key)).max()?;
+        let uncovered = || self.to_replay().filter(|(_, reach)| !window.covers(reach));
+        let reach = uncovered().map(|(_, reach)| reach).min()?.clone();
+        let written = uncovered().map(|(key, _)| window.graph().written(key)).max()?;
         let since = written.max(self.changes.last()?.message.key().lamport_bound());
-        let keys = deep().map(|(key, _)| key.clone()).collect();
+        let keys = uncovered().map(|(key, _)| key.clone()).collect();
         Some(NodesNeedingHistory { keys, reach, since })
     }
 
-    /// About the weight of a replay that takes as long as it does in the window.
+    /// Its cost, as the bytes of messages that a plain replay would apply in the same time.
     pub(crate) fn weight(&self, window: &Window, splice_cost: u64) -> u64 {
         let spliced = self.splices.chunk_by(|a, b| std::ptr::eq(a.change, b.change));
         let spliced = splice_cost * spliced.map(|all| all[0].change.message.size()).sum::<u64>();
-        let Some(reach) = self.contested().map(|(_, reach)| reach).min() else { return spliced };
+        let Some(reach) = self.to_replay().map(|(_, reach)| reach).min() else { return spliced };
         let start = window.active.up_to(window.points[window.point_before(reach)].cut.as_ref());
-        let sieve = Sieve::new(self.contested().map(|(key, _)| key));
-        let replayed = window.active.sifted(start..window.active.len(), &sieve);
+        let filter = NodeFilter::new(self.to_replay().map(|(key, _)| key));
+        let replayed = window.active.filtered(start..window.active.len(), &filter);
         spliced + replayed.map(Message::size).sum::<u64>()
     }
 
     /// The window with the changes made; `None` if every node must be replayed after all. `scratch`
-    /// has the content of the outreach's nodes at the cut, changes included, and no other node.
+    /// must have only the nodes that need history, as they are at the cut with the changes made.
     pub(crate) fn carry_out(
         self,
         old: &Window,
@@ -124,27 +125,28 @@ impl<'a> Plan<'a> {
     ) -> Option<Window> {
         let (mut window, notes) = (old.clone(), &mut content_notes(notes));
         let reach = self.changes.first()?.message.key();
-        let covered = self.contested().map(|(_, reach)| reach).filter(|key| old.covers(key)).min();
+        let covered = self.to_replay().map(|(_, reach)| reach).filter(|key| old.covers(key)).min();
         covered.into_iter().for_each(|reach| window.remember_rewind(old.depth(reach)));
-        let contested = self.contested().map(|(_, reach)| reach).min();
-        if contested.is_none() && self.changes.len() >= MANY_CHANGES {
-            window.spare_points(reach);
+        let to_replay = self.to_replay().map(|(_, reach)| reach).min();
+        if to_replay.is_none() && self.changes.len() >= MANY_CHANGES {
+            window.drop_points_holding(reach);
         }
-        let start = contested.map(|reach| window.points[window.point_before(reach)].clone());
+        let start = to_replay.map(|reach| window.points[window.point_before(reach)].clone());
         for (key, node) in &self.nodes {
-            match start.as_ref().filter(|_| node.is_contested) {
+            match start.as_ref().filter(|_| node.needs_replay) {
                 Some(start) if old.covers(node.reach) => scratch.copy_content(key, &start.graph),
                 Some(_) => {}
                 None => scratch.copy_content(key, old.graph()),
             }
         }
-        let gains = Vec::from_iter(self.changes.iter().map(|change| window.list(change.clone())));
+        let gains =
+            Vec::from_iter(self.changes.iter().map(|change| window.set_status(change.clone())));
 
-        let sieve = start.as_ref().map(|_| Sieve::new(self.contested().map(|(key, _)| key)));
+        let filter = start.as_ref().map(|_| NodeFilter::new(self.to_replay().map(|(key, _)| key)));
         let mut replayed = start.map_or(0, |start| window.active.up_to(start.cut.as_ref()));
-        let is = |is_contested: bool, op: &Operation| {
+        let is = |needs_replay: bool, op: &Operation| {
             writes_content(op)
-                && self.nodes.get(&op.key).is_some_and(|node| node.is_contested == is_contested)
+                && self.nodes.get(&op.key).is_some_and(|node| node.needs_replay == needs_replay)
         };
         let Window { points, head, active, .. } = &mut window;
         head.graph = self.head.clone();
@@ -157,9 +159,9 @@ impl<'a> Plan<'a> {
             for change in self.changes[made..held].iter().filter(|change| !change.is_undone) {
                 apply_where(&mut scratch, &change.message, |op| is(false, op), notes);
             }
-            if let Some(sieve) = &sieve {
+            if let Some(filter) = &filter {
                 let end = replayed.max(active.up_to(point.cut.as_ref()));
-                for message in active.sifted(replayed..end, sieve) {
+                for message in active.filtered(replayed..end, filter) {
                     apply_where(&mut scratch, message, |op| is(true, op), notes);
                 }
                 replayed = end;

@@ -1,4 +1,4 @@
-//! Checking a graph that short cuts have made against one that a plain replay has.
+//! Checking a graph that was made with short cuts against one from a plain replay.
 
 use crate::ledger::base::Base;
 use crate::scene::graph::SceneGraph;
@@ -6,8 +6,8 @@ use crate::scene::node::SceneNode;
 use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
 
 impl SceneGraph {
-    /// Whether it has the scene of `plain`, order included, and traces that tell no less than the
-    /// truth. `plain` must have been replayed from `base`.
+    /// Whether it has the scene of `plain`, order included, and no Lamport bound that is too low.
+    /// `plain` must have been replayed from `base`.
     pub(crate) fn bears_out(&self, plain: &Self, base: &Base) -> bool {
         let untraced = self.missing().untraced;
         let covers = |ours: u64, theirs: u64| ours.max(untraced) >= theirs;
@@ -16,11 +16,11 @@ impl SceneGraph {
             (None, Some(theirs)) => theirs.key().lamport_time < untraced,
             _ => ours == theirs,
         };
-        let is_true = |plain: &SceneNode| {
+        let has_node = |plain: &SceneNode| {
             let Some(node) = self.node(plain.key()).filter(|node| *node == plain) else {
                 return false;
             };
-            let sinces = |node: &SceneNode| {
+            let bounds = |node: &SceneNode| {
                 let Trace { placed, listed, shuffled, .. } = *node.trace();
                 [placed, listed, shuffled, node.0.written]
             };
@@ -31,19 +31,19 @@ impl SceneGraph {
             (plain.last_writes().is_some() || plain.is_deleted() || paths(node) == paths(plain))
                 && is_same(&node.trace().born, &plain.trace().born)
                 && links.all(|((_, ours), (_, theirs))| is_same(ours, theirs))
-                && sinces(node).into_iter().zip(sinces(plain)).all(|(a, b)| covers(a, b))
+                && bounds(node).into_iter().zip(bounds(plain)).all(|(a, b)| covers(a, b))
         };
-        // Once one stray stands for all, the others of `plain` are not exact.
+        // Once `plain` has one trace for all missing nodes, its traces by key are not exact.
         let is_exact = plain.missing().all == MissingNodeTrace::default();
         let mut missing = plain.missing().by_key.iter().filter(|(key, _)| !self.has_node(key));
         let keys = || plain.nodes().map(SceneNode::key);
         (self.root_key(), self.node_count()) == (plain.root_key(), plain.node_count())
-            && plain.nodes().all(is_true)
+            && plain.nodes().all(has_node)
             // A prune changes this order.
             && (base.entries > 0 || self.nodes().map(SceneNode::key).eq(keys()))
-            && (!is_exact || missing.all(|(key, absent)| {
+            && (!is_exact || missing.all(|(key, theirs)| {
                 let ours = self.missing().get(key);
-                covers(ours.written, absent.written) && covers(ours.named, absent.named)
+                covers(ours.written, theirs.written) && covers(ours.named, theirs.named)
             }))
     }
 }

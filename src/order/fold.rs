@@ -1,4 +1,4 @@
-//! Applying a message under the law.
+//! Applying one message as a store does: operations that cannot apply are skipped.
 
 use super::undo_flags::UndoFlags;
 use crate::apply::dispatch::apply;
@@ -8,17 +8,17 @@ use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::scene::graph::SceneGraph;
 
-/// Is told what became of each operation that is applied, with its index. The last word counts.
+/// A callback that is told what became of each operation, by its index. The last call counts.
 pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Option<Note>);
 
-/// A message that takes effect, because it has arrived or is redone; or that is undone.
+/// A message that takes effect, because it has arrived or is redone, or one that is undone.
 #[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) message: Message,
     pub(crate) is_undone: bool,
 }
 
-/// Whether it would be applied, were it not undone. An edit without operations counts.
+/// Whether a message is more than undos and redos. An edit without operations counts.
 pub(crate) fn has_effect(message: &Message) -> bool {
     !message.has_meta() || message.ops().iter().any(|op| !op.otype.is_meta())
 }

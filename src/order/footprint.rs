@@ -1,5 +1,5 @@
-//! What an operation reads or writes. A message can be applied on top of a later one, and still give
-//! what the law would, unless its footprint has a use whose rival the later one's has.
+//! What a message reads or writes. It can be applied on top of a later message, and still give the
+//! scene that the message order would, unless their footprints conflict.
 
 use foldhash::HashSet;
 use smallvec::SmallVec;
@@ -13,10 +13,10 @@ use crate::scene::graph::SceneGraph;
 use crate::scene::last_writes::{OpKeyRef, is_after};
 use crate::scene::node::SceneNode;
 
-/// What an operation does with one node. The order is stored.
+/// What an operation does with one node. The index of each variant is its stored code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Use {
-    /// Anything with the node itself, in a base that lists no last writes for it.
+    /// Does anything with the node itself, in a base that has no last writes for it.
     Node,
     /// Gives it a child, or lets it take children, in such a base.
     Children,
@@ -50,7 +50,7 @@ pub(crate) enum Use {
 
 impl Use {
     /// The uses of a later operation, on top of which this one cannot be applied.
-    pub(crate) fn rivals(self) -> &'static [Self] {
+    fn conflicts(self) -> &'static [Self] {
         use Use::*;
 
         match self {
@@ -70,12 +70,12 @@ impl Use {
         }
     }
 
-    /// Whether it is any use's rival.
-    pub(crate) fn is_rival(self) -> bool {
+    /// Whether any use conflicts with it. Only those need to be stored.
+    pub(crate) fn is_stored(self) -> bool {
         !matches!(self, Self::Property | Self::Recreated | Self::Cleared)
     }
 
-    /// Whether meeting a rival can change only the order of the node's children.
+    /// Whether a conflict with it can change only the order of the node's children.
     pub(crate) fn only_orders(self) -> bool {
         matches!(self, Self::Left | Self::Counted | Self::Joined)
     }
@@ -88,7 +88,7 @@ pub(crate) type Footprint = SmallVec<[Touch; 4]>;
 /// The touches of a later message, on top of which one with this footprint cannot be applied.
 pub(crate) fn rivals(footprint: &[Touch]) -> impl Iterator<Item = Touch> {
     footprint.iter().flat_map(|(used, key, path)| {
-        used.rivals().iter().map(|rival| (*rival, key.clone(), path.clone()))
+        used.conflicts().iter().map(|later| (*later, key.clone(), path.clone()))
     })
 }
 
@@ -138,8 +138,8 @@ impl Operation {
         }
     }
 
-    /// `climbs` says whether any operation of its message does, and `created` has the nodes that the
-    /// earlier ones are sure to have created.
+    /// `climbs` says whether any operation of its message looks for a cycle. `created` has the
+    /// nodes that the earlier operations are sure to have created.
     fn add_node_uses<'a>(
         &'a self,
         known: &SceneGraph,
@@ -192,8 +192,8 @@ impl Operation {
 }
 
 impl Message {
-    /// When it applies to `known`. It also holds after other messages, unless it meets one of them.
-    /// No operation may hide its paths.
+    /// Its footprint when it applies to `known`. That stays true after any messages that it does
+    /// not conflict with. The paths of its operations must not be in a blob.
     pub(crate) fn footprint(&self, known: &SceneGraph) -> Footprint {
         let (mut uses, mut created) = (Footprint::new(), HashSet::default());
         let climbs = self.ops().iter().any(Operation::climbs);

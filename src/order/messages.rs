@@ -1,4 +1,4 @@
-//! Messages in the law's order, among which those on a few nodes are quick to find.
+//! A list of messages in the message order, in which those on a few nodes are quick to find.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -7,12 +7,12 @@ use crate::collections::Str;
 use crate::collections::sorted_list::{Keyed, SortedList};
 use crate::message::{Message, SortKey};
 
-/// A scan reads only this, until it finds a message that it may want.
+/// A message, with the fields that a scan reads so that it need not follow the pointer.
 #[derive(Clone)]
 struct Item {
     message: Message,
     size: u32,
-    /// The digest of the one node that its operations are on; `None` if there are several.
+    /// The hash of the one node that its operations are on; `None` if there are several.
     node: Option<u16>,
 }
 
@@ -25,17 +25,17 @@ impl Keyed for Item {
     }
 }
 
-fn digest(key: &str) -> u16 {
+fn key_hash(key: &str) -> u16 {
     (foldhash::fast::FixedState::default().hash_one(key) >> 48) as u16
 }
 
-/// Accepts the messages on some nodes, and a few others.
-pub(super) struct Sieve(Vec<u64>);
+/// A bitmap of key hashes. It accepts the messages on the given nodes, and a few others.
+pub(super) struct NodeFilter(Vec<u64>);
 
-impl Sieve {
+impl NodeFilter {
     pub(super) fn new<'a>(keys: impl Iterator<Item = &'a Str>) -> Self {
         let mut bits = vec![0; 1 << 10];
-        keys.map(|key| usize::from(digest(key))).for_each(|at| bits[at / 64] |= 1 << (at % 64));
+        keys.map(|key| usize::from(key_hash(key))).for_each(|at| bits[at / 64] |= 1 << (at % 64));
         Self(bits)
     }
 
@@ -47,12 +47,12 @@ impl Sieve {
 
 /// Clones share structure.
 #[derive(Clone, Default)]
-pub(super) struct Messages {
+pub(super) struct SortedMessages {
     items: SortedList<Item>,
     weight: u64,
 }
 
-impl Messages {
+impl SortedMessages {
     pub(super) fn len(&self) -> usize {
         self.items.len()
     }
@@ -64,7 +64,7 @@ impl Messages {
     pub(super) fn insert(&mut self, message: Message) {
         let ops = message.ops();
         let only = ops.first().filter(|first| ops[1..].iter().all(|op| op.key == first.key));
-        let (node, size) = (only.map(|op| digest(&op.key)), message.size() as u32);
+        let (node, size) = (only.map(|op| key_hash(&op.key)), message.size() as u32);
         self.weight += message.size();
         self.items.insert(Item { message, size, node });
     }
@@ -99,12 +99,12 @@ impl Messages {
         self.items.range(indexes).map(|item| &item.message)
     }
 
-    pub(super) fn sifted(
+    pub(super) fn filtered(
         &self,
         indexes: Range<usize>,
-        sieve: &Sieve,
+        filter: &NodeFilter,
     ) -> impl Iterator<Item = &Message> {
-        self.items.range(indexes).filter(|item| sieve.accepts(item)).map(|item| &item.message)
+        self.items.range(indexes).filter(|item| filter.accepts(item)).map(|item| &item.message)
     }
 
     pub(super) fn weight(&self) -> u64 {

@@ -1,6 +1,7 @@
-//! Making a late change to the structure of a graph without replaying what sorts after it. That is
-//! sound only where the traces show that nothing later depends on it. docs/late-messages.md has the
-//! conditions.
+//! Making a late change to the structure of a graph without replaying what sorts after it.
+//!
+//! A *splice* puts a new node or child where the operation that created or attached it sorts among
+//! the others. It is sound only if the traces show that no later operation depends on it.
 
 use super::fold::{Change, Notes};
 use crate::apply::dispatch::apply;
@@ -43,24 +44,24 @@ impl<'a> Splice<'a> {
         &self.change.message
     }
 
-    /// Whether the law applies `other` after this operation.
+    /// Whether `other` is not folded, and applies after this operation.
     fn precedes(&self, other: &Option<OpKey>) -> bool {
         let is_later = |other: &OpKey| *other > self.op_key && !self.base.holds(&other.key().id);
         other.as_ref().is_some_and(is_later)
     }
 
-    fn precedes_birth_of(&self, graph: &SceneGraph, key: &str) -> bool {
+    fn precedes_creation_of(&self, graph: &SceneGraph, key: &str) -> bool {
         graph.node(key).is_some_and(|node| self.precedes(&node.trace().born))
     }
 
     /// Whether a folded operation after this one may have created `node`.
-    fn precedes_folded_birth_of(&self, node: &SceneNode) -> bool {
+    fn precedes_folded_creation_of(&self, node: &SceneNode) -> bool {
         let (own, listed) = (&node.trace().born, node.last_writes().and_then(|l| l.born.as_ref()));
         listed > Some(&self.op_key) || (own.as_ref() > Some(&self.op_key) && !self.precedes(own))
     }
 
-    /// Puts its node among the children of `parent`. `None` if that depends on a folded operation that
-    /// the graph has only a trace of: the base may list it, or not.
+    /// Sorts its node among the children of `parent`. `None` if that depends on a folded operation
+    /// that is known only from a trace, which the base's last writes may or may not record.
     fn sort_under(&self, graph: &mut SceneGraph, parent: &str) -> Option<()> {
         graph.sort_child(parent, &self.op.key, |graph, parent, child, link| {
             let is_later =
@@ -79,24 +80,31 @@ impl<'a> Splice<'a> {
         link.is_some_and(|op_key| op_key.as_ref() == Some(&self.op_key))
     }
 
-    /// `old` is the head as it was. `graph` has the splices before this one too, whose traces must
-    /// not count.
+    /// `old` is the head as it was. `graph` also has the earlier splices, whose traces must not
+    /// count. Each condition is about the operations that sort later:
+    /// - To create a node: nothing but writes named the key. A replay of the node applies those.
+    /// - On a node that exists: it was created earlier, and not moved, replaced or removed later.
+    /// - To take a node from a parent: no move to an index counted that parent's children.
+    /// - To move, replace or remove: the node is a leaf that nothing named as a parent, or none of
+    ///   its old and new ancestors was moved, replaced or removed.
+    /// - To undo an insert: it created nothing, or its node was never moved, replaced, removed or
+    ///   named as a parent, and has no other parent.
     pub(super) fn is_sound(&self, old: &SceneGraph, graph: &SceneGraph) -> bool {
         let (op, time) = (self.op, self.message().lamport_time());
-        let is_quiet = |key: &str, since: fn(&Trace) -> u64| {
-            old.node(key).is_none_or(|node| since(node.trace()) <= time)
+        let is_settled = |key: &str, bound: fn(&Trace) -> u64| {
+            old.node(key).is_none_or(|node| bound(node.trace()) <= time)
         };
-        let leaves_freely = || graph.parents(&op.key).all(|key| is_quiet(key, |t| t.shuffled));
+        let can_leave = || graph.parents(&op.key).all(|key| is_settled(key, |t| t.shuffled));
         let Some(node) = graph.node(&op.key) else {
             if self.change.is_undone {
                 return op.otype == OpType::NodeInsert;
             }
             // A base may list a child that has no node, and a replacement takes it from there.
-            let can_create = || leaves_freely() && self.joins_freely(old, graph);
+            let can_create = || can_leave() && self.can_join(old, graph);
             return !op.otype.may_create()
                 || (old.missing().get(&op.key).named <= time && can_create());
         };
-        if self.precedes_folded_birth_of(node) {
+        if self.precedes_folded_creation_of(node) {
             return false;
         }
         if self.change.is_undone {
@@ -105,46 +113,48 @@ impl<'a> Splice<'a> {
                     && graph.parents(&op.key).all(|parent| self.has_attached(graph, parent))
             };
             return op.otype == OpType::NodeInsert
-                && (!self.has_created(graph) || (is_unused() && leaves_freely()));
+                && (!self.has_created(graph) || (is_unused() && can_leave()));
         }
-        if self.precedes(&node.trace().born) || !is_quiet(&op.key, |trace| trace.placed) {
+        if self.precedes(&node.trace().born) || !is_settled(&op.key, |trace| trace.placed) {
             return false;
         }
         // A later move may have been refused for a cycle through this node, or would be now.
         let makes_no_cycle = |parent: Option<&Str>| {
             let new = parent.into_iter().flat_map(|key| graph.ancestors(key).chain([key]));
-            (node.children().next().is_none() && is_quiet(&op.key, |trace| trace.listed))
-                || graph.ancestors(&op.key).chain(new).all(|key| is_quiet(key, |t| t.placed))
+            (node.children().next().is_none() && is_settled(&op.key, |trace| trace.listed))
+                || graph.ancestors(&op.key).chain(new).all(|key| is_settled(key, |t| t.placed))
         };
         match op.otype {
             OpType::NodeInsert => true,
-            OpType::NodeRemove => leaves_freely() && makes_no_cycle(None),
+            OpType::NodeRemove => can_leave() && makes_no_cycle(None),
             _ => {
-                leaves_freely()
-                    && self.joins_freely(old, graph)
+                can_leave()
+                    && self.can_join(old, graph)
                     && makes_no_cycle(Some(&op.parent_in(graph)))
             }
         }
     }
 
-    /// Whether its place among the children of its new parent can be told.
-    fn joins_freely(&self, old: &SceneGraph, graph: &SceneGraph) -> bool {
+    /// Whether its place under its new parent is known: no later move counted the children, and if
+    /// it has an index, nothing later named the parent. A parent created later allows only an
+    /// insert.
+    fn can_join(&self, old: &SceneGraph, graph: &SceneGraph) -> bool {
         let parent = self.op.parent_in(graph);
-        if self.precedes_birth_of(graph, &parent) {
+        if self.precedes_creation_of(graph, &parent) {
             return self.op.otype == OpType::NodeInsert;
         }
         if self.base.follows(self.message().key())
             && let Some(node) = graph.node(&parent)
-            && (node.trace().shuffled > 0 || self.precedes_folded_birth_of(node))
+            && (node.trace().shuffled > 0 || self.precedes_folded_creation_of(node))
         {
             return false;
         }
-        let since = |trace: &Trace| self.op.index().map_or(trace.shuffled, |_| trace.listed);
-        old.node(&parent).is_none_or(|node| since(node.trace()) <= self.message().lamport_time())
+        let bound = |trace: &Trace| self.op.index().map_or(trace.shuffled, |_| trace.listed);
+        old.node(&parent).is_none_or(|node| bound(node.trace()) <= self.message().lamport_time())
     }
 
-    /// It leaves the node's properties and times for the caller to put right. `None` if it cannot tell
-    /// the node's place, and has spoilt `graph`.
+    /// Makes the splice, and leaves the node's properties and times for the caller to put right.
+    /// `None` if it cannot tell the node's place, and `graph` must then be discarded.
     pub(super) fn make(&self, graph: &mut SceneGraph, notes: Notes) -> Option<()> {
         let (op, key) = (self.op, &self.op.key);
         if self.change.is_undone {
@@ -158,7 +168,7 @@ impl<'a> Splice<'a> {
         let parent = op.parent_in(graph);
         if self.has_created(graph) {
             graph.table_mut().sort_last(|node| self.precedes(&node.trace().born));
-            if self.precedes_birth_of(graph, &parent) {
+            if self.precedes_creation_of(graph, &parent) {
                 if self.has_attached(graph, &parent) {
                     graph.detach_from(key, &parent);
                 }

@@ -1,4 +1,4 @@
-//! What the messages in a base have touched, which tells whether a late one had to come before them.
+//! The footprints of the messages in a base, which tell whether a late one had to precede them.
 
 use foldhash::HashMap;
 
@@ -9,18 +9,18 @@ use crate::message::operation::Operation;
 use crate::message::{Message, SortKey};
 use crate::scene::graph::SceneGraph;
 
-/// Each key is a bound: no folded message with that use sorts after it.
+/// For each use of each node, a key after which no folded message with that use sorts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Touches {
-    /// For every use of every node, where no more is known.
+    /// A bound for every use of every node, where no more is known.
     pub(crate) all: Option<SortKey>,
     by_use: HashMap<Touch, SortKey>,
-    /// The greatest of those for `Use::Moved`.
+    /// The greatest bound for `Use::Moved`.
     last_move: Option<SortKey>,
 }
 
 impl Touches {
-    /// Of a base that came without any.
+    /// The touches to assume for a base that came without any.
     pub(crate) fn unknown(base: &Base) -> Self {
         // Without a key, nobody knows how the messages of the last Lamport time sort.
         let is_exact = base.imported.is_empty()
@@ -31,7 +31,7 @@ impl Touches {
     }
 
     pub(crate) fn add(&mut self, touch: Touch, key: &SortKey) {
-        if !touch.0.is_rival() {
+        if !touch.0.is_stored() {
             return;
         }
         if touch.0 == Use::Moved {
@@ -52,7 +52,7 @@ impl Touches {
         self.by_use.iter()
     }
 
-    /// The same, for a base that has lost its last writes.
+    /// The coarser touches that the base needs once it has lost its last writes.
     #[cfg(feature = "sync")]
     pub(crate) fn without_last_writes(&self) -> Self {
         let mut touches = Self { all: self.all.clone(), ..Self::default() };
@@ -68,8 +68,7 @@ impl Touches {
         touches
     }
 
-    /// Whether `message` may have had to apply before one of them. `base` is the graph that they
-    /// have made.
+    /// Whether `message` may have had to apply before a folded message. `base` is their graph.
     pub(crate) fn follow(&self, message: &Message, base: &SceneGraph) -> bool {
         let is_later = |key: Option<&SortKey>| key > Some(message.key());
         // The way up from a parent that is not folded yet may lead anywhere.
@@ -84,19 +83,19 @@ impl Touches {
     #[cfg(feature = "sync")]
     pub(crate) fn add_traces(&mut self, graph: &SceneGraph) {
         let missing = graph.missing();
-        let since = missing.untraced.max(missing.all.written).max(missing.all.named);
-        self.all = self.all.take().max((since > 0).then(|| SortKey::at_time(since)));
-        let mut add = |used, node: &str, since| {
-            if since > 0 {
-                self.add((used, node.into(), "".into()), &SortKey::at_time(since));
+        let bound = missing.untraced.max(missing.all.written).max(missing.all.named);
+        self.all = self.all.take().max((bound > 0).then(|| SortKey::at_time(bound)));
+        let mut add = |used, node: &str, bound| {
+            if bound > 0 {
+                self.add((used, node.into(), "".into()), &SortKey::at_time(bound));
             }
         };
         let placed = graph.nodes().map(|node| node.trace().placed);
-        let named = missing.by_key.iter().map(|(_, absent)| absent.named);
+        let named = missing.by_key.iter().map(|(_, trace)| trace.named);
         let last_placed = placed.chain(named).max().unwrap_or(0);
-        for (key, absent) in missing.by_key.iter() {
-            add(Use::Node, key, absent.written.max(absent.named));
-            add(Use::Children, key, absent.named);
+        for (key, trace) in missing.by_key.iter() {
+            add(Use::Node, key, trace.written.max(trace.named));
+            add(Use::Children, key, trace.named);
         }
         for node in graph.nodes() {
             let (key, trace) = (node.key(), node.trace());

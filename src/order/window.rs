@@ -1,12 +1,12 @@
-//! The recent end of the law's order, with graphs to rewind to.
+//! The most recent messages in the message order, with graphs to rewind to.
 
 use super::fold::{Change, Notes, apply_where, has_effect};
-use super::messages::Messages;
+use super::messages::SortedMessages;
 use super::undo_flags::UndoFlags;
 use crate::message::{Message, SortKey};
 use crate::scene::graph::SceneGraph;
 
-// Distances are in bytes of messages, which follow the cost of a replay better than counts do.
+// A weight or a distance is in bytes of messages, which follow the cost of a replay well.
 
 /// Rewind points nearer to each other than this are not worth keeping apart.
 const NEAREST: u64 = 1 << 10;
@@ -16,7 +16,7 @@ const MARGIN_BYTES: u64 = 64 << 10;
 const MARGIN_MESSAGES: usize = 32;
 /// A margin that weighs this much is enough, however few messages it has.
 pub(crate) const HEAVY_MARGIN: u64 = 4 << 20;
-/// A window stretches to cover recent rewinds up to this depth. Deeper ones read history.
+/// A window grows to cover recent rewinds up to this depth. Deeper ones read history.
 pub(crate) const LONGEST_MARGIN: u64 = 24 << 20;
 /// A late writer need not write between every two checkpoints to keep its margin.
 const TRIMS_REMEMBERED: usize = 4;
@@ -29,15 +29,15 @@ struct Rewinds {
 
 /// A graph that holds every message up to `cut`.
 #[derive(Clone)]
-pub(super) struct Point {
+pub(super) struct RewindPoint {
     /// `None` if it is the base.
     pub(super) cut: Option<SortKey>,
-    /// Of those messages, counted from anywhere.
+    /// The weight of those messages, from an arbitrary start. Only differences count.
     pub(super) weight: u64,
     pub(super) graph: SceneGraph,
 }
 
-impl Point {
+impl RewindPoint {
     pub(super) fn holds(&self, key: &SortKey) -> bool {
         self.cut.as_ref() >= Some(key)
     }
@@ -47,12 +47,12 @@ impl Point {
 #[derive(Clone)]
 pub(crate) struct Window {
     /// The floor, and then graphs at about doubling distances from the head.
-    pub(super) points: Vec<Point>,
-    pub(super) head: Point,
+    pub(super) points: Vec<RewindPoint>,
+    pub(super) head: RewindPoint,
     /// The messages that have an effect.
-    pub(super) active: Messages,
+    pub(super) active: SortedMessages,
     /// The others: undone ones, undos and redos. No replay needs to pass them.
-    inert: Messages,
+    inert: SortedMessages,
     /// What happened since each of the last trims, the latest first.
     rewinds: [Rewinds; TRIMS_REMEMBERED],
 }
@@ -60,11 +60,11 @@ pub(crate) struct Window {
 impl Window {
     pub(crate) fn new(cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
         graph.bound_untraced(cut.as_ref());
-        let (head, (active, inert)) = (Point { cut, weight: 0, graph }, Default::default());
+        let (head, (active, inert)) = (RewindPoint { cut, weight: 0, graph }, Default::default());
         Self { points: vec![head.clone()], head, active, inert, rewinds: Default::default() }
     }
 
-    /// It takes `messages` on another floor, and remembers how deep its rewinds have gone.
+    /// A window of `messages` on another floor, which remembers how deep these rewinds have gone.
     pub(crate) fn rebuilt(
         &self,
         cut: Option<SortKey>,
@@ -77,7 +77,7 @@ impl Window {
         Self { rewinds: self.rewinds, ..window }
     }
 
-    /// The same, with every message up to `key` in its floor.
+    /// A copy with every message up to `key` applied to its floor.
     #[cfg(feature = "sync")]
     pub(crate) fn raised_to(&self, key: Option<&SortKey>, undos: &UndoFlags) -> Self {
         if self.cut() >= key {
@@ -108,7 +108,7 @@ impl Window {
         self.points.iter().map(|point| (point.cut.as_ref(), &point.graph))
     }
 
-    /// In the law's order.
+    /// All its messages, in the message order.
     pub(crate) fn messages(&self) -> Vec<Message> {
         let mut messages = Vec::from_iter(self.active().chain(self.inert()).cloned());
         messages.sort_by(Message::law_order);
@@ -144,7 +144,7 @@ impl Window {
         self.covers(key).then(|| self.distance(start))
     }
 
-    /// About the size of a message; `None` if it has none.
+    /// The mean size of its active messages; `None` if it has none.
     pub(crate) fn usual_size(&self) -> Option<u64> {
         self.active.weight().checked_div(self.active.len() as u64)
     }
@@ -180,8 +180,8 @@ impl Window {
         self.inert.remove(key);
     }
 
-    /// Lists the message as active or as inert. Returns what the weight of a graph that holds it gains.
-    pub(super) fn list(&mut self, Change { message, is_undone }: Change) -> i64 {
+    /// Makes the message active or inert. Returns the weight that a graph which holds it gains.
+    pub(super) fn set_status(&mut self, Change { message, is_undone }: Change) -> i64 {
         if !self.covers(message.key()) {
             return 0;
         }
@@ -215,7 +215,7 @@ impl Window {
             self.points.truncate(self.point_before(&reach) + 1);
             self.head = self.points[self.points.len() - 1].clone();
         }
-        let end = end.saturating_add_signed(changes.into_iter().map(|c| self.list(c)).sum());
+        let end = end.saturating_add_signed(changes.into_iter().map(|c| self.set_status(c)).sum());
         if is_late {
             // This leaves a point just before the change, where the next one often falls.
             self.replay_to(self.active.before(&reach), &mut |_, _, _| {});
@@ -261,19 +261,19 @@ impl Window {
         }
     }
 
-    /// Drops the points that hold `key`, but for the floor, and the one that a trim would choose.
-    pub(super) fn spare_points(&mut self, key: &SortKey) {
+    /// Drops the points that hold `key`, except the floor and the one that a trim would choose.
+    pub(super) fn drop_points_holding(&mut self, key: &SortKey) {
         let (chosen, mut indexes) = (self.next_floor(0, HEAVY_MARGIN), 0..);
         self.points.retain(|point| {
             indexes.next().is_some_and(|index| [0, chosen].contains(&index)) || !point.holds(key)
         });
     }
 
-    fn distance(&self, point: &Point) -> u64 {
+    fn distance(&self, point: &RewindPoint) -> u64 {
         self.head.weight - point.weight
     }
 
-    /// Makes the next trims leave at least `depth` bytes, so that a like rewind needs no history.
+    /// Makes the next trims leave at least `depth` bytes, so that such a rewind needs no history.
     pub(crate) fn remember_rewind(&mut self, depth: u64) {
         if depth <= LONGEST_MARGIN {
             self.rewinds[0].deepest = self.rewinds[0].deepest.max(depth);
@@ -315,7 +315,7 @@ impl Window {
 
     /// The index of the last point that leaves a margin.
     fn next_floor(&self, depth: u64, enough: u64) -> usize {
-        let leaves_margin = |point: &Point| {
+        let leaves_margin = |point: &RewindPoint| {
             let bytes = self.distance(point);
             let count = || self.active.len() - self.active.up_to(point.cut.as_ref());
             bytes >= depth
@@ -327,7 +327,7 @@ impl Window {
     fn trim_to(&mut self, depth: u64, enough: u64) {
         self.points.drain(..self.next_floor(depth, enough));
         (self.active, self.inert) = (self.active.after(self.cut()), self.inert.after(self.cut()));
-        // They count towards no margin, and so could pile up.
+        // Inert messages count towards no margin, and so could pile up.
         if self.inert.weight() > depth.max(enough) {
             let last = self.inert().next_back().map(|message| message.key().clone());
             self.head.cut = self.head.cut.take().max(last);

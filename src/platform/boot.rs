@@ -1,9 +1,9 @@
-//! This boot of the machine, whose clock nobody can set.
+//! The id of this boot of the machine, and its uptime: a clock that nobody can set.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// Random for each boot. `None` where the system does not tell.
+/// A number that is random for each boot. `None` where the system does not tell.
 pub(crate) fn id() -> Option<u64> {
     static ID: LazyLock<Option<u64>> = LazyLock::new(|| {
         let id = if cfg!(target_os = "macos") {

@@ -1,4 +1,4 @@
-//! The standard library's locks, without poisoning: the store's own guards see to panics.
+//! The standard library's locks, without poisoning, because the store's own guards handle panics.
 //!
 //! These keep all their state to themselves. `parking_lot` keeps a table of the waiting threads,
 //! which a forked child inherits without the threads, and then crashes or hangs on.
@@ -28,7 +28,7 @@ impl<T> Mutex<T> {
     }
 }
 
-/// For a lock that is held long and taken again at once, which would starve any other thread.
+/// A mutex for a holder that keeps it long and takes it again at once, which would starve others.
 #[derive(Default)]
 pub(crate) struct FairMutex<T> {
     /// Held by whoever is next.

@@ -3,14 +3,15 @@
 use std::panic::resume_unwind;
 use std::thread;
 
-/// Runs `aside` on another thread while `here` runs, if that `is_worth` it, and otherwise afterwards.
+/// Runs `aside` on another thread while `here` runs if `in_parallel`, and otherwise afterwards.
 pub(crate) fn together<A: Send, B>(
-    is_worth: bool,
+    in_parallel: bool,
     mut aside: impl FnMut() -> A + Send,
     here: impl FnOnce() -> B,
 ) -> (A, B) {
     let (joined, here) = thread::scope(|scope| {
-        let thread = is_worth.then(|| thread::Builder::new().spawn_scoped(scope, &mut aside).ok());
+        let thread =
+            in_parallel.then(|| thread::Builder::new().spawn_scoped(scope, &mut aside).ok());
         let here = here();
         (thread.flatten().map(|thread| thread.join()), here)
     });

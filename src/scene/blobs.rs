@@ -18,9 +18,9 @@ impl SceneNode {
 }
 
 impl SceneGraph {
-    /// About how many bytes it holds.
+    /// Roughly how many bytes the graph holds.
     pub(crate) fn weight(&self) -> u64 {
-        /// About what a node takes without its values.
+        /// Roughly what a node takes without its values.
         const NODE_BYTES: usize = 256;
         let values = self.nodes().flat_map(SceneNode::properties);
         let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));

@@ -11,12 +11,12 @@ use crate::collections::ordered_map::OrderedMap;
 use crate::message::SortKey;
 
 impl SceneGraph {
-    /// The [since](super::trace) of operations on the content of `key`, which may be missing.
+    /// The [Lamport bound](super::trace) of the writes to `key`, whose node may be missing.
     pub(crate) fn written(&self, key: &str) -> u64 {
         self.node(key).map_or_else(|| self.missing().get(key).written, |node| node.0.written)
     }
 
-    /// Says that it holds no operation after `cut`, traced or not.
+    /// Records that the graph holds no operation after `cut`, not even an untraced one.
     pub(crate) fn bound_untraced(&mut self, cut: Option<&SortKey>) {
         let untraced = cut.map_or(0, SortKey::lamport_bound);
         if untraced < self.missing().untraced {
@@ -44,7 +44,7 @@ impl SceneGraph {
                 *node = new.clone();
             }
             (Some(node), Some(new)) => {
-                // `source` may know of folded writes only by its last writes, which stay behind.
+                // `source` may know folded writes only by its last writes, which are not copied.
                 let structure = node.0.structure.clone();
                 let written = node.0.written.max(new.0.written);
                 node.0 = Arc::new(NodeData { structure, written, ..NodeData::clone(&new.0) });

@@ -1,4 +1,4 @@
-//! Listing the last writes of a graph as a prune folds operations into it, and what they tell later.
+//! Recording a graph's last writes as a prune folds operations into it, and reading them later.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::message::operation::Operation;
 use crate::message::otype::OpType;
 
 impl Operation {
-    /// The properties that it overwrites, whatever they hold. It must not hide its paths.
+    /// The properties that it overwrites, whatever they hold. Its paths must not be in a blob.
     pub(crate) fn overwritten_paths(&self) -> impl Iterator<Item = &Str> {
         let members = self.value.as_object().filter(|_| self.otype.may_create());
         let members = members.into_iter().flat_map(|object| object.0.iter().map(|(path, _)| path));
@@ -45,7 +45,7 @@ impl SceneNode {
         })
     }
 
-    /// Makes `guard` cover the sets that the node has had, and that are not listed.
+    /// Makes `guard` cover the sets on this node that its last writes do not record.
     fn raise_guard(&mut self) {
         if self.lamport_time() > self.last_writes().map_or(0, LastWrites::lamport_time) {
             self.last_writes_mut().guard = self.lamport_time();
@@ -54,13 +54,13 @@ impl SceneNode {
 }
 
 impl SceneGraph {
-    /// The node `key`, if the law has created it by `origin`.
+    /// The node `key`, if it is created before `origin` in the message order.
     pub(crate) fn node_at(&self, key: &str, origin: Option<OpKeyRef>) -> Option<&SceneNode> {
         self.node(key).filter(|node| origin.is_none_or(|origin| !node.is_born_after(origin)))
     }
 
-    /// The folded operation that put `child` where `link` is among the children of `parent`, if its
-    /// place there follows from that.
+    /// The folded operation that attached `child` to `parent`, if that decides its place among the
+    /// children. `link` is what the trace of `parent` says attached it.
     pub(crate) fn folded_link(
         &self,
         parent: &SceneNode,
@@ -72,12 +72,12 @@ impl SceneGraph {
         (is_in_order && link.as_ref().is_none_or(|link| link == attached)).then_some(attached)
     }
 
-    /// Must come before `op` is folded into this graph.
+    /// This must be called before `op` is folded into this graph.
     pub(crate) fn prepare_fold(&mut self, op: &Operation) {
         self.node_mut(&op.key).into_iter().for_each(SceneNode::raise_guard);
     }
 
-    /// Lists `op`, which has been folded into this graph, and was not skipped.
+    /// Records `op` in the last writes. It must have been folded into this graph, and not skipped.
     pub(crate) fn list_fold(&mut self, op: &Operation, op_key: &OpKey) {
         let parent = op.parent_in(self);
         let link = self.node(&parent).and_then(|node| node.0.structure.children.get(&op.key));
@@ -125,11 +125,11 @@ impl SceneGraph {
 
     fn change_nodes(
         &mut self,
-        is_due: impl Fn(&SceneNode) -> bool,
+        is_selected: impl Fn(&SceneNode) -> bool,
         change: impl Fn(&mut SceneNode),
     ) {
-        let due = self.table().iter().filter(|(_, node)| is_due(node));
-        for key in Vec::from_iter(due.map(|(key, _)| key.clone())) {
+        let selected = self.table().iter().filter(|(_, node)| is_selected(node));
+        for key in Vec::from_iter(selected.map(|(key, _)| key.clone())) {
             self.node_mut(&key).into_iter().for_each(&change);
         }
     }
@@ -143,16 +143,16 @@ impl SceneGraph {
         })
     }
 
-    /// Takes the properties from the tombstones of a base, but for those that are `spared`. Only
+    /// Drops the properties of the tombstones in a base, except those that are `spared`. Only
     /// `node.replace` can bring one back now, and that keeps only the writes that sort after it.
     pub(crate) fn empty_tombstones(&mut self, spared: impl Fn(&str) -> bool) {
-        let is_due = |node: &SceneNode| {
+        let is_selected = |node: &SceneNode| {
             node.is_deleted() && node.0.properties.len() > 0 && !spared(node.key())
         };
-        self.change_nodes(is_due, |node| node.data_mut().properties = OrderedMap::default());
+        self.change_nodes(is_selected, |node| node.data_mut().properties = OrderedMap::default());
     }
 
-    /// Makes it like a graph that was built on `base`. It must hold all that `base` does.
+    /// Copies the last writes and emptied tombstones of `base`, all of whose messages it must hold.
     pub(crate) fn rest_on(&mut self, base: &Self) {
         let is_emptied = |node: &SceneNode, old: &SceneNode| {
             node.is_deleted() && old.is_deleted() && old.0.properties.len() == 0
@@ -172,8 +172,8 @@ impl SceneGraph {
         });
     }
 
-    /// Lists the unfolded operations that have taken over a node's creation or its place. Only traces
-    /// tell of those, and a base keeps none.
+    /// Records in the last writes any unfolded operation that has since created or attached a node.
+    /// Only traces tell of those, and a base keeps no traces.
     pub(crate) fn list_traces(&mut self) {
         let is_reborn = |node: &SceneNode| {
             let born = &node.trace().born;
@@ -194,7 +194,8 @@ impl SceneGraph {
         }
     }
 
-    /// Readies it to be a base, although it may hold operations that its last writes do not list.
+    /// Prepares it to be a base, although it may hold operations that its last writes do not
+    /// record.
     pub(crate) fn doubt_last_writes(&mut self) {
         self.list_traces();
         let may_be_shuffled = |node: &SceneNode| {
@@ -220,7 +221,7 @@ impl SceneGraph {
         })
     }
 
-    /// For a base that nothing sorts behind, or that goes where last writes cannot.
+    /// A copy for a base that no message sorts before, or for a format that has no last writes.
     pub(crate) fn without_last_writes(&self) -> Self {
         let mut graph = self.clone();
         let forget = |node: &mut SceneNode| node.structure_mut().last_writes = None;

@@ -1,4 +1,4 @@
-//! The scene graph.
+//! [`SceneGraph`]: the nodes by key, and an index of their parents.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -24,8 +24,8 @@ pub struct SceneGraph(Arc<GraphData>);
 struct GraphData {
     root_key: Str,
     nodes: OrderedMap<SceneNode>,
-    /// Child to the nodes that list it, so that a removal need not search. Only an imported
-    /// graph gives a child several. A B-tree, as it takes far less memory than a hash trie.
+    /// The parents of each child, so that a removal need not search. Only an imported graph gives a
+    /// child several. It is a B-tree, which takes far less memory than a hash trie.
     parents: imbl::OrdMap<Str, OrderedMap<()>>,
     missing: Arc<MissingNodeTraces>,
 }
@@ -151,7 +151,7 @@ impl SceneGraph {
         true
     }
 
-    /// Returns the parents that it had.
+    /// Takes `child` from all its parents, and returns them.
     pub(crate) fn detach(&mut self, child: &str) -> SmallVec<[Str; 1]> {
         let data = Arc::make_mut(&mut self.0);
         let parents = data.parents.remove(child).unwrap_or_default();
@@ -163,8 +163,9 @@ impl SceneGraph {
         parents.iter().map(|(parent, ())| parent.clone()).collect()
     }
 
-    /// Moves `child` before the children of `parent` that `is_later` accepts, which must be the last.
-    /// That gets this graph, the parent, and a child with its link. `None` if it cannot tell.
+    /// Moves `child` before the children of `parent` that `is_later` accepts, which must be the
+    /// last. `is_later` gets this graph, the parent, a child and what attached it. `None` if it
+    /// cannot tell.
     pub(crate) fn sort_child(
         &mut self,
         parent: &str,
@@ -222,8 +223,8 @@ impl SceneGraph {
         Arc::make_mut(&mut self.0).missing = missing;
     }
 
-    pub(crate) fn trace_missing(&mut self, key: &Str, absent: MissingNodeTrace) {
-        Arc::make_mut(&mut Arc::make_mut(&mut self.0).missing).add(key, absent);
+    pub(crate) fn trace_missing(&mut self, key: &Str, trace: MissingNodeTrace) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).missing).add(key, trace);
     }
 
     /// Whether both are clones of one graph. Much cheaper than `==`.

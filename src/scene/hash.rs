@@ -39,31 +39,31 @@ impl SceneGraph {
         self.hash(false)
     }
 
-    /// As `content_hash`, but it covers what tombstones hold, and any last writes. Without those, it is
-    /// the hash that formats 1 and 2 had, which remotes have stored.
+    /// As `content_hash`, but it also covers what tombstones hold, and any last writes. For a graph
+    /// without last writes it must stay the hash of formats 1 and 2, which remotes have stored.
     #[cfg(feature = "sync")]
     pub(crate) fn exact_hash(&self) -> ContentHash {
         self.hash(true)
     }
 
     fn hash(&self, is_exact: bool) -> ContentHash {
-        let mut digest = Digest(blake3::Hasher::new());
+        let mut hasher = GraphHasher(blake3::Hasher::new());
         let mut nodes: Vec<_> = self.nodes().collect();
         nodes.sort_unstable_by_key(|node| node.key());
-        digest.bytes(self.root_key());
-        digest.count(nodes.len() as u64);
+        hasher.bytes(self.root_key());
+        hasher.count(nodes.len() as u64);
         let empty = SceneNode::new("", "");
         for node in nodes {
-            digest.node(node, if is_exact || !node.is_deleted() { node } else { &empty });
-            node.last_writes().filter(|_| is_exact).inspect(|last| digest.last_writes(last));
+            hasher.node(node, if is_exact || !node.is_deleted() { node } else { &empty });
+            node.last_writes().filter(|_| is_exact).inspect(|last| hasher.last_writes(last));
         }
-        ContentHash(digest.0.finalize().into())
+        ContentHash(hasher.0.finalize().into())
     }
 }
 
-struct Digest(blake3::Hasher);
+struct GraphHasher(blake3::Hasher);
 
-impl Digest {
+impl GraphHasher {
     fn count(&mut self, count: u64) {
         self.0.update(&count.to_le_bytes());
     }
@@ -89,7 +89,7 @@ impl Digest {
         }
         self.count(node.0.structure.children.len() as u64);
         node.children().for_each(|child| self.bytes(child));
-        self.map(&node.clock().0, |digest, count| digest.count(*count));
+        self.map(&node.clock().0, |hasher, count| hasher.count(*count));
         self.count(node.lamport_time());
         for time in [Some(node.created_at()), Some(content.updated_at()), node.deleted_at()] {
             self.value(&time.into());
@@ -105,7 +105,7 @@ impl Digest {
     fn last_writes(&mut self, last: &LastWrites) {
         last.op_keys().into_iter().for_each(|op_key| self.op_key(op_key.as_ref()));
         [last.set_at, last.guard].into_iter().for_each(|time| self.count(time));
-        self.map(&last.overwritten, |digest, op_key| digest.op_key(Some(op_key)));
+        self.map(&last.overwritten, |hasher, op_key| hasher.op_key(Some(op_key)));
     }
 
     fn tag(&mut self, tag: u8) -> &mut Self {

@@ -1,14 +1,14 @@
 //! Where the last folded writes to a node sort. With that, a message that sorts before them can be
-//! applied on top of the base, and still give what the law would.
+//! applied on top of the base, and still give the scene that the message order would.
 
 use super::trace::OpKey;
 use crate::collections::ordered_map::OrderedMap;
 use crate::message::SortKey;
 
-/// An operation's place in the law's order, as a [`OpKey`] that is not kept.
+/// An [`OpKey`] that is borrowed, and so needs no allocation.
 pub(crate) type OpKeyRef<'a> = (&'a SortKey, usize);
 
-/// Only a prune makes these. Like traces, they are no part of the scene.
+/// The last folded operation of each kind. Like traces, these are no part of the scene.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct LastWrites {
     /// The operation that created the node.
@@ -33,12 +33,12 @@ pub(crate) struct LastWrites {
 }
 
 impl LastWrites {
-    /// In the order in which they are stored.
+    /// Its operation keys, in the order in which they are stored.
     pub(crate) fn op_keys(&self) -> [&Option<OpKey>; 6] {
         [&self.born, &self.attached, &self.cleared, &self.updated, &self.joined, &self.shuffled]
     }
 
-    /// What they make the node's Lamport time.
+    /// The Lamport time that these writes give the node.
     pub(crate) fn lamport_time(&self) -> u64 {
         let born = self.born.as_ref().map_or(0, |op_key| op_key.key().lamport_time);
         self.guard.max(self.set_at).max(born)

@@ -1,4 +1,8 @@
-//! The scene graph: its nodes, and what can be worked out from one graph or two.
+//! The scene `graph` and its `node`s, and what is worked out from them: `hash`, `diff`, `patch` and
+//! `placement`. `client_state` has vuer's containers, and `blobs` handles blob references.
+//!
+//! The rest serves late messages, as [`order`](crate::order) explains: `trace`, `content`, and the
+//! `last_writes` that `folding` records.
 
 pub(crate) mod blobs;
 pub(crate) mod client_state;

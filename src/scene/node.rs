@@ -1,4 +1,4 @@
-//! Nodes.
+//! [`SceneNode`], and how its data is shared between versions of a graph.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -28,7 +28,7 @@ pub(crate) struct NodeData {
     pub(crate) lamport_time: u64,
     pub(crate) updated_at: f64,
     pub(crate) properties: OrderedMap<Value>,
-    /// The [since](super::trace) of operations on the properties.
+    /// The [Lamport bound](super::trace) of operations on the properties.
     pub(crate) written: u64,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Structure {
     pub(crate) key: Str,
     pub(crate) tag: Str,
     pub(crate) name: Str,
-    /// Each with the operation that attached it.
+    /// The children's keys, each with the operation that attached it.
     pub(crate) children: OrderedMap<Option<OpKey>>,
     pub(crate) clock: VectorClock,
     pub(crate) created_at: f64,
@@ -177,7 +177,7 @@ impl SceneNode {
         Ok(())
     }
 
-    fn holds_same(&self, other: &Self) -> bool {
+    fn same_content(&self, other: &Self) -> bool {
         self.updated_at().to_bits() == other.updated_at().to_bits()
             && self.name() == other.name()
             && self.0.properties == other.0.properties
@@ -186,7 +186,7 @@ impl SceneNode {
     /// As `==`, but what a tombstone holds counts too.
     pub(crate) fn is_unchanged(&self, other: &Self) -> bool {
         self == other
-            && (!self.is_deleted() || Arc::ptr_eq(&self.0, &other.0) || self.holds_same(other))
+            && (!self.is_deleted() || Arc::ptr_eq(&self.0, &other.0) || self.same_content(other))
     }
 }
 
@@ -199,7 +199,7 @@ impl PartialEq for SceneNode {
             || (stamps(self) == stamps(other)
                 && (self.key(), self.tag(), self.clock())
                     == (other.key(), other.tag(), other.clock())
-                && (self.is_deleted() || self.holds_same(other))
+                && (self.is_deleted() || self.same_content(other))
                 && self.same_children(other))
     }
 }

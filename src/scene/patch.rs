@@ -9,13 +9,13 @@ use crate::collections::Str;
 use crate::collections::ordered_map::{Changes, OrderedMap, Places};
 use crate::value::Value;
 
-/// The removals come first. What is then put keeps its place if it is there, and goes last if not.
-/// The moves to other places come last.
+/// Removals apply first. Then the entries are put: a known key keeps its place, and a new one goes
+/// last. Moves to other places apply last.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Patch {
     pub(crate) table: Edits,
     pub(crate) nodes: Vec<NodePatch>,
-    /// `None` if they stay as they are.
+    /// The new traces of missing nodes; `None` if they stay as they are.
     pub(crate) missing: Option<Arc<MissingNodeTraces>>,
 }
 

@@ -1,9 +1,10 @@
-//! What a graph remembers of the operations that made it, so that a store can tell which of them a
-//! late one passes. Traces are no part of the scene: `==`, the hash and the wire forms ignore them.
+//! What a graph remembers of the operations that made it, so that a store can tell whether a late
+//! one sorts before them. Traces are no part of the scene: `==`, the hash and the wire forms ignore
+//! them.
 //!
-//! A *since* is a Lamport time from which on no such operation has been applied. It may be too
-//! great, which costs only time, but never too small. A skipped operation counts, and an undone one
-//! need not.
+//! A *Lamport bound* is greater than the Lamport time of every operation of its kind, or 0 if there
+//! was none. It may be too high, which only costs time, but never too low. A skipped operation
+//! counts, and an undone one need not.
 
 use std::sync::Arc;
 
@@ -14,8 +15,8 @@ use crate::message::SortKey;
 /// Past this many missing nodes, one trace stands for them all.
 const MOST_MISSING: usize = 1024;
 
-/// An operation's place in the law's order: its message's key, and its index there. What comes from
-/// the base has none, or one whose message is folded.
+/// An operation's place in the message order: its message's key, and its index there. A node or a
+/// child that comes from the base has none, or one whose message is folded.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OpKey(pub(crate) Arc<(SortKey, u64)>);
 
@@ -29,25 +30,25 @@ impl OpKey {
     }
 }
 
-/// Of a node's place in the scene.
+/// The trace of the operations on a node's place in the scene.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Trace {
     /// The operation that created it.
     pub(crate) born: Option<OpKey>,
-    /// The since of removals, moves and replacements of it.
+    /// The Lamport bound of removals, moves and replacements of it.
     pub(crate) placed: u64,
-    /// The since of operations that named it as a parent, or took a child from it.
+    /// The Lamport bound of operations that named it as a parent, or took a child from it.
     pub(crate) listed: u64,
-    /// The since of moves to an index among its children.
+    /// The Lamport bound of moves to an index among its children.
     pub(crate) shuffled: u64,
 }
 
-/// Of a node while it was missing.
+/// The trace of the operations on a key that had no node.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct MissingNodeTrace {
-    /// The since of operations on its properties.
+    /// The Lamport bound of operations on its properties.
     pub(crate) written: u64,
-    /// The since of the other operations that named it.
+    /// The Lamport bound of the other operations that named it.
     pub(crate) named: u64,
 }
 
@@ -60,28 +61,28 @@ impl MissingNodeTrace {
 /// The traces that no node holds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct MissingNodeTraces {
-    /// The since of operations that left no trace, as those of format 1 did not.
+    /// The Lamport bound of operations that left no trace, such as those of format 1.
     pub(crate) untraced: u64,
-    /// Holds for every key.
+    /// A trace that applies to every key.
     pub(crate) all: MissingNodeTrace,
     pub(crate) by_key: OrderedMap<MissingNodeTrace>,
 }
 
 impl MissingNodeTraces {
-    /// Of a graph that was stored without traces.
+    /// The traces for a graph that was stored without any.
     pub(crate) fn unknown() -> Self {
         Self { untraced: u64::MAX, ..Self::default() }
     }
 
     pub(crate) fn get(&self, key: &str) -> MissingNodeTrace {
-        self.by_key.get(key).map_or(self.all, |absent| absent.joined(self.all))
+        self.by_key.get(key).map_or(self.all, |trace| trace.joined(self.all))
     }
 
-    pub(crate) fn add(&mut self, key: &Str, absent: MissingNodeTrace) {
-        self.by_key.insert(key.clone(), self.get(key).joined(absent));
+    pub(crate) fn add(&mut self, key: &Str, trace: MissingNodeTrace) {
+        self.by_key.insert(key.clone(), self.get(key).joined(trace));
         if self.by_key.len() > MOST_MISSING {
             let each = std::mem::take(&mut self.by_key);
-            self.all = each.iter().fold(self.all, |all, (_, absent)| all.joined(*absent));
+            self.all = each.iter().fold(self.all, |all, (_, trace)| all.joined(*trace));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One axis for a whole recording.
+//! [`Axis`]: one time line for a whole recording, with its runs laid end to end.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,40 +9,41 @@ use super::span::{Span, YEAR, merge};
 /// Where each entry lies on one axis of milliseconds, from [`Store::axis`](crate::Store::axis).
 ///
 /// An entry lies at its own time, so streams that overlap stay overlapped. But each run is moved to
-/// follow the one before it, and a set-up to just before what rests on it.
+/// follow the one before it, and a set-up to just before the entries that need it.
 #[derive(Clone)]
 pub struct Axis {
     index: Arc<TimeIndex>,
     /// How far each run is moved.
     shifts: Vec<f64>,
-    /// The parts of the axis that have entries, a year or more apart. Each is another clock's.
-    islands: Vec<Span>,
+    /// The parts of the axis that have entries. They are a year or more apart, one for each clock.
+    clock_spans: Vec<Span>,
 }
 
 impl Axis {
     pub(crate) fn new(index: Arc<TimeIndex>) -> Self {
-        let (runs, mut shifts, mut islands) = (&index.runs.all, Vec::new(), Vec::new());
+        let (runs, mut shifts, mut clock_spans) = (&index.runs.all, Vec::new(), Vec::new());
         let set_ups = || index.set_ups.values().flatten();
         let is_set_up = |end| set_ups().any(|set_up| set_up.lamports == (0..end));
-        let skipped = usize::from(runs.get(1).is_some_and(|second| is_set_up(second.since)));
+        let skipped =
+            usize::from(runs.get(1).is_some_and(|second| is_set_up(second.first_lamport)));
         shifts.resize(skipped, 0.0);
         let mut end = None;
         for run in runs[skipped..].iter().map(|run| run.times) {
             let shift = end.map_or(0.0, |end| end - run.earliest);
             end = Some(run.latest + shift);
             shifts.push(shift);
-            islands.push(run.map(|time| time + shift));
+            clock_spans.push(run.map(|time| time + shift));
         }
         for (session, writer) in &index.stamps.writers {
             let first = index.set_ups.get(session).and_then(|all| all.first());
             let is_moved = first.is_some_and(|set_up| set_up.lamports.start == 0);
             let opening = writer.opening.iter().filter(|_| !is_moved);
             let spans = opening.chain(&writer.rest);
-            islands.extend(spans.map(|span| span.map(|stamp| index.clocks.time(stamp))));
+            clock_spans.extend(spans.map(|span| span.map(|stamp| index.clocks.time(stamp))));
         }
-        islands.extend(set_ups().map(|set_up| set_up.times.map(|time| set_up.place(time))));
-        merge(&mut islands, |last, next| next.earliest - last.latest < YEAR);
-        Self { index, shifts, islands }
+        clock_spans.extend(set_ups().map(|set_up| set_up.times.map(|time| set_up.place(time))));
+        merge(&mut clock_spans, |last, next| next.earliest - last.latest < YEAR);
+        Self { index, shifts, clock_spans }
     }
 
     /// A message's timestamp in milliseconds, whatever unit its clock counts.
@@ -65,15 +66,15 @@ impl Axis {
     /// or more apart are taken for those of different clocks.
     pub fn ends(&self, place: f64) -> (f64, f64) {
         let reach = YEAR / 2.0;
-        let next = self.islands.partition_point(|island| island.latest < place - reach);
-        let own = self.islands.get(next).filter(|island| island.earliest <= place + reach);
-        own.map_or((place, place), |island| (island.earliest, island.latest))
+        let next = self.clock_spans.partition_point(|span| span.latest < place - reach);
+        let own = self.clock_spans.get(next).filter(|span| span.earliest <= place + reach);
+        own.map_or((place, place), |span| (span.earliest, span.latest))
     }
 
     /// The ends of the clock that has the most entries.
     #[cfg(feature = "mcap")]
     pub(crate) fn main_ends(&self) -> Option<(f64, f64)> {
-        let main = self.islands.iter().rev().max_by_key(|island| island.entries)?;
+        let main = self.clock_spans.iter().rev().max_by_key(|span| span.entries)?;
         Some((main.earliest, main.latest))
     }
 

@@ -1,4 +1,4 @@
-//! All that a store's stamps say about its time.
+//! What the stamps of a whole store say about its clocks, runs and set-ups.
 
 use foldhash::HashMap;
 
@@ -16,12 +16,13 @@ pub(crate) struct TimeIndex {
     pub(crate) clocks: Clocks,
     pub(super) stamps: Stamps,
     pub(super) runs: Runs,
-    /// Each session's, in order.
+    /// Each session's set-ups, in order.
     pub(super) set_ups: HashMap<Str, Vec<SetUp>>,
 }
 
 impl TimeIndex {
-    /// `folded` is the latest stamp that a prune has folded, which tells where its clock came from.
+    /// `folded` is the latest stamp that a prune has folded, which helps to tell the unit of its
+    /// clock.
     pub(crate) fn new(stamps: Stamps, folded: Option<f64>, undone: &Undone) -> Self {
         let clocks = Clocks::new(stamps.spans().copied().chain(folded.map(Span::at)));
         let set_ups = stamps.writers.iter().map(|(id, own)| (id, SetUp::all_of(own, &clocks)));
@@ -39,7 +40,7 @@ impl TimeIndex {
         self.runs.all.len().saturating_sub(1)
     }
 
-    /// The run that the entry with this key points to.
+    /// The run of the entry with this key, or the one under way if its session is in no run.
     pub(crate) fn run_of(&self, key: &SortKey) -> usize {
         let own = self.runs.of(&key.session_id, key.lamport_time);
         own.unwrap_or_else(|| self.runs.current(key.lamport_time))

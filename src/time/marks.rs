@@ -21,7 +21,7 @@ impl Operation {
     }
 }
 
-/// What marks a moment of `graph`.
+/// The operations that add a mark to `graph`.
 pub(crate) fn operations(graph: &SceneGraph, label: &str) -> Vec<Operation> {
     let insert = Operation::node_insert(NODE, "Group").with_parent(NOWHERE);
     let insert = (!graph.has_node(NODE)).then_some(insert);
@@ -32,7 +32,7 @@ pub(crate) fn label_hash(label: &str) -> Option<u32> {
     (label.len() <= LONGEST_HASHED).then(|| crc32fast::hash(label.as_bytes()))
 }
 
-/// Sorted, each once.
+/// The hashes of the labels in `records`, sorted and without repeats.
 pub(crate) fn label_hashes(records: &[Record]) -> Vec<u32> {
     let labels = records.iter().flat_map(|r| r.message.ops()).filter_map(Operation::mark_label);
     let mut hashes = Vec::from_iter(labels.filter_map(|label| label_hash(&label)));

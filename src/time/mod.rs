@@ -1,10 +1,10 @@
 //! What stamps mean: their units, runs and set-ups, and which entries a time selects. docs/time.md
 //! has the rules. Nothing here reads a file.
 //!
-//! A *stamp* is a message's `timestamp`, in whatever unit its clock counts. A *time* is a stamp in
-//! milliseconds. Each block of history stores [`Stamps`](stamps::Stamps), a summary of its own. All
-//! of those joined give the [`TimeIndex`](index::TimeIndex), which a query turns into a
-//! [`Selection`](selection::Selection).
+//! A *stamp* is a message's `timestamp`, in whatever `unit` its clock counts. A *time* is a stamp
+//! in milliseconds. Each block of history stores a summary of its `stamps`, in which `tracks` shows
+//! where time goes back. The summaries join into the `index`, with its `runs` and `set_ups`. A
+//! query turns that into a `selection`, and a viewer into an `axis`. `marks` are the user's labels.
 
 pub(crate) mod axis;
 pub(crate) mod index;

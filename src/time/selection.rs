@@ -22,9 +22,9 @@ pub(crate) struct Selection {
     index: Arc<TimeIndex>,
     earliest: f64,
     latest: f64,
-    /// For each run, the time from which another run stands in for it.
+    /// For each run, the time from which a later run replaces it.
     limits: Vec<f64>,
-    /// The runs before this one are taken whole, up to the Lamport time at which it begins.
+    /// A run and its first Lamport time. Earlier runs are taken whole, up to that Lamport time.
     whole_before: (usize, u64),
     /// The Lamport times of each session's set-ups that are taken, in order.
     set_ups: HashMap<Str, Vec<Range<u64>>>,
@@ -43,7 +43,7 @@ impl Selection {
         Self { index: index.clone(), earliest, latest, limits, whole_before: (0, 0), set_ups }
     }
 
-    /// The entries of the scene at `time` in `run`, but for the later ones that create their nodes.
+    /// The entries of the scene at `time` in `run`, except later ones that create their nodes.
     pub(crate) fn scene(index: &Arc<TimeIndex>, time: f64, run: usize) -> Self {
         let set_ups = index.set_ups.iter().map(|(session, all)| {
             let is_needed = |set_up: &&SetUp| {
@@ -56,14 +56,14 @@ impl Selection {
         // A time of another clock lies after all runs, and must not take that clock's later entries.
         let own = index.runs.all.get(run).filter(|own| time - own.times.latest < YEAR);
         Self {
-            whole_before: own.map_or((0, 0), |own| (run, own.since)),
+            whole_before: own.map_or((0, 0), |own| (run, own.first_lamport)),
             set_ups: set_ups.collect(),
             ..Self::new(index, NONE..=time, 0..=run)
         }
     }
 
-    /// Leaves each time that several runs have to the latest of them. `begin` gets a run and its earliest
-    /// time, and gives that of its first entry of interest, so that a run without one hides no other.
+    /// Where several runs have a time, keeps only the latest. `begin` gets a run and its earliest
+    /// time, and returns the time of its first entry of interest. A run without one hides no other.
     pub(crate) fn without_repeats(
         mut self,
         mut begin: impl FnMut(&Self, f64) -> Result<Option<f64>>,
@@ -133,7 +133,8 @@ impl Selection {
         span.map(|stamp| self.index.clocks.time(stamp))
     }
 
-    /// No entry of `stamps` that it takes by its time is later than this. `None` if it takes none so.
+    /// A bound on the times of the entries of `stamps` that it takes by time. `None` if it takes
+    /// none.
     pub(crate) fn latest_of(&self, stamps: &Stamps) -> Option<f64> {
         let each = stamps.writers.iter().flat_map(|(session, writer)| {
             let limit = self.runs_of(session, writer).1.iter().copied().fold(NONE, f64::max);

@@ -1,10 +1,10 @@
-//! Set-ups: what a session writes as it starts, by a clock ahead of all that it writes next.
+//! Finding set-ups: a session's first entries, if they are stamped later than all that follows.
 
 use std::ops::Range;
 
 use super::span::{JITTER, Span};
 use super::stamps::{GAP, Section, Writer};
-use super::tracks::LONG;
+use super::tracks::MANY_ENTRIES;
 use super::unit::Clocks;
 
 /// In milliseconds. A session whose stamps go on after a longer pause may have been opened again.
@@ -12,16 +12,16 @@ const PAUSE: f64 = 3000.0;
 
 #[derive(Clone, Debug)]
 pub(super) struct SetUp {
-    /// From that of its first entry to that of the first entry after it.
+    /// The Lamport times from its first entry to the first entry after it.
     pub(super) lamports: Range<u64>,
-    /// Its own.
+    /// The times of its own entries.
     pub(super) times: Span,
-    /// The earliest time of the entries that rest on it.
+    /// The earliest time of the entries that need it.
     pub(super) needed_from: f64,
 }
 
 impl SetUp {
-    /// In order.
+    /// A session's set-ups, in order.
     pub(super) fn all_of(writer: &Writer, clocks: &Clocks) -> Vec<Self> {
         let mut all = Vec::from_iter(Self::first(writer, clocks));
         let sections =
@@ -35,12 +35,12 @@ impl SetUp {
             let Some(first) = own.first() else { continue };
             start = at;
             let starts_again = match earlier.last() {
-                // Stamps that go on as before have only been interrupted by a few stray ones.
+                // Stamps that go on as before have only been interrupted by a few outliers.
                 Some(before) => {
                     before.entries > 0
                         && before.last < first.first
                         && (!(-JITTER..=PAUSE).contains(&(next.first - before.last))
-                            || (next.first <= before.first && before.entries >= LONG))
+                            || (next.first <= before.first && before.entries >= MANY_ENTRIES))
                 }
                 // Only marks came before it.
                 None => writer.first_lamport < first.first_lamport,
@@ -64,14 +64,14 @@ impl SetUp {
         let (behind, others): (Vec<_>, Vec<_>) =
             writer.rest.iter().map(times).partition(|span| span.latest < own.earliest);
         let next = behind.into_iter().reduce(Span::joined)?;
-        // Its clock may stamp more later on, such as marks. But a few stray stamps make no set-up.
+        // Its clock may stamp more later on, such as marks. But a few outliers make no set-up.
         let is_ahead = others.into_iter().reduce(Span::joined).is_none_or(|others| {
             others.earliest >= own.latest && next.entries > (others.entries / 2).max(1)
         });
         is_ahead.then_some(Self { lamports: 0..end, times: own, needed_from: next.earliest })
     }
 
-    /// Where one of its entries lies on the axis: just before what rests on it.
+    /// Where one of its entries lies on the axis: just before the entries that need it.
     pub(super) fn place(&self, time: f64) -> f64 {
         self.needed_from - (self.times.latest - time)
     }

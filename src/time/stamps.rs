@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::span::{Span, merge};
-use super::tracks::{self, Stretch};
+use super::tracks::{self, TrackSpan};
 use super::unit::likely_time;
 use crate::collections::Str;
 use crate::ledger::record::Record;
@@ -14,11 +14,11 @@ use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::platform::wall_clock::band;
 
-/// In milliseconds. A longer gap between stamps ends a span, so that a stray stamp widens none.
+/// In milliseconds. A longer gap between stamps ends a span, so that an outlier widens none.
 pub(super) const GAP: f64 = 60_000.0;
 /// A block keeps only this many of the widest gaps in a list of spans, beside those between bands.
 const MOST_GAPS: usize = 3;
-/// The same for several blocks.
+/// The same limit for the joined summary of several blocks.
 const MOST_JOINED_GAPS: usize = 64;
 /// A block lists at most this many sections of a session.
 const MOST_SECTIONS: usize = 16;
@@ -27,7 +27,7 @@ const MOST_SECTIONS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Section {
     pub(super) first_lamport: u64,
-    /// 0 if it stands for more sections than a block lists, or for some that are not known.
+    /// This is 0 if it stands for more sections than a block lists, or for unknown ones.
     pub(super) entries: u64,
     pub(super) first: f64,
     pub(super) last: f64,
@@ -67,7 +67,7 @@ impl Section {
     }
 }
 
-/// One session's entries, in the law's order.
+/// A summary of one session's stamps, in the message order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Writer {
     pub(super) first_lamport: u64,
@@ -78,7 +78,7 @@ pub(crate) struct Writer {
     pub(super) opening: Vec<Span>,
     pub(super) rest: Vec<Span>,
     pub(super) sections: Vec<Section>,
-    pub(super) stretches: Vec<Stretch>,
+    pub(super) track_spans: Vec<TrackSpan>,
 }
 
 /// How far `next` is after `last`, if they may be joined.
@@ -87,7 +87,7 @@ fn gap(last: &Span, next: &Span) -> Option<f64> {
         .then(|| likely_time(next.earliest) - likely_time(last.latest))
 }
 
-fn thin_out(spans: &mut Vec<Span>, most_gaps: usize) {
+fn coarsen(spans: &mut Vec<Span>, most_gaps: usize) {
     let close = |spans: &mut _, width| merge(spans, |a, b| gap(a, b).is_some_and(|g| g <= width));
     close(spans, GAP);
     let mut gaps = Vec::from_iter(spans.windows(2).filter_map(|pair| gap(&pair[0], &pair[1])));
@@ -105,7 +105,7 @@ fn spans_of(messages: &[&Message]) -> Vec<Span> {
             _ => spans.push(next),
         }
     }
-    thin_out(&mut spans, MOST_GAPS);
+    coarsen(&mut spans, MOST_GAPS);
     spans
 }
 
@@ -132,7 +132,7 @@ impl Writer {
             opening: spans_of(opening),
             rest: spans_of(rest),
             sections: Section::all_of(&messages),
-            stretches: tracks::sample(&messages),
+            track_spans: tracks::sample(&messages),
         })
     }
 
@@ -160,12 +160,12 @@ impl Writer {
             all.sections.extend(later);
             all.last_lamport = all.last_lamport.max(next.last_lamport);
             all.rest.extend(&next.rest);
-            all.stretches.extend(&next.stretches);
+            all.track_spans.extend(&next.track_spans);
         }
-        thin_out(&mut all.opening, MOST_JOINED_GAPS);
-        thin_out(&mut all.rest, MOST_JOINED_GAPS);
-        let (sections, stretches) = (Section::join(all.sections), tracks::join(all.stretches));
-        Some(Self { sections, stretches, ..all })
+        coarsen(&mut all.opening, MOST_JOINED_GAPS);
+        coarsen(&mut all.rest, MOST_JOINED_GAPS);
+        let (sections, track_spans) = (Section::join(all.sections), tracks::join(all.track_spans));
+        Some(Self { sections, track_spans, ..all })
     }
 
     pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {
@@ -196,7 +196,7 @@ impl Stamps {
         }
     }
 
-    /// Of all the entries of `parts`, which are in the order of arrival.
+    /// The summary of all the entries of `parts`, which are in the order of arrival.
     pub(crate) fn joined<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let (mut sessions, mut is_ordered, mut before) = (BTreeMap::<_, Vec<_>>::new(), true, None);
         for part in parts {

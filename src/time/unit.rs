@@ -1,11 +1,11 @@
-//! The unit that a stamp counts, judged by its size; and [`Time`], which a query asks for.
+//! The unit that each of a store's clocks counts, and [`Time`], which a query asks for.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::span::{Span, YEAR, merge};
 use crate::platform::wall_clock::{band, looks_like_date};
 
-/// A clock has run on to a stamp that is at most this many times its latest.
+/// A stamp belongs to a clock if it is at most this many times that clock's latest stamp.
 const SAME_CLOCK: f64 = 1.1;
 /// In milliseconds. A date is known to the microsecond, and a stamp in another unit is rounded.
 const DATE_SLACK: f64 = 0.0005;
@@ -22,7 +22,7 @@ pub enum Time {
 }
 
 impl Time {
-    /// Whether a number that was given as a position is a date of our time, in some unit.
+    /// Whether a number that was given as a position looks like a recent date, in some unit.
     #[doc(hidden)] // For the Python package; not part of the API.
     pub fn is_plain(number: u64) -> bool {
         looks_like_date(number)
@@ -62,7 +62,7 @@ pub(super) enum Unit {
 }
 
 impl Unit {
-    /// Of a clock that starts at `stamp`.
+    /// The unit of a clock that starts at `stamp`.
     fn of(stamp: f64) -> Self {
         match band(stamp) {
             1 => Self::Seconds,
@@ -83,7 +83,7 @@ impl Unit {
     }
 }
 
-/// The time of `stamp` if its clock started there. A block's summary knows no better.
+/// The time of `stamp` if its clock started there, which is all that a block's summary can know.
 pub(crate) fn likely_time(stamp: f64) -> f64 {
     Unit::of(stamp).time(stamp)
 }
@@ -101,7 +101,7 @@ impl Clocks {
         Self(stamps.into_iter().map(|span| (span, Unit::of(span.earliest))).collect())
     }
 
-    /// That of the clock that has `stamp`, or else of the one whose stamps are nearest in size.
+    /// The unit of the clock that has `stamp`, or else of the one whose stamps are nearest in size.
     pub(super) fn unit(&self, stamp: f64) -> Unit {
         let next = self.0.partition_point(|(span, _)| span.earliest <= stamp);
         match (self.0[..next].last(), self.0.get(next)) {

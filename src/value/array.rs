@@ -8,7 +8,7 @@ use super::{Equivalent, Value, same_float};
 
 /// An edit turns an array of this many items into a tree.
 const TREE_FROM: usize = 32;
-/// So does a union, if the items take this many bytes: it would hash them all each time.
+/// A union does so too if the items take this many bytes, or it would hash them all each time.
 const INDEX_FROM: usize = 4096;
 
 /// The array inside a [`Value`].
@@ -56,7 +56,7 @@ impl Array {
         })
     }
 
-    /// A fast path: `None` does not mean that some item is not a float.
+    /// The items, if they are packed floats. An array that is not packed may hold only floats too.
     pub(crate) fn packed(&self) -> Option<&[f64]> {
         match &self.0 {
             Repr::Floats(floats) => Some(floats),
@@ -134,7 +134,7 @@ pub(crate) struct ArrayBuilder {
     floats: smallvec::SmallVec<[f64; 4]>,
     /// Takes over from `floats` at the first item of another type.
     items: Vec<Value>,
-    /// The items before those. One vector would leave a trail of ever larger holes as it grew.
+    /// Earlier items, in full chunks. One growing vector would leave ever larger holes in the heap.
     chunks: Vec<Vec<Value>>,
 }
 

@@ -12,11 +12,11 @@ pub struct BlobRef {
     /// The value's size as MessagePack.
     pub(crate) size: u64,
     pub(crate) pack: u64,
-    /// Its bytes, in the pack as that was first written.
+    /// The range of its bytes in the pack, as the pack was first written.
     pub(crate) span: Range<u64>,
 }
 
 impl BlobRef {
-    /// What JSON and MessagePack would show for one. Only a fault in this crate lets one get there.
+    /// What JSON and MessagePack show for a reference. Only a bug in this crate lets one get there.
     pub(crate) const UNRESOLVED: &str = "<a large value that was not read>";
 }

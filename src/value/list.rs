@@ -1,4 +1,4 @@
-//! The form of an array under edit, in which a push, a removal or a union costs O(log n) an item.
+//! The form that a long array takes once it is edited. Each edit costs O(log n) an item.
 
 use std::hash::BuildHasher;
 
@@ -17,7 +17,7 @@ const SCANS_FOR_INDEX: usize = 8;
 #[derive(Clone, Default)]
 pub(super) struct List {
     slots: Slots,
-    /// It takes nearly as much memory as the items, so it waits for a union, or for long scans.
+    /// This takes nearly as much memory as the items, so only a union or long scans build it.
     index: Option<Index>,
     /// How many items long scans have read.
     scanned: usize,
@@ -39,7 +39,7 @@ type Entry = (u64, u64);
 struct Index {
     hasher: foldhash::quality::RandomState,
     entries: OrdSet<Entry>,
-    /// Those that had a like item before them when they came. It may have gone since.
+    /// The entries that had a like item before them when they were added. That may have gone since.
     repeats: OrdSet<Entry>,
 }
 

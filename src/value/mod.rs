@@ -1,4 +1,5 @@
-//! What a property or an operand holds.
+//! [`Value`], which a property or an operand holds, and a file for each kind of it. `size` measures
+//! values. `blob_ref`, `visit` and `weak` serve to swap large values for references and back.
 
 pub(crate) mod array;
 pub(crate) mod blob_ref;

@@ -1,4 +1,4 @@
-//! Objects.
+//! [`Object`]: values under string keys.
 
 use std::fmt;
 use std::sync::Arc;

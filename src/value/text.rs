@@ -37,7 +37,7 @@ impl Text {
         Self(Repr::Flat(text))
     }
 
-    /// `None` if it is in pieces.
+    /// The string, unless it has become a rope.
     #[inline]
     pub(super) fn flat(&self) -> Option<&Str> {
         if let Repr::Flat(flat) = &self.0 { Some(flat) } else { None }
@@ -51,7 +51,7 @@ impl Text {
         }
     }
 
-    /// Unlike [`to_str`](Self::to_str), it costs only what is read.
+    /// Unlike [`to_str`](Self::to_str), this never copies the string.
     pub(crate) fn chars(&self) -> impl Iterator<Item = char> {
         let (flat, rope) = match &self.0 {
             Repr::Flat(flat) => (flat.as_str(), None),

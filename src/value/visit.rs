@@ -31,7 +31,7 @@ impl Value {
         }
     }
 
-    /// Whether a value directly inside it is large, or thin.
+    /// Whether a value directly inside it is large, or has blob references.
     pub(crate) fn has_large_part(&self) -> bool {
         let mut found = false;
         self.for_each_part(|part| found = found || part.size() >= LARGE || part.has_refs());

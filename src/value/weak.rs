@@ -31,7 +31,7 @@ fn downgrade_with<T: ?Sized + Send + Sync + 'static>(
 }
 
 impl Value {
-    /// `None` if it is plainly not large, or is a text in pieces.
+    /// `None` if the value is plainly not large, or is a rope.
     #[inline]
     pub(crate) fn address(&self) -> Option<Address> {
         let of_bytes = |bytes: &[u8]| (bytes.len() >= LARGE / 2).then(|| bytes.as_ptr().addr());
@@ -52,7 +52,7 @@ impl Value {
         Some(Address { address, layout })
     }
 
-    /// Every value that has an identity has one.
+    /// This succeeds for every value that has an [`address`](Self::address).
     pub(crate) fn downgrade(&self) -> Option<WeakValue> {
         let array = |repr| Some(Self::Array(Array(repr)));
         Some(match self {
