@@ -6,18 +6,12 @@ use crate::value::Value;
 use crate::value::array::Array;
 
 fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Array)) -> EditResult {
-    match current {
-        Some(Value::Array(array)) => {
-            change(array);
-            Ok(None)
-        }
-        Some(other) => Err(wrong_type("an array", other)),
-        None => {
-            let mut array = Array::default();
-            change(&mut array);
-            Ok(Some(array.into()))
-        }
+    let mut new = None;
+    match current.unwrap_or_else(|| new.insert(Array::default().into())) {
+        Value::Array(array) => change(array),
+        other => return Err(wrong_type("an array", other)),
     }
+    Ok(new)
 }
 
 pub(super) fn push(op: &Operation, current: Option<&mut Value>) -> EditResult {

@@ -21,16 +21,10 @@ fn result<const N: usize>(numbers: [Number; N]) -> EditResult {
 /// tensor: as an operand it is refused before this.
 fn leading<const N: usize>(value: &Value) -> Option<[Number; N]> {
     match value {
-        Value::Tensor(tensor) => tensor.to_vector()?.leading_numbers(),
+        Value::Tensor(tensor) if matches!(tensor.shape(), [3 | 4]) => {
+            Value::Array(tensor.elements().collect()).leading_numbers()
+        }
         list => list.leading_numbers(),
-    }
-}
-
-/// As [`leading`], but there must be no more.
-fn exactly<const N: usize>(value: &Value) -> Option<[Number; N]> {
-    match value {
-        Value::Tensor(tensor) => tensor.to_vector()?.numbers(),
-        list => list.numbers(),
     }
 }
 
@@ -45,7 +39,7 @@ pub(super) fn each(
 }
 
 pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> EditResult {
-    let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, exactly)?;
+    let (mut v, angles) = read_both(op, current, ORIGIN, VECTOR, Value::components)?;
     // A turn about one axis mixes the other two.
     for (angle, (i, j)) in angles.into_iter().zip([(1, 2), (2, 0), (0, 1)]) {
         let [sin, cos] = [libm::sin, libm::cos].map(|f| Number::Float(f(angle.to_f64())));
@@ -56,8 +50,8 @@ pub(super) fn apply_euler(op: &Operation, current: Option<&mut Value>) -> EditRe
 }
 
 pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> EditResult {
-    let v = read(current.as_deref(), ORIGIN, VECTOR, exactly)?;
-    let q = read(Some(&op.value), IDENTITY, QUATERNION, exactly)?;
+    let v = read(current.as_deref(), ORIGIN, VECTOR, Value::components)?;
+    let q = read(Some(&op.value), IDENTITY, QUATERNION, Value::components)?;
     let (w, axes) = (q[3], [(0, 1, 2), (1, 2, 0), (2, 0, 1)]);
     // The product q * v has the vector part t and the scalar part s; times q's conjugate.
     let t = axes.map(|(i, j, k)| w * v[i] + q[j] * v[k] - q[k] * v[j]);
@@ -67,7 +61,7 @@ pub(super) fn apply_quaternion(op: &Operation, current: Option<&mut Value>) -> E
 
 /// The Hamilton product, with the scalar part last.
 pub(super) fn multiply_quaternion(op: &Operation, current: Option<&mut Value>) -> EditResult {
-    let (p, q) = read_both(op, current, IDENTITY, QUATERNION, exactly)?;
+    let (p, q) = read_both(op, current, IDENTITY, QUATERNION, Value::components)?;
     result([
         p[3] * q[0] + p[0] * q[3] + p[1] * q[2] - p[2] * q[1],
         p[3] * q[1] - p[0] * q[2] + p[1] * q[3] + p[2] * q[0],

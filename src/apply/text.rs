@@ -11,18 +11,12 @@ use crate::value::text::Text;
 const END: i128 = i128::MAX;
 
 fn in_place(current: Option<&mut Value>, change: impl FnOnce(&mut Text)) -> EditResult {
-    match current {
-        Some(Value::String(text)) => {
-            change(text);
-            Ok(None)
-        }
-        Some(other) => Err(wrong_type("a string", other)),
-        None => {
-            let mut text = Text::default();
-            change(&mut text);
-            Ok(Some(text.into()))
-        }
+    let mut new = None;
+    match current.unwrap_or_else(|| new.insert(Text::default().into())) {
+        Value::String(text) => change(text),
+        other => return Err(wrong_type("a string", other)),
     }
+    Ok(new)
 }
 
 /// The operand as Python's `str` spells it, or its member `value`.

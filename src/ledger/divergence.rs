@@ -21,9 +21,9 @@ pub enum Divergence {
         messages: u64,
     },
     /// A message came after a prune or an import had folded one that sorts after it and touches the
-    /// same node, so the two were applied in the wrong order. A late set over folded sets, a mark
-    /// and a new node do not count. Nor does a message that is late only for the base of the
-    /// store's remote, because all its replicas share that base.
+    /// same node, so the two were applied in the wrong order. It does not count if it only sets
+    /// what was set, adds a mark or creates a new node. Nor does it if it is late only for the base
+    /// of the store's remote, because all replicas share that base.
     #[non_exhaustive]
     Late {
         /// The id of the first such message.

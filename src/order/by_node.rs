@@ -91,8 +91,8 @@ impl<'a> Plan<'a> {
     }
 
     fn to_replay(&self) -> impl Iterator<Item = (&'a Str, &'a SortKey)> {
-        let to_replay = self.nodes.iter().filter(|(_, node)| node.needs_replay);
-        to_replay.map(|(key, node)| (*key, node.reach))
+        let nodes = self.nodes.iter().filter(|(_, node)| node.needs_replay);
+        nodes.map(|(key, node)| (*key, node.reach))
     }
 
     pub(crate) fn needing_history(&self, window: &Window) -> Option<NodesNeedingHistory> {
@@ -127,11 +127,11 @@ impl<'a> Plan<'a> {
         let reach = self.changes.first()?.message.key();
         let covered = self.to_replay().map(|(_, reach)| reach).filter(|key| old.covers(key)).min();
         covered.into_iter().for_each(|reach| window.remember_rewind(old.depth(reach)));
-        let to_replay = self.to_replay().map(|(_, reach)| reach).min();
-        if to_replay.is_none() && self.changes.len() >= MANY_CHANGES {
+        let first = self.to_replay().map(|(_, reach)| reach).min();
+        if first.is_none() && self.changes.len() >= MANY_CHANGES {
             window.drop_points_holding(reach);
         }
-        let start = to_replay.map(|reach| window.points[window.point_before(reach)].clone());
+        let start = first.map(|reach| window.points[window.point_before(reach)].clone());
         for (key, node) in &self.nodes {
             match start.as_ref().filter(|_| node.needs_replay) {
                 Some(start) if old.covers(node.reach) => scratch.copy_content(key, &start.graph),

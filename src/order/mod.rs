@@ -11,7 +11,7 @@
 //! - If the later messages are folded: is the scene still right? A `footprint` lists what one
 //!   message reads and writes, down to the property and the ancestors that a move checks. `touches`
 //!   keeps the last folded message for each such use. A false alarm holds back a prune or reports a
-//!   divergence, so these are exact, and too costly to work out for every append.
+//!   divergence, so these are finer, and too costly to work out for every append.
 //!
 //! Traces convert to coarse touches when a graph is exported as a base. The reverse is impossible.
 

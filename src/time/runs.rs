@@ -110,10 +110,10 @@ impl Runs {
                 own.first <= next.first
                     && (own.last <= next.first || own.last_lamport > next.run_start)
             };
-            next.run_start =
+            let start =
                 earlier.filter(leads_up).map(|own| own.run_start).fold(next.run_start, u64::min);
-            next.run_start = next.run_start.max(before.last_lamport.saturating_add(1));
-            next.run_start = next.run_start.min(next.first_lamport);
+            next.run_start =
+                start.max(before.last_lamport.saturating_add(1)).min(next.first_lamport);
         }
         resets.sort_by_key(|[_, (_, next)]| next.run_start);
         resets.into_iter().for_each(|[before, next]| runs.add(before, next));

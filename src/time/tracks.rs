@@ -75,9 +75,9 @@ impl TrackSpan {
 
     /// Adds the entries of `next`, which may lie inside this span, as late messages do.
     pub(super) fn extend(&mut self, next: &Self) {
-        let steps_back = self.last_lamport < next.first_lamport && next.first < self.last;
+        let is_back = self.last_lamport < next.first_lamport && next.first < self.last;
         self.steps_back =
-            self.steps_back.saturating_add(next.steps_back).saturating_add(steps_back.into());
+            self.steps_back.saturating_add(next.steps_back).saturating_add(is_back.into());
         if next.last_lamport >= self.last_lamport {
             self.leap = self.leap.or_else(|| self.leap_to(next)).or(next.leap);
             if self.entries < STAY_BACK_ENTRIES {
@@ -208,11 +208,8 @@ pub(super) fn sample(messages: &[&Message]) -> Vec<TrackSpan> {
         }
         let mut after = None;
         for span in &tracks[name] {
-            sampled.push(TrackSpan {
-                track,
-                run_start: find_run_start(messages, span, after),
-                ..*span
-            });
+            let run_start = find_run_start(messages, span, after);
+            sampled.push(TrackSpan { track, run_start, ..*span });
             after = Some(span.first_lamport);
         }
     }

@@ -10,11 +10,6 @@ impl Tensor {
         let dtype = self.dtype();
         self.data().chunks_exact(dtype.size()).map(move |bytes| element(dtype, bytes))
     }
-
-    /// The list that this stands for where a vector, Euler angles or a quaternion is read.
-    pub(crate) fn to_vector(&self) -> Option<Value> {
-        matches!(self.shape(), [3 | 4]).then(|| Value::Array(self.elements().collect()))
-    }
 }
 
 fn element(dtype: Dtype, bytes: &[u8]) -> Value {

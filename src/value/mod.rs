@@ -118,11 +118,16 @@ impl Value {
     /// The numbers, if this is an array or a 1-D tensor of exactly `N`: a position or a
     /// quaternion, say.
     pub fn as_floats<const N: usize>(&self) -> Option<[f64; N]> {
+        Some(self.components()?.map(Number::to_f64))
+    }
+
+    /// As [`as_floats`](Self::as_floats), but integers stay exact.
+    pub(crate) fn components<const N: usize>(&self) -> Option<[Number; N]> {
         match self {
             Self::Tensor(tensor) if tensor.shape() == [N] => {
-                Self::Array(tensor.elements().collect()).as_floats()
+                Self::Array(tensor.elements().collect()).numbers()
             }
-            _ => Some(self.numbers()?.map(Number::to_f64)),
+            _ => self.numbers(),
         }
     }
 
