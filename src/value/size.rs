@@ -4,7 +4,7 @@ use super::Value;
 use super::tensor::Tensor;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_PROPERTY_NESTING, object_items};
 
-/// What `value` counts against [`MAX_MESSAGE_ITEMS`]. Its size and depth must be within limits.
+/// How many of a message's items `value` takes. Its size and depth must be within the limits.
 pub(crate) fn count_items(value: &Value) -> usize {
     match value {
         Value::Array(array) if array.packed().is_some() => array.len(),
@@ -27,7 +27,7 @@ pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize
         Value::String(text) => str_size(text.len()),
         Value::Bytes(bytes) => bytes_size(bytes.len()),
         Value::Tensor(tensor) => tensor_size(tensor),
-        // It may stand for a string or bytes, which are no level.
+        // A blob reference may stand for a string or bytes, so it does not count as a level.
         Value::Blob(_) => 1,
         Value::Array(array) => {
             let (levels, mut size) = (levels.checked_sub(1)?, header_size(array.len()));
@@ -102,7 +102,7 @@ pub(crate) fn header_size(len: usize) -> usize {
 }
 
 impl Value {
-    /// Its size as MessagePack, in which a reference counts for next to nothing.
+    /// Its size as MessagePack, in which a blob reference counts as one byte.
     pub(crate) fn size(&self) -> usize {
         measure(self, MAX_PROPERTY_NESTING, true).unwrap_or(usize::MAX)
     }

@@ -1,11 +1,11 @@
 //! Finds where a value ends while it arrives in pieces, looking at each byte once and building
 //! nothing. This is what bounds the memory that bad input can take.
 
-use super::msgpack::Head;
+use super::msgpack::Walk;
 use crate::error::Malformed;
 use crate::limits::{MAX_MESSAGE_BYTES, too_deep, too_large};
 
-/// Deeper than any parser goes, in a value that it builds or in one that it skips.
+/// This is deeper than any parser goes, in a value that it builds or in one that it skips.
 const MAX_SCAN_DEPTH: usize = 256;
 
 /// At worst, each byte of a message is a control character, which takes six in JSON.
@@ -16,21 +16,22 @@ const MAX_JSON_BYTES: usize = 6 * MAX_MESSAGE_BYTES + (16 << 20);
 /// times that size: 2 for text, 2.7 for base64, 2.8 for floats, 3.5 for operations full of nulls.
 const MAX_JSON_WEIGHT: usize = 4 * MAX_MESSAGE_BYTES;
 
-/// Leaves room for a wrapper, nulls, and integers written wider than they need be.
+/// This leaves room for a wrapper, nulls, and integers written wider than they need be.
 const MAX_MSGPACK_BYTES: u64 = 2 * MAX_MESSAGE_BYTES as u64;
 
 /// The search for the end of one value.
 pub(super) enum EndFinder {
     Json(JsonEndFinder),
-    Msgpack(MsgpackEndFinder),
+    /// The list has, for each open container, what the walk's `items_left` will be at its end.
+    Msgpack(Walk, Vec<u64>),
 }
 
 impl EndFinder {
     pub(super) fn new(is_json: bool) -> Self {
         if is_json {
-            Self::Json(JsonEndFinder::default())
+            Self::Json(Default::default())
         } else {
-            Self::Msgpack(Default::default())
+            Self::Msgpack(Walk::new(), Vec::new())
         }
     }
 
@@ -48,9 +49,20 @@ impl EndFinder {
                     json.at > MAX_JSON_BYTES || json.weight > MAX_JSON_WEIGHT + json.escape_weight;
                 if size_limited && is_over { Err(too_large()) } else { Ok(len) }
             }
-            Self::Msgpack(msgpack) => {
-                msgpack.advance(bytes, if size_limited { MAX_MSGPACK_BYTES } else { u64::MAX })
-            }
+            Self::Msgpack(walk, container_ends) => walk.advance(bytes, |walk, head| {
+                let (_, items) = head.extent();
+                let after = walk.items_left - items;
+                while container_ends.pop_if(|end| *end > after).is_some() {}
+                if items > 0 {
+                    container_ends.push(after);
+                }
+                if container_ends.len() > MAX_SCAN_DEPTH {
+                    return Err(too_deep(""));
+                }
+                // Every item takes a byte at least.
+                let is_over = walk.at + walk.items_left > MAX_MSGPACK_BYTES;
+                if size_limited && is_over { Err(too_large()) } else { Ok(()) }
+            }),
         }
     }
 }
@@ -113,47 +125,5 @@ impl JsonEndFinder {
                 }
             }
         }
-    }
-}
-
-pub(super) struct MsgpackEndFinder {
-    /// The offset of the next item. While a string is arriving, it lies past the bytes at hand.
-    at: u64,
-    /// How many items are still to come.
-    items_left: u64,
-    /// For each open container, what `items_left` will be at its end.
-    container_ends: Vec<u64>,
-}
-
-impl Default for MsgpackEndFinder {
-    fn default() -> Self {
-        Self { at: 0, items_left: 1, container_ends: Vec::new() }
-    }
-}
-
-impl MsgpackEndFinder {
-    fn advance(&mut self, bytes: &[u8], limit: u64) -> Result<Option<usize>, Malformed> {
-        while let Some(mut rest) = usize::try_from(self.at).ok().and_then(|at| bytes.get(at..)) {
-            if self.items_left == 0 {
-                return Ok(Some(self.at as usize));
-            }
-            let Some(head) = Head::take(&mut rest) else { break };
-            let (body, items) = head.extent();
-            self.at = (bytes.len() - rest.len()) as u64 + body;
-            while self.container_ends.pop_if(|end| *end >= self.items_left).is_some() {}
-            self.items_left -= 1;
-            if items > 0 {
-                self.container_ends.push(self.items_left);
-                self.items_left += items;
-            }
-            if self.container_ends.len() > MAX_SCAN_DEPTH {
-                return Err(too_deep(""));
-            }
-            // Every item takes a byte at least.
-            if self.at + self.items_left > limit {
-                return Err(too_large());
-            }
-        }
-        Ok(None)
     }
 }

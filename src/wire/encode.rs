@@ -1,7 +1,6 @@
 //! The dict form of each type, key for key as vuer's `to_dict` gives it.
 
-use super::escape::{PROPERTIES, is_node_field};
-use super::tensor;
+use super::escape::{PROPERTIES, escape, is_node_field};
 use crate::message::Message;
 use crate::message::operation::Operation;
 use crate::message::vector_clock::VectorClock;
@@ -9,8 +8,7 @@ use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
 use crate::value::Value;
-use crate::value::array::Array;
-use crate::value::object::Object;
+use crate::value::blob_ref::BlobRef;
 
 /// Takes a dict form piece by piece. `fill` writes exactly `len` items, or keys with values.
 pub(super) trait Sink: Sized {
@@ -20,7 +18,7 @@ pub(super) trait Sink: Sized {
     fn array(&mut self, len: usize, fill: impl FnOnce(&mut Self));
     fn map(&mut self, len: usize, fill: impl FnOnce(&mut Self));
 
-    /// A key of the dict form's own, which needs no escaping.
+    /// Writes one of the dict form's own keys, which need no escaping.
     #[inline]
     fn name(&mut self, name: &'static str) {
         self.key(name);
@@ -37,19 +35,18 @@ pub(super) trait Sink: Sized {
         value.encode(self);
     }
 
-    fn items(&mut self, array: &Array) {
-        self.array(array.len(), |sink| array.iter().for_each(|item| sink.value(&item)));
-    }
-
-    fn entries(&mut self, object: &Object) {
-        if let Some(entry) = tensor::escape_object(object) {
-            return self.only_entry(entry);
+    /// Writes an array, an object, a tensor or a blob reference.
+    fn compound(&mut self, value: &Value, is_text: bool) {
+        match (escape(value, is_text), value) {
+            (Some((key, value)), _) => self.map(1, |sink| sink.entry(&key, &value)),
+            (_, Value::Array(array)) => {
+                self.array(array.len(), |sink| array.iter().for_each(|item| sink.value(&item)));
+            }
+            (_, Value::Object(object)) => {
+                self.map(object.len(), |sink| object.iter().for_each(|(k, v)| sink.entry(k, v)));
+            }
+            _ => self.string(BlobRef::UNRESOLVED),
         }
-        self.map(object.len(), |sink| object.iter().for_each(|(key, item)| sink.entry(key, item)));
-    }
-
-    fn only_entry(&mut self, (key, value): (String, Value)) {
-        self.map(1, |sink| sink.entry(&key, &value));
     }
 
     fn optional(&mut self, key: &'static str, value: Option<&(impl Encode + ?Sized)>) {

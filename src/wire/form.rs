@@ -1,16 +1,17 @@
-//! The public face of the dict form.
+//! The public trait through which each type is written and read as its dict form.
 
 use std::io::Read;
 
 use rmp::encode::ByteBuf;
 
 use super::boundary::EndFinder;
-use super::decode::{Decode, Decoder, Parsed, Source};
+use super::decode::{Decode, Decoder};
 use super::encode::Encode;
 use super::input::Input;
 use super::json::{JsonSink, JsonSource};
 use super::msgpack::{MsgpackSink, MsgpackSource, refuse_bare_timestamp};
 use super::serde::{deserialize, serialize};
+use super::source::{Parsed, Source};
 use super::tree::{TreeSink, TreeSource};
 use crate::error::{Malformed, Result};
 use crate::message::Message;

@@ -1,12 +1,10 @@
 //! JSON, with Python's spelling of the floats that the standard leaves out.
 
-use crate::value::blob_ref::BlobRef;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberAny, NumberInt, Peek};
 
-use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
-use super::escape::{escape_bytes, escape_object};
-use super::tensor;
+use super::escape::escape_bytes;
+use super::source::{Parsed, Source, Token};
 use crate::error::Malformed;
 use crate::limits::too_deep;
 use crate::value::Value;
@@ -64,10 +62,6 @@ impl<'a> JsonSink<'a> {
         self.needs_comma = true;
     }
 
-    fn escape_entry(&mut self, (key, text): (String, String)) {
-        self.map(1, |sink| sink.entry(&key, &*text));
-    }
-
     /// DEL and the C1 controls are escaped too, because terminals act on them.
     fn escaped(&mut self, text: &str) {
         const HEX: &[u8; 16] = b"0123456789abcdef";
@@ -102,14 +96,11 @@ impl Sink for JsonSink<'_> {
             },
             Value::Float(float) => self.float(*float),
             Value::String(text) => self.string(&text.to_str()),
-            Value::Array(array) => self.items(array),
-            Value::Blob(_) => self.string(BlobRef::UNRESOLVED),
-            Value::Bytes(bytes) => self.escape_entry(escape_bytes(bytes)),
-            Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
-            Value::Object(object) => match escape_object(object) {
-                Some(entry) => self.escape_entry(entry),
-                None => self.entries(object),
-            },
+            Value::Bytes(bytes) => {
+                let (key, text) = escape_bytes(bytes);
+                self.map(1, |sink| sink.entry(key, &*text));
+            }
+            _ => self.compound(value, true),
         }
     }
 
@@ -182,7 +173,7 @@ impl<'a> JsonSource<'a> {
         }))
     }
 
-    /// An integer past i64, or a syntax error.
+    /// Reads an integer that does not fit an `i64`, or finds the syntax error.
     #[cold]
     fn large_number(&mut self, peek: Peek) -> Result<Value, JiterError> {
         let start = self.jiter.current_index();
@@ -230,7 +221,7 @@ impl Source for JsonSource<'_> {
     /// Whether the opening bracket is still to be read.
     type Cursor = bool;
 
-    const BYTES_AS_OBJECT: bool = true;
+    const IS_TEXT: bool = true;
 
     #[inline]
     fn token(&mut self) -> Parsed<Token<bool>> {

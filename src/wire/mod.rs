@@ -1,23 +1,22 @@
 //! vuer's dict form, in JSON and MessagePack.
 //!
-//! Each type says once how it is written (`encode`) and read (`decode`). A sink or a source turns
-//! that into JSON, MessagePack or a [`Value`](crate::Value), with no tree in between.
+//! Each type says once how it is written (`encode`) and read (`decode`). A sink or a `source` turns
+//! that into `json`, `msgpack` or a `tree` of values, with no copy in between. `escape` has the
+//! spelling of bytes and tensors, which `serde` shares.
+//!
+//! `form` is the public trait. `reader` takes messages from a stream: it buffers the `input`, tries
+//! the `fast_path`, and otherwise has `boundary` find where the next message ends.
 
 mod boundary;
 mod decode;
 mod encode;
 mod escape;
-mod express;
-mod extension;
+mod fast_path;
 pub(crate) mod form;
 mod input;
 mod json;
-mod msgpack;
+pub(crate) mod msgpack;
 pub(crate) mod reader;
 mod serde;
-mod tensor;
+mod source;
 mod tree;
-
-/// Parsers stop here, to protect the stack. It leaves room for the containers around the deepest
-/// property; the model applies the exact limits.
-const MAX_DEPTH: usize = crate::limits::MAX_NESTING + 16;

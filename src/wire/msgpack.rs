@@ -1,14 +1,19 @@
-//! MessagePack.
+//! Writes, walks and reads MessagePack, and gives its extensions their meaning.
 
-use crate::value::blob_ref::BlobRef;
 use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 
-use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
-use super::{extension, tensor};
-use crate::error::Malformed;
+use super::source::{Parsed, Source, Token};
+use crate::error::{Malformed, Result};
 use crate::value::{Value, canonical};
+
+/// The JavaScript package msgpackr writes `undefined` and its records with these types.
+const UNDEFINED: i8 = 0;
+const RECORD: i8 = b'r' as i8;
+
+/// MessagePack's own type, which a JavaScript `Date` becomes.
+const TIMESTAMP: i8 = -1;
 
 /// Writing to memory cannot fail, so the results are dropped.
 pub(super) struct MsgpackSink(pub(super) ByteBuf);
@@ -26,10 +31,7 @@ impl Sink for MsgpackSink {
             Value::Float(float) => _ = encode::write_f64(out, canonical(*float)),
             Value::String(text) => self.string(&text.to_str()),
             Value::Bytes(bytes) => _ = encode::write_bin(out, bytes),
-            Value::Array(array) => self.items(array),
-            Value::Blob(_) => self.string(BlobRef::UNRESOLVED),
-            Value::Object(object) => self.entries(object),
-            Value::Tensor(tensor) => self.only_entry(tensor::spell(tensor)),
+            _ => self.compound(value, false),
         }
     }
 
@@ -53,7 +55,7 @@ impl Sink for MsgpackSink {
 }
 
 /// What the first bytes of an item say. A length may be false, so nothing is allocated for it.
-pub(super) enum Head {
+pub(crate) enum Head {
     Scalar(Value),
     Str(u64),
     Bin(u64),
@@ -126,6 +128,41 @@ impl Head {
     }
 }
 
+/// Finds the end of one value without building it, in bytes that may arrive in pieces.
+pub(crate) struct Walk {
+    /// The offset of the next item. While a string is arriving, it lies past the bytes at hand.
+    pub(super) at: u64,
+    /// How many items are still to come.
+    pub(super) items_left: u64,
+}
+
+impl Walk {
+    pub(crate) fn new() -> Self {
+        Self { at: 0, items_left: 1 }
+    }
+
+    /// The length of the value, or `None` if more must arrive. Each call takes the bytes of the last
+    /// call, and any new ones. `check` is called after each item's head, and can stop the walk.
+    #[inline]
+    pub(crate) fn advance<E>(
+        &mut self,
+        bytes: &[u8],
+        mut check: impl FnMut(&Self, &Head) -> Result<(), E>,
+    ) -> Result<Option<usize>, E> {
+        while let Some(mut rest) = usize::try_from(self.at).ok().and_then(|at| bytes.get(at..)) {
+            if self.items_left == 0 {
+                return Ok(Some(self.at as usize));
+            }
+            let Some(head) = Head::take(&mut rest) else { break };
+            let (body, items) = head.extent();
+            self.at = (bytes.len() - rest.len()) as u64 + body;
+            self.items_left = (self.items_left - 1).saturating_add(items);
+            check(self, &head)?;
+        }
+        Ok(None)
+    }
+}
+
 #[cold]
 fn invalid(cause: &str) -> Malformed {
     Malformed::new("", format!("invalid MessagePack: {cause}"))
@@ -162,17 +199,12 @@ impl<'a> MsgpackSource<'a> {
     fn text(&mut self, len: u64) -> Parsed<&'a str> {
         std::str::from_utf8(self.bytes(len)?).map_err(|_| invalid("a string is not valid UTF-8"))
     }
-
-    fn extension(&mut self, len: u64) -> Parsed<Value> {
-        let (code, data) = self.bytes(len)?.split_first().ok_or_else(cut_short)?;
-        extension::value(*code as i8, data)
-    }
 }
 
-/// Refuses an input that is nothing but a timestamp: no dict form is, and callers rely on the error.
+/// Refuses an input that is nothing but a timestamp: no dict form is one, and callers rely on the error.
 pub(super) fn refuse_bare_timestamp(mut bytes: &[u8]) -> Parsed<()> {
     match (Head::take(&mut bytes), bytes) {
-        (Some(Head::Ext(_)), [code, ..]) if *code as i8 == extension::TIMESTAMP => {
+        (Some(Head::Ext(_)), [code, ..]) if *code as i8 == TIMESTAMP => {
             let cause = "MessagePack extension -1, a timestamp, must stand in a map or an array";
             Err(Malformed::new("", cause))
         }
@@ -192,7 +224,10 @@ impl Source for MsgpackSource<'_> {
             Head::Scalar(value) => value,
             Head::Str(len) => self.text(len)?.into(),
             Head::Bin(len) => Value::bytes(self.bytes(len)?),
-            Head::Ext(len) => self.extension(len)?,
+            Head::Ext(len) => {
+                let (code, data) = self.bytes(len)?.split_first().ok_or_else(cut_short)?;
+                extension(*code as i8, data)?
+            }
             Head::Reserved => return Err(invalid("the byte 0xc1 begins no value")),
         }))
     }
@@ -219,16 +254,61 @@ impl Source for MsgpackSource<'_> {
     }
 
     fn skip(&mut self) -> Parsed<()> {
-        let mut left: u64 = 1;
-        while self.item(&mut left)? {
-            let (bytes, items) = self.head()?.extent();
-            self.bytes(bytes)?;
-            left = left.saturating_add(items);
-        }
-        Ok(())
+        let len = Walk::new().advance(self.rest, |_, _| Parsed::Ok(()))?.ok_or_else(cut_short)?;
+        self.bytes(len as u64).map(drop)
     }
 
     fn position(&self) -> usize {
         self.len - self.rest.len()
     }
+}
+
+impl Value {
+    /// What a MessagePack extension of type `code` means in a message, for one that another
+    /// library has unpacked. JavaScript's `undefined` is null, and a timestamp is a float of
+    /// milliseconds since the Unix epoch.
+    ///
+    /// ```
+    /// use scenelog::Value;
+    ///
+    /// assert_eq!(Value::from_msgpack_extension(-1, &[0, 0, 0, 2])?, Value::from(2000.0));
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Malformed`](crate::Error::Malformed) for any other extension, or an invalid timestamp.
+    #[doc(hidden)] // For the Python package; not part of the API.
+    pub fn from_msgpack_extension(code: i8, data: &[u8]) -> Result<Self> {
+        Ok(extension(code, data)?)
+    }
+}
+
+fn extension(code: i8, data: &[u8]) -> Parsed<Value> {
+    let cause = match (code, data) {
+        (UNDEFINED, [0]) => return Ok(Value::Null),
+        // msgpackr's `Invalid Date`, whose `getTime()` is NaN.
+        (TIMESTAMP, [0xff]) => return Ok(f64::NAN.into()),
+        (TIMESTAMP, _) => match milliseconds(data) {
+            Some(time) => return Ok(time.into()),
+            None => "MessagePack extension -1 does not hold a valid timestamp".into(),
+        },
+        (RECORD, _) => "msgpackr's records cannot be read; pack with `useRecords: false`".into(),
+        _ => format!("MessagePack extension {code} cannot be stored; send a plain value or bytes"),
+    };
+    Err(Malformed::new("", cause))
+}
+
+fn milliseconds(timestamp: &[u8]) -> Option<f64> {
+    let (seconds, nanoseconds) = match timestamp.len() {
+        4 => (u32::from_be_bytes(timestamp.try_into().ok()?).into(), 0),
+        8 => {
+            let both = u64::from_be_bytes(timestamp.try_into().ok()?);
+            ((both & ((1 << 34) - 1)) as i64, (both >> 34) as u32)
+        }
+        _ => {
+            let (nanoseconds, seconds) = timestamp.split_first_chunk()?;
+            (i64::from_be_bytes(seconds.try_into().ok()?), u32::from_be_bytes(*nanoseconds))
+        }
+    };
+    (nanoseconds < 1_000_000_000).then(|| seconds as f64 * 1e3 + f64::from(nanoseconds) / 1e6)
 }

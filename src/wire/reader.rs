@@ -1,15 +1,16 @@
-//! Messages from a stream.
+//! Reads messages from a stream.
 
 use std::fmt;
 use std::io::Read;
 use std::iter::FusedIterator;
 
 use super::boundary::EndFinder;
-use super::decode::{Decoder, Parsed, Source, state_is_no_message};
-use super::express;
+use super::decode::{Decoder, state_is_no_message};
+use super::fast_path;
 use super::input::Input;
 use super::json::JsonSource;
 use super::msgpack::{Head, MsgpackSource};
+use super::source::{Parsed, Source};
 use crate::collections::Str;
 use crate::error::{Malformed, Result};
 use crate::message::Message;
@@ -19,7 +20,8 @@ use crate::scene::client_state::JournalEntry;
 ///
 /// The input's form is detected: JSON Lines, a JSON array or objects one after another, in UTF-8
 /// or UTF-16; or a MessagePack stream or array. Journal entries give their messages. The reader
-/// buffers by itself, and ends after its first error.
+/// buffers by itself, and ends after its first error. It gives up on a message at 400 MiB of JSON or
+/// 128 MiB of MessagePack, unknown fields included, and after 64 MiB of white space.
 ///
 /// ```
 /// use scenelog::MessageReader;
@@ -45,7 +47,7 @@ pub struct MessageReader<R> {
     /// How many messages have been decoded.
     count: u64,
     /// The id and line of each entry that came with a `deletedAt`.
-    marked_undone: Vec<(Str, Option<u64>)>,
+    flagged_undone: Vec<(Str, Option<u64>)>,
     /// The targets of every `meta.undo`.
     undo_targets: foldhash::HashSet<Str>,
     finished: bool,
@@ -84,7 +86,7 @@ impl<R: Read> MessageReader<R> {
             peeked: None,
             line: None,
             count: 0,
-            marked_undone: Vec::new(),
+            flagged_undone: Vec::new(),
             undo_targets: foldhash::HashSet::default(),
             finished: false,
         }
@@ -121,9 +123,9 @@ impl<R: Read> MessageReader<R> {
                 return self.check_end().map(|()| None);
             }
             // Nearly every message is whole in the buffer, and needs no search for its end.
-            if let Some((message, len)) = express::message(self.input.bytes()) {
+            if let Some((message, len)) = fast_path::message(self.input.bytes()) {
                 self.input.consume_within_line(len);
-                return Ok(Some(self.count_in(message, self.input.line())));
+                return Ok(Some(self.note_read(message, self.input.line())));
             }
             if let Attempt { entry: Ok(entry), len, .. } = self.decode(usize::MAX) {
                 return Ok(Some(self.accept(entry, len)));
@@ -136,7 +138,7 @@ impl<R: Read> MessageReader<R> {
             Ok(None) if self.input.ended => usize::MAX,
             Ok(None) => return Ok(None),
             Err(fault) => {
-                // Only to name the message, or to say that it is none.
+                // Its start is decoded only to name the message, or to say that it is none.
                 let Attempt { entry: start, saw_state, .. } = self.decode(1 << 16);
                 return Err(match start.as_ref().err().and_then(Malformed::message_id) {
                     Some(id) => fault.in_message(id),
@@ -169,12 +171,13 @@ impl<R: Read> MessageReader<R> {
         let (message, line) = (entry.message, self.input.line());
         self.input.consume(len);
         if entry.deleted_at.is_some() {
-            self.marked_undone.push((message.id().into(), line));
+            self.flagged_undone.push((message.id().into(), line));
         }
-        self.count_in(message, line)
+        self.note_read(message, line)
     }
 
-    fn count_in(&mut self, message: Message, line: Option<u64>) -> Located {
+    /// Notes that a message has been consumed.
+    fn note_read(&mut self, message: Message, line: Option<u64>) -> Located {
         self.count += 1;
         self.array = match self.array {
             ArrayState::Outside | ArrayState::Counted(1) => ArrayState::Outside,
@@ -237,7 +240,7 @@ impl<R: Read> MessageReader<R> {
             return Err(Malformed::new("", "the input ends before its array of messages does"));
         }
         let Some((id, line)) =
-            self.marked_undone.iter().find(|(id, _)| !self.undo_targets.contains(id))
+            self.flagged_undone.iter().find(|(id, _)| !self.undo_targets.contains(id))
         else {
             return Ok(());
         };

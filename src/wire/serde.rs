@@ -1,15 +1,15 @@
-//! A [`Value`] through serde. Text formats spell bytes as JSON does, and all spell tensors so.
+//! A [`Value`] through serde, with the same escapes as in JSON and MessagePack.
 
-use crate::value::blob_ref::BlobRef;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize, Serializer};
 
-use super::escape::{escape_bytes, escape_object, unescape};
-use super::{MAX_DEPTH, tensor};
+use super::escape::{escape, escape_bytes, unescape};
+use super::source::MAX_DEPTH;
 use crate::limits::too_deep;
 use crate::value::Value;
+use crate::value::blob_ref::BlobRef;
 use crate::value::number::Number;
 use crate::value::object::Object;
 
@@ -25,18 +25,12 @@ impl Serialize for Nested<'_> {
 pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
     use serde::ser::{SerializeMap, SerializeSeq};
 
-    let escape_entry = match value {
-        _ if !serializer.is_human_readable() => None,
-        Value::Bytes(bytes) => Some(escape_bytes(bytes)),
-        Value::Object(object) => escape_object(object),
-        _ => None,
-    };
-    if let Some(entry) = escape_entry {
-        return serializer.collect_map([entry]);
+    let is_text = serializer.is_human_readable();
+    if let Some((key, value)) = escape(value, is_text) {
+        return serializer.collect_map([(key, Nested(&value))]);
     }
     match value {
         Value::Null => serializer.serialize_unit(),
-        Value::Blob(_) => Err(serde::ser::Error::custom(BlobRef::UNRESOLVED)),
         Value::Bool(flag) => serializer.serialize_bool(*flag),
         Value::Int(int) => match i64::try_from(int.get()) {
             Ok(int) => serializer.serialize_i64(int),
@@ -44,42 +38,32 @@ pub(super) fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S
         },
         Value::Float(float) => serializer.serialize_f64(*float),
         Value::String(text) => serializer.serialize_str(&text.to_str()),
+        Value::Bytes(bytes) if is_text => serializer.collect_map([escape_bytes(bytes)]),
         Value::Bytes(bytes) => serializer.serialize_bytes(bytes),
         Value::Array(array) => {
             let mut items = serializer.serialize_seq(Some(array.len()))?;
             array.iter().try_for_each(|item| items.serialize_element(&Nested(&item)))?;
             items.end()
         }
-        Value::Tensor(tensor) => only_entry(tensor::spell(tensor), serializer),
         Value::Object(object) => {
-            if let Some(entry) = tensor::escape_object(object) {
-                return only_entry(entry, serializer);
-            }
             let mut entries = serializer.serialize_map(Some(object.len()))?;
-            object
-                .iter()
-                .try_for_each(|(key, item)| entries.serialize_entry(key, &Nested(item)))?;
+            object.iter().try_for_each(|(k, v)| entries.serialize_entry(k, &Nested(v)))?;
             entries.end()
         }
+        // A tensor has been escaped above.
+        Value::Blob(_) | Value::Tensor(_) => Err(serde::ser::Error::custom(BlobRef::UNRESOLVED)),
     }
 }
 
-fn only_entry<S: Serializer>(
-    (key, value): (String, Value),
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map([(key, Nested(&value))])
-}
-
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    Builder { levels: MAX_DEPTH, escaped: deserializer.is_human_readable() }
+    Builder { levels: MAX_DEPTH, is_text: deserializer.is_human_readable() }
         .deserialize(deserializer)
 }
 
 #[derive(Clone, Copy)]
 struct Builder {
     levels: usize,
-    escaped: bool,
+    is_text: bool,
 }
 
 impl Builder {
@@ -144,7 +128,6 @@ impl<'de> Visitor<'de> for Builder {
                 _ => return Err(de::Error::custom("a map's key must be a string or an integer")),
             }
         }
-        let value = if self.escaped { unescape(object) } else { tensor::unescape(object) };
-        value.map_err(de::Error::custom)
+        unescape(object, self.is_text).map_err(de::Error::custom)
     }
 }

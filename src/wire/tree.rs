@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use super::decode::{Parsed, Source, Token};
 use super::encode::Sink;
+use super::source::{Parsed, Source, Token};
 use crate::collections::Str;
 use crate::value::Value;
 

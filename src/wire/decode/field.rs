@@ -1,11 +1,17 @@
-//! Fields of one type. Null stands for an absent field, as `dataclasses.asdict` writes it.
+//! Checks the type of one field. Null stands for an absent field, as `dataclasses.asdict` writes it.
 
-use super::Parsed;
 use crate::collections::Str;
 use crate::error::Malformed;
 use crate::limits::{MAX_COUNTER, check_timestamp};
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::value::Value;
+use crate::wire::source::Parsed;
+
+pub(in crate::wire) fn state_is_no_message() -> Malformed {
+    let cause = "this is a graph, a snapshot or a client's state, not a message; \
+                 make a store of it with `import`";
+    Malformed::new("", cause)
+}
 
 #[cold]
 pub(super) fn missing(field: &str) -> Malformed {
@@ -23,7 +29,7 @@ pub(super) fn unexpected(field: &str, expected: &str, found: &Value) -> Malforme
     Malformed::new(field, format!("expected {expected}, found {found}"))
 }
 
-/// For a value that is not what was `expected`: only null passes.
+/// Given a value that is not what was `expected`, this takes null as absent and refuses the rest.
 pub(super) fn absent<T>(field: &str, expected: &str, found: &Value) -> Parsed<Option<T>> {
     if found.is_null() { Ok(None) } else { Err(unexpected(field, expected, found)) }
 }
@@ -63,7 +69,7 @@ pub(super) fn counter(field: &str, value: &Value) -> Parsed<u64> {
     up_to(MAX_COUNTER, field, value)
 }
 
-/// Only a store can tell whether one past 2^53 follows another message.
+/// A time past 2^53 is valid only if it follows another message, which only a store can tell.
 #[inline]
 pub(super) fn lamport(field: &str, value: &Value) -> Parsed<u64> {
     up_to(MAX_LAMPORT_TIME, field, value)

@@ -1,9 +1,12 @@
-//! Operations, messages and journal entries.
+//! Reads operations, messages and journal entries.
+//!
+//! vuer's successor, vuer-rtc, writes messages that look alike and mean something else. They are
+//! refused by the fields that only they have, and by `Operation::check_dialect`.
 
 use std::sync::Arc;
 
-use super::field::{absent, flag, lamport, missing, optional, string, timestamp, unexpected};
-use super::{Checked, Decode, Decoder, Parsed, Source};
+use super::field::{self, absent, flag, lamport, missing, optional, string, timestamp, unexpected};
+use super::{Checked, Decode, Decoder};
 use crate::collections::Str;
 use crate::error::Malformed;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_MESSAGE_ITEMS, too_large};
@@ -13,16 +16,11 @@ use crate::message::vector_clock::VectorClock;
 use crate::message::{Message, Ops, SortKey};
 use crate::scene::client_state::JournalEntry;
 use crate::value::Value;
-use crate::wire::tensor::SPELLED_ITEMS;
+use crate::wire::escape::MAX_ESCAPE_ITEMS;
+use crate::wire::source::{Parsed, Source};
 
 /// No operation takes fewer than 28 bytes.
 const MAX_OPS: usize = MAX_MESSAGE_BYTES / 28;
-
-pub(in crate::wire) fn state_is_no_message() -> Malformed {
-    let cause = "this is a graph, a snapshot or a client's state, not a message; \
-                 make a store of it with `import`";
-    Malformed::new("", cause)
-}
 
 /// The fields of a message, or of the journal entry around one, not yet checked.
 #[derive(Default)]
@@ -66,7 +64,7 @@ impl Envelope {
 }
 
 impl<S: Source> Decoder<S> {
-    /// A journal entry, or a bare message as one.
+    /// Reads a journal entry. A bare message counts as one.
     pub(in crate::wire) fn entry(&mut self) -> Parsed<JournalEntry> {
         self.with_item_limit(|decoder| decoder.envelope(true))?
     }
@@ -74,7 +72,7 @@ impl<S: Source> Decoder<S> {
     /// Runs `read` under the limit on a message's items. The extra is for a `$bytes` or `$tensor`
     /// object, which counts as items until it has been read to its end and turns out to be one.
     fn with_item_limit<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        self.items_left = MAX_MESSAGE_ITEMS + SPELLED_ITEMS;
+        self.items_left = MAX_MESSAGE_ITEMS + MAX_ESCAPE_ITEMS;
         let result = read(self);
         self.items_left = usize::MAX;
         result
@@ -91,7 +89,7 @@ impl<S: Source> Decoder<S> {
             .map_err(|fault| envelope.with_id(fault))?;
         Ok(match (envelope.ops.is_some(), envelope.wrapped.take()) {
             (false, Some(message)) => message.and_then(|message| envelope.entry(message)),
-            (false, None) if self.saw_state => Err(state_is_no_message()),
+            (false, None) if self.saw_state => Err(field::state_is_no_message()),
             _ => envelope.message().map(JournalEntry::new).map_err(|fault| envelope.with_id(fault)),
         })
     }
@@ -131,7 +129,7 @@ impl<S: Source> Decoder<S> {
         Ok(())
     }
 
-    /// Refuses a field that only vuer's successor writes, unless it is null.
+    /// Refuses a field that only vuer-rtc writes, unless it is null.
     pub(super) fn refuse_dialect(&mut self, name: &str) -> Parsed<()> {
         match self.field(name) {
             Ok(Value::Null) => Ok(()),

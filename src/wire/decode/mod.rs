@@ -1,4 +1,5 @@
-//! Reading each type's dict form from any source.
+//! Reads each type's dict form from any source: values and clocks here, and the other types in
+//! `message` and `state`. `field` checks single fields.
 
 mod field;
 mod message;
@@ -6,59 +7,20 @@ mod state;
 
 use std::sync::Arc;
 
-pub(super) use self::message::state_is_no_message;
+pub(super) use self::field::state_is_no_message;
 use super::escape::unescape;
-use super::{MAX_DEPTH, tensor};
+use super::source::{MAX_DEPTH, Parsed, Source, Token};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
-use crate::error::Malformed;
 use crate::limits::{object_items, too_deep, too_many_items};
 use crate::message::vector_clock::VectorClock;
 use crate::value::Value;
 use crate::value::array::ArrayBuilder;
 use crate::value::object::Object;
 
-pub(super) type Parsed<T> = Result<T, Malformed>;
-
-/// An outer error, such as bad syntax, stops the reading. An inner one is a bad field: reading goes
-/// on, to find the message's id, or a better explanation such as the successor's dialect.
+/// An outer error, such as bad syntax, stops the reading. After an inner one, which is a bad field,
+/// reading goes on. It may find the message's id, or a better explanation such as vuer-rtc's dialect.
 type Checked<T> = Parsed<Parsed<T>>;
-
-pub(super) enum Token<C> {
-    Scalar(Value),
-    Array(C),
-    Map(C),
-}
-
-/// Gives a dict form piece by piece.
-pub(super) trait Source {
-    /// How far one array or map has been read.
-    type Cursor;
-
-    /// Whether bytes are spelled `{"$bytes": …}`.
-    const BYTES_AS_OBJECT: bool = false;
-
-    fn token(&mut self) -> Parsed<Token<Self::Cursor>>;
-
-    /// Whether the array has another item.
-    fn item(&mut self, cursor: &mut Self::Cursor) -> Parsed<bool>;
-
-    /// The map's next key.
-    fn key(&mut self, cursor: &mut Self::Cursor) -> Parsed<Option<&str>>;
-
-    /// Passes over one value without building it.
-    fn skip(&mut self) -> Parsed<()>;
-
-    /// How many bytes have been read.
-    fn position(&self) -> usize {
-        0
-    }
-
-    /// Takes the next value whole, if the source is a tree of values already.
-    fn prebuilt(&mut self) -> Option<Value> {
-        None
-    }
-}
 
 pub(super) trait Decode: Sized {
     /// Whether the limit on a message's size applies.
@@ -123,9 +85,8 @@ impl<S: Source> Decoder<S> {
             self.spend_key(map.len())?;
             map.insert(key, self.value(levels)?);
         }
-        let object = Object(Arc::new(map));
-        let value = if S::BYTES_AS_OBJECT { unescape(object)? } else { tensor::unescape(object)? };
-        // What spells bytes or a tensor counts as no items.
+        let value = unescape(Object(Arc::new(map)), S::IS_TEXT)?;
+        // An object that spells bytes or a tensor does not count as items.
         if matches!(value, Value::Bytes(_) | Value::Tensor(_)) {
             self.items_left = items;
         }

@@ -1,9 +1,9 @@
-//! Nodes, graphs, and the containers around them.
+//! Reads nodes, graphs, and the containers around them.
 
 use std::ops::RangeInclusive;
 
 use super::field::{absent, counter, lamport, missing, optional, string, timestamp, unexpected};
-use super::{Decode, Decoder, Parsed, Source};
+use super::{Decode, Decoder};
 use crate::collections::Str;
 use crate::message::vector_clock::VectorClock;
 use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
@@ -11,30 +11,29 @@ use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
 use crate::value::Value;
 use crate::wire::escape::{PROPERTIES, is_node_field};
+use crate::wire::source::{Parsed, Source};
 use crate::wire::tree::TreeSource;
 
 impl<S: Source> Decoder<S> {
     /// Reads a map, and returns `false` if null stands in its place. `read` is given each key, and
-    /// returns whether it read the value; if not, that is skipped.
+    /// must read or skip its value.
     fn fields(
         &mut self,
         expected: &str,
-        mut read: impl FnMut(&mut Self, &str) -> Parsed<bool>,
+        mut read: impl FnMut(&mut Self, &str) -> Parsed<()>,
     ) -> Parsed<bool> {
         let mut cursor = match self.enter_map()? {
             Ok(cursor) => cursor,
             Err(other) => return absent::<()>("", expected, &other).map(|_| false),
         };
         while let Some(key) = self.source.key(&mut cursor)?.map(Str::new) {
-            if read(self, &key)? {
-                continue;
-            }
-            match &*key {
-                "client" | "lt" => self.refuse_dialect(&key)?,
-                _ => self.source.skip()?,
-            }
+            read(self, &key)?;
         }
         Ok(true)
+    }
+
+    fn skip_unknown(&mut self, key: &str) -> Parsed<()> {
+        if matches!(key, "client" | "lt") { self.refuse_dialect(key) } else { self.source.skip() }
     }
 
     /// Reads the field `name`, and says so in an error.
@@ -64,12 +63,12 @@ impl<S: Source> Decoder<S> {
                         let node = Value::decode(decoder).and_then(|dict| node(&dict, Some(key)));
                         let node =
                             node.map_err(|fault| fault.within(&format!("nodes[{key:?}]")))?;
-                        node.validate().map(|()| nodes.push(node)).map(|()| true)
+                        node.validate().map(|()| nodes.push(node))
                     })?;
                 }
-                _ => return Ok(false),
+                _ => decoder.skip_unknown(key)?,
             }
-            Ok(true)
+            Ok(())
         })?;
         if present && !has_nodes {
             return Err(missing("nodes"));
@@ -85,9 +84,9 @@ impl<S: Source> Decoder<S> {
                 "startGraph" | "start_graph" => {
                     edits.start_graph = decoder.inside(key, Self::graph)?
                 }
-                _ => return Ok(false),
+                _ => decoder.skip_unknown(key)?,
             }
-            Ok(true)
+            Ok(())
         })?;
         for (index, op) in edits.ops.iter().enumerate() {
             op.validate().map_err(|fault| fault.in_operation(index))?;
@@ -111,9 +110,9 @@ impl<S: Source> Decoder<S> {
                     let found = optional(key, &Value::decode(decoder)?, missing_ranges)?;
                     snapshot.missing = found.unwrap_or_default();
                 }
-                _ => return Ok(false),
+                _ => decoder.skip_unknown(key)?,
             }
-            Ok(true)
+            Ok(())
         })?;
         let graph = present.then(|| graph.ok_or_else(|| missing("graph"))).transpose()?;
         Ok(graph.map(|graph| Snapshot { graph, ..snapshot }))
@@ -146,9 +145,9 @@ impl<S: Source> Decoder<S> {
                 "snapshot" => snapshot = decoder.inside(key, Self::snapshot)?,
                 "lamportTime" | "lamport_time" => state.lamport_time = decoder.lamport_time(key)?,
                 "vectorClock" | "vector_clock" => state.vector_clock = decoder.clock_field(key)?,
-                _ => return Ok(false),
+                _ => decoder.skip_unknown(key)?,
             }
-            Ok(true)
+            Ok(())
         })?;
         if !present {
             return Ok(None);

@@ -1,8 +1,8 @@
-//! A short cut for the usual message: JSON on one line, with vuer's keys in vuer's order.
+//! A fast path for the usual message: JSON on one line, with vuer's keys in vuer's order.
 //!
-//! Knowing which key comes next saves about 40% of the general decoder's work, without which
-//! `scenelog append` takes 1.3 to 1.5 times as long on small messages. It gives up on anything else,
-//! faults included, so it never has to explain one.
+//! Knowing which key comes next saves about 40% of the general decoder's work. Without this,
+//! `scenelog append` takes 1.3 to 1.5 times as long on small messages. It gives up on any other
+//! input, including bad input, so it never has to explain a fault.
 
 use std::sync::Arc;
 
@@ -118,7 +118,7 @@ impl<'a> Rest<'a> {
             b'[' => self.array(levels.checked_sub(1)?).map(Value::Array),
             b'{' => {
                 let levels = levels.checked_sub(1)?;
-                unescape(Object(Arc::new(self.map(|rest| rest.value(levels))?))).ok()
+                unescape(Object(Arc::new(self.map(|rest| rest.value(levels))?)), true).ok()
             }
             b't' => self.take(b"true").map(|()| true.into()),
             b'f' => self.take(b"false").map(|()| false.into()),
