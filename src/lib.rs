@@ -17,6 +17,9 @@ mod message;
 mod order;
 mod platform;
 mod query;
+#[cfg(feature = "record")]
+#[doc(hidden)] // For the Python package; not part of the API.
+pub mod record;
 #[cfg(feature = "sync")]
 mod remote;
 mod scene;

@@ -9,14 +9,14 @@ use crate::error::Malformed;
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// The most items that a message's operands and clock may hold. An item can take one byte as
-/// MessagePack and dozens in memory, so the size alone would let a message take gigabytes. Floats
-/// meet the limit on size first.
+/// MessagePack and dozens in memory, so with only a limit on bytes a message could take gigabytes.
+/// Floats reach the limit on bytes first.
 pub(crate) const MAX_MESSAGE_ITEMS: usize = 1 << 23;
 
 /// The most arrays and objects that an operand may nest, one inside another.
 pub const MAX_NESTING: usize = 128;
 
-/// `array.push` puts an operand one level deeper.
+/// A property may nest one level deeper, because `array.push` puts its operand into an array.
 pub(crate) const MAX_PROPERTY_NESTING: usize = MAX_NESTING + 1;
 
 /// The largest Lamport time, clock count or sequence: what a JavaScript peer holds exactly.
@@ -36,6 +36,11 @@ pub(crate) struct Size {
 }
 
 impl Size {
+    #[cfg(feature = "record")]
+    pub(crate) fn is_within(self, limit: Self) -> bool {
+        self.bytes <= limit.bytes && self.items <= limit.items
+    }
+
     /// Fails if a message cannot hold this much.
     pub(crate) fn check(self) -> Result<Self, Malformed> {
         if self.bytes > MAX_MESSAGE_BYTES {
@@ -70,7 +75,8 @@ pub(crate) fn too_many_items() -> Malformed {
     Malformed::new("", cause)
 }
 
-/// What an object counts for, apart from what its values hold. A large one has an index.
+/// How many items an object counts as, apart from what its values hold. The keys of a large one
+/// count more, because it has an index.
 pub(crate) const fn object_items(keys: usize) -> usize {
     keys.saturating_mul(if keys > 16 { 4 } else { 1 }).saturating_add(4)
 }
@@ -81,20 +87,16 @@ pub(crate) fn too_deep(field: impl Display) -> Malformed {
 
 pub(crate) fn check_counter(field: impl Display, count: u64) -> Result<(), Malformed> {
     if count > MAX_COUNTER {
-        return Err(Malformed::new(
-            field.to_string(),
-            format!("{count} is past the limit of 2^53"),
-        ));
+        let cause = format!("{count} is past the limit of 2^53");
+        return Err(Malformed::new(field.to_string(), cause));
     }
     Ok(())
 }
 
 pub(crate) fn check_timestamp(field: impl Display, timestamp: f64) -> Result<(), Malformed> {
     if !timestamp.is_finite() {
-        return Err(Malformed::new(
-            field.to_string(),
-            format!("expected a finite number, found {timestamp}"),
-        ));
+        let cause = format!("expected a finite number, found {timestamp}");
+        return Err(Malformed::new(field.to_string(), cause));
     }
     Ok(())
 }

@@ -6,11 +6,9 @@ store.commit()  # durable from here on
 """
 
 from . import _native
-from ._files import import_state
-from ._graph import NodeChange
-from ._mcap import McapReport
-from ._messages import RecordLike
-from ._results import (
+from ._data.graph import NodeChange
+from ._data.messages import RecordLike
+from ._data.results import (
     Appended,
     Clipped,
     Divergence,
@@ -18,13 +16,16 @@ from ._results import (
     Frame,
     Info,
     Mark,
+    McapReport,
     Note,
+    PruneReport,
     Receipt,
     RemoteInfo,
+    Retention,
     Series,
     Synced,
 )
-from ._retention import PruneReport, Retention
+from ._store.files import import_state
 from .errors import (
     CannotApplyError,
     ClosedError,

@@ -1,5 +1,6 @@
 """Warnings that point at the caller's code."""
 
+import re
 import sys
 import traceback
 import warnings
@@ -9,11 +10,13 @@ from types import FrameType
 from . import _native
 from .errors import ScenelogWarning
 
+_OWN = re.compile(r"scenelog(\._\w+)?")
+
 
 def _caller() -> tuple[FrameType, int]:
     """The first frame outside this package, and its `stacklevel` for the function that asks."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and _OWN.fullmatch(frame.f_globals.get("__package__") or ""):
         frame, level = frame.f_back, level + 1
     return frame, level
 

@@ -1,4 +1,8 @@
-"""Tensors as numpy arrays. This is the one module that needs numpy, and it loads on demand."""
+"""Tensors as numpy arrays. This is the one module that needs numpy, and it loads on demand.
+
+Without numpy, a tensor reads as an object with `dtype`, `shape` and `tobytes()`, which can be
+stored again. `==` on operations, messages, nodes and graphs compares tensors by those three.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +24,8 @@ else:
 class TensorArray(_Array):
     """A stored tensor: a read-only array over the store's own bytes.
 
-    The class marks it as a tensor, so that a message or a graph is the same when it is given to
-    another store, whatever that store's `arrays`. Slices, copies and pickles keep the mark.
+    The class keeps it a tensor, so that a message or a graph is the same when it is given to
+    another store, whatever that store's `arrays`. Slices, copies and pickles keep the class.
     """
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:

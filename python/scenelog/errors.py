@@ -1,26 +1,5 @@
 """The exceptions. Each is a `ScenelogError`, and also the built-in one that fits, if any does."""
 
-__all__ = [
-    "CannotApplyError",
-    "ClosedError",
-    "ConflictError",
-    "DamagedError",
-    "LockedError",
-    "MalformedError",
-    "NewerFormatError",
-    "NotAStoreError",
-    "OutOfRangeError",
-    "PoisonedError",
-    "PrunedError",
-    "ReadOnlyError",
-    "RemoteError",
-    "ScenelogError",
-    "ScenelogWarning",
-    "StorageError",
-    "StoreExistsError",
-    "StoreNotFoundError",
-]
-
 
 class ScenelogError(Exception):
     """The base of scenelog's exceptions."""

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._numbering import is_numbered, next_path, number_in, with_number
-from ._recording import Recording
-from ._retention import Retention
-from ._syncing import checked_pause, checked_url
-from ._tap import Tap
+from ._data.results import Retention
+from ._recorder.numbering import is_numbered, next_path, number_in, with_number
+from ._recorder.recording import Recording
+from ._recorder.tap import Tap
+from ._store.syncing import checked_interval, checked_url
 from ._warnings import warner
 from .errors import ClosedError, MalformedError, ScenelogError, StorageError
 from .store import GraphStore, create_graph
@@ -34,7 +34,7 @@ class Recorder:
         self._app, self._path, self._open = app, path, open_recording
         self._pid, self._is_closed = os.getpid(), False
         self._numbers = itertools.count(1)
-        # Guards the choice of a path, and so is held while a store opens: not for the event loop.
+        # This is held while a path is chosen and its store opens, so the event loop must avoid it.
         self._opening = threading.Lock()
         # The first opens now, so that a bad path fails here. The last stays open for `store`.
         self._recordings = [open_recording(next_path(path) if is_numbered(path) else path)]
@@ -62,7 +62,7 @@ class Recorder:
     def mark(self, label: str) -> None:
         """Stores a label for this moment, after the events so far. It does not wait for the disk.
 
-        With `{n}` in the path, every open store gets it.
+        A label may take at most 64 KiB. With `{n}` in the path, every open store gets it.
         """
         self._check_open()
         if not isinstance(label, str):
@@ -188,7 +188,8 @@ def record(
     """Records a vuer app into the store at `path`, which is created or continued.
 
     Call it before the app starts. The event loop never waits for the disk, and trouble gives a
-    `ScenelogWarning` while the app goes on.
+    `ScenelogWarning` while the app goes on. If a filter makes that an error, it is printed instead.
+    The recorder's messages enter no outbox, so they never hold retention back.
 
     Args:
         app: A `vuer.Vuer`.
@@ -210,10 +211,10 @@ def record(
     if restore and is_numbered(path):
         raise ValueError("with {n} in the path every store is new, so there is nothing to restore")
     url = None if remote is None else checked_url(remote)
-    pause = checked_pause(sync_seconds, remote)
+    interval = checked_interval(sync_seconds, remote)
     if url:
         # A bad URL must leave no store behind.
-        _native.Remote(with_number(url, 1), False, pause)
+        _native.Remote(with_number(url, 1), False, interval)
     if url and is_numbered(url) != is_numbered(path):
         raise ValueError("each store needs its own remote: put {n} in both path and remote")
     if queue_bytes < 1:
@@ -229,7 +230,7 @@ def record(
             if url and is_numbered(url):
                 # A number comes again once its folder is deleted, and on every other machine.
                 own = with_number(url, number_in(path, folder), f"-{store.info().store_id:016x}")
-            return _native.Remote(own, False, pause) if own else None
+            return _native.Remote(own, False, interval) if own else None
 
         return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), remote_of)
 

@@ -12,18 +12,17 @@ from types import TracebackType
 from typing import Any, Literal, overload
 
 from . import _native
-from ._graph import SceneGraph
-from ._history import Time, milliseconds
-from ._mcap import McapReport, export_mcap
-from ._messages import CRDTMessage, RecordLike, generate_uuid
-from ._results import Appended, Receipt, Synced
-from ._retention import PruneReport, Retention
-from ._state import ClientState as ClientState  # vuer.rtc.store has it too
-from ._state import Snapshot
-from ._syncing import Syncing, checked_pause, checked_url
+from ._data.graph import SceneGraph
+from ._data.messages import CRDTMessage, RecordLike, generate_uuid
+from ._data.results import Appended, McapReport, PruneReport, Receipt, Retention, Synced
+from ._data.state import ClientState as ClientState  # vuer.rtc.store has it too
+from ._data.state import Snapshot
+from ._store.files import export_mcap
+from ._store.history import Time, milliseconds
+from ._store.syncing import Syncing, checked_interval, checked_url
+from ._store.watching import SendCallback, StateChangeCallback, Watchable
+from ._store.workers import WORKER
 from ._warnings import pass_on_warnings, warner
-from ._watching import SendCallback, StateChangeCallback, Watchable
-from ._workers import WORKER
 from .errors import ClosedError, ScenelogError, StoreNotFoundError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
@@ -64,9 +63,9 @@ class GraphStore(Watchable):
             warnings.warn(f"{session_id!r} is taken as a session id; use path=", stacklevel=3)
         if latest and remote is None:
             raise ValueError("latest needs a remote")
-        pause = checked_pause(sync_seconds, remote)
+        interval = checked_interval(sync_seconds, remote)
         url = None if remote is None else checked_url(remote)
-        target = None if url is None else _native.Remote(url, bool(latest), pause)
+        target = None if url is None else _native.Remote(url, bool(latest), interval)
         path = None if path is None else os.path.expanduser(path)
         self._path, self._has_unannounced, self._is_worker_ending = path, False, False
         self._streaming: list[int] = []  # The threads that are in `append_stream`.
@@ -96,7 +95,7 @@ class GraphStore(Watchable):
 
     @functools.cached_property
     def _core(self) -> _native.Store:  # type: ignore[override]
-        """Only a read-only store in a forked child lacks its own, until this first use."""
+        """Reopens a read-only store in a forked child. Any other store has set this attribute."""
         if not self._finalizer.alive:
             return self._inherited_core
         reopened = _reopen(*self._origin)
@@ -120,7 +119,8 @@ class GraphStore(Watchable):
 
         After `MalformedError` or `CannotApplyError`, nothing has been added. An insert neither
         moves a node nor brings a removed one back, as `node.move` and `node.replace` do. The first
-        that tries either gives a `ScenelogWarning`.
+        that tries either gives a `ScenelogWarning`. A dict of the form `{"$tensor": ...}` is read
+        as a tensor only with `arrays="numpy"`.
         """
         self.edit_batch([op])
 
@@ -149,7 +149,7 @@ class GraphStore(Watchable):
         """Stores the pending edits as one message, and passes it to `on_send`. None if none.
 
         It takes this thread's edits, with any earlier ones that they depend on. From a thread that
-        has none, it takes all.
+        has none, it takes all. The message holds the same large `bytes` objects as the edits did.
 
         Args:
             description: Is kept in this store's history; it is not part of the message.
@@ -160,11 +160,7 @@ class GraphStore(Watchable):
                 waits for that. The next write after that, or `flush` or `close`, passes it to
                 `on_send` and tells the subscribers.
         """
-        if wait:
-            return self._publish(self._core.commit(description, _stamp(timestamp)))
-        self._core.commit_deferred(description, _stamp(timestamp))
-        self._note_deferred_commit()
-        return None
+        return self._finish_commit(self._core.commit(description, _stamp(timestamp), wait), wait)
 
     def mark(
         self, label: str, *, timestamp: Time | None = None, wait: bool = True
@@ -175,11 +171,7 @@ class GraphStore(Watchable):
         Without a `timestamp` it takes the last one that this open store was given, unless that was
         the wall clock's.
         """
-        fields = self._core.mark(label, _stamp(timestamp), wait)
-        if wait:
-            return self._publish(fields)
-        self._note_deferred_commit()
-        return None
+        return self._finish_commit(self._core.mark(label, _stamp(timestamp), wait), wait)
 
     def undo(self, *, timestamp: Time | None = None) -> CRDTMessage | None:
         """Commits any pending edits, then undoes this session's last commit that is not undone.
@@ -352,7 +344,8 @@ class GraphStore(Watchable):
     def compact(self) -> Snapshot:
         """Checkpoints, and moves acknowledged entries from the state's journal to its snapshot.
 
-        Only that view changes: history and undo lose nothing. To free space, use `prune`.
+        Only that view changes: history and undo lose nothing. To free space, use `prune`. The
+        journal grows back after a restart, or when an undo or a late message reaches behind it.
         """
         self.checkpoint()
         self._move_cut()
@@ -393,7 +386,7 @@ class GraphStore(Watchable):
                 self.flush()
             if self._finalizer.alive and (syncing := self._syncing):
                 syncing.finish()
-                syncing.tell()
+                syncing.notify_if_changed()
         finally:
             self._finalizer()
 
@@ -443,7 +436,7 @@ class GraphStore(Watchable):
             raise ScenelogError(f"a stream cannot {verb} the store that it is being appended to")
 
     def _keep_synced(self, remote: _native.Remote, warn: Callable[[str], None]) -> None:
-        """Closes the store if it fails."""
+        """Starts the sync in the background, and closes the store if that fails."""
         try:
             self._syncing = Syncing(self, self._core, remote, self._is_read_only, warn)
         except BaseException:
@@ -459,21 +452,24 @@ class GraphStore(Watchable):
         if syncing:
             syncing.stop()
 
-    def _note_deferred_commit(self) -> None:
+    def _finish_commit(self, fields: object, is_durable: bool) -> CRDTMessage | None:
+        if is_durable:
+            return self._publish(fields)
         self._has_unannounced = self._has_deferred_commits = True
         if self._is_worker_ending:
             self._core.flush()
         self._announce()
         pass_on_warnings(self._core)
+        return None
 
     def _leave_parent(self) -> None:
-        """Follows a fork, which has closed this read-only store's files, and left its threads."""
+        """Runs in a forked child, which has neither this read-only store's files nor threads."""
         if "_core" in vars(self):
             self._inherited_core: _native.Store = vars(self).pop("_core")
         self._syncing = None
 
     def _end_with_worker(self, is_last_use: bool) -> None:
-        """A thread that outlives the worker's target keeps the store, but nothing is deferred."""
+        """Closes the store, unless another thread may use it. Then it stops deferring writes."""
         self._is_worker_ending = True
         if is_last_use:
             self._finalizer()

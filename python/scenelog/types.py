@@ -1,7 +1,7 @@
 """The data types, under the names of `vuer.rtc.types`."""
 
-from ._graph import SceneGraph, SceneNode, create_empty_graph
-from ._messages import (
+from ._data.graph import SceneGraph, SceneNode, create_empty_graph
+from ._data.messages import (
     CRDTMessage,
     EulerValue,
     Operation,
@@ -16,7 +16,7 @@ from ._messages import (
     increment_clock,
     merge_clocks,
 )
-from ._state import (
+from ._data.state import (
     ClientState,
     EditBuffer,
     JournalEntry,

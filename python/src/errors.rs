@@ -47,12 +47,11 @@ fn class(error: &Error) -> &'static str {
     }
 }
 
+/// The exception of that class in `scenelog.errors`.
 pub fn raise(class: &str, args: impl for<'py> pyo3::call::PyCallArgs<'py>) -> PyErr {
     Python::attach(|py| {
-        let errors = py.import("scenelog.errors");
-        errors
-            .and_then(|errors| errors.call_method1(class, args))
-            .map_or_else(|e| e, PyErr::from_value)
+        let made = py.import("scenelog.errors").and_then(|errors| errors.call_method1(class, args));
+        made.map_or_else(|e| e, PyErr::from_value)
     })
 }
 

@@ -1,7 +1,8 @@
 //! Frees a forked child of its parent's locks.
 //!
 //! These are the C library's hooks, not those of `os.register_at_fork`. Between Python's, other
-//! threads and hooks run Python code, which would deadlock on the guard if it forked or used a store.
+//! threads and hooks run Python code, which would deadlock on the guard if it forked or used a
+//! store.
 
 use std::cell::Cell;
 use std::io;
@@ -13,7 +14,7 @@ thread_local! {
     static GUARD: Cell<Option<ForkGuard>> = const { Cell::new(None) };
 }
 
-/// Waits with the GIL held, which no file operation needs in order to end.
+/// This waits with the GIL held, which is safe because no file operation needs the GIL to finish.
 extern "C" fn before() {
     // A fork from a thread-local's destructor goes unguarded.
     let _ = GUARD.try_with(|guard| guard.set(Some(ForkGuard::acquire())));
@@ -33,9 +34,9 @@ extern "C" fn after_in_child() {
 #[allow(unsafe_code, reason = "no safe crate wraps pthread_atfork")]
 pub fn register_hooks() -> io::Result<()> {
     static STATUS: std::sync::OnceLock<i32> = std::sync::OnceLock::new();
-    // SAFETY: the hooks stay valid, as Python never unloads an extension. In the child they take only
-    // locks that the guard has kept free, close descriptors, and free memory, which the C library
-    // has made ready by then.
+    // SAFETY: the hooks stay valid, as Python never unloads an extension. In the child they take
+    // only locks that the guard has kept free, close descriptors, and free memory, which the C
+    // library has made ready by then.
     let register = || unsafe {
         libc::pthread_atfork(Some(before), Some(after_in_parent), Some(after_in_child))
     };

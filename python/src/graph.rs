@@ -1,24 +1,13 @@
-//! A graph that stays in the core, so that Python converts only the nodes that it reads.
+//! The calls on a graph that stays in the core.
 
 use pyo3::prelude::*;
+use scenelog::record::layout;
 use scenelog::{DictForm, OperationMeta, SceneGraph, SceneNode, Value};
 
-use crate::arrays::Arrays;
 use crate::errors::OrRaise;
-use crate::input::{Reader, read, read_bounded};
-use crate::output::{Output, ToPython, dict_form, to_python};
-
-#[pyclass(frozen, module = "scenelog._native")]
-pub struct Graph(pub SceneGraph);
-
-to_python! { py; graph: SceneGraph => Graph(graph.clone()); }
-
-impl Graph {
-    /// The `nodes` of the dict form.
-    pub fn nodes(&self) -> Value {
-        self.0.to_value().get("nodes").cloned().unwrap_or_default()
-    }
-}
+use crate::input::arrays::Arrays;
+use crate::input::reader::{Reader, read, read_bounded};
+use crate::output::{Graph, Output, ToPython, dict_form};
 
 fn node_with(key: &str, properties: &Bound<'_, PyAny>) -> PyResult<SceneNode> {
     let (mut node, properties) = (SceneNode::new(key, "Group"), read_bounded::<Value>(properties)?);
@@ -65,8 +54,8 @@ impl Graph {
         self.0.parent(key).map(SceneNode::key)
     }
 
-    /// Of the first node of `chain`, in which each hangs from the next. Each is a key, with the
-    /// properties that take the place of this graph's, if any do.
+    /// The world matrix of the first node of `chain`, in which each node hangs from the next. Each
+    /// is given as its key, and the properties to use in place of this graph's, if there are any.
     fn world_matrix(
         &self,
         chain: Vec<(String, Option<Bound<'_, PyAny>>)>,
@@ -139,5 +128,22 @@ impl Graph {
 
     fn to_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
         dict_form(py, &self.0.to_value())
+    }
+
+    /// `None` if the node is missing or removed.
+    fn children(&self, key: &str) -> Option<Vec<&str>> {
+        Some(self.0.node(key).filter(|node| !node.is_deleted())?.children().collect())
+    }
+
+    fn is_recorded(&self) -> bool {
+        layout::is_recorded(&self.0)
+    }
+
+    fn element<'py>(&self, py: Python<'py>, key: &str) -> Output<'py> {
+        self.0.node(key).map(|node| layout::element(&self.0, node)).to_python(py)
+    }
+
+    fn elements(&self) -> Vec<(&str, Option<&str>, &str)> {
+        layout::elements(&self.0).map(|(list, parent, node)| (list, parent, node.key())).collect()
     }
 }

@@ -1,5 +1,5 @@
-//! The large `bytes` of the pending edits. They cannot change, so the message that a commit
-//! returns holds the same objects, rather than copies.
+//! Remembers the large `bytes` of the pending edits. They cannot change, so the message that a
+//! commit returns holds the same objects, rather than copies.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,7 +11,7 @@ use scenelog::Value;
 /// Below this size, a copy costs less than remembering the original.
 const LARGE: usize = 16 << 10;
 
-/// Each original under the address of the core's copy, which is held so that nothing else gets it.
+/// Each original, by the address of the core's copy. Holding the copy keeps that unique.
 type ByAddress = HashMap<usize, (Arc<[u8]>, Py<PyBytes>)>;
 
 /// Locked only with the GIL held, and never while Python code runs.

@@ -5,8 +5,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use scenelog::{
-    ChangeKind, ClientState, EditBuffer, JournalEntry, Message, NodeChange, Operation, SceneNode,
-    Snapshot, Tensor, Value, VectorClock,
+    Appended, ChangeKind, ClientState, Divergence, EditBuffer, Entry, Frame, Info, JournalEntry,
+    Mark, McapReport, Message, NodeChange, Note, Operation, PruneReport, Receipt, RemoteInfo,
+    SceneGraph, SceneNode, Snapshot, Synced, Tensor, Value, VectorClock,
 };
 
 use crate::originals::Originals;
@@ -17,18 +18,21 @@ pub trait ToPython {
     fn to_python<'py>(&self, py: Python<'py>) -> Output<'py>;
 }
 
+/// A graph that stays in the core, so that Python converts only the nodes that it reads.
+#[pyclass(frozen, module = "scenelog._native")]
+pub struct Graph(pub SceneGraph);
+
 /// Implements [`ToPython`] for each type, as the expression after it.
 macro_rules! to_python {
     ($py:ident; $($name:ident: $type:ty => $fields:expr;)*) => {$(
-        impl $crate::output::ToPython for $type {
-            fn to_python<'py>(&self, $py: pyo3::Python<'py>) -> $crate::output::Output<'py> {
+        impl ToPython for $type {
+            fn to_python<'py>(&self, $py: Python<'py>) -> Output<'py> {
                 let $name = self;
-                pyo3::IntoPyObjectExt::into_bound_py_any($fields, $py)
+                $fields.into_bound_py_any($py)
             }
         }
     )*};
 }
-pub(crate) use to_python;
 
 to_python! { py;
     count: u64 => count;
@@ -36,6 +40,7 @@ to_python! { py;
     value: Value => Styled(value, Style::Plain).to_python(py)?;
     op: Operation => Styled(op, Style::Plain).to_python(py)?;
     message: Message => Styled(message, Style::Plain).to_python(py)?;
+    graph: SceneGraph => Graph(graph.clone());
     node: SceneNode => (
         node.key(), node.tag(), node.name(), Vec::from_iter(node.children()),
         node.clock().to_python(py)?, node.lamport_time(),
@@ -63,6 +68,61 @@ to_python! { py;
         change.before.to_python(py)?, change.after.to_python(py)?,
         Vec::from_iter(change.properties().map(|(path, ..)| path)),
     );
+    receipt: Receipt => (
+        receipt.message.id(), receipt.position,
+        Vec::from_iter(receipt.notes.iter().map(|(op, note)| (op, kind_of(note), note.to_string()))),
+        receipt.behind_base, receipt.undone, receipt.rounded,
+    );
+    all: Appended => (all.stored, all.duplicates, all.skipped_operations, all.behind_base);
+    entry: Entry => (
+        entry.message.to_python(py)?, entry.ack, entry.deleted_at,
+        entry.position, &entry.description,
+    );
+    frame: Frame => (frame.entry.to_python(py)?, &frame.changed_keys, frame.graph.to_python(py)?);
+    mark: Mark => (mark.position, mark.timestamp, &mark.label);
+    report: PruneReport => (
+        report.folded, report.kept, report.stopped_by.as_ref().map(ToString::to_string),
+    );
+    info: Info => ((
+        info.entries, info.folded, info.earliest_position, info.nodes, info.unacknowledged,
+        info.lamport_time, info.vector_clock.to_python(py)?,
+        info.journal_bytes + info.snapshot_bytes + info.history_bytes, info.format_version,
+        info.recovered, info.beside_writer, info.checkpoint_error.as_ref().map(ToString::to_string),
+    ), info.behind_writer, info.store_id, info.remote.to_python(py)?, info.divergences.to_python(py)?);
+    remote: RemoteInfo => (
+        &remote.url, remote.to_send, remote.to_take, remote.reached_at, &remote.error,
+    );
+    divergence: Divergence => {
+        let (id, messages) = match divergence {
+            Divergence::Conflict { id, messages, .. }
+            | Divergence::Late { id, messages, .. }
+            | Divergence::Undo { id, messages, .. } => (Some(id), *messages),
+            _ => (None, 0),
+        };
+        (divergence.kind(), id, messages, divergence.to_string())
+    };
+    synced: Synced => (
+        synced.sent, synced.taken, synced.to_send, synced.to_take, synced.sent_bytes,
+        synced.taken_bytes, synced.requests, synced.upload_only, synced.divergences.to_python(py)?,
+    );
+    report: McapReport => (
+        report.entries, report.transforms, report.images, report.marks, report.inputs,
+        report.bytes, &report.warnings,
+    );
+}
+
+fn kind_of(note: &Note) -> &'static str {
+    match note {
+        Note::Skipped(_) => "skipped",
+        Note::Superseded => "superseded",
+        Note::StillRemoved => "still_removed",
+        Note::Unattached => "unattached",
+        Note::TargetFolded => "target_folded",
+        Note::Rounded => "rounded",
+        Note::NotMoved => "not_moved",
+        Note::NotAttached(_) => "not_attached",
+        _ => "other",
+    }
 }
 
 /// How values come out.
@@ -165,7 +225,7 @@ impl<T: ToPython> ToPython for Vec<T> {
 pub fn list<'py>(py: Python<'py>, items: impl IntoIterator<Item: ToPython>) -> Output<'py> {
     let list = PyList::empty(py);
     for (index, item) in items.into_iter().enumerate() {
-        heed_signals(py, index)?;
+        check_signals(py, index)?;
         list.append(item.to_python(py)?)?;
     }
     Ok(list.into_any())
@@ -177,13 +237,13 @@ fn dict<'py, 'a>(
 ) -> Output<'py> {
     let dict = PyDict::new(py);
     for (index, (key, item)) in entries.enumerate() {
-        heed_signals(py, index)?;
+        check_signals(py, index)?;
         dict.set_item(key, item.to_python(py)?)?;
     }
     Ok(dict.into_any())
 }
 
 /// Lets Ctrl-C stop a long conversion.
-fn heed_signals(py: Python<'_>, index: usize) -> PyResult<()> {
+fn check_signals(py: Python<'_>, index: usize) -> PyResult<()> {
     if index % 1024 == 1023 { py.check_signals() } else { Ok(()) }
 }

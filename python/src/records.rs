@@ -7,7 +7,7 @@ use scenelog::{
     SceneNode, Snapshot, Value, VectorClock,
 };
 
-use crate::input::{read, read_bounded};
+use crate::input::reader::{read, read_bounded};
 use crate::output::{Output, ToPython, dict_form};
 
 /// Reads `object` as the record that `kind` names, and evaluates `$then` on it.

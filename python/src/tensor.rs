@@ -9,7 +9,7 @@ use pyo3::{IntoPyObjectExt, intern};
 use crate::errors::OrRaise;
 use crate::output::{Output, ToPython};
 
-/// A stored tensor where numpy is not installed. Elsewhere it is the base of the array.
+/// Without numpy, a stored tensor is read as this. With numpy, this is the array's base.
 #[pyclass(frozen, eq, module = "scenelog._native")]
 #[derive(PartialEq)]
 pub struct Tensor(pub scenelog::Tensor);

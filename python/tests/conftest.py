@@ -1,8 +1,19 @@
+import os
 import signal
 
 import pytest
+from support import PROGRAMS
 
 import scenelog
+
+
+def pytest_runtest_setup(item):
+    """Skips a test that lacks a program, or fails it if SCENELOG_FULL is set."""
+    for marker in item.iter_markers("needs"):
+        (program,) = marker.args
+        if PROGRAMS[program] is None:
+            give_up = pytest.fail if os.environ.get("SCENELOG_FULL") else pytest.skip
+            give_up(f"no {program} is on PATH")
 
 
 @pytest.fixture

@@ -9,11 +9,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support import commit, count, message, run_python, start_python
+from support import ROOT, commit, count, message, run_python, start_python
 
 import scenelog
 
-ROOT = Path(__file__).parents[2]
 COMMAND = Path(sysconfig.get_path("scripts")) / "scenelog"
 
 

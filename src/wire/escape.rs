@@ -1,8 +1,8 @@
-//! How the dict form spells what JSON or MessagePack lacks, and keeps users' keys apart from its own.
+//! How the dict form spells bytes and tensors, and keeps users' keys apart from its own.
 //!
-//! A tensor is `{"$tensor": {"dtype": …, "shape": […], "data": <bytes>}}`, and in a text format bytes
-//! are `{"$bytes": "<base64>"}`. A user's object with exactly such keys and types gets one more `$`.
-//! Any other use of these keys is read and written as it is.
+//! A tensor is `{"$tensor": {"dtype": …, "shape": […], "data": <bytes>}}`, and in a text format
+//! bytes are `{"$bytes": "<base64>"}`. A user's object with exactly such keys and types gets one
+//! more `$`. Any other use of these keys is read and written as it is.
 
 use std::sync::Arc;
 

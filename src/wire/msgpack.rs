@@ -141,8 +141,9 @@ impl Walk {
         Self { at: 0, items_left: 1 }
     }
 
-    /// The length of the value, or `None` if more must arrive. Each call takes the bytes of the last
-    /// call, and any new ones. `check` is called after each item's head, and can stop the walk.
+    /// The length of the value, or `None` if more must arrive. Each call takes the bytes of the
+    /// last call, and any new ones. `check` is called after each item's head, and can stop the
+    /// walk.
     #[inline]
     pub(crate) fn advance<E>(
         &mut self,
@@ -201,7 +202,7 @@ impl<'a> MsgpackSource<'a> {
     }
 }
 
-/// Refuses an input that is nothing but a timestamp: no dict form is one, and callers rely on the error.
+/// Refuses a bare timestamp: no dict form is one, and callers rely on the error.
 pub(super) fn refuse_bare_timestamp(mut bytes: &[u8]) -> Parsed<()> {
     match (Head::take(&mut bytes), bytes) {
         (Some(Head::Ext(_)), [code, ..]) if *code as i8 == TIMESTAMP => {

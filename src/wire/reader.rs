@@ -18,10 +18,10 @@ use crate::scene::client_state::JournalEntry;
 
 /// Reads messages from a file, a pipe or a socket, each as soon as it has arrived.
 ///
-/// The input's form is detected: JSON Lines, a JSON array or objects one after another, in UTF-8
-/// or UTF-16; or a MessagePack stream or array. Journal entries give their messages. The reader
-/// buffers by itself, and ends after its first error. It gives up on a message at 400 MiB of JSON or
-/// 128 MiB of MessagePack, unknown fields included, and after 64 MiB of white space.
+/// The input's form is detected: JSON Lines, a JSON array or objects one after another, in UTF-8 or
+/// UTF-16; or a MessagePack stream or array. Journal entries give their messages. The reader
+/// buffers by itself, and ends after its first error. It gives up on a message at 400 MiB of JSON
+/// or 128 MiB of MessagePack, unknown fields included, and after 64 MiB of white space.
 ///
 /// ```
 /// use scenelog::MessageReader;

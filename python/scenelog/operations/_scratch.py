@@ -4,7 +4,7 @@ from collections.abc import Iterable, MutableMapping
 from dataclasses import fields
 
 from .. import _native
-from .._graph import NodeChange, SceneNode
+from .._data.graph import NodeChange, SceneNode
 
 
 def write_back(

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import _native
-from .._graph import SceneGraph, SceneNode
-from .._messages import CRDTMessage, Operation, OType, RecordLike, VectorClock, merge_clocks
-from .._records import now
-from .._state import JournalEntry
+from .._data.graph import SceneGraph, SceneNode
+from .._data.messages import CRDTMessage, Operation, OType, RecordLike, VectorClock, merge_clocks
+from .._data.records import now
+from .._data.state import JournalEntry
 from ..errors import CannotApplyError
 from ._scratch import write_back
 from .registry import registry

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from .. import _native
-from .._graph import SceneNode
-from .._messages import Operation, OType
-from .._records import now
+from .._data.graph import SceneNode
+from .._data.messages import Operation, OType
+from .._data.records import now
 from ..errors import MalformedError
 from ._scratch import write_back
 

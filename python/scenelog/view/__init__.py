@@ -3,6 +3,6 @@
 Both need vuer, which the extra `view` installs.
 """
 
-from ._scene import to_scene
+from ._scene.page import to_scene
 
 __all__ = ["to_scene"]

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ..errors import ScenelogError
-from ._show import Show
+from ._playback.options import Options
 
 _EXAMPLES = """examples:
   %(prog)s run.scenelog
@@ -28,16 +28,16 @@ keys:
 def main() -> int:
     """Serves until Ctrl-C, and returns the exit status."""
     parser = _parser()
-    options = {name: v for name, v in vars(parser.parse_args()).items() if v is not None}
-    if not options["play"] and (stray := {"speed", "max_pause", "loop"} & set(options)):
-        parser.error(f"--{min(stray).replace('_', '-')} needs --play")
-    if options["play"] and options["live"]:
+    arguments = {name: v for name, v in vars(parser.parse_args()).items() if v is not None}
+    if not arguments["play"] and (misplaced := {"speed", "max_pause", "loop"} & set(arguments)):
+        parser.error(f"--{min(misplaced).replace('_', '-')} needs --play")
+    if arguments["play"] and arguments["live"]:
         parser.error("--live and --play cannot go together")
-    port = options.pop("port")
-    show = Show(**options)
+    port = arguments.pop("port")
+    options = Options(**arguments)
     try:
-        _check(show)
-        asyncio.run(_serve(show, port))
+        _check(options)
+        asyncio.run(_serve(options, port))
         return 0
     except KeyboardInterrupt:
         return 0
@@ -50,22 +50,23 @@ def main() -> int:
     return 1
 
 
-def _check(show: Show) -> None:
+def _check(options: Options) -> None:
     """Fails now on what would otherwise fail when the page opens."""
-    with show.open() as store:
-        first = store.graph_at(show.start(store))
-        if show.follow and not (first.has_node(show.follow) or store.graph.has_node(show.follow)):
-            raise ScenelogError(f"there is no node {show.follow!r} to follow")
+    with options.open() as store:
+        first = store.graph_at(options.start(store))
+        key = options.follow
+        if key and not (first.has_node(key) or store.graph.has_node(key)):
+            raise ScenelogError(f"there is no node {key!r} to follow")
 
 
-async def _serve(show: Show, port: int) -> None:
+async def _serve(options: Options, port: int) -> None:
     from ._server import serve
 
     # Python 3.10 would raise KeyboardInterrupt inside whichever task runs. Windows lacks this call.
     interrupted = asyncio.Event()
     with contextlib.suppress(NotImplementedError):
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, _interrupt, interrupted)
-    async with serve(show, port) as address:
+    async with serve(options, port) as address:
         print("Open this address in a browser. Ctrl-C stops the viewer.", file=sys.stderr)
         print(address, flush=True)
         await interrupted.wait()

@@ -1,13 +1,14 @@
-"""Takes up the scene that an earlier run of an app has stored."""
+"""The scene that `record(restore=True)` sends a page: what an earlier run of the app stored."""
 
 import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._graph import SceneGraph
-from ._elements import Element
-from ._page import LISTS, is_recorded, to_page
+from .._data.graph import SceneGraph
+from .._native import PAGE_LISTS
+from ._scene.elements import Element
+from ._scene.page import is_recorded, to_page
 
 # vuer's counter never reaches a longer number.
 _MAX_DIGITS = 18
@@ -33,7 +34,7 @@ def stored_scene(graph: SceneGraph, warn: Callable[[str], None]) -> bytes | None
 
 
 def _highest_number(page: Element) -> int:
-    highest, stack = -1, [item for name in LISTS for item in page.get(name, ())]
+    highest, stack = -1, [item for name in PAGE_LISTS for item in page.get(name, ())]
     while stack:
         if isinstance(element := stack.pop(), dict):
             key, children = element.get("key"), element.get("children")
@@ -44,7 +45,7 @@ def _highest_number(page: Element) -> int:
 
 
 def _count_from(least: int) -> None:
-    """vuer numbers components without a key from 0 in each process. Importing `Vuer` loads this."""
+    """vuer numbers components without a key from 0 in each process. This raises its counter."""
     module: Any = sys.modules.get("vuer.schemas.html_components")
     if least and hasattr(module, "element_counter"):
         module.element_counter = itertools.count(max(least, next(module.element_counter)))

@@ -16,35 +16,40 @@ import msgpack
 from aiohttp import WSMsgType, hdrs, web
 from aiohttp.typedefs import Handler
 
-from ._controls import Controls
-from ._mirror import Event
-from ._offline import content_policy
-from ._player import Player
-from ._show import Show
+from .._data.graph import SceneNode
+from ..errors import ScenelogError
+from ._playback.controls import Controls
+from ._playback.options import Options
+from ._playback.player import Player
+from ._scene.graph_mirror import Event
 from ._workspace import MissingFiles, rebased
 
 _HOST = "127.0.0.1"
 _CLIENT = Path(str(files("vuer") / "client_build"))
 _STATIC = Path(__file__).with_name("static")
 _TAP = '<head><script src="/timeline/tap.js"></script>'
+_STYLES = "style-src 'self' 'unsafe-inline'"
+_SCRIPTS = "script-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
+# Every page of vuer's starts with this loader.
+_OWN_LOADER = "contrib-loader-mujoco"
 
 
 @contextlib.asynccontextmanager
-async def serve(show: Show, port: int) -> AsyncIterator[str]:
+async def serve(options: Options, port: int) -> AsyncIterator[str]:
     """Serves until the block ends. Gives the page's address."""
     timeline = (_STATIC / "index.html").read_text(encoding="utf-8")
     client = (_CLIENT / "index.html").read_text(encoding="utf-8").replace("<head>", _TAP, 1)
-    missing = MissingFiles(show.workspace)
+    missing = MissingFiles(options.workspace)
 
     async def index(request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(compress=False)
         if socket.can_prepare(request):
             await socket.prepare(request)
-            await _converse(socket, show, f"http://{request.host}", missing)
+            await _serve_socket(socket, options, f"http://{request.host}", missing)
             return socket
         # vuer's client runs only at the root, so the timeline's frame asks for it there.
         if "framed" in request.query or request.query.get("hideUI") == "true":
-            policy = {"Content-Security-Policy": await asyncio.to_thread(content_policy, show)}
+            policy = {"Content-Security-Policy": await asyncio.to_thread(content_policy, options)}
             return web.Response(text=client, content_type="text/html", headers=policy)
         return web.Response(text=timeline, content_type="text/html")
 
@@ -58,8 +63,8 @@ async def serve(show: Show, port: int) -> AsyncIterator[str]:
     app.router.add_get("/", index)
     app.router.add_static("/assets", _CLIENT / "assets")
     app.router.add_static("/timeline", _STATIC)
-    if show.workspace:
-        app.router.add_static("/workspace", show.workspace)
+    if options.workspace:
+        app.router.add_static("/workspace", options.workspace)
     runner = web.AppRunner(app, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -83,12 +88,12 @@ async def _only_our_page(request: web.Request, handler: Handler) -> web.StreamRe
     return response
 
 
-async def _converse(
-    socket: web.WebSocketResponse, show: Show, origin: str, missing: MissingFiles
+async def _serve_socket(
+    socket: web.WebSocketResponse, options: Options, origin: str, missing: MissingFiles
 ) -> None:
     def pack(events: list[Event]) -> list[bytes]:
         missing.check(events)
-        events = rebased(events, origin) if show.workspace else events
+        events = rebased(events, origin) if options.workspace else events
         return [msgpack.packb({**event, "ts": time.time() * 1000}) for event in events]
 
     async def draw(events: list[Event]) -> None:
@@ -97,7 +102,7 @@ async def _converse(
 
     async def play() -> None:
         try:
-            await Player(show, controls, draw, socket.send_json).run()
+            await Player(options, controls, draw, socket.send_json).run()
         except ConnectionError:
             pass
         except Exception:
@@ -108,10 +113,27 @@ async def _converse(
     try:
         async for message in socket:
             if message.type == WSMsgType.TEXT:
-                controls.hear(message.data)
+                controls.receive(message.data)
             # vuer's client speaks first, once it is ready.
             elif message.type == WSMsgType.BINARY and not playing:
                 playing = asyncio.create_task(play())
     finally:
         if playing:
             playing.cancel()
+
+
+def content_policy(options: Options) -> str:
+    """The Content-Security-Policy that keeps vuer's client from fetching what it does not need.
+
+    Left alone, it loads a font and its MuJoCo plug-in from the internet, and waits for the font.
+    """
+    with contextlib.suppress(ScenelogError), options.open() as store:
+        # Tombstones keep their tags, and so tell of earlier scenes.
+        if any(map(_needs_plugin, store.graph.nodes.values())):
+            return _STYLES
+    return f"{_STYLES}; {_SCRIPTS}"
+
+
+def _needs_plugin(node: SceneNode) -> bool:
+    is_added_loader = node.tag == "ContribLoader" and node.key != _OWN_LOADER
+    return is_added_loader or node.tag.startswith("MuJoCo")

@@ -31,12 +31,12 @@ class MissingFiles:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._lock = threading.Lock()
 
     def check(self, value: Any) -> None:
         """Warns of the addresses in `value` that the folder has nothing for."""
-        if len(self._told) <= _MAX_WARNINGS:
+        if len(self._reported) <= _MAX_WARNINGS:
             for name in _names(value):
                 if not (self._folder and os.path.exists(f"{self._folder}/{name}")):
                     self.warn(name)
@@ -45,10 +45,10 @@ class MissingFiles:
         """`name` is what follows `/workspace/`."""
         address = f"/workspace/{name[:_LONGEST_NAME]}{'...' * (len(name) > _LONGEST_NAME)}"
         with self._lock:
-            if name in self._told or len(self._told) > _MAX_WARNINGS:
+            if name in self._reported or len(self._reported) > _MAX_WARNINGS:
                 return
-            self._told.add(name)
-            if len(self._told) > _MAX_WARNINGS:
+            self._reported.add(name)
+            if len(self._reported) > _MAX_WARNINGS:
                 text = "more files under /workspace/ are missing, and are not listed"
             elif self._folder:
                 text = f"the scene refers to {address!r}, which is not in {str(self._folder)!r}"

@@ -1,4 +1,4 @@
-//! Checks the type of one field. Null stands for an absent field, as `dataclasses.asdict` writes it.
+//! Checks single fields. Null stands for an absent field, as `dataclasses.asdict` writes it.
 
 use crate::collections::Str;
 use crate::error::Malformed;

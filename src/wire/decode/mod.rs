@@ -19,7 +19,8 @@ use crate::value::array::ArrayBuilder;
 use crate::value::object::Object;
 
 /// An outer error, such as bad syntax, stops the reading. After an inner one, which is a bad field,
-/// reading goes on. It may find the message's id, or a better explanation such as vuer-rtc's dialect.
+/// reading goes on. It may find the message's id, or a better explanation such as vuer-rtc's
+/// dialect.
 type Checked<T> = Parsed<Parsed<T>>;
 
 pub(super) trait Decode: Sized {

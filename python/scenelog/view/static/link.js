@@ -1,4 +1,4 @@
-// The timeline's side of the socket. `_controls.py` lists the commands.
+// The timeline's side of the socket. `_playback/controls.py` lists the commands.
 
 // In a narrower window, vuer's panels would cover the scene.
 const ROOM_FOR_PANELS = 900;

@@ -1,0 +1,1 @@
+"""The dataclasses: vuer's, which `scenelog.types` lists, and the results of a store's calls."""

@@ -1,0 +1,1 @@
+"""The parts of `record` that deal with vuer's socket and with stores. The rest is in the core."""

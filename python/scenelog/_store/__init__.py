@@ -1,0 +1,1 @@
+"""The parts of `GraphStore`: `history`, `client_state` and `watching` each extend the last."""

@@ -1,0 +1,1 @@
+"""Turns graphs into what vuer's client draws, and their changes into events."""

@@ -1,0 +1,84 @@
+//! A fast path for what a control loop sends: an `Operation` that sets a number, or a few floats.
+//! It gives the same result as the copier, several times faster.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyFloat, PyList, PyString, PyTuple, PyType};
+use scenelog::{Dtype, OpType, Operation, Tensor, Value};
+
+use super::arrays::imported;
+
+/// A 4 x 4 matrix.
+const MAX_FLOATS: usize = 16;
+/// Longer names are left to the copier, which keeps to the limits.
+const MAX_NAME_CHARS: usize = 4096;
+
+/// `None` if `object` is anything else, or reading it fails.
+pub fn operation(object: &Bound<'_, PyAny>, makes_tensors: bool) -> Option<Operation> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = object.py();
+    if !object.is_exact_instance(CLASS.import(py, "scenelog", "Operation").ok()?) {
+        return None;
+    }
+    let field = |name| object.getattr(name).ok();
+    let is_short = |text: &Bound<'_, PyString>| text.len().is_ok_and(|len| len <= MAX_NAME_CHARS);
+    let text = |name| field(name)?.cast_into::<PyString>().ok().filter(is_short);
+    let otype: OpType = text(intern!(py, "otype"))?.to_str().ok()?.parse().ok()?;
+    let value = field(intern!(py, "value"))?;
+    let value = match otype {
+        OpType::NumberSet => float(&value)?.into(),
+        OpType::Vector3Set | OpType::EulerSet | OpType::QuaternionSet | OpType::ArraySet => {
+            floats(&value, makes_tensors)?
+        }
+        _ => return None,
+    };
+    let others = [intern!(py, "tag"), intern!(py, "parent_key"), intern!(py, "target_msg_id")];
+    let is_plain = others.into_iter().all(|name| field(name).is_some_and(|other| other.is_none()));
+    let (key, path) = (text(intern!(py, "key"))?, text(intern!(py, "path"))?);
+    is_plain.then_some(Operation::new(otype, key.to_str().ok()?, path.to_str().ok()?, value))
+}
+
+fn float(object: &Bound<'_, PyAny>) -> Option<f64> {
+    Some(object.cast::<PyFloat>().ok()?.value())
+}
+
+fn floats(object: &Bound<'_, PyAny>, makes_tensors: bool) -> Option<Value> {
+    let is_sequence =
+        object.is_exact_instance_of::<PyList>() || object.is_exact_instance_of::<PyTuple>();
+    if !is_sequence {
+        return numpy_floats(object, makes_tensors);
+    }
+    (object.len().ok()? <= MAX_FLOATS).then_some(())?;
+    let items = object.try_iter().ok()?.map(|item| float(&item.ok()?));
+    items.collect::<Option<_>>().map(Value::Array)
+}
+
+fn numpy_floats(array: &Bound<'_, PyAny>, makes_tensors: bool) -> Option<Value> {
+    /// The class of arrays, and little-endian float64 and float32.
+    static NUMPY: PyOnceLock<[Py<PyAny>; 3]> = PyOnceLock::new();
+    let py = array.py();
+    let find = || {
+        let numpy = imported(py, "numpy").ok().flatten().ok_or(())?;
+        let dtype = |name| numpy.call_method1("dtype", (name,)).map_err(drop);
+        let class = numpy.getattr("ndarray").map_err(drop)?;
+        Ok::<_, ()>([class, dtype("<f8")?, dtype("<f4")?].map(Bound::unbind))
+    };
+    let [class, float64, float32] = NUMPY.get_or_try_init(py, find).ok()?;
+    let ndim = || array.getattr(intern!(py, "ndim")).ok()?.extract::<u8>().ok();
+    (array.is_exact_instance(class.bind(py)) && ndim()? == 1).then_some(())?;
+    let (len, dtype) = (array.len().ok()?, array.getattr(intern!(py, "dtype")).ok()?);
+    (len <= MAX_FLOATS && (dtype.is(float64) || dtype.is(float32))).then_some(())?;
+    let bytes = array.call_method0(intern!(py, "tobytes")).ok()?.cast_into::<PyBytes>().ok()?;
+    let (bytes, is_wide) = (bytes.as_bytes(), dtype.is(float64));
+    Some(match (makes_tensors, is_wide) {
+        (true, true) => Tensor::new(Dtype::Float64, &[len], bytes).ok()?.into(),
+        (true, false) => Tensor::new(Dtype::Float32, &[len], bytes).ok()?.into(),
+        (false, true) => {
+            Value::Array(bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect())
+        }
+        (false, false) => Value::Array(
+            bytes.as_chunks().0.iter().map(|b| f64::from(f32::from_le_bytes(*b))).collect(),
+        ),
+    })
+}

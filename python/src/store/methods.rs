@@ -1,0 +1,353 @@
+//! The calls on an open store.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use pyo3::prelude::*;
+use scenelog::{CommitOptions, DictForm, EditBuffer, Entries, Message, Receipt};
+
+use super::handle::Store;
+use super::iterators::{Axis, Follower, Stream};
+use super::mcap;
+use super::wait::streaming;
+use crate::errors::OrRaise;
+use crate::input::arguments::{Moment, Retention, Time};
+use crate::input::message_stream::MessageStream;
+use crate::input::reader::{Reader, read};
+use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
+use crate::series::{columns, has_numpy};
+
+/// The start and the end of a part of history.
+type Ends = (Option<Moment>, Option<Moment>);
+
+fn message(receipt: Option<Receipt>) -> Option<Message> {
+    receipt.map(|receipt| receipt.message)
+}
+
+fn options(description: Option<&str>, timestamp: Option<f64>) -> CommitOptions {
+    let options = description.into_iter().fold(CommitOptions::new(), CommitOptions::description);
+    timestamp.into_iter().fold(options, CommitOptions::timestamp)
+}
+
+#[pymethods]
+impl Store {
+    #[staticmethod]
+    fn absolute_path(path: PathBuf) -> PyResult<OsString> {
+        scenelog::Store::absolute_path(&path).map(PathBuf::into_os_string).or_raise()
+    }
+
+    fn session_id(&self, py: Python<'_>) -> PyResult<String> {
+        self.on_session_briefly(py, |session| Ok(session.id().into()))
+    }
+
+    fn graph<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_session_briefly(py, |session| Ok(session.graph()))?.to_python(py)
+    }
+
+    fn edit(&self, ops: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, reader) = (ops.py(), Reader { edits: Some(&self.originals), ..self.reader() });
+        let ops = reader.read_operations(ops);
+        ops.and_then(|ops| self.on_session_briefly(py, |session| session.edit_batch(ops)))
+            .inspect_err(|_| drop(self.originals.take()))
+    }
+
+    fn cancel(&self, py: Python<'_>) -> PyResult<()> {
+        self.originals.take();
+        self.on_session_briefly(py, |session| {
+            session.cancel();
+            Ok(())
+        })
+    }
+
+    fn pending_count(&self, py: Python<'_>) -> PyResult<usize> {
+        self.on_session_briefly(py, |session| Ok(session.pending().len()))
+    }
+
+    fn edits<'py>(&self, py: Python<'py>) -> Output<'py> {
+        let edits = self.on_session(py, |session| {
+            let mut edits = EditBuffer::default();
+            edits.ops = session.pending().to_vec();
+            edits.start_graph = (!edits.is_empty()).then(|| session.store().snapshot().graph);
+            Ok(edits)
+        });
+        edits?.to_python(py)
+    }
+
+    fn commit<'py>(
+        &self,
+        py: Python<'py>,
+        description: Option<&str>,
+        timestamp: Option<f64>,
+        wait: bool,
+    ) -> Output<'py> {
+        let (originals, options) = (self.originals.take(), options(description, timestamp));
+        let message = message(self.on_session(py, |session| match wait {
+            true => session.commit_with_options(options),
+            false => session.commit_deferred(options).map(|()| None),
+        })?);
+        message.as_ref().map(|message| Styled(message, Style::Reusing(&originals))).to_python(py)
+    }
+
+    /// Whether deferred commits have become durable since the last call, and their messages if
+    /// those are `wanted`.
+    fn take_committed<'py>(
+        &self,
+        py: Python<'py>,
+        wanted: bool,
+    ) -> PyResult<(bool, Bound<'py, PyAny>)> {
+        let receipts = self.take_receipts()?;
+        let messages = receipts.iter().filter(|_| wanted).map(|receipt| &receipt.message);
+        Ok((!receipts.is_empty(), list(py, messages)?))
+    }
+
+    fn mark<'py>(
+        &self,
+        py: Python<'py>,
+        label: &str,
+        timestamp: Option<f64>,
+        wait: bool,
+    ) -> Output<'py> {
+        let options = options(None, timestamp);
+        let receipt = self.on_session(py, |session| match wait {
+            true => session.mark(label, options).map(Some),
+            false => session.mark_deferred(label, options).map(|()| None),
+        });
+        message(receipt?).to_python(py)
+    }
+
+    fn marks<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, scenelog::Store::marks)?.to_python(py)
+    }
+
+    /// Returns the commit of any pending edits, and the undo. The caller has to send both.
+    fn undo<'py>(&self, py: Python<'py>, timestamp: Option<f64>) -> Output<'py> {
+        self.originals.take();
+        let receipts =
+            self.on_session(py, |session| session.commit_and_undo(options(None, timestamp)))?;
+        Vec::from(receipts.map(message)).to_python(py)
+    }
+
+    fn redo<'py>(&self, py: Python<'py>, timestamp: Option<f64>) -> Output<'py> {
+        let options = options(None, timestamp);
+        message(self.on_session(py, |session| session.redo_with_options(options))?).to_python(py)
+    }
+
+    fn can_undo(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_session(py, |session| session.can_undo())
+    }
+
+    fn can_redo(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_session(py, |session| session.can_redo())
+    }
+
+    fn outbox<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.ensure_open()?;
+        self.on_session(py, |session| session.outbox())?.to_python(py)
+    }
+
+    fn expect_peer(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_session(py, |session| session.expect_peer())
+    }
+
+    fn outbox_count(&self, py: Python<'_>) -> PyResult<usize> {
+        self.on_session(py, |session| session.outbox_len())
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.ensure_open()?;
+        self.on_session(py, |session| session.state())?.to_python(py)
+    }
+
+    fn state_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.ensure_open()?;
+        dict_form(py, &self.on_session(py, |session| Ok(session.state()?.to_value()))?)
+    }
+
+    fn ack(&self, py: Python<'_>, message_id: &str) -> PyResult<bool> {
+        self.on_store(py, |store| store.ack(message_id))
+    }
+
+    fn ack_all(&self, have: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let (py, have) = (have.py(), read(have)?);
+        self.on_store(py, |store| store.ack_all(&have))
+    }
+
+    fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
+        let (py, messages) = (messages.py(), self.reader().read_each(messages)?);
+        self.on_store(py, |store| store.append_batch(messages))?.to_python(py)
+    }
+
+    fn append_stream<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
+        let (py, mut source) = (messages.py(), MessageStream::new(messages, self.reader())?);
+        let messages = source.by_ref().map(Ok);
+        let appended = self.on_store(py, |store| streaming(|| store.append_stream(messages)))?;
+        source.finish()?;
+        appended.to_python(py)
+    }
+
+    fn append_deferred(&self, message: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, message) = (message.py(), self.reader().read_bounded(message)?);
+        self.on_store(py, |store| store.append_deferred(message))
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_store(py, scenelog::Store::flush)
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<()> {
+        self.on_store(py, scenelog::Store::checkpoint)
+    }
+
+    /// Returns how many pending edits were not stored.
+    fn close(&self, py: Python<'_>) -> PyResult<usize> {
+        if self.forked() {
+            return Ok(0);
+        }
+        self.closed.store(true, Ordering::Relaxed);
+        self.on_store(py, scenelog::Store::close)?;
+        self.pending_count(py)
+    }
+
+    fn init_from_server<'py>(
+        &self,
+        snapshot: &Bound<'py, PyAny>,
+        journal: &Bound<'py, PyAny>,
+    ) -> Output<'py> {
+        let (py, reader) = (snapshot.py(), self.reader());
+        let (snapshot, journal) = (reader.read(snapshot)?, reader.read_each(journal)?);
+        self.on_store(py, |store| store.init_from_server(snapshot, journal))?.to_python(py)
+    }
+
+    fn prune<'py>(&self, py: Python<'py>, retention: Retention) -> Output<'py> {
+        self.on_store(py, |store| store.prune(retention.into()))?.to_python(py)
+    }
+
+    fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<u64> {
+        self.on_store(py, |store| store.backup(path))
+    }
+
+    fn forget_remote(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_store(py, scenelog::Store::forget_remote)
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.store().map(scenelog::Store::take_warnings).unwrap_or_default()
+    }
+
+    fn check_open(&self) -> PyResult<()> {
+        self.ensure_open()
+    }
+
+    fn position(&self, py: Python<'_>) -> PyResult<u64> {
+        self.on_store(py, |store| Ok(store.position()))
+    }
+
+    fn have<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_store(py, |store| Ok(store.have()))?.to_python(py)
+    }
+
+    fn snapshot<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_store(py, |store| Ok(store.snapshot()))?.to_python(py)
+    }
+
+    fn base<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, scenelog::Store::base)?.to_python(py)
+    }
+
+    fn info<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_store(py, |store| Ok(store.info()))?.to_python(py)
+    }
+
+    fn durable_info<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_store(py, |store| Ok(store.durable_info()))?.to_python(py)
+    }
+
+    fn graph_at<'py>(&self, py: Python<'py>, position: u64) -> Output<'py> {
+        self.on_history(py, move |store| store.graph_at(position))?.to_python(py)
+    }
+
+    fn position_at_time(&self, py: Python<'_>, time: Time) -> PyResult<u64> {
+        self.on_history(py, move |store| store.position_at_time(time))
+    }
+
+    fn graph_at_time<'py>(&self, py: Python<'py>, time: Time) -> Output<'py> {
+        self.on_history(py, move |store| store.graph_at_time(time))?.to_python(py)
+    }
+
+    fn axis(&self, py: Python<'_>) -> PyResult<Axis> {
+        self.on_history(py, scenelog::Store::axis).map(Axis)
+    }
+
+    fn series<'py>(&self, py: Python<'py>, key: String, path: String, ends: Ends) -> Output<'py> {
+        let (has_numpy, from, to) =
+            (has_numpy(py)?, ends.0.map(Into::into), ends.1.map(Into::into));
+        let read = move |store: &scenelog::Store| store.series_between(key, path, from, to);
+        self.on_history(py, move |store| columns(read(store)?, has_numpy))?.to_python(py)
+    }
+
+    /// The fields of a `Clipped`, and any warning.
+    fn clip(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        ends: Ends,
+    ) -> PyResult<(u64, u64, Option<String>)> {
+        self.ensure_open()?;
+        let (from, to) = (ends.0.map(Into::into), ends.1.map(Into::into));
+        let clipped = self.on_store(py, |store| store.clip_between(path, from, to))?;
+        Ok((clipped.entries, clipped.lead_in, clipped.warning))
+    }
+
+    fn export_mcap<'py>(&self, py: Python<'py>, file: Bound<'py, PyAny>) -> Output<'py> {
+        mcap::export(self, file)?.to_python(py)
+    }
+
+    fn diff<'py>(&self, py: Python<'py>, start: u64, stop: u64) -> Output<'py> {
+        self.on_history(py, move |store| store.diff(start, stop))?.to_python(py)
+    }
+
+    #[pyo3(signature = (after, last, nodes = None, paths = None))]
+    fn entries(
+        &self,
+        py: Python<'_>,
+        after: u64,
+        last: u64,
+        nodes: Option<Vec<String>>,
+        paths: Option<Vec<String>>,
+    ) -> PyResult<Stream> {
+        self.on_history(py, move |store| {
+            let entries = store.entries(after.saturating_add(1)..=last);
+            let entries = nodes.into_iter().fold(entries, Entries::on_nodes);
+            Ok(Stream::new(paths.into_iter().fold(entries, Entries::on_paths)))
+        })
+    }
+
+    /// The same entries, in the order that they apply.
+    fn sorted_entries(&self, py: Python<'_>, after: u64, last: u64) -> PyResult<Stream> {
+        self.on_history(py, move |store| {
+            let entries = store.entries(after.saturating_add(1)..=last);
+            let mut entries = entries.collect::<scenelog::Result<Vec<_>>>()?;
+            entries.sort_by(|a, b| a.message.law_order(&b.message));
+            Ok(Stream::new(entries.into_iter().map(Ok)))
+        })
+    }
+
+    fn playback(&self, py: Python<'_>, start: u64) -> PyResult<Stream> {
+        self.on_history(py, move |store| store.playback(start).map(Stream::new))
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_store(py, scenelog::Store::refresh)
+    }
+
+    fn follow(&self, py: Python<'_>, start: u64) -> PyResult<Follower> {
+        self.ensure_open()?;
+        Ok(Follower(self.on_store(py, |store| store.follow(start))?.into()))
+    }
+
+    fn messages_since(&self, have: &Bound<'_, PyAny>) -> PyResult<Stream> {
+        let (py, have) = (have.py(), read(have)?);
+        self.on_history(py, move |store| store.messages_since(&have).map(Stream::new))
+    }
+}

@@ -1,0 +1,121 @@
+//! The calls that an app makes on its recording.
+
+use std::collections::HashMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::queue::Queue;
+use super::shared::{Command, Shared};
+use super::status::Status;
+use super::tracker::Tracker;
+use super::writer::Writer;
+use crate::Session;
+use crate::platform::locks::Mutex;
+use crate::platform::wall_clock;
+
+/// Past this, the event loop waits for the tracker, which needs only the processor.
+const MAX_COMMAND_BYTES: usize = 64 << 20;
+/// How long a restored page waits for the store to show its scene, which the app may read there.
+const MAX_RESTORE_WAIT: Duration = Duration::from_millis(500);
+
+/// Records what a vuer app and its pages send each other.
+pub struct Recorder {
+    shared: Arc<Shared>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    flushes: AtomicU64,
+    /// Where the frame that restores each connection's page will arrive.
+    restores: Mutex<HashMap<u64, Receiver<Vec<u8>>>>,
+}
+
+impl Recorder {
+    /// Starts both threads. `restoring` is the frame that restores the scene of an earlier run.
+    pub fn new(
+        session: Session,
+        queue_bytes: usize,
+        restoring: Option<Vec<u8>>,
+    ) -> io::Result<Self> {
+        let (commands, jobs, status) = (Queue::new(), Queue::new(), Status::default());
+        let shared = Arc::new(Shared { commands, jobs, queue_bytes: queue_bytes.max(1), status });
+        let graph = session.store().graph();
+        let threads = Mutex::new(vec![
+            spawn(&shared, "scenelog-pages", |shared| {
+                Tracker::new(shared, graph, restoring).run()
+            })?,
+            spawn(&shared, "scenelog-record", |shared| Writer::new(shared, session).run())?,
+        ]);
+        Ok(Self { shared, threads, flushes: AtomicU64::new(0), restores: Mutex::default() })
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.shared.status
+    }
+
+    /// Stamps and queues a command, without waiting. If the tracker is too far behind, this returns
+    /// a function that waits for it, which a caller with a frame or a mark must run.
+    pub fn submit(&self, command: Command) -> Option<impl FnOnce() + Send> {
+        let bytes = match &command {
+            Command::Sent(_, frame) | Command::Received(_, frame) => (**frame).as_ref().len(),
+            Command::Mark(label) => label.len(),
+            _ => 0,
+        };
+        // However large one frame is, it need not wait for itself.
+        let (bound, commands) = (MAX_COMMAND_BYTES + bytes, &self.shared.commands);
+        let queued = commands.push((wall_clock::now(), command), bytes);
+        (queued > bound).then_some(move || commands.wait_until_within(bound))
+    }
+
+    pub fn begin(&self, connection: u64, restore: bool) {
+        let reply = restore.then(|| {
+            let (reply, frame) = channel();
+            self.restores.lock().insert(connection, frame);
+            reply
+        });
+        self.submit(Command::Begin(connection, reply));
+    }
+
+    /// Waits for the frame that restores a page which has begun. `None` if it needs none.
+    pub fn restoring_frame(&self, connection: u64) -> Option<Vec<u8>> {
+        let reply = self.restores.lock().remove(&connection)?;
+        let frame = reply.recv().ok();
+        self.status().wait_for_flush(self.start_flush(), MAX_RESTORE_WAIT);
+        frame
+    }
+
+    pub fn end(&self, connection: u64) {
+        self.restores.lock().remove(&connection);
+        self.submit(Command::End(connection));
+    }
+
+    /// Returns the ticket to give to `Status::wait_for_flush`.
+    pub fn start_flush(&self) -> u64 {
+        let ticket = self.flushes.fetch_add(1, Relaxed) + 1;
+        self.submit(Command::Flush(ticket));
+        ticket
+    }
+
+    /// Ends both threads, and drops what is not written.
+    pub fn stop(&self) {
+        self.shared.end("the recorder is closed", false);
+        let threads = std::mem::take(&mut *self.threads.lock());
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn spawn(
+    shared: &Arc<Shared>,
+    name: &str,
+    work: impl FnOnce(&Shared) + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let own = shared.clone();
+    let spawned = thread::Builder::new().name(name.into()).spawn(move || {
+        let _ = catch_unwind(AssertUnwindSafe(|| work(&own)));
+        // Only the first cause counts, and any other end has already given its own.
+        own.end("scenelog panicked, which is a bug in it", true);
+    });
+    spawned.inspect_err(|_| shared.end("a thread could not be started", false))
+}

@@ -1,0 +1,130 @@
+//! The thread that waits for the disk.
+//!
+//! It drops nothing when a write fails. It keeps its batch until it is given a store that takes it,
+//! so to the rest of the recorder a full disk is only a slow one.
+
+use super::shared::{Command, Job, Shared};
+use super::status::Warning;
+use crate::{Error, Operation, Result, Session, Store};
+
+pub(super) struct Writer<'a> {
+    shared: &'a Shared,
+    store: Store,
+    store_id: u64,
+    session_id: String,
+    /// This is given up at a failure, and claimed again when it is next needed.
+    session: Option<Session>,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(shared: &'a Shared, session: Session) -> Self {
+        let store = session.store().clone();
+        let store_id = store.info().store_id;
+        Self { shared, store, store_id, session_id: session.id().into(), session: Some(session) }
+    }
+
+    pub(super) fn run(mut self) {
+        let Shared { commands, jobs, status, .. } = self.shared;
+        while let Some(mut batch) = jobs.take() {
+            if self.persist(&mut batch).is_none() {
+                return;
+            }
+            self.store.take_warnings().into_iter().for_each(|text| status.warn(text));
+            let (before, after) = jobs.release();
+            if !self.shared.has_room(before) && self.shared.has_room(after) {
+                commands.push((0.0, Command::Room), 0);
+            }
+            for job in batch {
+                if let Job::Flush(ticket) = job {
+                    status.flushed(ticket);
+                }
+            }
+        }
+    }
+
+    /// Tries until the batch is durable. `None` if the recording ends first.
+    fn persist(&mut self, batch: &mut Vec<Job>) -> Option<()> {
+        let status = &self.shared.status;
+        loop {
+            let before = self.messages_stored();
+            let Err(error) = self.write(batch) else { return Some(()) };
+            if matches!(error, Error::Closed) {
+                status.end("its store was closed", true);
+                return None;
+            }
+            // A store with retention refuses a write that has no room, and can still be used.
+            let is_usable = self.session.take().is_some_and(|mut session| {
+                session.cancel();
+                session.commit().is_ok()
+            });
+            let (cause, must_reopen) = match &error {
+                Error::Poisoned { cause, .. } => (cause.to_string(), true),
+                _ => (error.to_string(), !is_usable),
+            };
+            self.store = status.fail(cause, must_reopen)?;
+            if self.store.info().store_id != self.store_id {
+                status.end("another store has taken the place of its own", true);
+                return None;
+            }
+            // Messages are stored in order, so those that got through are the first of the batch.
+            let mut stored = self.messages_stored().saturating_sub(before);
+            batch.retain(|job| {
+                let is_stored = stored > 0 && is_message(job);
+                stored -= u64::from(is_stored);
+                !is_stored
+            });
+        }
+    }
+
+    fn messages_stored(&self) -> u64 {
+        self.store.have().get(&self.session_id)
+    }
+
+    fn write(&mut self, batch: &mut [Job]) -> Result<()> {
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(self.store.session(&self.session_id)?),
+        };
+        for job in batch {
+            match job {
+                Job::Commit(ops, options) => {
+                    edit(session, ops, self.shared)?;
+                    session.commit_deferred(options.clone())?;
+                }
+                Job::Mark(label, options) => session.mark_deferred(label, options.clone())?,
+                Job::Flush(_) => {}
+            }
+        }
+        // With nothing pending, a commit only waits. A flush would also consume the app's errors.
+        session.commit().map(drop)
+    }
+}
+
+fn is_message(job: &Job) -> bool {
+    match job {
+        Job::Commit(ops, _) => !ops.is_empty(),
+        Job::Mark(..) => true,
+        Job::Flush(_) => false,
+    }
+}
+
+/// Makes `ops` pending. It drops those that can never apply, as when another session has moved the
+/// recorder's nodes.
+fn edit(session: &mut Session, ops: &mut Vec<Operation>, shared: &Shared) -> Result<()> {
+    let is_permanent =
+        |error: &Error| matches!(error, Error::Malformed(_) | Error::CannotApply { .. });
+    match session.edit_batch(ops.iter().cloned()) {
+        Err(error) if is_permanent(&error) => {}
+        other => return other,
+    }
+    for op in ops.iter() {
+        match session.edit(op.clone()) {
+            Err(error) if is_permanent(&error) => shared.status.warn_once(Warning::Refused, || {
+                format!("the stored scene may differ from the page until it is reloaded: {error}")
+            }),
+            other => other?,
+        }
+    }
+    *ops = session.pending().to_vec();
+    Ok(())
+}
