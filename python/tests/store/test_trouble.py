@@ -1,5 +1,6 @@
 """Rounded echoes, bad clocks, and trouble in the background."""
 
+import contextlib
 import shutil
 import time
 import warnings
@@ -58,7 +59,10 @@ def test_stalled_retention_is_a_warning(path):
 def test_a_failing_checkpoint_is_a_warning_and_the_commit_is_still_sent(path):
     sent = []
     with create_graph("me", sent.append, path=path, checkpoint_seconds=0) as store:
-        (path / "snapshot.new").mkdir()
+        # The checkpoint that follows the opening may have a file under that name.
+        while not (path / "snapshot.new").is_dir():
+            with contextlib.suppress(FileExistsError):
+                (path / "snapshot.new").mkdir()
         assert "snapshot.new" in write_until_warned(lambda: commit(store))
         (path / "snapshot.new").rmdir()
     assert len(sent) == store.position
