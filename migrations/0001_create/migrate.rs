@@ -5,7 +5,7 @@
 use super::read::{self, LegacyHeader, new_history};
 use crate::error::{Error, Result};
 use crate::storage::FORMAT_VERSION;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::files::header::Header;
 use crate::storage::files::snapshot::SnapshotFile;
 use crate::storage::io::disk::File;
@@ -50,7 +50,7 @@ pub(crate) fn migrate(
     clear()?;
 
     let prepare = || {
-        let (archive, image) = archive.with_state(&saved, &floor, Vec::new(), Unknown::Store)?;
+        let (archive, image) = archive.with_state(&saved, &floor, Vec::new(), UnstoredValue::Store)?;
         // With the same token, the journal belongs to this snapshot as it did to the last.
         let header = Header { format: FORMAT_VERSION, ..common };
         archive.prepare_snapshot(&header, &image).map(|()| archive)

@@ -12,7 +12,7 @@ use crate::storage::blobs::packs::Packs;
 use crate::storage::blobs::table::BlobTable;
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
-use crate::storage::files::ledger::Saved;
+use crate::storage::files::ledger::SnapshotState;
 use crate::storage::files::snapshot::SnapshotFile;
 use crate::storage::files::stored::decode;
 use crate::storage::history::part::{Part, PartFile};
@@ -46,7 +46,7 @@ pub(crate) fn history_name(folder: &Folder, header: &[u8]) -> String {
 }
 
 /// The bounds of history, as far as the snapshot tells them. `None` if it has no entries.
-fn bounds(saved: &Saved) -> Option<Bounds> {
+fn bounds(saved: &SnapshotState) -> Option<Bounds> {
     let greatest = saved.window.last().map(|message| message.key()).or(saved.cut.as_ref())?;
     let least = SortKey { lamport_time: 0, session_id: "".into(), id: "".into() };
     Some(Bounds {

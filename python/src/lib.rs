@@ -37,7 +37,7 @@ mod _native {
 
     #[pyfunction]
     fn is_plain_time(number: u64) -> bool {
-        scenelog::Time::is_plain(number)
+        scenelog::Time::looks_like_date(number)
     }
 
     #[pyfunction]

@@ -6,7 +6,7 @@ pub const HEADING: &str = "the scene may differ from that of replicas with the s
 
 /// The manual's one way back to agreement.
 pub fn way_back(divergences: &[Divergence]) -> &'static str {
-    if divergences.iter().any(|divergence| matches!(divergence, Divergence::Base { .. })) {
+    if divergences.iter().any(|divergence| matches!(divergence, Divergence::Base)) {
         return "`scenelog sync NEW URL` makes a replica that agrees, and `scenelog export STORE | scenelog append NEW` gives it this store's entries; keep this store, since its base does not carry over";
     }
     "sync the store, so that the remote has all of it; then `scenelog sync NEW URL` makes a replica that agrees, to take its place"

@@ -87,7 +87,7 @@ impl From<Error> for Failure {
             Error::Remote { is_transient: true, .. } => {
                 "nothing is lost; run it again, or with --watch"
             }
-            Error::OutOfRange { position, .. } if Time::is_plain(*position) => {
+            Error::OutOfRange { position, .. } if Time::looks_like_date(*position) => {
                 return Self::new(format_args!("position {position} is past the end")).advise(
                     "that looks like a time; `show` takes one as --at-time, and `series` and \
                      `clip` as --from-time and --to-time",

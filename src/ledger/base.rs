@@ -69,7 +69,7 @@ impl Base {
 
     /// Whether an imported snapshot's clock claims `message`, whose id the store does not have. An
     /// id that the clock covers is among `ids`, unless the snapshot said that it lacks it.
-    pub(crate) fn takes_for_folded(&self, message: &Message) -> bool {
+    pub(crate) fn is_claimed_by_import(&self, message: &Message) -> bool {
         let is_gap = |id| matches!(id, Id::Numbered(prefix, n) if n <= self.imported.get(prefix));
         !self.imported.is_empty() && !is_gap(message.parsed_id()) && claims(&self.imported, message)
     }

@@ -239,7 +239,7 @@ impl Operation {
     }
 
     /// Whether its properties are all in one unresolved blob, so that their paths are unknown.
-    pub(crate) fn hides_paths(&self) -> bool {
+    pub(crate) fn has_paths_in_blob(&self) -> bool {
         self.otype.may_create() && self.value.reference().is_some()
     }
 

@@ -30,7 +30,7 @@ pub(crate) fn check_lamport_time(field: impl fmt::Display, time: u64) -> Result<
 }
 
 /// Checks that a store whose Lamport time is `latest` can take `time`, and keep room after it.
-pub(crate) fn check_leap(latest: u64, time: u64) -> Result<(), Malformed> {
+pub(crate) fn check_lamport_jump(latest: u64, time: u64) -> Result<(), Malformed> {
     let most = latest.max(MAX_COUNTER).saturating_add(MAX_LAMPORT_JUMP);
     check_up_to("lamportTime", time, most.min(MAX_LAMPORT_TIME))
 }

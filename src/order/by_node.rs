@@ -46,7 +46,7 @@ pub(crate) struct NodesNeedingHistory {
     pub(crate) keys: HashSet<Str>,
     pub(crate) reach: SortKey,
     /// The Lamport bound of operations on their properties, the changes included.
-    pub(crate) since: u64,
+    pub(crate) lamport_bound: u64,
 }
 
 /// Late changes whose splices are sound.
@@ -99,9 +99,9 @@ impl<'a> Plan<'a> {
         let uncovered = || self.to_replay().filter(|(_, reach)| !window.covers(reach));
         let reach = uncovered().map(|(_, reach)| reach).min()?.clone();
         let written = uncovered().map(|(key, _)| window.graph().written(key)).max()?;
-        let since = written.max(self.changes.last()?.message.key().lamport_bound());
+        let lamport_bound = written.max(self.changes.last()?.message.key().lamport_bound());
         let keys = uncovered().map(|(key, _)| key.clone()).collect();
-        Some(NodesNeedingHistory { keys, reach, since })
+        Some(NodesNeedingHistory { keys, reach, lamport_bound })
     }
 
     /// Its cost, as the bytes of messages that a plain replay would apply in the same time.
@@ -117,7 +117,7 @@ impl<'a> Plan<'a> {
 
     /// The window with the changes made; `None` if every node must be replayed after all. `scratch`
     /// must have only the nodes that need history, as they are at the cut with the changes made.
-    pub(crate) fn carry_out(
+    pub(crate) fn execute(
         self,
         old: &Window,
         mut scratch: SceneGraph,
@@ -175,7 +175,7 @@ impl<'a> Plan<'a> {
             }
             // An insert that was a plain write creates its node once the one before it is undone.
             let mut changed = self.nodes.iter().filter(|(_, node)| node.reach <= last);
-            changed.try_for_each(|(key, _)| point.graph.graft(key, &scratch))?;
+            changed.try_for_each(|(key, _)| point.graph.replace_content(key, &scratch))?;
         }
         debug_assert_eq!(made, self.changes.len(), "a change sorts after the head");
         Some(window)

@@ -8,7 +8,7 @@ use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
 impl SceneGraph {
     /// Whether it has the scene of `plain`, order included, and no Lamport bound that is too low.
     /// `plain` must have been replayed from `base`.
-    pub(crate) fn bears_out(&self, plain: &Self, base: &Base) -> bool {
+    pub(crate) fn agrees_with_replay(&self, plain: &Self, base: &Base) -> bool {
         let untraced = self.missing().untraced;
         let covers = |ours: u64, theirs: u64| ours.max(untraced) >= theirs;
         let is_same = |ours: &Option<OpKey>, theirs: &Option<OpKey>| match (ours, theirs) {

@@ -93,7 +93,7 @@ pub(crate) fn rivals(footprint: &[Touch]) -> impl Iterator<Item = Touch> {
 }
 
 /// `key`, and the nodes above it.
-pub(crate) fn climb<'a>(graph: &'a SceneGraph, key: &'a Str) -> impl Iterator<Item = Str> {
+pub(crate) fn with_ancestors<'a>(graph: &'a SceneGraph, key: &'a Str) -> impl Iterator<Item = Str> {
     graph.ancestors(key).chain([key]).cloned()
 }
 
@@ -114,7 +114,7 @@ impl Operation {
     }
 
     /// Whether it looks for a cycle above its parent.
-    pub(crate) fn climbs(&self) -> bool {
+    pub(crate) fn checks_for_cycle(&self) -> bool {
         self.attaches() && self.may_detach()
     }
 
@@ -138,13 +138,13 @@ impl Operation {
         }
     }
 
-    /// `climbs` says whether any operation of its message looks for a cycle. `created` has the
+    /// `checks_for_cycle` says whether any operation of its message looks for a cycle. `created` has the
     /// nodes that the earlier operations are sure to have created.
     fn add_node_uses<'a>(
         &'a self,
         known: &SceneGraph,
         origin: OpKeyRef,
-        climbs: bool,
+        checks_for_cycle: bool,
         created: &mut HashSet<&'a str>,
         uses: &mut Footprint,
     ) {
@@ -183,8 +183,8 @@ impl Operation {
                 add(Use::Counted, &parent);
             }
             // A move may climb through a node that this message creates.
-            if climbs {
-                climb(known, &parent).for_each(|key| add(Use::Climbed, &key));
+            if checks_for_cycle {
+                with_ancestors(known, &parent).for_each(|key| add(Use::Climbed, &key));
             }
         }
         created.extend(creates.then_some(self.key()));
@@ -196,13 +196,13 @@ impl Message {
     /// not conflict with. The paths of its operations must not be in a blob.
     pub(crate) fn footprint(&self, known: &SceneGraph) -> Footprint {
         let (mut uses, mut created) = (Footprint::new(), HashSet::default());
-        let climbs = self.ops().iter().any(Operation::climbs);
+        let checks_for_cycle = self.ops().iter().any(Operation::checks_for_cycle);
         for (index, op) in self.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()) {
             let origin = (self.key(), index);
             if writes_content(op) {
                 op.add_content_uses(known, origin, &mut uses);
             }
-            op.add_node_uses(known, origin, climbs, &mut created, &mut uses);
+            op.add_node_uses(known, origin, checks_for_cycle, &mut created, &mut uses);
         }
         uses
     }

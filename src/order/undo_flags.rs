@@ -96,13 +96,13 @@ impl UndoFlags {
     }
 
     /// Remembers where `message` sorts, if a flag names it.
-    pub(crate) fn meet(&mut self, message: &Message) {
+    pub(crate) fn note_if_target(&mut self, message: &Message) {
         if self.names(message.id()) {
-            self.know(UndoTarget { key: message.key().clone(), is_edit: !message.has_meta() });
+            self.add_target(UndoTarget { key: message.key().clone(), is_edit: !message.has_meta() });
         }
     }
 
-    pub(crate) fn know(&mut self, target: UndoTarget) {
+    pub(crate) fn add_target(&mut self, target: UndoTarget) {
         let id = target.key.id.clone();
         self.targets.insert(id.clone(), target);
         self.set_listed(&id, true);

@@ -158,7 +158,7 @@ impl Window {
 
     /// Adds messages that have arrived, in any order. Returns those that have an effect, which the
     /// caller must go on to apply.
-    pub(crate) fn take_in(
+    pub(crate) fn add_arrived(
         &mut self,
         messages: impl IntoIterator<Item = Message>,
         undos: &UndoFlags,
@@ -198,7 +198,7 @@ impl Window {
 
     /// Adds messages that sort after the cut, and applies them.
     pub(crate) fn extend(&mut self, messages: Vec<Message>, undos: &UndoFlags, notes: Notes) {
-        let mut changes = self.take_in(messages, undos);
+        let mut changes = self.add_arrived(messages, undos);
         changes.sort_by(|a, b| a.message.law_order(&b.message));
         self.rewind(changes, notes);
     }
@@ -280,12 +280,12 @@ impl Window {
         }
     }
 
-    pub(crate) fn remember_outreach(&mut self) {
+    pub(crate) fn remember_need_for_history(&mut self) {
         self.rewinds[0].needed_history = true;
     }
 
     /// Whether a change has lately needed history, so that the next is probably one of many.
-    pub(crate) fn was_outreached(&self) -> bool {
+    pub(crate) fn lately_needed_history(&self) -> bool {
         self.rewinds.iter().any(|rewinds| rewinds.needed_history)
     }
 

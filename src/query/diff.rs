@@ -17,10 +17,10 @@ use crate::store::api::store::Store;
 use crate::store::state::State;
 use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::log::Log;
-use crate::store::state::node_past::birth;
+use crate::store::state::node_past::creation_time;
 use crate::store::state::past::is_floor_older;
-use crate::store::state::replay::{Effort, Replay};
-use crate::store::state::sorted::{Selection, Sorted};
+use crate::store::state::replay::{ReplayBudget, Replay};
+use crate::store::state::sorted::{SortedFilter, Sorted};
 
 impl Store {
     /// The nodes that differ between the graphs at two positions, sorted by key.
@@ -65,7 +65,7 @@ impl State {
         let (mut undos, mut window) = self.at(early)?;
         let before = window.graph().clone();
         let between = between.into_iter().map(|record| log.resolved(record));
-        Replay { log, ledger, undos: &mut undos, window: &mut window, effort: Effort::Any }
+        Replay { log, ledger, undos: &mut undos, window: &mut window, budget: ReplayBudget::Any }
             .advance(&between.collect::<Result<Vec<_>>>()?, &mut |_, _, _| {})?;
         Ok([before, window.graph().clone()])
     }
@@ -129,7 +129,7 @@ impl State {
         let has_every_child = late == ledger.count
             || (is_before(0) && keys.iter().all(has_same_children))
             || head.nodes().all(|node| is_before(node.trace().placed));
-        let born = birth(log, head, &keys);
+        let born = creation_time(log, head, &keys);
         let after = born.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
         let mut budget = log.thresholds.seek_bytes_per_node * head.node_count() as u64;
         if targets.iter().any(has_structure)
@@ -142,14 +142,14 @@ impl State {
 
         let mut start = SceneGraph::from_nodes("", []);
         if born.is_none() {
-            let base = log.archive().remembered_base()?;
+            let base = log.archive().cached_base_graph()?;
             keys.iter().for_each(|key| start.copy_content(key, &base));
         }
         let start = LazyGraph::new(start, log.resolver());
         let mut sides = [early, late].map(|position| (position, undos.at(position), start.clone()));
         let nodes = Some(keys.clone());
         for record in
-            Sorted::of(log, Selection { position: late, after, nodes, ..Selection::default() })
+            Sorted::of(log, SortedFilter { position: late, after, nodes, ..SortedFilter::default() })
         {
             let (record, wanted) = (record?, |op: &Operation| keys.contains(&op.key));
             for (_, undos, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::store::api::entry::Entry;
 use crate::store::api::shared::Shared;
 use crate::store::api::store::Store;
-use crate::store::engine::refresh::Progress;
+use crate::store::engine::refresh::RefreshProgress;
 use crate::store::state::State;
 
 // A follower polls, which asks nothing of the writer and works on any file system. Its pause is a
@@ -69,9 +69,9 @@ impl Follower {
         }
         // What came before an error, or before the store was closed, goes first.
         let pause =
-            match progress.or_else(|e| if has_news { Ok(Progress::More) } else { Err(e) })? {
-                Progress::More => Duration::ZERO,
-                Progress::UpToDate if engine.standing().is_behind_writer => BEHIND_PAUSE,
+            match progress.or_else(|e| if has_news { Ok(RefreshProgress::More) } else { Err(e) })? {
+                RefreshProgress::More => Duration::ZERO,
+                RefreshProgress::UpToDate if engine.open_info().is_behind_writer => BEHIND_PAUSE,
                 _ => ((now - self.last_news) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
             };
         // From the look's end, so that a slow one does not keep the caller from its timeout.

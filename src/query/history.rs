@@ -64,7 +64,7 @@ enum Filter {
 fn passes(filters: &[Filter], record: &Record) -> bool {
     let has_paths = |op: &&Operation| {
         filters.iter().all(|filter| match filter {
-            Filter::OnPaths(paths) => op.hides_paths() || paths.iter().any(|p| op.names_path(p)),
+            Filter::OnPaths(paths) => op.has_paths_in_blob() || paths.iter().any(|p| op.names_path(p)),
             _ => true,
         })
     };
@@ -98,7 +98,7 @@ pub(super) fn checked(
 ) -> Result<RangeInclusive<u64>> {
     let (positions, entries) = (inclusive(positions), state.ledger.count);
     let mut ends = [*positions.start(), *positions.end()].into_iter();
-    match ends.find(|end| *end > entries && Time::is_plain(*end)) {
+    match ends.find(|end| *end > entries && Time::looks_like_date(*end)) {
         Some(position) => Err(Error::OutOfRange { position, entries }),
         None => Ok(positions),
     }

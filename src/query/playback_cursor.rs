@@ -15,7 +15,7 @@ use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
-use crate::store::state::replay::{Effort, Replay};
+use crate::store::state::replay::{ReplayBudget, Replay};
 use crate::store::state::write_index::WriteIndex;
 
 /// How far back the target of an undo is looked for.
@@ -142,7 +142,7 @@ impl Cursor {
         let missed = Vec::from_iter(recent.range(missed..).cloned());
         if missed.len() as u64 == *position - *window_position {
             let State { log, ledger, .. } = state;
-            Replay { log, ledger, undos, window, effort: Effort::Any }
+            Replay { log, ledger, undos, window, budget: ReplayBudget::Any }
                 .advance(&missed, &mut |_, _, _| {})?;
             window.bound();
         } else {

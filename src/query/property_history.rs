@@ -70,7 +70,7 @@ impl PropertyHistory {
         let Self { state, key, path, scratch, .. } = self;
         let wanted =
             |op: &Operation| op.key == *key && (op.otype.may_create() || op.names_path(path));
-        let is_hidden = |op: &Operation| op.key == *key && op.hides_paths();
+        let is_hidden = |op: &Operation| op.key == *key && op.has_paths_in_blob();
         let (message, mut last) = (&state.log.resolver().message_if(message, is_hidden)?, None);
         let notes = &mut |message: &Message, index: usize, note| {
             if !matches!(note, Some(Note::Skipped(_))) && message.ops()[index].names_path(path) {

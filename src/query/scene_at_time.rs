@@ -201,7 +201,7 @@ impl Scene {
             Some(floor) => floor,
             None => Floor::nearest(log, &undos, self.prefix, |g| is_before(g.cut.as_ref()))?,
         };
-        let (cut, graph) = floor.raised_thin(log, &undos, self.prefix, |_| false)?;
+        let (cut, graph) = floor.raised_unresolved(log, &undos, self.prefix, |_| false)?;
         let mut graph = LazyGraph::new(graph, log.resolver());
         for record in Sorted::new(log, cut.as_ref(), self.last) {
             let record = record?;

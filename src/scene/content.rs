@@ -35,7 +35,7 @@ impl SceneGraph {
     }
 
     /// Gives the node `key` the content that it has in `source`. `None` if only one of them has it.
-    pub(crate) fn graft(&mut self, key: &Str, source: &Self) -> Option<()> {
+    pub(crate) fn replace_content(&mut self, key: &Str, source: &Self) -> Option<()> {
         match (self.node_mut(key), source.node(key)) {
             (Some(node), Some(new))
                 if Arc::ptr_eq(&node.0.structure, &new.0.structure)

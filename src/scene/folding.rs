@@ -78,7 +78,7 @@ impl SceneGraph {
     }
 
     /// Records `op` in the last writes. It must have been folded into this graph, and not skipped.
-    pub(crate) fn list_fold(&mut self, op: &Operation, op_key: &OpKey) {
+    pub(crate) fn record_fold(&mut self, op: &Operation, op_key: &OpKey) {
         let parent = op.parent_in(self);
         let link = self.node(&parent).and_then(|node| node.0.structure.children.get(&op.key));
         let has_attached = link.is_some_and(|link| link.as_ref() == Some(op_key));
@@ -153,7 +153,7 @@ impl SceneGraph {
     }
 
     /// Copies the last writes and emptied tombstones of `base`, all of whose messages it must hold.
-    pub(crate) fn rest_on(&mut self, base: &Self) {
+    pub(crate) fn adopt_base(&mut self, base: &Self) {
         let is_emptied = |node: &SceneNode, old: &SceneNode| {
             node.is_deleted() && old.is_deleted() && old.0.properties.len() == 0
         };
@@ -174,7 +174,7 @@ impl SceneGraph {
 
     /// Records in the last writes any unfolded operation that has since created or attached a node.
     /// Only traces tell of those, and a base keeps no traces.
-    pub(crate) fn list_traces(&mut self) {
+    pub(crate) fn record_traces(&mut self) {
         let is_reborn = |node: &SceneNode| {
             let born = &node.trace().born;
             born.is_some() && node.last_writes().is_some_and(|last| last.born != *born)
@@ -196,8 +196,8 @@ impl SceneGraph {
 
     /// Prepares it to be a base, although it may hold operations that its last writes do not
     /// record.
-    pub(crate) fn doubt_last_writes(&mut self) {
-        self.list_traces();
+    pub(crate) fn prepare_as_base(&mut self) {
+        self.record_traces();
         let may_be_shuffled = |node: &SceneNode| {
             let joined = node.last_writes().and_then(|last| last.joined.as_ref());
             let Trace { listed, shuffled, .. } = *node.trace();

@@ -112,7 +112,7 @@ impl Account {
     }
 
     /// Fails unless each of `reported` has happened.
-    pub(super) fn bears_out(
+    pub(super) fn agrees_with_replay(
         &self,
         reported: &[Divergence],
         known: &BTreeMap<String, Message>,
@@ -146,7 +146,7 @@ impl Account {
     ) -> Judged {
         self.gain(store, common, known)?;
         let (reported, ledger) = (store.info().divergences, &store.shared().head().ledger);
-        self.bears_out(&reported, known)?;
+        self.agrees_with_replay(&reported, known)?;
         for old in &self.reported {
             let goes_on = |new: &Divergence| {
                 (new.kind(), parts(new).0) == (old.kind(), parts(old).0)

@@ -55,7 +55,7 @@ pub(super) fn options(disk: &SimulatedDisk) -> Options {
     let mut options = Options::new().checkpoint_age(std::time::Duration::MAX);
     options.thresholds = super::small::SMALL;
     (options.disk, options.background) = (Arc::new(disk.clone()), false);
-    options.patience = std::time::Duration::ZERO;
+    options.feed_timeout = std::time::Duration::ZERO;
     options
 }
 

@@ -11,7 +11,7 @@ pub(crate) const SMALL: &Thresholds = &Thresholds {
     splice_cost: 1,
     stream_batch: 8,
     sorted_entries: 8,
-    mended_at_once: 16,
+    late_entry_batch: 16,
     diff_distance: 8,
     diff_nodes: 1,
     seek_bytes_per_node: 4096,

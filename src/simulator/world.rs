@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-pub(super) use super::cut::STORE;
+use super::cut::STORE;
 use super::cut::{Judged, Layout, Promise};
 use super::machine::disk::{Moment, SimulatedDisk, Step};
 use super::machine::medium::Medium;

@@ -6,15 +6,15 @@ use super::blobs::packs::{Pack, Packs};
 use super::blobs::spans::Spans;
 use super::blobs::table::{BlobResolver, BlobTable, Repack};
 use super::blobs::unresolved::Unresolved;
-use super::blobs::writer::{BlobWriter, Unknown};
+use super::blobs::writer::{BlobWriter, UnstoredValue};
 use super::codec::{
     Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
 };
 use super::files::free_ids::{self, FreeIds};
 use super::files::header::Header;
-use super::files::ledger::{Saved, encode_ledger};
+use super::files::ledger::{SnapshotState, encode_ledger};
 use super::files::scene::{self, SavedScene, SceneFile};
-use super::files::snapshot::{self, Image};
+use super::files::snapshot::{self, EncodedState};
 use super::files::stored::{Decoded, encode};
 use super::get_or_try_init;
 use super::history::index::check_order;
@@ -25,7 +25,7 @@ use super::io::folder::Folder;
 use super::io::names::{HISTORY, Role, VolumeName};
 use super::io::volume::Volume;
 use super::io::volumes::{MOST_OPEN, Pace, Volumes};
-use super::manifest::{Graphs, Manifest, StoredBase};
+use super::manifest::{GraphSchedule, Manifest, StoredBase};
 use super::migrations::format1::history::LegacyHistory;
 use crate::collections::Str;
 use crate::error::Result;
@@ -83,7 +83,7 @@ pub(crate) struct Archive {
     pub(crate) base_cache: Arc<BaseCache>,
     pub(crate) scene: Option<SceneFile>,
     pub(crate) free_ids: Option<FreeIds>,
-    pub(crate) graphs: Graphs,
+    pub(crate) graphs: GraphSchedule,
     /// The sizes of the scene's and the ids' volumes, for a follower that has not had to read them.
     pub(crate) unread: Sizes,
 }
@@ -204,7 +204,7 @@ impl Archive {
     }
 
     /// As `base_graph`, but only the first call reads it.
-    pub(crate) fn remembered_base(&self) -> Result<Unresolved<SceneGraph>> {
+    pub(crate) fn cached_base_graph(&self) -> Result<Unresolved<SceneGraph>> {
         get_or_try_init(&self.base_cache.graph, || self.base_graph()).cloned()
     }
 
@@ -233,7 +233,7 @@ impl Archive {
         let is_due =
             |size| since_last > self.graphs.since_last && since_last >= ENTRIES_PER_GRAPH * size;
         if let Some((position, cut, graph)) = floor.filter(|_| is_due(graphs.size)) {
-            let encoded = writer.encode(graph, Unknown::Leave)?;
+            let encoded = writer.encode(graph, UnstoredValue::Leave)?;
             graphs.size = encoded.bytes.len() as u64;
             if is_due(graphs.size) {
                 writer.add_graph(position, Some(cut.clone()), encoded)?;
@@ -253,11 +253,11 @@ impl Archive {
     /// snapshot. `new_ids` are the free-form ids since the last call.
     pub(crate) fn with_state(
         &self,
-        saved: &Saved,
+        saved: &SnapshotState,
         floor: &SceneGraph,
         new_ids: Vec<Str>,
-        unknown: Unknown,
-    ) -> Result<(Self, Image)> {
+        unknown: UnstoredValue,
+    ) -> Result<(Self, EncodedState)> {
         let mut blob_writer = BlobWriter::new(self.values(), None);
         let window = saved.window.iter().map(|message| blob_writer.message(message));
         let window = window.collect::<Result<Vec<_>>>()?;
@@ -270,7 +270,7 @@ impl Archive {
         let free_ids =
             free_ids::save(self.free_ids.as_ref(), new_ids, &saved.ledger, self.volumes())?;
         let window = encode_messages(window.iter(), Packing::Compressed);
-        let image = Image { ledger: encode_ledger(saved), floor, window };
+        let image = EncodedState { ledger: encode_ledger(saved), floor, window };
         Ok((Self { scene, free_ids, ..self.refreshed() }, image))
     }
 
@@ -280,7 +280,7 @@ impl Archive {
         &self,
         graph: &SceneGraph,
         touches: Option<&Touches>,
-        unknown: Unknown,
+        unknown: UnstoredValue,
         source: Option<&BlobResolver>,
         parts: Vec<Arc<Part>>,
         count: u64,
@@ -300,7 +300,7 @@ impl Archive {
             Self { parts, base, base_cache: Arc::default(), scene, ..self.refreshed() };
         let kept = archive.parts.iter().map(|part| part.len().unwrap_or(u64::MAX));
         let since_last = self.graphs.since_last.min(kept.fold(0, u64::saturating_add));
-        archive.graphs = Graphs { since_last, rebased_at: count, ..self.graphs };
+        archive.graphs = GraphSchedule { since_last, rebased_at: count, ..self.graphs };
         Ok((archive, values))
     }
 
@@ -315,7 +315,7 @@ impl Archive {
 
     /// Appends copies of the ledger and the manifest to the new base's volume. No entry tells what
     /// a base holds, so a salvage needs them if the snapshot is lost.
-    pub(crate) fn finish_rebase(&mut self, image: &Image) -> Result<()> {
+    pub(crate) fn finish_rebase(&mut self, image: &EncodedState) -> Result<()> {
         let manifest = encode(&self.manifest());
         let BaseGraph::File(volume, base) = &mut self.base else { return Ok(()) };
         let gone = || volume.damaged("its start", "it was changed while it was being written");
@@ -327,7 +327,7 @@ impl Archive {
     }
 
     /// Writes the snapshot that lists this archive, under its temporary name.
-    pub(crate) fn prepare_snapshot(&self, header: &Header, image: &Image) -> Result<()> {
+    pub(crate) fn prepare_snapshot(&self, header: &Header, image: &EncodedState) -> Result<()> {
         snapshot::prepare(self.folder(), header, image, &encode(&self.manifest()))
     }
 

@@ -5,7 +5,7 @@ use super::blobs::packs::Packs;
 
 use super::files::header::{Cursor, Header};
 use super::files::journal::empty_image;
-use super::files::snapshot::Image;
+use super::files::snapshot::EncodedState;
 use super::io::disk::Access;
 use super::io::folder::Folder;
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 /// store counts only once the journal gets its real name, which is the last step.
 pub(crate) fn create(
     folder: &Folder,
-    fill: impl FnOnce(Archive) -> Result<(Archive, Image)>,
+    fill: impl FnOnce(Archive) -> Result<(Archive, EncodedState)>,
 ) -> Result<()> {
     let taken = || Error::AlreadyExists { path: folder.path().into() };
     if folder.has_store()? {

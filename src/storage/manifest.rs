@@ -15,7 +15,7 @@ use super::migrations::format1::history::LegacyExtent;
 
 /// When history gets its next graph, and which of its graphs still hold.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Graphs {
+pub(crate) struct GraphSchedule {
     /// The bytes of the blocks that follow the last one.
     pub(crate) since_last: u64,
     /// The size of the scene when it was last encoded.
@@ -45,7 +45,7 @@ pub(crate) struct Manifest {
     pub(crate) packs: Vec<StoredPack>,
     pub(crate) scene: Option<StoredScene>,
     pub(crate) ids: Option<StoredIds>,
-    pub(crate) graphs: Graphs,
+    pub(crate) graphs: GraphSchedule,
 }
 
 impl Manifest {

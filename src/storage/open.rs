@@ -2,10 +2,10 @@
 
 use super::FORMAT_VERSION;
 use super::archive::Archive;
-use super::blobs::writer::Unknown;
+use super::blobs::writer::UnstoredValue;
 use super::create;
 use super::files::journal::Journal;
-use super::files::ledger::Saved;
+use super::files::ledger::SnapshotState;
 use super::files::snapshot::{SnapshotFile, check_format};
 use super::io::disk::{Access, File};
 use super::io::folder::Folder;
@@ -23,9 +23,9 @@ pub(crate) fn for_writing(
     file_bytes: u64,
 ) -> Result<(Opened, Journal)> {
     if create && !folder.has_store()? {
-        let (saved, graph) = (Saved::default(), SceneGraph::new());
+        let (saved, graph) = (SnapshotState::default(), SceneGraph::new());
         let empty =
-            |archive: Archive| archive.with_state(&saved, &graph, Vec::new(), Unknown::Store);
+            |archive: Archive| archive.with_state(&saved, &graph, Vec::new(), UnstoredValue::Store);
         match create::create(folder, empty) {
             Ok(()) | Err(Error::AlreadyExists { .. }) => {}
             Err(error) => return Err(error),

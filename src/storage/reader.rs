@@ -22,9 +22,9 @@ use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 
 /// How long a reader waits for a writer to open the store and begin its feed.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const WRITER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause between two attempts during that wait.
-pub(crate) const RETRY: Duration = Duration::from_millis(2);
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// Where the commits after a snapshot are.
 enum Commits {
@@ -54,7 +54,7 @@ pub(crate) struct ReaderCursor {
 
 /// What has come since the reader last checked.
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct Updates {
     /// Their blob references are resolved.
     pub(crate) commits: Vec<Commit>,
     /// A later archive of the same entries, and the last position in it.
@@ -137,7 +137,7 @@ pub(crate) fn open(folder: &Folder, timeout: Duration) -> Result<(Opened, Reader
     loop {
         match try_open(folder, start.elapsed() < timeout, None)? {
             Some(opened) => return Ok(opened),
-            None => std::thread::sleep(RETRY),
+            None => std::thread::sleep(RETRY_PAUSE),
         }
     }
 }
@@ -201,7 +201,7 @@ impl ReaderCursor {
     /// The commits after the position `count`, for a reader that has `archive`. Unless `has_ended`
     /// is then set, they include all that were acknowledged before the call. After an error, the
     /// cursor must not be used again.
-    pub(crate) fn news(&mut self, archive: &Archive, count: u64) -> Result<News> {
+    pub(crate) fn updates(&mut self, archive: &Archive, count: u64) -> Result<Updates> {
         let (folder, mut items) = (&self.folder, Vec::new());
         self.has_ended = match &mut self.watched {
             // Open it by name, so that a store that was deleted is noticed.
@@ -214,10 +214,10 @@ impl ReaderCursor {
                 !matches!(found, Commits::Nowhere(_)) || snapshot.common_header()? != self.snapshot
             }
         };
-        let (mut news, mut checkpoint) = (News::default(), None);
+        let (mut updates, mut checkpoint) = (Updates::default(), None);
         for item in items {
             match item {
-                FeedItem::Commit(commit) => news.commits.push(commit),
+                FeedItem::Commit(commit) => updates.commits.push(commit),
                 FeedItem::Snapshot(token, _) if token == self.snapshot.token => {}
                 FeedItem::Snapshot(token, Change::Checkpoint) => checkpoint = Some(token),
                 FeedItem::Snapshot(_, Change::Rewrite) => {
@@ -226,7 +226,7 @@ impl ReaderCursor {
                 }
             }
         }
-        resolve(archive, &self.snapshot, count, &mut news.commits)?;
+        resolve(archive, &self.snapshot, count, &mut updates.commits)?;
         if let Some(token) = checkpoint.filter(|_| !self.has_ended) {
             let snapshot = open_snapshot(folder)?;
             let header = snapshot.common_header()?;
@@ -234,10 +234,10 @@ impl ReaderCursor {
             if header.token == token {
                 let (later, count) = recovery::read_archive(folder, &snapshot)?;
                 later.values().take_over_from(archive.values());
-                news.checkpoint = Some((later, count));
+                updates.checkpoint = Some((later, count));
                 self.snapshot = header;
             }
         }
-        Ok(news)
+        Ok(updates)
     }
 }

@@ -5,7 +5,7 @@ use super::blobs::table::BlobTable;
 use super::files::free_ids::StoredIds;
 use super::files::header::Header;
 use super::files::journal::{self, Journal, Tail};
-use super::files::ledger::Saved;
+use super::files::ledger::SnapshotState;
 use super::files::scene::StoredScene;
 use super::files::snapshot::SnapshotFile;
 use super::files::stored::decode;
@@ -23,7 +23,7 @@ use crate::scene::graph::SceneGraph;
 pub(crate) struct Opened {
     /// The format that the files have.
     pub(crate) format: u32,
-    pub(crate) saved: Saved,
+    pub(crate) saved: SnapshotState,
     pub(crate) floor: SceneGraph,
     pub(crate) archive: Archive,
     /// `None` for a reader beside a live writer, unless it has read the feed.

@@ -44,7 +44,7 @@ pub struct Options {
     /// commit, and deferred appends wait for the next durable call.
     pub(crate) background: bool,
     /// How long a reader waits for a writer's feed.
-    pub(crate) patience: Duration,
+    pub(crate) feed_timeout: Duration,
     pub(crate) thresholds: &'static Thresholds,
     #[cfg(test)]
     pub(crate) tripwire: crate::simulator::tripwire::Tripwire,
@@ -64,7 +64,7 @@ impl Options {
             disk: Arc::new(RealDisk),
             file_bytes: FILE_BYTES,
             background: true,
-            patience: reader::PATIENCE,
+            feed_timeout: reader::WRITER_TIMEOUT,
             thresholds: Thresholds::DEFAULT,
             #[cfg(test)]
             tripwire: Default::default(),

@@ -16,7 +16,7 @@ pub(crate) struct Thresholds {
     /// writers with independent clocks share blocks but sort far apart, and would fill memory.
     pub(crate) sorted_entries: usize,
     /// How many late entries are put into an archived graph at a time.
-    pub(crate) mended_at_once: usize,
+    pub(crate) late_entry_batch: usize,
     /// A diff of positions that are further apart than this seeks to each of them.
     pub(crate) diff_distance: u64,
     /// In a scene with fewer nodes than this, a seek is as quick as a search for a few of them.
@@ -42,7 +42,7 @@ impl Thresholds {
         splice_cost: 8,
         stream_batch: 16_384,
         sorted_entries: 1 << 15,
-        mended_at_once: 4096,
+        late_entry_batch: 4096,
         diff_distance: 4096,
         diff_nodes: 1000,
         seek_bytes_per_node: 64,

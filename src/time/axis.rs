@@ -80,7 +80,7 @@ impl Axis {
 
     /// How many nanoseconds the unit of this timestamp has.
     #[cfg(feature = "mcap")]
-    pub(crate) fn op_key(&self, timestamp: f64) -> f64 {
+    pub(crate) fn nanoseconds_per_unit(&self, timestamp: f64) -> f64 {
         self.index.clocks.unit(timestamp).time(1e6)
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::index::TimeIndex;
 use super::set_ups::SetUp;
 use super::span::{JITTER, Span, YEAR};
-use super::stamps::{Stamps, Writer};
+use super::stamps::{Stamps, SessionStamps};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::Message;
@@ -122,7 +122,7 @@ impl Selection {
     }
 
     /// The runs of a writer's first and last entries, and the limits from the one to the other.
-    fn runs_of(&self, session: &str, writer: &Writer) -> ([Option<usize>; 2], &[f64]) {
+    fn runs_of(&self, session: &str, writer: &SessionStamps) -> ([Option<usize>; 2], &[f64]) {
         let runs = [writer.first_lamport, writer.last_lamport];
         let runs @ [first, last] = runs.map(|lamport| self.index.runs.of(session, lamport));
         let limits = first.zip(last).and_then(|(first, last)| self.limits.get(first..=last));

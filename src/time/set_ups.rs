@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::span::{JITTER, Span};
-use super::stamps::{GAP, Section, Writer};
+use super::stamps::{GAP, Section, SessionStamps};
 use super::tracks::MANY_ENTRIES;
 use super::unit::Clocks;
 
@@ -22,7 +22,7 @@ pub(super) struct SetUp {
 
 impl SetUp {
     /// A session's set-ups, in order.
-    pub(super) fn all_of(writer: &Writer, clocks: &Clocks) -> Vec<Self> {
+    pub(super) fn all_of(writer: &SessionStamps, clocks: &Clocks) -> Vec<Self> {
         let mut all = Vec::from_iter(Self::first(writer, clocks));
         let sections =
             writer.sections.iter().map(|section| section.map(|stamp| clocks.time(stamp)));
@@ -57,7 +57,7 @@ impl SetUp {
         all
     }
 
-    fn first(writer: &Writer, clocks: &Clocks) -> Option<Self> {
+    fn first(writer: &SessionStamps, clocks: &Clocks) -> Option<Self> {
         let times = |span: &Span| span.map(|stamp| clocks.time(stamp));
         let (end, own) =
             (writer.step_back?, writer.opening.iter().map(times).reduce(Span::joined)?);

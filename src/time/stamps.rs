@@ -69,7 +69,7 @@ impl Section {
 
 /// A summary of one session's stamps, in the message order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Writer {
+pub(crate) struct SessionStamps {
     pub(super) first_lamport: u64,
     pub(super) last_lamport: u64,
     /// The Lamport time of the first entry that is stamped before the one that it follows.
@@ -119,7 +119,7 @@ fn follows(before: Option<Span>, next: Option<Span>) -> bool {
     before.zip(next).is_none_or(|(before, next)| before.latest <= next.earliest)
 }
 
-impl Writer {
+impl SessionStamps {
     fn of(mut messages: Vec<&Message>) -> Option<Self> {
         messages.sort_by(|a, b| a.key().cmp(b.key()));
         let time = |message: &Message| likely_time(message.timestamp());
@@ -179,7 +179,7 @@ pub(crate) struct Stamps {
     /// Whether none is stamped before the one that arrived before it.
     pub(crate) is_ordered: bool,
     /// Sorted by session.
-    pub(crate) writers: Vec<(Str, Writer)>,
+    pub(crate) writers: Vec<(Str, SessionStamps)>,
 }
 
 impl Stamps {
@@ -189,7 +189,7 @@ impl Stamps {
         for own in messages.chunk_by(|a, b| a.key().session_id == b.key().session_id) {
             sessions.entry(&own[0].key().session_id).or_default().extend(own);
         }
-        let writer = |(id, own): (&Str, _)| Some((id.clone(), Writer::of(own)?));
+        let writer = |(id, own): (&Str, _)| Some((id.clone(), SessionStamps::of(own)?));
         Self {
             is_ordered: messages.is_sorted_by_key(|message| likely_time(message.timestamp())),
             writers: sessions.into_iter().filter_map(writer).collect(),
@@ -205,7 +205,7 @@ impl Stamps {
             before = own.or(before);
             part.writers.iter().for_each(|(id, one)| sessions.entry(id).or_default().push(one));
         }
-        let writer = |(id, own): (&Str, _)| Some((id.clone(), Writer::joined(own)?));
+        let writer = |(id, own): (&Str, _)| Some((id.clone(), SessionStamps::joined(own)?));
         Self { is_ordered, writers: sessions.into_iter().filter_map(writer).collect() }
     }
 

@@ -24,7 +24,7 @@ pub enum Time {
 impl Time {
     /// Whether a number that was given as a position looks like a recent date, in some unit.
     #[doc(hidden)] // For the Python package; not part of the API.
-    pub fn is_plain(number: u64) -> bool {
+    pub fn looks_like_date(number: u64) -> bool {
         looks_like_date(number)
     }
 

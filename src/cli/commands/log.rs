@@ -85,7 +85,7 @@ impl Log {
     fn show(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
         let info = store.info();
         let (from, to) = (self.from.unwrap_or(1).max(1), self.to.unwrap_or(u64::MAX));
-        if let Some(time) = [from, to].into_iter().find(|end| Time::is_plain(*end)) {
+        if let Some(time) = [from, to].into_iter().find(|end| Time::looks_like_date(*end)) {
             store.positions_between(None, Some(Moment::Entry(time)))?;
         }
         let stored = from..=to.min(info.entries);

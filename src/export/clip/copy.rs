@@ -9,7 +9,7 @@ use crate::ledger::record::{Commit, Record};
 use crate::message::{Message, SortKey};
 use crate::order::undo_flags::{UndoFlag, UndoFlags};
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
 use crate::store::state::State;
 use crate::store::state::past::Floor;
@@ -72,8 +72,8 @@ impl<'a> Copy<'a> {
         let (log, undos) = (self.source.log.over(archive.clone(), &self.ledger), self.undos());
         let count = self.ledger.count;
         let floor = Floor::nearest(&log, &undos, count, |graph| graph.cut.as_ref() <= cut)?;
-        let (_, graph) = floor.raised_thin(&log, &undos, count, |key| Some(key) <= cut)?;
-        HistoryWriter::new(archive.values(), None, Vec::new(), 0).encode(&graph, Unknown::Leave)
+        let (_, graph) = floor.raised_unresolved(&log, &undos, count, |key| Some(key) <= cut)?;
+        HistoryWriter::new(archive.values(), None, Vec::new(), 0).encode(&graph, UnstoredValue::Leave)
     }
 
     fn add(&mut self, record: Record, writer: &mut HistoryWriter) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::ledger::record::Record;
 use crate::message::SortKey;
 use crate::scene::graph::SceneGraph;
 use crate::storage::history::summary::Bounds;
-use crate::store::maintenance::prune::choose::{self, Older};
+use crate::store::maintenance::prune::choose::{self, FoldCandidates};
 use crate::store::maintenance::prune::fold::Folded;
 use crate::store::retention::PruneStop;
 use crate::store::state::State;
@@ -64,7 +64,7 @@ pub(super) struct Settled<'a> {
     pub(super) graph: SceneGraph,
     pub(super) base: Base,
     /// The other entries from before the start.
-    older: Older,
+    older: FoldCandidates,
     /// None of those has an earlier position.
     pub(super) first: u64,
 }
@@ -82,8 +82,8 @@ impl<'a> Settled<'a> {
         let (log, reach, undos) = (&state.log, reach(state, start)?, state.undos.at(start));
         let is_settled = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
         let floor = Floor::nearest(log, &undos, start, |graph| is_settled(graph.cut.as_ref()))?;
-        let (cut, graph) = floor.raised_thin(log, &undos, start, |key| is_settled(Some(key)))?;
-        let mut older = Older { position: start, after: cut.clone(), ..Older::default() };
+        let (cut, graph) = floor.raised_unresolved(log, &undos, start, |key| is_settled(Some(key)))?;
+        let mut older = FoldCandidates { position: start, after: cut.clone(), ..FoldCandidates::default() };
         let mut first = start + 1;
         for record in Sorted::new(log, cut.as_ref(), start) {
             (older.count, first) = (older.count + 1, first.min(record?.position));
@@ -94,7 +94,7 @@ impl<'a> Settled<'a> {
     /// Unless it `keeps_order`, children may end up in another order than they have in the store.
     pub(super) fn opening(&self, keeps_order: bool) -> Result<Opening> {
         let Self { state, graph, base, .. } = self;
-        let older = Older { ignores_order: !keeps_order, ..self.older.clone() };
+        let older = FoldCandidates { ignores_order: !keeps_order, ..self.older.clone() };
         let start = LazyGraph::new(graph.clone(), state.log.resolver());
         let start = Folded::on(state, start, base.clone());
         let (folded, held) = choose::take(state, &older, start)?;

@@ -12,7 +12,7 @@ use crate::ledger::record::{Commit, Record};
 use crate::order::undo_flags::{UndoFlags, undos_of};
 use crate::query::scene_at_time::Scene;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::state::State;
 
@@ -24,13 +24,13 @@ pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State
     let ledger = Ledger { count: end.last, ..state.ledger.clone() };
     let source = &State { ledger, undos: end.undos(state)?, ..state.clone() };
     let Settled { mut graph, base, first, .. } = Settled::new(source, prefix)?;
-    graph.doubt_last_writes();
+    graph.prepare_as_base();
     let base = Base { entries: 0, position: 0, timestamp: None, ..base };
     let mut ledger = opening_ledger(source, Arc::new(base));
 
     let archive = Archive::scratch(state.log.resolver().packs.clone());
     archive.values().set_file_bytes(state.log.archive().values().file_bytes());
-    let mut archive = archive.rebased(&graph, None, Unknown::Leave, None, Vec::new(), 0)?.0;
+    let mut archive = archive.rebased(&graph, None, UnstoredValue::Leave, None, Vec::new(), 0)?.0;
     let mut writer = HistoryWriter::new(archive.values(), None, Vec::new(), 0);
     let (mut undos, mut before) = (Vec::new(), 0);
     for (is_before, positions) in [(true, first..=start.last), (false, prefix + 1..=end.last)] {

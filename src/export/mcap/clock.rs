@@ -56,7 +56,7 @@ impl Clock {
 
     /// A timestamp in nanoseconds.
     fn stamp(&self, timestamp: f64) -> i128 {
-        scaled(timestamp, self.axis.op_key(timestamp))
+        scaled(timestamp, self.axis.nanoseconds_per_unit(timestamp))
     }
 
     /// The time of a scene that has no entry: that of its nodes' last edit.

@@ -12,7 +12,7 @@ use crate::remote::format::base_export::{self, BASES, fingerprint, get_base, get
 use crate::remote::format::log::{CommonBase, Origin, log_name};
 use crate::remote::format::values::VALUES;
 use crate::remote::transport::{Bucket, LOG, permanent, transient};
-use crate::storage::io::names::{JOURNAL, is_litter};
+use crate::storage::io::names::{JOURNAL, is_junk_file};
 use crate::store::maintenance::base_export::BaseExport;
 
 /// `None` if the remote is unused, so that a log may begin there. Fails if it holds anything else.
@@ -24,14 +24,14 @@ pub(crate) async fn find_origin(bucket: &Bucket) -> Result<Option<Origin>> {
     if names.iter().any(|name| name == LOG) {
         // Another replica may be beginning the log just now.
         let mut is_begun = false;
-        bucket.list_after(LOG, LOG, |name| is_begun |= !is_litter(name)).await?;
+        bucket.list_after(LOG, LOG, |name| is_begun |= !is_junk_file(name)).await?;
         let origin = Origin::get(bucket).await?;
         if origin.is_some() || is_begun {
             return origin.map(Some).ok_or_else(|| bucket.missing(&log_name(0)));
         }
     }
     // These folders may be written before the origin.
-    names.retain(|name| !is_litter(name) && ![LOG, PROBES, BASES, VALUES].contains(&&**name));
+    names.retain(|name| !is_junk_file(name) && ![LOG, PROBES, BASES, VALUES].contains(&&**name));
     let cause = match names.iter().min() {
         None => return Ok(None),
         Some(_) if names.iter().any(|name| name == JOURNAL) => {

@@ -108,7 +108,7 @@ impl Receiver {
         let (mut new, mut known) = (Vec::with_capacity(messages.len()), Vec::new());
         for message in messages.into_iter().filter(|message| !ahead.contains(message.parsed_id())) {
             match ids.contains(message.parsed_id()) {
-                false if !base.takes_for_folded(&message) => new.push(message),
+                false if !base.is_claimed_by_import(&message) => new.push(message),
                 true if !base.ids.contains(message.parsed_id()) => known.push(message),
                 _ => {}
             }

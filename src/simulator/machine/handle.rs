@@ -12,7 +12,7 @@ use redb::StorageBackend;
 use super::disk::{Call, SimulatedDisk};
 use super::inode::PAGE;
 use super::medium::Medium;
-use crate::storage::io::disk::{Access, Answer};
+use crate::storage::io::disk::{Access, FileResult};
 
 /// A lock covers the whole file.
 pub(super) struct Handle {
@@ -41,7 +41,7 @@ impl Handle {
         Self { disk: disk.clone(), id, name: name.into(), access, holds_lock: false.into() }
     }
 
-    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> Answer<T> {
+    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> FileResult<T> {
         Ok(self.disk.step((Call::Read, self.name.clone(), false), |m, _| read(m), |_, _| {})?)
     }
 
@@ -51,7 +51,7 @@ impl Handle {
         grows: bool,
         succeed: impl FnOnce(&mut Medium, &[u64]) -> io::Result<()>,
         fail: impl FnOnce(&mut Medium, &mut Rng),
-    ) -> Answer<()> {
+    ) -> FileResult<()> {
         assert!(
             self.access != Access::Read || call == Call::Sync,
             "{call:?} on read-only {self:?}"
@@ -61,15 +61,15 @@ impl Handle {
 }
 
 impl StorageBackend for Handle {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         self.read_step(|medium| Ok(medium.file(self.id).len() as u64))
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         self.read_step(|medium| medium.file(self.id).read(offset as usize, out))
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         let succeed = |medium: &mut Medium, _: &[u64]| {
             medium.file_mut(self.id).set_len(len as usize);
             Ok(())
@@ -77,7 +77,7 @@ impl StorageBackend for Handle {
         self.change(Call::SetLen, false, succeed, |_, _| {})
     }
 
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         let succeed = |medium: &mut Medium, _: &[u64]| {
             medium.file_mut(self.id).sync();
             Ok(())
@@ -85,7 +85,7 @@ impl StorageBackend for Handle {
         self.change(Call::Sync, false, succeed, |m, rng| m.file_mut(self.id).fail_sync(rng))
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         let (offset, len) = (offset as usize, data.len());
         let grows = self.disk.look(|medium| medium.file(self.id).fitting(offset, len, 0)) < len;
         let succeed = |medium: &mut Medium, open: &[u64]| {
@@ -101,14 +101,14 @@ impl StorageBackend for Handle {
         self.change(Call::Write, grows, succeed, fail)
     }
 
-    fn close(&self) -> Answer<()> {
+    fn close(&self) -> FileResult<()> {
         if self.holds_lock.swap(false, Relaxed) {
             self.disk.unlock(self.id);
         }
         Ok(())
     }
 
-    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         Ok(self.holds_lock.load(Relaxed) || {
             self.holds_lock.store(self.disk.try_lock(self.id), Relaxed);
             self.holds_lock.load(Relaxed)
@@ -116,7 +116,7 @@ impl StorageBackend for Handle {
     }
 
     /// It keeps no writer out, but the disk counts it.
-    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         let is_granted = !self.disk.is_locked(self.id);
         if is_granted {
             self.disk.note_shared_lock(&self.name);
@@ -124,19 +124,19 @@ impl StorageBackend for Handle {
         Ok(is_granted)
     }
 
-    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<()> {
         Ok(())
     }
 
-    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<()> {
         Ok(())
     }
 
-    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<()> {
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<()> {
         Ok(())
     }
 
-    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         Ok(self.disk.is_locked(self.id) && !self.holds_lock.load(Relaxed))
     }
 }

@@ -211,7 +211,7 @@ impl Fleet {
         let Ok(synced) = outcome else { return Ok(false) };
         reached.note_if(by_reader && synced.sent > 0, "an upload beside the writer");
         let account = &self.replicas[index].profile.account;
-        account.bears_out(&synced.divergences, &self.log.messages)?;
+        account.agrees_with_replay(&synced.divergences, &self.log.messages)?;
         let unsent = account.held.values().filter(|message| !self.log.keeps(message));
         match unsent.into_iter().find(|message| before.ledger.holds(message.id())) {
             Some(message) => Err(format!("it succeeded, but the remote lacks {}", message.id())),

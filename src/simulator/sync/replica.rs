@@ -13,7 +13,7 @@ use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::small::verify;
-use crate::simulator::world::STORE;
+use crate::simulator::cut::STORE;
 use crate::{Options, Retention, Store};
 
 /// What outlasts a restart, and goes with a copy of the folder.

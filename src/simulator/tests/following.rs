@@ -276,7 +276,7 @@ fn while_a_writer_opens_the_store_a_feed_from_before_a_power_cut_is_not_believed
 fn a_feed_that_cannot_be_written_costs_no_commit_and_the_next_checkpoint_begins_another() {
     let mut world = seasoned();
     // It would wait for ever, were it not told that the feed is given up.
-    let patient = Options { patience: Duration::MAX, ..options(&world.disk).read_only(true) };
+    let patient = Options { feed_timeout: Duration::MAX, ..options(&world.disk).read_only(true) };
     let follower = patient.open(STORE).unwrap();
     let (shown, fail) = (follower.position(), Verdict::Fail(ErrorKind::StorageFull));
     world.disk.set_rule(move |s| if s.is(Call::Write, "feed") { fail } else { Verdict::Proceed });
@@ -308,7 +308,7 @@ fn a_writer_may_come_and_go_at_any_step_of_a_reader_s_open() {
             }
             Verdict::Proceed
         });
-        let patient = Options { patience: Duration::MAX, ..options(&disk).read_only(true) };
+        let patient = Options { feed_timeout: Duration::MAX, ..options(&disk).read_only(true) };
         let first = patient.open(STORE).unwrap();
         let (steps, shown) = (disk.steps(), Bounds::of(&first));
         disk.set_rule(|_| Verdict::Proceed);

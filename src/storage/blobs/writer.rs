@@ -27,7 +27,7 @@ const MOST_BUFFER_BYTES: usize = 8 << 20;
 
 /// What to do with a large value that is in no pack.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unknown {
+pub(crate) enum UnstoredValue {
     Store,
     /// In a graph, such a value was built by edits and will change again. Only a prune frees space
     /// in a pack, so it is better off in the graph.
@@ -62,7 +62,7 @@ impl<'a> BlobWriter<'a> {
         if message.size() < LARGE as u64 && !(message.has_refs() && self.source.is_some()) {
             return Ok(message.clone());
         }
-        message.visited(&mut |value| self.visit(value, Unknown::Store))
+        message.visited(&mut |value| self.visit(value, UnstoredValue::Store))
     }
 
     /// `commit` as the journal stores it, with references. Its large values are durable when this
@@ -79,13 +79,13 @@ impl<'a> BlobWriter<'a> {
         self.flush().map(|()| Cow::Owned(with_refs))
     }
 
-    pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<SceneGraph> {
+    pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: UnstoredValue) -> Result<SceneGraph> {
         graph.visited(&mut |value| self.visit(value, unknown))
     }
 
     pub(crate) fn patch(&mut self, patch: &mut Patch) -> Result<()> {
         for patch in &mut patch.nodes {
-            if let Some(node) = patch.node.visited(&mut |v| self.visit(v, Unknown::Leave))? {
+            if let Some(node) = patch.node.visited(&mut |v| self.visit(v, UnstoredValue::Leave))? {
                 patch.node = node;
             }
         }
@@ -94,7 +94,7 @@ impl<'a> BlobWriter<'a> {
 
     /// Stores the smallest parts of `value` that are large, so that a mesh is stored once whatever
     /// it is wrapped in.
-    fn visit(&mut self, value: &Value, unknown: Unknown) -> Result<Visit> {
+    fn visit(&mut self, value: &Value, unknown: UnstoredValue) -> Result<Visit> {
         let replace = |reference| Ok(Visit::Replace(Value::from(reference)));
         if let Some(reference) = value.reference() {
             return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
@@ -116,8 +116,8 @@ impl<'a> BlobWriter<'a> {
         let hash = large.hash();
         let reference = match (self.find(&hash), unknown) {
             (Some(reference), _) => reference,
-            (None, Unknown::Store) => self.pack_and_store(hash, size as u64, &large)?,
-            (None, Unknown::Leave) => return Ok(Visit::Keep),
+            (None, UnstoredValue::Store) => self.pack_and_store(hash, size as u64, &large)?,
+            (None, UnstoredValue::Leave) => return Ok(Visit::Keep),
         };
         self.unflushed += size as u64;
         let weak = address.zip(value.downgrade());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::commit::{decode_commit, encode_commit};
 use super::feed::Change;
-use super::feed::writer::{Feed, Spent};
+use super::feed::writer::{Feed, ObsoleteFeedFiles};
 use super::header::{Cursor, Header as SnapshotHeader};
 use super::stored::{decode, encode};
 use crate::error::Result;
@@ -189,7 +189,7 @@ impl Journal {
     }
 
     /// Drops the commits that a published snapshot holds.
-    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader, change: Change) -> Result<Spent> {
+    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader, change: Change) -> Result<ObsoleteFeedFiles> {
         let start = Cursor { token: snapshot.token, commit: snapshot.journal.commit };
         debug_assert!(start.commit <= self.end.commit, "the snapshot is ahead of the journal");
         self.db.write(&[(HEADER, &encode(&start))], &[(Kind::Commit, 0..start.commit)])?;

@@ -21,7 +21,7 @@ use crate::storage::codec::{Packing, decode_messages, encode_messages};
 
 /// A snapshot's contents, apart from the floor graph.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Saved {
+pub(crate) struct SnapshotState {
     pub(crate) ledger: Ledger,
     pub(crate) undos: Vec<UndoFlag>,
     pub(crate) targets: Vec<UndoTarget>,
@@ -182,7 +182,7 @@ impl<'a> StoredBase<'a> {
 }
 
 /// Leaves out the free-form ids that have a volume of their own.
-pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -> Vec<u8> {
+pub(crate) fn encode_ledger(SnapshotState { ledger, undos, targets, cut, .. }: &SnapshotState) -> Vec<u8> {
     let mut bytes = encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
@@ -214,7 +214,7 @@ pub(crate) fn encode_ledger(Saved { ledger, undos, targets, cut, .. }: &Saved) -
 }
 
 /// Leaves the window empty.
-pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<Saved> {
+pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<SnapshotState> {
     ensure(!bytes.is_empty(), "it is empty")?;
     let (stored, rest) = decode_start::<StoredLedger>(bytes)?;
     let base = Arc::new(stored.base.load()?);
@@ -244,7 +244,7 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<Saved> {
     }
     let undos = stored.undos.into_iter().map(Into::into).collect();
     let targets = stored.targets.into_iter().map(|(key, is_edit)| UndoTarget { key, is_edit });
-    Ok(Saved { ledger, undos, targets: targets.collect(), cut: stored.cut, window: Vec::new() })
+    Ok(SnapshotState { ledger, undos, targets: targets.collect(), cut: stored.cut, window: Vec::new() })
 }
 
 fn lamport_time(time: u64) -> Decoded<u64> {

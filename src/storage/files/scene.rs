@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::scene::graph::SceneGraph;
 use crate::scene::patch::Patch;
 use crate::storage::blobs::table::{BlobResolver, BlobTable};
-use crate::storage::blobs::writer::{BlobWriter, Unknown};
+use crate::storage::blobs::writer::{BlobWriter, UnstoredValue};
 use crate::storage::codec::{decode_graph, decode_patch, encode_graph, encode_patch};
 use crate::storage::io::chunk::{Chunk, Content};
 use crate::storage::io::names::Role;
@@ -97,7 +97,7 @@ pub(crate) fn save(
     before: Option<&SceneFile>,
     graph: &SceneGraph,
     values: &BlobTable,
-    unknown: Unknown,
+    unknown: UnstoredValue,
 ) -> Result<SavedScene> {
     if let Some(file) = before.map(|file| file.patched(graph, values)).transpose()?.flatten() {
         return Ok(SavedScene::File(file));

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::header::Header;
-use super::ledger::{Saved, decode_ledger};
+use super::ledger::{SnapshotState, decode_ledger};
 use super::stored::{Decoded, decode, decode_start, encode};
 use crate::error::{Error, Result};
 use crate::message::Message;
@@ -23,7 +23,7 @@ const WINDOW: Item = Item::new(Kind::Window, 0);
 const MANIFEST: Item = Item::new(Kind::Manifest, 0);
 
 /// A snapshot's state, encoded.
-pub(crate) struct Image {
+pub(crate) struct EncodedState {
     pub(crate) ledger: Vec<u8>,
     /// `None` if it has a volume of its own.
     pub(crate) floor: Option<Vec<u8>>,
@@ -34,7 +34,7 @@ pub(crate) struct Image {
 pub(crate) fn prepare(
     folder: &Folder,
     header: &Header,
-    image: &Image,
+    image: &EncodedState,
     manifest: &[u8],
 ) -> Result<()> {
     let head = encode(header);
@@ -84,9 +84,9 @@ impl SnapshotFile {
     }
 
     /// Its state, as it is stored.
-    pub(crate) fn image(&self, has_floor: bool) -> Result<Image> {
+    pub(crate) fn image(&self, has_floor: bool) -> Result<EncodedState> {
         let floor = has_floor.then(|| self.db.read(FLOOR)).transpose()?;
-        Ok(Image { ledger: self.db.read(LEDGER)?, floor, window: self.db.read(WINDOW)? })
+        Ok(EncodedState { ledger: self.db.read(LEDGER)?, floor, window: self.db.read(WINDOW)? })
     }
 
     /// The graph may have blob references.
@@ -95,12 +95,12 @@ impl SnapshotFile {
     }
 
     /// As `saved`, without the window.
-    pub(crate) fn ledger(&self) -> Result<Saved> {
+    pub(crate) fn ledger(&self) -> Result<SnapshotState> {
         self.db.decode(LEDGER, decode_ledger)
     }
 
     /// The window may have blob references, and the ledger lacks the ids that are in a volume.
-    pub(crate) fn saved(&self) -> Result<Saved> {
+    pub(crate) fn saved(&self) -> Result<SnapshotState> {
         let (db, mut saved) = (&self.db, self.ledger()?);
         saved.window = db.decode(WINDOW, decode_messages)?;
         let keys = saved.cut.iter().chain(saved.window.iter().map(Message::key));

@@ -9,7 +9,7 @@ mod volumes;
 pub use self::codec::{store_graph, store_messages};
 pub use self::sample::Sample;
 use super::files::commit::{decode_commit, encode_commit};
-use super::files::ledger::{Saved, decode_ledger, encode_ledger};
+use super::files::ledger::{SnapshotState, decode_ledger, encode_ledger};
 use super::io::row::{Item, Kind, Row};
 use crate::Message;
 use crate::ledger::record::{Commit, Record};
@@ -24,7 +24,7 @@ pub fn samples(messages: &[Message]) -> Vec<Sample> {
     let ids: Vec<_> = messages.iter().map(|message| message.id().into()).collect();
     let records: Vec<Record> = (1..).zip(messages).map(record).collect();
     let commit = Commit { records, acks: ids[..1].to_vec(), unacked: ids, ..Commit::default() };
-    let (mut saved, mut row) = (Saved::default(), Vec::new());
+    let (mut saved, mut row) = (SnapshotState::default(), Vec::new());
     saved.ledger.add(&commit);
     let order = UndoOrder { message: messages[0].key().clone(), operation: 0 };
     saved.undos.push(UndoFlag { target: "a:1".into(), order, position: 1, undone_at: Some(1.0) });

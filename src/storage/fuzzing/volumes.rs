@@ -8,9 +8,9 @@ use crate::SceneGraph;
 use crate::ledger::record::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
 use crate::storage::blobs::packs::Packs;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::codec::Packing;
-use crate::storage::files::ledger::Saved;
+use crate::storage::files::ledger::SnapshotState;
 use crate::storage::files::stored::{StoredBlock, decode, encode};
 use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
 use crate::storage::history::node_index::NodeIndex;
@@ -62,7 +62,7 @@ fn of_manifest(bytes: &[u8]) {
 }
 
 /// The manifest of a store with every kind of volume.
-fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
+fn manifest(records: &[Record], saved: &SnapshotState) -> Vec<u8> {
     let mesh = Operation::array_set("scene", "mesh", [Value::bytes([0; 70_000])]);
     let message = Message::new("free", "s", Default::default(), 1, 0.0, [mesh]).unwrap();
     let (graph, mut saved) = (scene(std::slice::from_ref(&message)), saved.clone());
@@ -71,13 +71,13 @@ fn manifest(records: &[Record], saved: &Saved) -> Vec<u8> {
     let archive = Archive::new(Volumes::new(&Folder::in_memory(), 1, 1, None), Packs::new(), 64);
     let archive = archive.with_entries(records[..2].iter().chain([&heavy]), None).unwrap();
     let archive = archive
-        .rebased(&SceneGraph::new(), None, Unknown::Store, None, archive.parts.clone(), 0)
+        .rebased(&SceneGraph::new(), None, UnstoredValue::Store, None, archive.parts.clone(), 0)
         .unwrap()
         .0;
-    encode(&archive.with_state(&saved, &graph, Vec::new(), Unknown::Store).unwrap().0.manifest())
+    encode(&archive.with_state(&saved, &graph, Vec::new(), UnstoredValue::Store).unwrap().0.manifest())
 }
 
-pub(super) fn samples(records: &[Record], saved: &Saved) -> Vec<Sample> {
+pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> {
     let chunk = Chunk::new(1, Content::Block, b"payload");
     let (location, key) = (ChunkLocation { span: 24..99, checksum: 1 }, records[0].key());
     let [first, second] = [&records[..1], &records[1..]].map(|part| Summary::of(part).unwrap());

@@ -11,7 +11,7 @@ use crate::storage::blobs::spans::Spans;
 use crate::storage::files::stored::{Decoded, decode_with_rest, encode, ensure};
 use crate::storage::io::chunk::ChunkLocation;
 use crate::time::marks::label_hashes;
-use crate::time::stamps::{Stamps, Writer};
+use crate::time::stamps::{Stamps, SessionStamps};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BlockEntry {
@@ -34,7 +34,7 @@ pub(crate) struct TimeSummary {
 }
 
 /// One of these for each block follows the index. It has a writer for each of the block's sessions.
-type StoredTimeSummary = Option<(bool, Vec<Writer>, Vec<u32>)>;
+type StoredTimeSummary = Option<(bool, Vec<SessionStamps>, Vec<u32>)>;
 
 impl TimeSummary {
     pub(crate) fn of(records: &[Record]) -> Self {

@@ -13,7 +13,7 @@ use crate::message::operation::Operation;
 use crate::scene::graph::SceneGraph;
 use crate::storage::blobs::spans::Spans;
 use crate::storage::blobs::table::{BlobResolver, BlobTable};
-use crate::storage::blobs::writer::{BlobWriter, Unknown};
+use crate::storage::blobs::writer::{BlobWriter, UnstoredValue};
 use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
 use crate::storage::files::stored::{StoredBlock, encode};
 use crate::storage::io::chunk::{ChunkLocation, Content, HEAD};
@@ -40,7 +40,7 @@ impl EncodedGraph {
     pub(crate) fn of(
         graph: &SceneGraph,
         blob_writer: &mut BlobWriter,
-        unknown: Unknown,
+        unknown: UnstoredValue,
         encode: fn(&SceneGraph) -> Vec<u8>,
     ) -> Result<Self> {
         let (with_refs, mut values) = (blob_writer.graph(graph, unknown)?, Spans::default());
@@ -210,7 +210,7 @@ impl<'a> HistoryWriter<'a> {
         self.end_block().map(|()| self.since_graph)
     }
 
-    pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: Unknown) -> Result<EncodedGraph> {
+    pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: UnstoredValue) -> Result<EncodedGraph> {
         EncodedGraph::of(graph, &mut self.blob_writer, unknown, encode_graph)
     }
 
@@ -233,8 +233,8 @@ impl<'a> HistoryWriter<'a> {
     fn copy_graph(&mut self, graph: &Graph) -> Result<()> {
         // Format 1 has its large values inside the graph.
         let encoded = match graph.volume().name {
-            VolumeName::LEGACY => self.encode(&*graph.graph()?, Unknown::Store)?,
-            _ if !graph.values.is_empty() => self.encode(&*graph.graph()?, Unknown::Leave)?,
+            VolumeName::LEGACY => self.encode(&*graph.graph()?, UnstoredValue::Store)?,
+            _ if !graph.values.is_empty() => self.encode(&*graph.graph()?, UnstoredValue::Leave)?,
             _ => EncodedGraph { bytes: graph.encoded()?, values: Spans::default() },
         };
         self.add_graph(graph.position, graph.cut.clone(), encoded)

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Answer, File};
+use super::disk::{FileResult, File};
 use super::memory::past_the_end;
 use crate::platform::locks::Mutex;
 
@@ -29,58 +29,58 @@ impl BorrowedFile {
         Self { file: file.clone(), locking, last_read: last_read.clone() }
     }
 
-    fn locks(&self) -> Answer<&File> {
+    fn locks(&self) -> FileResult<&File> {
         if self.locking { Ok(&self.file) } else { Err(BackendError::Unsupported) }
     }
 }
 
 impl StorageBackend for BorrowedFile {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         self.file.len()
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         self.last_read.store(offset, Ordering::Relaxed);
         self.file.read(offset, out)
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         self.file.set_len(len)
     }
 
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         self.file.sync_data()
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         self.file.write(offset, data)
     }
 
-    fn close(&self) -> Answer<()> {
+    fn close(&self) -> FileResult<()> {
         if self.locking { self.file.close() } else { Ok(()) }
     }
 
-    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.locks()?.try_lock_range(start, end)
     }
 
-    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.locks()?.try_lock_shared_range(start, end)
     }
 
-    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         self.locks()?.lock_range(start, end)
     }
 
-    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         self.locks()?.lock_shared_range(start, end)
     }
 
-    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         self.locks()?.unlock_range(start, end)
     }
 
-    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.locks()?.query_lock_range(start, end)
     }
 }
@@ -103,13 +103,13 @@ struct Changes {
 }
 
 impl Overlay {
-    pub(crate) fn new(file: BorrowedFile) -> Answer<Self> {
+    pub(crate) fn new(file: BorrowedFile) -> FileResult<Self> {
         let len = file.len()?;
         let changes = Changes { len, visible: len, pages: BTreeMap::new() };
         Ok(Self { file, changes: Mutex::new(changes) })
     }
 
-    fn read_under(&self, visible: u64, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read_under(&self, visible: u64, offset: u64, out: &mut [u8]) -> FileResult<()> {
         let shown = visible.saturating_sub(offset).min(out.len() as u64);
         let (shown, hidden) = out.split_at_mut(shown as usize);
         hidden.fill(0);
@@ -124,11 +124,11 @@ fn overlap(page: u64, offset: u64, end: u64) -> [std::ops::Range<usize>; 2] {
 }
 
 impl StorageBackend for Overlay {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         Ok(self.changes.lock().len)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         let changes = self.changes.lock();
         let end = offset.checked_add(out.len() as u64).filter(|end| *end <= changes.len);
         let end = end.ok_or_else(past_the_end)?;
@@ -140,7 +140,7 @@ impl StorageBackend for Overlay {
         Ok(())
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         let mut changes = self.changes.lock();
         (changes.len, changes.visible) = (len, changes.visible.min(len));
         changes.pages.split_off(&len.div_ceil(PAGE));
@@ -150,11 +150,11 @@ impl StorageBackend for Overlay {
         Ok(())
     }
 
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         Ok(())
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         let mut changes = self.changes.lock();
         let end = offset.checked_add(data.len() as u64).ok_or_else(past_the_end)?;
         for page in offset / PAGE..end.div_ceil(PAGE) {

@@ -11,7 +11,7 @@ use redb::{BackendError, StorageBackend};
 pub(crate) type File = Arc<dyn StorageBackend>;
 
 /// The result of a call on a file.
-pub(crate) type Answer<T> = Result<T, BackendError>;
+pub(crate) type FileResult<T> = Result<T, BackendError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {

@@ -12,7 +12,7 @@ use super::disk::{Access, Disk, File, Metadata, OpenFolder};
 use super::file_cache::retry_if_out_of_descriptors;
 use super::memory::MemoryDisk;
 use super::names::{
-    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_litter, is_temporary, parse_feed_name,
+    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_junk_file, is_temporary, parse_feed_name,
 };
 use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};
@@ -190,7 +190,7 @@ impl Folder {
     /// the creation of its store never finished. A folder with only other files is an error.
     pub(crate) fn has_store(&self) -> Result<bool> {
         let mut names = self.names()?.unwrap_or_default();
-        names.retain(|name| !is_litter(name));
+        names.retain(|name| !is_junk_file(name));
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let is_stored = |name: &String| name == SNAPSHOT || VolumeName::parse(name).is_some();
         let ours = |name: &String| is_temporary(name) || is_stored(name);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Access, Answer, Disk, File, Metadata, OpenFolder};
+use super::disk::{Access, FileResult, Disk, File, Metadata, OpenFolder};
 use crate::platform::locks::{Mutex, RwLock};
 
 /// A disk that is private to one store. Every path leads to the same folder.
@@ -94,31 +94,31 @@ pub(crate) fn resize(bytes: &mut Vec<u8>, len: u64) -> io::Result<()> {
 }
 
 /// Reads `len` bytes of `file` into new memory.
-pub(crate) fn read_vec(file: &File, offset: u64, len: u64) -> Answer<Vec<u8>> {
+pub(crate) fn read_vec(file: &File, offset: u64, len: u64) -> FileResult<Vec<u8>> {
     let mut bytes = Vec::new();
     resize(&mut bytes, len)?;
     file.read(offset, &mut bytes).map(|()| bytes)
 }
 
 impl StorageBackend for MemoryFile {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         Ok(self.0.read().len() as u64)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         out.copy_from_slice(self.0.read().get(span(offset, out.len())).ok_or_else(past_the_end)?);
         Ok(())
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         Ok(resize(&mut self.0.write(), len)?)
     }
 
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         Ok(())
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         let (mut bytes, span) = (self.0.write(), span(offset, data.len()));
         if span.end > bytes.len() {
             resize(&mut bytes, span.end as u64)?;
@@ -127,15 +127,15 @@ impl StorageBackend for MemoryFile {
         Ok(())
     }
 
-    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         Ok(true)
     }
 
-    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         Ok(true)
     }
 
-    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Answer<bool> {
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> FileResult<bool> {
         Ok(false)
     }
 }

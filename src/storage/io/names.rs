@@ -18,7 +18,7 @@ pub(crate) const IDENTITY: &str = "identity";
 /// Files that desktops, file systems, servers and git leave in a folder that its user sees as
 /// empty. They are in lower case, and a `*` at the end matches anything.
 #[rustfmt::skip]
-const LITTER: &[&str] = &[
+const JUNK_FILES: &[&str] = &[
     // macOS
     ".ds_store", "._*", ".localized", "icon\r", ".spotlight-v100", ".fseventsd", ".temporaryitems",
     ".documentrevisions-v100", ".volumeicon.icns", ".apdisk", ".appledouble", ".metadata_never_index",
@@ -100,9 +100,9 @@ pub(super) fn is_temporary(name: &str) -> bool {
         || epoch.is_some_and(|n| n.parse::<u64>().is_ok())
 }
 
-pub(crate) fn is_litter(name: &str) -> bool {
+pub(crate) fn is_junk_file(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    LITTER.iter().any(|litter| {
-        litter.strip_suffix('*').map_or(name == *litter, |start| name.starts_with(start))
+    JUNK_FILES.iter().any(|junk| {
+        junk.strip_suffix('*').map_or(name == *junk, |start| name.starts_with(start))
     })
 }

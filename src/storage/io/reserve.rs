@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Answer, File};
+use super::disk::{FileResult, File};
 use super::memory::BLANK_PAGE;
 use crate::error::means_disk_full;
 use crate::platform::locks::Mutex;
@@ -30,11 +30,11 @@ pub(crate) struct Reserve {
     /// These two change only under the lock. Every write reads them, and must not wait while the
     /// file grows.
     len: AtomicU64,
-    is_drawn: AtomicBool,
+    is_depleted: AtomicBool,
 }
 
 /// How many bytes of `file` come before its first blank page, which may be a hole.
-fn solid_len(file: &File, len: u64) -> Answer<u64> {
+fn solid_len(file: &File, len: u64) -> FileResult<u64> {
     for offset in (0..len).step_by(STEP as usize) {
         let mut bytes = vec![0; STEP.min(len - offset) as usize];
         file.read(offset, &mut bytes)?;
@@ -48,7 +48,7 @@ fn solid_len(file: &File, len: u64) -> Answer<u64> {
 impl Reserve {
     /// Takes `file` as the reserve. A power cut may have kept its length but lost its blocks, so it
     /// is cut at the first hole.
-    pub(crate) fn adopt(&self, file: File) -> Answer<()> {
+    pub(crate) fn adopt(&self, file: File) -> FileResult<()> {
         let whole = file.len()?;
         let len = solid_len(&file, whole)?;
         if len < whole {
@@ -56,7 +56,7 @@ impl Reserve {
         }
         *self.status.lock() = Status { file: Some(file), whole };
         self.len.store(len, Relaxed);
-        self.is_drawn.store(len < whole, Relaxed);
+        self.is_depleted.store(len < whole, Relaxed);
         Ok(())
     }
 
@@ -67,7 +67,7 @@ impl Reserve {
     pub(crate) fn release_file(&self) {
         *self.status.lock() = Status::default();
         self.len.store(0, Relaxed);
-        self.is_drawn.store(false, Relaxed);
+        self.is_depleted.store(false, Relaxed);
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -80,19 +80,19 @@ impl Reserve {
     }
 
     /// Whether a full disk has left the reserve shorter than it should be.
-    pub(crate) fn is_drawn(&self) -> bool {
-        self.is_drawn.load(Relaxed)
+    pub(crate) fn is_depleted(&self) -> bool {
+        self.is_depleted.load(Relaxed)
     }
 
     /// Takes note that the disk had no room to make it `whole` bytes long.
     pub(super) fn fall_short_of(&self, whole: u64) {
         let mut status = self.status.lock();
         status.whole = whole;
-        self.is_drawn.store(self.len() < whole, Relaxed);
+        self.is_depleted.store(self.len() < whole, Relaxed);
     }
 
     /// If growing fails part of the way, the reserve keeps what was written.
-    fn set_len(&self, file: &File, len: u64) -> Answer<()> {
+    fn set_len(&self, file: &File, len: u64) -> FileResult<()> {
         if len < self.len() {
             file.set_len(len)?;
         }
@@ -111,22 +111,22 @@ impl Reserve {
 
     /// Makes the reserve `len` bytes long. On a full disk it takes all the space that there is.
     /// Otherwise another program could take what a checkpoint has borrowed and then freed.
-    pub(crate) fn resize(&self, len: u64) -> Answer<()> {
+    pub(crate) fn resize(&self, len: u64) -> FileResult<()> {
         let mut status = self.status.lock();
         let Some(file) = &status.file else { return Ok(()) };
         self.set_len(file, len)?;
         status.whole = len;
-        self.is_drawn.store(false, Relaxed);
+        self.is_depleted.store(false, Relaxed);
         Ok(())
     }
 
     /// Makes the reserve at least `len` bytes long, or leaves it as it was.
-    pub(super) fn extend_to(&self, len: u64) -> Answer<()> {
+    pub(super) fn extend_to(&self, len: u64) -> FileResult<()> {
         let (mut status, before) = (self.status.lock(), self.len());
         let Some(file) = status.file.as_ref().filter(|_| before < len) else { return Ok(()) };
         self.set_len(file, len).inspect_err(|_| drop(self.set_len(file, before)))?;
         status.whole = status.whole.max(len);
-        self.is_drawn.store(len < status.whole, Relaxed);
+        self.is_depleted.store(len < status.whole, Relaxed);
         Ok(())
     }
 
@@ -135,7 +135,7 @@ impl Reserve {
         let (status, before) = (self.status.lock(), self.len());
         let shrinks = |file| self.set_len(file, before.saturating_sub(STEP).max(spared)).is_ok();
         let drew = before > spared && status.file.as_ref().is_some_and(shrinks);
-        self.is_drawn.fetch_or(drew, Relaxed);
+        self.is_depleted.fetch_or(drew, Relaxed);
         drew
     }
 
@@ -173,24 +173,24 @@ fn is_full(error: &BackendError) -> bool {
 }
 
 impl StorageBackend for ReserveBackedFile {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         self.file.len()
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         self.file.read(offset, out)
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         self.reserve.retry(self.spared, is_full, || self.file.set_len(len))
     }
 
     /// A sync is never retried: the second would report success for pages that the first has lost.
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         self.file.sync_data()
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         self.reserve.retry(self.spared, is_full, || self.file.write(offset, data))
     }
 }

@@ -9,7 +9,7 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::codec::{decode_graph, decode_messages};
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
-use crate::storage::files::ledger::{Saved, decode_ledger};
+use crate::storage::files::ledger::{SnapshotState, decode_ledger};
 use crate::storage::files::stored::{Decoded, decode, decode_start};
 use crate::storage::io::chunk::Content;
 use crate::storage::io::db::Db;
@@ -39,7 +39,7 @@ pub(super) struct Checkpoint {
     pub(super) verdict: JournalVerdict,
     /// Only in format 1: how much of `history.redb` counts.
     pub(super) header_extent: Option<LegacyExtent>,
-    pub(super) saved: Saved,
+    pub(super) saved: SnapshotState,
     pub(super) window: Option<Vec<Message>>,
     pub(super) floor: Option<SceneGraph>,
     manifest: Option<Vec<u8>>,
@@ -49,7 +49,7 @@ pub(super) struct Checkpoint {
     pub(super) fault: Option<Error>,
 }
 
-fn age(saved: &Saved) -> (u64, u64) {
+fn age(saved: &SnapshotState) -> (u64, u64) {
     (saved.ledger.base.position, saved.ledger.base.entries)
 }
 

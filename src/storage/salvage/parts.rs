@@ -9,7 +9,7 @@ use super::volumes::FoundVolumes;
 use crate::ledger::record::Record;
 use crate::message::Message;
 use crate::message::ids::Id;
-use crate::storage::files::ledger::Saved;
+use crate::storage::files::ledger::SnapshotState;
 use crate::storage::history::index::SegmentIndex;
 use crate::storage::history::part::{PartEnd, decode_block};
 use crate::storage::io::chunk::Content;
@@ -20,7 +20,7 @@ use crate::storage::manifest::Manifest;
 /// What a snapshot knows of the entries, by which a file from a copy of the store can be
 /// recognised.
 pub(crate) struct KnownEntries<'a> {
-    pub(super) saved: &'a Saved,
+    pub(super) saved: &'a SnapshotState,
     pub(super) knows_free_ids: bool,
 }
 
@@ -28,7 +28,7 @@ impl KnownEntries<'_> {
     /// Whether `finds` has an entry that the snapshot should know, but lacks or has with other
     /// contents.
     pub(crate) fn contradicts(&self, finds: &FoundHistory) -> bool {
-        let Saved { ledger, window, .. } = self.saved;
+        let SnapshotState { ledger, window, .. } = self.saved;
         let recent: HashMap<&str, &Message> = window.iter().map(|m| (m.id(), m)).collect();
         finds.records().filter(|record| record.position <= ledger.count).any(|record| {
             let (id, message) = (record.message.parsed_id(), &record.message);

@@ -15,7 +15,7 @@ use crate::scene::graph::SceneGraph;
 use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
 use crate::storage::files::journal;
-use crate::storage::files::ledger::Saved;
+use crate::storage::files::ledger::SnapshotState;
 use crate::storage::io::db::Db;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::{Folder, Lock};
@@ -40,7 +40,7 @@ pub(crate) struct Faults {
 /// The parts of a store that can still be read.
 pub(crate) struct Survivors {
     /// The snapshot's ledger and window; failing that, the ledger that the base began with.
-    pub(crate) saved: Saved,
+    pub(crate) saved: SnapshotState,
     /// The snapshot's graph, resolved, if its ledger, window and graph are all readable.
     pub(crate) floor: Option<SceneGraph>,
     pub(crate) history: FoundHistory,
@@ -105,7 +105,7 @@ impl Survivors {
         let scene = checkpoint.manifest().filter(|_| !checkpoint.has_base_manifest);
         let in_volume = || Some(scene?.scene?.read(&files.volumes.registry).ok()?.1);
         if let Some(floor) = checkpoint.floor.clone().or_else(in_volume) {
-            let (floor, fault) = self.values.mended(&floor)?;
+            let (floor, fault) = self.values.without_lost_values(&floor)?;
             (self.floor, self.faults.floor) = (Some(resolver.graph(&floor)?), fault);
         }
         Ok(())
@@ -168,7 +168,7 @@ impl Survivors {
         if self.faults.ids.is_none() {
             return;
         }
-        let Saved { ledger, window, undos, .. } = &mut self.saved;
+        let SnapshotState { ledger, window, undos, .. } = &mut self.saved;
         let parts = checkpoint.manifest().map(|manifest| manifest.parts).unwrap_or_default();
         let mixed = parts.into_iter().filter(|part| part.folded > 0);
         let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.checked().ok()));

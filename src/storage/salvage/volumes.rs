@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::storage::blobs::packs::{Pack, Packs, StoredPack};
 use crate::storage::files::free_ids::{StoredIds, ids_in};
-use crate::storage::files::ledger::{Saved, decode_ledger};
+use crate::storage::files::ledger::{SnapshotState, decode_ledger};
 use crate::storage::io::chunk::Content;
 use crate::storage::io::disk::Access;
 use crate::storage::io::folder::Folder;
@@ -38,7 +38,7 @@ pub(super) fn store_in(folder: &Folder, name: VolumeName) -> Option<u64> {
 #[derive(Default)]
 pub(crate) struct BaseState {
     pub(crate) volume: u64,
-    pub(crate) saved: Saved,
+    pub(crate) saved: SnapshotState,
     pub(crate) manifest: Option<Vec<u8>>,
 }
 

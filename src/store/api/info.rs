@@ -76,7 +76,7 @@ pub struct RemoteInfo {
 impl Info {
     pub(crate) fn of(engine: &Engine) -> Self {
         let (state, backlog) = (engine.head(), engine.schedule().backlog());
-        let (ledger, standing) = (&state.ledger, engine.standing());
+        let (ledger, open_info) = (&state.ledger, engine.open_info());
         let Space { journal, feed, snapshot, reserve, sizes } = Space::of(engine);
         let size = |bytes| if engine.is_in_memory() { 0 } else { bytes };
         Self {
@@ -91,13 +91,13 @@ impl Info {
             have: ledger.ids.have(),
             vector_clock: ledger.clock.clone(),
             lamport_time: ledger.lamport_time,
-            format_version: standing.format,
+            format_version: open_info.format,
             journal_bytes: size(journal + feed),
             snapshot_bytes: size(snapshot + sizes.scene + sizes.ids),
             history_bytes: size(sizes.history + sizes.base + reserve),
-            recovered: standing.has_crashed,
-            beside_writer: standing.is_beside_writer,
-            behind_writer: standing.is_behind_writer,
+            recovered: open_info.has_crashed,
+            beside_writer: open_info.is_beside_writer,
+            behind_writer: open_info.is_behind_writer,
             checkpoint_error: engine.schedule().failure(),
             remote: ledger.sync.link.as_ref().map(|link| RemoteInfo {
                 url: link.url.to_string(),

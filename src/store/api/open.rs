@@ -22,7 +22,7 @@ impl Options {
         let folder = Folder::new(self.disk.clone(), path.as_ref())?;
         let open = || {
             let (opened, journal, reader) = if self.read_only {
-                let (opened, reader) = reader::open(&folder, self.patience)?;
+                let (opened, reader) = reader::open(&folder, self.feed_timeout)?;
                 (opened, None, Some(reader))
             } else {
                 let (opened, journal) = open::for_writing(&folder, self.create, self.file_bytes)?;

@@ -95,13 +95,13 @@ struct Dependents<'a> {
     /// The nodes that they insert, remove, move or replace.
     restructured: HashSet<&'a str>,
     /// Whether one looks for a cycle, which any change to the tree may make or break.
-    climbs: bool,
+    checks_for_cycle: bool,
 }
 
 impl<'a> Dependents<'a> {
     fn add(&mut self, op: &'a Operation) {
         self.named.extend(op.named_keys());
-        self.climbs |= op.climbs();
+        self.checks_for_cycle |= op.checks_for_cycle();
         if op.otype().is_structural() {
             self.restructured.insert(op.key());
         } else {
@@ -111,7 +111,7 @@ impl<'a> Dependents<'a> {
 
     fn depend_on(&self, earlier: &Operation) -> bool {
         let restructures_tree =
-            || self.climbs || (earlier.climbs() && !self.restructured.is_empty());
+            || self.checks_for_cycle || (earlier.checks_for_cycle() && !self.restructured.is_empty());
         earlier.named_keys().any(|key| self.restructured.contains(key))
             || match earlier.otype().is_structural() {
                 true => self.named.contains(earlier.key()) || restructures_tree(),

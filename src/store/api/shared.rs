@@ -94,11 +94,11 @@ impl Shared {
     /// Once a write has used some of the reserve, refuses messages until it is restored. What is
     /// left of it is needed for the prune.
     pub(super) fn ensure_room(&self) -> Result<()> {
-        let is_drawn = || self.engine.folder().reserve().is_drawn();
-        if is_drawn() {
+        let is_depleted = || self.engine.folder().reserve().is_depleted();
+        if is_depleted() {
             match self.maintain(maintenance::run) {
                 Err(error) if !error.is_disk_full() => return Err(error),
-                _ if is_drawn() => return Err(self.engine.lacks_room()),
+                _ if is_depleted() => return Err(self.engine.lacks_room()),
                 _ => {}
             }
         }

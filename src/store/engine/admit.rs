@@ -14,7 +14,7 @@ use crate::ledger::record::{Commit, Record};
 use crate::limits::MAX_COUNTER;
 use crate::message::ids::{Id, IdSet, numbered_id, parse_id};
 use crate::message::rounding::is_either_rounded;
-use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
+use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_lamport_jump};
 use crate::message::{Message, SortKey};
 use crate::platform::wall_clock::now;
 use crate::store::state::State;
@@ -93,7 +93,7 @@ impl Verdict {
 
 /// The store's Lamport time after it takes `message`. Fails if that leaps too far from `latest`.
 pub(crate) fn lamport_time_after(latest: u64, message: &Message) -> Result<u64, Malformed> {
-    check_leap(latest, message.lamport_time()).map_err(|fault| fault.in_message(message.id()))?;
+    check_lamport_jump(latest, message.lamport_time()).map_err(|fault| fault.in_message(message.id()))?;
     Ok(latest.max(message.lamport_time()))
 }
 
@@ -354,7 +354,7 @@ impl<'a> Staging<'a> {
                 return Some(Verdict::against(staged, message));
             }
         }
-        if base.takes_for_folded(message) {
+        if base.is_claimed_by_import(message) {
             return Some(Verdict::Duplicate);
         }
         if base.may_have_forgotten(message) {

@@ -15,7 +15,7 @@ use crate::platform::parallel::together;
 use crate::storage::blobs::writer::BlobWriter;
 use crate::storage::files::journal::Journal;
 use crate::store::state::State;
-use crate::store::state::replay::{Effort, Replayed, are_nearly_in_order};
+use crate::store::state::replay::{ReplayBudget, Replayed, are_nearly_in_order};
 
 /// A commit of this many bytes is applied while it is being written.
 const WORTH_A_THREAD: u64 = 64 << 10;
@@ -96,7 +96,7 @@ impl Engine {
             let prepared =
                 if writers_wait { None } else { PreparedReplay::of(request, &self.head())? };
             let Some(mut prepared) = prepared else {
-                return Ok(Some(commit(ReplayMode::Now(Effort::Any))?.unwrap_or_default()));
+                return Ok(Some(commit(ReplayMode::Now(ReplayBudget::Any))?.unwrap_or_default()));
             };
             #[cfg(test)]
             self.options.tripwire.pass("replay");
@@ -109,7 +109,7 @@ impl Engine {
 /// When a commit's replay runs.
 enum ReplayMode {
     /// Under the writer's lock.
-    Now(Effort),
+    Now(ReplayBudget),
     /// It has already run off the lock.
     Done(Box<PreparedReplay>),
 }
@@ -121,8 +121,8 @@ fn is_deferred(requests: &[Request]) -> bool {
 /// An outcome of `None` means that the request must be replayed off the lock.
 fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcome>>> {
     // Deferred messages have no caller to replay them, and later writes must wait for them anyway.
-    let effort = if is_deferred(requests) { Effort::Any } else { Effort::Quick };
-    match (try_commit(writer, requests, ReplayMode::Now(effort)), requests) {
+    let budget = if is_deferred(requests) { ReplayBudget::Any } else { ReplayBudget::Quick };
+    match (try_commit(writer, requests, ReplayMode::Now(budget)), requests) {
         (Ok(Some(outcomes)), _) => outcomes.into_iter().map(|outcome| outcome.map(Some)).collect(),
         (Ok(None), [_]) => vec![Ok(None)],
         // No caller waits for these, so poisoning the store is the only way to report their loss.
@@ -173,8 +173,8 @@ fn try_commit(
         let mut advance = || {
             #[cfg(test)]
             engine.options.tripwire.pass("apply");
-            let effort = match mode.take() {
-                Some(ReplayMode::Now(effort)) => effort,
+            let budget = match mode.take() {
+                Some(ReplayMode::Now(budget)) => budget,
                 Some(ReplayMode::Done(prepared)) => {
                     return prepared.finish(&state, &commit, &mut notes);
                 }
@@ -182,7 +182,7 @@ fn try_commit(
             };
             let mut next = State::clone(&state);
             let notes = &mut notes.of(|message| !state.ledger.ids.contains(message.parsed_id()));
-            let replayed = next.advance(commit.clone(), effort, notes)?;
+            let replayed = next.advance(commit.clone(), budget, notes)?;
             Ok((replayed != Replayed::Declined).then_some((next, replayed)))
         };
         let mut write = || {

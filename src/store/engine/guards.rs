@@ -9,7 +9,7 @@ use super::{Engine, WriterState};
 use crate::error::{Error, Result};
 use crate::platform::locks::MutexGuard;
 use crate::storage::files::feed::Change;
-use crate::storage::files::feed::writer::Spent;
+use crate::storage::files::feed::writer::ObsoleteFeedFiles;
 use crate::storage::files::header::{Cursor, Header};
 use crate::storage::files::journal::Journal;
 use crate::storage::io::names::JOURNAL;
@@ -164,7 +164,7 @@ impl Writer<'_> {
         covered: JournalPrefix,
         header: &Header,
         change: Change,
-    ) -> Result<Option<Spent>> {
+    ) -> Result<Option<ObsoleteFeedFiles>> {
         debug_assert_eq!(header.journal, covered.end);
         let spent = self.write_journal(|journal| journal.trim(header, change))?;
         self.engine.schedule.settle(covered.claim);
@@ -214,7 +214,7 @@ impl Writer<'_> {
         self.engine.head().log.archive().close();
         let (mut journal, reserve) = (self.state.journal.take(), self.engine.folder.reserve());
         let closed = journal.as_mut().map_or(Ok(()), Journal::close);
-        if reserve.is_drawn() {
+        if reserve.is_depleted() {
             // The next open needs the room that closing has freed.
             let _ = reserve.resize(reserve.whole());
         }

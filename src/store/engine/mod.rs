@@ -87,7 +87,7 @@ pub(crate) struct Engine {
     folder: Folder,
     options: Options,
     in_memory: bool,
-    standing: Mutex<OpenInfo>,
+    open_info: Mutex<OpenInfo>,
     queue: Queue,
     schedule: Schedule,
     warnings: Warnings,
@@ -115,7 +115,7 @@ impl Engine {
         let schedule = Schedule::new(&options);
         let file_bytes = options.file_bytes_for(opened.archive.sizes().history);
         opened.archive.values().set_file_bytes(file_bytes);
-        let standing = OpenInfo::of(&opened, reader.as_ref());
+        let open_info = OpenInfo::of(&opened, reader.as_ref());
         let (mut state, needed_history) = State::of(opened, options.thresholds)?;
         state.ledger.note_arrival();
         let limit = options.retention.and_then(Retention::max_bytes).filter(|_| reader.is_none());
@@ -126,7 +126,7 @@ impl Engine {
         state.log.commits().for_each(|tail| schedule.add(Backlog::of(tail), needed_history));
         let (path, entries, replayed) =
             (folder.path(), state.ledger.count, schedule.backlog().entries);
-        if standing.has_crashed {
+        if open_info.has_crashed {
             log::info!(
                 "{path:?}: recovered {entries} entries after a crash, {replayed} from the journal"
             );
@@ -135,7 +135,7 @@ impl Engine {
         }
         let engine = Self {
             in_memory: journal.is_none() && reader.is_none(),
-            standing: Mutex::new(standing),
+            open_info: Mutex::new(open_info),
             reading: Mutex::new(reader.map(|reader| Reading { reader, waiting_since: None })),
             warnings: Warnings::new(folder.path()),
             recent_reserve_need: AtomicU64::new(0),
@@ -168,8 +168,8 @@ impl Engine {
         self.in_memory
     }
 
-    pub(crate) fn standing(&self) -> OpenInfo {
-        *self.standing.lock()
+    pub(crate) fn open_info(&self) -> OpenInfo {
+        *self.open_info.lock()
     }
 
     pub(crate) fn schedule(&self) -> &Schedule {

@@ -9,13 +9,13 @@ use super::{Engine, OpenInfo, Reading};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
-use crate::storage::reader::{self, News, RETRY, ReaderCursor};
+use crate::storage::reader::{self, Updates, RETRY_PAUSE, ReaderCursor};
 use crate::store::state::State;
 use crate::store::state::replay::Replayed;
 
 /// What is left after a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum RefreshProgress {
     UpToDate,
     /// Another step would bring more.
     More,
@@ -28,29 +28,29 @@ impl Engine {
     pub(crate) fn refresh(&self) -> Result<()> {
         loop {
             match self.step()? {
-                Progress::UpToDate => return Ok(()),
-                Progress::More => {}
-                Progress::Waiting => std::thread::sleep(RETRY),
+                RefreshProgress::UpToDate => return Ok(()),
+                RefreshProgress::More => {}
+                RefreshProgress::Waiting => std::thread::sleep(RETRY_PAUSE),
             }
         }
     }
 
     /// Takes new commits or reopens the store, but never both, so that a follower can read the
     /// entries that a prune is about to remove. It never waits.
-    pub(crate) fn step(&self) -> Result<Progress> {
+    pub(crate) fn step(&self) -> Result<RefreshProgress> {
         let mut reading = self.reading.lock();
         let progress = match &mut *reading {
             None => match self.check_writable() {
                 Err(Error::Closed) => Err(Error::Closed),
-                _ => Ok(Progress::UpToDate),
+                _ => Ok(RefreshProgress::UpToDate),
             },
             Some(reading) if reading.reader.has_ended => self.catch_panic(|| self.reopen(reading)),
             Some(Reading { reader, .. }) => {
                 let taken = self.catch_panic(|| self.take_news(reader));
                 reader.has_ended |= taken.is_err();
                 match taken {
-                    Ok(()) if !reader.has_ended => Ok(Progress::UpToDate),
-                    Ok(()) | Err(Error::Pruned { .. }) => Ok(Progress::More),
+                    Ok(()) if !reader.has_ended => Ok(RefreshProgress::UpToDate),
+                    Ok(()) | Err(Error::Pruned { .. }) => Ok(RefreshProgress::More),
                     Err(error) => Err(error),
                 }
             }
@@ -62,8 +62,8 @@ impl Engine {
 
     fn take_news(&self, reader: &mut ReaderCursor) -> Result<()> {
         let head = self.head();
-        let News { mut commits, checkpoint } =
-            reader.news(head.log.archive(), head.ledger.count)?;
+        let Updates { mut commits, checkpoint } =
+            reader.updates(head.log.archive(), head.ledger.count)?;
         // Only a subscriber could tell separate commits from a joined one.
         if commits.len() > 1 && self.subscribers.lock().is_empty() {
             commits = vec![Commit::joined(commits)];
@@ -83,17 +83,17 @@ impl Engine {
         Ok(())
     }
 
-    fn reopen(&self, reading: &mut Reading) -> Result<Progress> {
+    fn reopen(&self, reading: &mut Reading) -> Result<RefreshProgress> {
         let since = *reading.waiting_since.get_or_insert_with(Instant::now);
-        let can_wait = since.elapsed() < self.options.patience;
+        let can_wait = since.elapsed() < self.options.feed_timeout;
         let head = self.head();
         let known = Some(head.log.archive().values());
         let Some((opened, reader)) = reader::try_open(&self.folder, can_wait, known)? else {
-            return Ok(Progress::Waiting);
+            return Ok(RefreshProgress::Waiting);
         };
-        let standing = OpenInfo::of(&opened, Some(&reader));
+        let open_info = OpenInfo::of(&opened, Some(&reader));
         let next = match State::of(opened, self.options.thresholds) {
-            Err(Error::Pruned { .. }) => return Ok(Progress::Waiting),
+            Err(Error::Pruned { .. }) => return Ok(RefreshProgress::Waiting),
             loaded => loaded?.0,
         };
         let id = |state: &State| state.log.archive().volumes().store();
@@ -110,16 +110,16 @@ impl Engine {
                 false => drop(self.writer().replace_head(Arc::new(next))),
             }
         }
-        *self.standing.lock() = standing;
+        *self.open_info.lock() = open_info;
         self.warn_if_behind();
         *reading = Reading { reader, waiting_since: None };
-        Ok(Progress::UpToDate)
+        Ok(RefreshProgress::UpToDate)
     }
 
     pub(super) fn warn_if_behind(&self) {
         let text = "another process is writing to the store, and its latest entries cannot be read; \
                     this is its last checkpoint";
-        match self.standing().is_behind_writer {
+        match self.open_info().is_behind_writer {
             true => self.warnings.raise(Topic::Behind, text.into()),
             false => self.warnings.clear(Topic::Behind),
         }

@@ -3,12 +3,12 @@
 use super::rebase::copy;
 use crate::error::Result;
 use crate::storage::archive::{Archive, BaseGraph};
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::create::create;
-use crate::storage::files::snapshot::Image;
+use crate::storage::files::snapshot::EncodedState;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::io::folder::Folder;
-use crate::storage::manifest::Graphs;
+use crate::storage::manifest::GraphSchedule;
 use crate::store::state::State;
 
 /// Makes a new store in `folder` that holds exactly `state`.
@@ -27,18 +27,18 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         } else {
             let (graph, touches) = (source.base_graph()?, source.touches()?);
             let (touches, resolver) = (touches.as_deref(), Some(log.resolver()));
-            (archive, _) = archive.rebased(&graph, touches, Unknown::Store, resolver, parts, 0)?;
+            (archive, _) = archive.rebased(&graph, touches, UnstoredValue::Store, resolver, parts, 0)?;
         }
-        archive.graphs = Graphs { since_last, size: source.graphs.size, rebased_at: 0 };
+        archive.graphs = GraphSchedule { since_last, size: source.graphs.size, rebased_at: 0 };
         finish(&archive, &state)
     })
 }
 
 /// Adds `state` to a new archive, which has its base and its history.
-pub(crate) fn finish(archive: &Archive, state: &State) -> Result<(Archive, Image)> {
+pub(crate) fn finish(archive: &Archive, state: &State) -> Result<(Archive, EncodedState)> {
     let mut saved = state.saved();
     saved.ledger.note_arrival();
     let (mut archive, image) =
-        archive.with_state(&saved, state.window.floor(), Vec::new(), Unknown::Store)?;
+        archive.with_state(&saved, state.window.floor(), Vec::new(), UnstoredValue::Store)?;
     archive.finish_rebase(&image).map(|()| (archive, image))
 }

@@ -94,7 +94,7 @@ impl BaseExport {
         let (mut graph, mut touches) =
             (window.floor().clone(), Arc::unwrap_or_clone(state.touches()?));
         if has_last_writes {
-            graph.list_traces();
+            graph.record_traces();
         } else {
             (graph, touches) = (graph.without_last_writes(), touches.without_last_writes());
         }
@@ -112,7 +112,7 @@ impl BaseExport {
             return Ok(false);
         }
         for record in log.records(1..=u64::MAX) {
-            if self.base.takes_for_folded(&record?.message) {
+            if self.base.is_claimed_by_import(&record?.message) {
                 return Ok(false);
             }
         }
@@ -125,7 +125,7 @@ impl BaseExport {
         self.undos.iter().for_each(|flag| undos.add(UndoFlag { position: count, ..flag.clone() }));
         let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
         let meet = |record: &Record| {
-            undos.meet(&record.message);
+            undos.note_if_target(&record.message);
             true
         };
         let history = rebase::copy(&state.log, writer, meet, |_| false)?;

@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use crate::error::Result;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
-use crate::storage::files::snapshot::Image;
+use crate::storage::files::snapshot::EncodedState;
 use crate::storage::io::names::NEW_SNAPSHOT;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
@@ -40,7 +40,7 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
 fn sweep(engine: &Engine) -> Result<bool> {
     warn_of_damage(engine);
     let (mut removed, mut gave_way) = (0, false);
-    let is_urgent = !engine.options().background || engine.folder().reserve().is_drawn();
+    let is_urgent = !engine.options().background || engine.folder().reserve().is_depleted();
     engine.head().log.archive().sweep(&mut || {
         removed += 1;
         gave_way = !is_urgent && removed > MIN_SWEPT && engine.schedule().is_due();
@@ -64,13 +64,13 @@ pub(super) fn trim_window(engine: &Engine, state: &mut State) {
 }
 
 /// A store in memory has no use for a snapshot, and gets no image of one.
-fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archive, Option<Image>)> {
+fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archive, Option<EncodedState>)> {
     let mut archive = state.archive_tail()?;
     if engine.is_in_memory() {
         return Ok((archive, None));
     }
     archive.scene.take_if(|_| repair);
-    let unknown = if repair { Unknown::Store } else { Unknown::Leave };
+    let unknown = if repair { UnstoredValue::Store } else { UnstoredValue::Leave };
     let (floor, new_ids) = (state.window.floor(), state.log.free_ids_in_tail());
     let (archive, image) = archive.with_state(&state.saved(), floor, new_ids, unknown)?;
     Ok((archive, Some(image)))

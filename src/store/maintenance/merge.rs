@@ -15,7 +15,7 @@ use crate::message::{Message, SortKey};
 use crate::order::undo_flags::{UndoFlag, UndoFlags};
 use crate::platform::parallel::together;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::Part;
@@ -118,7 +118,7 @@ impl StagedEntries {
         let mut unmet = IdSet::default();
         let ids = named.iter().filter(|id| undos.target(id).is_none()).map(|id| parse_id(id));
         unmet.extend(ids.filter(|id| ledger.ids.contains(*id)));
-        self.state.find(unmet)?.iter().for_each(|message| self.state.undos.meet(message));
+        self.state.find(unmet)?.iter().for_each(|message| self.state.undos.note_if_target(message));
         let targets = named.iter().filter_map(|id| Some(&self.state.undos.target(id)?.key));
         Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
@@ -225,7 +225,7 @@ impl StagedEntries {
             new_ids.extend(self.added.ids.free().map(Str::from));
             let (saved, floor) = (state.saved(), state.window.floor());
             let (archive, image) =
-                state.log.archive().with_state(&saved, floor, new_ids, Unknown::Leave)?;
+                state.log.archive().with_state(&saved, floor, new_ids, UnstoredValue::Leave)?;
             archive.prepare_snapshot(&header, &image)?;
             writer.or_poison(archive.publish_snapshot())?;
             state.log = state.log.over(archive, &state.ledger);

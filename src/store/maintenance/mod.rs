@@ -49,7 +49,7 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
         }
         failed => failed,
     };
-    if result.is_err() && engine.folder().reserve().is_drawn() {
+    if result.is_err() && engine.folder().reserve().is_depleted() {
         // Restore what the failed work took from the reserve.
         let _ = space::fill_reserve(engine);
     }

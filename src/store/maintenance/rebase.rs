@@ -8,7 +8,7 @@ use crate::ledger::record::Record;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::spans::Spans;
 use crate::storage::blobs::table::Repack;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::files::feed::Change;
 use crate::storage::files::header::Header;
 use crate::storage::history::part::{Graph, Part};
@@ -74,7 +74,7 @@ impl RebasedArchive {
         if !engine.is_in_memory() {
             let saved = state.saved();
             let written =
-                archive.with_state(&saved, state.window.floor(), new_ids, Unknown::Leave)?;
+                archive.with_state(&saved, state.window.floor(), new_ids, UnstoredValue::Leave)?;
             (archive, image) = (written.0, Some(written.1));
         }
         let repack = archive.repack(base_values, budget)?;

@@ -13,13 +13,13 @@ use crate::ledger::link::Link;
 use crate::ledger::record::Record;
 use crate::limits::{MAX_COUNTER, check_counter, check_timestamp};
 use crate::message::ids::IdSet;
-use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_leap};
+use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_lamport_jump};
 use crate::order::touches::Touches;
 use crate::order::undo_flags::{UndoFlag, UndoFlags, UndoOrder, undos_of};
 use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
 use crate::scene::graph::SceneGraph;
 use crate::scene::node::SceneNode;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::admit::Staging;
@@ -33,7 +33,7 @@ fn validate(given: &ClientState, ledger: &Ledger) -> Result<()> {
     let snapshot = &given.snapshot;
     snapshot.graph.nodes().try_for_each(SceneNode::validate)?;
     let node_times = snapshot.graph.nodes().map(SceneNode::lamport_time);
-    check_leap(ledger.lamport_time, node_times.fold(snapshot.lamport_time, u64::max))?;
+    check_lamport_jump(ledger.lamport_time, node_times.fold(snapshot.lamport_time, u64::max))?;
     // The session's own messages would pass for folded, and it would have no id left.
     for (session, count) in snapshot.vector_clock.iter() {
         if count > MAX_PLAUSIBLE_COUNT
@@ -99,7 +99,7 @@ pub(super) fn with_base(
     (parts, since_last): (Vec<Arc<Part>>, u64),
 ) -> Result<RebasedState> {
     let (mut archive, base_values) =
-        old.log.archive().rebased(graph, touches, Unknown::Store, None, parts, ledger.count)?;
+        old.log.archive().rebased(graph, touches, UnstoredValue::Store, None, parts, ledger.count)?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
     let (log, undos) = (old.log.over(archive, &ledger), undos.without(|id| ledger.base.holds(id)));
     let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
@@ -150,7 +150,7 @@ fn on_new_base(
         // A target that was folded may now be an entry again.
         let revived = undos_of(record).filter(|(_, flag)| state.is_folded(&flag.target));
         revived.for_each(|(_, flag)| undos.add(flag));
-        undos.meet(message);
+        undos.note_if_target(message);
         true
     };
     let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
@@ -179,7 +179,7 @@ fn on_new_base(
         true => snapshot.graph.clone(),
         false => snapshot.graph.without_last_writes(),
     };
-    graph.doubt_last_writes();
+    graph.prepare_as_base();
     with_base(state, &graph, None, ledger, undos, history)
 }
 

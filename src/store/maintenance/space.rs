@@ -143,7 +143,7 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     }
     let reserve = folder.reserve();
     if options.retention.is_none() {
-        return if reserve.is_drawn() { folder.resize_reserve(reserve.whole()) } else { Ok(()) };
+        return if reserve.is_depleted() { folder.resize_reserve(reserve.whole()) } else { Ok(()) };
     }
     let space = Space::of(engine);
     // The journal's file is at least as large as what it has lately held.
@@ -153,7 +153,7 @@ pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
     let needed = space.state() + tail + part + JOURNAL_SHARE;
     // Keep the room that recent large writes needed, since the next ones would add it again.
     let most = 2 * needed.max(engine.take_recent_reserve_need());
-    if !reserve.is_drawn() && (needed..=most).contains(&reserve.len()) {
+    if !reserve.is_depleted() && (needed..=most).contains(&reserve.len()) {
         return Ok(());
     }
     // The extra saves resizing it at every checkpoint.

@@ -17,7 +17,7 @@ use crate::message::ids::IdSet;
 use crate::order::undo_flags::{UndoFlag, UndoFlags, undos_of};
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::codec::decode_graph;
 use crate::storage::history::writer::HistoryWriter;
 use crate::storage::salvage::finds::FoundGraph;
@@ -61,7 +61,7 @@ struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     fn of(found: &'a FoundGraph, survivors: &Survivors) -> Option<Self> {
         let (graph, lost_value) =
-            survivors.values.mended(&decode_graph(&found.bytes).ok()?).ok()?;
+            survivors.values.without_lost_values(&decode_graph(&found.bytes).ok()?).ok()?;
         Some(Self { graph, lost_value, cut: found.cut.as_ref() })
     }
 }
@@ -181,14 +181,14 @@ impl<'a> ReadableEntries<'a> {
             Ledger { ids: base.ids.clone(), base: Arc::new(base), ..saved.ledger.clone() };
         for record in self.after(candidate, until).filter(|r| self.is_whole(r.position)) {
             let record = Record { position: renumber(record.position), ..record };
-            undos.meet(&record.message);
+            undos.note_if_target(&record.message);
             ledger.add(&Commit { records: vec![record.clone()], ..Commit::default() });
             writer.add_record(&record)?;
         }
         let mut graph = candidate.graph.clone();
-        graph.doubt_last_writes();
+        graph.prepare_as_base();
         let (archive, _) =
-            scratch.rebased(&graph, None, Unknown::Store, None, writer.finish()?.0, 0)?;
+            scratch.rebased(&graph, None, UnstoredValue::Store, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });
         (ledger.count, ledger.unacked) = (renumber(last), ledger.sendable());
         if !lost.is_empty() || ledger.arrivals.last.position > ledger.count {

@@ -53,7 +53,7 @@ pub(crate) fn run(folder: &Folder, thresholds: &'static Thresholds) -> Result<(V
 }
 
 fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified, State)> {
-    let (opened, reader) = reader::open(folder, reader::PATIENCE)?;
+    let (opened, reader) = reader::open(folder, reader::WRITER_TIMEOUT)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive, thresholds);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")
@@ -67,7 +67,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     let (count, cut) = (state.ledger.count, state.window.cut());
     let plain = Floor::of_base(&log)?.raised(&log, &state.undos, count, |key| Some(key) <= cut)?;
     let plain = plain.into_window()?;
-    if !state.window.floor().bears_out(plain.graph(), &state.ledger.base) {
+    if !state.window.floor().agrees_with_replay(plain.graph(), &state.ledger.base) {
         return Err(in_snapshot("the graph"));
     }
     let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.resolved(record?)?.message));
@@ -86,7 +86,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
             ids.insert(message.parsed_id());
         }
         state.apply(tail.commit)?;
-        if !state.graph().bears_out(&replay_tail(&state, count, plain)?, &state.ledger.base) {
+        if !state.graph().agrees_with_replay(&replay_tail(&state, count, plain)?, &state.ledger.base) {
             let cause = "it disagrees with a replay of every entry";
             return Err(Error::damaged(&journal, "the graph that it leads to", cause));
         }

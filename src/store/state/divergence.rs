@@ -43,8 +43,8 @@ impl State {
         if touches.iter().next().is_none() {
             return Ok(touches.all.as_ref() > Some(message.key()));
         }
-        match self.log.archive().remembered_base() {
-            Ok(base) => Ok(touches.follow(message, &base)),
+        match self.log.archive().cached_base_graph() {
+            Ok(base) => Ok(touches.conflicts_with(message, &base)),
             Err(Error::Damaged { .. }) => Ok(true),
             Err(error) => Err(error),
         }

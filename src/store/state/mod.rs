@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use self::log::Log;
 use self::past::Floor;
-use self::replay::{Effort, Replay, Replayed, are_nearly_in_order, find_recent};
+use self::replay::{ReplayBudget, Replay, Replayed, are_nearly_in_order, find_recent};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::record::Commit;
@@ -38,7 +38,7 @@ use crate::order::undo_flags::UndoFlags;
 use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::storage::archive::Archive;
-use crate::storage::files::ledger::Saved;
+use crate::storage::files::ledger::SnapshotState;
 use crate::storage::recovery::Opened;
 use crate::store::thresholds::Thresholds;
 
@@ -53,7 +53,7 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn load(
-        saved: Saved,
+        saved: SnapshotState,
         floor: SceneGraph,
         archive: Archive,
         thresholds: &'static Thresholds,
@@ -77,8 +77,8 @@ impl State {
         Ok((state, replayed == Some(Replayed::FromHistory)))
     }
 
-    pub(crate) fn saved(&self) -> Saved {
-        Saved {
+    pub(crate) fn saved(&self) -> SnapshotState {
+        SnapshotState {
             ledger: self.ledger.clone(),
             undos: self.undos.all().cloned().collect(),
             targets: self.undos.targets(),
@@ -126,17 +126,17 @@ impl State {
     pub(crate) fn advance(
         &mut self,
         commit: Arc<Commit>,
-        effort: Effort,
+        budget: ReplayBudget,
         notes: Notes,
     ) -> Result<Replayed> {
         self.store(commit.clone())?;
         let Self { ledger, undos, window, log } = self;
-        Replay { log, ledger, undos, window, effort }.advance(&commit.records, notes)
+        Replay { log, ledger, undos, window, budget }.advance(&commit.records, notes)
     }
 
     /// Adds a commit, however long its replay takes.
     pub(crate) fn apply(&mut self, commit: impl Into<Arc<Commit>>) -> Result<Replayed> {
-        self.advance(commit.into(), Effort::Any, &mut |_, _, _| {})
+        self.advance(commit.into(), ReplayBudget::Any, &mut |_, _, _| {})
     }
 
     /// The messages with these ids, which must be stored and not folded, in no order.
@@ -170,7 +170,7 @@ impl State {
         };
         let new = messages.iter().copied().filter(is_new).cloned();
         let commit = Arc::new(Commit::of(self.ledger.count, new));
-        let trial = self.clone().advance(commit, Effort::Trial, &mut |_, _, _| {});
+        let trial = self.clone().advance(commit, ReplayBudget::Trial, &mut |_, _, _| {});
         !matches!(trial, Ok(Replayed::InMemory))
     }
 

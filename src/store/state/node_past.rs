@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::lazy_graph::LazyGraph;
 use super::log::{LateEntries, Log};
-use super::sorted::{Selection, Sorted};
+use super::sorted::{SortedFilter, Sorted};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::operation::Operation;
@@ -22,7 +22,7 @@ use crate::storage::history::part::Graph;
 const MAX_STALE: usize = 3;
 
 /// The Lamport time at which the first of the nodes is created; `None` if one may be in the base.
-pub(crate) fn birth(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option<u64> {
+pub(crate) fn creation_time(log: &Log, head: &SceneGraph, keys: &HashSet<Str>) -> Option<u64> {
     keys.iter().filter_map(|key| head.node(key)).try_fold(u64::MAX, |first, node| {
         let born = node.trace().born.as_ref().filter(|_| node.last_writes().is_none())?.key();
         (!log.base().holds(&born.id)).then(|| first.min(born.lamport_time))
@@ -43,7 +43,7 @@ pub(crate) struct NodeReplay<'a> {
 impl<'a> NodeReplay<'a> {
     /// Before this key, none of the nodes exists in the head.
     pub(crate) fn origin(&self) -> Option<SortKey> {
-        birth(self.log, self.head, self.keys).map(SortKey::at_time)
+        creation_time(self.log, self.head, self.keys).map(SortKey::at_time)
     }
 
     /// Returns a graph of only these nodes from before the key `reach`, and the entries to apply to
@@ -54,8 +54,8 @@ impl<'a> NodeReplay<'a> {
         latest: u64,
     ) -> Result<(LazyGraph<'a>, Peekable<Sorted>)> {
         let Self { log, undos, head, keys, position, up_to } = self;
-        let all = Selection { position, up_to, nodes: Some(keys.clone()), ..Selection::default() };
-        let origin = birth(log, head, keys).map(|time| time.min(reach.lamport_time));
+        let all = SortedFilter { position, up_to, nodes: Some(keys.clone()), ..SortedFilter::default() };
+        let origin = creation_time(log, head, keys).map(|time| time.min(reach.lamport_time));
         let mut start = None;
         let tries = if origin == Some(reach.lamport_time) { 0 } else { MAX_STALE };
         for _ in 0..tries {
@@ -65,7 +65,7 @@ impl<'a> NodeReplay<'a> {
             let Some(graph) = graph.filter(|graph| saves_time(graph)) else { break };
             let (after, or_later_than) = (graph.cut.clone(), Some(graph.position));
             let mut rest =
-                Sorted::of(log, Selection { after, or_later_than, ..all.clone() }).peekable();
+                Sorted::of(log, SortedFilter { after, or_later_than, ..all.clone() }).peekable();
             match rest.peek() {
                 Some(Ok(late)) if Some(late.key()) <= graph.cut.as_ref() => {
                     reach = late.key().clone();
@@ -81,7 +81,7 @@ impl<'a> NodeReplay<'a> {
             None => {
                 let base = origin.is_none().then(|| log.archive().base_graph()).transpose()?;
                 let after = origin.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
-                (base, Sorted::of(log, Selection { after, ..all }).peekable())
+                (base, Sorted::of(log, SortedFilter { after, ..all }).peekable())
             }
         };
         let mut scratch = SceneGraph::from_nodes("", []);
@@ -100,8 +100,8 @@ pub(super) fn content_at_cut(
     needing_history: &NodesNeedingHistory,
     notes: Notes,
 ) -> Result<SceneGraph> {
-    let NodesNeedingHistory { keys, reach, since } = needing_history;
-    let up_to = window.cut().cloned().min(Some(SortKey::at_time(*since)));
+    let NodesNeedingHistory { keys, reach, lamport_bound } = needing_history;
+    let up_to = window.cut().cloned().min(Some(SortKey::at_time(*lamport_bound)));
     let replay = NodeReplay { log, undos, head: window.graph(), keys, position, up_to };
     let (mut scratch, rest) = replay.start(reach.clone(), position)?;
     let mut notes = content_notes(notes);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::State;
-use super::replay::{Effort, Replayed, add_undos};
+use super::replay::{ReplayBudget, Replayed, add_undos};
 use crate::error::Result;
 use crate::ledger::record::Commit;
 use crate::message::Message;
@@ -36,7 +36,7 @@ impl OffLockReplay {
         let [mut ours, mut theirs] = [self.state.find(ids)?, known];
         [&mut ours, &mut theirs].into_iter().for_each(|all| all.sort_by(Message::law_order));
         let commit = Arc::new(Commit::of(ledger.count, new));
-        self.replayed = self.replayed.max(self.state.advance(commit, Effort::Any, notes)?);
+        self.replayed = self.replayed.max(self.state.advance(commit, ReplayBudget::Any, notes)?);
         Ok(ours == theirs)
     }
 
@@ -66,7 +66,7 @@ impl OffLockReplay {
         next.store(commit.clone())?;
         let named = add_undos(&mut next.undos, &next.ledger, &commit.records, notes);
         let targets = named.iter().filter_map(|id| self.state.undos.target(id));
-        targets.for_each(|target| next.undos.know(target.clone()));
+        targets.for_each(|target| next.undos.add_target(target.clone()));
         Ok(next)
     }
 }

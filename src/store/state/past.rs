@@ -97,13 +97,13 @@ impl<'a> Floor<'a> {
         let notes: Notes = &mut |_, _, _| {};
         let (mut contested, mut least, mut count) = (HashSet::default(), None, 0);
         loop {
-            let batch = late.by_ref().take(log.thresholds.mended_at_once);
+            let batch = late.by_ref().take(log.thresholds.late_entry_batch);
             let batch = batch.map(|record| Ok(record?.with_refs().message));
             let messages = batch.collect::<Result<Vec<_>>>()?;
             if messages.is_empty() {
                 break;
             }
-            let mut changes = window.take_in(messages, undos);
+            let mut changes = window.add_arrived(messages, undos);
             changes.sort_by(|a, b| a.message.law_order(&b.message));
             if changes.is_empty() {
                 continue;
@@ -121,16 +121,16 @@ impl<'a> Floor<'a> {
                 contested.extend(keys);
                 least = least.into_iter().chain([reach]).min();
             }
-            match plan.carry_out(&window, scratch, notes).filter(|_| count <= MAX_CONTESTED) {
+            match plan.execute(&window, scratch, notes).filter(|_| count <= MAX_CONTESTED) {
                 Some(updated) => window = updated,
                 None => return Ok(None),
             }
         }
         let mut updated = window.graph().clone();
         if let Some(reach) = least {
-            let all = NodesNeedingHistory { keys: contested, reach, since: u64::MAX };
+            let all = NodesNeedingHistory { keys: contested, reach, lamport_bound: u64::MAX };
             let content = content_at_cut(log, undos, &window, position, &all, notes)?;
-            if all.keys.iter().try_for_each(|key| updated.graft(key, &content)).is_none() {
+            if all.keys.iter().try_for_each(|key| updated.replace_content(key, &content)).is_none() {
                 return Ok(None);
             }
         }
@@ -180,7 +180,7 @@ impl<'a> Floor<'a> {
         Ok(self)
     }
 
-    pub(crate) fn raised_thin(
+    pub(crate) fn raised_unresolved(
         self,
         log: &Log,
         undos: &UndoFlags,

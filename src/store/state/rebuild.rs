@@ -83,7 +83,7 @@ impl<'a> Rebuild<'a> {
             self.margin.into_iter().map(|(message, _)| self.log.resolver().message(message));
         window.extend(margin.collect::<Result<_>>()?, undos, notes);
         window.remember_rewind(self.depth);
-        self.reach.inspect(|_| window.remember_outreach());
+        self.reach.inspect(|_| window.remember_need_for_history());
         Ok(window)
     }
 }

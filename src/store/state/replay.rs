@@ -19,7 +19,7 @@ use crate::scene::graph::SceneGraph;
 
 /// How long a replay may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effort {
+pub(crate) enum ReplayBudget {
     /// Other writers are waiting, so a long replay is declined.
     Quick,
     /// Only finds out whether `Quick` would be declined. The undo flags and window are left
@@ -64,7 +64,7 @@ pub(crate) fn add_undos(
             }
         }
     }
-    records.iter().for_each(|record| undos.meet(&record.message));
+    records.iter().for_each(|record| undos.note_if_target(&record.message));
     named.sort_unstable();
     named.dedup();
     named
@@ -96,7 +96,7 @@ pub(crate) struct Replay<'a> {
     pub(crate) ledger: &'a Ledger,
     pub(crate) undos: &'a mut UndoFlags,
     pub(crate) window: &'a mut Window,
-    pub(crate) effort: Effort,
+    pub(crate) budget: ReplayBudget,
 }
 
 impl Replay<'_> {
@@ -107,15 +107,15 @@ impl Replay<'_> {
         };
         let Some(flipped) = self.flipped(records, notes)? else { return Ok(Replayed::Declined) };
         let fresh = records.iter().map(|record| record.message.clone());
-        let mut changes = self.window.take_in(fresh, self.undos);
+        let mut changes = self.window.add_arrived(fresh, self.undos);
         changes.extend(flipped);
         changes.sort_by(|a, b| a.message.law_order(&b.message));
         let weight = records.iter().map(|record| record.message.size()).sum();
         let far =
             changes.partition_point(|c| !is_near(self.log, self.window, c.message.key(), weight));
-        let most = match self.effort {
-            Effort::Quick | Effort::Trial => self.log.thresholds.quick_replay.max(4 * weight),
-            Effort::Any => u64::MAX,
+        let most = match self.budget {
+            ReplayBudget::Quick | ReplayBudget::Trial => self.log.thresholds.quick_replay.max(4 * weight),
+            ReplayBudget::Any => u64::MAX,
         };
         let mut replayed = Replayed::InMemory;
         if let Some(reach) = changes[..far].first().map(|change| change.message.key()) {
@@ -133,7 +133,7 @@ impl Replay<'_> {
                 }
             }
         }
-        if self.effort != Effort::Trial {
+        if self.budget != ReplayBudget::Trial {
             self.window.rewind(changes, notes);
         }
         Ok(replayed)
@@ -148,7 +148,7 @@ impl Replay<'_> {
         most: u64,
         notes: Notes,
     ) -> Result<Option<Replayed>> {
-        let Self { log, ledger, undos, window, effort } = self;
+        let Self { log, ledger, undos, window, budget } = self;
         let Some(plan) = Plan::new(window, changes, &ledger.base, notes) else { return Ok(None) };
         let needing_history = plan.needing_history(window);
         let weight = plan.weight(window, log.thresholds.splice_cost);
@@ -157,26 +157,26 @@ impl Replay<'_> {
         if rewind.is_some_and(|rewind| rewind <= 2 * weight) {
             return Ok(None);
         }
-        if *effort != Effort::Any && (needing_history.is_some() || weight > most) {
+        if *budget != ReplayBudget::Any && (needing_history.is_some() || weight > most) {
             return Ok(Some(Replayed::Declined));
         }
-        if *effort == Effort::Trial {
+        if *budget == ReplayBudget::Trial {
             return Ok(Some(Replayed::InMemory));
         }
         let (scratch, replayed) = match &needing_history {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
             // At the second change within four checkpoints that needs history, replay every node if
             // the window can hold the result. The next such changes then need no history.
-            Some(nodes) if window.was_outreached() && would_fit(log, window, &nodes.reach)? => {
+            Some(nodes) if window.lately_needed_history() && would_fit(log, window, &nodes.reach)? => {
                 return Ok(None);
             }
             Some(nodes) => {
                 (content_at_cut(log, undos, window, position, nodes, notes)?, Replayed::FromHistory)
             }
         };
-        let Some(changed) = plan.carry_out(window, scratch, notes) else { return Ok(None) };
+        let Some(changed) = plan.execute(window, scratch, notes) else { return Ok(None) };
         **window = changed;
-        needing_history.inspect(|_| window.remember_outreach());
+        needing_history.inspect(|_| window.remember_need_for_history());
         Ok(Some(replayed))
     }
 
@@ -200,7 +200,7 @@ impl Replay<'_> {
             }
         }
         targets.extend(find_recent(self.window, &mut unmet));
-        if self.effort != Effort::Any && !unmet.is_empty() {
+        if self.budget != ReplayBudget::Any && !unmet.is_empty() {
             return Ok(None);
         }
         let found = self.log.find(&unmet, None)?.into_iter();
@@ -208,7 +208,7 @@ impl Replay<'_> {
         let arrived =
             found.filter(|record| records.first().is_some_and(|r| record.position < r.position));
         targets.extend(arrived.map(|record| record.message));
-        targets.iter().for_each(|message| self.undos.meet(message));
+        targets.iter().for_each(|message| self.undos.note_if_target(message));
         let change = |message: Message| {
             let is_undone = is_undone(self.undos, message.id());
             let has_flipped = before.undone_at(message.id()).is_some() != is_undone;

@@ -129,7 +129,7 @@ pub(crate) fn first_write(
     for record in records.only_on(key.into()) {
         let message = record?.with_refs().message;
         let mut ops = message.ops().iter().filter(|op| op.key() == key);
-        if selection.has(&message) && ops.any(|op| op.hides_paths() || op.names_path(path)) {
+        if selection.has(&message) && ops.any(|op| op.has_paths_in_blob() || op.names_path(path)) {
             return Ok(Some(selection.time(&message)));
         }
     }

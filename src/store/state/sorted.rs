@@ -67,7 +67,7 @@ struct Unread {
 
 /// Which entries are wanted.
 #[derive(Clone, Default)]
-pub(crate) struct Selection {
+pub(crate) struct SortedFilter {
     /// The last of their positions.
     pub(crate) position: u64,
     pub(crate) after: Option<SortKey>,
@@ -78,7 +78,7 @@ pub(crate) struct Selection {
     pub(crate) nodes: Option<HashSet<Str>>,
 }
 
-impl Selection {
+impl SortedFilter {
     /// Whether an entry within these bounds may be wanted.
     fn may_want(&self, positions: [u64; 2], keys: [&SortKey; 2]) -> bool {
         positions[0] <= self.position
@@ -102,7 +102,7 @@ impl Selection {
 /// Reads a part's index, or a block, only when its first entry is due.
 pub(crate) struct Sorted {
     log: Log,
-    selection: Selection,
+    selection: SortedFilter,
     /// Sorted so that the least key is last.
     unread: Vec<Unread>,
     runs: BinaryHeap<Run>,
@@ -114,10 +114,10 @@ pub(crate) struct Sorted {
 impl Sorted {
     /// Those of the first `position` entries that sort after `after`.
     pub(crate) fn new(log: &Log, after: Option<&SortKey>, position: u64) -> Self {
-        Self::of(log, Selection { position, after: after.cloned(), ..Selection::default() })
+        Self::of(log, SortedFilter { position, after: after.cloned(), ..SortedFilter::default() })
     }
 
-    pub(crate) fn of(log: &Log, selection: Selection) -> Self {
+    pub(crate) fn of(log: &Log, selection: SortedFilter) -> Self {
         let parts = log.archive().parts.iter().filter(|part| selection.meets(&part.bounds));
         let parts = Vec::from_iter(parts.map(|part| Unread {
             least: part.bounds.keys.start().clone(),

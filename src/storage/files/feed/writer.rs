@@ -33,9 +33,9 @@ pub(crate) struct Feed {
 
 /// Files of the feed that no reader will look for. Dropping this removes them, which may take longer
 /// than commits should wait.
-pub(crate) struct Spent(Folder, Vec<u64>);
+pub(crate) struct ObsoleteFeedFiles(Folder, Vec<u64>);
 
-impl Drop for Spent {
+impl Drop for ObsoleteFeedFiles {
     fn drop(&mut self) {
         // The next open removes any that stay.
         self.1.iter().for_each(|first| _ = self.0.remove(&feed_name(*first)));
@@ -67,17 +67,17 @@ impl Feed {
     }
 
     /// Announces a snapshot that is durable, and returns the files that it makes obsolete.
-    pub(crate) fn trim(&mut self, snapshot: &Header, change: Change) -> Spent {
+    pub(crate) fn trim(&mut self, snapshot: &Header, change: Change) -> ObsoleteFeedFiles {
         self.write(Event::Snapshot(snapshot.token, change));
         let begun = self.files.partition_point(|first| *first <= snapshot.journal.commit);
         let spent = Vec::from_iter(self.files.drain(..begun.saturating_sub(1)));
         self.given_up.take_if(|held| spent.contains(&held.first_commit));
-        Spent(self.folder.clone(), spent)
+        ObsoleteFeedFiles(self.folder.clone(), spent)
     }
 
     pub(crate) fn close(&mut self) {
         (self.current, self.given_up) = (None, None);
-        drop(Spent(self.folder.clone(), std::mem::take(&mut self.files)));
+        drop(ObsoleteFeedFiles(self.folder.clone(), std::mem::take(&mut self.files)));
     }
 
     /// Starts a new file with `events`. If it cannot be created, the feed goes on in the current
@@ -121,7 +121,7 @@ impl Feed {
     fn write(&mut self, event: Event) {
         let Some(LockedFile { file, first_commit, len }) = &mut self.current else { return };
         // Space from the reserve is only for the journal and for a prune.
-        if self.folder.reserve().is_drawn() {
+        if self.folder.reserve().is_depleted() {
             return self.give_up("the disk is full");
         }
         let mut bytes = Vec::new();

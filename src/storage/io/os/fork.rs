@@ -16,7 +16,7 @@ use redb::{BackendError, StorageBackend};
 use rustix::io::{Errno, retry_on_intr};
 
 use crate::platform::locks::{Mutex, RwLock, RwLockWriteGuard};
-use crate::storage::io::disk::Answer;
+use crate::storage::io::disk::FileResult;
 
 /// `None` in a child that has closed it.
 type Slot = Arc<RwLock<Option<FileBackend>>>;
@@ -75,7 +75,7 @@ impl UninheritedFile {
         Ok(Self(slot, descriptor))
     }
 
-    fn with<T>(&self, call: impl FnOnce(&FileBackend) -> Answer<T>) -> Answer<T> {
+    fn with<T>(&self, call: impl FnOnce(&FileBackend) -> FileResult<T>) -> FileResult<T> {
         let _gate = GATE.read();
         let file = self.0.read();
         let forked = || io::Error::other("it was opened before this process was forked");
@@ -85,7 +85,7 @@ impl UninheritedFile {
 
 /// Waits for a lock without holding `GATE`. Otherwise a fork would wait for this call, while the
 /// thread that has the lock waited for the fork.
-fn poll(try_lock: impl Fn() -> Answer<bool>) -> Answer<()> {
+fn poll(try_lock: impl Fn() -> FileResult<bool>) -> FileResult<()> {
     while !try_lock()? {
         std::thread::sleep(Duration::from_micros(200));
     }
@@ -122,19 +122,19 @@ impl Drop for UninheritedFile {
 }
 
 impl StorageBackend for UninheritedFile {
-    fn len(&self) -> Answer<u64> {
+    fn len(&self) -> FileResult<u64> {
         self.with(FileBackend::len)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Answer<()> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> FileResult<()> {
         self.with(|file| file.read(offset, out))
     }
 
-    fn set_len(&self, len: u64) -> Answer<()> {
+    fn set_len(&self, len: u64) -> FileResult<()> {
         self.with(|file| file.set_len(len))
     }
 
-    fn sync_data(&self) -> Answer<()> {
+    fn sync_data(&self) -> FileResult<()> {
         // redb does not lend its descriptor, and a second one for each file would halve the limit.
         let reopen = || fs::File::open(format!("/dev/fd/{}", self.1));
         self.with(|file| match file.sync_data() {
@@ -143,35 +143,35 @@ impl StorageBackend for UninheritedFile {
         })
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Answer<()> {
+    fn write(&self, offset: u64, data: &[u8]) -> FileResult<()> {
         self.with(|file| file.write(offset, data))
     }
 
-    fn close(&self) -> Answer<()> {
+    fn close(&self) -> FileResult<()> {
         self.with(FileBackend::close)
     }
 
-    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.with(|file| file.try_lock_range(start, end))
     }
 
-    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.with(|file| file.try_lock_shared_range(start, end))
     }
 
-    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         poll(|| self.try_lock_range(start, end))
     }
 
-    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         poll(|| self.try_lock_shared_range(start, end))
     }
 
-    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<()> {
+    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<()> {
         self.with(|file| file.unlock_range(start, end))
     }
 
-    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Answer<bool> {
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> FileResult<bool> {
         self.with(|file| file.query_lock_range(start, end))
     }
 }

@@ -8,7 +8,7 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::{Message, SortKey};
-use crate::order::footprint::{Footprint, Touch, Use, climb, rivals};
+use crate::order::footprint::{Footprint, Touch, Use, with_ancestors, rivals};
 use crate::platform::wall_clock::now;
 use crate::scene::graph::SceneGraph;
 use crate::store::retention::{PruneStop, Retention};
@@ -49,7 +49,7 @@ impl Goal {
 
 /// The entries that may be folded.
 #[derive(Clone, Default)]
-pub(crate) struct Older {
+pub(crate) struct FoldCandidates {
     /// The last of their positions.
     pub(crate) position: u64,
     /// Those that sort up to this key are folded already, and do not count.
@@ -65,8 +65,8 @@ pub(crate) struct Older {
 }
 
 /// The entries that `goal` does not keep, and why there are not more.
-pub(super) fn candidates(state: &State, goal: Goal) -> Result<(Older, Option<PruneStop>)> {
-    let (mut candidates, mut stop) = (Older { goal: Some(goal), ..Older::default() }, None);
+pub(super) fn candidates(state: &State, goal: Goal) -> Result<(FoldCandidates, Option<PruneStop>)> {
+    let (mut candidates, mut stop) = (FoldCandidates { goal: Some(goal), ..FoldCandidates::default() }, None);
     let (ledger, age) = (&state.ledger, goal.retention.max_age());
     let held = age.map_or(u64::MAX, |age| ledger.arrivals.held_for(age, goal.is_explicit));
     let reads_stamps = goal.is_explicit && held < ledger.count;
@@ -110,7 +110,7 @@ pub(super) fn candidates(state: &State, goal: Goal) -> Result<(Older, Option<Pru
 /// target back. If the target stays even so, the choice is made again.
 pub(crate) fn take<'a>(
     state: &State,
-    candidates: &Older,
+    candidates: &FoldCandidates,
     start: Folded<'a>,
 ) -> Result<(Folded<'a>, Option<PruneStop>)> {
     let mut staying = HashSet::default();
@@ -145,7 +145,7 @@ impl KeptFootprints {
         while let Some(touch) = uses.pop() {
             if touch.0 == Use::Climbed {
                 let parents = self.unclimbed.remove(&touch.1).unwrap_or_default();
-                let above = parents.iter().flat_map(|key| climb(known, key));
+                let above = parents.iter().flat_map(|key| with_ancestors(known, key));
                 uses.extend(above.map(|key| (Use::Climbed, key, Str::default())));
             }
             for rival in rivals(&[touch]) {
@@ -164,7 +164,7 @@ impl KeptFootprints {
 /// why entries were held back, and the targets whose undos or redos were folded ahead of them.
 fn pass(
     state: &State,
-    candidates: &Older,
+    candidates: &FoldCandidates,
     staying: &HashSet<Str>,
     folded: &mut Folded,
 ) -> Result<(Option<PruneStop>, Vec<Str>)> {

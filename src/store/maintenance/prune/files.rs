@@ -10,7 +10,7 @@ use crate::message::ids::IdSet;
 use crate::order::fold::fold;
 use crate::order::touches::Touches;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::Unknown;
+use crate::storage::blobs::writer::UnstoredValue;
 use crate::storage::history::part::Part;
 use crate::storage::history::writer::HistoryWriter;
 use crate::store::engine::Engine;
@@ -37,7 +37,7 @@ fn on_base(folded: &Folded) -> State {
     let mut floor = state.window.floor().clone();
     folded.iter().for_each(|message| fold(&mut floor, message, &state.undos, &mut |_, _, _| {}));
     if base.entries > state.ledger.base.entries {
-        floor.rest_on(graph);
+        floor.adopt_base(graph);
     }
     let cut = state.window.cut().filter(|_| !has_all).cloned();
     let window = state.window.rebuilt(cut, floor, kept, &undos);
@@ -119,7 +119,7 @@ fn try_write(
     let log = pruned.log.over(archive, &pruned.ledger);
     let parts = compacted_parts(&log, &mut budget, folded.count() == 0)?;
     let (archive, base_values) =
-        log.archive().rebased(graph, Some(touches), Unknown::Leave, None, parts, count)?;
+        log.archive().rebased(graph, Some(touches), UnstoredValue::Leave, None, parts, count)?;
     let mut archive = archive.with_entries(state.log.tail().filter(|r| log.is_live(r)), None)?;
     if folded.forgets_free_ids
         && let Some(kept) = ids_beside_folded_entries(&archive)?
@@ -142,7 +142,7 @@ pub(super) fn write(
     let (state, mut touches) = (folded.state, Arc::unwrap_or_clone(folded.state.touches()?));
     touches.join(&folded.touches);
     // A copy of a pack would use up the reserve.
-    let skipped = usize::from(engine.folder().reserve().is_drawn());
+    let skipped = usize::from(engine.folder().reserve().is_depleted());
     let (space, mut kind) = (Space::of(engine), io::ErrorKind::StorageFull);
     for &copying in &[Copying::PartsAndPacks, Copying::Parts, Copying::Nothing][skipped..] {
         match try_write(engine, covered, folded, &touches, copying) {

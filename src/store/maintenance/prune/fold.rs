@@ -43,7 +43,7 @@ impl<'a> Folded<'a> {
 
     /// Starts from `graph`, which holds what `base` lists.
     pub(crate) fn on(state: &'a State, mut graph: LazyGraph<'a>, base: Base) -> Self {
-        graph.unresolved_mut().doubt_last_writes();
+        graph.unresolved_mut().prepare_as_base();
         let from_parts = vec![0; state.log.archive().parts.len()];
         Self {
             state,
@@ -63,7 +63,7 @@ impl<'a> Folded<'a> {
 
     /// Resolves the blobs of `message` that hide which properties it writes.
     pub(super) fn with_paths(&self, message: &Message) -> Result<Message> {
-        self.state.log.resolver().message_if(message, Operation::hides_paths)
+        self.state.log.resolver().message_if(message, Operation::has_paths_in_blob)
     }
 
     /// Drops the properties of tombstones, except where a kept, late replace brings them back.
@@ -96,7 +96,7 @@ impl<'a> Folded<'a> {
         })?;
         for index in applied {
             let (op, op_key) = (&message.ops()[index], OpKey::new(message.key(), index));
-            self.graph.unresolved_mut().list_fold(op, &op_key);
+            self.graph.unresolved_mut().record_fold(op, &op_key);
         }
         self.base.add(record);
         let parts = &self.state.log.archive().parts;
