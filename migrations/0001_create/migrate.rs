@@ -50,7 +50,8 @@ pub(crate) fn migrate(
     clear()?;
 
     let prepare = || {
-        let (archive, image) = archive.with_state(&saved, &floor, Vec::new(), UnstoredValue::Store)?;
+        let (archive, image) =
+            archive.with_state(&saved, &floor, Vec::new(), UnstoredValue::Store)?;
         // With the same token, the journal belongs to this snapshot as it did to the last.
         let header = Header { format: FORMAT_VERSION, ..common };
         archive.prepare_snapshot(&header, &image).map(|()| archive)

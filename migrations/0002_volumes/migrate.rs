@@ -2,7 +2,6 @@
 //! journal and volumes as they are.
 
 use crate::error::Result;
-use crate::storage::FORMAT_VERSION;
 use crate::storage::files::header::Header;
 use crate::storage::files::ledger::encode_ledger;
 use crate::storage::files::snapshot::{self, SnapshotFile};
@@ -10,7 +9,7 @@ use crate::storage::files::stored::decode;
 use crate::storage::io::disk::File;
 use crate::storage::io::folder::Folder;
 use crate::storage::manifest::Manifest;
-use crate::storage::recovery;
+use crate::storage::{FORMAT_VERSION, recovery};
 
 pub(super) fn migrate(
     folder: &Folder,

@@ -12,7 +12,6 @@ mod originals;
 mod output;
 mod recorder;
 mod records;
-mod series;
 mod store;
 mod tensor;
 

@@ -5,21 +5,8 @@ use std::collections::BTreeMap;
 use super::console::Console;
 use super::failure::Outcome;
 use super::units;
-use crate::{OpType, Operation, SceneGraph, Tensor, Value};
-
-/// The properties that a node's dict form keeps under `$properties`.
-const NODE_FIELDS: [&str; 10] = [
-    "key",
-    "tag",
-    "name",
-    "children",
-    "clock",
-    "lamportTime",
-    "createdAt",
-    "updatedAt",
-    "deletedAt",
-    "$properties",
-];
+use crate::wire::escape::{escape, is_node_field};
+use crate::{OpType, Operation, SceneGraph, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -86,7 +73,7 @@ impl Unreadable {
         for (path, value) in graph.nodes().flat_map(|node| node.properties()) {
             // vuer gets that as the node's name, as it does from a snapshot of its own.
             let is_name = path == "name" && matches!(value, Value::String(_));
-            self.add((NODE_FIELDS.contains(&path) && !is_name).then_some(Kind::ClashingProperty));
+            self.add((is_node_field(path) && !is_name).then_some(Kind::ClashingProperty));
             self.count_value(value);
         }
     }
@@ -97,14 +84,7 @@ impl Unreadable {
             Value::Bytes(_) => self.add(self.is_json.then_some(Kind::Bytes)),
             Value::Array(array) => array.iter().for_each(|item| self.count_value(&item)),
             Value::Object(object) => {
-                let looks_like_bytes = |(key, item): (&str, &Value)| {
-                    key.starts_with('$')
-                        && key.trim_start_matches('$') == "bytes"
-                        && matches!(item, Value::String(_))
-                };
-                let is_escaped = Tensor::escape(value).is_some()
-                    || (self.is_json && object.len() == 1 && object.iter().all(looks_like_bytes));
-                self.add(is_escaped.then_some(Kind::EscapedObject));
+                self.add(escape(value, self.is_json).map(|_| Kind::EscapedObject));
                 object.iter().for_each(|(_, item)| self.count_value(item));
             }
             _ => {}

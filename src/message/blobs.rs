@@ -17,7 +17,7 @@ impl Message {
         let ops = self.ops().iter().map(op).collect::<Result<Ops>>()?;
         let (key, clock) = (self.key().clone(), self.clock().clone());
         let has_refs = ops.iter().any(|op| op.value.has_refs());
-        Ok(Self::new_checked(key, clock, self.timestamp(), ops, has_refs)?)
+        Ok(Self::checked(key, clock, self.timestamp(), ops, has_refs)?)
     }
 
     pub(crate) fn for_each_ref(&self, visit: &mut dyn FnMut(&BlobRef)) {

@@ -129,21 +129,12 @@ impl Message {
         timestamp: f64,
         ops: Ops,
     ) -> Result<Self, Malformed> {
-        Self::new_checked(key, clock, timestamp, ops, false)
+        Self::checked(key, clock, timestamp, ops, false)
     }
 
-    /// A message with blob references. The shapes of such operands are checked once resolved.
-    pub(crate) fn with_refs(
-        key: SortKey,
-        clock: VectorClock,
-        timestamp: f64,
-        ops: Ops,
-    ) -> Result<Self, Malformed> {
-        Self::new_checked(key, clock, timestamp, ops, true)
-    }
-
+    /// If it `has_refs`, the shapes of the operands with blob references are checked only once resolved.
     #[inline]
-    fn new_checked(
+    pub(crate) fn checked(
         key: SortKey,
         clock: VectorClock,
         timestamp: f64,

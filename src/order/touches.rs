@@ -72,7 +72,8 @@ impl Touches {
     pub(crate) fn conflicts_with(&self, message: &Message, base: &SceneGraph) -> bool {
         let is_later = |key: Option<&SortKey>| key > Some(message.key());
         // The way up from a parent that is not folded yet may lead anywhere.
-        let climbs_blindly = |op: &Operation| op.checks_for_cycle() && !base.has_node(&op.parent_in(base));
+        let climbs_blindly =
+            |op: &Operation| op.checks_for_cycle() && !base.has_node(&op.parent_in(base));
         is_later(self.all.as_ref())
             || (is_later(self.last_move.as_ref()) && message.ops().iter().any(climbs_blindly))
             || rivals(&message.footprint(base)).any(|touch| is_later(self.by_use.get(&touch)))

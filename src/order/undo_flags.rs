@@ -98,7 +98,10 @@ impl UndoFlags {
     /// Remembers where `message` sorts, if a flag names it.
     pub(crate) fn note_if_target(&mut self, message: &Message) {
         if self.names(message.id()) {
-            self.add_target(UndoTarget { key: message.key().clone(), is_edit: !message.has_meta() });
+            self.add_target(UndoTarget {
+                key: message.key().clone(),
+                is_edit: !message.has_meta(),
+            });
         }
     }
 

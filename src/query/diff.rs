@@ -19,8 +19,8 @@ use crate::store::state::lazy_graph::LazyGraph;
 use crate::store::state::log::Log;
 use crate::store::state::node_past::creation_time;
 use crate::store::state::past::is_floor_older;
-use crate::store::state::replay::{ReplayBudget, Replay};
-use crate::store::state::sorted::{SortedFilter, Sorted};
+use crate::store::state::replay::{Replay, ReplayBudget};
+use crate::store::state::sorted::{Sorted, SortedFilter};
 
 impl Store {
     /// The nodes that differ between the graphs at two positions, sorted by key.
@@ -148,9 +148,10 @@ impl State {
         let start = LazyGraph::new(start, log.resolver());
         let mut sides = [early, late].map(|position| (position, undos.at(position), start.clone()));
         let nodes = Some(keys.clone());
-        for record in
-            Sorted::of(log, SortedFilter { position: late, after, nodes, ..SortedFilter::default() })
-        {
+        for record in Sorted::of(
+            log,
+            SortedFilter { position: late, after, nodes, ..SortedFilter::default() },
+        ) {
             let (record, wanted) = (record?, |op: &Operation| keys.contains(&op.key));
             for (_, undos, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {
                 graph.fold_where(&record.message, undos, wanted, &mut |_, _, _| {})?;

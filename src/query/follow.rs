@@ -68,12 +68,13 @@ impl Follower {
             self.last_news = now;
         }
         // What came before an error, or before the store was closed, goes first.
-        let pause =
-            match progress.or_else(|e| if has_news { Ok(RefreshProgress::More) } else { Err(e) })? {
-                RefreshProgress::More => Duration::ZERO,
-                RefreshProgress::UpToDate if engine.open_info().is_behind_writer => BEHIND_PAUSE,
-                _ => ((now - self.last_news) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            };
+        let pause = match progress
+            .or_else(|e| if has_news { Ok(RefreshProgress::More) } else { Err(e) })?
+        {
+            RefreshProgress::More => Duration::ZERO,
+            RefreshProgress::UpToDate if engine.open_info().is_behind_writer => BEHIND_PAUSE,
+            _ => ((now - self.last_news) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+        };
         // From the look's end, so that a slow one does not keep the caller from its timeout.
         self.next_look = Instant::now() + pause;
         Ok(())

@@ -64,7 +64,9 @@ enum Filter {
 fn passes(filters: &[Filter], record: &Record) -> bool {
     let has_paths = |op: &&Operation| {
         filters.iter().all(|filter| match filter {
-            Filter::OnPaths(paths) => op.has_paths_in_blob() || paths.iter().any(|p| op.names_path(p)),
+            Filter::OnPaths(paths) => {
+                op.has_paths_in_blob() || paths.iter().any(|p| op.names_path(p))
+            }
             _ => true,
         })
     };

@@ -15,7 +15,7 @@ use crate::order::window::Window;
 use crate::scene::graph::SceneGraph;
 use crate::store::state::State;
 use crate::store::state::past::Floor;
-use crate::store::state::replay::{ReplayBudget, Replay};
+use crate::store::state::replay::{Replay, ReplayBudget};
 use crate::store::state::write_index::WriteIndex;
 
 /// How far back the target of an undo is looked for.

@@ -16,7 +16,7 @@ const EULER_ORDERS: [&str; 6] = ["XYZ", "XZY", "YXZ", "YZX", "ZXY", "ZYX"];
 /// More than inverting a matrix in 32 bits leaves in its last row.
 const NOISE: f64 = 1e-4;
 
-/// Of a node's placement, those that count.
+/// The properties that count for a node's placement.
 #[derive(Default)]
 struct Parts {
     columns: Option<[f64; 16]>,
@@ -150,12 +150,7 @@ fn product(a: &Matrix, b: &Matrix) -> Matrix {
 
 /// The dimensions of a tensor or of nested lists, without those of length 1.
 fn shape(value: &Value) -> Vec<usize> {
-    let (len, mut shape) = match value {
-        Value::Tensor(tensor) => (1, tensor.shape().to_vec()),
-        Value::Array(items) => (items.len(), items.get(0).as_ref().map(shape).unwrap_or_default()),
-        _ => return Vec::new(),
-    };
-    shape.insert(0, len);
+    let mut shape = value.shape();
     shape.retain(|len| *len != 1);
     shape
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::cut::STORE;
-use super::cut::{Judged, Layout, Promise};
+use super::cut::{Judged, Layout, Promise, STORE};
 use super::machine::disk::{Moment, SimulatedDisk, Step};
 use super::machine::medium::Medium;
 use super::model::Stage;

@@ -2,7 +2,6 @@
 
 use super::archive::{Archive, FILE_BYTES};
 use super::blobs::packs::Packs;
-
 use super::files::header::{Cursor, Header};
 use super::files::journal::empty_image;
 use super::files::snapshot::EncodedState;

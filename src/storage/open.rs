@@ -1,9 +1,7 @@
 //! Opening a store of any format for writing: take the lock, find the version, and migrate.
 
-use super::FORMAT_VERSION;
 use super::archive::Archive;
 use super::blobs::writer::UnstoredValue;
-use super::create;
 use super::files::journal::Journal;
 use super::files::ledger::SnapshotState;
 use super::files::snapshot::{SnapshotFile, check_format};
@@ -12,6 +10,7 @@ use super::io::folder::Folder;
 use super::io::names::JOURNAL;
 use super::migrations::FORMATS;
 use super::recovery::{self, Opened};
+use super::{FORMAT_VERSION, create};
 use crate::error::{Error, Result};
 use crate::scene::graph::SceneGraph;
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::index::TimeIndex;
 use super::set_ups::SetUp;
 use super::span::{JITTER, Span, YEAR};
-use super::stamps::{Stamps, SessionStamps};
+use super::stamps::{SessionStamps, Stamps};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::Message;

@@ -26,3 +26,17 @@ fn element(dtype: Dtype, bytes: &[u8]) -> Value {
         Dtype::Float64 => f64::from_bits(bits).into(),
     }
 }
+
+impl Value {
+    /// The dimensions of a tensor or of nested lists, going by the first item of each list.
+    pub(crate) fn shape(&self) -> Vec<usize> {
+        match self {
+            Self::Tensor(tensor) => tensor.shape().to_vec(),
+            Self::Array(items) => {
+                [vec![items.len()], items.get(0).as_ref().map(Self::shape).unwrap_or_default()]
+                    .concat()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

@@ -27,7 +27,7 @@ pub(super) const PROPERTIES: &str = "$properties";
 /// The most items that a tensor counts as while it is read: in JSON, three objects and a shape.
 pub(super) const MAX_ESCAPE_ITEMS: usize = 2 * object_items(1) + object_items(3) + MAX_DIMENSIONS;
 
-pub(super) fn is_node_field(name: &str) -> bool {
+pub(crate) fn is_node_field(name: &str) -> bool {
     matches!(
         name,
         "key" | "tag" | "name" | "children" | "clock" | "lamportTime" | "createdAt" | "updatedAt"
@@ -41,7 +41,7 @@ pub(super) fn escape_bytes(bytes: &[u8]) -> (&'static str, String) {
 
 /// The one key and value that stand for a tensor, or for an object that looks like an escape.
 #[inline]
-pub(super) fn escape(value: &Value, is_text: bool) -> Option<(String, Value)> {
+pub(crate) fn escape(value: &Value, is_text: bool) -> Option<(String, Value)> {
     match value {
         Value::Tensor(tensor) => {
             let fields = Object::from([
@@ -123,7 +123,7 @@ impl Tensor {
     /// The object that stands for `value` in JSON and MessagePack, if it is a tensor or could be
     /// taken for one. This is for a dict form that another library will pack. It does not look
     /// inside arrays and objects.
-    #[doc(hidden)] // For the Python package and the command; not part of the API.
+    #[doc(hidden)] // For the Python package; not part of the API.
     pub fn escape(value: &Value) -> Option<Object> {
         escape(value, false).map(|entry| Object::from([entry]))
     }

@@ -10,7 +10,7 @@
 mod boundary;
 mod decode;
 mod encode;
-mod escape;
+pub(crate) mod escape;
 mod fast_path;
 pub(crate) mod form;
 mod input;

@@ -10,13 +10,13 @@ use scenelog::{CommitOptions, DictForm, EditBuffer, Entries, Message, Receipt};
 use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
+use super::series::{columns, has_numpy};
 use super::wait::streaming;
 use crate::errors::OrRaise;
 use crate::input::arguments::{Moment, Retention, Time};
 use crate::input::message_stream::MessageStream;
 use crate::input::reader::{Reader, read};
 use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
-use crate::series::{columns, has_numpy};
 
 /// The start and the end of a part of history.
 type Ends = (Option<Moment>, Option<Moment>);

@@ -7,5 +7,6 @@ pub mod iterators;
 mod mcap;
 mod methods;
 pub mod open;
+mod series;
 pub mod sync;
 mod wait;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::series_table::Table;
 use crate::cli::prelude::{Access, Console, HistoryRange, Outcome, Total, escape, with_store};
-use crate::query::columns::Layout;
+use crate::query::columns::scalars::Layout;
 use crate::{Sample, Store};
 
 /// How many of a node's properties a warning lists.

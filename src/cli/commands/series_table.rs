@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 
 use crate::cli::prelude::{Console, Failure, Outcome, escape};
-use crate::query::columns::{FIXED, Layout};
+use crate::query::columns::scalars::{FIXED, Layout};
 use crate::{DictForm, Sample, Value};
 
 /// Text that a spreadsheet would take for a formula gets an apostrophe before it. Control characters

@@ -73,7 +73,8 @@ impl<'a> Copy<'a> {
         let count = self.ledger.count;
         let floor = Floor::nearest(&log, &undos, count, |graph| graph.cut.as_ref() <= cut)?;
         let (_, graph) = floor.raised_unresolved(&log, &undos, count, |key| Some(key) <= cut)?;
-        HistoryWriter::new(archive.values(), None, Vec::new(), 0).encode(&graph, UnstoredValue::Leave)
+        HistoryWriter::new(archive.values(), None, Vec::new(), 0)
+            .encode(&graph, UnstoredValue::Leave)
     }
 
     fn add(&mut self, record: Record, writer: &mut HistoryWriter) -> Result<()> {

@@ -89,7 +89,8 @@ fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Result<Clipped>
     create(folder, |archive| {
         let (resolver, from) = (Some(source.log.resolver()), source.log.archive());
         archive.values().set_file_bytes(from.values().file_bytes());
-        let mut archive = archive.rebased(&graph, None, UnstoredValue::Store, resolver, Vec::new(), 0)?.0;
+        let mut archive =
+            archive.rebased(&graph, None, UnstoredValue::Store, resolver, Vec::new(), 0)?.0;
         archive.graphs.size = from.graphs.size;
         let clip = copy.write(archive, settled.first, closing)?;
         backup::finish(clip.log.archive(), &clip)

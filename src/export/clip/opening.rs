@@ -82,8 +82,10 @@ impl<'a> Settled<'a> {
         let (log, reach, undos) = (&state.log, reach(state, start)?, state.undos.at(start));
         let is_settled = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
         let floor = Floor::nearest(log, &undos, start, |graph| is_settled(graph.cut.as_ref()))?;
-        let (cut, graph) = floor.raised_unresolved(log, &undos, start, |key| is_settled(Some(key)))?;
-        let mut older = FoldCandidates { position: start, after: cut.clone(), ..FoldCandidates::default() };
+        let (cut, graph) =
+            floor.raised_unresolved(log, &undos, start, |key| is_settled(Some(key)))?;
+        let mut older =
+            FoldCandidates { position: start, after: cut.clone(), ..FoldCandidates::default() };
         let mut first = start + 1;
         for record in Sorted::new(log, cut.as_ref(), start) {
             (older.count, first) = (older.count + 1, first.min(record?.position));

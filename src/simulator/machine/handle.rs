@@ -41,7 +41,10 @@ impl Handle {
         Self { disk: disk.clone(), id, name: name.into(), access, holds_lock: false.into() }
     }
 
-    fn read_step<T: Default>(&self, read: impl FnOnce(&mut Medium) -> io::Result<T>) -> FileResult<T> {
+    fn read_step<T: Default>(
+        &self,
+        read: impl FnOnce(&mut Medium) -> io::Result<T>,
+    ) -> FileResult<T> {
         Ok(self.disk.step((Call::Read, self.name.clone(), false), |m, _| read(m), |_, _| {})?)
     }
 

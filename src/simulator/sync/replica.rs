@@ -8,12 +8,11 @@ use super::rounds::Rounds;
 use crate::ledger::link::Link;
 use crate::message::ids::parse_id;
 use crate::simulator::account::Account;
-use crate::simulator::cut::{Judged, folder, options};
+use crate::simulator::cut::{Judged, STORE, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;
 use crate::simulator::model::Model;
 use crate::simulator::small::verify;
-use crate::simulator::cut::STORE;
 use crate::{Options, Retention, Store};
 
 /// What outlasts a restart, and goes with a copy of the folder.

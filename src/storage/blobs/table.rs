@@ -4,7 +4,8 @@
 //! recognised if this process has read or written it, and it has read all that the scene holds.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
 

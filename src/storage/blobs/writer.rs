@@ -79,7 +79,11 @@ impl<'a> BlobWriter<'a> {
         self.flush().map(|()| Cow::Owned(with_refs))
     }
 
-    pub(crate) fn graph(&mut self, graph: &SceneGraph, unknown: UnstoredValue) -> Result<SceneGraph> {
+    pub(crate) fn graph(
+        &mut self,
+        graph: &SceneGraph,
+        unknown: UnstoredValue,
+    ) -> Result<SceneGraph> {
         graph.visited(&mut |value| self.visit(value, unknown))
     }
 

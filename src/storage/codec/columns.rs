@@ -1,8 +1,10 @@
 //! Writing and reading the smallest items, each in its column. In a plain block, every column is
 //! the first.
 
-use super::bytes::{Corrupt, Result, cut_short, expect_end, long_varint, put_varint};
-use super::bytes::{take, take_varint, unzigzag, zigzag};
+use super::bytes::{
+    Corrupt, Result, cut_short, expect_end, long_varint, put_varint, take, take_varint, unzigzag,
+    zigzag,
+};
 use super::sections::{self, COLUMNS, Columns, Effort, Stream, Streams};
 
 /// Items that resemble each other, and so compress well together.

@@ -189,10 +189,7 @@ impl<'a> Decoder<'a> {
             Id::Text(text) => text.into(),
         };
         let key = SortKey { lamport_time, session_id, id };
-        Ok(match std::mem::take(&mut self.has_refs) {
-            true => Message::with_refs(key, clock, timestamp, ops)?,
-            false => Message::from_parts(key, clock, timestamp, ops)?,
-        })
+        Ok(Message::checked(key, clock, timestamp, ops, std::mem::take(&mut self.has_refs))?)
     }
 
     #[inline(always)]

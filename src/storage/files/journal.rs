@@ -189,7 +189,11 @@ impl Journal {
     }
 
     /// Drops the commits that a published snapshot holds.
-    pub(crate) fn trim(&mut self, snapshot: &SnapshotHeader, change: Change) -> Result<ObsoleteFeedFiles> {
+    pub(crate) fn trim(
+        &mut self,
+        snapshot: &SnapshotHeader,
+        change: Change,
+    ) -> Result<ObsoleteFeedFiles> {
         let start = Cursor { token: snapshot.token, commit: snapshot.journal.commit };
         debug_assert!(start.commit <= self.end.commit, "the snapshot is ahead of the journal");
         self.db.write(&[(HEADER, &encode(&start))], &[(Kind::Commit, 0..start.commit)])?;

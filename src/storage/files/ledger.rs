@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::link::{StoredCause, StoredSync};
-use super::stored::{Bitmaps, Clock, Decoded, Ids, StoredReading};
-use super::stored::{counter, decode_start, decode_with_rest, encode, ensure};
+use super::stored::{
+    Bitmaps, Clock, Decoded, Ids, StoredReading, counter, decode_start, decode_with_rest, encode,
+    ensure,
+};
 use crate::collections::Str;
 use crate::ledger::Ledger;
 use crate::ledger::arrivals::{Age, Arrival, Arrivals};
@@ -182,7 +184,9 @@ impl<'a> StoredBase<'a> {
 }
 
 /// Leaves out the free-form ids that have a volume of their own.
-pub(crate) fn encode_ledger(SnapshotState { ledger, undos, targets, cut, .. }: &SnapshotState) -> Vec<u8> {
+pub(crate) fn encode_ledger(
+    SnapshotState { ledger, undos, targets, cut, .. }: &SnapshotState,
+) -> Vec<u8> {
     let mut bytes = encode(&StoredLedger {
         count: ledger.count,
         lamport_time: ledger.lamport_time,
@@ -244,7 +248,13 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<SnapshotState> {
     }
     let undos = stored.undos.into_iter().map(Into::into).collect();
     let targets = stored.targets.into_iter().map(|(key, is_edit)| UndoTarget { key, is_edit });
-    Ok(SnapshotState { ledger, undos, targets: targets.collect(), cut: stored.cut, window: Vec::new() })
+    Ok(SnapshotState {
+        ledger,
+        undos,
+        targets: targets.collect(),
+        cut: stored.cut,
+        window: Vec::new(),
+    })
 }
 
 fn lamport_time(time: u64) -> Decoded<u64> {

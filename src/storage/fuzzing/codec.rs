@@ -4,9 +4,10 @@ use super::sample::Sample;
 use crate::ledger::record::Record;
 use crate::message::Ops;
 use crate::scene::patch::Patch;
-use crate::storage::codec::{LargeValue, Packing, decode_graph, encode_graph, uncompressed};
-use crate::storage::codec::{decode_messages, decode_messages_on, encode_messages};
-use crate::storage::codec::{decode_names, decode_patch, encode_names, encode_patch};
+use crate::storage::codec::{
+    LargeValue, Packing, decode_graph, decode_messages, decode_messages_on, decode_names,
+    decode_patch, encode_graph, encode_messages, encode_names, encode_patch, uncompressed,
+};
 use crate::storage::history::writer::values_of;
 use crate::value::blob_ref::BlobRef;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
@@ -94,8 +95,9 @@ pub(super) fn with_refs_and_long_clocks() -> Vec<Message> {
     let message = |(time, op): (u64, Operation)| {
         let clock = (0..17 + time / 2).map(|n| (format!("s{n}"), if n == time { 9 } else { 1 }));
         let key = Message::new(format!("m{time}"), "s", Default::default(), time, 0.0, []).unwrap();
-        let build = if op.value.has_refs() { Message::with_refs } else { Message::from_parts };
-        build(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op])).unwrap()
+        let has_refs = op.value.has_refs();
+        Message::checked(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op]), has_refs)
+            .unwrap()
     };
     (1..).zip(ops).map(message).collect()
 }

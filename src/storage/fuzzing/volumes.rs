@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::codec::{scene, with_refs_and_long_clocks};
 use super::sample::Sample;
-use crate::SceneGraph;
 use crate::ledger::record::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
 use crate::storage::blobs::packs::Packs;
@@ -22,7 +21,7 @@ use crate::storage::io::folder::Folder;
 use crate::storage::io::volumes::Volumes;
 use crate::storage::manifest::Manifest;
 use crate::storage::migrations::format1::history::decode_index;
-use crate::{Message, Operation, Value};
+use crate::{Message, Operation, SceneGraph, Value};
 
 fn of_chunk(bytes: &[u8]) {
     if let Some(chunk) = Chunk::read(1, bytes) {
@@ -74,7 +73,9 @@ fn manifest(records: &[Record], saved: &SnapshotState) -> Vec<u8> {
         .rebased(&SceneGraph::new(), None, UnstoredValue::Store, None, archive.parts.clone(), 0)
         .unwrap()
         .0;
-    encode(&archive.with_state(&saved, &graph, Vec::new(), UnstoredValue::Store).unwrap().0.manifest())
+    encode(
+        &archive.with_state(&saved, &graph, Vec::new(), UnstoredValue::Store).unwrap().0.manifest(),
+    )
 }
 
 pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> {

@@ -11,7 +11,7 @@ use crate::storage::blobs::spans::Spans;
 use crate::storage::files::stored::{Decoded, decode_with_rest, encode, ensure};
 use crate::storage::io::chunk::ChunkLocation;
 use crate::time::marks::label_hashes;
-use crate::time::stamps::{Stamps, SessionStamps};
+use crate::time::stamps::{SessionStamps, Stamps};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BlockEntry {

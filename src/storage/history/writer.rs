@@ -210,7 +210,11 @@ impl<'a> HistoryWriter<'a> {
         self.end_block().map(|()| self.since_graph)
     }
 
-    pub(crate) fn encode(&mut self, graph: &SceneGraph, unknown: UnstoredValue) -> Result<EncodedGraph> {
+    pub(crate) fn encode(
+        &mut self,
+        graph: &SceneGraph,
+        unknown: UnstoredValue,
+    ) -> Result<EncodedGraph> {
         EncodedGraph::of(graph, &mut self.blob_writer, unknown, encode_graph)
     }
 

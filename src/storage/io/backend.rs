@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{FileResult, File};
+use super::disk::{File, FileResult};
 use super::memory::past_the_end;
 use crate::platform::locks::Mutex;
 

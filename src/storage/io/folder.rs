@@ -12,7 +12,8 @@ use super::disk::{Access, Disk, File, Metadata, OpenFolder};
 use super::file_cache::retry_if_out_of_descriptors;
 use super::memory::MemoryDisk;
 use super::names::{
-    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_junk_file, is_temporary, parse_feed_name,
+    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_junk_file, is_temporary,
+    parse_feed_name,
 };
 use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{Access, FileResult, Disk, File, Metadata, OpenFolder};
+use super::disk::{Access, Disk, File, FileResult, Metadata, OpenFolder};
 use crate::platform::locks::{Mutex, RwLock};
 
 /// A disk that is private to one store. Every path leads to the same folder.

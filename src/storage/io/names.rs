@@ -102,7 +102,7 @@ pub(super) fn is_temporary(name: &str) -> bool {
 
 pub(crate) fn is_junk_file(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    JUNK_FILES.iter().any(|junk| {
-        junk.strip_suffix('*').map_or(name == *junk, |start| name.starts_with(start))
-    })
+    JUNK_FILES
+        .iter()
+        .any(|junk| junk.strip_suffix('*').map_or(name == *junk, |start| name.starts_with(start)))
 }

@@ -1,11 +1,12 @@
 //! The reserve: disk space that is held in a file, and released when a write finds the disk full.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use redb::{BackendError, StorageBackend};
 
-use super::disk::{FileResult, File};
+use super::disk::{File, FileResult};
 use super::memory::BLANK_PAGE;
 use crate::error::means_disk_full;
 use crate::platform::locks::Mutex;

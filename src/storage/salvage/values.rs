@@ -49,7 +49,10 @@ impl LooseValues {
 
     /// Returns `graph` with null for each lost value, and why the first of those is lost. Its other
     /// references stay unresolved.
-    pub(crate) fn without_lost_values(&self, graph: &SceneGraph) -> Result<(SceneGraph, Option<Error>)> {
+    pub(crate) fn without_lost_values(
+        &self,
+        graph: &SceneGraph,
+    ) -> Result<(SceneGraph, Option<Error>)> {
         let mut first = None;
         let mended = graph.visited(&mut |value| match value.reference().map(|at| self.fault(at)) {
             None => Ok(Visit::Enter),

@@ -110,8 +110,9 @@ impl<'a> Dependents<'a> {
     }
 
     fn depend_on(&self, earlier: &Operation) -> bool {
-        let restructures_tree =
-            || self.checks_for_cycle || (earlier.checks_for_cycle() && !self.restructured.is_empty());
+        let restructures_tree = || {
+            self.checks_for_cycle || (earlier.checks_for_cycle() && !self.restructured.is_empty())
+        };
         earlier.named_keys().any(|key| self.restructured.contains(key))
             || match earlier.otype().is_structural() {
                 true => self.named.contains(earlier.key()) || restructures_tree(),

@@ -93,7 +93,8 @@ impl Verdict {
 
 /// The store's Lamport time after it takes `message`. Fails if that leaps too far from `latest`.
 pub(crate) fn lamport_time_after(latest: u64, message: &Message) -> Result<u64, Malformed> {
-    check_lamport_jump(latest, message.lamport_time()).map_err(|fault| fault.in_message(message.id()))?;
+    check_lamport_jump(latest, message.lamport_time())
+        .map_err(|fault| fault.in_message(message.id()))?;
     Ok(latest.max(message.lamport_time()))
 }
 

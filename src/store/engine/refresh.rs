@@ -9,7 +9,7 @@ use super::{Engine, OpenInfo, Reading};
 use crate::error::{Error, Result};
 use crate::ledger::record::Commit;
 use crate::storage::io::names::JOURNAL;
-use crate::storage::reader::{self, Updates, RETRY_PAUSE, ReaderCursor};
+use crate::storage::reader::{self, RETRY_PAUSE, ReaderCursor, Updates};
 use crate::store::state::State;
 use crate::store::state::replay::Replayed;
 

@@ -27,7 +27,8 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
         } else {
             let (graph, touches) = (source.base_graph()?, source.touches()?);
             let (touches, resolver) = (touches.as_deref(), Some(log.resolver()));
-            (archive, _) = archive.rebased(&graph, touches, UnstoredValue::Store, resolver, parts, 0)?;
+            (archive, _) =
+                archive.rebased(&graph, touches, UnstoredValue::Store, resolver, parts, 0)?;
         }
         archive.graphs = GraphSchedule { since_last, size: source.graphs.size, rebased_at: 0 };
         finish(&archive, &state)

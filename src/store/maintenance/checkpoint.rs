@@ -64,7 +64,11 @@ pub(super) fn trim_window(engine: &Engine, state: &mut State) {
 }
 
 /// A store in memory has no use for a snapshot, and gets no image of one.
-fn write_volumes(engine: &Engine, state: &State, repair: bool) -> Result<(Archive, Option<EncodedState>)> {
+fn write_volumes(
+    engine: &Engine,
+    state: &State,
+    repair: bool,
+) -> Result<(Archive, Option<EncodedState>)> {
     let mut archive = state.archive_tail()?;
     if engine.is_in_memory() {
         return Ok((archive, None));

@@ -98,8 +98,14 @@ pub(super) fn with_base(
     undos: UndoFlags,
     (parts, since_last): (Vec<Arc<Part>>, u64),
 ) -> Result<RebasedState> {
-    let (mut archive, base_values) =
-        old.log.archive().rebased(graph, touches, UnstoredValue::Store, None, parts, ledger.count)?;
+    let (mut archive, base_values) = old.log.archive().rebased(
+        graph,
+        touches,
+        UnstoredValue::Store,
+        None,
+        parts,
+        ledger.count,
+    )?;
     (archive.graphs.since_last, archive.free_ids) = (since_last, None);
     let (log, undos) = (old.log.over(archive, &ledger), undos.without(|id| ledger.base.holds(id)));
     let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;

@@ -15,7 +15,7 @@ use crate::storage::history::part::Graph;
 use crate::store::state::State;
 use crate::store::state::log::{LateEntries, Log};
 use crate::store::state::past::Floor;
-use crate::store::state::sorted::{SortedFilter, Sorted};
+use crate::store::state::sorted::{Sorted, SortedFilter};
 use crate::store::state::write_index::WriteIndex;
 
 /// The budget: how many entries the replays may read, for each entry checked so far.
@@ -94,7 +94,8 @@ impl GraphCheck<'_> {
     fn step(&mut self, next: &Graph) -> Result<Option<SceneGraph>> {
         let Self { log, undos, previous: Previous { position, cut, graph }, index, .. } = self;
         let (after, or_later_than, up_to) = (cut.clone(), Some(*position), next.cut.clone());
-        let new = SortedFilter { position: next.position, after, or_later_than, up_to, nodes: None };
+        let new =
+            SortedFilter { position: next.position, after, or_later_than, up_to, nodes: None };
         let mut entries =
             Sorted::of(log, new).map(|record| Ok(record?.with_refs().message)).peekable();
         let mut graph = (!self.is_reached).then(|| graph.clone());

@@ -86,7 +86,10 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
             ids.insert(message.parsed_id());
         }
         state.apply(tail.commit)?;
-        if !state.graph().agrees_with_replay(&replay_tail(&state, count, plain)?, &state.ledger.base) {
+        if !state
+            .graph()
+            .agrees_with_replay(&replay_tail(&state, count, plain)?, &state.ledger.base)
+        {
             let cause = "it disagrees with a replay of every entry";
             return Err(Error::damaged(&journal, "the graph that it leads to", cause));
         }

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use self::log::Log;
 use self::past::Floor;
-use self::replay::{ReplayBudget, Replay, Replayed, are_nearly_in_order, find_recent};
+use self::replay::{Replay, ReplayBudget, Replayed, are_nearly_in_order, find_recent};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::ledger::record::Commit;

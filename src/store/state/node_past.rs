@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::lazy_graph::LazyGraph;
 use super::log::{LateEntries, Log};
-use super::sorted::{SortedFilter, Sorted};
+use super::sorted::{Sorted, SortedFilter};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::operation::Operation;
@@ -54,7 +54,8 @@ impl<'a> NodeReplay<'a> {
         latest: u64,
     ) -> Result<(LazyGraph<'a>, Peekable<Sorted>)> {
         let Self { log, undos, head, keys, position, up_to } = self;
-        let all = SortedFilter { position, up_to, nodes: Some(keys.clone()), ..SortedFilter::default() };
+        let all =
+            SortedFilter { position, up_to, nodes: Some(keys.clone()), ..SortedFilter::default() };
         let origin = creation_time(log, head, keys).map(|time| time.min(reach.lamport_time));
         let mut start = None;
         let tries = if origin == Some(reach.lamport_time) { 0 } else { MAX_STALE };

@@ -130,7 +130,8 @@ impl<'a> Floor<'a> {
         if let Some(reach) = least {
             let all = NodesNeedingHistory { keys: contested, reach, lamport_bound: u64::MAX };
             let content = content_at_cut(log, undos, &window, position, &all, notes)?;
-            if all.keys.iter().try_for_each(|key| updated.replace_content(key, &content)).is_none() {
+            if all.keys.iter().try_for_each(|key| updated.replace_content(key, &content)).is_none()
+            {
                 return Ok(None);
             }
         }

@@ -114,7 +114,9 @@ impl Replay<'_> {
         let far =
             changes.partition_point(|c| !is_near(self.log, self.window, c.message.key(), weight));
         let most = match self.budget {
-            ReplayBudget::Quick | ReplayBudget::Trial => self.log.thresholds.quick_replay.max(4 * weight),
+            ReplayBudget::Quick | ReplayBudget::Trial => {
+                self.log.thresholds.quick_replay.max(4 * weight)
+            }
             ReplayBudget::Any => u64::MAX,
         };
         let mut replayed = Replayed::InMemory;
@@ -167,7 +169,9 @@ impl Replay<'_> {
             None => (SceneGraph::from_nodes("", []), Replayed::InMemory),
             // At the second change within four checkpoints that needs history, replay every node if
             // the window can hold the result. The next such changes then need no history.
-            Some(nodes) if window.lately_needed_history() && would_fit(log, window, &nodes.reach)? => {
+            Some(nodes)
+                if window.lately_needed_history() && would_fit(log, window, &nodes.reach)? =>
+            {
                 return Ok(None);
             }
             Some(nodes) => {

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 use super::lazy_graph::edits_refs;
 use super::log::Log;
-use super::sorted::{SortedFilter, Sorted};
+use super::sorted::{Sorted, SortedFilter};
 use crate::apply::dispatch::apply;
 use crate::apply::property::OpContext;
 use crate::collections::Str;
@@ -215,7 +215,8 @@ impl WriteIndex {
         (position, up_to): (u64, Option<SortKey>),
         undos: &UndoFlags,
     ) -> Result<Self> {
-        let selection = SortedFilter { position, after: cut.clone(), up_to, ..SortedFilter::default() };
+        let selection =
+            SortedFilter { position, after: cut.clone(), up_to, ..SortedFilter::default() };
         let mut index = Self { log: log.clone(), cut, floor, nodes: HashMap::default() };
         for record in Sorted::of(log, selection) {
             let message = record?.with_refs().message;
@@ -233,8 +234,9 @@ impl WriteIndex {
 
     /// Resolves the blobs that the index must look into. A set's value can stay a reference.
     fn readable(&self, message: &Message) -> Result<Message> {
-        let needs_value =
-            |op: &Operation| op.has_paths_in_blob() || (!is_overwrite(op.otype) && op.value.has_refs());
+        let needs_value = |op: &Operation| {
+            op.has_paths_in_blob() || (!is_overwrite(op.otype) && op.value.has_refs())
+        };
         self.log.resolver().message_if(message, needs_value)
     }
 

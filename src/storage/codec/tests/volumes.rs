@@ -6,9 +6,10 @@ use super::{PACKINGS, assert_graph_survives, assert_messages_survive, message, s
 use crate::message::Ops;
 use crate::scene::patch::Patch;
 use crate::storage::codec::codes::{kind, layout};
-use crate::storage::codec::{LargeValue, Packing, uncompressed};
-use crate::storage::codec::{decode_graph, decode_messages, decode_messages_on, encode_messages};
-use crate::storage::codec::{decode_names, decode_patch, encode_graph, encode_names, encode_patch};
+use crate::storage::codec::{
+    LargeValue, Packing, decode_graph, decode_messages, decode_messages_on, decode_names,
+    decode_patch, encode_graph, encode_messages, encode_names, encode_patch, uncompressed,
+};
 use crate::value::blob_ref::BlobRef;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
@@ -21,7 +22,7 @@ fn scene(messages: &[Message]) -> SceneGraph {
 fn unresolved() -> Message {
     let value = Object::from([("mesh", Value::from(REFERENCE)), ("n", 1.into())]);
     let ops = Ops::from_iter([Operation::node_insert("leg", "Box").with_value(value)]);
-    Message::with_refs(message(20, []).key().clone(), Default::default(), 0.5, ops).unwrap()
+    Message::checked(message(20, []).key().clone(), Default::default(), 0.5, ops, true).unwrap()
 }
 
 fn tensor() -> Value {

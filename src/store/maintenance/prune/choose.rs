@@ -8,7 +8,7 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::record::Record;
 use crate::message::{Message, SortKey};
-use crate::order::footprint::{Footprint, Touch, Use, with_ancestors, rivals};
+use crate::order::footprint::{Footprint, Touch, Use, rivals, with_ancestors};
 use crate::platform::wall_clock::now;
 use crate::scene::graph::SceneGraph;
 use crate::store::retention::{PruneStop, Retention};
@@ -66,7 +66,8 @@ pub(crate) struct FoldCandidates {
 
 /// The entries that `goal` does not keep, and why there are not more.
 pub(super) fn candidates(state: &State, goal: Goal) -> Result<(FoldCandidates, Option<PruneStop>)> {
-    let (mut candidates, mut stop) = (FoldCandidates { goal: Some(goal), ..FoldCandidates::default() }, None);
+    let (mut candidates, mut stop) =
+        (FoldCandidates { goal: Some(goal), ..FoldCandidates::default() }, None);
     let (ledger, age) = (&state.ledger, goal.retention.max_age());
     let held = age.map_or(u64::MAX, |age| ledger.arrivals.held_for(age, goal.is_explicit));
     let reads_stamps = goal.is_explicit && held < ledger.count;

@@ -1,4 +1,4 @@
-//! How a series' values become columns: scalars for a table, or one block of numbers for an array.
+//! A series as columns of scalars, for CSV.
 
 use std::collections::HashMap;
 
