@@ -11,20 +11,19 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::message::SortKey;
 use crate::platform::locks::RwLock;
-use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::spans::Spans;
+use crate::scene::SceneGraph;
+use crate::storage::blobs::Spans;
 use crate::storage::codec::decode_graph;
 use crate::storage::files::ledger::decode_ledger;
 use crate::storage::files::stored::{Decoded, decode};
-use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex, check_order};
-use crate::storage::history::summary::Summary;
-use crate::storage::io::chunk::ChunkLocation;
-use crate::storage::io::db::{Db, Mode, RedbHeader, redb_header};
-use crate::storage::io::disk::File;
-use crate::storage::io::names::{Role, VolumeName};
-use crate::storage::io::row::{Item, Kind, PIECE};
-use crate::storage::io::volume::{FROM_A_COPY, Volume};
-use crate::storage::io::volumes::Volumes;
+use crate::storage::history::index::check_order;
+use crate::storage::history::{BlockEntry, GraphEntry, SegmentIndex, Summary};
+use crate::storage::io::db::redb_header;
+use crate::storage::io::row::PIECE;
+use crate::storage::io::volume::FROM_A_COPY;
+use crate::storage::io::{
+    ChunkLocation, Db, File, Item, Kind, Mode, RedbHeader, Role, Volume, VolumeName, Volumes,
+};
 
 /// How much of the file counts. Segments past it are left from an interrupted checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

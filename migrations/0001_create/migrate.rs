@@ -5,12 +5,11 @@
 use super::read::{self, LegacyHeader, new_history};
 use crate::error::{Error, Result};
 use crate::storage::FORMAT_VERSION;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::files::header::Header;
-use crate::storage::files::snapshot::SnapshotFile;
-use crate::storage::io::disk::File;
-use crate::storage::io::folder::{Folder, is_in_use};
-use crate::storage::io::names::{HISTORY, VolumeName};
+use crate::storage::blobs::UnstoredValue;
+use crate::storage::files::{Header, SnapshotFile};
+use crate::storage::io::folder::is_in_use;
+use crate::storage::io::names::HISTORY;
+use crate::storage::io::{File, Folder, VolumeName};
 use crate::storage::recovery::Opened;
 
 pub(crate) fn migrate(

@@ -8,20 +8,13 @@ use super::history::{LegacyExtent, LegacyHistory};
 use crate::error::{Error, Result};
 use crate::message::SortKey;
 use crate::storage::archive::{Archive, BaseGraph, FILE_BYTES};
-use crate::storage::blobs::packs::Packs;
-use crate::storage::blobs::table::BlobTable;
-use crate::storage::files::header::Header;
-use crate::storage::files::journal;
-use crate::storage::files::ledger::SnapshotState;
-use crate::storage::files::snapshot::SnapshotFile;
+use crate::storage::blobs::{BlobTable, Packs};
 use crate::storage::files::stored::decode;
-use crate::storage::history::part::{Part, PartFile};
-use crate::storage::history::summary::Bounds;
+use crate::storage::files::{Header, SnapshotFile, SnapshotState, journal};
+use crate::storage::history::{Bounds, Part, PartFile};
 use crate::storage::io::db::check_start_of_file;
-use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
-use crate::storage::io::volumes::Volumes;
+use crate::storage::io::{Access, File, Folder, Volumes};
 use crate::storage::recovery::{IdleJournal, Opened};
 
 #[derive(Clone, Copy, Deserialize)]

@@ -2,12 +2,11 @@
 //! journal and volumes as they are.
 
 use crate::error::Result;
-use crate::storage::files::header::Header;
 use crate::storage::files::ledger::encode_ledger;
-use crate::storage::files::snapshot::{self, SnapshotFile};
+use crate::storage::files::snapshot;
 use crate::storage::files::stored::decode;
-use crate::storage::io::disk::File;
-use crate::storage::io::folder::Folder;
+use crate::storage::files::{Header, SnapshotFile};
+use crate::storage::io::{File, Folder};
 use crate::storage::manifest::Manifest;
 use crate::storage::{FORMAT_VERSION, recovery};
 

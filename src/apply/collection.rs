@@ -1,7 +1,7 @@
 //! Operations on arrays and objects.
 
 use super::property::{EditResult, refuse_tensor, wrong_type};
-use crate::message::operation::Operation;
+use crate::message::Operation;
 use crate::value::Value;
 use crate::value::array::Array;
 

@@ -5,10 +5,9 @@ use super::property::{self, EditResult, OpContext};
 use super::{collection, node, scalar, spatial, text};
 use crate::error::{Error, Result};
 use crate::limits::check_timestamp;
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
-use crate::message::vector_clock::{VectorClock, check_lamport_time};
-use crate::scene::graph::SceneGraph;
+use crate::message::vector_clock::check_lamport_time;
+use crate::message::{OpType, Operation, VectorClock};
+use crate::scene::SceneGraph;
 use crate::value::Value;
 
 /// What an operation takes from the message that carries it.

@@ -13,3 +13,6 @@ pub(crate) mod replay;
 mod scalar;
 mod spatial;
 mod text;
+
+pub(crate) use self::note::Note;
+pub(crate) use self::property::OpContext;

@@ -4,11 +4,10 @@ use super::note::Note;
 use super::property::OpContext;
 use crate::collections::Str;
 use crate::error::Skip;
-use crate::message::operation::{NOWHERE, Operation};
-use crate::scene::graph::SceneGraph;
+use crate::message::Operation;
+use crate::message::operation::NOWHERE;
 use crate::scene::last_writes::is_after;
-use crate::scene::node::SceneNode;
-use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
+use crate::scene::{MissingNodeTrace, OpKey, SceneGraph, SceneNode, Trace};
 
 pub(super) fn insert(graph: &mut SceneGraph, op: &Operation, context: OpContext) -> Option<Note> {
     if let Some(node) = context.node(graph, &op.key) {

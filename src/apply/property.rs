@@ -2,13 +2,11 @@
 
 use super::note::Note;
 use crate::error::Skip;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::vector_clock::VectorClock;
-use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::{LastWrites, OpKeyRef, is_after};
-use crate::scene::node::{NodeData, SceneNode};
-use crate::scene::trace::{MissingNodeTrace, OpKey};
+use crate::message::{Message, Operation, VectorClock};
+use crate::scene::last_writes::is_after;
+use crate::scene::{
+    LastWrites, MissingNodeTrace, NodeData, OpKey, OpKeyRef, SceneGraph, SceneNode,
+};
 use crate::value::Value;
 
 /// What an operation takes from its message.

@@ -4,10 +4,8 @@
 use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
 use super::property::OpContext;
 use crate::error::Result;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::scene::client_state::JournalEntry;
-use crate::scene::graph::SceneGraph;
+use crate::message::{Message, Operation};
+use crate::scene::{JournalEntry, SceneGraph};
 
 /// The graph after `message`.
 ///

@@ -4,9 +4,8 @@ use std::cmp::Ordering::{self, Greater, Less};
 
 use super::property::{EditResult, read_both, refuse_tensor};
 use crate::error::Skip;
-use crate::message::operation::Operation;
-use crate::value::Value;
-use crate::value::number::Number;
+use crate::message::Operation;
+use crate::value::{Number, Value};
 
 /// What stands in for an absent property, and how the property and the operand combine.
 pub(super) type Arithmetic = (Number, fn(Number, Number) -> Number);

@@ -4,9 +4,8 @@
 
 use super::property::{EditResult, read, read_both};
 use super::scalar::Arithmetic;
-use crate::message::operation::Operation;
-use crate::value::Value;
-use crate::value::number::Number;
+use crate::message::Operation;
+use crate::value::{Number, Value};
 
 const VECTOR: &str = "an array of 3 numbers";
 const QUATERNION: &str = "an array of 4 numbers";

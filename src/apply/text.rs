@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use super::property::{EditResult, refuse_tensor, wrong_type};
-use crate::message::operation::Operation;
-use crate::value::Value;
+use crate::message::Operation;
 use crate::value::number::push_python_float;
-use crate::value::text::Text;
+use crate::value::{Text, Value};
 
 const END: i128 = i128::MAX;
 

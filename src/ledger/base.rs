@@ -2,9 +2,9 @@
 
 use super::record::Record;
 use crate::collections::{Str, raise};
-use crate::message::ids::{Id, IdSet, parse_id};
-use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock};
-use crate::message::{Message, SortKey};
+use crate::message::ids::parse_id;
+use crate::message::vector_clock::MAX_PLAUSIBLE_COUNT;
+use crate::message::{Id, IdSet, Message, SortKey, VectorClock};
 
 /// What is known of the messages that a prune or an import folded into the base graph.
 #[derive(Clone, Debug, Default, PartialEq)]

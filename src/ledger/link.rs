@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::divergence::DivergenceCause;
 use crate::collections::Str;
-use crate::message::ids::IdSet;
+use crate::message::IdSet;
 
 pub(crate) type Digest = [u8; 32];
 

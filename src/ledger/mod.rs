@@ -13,16 +13,18 @@ pub(crate) mod sessions;
 
 use std::sync::Arc;
 
-use self::arrivals::Arrivals;
-use self::base::{Base, own_count};
-use self::divergence::{Divergence, DivergenceCause, DivergenceCauses};
-use self::link::{Link, SyncState};
-use self::record::{Commit, Record};
+pub(crate) use self::arrivals::{Age, Arrival, Arrivals, Reading};
+pub(crate) use self::base::Base;
+use self::base::own_count;
+pub(crate) use self::divergence::{Divergence, DivergenceCause, DivergenceCauses};
+pub(crate) use self::link::{Digest, Link, LogTip, SyncState};
+pub(crate) use self::record::{Commit, Record};
 use self::sessions::Sessions;
 use crate::collections::Str;
 use crate::message::Message;
-use crate::message::ids::{Id, IdSet, parse_id};
-use crate::message::vector_clock::VectorClock;
+use crate::message::VectorClock;
+use crate::message::ids::parse_id;
+use crate::message::{Id, IdSet};
 
 /// The totals over every message that the store has ever taken.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,8 +3,7 @@
 use imbl::{OrdMap, OrdSet};
 
 use crate::collections::Str;
-use crate::message::Message;
-use crate::message::ids::Id;
+use crate::message::{Id, Message};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sessions {

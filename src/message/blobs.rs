@@ -3,7 +3,7 @@
 use super::operation::Operation;
 use super::{Message, Ops};
 use crate::error::Result;
-use crate::value::blob_ref::BlobRef;
+use crate::value::BlobRef;
 use crate::value::visit::Visitor;
 
 impl Message {

@@ -16,10 +16,12 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use self::ids::{Id, parse_id};
-use self::operation::Operation;
-use self::otype::OpType;
-use self::vector_clock::{VectorClock, check_lamport_time};
+use self::ids::parse_id;
+pub(crate) use self::ids::{Id, IdSet};
+pub(crate) use self::operation::{Extras, Operation};
+pub(crate) use self::otype::OpType;
+pub(crate) use self::vector_clock::VectorClock;
+use self::vector_clock::check_lamport_time;
 use crate::collections::Str;
 use crate::error::{Malformed, Result};
 use crate::limits::{self, check_counter, check_timestamp};

@@ -10,12 +10,11 @@ use super::fold::{Change, Notes, apply_where};
 use super::messages::NodeFilter;
 use super::splice::Splice;
 use super::window::Window;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::collections::Str;
-use crate::ledger::base::Base;
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
-use crate::scene::graph::SceneGraph;
+use crate::ledger::Base;
+use crate::message::{Message, Operation, SortKey};
+use crate::scene::SceneGraph;
 
 /// Each rewind point must be updated too, so from this many changes on most of them are dropped.
 const MANY_CHANGES: usize = 256;

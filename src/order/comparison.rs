@@ -1,9 +1,7 @@
 //! Checking a graph that was made with short cuts against one from a plain replay.
 
-use crate::ledger::base::Base;
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
-use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
+use crate::ledger::Base;
+use crate::scene::{MissingNodeTrace, OpKey, SceneGraph, SceneNode, Trace};
 
 impl SceneGraph {
     /// Whether it has the scene of `plain`, order included, and no Lamport bound that is too low.

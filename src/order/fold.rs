@@ -2,11 +2,9 @@
 
 use super::undo_flags::UndoFlags;
 use crate::apply::dispatch::apply;
-use crate::apply::note::Note;
-use crate::apply::property::OpContext;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::scene::graph::SceneGraph;
+use crate::apply::{Note, OpContext};
+use crate::message::{Message, Operation};
+use crate::scene::SceneGraph;
 
 /// A callback that is told what became of each operation, by its index. The last call counts.
 pub(crate) type Notes<'a> = &'a mut dyn FnMut(&Message, usize, Option<Note>);

@@ -6,12 +6,9 @@ use smallvec::SmallVec;
 
 use super::by_node::writes_content;
 use crate::collections::Str;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
-use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::{OpKeyRef, is_after};
-use crate::scene::node::SceneNode;
+use crate::message::{Message, OpType, Operation};
+use crate::scene::last_writes::is_after;
+use crate::scene::{OpKeyRef, SceneGraph, SceneNode};
 
 /// What an operation does with one node. The index of each variant is its stored code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

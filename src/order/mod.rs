@@ -24,3 +24,10 @@ pub(crate) mod splice;
 pub(crate) mod touches;
 pub(crate) mod undo_flags;
 pub(crate) mod window;
+
+pub(crate) use self::by_node::{NodesNeedingHistory, Plan};
+pub(crate) use self::fold::{Change, Notes};
+pub(crate) use self::footprint::{Footprint, Touch, Use};
+pub(crate) use self::touches::Touches;
+pub(crate) use self::undo_flags::{UndoFlag, UndoFlags, UndoOrder, UndoTarget};
+pub(crate) use self::window::Window;

@@ -5,16 +5,11 @@
 
 use super::fold::{Change, Notes};
 use crate::apply::dispatch::apply;
-use crate::apply::note::Note;
-use crate::apply::property::OpContext;
+use crate::apply::{Note, OpContext};
 use crate::collections::Str;
-use crate::ledger::base::Base;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
-use crate::scene::trace::{OpKey, Trace};
+use crate::ledger::Base;
+use crate::message::{Message, OpType, Operation};
+use crate::scene::{OpKey, SceneGraph, SceneNode, Trace};
 
 /// One `node.*` operation that takes effect, or is undone.
 pub(super) struct Splice<'a> {

@@ -4,10 +4,9 @@ use foldhash::HashMap;
 
 use super::footprint::{Touch, Use, rivals};
 use crate::collections::raise;
-use crate::ledger::base::Base;
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
-use crate::scene::graph::SceneGraph;
+use crate::ledger::Base;
+use crate::message::{Message, Operation, SortKey};
+use crate::scene::SceneGraph;
 
 /// For each use of each node, a key after which no folded message with that use sorts.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! Which messages are undone, now and at any earlier position.
 
 use crate::collections::{SharedMap, Str};
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::{Message, Meta, SortKey};
 
 /// One `meta.undo` or `meta.redo`.

@@ -4,7 +4,7 @@ use super::fold::{Change, Notes, apply_where, has_effect};
 use super::messages::SortedMessages;
 use super::undo_flags::UndoFlags;
 use crate::message::{Message, SortKey};
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 
 // A weight or a distance is in bytes of messages, which follow the cost of a replay well.
 

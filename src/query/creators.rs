@@ -4,12 +4,11 @@ use foldhash::{HashMap, HashSet};
 
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::message::SortKey;
-use crate::message::operation::Operation;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::summary::Bounds;
-use crate::store::state::log::Log;
+use crate::ledger::Record;
+use crate::message::{Operation, SortKey};
+use crate::storage::blobs::Unresolved;
+use crate::storage::history::Bounds;
+use crate::store::state::Log;
 
 /// A node that an entry outside the scene may create.
 struct Node {

@@ -4,23 +4,17 @@ use foldhash::HashSet;
 
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::message::ids::{IdSet, parse_id};
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
+use crate::ledger::Record;
+use crate::message::ids::parse_id;
+use crate::message::{IdSet, Message, Operation, SortKey};
 use crate::order::window::LONGEST_MARGIN;
-use crate::scene::diff::NodeChange;
-use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::summary::Bounds;
-use crate::store::api::store::Store;
-use crate::store::state::State;
-use crate::store::state::lazy_graph::LazyGraph;
-use crate::store::state::log::Log;
+use crate::scene::{NodeChange, SceneGraph};
+use crate::storage::blobs::Unresolved;
+use crate::storage::history::Bounds;
+use crate::store::api::Store;
 use crate::store::state::node_past::creation_time;
 use crate::store::state::past::is_floor_older;
-use crate::store::state::replay::{Replay, ReplayBudget};
-use crate::store::state::sorted::{Sorted, SortedFilter};
+use crate::store::state::{LazyGraph, Log, Replay, ReplayBudget, Sorted, SortedFilter, State};
 
 impl Store {
     /// The nodes that differ between the graphs at two positions, sorted by key.

@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::history::Entries;
 use crate::error::{Error, Result};
-use crate::store::api::entry::Entry;
-use crate::store::api::shared::Shared;
-use crate::store::api::store::Store;
+use crate::store::api::{Entry, Shared, Store};
 use crate::store::engine::refresh::RefreshProgress;
 use crate::store::state::State;
 

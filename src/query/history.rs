@@ -7,16 +7,12 @@ use std::sync::Arc;
 use super::moment::{Moment, Range};
 use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::ledger::record::Record;
-use crate::message::operation::Operation;
-use crate::storage::history::part::Block;
-use crate::store::api::entry::Entry;
-use crate::store::api::shared::Shared;
-use crate::store::api::store::Store;
-use crate::store::state::State;
-use crate::store::state::records::Records;
-use crate::time::selection::Selection;
-use crate::time::unit::Time;
+use crate::ledger::Record;
+use crate::message::Operation;
+use crate::storage::history::Block;
+use crate::store::api::{Entry, Shared, Store};
+use crate::store::state::{Records, State};
+use crate::time::{Selection, Time};
 
 impl Store {
     /// The entries at `positions`, in arrival order, as of this call; `..` gives them all. Folded

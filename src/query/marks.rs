@@ -4,7 +4,7 @@ use super::operations::StoredOperation;
 #[cfg(doc)]
 use crate::Session;
 use crate::error::Result;
-use crate::store::api::store::Store;
+use crate::store::api::Store;
 use crate::time::marks::NODE;
 
 impl Store {

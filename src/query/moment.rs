@@ -7,12 +7,10 @@ use super::scene_at_time::{Scene, bounds};
 #[cfg(doc)]
 use crate::Mark;
 use crate::error::{Error, Malformed, Result};
-use crate::store::api::store::Store;
+use crate::store::api::Store;
 use crate::store::state::State;
 use crate::store::state::search::{self, ALL, time_index};
-use crate::time::index::TimeIndex;
-use crate::time::selection::Selection;
-use crate::time::unit::Time;
+use crate::time::{Selection, Time, TimeIndex};
 
 impl Store {
     /// The positions of the first and the last entry from one moment to another. `None` leaves that end

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use super::history::records_at;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::message::operation::Operation;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::store::api::shared::Shared;
-use crate::store::api::store::Store;
-use crate::store::state::State;
-use crate::store::state::records::Records;
+use crate::ledger::Record;
+use crate::message::Operation;
+use crate::storage::blobs::Unresolved;
+use crate::store::api::{Shared, Store};
+use crate::store::state::{Records, State};
 
 impl Store {
     /// The operations on the node `key` in the entries at `positions`, in arrival order. Those on

@@ -5,10 +5,9 @@ use std::fmt;
 use super::history::Entries;
 use super::playback_cursor::Cursor;
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::scene::graph::SceneGraph;
-use crate::store::api::entry::Entry;
-use crate::store::api::store::Store;
+use crate::ledger::Record;
+use crate::scene::SceneGraph;
+use crate::store::api::{Entry, Store};
 
 impl Store {
     /// Plays history forward: a frame for each entry after the position `from`, up to the last one

@@ -7,16 +7,12 @@
 use std::collections::VecDeque;
 
 use crate::error::Result;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::{Message, SortKey};
 use crate::order::fold::fold;
-use crate::order::undo_flags::UndoFlags;
-use crate::order::window::Window;
-use crate::scene::graph::SceneGraph;
-use crate::store::state::State;
-use crate::store::state::past::Floor;
-use crate::store::state::replay::{Replay, ReplayBudget};
-use crate::store::state::write_index::WriteIndex;
+use crate::order::{UndoFlags, Window};
+use crate::scene::SceneGraph;
+use crate::store::state::{Floor, Replay, ReplayBudget, State, WriteIndex};
 
 /// How far back the target of an undo is looked for.
 const MOST_SEARCHED: usize = 1024;

@@ -7,16 +7,13 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::history::checked;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
-use crate::store::state::State;
-use crate::store::state::lazy_graph::LazyGraph;
+use crate::message::{Message, Operation, SortKey};
 use crate::store::state::node_past::NodeReplay;
-use crate::store::state::sorted::Sorted;
-use crate::time::selection::Selection;
+use crate::store::state::{LazyGraph, Sorted, State};
+use crate::time::Selection;
 use crate::value::Value;
 
 /// A property's value after an entry that wrote it.

@@ -6,21 +6,16 @@ use foldhash::HashSet;
 
 use super::creators::creators;
 use crate::error::{Error, Malformed, Result};
-use crate::ledger::record::Record;
-use crate::order::undo_flags::UndoFlags;
-use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::part::Block;
-use crate::store::api::store::Store;
-use crate::store::state::State;
-use crate::store::state::lazy_graph::LazyGraph;
-use crate::store::state::past::Floor;
+use crate::ledger::Record;
+use crate::order::UndoFlags;
+use crate::scene::SceneGraph;
+use crate::storage::blobs::Unresolved;
+use crate::storage::history::Block;
+use crate::store::api::Store;
 use crate::store::state::search::{self, ALL, time_index};
-use crate::store::state::sorted::Sorted;
+use crate::store::state::{Floor, LazyGraph, Sorted, State};
 use crate::time::axis::Axis;
-use crate::time::index::TimeIndex;
-use crate::time::selection::Selection;
-use crate::time::unit::Time;
+use crate::time::{Selection, Time, TimeIndex};
 
 impl Store {
     /// The graph as it stood after the first `position` entries. Replay starts from the nearest

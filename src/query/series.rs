@@ -8,8 +8,8 @@ use super::moment::{Moment, Range};
 use super::property_history::PropertyHistory;
 pub use super::property_history::Sample;
 use crate::error::Result;
-use crate::store::api::shared::Shared;
-use crate::store::api::store::Store;
+use crate::store::api::Shared;
+use crate::store::api::Store;
 
 impl Store {
     /// The value of the property `path` of the node `key` after each entry at `positions` that writes

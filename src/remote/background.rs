@@ -13,7 +13,7 @@ use super::transport::transient;
 use crate::Store;
 use crate::error::{Error, Result};
 use crate::platform::locks::{Condvar, Mutex};
-use crate::store::engine::warnings::Topic;
+use crate::store::engine::Topic;
 
 /// The wait after a failed round. It doubles with each further failure, up to the longest.
 const FIRST_RETRY: Duration = Duration::from_millis(500);

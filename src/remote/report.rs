@@ -1,6 +1,6 @@
 //! What a sync tells its caller.
 
-use crate::ledger::divergence::Divergence;
+use crate::ledger::Divergence;
 
 /// What a sync has done so far, and what is left.
 #[derive(Clone, Debug, Default, PartialEq)]

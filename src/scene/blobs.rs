@@ -4,7 +4,7 @@ use super::graph::SceneGraph;
 use super::node::{NodeData, SceneNode};
 use crate::error::Result;
 use crate::limits::MAX_PROPERTY_NESTING;
-use crate::value::blob_ref::BlobRef;
+use crate::value::BlobRef;
 use crate::value::size::measure;
 use crate::value::visit::Visitor;
 

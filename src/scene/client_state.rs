@@ -3,9 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::graph::SceneGraph;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::vector_clock::VectorClock;
+use crate::message::{Message, Operation, VectorClock};
 
 /// A message, with what its holder knows about it.
 #[derive(Clone, Debug, PartialEq)]

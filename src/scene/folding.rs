@@ -8,9 +8,7 @@ use super::node::SceneNode;
 use super::trace::{OpKey, Trace};
 use crate::collections::ordered_map::OrderedMap;
 use crate::collections::{Str, raise};
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
+use crate::message::{Message, OpType, Operation};
 
 impl Operation {
     /// The properties that it overwrites, whatever they hold. Its paths must not be in a blob.

@@ -10,7 +10,7 @@ use super::node::SceneNode;
 use super::trace::{MissingNodeTrace, MissingNodeTraces, OpKey};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
-use crate::message::operation::Operation;
+use crate::message::Operation;
 use crate::value::Value;
 
 /// A scene: nodes by key, tombstones included, and which of them is the root.

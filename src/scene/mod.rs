@@ -16,3 +16,11 @@ pub(crate) mod node;
 pub(crate) mod patch;
 pub(crate) mod placement;
 pub(crate) mod trace;
+
+pub(crate) use self::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
+pub(crate) use self::diff::NodeChange;
+pub(crate) use self::graph::SceneGraph;
+pub(crate) use self::last_writes::{LastWrites, OpKeyRef};
+pub(crate) use self::node::{NodeData, SceneNode, Structure};
+pub(crate) use self::patch::{Edits, NodePatch, Patch};
+pub(crate) use self::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};

@@ -10,7 +10,8 @@ use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::error::Malformed;
 use crate::limits::{MAX_PROPERTY_NESTING, check_counter, check_timestamp, too_deep};
-use crate::message::vector_clock::{VectorClock, check_lamport_time};
+use crate::message::VectorClock;
+use crate::message::vector_clock::check_lamport_time;
 use crate::value::Value;
 use crate::value::size::measure;
 

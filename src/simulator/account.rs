@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cut::Judged;
 use super::model::Model;
-use crate::message::ids::Id;
+use crate::message::Id;
 use crate::{Divergence, Entry, Message, Operation, Result, SceneGraph, Store};
 
 #[derive(Clone, Default)]

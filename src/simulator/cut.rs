@@ -8,9 +8,9 @@ use fastrand::Rng;
 use super::machine::disk::SimulatedDisk;
 use super::machine::medium::Medium;
 use super::model::{Bounds, Model, Stage};
-use crate::message::ids::Id;
+use crate::message::Id;
 use crate::simulator::small::verify;
-use crate::storage::io::folder::Folder;
+use crate::storage::io::Folder;
 use crate::{Error, Info, Message, Operation, Options, Retention, Store, VectorClock};
 
 /// Two folders deep, so that creation has a parent to make.

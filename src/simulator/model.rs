@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::apply::OpContext;
 use crate::apply::dispatch::apply;
-use crate::apply::property::OpContext;
 use crate::{Entry, Message, OpType, Result, SceneGraph, Store, VectorClock};
 
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use fastrand::Rng;
 
-use crate::ledger::arrivals::Reading;
+use crate::ledger::Reading;
 
 /// The time of every session's commit.
 pub(super) const NOW: f64 = 1_760_000_000_000.0;

@@ -1,6 +1,6 @@
 //! Thresholds that are small enough for a few messages to take every path.
 
-use crate::storage::io::folder::Folder;
+use crate::storage::io::Folder;
 use crate::store::repair::verify;
 use crate::store::thresholds::Thresholds;
 use crate::{Options, Result, Store, Verified};

@@ -2,37 +2,32 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::blobs::packs::{Pack, Packs};
-use super::blobs::spans::Spans;
-use super::blobs::table::{BlobResolver, BlobTable, Repack};
-use super::blobs::unresolved::Unresolved;
-use super::blobs::writer::{BlobWriter, UnstoredValue};
+use super::blobs::{
+    BlobResolver, BlobTable, BlobWriter, Pack, Packs, Repack, Spans, Unresolved, UnstoredValue,
+};
 use super::codec::{
     Packing, decode_graph, decode_touches, encode_base, encode_messages, encode_touches,
 };
-use super::files::free_ids::{self, FreeIds};
-use super::files::header::Header;
-use super::files::ledger::{SnapshotState, encode_ledger};
-use super::files::scene::{self, SavedScene, SceneFile};
-use super::files::snapshot::{self, EncodedState};
+use super::files::free_ids;
+use super::files::ledger::encode_ledger;
+use super::files::scene;
+use super::files::snapshot;
 use super::files::stored::{Decoded, encode};
+use super::files::{EncodedState, FreeIds, Header, SavedScene, SceneFile, SnapshotState};
 use super::get_or_try_init;
 use super::history::index::check_order;
-use super::history::part::{Part, PartFile};
-use super::history::writer::{EncodedGraph, HistoryWriter};
-use super::io::chunk::Content;
-use super::io::folder::Folder;
-use super::io::names::{HISTORY, Role, VolumeName};
-use super::io::volume::Volume;
-use super::io::volumes::{MOST_OPEN, Pace, Volumes};
+use super::history::{EncodedGraph, HistoryWriter, Part, PartFile};
+use super::io::names::HISTORY;
+use super::io::volumes::MOST_OPEN;
+use super::io::{Content, Folder, Pace, Role, Volume, VolumeName, Volumes};
 use super::manifest::{GraphSchedule, Manifest, StoredBase};
 use super::migrations::format1::history::LegacyHistory;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::SortKey;
-use crate::order::touches::Touches;
-use crate::scene::graph::SceneGraph;
+use crate::order::Touches;
+use crate::scene::SceneGraph;
 
 /// A part of history, or a pack, ends at about this size, unless retention calls for less.
 pub(crate) const FILE_BYTES: u64 = 32 << 20;

@@ -4,16 +4,13 @@
 use std::sync::Arc;
 
 use super::archive::{Archive, BaseGraph};
-use super::blobs::spans::Spans;
-use super::history::index::TimeSummary;
-use super::history::node_index::NodeIndex;
-use super::history::part::{Block, Graph, Part, PartFile};
-use super::history::summary::Summary;
+use super::blobs::Spans;
 use super::history::writer::{node_keys, values_of};
+use super::history::{Block, Graph, NodeIndex, Part, PartFile, Summary, TimeSummary};
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::scene::graph::SceneGraph;
-use crate::value::blob_ref::BlobRef;
+use crate::ledger::Record;
+use crate::scene::SceneGraph;
+use crate::value::BlobRef;
 
 /// It skips the volumes of the scene and the ids, which opening the store has checked.
 pub(crate) struct Audit<'a> {

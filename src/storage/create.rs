@@ -1,14 +1,11 @@
 //! Making a new store in the current format, whole or not at all.
 
 use super::archive::{Archive, FILE_BYTES};
-use super::blobs::packs::Packs;
-use super::files::header::{Cursor, Header};
+use super::blobs::Packs;
 use super::files::journal::empty_image;
-use super::files::snapshot::EncodedState;
-use super::io::disk::Access;
-use super::io::folder::Folder;
+use super::files::{Cursor, EncodedState, Header};
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
-use super::io::volumes::Volumes;
+use super::io::{Access, Folder, Volumes};
 use super::random_token;
 use crate::error::{Error, Result};
 

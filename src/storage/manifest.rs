@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::blobs::packs::StoredPack;
-use super::files::free_ids::StoredIds;
-use super::files::scene::StoredScene;
-use super::history::part::StoredPart;
-use super::io::chunk::ChunkLocation;
-use super::io::names::{Role, VolumeName};
-use super::io::volume::Tip;
+use super::blobs::StoredPack;
+use super::files::{StoredIds, StoredScene};
+use super::history::StoredPart;
+use super::io::{ChunkLocation, Role, Tip, VolumeName};
 use super::migrations::format1::history::LegacyExtent;
 
 /// When history gets its next graph, and which of its graphs still hold.

@@ -1,18 +1,16 @@
 //! Opening a store of any format for writing: take the lock, find the version, and migrate.
 
 use super::archive::Archive;
-use super::blobs::writer::UnstoredValue;
-use super::files::journal::Journal;
-use super::files::ledger::SnapshotState;
-use super::files::snapshot::{SnapshotFile, check_format};
-use super::io::disk::{Access, File};
-use super::io::folder::Folder;
+use super::blobs::UnstoredValue;
+use super::files::snapshot::check_format;
+use super::files::{Journal, SnapshotFile, SnapshotState};
 use super::io::names::JOURNAL;
+use super::io::{Access, File, Folder};
 use super::migrations::FORMATS;
 use super::recovery::{self, Opened};
 use super::{FORMAT_VERSION, create};
 use crate::error::{Error, Result};
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 
 /// Takes the writer's lock, migrates a store of an older format, and recovers. Its volumes will end
 /// at about `file_bytes`.

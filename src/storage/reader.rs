@@ -5,21 +5,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::archive::Archive;
-use super::blobs::table::BlobTable;
+use super::blobs::BlobTable;
 use super::files::feed::reader::{FeedItem, FeedReader};
-use super::files::feed::{Change, FeedError};
-use super::files::header::Header;
-use super::files::snapshot::SnapshotFile;
-use super::io::db::{RedbHeader, file_error, redb_header};
-use super::io::disk::{Access, File};
-use super::io::folder::Folder;
+use super::files::{Change, FeedError, Header, SnapshotFile};
+use super::io::db::{file_error, redb_header};
 use super::io::memory::{MemoryFile, read_vec};
 use super::io::names::{JOURNAL, feed_name};
+use super::io::{Access, File, Folder, RedbHeader};
 use super::migrations::FORMATS;
 use super::open::{open_journal, open_snapshot};
 use super::recovery::{self, IdleJournal, Opened};
 use crate::error::{Error, Result};
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 
 /// How long a reader waits for a writer to open the store and begin its feed.
 pub(crate) const WRITER_TIMEOUT: Duration = Duration::from_secs(10);

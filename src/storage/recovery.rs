@@ -1,23 +1,17 @@
 //! Reading a store in the current format, and checking that its files belong together.
 
 use super::archive::{Archive, FILE_BYTES};
-use super::blobs::table::BlobTable;
-use super::files::free_ids::StoredIds;
-use super::files::header::Header;
-use super::files::journal::{self, Journal, Tail};
-use super::files::ledger::SnapshotState;
-use super::files::scene::StoredScene;
-use super::files::snapshot::SnapshotFile;
+use super::blobs::BlobTable;
+use super::files::journal;
 use super::files::stored::decode;
+use super::files::{Header, Journal, SnapshotFile, SnapshotState, StoredIds, StoredScene, Tail};
 use super::io::db::file_error;
-use super::io::disk::{Access, File};
-use super::io::folder::{Folder, Lock};
-use super::io::names::{JOURNAL, RESERVE, VolumeName};
-use super::io::volumes::{IsDropped, Volumes};
+use super::io::names::{JOURNAL, RESERVE};
+use super::io::{Access, File, Folder, IsDropped, Lock, VolumeName, Volumes};
 use super::manifest::Manifest;
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 
 /// What a store's files hold, with every blob reference resolved.
 pub(crate) struct Opened {

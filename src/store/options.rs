@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::retention::Retention;
 use crate::storage::archive::FILE_BYTES;
-use crate::storage::io::disk::Disk;
-use crate::storage::io::os::RealDisk;
+use crate::storage::io::{Disk, RealDisk};
 use crate::storage::reader;
 use crate::store::thresholds::Thresholds;
 

@@ -1,9 +1,9 @@
 //! The operation that labels a moment, and the hashes by which history finds a label.
 
-use crate::ledger::record::Record;
-use crate::message::operation::{NOWHERE, Operation};
-use crate::message::otype::OpType;
-use crate::scene::graph::SceneGraph;
+use crate::ledger::Record;
+use crate::message::operation::NOWHERE;
+use crate::message::{OpType, Operation};
+use crate::scene::SceneGraph;
 
 pub(crate) const NODE: &str = "$marks";
 pub(crate) const LABEL: &str = "label";

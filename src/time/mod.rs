@@ -16,3 +16,7 @@ mod span;
 pub(crate) mod stamps;
 mod tracks;
 pub(crate) mod unit;
+
+pub(crate) use self::index::TimeIndex;
+pub(crate) use self::selection::Selection;
+pub(crate) use self::unit::Time;

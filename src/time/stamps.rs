@@ -9,9 +9,8 @@ use super::span::{Span, merge};
 use super::tracks::{self, TrackSpan};
 use super::unit::likely_time;
 use crate::collections::Str;
-use crate::ledger::record::Record;
-use crate::message::Message;
-use crate::message::operation::Operation;
+use crate::ledger::Record;
+use crate::message::{Message, Operation};
 use crate::platform::wall_clock::band;
 
 /// In milliseconds. A longer gap between stamps ends a span, so that an outlier widens none.

@@ -10,8 +10,7 @@ use smallvec::SmallVec;
 use super::marks;
 use super::span::{JITTER, YEAR};
 use super::unit::likely_time;
-use crate::message::Message;
-use crate::message::operation::Operation;
+use crate::message::{Message, Operation};
 use crate::platform::wall_clock::band;
 
 /// A block's summary follows this many tracks of each session: first those that go back, and then the

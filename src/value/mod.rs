@@ -20,11 +20,12 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use self::array::Array;
-use self::blob_ref::BlobRef;
-use self::number::{Integer, Number};
+pub(crate) use self::blob_ref::BlobRef;
+pub(crate) use self::dtype::Dtype;
+pub(crate) use self::number::{Integer, Number};
 use self::object::Object;
-use self::tensor::Tensor;
-use self::text::Text;
+pub(crate) use self::tensor::Tensor;
+pub(crate) use self::text::Text;
 
 /// A property's value or an operation's operand. Clones are cheap.
 ///

@@ -1,14 +1,9 @@
 //! The dict form of each type, key for key as vuer's `to_dict` gives it.
 
 use super::escape::{PROPERTIES, escape, is_node_field};
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::vector_clock::VectorClock;
-use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
-use crate::value::Value;
-use crate::value::blob_ref::BlobRef;
+use crate::message::{Message, Operation, VectorClock};
+use crate::scene::{ClientState, EditBuffer, JournalEntry, SceneGraph, SceneNode, Snapshot};
+use crate::value::{BlobRef, Value};
 
 /// Takes a dict form piece by piece. `fill` writes exactly `len` items, or keys with values.
 pub(super) trait Sink: Sized {

@@ -11,12 +11,9 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 
 use crate::error::{Malformed, Result};
 use crate::limits::{MAX_DIMENSIONS, object_items, too_many_dimensions};
-use crate::value::Value;
 use crate::value::array::Array;
-use crate::value::dtype::Dtype;
 use crate::value::object::Object;
-use crate::value::tensor::Tensor;
-use crate::value::text::Text;
+use crate::value::{Dtype, Tensor, Text, Value};
 
 const BYTES: &str = "$bytes";
 const TENSOR: &str = "$tensor";

@@ -11,14 +11,10 @@ use jiter::Jiter;
 use super::escape::unescape;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
-use crate::message::operation::{Extras, Operation};
-use crate::message::otype::OpType;
-use crate::message::vector_clock::VectorClock;
-use crate::message::{Message, Ops, SortKey};
-use crate::value::Value;
+use crate::message::{Extras, Message, OpType, Operation, Ops, SortKey, VectorClock};
 use crate::value::array::{Array, ArrayBuilder};
 use crate::value::object::Object;
-use crate::value::text::Text;
+use crate::value::{Text, Value};
 
 /// Deeper operands are rare, and are left to the general decoder.
 const LEVELS: usize = 8;

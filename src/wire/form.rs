@@ -14,12 +14,8 @@ use super::serde::{deserialize, serialize};
 use super::source::{Parsed, Source};
 use super::tree::{TreeSink, TreeSource};
 use crate::error::{Malformed, Result};
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::vector_clock::VectorClock;
-use crate::scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
+use crate::message::{Message, Operation, VectorClock};
+use crate::scene::{ClientState, EditBuffer, JournalEntry, SceneGraph, SceneNode, Snapshot};
 use crate::value::Value;
 
 mod sealed {

@@ -7,8 +7,8 @@ use super::escape::escape_bytes;
 use super::source::{Parsed, Source, Token};
 use crate::error::Malformed;
 use crate::limits::too_deep;
-use crate::value::Value;
-use crate::value::number::{Integer, push_python_float};
+use crate::value::number::push_python_float;
+use crate::value::{Integer, Value};
 
 /// The bytes that may begin a character that JSON output escapes. The C1 controls start with 0xc2.
 static MAY_NEED_ESCAPE: [bool; 256] = {

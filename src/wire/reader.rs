@@ -14,7 +14,7 @@ use super::source::{Parsed, Source};
 use crate::collections::Str;
 use crate::error::{Malformed, Result};
 use crate::message::Message;
-use crate::scene::client_state::JournalEntry;
+use crate::scene::JournalEntry;
 
 /// Reads messages from a file, a pipe or a socket, each as soon as it has arrived.
 ///

@@ -8,10 +8,8 @@ use serde::{Deserializer, Serialize, Serializer};
 use super::escape::{escape, escape_bytes, unescape};
 use super::source::MAX_DEPTH;
 use crate::limits::too_deep;
-use crate::value::Value;
-use crate::value::blob_ref::BlobRef;
-use crate::value::number::Number;
 use crate::value::object::Object;
+use crate::value::{BlobRef, Number, Value};
 
 /// An item of an array or an object. `Value`'s own `Serialize` would clone it first.
 struct Nested<'a>(&'a Value);

@@ -7,13 +7,10 @@ use foldhash::HashSet;
 
 use super::opening::{Opening, Settled};
 use crate::error::Result;
-use crate::message::Message;
 use crate::message::ids::{generate_uuid, numbered_id};
-use crate::message::operation::Operation;
-use crate::message::vector_clock::VectorClock;
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
-use crate::store::state::lazy_graph::LazyGraph;
+use crate::message::{Message, Operation, VectorClock};
+use crate::scene::{SceneGraph, SceneNode};
+use crate::store::state::LazyGraph;
 
 pub(super) enum Closing {
     /// The clip ends in the store's order as it is.

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::ledger::Ledger;
-use crate::ledger::base::Base;
-use crate::ledger::record::{Commit, Record};
+use crate::ledger::{Base, Commit, Ledger, Record};
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::{UndoFlag, UndoFlags};
+use crate::order::{UndoFlag, UndoFlags};
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::history::writer::{EncodedGraph, HistoryWriter};
-use crate::store::state::State;
-use crate::store::state::past::Floor;
+use crate::storage::blobs::UnstoredValue;
+use crate::storage::history::{EncodedGraph, HistoryWriter};
 use crate::store::state::rebuild::from_history;
+use crate::store::state::{Floor, State};
 
 /// A clip that is being written.
 pub(super) struct Copy<'a> {

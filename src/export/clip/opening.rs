@@ -2,19 +2,14 @@
 //! clip's end. So the earlier entries that the clip undoes, or must apply before, stay entries.
 
 use crate::error::Result;
-use crate::ledger::base::Base;
-use crate::ledger::record::Record;
+use crate::ledger::{Base, Record};
 use crate::message::SortKey;
-use crate::scene::graph::SceneGraph;
-use crate::storage::history::summary::Bounds;
+use crate::scene::SceneGraph;
+use crate::storage::history::Bounds;
 use crate::store::maintenance::prune::choose::{self, FoldCandidates};
 use crate::store::maintenance::prune::fold::Folded;
 use crate::store::retention::PruneStop;
-use crate::store::state::State;
-use crate::store::state::lazy_graph::LazyGraph;
-use crate::store::state::log::Log;
-use crate::store::state::past::Floor;
-use crate::store::state::sorted::Sorted;
+use crate::store::state::{Floor, LazyGraph, Log, Sorted, State};
 
 /// No entry or undo after `start` changes anything that sorts before this key.
 fn reach(state: &State, start: u64) -> Result<Option<SortKey>> {

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use super::copy::{opening_ledger, replayed};
 use super::opening::Settled;
 use crate::error::Result;
-use crate::ledger::Ledger;
-use crate::ledger::base::Base;
-use crate::ledger::record::{Commit, Record};
-use crate::order::undo_flags::{UndoFlags, undos_of};
+use crate::ledger::{Base, Commit, Ledger, Record};
+use crate::order::UndoFlags;
+use crate::order::undo_flags::undos_of;
 use crate::query::scene_at_time::Scene;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::history::writer::HistoryWriter;
+use crate::storage::blobs::UnstoredValue;
+use crate::storage::history::HistoryWriter;
 use crate::store::state::State;
 
 /// A state that has only the entries of `end`, first those that `start` has too. Also returns how many

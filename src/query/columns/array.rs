@@ -1,8 +1,7 @@
 //! A series as one block of numbers, for numpy.
 
 use crate::limits::MAX_DIMENSIONS;
-use crate::value::Value;
-use crate::value::dtype::Dtype;
+use crate::value::{Dtype, Value};
 
 /// Adds the elements of `value` to `data`. `None` unless it has this shape, and they fit this type.
 fn append(value: &Value, shape: &[usize], dtype: Dtype, data: &mut Vec<u8>) -> Option<()> {

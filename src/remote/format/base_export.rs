@@ -6,17 +6,17 @@ use super::envelope::{Kind, Opened, format_for, hashed_name};
 use super::log::{CommonBase, tip_at};
 use super::values::{IncomingBlobs, OutgoingBlobs, references};
 use crate::error::Result;
-use crate::ledger::link::{Digest, LogTip};
+use crate::ledger::{Digest, LogTip};
 use crate::message::Message;
 use crate::remote::transport::Bucket;
-use crate::storage::blobs::table::{BlobResolver, BlobTable};
+use crate::storage::blobs::{BlobResolver, BlobTable};
 use crate::storage::codec::{
     Corrupt, Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
     encode_touches,
 };
-use crate::storage::files::ledger::{StoredBase, StoredUndoFlag};
 use crate::storage::files::link::StoredTip;
 use crate::storage::files::stored::{Clock, Decoded, Ids, decode_with_rest, encode};
+use crate::storage::files::{StoredBase, StoredUndoFlag};
 use crate::store::maintenance::base_export::BaseExport;
 
 pub(crate) const BASES: &str = "bases";

@@ -7,12 +7,12 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use super::envelope::{Kind, Opened, hashed_name};
 use crate::error::Result;
-use crate::ledger::link::Digest;
+use crate::ledger::Digest;
 use crate::message::Message;
 use crate::remote::transport::Bucket;
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 use crate::storage::files::stored::{Decoded, decode, encode};
-use crate::storage::history::part::Block;
+use crate::storage::history::Block;
 
 /// A block's weight is only a guess, and a reader holds the whole batch in memory.
 const MOST_PIECES: usize = 8;

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::{Kind, MISPLACED, Opened, Sealed};
 use crate::error::Result;
-use crate::ledger::link::{Digest, LogTip};
-use crate::message::ids::IdSet;
+use crate::ledger::{Digest, LogTip};
+use crate::message::IdSet;
 use crate::remote::transport::{Bucket, LOG};
 use crate::storage::files::stored::{Ids, decode, encode, ensure};
 use crate::storage::random_token;

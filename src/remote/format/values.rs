@@ -5,15 +5,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::envelope::hashed_name;
 use crate::error::Result;
-use crate::ledger::link::Digest;
+use crate::ledger::Digest;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::message::Message;
 use crate::remote::transport::Bucket;
-use crate::storage::blobs::table::{BlobResolver, BlobTable};
+use crate::storage::blobs::{BlobResolver, BlobTable};
 use crate::storage::codec::LargeValue;
-use crate::value::Value;
-use crate::value::blob_ref::{BlobRef, LARGE};
+use crate::value::blob_ref::LARGE;
 use crate::value::visit::Visit;
+use crate::value::{BlobRef, Value};
 
 pub(crate) const VALUES: &str = "values";
 /// How many blobs of one batch are in transit at once.

@@ -6,7 +6,7 @@ use super::bookmark;
 use super::race::{PROBES, Race};
 use super::round::Round;
 use crate::error::Result;
-use crate::ledger::link::Link;
+use crate::ledger::Link;
 use crate::platform::wall_clock::now;
 use crate::remote::format::base_export::{self, BASES, fingerprint, get_base, get_snapshot};
 use crate::remote::format::log::{CommonBase, Origin, log_name};

@@ -8,15 +8,13 @@ use std::time::{Duration, Instant};
 
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::ledger::Ledger;
-use crate::ledger::divergence::DivergenceCause;
-use crate::ledger::link::{Link, LogTip, SyncState};
-use crate::message::ids::IdSet;
+use crate::ledger::{DivergenceCause, Ledger, Link, LogTip, SyncState};
+use crate::message::IdSet;
 use crate::remote::report::Synced;
 use crate::remote::settings::Remote;
 use crate::remote::thresholds::SyncThresholds;
 use crate::remote::transport::{Bucket, Network, POLL_INTERVAL, Task, permanent, transient};
-use crate::store::engine::admit::Request;
+use crate::store::engine::Request;
 use crate::store::state::State;
 
 /// While nothing else changes, the time of the last contact is recorded this often, in milliseconds.

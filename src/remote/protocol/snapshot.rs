@@ -2,7 +2,7 @@
 
 use super::round::Round;
 use crate::error::Result;
-use crate::message::ids::IdSet;
+use crate::message::IdSet;
 use crate::remote::format::base_export;
 use crate::remote::format::log::Origin;
 use crate::store::maintenance::base_export::BaseExport;

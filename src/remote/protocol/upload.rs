@@ -11,14 +11,12 @@ use foldhash::HashSet;
 use super::pending::PendingUpload;
 use super::round::Round;
 use crate::error::{Error, Result};
-use crate::ledger::link::Digest;
-use crate::ledger::record::Record;
-use crate::message::Message;
-use crate::message::ids::IdSet;
+use crate::ledger::{Digest, Record};
+use crate::message::{IdSet, Message};
 use crate::remote::format::batch::Batch;
 use crate::remote::format::values::OutgoingBlobs;
 use crate::remote::transport::{Task, permanent};
-use crate::storage::history::part::Block;
+use crate::storage::history::Block;
 use crate::store::state::State;
 
 /// An upload should take about this long. Progress is recorded after each, so a link that often fails still

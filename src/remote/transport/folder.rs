@@ -15,8 +15,8 @@ use object_store::{PutMode, PutPayload};
 
 use crate::error::{Error, Result};
 use crate::platform::locks::Mutex;
-use crate::storage::io::folder::Folder as StoreFolder;
-use crate::storage::io::os::{RealDisk, rename_if_absent, sync_file};
+use crate::storage::io::os::{rename_if_absent, sync_file};
+use crate::storage::io::{Folder as StoreFolder, RealDisk};
 
 /// The folder of the log. Once a remote has it, it never goes away.
 pub(crate) const LOG: &str = "log";

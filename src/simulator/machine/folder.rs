@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::disk::{Call, SimulatedDisk};
 use super::handle::Handle;
 use crate::simulator::machine::disk::Interlude;
-use crate::storage::io::disk::{Access, Disk, File, Metadata, OpenFolder};
+use crate::storage::io::disk::{Metadata, OpenFolder};
+use crate::storage::io::{Access, Disk, File};
 
 impl Disk for SimulatedDisk {
     fn create_folder(&self, folder: &Path) -> io::Result<()> {

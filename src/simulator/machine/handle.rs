@@ -12,7 +12,8 @@ use redb::StorageBackend;
 use super::disk::{Call, SimulatedDisk};
 use super::inode::PAGE;
 use super::medium::Medium;
-use crate::storage::io::disk::{Access, FileResult};
+use crate::storage::io::Access;
+use crate::storage::io::disk::FileResult;
 
 /// A lock covers the whole file.
 pub(super) struct Handle {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::log::Log;
 use super::replica::{Profile, Replica, retention};
-use crate::message::ids::Id;
+use crate::message::Id;
 use crate::simulator::account::scene;
 use crate::simulator::cut::Judged;
 use crate::simulator::model::Model;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::log::Log;
 use super::rounds::Rounds;
-use crate::ledger::link::Link;
+use crate::ledger::Link;
 use crate::message::ids::parse_id;
 use crate::simulator::account::Account;
 use crate::simulator::cut::{Judged, STORE, folder, options};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::ledger::arrivals::Reading;
+use crate::ledger::Reading;
 use crate::simulator::cut::{STORE, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;

@@ -7,12 +7,10 @@ use std::sync::mpsc::channel;
 
 use fastrand::Rng;
 
+use crate::apply::OpContext;
 use crate::apply::dispatch::apply;
-use crate::apply::property::OpContext;
-use crate::ledger::base::Base;
-use crate::order::by_node::Plan;
-use crate::order::fold::Change;
-use crate::order::window::Window;
+use crate::ledger::Base;
+use crate::order::{Change, Plan, Window};
 use crate::simulator::cut::{STORE, folder, options};
 use crate::simulator::machine::disk::SimulatedDisk;
 use crate::simulator::machine::medium::Medium;

@@ -16,7 +16,7 @@ use crate::simulator::scenarios::{Scenario, killed_in, play};
 use crate::simulator::workload::Kind::*;
 use crate::simulator::world::World;
 use crate::storage::FORMAT_VERSION;
-use crate::storage::io::disk::Access;
+use crate::storage::io::Access;
 use crate::storage::io::names::{HISTORY, NEW_SNAPSHOT, SNAPSHOT};
 
 const KILLED_IN_PRUNE: &str = "0001_create/killed_in_prune";

@@ -9,3 +9,9 @@ pub(crate) mod spans;
 pub(crate) mod table;
 pub(crate) mod unresolved;
 pub(crate) mod writer;
+
+pub(crate) use self::packs::{Pack, Packs, StoredPack};
+pub(crate) use self::spans::Spans;
+pub(crate) use self::table::{BlobResolver, BlobTable, Repack};
+pub(crate) use self::unresolved::Unresolved;
+pub(crate) use self::writer::{BlobWriter, UnstoredValue};

@@ -7,11 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::storage::codec::LargeValue;
-use crate::storage::io::chunk::Content;
-use crate::storage::io::names::Role;
-use crate::storage::io::volume::{HEADER, Volume};
-use crate::storage::io::volumes::Volumes;
-use crate::value::blob_ref::BlobRef;
+use crate::storage::io::volume::HEADER;
+use crate::storage::io::{Content, Role, Volume, Volumes};
+use crate::value::BlobRef;
 
 /// How much a copy reads at a time.
 const PIECE: u64 = 1 << 20;

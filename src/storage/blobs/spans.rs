@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::blob_ref::BlobRef;
+use crate::value::BlobRef;
 
 /// Maps a pack's id and a span's start to the span's end. Spans that touch are merged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,17 +12,15 @@ use foldhash::{HashMap, HashSet};
 use super::packs::{Pack, Packs};
 use super::spans::Spans;
 use crate::error::{Error, Result};
-use crate::message::Message;
-use crate::message::operation::Operation;
+use crate::message::{Message, Operation};
 use crate::platform::locks::Mutex;
-use crate::scene::graph::SceneGraph;
-use crate::storage::io::names::{Role, SNAPSHOT};
+use crate::scene::SceneGraph;
+use crate::storage::io::names::SNAPSHOT;
 use crate::storage::io::volume::HEADER;
-use crate::storage::io::volumes::Volumes;
-use crate::value::Value;
-use crate::value::blob_ref::BlobRef;
+use crate::storage::io::{Role, Volumes};
 use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
+use crate::value::{BlobRef, Value};
 
 /// A weak handle keeps its value's allocation, so those of dropped values are cleared after this
 /// many bytes of new ones.

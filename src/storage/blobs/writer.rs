@@ -8,19 +8,16 @@ use foldhash::HashMap;
 use super::packs::Pack;
 use super::table::{BlobResolver, BlobTable, Hash};
 use crate::error::Result;
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::message::Message;
 use crate::platform::locks::MutexGuard;
-use crate::scene::graph::SceneGraph;
-use crate::scene::patch::Patch;
+use crate::scene::{Patch, SceneGraph};
 use crate::storage::codec::LargeValue;
-use crate::storage::io::chunk::Content;
-use crate::storage::io::names::Role;
-use crate::storage::io::volume::{Appender, Tip, Volume};
-use crate::value::Value;
-use crate::value::blob_ref::{BlobRef, LARGE};
+use crate::storage::io::{Appender, Content, Role, Tip, Volume};
+use crate::value::blob_ref::LARGE;
 use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
+use crate::value::{BlobRef, Value};
 
 /// Enough for a raw frame of 1080p.
 const MOST_BUFFER_BYTES: usize = 8 << 20;

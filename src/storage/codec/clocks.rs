@@ -9,7 +9,7 @@ use super::names::Names;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::limits::check_counter;
-use crate::message::vector_clock::VectorClock;
+use crate::message::VectorClock;
 
 /// A clock with more entries than this is long.
 const SHORT: u64 = 16;

@@ -15,21 +15,15 @@ use crate::limits::{
     MAX_DIMENSIONS, MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
 };
 use crate::message::ids::numbered_id;
-use crate::message::operation::{Extras, Operation};
-use crate::message::otype::OpType;
 use crate::message::vector_clock::check_lamport_time;
-use crate::message::{Message, Ops, SortKey};
-use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::LastWrites;
-use crate::scene::node::{NodeData, SceneNode, Structure};
-use crate::scene::patch::{Edits, NodePatch, Patch};
-use crate::scene::trace::MissingNodeTraces;
-use crate::value::Value;
+use crate::message::{Extras, Message, OpType, Operation, Ops, SortKey};
+use crate::scene::{
+    Edits, LastWrites, MissingNodeTraces, NodeData, NodePatch, Patch, SceneGraph, SceneNode,
+    Structure,
+};
 use crate::value::array::Array;
-use crate::value::blob_ref::BlobRef;
-use crate::value::dtype::Dtype;
 use crate::value::object::Object;
-use crate::value::tensor::Tensor;
+use crate::value::{BlobRef, Dtype, Tensor, Value};
 
 pub(super) type Decoder<'a> = Coder<Reader<'a>>;
 

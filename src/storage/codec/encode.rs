@@ -8,16 +8,10 @@ use super::sections::Columns;
 use super::traces::write_missing;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
-use crate::message::Message;
-use crate::message::ids::Id;
-use crate::message::operation::{Extras, Operation};
-use crate::scene::graph::SceneGraph;
-use crate::scene::last_writes::LastWrites;
-use crate::scene::node::SceneNode;
-use crate::scene::patch::{Edits, Patch};
-use crate::value::Value;
+use crate::message::{Extras, Id, Message, Operation};
+use crate::scene::{Edits, LastWrites, Patch, SceneGraph, SceneNode};
 use crate::value::array::Array;
-use crate::value::blob_ref::BlobRef;
+use crate::value::{BlobRef, Value};
 
 pub(super) type Encoder = Coder<Writer>;
 

@@ -32,8 +32,8 @@ use self::sections::{Columns, Effort};
 pub(crate) use self::touches::{decode_touches, encode_touches};
 use crate::collections::Str;
 use crate::message::Message;
-use crate::scene::graph::SceneGraph;
-use crate::scene::patch::Patch;
+use crate::scene::Patch;
+use crate::scene::SceneGraph;
 use crate::value::Value;
 
 pub(crate) fn encode_messages<'a>(

@@ -6,8 +6,7 @@ use super::columns::{Column, Reader, Writer};
 use super::names::Names;
 use super::sections;
 use crate::message::SortKey;
-use crate::order::footprint::Use;
-use crate::order::touches::Touches;
+use crate::order::{Touches, Use};
 
 /// Each use's index here is its stored code.
 const USES: [Use; 12] = {

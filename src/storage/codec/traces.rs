@@ -11,10 +11,10 @@ use super::names::Names;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::limits::check_counter;
-use crate::message::SortKey;
-use crate::message::ids::{Id, numbered_id, parse_id};
+use crate::message::ids::{numbered_id, parse_id};
 use crate::message::vector_clock::check_lamport_time;
-use crate::scene::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};
+use crate::message::{Id, SortKey};
+use crate::scene::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};
 
 /// An operation key's first number. From `FIRST_KNOWN` on, it refers to an earlier key.
 const NONE: u64 = 0;

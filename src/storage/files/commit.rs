@@ -9,7 +9,7 @@ use super::stored::{
     Decoded, StoredBlock, StoredReading, counter, decode, decode_start, encode, ensure,
 };
 use crate::collections::Str;
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::storage::codec::Packing;
 
 #[derive(Serialize, Deserialize)]

@@ -9,14 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::stored::{Decoded, ensure};
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::Ledger;
-use crate::ledger::base::Base;
-use crate::message::ids::{Id, IdSet};
+use crate::ledger::{Base, Ledger};
+use crate::message::{Id, IdSet};
 use crate::storage::codec::{decode_names, encode_names};
-use crate::storage::io::chunk::{Chunk, Content};
-use crate::storage::io::names::Role;
-use crate::storage::io::volume::{Appender, Tip, Volume};
-use crate::storage::io::volumes::Volumes;
+use crate::storage::io::{Appender, Chunk, Content, Role, Tip, Volume, Volumes};
 
 const IDS_PER_CHUNK: usize = 1 << 16;
 

@@ -8,13 +8,11 @@ use super::feed::writer::{Feed, ObsoleteFeedFiles};
 use super::header::{Cursor, Header as SnapshotHeader};
 use super::stored::{decode, encode};
 use crate::error::Result;
-use crate::ledger::record::Commit;
-use crate::storage::io::db::{Db, Mode, file_error};
-use crate::storage::io::disk::File;
-use crate::storage::io::folder::{Folder, Lock};
+use crate::ledger::Commit;
+use crate::storage::io::db::file_error;
 use crate::storage::io::memory::{BLANK_PAGE, resize};
 use crate::storage::io::names::JOURNAL;
-use crate::storage::io::row::{Item, Kind};
+use crate::storage::io::{Db, File, Folder, Item, Kind, Lock, Mode};
 
 const HEADER: Item = Item::new(Kind::JournalHeader, 0);
 

@@ -11,14 +11,11 @@ use super::stored::{
     ensure,
 };
 use crate::collections::Str;
-use crate::ledger::Ledger;
-use crate::ledger::arrivals::{Age, Arrival, Arrivals};
-use crate::ledger::base::Base;
-use crate::ledger::divergence::DivergenceCauses;
 use crate::ledger::sessions::Sessions;
+use crate::ledger::{Age, Arrival, Arrivals, Base, DivergenceCauses, Ledger};
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::{UndoFlag, UndoOrder, UndoTarget};
+use crate::order::{UndoFlag, UndoOrder, UndoTarget};
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 
 /// A snapshot's contents, apart from the floor graph.

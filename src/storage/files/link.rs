@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, Ids, counter};
-use crate::ledger::divergence::DivergenceCause;
-use crate::ledger::link::{Digest, Link, LogTip, SyncState};
+use crate::ledger::{Digest, DivergenceCause, Link, LogTip, SyncState};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredCause<'a> {

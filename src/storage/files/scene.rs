@@ -7,15 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::Decoded;
 use crate::error::Result;
-use crate::scene::graph::SceneGraph;
-use crate::scene::patch::Patch;
-use crate::storage::blobs::table::{BlobResolver, BlobTable};
-use crate::storage::blobs::writer::{BlobWriter, UnstoredValue};
+use crate::scene::{Patch, SceneGraph};
+use crate::storage::blobs::{BlobResolver, BlobTable, BlobWriter, UnstoredValue};
 use crate::storage::codec::{decode_graph, decode_patch, encode_graph, encode_patch};
-use crate::storage::io::chunk::{Chunk, Content};
-use crate::storage::io::names::Role;
-use crate::storage::io::volume::{Tip, Volume};
-use crate::storage::io::volumes::Volumes;
+use crate::storage::io::{Chunk, Content, Role, Tip, Volume, Volumes};
 
 /// A graph of up to this size costs less to write again in each snapshot than syncing another file
 /// would.

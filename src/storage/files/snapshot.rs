@@ -7,14 +7,11 @@ use super::ledger::{SnapshotState, decode_ledger};
 use super::stored::{Decoded, decode, decode_start, encode};
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 use crate::storage::FORMAT_VERSION;
 use crate::storage::codec::{decode_graph, decode_messages};
-use crate::storage::io::db::{Db, Mode};
-use crate::storage::io::disk::Access;
-use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{NEW_SNAPSHOT, SNAPSHOT};
-use crate::storage::io::row::{Item, Kind};
+use crate::storage::io::{Access, Db, Folder, Item, Kind, Mode};
 
 const HEADER: Item = Item::new(Kind::SnapshotHeader, 0);
 const LEDGER: Item = Item::new(Kind::Ledger, 0);

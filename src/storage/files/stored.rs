@@ -8,12 +8,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::collections::sequences::Run;
-use crate::ledger::arrivals::{Age, Reading};
-use crate::ledger::record::Record;
+use crate::ledger::{Age, Reading, Record};
 use crate::limits::MAX_COUNTER;
-use crate::message::ids::{Id, IdSet};
-use crate::message::vector_clock::VectorClock;
-use crate::message::{Message, SortKey};
+use crate::message::{Id, IdSet, Message, SortKey, VectorClock};
 use crate::storage::codec::{Packing, decode_messages, decode_messages_on, encode_messages};
 
 /// The result of decoding. The error says what is wrong with the bytes.

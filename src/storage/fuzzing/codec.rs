@@ -1,15 +1,15 @@
 //! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
 
 use super::sample::Sample;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::Ops;
-use crate::scene::patch::Patch;
+use crate::scene::Patch;
 use crate::storage::codec::{
     LargeValue, Packing, decode_graph, decode_messages, decode_messages_on, decode_names,
     decode_patch, encode_graph, encode_messages, encode_names, encode_patch, uncompressed,
 };
 use crate::storage::history::writer::values_of;
-use crate::value::blob_ref::BlobRef;
+use crate::value::BlobRef;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
 
 /// Panics unless the messages come back from both of their stored layouts, whole and node by node.

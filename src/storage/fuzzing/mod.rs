@@ -8,12 +8,13 @@ mod volumes;
 
 pub use self::codec::{store_graph, store_messages};
 pub use self::sample::Sample;
+use super::files::SnapshotState;
 use super::files::commit::{decode_commit, encode_commit};
-use super::files::ledger::{SnapshotState, decode_ledger, encode_ledger};
-use super::io::row::{Item, Kind, Row};
+use super::files::ledger::{decode_ledger, encode_ledger};
+use super::io::{Item, Kind, Row};
 use crate::Message;
-use crate::ledger::record::{Commit, Record};
-use crate::order::undo_flags::{UndoFlag, UndoOrder};
+use crate::ledger::{Commit, Record};
+use crate::order::{UndoFlag, UndoOrder};
 
 /// Every decoder, each with an input made of `messages`.
 pub fn samples(messages: &[Message]) -> Vec<Sample> {

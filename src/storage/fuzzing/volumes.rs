@@ -4,21 +4,18 @@ use std::ops::Range;
 
 use super::codec::{scene, with_refs_and_long_clocks};
 use super::sample::Sample;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
-use crate::storage::blobs::packs::Packs;
-use crate::storage::blobs::writer::UnstoredValue;
+use crate::storage::blobs::{Packs, UnstoredValue};
 use crate::storage::codec::Packing;
-use crate::storage::files::ledger::SnapshotState;
+use crate::storage::files::SnapshotState;
 use crate::storage::files::stored::{StoredBlock, decode, encode};
-use crate::storage::history::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
-use crate::storage::history::node_index::NodeIndex;
 use crate::storage::history::part::decode_block;
-use crate::storage::history::summary::Summary;
 use crate::storage::history::writer::values_of;
-use crate::storage::io::chunk::{Chunk, ChunkLocation, Content};
-use crate::storage::io::folder::Folder;
-use crate::storage::io::volumes::Volumes;
+use crate::storage::history::{
+    BlockEntry, GraphEntry, NodeIndex, SegmentIndex, Summary, TimeSummary,
+};
+use crate::storage::io::{Chunk, ChunkLocation, Content, Folder, Volumes};
 use crate::storage::manifest::Manifest;
 use crate::storage::migrations::format1::history::decode_index;
 use crate::{Message, Operation, SceneGraph, Value};

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::summary::{Bounds, Summary};
 use crate::collections::Str;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::SortKey;
-use crate::storage::blobs::spans::Spans;
+use crate::storage::blobs::Spans;
 use crate::storage::files::stored::{Decoded, decode_with_rest, encode, ensure};
-use crate::storage::io::chunk::ChunkLocation;
+use crate::storage::io::ChunkLocation;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{SessionStamps, Stamps};
 

@@ -10,3 +10,9 @@ pub(crate) mod node_index;
 pub(crate) mod part;
 pub(crate) mod summary;
 pub(crate) mod writer;
+
+pub(crate) use self::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
+pub(crate) use self::node_index::NodeIndex;
+pub(crate) use self::part::{Block, Graph, Part, PartEnd, PartFile, StoredPart};
+pub(crate) use self::summary::{Bounds, Summary};
+pub(crate) use self::writer::{EncodedGraph, HistoryWriter};

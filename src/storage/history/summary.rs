@@ -6,9 +6,8 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::collections::Str;
-use crate::ledger::record::Record;
-use crate::message::SortKey;
-use crate::message::ids::{Id, IdSet};
+use crate::ledger::Record;
+use crate::message::{Id, IdSet, SortKey};
 use crate::storage::files::stored::{Decoded, counter, ensure};
 
 /// The bounds of a block or of a whole part. They may be too wide, but never too narrow.

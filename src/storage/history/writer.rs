@@ -7,18 +7,14 @@ use super::node_index::NodeIndex;
 use super::part::{Graph, Part, PartEnd, PartFile};
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::ledger::record::Record;
-use crate::message::SortKey;
-use crate::message::operation::Operation;
-use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::spans::Spans;
-use crate::storage::blobs::table::{BlobResolver, BlobTable};
-use crate::storage::blobs::writer::{BlobWriter, UnstoredValue};
+use crate::ledger::Record;
+use crate::message::{Operation, SortKey};
+use crate::scene::SceneGraph;
+use crate::storage::blobs::{BlobResolver, BlobTable, BlobWriter, Spans, UnstoredValue};
 use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
 use crate::storage::files::stored::{StoredBlock, encode};
-use crate::storage::io::chunk::{ChunkLocation, Content, HEAD};
-use crate::storage::io::names::{Role, VolumeName};
-use crate::storage::io::volume::Appender;
+use crate::storage::io::chunk::HEAD;
+use crate::storage::io::{Appender, ChunkLocation, Content, Role, VolumeName};
 
 /// A block ends at this many entries, or bytes of messages without their large values. That is
 /// large enough to compress well, and small enough to decode for one entry.

@@ -18,3 +18,13 @@ pub(crate) mod reserve;
 pub(super) mod row;
 pub(crate) mod volume;
 pub(crate) mod volumes;
+
+pub(crate) use self::chunk::{Chunk, ChunkLocation, Content};
+pub(crate) use self::db::{Db, Mode, RedbHeader};
+pub(crate) use self::disk::{Access, Disk, File};
+pub(crate) use self::folder::{Folder, Lock};
+pub(crate) use self::names::{Role, VolumeName};
+pub(crate) use self::os::RealDisk;
+pub(crate) use self::row::{Item, Kind, Row};
+pub(crate) use self::volume::{Appender, Tip, Volume};
+pub(crate) use self::volumes::{IsDropped, Pace, Volumes};

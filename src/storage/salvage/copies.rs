@@ -9,13 +9,10 @@ use super::volumes::{FoundVolumes, names_in, store_in};
 use crate::error::{Error, Result};
 use crate::storage::files::snapshot::{check_format, read_format};
 use crate::storage::files::stored::decode;
-use crate::storage::io::db::{Db, Mode, file_error};
-use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::Folder;
+use crate::storage::io::db::file_error;
 use crate::storage::io::memory::MemoryFile;
 use crate::storage::io::names::{HISTORY, JOURNAL, SNAPSHOT};
-use crate::storage::io::row::Kind;
-use crate::storage::io::volumes::Volumes;
+use crate::storage::io::{Access, Db, File, Folder, Kind, Mode, Volumes};
 use crate::storage::manifest::Manifest;
 use crate::storage::migrations::format1::read::history_name;
 

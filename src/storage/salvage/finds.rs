@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::error::Error;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::SortKey;
 use crate::storage::history::part::decode_block;
 

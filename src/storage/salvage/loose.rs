@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::storage::io::chunk::{self, Chunk, ChunkLocation, Content};
-use crate::storage::io::disk::File;
+use crate::storage::io::chunk;
 use crate::storage::io::memory::resize;
-use crate::storage::io::row::{self, Kind, Row};
-use crate::storage::io::volume::Volume;
+use crate::storage::io::row;
+use crate::storage::io::{Chunk, ChunkLocation, Content, File, Kind, Row, Volume};
 
 /// Every byte of a file. Pages that cannot be read stay zero, which no checksum accepts.
 pub(crate) fn read_all(file: &File) -> Result<Vec<u8>, redb::BackendError> {

@@ -6,15 +6,13 @@ use std::ops::{Range, RangeInclusive};
 use super::finds::{FoundGraph, FoundHistory};
 use super::loose::LooseChunks;
 use super::volumes::FoundVolumes;
-use crate::ledger::record::Record;
-use crate::message::Message;
-use crate::message::ids::Id;
-use crate::storage::files::ledger::SnapshotState;
-use crate::storage::history::index::SegmentIndex;
-use crate::storage::history::part::{PartEnd, decode_block};
-use crate::storage::io::chunk::Content;
-use crate::storage::io::names::Role;
-use crate::storage::io::volume::{HEADER, Volume};
+use crate::ledger::Record;
+use crate::message::{Id, Message};
+use crate::storage::files::SnapshotState;
+use crate::storage::history::part::decode_block;
+use crate::storage::history::{PartEnd, SegmentIndex};
+use crate::storage::io::volume::HEADER;
+use crate::storage::io::{Content, Role, Volume};
 use crate::storage::manifest::Manifest;
 
 /// What a snapshot knows of the entries, by which a file from a copy of the store can be

@@ -9,18 +9,14 @@ use super::finds::FoundHistory;
 use super::parts::{self, KnownEntries};
 use super::values::LooseValues;
 use crate::error::{Error, Result};
-use crate::ledger::record::{Commit, Record};
-use crate::message::ids::{Id, parse_id};
-use crate::scene::graph::SceneGraph;
+use crate::ledger::{Commit, Record};
+use crate::message::Id;
+use crate::message::ids::parse_id;
+use crate::scene::SceneGraph;
 use crate::storage::files::commit::decode_commit;
-use crate::storage::files::header::Header;
-use crate::storage::files::journal;
-use crate::storage::files::ledger::SnapshotState;
-use crate::storage::io::db::Db;
-use crate::storage::io::disk::Access;
-use crate::storage::io::folder::{Folder, Lock};
+use crate::storage::files::{Header, SnapshotState, journal};
 use crate::storage::io::names::JOURNAL;
-use crate::storage::io::row::Kind;
+use crate::storage::io::{Access, Db, Folder, Kind, Lock};
 use crate::storage::migrations::format1::salvage::FoundLegacy;
 
 /// What is wrong with the files other than history's, where that is known.

@@ -5,14 +5,12 @@ use std::collections::HashMap;
 
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::packs::Packs;
-use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{Role, VolumeName};
-use crate::value::Value;
-use crate::value::blob_ref::BlobRef;
+use crate::storage::blobs::Packs;
+use crate::storage::io::{Folder, Role, VolumeName};
 use crate::value::visit::Visit;
+use crate::value::{BlobRef, Value};
 
 pub(crate) struct LooseValues {
     /// An archive with no entries, whose references point into the damaged store's packs.

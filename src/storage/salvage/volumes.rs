@@ -7,15 +7,12 @@ use super::finds::FoundHistory;
 use super::loose::LooseChunks;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
-use crate::storage::blobs::packs::{Pack, Packs, StoredPack};
-use crate::storage::files::free_ids::{StoredIds, ids_in};
-use crate::storage::files::ledger::{SnapshotState, decode_ledger};
-use crate::storage::io::chunk::Content;
-use crate::storage::io::disk::Access;
-use crate::storage::io::folder::Folder;
-use crate::storage::io::names::{Role, VolumeName};
-use crate::storage::io::volume::{HEADER, Volume, store_of};
-use crate::storage::io::volumes::Volumes;
+use crate::storage::blobs::{Pack, Packs, StoredPack};
+use crate::storage::files::free_ids::ids_in;
+use crate::storage::files::ledger::decode_ledger;
+use crate::storage::files::{SnapshotState, StoredIds};
+use crate::storage::io::volume::{HEADER, store_of};
+use crate::storage::io::{Access, Content, Folder, Role, Volume, VolumeName, Volumes};
 use crate::storage::manifest::StoredBase;
 
 /// The volumes in a folder, oldest first.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::limits::{MAX_MESSAGE_BYTES, check_timestamp, too_large};
-use crate::message::operation::Operation;
-use crate::store::engine::draft::Draft;
+use crate::message::Operation;
+use crate::store::engine::Draft;
 #[cfg(doc)]
 use crate::{Entry, Session};
 

@@ -1,8 +1,8 @@
 //! [`Entry`]: a stored message as users see it.
 
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::Message;
-use crate::scene::client_state::JournalEntry;
+use crate::scene::JournalEntry;
 use crate::store::state::State;
 
 /// A stored message, with what the store knows about it now.

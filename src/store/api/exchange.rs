@@ -9,19 +9,13 @@ use super::entry::Entry;
 use super::shared::Shared;
 use super::store::{Imported, Store};
 use crate::error::{Error, Result};
-use crate::ledger::base::Base;
-use crate::message::Message;
-use crate::message::ids::IdSet;
-use crate::message::vector_clock::VectorClock;
+use crate::ledger::Base;
+use crate::message::{IdSet, Message, VectorClock};
 use crate::order::fold::fold;
-use crate::scene::client_state::{ClientState, JournalEntry, Snapshot};
-use crate::scene::graph::SceneGraph;
-use crate::scene::node::SceneNode;
-use crate::store::engine::receipt::Receipt;
+use crate::scene::{ClientState, JournalEntry, SceneGraph, SceneNode, Snapshot};
+use crate::store::engine::Receipt;
 use crate::store::maintenance::replace_base;
-use crate::store::state::State;
-use crate::store::state::records::Records;
-use crate::store::state::sorted::Sorted;
+use crate::store::state::{Records, Sorted, State};
 
 /// The messages from [`Store::messages_since`]. It ends after an error.
 pub struct Messages {

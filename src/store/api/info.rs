@@ -1,8 +1,8 @@
 //! [`Info`]: a store's counts and sizes.
 
 use crate::error::Error;
-use crate::ledger::divergence::Divergence;
-use crate::message::vector_clock::VectorClock;
+use crate::ledger::Divergence;
+use crate::message::VectorClock;
 use crate::store::engine::Engine;
 use crate::store::maintenance::space::Space;
 

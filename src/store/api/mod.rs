@@ -13,3 +13,7 @@ pub(crate) mod session;
 pub(crate) mod shared;
 pub(crate) mod store;
 mod stream;
+
+pub(crate) use self::entry::Entry;
+pub(crate) use self::shared::Shared;
+pub(crate) use self::store::Store;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::shared::Shared;
 use super::store::Store;
 use crate::error::{Error, Result};
-use crate::storage::io::folder::Folder;
+use crate::storage::io::Folder;
 use crate::storage::{open, reader};
 use crate::store::engine::Engine;
 use crate::store::options::Options;

@@ -5,7 +5,7 @@ use std::thread::ThreadId;
 use foldhash::HashSet;
 
 use crate::limits::Size;
-use crate::message::operation::Operation;
+use crate::message::Operation;
 
 /// Who makes an edit. `None` in a session that does not tell threads apart.
 pub(super) type Editor = Option<ThreadId>;

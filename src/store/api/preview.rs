@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::apply::dispatch::{OperationMeta, apply};
-use crate::ledger::base::Base;
-use crate::message::operation::Operation;
-use crate::scene::graph::SceneGraph;
-use crate::store::engine::draft::DeferredDraft;
+use crate::ledger::Base;
+use crate::message::Operation;
+use crate::scene::SceneGraph;
+use crate::store::engine::DeferredDraft;
 use crate::store::state::State;
 
 #[derive(Default)]

@@ -5,11 +5,11 @@ use std::cell::OnceCell;
 use std::panic::resume_unwind;
 
 use super::shared::Shared;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::store::engine::admit::lamport_time_after;
-use crate::store::engine::tally::{Appended, StreamTally};
+use crate::store::engine::{Appended, StreamTally};
 use crate::store::maintenance::merge::{self, Batches};
 
 /// A batch ends at this many bytes of messages.

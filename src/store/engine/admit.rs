@@ -9,13 +9,12 @@ use super::draft::{DeferredDraft, Draft};
 use super::receipt::Receipt;
 use crate::collections::Str;
 use crate::error::{Error, Malformed, Result};
-use crate::ledger::link::SyncState;
-use crate::ledger::record::{Commit, Record};
+use crate::ledger::{Commit, Record, SyncState};
 use crate::limits::MAX_COUNTER;
-use crate::message::ids::{Id, IdSet, numbered_id, parse_id};
+use crate::message::ids::{numbered_id, parse_id};
 use crate::message::rounding::is_either_rounded;
-use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, VectorClock, check_lamport_jump};
-use crate::message::{Message, SortKey};
+use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, check_lamport_jump};
+use crate::message::{Id, IdSet, Message, SortKey, VectorClock};
 use crate::platform::wall_clock::now;
 use crate::store::state::State;
 

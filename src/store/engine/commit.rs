@@ -12,10 +12,10 @@ use super::receipt::NotesById;
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::platform::parallel::together;
-use crate::storage::blobs::writer::BlobWriter;
-use crate::storage::files::journal::Journal;
-use crate::store::state::State;
-use crate::store::state::replay::{ReplayBudget, Replayed, are_nearly_in_order};
+use crate::storage::blobs::BlobWriter;
+use crate::storage::files::Journal;
+use crate::store::state::replay::are_nearly_in_order;
+use crate::store::state::{ReplayBudget, Replayed, State};
 
 /// A commit of this many bytes is applied while it is being written.
 const WORTH_A_THREAD: u64 = 64 << 10;

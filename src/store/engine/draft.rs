@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::receipt::Receipt;
 use crate::collections::Str;
-use crate::message::operation::Operation;
+use crate::message::Operation;
 
 pub(crate) struct Draft {
     pub(crate) session: Str,

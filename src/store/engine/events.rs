@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::platform::locks::{Condvar, Mutex, MutexGuard};
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 use crate::store::state::State;
 
 /// How many events wait for a receiver before it lags.

@@ -8,10 +8,8 @@ use super::schedule::{Backlog, Claim, NextPrune};
 use super::{Engine, WriterState};
 use crate::error::{Error, Result};
 use crate::platform::locks::MutexGuard;
-use crate::storage::files::feed::Change;
 use crate::storage::files::feed::writer::ObsoleteFeedFiles;
-use crate::storage::files::header::{Cursor, Header};
-use crate::storage::files::journal::Journal;
+use crate::storage::files::{Change, Cursor, Header, Journal};
 use crate::storage::io::names::JOURNAL;
 use crate::store::state::State;
 

@@ -11,17 +11,13 @@ use super::admit::{Request, Staging};
 use super::receipt::NotesById;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Commit;
-use crate::message::ids::{IdSet, numbered_id};
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
-use crate::message::vector_clock::VectorClock;
-use crate::message::{Message, SortKey};
+use crate::ledger::Commit;
+use crate::message::ids::numbered_id;
+use crate::message::{IdSet, Message, OpType, Operation, SortKey, VectorClock};
 use crate::platform::wall_clock::now;
 use crate::storage::random_token;
-use crate::store::state::State;
 use crate::store::state::off_lock_replay::OffLockReplay;
-use crate::store::state::replay::Replayed;
+use crate::store::state::{Replayed, State};
 
 /// After this many invalidated attempts, writers wait, so that the work is sure to end.
 const ATTEMPTS: u32 = 2;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::collections::Str;
 use crate::message::Message;
 use crate::store::state::State;

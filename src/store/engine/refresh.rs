@@ -7,11 +7,10 @@ use super::schedule::Backlog;
 use super::warnings::Topic;
 use super::{Engine, OpenInfo, Reading};
 use crate::error::{Error, Result};
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::storage::io::names::JOURNAL;
 use crate::storage::reader::{self, RETRY_PAUSE, ReaderCursor, Updates};
-use crate::store::state::State;
-use crate::store::state::replay::Replayed;
+use crate::store::state::{Replayed, State};
 
 /// What is left after a step.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::platform::locks::{Condvar, Mutex};
 use crate::store::options::Options;
 

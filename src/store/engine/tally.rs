@@ -3,7 +3,7 @@
 use super::receipt::Receipt;
 #[cfg(doc)]
 use crate::Store;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::error::Error;
 use crate::message::Message;
 

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use crate::apply::note::Note;
-use crate::ledger::divergence::Divergence;
-use crate::message::operation::Operation;
+use crate::apply::Note;
+use crate::ledger::Divergence;
+use crate::message::Operation;
 use crate::platform::locks::Mutex;
 
 /// Most programs never take their warnings, so only the latest are kept.

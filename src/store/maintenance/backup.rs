@@ -3,11 +3,11 @@
 use super::rebase::copy;
 use crate::error::Result;
 use crate::storage::archive::{Archive, BaseGraph};
-use crate::storage::blobs::writer::UnstoredValue;
+use crate::storage::blobs::UnstoredValue;
 use crate::storage::create::create;
-use crate::storage::files::snapshot::EncodedState;
-use crate::storage::history::writer::HistoryWriter;
-use crate::storage::io::folder::Folder;
+use crate::storage::files::EncodedState;
+use crate::storage::history::HistoryWriter;
+use crate::storage::io::Folder;
 use crate::storage::manifest::GraphSchedule;
 use crate::store::state::State;
 

@@ -6,10 +6,8 @@ use std::time::Instant;
 
 use crate::error::Result;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::files::feed::Change;
-use crate::storage::files::header::Header;
-use crate::storage::files::snapshot::EncodedState;
+use crate::storage::blobs::UnstoredValue;
+use crate::storage::files::{Change, EncodedState, Header};
 use crate::storage::io::names::NEW_SNAPSHOT;
 use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;

@@ -17,8 +17,8 @@ mod retention;
 pub(crate) mod space;
 
 use crate::error::Result;
+use crate::store::engine::Topic;
 use crate::store::engine::guards::Maintenance;
-use crate::store::engine::warnings::Topic;
 
 /// Checkpoints, and then prunes as the options ask.
 pub(crate) fn run(maintenance: &mut Maintenance) -> Result<()> {

@@ -4,19 +4,14 @@ use std::sync::Arc;
 
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::spans::Spans;
-use crate::storage::blobs::table::Repack;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::files::feed::Change;
-use crate::storage::files::header::Header;
-use crate::storage::history::part::{Graph, Part};
-use crate::storage::history::writer::HistoryWriter;
+use crate::storage::blobs::{Repack, Spans, UnstoredValue};
+use crate::storage::files::{Change, Header};
+use crate::storage::history::{Graph, HistoryWriter, Part};
 use crate::store::engine::Engine;
 use crate::store::engine::guards::{JournalPrefix, Writer};
-use crate::store::state::State;
-use crate::store::state::log::Log;
+use crate::store::state::{Log, State};
 
 /// A state on a new base that no snapshot lists yet, and the large values of that base.
 pub(super) type RebasedState = (State, Spans);

@@ -5,9 +5,8 @@ use super::prune::choose::Goal;
 use super::space::{Space, entries_within, fill_reserve};
 use crate::error::{Error, Result};
 use crate::platform::wall_clock::now;
-use crate::store::engine::Engine;
 use crate::store::engine::guards::Maintenance;
-use crate::store::engine::warnings::Topic;
+use crate::store::engine::{Engine, Topic};
 use crate::store::retention::{PruneReport, PruneStop, Retention};
 use crate::store::state::State;
 

@@ -2,13 +2,12 @@
 
 use crate::error::Result;
 use crate::storage::archive::{Archive, Sizes};
-use crate::storage::blobs::packs::Pack;
-use crate::storage::blobs::spans::Spans;
+use crate::storage::blobs::{Pack, Spans};
 use crate::storage::history::writer::values_of;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::io::reserve::JOURNAL_SHARE;
 use crate::store::engine::Engine;
-use crate::store::state::log::Log;
+use crate::store::state::Log;
 
 /// The reserve's share for the commit that finds the disk full, and the journal's entries.
 const MIN_TAIL: u64 = 1 << 20;

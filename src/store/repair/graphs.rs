@@ -8,15 +8,11 @@ use std::iter::Peekable;
 
 use crate::error::Result;
 use crate::message::{Message, SortKey};
-use crate::order::undo_flags::{UndoFlag, UndoFlags};
-use crate::scene::graph::SceneGraph;
+use crate::order::{UndoFlag, UndoFlags};
+use crate::scene::SceneGraph;
 use crate::storage::audit::Audit;
-use crate::storage::history::part::Graph;
-use crate::store::state::State;
-use crate::store::state::log::{LateEntries, Log};
-use crate::store::state::past::Floor;
-use crate::store::state::sorted::{Sorted, SortedFilter};
-use crate::store::state::write_index::WriteIndex;
+use crate::storage::history::Graph;
+use crate::store::state::{Floor, LateEntries, Log, Sorted, SortedFilter, State, WriteIndex};
 
 /// The budget: how many entries the replays may read, for each entry checked so far.
 const REPLAYS_PER_ENTRY: u64 = 2;

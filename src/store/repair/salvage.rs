@@ -11,8 +11,7 @@ use super::verify;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::storage::io::folder::Folder;
-use crate::storage::io::os::RealDisk;
+use crate::storage::io::{Folder, RealDisk};
 use crate::storage::salvage::survivors::Survivors;
 use crate::store::maintenance::backup::back_up;
 use crate::store::state::State;

@@ -6,19 +6,15 @@ use super::graphs;
 #[cfg(doc)]
 use crate::Store;
 use crate::error::{Error, Result};
-use crate::ledger::Ledger;
-use crate::ledger::divergence::Divergence;
-use crate::ledger::record::{Commit, Record};
+use crate::ledger::{Commit, Divergence, Ledger, Record};
+use crate::order::Window;
 use crate::order::undo_flags::undos_of;
-use crate::order::window::Window;
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 use crate::storage::audit::Audit;
-use crate::storage::io::folder::Folder;
+use crate::storage::io::Folder;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
 use crate::storage::reader;
-use crate::store::state::State;
-use crate::store::state::past::Floor;
-use crate::store::state::sorted::Sorted;
+use crate::store::state::{Floor, Sorted, State};
 use crate::store::thresholds::Thresholds;
 
 /// A writer may prune what is being checked, and the check then starts again, up to this many

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::State;
 use crate::error::{Error, Result};
-use crate::ledger::divergence::{DivergenceCause, DivergenceCauses};
-use crate::message::Message;
-use crate::message::ids::{Id, parse_id};
-use crate::order::touches::Touches;
+use crate::ledger::{DivergenceCause, DivergenceCauses};
+use crate::message::ids::parse_id;
+use crate::message::{Id, Message};
+use crate::order::Touches;
 
 impl State {
     /// Whether every replica has the same base, so that nothing can be late for it.

@@ -5,16 +5,15 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 
+use crate::apply::OpContext;
 use crate::apply::dispatch::apply;
-use crate::apply::property::OpContext;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::order::fold::{Change, Notes, apply_where};
-use crate::order::undo_flags::UndoFlags;
-use crate::scene::graph::SceneGraph;
-use crate::storage::blobs::table::BlobResolver;
+use crate::message::{Message, Operation};
+use crate::order::fold::apply_where;
+use crate::order::{Change, Notes, UndoFlags};
+use crate::scene::SceneGraph;
+use crate::storage::blobs::BlobResolver;
 use crate::value::Value;
 
 /// Whether one of `changes` may need the contents of a blob that it or `graph` refers to.

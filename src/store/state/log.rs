@@ -10,19 +10,13 @@ use foldhash::HashSet;
 
 use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::ledger::Ledger;
-use crate::ledger::base::Base;
-use crate::ledger::record::{Commit, Record};
-use crate::message::SortKey;
-use crate::message::ids::{Id, IdSet};
-use crate::order::undo_flags::UndoFlags;
+use crate::ledger::{Base, Commit, Ledger, Record};
+use crate::message::{Id, IdSet, SortKey};
+use crate::order::UndoFlags;
 use crate::platform::locks::Mutex;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::table::BlobResolver;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::node_index::NodeIndex;
-use crate::storage::history::part::{Block, Graph, Part};
-use crate::storage::history::summary::Bounds;
+use crate::storage::blobs::{BlobResolver, Unresolved};
+use crate::storage::history::{Block, Bounds, Graph, NodeIndex, Part};
 use crate::storage::io::names::SNAPSHOT;
 use crate::store::thresholds::Thresholds;
 

@@ -9,14 +9,11 @@ use super::log::{LateEntries, Log};
 use super::sorted::{Sorted, SortedFilter};
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
-use crate::order::by_node::{NodesNeedingHistory, content_notes, writes_content};
-use crate::order::fold::Notes;
-use crate::order::undo_flags::UndoFlags;
-use crate::order::window::Window;
-use crate::scene::graph::SceneGraph;
-use crate::storage::history::part::Graph;
+use crate::message::{Message, Operation, SortKey};
+use crate::order::by_node::{content_notes, writes_content};
+use crate::order::{NodesNeedingHistory, Notes, UndoFlags, Window};
+use crate::scene::SceneGraph;
+use crate::storage::history::Graph;
 
 /// A replay stops looking for an archived graph after this many that lack a late entry.
 const MAX_STALE: usize = 3;

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::State;
 use super::replay::{ReplayBudget, Replayed, add_undos};
 use crate::error::Result;
-use crate::ledger::record::Commit;
-use crate::message::Message;
-use crate::message::ids::IdSet;
-use crate::order::fold::Notes;
+use crate::ledger::Commit;
+use crate::message::{IdSet, Message};
+use crate::order::Notes;
 
 /// A copy of the state, with entries that the store does not have yet.
 pub(crate) struct OffLockReplay {

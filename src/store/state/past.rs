@@ -8,13 +8,9 @@ use super::node_past::content_at_cut;
 use super::sorted::Sorted;
 use crate::error::Result;
 use crate::message::{Message, SortKey};
-use crate::order::by_node::{NodesNeedingHistory, Plan};
-use crate::order::fold::Notes;
-use crate::order::undo_flags::UndoFlags;
-use crate::order::window::Window;
-use crate::scene::graph::SceneGraph;
-use crate::storage::history::part::Graph;
-use crate::storage::history::summary::Bounds;
+use crate::order::{NodesNeedingHistory, Notes, Plan, UndoFlags, Window};
+use crate::scene::SceneGraph;
+use crate::storage::history::{Bounds, Graph};
 
 /// If more late writes than this go to nodes that were written later, every node is replayed.
 const MAX_CONTESTED: usize = 1024;

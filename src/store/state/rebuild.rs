@@ -6,13 +6,12 @@ use std::iter::Peekable;
 use super::log::Log;
 use super::past::Floor;
 use super::sorted::Sorted;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::message::{Message, SortKey};
-use crate::order::fold::Notes;
-use crate::order::undo_flags::UndoFlags;
-use crate::order::window::{HEAVY_MARGIN, LONGEST_MARGIN, Window};
+use crate::order::window::{HEAVY_MARGIN, LONGEST_MARGIN};
+use crate::order::{Notes, UndoFlags, Window};
 
 /// The bytes of messages that are kept for writers who are a little late.
 const SHORT_MARGIN: u64 = 256 << 10;

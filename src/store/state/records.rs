@@ -8,11 +8,10 @@ use foldhash::HashSet;
 use super::log::Log;
 use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::ledger::record::{Commit, Record};
+use crate::ledger::{Commit, Record};
 use crate::message::Message;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::part::Block;
-use crate::storage::history::summary::Bounds;
+use crate::storage::blobs::Unresolved;
+use crate::storage::history::{Block, Bounds};
 
 type Test<T, R> = Box<dyn Fn(&T) -> R + Send + Sync>;
 

@@ -4,18 +4,17 @@
 use super::log::Log;
 use super::node_past::content_at_cut;
 use super::rebuild::from_history;
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::Ledger;
-use crate::ledger::record::Record;
-use crate::message::ids::{IdSet, parse_id};
-use crate::message::{Message, SortKey};
-use crate::order::by_node::Plan;
-use crate::order::fold::{Change, Notes, has_effect};
-use crate::order::undo_flags::{UndoFlags, undos_of};
-use crate::order::window::{LONGEST_MARGIN, Window};
-use crate::scene::graph::SceneGraph;
+use crate::ledger::{Ledger, Record};
+use crate::message::ids::parse_id;
+use crate::message::{IdSet, Message, SortKey};
+use crate::order::fold::has_effect;
+use crate::order::undo_flags::undos_of;
+use crate::order::window::LONGEST_MARGIN;
+use crate::order::{Change, Notes, Plan, UndoFlags, Window};
+use crate::scene::SceneGraph;
 
 /// How long a replay may take.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use super::State;
 use super::log::Log;
 use crate::error::Result;
-use crate::ledger::record::Record;
-use crate::storage::history::part::Block;
-use crate::time::index::TimeIndex;
-use crate::time::marks;
+use crate::ledger::Record;
+use crate::storage::history::Block;
 use crate::time::runs::Undone;
-use crate::time::selection::Selection;
 use crate::time::stamps::Stamps;
+use crate::time::{Selection, TimeIndex, marks};
 
 pub(crate) const ALL: RangeInclusive<u64> = 1..=u64::MAX;
 

@@ -10,11 +10,10 @@ use foldhash::HashSet;
 use super::log::Log;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::SortKey;
-use crate::storage::blobs::unresolved::Unresolved;
-use crate::storage::history::part::{Block, Part};
-use crate::storage::history::summary::Bounds;
+use crate::storage::blobs::Unresolved;
+use crate::storage::history::{Block, Bounds, Part};
 
 /// A block that was read this often stays in memory, so that no order of entries is quadratic.
 const MAX_READS: u8 = 4;

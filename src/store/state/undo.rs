@@ -3,8 +3,7 @@
 use super::State;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::operation::Operation;
-use crate::message::{Message, SortKey};
+use crate::message::{Message, Operation, SortKey};
 
 #[derive(Clone, Copy)]
 pub(crate) enum UndoStep {

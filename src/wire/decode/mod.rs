@@ -13,7 +13,7 @@ use super::source::{MAX_DEPTH, Parsed, Source, Token};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::limits::{object_items, too_deep, too_many_items};
-use crate::message::vector_clock::VectorClock;
+use crate::message::VectorClock;
 use crate::value::Value;
 use crate::value::array::ArrayBuilder;
 use crate::value::object::Object;

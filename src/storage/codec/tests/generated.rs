@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{assert_graph_survives, assert_messages_survive};
 use crate::limits::MAX_COUNTER;
-use crate::scene::patch::Patch;
+use crate::scene::Patch;
 use crate::storage::codec::{LargeValue, decode_patch, encode_graph, encode_patch};
 use crate::{Message, Object, OpType, Operation, SceneGraph, SceneNode, Value, VectorClock};
 

@@ -4,7 +4,7 @@ mod volumes;
 
 use super::{Packing, decode_graph, decode_messages, encode_base, encode_graph, encode_messages};
 use crate::message::SortKey;
-use crate::scene::trace::{MissingNodeTrace, OpKey, Trace};
+use crate::scene::{MissingNodeTrace, OpKey, Trace};
 use crate::{
     Array, MAX_MESSAGE_BYTES, MAX_NESTING, Message, Object, OpType, Operation, SceneGraph,
     SceneNode, Text, Value, VectorClock,

@@ -4,13 +4,13 @@
 use super::damage::{damage_every_byte, refusal, sample, varint, with_operand};
 use super::{PACKINGS, assert_graph_survives, assert_messages_survive, message, short_sections};
 use crate::message::Ops;
-use crate::scene::patch::Patch;
+use crate::scene::Patch;
 use crate::storage::codec::codes::{kind, layout};
 use crate::storage::codec::{
     LargeValue, Packing, decode_graph, decode_messages, decode_messages_on, decode_names,
     decode_patch, encode_graph, encode_messages, encode_names, encode_patch, uncompressed,
 };
-use crate::value::blob_ref::BlobRef;
+use crate::value::BlobRef;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
 const REFERENCE: BlobRef = BlobRef { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };

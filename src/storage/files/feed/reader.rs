@@ -4,13 +4,12 @@ use redb::BackendError;
 
 use super::{Change, Event, FeedError, LOCKED, seed};
 use crate::error::Result;
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::storage::files::commit::decode_commit;
 use crate::storage::files::header::Header;
-use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::Folder;
 use crate::storage::io::memory::read_vec;
 use crate::storage::io::names::{feed_name, parse_feed_name};
+use crate::storage::io::{Access, File, Folder};
 
 pub(crate) enum FeedItem {
     /// It may have blob references.

@@ -7,9 +7,8 @@ use super::{Change, Event, LOCKED, seed};
 use crate::error::{Error, Result};
 use crate::storage::files::header::Header;
 use crate::storage::io::db::file_error;
-use crate::storage::io::disk::{Access, File};
-use crate::storage::io::folder::Folder;
 use crate::storage::io::names::{NEW_FEED, feed_name};
+use crate::storage::io::{Access, File, Folder};
 use crate::storage::random_token;
 
 /// A file of the feed, locked for as long as it is open.

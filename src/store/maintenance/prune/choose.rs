@@ -6,15 +6,15 @@ use foldhash::{HashMap, HashSet};
 use super::fold::Folded;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::ledger::record::Record;
+use crate::ledger::Record;
 use crate::message::{Message, SortKey};
-use crate::order::footprint::{Footprint, Touch, Use, rivals, with_ancestors};
+use crate::order::footprint::{rivals, with_ancestors};
+use crate::order::{Footprint, Touch, Use};
 use crate::platform::wall_clock::now;
-use crate::scene::graph::SceneGraph;
+use crate::scene::SceneGraph;
 use crate::store::retention::{PruneStop, Retention};
-use crate::store::state::State;
 use crate::store::state::search::time_index;
-use crate::store::state::sorted::Sorted;
+use crate::store::state::{Sorted, State};
 
 /// What one prune is to fold.
 #[derive(Clone, Copy)]

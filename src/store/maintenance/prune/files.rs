@@ -5,21 +5,18 @@ use std::sync::Arc;
 
 use super::fold::Folded;
 use crate::error::{Error, Result};
-use crate::message::Message;
-use crate::message::ids::IdSet;
+use crate::message::{IdSet, Message};
+use crate::order::Touches;
 use crate::order::fold::fold;
-use crate::order::touches::Touches;
 use crate::storage::archive::Archive;
-use crate::storage::blobs::writer::UnstoredValue;
-use crate::storage::history::part::Part;
-use crate::storage::history::writer::HistoryWriter;
+use crate::storage::blobs::UnstoredValue;
+use crate::storage::history::{HistoryWriter, Part};
 use crate::store::engine::Engine;
 use crate::store::engine::guards::JournalPrefix;
 use crate::store::maintenance::checkpoint::{discard_unused, trim_window};
 use crate::store::maintenance::rebase::{PreparedRebase, RebasedArchive};
 use crate::store::maintenance::space::{Space, copy_budget};
-use crate::store::state::State;
-use crate::store::state::log::Log;
+use crate::store::state::{Log, State};
 
 /// The pruned state, with the new base but still with the old log.
 fn on_base(folded: &Folded) -> State {

@@ -2,19 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::apply::note::Note;
+use crate::apply::Note;
 use crate::error::Result;
-use crate::ledger::base::Base;
-use crate::ledger::record::Record;
-use crate::message::Message;
-use crate::message::operation::Operation;
-use crate::message::otype::OpType;
-use crate::order::footprint::Footprint;
-use crate::order::touches::Touches;
-use crate::scene::trace::OpKey;
-use crate::store::state::State;
-use crate::store::state::lazy_graph::LazyGraph;
-use crate::store::state::sorted::Sorted;
+use crate::ledger::{Base, Record};
+use crate::message::{Message, OpType, Operation};
+use crate::order::{Footprint, Touches};
+use crate::scene::OpKey;
+use crate::store::state::{LazyGraph, Sorted, State};
 
 /// The base as a prune extends it.
 #[derive(Clone)]

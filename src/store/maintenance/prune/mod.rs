@@ -13,17 +13,15 @@ use super::checkpoint::{discard_unused, or_clean_up, sweep_all};
 use super::rebase::{self, PreparedRebase};
 use super::space::{Space, fill_reserve};
 use crate::error::Result;
-use crate::ledger::record::Commit;
+use crate::ledger::Commit;
 use crate::message::Message;
-use crate::order::touches::Touches;
-use crate::scene::graph::SceneGraph;
-use crate::store::engine::Engine;
+use crate::order::Touches;
+use crate::scene::SceneGraph;
 use crate::store::engine::guards::{JournalPrefix, Maintenance};
 use crate::store::engine::off_lock::retry;
-use crate::store::engine::warnings::Topic;
+use crate::store::engine::{Engine, Topic};
 use crate::store::retention::{PruneReport, PruneStop, Retention};
-use crate::store::state::State;
-use crate::store::state::log::Log;
+use crate::store::state::{Log, State};
 
 /// A base takes some room however little it holds, and a small store must still be able to get one.
 const TOLERATED_GROWTH: u64 = 1 << 20;
