@@ -41,7 +41,7 @@ pub fn close<T>(store: &Store, outcome: Outcome<T>, console: &mut Console) -> Ou
     match (outcome, closed) {
         (outcome, Ok(())) => outcome,
         (Ok(_) | Err(Failure::ClosedPipe), Err(error)) => Err(error.into()),
-        // The same fault again.
+        // The command has already reported this fault.
         (Err(failure), Err(Error::Poisoned { .. })) => Err(failure),
         (Err(failure), Err(error)) => {
             console.warn(format_args!("closing the store failed too: {error}"));

@@ -1,10 +1,10 @@
-//! Telling that a store's scene may differ from that of other replicas.
+//! Reports that a store's scene may differ from that of other replicas.
 
 use crate::{Divergence, Object, Value};
 
 pub const HEADING: &str = "the scene may differ from that of replicas with the same messages";
 
-/// The manual's one way back to agreement.
+/// Advice on how to make the store agree with the others again.
 pub fn way_back(divergences: &[Divergence]) -> &'static str {
     if divergences.iter().any(|divergence| matches!(divergence, Divergence::Base)) {
         return "`scenelog sync NEW URL` makes a replica that agrees, and `scenelog export STORE | scenelog append NEW` gives it this store's entries; keep this store, since its base does not carry over";

@@ -1,7 +1,7 @@
 //! Late input, which needs a replay. Every commit would repeat that replay, so all that arrives within a
 //! short wait goes to the store as one stream.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::parser::{Batch, Location, Parser};
 use crate::{Error, Message};
@@ -34,20 +34,12 @@ impl<'a> LateStream<'a> {
     }
 }
 
-/// The next batch, if one comes within `wait_left`. The time that it waits is taken off that.
-pub fn more(parser: &Parser, wait_left: &mut Duration) -> Option<Batch> {
-    let start = Instant::now();
-    let batch = parser.take_within(*wait_left);
-    *wait_left = wait_left.saturating_sub(start.elapsed());
-    batch
-}
-
 impl Iterator for LateStream<'_> {
     type Item = Message;
 
     fn next(&mut self) -> Option<Message> {
         if self.messages.len() == 0 && self.end.is_none() && !self.wait_left.is_zero() {
-            let Batch { messages, bytes, end } = more(self.parser, &mut self.wait_left)?;
+            let Batch { messages, bytes, end } = self.parser.take_within(&mut self.wait_left)?;
             (self.messages, self.bytes, self.end) = (messages.into_iter(), self.bytes + bytes, end);
         }
         let (message, location) = self.messages.next()?;

@@ -1,10 +1,12 @@
 //! Parses messages on a thread of its own, while the ones before are being stored.
 
 use std::io::{self, Read};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
 
+use super::failure::{Failure, Outcome};
+use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 use crate::{Error, Message, MessageReader};
 
 /// The parser pauses once this much waits. That bounds memory, and the size of a commit.
@@ -61,7 +63,7 @@ impl Batch {
 #[derive(Default)]
 struct Queue {
     waiting: Batch,
-    /// One side has gone, and the other must not wait for it.
+    /// Whether one side has gone, so that the other must not wait for it.
     broken: bool,
 }
 
@@ -77,16 +79,20 @@ impl Parser {
         Ok(parser)
     }
 
-    /// Waits for one message or the end, and takes all that is ready. `None` if the parser died.
-    pub fn take(&self) -> Option<Batch> {
-        self.take_within(Duration::MAX)
+    /// Waits for one message or the end, and takes all that is ready.
+    pub fn take(&self) -> Outcome<Batch> {
+        let mut forever = Duration::MAX;
+        self.take_within(&mut forever)
+            .ok_or_else(|| Failure::new("the parser stopped unexpectedly"))
     }
 
-    /// As `take`, but also `None` if the time runs out.
-    pub fn take_within(&self, timeout: Duration) -> Option<Batch> {
+    /// As `take`, or `None` if `wait_left` runs out. The time that it waits is taken off that.
+    pub fn take_within(&self, wait_left: &mut Duration) -> Option<Batch> {
+        let start = Instant::now();
         let is_ready = |batch: &Batch| !batch.messages.is_empty() || batch.end.is_some();
-        let batch = mem::take(&mut self.wait_within(timeout, is_ready).waiting);
+        let batch = mem::take(&mut self.wait(*wait_left, is_ready).waiting);
         self.0.1.notify_all();
+        *wait_left = wait_left.saturating_sub(start.elapsed());
         is_ready(&batch).then_some(batch)
     }
 
@@ -97,10 +103,8 @@ impl Parser {
             let end = match reader.next() {
                 Some(Ok(message)) => {
                     count += 1;
-                    parsed.push((
-                        message,
-                        reader.line().map_or(Location::Ordinal(count), Location::Line),
-                    ));
+                    let at = reader.line().map_or(Location::Ordinal(count), Location::Line);
+                    parsed.push((message, at));
                     if parsed.len() < MAX_MESSAGES && reader.is_ready() {
                         continue;
                     }
@@ -110,35 +114,28 @@ impl Parser {
                 None => Some(Ok(())),
             };
             let ended = end.is_some();
-            let mut queue = self.wait_until(|_| true);
+            let mut queue = self.0.0.lock();
             queue.waiting.messages.append(&mut parsed);
             queue.waiting.bytes += reader.bytes_read() - bytes_read;
             queue.waiting.end = end;
             drop(queue);
             self.0.1.notify_all();
             bytes_read = reader.bytes_read();
-            if ended || self.wait_until(|batch| !batch.is_full()).broken {
+            if ended || self.wait(Duration::MAX, |batch| !batch.is_full()).broken {
                 return;
             }
         }
     }
 
-    fn wait_until(&self, holds: impl Fn(&Batch) -> bool) -> MutexGuard<'_, Queue> {
-        self.wait_within(Duration::MAX, holds)
-    }
-
-    fn wait_within(&self, most: Duration, holds: impl Fn(&Batch) -> bool) -> MutexGuard<'_, Queue> {
+    fn wait(&self, timeout: Duration, until: impl Fn(&Batch) -> bool) -> MutexGuard<'_, Queue> {
         let (queue, changed) = &*self.0;
-        let queue = queue.lock().unwrap_or_else(PoisonError::into_inner);
-        let queue = changed
-            .wait_timeout_while(queue, most, |queue| !queue.broken && !holds(&queue.waiting));
-        queue.unwrap_or_else(PoisonError::into_inner).0
+        changed.wait_while(queue.lock(), timeout, |queue| !queue.broken && !until(&queue.waiting))
     }
 }
 
 impl Drop for Parser {
     fn drop(&mut self) {
-        self.wait_until(|_| true).broken = true;
+        self.0.0.lock().broken = true;
         self.0.1.notify_all();
     }
 }

@@ -42,12 +42,12 @@ impl Progress {
     }
 
     /// Begins a stage of the work, and ends the one before.
-    pub fn start(&mut self, stage: &'static str, extent: Total) {
+    pub fn start(&mut self, stage: &'static str, total: Total) {
         self.finish();
         if !self.enabled {
             return;
         }
-        let (length, template) = match extent {
+        let (length, template) = match total {
             Total::Unknown => (None, "{spinner} {msg}, {elapsed}"),
             Total::Bytes(None) => (None, "{spinner} {msg}: {bytes}, {elapsed}"),
             Total::Entries(None) => (None, "{spinner} {msg}: {human_pos}, {elapsed}"),

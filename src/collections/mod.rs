@@ -18,3 +18,10 @@ pub(crate) fn raise<T: Ord + Clone>(greatest: &mut Option<T>, value: &T) {
         *greatest = Some(value.clone());
     }
 }
+
+/// Makes `least` at most `value`, which is cloned only if it is less.
+pub(crate) fn lower<T: Ord + Clone>(least: &mut Option<T>, value: &T) {
+    if least.as_ref().is_none_or(|least| value < least) {
+        *least = Some(value.clone());
+    }
+}

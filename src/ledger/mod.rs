@@ -21,10 +21,8 @@ pub(crate) use self::link::{Digest, Link, LogTip, SyncState};
 pub(crate) use self::record::{Commit, Record};
 use self::sessions::Sessions;
 use crate::collections::Str;
-use crate::message::Message;
-use crate::message::VectorClock;
 use crate::message::ids::parse_id;
-use crate::message::{Id, IdSet};
+use crate::message::{Id, IdSet, Message, VectorClock};
 
 /// The totals over every message that the store has ever taken.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -83,7 +83,7 @@ pub(crate) type Touch = (Use, Str, Str);
 pub(crate) type Footprint = SmallVec<[Touch; 4]>;
 
 /// The touches of a later message, on top of which one with this footprint cannot be applied.
-pub(crate) fn rivals(footprint: &[Touch]) -> impl Iterator<Item = Touch> {
+pub(crate) fn conflicting_touches(footprint: &[Touch]) -> impl Iterator<Item = Touch> {
     footprint.iter().flat_map(|(used, key, path)| {
         used.conflicts().iter().map(|later| (*later, key.clone(), path.clone()))
     })

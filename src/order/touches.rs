@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::footprint::{Touch, Use, rivals};
+use super::footprint::{Touch, Use, conflicting_touches};
 use crate::collections::raise;
 use crate::ledger::Base;
 use crate::message::{Message, Operation, SortKey};
@@ -75,7 +75,8 @@ impl Touches {
             |op: &Operation| op.checks_for_cycle() && !base.has_node(&op.parent_in(base));
         is_later(self.all.as_ref())
             || (is_later(self.last_move.as_ref()) && message.ops().iter().any(climbs_blindly))
-            || rivals(&message.footprint(base)).any(|touch| is_later(self.by_use.get(&touch)))
+            || conflicting_touches(&message.footprint(base))
+                .any(|touch| is_later(self.by_use.get(&touch)))
     }
 
     /// Adds what the traces of `graph` tell. They are coarser than footprints, but cost no reading

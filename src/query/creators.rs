@@ -1,8 +1,8 @@
-//! The later entries that a scene rests on, because they create its nodes.
+//! Finds the later entries that the scene at a time needs, because they create its nodes.
 
 use foldhash::{HashMap, HashSet};
 
-use crate::collections::Str;
+use crate::collections::{Str, lower};
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::message::{Operation, SortKey};
@@ -11,30 +11,24 @@ use crate::storage::history::Bounds;
 use crate::store::state::Log;
 
 /// A node that an entry outside the scene may create.
-struct Node {
+struct LateNode {
     /// The first such entry in the message order.
     creator: Record,
     /// The first of the scene's own entries that creates it.
     made: Option<SortKey>,
-    /// The first of them that names it, after `creator`.
+    /// The first of the scene's own entries that names it, and sorts after `creator`.
     named: Option<SortKey>,
 }
 
-impl Node {
+impl LateNode {
     /// Whether an entry that names it, and sorts at `key`, would miss it without `creator`.
     fn is_missed_at(&self, key: &SortKey) -> bool {
         self.creator.key() < key && self.made.as_ref().is_none_or(|made| key < made)
     }
 
-    /// Whether entries from `key` on can tell anything new.
+    /// Whether an entry from `key` on could still lower `made` or `named`.
     fn is_open_at(&self, key: &SortKey) -> bool {
         self.made.iter().chain(&self.named).all(|known| key < known)
-    }
-}
-
-fn lower(least: &mut Option<SortKey>, key: &SortKey) {
-    if least.as_ref().is_none_or(|least| key < least) {
-        *least = Some(key.clone());
     }
 }
 
@@ -55,13 +49,13 @@ pub(super) fn creators(
     is_own: impl Fn(&Record) -> bool,
     last: u64,
 ) -> Result<HashSet<u64>> {
-    let mut nodes = HashMap::<Str, Node>::default();
+    let mut nodes = HashMap::<Str, LateNode>::default();
     for record in others {
         let record = record?;
         for key in created(&record) {
             if nodes.get(key).is_none_or(|node| record.key() < node.creator.key()) {
                 let creator = Record::clone(&record);
-                nodes.insert(key.clone(), Node { creator, made: None, named: None });
+                nodes.insert(key.clone(), LateNode { creator, made: None, named: None });
             }
         }
     }
@@ -71,7 +65,7 @@ pub(super) fn creators(
     let base = log.archive().base_graph()?;
     nodes.retain(|key, _| !base.has_node(key));
 
-    let learn = |nodes: &mut HashMap<Str, Node>, record: &Record| {
+    let learn = |nodes: &mut HashMap<Str, LateNode>, record: &Record| {
         if record.position > last || !is_own(record) {
             return;
         }
@@ -85,7 +79,7 @@ pub(super) fn creators(
     };
     for block in log.blocks(|bounds: &Bounds| *bounds.positions.start() <= last) {
         let block = block?;
-        let is_open = |node: &Node| node.is_open_at(block.bounds().keys.start());
+        let is_open = |node: &LateNode| node.is_open_at(block.bounds().keys.start());
         if nodes.values().any(is_open)
             && block.may_touch(|key| nodes.get(key).is_some_and(is_open))?
         {
@@ -94,13 +88,14 @@ pub(super) fn creators(
     }
     log.tail().for_each(|record| learn(&mut nodes, record));
 
-    let is_missed = |node: &&Node| node.named.as_ref().is_some_and(|key| node.is_missed_at(key));
+    let is_missed =
+        |node: &&LateNode| node.named.as_ref().is_some_and(|key| node.is_missed_at(key));
     let (mut needed, mut found) =
         (Vec::from_iter(nodes.values().filter(is_missed)), HashSet::default());
-    while let Some(Node { creator, .. }) = needed.pop() {
+    while let Some(LateNode { creator, .. }) = needed.pop() {
         if found.insert(creator.position) {
-            let rests_on = named(creator).filter_map(|key| nodes.get(key));
-            needed.extend(rests_on.filter(|node| node.is_missed_at(creator.key())));
+            let needs = named(creator).filter_map(|key| nodes.get(key));
+            needed.extend(needs.filter(|node| node.is_missed_at(creator.key())));
         }
     }
     Ok(found)

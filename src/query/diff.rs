@@ -8,7 +8,7 @@ use crate::ledger::Record;
 use crate::message::ids::parse_id;
 use crate::message::{IdSet, Message, Operation, SortKey};
 use crate::order::window::LONGEST_MARGIN;
-use crate::scene::{NodeChange, SceneGraph};
+use crate::scene::{NodeChange, OpKey, SceneGraph};
 use crate::storage::blobs::Unresolved;
 use crate::storage::history::Bounds;
 use crate::store::api::Store;
@@ -35,7 +35,7 @@ impl Store {
         Ok(before.diff_with_moves(&after))
     }
 
-    /// The graphs at two positions. If no node moves in between, they may lack nodes that are the same in both.
+    /// The graphs at two positions. Unless a node has moved, they may lack the unchanged nodes.
     fn graphs_to_compare(&self, from: u64, to: u64) -> Result<[SceneGraph; 2]> {
         let state = self.0.caught_up();
         [from, to].into_iter().try_for_each(|position| state.check_position(position))?;
@@ -116,8 +116,7 @@ impl State {
         let keys = HashSet::from_iter(ops.filter(|op| !op.otype.is_meta()).flat_map(|op| {
             [op.key.clone()].into_iter().chain(op.otype.may_create().then(|| op.parent_in(head)))
         }));
-        let is_before =
-            |lamport_bound: u64| lamport_bound.max(head.missing().untraced) <= last.lamport_time;
+        let is_before = |bound: u64| bound.max(head.missing().untraced) <= last.lamport_time;
         let has_same_children =
             |key: &Str| head.node(key).is_none_or(|node| is_before(node.trace().listed));
         let has_every_child = late == ledger.count
@@ -142,10 +141,8 @@ impl State {
         let start = LazyGraph::new(start, log.resolver());
         let mut sides = [early, late].map(|position| (position, undos.at(position), start.clone()));
         let nodes = Some(keys.clone());
-        for record in Sorted::of(
-            log,
-            SortedFilter { position: late, after, nodes, ..SortedFilter::default() },
-        ) {
+        let filter = SortedFilter { position: late, after, nodes, ..SortedFilter::default() };
+        for record in Sorted::of(log, filter) {
             let (record, wanted) = (record?, |op: &Operation| keys.contains(&op.key));
             for (_, undos, graph) in sides.iter_mut().filter(|side| record.position <= side.0) {
                 graph.fold_where(&record.message, undos, wanted, &mut |_, _, _| {})?;
@@ -168,10 +165,9 @@ fn with_children(mut graph: SceneGraph, later: &SceneGraph, last: Option<&SortKe
     for source in nodes {
         let mut children = source.0.structure.children.clone();
         if source.trace().listed > last.map_or(0, |last| last.lamport_time) {
-            let gained =
-                source.0.structure.children.iter().filter(|(_, link)| {
-                    link.as_ref().is_some_and(|op_key| Some(op_key.key()) > last)
-                });
+            let is_later = |op_key: &OpKey| Some(op_key.key()) > last;
+            let links = source.0.structure.children.iter();
+            let gained = links.filter(|(_, link)| link.as_ref().is_some_and(is_later));
             gained.for_each(|(key, _)| _ = children.remove(key));
         }
         if let Some(node) = graph.node_mut(source.key()) {
@@ -227,8 +223,7 @@ fn is_cheap_to_replay(
         }
         for block in log.blocks_on(part, Some(keys), wanted) {
             let block = block?;
-            let bytes = block.location.len();
-            if block.may_touch(|key| keys.contains(key))? && !spend(budget, bytes) {
+            if block.may_touch(|key| keys.contains(key))? && !spend(budget, block.location.len()) {
                 return Ok(false);
             }
         }
@@ -241,8 +236,7 @@ fn may_be_restructured(log: &Log, position: u64, last: &SortKey, budget: &mut u6
     let does = |r: &Record| r.position > position && r.key() < last && has_structure(&r.message);
     for block in log.blocks(|o| *o.positions.end() > position && o.keys.start() < last) {
         let block = block?;
-        let bytes = block.location.len();
-        if !spend(budget, bytes) || log.cached_block(&block)?.iter().any(does) {
+        if !spend(budget, block.location.len()) || log.cached_block(&block)?.iter().any(does) {
             return Ok(true);
         }
     }

@@ -1,6 +1,5 @@
 //! [`Follower`]: each entry, as it becomes durable.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,14 +7,13 @@ use super::history::Entries;
 use crate::error::{Error, Result};
 use crate::store::api::{Entry, Shared, Store};
 use crate::store::engine::refresh::RefreshProgress;
-use crate::store::state::State;
 
 // A follower polls, which asks nothing of the writer and works on any file system. Its pause is a
 // share of the time since the last entry, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 const PAUSE_SHARE: u32 = 50;
-/// Without a feed, each look reads the snapshot.
+/// The pause without a feed, when each poll has to read the snapshot.
 const BEHIND_PAUSE: Duration = Duration::from_millis(250);
 
 /// The entries from [`Store::follow`], each once and in order.
@@ -25,9 +23,9 @@ const BEHIND_PAUSE: Duration = Duration::from_millis(250);
 pub struct Follower {
     store: Arc<Shared>,
     position: u64,
-    /// The entries after `position`, and the state that they are read from.
-    unread: Option<(Entries, Arc<State>)>,
-    last_news: Instant,
+    /// The entries after `position`, as of some recent head.
+    unread: Option<Entries>,
+    last_entry_at: Instant,
     next_look: Instant,
     has_failed: bool,
 }
@@ -61,19 +59,19 @@ impl Follower {
 
     fn look(&mut self) -> Result<()> {
         let (engine, now) = (self.store.engine(), Instant::now());
-        let (progress, has_news) = (engine.step(), engine.head().ledger.count > self.position);
-        if has_news {
-            self.last_news = now;
+        let (progress, has_entries) = (engine.step(), engine.head().ledger.count > self.position);
+        if has_entries {
+            self.last_entry_at = now;
         }
-        // What came before an error, or before the store was closed, goes first.
-        let pause = match progress
-            .or_else(|e| if has_news { Ok(RefreshProgress::More) } else { Err(e) })?
-        {
+        // Entries that came before an error, or before the store was closed, are returned first.
+        let progress =
+            if has_entries { progress.unwrap_or(RefreshProgress::More) } else { progress? };
+        let pause = match progress {
             RefreshProgress::More => Duration::ZERO,
             RefreshProgress::UpToDate if engine.open_info().is_behind_writer => BEHIND_PAUSE,
-            _ => ((now - self.last_news) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+            _ => ((now - self.last_entry_at) / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
         };
-        // From the look's end, so that a slow one does not keep the caller from its timeout.
+        // The pause starts now, so that slow polls cannot make the caller miss its timeout.
         self.next_look = Instant::now() + pause;
         Ok(())
     }
@@ -82,12 +80,12 @@ impl Follower {
     fn next_known(&mut self) -> Result<Option<Entry>> {
         loop {
             let due = self.position + 1;
-            let Some((entries, state)) = &mut self.unread else {
+            let Some(entries) = &mut self.unread else {
                 let head = self.store.head();
                 if head.ledger.count < due {
                     return Ok(None);
                 }
-                self.unread = Some((Entries::new(self.store.clone(), head.clone(), due..), head));
+                self.unread = Some(Entries::new(self.store.clone(), head, due..));
                 continue;
             };
             let error = match entries.next() {
@@ -95,11 +93,11 @@ impl Follower {
                     self.position = due;
                     return Ok(Some(entry));
                 }
-                None if state.ledger.count < due => None,
+                None if entries.state.ledger.count < due => None,
                 None | Some(Ok(_)) => Some(Error::Pruned { needed: format!("entry {due}") }),
                 // The prune may only have moved the entry to another file.
                 Some(Err(pruned @ Error::Pruned { .. })) => match self.store.engine().refresh() {
-                    Ok(()) => Arc::ptr_eq(state, &self.store.head()).then_some(pruned),
+                    Ok(()) => Arc::ptr_eq(&entries.state, &self.store.head()).then_some(pruned),
                     failed => failed.err(),
                 },
                 Some(Err(error)) => Some(error),
@@ -123,11 +121,7 @@ impl Iterator for Follower {
     }
 }
 
-impl fmt::Debug for Follower {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Follower").field("position", &self.position).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Follower, position);
 
 impl Store {
     /// Each entry after the position `from`, as it becomes durable. In a read-only store this
@@ -158,6 +152,13 @@ impl Store {
             return Err(Error::OutOfRange { position: from, entries });
         }
         let (store, (unread, has_failed)) = (self.0.clone(), Default::default());
-        Ok(Follower { store, position: from, unread, last_news: now, next_look: now, has_failed })
+        Ok(Follower {
+            store,
+            position: from,
+            unread,
+            last_entry_at: now,
+            next_look: now,
+            has_failed,
+        })
     }
 }

@@ -1,10 +1,9 @@
 //! Reading entries.
 
-use std::fmt;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
-use super::moment::{Moment, Range};
+use super::moment::{Moment, MomentRange};
 use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::ledger::Record;
@@ -28,7 +27,7 @@ impl Store {
     /// As [`positions_between`](Self::positions_between).
     pub fn entries_between(&self, from: Option<Moment>, to: Option<Moment>) -> Result<Entries> {
         let state = self.0.caught_up();
-        let (positions, selection) = Range::new(&state, (from, to), None)?.entries(&state)?;
+        let (positions, selection) = MomentRange::new(&state, (from, to), None)?.entries(&state)?;
         let mut entries = Entries::new(self.0.clone(), state, positions);
         if let Some(selection) = selection {
             entries.filters.push(Filter::AtTimes(selection.clone()));
@@ -89,7 +88,7 @@ pub(crate) fn inclusive(positions: impl RangeBounds<u64>) -> RangeInclusive<u64>
     first..=last
 }
 
-/// As `inclusive`. An end may lie past the last entry, unless it is plainly a time.
+/// As `inclusive`. An end may lie past the last entry, unless it looks like a date.
 pub(super) fn checked(
     state: &State,
     positions: impl RangeBounds<u64>,
@@ -158,8 +157,4 @@ impl Iterator for Entries {
     }
 }
 
-impl fmt::Debug for Entries {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entries").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Entries);

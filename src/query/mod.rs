@@ -11,6 +11,5 @@ pub(crate) mod moment;
 pub(crate) mod operations;
 pub(crate) mod playback;
 mod playback_cursor;
-mod property_history;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 
-use super::scene_at_time::{Scene, bounds};
+use super::scene_at_time::{SceneEntries, bounds};
 #[cfg(doc)]
 use crate::Mark;
 use crate::error::{Error, Malformed, Result};
@@ -26,7 +26,7 @@ impl Store {
         to: Option<Moment>,
     ) -> Result<(Bound<u64>, Bound<u64>)> {
         let state = self.0.caught_up();
-        Ok(Range::new(&state, (from, to), None)?.entries(&state)?.0)
+        Ok(MomentRange::new(&state, (from, to), None)?.entries(&state)?.0)
     }
 }
 
@@ -66,8 +66,7 @@ impl Moment {
     }
 }
 
-/// The position of the mark that starts a range. With `after`, that of the mark that ends one which
-/// starts there.
+/// The position of the only mark with this label, or with `after`, of the first after that position.
 fn find_mark(state: &State, label: &str, after: Option<u64>) -> Result<u64> {
     let found = search::marks_with(state, label, after.unwrap_or(0));
     let most = if after.is_some() { 1 } else { MOST_LISTED + 1 };
@@ -116,19 +115,19 @@ struct Times {
     earliest: Option<f64>,
     latest: Option<f64>,
     selection: Selection,
-    /// The run that it ends in, if no run has any of its times.
+    /// The run that the range ends in, for the case that no run has any of its times.
     run: usize,
 }
 
 /// The entries from one moment to another, both included.
-pub(crate) struct Range {
+pub(crate) struct MomentRange {
     /// `None` for an end that is open, or that only `times` bounds.
     first: Option<u64>,
     last: Option<u64>,
     times: Option<Times>,
 }
 
-impl Range {
+impl MomentRange {
     /// `track` names the node and the property, if the range is for a series. A range by time that has
     /// no start ends in the latest run that has its end.
     pub(crate) fn new(
@@ -144,7 +143,7 @@ impl Range {
             if !index.is_ordered() {
                 return Self::by_time(state, index, (from, to), first, track);
             }
-            let prefix = |time| Scene::at(state, &index, time, 0).map(|scene| scene.last);
+            let prefix = |time| SceneEntries::at(state, &index, time, 0).map(|scene| scene.last);
             if let Some(start) = start {
                 first = Some(match prefix(bounds(&index, start)?.0.next_down()) {
                     // Some of those entries are folded, as with an early position.
@@ -209,7 +208,7 @@ impl Range {
         Ok(Self { first, last, times: Some(Times { index, earliest, latest, selection, run }) })
     }
 
-    /// The positions from its first entry to its last, and the test that tells its own among them.
+    /// The positions of its first and last entries, and a filter if others lie between them.
     pub(super) fn entries(self, state: &State) -> Result<(Ends, Option<Selection>)> {
         let bound = |position: Option<u64>| position.map_or(Bound::Unbounded, Bound::Included);
         let Some(Times { selection, .. }) = self.times else {
@@ -222,16 +221,17 @@ impl Range {
     }
 
     /// The scenes just before it, and at its end.
-    pub(crate) fn scenes(self, state: &State) -> Result<[Scene; 2]> {
+    pub(crate) fn scenes(self, state: &State) -> Result<[SceneEntries; 2]> {
         let start = self.first.map_or(state.ledger.base.position, |first| first.saturating_sub(1));
-        let mut scenes = [start, self.last.unwrap_or(state.ledger.count)].map(Scene::at_position);
+        let mut scenes =
+            [start, self.last.unwrap_or(state.ledger.count)].map(SceneEntries::at_position);
         if let Some(Times { index, earliest, latest, selection, run }) = self.times {
             let (first_run, last_run) = selection.runs().unwrap_or((run, run));
             let last_run = if self.first.is_some() { run } else { last_run };
             let ends = [(earliest.map(f64::next_down), first_run), (latest, last_run)];
             for (scene, (time, run)) in scenes.iter_mut().zip(ends) {
                 if let Some(time) = time {
-                    *scene = Scene::at(state, &index, time, run)?.completed(state)?;
+                    *scene = SceneEntries::at(state, &index, time, run)?.completed(state)?;
                 }
             }
         }

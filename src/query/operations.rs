@@ -1,6 +1,5 @@
 //! Reading one node's operations.
 
-use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -9,7 +8,6 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::message::Operation;
-use crate::storage::blobs::Unresolved;
 use crate::store::api::{Shared, Store};
 use crate::store::state::{Records, State};
 
@@ -48,38 +46,23 @@ pub struct Operations {
     current: Vec<StoredOperation>,
 }
 
-impl Operations {
-    fn take(&mut self, record: Unresolved<Record>) -> Result<()> {
-        let Record { position, message, .. } = self.state.log.resolved(record)?;
-        let (timestamp, undone) = (message.timestamp(), self.state.undos.undone_at(message.id()));
-        let ops = message.ops().iter().rev().filter(|op| op.key == self.key);
-        let stored = |operation| StoredOperation {
-            position,
-            timestamp,
-            undone: undone.is_some(),
-            operation,
-        };
-        self.current.extend(ops.cloned().map(stored));
-        Ok(())
-    }
-}
-
 impl Iterator for Operations {
     type Item = Result<StoredOperation>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.current.is_empty() {
-            if let Err(error) = self.records.next()?.and_then(|record| self.take(record)) {
-                self.records.end();
-                return Some(Err(error));
-            }
+            let Record { position, message, .. } = match self.records.next_resolved(|_| true)? {
+                Ok(record) => record,
+                Err(error) => return Some(Err(error)),
+            };
+            let timestamp = message.timestamp();
+            let undone = self.state.undos.undone_at(message.id()).is_some();
+            let stored = |operation| StoredOperation { position, timestamp, undone, operation };
+            let ops = message.ops().iter().rev().filter(|op| op.key == self.key);
+            self.current.extend(ops.cloned().map(stored));
         }
         self.current.pop().map(Ok)
     }
 }
 
-impl fmt::Debug for Operations {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Operations").field("key", &self.key).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Operations, key);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::history::Entries;
-use super::playback_cursor::Cursor;
+use super::playback_cursor::PlaybackCursor;
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::scene::SceneGraph;
@@ -17,7 +17,7 @@ impl Store {
     /// As [`graph_at`](Self::graph_at).
     pub fn playback(&self, from: u64) -> Result<Playback> {
         let state = self.0.caught_up();
-        let cursor = Cursor::new(&state, from)?;
+        let cursor = PlaybackCursor::new(&state, from)?;
         Ok(Playback { entries: Entries::new(self.0.clone(), state, from + 1..), cursor })
     }
 }
@@ -37,13 +37,13 @@ pub struct Frame {
 /// History played forward, from [`Store::playback`]. It ends after an error.
 pub struct Playback {
     entries: Entries,
-    cursor: Cursor,
+    cursor: PlaybackCursor,
 }
 
 impl Playback {
     /// The position of the last frame; before the first, where playback starts.
     pub fn position(&self) -> u64 {
-        self.cursor.position()
+        self.cursor.position
     }
 
     /// The graph at that position.

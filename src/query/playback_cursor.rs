@@ -24,15 +24,15 @@ struct Ahead {
     graph: SceneGraph,
 }
 
-pub(crate) struct Cursor {
-    position: u64,
+pub(super) struct PlaybackCursor {
+    pub(super) position: u64,
     /// The undo flags and the window are as of this position.
     window_position: u64,
     undos: UndoFlags,
     window: Window,
     ahead: Option<Ahead>,
     index: Option<WriteIndex>,
-    /// The last entries since the first index, and their bytes.
+    /// The latest entries and their size. They are kept only while there is an index.
     recent: VecDeque<Record>,
     recent_bytes: u64,
     long_replays: u64,
@@ -40,7 +40,7 @@ pub(crate) struct Cursor {
     next_index_at: u64,
 }
 
-impl Cursor {
+impl PlaybackCursor {
     pub(crate) fn new(state: &State, position: u64) -> Result<Self> {
         let (undos, window) = state.at(position)?;
         let (ahead, index, recent, recent_bytes, long_replays) = Default::default();
@@ -56,10 +56,6 @@ impl Cursor {
             long_replays,
             next_index_at: state.log.thresholds.replays_before_index,
         })
-    }
-
-    pub(crate) fn position(&self) -> u64 {
-        self.position
     }
 
     pub(crate) fn graph(&self) -> &SceneGraph {
@@ -148,14 +144,14 @@ impl Cursor {
         Ok(())
     }
 
-    /// Comes after the window has taken `message`.
+    /// Updates, drops or builds the index, once the window has taken `message`.
     fn update_index(&mut self, state: &State, message: &Message, was_slow: bool) -> Result<()> {
         let Self { position, undos, window, index, .. } = self;
         index.take_if(|index| !index.covers(message.key()));
         for (is_undo, target) in
             message.metas().filter_map(|m| Some((m.is_undo, undos.target(m.target)?)))
         {
-            // It lacks the messages that were undone when it was built.
+            // The index lacks the messages that were undone when it was built.
             match (&mut *index, window.get(&target.key)) {
                 (Some(index), _) if is_undo && index.covers(&target.key) => {}
                 (Some(index), Some(redone)) if index.covers(&target.key) => index.add(redone)?,

@@ -13,7 +13,7 @@ use crate::storage::blobs::Unresolved;
 use crate::storage::history::Block;
 use crate::store::api::Store;
 use crate::store::state::search::{self, ALL, time_index};
-use crate::store::state::{Floor, LazyGraph, Sorted, State};
+use crate::store::state::{Floor, Sorted, State};
 use crate::time::axis::Axis;
 use crate::time::{Selection, Time, TimeIndex};
 
@@ -37,7 +37,7 @@ impl Store {
         let (state, asked) = (&*self.0.caught_up(), time.into());
         let index = time_index(state)?;
         let ((_, time), run) = (bounds(&index, asked)?, index.run_at(asked));
-        let scene = Scene::at(state, &index, time, run)?;
+        let scene = SceneEntries::at(state, &index, time, run)?;
         if index.is_ordered() {
             return Ok(scene.last);
         }
@@ -55,7 +55,7 @@ impl Store {
         let (state, asked) = (&*self.0.caught_up(), time.into());
         let index = time_index(state)?;
         let (_, time) = bounds(&index, asked)?;
-        Scene::at(state, &index, time, index.run_at(asked))?.completed(state)?.graph(state)
+        SceneEntries::at(state, &index, time, index.run_at(asked))?.completed(state)?.graph(state)
     }
 
     /// One axis of time for all the entries, as of this call.
@@ -75,7 +75,7 @@ pub(crate) fn bounds(index: &TimeIndex, asked: Time) -> Result<(f64, f64)> {
 }
 
 /// The entries that make up a scene.
-pub(crate) struct Scene {
+pub(crate) struct SceneEntries {
     /// It has every entry up to this position, and none after `last`.
     pub(crate) prefix: u64,
     pub(crate) last: u64,
@@ -87,7 +87,7 @@ pub(crate) struct Scene {
     later_undos: HashSet<u64>,
 }
 
-impl Scene {
+impl SceneEntries {
     pub(crate) fn at_position(position: u64) -> Self {
         let (selection, creators, later_undos) = Default::default();
         Self { prefix: position, last: position, selection, creators, later_undos }
@@ -100,7 +100,7 @@ impl Scene {
         let lacking = search::first(log, &ALL, |stamps| selection.may_lack(stamps), lacks)?;
         let prefix = lacking.map_or(ledger.count, |position| position - 1);
         let last = search::last_of(log, &ALL, &selection)?.unwrap_or(0);
-        // The base may have a set-up, a stray stamp or an earlier run, which are no reason to refuse.
+        // A later time in the base is no reason to refuse: it may be a set-up's, or an outlier.
         let is_behind_base = ledger.base.timestamp.is_some_and(|at| index.clocks.time(at) > time);
         let undoes_base = |record: &Record| {
             lacks(record) && record.message.metas().any(|meta| ledger.base.holds(meta.target))
@@ -167,12 +167,10 @@ impl Scene {
         }
         let undos = self.undos(state)?;
         let applies = |record: &Record| undos.undone_at(record.message.id()).is_none();
-        let others = self
-            .others(state)
-            .filter(|record| record.as_ref().map_or(true, |record| applies(record)));
+        let others = self.others(state).filter(|r| r.as_ref().map_or(true, |r| applies(r)));
         let is_own = |record: &Record| self.has_by_time(record) && applies(record);
         self.creators = creators(&state.log, others, is_own, self.last)?;
-        // A replay need not go back for the sake of those.
+        // Extend the prefix over those entries, so that the replay can start later.
         let is_had = |record: &Result<Unresolved<Record>>| {
             record.as_ref().is_ok_and(|record| self.has(record) && !record.message.has_meta())
         };
@@ -186,24 +184,22 @@ impl Scene {
         if self.is_prefix() {
             return Ok(state.at(self.prefix)?.1.graph().clone());
         }
-        // It starts from a graph that has only entries of the prefix, and that no other sorts before.
+        // Start from a graph of only the prefix's entries, which all sort before the others.
         let (log, undos) = (&state.log, self.undos(state)?);
         let others = log.keys_at(&(self.prefix + 1..=self.last))?;
         let is_before =
             |cut: Option<&_>| others.as_ref().is_none_or(|keys| cut < Some(keys.start()));
         let recent = Floor::of_window(log, &state.undos, &state.window, self.prefix);
-        let floor = match recent.filter(|_| self.prefix >= state.ledger.base.position) {
+        let mut floor = match recent.filter(|_| self.prefix >= state.ledger.base.position) {
             Some(floor) => floor,
             None => Floor::nearest(log, &undos, self.prefix, |g| is_before(g.cut.as_ref()))?,
         };
-        let (cut, graph) = floor.raised_unresolved(log, &undos, self.prefix, |_| false)?;
-        let mut graph = LazyGraph::new(graph, log.resolver());
-        for record in Sorted::new(log, cut.as_ref(), self.last) {
+        for record in Sorted::new(log, floor.cut.as_ref(), self.last) {
             let record = record?;
             if self.has(&record) {
-                graph.fold(&record.message, &undos, &mut |_, _, _| {})?;
+                floor.take(&record.message, &undos, &mut |_, _, _| {})?;
             }
         }
-        graph.resolved()
+        floor.into_graph()
     }
 }

@@ -1,6 +1,5 @@
 //! [`Axis`]: one time line for a whole recording, with its runs laid end to end.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::index::TimeIndex;
@@ -85,8 +84,4 @@ impl Axis {
     }
 }
 
-impl fmt::Debug for Axis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Axis").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Axis);

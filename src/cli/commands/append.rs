@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::cli::input::{Input, InputName};
-use crate::cli::late::{self, LateStream};
+use crate::cli::late::LateStream;
 use crate::cli::parser::{Batch, Location, Parser};
 use crate::cli::prelude::{
     Access, Console, Failure, Outcome, Total, access, escape, units, with_store,
@@ -15,7 +15,7 @@ use crate::{Error, Message, Note, Receipt, Store};
 
 /// How many warnings are spelled out before the rest are only counted.
 const WARNINGS: u64 = 5;
-/// Late input from a pipe waits for more of itself: this long, or twice as long as the last took to store.
+/// Late input from a pipe waits for more: this long, or twice the time that the last took to store.
 const LEAST_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
@@ -74,10 +74,6 @@ fn prefix(at: Option<Location>) -> String {
     at.map_or_else(String::new, |at| format!("{at}: "))
 }
 
-fn next(parser: &Parser) -> Result<Batch, Failure> {
-    parser.take().ok_or_else(|| Failure::new("the parser stopped unexpectedly"))
-}
-
 impl Append {
     pub fn run(self, console: &mut Console) -> Outcome {
         let Input { stream, name, length } = Input::open(&self.file)?;
@@ -89,7 +85,7 @@ impl Append {
 
         // The wrong file must not leave an empty store behind. A pipe may stay silent for long,
         // and its user wants to know at once whether the store opens.
-        let batch = if length.is_some() { next(&parser)? } else { Batch::default() };
+        let batch = if length.is_some() { parser.take()? } else { Batch::default() };
         if let ([], Some(Err(error))) = (&batch.messages[..], &batch.end) {
             return Err(name.blame(error.clone()));
         }
@@ -146,7 +142,7 @@ impl Appender<'_> {
             let (start, mut wait_left) = (Instant::now(), allowed);
             while is_late
                 && !(batch.is_full() || batch.end.is_some() || wait_left.is_zero())
-                && let Some(more) = late::more(parser, &mut wait_left)
+                && let Some(more) = parser.take_within(&mut wait_left)
             {
                 batch.extend(more);
             }
@@ -171,7 +167,7 @@ impl Appender<'_> {
             }
             match end {
                 Some(end) => return end.map_err(|error| self.name.blame(error)),
-                None => batch = next(parser)?,
+                None => batch = parser.take()?,
             }
         }
     }
@@ -180,7 +176,7 @@ impl Appender<'_> {
         self.store.needs_replay(batch.messages.iter().map(|(message, _)| message))
     }
 
-    /// Stores `late`, or those of its messages that come before a conflict. `bytes` came before it.
+    /// Stores `late`, up to any conflict. `bytes` is how much input came before it.
     fn stream(&mut self, late: &mut LateStream, bytes: u64) -> Outcome {
         let (store, before, ack) = (self.store, self.store.position(), self.ack);
         let (set_progress, mut ids) = (self.console.progress.setter(), String::new());

@@ -15,11 +15,11 @@ const REPORT_EVERY: Duration = Duration::from_secs(10);
 /// The exit status when all was exchanged, but the scenes may differ.
 const DIVERGED: u8 = 3;
 
-fn may_pass(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     matches!(error, Error::Remote { is_transient: true, .. })
 }
 
-/// One round, under a bar.
+/// Runs one round, with a progress bar.
 fn once(store: &Store, remote: &Remote, console: &mut Console) -> crate::Result<Synced> {
     let mut length = 0;
     console.progress.spin("connecting");
@@ -58,7 +58,7 @@ impl Sync {
                 let cause = format_args!("there is no store at {store:?}, and no scene at {url:?}");
                 Err(Failure::new(cause).advise("check both; --watch waits for a scene to come"))
             }
-            Err(error) if !(self.watch && may_pass(&error)) => Err(error.into()),
+            Err(error) if !(self.watch && is_transient(&error)) => Err(error.into()),
             _ => Ok(Store::open(&self.store)?),
         }
     }
@@ -109,9 +109,9 @@ impl Sync {
         console: &mut Console,
     ) -> Outcome<Synced> {
         // The first round is in the foreground, so that wrong keys end the command.
-        let mut told = Synced::default();
+        let mut reported = Synced::default();
         let first = match once(store, remote, console) {
-            Err(error) if !may_pass(&error) => return Err(error.into()),
+            Err(error) if !is_transient(&error) => return Err(error.into()),
             first => first.ok(),
         };
         console.progress.finish();
@@ -119,9 +119,9 @@ impl Sync {
         tell_of_new_remote(store, had_remote, console)?;
         if let Some(totals) = first {
             self.report(&totals, console)?;
-            told.divergences = totals.divergences;
+            reported.divergences = totals.divergences;
         }
-        let (mut told_at, mut was_failing) = (Instant::now(), false);
+        let (mut reported_at, mut was_failing) = (Instant::now(), false);
         loop {
             std::thread::sleep(POLL_EVERY);
             access::pass_on_warnings(store, console);
@@ -132,13 +132,13 @@ impl Sync {
             if std::mem::replace(&mut was_failing, error.is_some()) && error.is_none() {
                 console.summary("the sync works again")?;
             }
-            // The count falls back when a round fails, and no message must be told of twice.
-            totals.sent = totals.sent.max(told.sent);
-            let has_moved = (totals.sent, totals.taken) != (told.sent, told.taken);
-            let has_diverged = totals.divergences.len() > told.divergences.len();
-            if (has_moved || has_diverged) && (self.json || told_at.elapsed() >= REPORT_EVERY) {
-                self.report(&since(&told, &totals), console)?;
-                (told, told_at) = (totals, Instant::now());
+            // The count drops when a round fails, and no message must be reported twice.
+            totals.sent = totals.sent.max(reported.sent);
+            let has_moved = (totals.sent, totals.taken) != (reported.sent, reported.taken);
+            let has_diverged = totals.divergences.len() > reported.divergences.len();
+            if (has_moved || has_diverged) && (self.json || reported_at.elapsed() >= REPORT_EVERY) {
+                self.report(&since(&reported, &totals), console)?;
+                (reported, reported_at) = (totals, Instant::now());
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use super::opening::{Opening, Settled};
+use super::opening::{Opening, UnaffectedPrefix};
 use crate::error::Result;
 use crate::message::ids::{generate_uuid, numbered_id};
 use crate::message::{Message, Operation, VectorClock};
@@ -13,11 +13,11 @@ use crate::scene::{SceneGraph, SceneNode};
 use crate::store::state::LazyGraph;
 
 pub(super) enum Closing {
-    /// The clip ends in the store's order as it is.
+    /// The clip already ends with the store's order of children.
     Needless,
-    /// It does after this message.
+    /// This message restores the order.
     Moves(Message),
-    /// No move can, as in a cycle.
+    /// No move can restore it, as when nodes form a cycle.
     Impossible,
 }
 
@@ -40,12 +40,16 @@ fn all_moves(ours: &SceneGraph, theirs: &SceneGraph) -> Vec<Operation> {
     pairs.flat_map(|(ours, theirs)| moves(ours, theirs)).collect()
 }
 
-/// What it takes for a clip that begins with `opening` to end in `scene`.
-pub(super) fn closing(settled: &Settled, opening: &Opening, scene: &SceneGraph) -> Result<Closing> {
-    let (state, base, notes) = (settled.state, &opening.base, &mut |_: &_, _, _| {});
+/// Finds what a clip that begins with `opening` must add in order to end in `scene`.
+pub(super) fn closing(
+    prefix: &UnaffectedPrefix,
+    opening: &Opening,
+    scene: &SceneGraph,
+) -> Result<Closing> {
+    let (state, base, notes) = (prefix.state, &opening.base, &mut |_: &_, _, _| {});
     let mut graph = LazyGraph::new(opening.graph.clone(), state.log.resolver());
     let (mut lamport_time, mut timestamp) = (base.lamport_time, 0.0);
-    for record in settled.rest() {
+    for record in prefix.rest() {
         let record = record?;
         if !base.ids.contains(record.message.parsed_id()) {
             graph.fold(&record.message, &state.undos, notes)?;

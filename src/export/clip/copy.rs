@@ -13,7 +13,7 @@ use crate::store::state::rebuild::from_history;
 use crate::store::state::{Floor, State};
 
 /// A clip that is being written.
-pub(super) struct Copy<'a> {
+pub(super) struct ClipWriter<'a> {
     /// The store, with the count of entries and the undo flags that it had at the clip's end.
     source: &'a State,
     start: u64,
@@ -37,7 +37,7 @@ pub(super) fn opening_ledger(source: &State, base: Arc<Base>) -> Ledger {
     }
 }
 
-impl<'a> Copy<'a> {
+impl<'a> ClipWriter<'a> {
     pub(super) fn new(source: &'a State, start: u64, base: Base) -> Self {
         Self { source, start, ledger: opening_ledger(source, Arc::new(base)), lead_in: Vec::new() }
     }
@@ -69,7 +69,7 @@ impl<'a> Copy<'a> {
         let (log, undos) = (self.source.log.over(archive.clone(), &self.ledger), self.undos());
         let count = self.ledger.count;
         let floor = Floor::nearest(&log, &undos, count, |graph| graph.cut.as_ref() <= cut)?;
-        let (_, graph) = floor.raised_unresolved(&log, &undos, count, |key| Some(key) <= cut)?;
+        let (_, graph) = floor.raised(&undos, count, |key| Some(key) <= cut)?.into_unresolved();
         HistoryWriter::new(archive.values(), None, Vec::new(), 0)
             .encode(&graph, UnstoredValue::Leave)
     }

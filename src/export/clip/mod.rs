@@ -12,16 +12,16 @@ use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 
 use self::closing::{Closing, closing};
-use self::copy::Copy;
-use self::opening::{Opening, Settled};
+use self::copy::ClipWriter;
+use self::opening::{Opening, UnaffectedPrefix};
 #[cfg(doc)]
 use crate::Error;
 use crate::error::Result;
 use crate::ledger::Ledger;
 use crate::message::Message;
 use crate::query::history::inclusive;
-use crate::query::moment::Range;
-use crate::query::scene_at_time::Scene;
+use crate::query::moment::MomentRange;
+use crate::query::scene_at_time::SceneEntries;
 use crate::storage::blobs::UnstoredValue;
 use crate::storage::create::create;
 use crate::storage::io::Folder;
@@ -45,15 +45,18 @@ pub struct Clipped {
 
 /// Chooses the shortest lead-in that works. Also returns the closing message, if one is needed, and the
 /// id of a message that reaches behind the start.
-fn plan(settled: &Settled, store: &State) -> Result<(Opening, Option<Message>, Option<String>)> {
-    let exact = settled.opening(true)?;
+fn plan(
+    prefix: &UnaffectedPrefix,
+    store: &State,
+) -> Result<(Opening, Option<Message>, Option<String>)> {
+    let exact = prefix.opening(true)?;
     let Some(cause) = exact.cause.clone() else { return Ok((exact, None, None)) };
-    let short = settled.opening(false)?;
+    let short = prefix.opening(false)?;
     if short.base.ids == exact.base.ids {
         return Ok((exact, None, Some(cause)));
     }
-    let (_, end) = store.at(settled.state.ledger.count)?;
-    let moves = match closing(settled, &short, end.graph())? {
+    let (_, end) = store.at(prefix.state.ledger.count)?;
+    let moves = match closing(prefix, &short, end.graph())? {
         Closing::Impossible => return Ok((exact, None, Some(cause))),
         Closing::Needless => None,
         Closing::Moves(message) => Some(message),
@@ -83,16 +86,16 @@ fn warning(id: &str, lead_in: u64, is_closed: bool) -> String {
 fn clip(state: &State, start: u64, end: u64, folder: &Folder) -> Result<Clipped> {
     let ledger = Ledger { count: end, ..state.ledger.clone() };
     let source = &State { ledger, undos: state.undos.at(end), ..state.clone() };
-    let settled = Settled::new(source, start)?;
-    let (Opening { graph, base, .. }, closing, cause) = plan(&settled, state)?;
-    let (mut copy, is_closed) = (Copy::new(source, start, base), closing.is_some());
+    let prefix = UnaffectedPrefix::new(source, start)?;
+    let (Opening { graph, base, .. }, closing, cause) = plan(&prefix, state)?;
+    let (mut copy, is_closed) = (ClipWriter::new(source, start, base), closing.is_some());
     create(folder, |archive| {
         let (resolver, from) = (Some(source.log.resolver()), source.log.archive());
         archive.values().set_file_bytes(from.values().file_bytes());
         let mut archive =
             archive.rebased(&graph, None, UnstoredValue::Store, resolver, Vec::new(), 0)?.0;
         archive.graphs.size = from.graphs.size;
-        let clip = copy.write(archive, settled.first, closing)?;
+        let clip = copy.write(archive, prefix.first, closing)?;
         backup::finish(clip.log.archive(), &clip)
     })?;
     let (entries, lead_in) = (copy.ledger.count, copy.lead_in.len() as u64);
@@ -138,8 +141,8 @@ impl Store {
     ) -> Result<Clipped> {
         let folder = Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?;
         let state = self.0.caught_up();
-        let scenes = Range::new(&state, (from, to), None)?.scenes(&state)?;
-        if scenes.iter().all(Scene::is_prefix) {
+        let scenes = MomentRange::new(&state, (from, to), None)?.scenes(&state)?;
+        if scenes.iter().all(SceneEntries::is_prefix) {
             return clip(&state, scenes[0].last, scenes[1].last, &folder);
         }
         let (regrouped, start) = regroup::regroup(&state, &scenes)?;

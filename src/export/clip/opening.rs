@@ -15,7 +15,7 @@ use crate::store::state::{Floor, LazyGraph, Log, Sorted, State};
 fn reach(state: &State, start: u64) -> Result<Option<SortKey>> {
     let State { log, undos, ledger, .. } = state;
     let Some(keys) = log.keys_at(&(start + 1..=ledger.count))? else { return Ok(None) };
-    // An undo that came before its target goes with it.
+    // An undo from before the start must stay an entry if its target does.
     let reaching = undos.all().filter_map(|flag| {
         let target = &undos.target(&flag.target)?.key;
         (flag.position > start || target >= keys.start()).then(|| target.min(&flag.order.message))
@@ -53,14 +53,14 @@ fn base_up_to(log: &Log, position: u64, cut: Option<&SortKey>) -> Result<Base> {
 }
 
 /// The scene of the entries that sort before anything that the clip changes.
-pub(super) struct Settled<'a> {
+pub(super) struct UnaffectedPrefix<'a> {
     /// The store, with the count of entries and the undo flags that it had at the clip's end.
     pub(super) state: &'a State,
     pub(super) graph: SceneGraph,
     pub(super) base: Base,
     /// The other entries from before the start.
-    older: FoldCandidates,
-    /// None of those has an earlier position.
+    candidates: FoldCandidates,
+    /// The first position of those entries, or else of the clip.
     pub(super) first: u64,
 }
 
@@ -72,29 +72,29 @@ pub(super) struct Opening {
     pub(super) cause: Option<String>,
 }
 
-impl<'a> Settled<'a> {
+impl<'a> UnaffectedPrefix<'a> {
     pub(super) fn new(state: &'a State, start: u64) -> Result<Self> {
         let (log, reach, undos) = (&state.log, reach(state, start)?, state.undos.at(start));
-        let is_settled = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
-        let floor = Floor::nearest(log, &undos, start, |graph| is_settled(graph.cut.as_ref()))?;
+        let is_unaffected = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
+        let floor = Floor::nearest(log, &undos, start, |graph| is_unaffected(graph.cut.as_ref()))?;
         let (cut, graph) =
-            floor.raised_unresolved(log, &undos, start, |key| is_settled(Some(key)))?;
-        let mut older =
+            floor.raised(&undos, start, |key| is_unaffected(Some(key)))?.into_unresolved();
+        let mut candidates =
             FoldCandidates { position: start, after: cut.clone(), ..FoldCandidates::default() };
         let mut first = start + 1;
         for record in Sorted::new(log, cut.as_ref(), start) {
-            (older.count, first) = (older.count + 1, first.min(record?.position));
+            (candidates.count, first) = (candidates.count + 1, first.min(record?.position));
         }
-        Ok(Self { state, graph, base: base_up_to(log, start, cut.as_ref())?, older, first })
+        Ok(Self { state, graph, base: base_up_to(log, start, cut.as_ref())?, candidates, first })
     }
 
     /// Unless it `keeps_order`, children may end up in another order than they have in the store.
     pub(super) fn opening(&self, keeps_order: bool) -> Result<Opening> {
         let Self { state, graph, base, .. } = self;
-        let older = FoldCandidates { ignores_order: !keeps_order, ..self.older.clone() };
+        let candidates = FoldCandidates { ignores_order: !keeps_order, ..self.candidates.clone() };
         let start = LazyGraph::new(graph.clone(), state.log.resolver());
         let start = Folded::on(state, start, base.clone());
-        let (folded, held) = choose::take(state, &older, start)?;
+        let (folded, held) = choose::take(state, &candidates, start)?;
         let cause = if let Some(PruneStop::HeldBack { id, .. }) = held { Some(id) } else { None };
         let base = Base { entries: 0, position: 0, timestamp: None, ..folded.base };
         Ok(Opening { graph: folded.graph.unresolved().clone(), base, cause })
@@ -102,6 +102,6 @@ impl<'a> Settled<'a> {
 
     /// The entries that follow it, in the message order.
     pub(super) fn rest(&self) -> Sorted {
-        Sorted::new(&self.state.log, self.older.after.as_ref(), self.state.ledger.count)
+        Sorted::new(&self.state.log, self.candidates.after.as_ref(), self.state.ledger.count)
     }
 }

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use super::copy::{opening_ledger, replayed};
-use super::opening::Settled;
+use super::opening::UnaffectedPrefix;
 use crate::error::Result;
 use crate::ledger::{Base, Commit, Ledger, Record};
 use crate::order::UndoFlags;
 use crate::order::undo_flags::undos_of;
-use crate::query::scene_at_time::Scene;
+use crate::query::scene_at_time::SceneEntries;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::UnstoredValue;
 use crate::storage::history::HistoryWriter;
@@ -17,12 +17,12 @@ use crate::store::state::State;
 
 /// A state that has only the entries of `end`, first those that `start` has too. Also returns how many
 /// of those it has.
-pub(super) fn regroup(state: &State, [start, end]: &[Scene; 2]) -> Result<(State, u64)> {
+pub(super) fn regroup(state: &State, [start, end]: &[SceneEntries; 2]) -> Result<(State, u64)> {
     let prefix = start.prefix.min(end.prefix);
     state.check_position(prefix)?;
     let ledger = Ledger { count: end.last, ..state.ledger.clone() };
     let source = &State { ledger, undos: end.undos(state)?, ..state.clone() };
-    let Settled { mut graph, base, first, .. } = Settled::new(source, prefix)?;
+    let UnaffectedPrefix { mut graph, base, first, .. } = UnaffectedPrefix::new(source, prefix)?;
     graph.prepare_as_base();
     let base = Base { entries: 0, position: 0, timestamp: None, ..base };
     let mut ledger = opening_ledger(source, Arc::new(base));

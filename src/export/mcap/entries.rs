@@ -1,4 +1,4 @@
-//! What an entry itself holds: its message, its marks and its input.
+//! Writes what an entry itself holds: its message, its marks and its input.
 
 use foxglove::Schema;
 use foxglove::messages::Log;

@@ -18,7 +18,7 @@ use std::io::Write;
 use self::clock::{Clock, LogTime};
 use self::entries::EntryWriter;
 use self::file::File;
-use self::scene::Scene;
+use self::scene::SceneWriter;
 use crate::{DictForm, Entries, Entry, Playback, Result, SceneGraph, Snapshot, Store};
 
 /// What [`export_mcap`] wrote.
@@ -69,18 +69,18 @@ pub fn export_mcap(
     mut out: impl Write,
     mut progress: impl FnMut(u64),
 ) -> Result<McapReport> {
-    let History { base, unplayable, playback } = History::of(store)?;
+    let (base, unplayable, playback) = history(store)?;
     let (mut file, mut clock) = (File::new(&mut out)?, Clock::new(store.axis()?));
-    let (mut entries, mut scene) = (EntryWriter::default(), Scene::new(playback.graph()));
+    let (mut entries, mut scene) = (EntryWriter::default(), SceneWriter::new(playback.graph()));
     if base.graph != SceneGraph::new() {
         file.attach("base.json", base.to_json().as_bytes())?;
     }
 
     let mut record = |file: &mut File, entry: &Entry| -> Result<LogTime> {
-        let moment = clock.advance(entry);
-        entries.write(file, moment, entry)?;
+        let at = clock.advance(entry);
+        entries.write(file, at, entry)?;
         progress(entries.entries);
-        Ok(moment)
+        Ok(at)
     };
     let (start, mut last, mut sceneless) = (playback.position(), None, 0);
     for entry in unplayable {
@@ -91,9 +91,9 @@ pub fn export_mcap(
     }
     for frame in playback {
         let frame = frame?;
-        let moment = record(&mut file, &frame.entry)?;
-        scene.open(&mut file, moment)?;
-        scene.advance(&mut file, moment, frame)?;
+        let at = record(&mut file, &frame.entry)?;
+        scene.open(&mut file, at)?;
+        scene.advance(&mut file, at, frame)?;
     }
     // Even with nothing to play, there is a scene.
     scene.open(&mut file, last.unwrap_or_else(|| clock.of_last_edit(&base.graph, start)))?;
@@ -107,8 +107,8 @@ pub fn export_mcap(
     let warnings = pruned.into_iter().chain(clock.warning()).chain(scene.warnings());
     Ok(McapReport {
         entries: entries.entries,
-        transforms: scene.transform_count(),
-        images: scene.image_count(),
+        transforms: scene.transforms.count,
+        images: scene.images.count,
         marks: entries.marks,
         inputs: entries.inputs,
         warnings: warnings.chain(file.topics.warning()).collect(),
@@ -116,29 +116,20 @@ pub fn export_mcap(
     })
 }
 
-/// All that a store holds at one moment.
-struct History {
-    base: Snapshot,
-    /// The entries that a prune has kept from before the earliest scene.
-    unplayable: Entries,
-    playback: Playback,
-}
-
-impl History {
-    fn of(store: &Store) -> Result<Self> {
-        let folded = || {
-            let info = store.info();
-            (info.earliest_position, info.folded)
-        };
-        loop {
-            let before @ (start, _) = folded();
-            let history = store.playback(start).and_then(|playback| {
-                Ok(Self { base: store.base()?, unplayable: store.entries(..=start), playback })
-            });
-            // A prune between these calls would leave parts that do not fit together.
-            if folded() == before {
-                return history;
-            }
+/// All that a store holds at one moment: its base, the entries that a prune has kept from before
+/// the earliest scene, and a playback of the rest.
+fn history(store: &Store) -> Result<(Snapshot, Entries, Playback)> {
+    let folded = || {
+        let info = store.info();
+        (info.earliest_position, info.folded)
+    };
+    loop {
+        let before @ (start, _) = folded();
+        let playback = store.playback(start);
+        let history = playback.and_then(|rest| Ok((store.base()?, store.entries(..=start), rest)));
+        // A prune between these calls would leave parts that do not fit together.
+        if folded() == before {
+            return history;
         }
     }
 }

@@ -29,7 +29,7 @@ impl Pose {
 impl Distortion {
     pub(super) const NONE: Self = Self([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]);
 
-    /// What stands above `root`: the shortest turn that takes its `up` to Z.
+    /// The distortion above `root`: the shortest rotation that takes its `up` to Z.
     pub(super) fn upright(root: &SceneNode) -> Self {
         let up = root.property("up").and_then(|up| match up {
             Value::Tensor(up) => Value::Array(up.elements().take(4).collect()).as_floats(),

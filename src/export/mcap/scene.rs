@@ -1,4 +1,4 @@
-//! What each entry did to the scene.
+//! Writes what each entry did to the scene, as transforms and images.
 
 use std::mem::replace;
 
@@ -11,7 +11,7 @@ use super::images::Images;
 use super::transforms::Transforms;
 use crate::{Frame, Message, Operation, Result, SceneGraph, SceneNode};
 
-pub(super) struct Scene {
+pub(super) struct SceneWriter {
     graph: SceneGraph,
     is_open: bool,
     /// The greatest Lamport time so far.
@@ -19,11 +19,11 @@ pub(super) struct Scene {
     /// The latest log time at which each node has changed.
     changed_at: HashMap<String, u64>,
     frames: Frames,
-    transforms: Transforms,
-    images: Images,
+    pub(super) transforms: Transforms,
+    pub(super) images: Images,
 }
 
-impl Scene {
+impl SceneWriter {
     pub(super) fn new(graph: SceneGraph) -> Self {
         let (changed_at, frames, transforms, images) = Default::default();
         Self { graph, is_open: false, lamport_time: None, changed_at, frames, transforms, images }
@@ -72,14 +72,6 @@ impl Scene {
         self.pass_over(message);
         self.write_transforms(file, at, &keys)?;
         self.write_images(file, at, &before, changed)
-    }
-
-    pub(super) fn transform_count(&self) -> u64 {
-        self.transforms.count
-    }
-
-    pub(super) fn image_count(&self) -> u64 {
-        self.images.count
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {

@@ -1,6 +1,5 @@
 //! The methods of [`Store`] that move a scene between replicas: catch-up, export and import.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -34,11 +33,7 @@ impl Iterator for Messages {
     }
 }
 
-impl fmt::Debug for Messages {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Messages").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Messages);
 
 impl Store {
     /// For each session, the sequence up to which this store has every message. Unlike a vector

@@ -174,15 +174,15 @@ impl<'a> Staging<'a> {
                 _ => {}
             }
         }
-        commit
-            .times
-            .extend(commit.records.last().map(|last| (last.position, ledger.arrivals.now())));
+        let arrival = commit.records.last().map(|last| (last.position, ledger.arrivals.now()));
+        commit.times.extend(arrival);
         Commit { peers, ..commit }
     }
 
     /// The inner error refuses only this request. The outer one means that history could not be
     /// read, or that a deferred draft was refused; the staging must then be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
+        let acked = |acked| Ok(Outcome { receipts: Vec::new(), acked });
         Ok(match request {
             Request::Append(messages) => self.append(messages, true)?.map(|receipts| {
                 let echoes = receipts.iter().filter(|receipt| receipt.is_duplicate());
@@ -208,13 +208,11 @@ impl<'a> Staging<'a> {
                 // fatal.
                 Ok(Outcome { receipts: receipts.collect::<Result<_>>()?, acked: 0 })
             }
-            Request::Ack(id) => Ok(Outcome { receipts: Vec::new(), acked: self.ack(id).into() }),
-            Request::AckAll(have) => {
-                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(&IdSet::covered_by(have)) })
-            }
+            Request::Ack(id) => acked(self.ack(id).into()),
+            Request::AckAll(have) => acked(self.ack_all(&IdSet::covered_by(have))),
             Request::Sync(sync, acks) => {
                 self.commit.sync = Some(sync.clone());
-                Ok(Outcome { receipts: Vec::new(), acked: self.ack_all(acks) })
+                acked(self.ack_all(acks))
             }
             Request::Peer(_) | Request::Barrier => Ok(Outcome::default()),
         })

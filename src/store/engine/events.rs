@@ -1,7 +1,6 @@
 //! Subscriptions: a bounded inbox for each, which commits fill and never wait for.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -126,11 +125,7 @@ impl Iterator for Events {
     }
 }
 
-impl fmt::Debug for Events {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Events);
 
 #[derive(Default)]
 pub(super) struct Subscribers {

@@ -164,9 +164,9 @@ impl Writer<'_> {
         change: Change,
     ) -> Result<Option<ObsoleteFeedFiles>> {
         debug_assert_eq!(header.journal, covered.end);
-        let spent = self.write_journal(|journal| journal.trim(header, change))?;
+        let obsolete = self.write_journal(|journal| journal.trim(header, change))?;
         self.engine.schedule.settle(covered.claim);
-        Ok(spent)
+        Ok(obsolete)
     }
 
     /// Replaces the head with one that has the same entries and graph. Returns the old one, which

@@ -76,7 +76,7 @@ impl OpenInfo {
 }
 
 /// A reader's progress through the store's files.
-struct Reading {
+struct ReaderState {
     reader: ReaderCursor,
     /// When it began trying to reopen the store.
     waiting_since: Option<Instant>,
@@ -100,7 +100,7 @@ pub(crate) struct Engine {
     warnings: Warnings,
     recent_reserve_need: AtomicU64,
     /// Only a reader has this, until it is closed.
-    reading: Mutex<Option<Reading>>,
+    reading: Mutex<Option<ReaderState>>,
     maintenance: FairMutex<NextPrune>,
     off_lock: Mutex<()>,
     writer: FairMutex<WriterState>,
@@ -143,7 +143,7 @@ impl Engine {
         let engine = Self {
             in_memory: journal.is_none() && reader.is_none(),
             open_info: Mutex::new(open_info),
-            reading: Mutex::new(reader.map(|reader| Reading { reader, waiting_since: None })),
+            reading: Mutex::new(reader.map(|reader| ReaderState { reader, waiting_since: None })),
             warnings: Warnings::new(folder.path()),
             recent_reserve_need: AtomicU64::new(0),
             folder,

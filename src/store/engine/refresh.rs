@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::schedule::Backlog;
 use super::warnings::Topic;
-use super::{Engine, OpenInfo, Reading};
+use super::{Engine, OpenInfo, ReaderState};
 use crate::error::{Error, Result};
 use crate::ledger::Commit;
 use crate::storage::io::names::JOURNAL;
@@ -44,8 +44,8 @@ impl Engine {
                 _ => Ok(RefreshProgress::UpToDate),
             },
             Some(reading) if reading.reader.has_ended => self.catch_panic(|| self.reopen(reading)),
-            Some(Reading { reader, .. }) => {
-                let taken = self.catch_panic(|| self.take_news(reader));
+            Some(ReaderState { reader, .. }) => {
+                let taken = self.catch_panic(|| self.take_updates(reader));
                 reader.has_ended |= taken.is_err();
                 match taken {
                     Ok(()) if !reader.has_ended => Ok(RefreshProgress::UpToDate),
@@ -59,7 +59,7 @@ impl Engine {
         progress
     }
 
-    fn take_news(&self, reader: &mut ReaderCursor) -> Result<()> {
+    fn take_updates(&self, reader: &mut ReaderCursor) -> Result<()> {
         let head = self.head();
         let Updates { mut commits, checkpoint } =
             reader.updates(head.log.archive(), head.ledger.count)?;
@@ -82,7 +82,7 @@ impl Engine {
         Ok(())
     }
 
-    fn reopen(&self, reading: &mut Reading) -> Result<RefreshProgress> {
+    fn reopen(&self, reading: &mut ReaderState) -> Result<RefreshProgress> {
         let since = *reading.waiting_since.get_or_insert_with(Instant::now);
         let can_wait = since.elapsed() < self.options.feed_timeout;
         let head = self.head();
@@ -111,7 +111,7 @@ impl Engine {
         }
         *self.open_info.lock() = open_info;
         self.warn_if_behind();
-        *reading = Reading { reader, waiting_since: None };
+        *reading = ReaderState { reader, waiting_since: None };
         Ok(RefreshProgress::UpToDate)
     }
 

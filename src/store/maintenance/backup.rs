@@ -39,7 +39,7 @@ pub(crate) fn back_up(state: &State, folder: &Folder) -> Result<()> {
 pub(crate) fn finish(archive: &Archive, state: &State) -> Result<(Archive, EncodedState)> {
     let mut saved = state.saved();
     saved.ledger.note_arrival();
-    let (mut archive, image) =
+    let (mut archive, encoded) =
         archive.with_state(&saved, state.window.floor(), Vec::new(), UnstoredValue::Store)?;
-    archive.finish_rebase(&image).map(|()| (archive, image))
+    archive.finish_rebase(&encoded).map(|()| (archive, encoded))
 }

@@ -120,11 +120,11 @@ impl BaseExport {
         let (count, mut undos) = (state.ledger.count, state.undos.clone());
         self.undos.iter().for_each(|flag| undos.add(UndoFlag { position: count, ..flag.clone() }));
         let writer = HistoryWriter::new(state.log.archive().values(), None, Vec::new(), 0);
-        let meet = |record: &Record| {
+        let keeps = |record: &Record| {
             undos.note_if_target(&record.message);
             true
         };
-        let history = rebase::copy(&state.log, writer, meet, |_| false)?;
+        let history = rebase::copy(&state.log, writer, keeps, |_| false)?;
         let base = Base { entries: 0, position: count, timestamp: None, ..self.base.clone() };
         let mut ledger = state.ledger.clone();
         ledger.ids = ledger.ids.union(&base.ids);

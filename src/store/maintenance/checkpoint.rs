@@ -61,7 +61,7 @@ pub(super) fn trim_window(engine: &Engine, state: &mut State) {
     state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
 }
 
-/// A store in memory has no use for a snapshot, and gets no image of one.
+/// Also encodes the state for the snapshot, unless the store is in memory.
 fn write_volumes(
     engine: &Engine,
     state: &State,
@@ -72,10 +72,10 @@ fn write_volumes(
         return Ok((archive, None));
     }
     archive.scene.take_if(|_| repair);
-    let unknown = if repair { UnstoredValue::Store } else { UnstoredValue::Leave };
+    let unstored = if repair { UnstoredValue::Store } else { UnstoredValue::Leave };
     let (floor, new_ids) = (state.window.floor(), state.log.free_ids_in_tail());
-    let (archive, image) = archive.with_state(&state.saved(), floor, new_ids, unknown)?;
-    Ok((archive, Some(image)))
+    let (archive, encoded) = archive.with_state(&state.saved(), floor, new_ids, unstored)?;
+    Ok((archive, Some(encoded)))
 }
 
 /// Does nothing if nothing changed.
@@ -111,7 +111,7 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     let untrimmed = writer.replace_head(state.clone());
     drop((writer, head, untrimmed));
 
-    let (archive, image) = or_clean_up(engine, write_volumes(engine, &state, repair))?;
+    let (archive, encoded) = or_clean_up(engine, write_volumes(engine, &state, repair))?;
     let (log, position) = (state.log.over(archive, &state.ledger), state.ledger.count);
     // The head switches to the new history at once, so that a later failure archives nothing twice.
     let mut writer = maintenance.writer();
@@ -122,12 +122,12 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     drop((writer, head, unarchived, state));
 
     let header = Header::new(log.archive().volumes().store(), covered.end);
-    if let Some(image) = image {
-        log.archive().prepare_snapshot(&header, &image)?;
+    if let Some(encoded) = encoded {
+        log.archive().prepare_snapshot(&header, &encoded)?;
         log.archive().publish_snapshot()?;
     }
-    let spent = maintenance.writer().trim_journal(covered, &header, Change::Checkpoint)?;
-    drop(spent);
+    let obsolete = maintenance.writer().trim_journal(covered, &header, Change::Checkpoint)?;
+    drop(obsolete);
     if repair {
         log.archive().values().mark_repaired();
     }

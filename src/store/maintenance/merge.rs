@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::checkpoint::{or_clean_up, sweep_all, trim_window};
 use super::retention;
-use crate::collections::Str;
+use crate::collections::{Str, lower};
 use crate::error::{Error, Result};
 use crate::ledger::{Commit, Ledger};
 use crate::message::ids::parse_id;
@@ -110,10 +110,13 @@ impl StagedEntries {
     fn add_undos(&mut self, commit: &Commit, tally: &mut StreamTally) -> Result<Option<SortKey>> {
         let State { ledger, undos, .. } = &mut self.state;
         let named = add_undos(undos, ledger, &commit.records, &mut tally.notes(|_| true));
-        let mut unmet = IdSet::default();
+        let mut unknown = IdSet::default();
         let ids = named.iter().filter(|id| undos.target(id).is_none()).map(|id| parse_id(id));
-        unmet.extend(ids.filter(|id| ledger.ids.contains(*id)));
-        self.state.find(unmet)?.iter().for_each(|message| self.state.undos.note_if_target(message));
+        unknown.extend(ids.filter(|id| ledger.ids.contains(*id)));
+        self.state
+            .find(unknown)?
+            .iter()
+            .for_each(|message| self.state.undos.note_if_target(message));
         let targets = named.iter().filter_map(|id| Some(&self.state.undos.target(id)?.key));
         Ok(commit.records.iter().map(|record| record.key()).chain(targets).min().cloned())
     }
@@ -132,7 +135,7 @@ impl StagedEntries {
             };
             let batch = records.into_iter().map(|record| record.message);
             running = replay.map_or(Ok(None), |replay| replay.take(batch, &reach, undos))?;
-            least = least.take().into_iter().chain([reach]).min();
+            lower(&mut least, &reach);
             Ok(())
         };
         while let Some(Ok(messages)) = next {
@@ -219,9 +222,9 @@ impl StagedEntries {
             let mut new_ids = head.log.free_ids_in_tail();
             new_ids.extend(self.added.ids.free().map(Str::from));
             let (saved, floor) = (state.saved(), state.window.floor());
-            let (archive, image) =
+            let (archive, encoded) =
                 state.log.archive().with_state(&saved, floor, new_ids, UnstoredValue::Leave)?;
-            archive.prepare_snapshot(&header, &image)?;
+            archive.prepare_snapshot(&header, &encoded)?;
             writer.or_poison(archive.publish_snapshot())?;
             state.log = state.log.over(archive, &state.ledger);
         }

@@ -65,17 +65,17 @@ impl RebasedArchive {
     ) -> Result<PreparedRebase> {
         let Self { mut archive, base_values, new_ids, budget } = self;
         let header = Header::new(archive.volumes().store(), covered.end);
-        let mut image = None;
+        let mut encoded = None;
         if !engine.is_in_memory() {
             let saved = state.saved();
             let written =
                 archive.with_state(&saved, state.window.floor(), new_ids, UnstoredValue::Leave)?;
-            (archive, image) = (written.0, Some(written.1));
+            (archive, encoded) = (written.0, Some(written.1));
         }
         let repack = archive.repack(base_values, budget)?;
-        if let Some(image) = image {
-            archive.finish_rebase(&image)?;
-            archive.prepare_snapshot(&header, &image)?;
+        if let Some(encoded) = encoded {
+            archive.finish_rebase(&encoded)?;
+            archive.prepare_snapshot(&header, &encoded)?;
         }
         let state = State { log: state.log.over(archive, &state.ledger), ..state };
         Ok(PreparedRebase { state, covered, header, repack })

@@ -189,8 +189,8 @@ fn describe(state: &State, local: &mut [Receipt]) -> Result<()> {
     }
     let mut notes = NotesById::default();
     for receipt in local.iter() {
-        let spent = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
-        spent.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
+        let on_folded = receipt.message.metas().filter(|meta| state.is_folded(meta.target));
+        on_folded.for_each(|meta| notes.add(&receipt.message, meta.index, Note::TargetFolded));
     }
     from_history(&state.log, &state.undos, state.ledger.count, None, &mut notes.of(|_| true))?;
     local.iter_mut().for_each(|receipt| receipt.complete(state, &mut notes));

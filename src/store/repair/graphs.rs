@@ -122,7 +122,7 @@ impl GraphCheck<'_> {
                 floor.take(&message, undos, &mut |_, _, _| {})?;
             }
         }
-        floor.map(|floor| Ok(floor.into_window()?.graph().clone())).transpose()
+        floor.map(Floor::into_graph).transpose()
     }
 
     /// Works `graph` out by a replay. Returns `None` if the budget is used up.
@@ -135,8 +135,7 @@ impl GraphCheck<'_> {
         let start = log.newest_graph(undos, position, LateEntries::Refuse, is_earlier)?;
         *replayed += position - start.as_ref().map_or(0, |start| start.position);
         let floor = Floor::of_archived(log, start.as_deref())?;
-        let floor = floor.raised(log, undos, position, |key| Some(key) <= cut.as_ref())?;
-        Ok(Some(floor.into_window()?.graph().clone()))
+        floor.raised(undos, position, |key| Some(key) <= cut.as_ref())?.into_graph().map(Some)
     }
 }
 

@@ -123,8 +123,8 @@ impl<'a> ReadableEntries<'a> {
         let mut base = Base::clone(&ledger.base);
         base.ids = ledger.ids.without(&kept);
         base.entries = size_of(&folded);
-        let spent = undos.iter().filter(|flag| base.holds(&flag.target));
-        let ends = spent.map(|flag| flag.position).chain(folded.last().map(|gap| *gap.end()));
+        let on_folded = undos.iter().filter(|flag| base.holds(&flag.target));
+        let ends = on_folded.map(|flag| flag.position).chain(folded.last().map(|gap| *gap.end()));
         base.position = ends.fold(base.position, u64::max);
         base.key = base.key.max(Some(cut.clone()));
         // The lost messages' own clocks are unknown. Too high a guess only makes a clash of ids

@@ -61,7 +61,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     }
     graphs::check(&state, &mut audit)?;
     let (count, cut) = (state.ledger.count, state.window.cut());
-    let plain = Floor::of_base(&log)?.raised(&log, &state.undos, count, |key| Some(key) <= cut)?;
+    let plain = Floor::of_base(&log)?.raised(&state.undos, count, |key| Some(key) <= cut)?;
     let plain = plain.into_window()?;
     if !state.window.floor().agrees_with_replay(plain.graph(), &state.ledger.base) {
         return Err(in_snapshot("the graph"));
@@ -82,10 +82,8 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
             ids.insert(message.parsed_id());
         }
         state.apply(tail.commit)?;
-        if !state
-            .graph()
-            .agrees_with_replay(&replay_tail(&state, count, plain)?, &state.ledger.base)
-        {
+        let replayed = replay_tail(&state, count, plain)?;
+        if !state.graph().agrees_with_replay(&replayed, &state.ledger.base) {
             let cause = "it disagrees with a replay of every entry";
             return Err(Error::damaged(&journal, "the graph that it leads to", cause));
         }
@@ -136,9 +134,7 @@ fn ledger_agrees(State { ledger, undos, log, .. }: &State, audit: &mut Audit) ->
 /// The graph of `state`, by a replay of every node. `floor` is the floor as of `position`.
 fn replay_tail(state: &State, position: u64, floor: Window) -> Result<SceneGraph> {
     let (log, undos) = (&state.log, &state.undos);
-    let start = match Floor::of_window(log, undos, &floor, position) {
-        Some(start) => start,
-        None => Floor::of_base(log)?,
-    };
-    Ok(start.raised(log, undos, state.ledger.count, |_| true)?.into_window()?.graph().clone())
+    let start =
+        Floor::of_window(log, undos, &floor, position).map_or_else(|| Floor::of_base(log), Ok)?;
+    start.raised(undos, state.ledger.count, |_| true)?.into_graph()
 }

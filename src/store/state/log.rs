@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::collections::Str;
+use crate::collections::{Str, lower};
 use crate::error::{Error, Result};
 use crate::ledger::{Base, Commit, Ledger, Record};
 use crate::message::{Id, IdSet, SortKey};
@@ -164,11 +164,6 @@ impl Log {
         // Every archived graph is older than the whole tail.
         let tail = self.tail().take_while(|record| record.position <= last_entry);
         let mut least = tail.map(|record| record.key()).min().cloned();
-        let lower = |least: &mut Option<SortKey>, key: &SortKey| {
-            if least.as_ref().is_none_or(|least| key < least) {
-                *least = Some(key.clone());
-            }
-        };
         let parts = self.archive().parts.iter().rev();
         for part in parts.filter(|part| *part.bounds.positions.start() <= position) {
             let index = part.index()?;

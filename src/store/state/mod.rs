@@ -34,14 +34,10 @@ use self::replay::{are_nearly_in_order, find_recent};
 pub(crate) use self::sorted::{Sorted, SortedFilter};
 pub(crate) use self::write_index::WriteIndex;
 use crate::error::{Error, Result};
-use crate::ledger::Commit;
-use crate::ledger::Ledger;
-use crate::message::IdSet;
-use crate::message::{Message, SortKey};
-use crate::order::UndoFlags;
-use crate::order::Window;
+use crate::ledger::{Commit, Ledger};
+use crate::message::{IdSet, Message, SortKey};
 use crate::order::fold::has_effect;
-use crate::order::{Change, Notes};
+use crate::order::{Change, Notes, UndoFlags, Window};
 use crate::scene::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::files::SnapshotState;
@@ -210,7 +206,7 @@ impl State {
             Some(floor) => floor,
             None => Floor::nearest(log, &then, position, |_| true)?,
         };
-        let window = floor.raised(log, &then, position, |_| true)?.into_window()?;
+        let window = floor.raised(&then, position, |_| true)?.into_window()?;
         Ok((then, window))
     }
 

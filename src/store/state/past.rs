@@ -6,6 +6,7 @@ use super::lazy_graph::{LazyGraph, edits_refs};
 use super::log::{LateEntries, Log};
 use super::node_past::content_at_cut;
 use super::sorted::Sorted;
+use crate::collections::lower;
 use crate::error::Result;
 use crate::message::{Message, SortKey};
 use crate::order::{NodesNeedingHistory, Notes, Plan, UndoFlags, Window};
@@ -17,14 +18,15 @@ const MAX_CONTESTED: usize = 1024;
 
 /// A graph that holds every entry up to its cut, and can be advanced to a later cut.
 pub(crate) struct Floor<'a> {
-    cut: Option<SortKey>,
+    pub(super) log: &'a Log,
+    pub(crate) cut: Option<SortKey>,
     graph: LazyGraph<'a>,
 }
 
 impl<'a> Floor<'a> {
     pub(crate) fn new(log: &'a Log, cut: Option<SortKey>, mut graph: SceneGraph) -> Self {
         graph.bound_untraced(cut.as_ref());
-        Self { cut, graph: LazyGraph::new(graph, log.resolver()) }
+        Self { log, cut, graph: LazyGraph::new(graph, log.resolver()) }
     }
 
     pub(crate) fn of_base(log: &'a Log) -> Result<Self> {
@@ -48,6 +50,7 @@ impl<'a> Floor<'a> {
         position: u64,
     ) -> Option<Self> {
         is_floor_older(log, undos, window, position).then(|| Self {
+            log,
             cut: window.cut().cloned(),
             graph: LazyGraph::from_resolved(window.floor().clone(), log.resolver()),
         })
@@ -115,7 +118,7 @@ impl<'a> Floor<'a> {
                 let ops = changes.iter().flat_map(|change| change.message.ops());
                 count += ops.filter(|op| keys.contains(&op.key)).count();
                 contested.extend(keys);
-                least = least.into_iter().chain([reach]).min();
+                lower(&mut least, &reach);
             }
             match plan.execute(&window, scratch, notes).filter(|_| count <= MAX_CONTESTED) {
                 Some(updated) => window = updated,
@@ -134,13 +137,14 @@ impl<'a> Floor<'a> {
         Ok(Some(Self::new(log, cut, updated)))
     }
 
-    pub(super) fn cut(&self) -> Option<&SortKey> {
-        self.cut.as_ref()
-    }
-
     /// Its cut and its graph, which may have blob references.
     pub(crate) fn into_unresolved(self) -> (Option<SortKey>, SceneGraph) {
         (self.cut, self.graph.unresolved().clone())
+    }
+
+    /// Its graph, resolved.
+    pub(crate) fn into_graph(self) -> Result<SceneGraph> {
+        self.graph.resolved()
     }
 
     /// A window with this floor, resolved, and no messages.
@@ -162,12 +166,11 @@ impl<'a> Floor<'a> {
     /// the first whose key `is_within` refuses.
     pub(crate) fn raised(
         mut self,
-        log: &Log,
         undos: &UndoFlags,
         position: u64,
         is_within: impl Fn(&SortKey) -> bool,
     ) -> Result<Self> {
-        for record in Sorted::new(log, self.cut.as_ref(), position) {
+        for record in Sorted::new(self.log, self.cut.as_ref(), position) {
             let message = record?.with_refs().message;
             if !is_within(message.key()) {
                 break;
@@ -175,16 +178,6 @@ impl<'a> Floor<'a> {
             self.take(&message, undos, &mut |_, _, _| {})?;
         }
         Ok(self)
-    }
-
-    pub(crate) fn raised_unresolved(
-        self,
-        log: &Log,
-        undos: &UndoFlags,
-        position: u64,
-        is_within: impl Fn(&SortKey) -> bool,
-    ) -> Result<(Option<SortKey>, SceneGraph)> {
-        self.raised(log, undos, position, is_within).map(Self::into_unresolved)
     }
 }
 

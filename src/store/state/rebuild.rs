@@ -21,7 +21,6 @@ const MAX_HELD: usize = 1 << 16;
 /// A window that is being built. It takes messages in order. The last ones, its margin, become the
 /// window's messages, and the earlier ones are applied to its floor.
 struct Rebuild<'a> {
-    log: &'a Log,
     floor: Floor<'a>,
     /// The least key of the change that needs this replay.
     reach: Option<SortKey>,
@@ -43,9 +42,9 @@ impl<'a> Rebuild<'a> {
         reach: Option<&SortKey>,
     ) -> Result<(Self, Sorted)> {
         let floor = Floor::nearest(log, undos, position, |graph| graph.cut.as_ref() < reach)?;
-        let (entries, reach) = (Sorted::new(log, floor.cut(), position), reach.cloned());
+        let (entries, reach) = (Sorted::new(log, floor.cut.as_ref(), position), reach.cloned());
         let margin = VecDeque::new();
-        Ok((Self { log, floor, reach, margin, weight: 0, unread: 0, depth: 0 }, entries))
+        Ok((Self { floor, reach, margin, weight: 0, unread: 0, depth: 0 }, entries))
     }
 
     fn is_changed(&self, message: &Message) -> bool {
@@ -54,7 +53,7 @@ impl<'a> Rebuild<'a> {
 
     /// The key of the last message that it has taken.
     fn last(&self) -> Option<&SortKey> {
-        self.margin.back().map(|(message, _)| message.key()).or(self.floor.cut())
+        self.margin.back().map(|(message, _)| message.key()).or(self.floor.cut.as_ref())
     }
 
     fn take(&mut self, message: Message, undos: &UndoFlags, notes: Notes) -> Result<()> {
@@ -77,9 +76,8 @@ impl<'a> Rebuild<'a> {
     }
 
     fn finish(self, undos: &UndoFlags, notes: Notes) -> Result<Window> {
-        let mut window = self.floor.into_window()?;
-        let margin =
-            self.margin.into_iter().map(|(message, _)| self.log.resolver().message(message));
+        let (resolver, mut window) = (self.floor.log.resolver(), self.floor.into_window()?);
+        let margin = self.margin.into_iter().map(|(message, _)| resolver.message(message));
         window.extend(margin.collect::<Result<_>>()?, undos, notes);
         window.remember_rewind(self.depth);
         self.reach.inspect(|_| window.remember_need_for_history());

@@ -191,22 +191,22 @@ impl Replay<'_> {
         if named.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let (mut targets, mut unmet) = (Vec::new(), IdSet::default());
+        let (mut targets, mut unknown) = (Vec::new(), IdSet::default());
         let fresh = foldhash::HashSet::from_iter(records.iter().map(|record| record.message.id()));
         let is_undone = |undos: &UndoFlags, id: &str| undos.undone_at(id).is_some();
         for id in named.iter().filter(|id| !fresh.contains(id.as_str())) {
             match self.undos.target(id).map(|target| self.window.get(&target.key)) {
                 Some(_) if is_undone(&before, id) == is_undone(self.undos, id) => {}
                 Some(Some(message)) => targets.push(message.clone()),
-                _ if self.ledger.holds(id) => unmet.insert(parse_id(id)),
+                _ if self.ledger.holds(id) => unknown.insert(parse_id(id)),
                 _ => {}
             }
         }
-        targets.extend(find_recent(self.window, &mut unmet));
-        if self.budget != ReplayBudget::Any && !unmet.is_empty() {
+        targets.extend(find_recent(self.window, &mut unknown));
+        if self.budget != ReplayBudget::Any && !unknown.is_empty() {
             return Ok(None);
         }
-        let found = self.log.find(&unmet, None)?.into_iter();
+        let found = self.log.find(&unknown, None)?.into_iter();
         // Playback's log also has the entries that are yet to come.
         let arrived =
             found.filter(|record| records.first().is_some_and(|r| record.position < r.position));

@@ -101,7 +101,7 @@ impl SortedFilter {
 /// Reads a part's index, or a block, only when its first entry is due.
 pub(crate) struct Sorted {
     log: Log,
-    selection: SortedFilter,
+    filter: SortedFilter,
     /// Sorted so that the least key is last.
     unread: Vec<Unread>,
     runs: BinaryHeap<Run>,
@@ -116,17 +116,17 @@ impl Sorted {
         Self::of(log, SortedFilter { position, after: after.cloned(), ..SortedFilter::default() })
     }
 
-    pub(crate) fn of(log: &Log, selection: SortedFilter) -> Self {
-        let parts = log.archive().parts.iter().filter(|part| selection.meets(&part.bounds));
+    pub(crate) fn of(log: &Log, filter: SortedFilter) -> Self {
+        let parts = log.archive().parts.iter().filter(|part| filter.meets(&part.bounds));
         let parts = Vec::from_iter(parts.map(|part| Unread {
             least: part.bounds.keys.start().clone(),
             source: Source::Part(part.clone()),
         }));
-        let tail = log.tail().take_while(|record| record.position <= selection.position);
-        let tail = tail.filter(|record| selection.wants(record)).cloned().collect();
+        let tail = log.tail().take_while(|record| record.position <= filter.position);
+        let tail = tail.filter(|record| filter.wants(record)).cloned().collect();
         let (log, most_held) = (log.clone(), log.thresholds.sorted_entries);
         let (unread, runs) = Default::default();
-        let mut sorted = Self { log, selection, unread, runs, held: 0, most_held };
+        let mut sorted = Self { log, filter, unread, runs, held: 0, most_held };
         sorted.add_unread(parts);
         sorted.add(tail, None);
         sorted
@@ -163,7 +163,7 @@ impl Sorted {
     }
 
     fn read(&self, block: &Block) -> Result<Vec<Record>> {
-        let Some(nodes) = &self.selection.nodes else { return block.records() };
+        let Some(nodes) = &self.filter.nodes else { return block.records() };
         match block.may_touch(|key| nodes.contains(key))? {
             true => block.records_on(&|key| nodes.contains(key)),
             false => Ok(Vec::new()),
@@ -180,7 +180,7 @@ impl Sorted {
                     let mut records = self.read(&block)?;
                     records.retain(|record| {
                         (reads == 0 || *record.key() >= least)
-                            && self.selection.wants(record)
+                            && self.filter.wants(record)
                             && self.log.is_live(record)
                     });
                     self.add(records, (reads + 1 < MAX_READS).then_some((block, reads + 1)));
@@ -189,8 +189,8 @@ impl Sorted {
                     }
                 }
                 Source::Part(part) => {
-                    let meets = |bounds: &Bounds| self.selection.meets(bounds);
-                    let blocks = self.log.blocks_on(&part, self.selection.nodes.as_ref(), meets);
+                    let meets = |bounds: &Bounds| self.filter.meets(bounds);
+                    let blocks = self.log.blocks_on(&part, self.filter.nodes.as_ref(), meets);
                     let unread = |block: Arc<Block>| Unread {
                         least: block.bounds().keys.start().clone(),
                         source: Source::Block(block, 0),

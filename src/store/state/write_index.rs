@@ -211,10 +211,10 @@ impl WriteIndex {
         (position, up_to): (u64, Option<SortKey>),
         undos: &UndoFlags,
     ) -> Result<Self> {
-        let selection =
+        let filter =
             SortedFilter { position, after: cut.clone(), up_to, ..SortedFilter::default() };
         let mut index = Self { log: log.clone(), cut, floor, nodes: HashMap::default() };
-        for record in Sorted::of(log, selection) {
+        for record in Sorted::of(log, filter) {
             let message = record?.with_refs().message;
             if undos.undone_at(message.id()).is_none() {
                 index.add(&message)?;

@@ -8,7 +8,7 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::message::{Message, SortKey};
-use crate::order::footprint::{rivals, with_ancestors};
+use crate::order::footprint::{conflicting_touches, with_ancestors};
 use crate::order::{Footprint, Touch, Use};
 use crate::platform::wall_clock::now;
 use crate::scene::SceneGraph;
@@ -130,14 +130,16 @@ pub(crate) fn take<'a>(
 #[derive(Default)]
 struct KeptFootprints {
     /// Each with the id of the kept message that it conflicts with.
-    rivals: HashMap<Touch, Str>,
+    conflicts: HashMap<Touch, Str>,
     /// For each node that a kept entry may have created, its parents, until a move climbs past it.
     unclimbed: HashMap<Str, Vec<Str>>,
 }
 
 impl KeptFootprints {
     fn meets(&self, uses: &Footprint) -> Option<&Str> {
-        uses.iter().take_while(|_| !self.rivals.is_empty()).find_map(|touch| self.rivals.get(touch))
+        uses.iter()
+            .take_while(|_| !self.conflicts.is_empty())
+            .find_map(|touch| self.conflicts.get(touch))
     }
 
     /// `known` has what is folded so far. The ancestors that an earlier move gave a node need no
@@ -149,8 +151,8 @@ impl KeptFootprints {
                 let above = parents.iter().flat_map(|key| with_ancestors(known, key));
                 uses.extend(above.map(|key| (Use::Climbed, key, Str::default())));
             }
-            for rival in rivals(&[touch]) {
-                self.rivals.entry(rival).or_insert_with(|| cause.clone());
+            for conflict in conflicting_touches(&[touch]) {
+                self.conflicts.entry(conflict).or_insert_with(|| cause.clone());
             }
         }
         for op in message.ops() {

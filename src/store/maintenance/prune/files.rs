@@ -24,8 +24,8 @@ fn on_base(folded: &Folded) -> State {
     let copies = Arc::new(folded.copies.clone());
     // The base includes the undos of folded messages, so the graphs from before the last of those
     // undos can no longer be built.
-    let spent = state.undos.all().filter(|flag| base.holds(&flag.target));
-    base.position = spent.map(|flag| flag.position).fold(base.position, u64::max);
+    let on_folded = state.undos.all().filter(|flag| base.holds(&flag.target));
+    base.position = on_folded.map(|flag| flag.position).fold(base.position, u64::max);
     let undos = state.undos.without(|id| base.holds(id));
 
     let is_folded = |message: &Message| base.ids.contains(message.parsed_id());
