@@ -38,7 +38,7 @@ class Recorder:
         self._opening = threading.Lock()
         # The first opens now, so that a bad path fails here. The last stays open for `store`.
         self._recordings = [open_recording(next_path(path) if is_numbered(path) else path)]
-        self._unclaimed = self._recordings[:]
+        self._is_first_claimed = False
         self._claimed: set[Recording] = set()
         self._original, app.downlink = app.downlink, self._downlink
         # Only the order of marks depends on this private method of vuer's.
@@ -151,11 +151,10 @@ class Recorder:
         """A store for one connection."""
         with self._opening:
             self._check_open()
-            is_first = bool(self._unclaimed)
-            recording = self._unclaimed.pop() if is_first else self._open(next_path(self._path))
+            if self._is_first_claimed:
+                self._recordings.append(self._open(next_path(self._path)))
+            self._is_first_claimed, recording = True, self._recordings[-1]
             self._claimed.add(recording)
-            if not is_first:
-                self._recordings.append(recording)
         if recording.remote:
             # The connection must not wait for another's last round.
             self._close_finished_soon()

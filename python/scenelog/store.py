@@ -8,12 +8,11 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from types import TracebackType
 from typing import Any, Literal, overload
 
 from . import _native
 from ._data.graph import SceneGraph
-from ._data.messages import CRDTMessage, RecordLike, generate_uuid
+from ._data.messages import CRDTMessage, RecordLike
 from ._data.results import Appended, McapReport, PruneReport, Receipt, Retention, Synced
 from ._data.state import ClientState as ClientState  # vuer.rtc.store has it too
 from ._data.state import Snapshot
@@ -56,7 +55,7 @@ class GraphStore(Watchable):
         if read_only and path is None:
             raise ValueError("read_only needs a path")
         if session_id is None and (path is None or read_only):
-            session_id = generate_uuid()
+            session_id = _native.generate_uuid()
         if not isinstance(session_id, str | None):
             raise TypeError(f"session_id must be a str, not {type(session_id).__name__}")
         if path is None and session_id and session_id.endswith(".scenelog"):
@@ -86,8 +85,6 @@ class GraphStore(Watchable):
             self._origin = os.path.realpath(path), self.info().store_id, self._session_id
             _READERS.add(self)
             pass_on_warnings(self._core)
-        elif on_send is not None:
-            self._core.expect_peer()
         if target is not None:
             self._keep_synced(target, warner())
         if path is not None or target is not None:
@@ -160,7 +157,8 @@ class GraphStore(Watchable):
                 waits for that. The next write after that, or `flush` or `close`, passes it to
                 `on_send` and tells the subscribers.
         """
-        return self._finish_commit(self._core.commit(description, _stamp(timestamp), wait), wait)
+        fields = self._core.commit(description, milliseconds(timestamp), wait)
+        return self._finish_commit(fields, wait)
 
     def mark(
         self, label: str, *, timestamp: Time | None = None, wait: bool = True
@@ -171,7 +169,7 @@ class GraphStore(Watchable):
         Without a `timestamp` it takes the last one that this open store was given, unless that was
         the wall clock's.
         """
-        return self._finish_commit(self._core.mark(label, _stamp(timestamp), wait), wait)
+        return self._finish_commit(self._core.mark(label, milliseconds(timestamp), wait), wait)
 
     def undo(self, *, timestamp: Time | None = None) -> CRDTMessage | None:
         """Commits any pending edits, then undoes this session's last commit that is not undone.
@@ -179,7 +177,7 @@ class GraphStore(Watchable):
         Returns the meta message, which also goes to `on_send`; None if there is nothing to undo.
         `timestamp` is as in `mark`.
         """
-        committed, undone = self._core.undo(_stamp(timestamp))
+        committed, undone = self._core.undo(milliseconds(timestamp))
         try:
             self._publish(committed)
         finally:
@@ -191,7 +189,7 @@ class GraphStore(Watchable):
 
         `timestamp` is as in `mark`.
         """
-        return self._publish(self._core.redo(_stamp(timestamp)))
+        return self._publish(self._core.redo(milliseconds(timestamp)))
 
     def can_undo(self) -> bool:
         """Whether `undo` has anything to undo."""
@@ -393,12 +391,7 @@ class GraphStore(Watchable):
     def __enter__(self) -> "GraphStore":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None:
             self.close()
             return
@@ -497,10 +490,6 @@ def _reopen(path: str, store_id: int, session_id: str) -> GraphStore:
     return store
 
 
-def _stamp(timestamp: Time | None) -> float | None:
-    return None if timestamp is None else milliseconds(timestamp)
-
-
 def _finish_and_close(core: _native.Store, syncing: Syncing | None) -> int:
     """Returns how many pending edits were not stored."""
     try:
@@ -556,17 +545,4 @@ def create_graph(
         latest: As in `sync`.
         sync_seconds: The longest pause between two rounds of that sync; 1 by default.
     """
-    return GraphStore(
-        session_id,
-        on_send,
-        on_state_change,
-        initial_snapshot,
-        path=path,
-        read_only=read_only,
-        retention=retention,
-        checkpoint_seconds=checkpoint_seconds,
-        arrays=arrays,
-        remote=remote,
-        latest=latest,
-        sync_seconds=sync_seconds,
-    )
+    return GraphStore(**locals())

@@ -9,12 +9,7 @@ from ._data.messages import (
     QuaternionValue,
     Vector3Value,
     VectorClock,
-    compare_clocks,
     create_vector_clock,
-    generate_message_id,
-    generate_uuid,
-    increment_clock,
-    merge_clocks,
 )
 from ._data.state import (
     ClientState,
@@ -23,6 +18,13 @@ from ._data.state import (
     Snapshot,
     create_initial_snapshot,
     create_initial_state,
+)
+from ._native import (
+    compare_clocks,
+    generate_message_id,
+    generate_uuid,
+    increment_clock,
+    merge_clocks,
 )
 
 __all__ = [

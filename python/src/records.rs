@@ -1,4 +1,4 @@
-//! The dict form of each record, and the functions on clocks and ids.
+//! The dict form of each record, and the public functions on clocks and ids.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -44,22 +44,25 @@ pub fn plain<'py>(object: &Bound<'py, PyAny>) -> Output<'py> {
     read_bounded::<Value>(object)?.to_python(object.py())
 }
 
+/// A copy of `clock`, with one more for `session_id`.
 #[pyfunction]
 pub fn increment_clock<'py>(clock: &Bound<'py, PyAny>, session_id: &str) -> Output<'py> {
     read::<VectorClock>(clock)?.incremented(session_id).to_python(clock.py())
 }
 
+/// The greater count of the two clocks, for each session.
 #[pyfunction]
-pub fn merge_clocks<'py>(first: &Bound<'py, PyAny>, second: &Bound<'py, PyAny>) -> Output<'py> {
-    read::<VectorClock>(first)?.merged(&read(second)?).to_python(first.py())
+pub fn merge_clocks<'py>(clock1: &Bound<'py, PyAny>, clock2: &Bound<'py, PyAny>) -> Output<'py> {
+    read::<VectorClock>(clock1)?.merged(&read(clock2)?).to_python(clock1.py())
 }
 
+/// How `clock1` stands to `clock2`: "before", "after", "concurrent" or "equal".
 #[pyfunction]
 pub fn compare_clocks(
-    first: &Bound<'_, PyAny>,
-    second: &Bound<'_, PyAny>,
+    clock1: &Bound<'_, PyAny>,
+    clock2: &Bound<'_, PyAny>,
 ) -> PyResult<&'static str> {
-    Ok(match read::<VectorClock>(first)?.compare(&read(second)?) {
+    Ok(match read::<VectorClock>(clock1)?.compare(&read(clock2)?) {
         ClockOrder::Before => "before",
         ClockOrder::After => "after",
         ClockOrder::Concurrent => "concurrent",
@@ -67,11 +70,13 @@ pub fn compare_clocks(
     })
 }
 
+/// The id of a session's message: `session:sequence`.
 #[pyfunction]
 pub fn generate_message_id(session_id: &str, sequence: u64) -> String {
     scenelog::generate_message_id(session_id, sequence)
 }
 
+/// A random UUID.
 #[pyfunction]
 pub fn generate_uuid() -> String {
     scenelog::generate_uuid()

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
-from .. import _native
 from .records import Record, same_fields
 
 VectorClock = dict[str, int]
@@ -19,33 +18,6 @@ QuaternionValue = tuple[float, float, float, float]
 def create_vector_clock() -> VectorClock:
     """A clock that has seen nothing."""
     return {}
-
-
-def increment_clock(clock: VectorClock, session_id: str) -> VectorClock:
-    """A copy of `clock`, with one more for `session_id`."""
-    return _native.increment_clock(clock, session_id)
-
-
-def merge_clocks(clock1: VectorClock, clock2: VectorClock) -> VectorClock:
-    """The greater count of the two clocks, for each session."""
-    return _native.merge_clocks(clock1, clock2)
-
-
-def compare_clocks(
-    clock1: VectorClock, clock2: VectorClock
-) -> Literal["before", "after", "concurrent", "equal"]:
-    """How `clock1` stands to `clock2`."""
-    return _native.compare_clocks(clock1, clock2)
-
-
-def generate_message_id(session_id: str, sequence: int) -> str:
-    """The id of a session's message: `session:sequence`."""
-    return _native.generate_message_id(session_id, sequence)
-
-
-def generate_uuid() -> str:
-    """A random UUID."""
-    return _native.generate_uuid()
 
 
 class OType(str, Enum):

@@ -6,9 +6,10 @@ from itertools import takewhile
 from typing import Any, NoReturn
 
 from .._data.graph import SceneGraph
-from .._data.messages import OType, merge_clocks
+from .._data.messages import OType
 from .._data.results import Entry, Info
 from .._data.state import ClientState, EditBuffer, JournalEntry, Snapshot
+from .._native import merge_clocks
 from .history import History
 
 _Split = tuple[Snapshot, list[JournalEntry]]

@@ -198,13 +198,13 @@ def _core_time(time: Time) -> float | tuple[float]:
     return (milliseconds(time),) if _is_date(time) else float(milliseconds(time))
 
 
-def milliseconds(time: Any) -> float:
+def milliseconds(time: Any) -> Any:
     """A date in milliseconds since the Unix epoch. Anything else stays as it is.
 
     A `datetime` or a pandas `Timestamp` without a zone is in local time. numpy's dates are in UTC.
     """
-    if not _is_date(time):
-        return time  # type: ignore[no-any-return]
+    if time is None or not _is_date(time):
+        return time
     if time != time:
         raise ValueError("NaT is no time")
     if isinstance(time, datetime):

@@ -1,10 +1,10 @@
 """Changes Python's nodes in place, by way of copies in the core."""
 
-from collections.abc import Iterable, MutableMapping
+from collections.abc import MutableMapping
 from dataclasses import fields
 
 from .. import _native
-from .._data.graph import NodeChange, SceneNode
+from .._data.graph import SceneNode
 
 
 def write_back(
@@ -14,8 +14,7 @@ def write_back(
 
     Node objects keep their identity, and so do the properties that did not change.
     """
-    changes: Iterable[NodeChange] = map(NodeChange._from_core, before.diff(after))
-    paths = {change.key: change.paths for change in changes}
+    paths = {key: changed for key, *_, changed in before.diff(after)}
     # In the order of creation; a diff is in the order of keys.
     for key in filter(paths.__contains__, after.keys()):
         new = SceneNode(*after.node(key))

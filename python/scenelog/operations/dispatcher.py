@@ -10,9 +10,10 @@ from typing import Any
 
 from .. import _native
 from .._data.graph import SceneGraph, SceneNode
-from .._data.messages import CRDTMessage, Operation, OType, RecordLike, VectorClock, merge_clocks
+from .._data.messages import CRDTMessage, Operation, OType, RecordLike, VectorClock
 from .._data.records import now
 from .._data.state import JournalEntry
+from .._native import merge_clocks
 from ..errors import CannotApplyError
 from ._scratch import write_back
 from .registry import registry

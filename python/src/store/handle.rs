@@ -1,11 +1,11 @@
 //! A store, with the one session that a `GraphStore` edits through.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Receiver;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pyo3::prelude::*;
-use scenelog::{Error, Receipt, Session};
+use scenelog::{Receipt, Session};
 
 use super::wait::{interruptible, without_gil};
 use crate::errors::{OrRaise, raise};
@@ -79,12 +79,6 @@ impl Store {
         Ok(receipts.try_iter().collect())
     }
 
-    /// A closed store could still give its recent entries, but then small tests would pass where
-    /// real runs fail.
-    pub fn ensure_open(&self) -> PyResult<()> {
-        if self.closed.load(Ordering::Relaxed) { Err(Error::Closed).or_raise() } else { Ok(()) }
-    }
-
     /// Runs `work`, which may wait for the disk.
     pub fn on_store<T: Send>(
         &self,
@@ -101,7 +95,7 @@ impl Store {
         py: Python<'_>,
         work: impl FnOnce(&scenelog::Store) -> scenelog::Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        self.ensure_open()?;
+        self.check_open()?;
         let store = self.store()?.clone();
         interruptible(py, move || work(&store))
     }

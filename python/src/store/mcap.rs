@@ -32,7 +32,7 @@ impl Write for PythonFile {
 
 pub fn export(store: &Store, file: Bound<'_, PyAny>) -> PyResult<McapReport> {
     let (py, mut out) = (file.py(), PythonFile { file: file.unbind(), raised: None });
-    store.ensure_open()?;
+    store.check_open()?;
     let report = store.on_store(py, |store| scenelog::export_mcap(store, &mut out, |_| {}));
     out.raised.map_or(report, Err)
 }

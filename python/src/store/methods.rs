@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
-use scenelog::{CommitOptions, DictForm, EditBuffer, Entries, Message, Receipt};
+use scenelog::{CommitOptions, DictForm, EditBuffer, Entries, Error, Message, Receipt};
 
 use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
-use super::series::{columns, has_numpy};
+use super::series::columns;
 use super::wait::streaming;
 use crate::errors::OrRaise;
 use crate::input::arguments::{Moment, Retention, Time};
 use crate::input::message_stream::MessageStream;
 use crate::input::reader::{Reader, read};
 use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
+use crate::tensor::arrays_module;
 
 /// The start and the end of a part of history.
 type Ends = (Option<Moment>, Option<Moment>);
@@ -142,12 +143,8 @@ impl Store {
     }
 
     fn outbox<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.ensure_open()?;
+        self.check_open()?;
         self.on_session(py, |session| session.outbox())?.to_python(py)
-    }
-
-    fn expect_peer(&self, py: Python<'_>) -> PyResult<()> {
-        self.on_session(py, |session| session.expect_peer())
     }
 
     fn outbox_count(&self, py: Python<'_>) -> PyResult<usize> {
@@ -155,12 +152,12 @@ impl Store {
     }
 
     fn state<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.ensure_open()?;
+        self.check_open()?;
         self.on_session(py, |session| session.state())?.to_python(py)
     }
 
     fn state_dict<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.ensure_open()?;
+        self.check_open()?;
         dict_form(py, &self.on_session(py, |session| Ok(session.state()?.to_value()))?)
     }
 
@@ -235,8 +232,10 @@ impl Store {
         self.store().map(scenelog::Store::take_warnings).unwrap_or_default()
     }
 
-    fn check_open(&self) -> PyResult<()> {
-        self.ensure_open()
+    /// A closed store could still give its recent entries, but then small tests would pass where
+    /// real runs fail.
+    pub fn check_open(&self) -> PyResult<()> {
+        if self.closed.load(Ordering::Relaxed) { Err(Error::Closed).or_raise() } else { Ok(()) }
     }
 
     fn position(&self, py: Python<'_>) -> PyResult<u64> {
@@ -280,8 +279,8 @@ impl Store {
     }
 
     fn series<'py>(&self, py: Python<'py>, key: String, path: String, ends: Ends) -> Output<'py> {
-        let (has_numpy, from, to) =
-            (has_numpy(py)?, ends.0.map(Into::into), ends.1.map(Into::into));
+        let has_numpy = arrays_module(py)?.is_some();
+        let (from, to) = (ends.0.map(Into::into), ends.1.map(Into::into));
         let read = move |store: &scenelog::Store| store.series_between(key, path, from, to);
         self.on_history(py, move |store| columns(read(store)?, has_numpy))?.to_python(py)
     }
@@ -293,7 +292,7 @@ impl Store {
         path: PathBuf,
         ends: Ends,
     ) -> PyResult<(u64, u64, Option<String>)> {
-        self.ensure_open()?;
+        self.check_open()?;
         let (from, to) = (ends.0.map(Into::into), ends.1.map(Into::into));
         let clipped = self.on_store(py, |store| store.clip_between(path, from, to))?;
         Ok((clipped.entries, clipped.lead_in, clipped.warning))
@@ -307,7 +306,6 @@ impl Store {
         self.on_history(py, move |store| store.diff(start, stop))?.to_python(py)
     }
 
-    #[pyo3(signature = (after, last, nodes = None, paths = None))]
     fn entries(
         &self,
         py: Python<'_>,
@@ -342,7 +340,7 @@ impl Store {
     }
 
     fn follow(&self, py: Python<'_>, start: u64) -> PyResult<Follower> {
-        self.ensure_open()?;
+        self.check_open()?;
         Ok(Follower(self.on_store(py, |store| store.follow(start))?.into()))
     }
 

@@ -56,7 +56,11 @@ pub fn open(
             options.open(path)
         }
     })?;
-    Store::new(store, session_id, path.is_some(), arrays)
+    let store = Store::new(store, session_id, path.is_some(), arrays)?;
+    if has_peer && !read_only {
+        store.on_session(py, |session| session.expect_peer())?;
+    }
+    Ok(store)
 }
 
 /// `state` is a record, its dict form, or the bytes of a file that holds one.

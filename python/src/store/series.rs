@@ -5,7 +5,6 @@ use pyo3::types::PyByteArray;
 use scenelog::{Dtype, Sample, Value};
 
 use crate::output::{Output, ToPython, list};
-use crate::tensor::arrays_module;
 
 /// An array, where there is numpy and the values allow one. Otherwise a list.
 pub enum Column {
@@ -29,10 +28,6 @@ impl ToPython for Column {
             }
         }
     }
-}
-
-pub fn has_numpy(py: Python<'_>) -> PyResult<bool> {
-    Ok(arrays_module(py)?.is_some())
 }
 
 /// The positions, the times and the values.

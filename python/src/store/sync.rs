@@ -31,7 +31,7 @@ impl Remote {
 
     /// Runs one round, which fails after `seconds`.
     fn sync<'py>(&self, py: Python<'py>, store: &Store, seconds: f64) -> Output<'py> {
-        store.ensure_open()?;
+        store.check_open()?;
         let (store, start, most) = (store.store()?, Instant::now(), duration(seconds));
         let synced = stoppable(py, |must_stop| {
             store.sync_with(&self.0, |_| match must_stop.load(Relaxed) || start.elapsed() > most {

@@ -27,7 +27,6 @@ class Display:
         self._asked_up, self._up = options.up, "y"
         # For the scenes from before the root got its `up`.
         self._newest_up = up_axis(newest) or "y"
-        self._recorded_up = _up(newest)
         self._mirror: GraphMirror | RecordingMirror | None = None
         self._shown = SceneGraph()
         self._view: Sphere | None = None
@@ -71,7 +70,7 @@ class Display:
             self._view = bounds(spans[0])[0], radius
 
     def _begin_recording(self, graph: SceneGraph) -> Event:
-        self._up = self._recorded_up if self._ends_recorded else _up(graph)
+        self._up = self._newest_up if self._ends_recorded else up_axis(graph) or "y"
         surroundings = (self._scenery(), self._cameras()) if self._follow else ([], [])
         self._mirror = RecordingMirror(*surroundings)
         return self._mirror.replace(graph)
@@ -127,8 +126,3 @@ def _turned(vector: list[float], up: str) -> list[float]:
 def _has_content(graph: SceneGraph) -> bool:
     root = graph.get_node(graph.root_key)
     return bool(root and root.children)
-
-
-def _up(graph: SceneGraph) -> str:
-    """The axis that a recorded page has upwards."""
-    return up_axis(graph) or "y"
