@@ -1,8 +1,8 @@
 //! Frees a forked child of its parent's locks.
 //!
-//! These are the C library's hooks, not those of `os.register_at_fork`. Between Python's, other
-//! threads and hooks run Python code, which would deadlock on the guard if it forked or used a
-//! store.
+//! These are the C library's hooks, not those of `os.register_at_fork`. Other threads and hooks can
+//! run Python code between Python's hooks, and that code would deadlock on the guard if it forked
+//! or used a store.
 
 use std::cell::Cell;
 use std::io;

@@ -3,7 +3,7 @@
 //! A tombstone stays for ever, and at every `set` vuer gives its keyless components new numbers as
 //! keys. An app may choose such keys too, so at first a number gets its own node, as any key does.
 //! Once there are many numbered tombstones, nodes with long numbers are reused for other elements.
-//! Nodes whose keys the recorder generated always are. So a loop of sets stops growing the graph.
+//! Nodes with generated keys are always reused. So a loop of sets stops growing the graph.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;

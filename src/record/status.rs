@@ -15,7 +15,7 @@ const SAME_OUTAGE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Warning {
     Lag,
-    LeftOut,
+    UnrecordedConnection,
     Unreadable,
     Refused,
 }

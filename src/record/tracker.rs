@@ -101,7 +101,7 @@ impl<'a> Tracker<'a> {
                     None => start::page(None),
                 };
                 self.others.insert(connection, page);
-                self.take_over();
+                self.record_oldest_connection();
             }
             Command::Sent(connection, frame) => {
                 self.sent(connection, (*frame).as_ref(), &mut reader)
@@ -113,7 +113,7 @@ impl<'a> Tracker<'a> {
                 self.mark(format!("connection {connection} ends"));
                 self.others.remove(&connection);
                 self.connection.take_if(|recorded| *recorded == connection);
-                self.take_over();
+                self.record_oldest_connection();
             }
             Command::Mark(label) => self.mark(label),
             Command::Flush(ticket) => match self.backlog_if_full() {
@@ -134,10 +134,10 @@ impl<'a> Tracker<'a> {
     }
 
     /// Starts to record the oldest open connection, unless one is being recorded.
-    fn take_over(&mut self) {
+    fn record_oldest_connection(&mut self) {
         if self.connection.is_some() {
             if let Some(other) = self.others.keys().next() {
-                self.shared.status.warn_once(Warning::LeftOut, || {
+                self.shared.status.warn_once(Warning::UnrecordedConnection, || {
                     format!(
                         "a store holds one scene, so connection {other} is not recorded while an \
                          older one is open. With {{n}} in the path, each gets a store of its own."

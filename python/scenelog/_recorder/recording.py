@@ -85,7 +85,7 @@ class Recording:
                 return
             try:
                 self._catch_up()
-                # Newest first, so that none takes over.
+                # Newest first, so that the recorder does not switch to another open connection.
                 for connection in reversed(list(self._taps)):
                     self.end(connection)
                 self.flush()

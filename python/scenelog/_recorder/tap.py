@@ -88,7 +88,7 @@ class Tap:
                 if frame is sending:
                     break
                 if number in queued:
-                    # This is a request, which goes round the queue.
+                    # The frame being sent is a request, which bypasses the queue.
                     return []
                 dropped.append(number)
             return [self._early.pop(number) for number in dropped]

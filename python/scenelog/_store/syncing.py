@@ -132,7 +132,7 @@ class Syncing:
         self._end_watcher(_CALLBACK_SECONDS)
 
     def _has_sent_all(self) -> bool:
-        """If so, a last round would only make the program wait for the network."""
+        """Whether nothing is left to send, so a last round would only wait for the network."""
         try:
             self._core.flush()
         except ScenelogError as error:

@@ -73,7 +73,7 @@ pub struct Copier<'a, 'py> {
     /// Whether a dict may spell a tensor here. In a dataclass it is an ordinary dict. So it is in
     /// an edit, unless the program has asked for tensors.
     in_dict_form: bool,
-    /// While a field called `value` is being copied: its holder, which may be an operation, and it.
+    /// While a field called `value` is being copied: the possible operation, and its operand.
     operation: Option<[Bound<'py, PyAny>; 2]>,
 }
 
@@ -204,7 +204,7 @@ impl<'a, 'py> Copier<'a, 'py> {
         {
             return self.numpy_tensor(&array);
         }
-        // Its own method knows its elements best.
+        // The library's own `tolist` also reads element types that numpy lacks.
         self.lists(if object.hasattr(intern!(py, "tolist"))? { object } else { &array }, levels)
     }
 
@@ -220,7 +220,7 @@ impl<'a, 'py> Copier<'a, 'py> {
         if !plain.get_type().is(object.get_type()) {
             self.value(&plain, levels)
         } else if is_of(&plain, "numpy", "floating")? {
-            // A longdouble gives itself back.
+            // A longdouble's `tolist` returns another longdouble.
             Ok(plain.extract::<f64>()?.into())
         } else {
             unsupported(object)

@@ -13,12 +13,12 @@ use crate::errors::{OrRaise, raise};
 /// This leaves room for the records around the deepest property; the core applies the exact limit.
 const MAX_DEPTH: usize = MAX_NESTING + 16;
 
-/// [`Reader::read`], by default.
+/// [`Reader::read`], for a call that has no store.
 pub fn read<T: DictForm>(object: &Bound<'_, PyAny>) -> PyResult<T> {
     Reader::default().read(object)
 }
 
-/// [`Reader::read_bounded`], by default.
+/// [`Reader::read_bounded`], for a call that has no store.
 pub fn read_bounded<T: DictForm>(object: &Bound<'_, PyAny>) -> PyResult<T> {
     Reader::default().read_bounded(object)
 }

@@ -41,7 +41,7 @@ pub fn columns(series: scenelog::Series, has_numpy: bool) -> scenelog::Result<Ve
     }
     let mut columns = [positions, times, values].map(|column| Column::of(column, has_numpy));
     if let Column::Array((dtype, ..)) = &mut columns[0] {
-        // It makes a difference only if there are none.
+        // An empty column of positions must be of integers too.
         *dtype = Dtype::Int64;
     }
     Ok(columns.into())

@@ -80,7 +80,7 @@ class Display:
         self._mirror = self._mirror if isinstance(self._mirror, GraphMirror) else GraphMirror()
         self._up = self._up_for(graph)
         event = self._mirror.replace(graph)
-        event["data"].update(up=_turned([0, 1, 0], self._up), bgChildren=self._surroundings())
+        event["data"].update(up=_for_up([0, 1, 0], self._up), bgChildren=self._surroundings())
         event["data"].update(rawChildren=[], htmlChildren=[])
         return event
 
@@ -101,8 +101,8 @@ class Display:
         radius = (self._view or _NOWHERE)[1]
         unit = 10.0 ** math.ceil(math.log10(max(radius / 4, 1)))
         grid = {"cellSize": unit / 5, "sectionSize": unit, "fadeDistance": max(40, radius * 12)}
-        sky = {"groundColor": "#777777", "position": _turned([0, 1, 0], self._up)}
-        sun = {"intensity": 1.2, "castShadow": False, "position": _turned([4, 10, 6], self._up)}
+        sky = {"groundColor": "#777777", "position": _for_up([0, 1, 0], self._up)}
+        sun = {"intensity": 1.2, "castShadow": False, "position": _for_up([4, 10, 6], self._up)}
         return [
             {"tag": "Grid", "key": "scenelog/grid", **grid},
             {"tag": "HemisphereLight", "key": "scenelog/sky", **sky},
@@ -117,8 +117,8 @@ class Display:
         return [eye, {**controls, **reach}]
 
 
-def _turned(vector: list[float], up: str) -> list[float]:
-    """A direction that is given for a scene with Y up."""
+def _for_up(vector: list[float], up: str) -> list[float]:
+    """Converts a direction from a scene with Y up to one with the axis `up` upwards."""
     x, y, z = vector
     return vector if up == "y" else [x, -z, y]
 

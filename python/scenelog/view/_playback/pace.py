@@ -20,7 +20,7 @@ from ...store import GraphStore
 
 # The viewer queues whatever it is sent, so entries that are due together go as one event.
 TICK = 1 / 30
-# In seconds. A stamp this near to the present is taken as it is.
+# In seconds. A timestamp this near to the playback's present time is trusted.
 _JITTER = 2.0
 # A message may be this late, without its writer's clock being wrong.
 _LATENESS = 30.0
@@ -56,8 +56,8 @@ class _Clock:
     # What to add to its stamps.
     offset: float
     last_stamp: float | None = None
-    # The offset in use for as long as its stamps are astray.
-    stray_offset: float | None = None
+    # The offset in use for as long as its stamps are outliers.
+    outlier_offset: float | None = None
 
 
 class _Clocks:
@@ -78,17 +78,17 @@ class _Clocks:
         clock = self._clocks.setdefault(entry.writer, _Clock(self._offset(entry)))
         gap = self._lead(entry)
         in_order = clock.last_stamp is not None and stamp >= clock.last_stamp
-        stray_offset, clock.stray_offset, clock.last_stamp = clock.stray_offset, None, stamp
+        outlier_offset, clock.outlier_offset, clock.last_stamp = clock.outlier_offset, None, stamp
 
         if (-_LATENESS if in_order else -_JITTER) <= gap <= _JITTER:
             pass
-        elif self._is_stray(entry, gap, later):
-            # Stray stamps in a row still tell the time between them.
-            step = math.inf if stray_offset is None else stray_offset - offset_to_now
+        elif self._is_outlier(entry, gap, later):
+            # Outliers in a row still tell the time between them.
+            step = math.inf if outlier_offset is None else outlier_offset - offset_to_now
             if abs(gap) > _LATENESS and abs(step) < min(abs(gap) / 2, _LONGEST_PAUSE):
-                clock.stray_offset, gap = stray_offset, step
+                clock.outlier_offset, gap = outlier_offset, step
             else:
-                clock.stray_offset, gap = offset_to_now, 0
+                clock.outlier_offset, gap = offset_to_now, 0
         elif not self._is_pause(entry, gap, later):
             clock.offset, gap = offset_to_now, 0
 
@@ -109,15 +109,15 @@ class _Clocks:
         """How far `entry` is stamped after the present."""
         return entry.seconds + self._offset(entry) - self._now
 
-    def _is_stray(self, entry: _Entry, gap: float, later: Iterable[_Entry]) -> bool:
-        """Whether this writer's stamps soon jump again, in a way that belies a change of clock."""
+    def _is_outlier(self, entry: _Entry, gap: float, later: Iterable[_Entry]) -> bool:
+        """Whether this writer's stamps soon jump again, so that its clock was not simply set."""
         own = (self._lead(other) for other in later if other.writer == entry.writer)
         half = abs(gap) / 2
         jumps = (lead for before, lead in pairwise(chain([gap], own)) if abs(lead - before) >= half)
         if gap < 0:
             # Late messages scatter, and a clock that has stepped back runs on evenly.
             return any(gap >= -_LATENESS or lead > -half for lead in jumps)
-        # Further strays may come before the return to the present, but no further pause.
+        # Further outliers may come before the return to the present, but no further pause.
         until_pause = takewhile(lambda lead: not gap < lead <= _LONGEST_PAUSE, jumps)
         return any(abs(lead) < half for lead in until_pause)
 

@@ -24,7 +24,7 @@ Status = dict[str, Any]
 _Due = tuple[Frame, set[str]]
 # How often a timeline that is not live learns of new entries, in seconds.
 _POLL = 0.5
-# The last two are for a scene that nests too deep.
+# `ValueError` and `RecursionError` come from a scene that nests too deep.
 _ERRORS = (ScenelogError, ValueError, RecursionError)
 
 

@@ -25,7 +25,7 @@ class Timeline:
         self._axis: Axis | None = None
         self._is_axis_stale = True
         self._axis_due = 0.0
-        self._opening: tuple[int, CRDTMessage | None] = (-1, None)
+        self._first_message: tuple[int, CRDTMessage | None] = (-1, None)
         self._measure()
 
     def refresh(self) -> bool:
@@ -36,7 +36,7 @@ class Timeline:
             # A program that starts afresh deletes its store, and makes another in its place.
             gone, self.store = self.store, self._options.open()
             gone.close()
-            self._axis, self._opening = None, (-1, None)
+            self._axis, self._first_message = None, (-1, None)
             has_changed = True
         if has_changed:
             self._measure()
@@ -80,8 +80,8 @@ class Timeline:
         time, own = axis.time(message.timestamp), place(axis, message)
         began, ended = axis.ends(own)
         # History's files may still hold folded entries.
-        if self.first and (opening := self._opening[1]) and began <= place(axis, opening) <= own:
-            began = place(axis, opening)
+        if self.first and (first := self._first_message[1]) and began <= place(axis, first) <= own:
+            began = place(axis, first)
         return tuple((time + (at - own)) / 1000 for at in (min(began, own), own, max(ended, own)))
 
     def _fresh_axis(self) -> Axis | None:
@@ -101,7 +101,7 @@ class Timeline:
         self._are_marks_stale = False
         old = self._marks
         self._marks = [(m.position, m.label[:_LONGEST_LABEL]) for m in self.store.marks()]
-        # Listing them reads them all, which may take a tenth of the time at most.
+        # Listing the marks reads them all, so it gets at most a tenth of the time.
         self._marks_due = began + max(0.25, 10 * (monotonic() - began))
         if self._marks == old:
             return None
@@ -112,6 +112,6 @@ class Timeline:
         info = self.store.info()
         self.first, self.last = info.earliest_position, info.entries
         self.has_writer, self.store_id = info.beside_writer, info.store_id
-        if self.first and self._opening[0] != self.first:
-            self._opening = self.first, self.message(self.first)
+        if self.first and self._first_message[0] != self.first:
+            self._first_message = self.first, self.message(self.first)
         self._are_marks_stale = self._is_axis_stale = True

@@ -17,7 +17,7 @@ Vector = Sequence[float]
 Sphere = tuple[Vector, float]
 _FIELD_OF_VIEW = 40
 _ZERO = (0.0, 0.0, 0.0)
-# In a view this many times its size, a thing is still some pixels wide.
+# An object is still a few pixels wide in a view this many times its size.
 _MAX_SPREAD = 60
 # Only the browser reads a model's file. This is half the size of a robot.
 _MODEL = 0.6
@@ -25,7 +25,7 @@ _MODEL = 0.6
 
 def extent(graph: SceneGraph, key: str | None = None) -> list[Vector]:
     """Points that roughly span the scene, or the node `key` and what hangs from it."""
-    return [point for piece in _pieces(graph, key) for point in piece]
+    return [point for box in _boxes(graph, key) for point in box]
 
 
 def bounds(points: Iterable[Vector]) -> Sphere:
@@ -37,21 +37,21 @@ def bounds(points: Iterable[Vector]) -> Sphere:
 def overview(graphs: Iterable[SceneGraph]) -> Sphere | None:
     """A sphere around all that these scenes show, or None if they are empty.
 
-    Where that would leave every thing too small to see, it holds the middle of the first scene.
+    Where that would leave every object too small to see, it holds the middle of the first scene.
     """
-    scenes = [pieces for pieces in map(_pieces, graphs) if pieces]
+    scenes = [boxes for boxes in map(_boxes, graphs) if boxes]
     if not scenes:
         return None
-    pieces = [piece for scene in scenes for piece in scene]
-    whole = bounds(point for piece in pieces for point in piece)
-    things = [thing for thing in map(_around, pieces) if thing[1]]
-    if not things or whole[1] <= _MAX_SPREAD * max(size for _, size in things):
+    boxes = [box for scene in scenes for box in scene]
+    whole = bounds(point for box in boxes for point in box)
+    spheres = [sphere for sphere in map(_around, boxes) if sphere[1]]
+    if not spheres or whole[1] <= _MAX_SPREAD * max(size for _, size in spheres):
         return whole
-    first = [thing for thing in map(_around, scenes[0]) if thing[1]] or things
+    first = [sphere for sphere in map(_around, scenes[0]) if sphere[1]] or spheres
     middle = [median(centre[axis] for centre, _ in first) for axis in range(3)]
-    centre, size = min(first, key=lambda thing: math.dist(thing[0], middle))
-    near = (p for p in pieces if math.dist(_around(p)[0], centre) <= _MAX_SPREAD * size)
-    return bounds(point for piece in near for point in piece)
+    centre, size = min(first, key=lambda sphere: math.dist(sphere[0], middle))
+    near = (p for p in boxes if math.dist(_around(p)[0], centre) <= _MAX_SPREAD * size)
+    return bounds(point for box in near for point in box)
 
 
 def camera(centre: Vector, radius: float, up: str) -> Element:
@@ -75,10 +75,10 @@ def _around(points: Sequence[Vector]) -> Sphere:
     return [(a + b) / 2 for a, b in zip(low, high, strict=True)], math.dist(low, high) / 2
 
 
-def _pieces(graph: SceneGraph, key: str | None = None) -> list[list[Vector]]:
+def _boxes(graph: SceneGraph, key: str | None = None) -> list[list[Vector]]:
     """For each node that shows, two opposite corners in the world."""
     # `world_matrix` is quickest on a graph whose nodes have not been read.
-    unread, pieces = graph.copy(), []
+    unread, boxes = graph.copy(), []
     for _, node in walk(graph, key):
         if node.key == graph.root_key or node.key in PAGE_LIST_KEYS or node.tag.endswith("Light"):
             continue
@@ -86,14 +86,14 @@ def _pieces(graph: SceneGraph, key: str | None = None) -> list[list[Vector]]:
             rows = unread.world_matrix(node.key)[:3]
         except MalformedError:
             continue
-        piece: list[Vector] = [
+        box: list[Vector] = [
             [a * x + b * y + c * z + shift for a, b, c, shift in rows]
             for x, y, z in _corners(tag_of(node), properties(node))
         ]
         # The viewer draws in 32-bit floats.
-        if all(abs(part) < 1e30 for point in piece for part in point):
-            pieces.append(piece)
-    return pieces
+        if all(abs(part) < 1e30 for point in box for part in point):
+            boxes.append(box)
+    return boxes
 
 
 def _corners(tag: str, props: dict[str, Any]) -> Sequence[Vector]:

@@ -9,13 +9,13 @@ from .elements import Element
 from .graph_mirror import Event
 from .tensors import changed_fields, is_same
 
-# The lists that the viewer sweeps after a `REMOVE`.
+# After a `REMOVE`, the viewer sweeps these lists: it drops empty groups, and blanks strings.
 _SWEPT = ("children", "bgChildren")
 
 
 @dataclass
 class Item:
-    """An element without its children, or a bare string. `name` is its own among its siblings."""
+    """An element without its children, or a bare string. `name` is unique among siblings."""
 
     name: str
     element: Any

@@ -38,7 +38,7 @@ class GraphMirror:
         self._is_tree = True
         self._rebuilds: Counter[str] = Counter()
         self._new_keys: dict[str, str] = {}
-        # The keys of elements that are no node's own.
+        # The element keys that were generated, rather than taken from a node.
         self._made_keys: set[str] = set()
 
     def replace(self, graph: SceneGraph) -> Event:
@@ -56,7 +56,7 @@ class GraphMirror:
     def update(self, graph: SceneGraph, changed_keys: Iterable[str]) -> list[Event]:
         """The events for a graph that differs from the last one only in these nodes."""
         watched = (key for key in changed_keys if key in self._parents or key == graph.root_key)
-        nodes = {key: _living(graph, key) for key in sorted(watched)}
+        nodes = {key: _live_node(graph, key) for key in sorted(watched)}
         now = {
             key: _Shown(node.children, parts(graph, node))
             for key, node in nodes.items()
@@ -70,46 +70,46 @@ class GraphMirror:
         holders = {key for key, new in now.items() if new.children != self._shown[key].children}
         holders.update(self._parents[key] for key in flipped)
         before = {key: self._shown[key] for key in now}
-        events = self._regroup(graph, sorted(holders), nodes) if holders else []
+        events = self._update_children(graph, sorted(holders), nodes) if holders else []
         if events is None:
             return [self.replace(graph)]
         patches: list[Element] = []
-        # The others have gone, or have been sent whole.
+        # A node that `_update_children` has removed or sent whole needs no patch.
         for key in (key for key, old in before.items() if self._shown.get(key) is old):
             patches += filter(None, map(_patch, before[key].parts, now[key].parts))
             self._shown[key] = now[key]
         return [*events, upsert(self._rekeyed(patches))] if patches or not events else events
 
-    def _regroup(
+    def _update_children(
         self, graph: SceneGraph, holders: list[str], changed: dict[str, SceneNode | None]
     ) -> list[Event] | None:
         """Removes and appends the children of these nodes. None if that is not enough."""
 
         def shows(key: str) -> bool:
             is_known = key in self._parents and key not in changed
-            return key in self._shown if is_known else _living(graph, key) is not None
+            return key in self._shown if is_known else _live_node(graph, key) is not None
 
-        gone, come = [], {}
+        removed, appended = [], {}
         for holder in holders:
-            if node := _living(graph, holder):
+            if node := _live_node(graph, holder):
                 old = [key for key in self._shown[holder].children if key in self._shown]
                 new = [key for key in node.children if shows(key)]
                 staying = set(new).intersection(old)
                 if new[: len(staying)] != [key for key in old if key in staying]:
                     return None
-                gone += [key for key in old if key not in staying]
-                come[holder] = new[len(staying) :]
+                removed += [key for key in old if key not in staying]
+                appended[holder] = new[len(staying) :]
         if not self._is_tree:
             return None
 
-        keys = [self._key_of(self._shown[key].parts[0]) for key in gone]
+        keys = [self._key_of(self._shown[key].parts[0]) for key in removed]
         events: list[Event] = [{"etype": "REMOVE", "data": {"keys": keys}}] if keys else []
-        for holder in come:
+        for holder in appended:
             for key in self._shown[holder].children:
                 del self._parents[key]
-        for key in gone:
+        for key in removed:
             self._forget(key)
-        for holder, tops in [item for item in come.items() if item[0] in self._shown]:
+        for holder, tops in [item for item in appended.items() if item[0] in self._shown]:
             self._adopt(holder, graph.nodes[holder].children)
             for top in tops:
                 self._remember(graph, top)
@@ -159,7 +159,7 @@ def upsert(elements: list[Any]) -> Event:
     return {"etype": "UPSERT", "data": {"nodes": elements}}
 
 
-def _living(graph: SceneGraph, key: str) -> SceneNode | None:
+def _live_node(graph: SceneGraph, key: str) -> SceneNode | None:
     node = graph.get_node(key)
     return None if node is None or node.is_deleted() else node
 
@@ -174,11 +174,11 @@ def _can_become(old: list[Element], new: list[Element]) -> bool:
 
 def _has_lost(old: Element, new: Element) -> bool:
     is_whole = old.keys() <= new.keys() and mesh_layout(old) == mesh_layout(new)
-    return not is_whole or _turns_otherwise(old, new)
+    return not is_whole or _has_stale_rotation(old, new)
 
 
-def _turns_otherwise(old: Element, new: Element) -> bool:
-    """The client keeps an order of angles, and a turn that goes resets the one in its place."""
+def _has_stale_rotation(old: Element, new: Element) -> bool:
+    """The client keeps an old Euler order, and dropping `rotation` or `quaternion` resets both."""
     has_swapped = any("rotation" in a and "quaternion" in b for a, b in ((old, new), (new, old)))
     return has_swapped or len(old.get("rotation", ())) > max(3, len(new.get("rotation", ())))
 
@@ -190,7 +190,7 @@ def _stale(old: list[Element], new: list[Element]) -> list[str]:
     return [
         b["key"]
         for a, b in pairs
-        if (_turns_otherwise if b["tag"] in _STATELESS else _has_lost)(a, b)
+        if (_has_stale_rotation if b["tag"] in _STATELESS else _has_lost)(a, b)
     ]
 
 

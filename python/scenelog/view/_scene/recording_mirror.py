@@ -13,7 +13,7 @@ from .tensors import changed_fields, converted, mesh_layout
 
 _CAMERAS = ["SceneCamera", "PerspectiveCamera", "OrthographicCamera"]
 _CAMERAS += ["SceneCameraControl", "OrbitControls"]
-# What a new page has. It keeps the last `up` that it was given until it is given another.
+# The default `up`. It is always sent, because a page keeps the last one that it was given.
 _UP = [0, 1, 0]
 
 
@@ -25,7 +25,7 @@ class RecordingMirror:
         self._scenery, self._cameras = list(scenery), list(cameras)
         self._root: Element = {}
         self._tree = Tree({name: [] for name in PAGE_LISTS})
-        # Both go by the keys of nodes. The second also has the root and its lists.
+        # Both are keyed by node. `_children` also covers the root and its lists.
         self._items: dict[str, Item] = {}
         self._children: dict[str, list[str]] = {}
         # The layout that each mesh first had, by its key on the page.
@@ -75,7 +75,7 @@ class RecordingMirror:
                 if to is None:
                     return None
                 appended.append((key, siblings, to, children[len(old) :]))
-        fresh = self._fresh(graph, [key for *_, tops in appended for key in tops])
+        fresh = self._new_items(graph, [key for *_, tops in appended for key in tops])
         if fresh is None:
             return None
 
@@ -97,7 +97,7 @@ class RecordingMirror:
         root = self._root
         return root.keys() == fields.keys() and not changed_fields(root, fields)
 
-    def _fresh(self, graph: Graph, tops: list[str]) -> dict[str, Item] | None:
+    def _new_items(self, graph: Graph, tops: list[str]) -> dict[str, Item] | None:
         """Items for these nodes and all in them. None if a key of theirs is in use."""
         fresh: dict[str, Item] = {}
         keys = set()
@@ -148,9 +148,10 @@ class RecordingMirror:
                 elif parent in self._items:
                     self._items[parent].children.append(self._items.setdefault(key, item))
         else:
-            lists["children"] = _own(to_elements(graph))
+            lists["children"] = _viewer_items(to_elements(graph))
         if self._cameras:
-            lists["bgChildren"] = (lists["bgChildren"] or _own(self._scenery)) + _own(self._cameras)
+            background = lists["bgChildren"] or _viewer_items(self._scenery)
+            lists["bgChildren"] = background + _viewer_items(self._cameras)
         self._tree = Tree(lists)
 
 
@@ -159,7 +160,7 @@ def _fields(root: Element) -> Element:
     return {"tag": "Scene", "up": _UP, **{k: v for k, v in root.items() if k not in PAGE_LISTS}}
 
 
-def _own(elements: list[Element]) -> list[Item]:
+def _viewer_items(elements: list[Element]) -> list[Item]:
     """Items for elements that are not the recorder's."""
     return [Item(f"$viewer/{element['key']}", element) for element in elements]
 
