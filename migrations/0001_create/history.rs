@@ -34,11 +34,10 @@ pub(crate) struct LegacyExtent {
 }
 
 #[derive(Deserialize)]
-struct StoredIndex<'a> {
+struct StoredIndex {
     token: u64,
     digest: u32,
-    #[serde(borrow)]
-    blocks: Vec<(Range<u64>, Summary<&'a str>)>,
+    blocks: Vec<(Range<u64>, Summary)>,
     graphs: Vec<(Range<u64>, u64, Option<SortKey>)>,
 }
 
@@ -47,7 +46,8 @@ pub(crate) fn decode_index(bytes: &[u8]) -> Decoded<(u64, SegmentIndex)> {
     let StoredIndex { token, digest: checksum, blocks, graphs } = decode(bytes)?;
     let blocks = blocks.into_iter().map(|(span, summary)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
-        Ok(BlockEntry { location, summary: summary.load()?, nodes: None, values, times: None })
+        summary.bounds.checked()?;
+        Ok(BlockEntry { location, summary, nodes: None, values, times: None })
     });
     let graphs = graphs.into_iter().map(|(span, position, cut)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());

@@ -1,5 +1,7 @@
 //! The remote's base and its latest snapshot. Each is a `BaseExport`, stored as one object.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::envelope::{Kind, Opened, format_for, hashed_name};
@@ -8,15 +10,16 @@ use super::values::{IncomingBlobs, OutgoingBlobs, references};
 use crate::error::Result;
 use crate::ledger::{Digest, LogTip};
 use crate::message::Message;
+use crate::order::UndoFlag;
 use crate::remote::transport::Bucket;
 use crate::storage::blobs::{BlobResolver, BlobTable};
 use crate::storage::codec::{
-    Corrupt, Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
+    Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
     encode_touches,
 };
-use crate::storage::files::link::StoredTip;
+use crate::storage::files::StoredBase;
+use crate::storage::files::link::checked_tip;
 use crate::storage::files::stored::{Clock, Decoded, Ids, decode_with_rest, encode};
-use crate::storage::files::{StoredBase, StoredUndoFlag};
 use crate::store::maintenance::base_export::BaseExport;
 
 pub(crate) const BASES: &str = "bases";
@@ -25,10 +28,10 @@ const LATEST: &str = "latest";
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     /// A snapshot holds the log's messages up to here. A base has no tip.
-    tip: Option<StoredTip>,
+    tip: Option<LogTip>,
     #[serde(borrow)]
     base: StoredBase<'a>,
-    undos: Vec<StoredUndoFlag<'a>>,
+    undos: Cow<'a, [UndoFlag]>,
     #[serde(with = "serde_bytes")]
     graph: &'a [u8],
     #[serde(with = "serde_bytes")]
@@ -71,9 +74,9 @@ pub(crate) async fn put(
     let messages = encode_messages(messages?.iter(), Packing::Compressed);
     blobs.upload(bucket, packs, tip.is_some()).await?;
     let mut payload = encode(&Stored {
-        tip: tip.map(StoredTip::of),
+        tip,
         base: StoredBase::of(base, Ids::of(&base.ids)),
-        undos: undos.iter().map(Into::into).collect(),
+        undos: undos.into(),
         graph: &graph,
         touches: &encode_touches(touches),
         messages: &messages,
@@ -93,18 +96,18 @@ pub(crate) async fn put(
 
 fn load(object: Opened) -> Decoded<(BaseExport, Option<LogTip>)> {
     let (stored, forgotten) = decode_with_rest::<Stored, (Clock, bool)>(object.payload)?;
-    let (mut base, text) = (stored.base.load()?, |cause: Corrupt| cause.to_string());
+    let mut base = stored.base.load()?;
     if let Some((sequences, has_free)) = forgotten {
         (base.forgotten, base.has_forgotten_free) = (sequences.load()?, has_free);
     }
     let export = BaseExport {
-        graph: decode_graph(stored.graph).map_err(text)?,
+        graph: decode_graph(stored.graph)?,
         base,
-        touches: decode_touches(stored.touches).map_err(text)?,
-        undos: stored.undos.into_iter().map(Into::into).collect(),
-        messages: decode_messages(stored.messages).map_err(text)?,
+        touches: decode_touches(stored.touches)?,
+        undos: stored.undos.into_owned(),
+        messages: decode_messages(stored.messages)?,
     };
-    Ok((export, stored.tip.map(StoredTip::load).transpose()?))
+    Ok((export, checked_tip(stored.tip)?))
 }
 
 /// Downloads the blobs that the object `name` refers to, and puts them in place.

@@ -80,7 +80,7 @@ impl Batch {
     pub(crate) fn unpack(pieces: &[impl AsRef<[u8]>]) -> Decoded<Vec<Message>> {
         let mut messages = Vec::new();
         for piece in pieces {
-            messages.extend(decode_messages(piece.as_ref()).map_err(|cause| cause.to_string())?);
+            messages.extend(decode_messages(piece.as_ref())?);
         }
         Ok(messages)
     }

@@ -167,7 +167,7 @@ impl Sender {
         if has_won && carried_count == 0 {
             round.advance_to(next);
         }
-        self.snapshots.make_due_if(has_won && is_due);
+        self.snapshots.is_due |= has_won && is_due;
         Ok(has_won)
     }
 }

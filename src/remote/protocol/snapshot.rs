@@ -15,7 +15,7 @@ const MOST_LEFT_OUT: u64 = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct SnapshotSchedule {
-    is_due: bool,
+    pub(super) is_due: bool,
 }
 
 /// Whether the store has every message in the log, and the scene that they should make.
@@ -35,10 +35,6 @@ impl SnapshotSchedule {
             return (left, false);
         }
         (round.thresholds().snapshot_interval.max(state.graph().weight().saturating_mul(4)), true)
-    }
-
-    pub(super) fn make_due_if(&mut self, is_due: bool) {
-        self.is_due |= is_due;
     }
 
     /// Publishes a snapshot if one is due or `is_requested`, and the store can. The inbox must be empty.

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::link::StoredSync;
-use super::stored::{
-    Decoded, StoredBlock, StoredReading, counter, decode, decode_start, encode, ensure,
-};
+use super::stored::{Decoded, StoredBlock, counter, decode, decode_start, encode, ensure};
 use crate::collections::Str;
-use crate::ledger::Commit;
+use crate::ledger::{Age, Commit, Reading};
 use crate::storage::codec::Packing;
 
 #[derive(Serialize, Deserialize)]
@@ -23,7 +21,7 @@ struct StoredCommit<'a> {
 /// The part of a commit that format 3 added.
 #[derive(Serialize, Deserialize)]
 struct CommitExtras<'a> {
-    times: Vec<(u64, StoredReading)>,
+    times: Vec<(u64, (Reading, Age))>,
     #[serde(borrow)]
     peers: Vec<&'a str>,
     first_commits: Vec<(&'a str, u64)>,
@@ -42,7 +40,7 @@ pub(crate) fn encode_commit(commit: &Commit) -> Vec<u8> {
         acks: commit.acks.iter().map(Str::as_str).collect(),
     };
     let extras = CommitExtras {
-        times: commit.times.iter().map(|(last, time)| (*last, StoredReading::of(*time))).collect(),
+        times: commit.times.to_vec(),
         peers: commit.peers.iter().map(Str::as_str).collect(),
         first_commits: commit.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         sync: commit.sync.as_deref().map(StoredSync::of),
@@ -65,7 +63,7 @@ pub(crate) fn decode_commit(bytes: &[u8]) -> Decoded<Commit> {
         }
     };
     let own = |ids: Vec<&str>| ids.into_iter().map(Str::new).collect();
-    let time = |(last, time): (u64, StoredReading)| Ok((counter(last)?, time.load()));
+    let time = |(last, time)| Ok((counter(last)?, time));
     Ok(Commit {
         records,
         unacked: own(unacked),

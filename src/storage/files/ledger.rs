@@ -1,21 +1,23 @@
 //! The stored form of the ledger and the undo flags. The snapshot has the current ones, and the
 //! base's volume has a copy from when the base was made.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::link::{StoredCause, StoredSync};
+use super::link::StoredSync;
 use super::stored::{
-    Bitmaps, Clock, Decoded, Ids, StoredReading, counter, decode_start, decode_with_rest, encode,
-    ensure,
+    Bitmaps, Clock, Decoded, Ids, counter, decode_start, decode_with_rest, encode, ensure,
 };
 use crate::collections::Str;
 use crate::ledger::sessions::Sessions;
-use crate::ledger::{Age, Arrival, Arrivals, Base, DivergenceCauses, Ledger};
+use crate::ledger::{
+    Age, Arrival, Arrivals, Base, DivergenceCause, DivergenceCauses, Ledger, Reading,
+};
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::message::{Message, SortKey};
-use crate::order::{UndoFlag, UndoOrder, UndoTarget};
+use crate::order::{UndoFlag, UndoTarget};
 use crate::storage::codec::{Packing, decode_messages, encode_messages};
 
 /// A snapshot's contents, apart from the floor graph.
@@ -39,9 +41,8 @@ struct StoredLedger<'a> {
     clock: Clock<'a>,
     held: Clock<'a>,
     base: StoredBase<'a>,
-    undos: Vec<StoredUndoFlag<'a>>,
-    /// Each undo target's key, and whether it is an edit.
-    targets: Vec<(SortKey, bool)>,
+    undos: Cow<'a, [UndoFlag]>,
+    targets: Cow<'a, [UndoTarget]>,
     cut: Option<SortKey>,
 }
 
@@ -50,8 +51,8 @@ struct StoredLedger<'a> {
 struct SyncRecord<'a> {
     #[serde(borrow)]
     sync: StoredSync<'a>,
-    late: Option<StoredCause<'a>>,
-    undo: Option<StoredCause<'a>>,
+    late: Option<DivergenceCause>,
+    undo: Option<DivergenceCause>,
 }
 
 /// The third record, which format 3 added.
@@ -64,7 +65,9 @@ struct Holdings<'a> {
     unacked: Bitmaps<'a>,
     forgotten: Clock<'a>,
     has_forgotten_free: bool,
-    arrivals: StoredArrivals,
+    reading: (Reading, Age),
+    /// There is at least one.
+    arrivals: Vec<Arrival>,
     peers: Vec<&'a str>,
     first_commits: Vec<(&'a str, u64)>,
     #[serde(with = "serde_bytes")]
@@ -80,60 +83,17 @@ impl Holdings<'_> {
         ledger.ids = base.ids.union(&ledger.ids);
         self.live.load_into(&mut ledger.ids)?;
         self.unacked.load_into(&mut ledger.unacked)?;
-        ledger.arrivals = self.arrivals.load()?;
+        let (mut earlier, reading) = (self.arrivals, self.reading);
+        let ascend = earlier.is_sorted_by(|a, b| a.position < b.position);
+        ensure(ascend, "its arrivals are out of order")?;
+        let last = earlier.pop().ok_or("it lists no arrival")?;
+        counter(last.position)?;
+        ledger.arrivals = Arrivals { earlier: Arc::new(earlier), last, reading };
         ledger.folded_outbox = Arc::new(decode_messages(self.folded_outbox)?);
         let first_commits = self.first_commits.into_iter().map(|(id, first)| (Str::new(id), first));
         let with_peer = self.peers.into_iter().map(Str::new).collect();
         ledger.sessions = Sessions { with_peer, first_commits: first_commits.collect() };
         Ok(())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredArrivals {
-    reading: StoredReading,
-    /// Each is a position and an age. There is at least one.
-    all: Vec<(u64, u64, u64)>,
-}
-
-impl StoredArrivals {
-    fn of(Arrivals { earlier, last, reading }: &Arrivals) -> Self {
-        let all = earlier.iter().chain([last]);
-        let all = all.map(|Arrival { position, age }| (*position, age.certain, age.between_boots));
-        Self { reading: StoredReading::of(*reading), all: all.collect() }
-    }
-
-    fn load(self) -> Decoded<Arrivals> {
-        ensure(self.all.is_sorted_by(|a, b| a.0 < b.0), "its arrivals are out of order")?;
-        let load = |(position, certain, between_boots)| {
-            Ok(Arrival { position: counter(position)?, age: Age { certain, between_boots } })
-        };
-        let mut earlier = self.all.into_iter().map(load).collect::<Decoded<Vec<_>>>()?;
-        let last = earlier.pop().ok_or("it lists no arrival")?;
-        Ok(Arrivals { earlier: Arc::new(earlier), last, reading: self.reading.load() })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredUndoFlag<'a> {
-    target: &'a str,
-    message: SortKey,
-    operation: u64,
-    position: u64,
-    undone_at: Option<f64>,
-}
-
-impl<'a> From<&'a UndoFlag> for StoredUndoFlag<'a> {
-    fn from(UndoFlag { target, order, position, undone_at }: &'a UndoFlag) -> Self {
-        let UndoOrder { message, operation } = order.clone();
-        Self { target, message, operation, position: *position, undone_at: *undone_at }
-    }
-}
-
-impl From<StoredUndoFlag<'_>> for UndoFlag {
-    fn from(stored: StoredUndoFlag) -> Self {
-        let StoredUndoFlag { target, message, operation, position, undone_at } = stored;
-        Self { target: target.into(), order: UndoOrder { message, operation }, position, undone_at }
     }
 }
 
@@ -192,12 +152,12 @@ pub(crate) fn encode_ledger(
         clock: Clock::of(&ledger.clock),
         held: Clock::of(&ledger.held),
         base: StoredBase::of(&ledger.base, Ids::default()),
-        undos: undos.iter().map(Into::into).collect(),
-        targets: targets.iter().map(|target| (target.key.clone(), target.is_edit)).collect(),
+        undos: undos.into(),
+        targets: targets.into(),
         cut: cut.clone(),
     });
-    let Ledger { sync, causes, base, sessions, .. } = ledger;
-    let [late, undo] = [&causes.late, &causes.undo].map(|cause| cause.as_ref().map(Into::into));
+    let Ledger { sync, causes, base, sessions, arrivals, .. } = ledger;
+    let DivergenceCauses { late, undo } = causes.clone();
     bytes.extend(encode(&SyncRecord { sync: StoredSync::of(sync), late, undo }));
     let live = ledger.ids.with_free_of(&Default::default()).without(&base.ids);
     bytes.extend(encode(&Holdings {
@@ -206,7 +166,8 @@ pub(crate) fn encode_ledger(
         unacked: Bitmaps::of(&ledger.unacked),
         forgotten: Clock::of(&base.forgotten),
         has_forgotten_free: base.has_forgotten_free,
-        arrivals: StoredArrivals::of(&ledger.arrivals),
+        reading: arrivals.reading,
+        arrivals: [&arrivals.earlier[..], &[arrivals.last]].concat(),
         peers: sessions.with_peer.iter().map(Str::as_str).collect(),
         first_commits: sessions.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         folded_outbox: &encode_messages(ledger.copies(), Packing::Plain),
@@ -233,7 +194,7 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<SnapshotState> {
     let mut holdings = None::<Holdings>;
     if !rest.is_empty() {
         let (SyncRecord { sync, late, undo }, last) = decode_with_rest(rest)?;
-        ledger.causes = DivergenceCauses { late: late.map(Into::into), undo: undo.map(Into::into) };
+        ledger.causes = DivergenceCauses { late, undo };
         (ledger.sync, holdings) = (Arc::new(sync.load()?), last);
     }
     match holdings {
@@ -243,15 +204,8 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<SnapshotState> {
             ledger.sessions.with_peer = ledger.held.iter().map(|(id, _)| Str::new(id)).collect()
         }
     }
-    let undos = stored.undos.into_iter().map(Into::into).collect();
-    let targets = stored.targets.into_iter().map(|(key, is_edit)| UndoTarget { key, is_edit });
-    Ok(SnapshotState {
-        ledger,
-        undos,
-        targets: targets.collect(),
-        cut: stored.cut,
-        window: Vec::new(),
-    })
+    let (undos, targets) = (stored.undos.into_owned(), stored.targets.into_owned());
+    Ok(SnapshotState { ledger, undos, targets, cut: stored.cut, window: Vec::new() })
 }
 
 fn lamport_time(time: u64) -> Decoded<u64> {

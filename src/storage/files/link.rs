@@ -1,51 +1,19 @@
-//! The stored form of a store's sync state, and of its causes of divergence.
+//! The stored form of a store's sync state.
 
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Decoded, Ids, counter};
-use crate::ledger::{Digest, DivergenceCause, Link, LogTip, SyncState};
+use crate::ledger::{DivergenceCause, Link, LogTip, SyncState};
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredCause<'a> {
-    first: &'a str,
-    count: u64,
-}
-
-impl<'a> From<&'a DivergenceCause> for StoredCause<'a> {
-    fn from(DivergenceCause { first, count }: &'a DivergenceCause) -> Self {
-        Self { first, count: *count }
-    }
-}
-
-impl From<StoredCause<'_>> for DivergenceCause {
-    fn from(StoredCause { first, count }: StoredCause) -> Self {
-        Self { first: first.into(), count }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredTip {
-    number: u64,
-    digest: Digest,
-    messages: u64,
-    until_snapshot: u64,
-}
-
-impl StoredTip {
-    pub(crate) fn of(LogTip { number, digest, messages, until_snapshot }: LogTip) -> Self {
-        Self { number, digest, messages, until_snapshot }
-    }
-
-    pub(crate) fn load(self) -> Decoded<LogTip> {
-        let Self { number, digest, messages, until_snapshot } = self;
-        Ok(LogTip { number: counter(number)?, digest, messages, until_snapshot })
-    }
+/// A tip that was decoded must pass this before it is used.
+pub(crate) fn checked_tip(tip: Option<LogTip>) -> Decoded<Option<LogTip>> {
+    tip.map(|tip| counter(tip.number).map(|_| tip)).transpose()
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredLink<'a> {
     url: &'a str,
-    taken: Option<StoredTip>,
+    taken: Option<LogTip>,
     sent: u64,
     folded: u64,
     ahead: Ids<'a>,
@@ -61,14 +29,14 @@ struct StoredLink<'a> {
 pub(crate) struct StoredSync<'a> {
     #[serde(borrow)]
     link: Option<StoredLink<'a>>,
-    conflicts: Option<StoredCause<'a>>,
+    conflicts: Option<DivergenceCause>,
 }
 
 impl<'a> StoredSync<'a> {
     pub(crate) fn of(SyncState { link, conflicts }: &'a SyncState) -> Self {
         let link = link.as_ref().map(|link| StoredLink {
             url: &link.url,
-            taken: link.taken.map(StoredTip::of),
+            taken: link.taken,
             sent: link.sent,
             folded: link.folded,
             ahead: Ids::of(&link.ahead),
@@ -79,14 +47,14 @@ impl<'a> StoredSync<'a> {
             common_ids: Ids::of(&link.common_ids),
             common_at: link.common_at,
         });
-        Self { link, conflicts: conflicts.as_ref().map(Into::into) }
+        Self { link, conflicts: conflicts.clone() }
     }
 
     pub(crate) fn load(self) -> Decoded<SyncState> {
         let load = |link: StoredLink| -> Decoded<Link> {
             Ok(Link {
                 url: link.url.into(),
-                taken: link.taken.map(StoredTip::load).transpose()?,
+                taken: checked_tip(link.taken)?,
                 sent: counter(link.sent)?,
                 folded: counter(link.folded)?,
                 ahead: link.ahead.load()?,
@@ -98,7 +66,6 @@ impl<'a> StoredSync<'a> {
                 common_at: link.common_at,
             })
         };
-        let conflicts = self.conflicts.map(Into::into);
-        Ok(SyncState { link: self.link.map(load).transpose()?, conflicts })
+        Ok(SyncState { link: self.link.map(load).transpose()?, conflicts: self.conflicts })
     }
 }

@@ -5,12 +5,14 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
+use crate::collections::Str;
 use crate::collections::sequences::Run;
-use crate::ledger::{Age, Reading, Record};
+use crate::ledger::{Age, Arrival, DivergenceCause, LogTip, Reading, Record};
 use crate::limits::MAX_COUNTER;
 use crate::message::{Id, IdSet, Message, SortKey, VectorClock};
+use crate::order::{UndoFlag, UndoOrder, UndoTarget};
 use crate::storage::codec::{Packing, decode_messages, decode_messages_on, encode_messages};
 
 /// The result of decoding. The error says what is wrong with the bytes.
@@ -50,18 +52,36 @@ pub(crate) fn counter(count: u64) -> Decoded<u64> {
     ensure(count <= MAX_COUNTER, "a counter is past 2^53").map(|()| count)
 }
 
-/// Written out here, so that a change to the type cannot change the stored bytes.
-impl Serialize for SortKey {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.lamport_time, &*self.session_id, &*self.id).serialize(serializer)
-    }
-}
+/// Stores each type as the listed fields, in that order. Unlike with a derive, a change to a type
+/// cannot change the stored bytes unnoticed. A `Str` is listed with `as &str`.
+macro_rules! stored_as_fields {
+    ($($name:ident { $($field:ident $(as $text:ty)?),* })*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                ($(&self.$field $(as $text)?,)*).serialize(serializer)
+            }
+        }
 
-impl<'a> Deserialize<'a> for SortKey {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        let (lamport_time, session_id, id) = <(u64, &str, &str)>::deserialize(deserializer)?;
-        Ok(Self { lamport_time, session_id: session_id.into(), id: id.into() })
-    }
+        impl<'a> serde::Deserialize<'a> for $name {
+            fn deserialize<D: serde::Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+                let ($($field,)*) = serde::Deserialize::deserialize(deserializer)?;
+                Ok(Self { $($field: $(<Str as From<$text>>::from)?($field)),* })
+            }
+        }
+    )*};
+}
+pub(crate) use stored_as_fields;
+
+stored_as_fields! {
+    SortKey { lamport_time, session_id as &str, id as &str }
+    UndoOrder { message, operation }
+    UndoFlag { target as &str, order, position, undone_at }
+    UndoTarget { key, is_edit }
+    Reading { boot, uptime, wall }
+    Age { certain, between_boots }
+    Arrival { position, age }
+    DivergenceCause { first as &str, count }
+    LogTip { number, digest, messages, until_snapshot }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -214,23 +234,32 @@ impl<'a> StoredBlock<'a> {
     }
 }
 
-/// The machine's clocks at one moment, and the store's age then.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredReading {
-    boot: u64,
-    uptime: u64,
-    wall: u64,
-    certain: u64,
-    between_boots: u64,
-}
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
 
-impl StoredReading {
-    pub(crate) fn of((Reading { boot, uptime, wall }, age): (Reading, Age)) -> Self {
-        Self { boot, uptime, wall, certain: age.certain, between_boots: age.between_boots }
+    use super::*;
+
+    fn assert_stored_as<'a, T>(value: T, bytes: &'a [u8])
+    where
+        T: Serialize + Deserialize<'a> + PartialEq + Debug,
+    {
+        assert_eq!(encode(&value), bytes);
+        assert_eq!(decode(bytes), Ok(value));
     }
 
-    pub(crate) fn load(self) -> (Reading, Age) {
-        let Self { boot, uptime, wall, certain, between_boots } = self;
-        (Reading { boot, uptime, wall }, Age { certain, between_boots })
+    #[test]
+    fn listed_fields_keep_their_order() {
+        let key = SortKey { lamport_time: 1, session_id: "s".into(), id: "id".into() };
+        let order = UndoOrder { message: key.clone(), operation: 2 };
+        let flag = UndoFlag { target: "t".into(), order, position: 3, undone_at: None };
+        assert_stored_as(flag, b"\x01t\x01\x01s\x02id\x02\x03\x00");
+        assert_stored_as(UndoTarget { key, is_edit: true }, b"\x01\x01s\x02id\x01");
+        assert_stored_as(Reading { boot: 1, uptime: 2, wall: 3 }, &[1, 2, 3]);
+        let age = Age { certain: 2, between_boots: 3 };
+        assert_stored_as(Arrival { position: 1, age }, &[1, 2, 3]);
+        assert_stored_as(DivergenceCause { first: "a".into(), count: 2 }, b"\x01a\x02");
+        let tip = LogTip { number: 1, digest: [9; 32], messages: 2, until_snapshot: 3 };
+        assert_stored_as(tip, &[&[1][..], &[9; 32], &[2, 3]].concat());
     }
 }

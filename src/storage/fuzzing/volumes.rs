@@ -79,7 +79,7 @@ pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> 
     let chunk = Chunk::new(1, Content::Block, b"payload");
     let (location, key) = (ChunkLocation { span: 24..99, checksum: 1 }, records[0].key());
     let [first, second] = [&records[..1], &records[1..]].map(|part| Summary::of(part).unwrap());
-    let blocks: Vec<(Range<u64>, _)> = vec![(0..9, second.map_strings(|text| text.as_str()))];
+    let blocks: Vec<(Range<u64>, _)> = vec![(0..9, &second)];
     let graphs = vec![(9..20_u64, 1_u64, Some(key))];
     let first_index = encode(&(1_u64, 2_u32, blocks, graphs));
 

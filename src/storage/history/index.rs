@@ -4,7 +4,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::summary::{Bounds, Summary};
-use crate::collections::Str;
 use crate::ledger::Record;
 use crate::message::SortKey;
 use crate::storage::blobs::Spans;
@@ -13,7 +12,7 @@ use crate::storage::io::ChunkLocation;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{SessionStamps, Stamps};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BlockEntry {
     pub(crate) location: ChunkLocation,
     pub(crate) summary: Summary,
@@ -21,7 +20,8 @@ pub(crate) struct BlockEntry {
     pub(crate) nodes: Option<ChunkLocation>,
     /// The large values that it refers to.
     pub(crate) values: Spans,
-    /// Formats 1 and 2 have none.
+    /// Formats 1 and 2 have none. It is stored after the index.
+    #[serde(skip)]
     pub(crate) times: Option<TimeSummary>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct TimeSummary {
     pub(crate) labels: Vec<u32>,
 }
 
-/// One of these for each block follows the index. It has a writer for each of the block's sessions.
+/// One of these for each block follows the index. Its stamps are in the order of the block's sessions.
 type StoredTimeSummary = Option<(bool, Vec<SessionStamps>, Vec<u32>)>;
 
 impl TimeSummary {
@@ -66,7 +66,7 @@ pub(crate) struct GraphEntry {
     pub(crate) values: Spans,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SegmentIndex {
     /// The previous segment's index, and the bounds of the part up to there. If that index is
     /// damaged, the bounds say what is lost with it.
@@ -75,42 +75,24 @@ pub(crate) struct SegmentIndex {
     pub(crate) graphs: Vec<GraphEntry>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredIndex<'a> {
-    before: Option<(ChunkLocation, Bounds)>,
-    #[serde(borrow)]
-    blocks: Vec<(ChunkLocation, Summary<&'a str>, Option<ChunkLocation>, Spans)>,
-    graphs: Vec<GraphEntry>,
-}
-
 impl SegmentIndex {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let blocks = self.blocks.iter().map(|block| {
-            let summary = block.summary.map_strings(Str::as_str);
-            (block.location.clone(), summary, block.nodes.clone(), block.values.clone())
-        });
-        let (before, graphs) = (self.before.clone(), self.graphs.clone());
-        let index = StoredIndex { before, blocks: blocks.collect(), graphs };
         let times = self.blocks.iter().map(|block| TimeSummary::stored(block.times.as_ref()));
-        encode(&(index, Vec::from_iter(times)))
+        encode(&(self, Vec::from_iter(times)))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
-        let (StoredIndex { before, blocks, graphs }, times): (_, Option<Vec<StoredTimeSummary>>) =
-            decode_with_rest(bytes)?;
-        ensure(times.as_ref().is_none_or(|all| all.len() == blocks.len()), "it lacks stamps")?;
-        let mut times = times.into_iter().flatten();
-        let before = before.map(|(at, bounds)| bounds.checked().map(|bounds| (at, bounds)));
-        let blocks = blocks.into_iter().map(|(location, summary, nodes, values)| {
-            let summary = summary.load()?;
-            let times = TimeSummary::load(times.next().flatten(), &summary)?;
-            Ok(BlockEntry { location, summary, nodes, values, times })
-        });
-        let index =
-            Self { before: before.transpose()?, blocks: blocks.collect::<Decoded<_>>()?, graphs };
+        let (mut index, times) = decode_with_rest::<Self, Vec<StoredTimeSummary>>(bytes)?;
+        if let Some(times) = times {
+            ensure(times.len() == index.blocks.len(), "it lacks stamps")?;
+            for (block, times) in index.blocks.iter_mut().zip(times) {
+                block.times = TimeSummary::load(times, &block.summary)?;
+            }
+        }
         let bounds = index.blocks.iter().map(|block| &block.summary.bounds);
-        check_order(index.before.iter().map(|(_, bounds)| bounds).chain(bounds))?;
-        Ok(index)
+        let bounds = index.before.iter().map(|(_, bounds)| bounds).chain(bounds);
+        bounds.clone().try_for_each(|bounds| bounds.checked().map(drop))?;
+        check_order(bounds).map(|()| index)
     }
 }
 

@@ -230,7 +230,7 @@ impl Part {
             None => PartFile::Legacy(legacy.ok_or("it has a part without a file")?.clone()),
         };
         let (folded, values) = (counter(stored.folded)?, stored.values);
-        Ok(Self { folded, values, ..Self::new(file, stored.bounds.checked()?) })
+        Ok(Self { folded, values, ..Self::new(file, stored.bounds.checked()?.clone()) })
     }
 
     pub(crate) fn stored(&self) -> StoredPart {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::collections::Str;
 use crate::ledger::Record;
 use crate::message::{Id, IdSet, SortKey};
-use crate::storage::files::stored::{Decoded, counter, ensure};
+use crate::storage::files::stored::{Decoded, counter, ensure, stored_as_fields};
 
 /// The bounds of a block or of a whole part. They may be too wide, but never too narrow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub(crate) struct Bounds {
 
 impl Bounds {
     /// Bounds that were decoded must pass this before they are used.
-    pub(crate) fn checked(self) -> Decoded<Self> {
+    pub(crate) fn checked(&self) -> Decoded<&Self> {
         let (first, last) = self.positions.clone().into_inner();
         ensure((1..=counter(last)?).contains(&first), "it has no positions")?;
         counter(self.entries).map(|_| self)
@@ -50,47 +50,34 @@ impl Bounds {
     }
 }
 
-/// What a block holds. It is stored as a `Summary<&str>`.
+/// What a block holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Summary<S = Str> {
+pub(crate) struct Summary {
     pub(crate) bounds: Bounds,
     /// Sorted.
-    pub(crate) sessions: Vec<S>,
+    #[serde(serialize_with = "write_strings", deserialize_with = "read_strings")]
+    pub(crate) sessions: Vec<Str>,
     /// One for each prefix of a numbered id.
-    sequences: Vec<Sequences<S>>,
+    sequences: Vec<Sequences>,
     has_free_ids: bool,
 }
 
 /// The least and the greatest number that follow a prefix in a block's ids.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Sequences<S> {
-    prefix: S,
+#[derive(Clone, Debug, PartialEq)]
+struct Sequences {
+    prefix: Str,
     least: u64,
     greatest: u64,
 }
 
-impl<S> Summary<S> {
-    /// The same summary, with another type for its strings.
-    pub(crate) fn map_strings<'a, T>(&'a self, convert: impl Fn(&'a S) -> T) -> Summary<T> {
-        let convert_run = |Sequences { prefix, least, greatest }: &'a Sequences<S>| Sequences {
-            prefix: convert(prefix),
-            least: *least,
-            greatest: *greatest,
-        };
-        Summary {
-            bounds: self.bounds.clone(),
-            sessions: self.sessions.iter().map(&convert).collect(),
-            sequences: self.sequences.iter().map(convert_run).collect(),
-            has_free_ids: self.has_free_ids,
-        }
-    }
+stored_as_fields!(Sequences { prefix as &str, least, greatest });
+
+fn write_strings<S: Serializer>(strings: &[Str], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(strings.iter().map(Str::as_str))
 }
 
-impl Summary<&str> {
-    pub(crate) fn load(mut self) -> Decoded<Summary> {
-        self.bounds = self.bounds.checked()?;
-        Ok(self.map_strings(Str::new))
-    }
+fn read_strings<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<Str>, D::Error> {
+    Ok(Vec::<&str>::deserialize(deserializer)?.into_iter().map(Str::new).collect())
 }
 
 impl Summary {
@@ -99,12 +86,13 @@ impl Summary {
         let (mut sessions, mut sequences) = (BTreeSet::new(), BTreeMap::new());
         let mut has_free_ids = false;
         for run in records.chunk_by(|a, b| a.key().session_id == b.key().session_id) {
-            sessions.insert(run[0].key().session_id.as_str());
+            sessions.insert(&run[0].key().session_id);
         }
         for record in records {
             if let Id::Numbered(prefix, sequence) = record.message.parsed_id() {
-                let first = Sequences { prefix, least: sequence, greatest: sequence };
-                let seen = sequences.entry(prefix).or_insert(first);
+                let first =
+                    || Sequences { prefix: prefix.into(), least: sequence, greatest: sequence };
+                let seen = sequences.entry(prefix).or_insert_with(first);
                 seen.least = seen.least.min(sequence);
                 seen.greatest = seen.greatest.max(sequence);
             } else {
@@ -118,8 +106,8 @@ impl Summary {
             keys: keys().min()?.clone()..=keys().max()?.clone(),
             latest_timestamp: records.iter().map(|r| r.message.timestamp()).reduce(f64::max)?,
         };
-        let (sessions, sequences) = (Vec::from_iter(sessions), sequences.into_values().collect());
-        Some(Summary { bounds, sessions, sequences, has_free_ids }.map_strings(Str::new))
+        let sessions = sessions.into_iter().cloned().collect();
+        Some(Self { bounds, sessions, sequences: sequences.into_values().collect(), has_free_ids })
     }
 
     /// The block's ids as runs, each a prefix with its first and last number. `None` if the summary

@@ -115,7 +115,7 @@ pub(super) fn all(
     let (parts, next) = manifest.map(|m| (m.parts, m.next)).unwrap_or_default();
     let count = parts.len();
     for (index, part) in parts.into_iter().enumerate() {
-        let positions = part.bounds.checked().map_or(1..=u64::MAX, |bounds| bounds.positions);
+        let positions = part.bounds.checked().map_or(1..=u64::MAX, |it| it.positions.clone());
         first = positions.end().saturating_add(1);
         let Some((number, end)) = part.volume else { continue };
         let volume = volumes.volume(Role::History, number);

@@ -167,9 +167,9 @@ impl Survivors {
         let SnapshotState { ledger, window, undos, .. } = &mut self.saved;
         let parts = checkpoint.manifest().map(|manifest| manifest.parts).unwrap_or_default();
         let mixed = parts.into_iter().filter(|part| part.folded > 0);
-        let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.checked().ok()));
+        let mixed = Vec::from_iter(mixed.filter_map(|part| part.bounds.checked().ok().cloned()));
         let recent: HashSet<&str> = window.iter().map(|message| message.id()).collect();
-        let marked: HashSet<&str> = undos.iter().map(|flag| flag.target.as_str()).collect();
+        let flagged: HashSet<&str> = undos.iter().map(|flag| flag.target.as_str()).collect();
         let (base, count) = (ledger.base.clone(), ledger.count);
         let archived = self.history.records().filter(|record| record.position <= count);
         for Record { position, message, .. } in archived {
@@ -181,7 +181,7 @@ impl Survivors {
                 && mixed.iter().any(|part| part.positions.contains(&position))
                 && !recent.contains(message.id());
             // An undo or a redo loses its undo flag only when its target is folded.
-            let spent = message.metas().map(|meta| meta.target).filter(|id| !marked.contains(id));
+            let spent = message.metas().map(|meta| meta.target).filter(|id| !flagged.contains(id));
             for id in spent.chain(seems_folded.then(|| message.id())).map(parse_id) {
                 if matches!(id, Id::Free(_)) && !ledger.ids.contains(id) {
                     ledger.ids.insert(id);
