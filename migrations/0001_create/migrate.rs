@@ -49,11 +49,11 @@ pub(crate) fn migrate(
     clear()?;
 
     let prepare = || {
-        let (archive, image) =
+        let (archive, encoded) =
             archive.with_state(&saved, &floor, Vec::new(), UnstoredValue::Store)?;
         // With the same token, the journal belongs to this snapshot as it did to the last.
         let header = Header { format: FORMAT_VERSION, ..common };
-        archive.prepare_snapshot(&header, &image).map(|()| archive)
+        archive.prepare_snapshot(&header, &encoded).map(|()| archive)
     };
     prepare().inspect_err(|_| drop(clear()))?.publish_snapshot()
 }

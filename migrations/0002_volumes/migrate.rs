@@ -3,9 +3,8 @@
 
 use crate::error::Result;
 use crate::storage::files::ledger::encode_ledger;
-use crate::storage::files::snapshot;
 use crate::storage::files::stored::decode;
-use crate::storage::files::{Header, SnapshotFile};
+use crate::storage::files::{Header, SnapshotFile, snapshot};
 use crate::storage::io::{File, Folder};
 use crate::storage::manifest::Manifest;
 use crate::storage::{FORMAT_VERSION, recovery};
@@ -19,15 +18,15 @@ pub(super) fn migrate(
     let header = snapshot.header::<Header>()?;
     let (manifest, has_floor) = snapshot
         .manifest(|bytes| Ok((bytes.to_vec(), decode::<Manifest>(bytes)?.scene.is_none())))?;
-    let mut image = snapshot.image(has_floor)?;
+    let mut encoded = snapshot.encoded_state(has_floor)?;
     // A damaged store is refused unchanged, so that its own release can still salvage it.
     let opened = recovery::load(folder, snapshot, Some(journal), file_bytes, None, None)?;
-    image.ledger = encode_ledger(&opened.all_arriving_now().saved);
+    encoded.ledger = encode_ledger(&opened.all_arriving_now().saved);
 
     // All that follows builds on this snapshot, which a killed writer may have left unsynced.
     folder.sync()?;
     recovery::adopt_reserve(folder)?;
     // With the same token, the journal belongs to this snapshot as it did to the last.
-    snapshot::prepare(folder, &Header { format: FORMAT_VERSION, ..header }, &image, &manifest)?;
+    snapshot::prepare(folder, &Header { format: FORMAT_VERSION, ..header }, &encoded, &manifest)?;
     snapshot::publish(folder)
 }

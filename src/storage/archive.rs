@@ -20,7 +20,7 @@ use super::history::{EncodedGraph, HistoryWriter, Part, PartFile};
 use super::io::names::HISTORY;
 use super::io::volumes::MOST_OPEN;
 use super::io::{Content, Folder, Pace, Role, Volume, VolumeName, Volumes};
-use super::manifest::{GraphSchedule, Manifest, StoredBase};
+use super::manifest::{BaseVolume, GraphSchedule, Manifest};
 use super::migrations::format1::history::LegacyHistory;
 use crate::collections::Str;
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub(crate) enum BaseGraph {
     #[default]
     Empty,
     Legacy(Arc<LegacyHistory>),
-    File(Arc<Volume>, StoredBase),
+    File(Arc<Volume>, BaseVolume),
 }
 
 /// What has been read of the base for late messages. Once one comes, more usually follow.
@@ -205,7 +205,7 @@ impl Archive {
 
     /// What the base's messages touched, if that is known. Only the first call reads it.
     pub(crate) fn touches(&self) -> Result<Option<Arc<Touches>>> {
-        let BaseGraph::File(volume, StoredBase { touches: Some(location), .. }) = &self.base else {
+        let BaseGraph::File(volume, BaseVolume { touches: Some(location), .. }) = &self.base else {
             return Ok(None);
         };
         let read = || volume.read(location, Content::Touches, decode_touches).map(Arc::new);
@@ -251,13 +251,13 @@ impl Archive {
         saved: &SnapshotState,
         floor: &SceneGraph,
         new_ids: Vec<Str>,
-        unknown: UnstoredValue,
+        unstored: UnstoredValue,
     ) -> Result<(Self, EncodedState)> {
         let mut blob_writer = BlobWriter::new(self.values(), None);
         let window = saved.window.iter().map(|message| blob_writer.message(message));
         let window = window.collect::<Result<Vec<_>>>()?;
         blob_writer.flush()?;
-        let scene = scene::save(self.scene.as_ref(), floor, self.values(), unknown)?;
+        let scene = scene::save(self.scene.as_ref(), floor, self.values(), unstored)?;
         let (scene, floor) = match scene {
             SavedScene::Inline(bytes) => (None, Some(bytes)),
             SavedScene::File(file) => (Some(file), None),
@@ -265,8 +265,8 @@ impl Archive {
         let free_ids =
             free_ids::save(self.free_ids.as_ref(), new_ids, &saved.ledger, self.volumes())?;
         let window = encode_messages(window.iter(), Packing::Compressed);
-        let image = EncodedState { ledger: encode_ledger(saved), floor, window };
-        Ok((Self { scene, free_ids, ..self.refreshed() }, image))
+        let encoded = EncodedState { ledger: encode_ledger(saved), floor, window };
+        Ok((Self { scene, free_ids, ..self.refreshed() }, encoded))
     }
 
     /// An archive with `graph` as its base and `parts` as its history. `count` is the last
@@ -275,20 +275,20 @@ impl Archive {
         &self,
         graph: &SceneGraph,
         touches: Option<&Touches>,
-        unknown: UnstoredValue,
+        unstored: UnstoredValue,
         source: Option<&BlobResolver>,
         parts: Vec<Arc<Part>>,
         count: u64,
     ) -> Result<(Self, Spans)> {
         let mut blob_writer = BlobWriter::new(self.values(), source);
         let EncodedGraph { bytes, values } =
-            EncodedGraph::of(graph, &mut blob_writer, unknown, encode_base)?;
+            EncodedGraph::of(graph, &mut blob_writer, unstored, encode_base)?;
         let mut appender = self.volumes().create(Role::Base)?;
         let graph = appender.add(Content::Graph, &bytes)?;
         let add = |touches| appender.add(Content::Touches, &encode_touches(touches));
         let touches = touches.map(add).transpose()?;
         let (volume, tip) = appender.finish()?;
-        let stored = StoredBase { volume: volume.name.number, tip, graph, touches };
+        let stored = BaseVolume { volume: volume.name.number, tip, graph, touches };
         // The scene is written in full, since its patches may refer to values that are to go.
         let (base, scene) = (BaseGraph::File(volume, stored), None);
         let mut archive =
@@ -310,20 +310,20 @@ impl Archive {
 
     /// Appends copies of the ledger and the manifest to the new base's volume. No entry tells what
     /// a base holds, so a salvage needs them if the snapshot is lost.
-    pub(crate) fn finish_rebase(&mut self, image: &EncodedState) -> Result<()> {
+    pub(crate) fn finish_rebase(&mut self, encoded: &EncodedState) -> Result<()> {
         let manifest = encode(&self.manifest());
         let BaseGraph::File(volume, base) = &mut self.base else { return Ok(()) };
         let gone = || volume.damaged("its start", "it was changed while it was being written");
         let mut appender = volume.resume(base.tip)?.ok_or_else(gone)?;
-        appender.add(Content::Ledger, &image.ledger)?;
+        appender.add(Content::Ledger, &encoded.ledger)?;
         appender.add(Content::Manifest, &manifest)?;
         base.tip = appender.finish()?.1;
         Ok(())
     }
 
     /// Writes the snapshot that lists this archive, under its temporary name.
-    pub(crate) fn prepare_snapshot(&self, header: &Header, image: &EncodedState) -> Result<()> {
-        snapshot::prepare(self.folder(), header, image, &encode(&self.manifest()))
+    pub(crate) fn prepare_snapshot(&self, header: &Header, encoded: &EncodedState) -> Result<()> {
+        snapshot::prepare(self.folder(), header, encoded, &encode(&self.manifest()))
     }
 
     pub(crate) fn publish_snapshot(&self) -> Result<()> {

@@ -33,9 +33,9 @@ pub(crate) fn create(
     let volumes = Volumes::new(folder, store, 1, None);
     let build = || {
         folder.sync()?;
-        let (archive, image) = fill(Archive::new(volumes.clone(), Packs::new(), FILE_BYTES))?;
+        let (archive, encoded) = fill(Archive::new(volumes.clone(), Packs::new(), FILE_BYTES))?;
         let header = Header::new(store, Cursor::default());
-        archive.prepare_snapshot(&header, &image)?;
+        archive.prepare_snapshot(&header, &encoded)?;
         archive.publish_snapshot()?;
         let start = Cursor { token: header.token, commit: 0 };
         folder.fill(NEW_JOURNAL, &journal, &empty_image(&folder.path_of(JOURNAL), store, start)?)

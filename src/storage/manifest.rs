@@ -22,7 +22,7 @@ pub(crate) struct GraphSchedule {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct StoredBase {
+pub(crate) struct BaseVolume {
     pub(crate) volume: u64,
     pub(crate) tip: Tip,
     pub(crate) graph: ChunkLocation,
@@ -37,7 +37,7 @@ pub(crate) struct Manifest {
     /// How much of `history.redb` counts, if the store still has it.
     pub(crate) legacy: Option<LegacyExtent>,
     /// If this is absent, the base graph is in `history.redb`, or else is the empty scene.
-    pub(crate) base: Option<StoredBase>,
+    pub(crate) base: Option<BaseVolume>,
     pub(crate) parts: Vec<StoredPart>,
     pub(crate) packs: Vec<StoredPack>,
     pub(crate) scene: Option<StoredScene>,

@@ -79,9 +79,9 @@ impl<'a> BlobWriter<'a> {
     pub(crate) fn graph(
         &mut self,
         graph: &SceneGraph,
-        unknown: UnstoredValue,
+        unstored: UnstoredValue,
     ) -> Result<SceneGraph> {
-        graph.visited(&mut |value| self.visit(value, unknown))
+        graph.visited(&mut |value| self.visit(value, unstored))
     }
 
     pub(crate) fn patch(&mut self, patch: &mut Patch) -> Result<()> {
@@ -95,7 +95,7 @@ impl<'a> BlobWriter<'a> {
 
     /// Stores the smallest parts of `value` that are large, so that a mesh is stored once whatever
     /// it is wrapped in.
-    fn visit(&mut self, value: &Value, unknown: UnstoredValue) -> Result<Visit> {
+    fn visit(&mut self, value: &Value, unstored: UnstoredValue) -> Result<Visit> {
         let replace = |reference| Ok(Visit::Replace(Value::from(reference)));
         if let Some(reference) = value.reference() {
             return self.adopt(reference)?.map_or(Ok(Visit::Keep), replace);
@@ -115,7 +115,7 @@ impl<'a> BlobWriter<'a> {
         }
         let large = LargeValue::of(value);
         let hash = large.hash();
-        let reference = match (self.find(&hash), unknown) {
+        let reference = match (self.find(&hash), unstored) {
             (Some(reference), _) => reference,
             (None, UnstoredValue::Store) => self.pack_and_store(hash, size as u64, &large)?,
             (None, UnstoredValue::Leave) => return Ok(Visit::Keep),

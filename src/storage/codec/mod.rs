@@ -32,8 +32,7 @@ use self::sections::{Columns, Effort};
 pub(crate) use self::touches::{decode_touches, encode_touches};
 use crate::collections::Str;
 use crate::message::Message;
-use crate::scene::Patch;
-use crate::scene::SceneGraph;
+use crate::scene::{Patch, SceneGraph};
 use crate::value::Value;
 
 pub(crate) fn encode_messages<'a>(
@@ -155,9 +154,9 @@ impl LargeValue {
         self.pack_into(Vec::new())
     }
 
-    /// Reuses the memory of `spare`.
-    pub(crate) fn pack_into(&self, spare: Vec<u8>) -> Vec<u8> {
-        sections::pack(spare, layout::VALUE, &self.0, Effort::IfSamplesShrink)
+    /// Reuses the memory of `buffer`.
+    pub(crate) fn pack_into(&self, buffer: Vec<u8>) -> Vec<u8> {
+        sections::pack(buffer, layout::VALUE, &self.0, Effort::IfSamplesShrink)
     }
 
     pub(crate) fn value(&self) -> Result<Value> {

@@ -12,6 +12,7 @@ use crate::ledger::Commit;
 use crate::storage::io::db::file_error;
 use crate::storage::io::memory::{BLANK_PAGE, resize};
 use crate::storage::io::names::JOURNAL;
+use crate::storage::io::volume::FROM_A_COPY;
 use crate::storage::io::{Db, File, Folder, Item, Kind, Lock, Mode};
 
 const HEADER: Item = Item::new(Kind::JournalHeader, 0);
@@ -56,7 +57,7 @@ pub(crate) fn check_start(db: &Db, start: Cursor, snapshot: &SnapshotHeader) -> 
     {
         return Ok(());
     }
-    Err(db.damaged(HEADER, "it and snapshot.redb come from different checkpoints"))
+    Err(db.damaged(HEADER, FROM_A_COPY))
 }
 
 pub(crate) fn check_end(db: &Db, end: u64, snapshot: &SnapshotHeader) -> Result<()> {

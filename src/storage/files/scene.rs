@@ -92,13 +92,13 @@ pub(crate) fn save(
     before: Option<&SceneFile>,
     graph: &SceneGraph,
     values: &BlobTable,
-    unknown: UnstoredValue,
+    unstored: UnstoredValue,
 ) -> Result<SavedScene> {
     if let Some(file) = before.map(|file| file.patched(graph, values)).transpose()?.flatten() {
         return Ok(SavedScene::File(file));
     }
     let mut blob_writer = BlobWriter::new(values, None);
-    let with_refs = blob_writer.graph(graph, unknown)?;
+    let with_refs = blob_writer.graph(graph, unstored)?;
     blob_writer.flush()?;
     let bytes = encode_graph(&with_refs);
     if bytes.len() as u64 <= INLINE_BYTES.min(values.file_bytes() / 4) {

@@ -31,13 +31,13 @@ pub(crate) struct EncodedState {
 pub(crate) fn prepare(
     folder: &Folder,
     header: &Header,
-    image: &EncodedState,
+    encoded: &EncodedState,
     manifest: &[u8],
 ) -> Result<()> {
     let head = encode(header);
-    let mut items = vec![(HEADER, &*head), (LEDGER, &image.ledger)];
-    items.extend(image.floor.as_deref().map(|floor| (FLOOR, floor)));
-    items.extend([(WINDOW, &*image.window), (MANIFEST, manifest)]);
+    let mut items = vec![(HEADER, &*head), (LEDGER, &encoded.ledger)];
+    items.extend(encoded.floor.as_deref().map(|floor| (FLOOR, floor)));
+    items.extend([(WINDOW, &*encoded.window), (MANIFEST, manifest)]);
     let bytes = Db::image(&folder.path_of(NEW_SNAPSHOT), header.store, &items)?;
     let written = folder.fill(NEW_SNAPSHOT, &folder.replace(NEW_SNAPSHOT)?, &bytes);
     // On a full disk, the journal needs the space more.
@@ -81,7 +81,7 @@ impl SnapshotFile {
     }
 
     /// Its state, as it is stored.
-    pub(crate) fn image(&self, has_floor: bool) -> Result<EncodedState> {
+    pub(crate) fn encoded_state(&self, has_floor: bool) -> Result<EncodedState> {
         let floor = has_floor.then(|| self.db.read(FLOOR)).transpose()?;
         Ok(EncodedState { ledger: self.db.read(LEDGER)?, floor, window: self.db.read(WINDOW)? })
     }

@@ -36,10 +36,10 @@ impl EncodedGraph {
     pub(crate) fn of(
         graph: &SceneGraph,
         blob_writer: &mut BlobWriter,
-        unknown: UnstoredValue,
+        unstored: UnstoredValue,
         encode: fn(&SceneGraph) -> Vec<u8>,
     ) -> Result<Self> {
-        let (with_refs, mut values) = (blob_writer.graph(graph, unknown)?, Spans::default());
+        let (with_refs, mut values) = (blob_writer.graph(graph, unstored)?, Spans::default());
         blob_writer.flush()?;
         with_refs.for_each_ref(&mut |reference| _ = values.add(reference));
         Ok(Self { bytes: encode(&with_refs), values })
@@ -209,9 +209,9 @@ impl<'a> HistoryWriter<'a> {
     pub(crate) fn encode(
         &mut self,
         graph: &SceneGraph,
-        unknown: UnstoredValue,
+        unstored: UnstoredValue,
     ) -> Result<EncodedGraph> {
-        EncodedGraph::of(graph, &mut self.blob_writer, unknown, encode_graph)
+        EncodedGraph::of(graph, &mut self.blob_writer, unstored, encode_graph)
     }
 
     /// A graph only saves time, so it is left out unless the open segment has a block.

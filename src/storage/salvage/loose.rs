@@ -3,10 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::storage::io::chunk;
 use crate::storage::io::memory::resize;
-use crate::storage::io::row;
-use crate::storage::io::{Chunk, ChunkLocation, Content, File, Kind, Row, Volume};
+use crate::storage::io::{Chunk, ChunkLocation, Content, File, Kind, Row, Volume, chunk, row};
 
 /// Every byte of a file. Pages that cannot be read stay zero, which no checksum accepts.
 pub(crate) fn read_all(file: &File) -> Result<Vec<u8>, redb::BackendError> {

@@ -52,7 +52,7 @@ impl LooseValues {
         graph: &SceneGraph,
     ) -> Result<(SceneGraph, Option<Error>)> {
         let mut first = None;
-        let mended = graph.visited(&mut |value| match value.reference().map(|at| self.fault(at)) {
+        let rest = graph.visited(&mut |value| match value.reference().map(|at| self.fault(at)) {
             None => Ok(Visit::Enter),
             Some(None) => Ok(Visit::Keep),
             Some(fault) => {
@@ -60,6 +60,6 @@ impl LooseValues {
                 Ok(Visit::Replace(Value::Null))
             }
         });
-        Ok((mended?, first))
+        Ok((rest?, first))
     }
 }

@@ -13,7 +13,7 @@ use crate::storage::files::ledger::decode_ledger;
 use crate::storage::files::{SnapshotState, StoredIds};
 use crate::storage::io::volume::{HEADER, store_of};
 use crate::storage::io::{Access, Content, Folder, Role, Volume, VolumeName, Volumes};
-use crate::storage::manifest::StoredBase;
+use crate::storage::manifest::BaseVolume;
 
 /// The volumes in a folder, oldest first.
 pub(super) fn names_in(folder: &Folder) -> Result<Vec<VolumeName>> {
@@ -69,7 +69,7 @@ impl FoundVolumes {
         })
     }
 
-    pub(super) fn base(&self, listed: &StoredBase) -> FoundHistory {
+    pub(super) fn base(&self, listed: &BaseVolume) -> FoundHistory {
         let volume = self.volume(Role::Base, listed.volume);
         let fault = || volume.verify(listed.tip).err();
         base_finds(&volume, LooseChunks::of(&volume).at(&listed.graph), fault)

@@ -69,9 +69,9 @@ impl Feed {
     pub(crate) fn trim(&mut self, snapshot: &Header, change: Change) -> ObsoleteFeedFiles {
         self.write(Event::Snapshot(snapshot.token, change));
         let begun = self.files.partition_point(|first| *first <= snapshot.journal.commit);
-        let spent = Vec::from_iter(self.files.drain(..begun.saturating_sub(1)));
-        self.given_up.take_if(|held| spent.contains(&held.first_commit));
-        ObsoleteFeedFiles(self.folder.clone(), spent)
+        let obsolete = Vec::from_iter(self.files.drain(..begun.saturating_sub(1)));
+        self.given_up.take_if(|locked| obsolete.contains(&locked.first_commit));
+        ObsoleteFeedFiles(self.folder.clone(), obsolete)
     }
 
     pub(crate) fn close(&mut self) {
@@ -83,10 +83,10 @@ impl Feed {
     /// file.
     fn begin_file<'a>(&mut self, first_commit: u64, events: impl Iterator<Item = Event<'a>>) {
         let (id, seed, mut bytes) = (random_token(), seed(self.store, first_commit), Vec::new());
-        [Event::Start(id)].into_iter().chain(events).for_each(|p| p.encode(seed, &mut bytes));
+        [Event::Start(id)].into_iter().chain(events).for_each(|it| it.encode(seed, &mut bytes));
         // Where an open file cannot be replaced, this one would be in the way.
-        self.given_up.take_if(|held| held.first_commit == first_commit);
-        let (held, written) = match self.create(first_commit, &bytes) {
+        self.given_up.take_if(|locked| locked.first_commit == first_commit);
+        let (locked, written) = match self.create(first_commit, &bytes) {
             Ok(created) => created,
             Err(error) => {
                 let _ = self.folder.remove(NEW_FEED);
@@ -96,7 +96,7 @@ impl Feed {
         self.write(Event::End(id));
         self.files.retain(|first| *first != first_commit);
         self.files.push(first_commit);
-        self.current = Some(held);
+        self.current = Some(locked);
         written.unwrap_or_else(|error| self.give_up(error));
     }
 
@@ -133,7 +133,7 @@ impl Feed {
 
     fn give_up(&mut self, cause: impl Display) {
         // If it cannot be emptied, it must not stay locked, or it would pass for complete.
-        self.given_up = self.current.take().filter(|held| held.file.set_len(0).is_ok());
+        self.given_up = self.current.take().filter(|locked| locked.file.set_len(0).is_ok());
         let path = self.folder.path();
         log::warn!("{path:?}: until the next checkpoint, readers see only the last: {cause}");
     }
