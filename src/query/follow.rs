@@ -58,7 +58,7 @@ impl Follower {
     }
 
     fn look(&mut self) -> Result<()> {
-        let (engine, now) = (self.store.engine(), Instant::now());
+        let (engine, now) = (&self.store.engine, Instant::now());
         let (progress, has_entries) = (engine.step(), engine.head().ledger.count > self.position);
         if has_entries {
             self.last_entry_at = now;
@@ -96,7 +96,7 @@ impl Follower {
                 None if entries.state.ledger.count < due => None,
                 None | Some(Ok(_)) => Some(Error::Pruned { needed: format!("entry {due}") }),
                 // The prune may only have moved the entry to another file.
-                Some(Err(pruned @ Error::Pruned { .. })) => match self.store.engine().refresh() {
+                Some(Err(pruned @ Error::Pruned { .. })) => match self.store.engine.refresh() {
                     Ok(()) => Arc::ptr_eq(&entries.state, &self.store.head()).then_some(pruned),
                     failed => failed.err(),
                 },

@@ -61,7 +61,7 @@ fn run_rounds(mut session: SyncSession, shared: &Shared) -> Result<Synced> {
         if is_last || is_stopped || matches!(outcome, Err(Error::Closed | Error::Poisoned { .. })) {
             return outcome.map(|()| session.context.totals);
         }
-        let warnings = session.context.store.shared().engine().warnings();
+        let warnings = &session.context.store.0.engine.warnings;
         let pause = if let Err(error) = outcome {
             warnings
                 .raise(Topic::Sync, format!("{error}; the store goes on, and so does the trying"));

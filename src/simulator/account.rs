@@ -63,7 +63,7 @@ impl Account {
 
     /// Takes in what `store` has gained. What it has folded unseen must be among `known`.
     fn gain(&mut self, store: &Store, common: &Model, known: &BTreeMap<String, Message>) -> Judged {
-        let (ledger, mut new) = (&store.shared().head().ledger, Vec::new());
+        let (ledger, mut new) = (&store.0.head().ledger, Vec::new());
         let entries = store.entries(..).collect::<Result<Vec<_>>>().map_err(|e| e.to_string())?;
         for Entry { message, .. } in entries {
             match self.held.insert(message.id().into(), message.clone()) {
@@ -145,7 +145,7 @@ impl Account {
         known: &BTreeMap<String, Message>,
     ) -> Judged {
         self.gain(store, common, known)?;
-        let (reported, ledger) = (store.info().divergences, &store.shared().head().ledger);
+        let (reported, ledger) = (store.info().divergences, &store.0.head().ledger);
         self.agrees_with_replay(&reported, known)?;
         for old in &self.reported {
             let goes_on = |new: &Divergence| {

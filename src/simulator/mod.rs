@@ -8,6 +8,7 @@
 mod account;
 mod arrival;
 mod cut;
+mod internals;
 mod machine;
 mod messages;
 mod model;

@@ -62,9 +62,9 @@ fn begin_log(round: &mut Round, race: &mut Race, base: Option<Arc<BaseExport>>) 
 
 /// Makes `export` the store's base, and `link` its link. Returns whether the store could take it.
 fn adopt(round: &mut Round, export: &BaseExport, link: Link) -> Result<bool> {
-    let (shared, is_common) = (round.context.store.shared(), link.common_at.is_some());
+    let (shared, is_common) = (&round.context.store.0, link.common_at.is_some());
     let is_adopted = shared.maintain(|maintenance| export.adopt(maintenance, link, is_common))?;
-    shared.engine().wake();
+    shared.engine.wake();
     if let Some(link) = round.head().ledger.sync.link.clone().filter(|_| is_adopted) {
         round.link = link;
         round.context.totals.taken += export.messages.len() as u64;
@@ -96,7 +96,7 @@ fn share_base(round: &mut Round, origin: Origin, own: Option<&BaseExport>) -> Re
         }
         if round.head().ledger.count > 0 {
             let text = "the store had entries before its first sync, so it takes all of history and not only the latest snapshot";
-            round.context.store.shared().engine().warnings().add(text.into());
+            round.context.store.0.engine.warnings.add(text.into());
         }
     }
     if let Some(base) = origin.base.filter(|_| can_adopt) {

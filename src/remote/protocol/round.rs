@@ -38,12 +38,12 @@ pub(crate) struct Context {
 
 impl Context {
     pub(super) fn new(store: &Store, remote: &Remote) -> Result<Self> {
-        let (engine, url) = (store.shared().engine(), remote.url());
-        if !engine.is_in_memory() && Path::new(url).starts_with(engine.folder().path()) {
+        let (engine, url) = (&store.0.engine, remote.url());
+        if !engine.in_memory && Path::new(url).starts_with(engine.folder.path()) {
             return Err(permanent(url, "a remote must lie outside the store's own folder"));
         }
         let network = Network::new(&remote.address)?;
-        let totals = Synced { upload_only: engine.options().read_only, ..Synced::default() };
+        let totals = Synced { upload_only: engine.options.read_only, ..Synced::default() };
         let (store, remote) = (store.clone(), remote.clone());
         Ok(Self { store, remote, network, totals, sent: 0, unrecorded: None })
     }
@@ -57,7 +57,7 @@ impl Context {
 
     pub(super) fn recorded(&self) -> Arc<SyncState> {
         let unrecorded = self.unrecorded.as_ref().map(|(state, _)| state.clone());
-        unrecorded.unwrap_or_else(|| self.store.shared().head().ledger.sync.clone())
+        unrecorded.unwrap_or_else(|| self.store.0.head().ledger.sync.clone())
     }
 }
 
@@ -80,7 +80,7 @@ pub(super) struct Round<'a> {
 impl<'a> Round<'a> {
     pub(super) fn new(context: &'a mut Context, progress: Progress<'a>) -> Self {
         let SyncState { link, conflicts } = SyncState::clone(&context.recorded());
-        let (url, head) = (&context.remote.address.url, context.store.shared().head());
+        let (url, head) = (&context.remote.address.url, context.store.0.head());
         Self {
             is_valid: link.as_ref().is_some_and(|link| link.url == *url),
             link: link.unwrap_or_else(|| Link::new(url.clone(), &head.ledger)),
@@ -95,7 +95,7 @@ impl<'a> Round<'a> {
     }
 
     pub(super) fn head(&self) -> Arc<State> {
-        self.fixed_head.clone().unwrap_or_else(|| self.context.store.shared().head())
+        self.fixed_head.clone().unwrap_or_else(|| self.context.store.0.head())
     }
 
     pub(super) fn bucket(&self) -> &Bucket {
@@ -227,7 +227,7 @@ impl<'a> Round<'a> {
             return Ok(());
         }
         let acks = std::mem::take(&mut self.acks);
-        self.context.store.shared().submit(Request::Sync(new, acks)).map(drop)
+        self.context.store.0.submit(Request::Sync(new, acks)).map(drop)
     }
 
     /// Records how far the round has got, and the error that ended it. A stop by the caller is not recorded.

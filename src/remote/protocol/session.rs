@@ -39,7 +39,7 @@ impl SyncSession {
     /// Makes this the remote of a store that has not joined one yet, without a request.
     pub(crate) fn link_store(&mut self) -> Result<()> {
         let store = self.context.store.clone();
-        if let Some(_turn) = store.shared().syncing.try_lock()
+        if let Some(_turn) = store.0.syncing.try_lock()
             && !self.context.totals.upload_only
             && self.context.recorded().link.as_ref().is_none_or(|link| link.taken.is_none())
         {
@@ -58,7 +58,7 @@ impl SyncSession {
         is_last: bool,
     ) -> Result<()> {
         let (store, context) = (self.context.store.clone(), &mut self.context);
-        let shared = store.shared();
+        let shared = store.0;
         let _turn = loop {
             if let Some(turn) = shared.syncing.try_lock() {
                 break turn;
@@ -74,7 +74,7 @@ impl SyncSession {
         self.was_linked = context.recorded().link.is_some();
         let mut repeats = 0;
         loop {
-            shared.drain().and_then(|()| shared.engine().refresh())?;
+            shared.drain().and_then(|()| shared.engine.refresh())?;
             let mut round = Round::new(context, progress);
             let outcome = self.steps.exchange(&mut round, is_thorough || repeats > 0);
             let stored = self.steps.receiver.flush(&mut round);

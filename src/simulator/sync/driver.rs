@@ -152,7 +152,7 @@ impl Fleet {
             None if by_reader => replica.reader(),
             None => replica.store.clone(),
         };
-        let (disk, before) = (replica.disk.clone(), replica.store.shared().head());
+        let (disk, before) = (replica.disk.clone(), replica.store.0.head());
         let has_retention = replica.has_retention;
         let connection = Arc::new(Connection {
             objects: self.log.objects.clone(),
@@ -177,7 +177,7 @@ impl Fleet {
         let mut drive = || self.drive(index, (&store, &mut rounds), trouble, &connection);
         let (outcome, moments) =
             if trouble == Trouble::Cuts { disk.record(drive) } else { (drive(), Vec::new()) };
-        let (outcome, after) = (outcome?, store.shared().head());
+        let (outcome, after) = (outcome?, store.0.head());
         self.replicas[index].ongoing[usize::from(by_reader)] = rounds;
         let is_killed = matches!(trouble, Trouble::Kill(at) if changes.load(SeqCst) > at);
         match &outcome {

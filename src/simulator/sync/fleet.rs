@@ -145,7 +145,7 @@ impl Fleet {
     fn append(&mut self, index: usize, messages: Vec<Message>) -> Judged {
         let store = &self.replicas[index].store;
         for message in messages {
-            let ledger = &store.shared().head().ledger;
+            let ledger = &store.0.head().ledger;
             // Appending a stored message would acknowledge it, whatever the remote has.
             if !ledger.holds(message.id()) {
                 store.append(message.clone()).map_err(|error| error.to_string())?;
@@ -168,7 +168,7 @@ impl Fleet {
         };
         let (id, clock) = (format!("{session}:{count}"), VectorClock::from([(&session, count)]));
         let message = Message::new(id, &session, clock, time, NOW, [op]).unwrap();
-        let is_behind = store.shared().head().ledger.base.follows(message.key());
+        let is_behind = store.0.head().ledger.base.follows(message.key());
         let is_alone = self.mix == WriterMix::Sensors;
         self.reached.note_if(is_behind && is_alone, "a lagging sensor behind the base");
         self.append(index, vec![message])

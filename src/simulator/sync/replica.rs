@@ -82,12 +82,12 @@ impl Replica {
     }
 
     pub(super) fn has_joined(&self) -> bool {
-        self.store.shared().head().ledger.sync.link.as_ref().is_some_and(|l| l.taken.is_some())
+        self.store.0.head().ledger.sync.link.as_ref().is_some_and(|l| l.taken.is_some())
     }
 
     pub(super) fn check(&mut self, common: &Model, log: &Log) -> Judged {
         let Profile { account, committed, .. } = &mut self.profile;
-        let head = self.store.shared().head();
+        let head = self.store.0.head();
         let is_from_snapshot = |link: &Link| link.taken.is_some() && link.common_at.is_none();
         account.has_snapshot |= head.ledger.sync.link.as_ref().is_some_and(is_from_snapshot);
         account.update(&self.store, common, &log.messages)?;

@@ -130,7 +130,7 @@ fn the_entries_of_an_older_format_are_held_since_its_migration() {
 #[test]
 fn a_long_life_takes_little_room_and_no_entry_seems_older_than_it_is() {
     let (_disk, store) = start();
-    let mut arrivals = store.shared().head().ledger.arrivals.clone();
+    let mut arrivals = store.0.head().ledger.arrivals.clone();
     for position in 1..=20_000 {
         arrivals.add(position, arrivals.now());
         wait(1);

@@ -117,7 +117,7 @@ impl Run {
             return self.upkeep();
         }
         let (medium, account) = (self.disk.medium(), self.account.clone());
-        let (base, messages) = (self.store.shared().head().ledger.base.clone(), self.append());
+        let (base, messages) = (self.store.0.head().ledger.base.clone(), self.append());
         self.check()?;
         if self.account.reported.is_empty() {
             let is_behind = messages.iter().any(|message| base.follows(message.key()));

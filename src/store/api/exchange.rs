@@ -119,7 +119,7 @@ impl Store {
             journal.into_iter().map(|entry| JournalEntry { ack: true, ..entry }).collect();
         let given = ClientState { journal, ..ClientState::new("", snapshot) };
         let replaced = self.0.maintain(|maintenance| replace_base::run(maintenance, &given));
-        replaced.inspect(|_| self.0.engine().wake())
+        replaced.inspect(|_| self.0.engine.wake())
     }
 
     /// Makes a new store at `path`, whole or not at all, from a vuer client's state. Its snapshot

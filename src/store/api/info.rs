@@ -75,10 +75,10 @@ pub struct RemoteInfo {
 
 impl Info {
     pub(crate) fn of(engine: &Engine) -> Self {
-        let (state, backlog) = (engine.head(), engine.schedule().backlog());
+        let (state, backlog) = (engine.head(), engine.schedule.backlog());
         let (ledger, open_info) = (&state.ledger, engine.open_info());
         let Space { journal, feed, snapshot, reserve, sizes } = Space::of(engine);
-        let size = |bytes| if engine.is_in_memory() { 0 } else { bytes };
+        let size = |bytes| if engine.in_memory { 0 } else { bytes };
         Self {
             store_id: state.log.archive().volumes().store(),
             entries: ledger.count,
@@ -98,7 +98,7 @@ impl Info {
             recovered: open_info.has_crashed,
             beside_writer: open_info.is_beside_writer,
             behind_writer: open_info.is_behind_writer,
-            checkpoint_error: engine.schedule().failure(),
+            checkpoint_error: engine.schedule.failure(),
             remote: ledger.sync.link.as_ref().map(|link| RemoteInfo {
                 url: link.url.to_string(),
                 to_send: link.to_send(ledger),

@@ -12,7 +12,7 @@ mod preview;
 pub(crate) mod session;
 pub(crate) mod shared;
 pub(crate) mod store;
-mod stream;
+pub(crate) mod stream;
 
 pub(crate) use self::entry::Entry;
 pub(crate) use self::shared::Shared;

@@ -115,7 +115,7 @@ impl Session {
     /// # Errors
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
-        self.store.shared().engine().check_writable()?;
+        self.store.0.engine.check_writable()?;
         let (state, mut graph) = self.view();
         let meta = self.preview.lock().next_meta(&state, &self.id);
         let (mut added, mut notes) = (Vec::new(), Vec::new());
@@ -134,7 +134,7 @@ impl Session {
         }
         let whole = own_size + self.pending.size();
         whole.check().map_err(|fault| fault.noting("commit the pending edits first"))?;
-        let (warnings, editor) = (self.store.shared().engine().warnings(), self.editor());
+        let (warnings, editor) = (&self.store.0.engine.warnings, self.editor());
         notes.into_iter().for_each(|(index, note)| warnings.note_edit(&added[index].0, note));
         added.into_iter().for_each(|(op, size)| self.pending.push(editor, op, size));
         self.preview.lock().cache(&state, graph);
@@ -174,7 +174,7 @@ impl Session {
         let taken = self.pending.to_commit(self.editor());
         let draft = options.draft(self.id.clone(), self.pending.get(&taken).0)?;
         if draft.ops.is_empty() {
-            return self.store.shared().drain().map(|()| None);
+            return self.store.0.drain().map(|()| None);
         }
         let receipt = self.author(draft)?;
         self.pending.remove(&taken);
@@ -215,7 +215,7 @@ impl Session {
         let may_reorder = taken.is_partial() && ops.iter().any(|op| op.otype().is_structural());
         let draft = options.draft(self.id.clone(), ops)?;
         if draft.ops.is_empty() {
-            return self.store.shared().engine().check_writable();
+            return self.store.0.engine.check_writable();
         }
         self.defer(draft, bytes)?;
         self.pending.remove(&taken);
@@ -231,7 +231,7 @@ impl Session {
         draft.timestamp.get_or_insert_with(now);
         let bytes = bytes + draft.description.as_deref().map_or(0, str::len) + ENVELOPE_BYTES;
         let deferred = DeferredDraft::new(draft, bytes as u64, self.listener.clone());
-        self.store.shared().defer(Deferred::Draft(deferred.clone()))?;
+        self.store.0.defer(Deferred::Draft(deferred.clone()))?;
         self.preview.lock().push(deferred);
         self.note_timestamp(given);
         Ok(())
@@ -239,7 +239,7 @@ impl Session {
 
     fn author(&mut self, draft: Draft) -> Result<Receipt> {
         let given = draft.timestamp;
-        self.store.shared().author(draft).inspect(|_| self.note_timestamp(given))
+        self.store.0.author(draft).inspect(|_| self.note_timestamp(given))
     }
 
     /// Returns a channel that gets the receipt of each later deferred commit or mark, in order,
@@ -323,7 +323,7 @@ impl Session {
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write).
     pub fn expect_peer(&self) -> Result<()> {
-        let shared = self.store.shared();
+        let shared = &self.store.0;
         if !shared.head().ledger.sessions.with_peer.contains(&self.id) {
             shared.submit(Request::Peer(self.id.clone()))?;
         }
@@ -331,7 +331,7 @@ impl Session {
     }
 
     fn read_outbox(&self) -> Result<Vec<Message>> {
-        let state = self.store.shared().caught_up();
+        let state = self.store.0.caught_up();
         let mut messages = state.find(self.waiting(&state).without(&state.ledger.base.ids))?;
         messages.extend(state.ledger.copies().cloned());
         messages.retain(|message| message.session_id() == self.id);
@@ -344,7 +344,7 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn outbox_len(&self) -> Result<usize> {
-        let ids = self.waiting(&self.store.shared().caught_up());
+        let ids = self.waiting(&self.store.0.caught_up());
         let is_own =
             ids.free().next().is_none() && ids.ranges().all(|(prefix, ..)| prefix == self.id);
         Ok(if is_own { ids.len() as usize } else { self.read_outbox()?.len() })
@@ -412,7 +412,7 @@ impl Session {
 
     fn undo_or_redo(&mut self, step: UndoStep, options: CommitOptions) -> Result<Option<Receipt>> {
         let given = options.timestamp;
-        let receipt = self.store.shared().undo_or_redo(step, &self.id, true, options)?;
+        let receipt = self.store.0.undo_or_redo(step, &self.id, true, options)?;
         Ok(receipt.inspect(|_| self.note_timestamp(given)))
     }
 
@@ -423,7 +423,7 @@ impl Session {
     pub fn can_undo(&self) -> Result<bool> {
         Ok(!self.pending().is_empty()
             || self.has_unwritten()
-            || UndoStep::Undo.operation(&self.store.shared().head(), &self.id)?.is_some())
+            || UndoStep::Undo.operation(&self.store.0.head(), &self.id)?.is_some())
     }
 
     /// Whether [`redo`](Self::redo) has anything to bring back.
@@ -432,7 +432,7 @@ impl Session {
     /// A failure to read history.
     pub fn can_redo(&self) -> Result<bool> {
         Ok(!self.has_unwritten()
-            && UndoStep::Redo.operation(&self.store.shared().head(), &self.id)?.is_some())
+            && UndoStep::Redo.operation(&self.store.0.head(), &self.id)?.is_some())
     }
 
     /// As [`Store::client_state`], with the pending edits. It waits for deferred commits.
@@ -442,7 +442,7 @@ impl Session {
     pub fn state(&self) -> Result<ClientState> {
         if self.has_unwritten() {
             // They would be in the graph, but neither in the journal nor among the edits.
-            self.store.shared().drain()?;
+            self.store.0.drain()?;
         }
         let (state, graph) = self.view();
         let start_graph = (!self.pending().is_empty()).then(|| state.graph().clone());
@@ -453,13 +453,13 @@ impl Session {
     /// The store's state, and what this session sees on top of it.
     fn view(&self) -> (Arc<State>, SceneGraph) {
         // In this order, no thread gives the preview an older state than another has.
-        let (mut preview, state) = (self.preview.lock(), self.store.shared().head());
+        let (mut preview, state) = (self.preview.lock(), self.store.0.head());
         let graph = preview.graph(&state, &self.id, self.pending());
         (state, graph)
     }
 
     fn has_unwritten(&self) -> bool {
-        self.preview.lock().catch_up(&self.store.shared().head())
+        self.preview.lock().catch_up(&self.store.0.head())
     }
 }
 
@@ -483,9 +483,9 @@ impl Drop for Session {
     fn drop(&mut self) {
         if self.has_unwritten() {
             // The next session with this id must see them. A failure shows at the next write.
-            let _ = self.store.shared().drain();
+            let _ = self.store.0.drain();
         }
-        self.store.shared().sessions.lock().remove(&self.id);
+        self.store.0.sessions.lock().remove(&self.id);
     }
 }
 

@@ -23,7 +23,7 @@ thread_local! {
 }
 
 pub(crate) struct Shared {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     /// `None` once closed.
     threads: Mutex<Option<Threads>>,
     /// The ids of the open sessions.
@@ -46,10 +46,6 @@ impl Shared {
         let shared = Self { engine, threads, sessions, identity, undo_locks, syncing };
         shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
         Ok(Arc::new(shared))
-    }
-
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.engine
     }
 
     pub(crate) fn head(&self) -> Arc<State> {
@@ -90,7 +86,7 @@ impl Shared {
     /// Once a write has used some of the reserve, refuses messages until it is restored. What is
     /// left of it is needed for the prune.
     pub(super) fn ensure_room(&self) -> Result<()> {
-        let is_depleted = || self.engine.folder().reserve().is_depleted();
+        let is_depleted = || self.engine.folder.reserve().is_depleted();
         if is_depleted() {
             match self.maintain(maintenance::run) {
                 Err(error) if !error.is_disk_full() => return Err(error),
@@ -110,7 +106,7 @@ impl Shared {
     pub(super) fn defer(&self, message: Deferred) -> Result<()> {
         self.check_not_in_stream()?;
         self.ensure_room()?;
-        let must_drain = self.engine.defer(message)? || self.engine.is_in_memory();
+        let must_drain = self.engine.defer(message)? || self.engine.in_memory;
         if must_drain { self.drain() } else { Ok(()) }
     }
 
@@ -121,11 +117,7 @@ impl Shared {
 
     /// Waits for the deferred messages.
     pub(crate) fn drain(&self) -> Result<()> {
-        if self.engine.options().read_only {
-            Ok(())
-        } else {
-            self.submit(Request::Barrier).map(drop)
-        }
+        if self.engine.options.read_only { Ok(()) } else { self.submit(Request::Barrier).map(drop) }
     }
 
     /// Runs `work` once the deferred messages are stored, and no other maintenance is under way.
@@ -165,9 +157,9 @@ impl Shared {
     /// is safe, since each new id makes every later clock longer.
     pub(super) fn local_id(&self, name: &str) -> String {
         let identity = self.identity.get_or_init(|| {
-            let has_folder = !self.engine.is_in_memory() && self.engine.check_writable().is_ok();
+            let has_folder = !self.engine.in_memory && self.engine.check_writable().is_ok();
             let store_id = has_folder.then(|| self.head().log.archive().volumes().store());
-            store_id.and_then(|id| self.engine.folder().identity(id)).unwrap_or_else(random_token)
+            store_id.and_then(|id| self.engine.folder.identity(id)).unwrap_or_else(random_token)
         });
         format!("{name}-{identity:016x}")
     }
@@ -186,7 +178,7 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         if let Err(error) = self.close() {
-            log::error!("{:?}: closing failed: {error}", self.engine.folder().path());
+            log::error!("{:?}: closing failed: {error}", self.engine.folder.path());
         }
     }
 }

@@ -190,7 +190,7 @@ impl Store {
     /// the next `flush` or `close`.
     pub fn append_deferred(&self, message: Message) -> Result<()> {
         // A known id may be a conflict, which is better told to this caller than to a later flush.
-        if self.0.engine().is_in_memory() || self.0.engine().knows(&message) {
+        if self.0.engine.in_memory || self.0.engine.knows(&message) {
             return self.0.append(vec![message]).map(drop);
         }
         self.0.defer(Deferred::Message(message))
@@ -203,7 +203,7 @@ impl Store {
     /// others are stored. And [those of every write](Self#errors-of-every-write).
     pub fn flush(&self) -> Result<()> {
         self.0.drain()?;
-        self.0.engine().take_refused()
+        self.0.engine.take_refused()
     }
 
     /// Takes a message out of its session's outbox, durably. Returns whether it was there.
@@ -231,7 +231,7 @@ impl Store {
     /// [Those of every write](Self#errors-of-every-write).
     pub fn forget_remote(&self) -> Result<bool> {
         self.0.check_not_in_stream()?;
-        self.0.engine().check_writable()?;
+        self.0.engine.check_writable()?;
         let _turn = self.0.syncing.lock();
         let sync = self.0.head().ledger.sync.clone();
         let forget = |_| self.0.submit(Request::Sync(sync.with_link(None), IdSet::default()));
@@ -303,7 +303,7 @@ impl Store {
     /// As [`info`](Self::info), without waiting for deferred writes.
     #[doc(hidden)] // For the Python package; not part of the API.
     pub fn durable_info(&self) -> Info {
-        Info::of(self.0.engine())
+        Info::of(&self.0.engine)
     }
 
     /// The warnings since the last call, oldest first, for a program to show to its user: that
@@ -311,7 +311,7 @@ impl Store {
     /// replica's. A problem gives one warning for as long as it lasts. Warnings also go to the
     /// `log` crate, with reports of recovery, checkpoints and prunes. This is cheap.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.0.engine().warnings().take()
+        self.0.engine.warnings.take()
     }
 
     /// Brings a read-only store up to date, for all its handles, and tells its subscribers. Returns
@@ -323,14 +323,14 @@ impl Store {
     /// usable.
     pub fn refresh(&self) -> Result<bool> {
         let before = self.0.head();
-        self.0.engine().refresh()?;
+        self.0.engine.refresh()?;
         Ok(!before.shows_same_as(&self.0.head()))
     }
 
     /// The current graph, and an event for each change after it. A read-only store changes when it
     /// is [refreshed](Self::refresh) or [followed](Self::follow).
     pub fn subscribe(&self) -> (SceneGraph, Events) {
-        self.0.engine().subscribe()
+        self.0.engine.subscribe()
     }
 
     /// Flushes and closes the store, for every handle. Dropping the last handle does the same, but
@@ -386,7 +386,7 @@ impl Store {
     /// [`Io`](Error::Io), or a failure to read history.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<u64> {
         let state = self.0.caught_up();
-        let folder = Folder::new(self.0.engine().options().disk.clone(), path.as_ref())?;
+        let folder = Folder::new(self.0.engine.options.disk.clone(), path.as_ref())?;
         backup::back_up(&state, &folder)?;
         Ok(state.ledger.count)
     }
@@ -426,28 +426,13 @@ impl Store {
     pub fn salvage(source: impl AsRef<Path>, destination: impl AsRef<Path>) -> Result<Salvaged> {
         salvage::salvage(source.as_ref(), destination.as_ref())
     }
-
-    #[cfg(test)]
-    pub(crate) fn window(&self) -> crate::order::window::Window {
-        self.0.engine().head().window.clone()
-    }
-
-    /// What the background thread does when writes go idle.
-    #[cfg(test)]
-    pub(crate) fn seal(&self) -> Result<()> {
-        self.0.engine().seal()
-    }
-
-    pub(crate) fn shared(&self) -> &Shared {
-        &self.0
-    }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let engine = self.0.engine();
+        let engine = &self.0.engine;
         f.debug_struct("Store")
-            .field("path", &(!engine.is_in_memory()).then(|| engine.folder().path()))
+            .field("path", &(!engine.in_memory).then(|| engine.folder.path()))
             .field("position", &self.0.head().ledger.count)
             .finish_non_exhaustive()
     }

@@ -45,10 +45,10 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let engine = self.user_code.store.engine();
+        let engine = &self.user_code.store.engine;
         // The journal and the feed must hold a batch within a limit on the folder's size.
-        let share = engine.options().share_of_limit().unwrap_or(BATCH_BYTES);
-        let (schedule, max_bytes) = (engine.schedule(), BATCH_BYTES.min(2 * share));
+        let share = engine.options.share_of_limit().unwrap_or(BATCH_BYTES);
+        let (schedule, max_bytes) = (&engine.schedule, BATCH_BYTES.min(2 * share));
         self.lamport_time = self.lamport_time.max(engine.head().ledger.lamport_time);
         // The store would refuse the whole batch for one leap in Lamport time, so check each here.
         let mut check = |message: Message| {
@@ -56,7 +56,7 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
             Ok(message)
         };
         self.user_code.run(|| {
-            while batch.len() < engine.options().thresholds.stream_batch
+            while batch.len() < engine.options.thresholds.stream_batch
                 && (batch.is_empty() || !schedule.writers_are_blocked())
                 && bytes < max_bytes
                 && let Some(messages) = &mut self.messages
@@ -85,10 +85,10 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut StreamTally) -> Result<
     }
 }
 
-fn merge(store: &Shared, batches: Batches, tally: &mut StreamTally) -> Result<()> {
+pub(crate) fn merge(store: &Shared, batches: Batches, tally: &mut StreamTally) -> Result<()> {
     store.ensure_room()?;
     let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
-    store.engine().wake();
+    store.engine.wake();
     merged
 }
 
@@ -98,7 +98,7 @@ fn store_all(
     tally: &mut StreamTally,
 ) -> Result<()> {
     store.check_not_in_stream()?;
-    store.engine().check_writable()?;
+    store.engine.check_writable()?;
     while let Some(batch) = batches.next().transpose()? {
         if batches.messages.is_some() && store.head().needs_replay(&Vec::from_iter(&batch)) {
             merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
@@ -122,13 +122,4 @@ pub(super) fn append(
         Batcher { user_code: &user_code, messages: Some(messages), fault: None, lamport_time: 0 };
     let appended = store_all(store, batches, &mut tally).map(|()| tally.appended);
     user_code.panic.into_inner().map_or(appended, |panic| resume_unwind(panic))
-}
-
-#[cfg(test)]
-impl crate::Store {
-    /// What `append_stream` does with messages that need a long replay.
-    pub(crate) fn merge(&self, messages: &[Message]) -> Result<()> {
-        let batches = &mut messages.chunks(5).map(|batch| Ok(batch.to_vec()));
-        merge(self.shared(), batches, &mut StreamTally::new(&mut |_, _, _| {}))
-    }
 }

@@ -186,7 +186,7 @@ impl Writer<'_> {
         // With a remote, each sync reports the divergences instead.
         if next.ledger.causes != before.ledger.causes && next.ledger.sync.link.is_none() {
             let all = next.ledger.divergences();
-            all.iter().for_each(|divergence| self.engine.warnings().note_divergence(divergence));
+            all.iter().for_each(|divergence| self.engine.warnings.note_divergence(divergence));
         }
         subscribers.send(before.graph(), &next, new_bytes);
     }

@@ -91,13 +91,13 @@ struct WriterState {
 }
 
 pub(crate) struct Engine {
-    folder: Folder,
-    options: Options,
-    in_memory: bool,
+    pub(crate) folder: Folder,
+    pub(crate) options: Options,
+    pub(crate) in_memory: bool,
     open_info: Mutex<OpenInfo>,
     queue: Queue,
-    schedule: Schedule,
-    warnings: Warnings,
+    pub(crate) schedule: Schedule,
+    pub(crate) warnings: Warnings,
     recent_reserve_need: AtomicU64,
     /// Only a reader has this, until it is closed.
     reading: Mutex<Option<ReaderState>>,
@@ -163,28 +163,8 @@ impl Engine {
         Ok(engine)
     }
 
-    pub(crate) fn folder(&self) -> &Folder {
-        &self.folder
-    }
-
-    pub(crate) fn options(&self) -> &Options {
-        &self.options
-    }
-
-    pub(crate) fn is_in_memory(&self) -> bool {
-        self.in_memory
-    }
-
     pub(crate) fn open_info(&self) -> OpenInfo {
         *self.open_info.lock()
-    }
-
-    pub(crate) fn schedule(&self) -> &Schedule {
-        &self.schedule
-    }
-
-    pub(crate) fn warnings(&self) -> &Warnings {
-        &self.warnings
     }
 
     /// Whether somebody has deleted a file that open needs, so that a checkpoint must write it

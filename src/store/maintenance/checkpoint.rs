@@ -29,7 +29,7 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
     let archive = head.log.archive();
     archive.values().abandon(&archive.resolver.packs);
     archive.volumes().discard_unused()?;
-    engine.folder().remove(NEW_SNAPSHOT)
+    engine.folder.remove(NEW_SNAPSHOT)
 }
 
 /// Deletes the files that the published snapshot no longer needs. Earlier states must have been
@@ -38,12 +38,12 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
 fn sweep(engine: &Engine) -> Result<bool> {
     warn_of_damage(engine);
     let (mut removed, mut gave_way) = (0, false);
-    let is_urgent = !engine.options().background || engine.folder().reserve().is_depleted();
+    let is_urgent = !engine.options.background || engine.folder.reserve().is_depleted();
     engine.head().log.archive().sweep(&mut || {
         removed += 1;
-        gave_way = !is_urgent && removed > MIN_SWEPT && engine.schedule().is_due();
+        gave_way = !is_urgent && removed > MIN_SWEPT && engine.schedule.is_due();
         if !is_urgent && !gave_way {
-            engine.schedule().wait_for_next_commit();
+            engine.schedule.wait_for_next_commit();
         }
         !gave_way
     })?;
@@ -52,13 +52,13 @@ fn sweep(engine: &Engine) -> Result<bool> {
 
 fn warn_of_damage(engine: &Engine) {
     for damage in engine.head().log.archive().volumes().take_damage() {
-        engine.warnings().add(format!("the store goes on, but {damage}"));
+        engine.warnings.add(format!("the store goes on, but {damage}"));
     }
 }
 
 /// The snapshot holds the window, and must stay a small share of a limited folder.
 pub(super) fn trim_window(engine: &Engine, state: &mut State) {
-    state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
+    state.window.trim_within(engine.options.share_of_limit().map_or(u64::MAX, |share| share / 4));
 }
 
 /// Also encodes the state for the snapshot, unless the store is in memory.
@@ -68,7 +68,7 @@ fn write_volumes(
     repair: bool,
 ) -> Result<(Archive, Option<EncodedState>)> {
     let mut archive = state.archive_tail()?;
-    if engine.is_in_memory() {
+    if engine.in_memory {
         return Ok((archive, None));
     }
     archive.scene.take_if(|_| repair);
@@ -98,7 +98,7 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     let repair = engine.lacks_files()?;
     let mut writer = maintenance.writer();
     let (head, covered) = writer.begin_snapshot()?;
-    if engine.schedule().backlog() == Backlog::default() && !repair {
+    if engine.schedule.backlog() == Backlog::default() && !repair {
         warn_of_damage(engine);
         return Ok(false);
     }
@@ -131,7 +131,7 @@ fn publish(maintenance: &mut Maintenance, closing: bool) -> Result<bool> {
     if repair {
         log.archive().values().mark_repaired();
     }
-    let path = engine.folder().path();
+    let path = engine.folder.path();
     log::info!("{path:?}: checkpointed at entry {position} in {:.1?}", start.elapsed());
     Ok(true)
 }

@@ -218,7 +218,7 @@ impl StagedEntries {
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
         let header = Header::new(self.archive.volumes().store(), covered.end);
-        if !engine.is_in_memory() {
+        if !engine.in_memory {
             let mut new_ids = head.log.free_ids_in_tail();
             new_ids.extend(self.added.ids.free().map(Str::from));
             let (saved, floor) = (state.saved(), state.window.floor());
@@ -250,7 +250,7 @@ fn attempt(
             let mut staged = StagedEntries::new(start, acks.to_vec())?;
             staged.take_all(batches, tally)?;
             #[cfg(test)]
-            engine.options().tripwire.pass("merge");
+            engine.options.tripwire.pass("merge");
             let mut replay = OffLockReplay::new(staged.state.clone(), staged.start.ledger.count);
             let has_caught_up =
                 engine.catch_up_off_lock(|head| staged.catch_up(&mut replay, head))?;
@@ -263,8 +263,8 @@ fn attempt(
 
 /// Ends `batches` early when other writers need a checkpoint, or `Retention::bytes` a prune.
 fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<Vec<Message>>> {
-    let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
-    let (schedule, mut weight) = (engine.schedule(), None);
+    let most = engine.options.share_of_limit().map_or(u64::MAX, |share| 2 * share);
+    let (schedule, mut weight) = (&engine.schedule, None);
     std::iter::from_fn(move || {
         if weight.is_some_and(|weight| weight >= most || schedule.writers_are_blocked()) {
             return None;
@@ -283,7 +283,7 @@ pub(crate) fn run(
     tally: &mut StreamTally,
 ) -> Result<()> {
     let (engine, before) = (maintenance.engine, tally.appended);
-    let allowance = engine.schedule().allow_backlog();
+    let allowance = engine.schedule.allow_backlog();
     let batches = &mut until_due(engine, batches);
     // The stream can be read only once, so later attempts read what the first has stored.
     let mut first: Option<StagedEntries> = None;

@@ -35,11 +35,11 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
     maintenance.writer().check()?;
     let checkpoint = |maintenance: &mut Maintenance| {
         checkpoint::run(maintenance, closing).inspect_err(|error| {
-            log::warn!("{:?}: a checkpoint failed: {error}", engine.folder().path())
+            log::warn!("{:?}: a checkpoint failed: {error}", engine.folder.path())
         })
     };
     let may_prune = |maintenance: &mut Maintenance| {
-        engine.options().retention.is_some() && maintenance.writer().check().is_ok()
+        engine.options.retention.is_some() && maintenance.writer().check().is_ok()
     };
     let result = match checkpoint(maintenance) {
         Ok(()) => retention::run(maintenance),
@@ -49,10 +49,10 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
         }
         failed => failed,
     };
-    if result.is_err() && engine.folder().reserve().is_depleted() {
+    if result.is_err() && engine.folder.reserve().is_depleted() {
         // Restore what the failed work took from the reserve.
         let _ = space::fill_reserve(engine);
     }
-    engine.schedule().report(&result);
-    result.inspect(|()| engine.warnings().clear(Topic::Checkpoint))
+    engine.schedule.report(&result);
+    result.inspect(|()| engine.warnings.clear(Topic::Checkpoint))
 }

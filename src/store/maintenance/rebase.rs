@@ -66,7 +66,7 @@ impl RebasedArchive {
         let Self { mut archive, base_values, new_ids, budget } = self;
         let header = Header::new(archive.volumes().store(), covered.end);
         let mut encoded = None;
-        if !engine.is_in_memory() {
+        if !engine.in_memory {
             let saved = state.saved();
             let written =
                 archive.with_state(&saved, state.window.floor(), new_ids, UnstoredValue::Leave)?;
@@ -90,11 +90,11 @@ impl PreparedRebase {
     /// Publishes the snapshot. The caller then makes the result the head, under the same guard.
     pub(super) fn install(self, writer: &mut Writer) -> Result<Arc<State>> {
         let (engine, archive) = (writer.engine, self.state.log.archive());
-        if !engine.is_in_memory() {
+        if !engine.in_memory {
             writer.or_poison(archive.publish_snapshot())?;
         }
         #[cfg(test)]
-        engine.options().tripwire.pass("install");
+        engine.options.tripwire.pass("install");
         writer.trim_journal(self.covered, &self.header, Change::Rewrite)?;
         archive.values().install(&self.repack);
         Ok(Arc::new(self.state))

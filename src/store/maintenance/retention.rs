@@ -16,7 +16,7 @@ const REACHABLE_FOR: f64 = 120_000.0;
 /// Prunes as the options ask, and sizes the reserve and the next files.
 pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     let engine = maintenance.engine;
-    let options = engine.options();
+    let options = &engine.options;
     let outcome = match options.retention.filter(|_| options.prunes) {
         None => Ok(()),
         Some(retention) => match retention.max_bytes() {
@@ -36,7 +36,7 @@ pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
 
 fn stalled(engine: &Engine, why: &str) {
     let text = format!("retention has stalled, so the store grows: {why}");
-    engine.warnings().raise(Topic::Retention, text);
+    engine.warnings.raise(Topic::Retention, text);
 }
 
 /// Whether the remote has answered lately, so that what it lacks is probably on its way.
@@ -48,7 +48,7 @@ fn is_syncing(state: &State) -> bool {
 /// Warns if the prune was stopped before it folded anything.
 fn warn_if_stalled(engine: &Engine, report: &PruneReport) {
     let Some(stop) = report.stopped_by.as_ref().filter(|_| report.folded == 0) else {
-        return engine.warnings().clear(Topic::Retention);
+        return engine.warnings.clear(Topic::Retention);
     };
     let advice = match stop {
         PruneStop::NotSent { .. } if is_syncing(&engine.head()) => return,
@@ -108,27 +108,27 @@ fn by_size(maintenance: &mut Maintenance, retention: Retention, limit: u64) -> R
     let engine = maintenance.engine;
     let space = Space::of(engine);
     let room = space.room(engine, limit);
-    if engine.schedule().take_release() {
+    if engine.schedule.take_release() {
         maintenance.next_prune.history_bytes = 0;
     }
     if space.sizes.history > room && space.sizes.history >= maintenance.next_prune.history_bytes {
         // Set before the prune, so that no acknowledgement goes unnoticed.
-        engine.schedule().await_release(true);
+        engine.schedule.await_release(true);
         shrink_to(maintenance, retention, room - room / 8, room)?;
         // What could not go now is worth another prune only once history has grown, or a replica
         // has taken some of it.
         let left = Space::of(engine).sizes.history;
         maintenance.next_prune.history_bytes = if left > room { left + left / 16 } else { 0 };
-        engine.schedule().await_release(left > room);
+        engine.schedule.await_release(left > room);
     }
     match Space::of(engine).total() {
-        total if total <= limit => engine.warnings().clear(Topic::Size),
+        total if total <= limit => engine.warnings.clear(Topic::Size),
         total => {
             let text = format!(
                 "the store takes {total} bytes, and retention allows {limit}; the scene, the \
                  journal and the entries that must stay do not fit in less"
             );
-            engine.warnings().raise(Topic::Size, text);
+            engine.warnings.raise(Topic::Size, text);
         }
     }
     Ok(())
@@ -143,9 +143,9 @@ fn make_room(maintenance: &mut Maintenance) -> Result<()> {
             Err(error) if error.is_disk_full() => {}
             filled => return filled,
         }
-        let Some(retention) = engine.options().retention else { return Ok(()) };
+        let Some(retention) = engine.options.retention else { return Ok(()) };
         let text = "the disk is full, so the store prunes all that its retention allows";
-        engine.warnings().raise(Topic::Disk, text.into());
+        engine.warnings.raise(Topic::Disk, text.into());
         let space = Space::of(engine);
         let history = space.sizes.history;
         let has_folded = match retention.max_bytes().map(|limit| space.room(engine, limit) / 4) {

@@ -139,7 +139,7 @@ pub(super) fn write(
     let (state, mut touches) = (folded.state, Arc::unwrap_or_clone(folded.state.touches()?));
     touches.join(&folded.touches);
     // A copy of a pack would use up the reserve.
-    let skipped = usize::from(engine.folder().reserve().is_depleted());
+    let skipped = usize::from(engine.folder.reserve().is_depleted());
     let (space, mut kind) = (Space::of(engine), io::ErrorKind::StorageFull);
     for &copying in &[Copying::PartsAndPacks, Copying::Parts, Copying::Nothing][skipped..] {
         match try_write(engine, covered, folded, &touches, copying) {
@@ -155,7 +155,7 @@ pub(super) fn write(
         Some(_) => space.sizes.history,
         None => space.sizes.history.min(copy_budget(engine, state.log.archive())),
     };
-    let megabytes = (space.state() + engine.schedule().backlog().bytes + copied) / 1_000_000 + 1;
+    let megabytes = (space.state() + engine.schedule.backlog().bytes + copied) / 1_000_000 + 1;
     let cause = format!("the disk is full, and this prune needs up to {megabytes} MB of room");
-    Err(Error::io(engine.folder().path(), io::Error::new(kind, cause)))
+    Err(Error::io(engine.folder.path(), io::Error::new(kind, cause)))
 }

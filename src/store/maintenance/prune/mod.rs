@@ -98,7 +98,7 @@ fn prepare(
     }
     let prepared = files::write(engine, covered, &folded)?;
     // The tail counts, since it has moved into the volumes. A rewrite (`least` is 0) may grow.
-    let size = Space::of(engine).sizes.total() + engine.schedule().backlog().bytes;
+    let size = Space::of(engine).sizes.total() + engine.schedule.backlog().bytes;
     let bytes = prepared.volumes_size().saturating_sub(size);
     if bytes > TOLERATED_GROWTH && least > 0 {
         drop(prepared);
@@ -142,14 +142,14 @@ fn attempt(
     let pruned = ready.prepared.install(&mut writer)?;
     let unpruned = writer.replace_head(pruned);
     drop((writer, unpruned));
-    ready.warnings.into_iter().for_each(|(topic, text)| engine.warnings().raise(topic, text));
+    ready.warnings.into_iter().for_each(|(topic, text)| engine.warnings.raise(topic, text));
     Ok(Some(report))
 }
 
 /// Folds nothing unless at least `least` entries can go.
 pub(super) fn run(maintenance: &mut Maintenance, goal: Goal, least: u64) -> Result<PruneReport> {
     let (engine, start) = (maintenance.engine, Instant::now());
-    let (path, _allowance) = (engine.folder().path(), engine.schedule().allow_backlog());
+    let (path, _allowance) = (engine.folder.path(), engine.schedule.allow_backlog());
     let report = retry(|writers_wait| {
         let report = or_clean_up(engine, attempt(maintenance, goal, least, writers_wait))
             .inspect_err(|error| log::warn!("{path:?}: a prune failed: {error}"))?;
