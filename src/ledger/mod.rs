@@ -17,7 +17,7 @@ pub(crate) use self::arrivals::{Age, Arrival, Arrivals, Reading};
 pub(crate) use self::base::Base;
 use self::base::own_count;
 pub(crate) use self::divergence::{Divergence, DivergenceCause, DivergenceCauses};
-pub(crate) use self::link::{Digest, Link, LogTip, SyncState};
+pub(crate) use self::link::{Link, LogTip, SyncState};
 pub(crate) use self::record::{Commit, Record};
 use self::sessions::Sessions;
 use crate::collections::Str;

@@ -8,7 +8,7 @@ use crate::ledger::Base;
 use crate::message::{Message, Operation, SortKey};
 use crate::scene::SceneGraph;
 
-/// For each use of each node, a key after which no folded message with that use sorts.
+/// For each way of using each node, an upper bound on the keys of the folded messages that did so.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Touches {
     /// A bound for every use of every node, where no more is known.

@@ -36,7 +36,7 @@ pub fn two_rates(count: usize) -> Vec<Message> {
     (0..count).filter_map(|n| if n % 101 == 100 { slow.next() } else { fast.next() }).collect()
 }
 
-/// What the law makes of `messages`, by sorting them.
+/// The scene that `messages` give, by sorting them.
 pub fn folded(mut messages: Vec<Message>) -> anyhow::Result<SceneGraph> {
     messages.sort_by(Message::law_order);
     Ok(scenelog::apply_messages(&SceneGraph::new(), &messages)?)

@@ -8,7 +8,8 @@ use super::envelope::{Kind, Opened, format_for, hashed_name};
 use super::log::{CommonBase, tip_at};
 use super::values::{IncomingBlobs, OutgoingBlobs, references};
 use crate::error::Result;
-use crate::ledger::{Digest, LogTip};
+use crate::ledger::LogTip;
+use crate::ledger::link::Digest;
 use crate::message::Message;
 use crate::order::UndoFlag;
 use crate::remote::transport::Bucket;
@@ -17,7 +18,7 @@ use crate::storage::codec::{
     Packing, decode_graph, decode_messages, decode_touches, encode_base, encode_messages,
     encode_touches,
 };
-use crate::storage::files::StoredBase;
+use crate::storage::files::ledger::StoredBase;
 use crate::storage::files::link::checked_tip;
 use crate::storage::files::stored::{Clock, Decoded, Ids, decode_with_rest, encode};
 use crate::store::maintenance::base_export::BaseExport;

@@ -7,7 +7,7 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use super::envelope::{Kind, Opened, hashed_name};
 use crate::error::Result;
-use crate::ledger::Digest;
+use crate::ledger::link::Digest;
 use crate::message::Message;
 use crate::remote::transport::Bucket;
 use crate::storage::codec::{Packing, decode_messages, encode_messages};

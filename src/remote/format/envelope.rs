@@ -1,7 +1,7 @@
 //! The header and the checksum around an object's payload, and the names of objects that go by a hash.
 
 use crate::error::Result;
-use crate::ledger::Digest;
+use crate::ledger::link::Digest;
 use crate::limits::MAX_COUNTER;
 use crate::remote::transport::{Bucket, permanent};
 use crate::storage::files::stored::{Decoded, ensure};

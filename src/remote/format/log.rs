@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::{Kind, MISPLACED, Opened, Sealed};
 use crate::error::Result;
-use crate::ledger::{Digest, LogTip};
+use crate::ledger::LogTip;
+use crate::ledger::link::Digest;
 use crate::message::IdSet;
 use crate::remote::transport::{Bucket, LOG};
 use crate::storage::files::stored::{Ids, decode, encode, ensure};

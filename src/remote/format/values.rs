@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::envelope::hashed_name;
 use crate::error::Result;
-use crate::ledger::Digest;
+use crate::ledger::link::Digest;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::message::Message;
 use crate::remote::transport::Bucket;

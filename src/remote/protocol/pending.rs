@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use super::log_check::check_tip;
 use super::round::Round;
 use crate::error::Result;
-use crate::ledger::Digest;
+use crate::ledger::link::Digest;
 use crate::message::{IdSet, Message};
 use crate::remote::format::batch::{Batch, batch_name};
 use crate::remote::format::envelope::{Kind, Opened, format_for};

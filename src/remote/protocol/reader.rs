@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::round::Round;
 use crate::error::Result;
-use crate::ledger::{Digest, LogTip};
+use crate::ledger::LogTip;
+use crate::ledger::link::Digest;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::message::Message;
 use crate::remote::format::batch::{Batch, batch_name};

@@ -1,7 +1,7 @@
 //! Adding the store's entries to the log, in a race with the other replicas.
 //!
-//! A write must follow a read of the log's end with no other write between, so a log takes at most one object
-//! for every two round trips.
+//! A replica must read the log's end before it can append, and loses if another appends first. So however
+//! many replicas there are, the log gains at most one object for every two round trips.
 
 use std::time::Instant;
 

@@ -7,7 +7,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use crate::ledger::Digest;
+use crate::ledger::link::Digest;
 use crate::simulator::cut::Judged;
 use crate::storage::codec::{LargeValue, decode_messages};
 use crate::storage::files::stored::decode;

@@ -19,6 +19,6 @@ pub(crate) use self::feed::{Change, FeedError};
 pub(crate) use self::free_ids::{FreeIds, StoredIds};
 pub(crate) use self::header::{Cursor, Header};
 pub(crate) use self::journal::{Journal, Tail};
-pub(crate) use self::ledger::{SnapshotState, StoredBase};
+pub(crate) use self::ledger::SnapshotState;
 pub(crate) use self::scene::{SavedScene, SceneFile, StoredScene};
 pub(crate) use self::snapshot::{EncodedState, SnapshotFile};

@@ -1,6 +1,6 @@
 //! Keeps the reserve large enough for each write. A failed write to the journal poisons the store,
-//! as does the loss of a deferred message. So under retention, a write that the reserve could not
-//! take is refused beforehand.
+//! as does the loss of a deferred message. So under retention, a write is refused before it
+//! starts if the disk is full and the reserve is too small for it.
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering::Relaxed;

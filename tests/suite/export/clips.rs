@@ -1,4 +1,4 @@
-//! Cutting a stretch out of a store.
+//! Cutting a range out of a store.
 
 use std::ops::Bound::{Included, Unbounded};
 

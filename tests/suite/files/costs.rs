@@ -1,4 +1,4 @@
-//! What calls cost, in bytes read and in open files. `src/simulator/costs.rs` counts operations.
+//! What calls cost, in bytes read and in open files. `src/simulator/tests/costs.rs` counts operations.
 #![cfg(target_os = "linux")]
 
 use std::fs::File;
