@@ -67,7 +67,8 @@ impl Series {
         for sample in self.samples(store)? {
             // A failure comes again below, after the rows that precede it.
             sample.iter().for_each(|sample| layout.fit(&sample.value));
-            if layout.is_settled() {
+            // No further value can change that layout.
+            if matches!(layout, Layout::Whole) {
                 break;
             }
         }

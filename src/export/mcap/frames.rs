@@ -114,7 +114,7 @@ impl Frames {
         let mut stack = Vec::from_iter(self.shown(key).map(|id| (key, id)));
         while let Some((key, id)) = stack.pop() {
             let frame = &mut self.frames[id];
-            (frame.parent, frame.depth, frame.pose) = (Parent::Nowhere, 0, Pose::NONE);
+            (frame.parent, frame.depth, frame.pose) = (Parent::Nowhere, 0, Pose::default());
             touched.push(id);
             let children = graph.children(key).map(SceneNode::key);
             let children = children.filter_map(|key| Some((key, self.shown(key)?)));
@@ -164,8 +164,8 @@ impl Frames {
             name,
             parent,
             depth: 0,
-            pose: Pose::NONE,
-            distortion: Distortion::NONE,
+            pose: Pose::default(),
+            distortion: Distortion::default(),
         });
         self.ids.insert(key.into(), id);
         id

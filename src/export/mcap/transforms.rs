@@ -53,7 +53,7 @@ impl Transforms {
         let (mut changed, mut resting) = (Vec::new(), Vec::new());
         for id in touched {
             if self.sent.len() <= id {
-                let unsent = Sent { link: (Parent::Nowhere, Pose::NONE), timestamp: None };
+                let unsent = Sent { link: (Parent::Nowhere, Pose::default()), timestamp: None };
                 self.sent.resize(id + 1, unsent);
             }
             let (link, sent) = (frames.link(id), &mut self.sent[id]);
@@ -108,7 +108,7 @@ impl Transforms {
     fn message(&self, frames: &Frames, ids: &[Id]) -> FrameTransforms {
         let transform = |id: Id| {
             let Sent { link: (parent, pose), timestamp } = self.sent[id];
-            let ([x, y, z], [i, j, k, w]) = (pose.translation, pose.rotation);
+            let ([x, y, z], [i, j, k, w]) = (pose.translation.into(), pose.rotation.into());
             FrameTransform {
                 timestamp,
                 parent_frame_id: frames.name(parent).into(),

@@ -68,11 +68,6 @@ impl Layout {
         }
     }
 
-    /// Whether no further value can change it.
-    pub(crate) fn is_settled(&self) -> bool {
-        matches!(self, Self::Whole)
-    }
-
     /// The names of the columns of the property `path`.
     pub(crate) fn names(&self, path: &str) -> Vec<String> {
         let name = path.rsplit('.').next().unwrap_or(path);
