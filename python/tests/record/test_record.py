@@ -411,7 +411,9 @@ async def test_the_deepest_scene_is_restored(path, app):
 @in_loop
 async def test_an_event_past_the_limit_of_a_message_takes_several(path, app):
     big = {name: name.encode() * (33 << 20) for name in "xy"}
-    with pytest.warns(ScenelogWarning, match='"z".*63 MiB'), record(app, path) as recorder:
+    # With the default bound, the first event fills the queue, and the second may be merged.
+    recorder = record(app, path, queue_bytes=1 << 30)
+    with pytest.warns(ScenelogWarning, match='"z".*63 MiB'), recorder:
         wire = await app.connect()
         await wire.send(scene(box("a", **big)), update(box("a", z=bytes(64 << 20))), applies=False)
     assert recorder.store.graph.get_node("a").properties == big
