@@ -33,8 +33,9 @@ impl Value {
         match self {
             Self::Tensor(tensor) => tensor.shape().to_vec(),
             Self::Array(items) => {
-                [vec![items.len()], items.get(0).as_ref().map(Self::shape).unwrap_or_default()]
-                    .concat()
+                let mut shape = items.get(0).as_ref().map(Self::shape).unwrap_or_default();
+                shape.insert(0, items.len());
+                shape
             }
             _ => Vec::new(),
         }
