@@ -49,6 +49,8 @@ pub use apply::note::Note;
 pub use apply::replay::{
     apply_message, apply_message_mut, apply_messages, apply_messages_mut, rebuild_graph,
 };
+#[cfg(feature = "arrow")]
+pub use arrow_array;
 pub use error::{Error, Malformed, Result, Skip};
 pub use export::clip::Clipped;
 #[cfg(feature = "mcap")]
@@ -60,6 +62,8 @@ pub use message::ids::{generate_message_id, generate_uuid};
 pub use message::operation::{NOWHERE, Operation};
 pub use message::otype::OpType;
 pub use message::vector_clock::{ClockOrder, VectorClock};
+#[doc(hidden)] // For the Python package; not part of the API.
+pub use query::columns::cells::Stacked;
 pub use query::follow::Follower;
 pub use query::history::Entries;
 pub use query::marks::Mark;
@@ -67,6 +71,11 @@ pub use query::moment::Moment;
 pub use query::operations::{Operations, StoredOperation};
 pub use query::playback::{Frame, Playback};
 pub use query::series::{Sample, Series};
+#[cfg(feature = "arrow")]
+pub use query::table::arrow::Batches;
+pub use query::table::request::{Column, TableOptions};
+pub use query::table::{Row, Rows, Table};
+pub use query::tracks::Track;
 #[cfg(feature = "sync")]
 pub use remote::{Remote, Synced, Syncer};
 pub use scene::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};

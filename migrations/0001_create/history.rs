@@ -47,7 +47,7 @@ pub(crate) fn decode_index(bytes: &[u8]) -> Decoded<(u64, SegmentIndex)> {
     let blocks = blocks.into_iter().map(|(span, summary)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());
         summary.bounds.checked()?;
-        Ok(BlockEntry { location, summary, nodes: None, values, times: None })
+        Ok(BlockEntry { location, summary, nodes: None, values, times: None, tracks: None })
     });
     let graphs = graphs.into_iter().map(|(span, position, cut)| {
         let (location, values) = (ChunkLocation { span, checksum }, Spans::default());

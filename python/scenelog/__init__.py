@@ -24,8 +24,10 @@ from ._data.results import (
     Retention,
     Series,
     Synced,
+    Track,
 )
 from ._store.files import import_state
+from ._store.table import Table
 from .errors import (
     CannotApplyError,
     ClosedError,
@@ -130,6 +132,8 @@ __all__ = [
     "StoreExistsError",
     "StoreNotFoundError",
     "Synced",
+    "Table",
+    "Track",
     "VectorClock",
     "apply_message",
     "apply_message_mut",

@@ -39,8 +39,12 @@ def _from_tensor(tensor: _native.Tensor) -> TensorArray:
     return np.asarray(tensor).view(TensorArray)
 
 
-def _from_bytes(dtype: str, shape: list[int], data: bytearray) -> NDArray[Any]:
-    return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(shape)
+def _objects(values: list[Any]) -> NDArray[Any]:
+    """One object for each value. numpy would otherwise look into lists for further dimensions."""
+    array = np.empty(len(values), object)
+    for index, value in enumerate(values):
+        array[index] = value
+    return array
 
 
 def _to_tensor(array: NDArray[Any]) -> _native.Tensor | str:

@@ -26,6 +26,8 @@ mod _native {
         merge_clocks, plain, to_dict,
     };
     #[pymodule_export]
+    use crate::store::columns::Table;
+    #[pymodule_export]
     use crate::store::iterators::{Axis, Follower, Stream};
     #[pymodule_export]
     use crate::store::open::{import_state, open};

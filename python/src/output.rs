@@ -7,7 +7,7 @@ use pyo3::types::{PyBytes, PyDict, PyList};
 use scenelog::{
     Appended, ChangeKind, ClientState, Divergence, EditBuffer, Entry, Frame, Info, JournalEntry,
     Mark, McapReport, Message, NodeChange, Note, Operation, PruneReport, Receipt, RemoteInfo,
-    SceneGraph, SceneNode, Snapshot, Synced, Tensor, Value, VectorClock,
+    SceneGraph, SceneNode, Snapshot, Synced, Tensor, Track, Value, VectorClock,
 };
 
 use crate::originals::Originals;
@@ -68,6 +68,7 @@ to_python! { py;
         change.before.to_python(py)?, change.after.to_python(py)?,
         Vec::from_iter(change.properties().map(|(path, ..)| path)),
     );
+    track: Track => (&track.node, &track.path, &track.keys, track.dtype, &track.shape);
     receipt: Receipt => (
         receipt.message.id(), receipt.position,
         Vec::from_iter(receipt.notes.iter().map(|(op, note)| (op, kind_of(note), note.to_string()))),

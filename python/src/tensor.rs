@@ -1,10 +1,11 @@
-//! A tensor that stays in the core, and that numpy reads in place.
+//! Tensors and arrays that stay in the core, and that numpy reads in place.
 
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
+use scenelog::{Dtype, Stacked};
 
 use crate::errors::OrRaise;
 use crate::output::{Output, ToPython};
@@ -42,14 +43,8 @@ impl Tensor {
     /// base. It offers no writable buffer, so numpy refuses to make the array writable.
     #[getter]
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (dtype, interface) = (self.0.dtype(), PyDict::new(py));
-        // The first letter of each name is numpy's code for its kind.
-        let kind = &dtype.as_str()[..1];
-        interface.set_item("version", 3)?;
-        interface.set_item("typestr", format!("<{kind}{}", dtype.size()))?;
-        interface.set_item("shape", self.shape(py)?)?;
-        interface.set_item("data", (self.0.data().as_ptr().expose_provenance(), true))?;
-        Ok(interface)
+        let address = self.0.data().as_ptr().expose_provenance();
+        array_interface(py, self.0.dtype(), self.0.shape(), (address, true))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Output<'py> {
@@ -60,6 +55,44 @@ impl Tensor {
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         Ok(format!("<{} tensor of shape {}>", self.dtype(), self.shape(py)?))
     }
+}
+
+/// `data` is the address of the elements, and whether they are read-only.
+fn array_interface<'py>(
+    py: Python<'py>,
+    dtype: Dtype,
+    shape: &[usize],
+    data: (usize, bool),
+) -> PyResult<Bound<'py, PyDict>> {
+    // The first letter of each name is numpy's code for its kind.
+    let (interface, kind) = (PyDict::new(py), &dtype.as_str()[..1]);
+    interface.set_item("version", 3)?;
+    interface.set_item("typestr", format!("<{kind}{}", dtype.size()))?;
+    interface.set_item("shape", PyTuple::new(py, shape)?)?;
+    interface.set_item("data", data)?;
+    Ok(interface)
+}
+
+/// The base of an array that numpy may write to. Nothing here touches its bytes but to free them.
+#[pyclass(frozen, module = "scenelog._native")]
+struct ArrayMemory {
+    array: Stacked,
+    address: usize,
+}
+
+#[pymethods]
+impl ArrayMemory {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        array_interface(py, self.array.dtype, &self.array.shape, (self.address, false))
+    }
+}
+
+/// Gives numpy the array without a copy.
+pub fn into_numpy(py: Python<'_>, mut array: Stacked) -> Output<'_> {
+    array.data.shrink_to_fit();
+    let address = array.data.as_mut_ptr().expose_provenance();
+    py.import("numpy")?.call_method1(intern!(py, "asarray"), (ArrayMemory { array, address },))
 }
 
 /// The module `scenelog.arrays`, unless numpy is missing.

@@ -33,7 +33,7 @@ impl Failure {
     /// For a command that needs a feature of the crate which this build lacks.
     pub fn without_feature(what: &str) -> Self {
         Self::new(format_args!("this scenelog was built without {what}")).advise(
-            "`cargo install` with `--features sync,mcap` builds one with everything, which the command of the Python package has too"
+            "`cargo install` with `--features sync,mcap,parquet` builds one with everything, which the command of the Python package has too"
         )
     }
 

@@ -4,11 +4,14 @@
 mod access;
 mod commands;
 mod console;
+mod csv;
 mod divergence;
 mod escape;
 mod failure;
 mod input;
 mod late;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod parser;
 mod prelude;
 mod preview;

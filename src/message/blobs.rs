@@ -14,7 +14,17 @@ impl Message {
             let value = if op.otype.is_meta() { None } else { op.value.visited(visit)? };
             Ok(value.map_or_else(|| op.clone(), |value| op.clone().with_value(value)))
         };
-        let ops = self.ops().iter().map(op).collect::<Result<Ops>>()?;
+        self.with_ops(self.ops().iter().map(op).collect::<Result<Ops>>()?)
+    }
+
+    /// This message with only the operations that are `wanted`, if it has any.
+    pub(crate) fn only(&self, wanted: impl Fn(&Operation) -> bool) -> Option<Self> {
+        let ops = Ops::from_iter(self.ops().iter().filter(|op| wanted(op)).cloned());
+        // Fewer operations pass every check that all of them did.
+        (!ops.is_empty()).then(|| self.with_ops(ops).ok())?
+    }
+
+    fn with_ops(&self, ops: Ops) -> Result<Self> {
         let (key, clock) = (self.key().clone(), self.clock().clone());
         let has_refs = ops.iter().any(|op| op.value.has_refs());
         Ok(Self::checked(key, clock, self.timestamp(), ops, has_refs)?)

@@ -1,7 +1,10 @@
-//! Using a second core. Where no thread can be had, the work is done on the caller's.
+//! Using further cores. Where no thread can be had, the work is done on the caller's.
 
 use std::panic::resume_unwind;
+use std::sync::OnceLock;
 use std::thread;
+
+use super::locks::Mutex;
 
 /// Runs `aside` on another thread while `here` runs if `in_parallel`, and otherwise afterwards.
 pub(crate) fn together<A: Send, B>(
@@ -16,4 +19,28 @@ pub(crate) fn together<A: Send, B>(
         (thread.flatten().map(|thread| thread.join()), here)
     });
     (joined.map_or_else(aside, |done| done.unwrap_or_else(|panic| resume_unwind(panic))), here)
+}
+
+/// Runs `work` on each of `items`, on a few threads if `in_parallel`. Returns one of any errors.
+pub(crate) fn for_each_in_parallel<T: Send, E: Send>(
+    in_parallel: bool,
+    items: &mut [T],
+    work: impl Fn(&mut T) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    fn run<E: Send>(threads: usize, work: &(impl Fn() -> Result<(), E> + Sync)) -> Result<(), E> {
+        if threads < 2 {
+            return work();
+        }
+        let (others, own) = together(true, || run(threads - 1, work), work);
+        own.and(others)
+    }
+    let (threads, left) =
+        (if in_parallel { cores().min(items.len()) } else { 1 }, Mutex::new(items.iter_mut()));
+    run(threads, &|| std::iter::from_fn(|| left.lock().next()).try_for_each(&work))
+}
+
+/// How many threads a read may take. More would compete with the program's own.
+fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(4)))
 }

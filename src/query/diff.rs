@@ -221,7 +221,7 @@ fn is_cheap_to_replay(
         if !spend(budget, index_cost) {
             return Ok(false);
         }
-        for block in log.blocks_on(part, Some(keys), wanted) {
+        for block in log.blocks_on(part, Some(keys), true, wanted) {
             let block = block?;
             if block.may_touch(|key| keys.contains(key))? && !spend(budget, block.location.len()) {
                 return Ok(false);

@@ -11,5 +11,8 @@ pub(crate) mod moment;
 pub(crate) mod operations;
 pub(crate) mod playback;
 mod playback_cursor;
+mod property;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;
+pub(crate) mod table;
+pub(crate) mod tracks;

@@ -108,6 +108,50 @@ fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Resul
     }
 }
 
+/// The run of the first entry from `position` on.
+fn run_of(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
+    let mut entries = state.log.records(position..=u64::MAX);
+    let entry = (index.last_run() > 0).then(|| entries.next()).flatten().transpose()?;
+    Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
+}
+
+/// The entry that tells the run of a range. A mark that opens a run may still have a stamp of the run
+/// before.
+fn opening(first: u64, from: Option<&Moment>) -> u64 {
+    first + u64::from(matches!(from, Some(Moment::Mark(_))))
+}
+
+/// The entries of a range that are in one run, or in none.
+#[derive(Clone)]
+pub(super) struct OneRun {
+    pub(super) positions: RangeInclusive<u64>,
+    pub(super) times: RangeInclusive<f64>,
+    pub(super) run: usize,
+    /// Whether a position or a mark has chosen the run.
+    pub(super) is_chosen: bool,
+}
+
+impl OneRun {
+    /// It takes the run of its start, or else of its end, or else the latest that has its times.
+    pub(super) fn new(
+        state: &State,
+        index: &TimeIndex,
+        (from, to): (Option<Moment>, Option<Moment>),
+    ) -> Result<Self> {
+        let is_chosen = [&from, &to].into_iter().flatten().any(|end| end.time().is_none());
+        let MomentRange { first, last, times } = MomentRange::new(state, (from.clone(), to), None)?;
+        let run = match (&times, first.map(|first| opening(first, from.as_ref())).or(last)) {
+            (Some(times), _) if is_chosen => times.run,
+            (Some(times), _) => times.selection.runs().map_or(times.run, |(_, last)| last),
+            (None, Some(position)) => run_of(state, index, position)?,
+            (None, None) => index.last_run(),
+        };
+        let (earliest, latest) = times.map(|it| (it.earliest, it.latest)).unwrap_or_default();
+        let times = earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY);
+        Ok(Self { positions: first.unwrap_or(1)..=last.unwrap_or(u64::MAX), times, run, is_chosen })
+    }
+}
+
 /// The times of a range, in a store whose stamps are out of order.
 struct Times {
     index: Arc<TimeIndex>,
@@ -181,16 +225,9 @@ impl MomentRange {
                 None => Ok(Some(begin)),
             })
         };
-        let run_of = |position| {
-            let entry = log.records(position..=u64::MAX).next().transpose()?;
-            Result::<_>::Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
-        };
+        let run_of = |position| run_of(state, &index, position);
         let (run, last) = match (first, end) {
-            // A mark that opens a run may still have a stamp of the run before.
-            (Some(first), _) => {
-                let next = first + u64::from(matches!(from, Some(Moment::Mark(_))));
-                (index.run_from(run_of(next)?, *times.end()), None)
-            }
+            (Some(first), _) => (index.run_from(run_of(opening(first, from))?, *times.end()), None),
             (None, Some(end)) if start.is_none() => (index.run_at(end), None),
             (None, _) if matches!(to, Some(Moment::Mark(_) | Moment::Entry(_))) => {
                 let start = search::first_of(log, &ALL, &latest_runs(index.last_run())?)?;

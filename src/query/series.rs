@@ -1,22 +1,20 @@
-//! Reading one property over time, by a replay of its node.
+//! Reading one property over time.
 
-use std::iter::Peekable;
+use std::collections::VecDeque;
 use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
-use foldhash::HashSet;
-
+use super::columns::cells::{Cells, Stacked, Unfit};
+use super::columns::samples::Samples;
+use super::columns::types::{Type, Typing};
 use super::history::checked;
 use super::moment::{Moment, MomentRange};
-use crate::apply::Note;
-use crate::collections::Str;
+use super::property::{PropertyHistory, Source};
 use crate::error::Result;
-use crate::message::{Message, Operation, SortKey};
 use crate::store::api::{Shared, Store};
-use crate::store::state::node_past::NodeReplay;
-use crate::store::state::{LazyGraph, Sorted, State};
+use crate::store::state::State;
 use crate::time::Selection;
-use crate::value::Value;
+use crate::value::{Dtype, Value};
 
 impl Store {
     /// The value of the property `path` of the node `key` after each entry at `positions` that
@@ -40,7 +38,7 @@ impl Store {
     /// # Ok::<(), scenelog::Error>(())
     /// ```
     ///
-    /// Memory stays bounded, and only the blocks of history that touch the node are read.
+    /// Memory stays bounded. Of a property that is often written, only its own bytes are read.
     ///
     /// # Errors
     /// A failure to read history.
@@ -50,9 +48,9 @@ impl Store {
         path: impl AsRef<str>,
         positions: impl RangeBounds<u64>,
     ) -> Result<Series> {
-        let (state, track) = (self.0.caught_up(), (key.as_ref(), path.as_ref()));
-        let past = PropertyHistory::new(state, track, positions, None)?;
-        Ok(Series { _store: self.0.clone(), past })
+        let (state, source) = (self.0.caught_up(), Source::new(key.as_ref(), path.as_ref()));
+        let positions = checked(&state, positions)?;
+        Series::new(self.0.clone(), Query { state, source, positions, selection: None })
     }
 
     /// As [`series`](Self::series), from one moment to another, both included. `None` leaves that end
@@ -70,8 +68,36 @@ impl Store {
         let (state, track) = (self.0.caught_up(), (key.as_ref(), path.as_ref()));
         let (positions, selection) =
             MomentRange::new(&state, (from, to), Some(track))?.entries(&state)?;
-        let past = PropertyHistory::new(state, track, positions, selection)?;
-        Ok(Series { _store: self.0.clone(), past })
+        let (source, positions) = (Source::new(track.0, track.1), checked(&state, positions)?);
+        Series::new(self.0.clone(), Query { state, source, positions, selection })
+    }
+}
+
+struct Query {
+    state: Arc<State>,
+    source: Source,
+    positions: RangeInclusive<u64>,
+    /// The entries at those positions that are wanted, if not all are.
+    selection: Option<Selection>,
+}
+
+impl Query {
+    fn begin(&self) -> Result<Option<PropertyHistory>> {
+        PropertyHistory::new(&self.state, &self.source, self.positions.clone())
+    }
+
+    fn next(&self, history: &mut Option<PropertyHistory>) -> Result<Option<Samples>> {
+        let Some(history) = history else { return Ok(None) };
+        while let Some(mut samples) = history.next()? {
+            if let Some(times) = &self.selection {
+                let session = samples.session.clone();
+                samples.retain(|head| times.has_head(&session, head.lamport_time, head.timestamp));
+            }
+            if samples.has_values() && samples.len() > 0 {
+                return Ok(Some(samples));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -79,14 +105,63 @@ impl Store {
 pub struct Series {
     /// Keeps the files open.
     _store: Arc<Shared>,
-    past: Option<PropertyHistory>,
+    query: Query,
+    history: Option<PropertyHistory>,
+    /// What has been read of `history`, and how many of the first of those have been given.
+    read: VecDeque<Samples>,
+    given: usize,
+}
+
+impl Series {
+    fn new(store: Arc<Shared>, query: Query) -> Result<Self> {
+        Ok(Self { _store: store, history: query.begin()?, query, read: VecDeque::new(), given: 0 })
+    }
+
+    /// Gives only the member `key` of each value, or its item with that index, which counts from the
+    /// end if it is negative. Samples that have none are left out. Each call goes one level deeper,
+    /// and must come before the first sample is taken.
+    ///
+    /// ```
+    /// use scenelog::{Object, Operation, Store};
+    ///
+    /// let store = Store::in_memory()?;
+    /// let mut robot = store.session("robot")?;
+    /// robot.edit(Operation::object_set("scene", "hands", Object::from([("right", [0.5, 2.0])])))?;
+    /// robot.commit()?;
+    ///
+    /// let mut heights = store.series("scene", "hands", ..)?.at("right").at(1);
+    /// assert_eq!(heights.next().transpose()?.map(|sample| sample.value), Some(2.0.into()));
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    #[must_use]
+    pub fn at(mut self, key: impl ToString) -> Self {
+        self.query.source.push(key);
+        self.history.iter_mut().for_each(|history| history.source = self.query.source.clone());
+        self
+    }
+
+    fn try_next(&mut self) -> Result<Option<Sample>> {
+        if self.read.front().is_some_and(|samples| self.given == samples.len()) {
+            (_, self.given) = (self.read.pop_front(), 0);
+        }
+        if self.read.is_empty() {
+            self.read.extend(self.query.next(&mut self.history)?);
+        }
+        let Some(samples) = self.read.front() else { return Ok(None) };
+        let (head, mut value) = (samples.heads[self.given], samples.value(self.given)?);
+        self.given += 1;
+        if value.has_refs() {
+            value = self.query.state.log.resolver().value(&value)?.unwrap_or(value);
+        }
+        Ok(Some(Sample { position: head.position, timestamp: head.timestamp, value }))
+    }
 }
 
 impl Iterator for Series {
     type Item = Result<Sample>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.past.as_mut()?.next().inspect_err(|_| self.past = None).transpose()
+        self.try_next().inspect_err(|_| (self.history, self.read) = Default::default()).transpose()
     }
 }
 
@@ -104,78 +179,69 @@ pub struct Sample {
     pub value: Value,
 }
 
-struct PropertyHistory {
-    state: Arc<State>,
-    key: Str,
-    path: Str,
-    positions: RangeInclusive<u64>,
-    /// The entries at those positions that are wanted, if not all are.
-    selection: Option<Selection>,
-    /// A graph of only the node, in which only this property is kept up to date.
-    scratch: LazyGraph<'static>,
-    rest: Peekable<Sorted>,
-}
-
-impl PropertyHistory {
-    /// `None` if no entry at `positions` can write it.
-    fn new(
-        state: Arc<State>,
-        (key, path): (&str, &str),
-        positions: impl RangeBounds<u64>,
-        selection: Option<Selection>,
-    ) -> Result<Option<Self>> {
-        let (key, path, positions) = (Str::new(key), Str::new(path), checked(&state, positions)?);
-        let (State { log, undos, ledger, .. }, head) = (&*state, state.graph());
-        let bounds = if head.has_node(&key) { log.keys_at(&positions)? } else { None };
-        let Some((first, last)) = bounds.map(RangeInclusive::into_inner) else { return Ok(None) };
-        let lamport_bound = head.written(&key).max(head.missing().untraced);
-        let (keys, up_to) =
-            (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(lamport_bound))));
-        let replay = NodeReplay { log, undos, head, keys, position: ledger.count, up_to };
-        let reach = replay.origin().into_iter().fold(first, Ord::max);
-        let (scratch, rest) = replay.start(reach, *positions.start())?;
-        let scratch = scratch.into_owned();
-        Ok(Some(Self { state, key, path, positions, selection, scratch, rest }))
-    }
-
-    /// The property's value after `message`, if that wrote it. It may have blob references.
-    fn apply(&mut self, message: &Message) -> Result<Option<Value>> {
-        let Self { state, key, path, scratch, .. } = self;
-        let wanted =
-            |op: &Operation| op.key == *key && (op.otype.may_create() || op.names_path(path));
-        let is_hidden = |op: &Operation| op.key == *key && op.has_paths_in_blob();
-        let (message, mut last) = (&state.log.resolver().message_if(message, is_hidden)?, None);
-        let notes = &mut |message: &Message, index: usize, note| {
-            if !matches!(note, Some(Note::Skipped(_))) && message.ops()[index].names_path(path) {
-                last = Some((index, note));
+impl Series {
+    /// The positions, the timestamps and the values of all the samples as three arrays, if the values
+    /// are numbers of one shape. The samples are still there to iterate over.
+    #[doc(hidden)] // For the Python package; not part of the API.
+    pub fn stack(&self) -> Result<Option<[Stacked; 3]>> {
+        let (mut of, blobs) = (Type::Null, self.query.state.log.resolver());
+        // It takes the first value's type, and starts again if a later one needs a wider type.
+        'again: loop {
+            let (mut history, mut cells) = (self.query.begin()?, Cells::new(&of));
+            let (mut positions, mut times) = (Vec::new(), Vec::new());
+            while let Some(samples) = self.query.next(&mut history)? {
+                match cells.extend(&samples, None, blobs) {
+                    Ok(()) if cells.has_nulls() => return Ok(None),
+                    Ok(()) => {}
+                    Err(Unfit::Read(error)) => return Err(error),
+                    Err(Unfit::Type) => {
+                        let before = of.clone();
+                        Typing::exact(blobs).fit_samples(&mut of, &samples, None)?;
+                        if of == before || !of.is_array() {
+                            return Ok(None);
+                        }
+                        continue 'again;
+                    }
+                }
+                positions.extend(samples.heads.iter().map(|head| head.position.to_le_bytes()));
+                times.extend(samples.heads.iter().map(|head| head.timestamp.to_le_bytes()));
             }
-        };
-        scratch.fold_where(message, &state.undos, wanted, notes)?;
-        let Some(((index, note), node)) = last.zip(scratch.unresolved().node(key)) else {
-            return Ok(None);
-        };
-        let op = &message.ops()[index];
-        let value = match node.is_overwritten_after(path, (message.key(), index)) {
-            false => node.property(path).filter(|_| note != Some(Note::Superseded)),
-            // The base has only a later value, so the result of an edit cannot be known.
-            true if op.otype.may_create() => op.value.get(path),
-            true => Some(&op.value).filter(|_| op.otype.is_set()),
-        };
-        Ok(value.cloned())
-    }
-
-    /// The property after the next entry that writes it.
-    fn next(&mut self) -> Result<Option<Sample>> {
-        while let Some(record) = self.rest.next().transpose()? {
-            if let Some(value) = self.apply(&record.message)?
-                && self.positions.contains(&record.position)
-                && self.selection.as_ref().is_none_or(|times| times.has(&record.message))
-            {
-                let value = self.state.log.resolver().value(&value)?.unwrap_or(value);
-                let (position, timestamp) = (record.position, record.message.timestamp());
-                return Ok(Some(Sample { position, timestamp, value }));
-            }
+            let stacked = |dtype, all: Vec<[u8; 8]>| Stacked {
+                dtype,
+                shape: vec![all.len()],
+                data: all.into_flattened(),
+            };
+            let heads = (stacked(Dtype::Int64, positions), stacked(Dtype::Float64, times));
+            return Ok(cells.into_array().map(|values| [heads.0, heads.1, values]));
         }
-        Ok(None)
+    }
+
+    /// The type of all the values. What it has read it keeps for the iterator, up to `most_bytes`.
+    /// It stops early at a failure, which the iterator will meet too, or once `is_final` says so.
+    #[cfg(feature = "cli")]
+    pub(crate) fn find_type(
+        &mut self,
+        most_bytes: usize,
+        is_final: impl Fn(&Type) -> bool,
+    ) -> Type {
+        let (mut of, mut bytes, mut kept) = (Type::Null, 0, VecDeque::new());
+        let mut typing = Typing::exact(self.query.state.log.resolver());
+        let mut read = || {
+            let mut history = self.query.begin()?;
+            while !is_final(&of)
+                && let Some(samples) = self.query.next(&mut history)?
+            {
+                typing.fit_samples(&mut of, &samples, None)?;
+                bytes += samples.len() * samples.bytes_each();
+                if bytes <= most_bytes { kept.push_back(samples) } else { kept.clear() }
+            }
+            Result::<_>::Ok(history)
+        };
+        if let Ok(history) = read()
+            && bytes <= most_bytes
+        {
+            (self.read, self.history) = (kept, history);
+        }
+        of
     }
 }

@@ -51,9 +51,9 @@ impl<'a> Audit<'a> {
         if let PartFile::Volume(volume, end) = &part.file {
             volume.verify(end.tip)?;
         }
-        let blocks = part.blocks(|_| true).into_iter().collect::<Result<_>>()?;
+        let blocks = part.blocks(|_| true).into_iter().collect::<Result<Vec<_>>>()?;
         if let Some(node_index) = part.read_node_index(NodeIndex::decode)?
-            && node_index != part.build_node_index()?
+            && !node_index.agrees_with(&blocks)?
         {
             return Err(part.volume().damaged("its node index", "it disagrees with the blocks"));
         }
@@ -65,6 +65,7 @@ impl<'a> Audit<'a> {
         let records = block.records()?;
         let agrees = Summary::of(&records).as_ref() == Some(&block.summary)
             && block.times.as_ref().is_none_or(|stored| *stored == TimeSummary::of(&records))
+            && (block.tracks.is_none() || block.tracks == block.locate_tracks()?)
             && part.bounds.contains(block.bounds())
             && block.node_keys()?.is_none_or(|keys| keys == node_keys(&records))
             && block.values == values_of(&records)

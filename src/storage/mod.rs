@@ -27,8 +27,6 @@ pub(crate) mod salvage;
 
 use std::sync::OnceLock;
 
-use crate::error::Result;
-
 /// The format that this release writes, and the latest that it reads.
 pub const FORMAT_VERSION: u32 = 3;
 
@@ -43,6 +41,7 @@ pub(crate) fn random_token() -> u64 {
 }
 
 /// `OnceLock::get_or_try_init`, which is not stable yet. Two threads may both run `init`.
-fn get_or_try_init<T>(cell: &OnceLock<T>, init: impl FnOnce() -> Result<T>) -> Result<&T> {
+#[inline]
+fn get_or_try_init<T, E>(cell: &OnceLock<T>, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
     cell.get().map_or_else(|| init().map(|value| cell.get_or_init(|| value)), Ok)
 }

@@ -52,13 +52,8 @@ impl Axis {
 
     /// Where the entry lies whose message has this session id, Lamport time and timestamp.
     pub fn place(&self, session: &str, lamport_time: u64, timestamp: f64) -> f64 {
-        let all = self.index.set_ups.get(session).map_or(&[][..], Vec::as_slice);
-        let next = all.get(all.partition_point(|set_up| set_up.lamports.end <= lamport_time));
-        let (lamport_time, time) = match next.filter(|own| own.lamports.start <= lamport_time) {
-            Some(set_up) => (set_up.lamports.end, set_up.place(self.time(timestamp))),
-            None => (lamport_time, self.time(timestamp)),
-        };
-        time + self.index.runs.of(session, lamport_time).map_or(0.0, |run| self.shifts[run])
+        let placed = self.index.of_session(session).place(lamport_time, timestamp);
+        placed.time + placed.run.map_or(0.0, |run| self.shifts[run])
     }
 
     /// The first and the last place of the clock that has an entry at `place`. Places that are a year

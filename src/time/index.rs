@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::runs::{Runs, Undone};
+use super::runs::{Runs, Undone, run_at};
 use super::set_ups::SetUp;
 use super::span::Span;
 use super::stamps::Stamps;
@@ -20,6 +20,33 @@ pub(crate) struct TimeIndex {
     pub(super) set_ups: HashMap<Str, Vec<SetUp>>,
 }
 
+/// What the index knows of one session.
+pub(crate) struct SessionTimes<'a> {
+    clocks: &'a Clocks,
+    set_ups: &'a [SetUp],
+    runs: &'a [(u64, usize)],
+}
+
+/// Where an entry lies in time.
+pub(crate) struct Placed {
+    /// In milliseconds. A set-up is moved to just before the entries that need it.
+    pub(crate) time: f64,
+    pub(crate) run: Option<usize>,
+    pub(crate) is_set_up: bool,
+}
+
+impl SessionTimes<'_> {
+    #[inline]
+    pub(crate) fn place(&self, lamport: u64, stamp: f64) -> Placed {
+        let (all, time) = (self.set_ups, self.clocks.time(stamp));
+        let next = all.get(all.partition_point(|set_up| set_up.lamports.end <= lamport));
+        let set_up = next.filter(|own| own.lamports.start <= lamport);
+        let (lamport, time) =
+            set_up.map_or((lamport, time), |it| (it.lamports.end, it.place(time)));
+        Placed { time, run: run_at(self.runs, lamport), is_set_up: set_up.is_some() }
+    }
+}
+
 impl TimeIndex {
     /// `folded` is the latest stamp that a prune has folded, which helps to tell the unit of its
     /// clock.
@@ -29,6 +56,11 @@ impl TimeIndex {
         let set_ups = set_ups.filter(|(_, all)| !all.is_empty()).map(|(id, all)| (id.clone(), all));
         let (set_ups, runs) = (set_ups.collect(), Runs::new(&stamps, &clocks, undone));
         Self { clocks, stamps, runs, set_ups }
+    }
+
+    pub(crate) fn of_session(&self, session: &str) -> SessionTimes<'_> {
+        let set_ups = self.set_ups.get(session).map_or(&[][..], Vec::as_slice);
+        SessionTimes { clocks: &self.clocks, set_ups, runs: self.runs.changes(session) }
     }
 
     /// Whether no entry is stamped before the one that arrived before it.

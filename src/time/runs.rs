@@ -155,8 +155,16 @@ impl Runs {
 
     /// The run of the entry that `session` wrote at that Lamport time.
     pub(super) fn of(&self, session: &str, lamport: u64) -> Option<usize> {
-        let changes = self.sessions.get(session)?;
-        let before = changes.partition_point(|(from, _)| *from <= lamport);
-        changes[..before].last().map(|(_, run)| *run)
+        run_at(self.changes(session), lamport)
     }
+
+    /// The Lamport times from which `session` is in another run, each with that run.
+    pub(super) fn changes(&self, session: &str) -> &[(u64, usize)] {
+        self.sessions.get(session).map_or(&[], Vec::as_slice)
+    }
+}
+
+#[inline]
+pub(super) fn run_at(changes: &[(u64, usize)], lamport: u64) -> Option<usize> {
+    changes[..changes.partition_point(|(from, _)| *from <= lamport)].last().map(|(_, run)| *run)
 }

@@ -103,8 +103,11 @@ impl Selection {
     }
 
     pub(crate) fn has(&self, message: &Message) -> bool {
-        let (session, lamport) = (message.session_id(), message.lamport_time());
-        let (run, time) = (self.index.runs.of(session, lamport), self.time(message));
+        self.has_head(message.session_id(), message.lamport_time(), message.timestamp())
+    }
+
+    pub(crate) fn has_head(&self, session: &str, lamport: u64, stamp: f64) -> bool {
+        let (run, time) = (self.index.runs.of(session, lamport), self.index.clocks.time(stamp));
         self.set_up_from(session, lamport).is_some_and(|set_up| set_up.start <= lamport)
             || self.is_whole(run, lamport)
             || ((self.earliest..=self.latest).contains(&time)

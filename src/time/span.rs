@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// In milliseconds. Times that are further apart come from different clocks.
-pub(super) const YEAR: f64 = 365.0 * 86_400_000.0;
+pub(crate) const YEAR: f64 = 365.0 * 86_400_000.0;
 /// In milliseconds. A sound clock may seem to go back by this much.
 pub(super) const JITTER: f64 = 1000.0;
 

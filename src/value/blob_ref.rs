@@ -4,6 +4,9 @@ use std::ops::Range;
 
 /// A value is large from this size as MessagePack. It is then stored once and apart, as a blob.
 pub(crate) const LARGE: usize = 64 << 10;
+/// A store, unlike a remote, takes bytes, a text or a tensor for large from this size. That is where
+/// a camera's compressed frames start, and there is nothing in them to store by track.
+pub(crate) const LARGE_BULK: usize = 16 << 10;
 
 /// Where a blob is stored, and what it must be.
 #[derive(Clone, Debug, PartialEq, Eq)]

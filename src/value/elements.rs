@@ -8,12 +8,30 @@ impl Tensor {
     /// Each element as a boolean, an integer or a float, in the order of [`data`](Self::data).
     pub fn elements(&self) -> impl ExactSizeIterator<Item = Value> + '_ {
         let dtype = self.dtype();
-        self.data().chunks_exact(dtype.size()).map(move |bytes| element(dtype, bytes))
+        self.data()
+            .chunks_exact(dtype.size())
+            .map(move |bytes| element(dtype, bits_of(dtype, bytes)))
     }
 }
 
-fn element(dtype: Dtype, bytes: &[u8]) -> Value {
-    let bits = bytes.iter().rfold(0, |bits: u64, byte| bits << 8 | u64::from(*byte));
+/// One element's little-endian bytes as a number. A signed integer is extended to 64 bits.
+#[inline]
+pub(crate) fn bits_of(dtype: Dtype, bytes: &[u8]) -> u64 {
+    let bits = match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rfold(0, |bits: u64, byte| bits << 8 | u64::from(*byte)),
+    };
+    match dtype {
+        Dtype::Int8 => bits as i8 as u64,
+        Dtype::Int16 => bits as i16 as u64,
+        Dtype::Int32 => bits as i32 as u64,
+        _ => bits,
+    }
+}
+
+#[inline]
+pub(crate) fn element(dtype: Dtype, bits: u64) -> Value {
     match dtype {
         Dtype::Bool => (bits != 0).into(),
         Dtype::Int8 => (bits as i8).into(),

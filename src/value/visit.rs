@@ -1,7 +1,7 @@
 //! Finding and replacing the blob references and the large parts inside a value.
 
 use super::Value;
-use super::blob_ref::{BlobRef, LARGE};
+use super::blob_ref::{BlobRef, LARGE, LARGE_BULK};
 use super::object::Object;
 use crate::collections::ordered_map::OrderedMap;
 use crate::error::Result;
@@ -31,10 +31,20 @@ impl Value {
         }
     }
 
-    /// Whether a value directly inside it is large, or has blob references.
-    pub(crate) fn has_large_part(&self) -> bool {
+    /// Whether a store takes it for large, given its size.
+    pub(crate) fn is_large(&self, size: usize) -> bool {
+        let is_bulk = matches!(self, Self::Bytes(_) | Self::String(_) | Self::Tensor(_));
+        size >= if is_bulk { LARGE_BULK } else { LARGE }
+    }
+
+    /// Whether a value inside it `is_large`, or is a blob reference.
+    pub(crate) fn has_large_part(&self, is_large: fn(&Self, usize) -> bool) -> bool {
         let mut found = false;
-        self.for_each_part(|part| found = found || part.size() >= LARGE || part.has_refs());
+        self.for_each_part(|part| {
+            let size = if found { return } else { part.size() };
+            found = is_large(part, size)
+                || if size < LARGE_BULK { part.has_refs() } else { part.has_large_part(is_large) };
+        });
         found
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Value;
 use super::array::{Array, Repr};
-use super::blob_ref::LARGE;
+use super::blob_ref::{LARGE, LARGE_BULK};
 use super::dtype::Dtype;
 use super::object::Object;
 use super::tensor::Tensor;
@@ -34,7 +34,8 @@ impl Value {
     /// `None` if the value is plainly not large, or is a rope.
     #[inline]
     pub(crate) fn address(&self) -> Option<Address> {
-        let of_bytes = |bytes: &[u8]| (bytes.len() >= LARGE / 2).then(|| bytes.as_ptr().addr());
+        let of_bytes =
+            |bytes: &[u8]| (bytes.len() >= LARGE_BULK / 2).then(|| bytes.as_ptr().addr());
         let (address, layout) = match self {
             Self::Bytes(bytes) => (of_bytes(bytes)?, None),
             Self::String(text) => (of_bytes(text.flat()?.as_bytes())?, None),

@@ -132,6 +132,27 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Track:
+    """A property of a node, or a member of one, from `tracks`. It can be a column of a table."""
+
+    node: str
+    path: str
+    keys: tuple[str, ...]
+    """The keys that lead from the property's value to the member."""
+    dtype: str
+    """The type of its value now, or of the items of its lists: numpy's name for a number's type,
+    `string`, `bytes`, `object` for a dict, `null` or `mixed`.
+    """
+    shape: tuple[int | None, ...]
+    """The shape of its lists or its tensor. A length that varies is None."""
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "Track":
+        node, path, keys, dtype, shape = fields
+        return cls(node, path, tuple(keys), dtype, tuple(shape))
+
+
+@dataclass(frozen=True)
 class Clipped:
     """What `clip` made."""
 

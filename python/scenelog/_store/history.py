@@ -2,16 +2,17 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, SupportsIndex, TypeVar
 
 from .. import _native
 from .._data.graph import NodeChange, SceneGraph
 from .._data.messages import CRDTMessage, VectorClock
-from .._data.results import Clipped, Entry, Frame, Info, Mark, Series
+from .._data.results import Clipped, Entry, Frame, Info, Mark, Series, Track
 from .._warnings import warn
 from ..errors import OutOfRangeError
+from .table import Column, Key, Table, core_source
 
 T = TypeVar("T")
 _LAST = 2**64 - 1
@@ -69,7 +70,7 @@ class History:
     def series(
         self,
         key: str,
-        path: str,
+        path: str | Sequence[Key],
         start: Moment = None,
         end: Moment = None,
         *,
@@ -78,13 +79,49 @@ class History:
     ) -> Series:
         """The property `path` of the node `key`, after each entry that writes it.
 
+        `path` may also be a tuple of the property and of keys or indexes into its value. Samples
+        that have no such part are left out.
+
         Entries come in the order that they apply. Undone ones are left out, and relative operations
         are applied. `start` and `end` are positions as in `history`; or else each is a date, a
         `Mark` or a mark's label, and is included. `start_time` and `end_time` stand in for them,
         and also take a number in the timestamps' own unit. Times select each sample by its own.
         """
         ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
-        return Series(*self._core.series(key, path, ends))
+        source = core_source((key, path) if isinstance(path, str) else (key, *path))
+        return Series(*self._core.series(source, ends))
+
+    def table(
+        self,
+        columns: Mapping[str, Column],
+        start: Moment = None,
+        end: Moment = None,
+        *,
+        rate: float | None = None,
+        on: str | None = None,
+        max_age: float | None = None,
+        start_time: Time | None = None,
+        end_time: Time | None = None,
+    ) -> Table:
+        """Several properties side by side, aligned by time.
+
+        Each column is a tuple of a node, a property, and any keys or indexes into its value. There
+        is a row for each tick of `rate`, in Hz, or for each sample of the column `on`, or else for
+        every time at which any column is written. The ends of the range are as in `series`.
+
+        The column `time` is in milliseconds. Each other cell is the value with the latest time at
+        or before that. It is null if there is none, if the node is removed, or if it is over
+        `max_age` milliseconds old. A column that nothing ever wrote raises `MalformedError`.
+        """
+        if not isinstance(columns, Mapping):
+            raise TypeError('expected a dict of columns, such as {"q": ("robot", "q")}')
+        ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
+        sources = [(name, core_source(column)) for name, column in columns.items()]
+        return Table(self._core.table(sources, ends, rate, on, max_age), self._check_readable)
+
+    def tracks(self) -> list[Track]:
+        """Every property of every node, and every member of a dict, with its type and shape now."""
+        return [Track._from_core(fields) for fields in self._core.tracks()]
 
     def clip(
         self,
@@ -174,6 +211,11 @@ class History:
         if isinstance(moment, float):
             raise TypeError(f"{moment} is no position; give a timestamp as {name}_time")
         return self._stored(moment) + (name == "start")
+
+    # This is a method so that a table keeps the store from being collected and closed.
+    def _check_readable(self) -> None:
+        self._core.check_open()
+        self._core.position()
 
     # This is a method so that the iterator keeps the store from being collected and closed.
     def _iterate(self, stream: _native.Stream, build: Callable[[Any], T]) -> Iterator[T]:

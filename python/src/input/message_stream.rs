@@ -34,7 +34,7 @@ impl<'a> MessageStream<'a> {
         py.check_signals()?;
         let start = Instant::now();
         for object in self.objects.bind(py) {
-            let message = self.reader.read_bounded(&object?);
+            let message = self.reader.read_message(&object?);
             self.ready.push_back(message.map_err(|error| self.with_index(py, error))?);
             self.count += 1;
             if start.elapsed() > READ_AHEAD {

@@ -1,7 +1,7 @@
 //! Reads a call's arguments as the core's records.
 
 use pyo3::prelude::*;
-use scenelog::{DictForm, MAX_NESTING, Operation};
+use scenelog::{DictForm, MAX_NESTING, Message, Operation};
 
 use super::arrays::Arrays;
 use super::budget::Budget;
@@ -36,6 +36,11 @@ impl<'a> Reader<'a> {
     /// Reads a message or an operation. It gives up once the copy is past what the core would take.
     pub fn read_bounded<T: DictForm>(self, object: &Bound<'_, PyAny>) -> PyResult<T> {
         self.read_within(object, &mut { Budget::MESSAGE })
+    }
+
+    /// As [`read_bounded`](Self::read_bounded), but quick for the usual dict.
+    pub fn read_message(self, object: &Bound<'_, PyAny>) -> PyResult<Message> {
+        fast_path::message(object).map_or_else(|| self.read_bounded(object), Ok)
     }
 
     /// Reads each item of an iterable with [`read_bounded`](Self::read_bounded).

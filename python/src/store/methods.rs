@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
-use scenelog::{CommitOptions, DictForm, EditBuffer, Entries, Error, Message, Receipt};
+use scenelog::{
+    Column, CommitOptions, DictForm, EditBuffer, Entries, Error, Message, Receipt, Series,
+    TableOptions,
+};
 
+use super::columns::{self, Table};
 use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
-use super::series::columns;
 use super::wait::streaming;
 use crate::errors::OrRaise;
 use crate::input::arguments::{Moment, Retention, Time};
@@ -21,6 +24,9 @@ use crate::tensor::arrays_module;
 
 /// The start and the end of a part of history.
 type Ends = (Option<Moment>, Option<Moment>);
+
+/// A node, a property, and any keys into that.
+type Source = (String, String, Vec<String>);
 
 fn message(receipt: Option<Receipt>) -> Option<Message> {
     receipt.map(|receipt| receipt.message)
@@ -171,7 +177,9 @@ impl Store {
     }
 
     fn append_batch<'py>(&self, messages: &Bound<'py, PyAny>) -> Output<'py> {
-        let (py, messages) = (messages.py(), self.reader().read_each(messages)?);
+        let (py, reader) = (messages.py(), self.reader());
+        let messages = messages.try_iter()?.map(|message| reader.read_message(&message?));
+        let messages = messages.collect::<PyResult<Vec<_>>>()?;
         self.on_store(py, |store| store.append_batch(messages))?.to_python(py)
     }
 
@@ -184,7 +192,7 @@ impl Store {
     }
 
     fn append_deferred(&self, message: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, message) = (message.py(), self.reader().read_bounded(message)?);
+        let (py, message) = (message.py(), self.reader().read_message(message)?);
         self.on_store(py, |store| store.append_deferred(message))
     }
 
@@ -278,11 +286,43 @@ impl Store {
         self.on_history(py, scenelog::Store::axis).map(Axis)
     }
 
-    fn series<'py>(&self, py: Python<'py>, key: String, path: String, ends: Ends) -> Output<'py> {
-        let has_numpy = arrays_module(py)?.is_some();
+    fn series<'py>(
+        &self,
+        py: Python<'py>,
+        source: Source,
+        ends: Ends,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let (has_numpy, (key, path, keys)) = (arrays_module(py)?.is_some(), source);
         let (from, to) = (ends.0.map(Into::into), ends.1.map(Into::into));
-        let read = move |store: &scenelog::Store| store.series_between(key, path, from, to);
-        self.on_history(py, move |store| columns(read(store)?, has_numpy))?.to_python(py)
+        let (series, stacked) = self.on_history(py, move |store| {
+            let series = keys.iter().fold(store.series_between(key, path, from, to)?, Series::at);
+            let stacked = if has_numpy { series.stack()? } else { None };
+            Ok((series, stacked))
+        })?;
+        columns::series(py, series, stacked)
+    }
+
+    fn table(
+        &self,
+        py: Python<'_>,
+        columns: Vec<(String, Source)>,
+        ends: Ends,
+        rate: Option<f64>,
+        on: Option<String>,
+        max_age: Option<f64>,
+    ) -> PyResult<Table> {
+        let columns = Vec::from_iter(columns.into_iter().map(|(name, (key, path, keys))| {
+            keys.iter().fold(Column::new(name, key, path), Column::at)
+        }));
+        let options = TableOptions::new().between(ends.0.map(Into::into), ends.1.map(Into::into));
+        let options = rate.into_iter().fold(options, TableOptions::rate);
+        let options = on.into_iter().fold(options, TableOptions::on);
+        let options = max_age.into_iter().fold(options, TableOptions::max_age);
+        self.on_history(py, move |store| store.table(&columns, options)).map(Table)
+    }
+
+    fn tracks<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, |store| Ok(store.tracks()))?.to_python(py)
     }
 
     /// The fields of a `Clipped`, and any warning.

@@ -11,11 +11,11 @@ mod log_table;
 mod prune;
 mod rescue;
 mod series;
-mod series_table;
 mod show;
 mod sync;
 #[cfg(feature = "sync")]
 mod sync_rounds;
+mod table;
 mod undo;
 mod upkeep;
 mod view;
@@ -64,6 +64,10 @@ pub enum Command {
     Log(log::Log),
     /// Print one property's values over time, as CSV
     Series(series::Series),
+    /// Print several properties side by side, aligned by time, as CSV or Parquet
+    Table(table::Table),
+    /// List the properties, with their types and shapes
+    Tracks(table::Tracks),
     /// Play the scene in 3D, in a browser; this needs the Python package
     View(view::View),
     /// Show what changed between two positions
@@ -112,6 +116,8 @@ impl Command {
             Self::Show(command) => command.run(console),
             Self::Log(command) => command.run(console),
             Self::Series(command) => command.run(console),
+            Self::Table(command) => command.run(console),
+            Self::Tracks(command) => command.run(console),
             Self::View(command) => command.run(),
             Self::Diff(command) => command.run(console),
             Self::Undo(command) => command.undo(console),

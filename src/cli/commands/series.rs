@@ -2,19 +2,26 @@
 
 use std::path::PathBuf;
 
-use super::series_table::Table;
+use crate::cli::csv::Csv;
 use crate::cli::prelude::{Access, Console, HistoryRange, Outcome, Total, escape, with_store};
 use crate::query::columns::scalars::Layout;
+use crate::query::columns::types::Type;
 use crate::{Sample, Store};
 
 /// How many of a node's properties a warning lists.
 const MOST_LISTED: usize = 12;
+/// The columns that come before those of the value.
+const FIXED: [&str; 2] = ["position", "time"];
+/// The header depends on every value. A series that takes more memory than this is read again for the
+/// rows.
+const MOST_KEPT_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   scenelog series run.scenelog hand position > hand.csv
   scenelog series run.scenelog robot jointValues --from-mark grasp --to-mark release
+  scenelog series run.scenelog '$input/HAND_MOVE' value right
   scenelog series run.scenelog lamp color --json
 
 There is a row for each entry that writes the property, in the order that entries apply: its
@@ -28,6 +35,10 @@ pub struct Series {
 
     /// The property's name
     path: String,
+
+    /// Keys or indexes that lead further into the value
+    #[arg(value_name = "MEMBER", allow_negative_numbers = true)]
+    keys: Vec<String>,
 
     #[command(flatten)]
     range: HistoryRange,
@@ -47,44 +58,50 @@ impl Series {
         })
     }
 
-    fn samples(&self, store: &Store) -> Outcome<crate::Series> {
-        let (from, to) = self.range.ends();
-        Ok(store.series_between(&self.key, &self.path, from, to)?)
-    }
-
     /// Returns whether there were any samples.
     fn print(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
+        let (from, to) = self.range.ends();
+        let series = store.series_between(&self.key, &self.path, from, to)?;
+        let mut series = self.keys.iter().fold(series, crate::Series::at);
         if self.json {
-            return self.each(store, console, |sample, console| {
+            return Self::each(series, console, |sample, console| {
                 let Sample { position, timestamp, value, .. } = sample;
                 let (position, time) = (position.into(), timestamp.into());
                 console.fields([("position", position), ("time", time), ("value", value)])
             });
         }
-        // The header depends on every value, and reading twice keeps memory bounded.
-        let mut layout = Layout::default();
         console.progress.spin("scanning");
-        for sample in self.samples(store)? {
-            // A failure comes again below, after the rows that precede it.
-            sample.iter().for_each(|sample| layout.fit(&sample.value));
-            // No further value can change that layout.
-            if matches!(layout, Layout::Whole) {
-                break;
-            }
-        }
-        let mut table = Table::begin(layout, &self.path, console)?;
-        self.each(store, console, |sample, console| table.row(&sample, console))
+        let is_final = |of: &Type| *of != Type::Null && matches!(Layout::of(of), Layout::Whole);
+        let layout = Layout::of(&series.find_type(MOST_KEPT_BYTES, is_final));
+        let mut csv =
+            Csv::begin(FIXED.map(String::from).into_iter().chain(self.names(&layout)), console)?;
+        Self::each(series, console, |sample, console| {
+            [sample.position.into(), sample.timestamp.into()].iter().for_each(|it| csv.cell(it));
+            layout.split(&sample.value, |cell| csv.cell(cell));
+            csv.end_row(console)
+        })
+    }
+
+    /// The names of the value's columns.
+    fn names(&self, layout: &Layout) -> Vec<String> {
+        let Some(parts) = layout.parts(self.keys.last().unwrap_or(&self.path)) else {
+            return vec!["value".into()];
+        };
+        let is_numbered =
+            matches!(layout, Layout::List(_)) && parts.first().is_some_and(|it| it == "0");
+        let clashes = parts.iter().any(|part| FIXED.contains(&part.as_str()));
+        let prefix = if is_numbered || clashes { "value_" } else { "" };
+        parts.iter().map(|part| format!("{prefix}{part}")).collect()
     }
 
     fn each(
-        &self,
-        store: &Store,
+        series: crate::Series,
         console: &mut Console,
         mut print: impl FnMut(Sample, &mut Console) -> Outcome,
     ) -> Outcome<bool> {
         console.progress.start("reading", Total::Entries(None));
         let mut count = 0;
-        for sample in self.samples(store)? {
+        for sample in series {
             print(sample?, console)?;
             count += 1;
             console.progress.set(count);
@@ -97,7 +114,8 @@ impl Series {
         let Some(node) = graph.node(key) else {
             return format!("there is no node {key:?}; `scenelog show` lists the nodes");
         };
-        let problem = format!("none of these entries writes {path:?} of the node {key:?}");
+        let members = String::from_iter(self.keys.iter().rev().map(|key| format!("{key:?} in ")));
+        let problem = format!("none of these entries writes {members}{path:?} of the node {key:?}");
         let paths = node.properties().map(|(path, _)| escape::name(path)).take(MOST_LISTED);
         match Vec::from_iter(paths) {
             paths if paths.is_empty() || node.property(path).is_some() => problem,

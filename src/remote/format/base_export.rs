@@ -70,8 +70,8 @@ pub(crate) async fn put(
 ) -> Result<Digest> {
     let BaseExport { graph, base, touches, undos, messages } = export;
     let (format, mut blobs) = (format_of(export), OutgoingBlobs::default());
-    let graph = encode_base(&graph.visited(&mut |value| blobs.visit(value))?);
-    let messages = messages.iter().map(|it| blobs.extract(it)).collect::<Result<Vec<_>>>();
+    let graph = encode_base(&graph.visited(&mut |value| blobs.visit(value, packs))?);
+    let messages = messages.iter().map(|it| blobs.extract(it, packs)).collect::<Result<Vec<_>>>();
     let messages = encode_messages(messages?.iter(), Packing::Compressed);
     blobs.upload(bucket, packs, tip.is_some()).await?;
     let mut payload = encode(&Stored {

@@ -30,10 +30,20 @@ pub(crate) struct OutgoingBlobs(HashMap<Digest, Source>);
 
 impl OutgoingBlobs {
     /// Replaces a large value, or a reference into a pack, with a reference by hash alone.
-    pub(super) fn visit(&mut self, value: &Value) -> Result<Visit> {
+    pub(super) fn visit(&mut self, value: &Value, packs: &BlobResolver) -> Result<Visit> {
+        // A store's smaller blobs travel in their messages, since each would cost a request.
+        let inline = &mut |part: &Value| match part.reference().filter(|it| it.size < LARGE as u64)
+        {
+            Some(small) => packs.load(small).map(Visit::Replace),
+            None => Ok(Visit::Enter),
+        };
+        if let Some(value) = value.visited(inline)? {
+            let extracted = value.visited(&mut |part| self.visit(part, packs))?;
+            return Ok(Visit::Replace(extracted.unwrap_or(value)));
+        }
         let (hash, size, source) = match value.reference() {
             Some(stored) => (stored.hash, stored.size, Source::Pack(stored.clone())),
-            None if value.has_large_part() => return Ok(Visit::Enter),
+            None if value.has_large_part(|_, size| size >= LARGE) => return Ok(Visit::Enter),
             None if value.size() < LARGE => return Ok(Visit::Keep),
             None => {
                 let large = LargeValue::of(value);
@@ -44,11 +54,11 @@ impl OutgoingBlobs {
         Ok(Visit::Replace(Value::from(BlobRef { hash, size, pack: 0, span: 0..0 })))
     }
 
-    pub(crate) fn extract(&mut self, message: &Message) -> Result<Message> {
+    pub(crate) fn extract(&mut self, message: &Message, packs: &BlobResolver) -> Result<Message> {
         if message.size() < LARGE as u64 && !message.has_refs() {
             return Ok(message.clone());
         }
-        message.visited(&mut |value| self.visit(value))
+        message.visited(&mut |value| self.visit(value, packs))
     }
 
     /// Leaves out the blobs that are `known`, and adds the others to that set.

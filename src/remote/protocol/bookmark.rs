@@ -34,7 +34,7 @@ struct Stored<'a> {
 /// `None` if the entry is folded.
 fn entry_hash(state: &State, position: u64) -> Result<Option<Digest>> {
     let Some(record) = state.log.records(position..=position).next() else { return Ok(None) };
-    let message = OutgoingBlobs::default().extract(&record?.message)?;
+    let message = OutgoingBlobs::default().extract(&record?.message, state.log.resolver())?;
     Ok(Some(blake3::hash(&encode_messages([message].iter(), Packing::Plain)).into()))
 }
 

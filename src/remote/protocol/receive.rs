@@ -18,7 +18,7 @@ fn is_same(round: &mut Round, state: &State, ours: &Message, theirs: &Message) -
     if !theirs.has_refs() {
         return Ok(ours == theirs);
     }
-    if OutgoingBlobs::default().extract(ours)? == *theirs {
+    if OutgoingBlobs::default().extract(ours, state.log.resolver())? == *theirs {
         return Ok(true);
     }
     let (local, wanted) = (state.log.resolver().values.clone(), references([theirs]));

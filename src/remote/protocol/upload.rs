@@ -154,7 +154,7 @@ impl Upload {
             if !round.link.ahead.contains(message.parsed_id()) {
                 let bytes = message.full_size();
                 (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
-                self.inline.add(self.blobs.extract(&message)?, bytes);
+                self.inline.add(self.blobs.extract(&message, state.log.resolver())?, bytes);
             }
             covered.push(message);
             self.dispatch_if_full(round, state)?;

@@ -14,7 +14,7 @@ use crate::platform::locks::MutexGuard;
 use crate::scene::{Patch, SceneGraph};
 use crate::storage::codec::LargeValue;
 use crate::storage::io::{Appender, Content, Role, Tip, Volume};
-use crate::value::blob_ref::LARGE;
+use crate::value::blob_ref::LARGE_BULK;
 use crate::value::visit::Visit;
 use crate::value::weak::{Address, WeakValue};
 use crate::value::{BlobRef, Value};
@@ -56,7 +56,7 @@ impl<'a> BlobWriter<'a> {
 
     #[inline]
     pub(crate) fn message(&mut self, message: &Message) -> Result<Message> {
-        if message.size() < LARGE as u64 && !(message.has_refs() && self.source.is_some()) {
+        if message.size() < LARGE_BULK as u64 && !(message.has_refs() && self.source.is_some()) {
             return Ok(message.clone());
         }
         message.visited(&mut |value| self.visit(value, UnstoredValue::Store))
@@ -65,7 +65,7 @@ impl<'a> BlobWriter<'a> {
     /// `commit` as the journal stores it, with references. Its large values are durable when this
     /// returns.
     pub(crate) fn commit<'c>(mut self, commit: &'c Commit) -> Result<Cow<'c, Commit>> {
-        if commit.records.iter().all(|record| record.message.size() < LARGE as u64) {
+        if commit.records.iter().all(|record| record.message.size() < LARGE_BULK as u64) {
             return Ok(Cow::Borrowed(commit));
         }
         self.is_for_commit = true;
@@ -106,12 +106,15 @@ impl<'a> BlobWriter<'a> {
             return replace(reference);
         }
         let size = value.size();
-        if size < LARGE {
+        if size < LARGE_BULK {
             let has_foreign = self.source.is_some() && value.has_refs();
             return Ok(if has_foreign { Visit::Enter } else { Visit::Keep });
         }
-        if value.has_large_part() {
+        if value.has_large_part(Value::is_large) {
             return Ok(Visit::Enter);
+        }
+        if !value.is_large(size) {
+            return Ok(Visit::Keep);
         }
         let large = LargeValue::of(value);
         let hash = large.hash();

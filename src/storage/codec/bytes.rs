@@ -89,6 +89,31 @@ pub(super) fn take<'a>(input: &mut &'a [u8], len: u64) -> Result<&'a [u8]> {
     usize::try_from(len).ok().and_then(|len| input.split_off(..len)).ok_or_else(cut_short)
 }
 
+/// A varint, and that many bytes.
+pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+pub(super) fn put_text(out: &mut Vec<u8>, text: &str) {
+    put_bytes(out, text.as_bytes());
+}
+
+#[inline]
+pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    take_varint(input).and_then(|len| take(input, len))
+}
+
+#[inline]
+pub(super) fn take_text<'a>(input: &mut &'a [u8]) -> Result<&'a str> {
+    take_bytes(input).and_then(as_text)
+}
+
+#[inline]
+pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| Corrupt::new("a string is not UTF-8"))
+}
+
 pub(super) fn cut_short() -> Corrupt {
     Corrupt::new("the data ends too soon")
 }

@@ -10,6 +10,7 @@ pub(super) mod layout {
     pub(crate) const NAMES: u8 = 6;
     pub(crate) const TRACED_GRAPH: u8 = 7;
     pub(crate) const TOUCHES: u8 = 8;
+    pub(crate) const TRACKS: u8 = 9;
 }
 
 /// A message's first byte.
@@ -17,7 +18,11 @@ pub(super) mod head {
     pub(crate) const END: u8 = 0;
     pub(crate) const NUMBERED_ID: u8 = 1;
     pub(crate) const TEXT_ID: u8 = 2;
+    pub(crate) const IN_HEADS: u8 = 3;
 }
+
+/// An operation's code from here on is instead the index of the track that holds it.
+pub(super) const FIRST_TRACK: u64 = 64;
 
 /// The bits that say which optional fields an operation has.
 pub(super) mod extra {
@@ -49,10 +54,12 @@ pub(super) mod kind {
     pub(crate) const REFERENCE: u8 = 12;
 }
 
-/// Which of the two layouts of messages to write: the quicker or the smaller. One decoder reads
-/// both.
+/// Which layout of messages to write. One decoder reads them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Packing {
+    /// The quickest.
     Plain,
     Compressed,
+    /// As `Compressed`, with the busy tracks apart. Formats 1 and 2 and the remotes lack this.
+    ByTrack,
 }

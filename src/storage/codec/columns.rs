@@ -2,8 +2,8 @@
 //! the first.
 
 use super::bytes::{
-    Corrupt, Result, cut_short, expect_end, long_varint, put_varint, take, take_varint, unzigzag,
-    zigzag,
+    Corrupt, Result, as_text, cut_short, expect_end, long_varint, put_varint, take, take_varint,
+    unzigzag, zigzag,
 };
 use super::sections::{self, COLUMNS, Columns, Effort, Stream, Streams};
 
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn text(&mut self) -> Result<&'a str> {
-        str::from_utf8(self.bytes()?).map_err(|_| Corrupt::new("a string is not UTF-8"))
+        self.bytes().and_then(as_text)
     }
 
     #[inline]

@@ -1,22 +1,21 @@
-//! Reading messages, nodes and values, in the order in which encode.rs wrote their items.
+//! Reading graphs, patches and values, in the order in which encode.rs wrote their items.
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::bytes::{Corrupt, Result};
-use super::clocks::LazyClock;
 use super::coder::Coder;
-use super::codes::{Packing, extra, head, kind, state};
+use super::codes::{kind, state};
 use super::columns::{Column, Reader};
-use super::float_xor::{FloatXor, LastFloats};
+use super::float_xor::FloatXor;
 use super::traces::read_missing;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::limits::{
-    MAX_DIMENSIONS, MAX_NESTING, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
+    MAX_DIMENSIONS, MAX_PROPERTY_NESTING, check_counter, too_deep, too_many_dimensions,
 };
-use crate::message::ids::numbered_id;
 use crate::message::vector_clock::check_lamport_time;
-use crate::message::{Extras, Message, OpType, Operation, Ops, SortKey};
 use crate::scene::{
     Edits, LastWrites, MissingNodeTraces, NodeData, NodePatch, Patch, SceneGraph, SceneNode,
     Structure,
@@ -27,79 +26,7 @@ use crate::value::{BlobRef, Dtype, Tensor, Value};
 
 pub(super) type Decoder<'a> = Coder<Reader<'a>>;
 
-/// A message without its operations. Nothing is built yet, since the message may be skipped.
-struct Head<'a> {
-    /// An index among the names.
-    session: usize,
-    id: Id<'a>,
-    lamport_time: u64,
-    timestamp: f64,
-    clock: LazyClock,
-}
-
-enum Id<'a> {
-    /// The id is `session:sequence`.
-    Sequence(u64),
-    Text(&'a str),
-}
-
-/// An operation without its value. `key` and `path` are indexes among the names.
-struct OperationHead {
-    otype: OpType,
-    key: usize,
-    path: usize,
-    extras: Option<Arc<Extras>>,
-}
-
 impl<'a> Decoder<'a> {
-    pub(super) fn messages(mut self, packing: Packing) -> Result<Vec<Message>> {
-        let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
-        while let Some(head) = self.head()? {
-            let mut operation = |this: &mut Self| {
-                let head = this.operation_head()?;
-                this.operation(head, &mut last_floats)
-            };
-            let ops = match self.io.count()? {
-                1 => Ops::from_buf([operation(&mut self)?]),
-                count => {
-                    let mut ops = Ops::with_capacity(count.min(32) as usize);
-                    for _ in 0..count {
-                        ops.push(operation(&mut self)?);
-                    }
-                    ops
-                }
-            };
-            messages.push(self.message(head, ops)?);
-        }
-        self.io.finish().map(|()| messages)
-    }
-
-    pub(super) fn messages_on(
-        mut self,
-        packing: Packing,
-        wanted: &dyn Fn(&str) -> bool,
-    ) -> Result<Vec<Option<Message>>> {
-        let (mut messages, mut last_floats) = (Vec::new(), LastFloats::new(packing));
-        // Whether each key is wanted, by its index.
-        let mut verdicts = Vec::new();
-        while let Some(head) = self.head()? {
-            let mut ops = Ops::new();
-            for _ in 0..self.io.count()? {
-                let head = self.operation_head()?;
-                while verdicts.len() <= head.key {
-                    verdicts.push(wanted(self.keys.name(verdicts.len())));
-                }
-                if verdicts[head.key] {
-                    ops.push(self.operation(head, &mut last_floats)?);
-                } else {
-                    self.skip_value(head.path, MAX_NESTING)?;
-                }
-            }
-            messages.push((!ops.is_empty()).then(|| self.message(head, ops)).transpose()?);
-        }
-        self.io.finish().map(|()| messages)
-    }
-
     pub(super) fn graph(mut self) -> Result<SceneGraph> {
         let mut graph = SceneGraph::from_nodes(self.keys.read_name(&mut self.io)?, []);
         let count = self.io.count()?;
@@ -131,13 +58,11 @@ impl<'a> Decoder<'a> {
         self.io.finish().map(|()| Patch { table, nodes, missing })
     }
 
-    pub(super) fn lone_value(mut self) -> Result<Value> {
+    /// Also returns whether it has blob references.
+    pub(super) fn lone_value(mut self) -> Result<(Value, bool)> {
         let field = self.fields.read(&mut self.io)?;
         let value = self.value(field, MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
-        if self.has_refs {
-            return Err(Corrupt::new("a large value refers to another"));
-        }
-        self.io.finish().map(|()| value)
+        self.io.finish().map(|()| (value, self.has_refs))
     }
 
     fn edits(&mut self) -> Result<Edits> {
@@ -147,80 +72,6 @@ impl<'a> Decoder<'a> {
             Ok((keys.read_name(input)?, usize::try_from(input.count()?).unwrap_or(usize::MAX)))
         });
         Ok(Edits { removed, places: places.collect::<Result<_>>()? })
-    }
-
-    /// `None` at the end of the block.
-    #[inline(always)]
-    fn head(&mut self) -> Result<Option<Head<'a>>> {
-        let input = &mut self.io;
-        let numbered = match input.byte(Column::Sessions)? {
-            head::END => return Ok(None),
-            head::NUMBERED_ID => true,
-            head::TEXT_ID => false,
-            other => return Err(Corrupt::unknown("kind of message", other)),
-        };
-        let session = self.sessions.read(input)?;
-        let id = if numbered {
-            let sequence = input.delta(Column::Counters, self.sessions.register(session))?;
-            check_counter("id", sequence)?;
-            Id::Sequence(sequence)
-        } else {
-            Id::Text(input.text()?)
-        };
-        let lamport_time = input.delta(Column::Counters, &mut self.last.lamport_time)?;
-        let timestamp = f64::from_bits(input.delta(Column::Times, &mut self.last.timestamp)?);
-        let clock = self.clocks.read(input, &mut self.sessions)?;
-        Ok(Some(Head { session, id, lamport_time, timestamp, clock }))
-    }
-
-    #[inline(always)]
-    fn message(&mut self, head: Head, ops: Ops) -> Result<Message> {
-        let Head { session, id, lamport_time, timestamp, clock } = head;
-        let (session_id, clock) =
-            (self.sessions.name(session).clone(), clock.build(&self.sessions)?);
-        let id = match id {
-            Id::Sequence(sequence) => numbered_id(&session_id, sequence),
-            Id::Text(text) => text.into(),
-        };
-        let key = SortKey { lamport_time, session_id, id };
-        Ok(Message::checked(key, clock, timestamp, ops, std::mem::take(&mut self.has_refs))?)
-    }
-
-    #[inline(always)]
-    fn operation_head(&mut self) -> Result<OperationHead> {
-        let code = self.io.varint(Column::Shapes)?;
-        let otype = usize::try_from(code).ok().and_then(|code| OpType::CODES.get(code));
-        let otype = *otype.ok_or_else(|| Corrupt::unknown("operation type", code))?;
-        let key = self.keys.read(&mut self.io)?;
-        let path = self.fields.read(&mut self.io)?;
-        let extras = match self.io.byte(Column::Shapes)? {
-            0 => None,
-            present => Some(self.extras(present)?),
-        };
-        Ok(OperationHead { otype, key, path, extras })
-    }
-
-    #[inline(always)]
-    fn operation(
-        &mut self,
-        OperationHead { otype, key, path, extras }: OperationHead,
-        last_floats: &mut LastFloats,
-    ) -> Result<Operation> {
-        let value = self.value(path, MAX_NESTING, &mut last_floats.of(key, path))?;
-        let (key, path) = (self.keys.name(key).clone(), self.fields.name(path).clone());
-        Ok(Operation { otype, key, path, value, extras })
-    }
-
-    fn extras(&mut self, present: u8) -> Result<Arc<Extras>> {
-        if present & !(extra::TAG | extra::PARENT | extra::TARGET) != 0 {
-            return Err(Corrupt::unknown("set of operation fields", present));
-        }
-        let (input, has) = (&mut self.io, |bit: u8| present & bit != 0);
-        Ok(Arc::new(Extras {
-            tag: has(extra::TAG).then(|| self.fields.read_name(input)).transpose()?,
-            parent_key: has(extra::PARENT).then(|| self.keys.read_name(input)).transpose()?,
-            target: has(extra::TARGET).then(|| input.text().map(Str::from)).transpose()?,
-        }))
     }
 
     fn node(&mut self) -> Result<SceneNode> {
@@ -317,7 +168,12 @@ impl<'a> Decoder<'a> {
     }
 
     /// `field` is the index of the nearest name above the value, which may nest `levels` deep.
-    fn value(&mut self, field: usize, levels: usize, xor: &mut FloatXor) -> Result<Value> {
+    pub(super) fn value(
+        &mut self,
+        field: usize,
+        levels: usize,
+        xor: &mut FloatXor,
+    ) -> Result<Value> {
         let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
         Ok(match self.io.byte(Column::Shapes)? {
             kind::NULL => Value::Null,
@@ -342,7 +198,7 @@ impl<'a> Decoder<'a> {
 
     /// Skips a value. Its integers and names must still be read, since other nodes' are stored
     /// relative to them.
-    fn skip_value(&mut self, field: usize, levels: usize) -> Result<()> {
+    pub(super) fn skip_value(&mut self, field: usize, levels: usize) -> Result<()> {
         let inner = || levels.checked_sub(1).ok_or_else(|| too_deep("value"));
         match self.io.byte(Column::Shapes)? {
             kind::NULL | kind::FALSE | kind::TRUE => Ok(()),
@@ -355,7 +211,7 @@ impl<'a> Decoder<'a> {
                 let field = self.fields.read(&mut self.io)?;
                 self.skip_value(field, inner()?)
             }),
-            kind::TENSOR => self.tensor().map(drop),
+            kind::TENSOR => self.tensor_parts().map(drop),
             kind::REFERENCE => self.reference().map(drop),
             other => Err(Corrupt::unknown("kind of value", other)),
         }
@@ -373,6 +229,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn tensor(&mut self) -> Result<Tensor> {
+        let (dtype, shape, data) = self.tensor_parts()?;
+        Ok(Tensor::from_shared(dtype, &shape, data.into())?)
+    }
+
+    fn tensor_parts(&mut self) -> Result<(Dtype, SmallVec<[usize; 4]>, &'a [u8])> {
         let code = self.io.byte(Column::Shapes)?;
         let dtype = Dtype::from_code(code).ok_or_else(|| Corrupt::unknown("dtype", code))?;
         let dimensions = self.io.count()?;
@@ -380,13 +241,12 @@ impl<'a> Decoder<'a> {
             return Err(too_many_dimensions(dimensions).into());
         }
         let length = |_| Ok(usize::try_from(self.io.count()?).unwrap_or(usize::MAX));
-        let shape = (0..dimensions).map(length).collect::<Result<Vec<_>>>()?;
+        let shape = (0..dimensions).map(length).collect::<Result<_>>()?;
         // Calling `value` here could recurse without limit, since a tensor is no level of nesting.
-        let data = match self.io.byte(Column::Shapes)? {
-            kind::BYTES => self.io.bytes()?.into(),
-            other => return Err(Corrupt::unknown("kind of a tensor's data", other)),
-        };
-        Ok(Tensor::from_shared(dtype, &shape, data)?)
+        match self.io.byte(Column::Shapes)? {
+            kind::BYTES => Ok((dtype, shape, self.io.bytes()?)),
+            other => Err(Corrupt::unknown("kind of a tensor's data", other)),
+        }
     }
 
     fn integer(&mut self, field: usize) -> Result<u64> {

@@ -1,14 +1,13 @@
-//! Writing messages, nodes and values as items. decode.rs reads them in the same order.
+//! Writing graphs, patches and values as items. decode.rs reads them in the same order.
 
 use super::coder::Coder;
-use super::codes::{Packing, extra, head, kind, state};
+use super::codes::{kind, state};
 use super::columns::{Column, Writer};
-use super::float_xor::{FloatXor, LastFloats};
+use super::float_xor::FloatXor;
 use super::sections::Columns;
 use super::traces::write_missing;
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
-use crate::message::{Extras, Id, Message, Operation};
 use crate::scene::{Edits, LastWrites, Patch, SceneGraph, SceneNode};
 use crate::value::array::Array;
 use crate::value::{BlobRef, Value};
@@ -16,17 +15,6 @@ use crate::value::{BlobRef, Value};
 pub(super) type Encoder = Coder<Writer>;
 
 impl Encoder {
-    pub(super) fn messages<'a>(
-        mut self,
-        messages: impl Iterator<Item = &'a Message>,
-        packing: Packing,
-    ) -> Vec<u8> {
-        let mut last_floats = LastFloats::new(packing);
-        messages.for_each(|message| self.message(message, &mut last_floats));
-        self.io.byte(Column::Sessions, head::END);
-        self.io.finish()
-    }
-
     pub(super) fn graph(mut self, graph: &SceneGraph) -> Vec<u8> {
         self.keys.reserve(graph.node_count());
         self.keys.write(&mut self.io, &graph.root_key().into());
@@ -66,53 +54,6 @@ impl Encoder {
         for (key, index) in places {
             self.keys.write(&mut self.io, key);
             self.io.count(*index);
-        }
-    }
-
-    fn message(&mut self, message: &Message, last_floats: &mut LastFloats) {
-        let (out, key) = (&mut self.io, message.key());
-        match message.parsed_id() {
-            Id::Numbered(prefix, sequence) if prefix == key.session_id => {
-                out.byte(Column::Sessions, head::NUMBERED_ID);
-                let session = self.sessions.write(out, &key.session_id);
-                out.delta(Column::Counters, self.sessions.register(session), sequence);
-            }
-            _ => {
-                out.byte(Column::Sessions, head::TEXT_ID);
-                self.sessions.write(out, &key.session_id);
-                out.bytes(key.id.as_bytes());
-            }
-        }
-        out.delta(Column::Counters, &mut self.last.lamport_time, key.lamport_time);
-        out.delta(Column::Times, &mut self.last.timestamp, message.timestamp().to_bits());
-        self.clocks.write(out, &mut self.sessions, message.clock());
-        self.io.count(message.ops().len());
-        message.ops().iter().for_each(|op| self.operation(op, last_floats));
-    }
-
-    fn operation(&mut self, op: &Operation, last_floats: &mut LastFloats) {
-        self.io.varint(Column::Shapes, op.otype as u64);
-        let key = self.keys.write(&mut self.io, &op.key);
-        let path = self.fields.write(&mut self.io, &op.path);
-        match &op.extras {
-            Some(extras) => self.extras(extras),
-            None => self.io.byte(Column::Shapes, 0),
-        }
-        self.value(&op.value, path, &mut last_floats.of(key, path));
-    }
-
-    fn extras(&mut self, Extras { tag, parent_key, target }: &Extras) {
-        let fields = [(tag, extra::TAG), (parent_key, extra::PARENT), (target, extra::TARGET)];
-        let present = fields.iter().filter(|(field, _)| field.is_some()).map(|(_, bit)| bit);
-        self.io.byte(Column::Shapes, present.sum());
-        if let Some(tag) = tag {
-            self.fields.write(&mut self.io, tag);
-        }
-        if let Some(key) = parent_key {
-            self.keys.write(&mut self.io, key);
-        }
-        if let Some(id) = target {
-            self.io.bytes(id.as_bytes());
         }
     }
 
@@ -168,7 +109,7 @@ impl Encoder {
     }
 
     /// `field` is the index of the nearest name above the value.
-    fn value(&mut self, value: &Value, field: usize, xor: &mut FloatXor) {
+    pub(super) fn value(&mut self, value: &Value, field: usize, xor: &mut FloatXor) {
         match value {
             Value::Null => self.kind(kind::NULL),
             Value::Bool(false) => self.kind(kind::FALSE),

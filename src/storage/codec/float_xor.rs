@@ -13,7 +13,7 @@ pub(super) struct LastFloats(Option<HashMap<(usize, usize), Bits>>);
 
 impl LastFloats {
     pub(super) fn new(packing: Packing) -> Self {
-        Self((packing == Packing::Compressed).then(HashMap::default))
+        Self((packing != Packing::Plain).then(HashMap::default))
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 //! The caller adds checksums and framing. Decoding takes memory in proportion to its input,
 //! whatever that holds.
 //!
-//! This file has the entry points. `encode` and `decode` mirror each other, over the state in
-//! `coder`. They put items into `columns`, which `sections` compresses. `names`, `clocks`, `traces`
-//! and `float_xor` each avoid repeating one kind of item.
+//! The entry points are here, in `messages` and in `values`. `encode` and `decode` mirror each other,
+//! over the state in `coder`. They put items into `columns`, which `sections` compresses. `names`,
+//! `clocks`, `traces` and `float_xor` each avoid repeating one kind of item. `tracks` stores a block's
+//! busy properties apart from its messages.
 
 mod bytes;
 mod clocks;
@@ -14,12 +15,15 @@ mod columns;
 mod decode;
 mod encode;
 mod float_xor;
+mod messages;
 mod names;
 mod sections;
 #[cfg(test)]
 mod tests;
 mod touches;
 mod traces;
+pub(crate) mod tracks;
+mod values;
 
 pub(crate) use self::bytes::Corrupt;
 use self::bytes::Result;
@@ -28,47 +32,11 @@ use self::codes::layout;
 use self::columns::{Reader, Writer};
 use self::decode::Decoder;
 use self::encode::Encoder;
-use self::sections::{Columns, Effort};
+pub(crate) use self::messages::{decode_messages, decode_messages_on, encode_messages};
 pub(crate) use self::touches::{decode_touches, encode_touches};
+pub(crate) use self::values::LargeValue;
 use crate::collections::Str;
-use crate::message::Message;
 use crate::scene::{Patch, SceneGraph};
-use crate::value::Value;
-
-pub(crate) fn encode_messages<'a>(
-    messages: impl Iterator<Item = &'a Message>,
-    packing: Packing,
-) -> Vec<u8> {
-    let writer = match packing {
-        Packing::Plain => Writer::plain(layout::PLAIN_MESSAGES, messages.size_hint().0),
-        Packing::Compressed => Writer::compressed(layout::COMPRESSED_MESSAGES),
-    };
-    Encoder::new(writer).messages(messages, packing)
-}
-
-/// Runs `read` on a block of messages in either layout.
-fn with_messages<T>(bytes: &[u8], read: impl FnOnce(Decoder, Packing) -> Result<T>) -> Result<T> {
-    match sections::split_layout(bytes)? {
-        (layout::PLAIN_MESSAGES, body) => read(Decoder::new(Reader::plain(body)), Packing::Plain),
-        (layout::COMPRESSED_MESSAGES, body) => {
-            let columns = sections::unpack_body(body, &mut [])?;
-            read(Decoder::new(Reader::gathered(&columns)), Packing::Compressed)
-        }
-        (other, _) => Err(Corrupt::unknown("message layout", other)),
-    }
-}
-
-pub(crate) fn decode_messages(bytes: &[u8]) -> Result<Vec<Message>> {
-    with_messages(bytes, |decoder, packing| decoder.messages(packing))
-}
-
-/// Decodes only the operations on the nodes that are `wanted`. A message that has none is `None`.
-pub(crate) fn decode_messages_on(
-    bytes: &[u8],
-    wanted: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Option<Message>>> {
-    with_messages(bytes, |decoder, packing| decoder.messages_on(packing, wanted))
-}
 
 /// Every node must pass `SceneNode::validate`, as those that operations build do.
 pub(crate) fn encode_graph(graph: &SceneGraph) -> Vec<u8> {
@@ -123,43 +91,5 @@ pub(crate) fn visit_names(bytes: &[u8], mut visit: impl FnMut(&str)) -> Result<(
 #[cfg(any(test, feature = "_fuzzing"))]
 pub(crate) fn uncompressed(bytes: &[u8]) -> Vec<u8> {
     let columns = sections::unpack_body(&bytes[1..], &mut []).unwrap_or_default();
-    sections::pack(Vec::new(), bytes[0], &columns, Effort::Never)
-}
-
-/// A large value that is encoded but not yet compressed. Its hash may show that it is stored
-/// already.
-pub(crate) struct LargeValue(Columns);
-
-impl LargeValue {
-    /// `value` must have no blob references.
-    pub(crate) fn of(value: &Value) -> Self {
-        Self(Encoder::new(Writer::compressed(layout::VALUE)).lone_value(value))
-    }
-
-    pub(crate) fn unpack(bytes: &[u8]) -> Result<Self> {
-        sections::unpack(bytes, layout::VALUE, "value").map(Self)
-    }
-
-    /// The hash covers the uncompressed columns, so it does not depend on zstd's version.
-    pub(crate) fn hash(&self) -> [u8; 32] {
-        let mut hasher = blake3::Hasher::new();
-        // The long columns come first, since BLAKE3 is quickest on aligned input.
-        self.0.iter().rev().for_each(|column| _ = hasher.update(column));
-        self.0.iter().for_each(|column| _ = hasher.update(&(column.len() as u64).to_le_bytes()));
-        hasher.finalize().into()
-    }
-
-    #[cfg(any(test, feature = "sync", feature = "_fuzzing"))]
-    pub(crate) fn pack(&self) -> Vec<u8> {
-        self.pack_into(Vec::new())
-    }
-
-    /// Reuses the memory of `buffer`.
-    pub(crate) fn pack_into(&self, buffer: Vec<u8>) -> Vec<u8> {
-        sections::pack(buffer, layout::VALUE, &self.0, Effort::IfSamplesShrink)
-    }
-
-    pub(crate) fn value(&self) -> Result<Value> {
-        Decoder::new(Reader::gathered(&self.0)).lone_value()
-    }
+    sections::pack(Vec::new(), bytes[0], &columns, sections::Effort::Never)
 }

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Read};
 
 use zstd::bulk::{Compressor, Decompressor};
 
-use super::bytes::{Corrupt, Result, cut_short, expect_end, put_varint, take, take_varint};
+use super::bytes::{
+    Corrupt, Result, cut_short, expect_end, put_bytes, put_varint, take, take_varint,
+};
 
 pub(super) const COLUMNS: usize = 8;
 
@@ -44,6 +46,18 @@ fn padding(len: u64, compressed_len: u64) -> u64 {
     (len / MAX_RATIO).saturating_sub(compressed_len)
 }
 
+/// Follows `compressed_len` bytes that stand for `len` items.
+pub(super) fn put_padding(out: &mut Vec<u8>, len: usize, compressed_len: usize) {
+    out.resize(out.len() + padding(len as u64, compressed_len as u64) as usize, 0);
+}
+
+pub(super) fn take_padding(input: &mut &[u8], len: u64, compressed_len: u64) -> Result<()> {
+    match take(input, padding(len, compressed_len))?.iter().all(|byte| *byte == 0) {
+        true => Ok(()),
+        false => Err(Corrupt::new("a section's padding is not zero")),
+    }
+}
+
 /// Returns the block, in the memory of `out`.
 pub(super) fn pack(mut out: Vec<u8>, layout: u8, columns: &Columns, effort: Effort) -> Vec<u8> {
     out.clear();
@@ -72,11 +86,8 @@ impl Packer {
     fn section(&mut self, content: &[u8]) {
         put_varint(&mut self.out, content.len() as u64);
         if self.is_promising(content) && self.compress(content) {
-            let compressed_len = self.compressed.len() as u64;
-            put_varint(&mut self.out, compressed_len);
-            self.out.extend_from_slice(&self.compressed);
-            let padding = padding(content.len() as u64, compressed_len) as usize;
-            self.out.resize(self.out.len() + padding, 0);
+            put_bytes(&mut self.out, &self.compressed);
+            put_padding(&mut self.out, content.len(), self.compressed.len());
         } else {
             put_varint(&mut self.out, 0);
             // Leave room for the sections that follow, so that they do not reallocate a long one.
@@ -161,9 +172,7 @@ fn take_section<'a>(
         return Ok(take(body, len)?.to_vec());
     }
     let compressed = take(body, compressed_len)?;
-    if take(body, padding(len, compressed_len))?.iter().any(|byte| *byte != 0) {
-        return Err(Corrupt::new("a section's padding is not zero"));
-    }
+    take_padding(body, len, compressed_len)?;
     if let Some(stream) = stream.filter(|_| len > STREAM_FROM) {
         let decoder = zstd::stream::read::Decoder::with_buffer(compressed).map_err(Corrupt::new)?;
         *stream = Some(Box::new(BufReader::new(decoder.take(len))));

@@ -10,12 +10,12 @@ use crate::storage::blobs::{Packs, UnstoredValue};
 use crate::storage::codec::Packing;
 use crate::storage::files::SnapshotState;
 use crate::storage::files::stored::{StoredBlock, decode, encode};
-use crate::storage::history::part::decode_block;
+use crate::storage::history::block::decode_block;
 use crate::storage::history::writer::values_of;
 use crate::storage::history::{
     BlockEntry, GraphEntry, NodeIndex, SegmentIndex, Summary, TimeSummary,
 };
-use crate::storage::io::{Chunk, ChunkLocation, Content, Folder, Volumes};
+use crate::storage::io::{Chunk, ChunkLocation, Content, Folder, Role, Volumes};
 use crate::storage::manifest::Manifest;
 use crate::storage::migrations::format1::history::decode_index;
 use crate::{Message, Operation, SceneGraph, Value};
@@ -38,8 +38,10 @@ fn of_index(bytes: &[u8]) {
 }
 
 fn of_node_index(bytes: &[u8]) {
-    let found = NodeIndex::find(bytes, |key| key == "k");
-    assert_eq!(found.is_ok(), NodeIndex::decode(bytes).is_ok());
+    let volume = Volumes::new(&Folder::in_memory(), 1, 1, None).existing(Role::History, 1);
+    let found = NodeIndex::search(&volume, bytes, &["k".into()].into_iter().collect());
+    assert!(found.is_ok() || NodeIndex::decode(bytes).is_err());
+    found.into_iter().flat_map(|found| found.copies).for_each(|copies| drop(copies.records()));
 }
 
 /// Its files are all missing, so this goes as far as a store does before it reads one.
@@ -88,13 +90,18 @@ pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> 
     let cut = Some(key.clone());
     let graph = GraphEntry { location: location.clone(), position: 1, cut, values: values.clone() };
     let (nodes, times) = (Some(location.clone()), Some(TimeSummary::of(&records[1..])));
-    let block = BlockEntry { location: location.clone(), summary: second, nodes, values, times };
+    let block = BlockEntry {
+        location: location.clone(),
+        summary: second,
+        nodes,
+        values,
+        times,
+        tracks: None,
+    };
     let before = Some((location, first.bounds));
     let index = SegmentIndex { before, blocks: vec![block], graphs: vec![graph] };
     assert!(decode_index(&first_index).is_ok() && SegmentIndex::decode(&index.encode()).is_ok());
-    let mut node_index = NodeIndex::default();
-    node_index.add(1, vec!["j".into(), "k".into()]);
-    node_index.add(9, vec!["k".into()]);
+    let node_index = NodeIndex::example(records);
     vec![
         (of_chunk, [&chunk.head(), chunk.payload].concat()),
         (of_block, encode(&StoredBlock::of(records, Packing::Plain, &mut Vec::new()))),

@@ -7,7 +7,8 @@ use super::summary::{Bounds, Summary};
 use crate::ledger::Record;
 use crate::message::SortKey;
 use crate::storage::blobs::Spans;
-use crate::storage::files::stored::{Decoded, decode_with_rest, encode, ensure};
+use crate::storage::codec::tracks::{Directory, Section};
+use crate::storage::files::stored::{Decoded, StoredBlock, decode_with_rest, encode, ensure};
 use crate::storage::io::ChunkLocation;
 use crate::time::marks::label_hashes;
 use crate::time::stamps::{SessionStamps, Stamps};
@@ -23,6 +24,25 @@ pub(crate) struct BlockEntry {
     /// Formats 1 and 2 have none. It is stored after the index.
     #[serde(skip)]
     pub(crate) times: Option<TimeSummary>,
+    /// `None` if it has no tracks. This too is stored after the index.
+    #[serde(skip)]
+    pub(crate) tracks: Option<TrackDirectory>,
+}
+
+/// Where a block has the directory of its tracks. With this, a read need not take the whole chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TrackDirectory {
+    /// The length of the encoded messages, which end the chunk and start with the directory.
+    pub(super) messages_len: u64,
+    pub(super) len: u64,
+    pub(super) checksum: u32,
+}
+
+impl TrackDirectory {
+    pub(crate) fn of(block: &StoredBlock) -> Option<Self> {
+        let Section { span, checksum } = Directory::locate(block.messages)?;
+        Some(Self { messages_len: block.messages.len() as u64, len: span.end, checksum })
+    }
 }
 
 /// What a search by time or by a user's mark needs to know of a block.
@@ -77,16 +97,16 @@ pub(crate) struct SegmentIndex {
 
 impl SegmentIndex {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let times = self.blocks.iter().map(|block| TimeSummary::stored(block.times.as_ref()));
-        encode(&(self, Vec::from_iter(times)))
+        let more = |block: &BlockEntry| (TimeSummary::stored(block.times.as_ref()), block.tracks);
+        encode(&(self, Vec::from_iter(self.blocks.iter().map(more))))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
-        let (mut index, times) = decode_with_rest::<Self, Vec<StoredTimeSummary>>(bytes)?;
-        if let Some(times) = times {
-            ensure(times.len() == index.blocks.len(), "it lacks stamps")?;
-            for (block, times) in index.blocks.iter_mut().zip(times) {
-                block.times = TimeSummary::load(times, &block.summary)?;
+        let (mut index, more) = decode_with_rest::<Self, Vec<(StoredTimeSummary, _)>>(bytes)?;
+        if let Some(more) = more {
+            ensure(more.len() == index.blocks.len(), "it lacks stamps")?;
+            for (block, (times, tracks)) in index.blocks.iter_mut().zip(more) {
+                (block.times, block.tracks) = (TimeSummary::load(times, &block.summary)?, tracks);
             }
         }
         let bounds = index.blocks.iter().map(|block| &block.summary.bounds);

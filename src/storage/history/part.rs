@@ -1,161 +1,26 @@
-//! A part: one file of history, and reading its blocks and graphs. What is read here may have blob
-//! references.
+//! A part: one file of history, and the index of its blocks and graphs.
 //!
 //! Damage to a segment's index also hides the earlier segments of its part, since each index leads
 //! to the one before.
 
-use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::index::{BlockEntry, GraphEntry, SegmentIndex};
-use super::node_index::NodeIndex;
+use super::block::{Block, Graph, Source, Stored};
+use super::index::SegmentIndex;
+use super::node_index::{NodeIndex, Search};
 use super::summary::Bounds;
 use crate::collections::Str;
 use crate::error::{Error, Result};
-use crate::ledger::Record;
 use crate::platform::locks::Mutex;
-use crate::scene::SceneGraph;
-use crate::storage::blobs::{Spans, Unresolved};
-use crate::storage::codec::{decode_graph, decode_names, visit_names};
-use crate::storage::files::stored::{Decoded, StoredBlock, counter, decode, encode, ensure};
+use crate::storage::blobs::Spans;
+use crate::storage::files::stored::{Decoded, counter, ensure};
 use crate::storage::get_or_try_init;
 use crate::storage::io::{ChunkLocation, Content, Role, Tip, Volume, Volumes};
 use crate::storage::migrations::format1::history::LegacyHistory;
 use crate::time::stamps::Stamps;
-
-/// Where a segment is.
-#[derive(Clone)]
-enum Source {
-    Volume(Arc<Volume>),
-    /// In `history.redb`, under this segment number.
-    Legacy(Arc<LegacyHistory>, u64),
-}
-
-/// A block or a graph, and the means to read it.
-pub(crate) struct Stored<T> {
-    source: Source,
-    entry: T,
-    /// For a block of an older format, whose index has no stamps: those that were worked out from
-    /// its entries.
-    stamps: OnceLock<Stamps>,
-}
-
-pub(crate) type Block = Stored<BlockEntry>;
-pub(crate) type Graph = Stored<GraphEntry>;
-
-impl<T> std::ops::Deref for Stored<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.entry
-    }
-}
-
-impl<E> Stored<E> {
-    fn new(source: &Source, entry: E) -> Arc<Self> {
-        Arc::new(Self { source: source.clone(), entry, stamps: OnceLock::new() })
-    }
-
-    pub(crate) fn volume(&self) -> &Arc<Volume> {
-        match &self.source {
-            Source::Volume(volume) => volume,
-            Source::Legacy(legacy, _) => &legacy.volume,
-        }
-    }
-
-    fn read<T, Cause: Display>(
-        &self,
-        location: &ChunkLocation,
-        content: Content,
-        decode: impl FnOnce(&[u8]) -> Result<T, Cause>,
-    ) -> Result<T> {
-        match &self.source {
-            Source::Volume(volume) => volume.read(location, content, decode),
-            Source::Legacy(legacy, segment) => legacy.read(*segment, location, decode),
-        }
-    }
-}
-
-pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
-    decode::<StoredBlock>(bytes)?.load()
-}
-
-impl Block {
-    fn read_block<T>(&self, load: impl FnOnce(StoredBlock) -> Decoded<T>) -> Result<T> {
-        self.read(&self.location, Content::Block, |bytes| load(decode(bytes)?))
-    }
-
-    pub(crate) fn bounds(&self) -> &Bounds {
-        &self.summary.bounds
-    }
-
-    /// Its entries, including any that are folded.
-    pub(crate) fn records(&self) -> Result<Vec<Record>> {
-        self.read_block(|block| block.load())
-    }
-
-    /// The summary of its timestamps, folded entries included. A block of an older format is read
-    /// once to work that out.
-    pub(crate) fn stamps(&self) -> Result<&Stamps> {
-        match &self.times {
-            Some(times) => Ok(&times.stamps),
-            None => get_or_try_init(&self.stamps, || Ok(Stamps::of(&self.records()?))),
-        }
-    }
-
-    /// False only if no label of its marks has this hash.
-    pub(crate) fn may_have_label(&self, hash: u32) -> bool {
-        self.times.as_ref().is_none_or(|times| times.labels.binary_search(&hash).is_ok())
-    }
-
-    /// Its entries that have operations on the nodes that are `wanted`, with only those operations.
-    pub(crate) fn records_on(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Record>> {
-        self.read_block(|block| block.load_on(wanted))
-    }
-
-    /// Its messages as they are encoded, folded ones too.
-    #[cfg(feature = "sync")]
-    pub(crate) fn messages(&self) -> Result<Vec<u8>> {
-        self.read_block(|block| Ok(block.messages.to_vec()))
-    }
-
-    /// Its stored bytes, with `shift` added to each position.
-    pub(super) fn shifted(&self, shift: u64) -> Result<Vec<u8>> {
-        self.read_block(|block| Ok(encode(&block.shifted(shift))))
-    }
-
-    /// The keys that its operations name, sorted, if they were recorded.
-    pub(crate) fn node_keys(&self) -> Result<Option<Vec<Str>>> {
-        self.nodes.as_ref().map(|at| self.read(at, Content::Nodes, decode_names)).transpose()
-    }
-
-    /// False only if its operations name no node that is `wanted`.
-    pub(crate) fn may_touch(&self, wanted: impl Fn(&str) -> bool) -> Result<bool> {
-        let Some(location) = &self.nodes else { return Ok(true) };
-        let mut touches = false;
-        self.read(location, Content::Nodes, |bytes| {
-            visit_names(bytes, |key| touches |= wanted(key))
-        })?;
-        Ok(touches)
-    }
-
-    pub(crate) fn damaged(&self, cause: &str) -> Error {
-        let (first, last) = self.bounds().positions.clone().into_inner();
-        self.volume().damaged(format_args!("entries {first} to {last}"), cause)
-    }
-}
-
-impl Graph {
-    pub(crate) fn graph(&self) -> Result<Unresolved<SceneGraph>> {
-        self.read(&self.location, Content::Graph, decode_graph).map(Unresolved::new)
-    }
-
-    pub(crate) fn encoded(&self) -> Result<Vec<u8>> {
-        self.read(&self.location, Content::Graph, |bytes| Decoded::Ok(bytes.to_vec()))
-    }
-}
 
 /// A part's blocks and graphs, each ordered by position.
 #[derive(Clone, Default)]
@@ -351,17 +216,16 @@ impl Part {
         volume.read(location, Content::NodeIndex, decode).map(Some)
     }
 
-    /// Builds a node index from its blocks' lists of nodes, without caching the part's own index.
-    pub(crate) fn build_node_index(&self) -> Result<NodeIndex> {
+    /// The blocks that may touch `nodes`, going by the node index.
+    pub(crate) fn search(&self, nodes: &HashSet<Str>) -> Result<Option<Search>> {
+        self.read_node_index(|bytes| NodeIndex::search(self.volume(), bytes, nodes))
+    }
+
+    /// All its blocks. This does not keep its index in memory, if that is not there already.
+    pub(super) fn uncached_blocks(&self) -> Result<Vec<Arc<Block>>> {
         let index = self.index.try_lock().and_then(|index| index.clone());
-        let mut node_index = NodeIndex::default();
         let uncached = Self { index: Arc::new(Mutex::new(index)), ..self.clone() };
-        for block in uncached.blocks(|_| true) {
-            let block = block?;
-            let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
-            node_index.add(*block.bounds().positions.start(), keys);
-        }
-        Ok(node_index)
+        uncached.blocks(|_| true).into_iter().collect()
     }
 
     /// The blocks that `wanted` accepts. An error comes first if damage hides some that it might

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary};
+use super::block::{Graph, Source, Stored};
+use super::index::{BlockEntry, GraphEntry, SegmentIndex, TimeSummary, TrackDirectory};
 use super::node_index::NodeIndex;
-use super::part::{Graph, Part, PartEnd, PartFile};
+use super::part::{Part, PartEnd, PartFile};
 use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::ledger::Record;
 use crate::message::{Operation, SortKey};
 use crate::scene::SceneGraph;
 use crate::storage::blobs::{BlobResolver, BlobTable, BlobWriter, Spans, UnstoredValue};
-use crate::storage::codec::{Packing, decode_names, encode_graph, encode_names};
+use crate::storage::codec::{Packing, encode_graph, encode_names};
 use crate::storage::files::stored::{StoredBlock, encode};
 use crate::storage::io::chunk::HEAD;
 use crate::storage::io::{Appender, ChunkLocation, Content, Role, VolumeName};
@@ -67,24 +68,21 @@ struct Segment {
     /// The part that it adds to.
     before: Option<Arc<Part>>,
     index: SegmentIndex,
-    /// The encoded lists of nodes. Consecutive blocks often have the same list, and then share it.
-    nodes: Vec<(Vec<u8>, ChunkLocation)>,
+    /// The last encoded list of nodes. Consecutive blocks often have the same list, and then share it.
+    nodes: Option<(Vec<u8>, ChunkLocation)>,
 }
 
 impl Segment {
     /// The node index of the whole part. It only saves time, so a damaged part does without.
-    fn node_index(&self) -> Result<Option<NodeIndex>> {
-        let mut node_index = match self.before.as_deref().map(Part::build_node_index).transpose() {
-            Err(Error::Damaged { .. }) => return Ok(None),
-            before => before?.unwrap_or_default(),
-        };
-        let runs = self.index.blocks.chunk_by(|a, b| a.nodes == b.nodes);
-        for (blocks, (list, _)) in runs.zip(&self.nodes) {
-            let Ok(keys) = decode_names(list) else { return Ok(None) };
-            let firsts = blocks.iter().map(|block| *block.summary.bounds.positions.start());
-            firsts.for_each(|first| node_index.add(first, keys.clone()));
+    fn node_index(&mut self) -> Result<Option<NodeIndex>> {
+        self.appender.flush()?;
+        let source = Source::Volume(self.appender.volume().clone());
+        let own = self.index.blocks.iter().map(|entry| Stored::new(&source, entry.clone()));
+        let before = self.before.as_deref().map_or(Ok(Vec::new()), Part::uncached_blocks);
+        match before.and_then(|all| NodeIndex::of(&Vec::from_iter(all.into_iter().chain(own)))) {
+            Err(Error::Damaged { .. }) => Ok(None),
+            node_index => node_index.map(Some),
         }
-        Ok(Some(node_index))
     }
 }
 
@@ -148,7 +146,7 @@ impl<'a> HistoryWriter<'a> {
     }
 
     fn end_segment(&mut self) -> Result<()> {
-        let Some(segment) = self.open.take() else { return Ok(()) };
+        let Some(mut segment) = self.open.take() else { return Ok(()) };
         let segments = match segment.before.as_deref() {
             Some(Part { file: PartFile::Volume(_, end), .. }) => end.segments + 1,
             _ => 1,
@@ -172,31 +170,33 @@ impl<'a> HistoryWriter<'a> {
         self.bytes = 0;
         let Some(summary) = Summary::of(&records) else { return Ok(()) };
         self.blob_writer.flush()?;
-        let bytes = encode(&StoredBlock::of(&records, Packing::Compressed, &mut Vec::new()));
-        let (keys, times) = (encode_names(&node_keys(&records)), Some(TimeSummary::of(&records)));
-        self.add_block(&bytes, summary, keys, values_of(&records), times)
+        let buffer = &mut Vec::new();
+        let block = StoredBlock::of(&records, Packing::ByTrack, buffer);
+        let entry = BlockEntry {
+            location: ChunkLocation::default(),
+            summary,
+            nodes: None,
+            values: values_of(&records),
+            times: Some(TimeSummary::of(&records)),
+            tracks: TrackDirectory::of(&block),
+        };
+        self.add_block(&encode(&block), encode_names(&node_keys(&records)), entry)
     }
 
-    fn add_block(
-        &mut self,
-        bytes: &[u8],
-        summary: Summary,
-        keys: Vec<u8>,
-        values: Spans,
-        times: Option<TimeSummary>,
-    ) -> Result<()> {
+    /// This sets the locations in `entry`.
+    fn add_block(&mut self, bytes: &[u8], keys: Vec<u8>, entry: BlockEntry) -> Result<()> {
         if self.open.as_ref().is_some_and(|open| open.appender.len() >= self.values.file_bytes()) {
             self.end_segment()?;
         }
         let mut open = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
         self.since_graph += bytes.len() as u64;
         let location = open.appender.add(Content::Block, bytes)?;
-        if open.nodes.last().is_none_or(|(last, _)| *last != keys) {
+        if open.nodes.as_ref().is_none_or(|(last, _)| *last != keys) {
             let location = open.appender.add(Content::Nodes, &keys)?;
-            open.nodes.push((keys, location));
+            open.nodes = Some((keys, location));
         }
-        let nodes = open.nodes.last().map(|(_, location)| location.clone());
-        open.index.blocks.push(BlockEntry { location, summary, nodes, values, times });
+        let nodes = open.nodes.as_ref().map(|(_, location)| location.clone());
+        open.index.blocks.push(BlockEntry { location, nodes, ..entry });
         self.open = Some(open);
         Ok(())
     }
@@ -266,11 +266,10 @@ impl<'a> HistoryWriter<'a> {
         self.end_block()?;
         for block in parts.iter().flat_map(|part| part.blocks(|_| true)) {
             let block = block?;
-            let (mut summary, positions) = (block.summary.clone(), &block.bounds().positions);
-            summary.bounds.positions = positions.start() + shift..=positions.end() + shift;
+            let (mut entry, positions) = (BlockEntry::clone(&block), &block.bounds().positions);
+            entry.summary.bounds.positions = positions.start() + shift..=positions.end() + shift;
             let keys = block.node_keys()?.ok_or_else(|| block.damaged("it lists no nodes"))?;
-            let (values, times) = (block.values.clone(), block.times.clone());
-            self.add_block(&block.shifted(shift)?, summary, encode_names(&keys), values, times)?;
+            self.add_block(&block.shifted(shift)?, encode_names(&keys), entry)?;
         }
         Ok(())
     }

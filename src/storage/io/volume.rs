@@ -165,6 +165,18 @@ impl Volume {
         })
     }
 
+    /// The bytes `span` of the chunk that starts at `chunk`. They have a checksum of their own.
+    pub(crate) fn read_part(
+        &self,
+        chunk: u64,
+        span: &Range<u64>,
+        checksum: u32,
+    ) -> Result<Vec<u8>> {
+        let bytes = self.bytes(span).map_err(|error| self.check(HEADER).err().unwrap_or(error))?;
+        let is_sound = crc32fast::hash(&bytes) == checksum;
+        if is_sound { Ok(bytes) } else { Err(self.bad_chunk(chunk, "its checksum is wrong")) }
+    }
+
     /// Calls `visit` with every chunk up to `tip`. If this fails, the caller must discard what it
     /// has seen.
     pub(crate) fn scan(
@@ -259,7 +271,8 @@ impl Appender {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
+    /// Makes the chunks so far readable, though not durable.
+    pub(crate) fn flush(&mut self) -> Result<()> {
         if !self.buffer.is_empty() {
             let written = self.file.write(self.tip.len - self.buffer.len() as u64, &self.buffer);
             written.map_err(|error| file_error(&self.volume.path(), error))?;

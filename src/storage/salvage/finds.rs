@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use crate::error::Error;
 use crate::ledger::Record;
 use crate::message::SortKey;
-use crate::storage::history::part::decode_block;
+use crate::storage::history::block::decode_block;
 
 /// An archived graph, still encoded.
 pub(crate) struct FoundGraph {

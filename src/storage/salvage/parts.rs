@@ -9,7 +9,7 @@ use super::volumes::FoundVolumes;
 use crate::ledger::Record;
 use crate::message::{Id, Message};
 use crate::storage::files::SnapshotState;
-use crate::storage::history::part::decode_block;
+use crate::storage::history::block::decode_block;
 use crate::storage::history::{PartEnd, SegmentIndex};
 use crate::storage::io::volume::HEADER;
 use crate::storage::io::{Content, Role, Volume};

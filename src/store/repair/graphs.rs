@@ -90,8 +90,13 @@ impl GraphCheck<'_> {
     fn step(&mut self, next: &Graph) -> Result<Option<SceneGraph>> {
         let Self { log, undos, previous: Previous { position, cut, graph }, index, .. } = self;
         let (after, or_later_than, up_to) = (cut.clone(), Some(*position), next.cut.clone());
-        let new =
-            SortedFilter { position: next.position, after, or_later_than, up_to, nodes: None };
+        let new = SortedFilter {
+            position: next.position,
+            after,
+            or_later_than,
+            up_to,
+            ..SortedFilter::default()
+        };
         let mut entries =
             Sorted::of(log, new).map(|record| Ok(record?.with_refs().message)).peekable();
         let mut graph = (!self.is_reached).then(|| graph.clone());

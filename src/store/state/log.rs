@@ -16,7 +16,8 @@ use crate::order::UndoFlags;
 use crate::platform::locks::Mutex;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::{BlobResolver, Unresolved};
-use crate::storage::history::{Block, Bounds, Graph, NodeIndex, Part};
+use crate::storage::history::node_index::Search;
+use crate::storage::history::{Block, Bounds, Graph, Part};
 use crate::storage::io::names::SNAPSHOT;
 use crate::store::thresholds::Thresholds;
 
@@ -208,19 +209,22 @@ impl Log {
         blocks
     }
 
-    /// As `blocks_of`, without the blocks that touch none of `nodes`, going by the node index.
+    /// As `blocks_of`, without the blocks that touch none of `nodes`, going by the node index. If
+    /// the caller needs `only_theirs` among each entry's operations, it may get a block of copies.
     pub(crate) fn blocks_on(
         &self,
         part: &Part,
         nodes: Option<&HashSet<Str>>,
+        only_theirs: bool,
         wanted: impl Fn(&Bounds) -> bool,
     ) -> Vec<Result<Arc<Block>>> {
         let Some(nodes) = nodes else { return self.blocks_of(part, wanted) };
-        let find =
-            || part.read_node_index(|bytes| NodeIndex::find(bytes, |key| nodes.contains(key)));
-        let firsts = match wanted(&part.bounds).then(find) {
+        let firsts = match wanted(&part.bounds).then(|| part.search(nodes)) {
             None => return Vec::new(),
-            Some(Ok(firsts)) => firsts.flatten(),
+            Some(Ok(Some(Search { copies: Some(copies), .. }))) if only_theirs => {
+                return Vec::from_iter(wanted(copies.bounds()).then_some(Ok(copies)));
+            }
+            Some(Ok(found)) => found.and_then(|found| found.firsts),
             // Fall back on each block's own list of nodes.
             Some(Err(Error::Damaged { .. })) => None,
             Some(Err(error)) => return vec![Err(error)],

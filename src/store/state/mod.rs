@@ -2,7 +2,7 @@
 //! makes the next one.
 //!
 //! - `log` holds the entries. `records` reads them by arrival, `sorted` in message order, and
-//!   `search` finds them by time or label.
+//!   `search` finds them by time or label. `track_rows` are entries in columns.
 //! - `replay` takes new entries into the graph. Late ones may need `node_past` (a few nodes) or
 //!   `rebuild` (all nodes), which `off_lock_replay` runs beside other writers.
 //! - `past` builds earlier graphs, with `lazy_graph` and `write_index` to keep that cheap.
@@ -19,6 +19,7 @@ pub(crate) mod records;
 pub(crate) mod replay;
 pub(crate) mod search;
 pub(crate) mod sorted;
+pub(crate) mod track_rows;
 pub(crate) mod undo;
 pub(crate) mod write_index;
 

@@ -1,12 +1,10 @@
 //! Replays a few nodes from history, without the rest of the graph.
 
-use std::iter::Peekable;
-
 use foldhash::HashSet;
 
 use super::lazy_graph::LazyGraph;
 use super::log::{LateEntries, Log};
-use super::sorted::{Sorted, SortedFilter};
+use super::sorted::{PropertyFilter, Sorted, SortedFilter};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::{Message, Operation, SortKey};
@@ -35,6 +33,8 @@ pub(crate) struct NodeReplay<'a> {
     /// It takes the entries up to this position that sort up to `up_to`.
     pub(crate) position: u64,
     pub(crate) up_to: Option<SortKey>,
+    /// If this is given, only that property will be right.
+    pub(crate) property: Option<PropertyFilter>,
 }
 
 impl<'a> NodeReplay<'a> {
@@ -45,14 +45,15 @@ impl<'a> NodeReplay<'a> {
 
     /// Returns a graph of only these nodes from before the key `reach`, and the entries to apply to
     /// it. It uses no graph that was archived after the position `latest`.
-    pub(crate) fn start(
-        self,
-        mut reach: SortKey,
-        latest: u64,
-    ) -> Result<(LazyGraph<'a>, Peekable<Sorted>)> {
-        let Self { log, undos, head, keys, position, up_to } = self;
-        let all =
-            SortedFilter { position, up_to, nodes: Some(keys.clone()), ..SortedFilter::default() };
+    pub(crate) fn start(self, mut reach: SortKey, latest: u64) -> Result<(LazyGraph<'a>, Sorted)> {
+        let Self { log, undos, head, keys, position, up_to, property } = self;
+        let all = SortedFilter {
+            position,
+            up_to,
+            nodes: Some(keys.clone()),
+            property,
+            ..SortedFilter::default()
+        };
         let origin = creation_time(log, head, keys).map(|time| time.min(reach.lamport_time));
         let mut start = None;
         let tries = if origin == Some(reach.lamport_time) { 0 } else { MAX_STALE };
@@ -62,12 +63,9 @@ impl<'a> NodeReplay<'a> {
             let saves_time = |graph: &Graph| graph.cut.as_ref().map(|c| c.lamport_time) >= origin;
             let Some(graph) = graph.filter(|graph| saves_time(graph)) else { break };
             let (after, or_later_than) = (graph.cut.clone(), Some(graph.position));
-            let mut rest =
-                Sorted::of(log, SortedFilter { after, or_later_than, ..all.clone() }).peekable();
-            match rest.peek() {
-                Some(Ok(late)) if Some(late.key()) <= graph.cut.as_ref() => {
-                    reach = late.key().clone();
-                }
+            let mut rest = Sorted::of(log, SortedFilter { after, or_later_than, ..all.clone() });
+            match rest.peek()? {
+                Some(late) if Some(late) <= graph.cut.as_ref() => reach = late.clone(),
                 _ => {
                     start = Some((Some(graph.graph()?), rest));
                     break;
@@ -79,7 +77,7 @@ impl<'a> NodeReplay<'a> {
             None => {
                 let base = origin.is_none().then(|| log.archive().base_graph()).transpose()?;
                 let after = origin.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
-                (base, Sorted::of(log, SortedFilter { after, ..all }).peekable())
+                (base, Sorted::of(log, SortedFilter { after, ..all }))
             }
         };
         let mut scratch = SceneGraph::from_nodes("", []);
@@ -100,7 +98,8 @@ pub(super) fn content_at_cut(
 ) -> Result<SceneGraph> {
     let NodesNeedingHistory { keys, reach, lamport_bound } = needing_history;
     let up_to = window.cut().cloned().min(Some(SortKey::at_time(*lamport_bound)));
-    let replay = NodeReplay { log, undos, head: window.graph(), keys, position, up_to };
+    let replay =
+        NodeReplay { log, undos, head: window.graph(), keys, position, up_to, property: None };
     let (mut scratch, rest) = replay.start(reach.clone(), position)?;
     let mut notes = content_notes(notes);
     for record in rest {

@@ -110,7 +110,8 @@ impl Records {
                 return Ok(None);
             };
             let wanted = |bounds: &Bounds| bounds.meets(positions) && of_bounds(bounds);
-            self.blocks = log.blocks_on(part, self.nodes.as_deref(), wanted).into_iter();
+            let (nodes, only_theirs) = (self.nodes.as_deref(), self.only.is_some());
+            self.blocks = log.blocks_on(part, nodes, only_theirs, wanted).into_iter();
         }
     }
 

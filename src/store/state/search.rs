@@ -87,6 +87,18 @@ pub(crate) fn last_of(
     Ok(None)
 }
 
+/// Positions between which lie all the entries that `selection` has. This reads no block.
+pub(crate) fn extent(log: &Log, selection: &Selection) -> Result<Option<RangeInclusive<u64>>> {
+    let may_have = |stamps: &_| selection.may_have(stamps);
+    let of_block = |block: Result<Arc<Block>>| block.map(|it| it.bounds().positions.clone());
+    let archived = || blocks(log, &ALL, &may_have).map(of_block);
+    let recent = || log.tail().filter(|record| selection.has(&record.message));
+    let of_record = |record: &Record| record.position..=record.position;
+    let first = archived().next().transpose()?.or_else(|| recent().next().map(of_record));
+    let last = recent().next_back().map(of_record).map(Ok).or_else(|| archived().next_back());
+    Ok(first.zip(last.transpose()?).map(|(first, last)| *first.start()..=*last.end()))
+}
+
 /// The position of the selected entry with the latest time. Among equal times, the last one wins.
 pub(crate) fn latest_of(log: &Log, selection: &Selection) -> Result<Option<u64>> {
     let rank =

@@ -8,27 +8,53 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::log::Log;
+use super::track_rows::TrackRows;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Record;
-use crate::message::SortKey;
+use crate::message::{IdSet, SortKey};
 use crate::storage::blobs::Unresolved;
-use crate::storage::history::{Block, Bounds, Part};
+use crate::storage::codec::tracks::Found;
+use crate::storage::history::{Block, Bounds, Part, TrackPlace};
 
 /// A block that was read this often stays in memory, so that no order of entries is quadratic.
 const MAX_READS: u8 = 4;
 
-/// The entries of one block, the next one last. Runs compare in reverse, so that the heap's top is
-/// the run whose next entry is due first.
+enum Entries {
+    /// The next one is last.
+    Records(Vec<Record>),
+    /// With the key of the next one.
+    Rows(TrackRows, Option<SortKey>),
+}
+
+impl Entries {
+    fn of_rows(rows: TrackRows) -> Self {
+        let next = rows.rows().first().map(|row| rows.source.key(*row));
+        Self::Rows(rows, next)
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Records(records) => records.len(),
+            Self::Rows(rows, _) => rows.rows().len(),
+        }
+    }
+}
+
+/// The entries of one block. Runs compare in reverse, so that the heap's top is the run whose next
+/// entry is due first.
 struct Run {
-    records: Vec<Record>,
-    /// The block and how often it has been read, if it may be dropped and read again.
-    source: Option<(Arc<Block>, u8)>,
+    entries: Entries,
+    /// Where they are from, if they may be dropped and read again.
+    source: Option<Source>,
 }
 
 impl Run {
     fn next_key(&self) -> Option<&SortKey> {
-        self.records.last().map(Record::key)
+        match &self.entries {
+            Entries::Records(records) => records.last().map(Record::key),
+            Entries::Rows(_, next) => next.as_ref(),
+        }
     }
 }
 
@@ -56,6 +82,8 @@ enum Source {
     Part(Arc<Part>),
     /// A block, and how often it has been read.
     Block(Arc<Block>, u8),
+    /// The same for one of its tracks.
+    Track(Arc<Block>, Box<TrackPlace>, u8),
 }
 
 struct Unread {
@@ -75,6 +103,17 @@ pub(crate) struct SortedFilter {
     pub(crate) up_to: Option<SortKey>,
     /// Selects the entries with an operation on these nodes. Those from history lose their others.
     pub(crate) nodes: Option<HashSet<Str>>,
+    /// Narrows one node's entries further.
+    pub(crate) property: Option<PropertyFilter>,
+}
+
+/// Lets the reader pass over the operations that do not bear on one property, and the entries' clocks.
+#[derive(Clone)]
+pub(crate) struct PropertyFilter {
+    pub(crate) key: Str,
+    pub(crate) path: Str,
+    /// The undone messages, which it may pass over too.
+    pub(crate) undone: IdSet,
 }
 
 impl SortedFilter {
@@ -88,6 +127,11 @@ impl SortedFilter {
 
     fn meets(&self, Bounds { positions, keys, .. }: &Bounds) -> bool {
         self.may_want([*positions.start(), *positions.end()], [keys.start(), keys.end()])
+    }
+
+    fn wants_all(&self, Bounds { positions, keys, .. }: &Bounds) -> bool {
+        let (first, last) = (*positions.start(), *positions.end());
+        self.may_want([last, first], [keys.end(), keys.start()])
     }
 
     fn wants(&self, record: &Record) -> bool {
@@ -128,7 +172,7 @@ impl Sorted {
         let (unread, runs) = Default::default();
         let mut sorted = Self { log, filter, unread, runs, held: 0, most_held };
         sorted.add_unread(parts);
-        sorted.add(tail, None);
+        sorted.add_records(tail, None);
         sorted
     }
 
@@ -137,11 +181,15 @@ impl Sorted {
         self.unread.sort_by(|a, b| b.least.cmp(&a.least));
     }
 
-    fn add(&mut self, mut records: Vec<Record>, source: Option<(Arc<Block>, u8)>) {
+    fn add_records(&mut self, mut records: Vec<Record>, source: Option<Source>) {
         records.sort_by(|a, b| b.key().cmp(a.key()));
-        self.held += records.len();
-        if !records.is_empty() {
-            self.runs.push(Run { records, source });
+        self.add(Entries::Records(records), source);
+    }
+
+    fn add(&mut self, entries: Entries, source: Option<Source>) {
+        self.held += entries.len();
+        if entries.len() > 0 {
+            self.runs.push(Run { entries, source });
         }
     }
 
@@ -151,10 +199,10 @@ impl Sorted {
         self.held = 0;
         for mut run in runs.into_iter().rev() {
             let source = run.source.take_if(|_| self.held > self.log.thresholds.sorted_entries / 2);
-            if let Some(((block, reads), least)) = source.zip(run.next_key().cloned()) {
-                unread.push(Unread { least, source: Source::Block(block, reads) });
+            if let Some((source, least)) = source.zip(run.next_key().cloned()) {
+                unread.push(Unread { least, source });
             } else {
-                self.held += run.records.len();
+                self.held += run.entries.len();
                 self.runs.push(run);
             }
         }
@@ -162,12 +210,53 @@ impl Sorted {
         self.add_unread(unread);
     }
 
-    fn read(&self, block: &Block) -> Result<Vec<Record>> {
-        let Some(nodes) = &self.filter.nodes else { return block.records() };
-        match block.may_touch(|key| nodes.contains(key))? {
-            true => block.records_on(&|key| nodes.contains(key)),
-            false => Ok(Vec::new()),
+    /// Reads the entries of `block` from `least` on, or finds the tracks that have them.
+    fn read_block(&mut self, block: Arc<Block>, reads: u8, least: SortKey) -> Result<()> {
+        let property = self.filter.property.as_ref();
+        let found = property.map(|it| block.find_track(&it.key, &it.path)).transpose()?;
+        let mut records = match (found, &self.filter.nodes) {
+            (Some(Found::InTracks(places)), _) => {
+                for place in places {
+                    let least = SortKey::at_time(place.first_lamport);
+                    let at = self.unread.partition_point(|other| other.least > least);
+                    let source = Source::Track(block.clone(), place.into(), 0);
+                    self.unread.insert(at, Unread { least, source });
+                }
+                return Ok(());
+            }
+            (_, Some(nodes)) if !block.may_touch(|key| nodes.contains(key))? => return Ok(()),
+            (_, Some(nodes)) => block.records_on(&|key| nodes.contains(key))?,
+            (_, None) => block.records()?,
+        };
+        records.retain(|record| {
+            (reads == 0 || *record.key() >= least)
+                && self.filter.wants(record)
+                && self.log.is_live(record)
+        });
+        self.add_records(records, (reads + 1 < MAX_READS).then(|| Source::Block(block, reads + 1)));
+        Ok(())
+    }
+
+    fn read_track(
+        &self,
+        block: &Arc<Block>,
+        place: &TrackPlace,
+        least: &SortKey,
+    ) -> Result<Entries> {
+        let (filter, base) = (&self.filter, self.log.base());
+        let Some(PropertyFilter { key, path, undone }) = &filter.property else {
+            return Ok(Entries::Records(Vec::new()));
+        };
+        let mut rows = TrackRows::of(block.clone(), block.track((key, path), place)?);
+        if !filter.wants_all(block.bounds()) {
+            rows.retain(|it, row| filter.may_want([it.position(row); 2], [&it.key(row); 2]));
         }
+        rows.remove(undone, u64::MAX);
+        rows.remove(&base.ids, base.position);
+        if rows.rows().first().is_some_and(|first| rows.source.key(*first) < *least) {
+            rows.split_off(rows.count_keys(|key| key < least));
+        }
+        Ok(Entries::of_rows(rows))
     }
 
     fn read_what_is_due(&mut self) -> Result<()> {
@@ -176,21 +265,15 @@ impl Sorted {
             let is_due = |unread: &mut Unread| next.is_none_or(|next| unread.least < *next);
             let Some(Unread { least, source }) = self.unread.pop_if(is_due) else { return Ok(()) };
             match source {
-                Source::Block(block, reads) => {
-                    let mut records = self.read(&block)?;
-                    records.retain(|record| {
-                        (reads == 0 || *record.key() >= least)
-                            && self.filter.wants(record)
-                            && self.log.is_live(record)
-                    });
-                    self.add(records, (reads + 1 < MAX_READS).then_some((block, reads + 1)));
-                    if self.held > self.most_held {
-                        self.put_back();
-                    }
+                Source::Block(block, reads) => self.read_block(block, reads, least)?,
+                Source::Track(block, place, reads) => {
+                    let entries = self.read_track(&block, &place, &least)?;
+                    let again = || Source::Track(block, place, reads + 1);
+                    self.add(entries, (reads + 1 < MAX_READS).then(again));
                 }
                 Source::Part(part) => {
                     let meets = |bounds: &Bounds| self.filter.meets(bounds);
-                    let blocks = self.log.blocks_on(&part, self.filter.nodes.as_ref(), meets);
+                    let blocks = self.log.blocks_on(&part, self.filter.nodes.as_ref(), true, meets);
                     let unread = |block: Arc<Block>| Unread {
                         least: block.bounds().keys.start().clone(),
                         source: Source::Block(block, 0),
@@ -199,7 +282,34 @@ impl Sorted {
                     self.add_unread(blocks.collect::<Result<_>>()?);
                 }
             }
+            if self.held > self.most_held {
+                self.put_back();
+            }
         }
+    }
+
+    /// The key of the next entry.
+    pub(crate) fn peek(&mut self) -> Result<Option<&SortKey>> {
+        self.read_what_is_due().map(|()| self.runs.peek().and_then(Run::next_key))
+    }
+
+    /// Takes the next entries, as far as they are sets from one track. `None` if the next is not.
+    pub(crate) fn next_sets(&mut self) -> Result<Option<TrackRows>> {
+        self.read_what_is_due()?;
+        let top = self.runs.peek_mut().filter(|run| matches!(run.entries, Entries::Rows(..)));
+        let Some(Run { entries: Entries::Rows(mut rows, _), source }) = top.map(PeekMut::pop)
+        else {
+            return Ok(None);
+        };
+        self.held -= rows.rows().len();
+        let others =
+            [self.runs.peek().and_then(Run::next_key), self.unread.last().map(|it| &it.least)];
+        let other = others.into_iter().flatten().min();
+        let due = rows.count_keys(|key| other.is_none_or(|other| key <= other));
+        let count = rows.source.track.count_sets(&rows.rows()[..due]);
+        let sets = (count > 0).then(|| rows.split_off(count));
+        self.add(Entries::of_rows(rows), source);
+        Ok(sets)
     }
 }
 
@@ -211,11 +321,18 @@ impl Iterator for Sorted {
             return Some(Err(error));
         }
         let mut run = self.runs.peek_mut()?;
-        let record = run.records.pop();
+        let record = match &mut run.entries {
+            Entries::Records(records) => Ok(records.pop()?),
+            Entries::Rows(rows, next) => {
+                let row = rows.pop_front()?;
+                *next = rows.rows().first().map(|row| rows.source.key(*row));
+                rows.source.record(row)
+            }
+        };
         self.held -= 1;
-        if run.records.is_empty() {
+        if run.entries.len() == 0 {
             PeekMut::pop(run);
         }
-        record.map(Unresolved::new).map(Ok)
+        Some(record.map(Unresolved::new))
     }
 }

@@ -13,3 +13,5 @@ pub mod node_reads;
 pub mod marks;
 
 pub mod history;
+
+pub mod track_model;

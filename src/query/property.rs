@@ -1,0 +1,223 @@
+//! [`PropertyHistory`]: one property over time, by a replay of its node.
+//!
+//! Once a set has simply taken effect, so does every set that sorts after it: the node exists, and
+//! neither an imported Lamport time nor a folded write is later. From then on, the sets that history
+//! has as columns are the samples as they stand, and skip the replay.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use smallvec::smallvec;
+
+use super::columns::samples::{Effect, Head, Part, Samples, Values, descend};
+use crate::apply::Note;
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::Record;
+use crate::message::ids::parse_id;
+use crate::message::{IdSet, Message, OpType, Operation, SortKey};
+use crate::scene::SceneNode;
+use crate::store::state::node_past::NodeReplay;
+use crate::store::state::sorted::PropertyFilter;
+use crate::store::state::track_rows::{BlockTrack, TrackRows};
+use crate::store::state::{LazyGraph, Sorted, State};
+use crate::value::Value;
+
+/// A node's key, one of its properties, and any keys into that.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Source {
+    pub(crate) node: Str,
+    pub(crate) path: Str,
+    pub(crate) keys: Arc<[Str]>,
+}
+
+impl Source {
+    pub(crate) fn new(node: &str, path: &str) -> Self {
+        Self { node: node.into(), path: path.into(), keys: Arc::default() }
+    }
+
+    pub(crate) fn push(&mut self, key: impl ToString) {
+        self.keys = self.keys.iter().cloned().chain([key.to_string().into()]).collect();
+    }
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "({:?}, {:?}", self.node, self.path)?;
+        self.keys.iter().try_for_each(|key| write!(f, ", {key:?}"))?;
+        f.write_str(")")
+    }
+}
+
+pub(crate) struct PropertyHistory {
+    state: Arc<State>,
+    pub(crate) source: Source,
+    positions: RangeInclusive<u64>,
+    /// A graph of only the node, in which only this property is kept up to date.
+    scratch: LazyGraph<'static>,
+    rest: Sorted,
+    /// Whether a set has simply taken effect.
+    takes_sets: bool,
+    /// The last set that skipped the replay, if `scratch` lacks it.
+    skipped: Option<(Arc<BlockTrack>, usize)>,
+    /// What is to be given before the rest.
+    sets: Option<TrackRows>,
+    next: Option<Samples>,
+}
+
+impl PropertyHistory {
+    /// `None` if no entry at `positions` can bear on it.
+    pub(crate) fn new(
+        state: &Arc<State>,
+        source: &Source,
+        positions: RangeInclusive<u64>,
+    ) -> Result<Option<Self>> {
+        let (State { log, undos, ledger, .. }, head, key) = (&**state, state.graph(), &source.node);
+        let Some(node) = head.node(key) else { return Ok(None) };
+        let Some((first, last)) = log.keys_at(&positions)?.map(RangeInclusive::into_inner) else {
+            return Ok(None);
+        };
+        let lamport_bound = head.written(key).max(node.trace().placed).max(head.missing().untraced);
+        let (keys, up_to) =
+            (&HashSet::from_iter([key.clone()]), Some(last.min(SortKey::at_time(lamport_bound))));
+        let mut undone = IdSet::default();
+        let targets = undos.all().map(|flag| &flag.target);
+        undone.extend(targets.filter(|id| undos.undone_at(id).is_some()).map(|id| parse_id(id)));
+        let property = Some(PropertyFilter { key: key.clone(), path: source.path.clone(), undone });
+        let replay = NodeReplay { log, undos, head, keys, position: ledger.count, up_to, property };
+        let reach = replay.origin().into_iter().fold(first, Ord::max);
+        let (scratch, rest) = replay.start(reach, *positions.start())?;
+        let (state, source, scratch) = (state.clone(), source.clone(), scratch.into_owned());
+        let (takes_sets, skipped, sets, next) = Default::default();
+        Ok(Some(Self { state, source, positions, scratch, rest, takes_sets, skipped, sets, next }))
+    }
+
+    fn node(&self) -> Option<&SceneNode> {
+        self.scratch.unresolved().node(&self.source.node)
+    }
+
+    fn is_removed(&self) -> bool {
+        self.node().is_some_and(SceneNode::is_deleted)
+    }
+
+    /// Applies `message`. If that wrote the property, returns its value, which may have blob
+    /// references. If it took the property away, the value is `None`.
+    fn apply(&mut self, message: &Message) -> Result<Option<(Option<Value>, Effect)>> {
+        let Self { state, source: Source { node: key, path, .. }, scratch, .. } = self;
+        let had = scratch.unresolved().node(key).map(|node| node.property(path).is_some());
+        let bears = |op: &Operation| op.otype.may_create() || op.otype == OpType::NodeRemove;
+        let wanted = |op: &Operation| op.key == *key && (bears(op) || op.names_path(path));
+        let is_hidden = |op: &Operation| op.key == *key && op.has_paths_in_blob();
+        let (message, mut last) = (&state.log.resolver().message_if(message, is_hidden)?, None);
+        let notes = &mut |message: &Message, index: usize, note| {
+            if !matches!(note, Some(Note::Skipped(_))) && message.ops()[index].names_path(path) {
+                last = Some((index, note));
+            }
+        };
+        scratch.fold_where(message, &state.undos, wanted, notes)?;
+        let Some(node) = scratch.unresolved().node(key) else { return Ok(None) };
+        if had == Some(true) && node.property(path).is_none() {
+            return Ok(Some((None, Effect::Plain)));
+        }
+        let Some((index, note)) = last else { return Ok(None) };
+        let op = &message.ops()[index];
+        self.takes_sets |= note.is_none() && op.otype.is_set();
+        let effect = if had.is_none() { Effect::Created } else { Effect::Plain };
+        let (value, effect) = match node.is_overwritten_after(path, (message.key(), index)) {
+            false => (node.property(path).filter(|_| note != Some(Note::Superseded)), effect),
+            // The base has only a later value, so the result of an edit cannot be known.
+            true if op.otype.may_create() => (op.value.get(path), Effect::Superseded),
+            true => (Some(&op.value).filter(|_| op.otype.is_set()), Effect::Superseded),
+        };
+        Ok(value.map(|value| (Some(value.clone()), effect)))
+    }
+
+    /// What the keys lead to in `value`.
+    fn values_of(&self, value: Option<Value>, keys: &[Str]) -> Result<Values> {
+        let value =
+            value.map(|value| descend(value, keys, self.state.log.resolver())).transpose()?;
+        Ok(value.flatten().map_or(Values::Absent, Values::One))
+    }
+
+    fn replay(&mut self, Record { position, message, .. }: &Record) -> Result<Option<Samples>> {
+        if let Some((source, row)) = self.skipped.take() {
+            self.apply(&source.record(row)?.message)?;
+        }
+        let was_removed = self.is_removed();
+        let (written, is_removed) = (self.apply(message)?, self.is_removed());
+        if !self.positions.contains(position) {
+            return Ok(None);
+        }
+        let (lamport_time, timestamp) = (message.lamport_time(), message.timestamp());
+        let samples = |values, effect| Samples {
+            session: message.key().session_id.clone(),
+            heads: smallvec![Head { position: *position, lamport_time, timestamp }],
+            values,
+            effect,
+            is_removed,
+        };
+        if let Some((value, effect)) = written {
+            self.next = Some(samples(self.values_of(value, &self.source.keys)?, effect));
+        }
+        let removal = (is_removed != was_removed).then(|| samples(Values::Absent, Effect::Removal));
+        Ok(removal.or_else(|| self.next.take()))
+    }
+
+    /// The first of `sets` that have one form, which must be some.
+    fn take_alike(&self, sets: &mut TrackRows) -> Result<Samples> {
+        let source = sets.source.clone();
+        let (track, keys) = (&source.track, &self.source.keys);
+        let (form, form_row) = track.form_rows[sets.rows()[0]];
+        let found = Part::find(&source, form, keys);
+        let count = match found {
+            Some((part, _)) if part.is_opaque() => 1,
+            _ => sets.rows().iter().take_while(|row| track.form_rows[**row].0 == form).count(),
+        };
+        let taken = sets.split_off(count);
+        let values = match found {
+            None => Values::Absent,
+            Some((part, keys)) if part.is_opaque() => {
+                self.values_of(Some(part.value(form_row)?), keys)?
+            }
+            Some(_) => {
+                let rows = taken.rows().iter().map(|row| track.form_rows[*row].1).collect();
+                Values::Columns { source: source.clone(), form, keys: keys.clone(), rows }
+            }
+        };
+        let head = |row: &usize| Head {
+            position: source.position(*row),
+            lamport_time: track.heads.lamport_times[track.head_rows[*row]],
+            timestamp: track.heads.timestamps[track.head_rows[*row]],
+        };
+        let heads = Vec::from_iter(taken.rows().iter().map(head)).into();
+        let (session, is_removed) = (track.heads.session.clone(), self.is_removed());
+        Ok(Samples { session, heads, values, effect: Effect::Plain, is_removed })
+    }
+
+    /// The next entries at its positions that bear on the property.
+    pub(crate) fn next(&mut self) -> Result<Option<Samples>> {
+        loop {
+            if let Some(samples) = self.next.take() {
+                return Ok(Some(samples));
+            }
+            if let Some(mut sets) = self.sets.take().filter(|sets| !sets.rows().is_empty()) {
+                let samples = self.take_alike(&mut sets)?;
+                self.sets = Some(sets);
+                return Ok(Some(samples));
+            }
+            if self.takes_sets
+                && let Some(mut sets) = self.rest.next_sets()?
+            {
+                self.skipped = sets.rows().last().map(|last| (sets.source.clone(), *last));
+                sets.retain_positions(&self.positions);
+                self.sets = Some(sets);
+                continue;
+            }
+            let Some(record) = self.rest.next().transpose()? else { return Ok(None) };
+            if let Some(samples) = self.replay(&record)? {
+                return Ok(Some(samples));
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Tables: several properties side by side, aligned by time.
+//!
+//! A `request` becomes a `plan` by a `survey` of each column, in which the `scope` says what each
+//! sample is to the table. A `reader` then takes a `cursor` through each column for the cells, which
+//! `arrow` hands over.
+
+mod api;
+#[cfg(feature = "arrow")]
+pub(crate) mod arrow;
+mod cursor;
+mod plan;
+mod reader;
+pub(crate) mod request;
+mod scope;
+mod survey;
+
+pub use self::api::{Row, Rows, Table};

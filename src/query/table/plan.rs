@@ -1,0 +1,194 @@
+//! [`Plan`]: all that is known of a table before its first row is made.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::request::{Column, TableOptions};
+use super::scope::{ALWAYS, Scope};
+use super::survey::{Held, Survey, cover};
+use crate::error::{Malformed, Result};
+use crate::platform::parallel::for_each_in_parallel;
+use crate::query::columns::samples::{Effect, Head, Samples, Values, descend};
+use crate::query::columns::types::{Type, Typing};
+use crate::query::moment::OneRun;
+use crate::query::property::PropertyHistory;
+use crate::query::tracks::nearest;
+use crate::scene::SceneGraph;
+use crate::store::state::State;
+use crate::store::state::node_past::creation_time;
+use crate::store::state::search::{ALL, extent, time_index};
+use crate::time::YEAR;
+use crate::value::Value;
+
+/// A rate that gives more rows is a mistake, or the samples have more than one clock.
+const MOST_TICKS: f64 = 1e9;
+/// A range of fewer entries is read on one thread.
+const WORTH_THREADS: u64 = 20_000;
+
+pub(super) struct Planned {
+    pub(super) column: Column,
+    /// Whether its samples give rows, or the ends of the ticks.
+    pub(super) gives_rows: bool,
+    pub(super) survey: Survey,
+    /// If it holds the base's value at first: the latest time at which that may have been written.
+    pub(super) base_time: Option<f64>,
+}
+
+pub(super) struct Plan {
+    pub(super) scope: Scope,
+    pub(super) options: TableOptions,
+    pub(super) columns: Vec<Planned>,
+    /// The times of the first and the last sample that give rows.
+    pub(super) times: Option<[f64; 2]>,
+    pub(super) is_long: bool,
+}
+
+fn times_of<'a>(columns: impl Iterator<Item = &'a Planned>) -> Option<[f64; 2]> {
+    let mut times = None;
+    columns.flat_map(|own| own.survey.times).flatten().for_each(|time| cover(&mut times, time));
+    times
+}
+
+fn value_in(
+    graph: &SceneGraph,
+    state: &State,
+    Column { source, .. }: &Column,
+) -> Result<Option<Value>> {
+    let Some(value) = graph.property(&source.node, &source.path) else { return Ok(None) };
+    descend(value.clone(), &source.keys, state.log.resolver())
+}
+
+impl Planned {
+    /// Fails unless something has ever written it. One without samples gets the type that it has now.
+    fn check(&mut self, state: &Arc<State>) -> Result<()> {
+        let (Self { column, survey, base_time, .. }, blobs) = (self, state.log.resolver());
+        let now = value_in(state.graph(), state, column)?;
+        if let Some(value) = now.as_ref().filter(|_| survey.of == Type::Null) {
+            Typing::exact(blobs).fit(&mut survey.of, value)?;
+        }
+        if survey.is_written || base_time.is_some() || now.is_some() {
+            return Ok(());
+        }
+        let mut history = PropertyHistory::new(state, &column.source, ALL)?;
+        while let Some(samples) = history.as_mut().map_or(Ok(None), PropertyHistory::next)? {
+            if samples.has_values() {
+                return Typing::exact(blobs).fit_samples(&mut survey.of, &samples, None);
+            }
+        }
+        let other = nearest(state, &column.source);
+        let other =
+            other.map_or("the store has no properties".into(), |it| format!("the nearest is {it}"));
+        Err(column.fault(format!("nothing has written {}; {other}", column.source)))
+    }
+
+    /// Gives it the base's value, if there is one.
+    fn hold_base(&mut self, scope: &Scope, base: &SceneGraph) -> Result<()> {
+        let (node, survey) = (base.node(&self.column.source.node), &mut self.survey);
+        let Some((node, value)) = node.zip(value_in(base, &scope.state, &self.column)?) else {
+            return Ok(());
+        };
+        let heads = smallvec![Head { position: 0, lamport_time: 0, timestamp: node.updated_at() }];
+        let (values, effect, is_removed) = (Values::One(value), Effect::Plain, node.is_deleted());
+        let samples = Arc::new(Samples { session: "".into(), heads, values, effect, is_removed });
+        survey.held = Some(Held { time: ALWAYS, samples, index: 0 });
+        survey.starts_removed = Some((Default::default(), is_removed));
+        self.base_time = Some(scope.index.clocks.time(node.updated_at()));
+        Ok(())
+    }
+}
+
+impl Plan {
+    pub(super) fn new(
+        state: Arc<State>,
+        columns: &[Column],
+        options: TableOptions,
+    ) -> Result<Self> {
+        options.check(columns)?;
+        let index = time_index(&state)?;
+        let range = OneRun::new(&state, &index, options.ends.clone())?;
+        let scope = Scope { state, index, range, other_clock: f64::NAN };
+        let mut plan = Self::of_run(scope.clone(), columns, &options)?;
+        // The latest run may be another robot's, in which these columns were left alone.
+        if !scope.range.is_chosen
+            && let Some(run) = plan.latest_run(&scope)?.filter(|run| *run < scope.range.run)
+        {
+            let scope = Scope { range: OneRun { run, ..scope.range }, ..scope };
+            let earlier = Self::of_run(scope, columns, &options)?;
+            if earlier
+                .columns
+                .iter()
+                .any(|own| own.survey.times.is_some() && own.survey.latest_run == Some(run))
+            {
+                plan = earlier;
+            }
+        }
+        plan.columns.iter_mut().try_for_each(|own| own.check(&plan.scope.state))?;
+        plan.check_ticks().map(|()| plan)
+    }
+
+    /// The latest run, up to that of `scope`, in which any of its columns is written.
+    fn latest_run(&self, scope: &Scope) -> Result<Option<usize>> {
+        let latest = self.columns.iter().filter_map(|own| own.survey.latest_run).max();
+        if self.times.is_some() || scope.range.run == 0 {
+            return Ok(latest);
+        }
+        // Without rows, nothing has looked back.
+        self.columns.iter().try_fold(latest, |latest, own| {
+            let mut survey = Survey::default();
+            survey.read(scope, &own.column, ALL, [f64::NAN; 2])?;
+            Ok(latest.max(survey.latest_run))
+        })
+    }
+
+    fn of_run(mut scope: Scope, columns: &[Column], options: &TableOptions) -> Result<Self> {
+        let mut columns = Vec::from_iter(columns.iter().map(|column| Planned {
+            column: column.clone(),
+            gives_rows: options.on.as_ref().is_none_or(|on| *on == column.name),
+            survey: Survey::default(),
+            base_time: None,
+        }));
+        let (OneRun { positions, times, .. }, state) = (scope.range.clone(), scope.state.clone());
+        let asked = [*times.start(), *times.end()];
+        let found = extent(&state.log, &scope.selection(asked[0], asked[1]))?.unwrap_or(0..=0);
+        let within = *found.start().max(positions.start())..=*found.end().min(positions.end());
+        let is_long = within.end().saturating_sub(*within.start()) >= WORTH_THREADS;
+        for_each_in_parallel(is_long, &mut columns, |Planned { column, survey, .. }| {
+            survey.read(&scope, column, within.clone(), asked)
+        })?;
+
+        scope.other_clock = times_of(columns.iter()).map_or(f64::INFINITY, |[_, last]| last + YEAR);
+        for Planned { survey, .. } in &mut columns {
+            if let Some(samples) = survey.creation.take() {
+                survey.add(&scope, &mut Typing::exact(state.log.resolver()), samples, asked)?;
+            }
+        }
+        let times = times_of(columns.iter().filter(|own| own.gives_rows));
+        let mut base = None;
+        for own in &mut columns {
+            let Some(times) = times else { break };
+            own.survey.complete(&scope, &own.column, times)?;
+            let keys = [own.column.source.node.clone()].into_iter().collect();
+            if own.survey.time_before(times[0]).is_none()
+                && creation_time(&state.log, state.graph(), &keys).is_none()
+            {
+                let graph = base.take().map_or_else(|| state.log.archive().base_graph(), Ok)?;
+                own.hold_base(&scope, base.insert(graph))?;
+            }
+            own.survey.fit_held(&scope)?;
+        }
+        Ok(Self { scope, options: options.clone(), columns, times, is_long })
+    }
+
+    fn check_ticks(&self) -> Result<()> {
+        let Some((rate, [first, last])) = self.options.rate.zip(self.times) else { return Ok(()) };
+        if (last - first) / 1000.0 * rate <= MOST_TICKS {
+            return Ok(());
+        }
+        let cause = format!(
+            "the samples reach from {first} to {last} ms, which at {rate} Hz is over the limit of a \
+             billion rows; if they have several clocks, give a start and an end"
+        );
+        Err(Malformed::new("rate", cause).into())
+    }
+}

@@ -1,0 +1,61 @@
+//! [`Scope`]: what each sample is to a table.
+
+use std::sync::Arc;
+
+use crate::query::columns::samples::{Effect, Samples};
+use crate::query::moment::OneRun;
+use crate::store::state::State;
+use crate::time::index::Placed;
+use crate::time::{Selection, TimeIndex};
+
+/// The time of what was there before any row.
+pub(super) const ALWAYS: f64 = f64::NEG_INFINITY;
+
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub(super) state: Arc<State>,
+    pub(super) index: Arc<TimeIndex>,
+    pub(super) range: OneRun,
+    /// A node that is created this late was created by another clock than that of the rows.
+    pub(super) other_clock: f64,
+}
+
+/// When a sample takes effect.
+#[derive(Clone, Copy)]
+pub(super) struct When {
+    /// NaN if it never does, which fails every comparison.
+    pub(super) time: f64,
+    /// Whether it is in the range, and so may give a row.
+    pub(super) is_in_range: bool,
+    pub(super) run: Option<usize>,
+}
+
+impl Scope {
+    /// The entries of its run from the time `first` to `last`.
+    pub(super) fn selection(&self, first: f64, last: f64) -> Selection {
+        Selection::new(&self.index, first..=last, self.range.run..=self.range.run)
+    }
+
+    pub(super) fn when<'a>(&'a self, samples: &'a Samples) -> impl Iterator<Item = When> + 'a {
+        let (session, range) = (self.index.of_session(&samples.session), &self.range);
+        let (effect, has_values) = (samples.effect, samples.has_values());
+        samples.heads.iter().map(move |head| {
+            let Placed { time, run, is_set_up } = session.place(head.lamport_time, head.timestamp);
+            let own = run.unwrap_or(range.run);
+            let time = match effect {
+                _ if own > range.run || head.position > *range.positions.end() => f64::NAN,
+                Effect::Superseded => f64::NAN,
+                // As in a scene, what an earlier run left behind is there from the start.
+                _ if own < range.run => ALWAYS,
+                Effect::Created if time >= self.other_clock => ALWAYS,
+                _ => time,
+            };
+            let is_in_range = has_values
+                && !is_set_up
+                && time > ALWAYS
+                && head.position >= *range.positions.start()
+                && range.times.contains(&time);
+            When { time, is_in_range, run }
+        })
+    }
+}

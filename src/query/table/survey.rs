@@ -1,0 +1,243 @@
+//! The first pass over a column, which decompresses none of its numbers. It finds the column's type,
+//! what it holds before the first row, and how far its samples are out of order.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::request::Column;
+use super::scope::{ALWAYS, Scope, When};
+use crate::collections::Str;
+use crate::error::Result;
+use crate::query::columns::samples::{Effect, Samples};
+use crate::query::columns::types::{Type, Typing};
+use crate::query::property::PropertyHistory;
+use crate::store::state::search::extent;
+
+/// A search for the sample before the range first goes back this many entries, and then `GROWTH` times
+/// as far each time.
+const LOOK_BACK: u64 = 1024;
+const GROWTH: u64 = 16;
+/// A `Bucket` covers about this many bytes of samples.
+const BUCKET_BYTES: usize = 256 << 10;
+
+/// A sample's place in the message order.
+type Order = (u64, Str, u64);
+
+fn order(samples: &Samples, index: usize) -> Order {
+    let head = samples.heads[index];
+    (head.lamport_time, samples.session.clone(), head.position)
+}
+
+/// A sample, and when it takes effect.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub(super) time: f64,
+    pub(super) samples: Arc<Samples>,
+    pub(super) index: usize,
+}
+
+/// Some samples that follow each other in the message order.
+#[derive(Clone, Copy)]
+pub(super) struct Bucket {
+    pub(super) last_lamport: u64,
+    pub(super) earliest: f64,
+}
+
+pub(super) fn cover<T: PartialOrd + Copy>(range: &mut Option<[T; 2]>, item: T) {
+    let [least, greatest] = range.get_or_insert([item; 2]);
+    if item < *least {
+        *least = item;
+    } else if item > *greatest {
+        *greatest = item;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    pub(super) of: Type,
+    /// The most memory that one cell takes.
+    pub(super) cell_bytes: usize,
+    /// The first and the last time of the samples in the range.
+    pub(super) times: Option<[f64; 2]>,
+    /// The latest sample before the first row. It is the only one of those that matters.
+    pub(super) held: Option<Held>,
+    /// The first and the last position of the other samples that take effect.
+    pub(super) positions: Option<[u64; 2]>,
+    /// The earliest time among those, if they are not in the range.
+    pub(super) earliest_other: Option<f64>,
+    /// Those samples in buckets.
+    pub(super) buckets: Vec<Bucket>,
+    /// When the node is removed, or brought back.
+    pub(super) removals: Vec<(f64, Order, bool)>,
+    /// Whether the node is removed before the first entry that was read, and where that sorts.
+    pub(super) starts_removed: Option<(Order, bool)>,
+    /// The entry that creates the node, while it is not known whether that has the clock of the rows.
+    pub(super) creation: Option<Samples>,
+    /// Whether any entry that was read gives it a value.
+    pub(super) is_written: bool,
+    /// The latest run that such an entry is in, up to the table's own.
+    pub(super) latest_run: Option<usize>,
+    /// The positions that have been read.
+    read: Option<[u64; 2]>,
+    bucket_bytes: usize,
+}
+
+impl Survey {
+    fn fit(
+        &mut self,
+        typing: &mut Typing,
+        samples: &Samples,
+        indexes: Option<&[usize]>,
+    ) -> Result<()> {
+        typing.blob_bytes = 0;
+        typing.fit_samples(&mut self.of, samples, indexes)?;
+        let blobs = typing.blob_bytes as usize / indexes.map_or(samples.len(), <[_]>::len).max(1);
+        self.cell_bytes = self.cell_bytes.max(samples.bytes_each().saturating_add(blobs));
+        Ok(())
+    }
+
+    /// No row is before the time `first`, or after `last`.
+    pub(super) fn add(
+        &mut self,
+        scope: &Scope,
+        typing: &mut Typing,
+        samples: Samples,
+        [first, last]: [f64; 2],
+    ) -> Result<()> {
+        let (start, is_removal) = (order(&samples, 0), samples.effect == Effect::Removal);
+        if self.starts_removed.as_ref().is_none_or(|(known, _)| start < *known) {
+            self.starts_removed = Some((start.clone(), samples.is_removed != is_removal));
+        }
+        if is_removal {
+            let times = scope.when(&samples).map(|when| when.time).filter(|time| !time.is_nan());
+            self.removals.extend(times.map(|time| (time, start.clone(), samples.is_removed)));
+            return Ok(());
+        }
+        let (mut held, mut earliest, mut count) = (None::<(f64, usize)>, f64::INFINITY, 0);
+        let is_used = |when: &When| {
+            when.is_in_range || (when.time > ALWAYS && (first..=last).contains(&when.time))
+        };
+        for (index, when) in scope.when(&samples).enumerate() {
+            if is_used(&when) {
+                (earliest, count) = (earliest.min(when.time), count + 1);
+                cover(&mut self.positions, samples.heads[index].position);
+                match when.is_in_range {
+                    true => cover(&mut self.times, when.time),
+                    false => {
+                        self.earliest_other =
+                            Some(when.time.min(self.earliest_other.unwrap_or(last)))
+                    }
+                }
+            } else if when.time <= first && held.is_none_or(|(time, _)| when.time >= time) {
+                held = Some((when.time, index));
+            }
+            if samples.has_values() && (when.is_in_range || when.time == ALWAYS) {
+                self.latest_run = self.latest_run.max(when.run);
+            }
+        }
+        self.is_written |= samples.has_values();
+        if count > 0 {
+            let used = || scope.when(&samples).enumerate().filter(|(_, when)| is_used(when));
+            let used = (count < samples.len()).then(|| Vec::from_iter(used().map(|(at, _)| at)));
+            self.fit(typing, &samples, used.as_deref())?;
+            let last_lamport = samples.heads[samples.len() - 1].lamport_time;
+            let last = self.buckets.pop_if(|_| self.bucket_bytes < BUCKET_BYTES);
+            self.bucket_bytes =
+                last.map_or(0, |_| self.bucket_bytes) + count * samples.bytes_each();
+            self.buckets.push(last.map_or(Bucket { last_lamport, earliest }, |it| Bucket {
+                last_lamport: last_lamport.max(it.last_lamport),
+                earliest: earliest.min(it.earliest),
+            }));
+        }
+        let rank = |held: &Held| (held.time, order(&held.samples, held.index));
+        if let Some((time, index)) = held
+            && self.held.as_ref().is_none_or(|known| rank(known) < (time, order(&samples, index)))
+        {
+            self.held = Some(Held { time, samples: Arc::new(samples), index });
+        }
+        Ok(())
+    }
+
+    /// Reads the entries at `positions`, and any between those and the ones that it has read.
+    pub(super) fn read(
+        &mut self,
+        scope: &Scope,
+        column: &Column,
+        positions: RangeInclusive<u64>,
+        rows: [f64; 2],
+    ) -> Result<()> {
+        let (first, last) = positions.into_inner();
+        let unread = match self.read {
+            _ if first > last => return Ok(()),
+            Some([from, to]) => vec![first..=from - 1, to.saturating_add(1)..=last],
+            None => vec![first..=last],
+        };
+        [first, last].into_iter().for_each(|end| cover(&mut self.read, end));
+        let typing = &mut Typing::trusting(scope.state.log.resolver());
+        for positions in unread.into_iter().filter(|positions| !positions.is_empty()) {
+            let Some(mut history) = PropertyHistory::new(&scope.state, &column.source, positions)?
+            else {
+                continue;
+            };
+            self.bucket_bytes = BUCKET_BYTES;
+            while let Some(samples) = history.next()? {
+                match samples.effect == Effect::Created && scope.other_clock.is_nan() {
+                    true => self.creation = Some(samples),
+                    false => self.add(scope, typing, samples, rows)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The time of a sample that is there by the time `first`, if one has been read.
+    pub(super) fn time_before(&self, first: f64) -> Option<f64> {
+        let used = self.times.map(|[first, _]| first).into_iter().chain(self.earliest_other);
+        used.chain(self.held.as_ref().map(|held| held.time))
+            .filter(|at| *at <= first)
+            .reduce(f64::max)
+    }
+
+    /// Reads outside the range, until it has every sample that a row from `first` to `last` may hold.
+    pub(super) fn complete(
+        &mut self,
+        scope: &Scope,
+        column: &Column,
+        rows @ [first, last]: [f64; 2],
+    ) -> Result<()> {
+        let (log, mut reach) = (&scope.state.log, LOOK_BACK);
+        while self.time_before(first).is_none()
+            && let Some([from, _]) = self.read.filter(|[from, _]| *from > 1)
+        {
+            self.read(scope, column, from.saturating_sub(reach).max(1)..=from, rows)?;
+            reach = reach.saturating_mul(GROWTH);
+        }
+        // Entries that arrived earlier or later may still have times in between.
+        let since = self.time_before(first).unwrap_or(ALWAYS);
+        if let Some(found) = extent(log, &scope.selection(since, last))? {
+            let end = *found.end().min(scope.range.positions.end());
+            self.read(scope, column, *found.start()..=end, rows)?;
+        }
+        let is_overtaken = |held: &Held| self.time_before(first) > Some(held.time);
+        self.held = self.held.clone().filter(|held| !is_overtaken(held));
+        self.removals.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
+        self.buckets.sort_by_key(|bucket| bucket.last_lamport);
+        self.buckets.iter_mut().rfold(f64::INFINITY, |later, bucket| {
+            bucket.earliest = bucket.earliest.min(later);
+            bucket.earliest
+        });
+        Ok(())
+    }
+
+    /// Widens the type to hold the sample from before the first row.
+    pub(super) fn fit_held(&mut self, scope: &Scope) -> Result<()> {
+        let Some(Held { samples, index, .. }) = self.held.clone() else { return Ok(()) };
+        self.fit(&mut Typing::exact(scope.state.log.resolver()), &samples, Some(&[index]))
+    }
+
+    /// A time before which no sample is left, once those before this Lamport time have been read.
+    pub(super) fn watermark(&self, lamport_time: u64) -> f64 {
+        let next = self.buckets.partition_point(|bucket| bucket.last_lamport < lamport_time);
+        self.buckets.get(next).map_or(f64::INFINITY, |bucket| bucket.earliest)
+    }
+}

@@ -1,0 +1,143 @@
+//! Columns of numbers, compressed with pco. A number is held as its bits, with signed integers
+//! extended to 64.
+
+use pco::data_types::Number;
+use pco::wrapped::{FileCompressor, FileDecompressor};
+use pco::{ChunkConfig, DeltaSpec};
+
+use crate::storage::codec::bytes::{
+    Corrupt, Result, put_bytes, put_varint, take, take_bytes, take_varint, unzigzag, zigzag,
+};
+use crate::storage::codec::sections::{put_padding, take_padding};
+use crate::value::Dtype;
+
+/// Higher levels take twice as long, and save about one byte in fifty.
+const LEVEL: usize = 4;
+/// Each call of pco has a fixed cost, so columns that are shorter than this go end to end.
+const LONG_COLUMN: usize = 1024;
+/// No piece has more numbers.
+const MOST_IN_PIECE: usize = 4096;
+
+/// A piece's first byte.
+const PROGRESSION: u8 = 0;
+const RAW: u8 = 1;
+const PCO: u8 = 2;
+
+/// The step, if each number is the one before plus that.
+pub(super) fn step_of(bits: &[u64]) -> Option<u64> {
+    let step = bits.get(1).map_or(0, |second| second.wrapping_sub(bits[0]));
+    bits.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step).then_some(step)
+}
+
+/// How many times to take differences, going by a few samples. pco's own search for this takes
+/// longer than the compression.
+fn delta_order(bits: &[u64], rows: usize, number: impl Fn(u64) -> f64) -> usize {
+    const ORDERS: usize = 5;
+    const RUN: usize = ORDERS + 4;
+    let exponent = |number: f64| number.abs().to_bits() >> 52;
+    let mut costs = [0; ORDERS];
+    for start in (0..bits.len()).step_by((bits.len() / 24) | 1).filter(|at| at % rows + RUN <= rows)
+    {
+        let mut run: [f64; RUN] = std::array::from_fn(|at| number(bits[start + at]));
+        let least = exponent(run[0]).saturating_sub(53);
+        for cost in &mut costs {
+            (1..RUN).rev().for_each(|at| run[at] -= run[at - 1]);
+            *cost += run[ORDERS..].iter().map(|delta| exponent(*delta).max(least)).sum::<u64>();
+        }
+    }
+    (1..=ORDERS).min_by_key(|order| costs[order - 1]).unwrap_or(1)
+}
+
+fn compress<T: Number>(
+    bits: &[u64],
+    rows: usize,
+    typed: impl Fn(u64) -> T,
+    float: impl Fn(T) -> f64,
+) -> Option<Vec<u8>> {
+    let delta = DeltaSpec::TryConsecutive(delta_order(bits, rows, |bits| float(typed(bits))));
+    let config = ChunkConfig::default().with_compression_level(LEVEL).with_delta_spec(delta);
+    let (file, numbers) =
+        (FileCompressor::default(), Vec::from_iter(bits.iter().map(|b| typed(*b))));
+    let mut chunk = file.chunk_compressor(&numbers, &config).ok()?;
+    let out = file.write_header(Vec::with_capacity(8 * bits.len())).ok()?;
+    chunk.write_meta(out).and_then(|out| chunk.write_page(0, out)).ok()
+}
+
+fn decompress<T: Number>(
+    bytes: &[u8],
+    count: usize,
+    bits: impl Fn(T) -> u64,
+    out: &mut Vec<u64>,
+) -> pco::errors::PcoResult<()> {
+    let (file, rest) = FileDecompressor::new(bytes)?;
+    let (mut chunk, rest) = file.chunk_decompressor::<T, _>(rest)?;
+    let mut numbers = vec![T::default(); count];
+    chunk.page_decompressor(rest, count)?.read(&mut numbers)?;
+    out.extend(numbers.into_iter().map(bits));
+    Ok(())
+}
+
+fn piece_len(rows: usize) -> usize {
+    if rows < LONG_COLUMN { MOST_IN_PIECE / rows * rows } else { rows.min(MOST_IN_PIECE) }
+}
+
+/// Writes columns of `rows` numbers each, which `bits` has one after another.
+pub(super) fn put(out: &mut Vec<u8>, bits: &[u64], rows: usize, dtype: Dtype) {
+    for piece in bits.chunks(piece_len(rows.max(1))) {
+        let start = out.len();
+        let compressed = || match dtype {
+            Dtype::Float64 => compress(piece, rows, f64::from_bits, |float| float),
+            Dtype::Float32 => compress(piece, rows, |bits| f32::from_bits(bits as u32), f64::from),
+            _ => compress(piece, rows, |bits| bits as i64, |int| int as f64),
+        };
+        if let Some(step) = step_of(piece) {
+            out.push(PROGRESSION);
+            [piece[0], step].into_iter().for_each(|number| put_varint(out, zigzag(number, 0)));
+        } else if let Some(bytes) = compressed().filter(|bytes| bytes.len() < 8 * piece.len()) {
+            out.push(PCO);
+            put_bytes(out, &bytes);
+        } else {
+            out.push(RAW);
+            out.extend(piece.iter().flat_map(|bits| bits.to_le_bytes()));
+        }
+        put_padding(out, piece.len(), out.len() - start);
+    }
+}
+
+/// Reads `columns` columns of `rows` numbers each.
+pub(super) fn get(
+    input: &mut &[u8],
+    columns: usize,
+    rows: usize,
+    dtype: Dtype,
+) -> Result<Vec<u64>> {
+    let total = columns.saturating_mul(rows);
+    // Each piece is padded, so no true count is far above the input's length.
+    let mut bits = Vec::with_capacity(total.min(input.len().saturating_mul(512)));
+    while bits.len() < total {
+        let (count, before) = (piece_len(rows).min(total - bits.len()), input.len());
+        match take(input, 1)?[0] {
+            PROGRESSION => {
+                let (first, step) = (take_varint(input)?, take_varint(input)?);
+                let (first, step) = (unzigzag(first, 0), unzigzag(step, 0));
+                bits.extend((0..count as u64).map(|at| first.wrapping_add(step.wrapping_mul(at))));
+            }
+            RAW => {
+                let raw = take(input, 8 * count as u64)?.as_chunks().0;
+                bits.extend(raw.iter().map(|bytes| u64::from_le_bytes(*bytes)));
+            }
+            PCO => {
+                let (bytes, out) = (take_bytes(input)?, &mut bits);
+                let decompressed = match dtype {
+                    Dtype::Float64 => decompress(bytes, count, f64::to_bits, out),
+                    Dtype::Float32 => decompress(bytes, count, |f: f32| f.to_bits().into(), out),
+                    _ => decompress(bytes, count, |int: i64| int as u64, out),
+                };
+                decompressed.map_err(Corrupt::new)?;
+            }
+            other => return Err(Corrupt::unknown("coding of numbers", other)),
+        }
+        take_padding(input, count as u64, (before - input.len()) as u64)?;
+    }
+    Ok(bits)
+}
