@@ -88,6 +88,37 @@ def test_a_dict_of_numbers_has_a_column_for_each_name():
     np.testing.assert_array_equal(series.columns["knee"], [math.nan, 1, math.nan])
 
 
+def test_further_keys_lead_into_a_value(recording):
+    right = np.arange(8000.0).reshape(20, 400) / 8
+    grids = np.arange(120, dtype=np.int16).reshape(20, 2, 3)
+    recording.put("hand", [{"right": row, "state": {"0": "open"}} for row in right.tolist()])
+    recording.put("grid", grids)
+    store = recording.settled()
+    for path, expected in [
+        (("hand", "right"), right),
+        (["hand", "right", np.int64(399)], right[:, 399]),
+        (("grid",), grids),
+        (("grid", 1), grids[:, 1]),
+    ]:
+        values = store.series("scene", path).values
+        assert (values.dtype, values.tolist()) == (expected.dtype, expected.tolist())
+    assert store.series("scene", ("grid", 1, 2)).values.tolist() == grids[:, 1, 2].tolist()
+    assert store.series("scene", ("hand", "state", "0"), 2, 4).values == ["open"] * 2
+
+
+def test_samples_without_the_member_are_left_out(recording):
+    recording.put("p", [{"a": [1.5]}] * 16 + [{"b": 1}, 3, {"a": []}] + [{"a": [2.5, 0]}] * 16)
+    store = recording.settled()
+    series = store.series("scene", ("p", "a", 0))
+    assert series.values.tolist() == [1.5] * 16 + [2.5] * 16
+    assert series.positions.tolist() == [*range(1, 17), *range(20, 36)]
+    assert series.times.tolist() == (10 * (series.positions - 1)).tolist()
+    assert len(store.series("scene", ("p", "absent"))) == 0
+    for path in [(), (0,), ("p", 0.5), ("p", None)]:
+        with pytest.raises(TypeError):
+            store.series("scene", path)
+
+
 def test_without_numpy_all_are_lists(path):
     with scenelog.create_graph("me", path=path) as store:
         store.append(message(1, put("scene", "p", [1, 2]), put("scene", "j", {"a": 0.5})))
