@@ -36,7 +36,7 @@ pub struct Settings {
     /// A release build of the `scenelog` command
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pub scenelog: Option<PathBuf>,
-    /// A Python interpreter that has vuer 0.1.6, scenelog, numpy, pyarrow, rerun-sdk and mcap
+    /// A Python interpreter that has scenelog, and all in benches/requirements.txt
     #[arg(long, value_name = "COMMAND")]
     pub python: Option<PathBuf>,
     /// Release builds of the example `timed_writer`: with this scenelog, and with format 1's
@@ -94,6 +94,10 @@ pub enum Row {
     Uuids,
     /// Recording camera frames from Python, against Rerun and MCAP
     Camera,
+    /// Bytes written and processor time for JPEG frames, against MCAP, and memory to read them
+    Jpegs,
+    /// `append_stream` of dicts from Python, against Rust
+    Dicts,
     /// Recording poses from a Python control loop, against MCAP and Rerun
     Loop,
     /// The recorder's time on a vuer app's event loop
@@ -102,8 +106,12 @@ pub enum Row {
     Follow,
     /// The writer's rate with followers, against format 1's writer
     Followed,
-    /// One trajectory from Python, against `history()` and pyarrow
+    /// One trajectory from Python, against pyarrow
     Series,
+    /// A table of ten streams at mixed rates, against pandas and Rerun
+    Aligned,
+    /// A hand's floats from inside a dict, against MCAP
+    Hand,
     /// A node that is seldom written, and a clip, in a long and a short history
     Rare,
     /// An export to MCAP
@@ -142,8 +150,8 @@ impl Row {
             Kill | Reopen | Seek | Memory | Calls => Table::History,
             Late | Laggard | Fresh | Rates | Merge | Replay | Undos => Table::Late,
             Heavy | Sessions | Frames | Bounded | Uuids => Table::Heavy,
-            Camera | Loop | Recorder | Follow | Followed => Table::Recording,
-            Series | Rare | Mcap | Viewer => Table::Output,
+            Camera | Jpegs | Dicts | Loop | Recorder | Follow | Followed => Table::Recording,
+            Series | Aligned | Hand | Rare | Mcap | Viewer => Table::Output,
             Transfer | Idle | Fleet => Table::Sync,
         }
     }

@@ -8,7 +8,7 @@ use crate::settings::Settings;
 
 const UNKNOWN: &str = "unknown";
 const PYTHON_VERSIONS: &str = "from importlib.metadata import version\n\
-    print(''.join(f', {name} {version(name)}' for name in ('rerun-sdk', 'mcap', 'pyarrow')))";
+    print(''.join(f', {name} {version(name)}' for name in ('rerun-sdk', 'mcap', 'pyarrow', 'pandas')))";
 
 pub fn conditions(settings: &Settings, taken: Duration) -> String {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);

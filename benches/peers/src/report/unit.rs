@@ -6,12 +6,14 @@ pub enum Unit {
     Seconds,
     Bytes,
     Count,
+    Ratio,
 }
 
 impl Unit {
     pub fn show(self, figure: f64) -> String {
         let scales = match self {
             Self::Count => return grouped(figure as usize),
+            Self::Ratio => return format!("{}x", rounded(figure)),
             Self::PerSecond => [(1e6, "M/s"), (1e3, "k/s"), (1.0, "/s")],
             Self::Seconds => [(1.0, " s"), (1e-3, " ms"), (1e-6, " µs")],
             Self::Bytes => [(1e6, " MB"), (1e3, " kB"), (1.0, " B")],

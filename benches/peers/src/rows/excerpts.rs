@@ -1,11 +1,11 @@
-//! Getting data back out: a trajectory, a clip, an MCAP file, and a seek in the viewer.
+//! Getting data back out: a trajectory, a table, a clip, an MCAP file, and a seek in the viewer.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use scenelog::{Operation, Store};
 
-use super::python::run;
+use super::python::figures;
 use super::scratch;
 use crate::contestants::STORE;
 use crate::generate::Writer;
@@ -18,23 +18,41 @@ use crate::workload::NODES;
 const WRITES: [usize; 3] = [10, 100, 1000];
 const CLIPPED: u64 = 10_000;
 
-/// The three or fewer numbers that a script prints, if there is a Python.
-fn figures(settings: &Settings, script: &str, sizes: &[usize]) -> Result<[Option<f64>; 3]> {
-    let sizes = Vec::from_iter(sizes.iter().map(usize::to_string));
-    let sizes = Vec::from_iter(sizes.iter().map(String::as_str));
-    let printed = settings.python.as_deref().map(|python| run(settings, python, script, &sizes));
-    let printed = printed.transpose()?.unwrap_or_default();
-    Ok([0, 1, 2].map(|index| printed.get(index).copied()))
-}
-
+/// An hour at 100 Hz, and a tenth of it. Ten hours would take too long to write.
 pub fn trajectory(settings: &Settings, report: &mut Report) -> Result<()> {
     for ticks in [36_000, 360_000].map(|ticks| settings.size(ticks)) {
-        let [ours, filtered, pyarrow] =
-            figures(settings, "read_series.py", &[ticks, settings.slow_rounds()])?;
-        let work = format!("`series` from Python: one of 37 nodes, in {} messages", grouped(ticks));
-        let work = report.work(&work, Unit::Seconds, ours);
-        work.against("Filtering `history()`", filtered);
+        let [ours, open, command, pyarrow] =
+            figures(settings, "read_series.py", &[ticks, settings.rounds()])?;
+        let what = format!("one of 37 nodes, in {} messages", grouped(ticks));
+        let work = report.work(&format!("`series` from Python: {what}"), Unit::Seconds, ours);
         work.against("pyarrow, from those three columns alone", pyarrow);
+        work.against("On an open store", open);
+        report.work(&format!("`scenelog series` as CSV: {what}"), Unit::Seconds, command);
+    }
+    Ok(())
+}
+
+pub fn table(settings: &Settings, report: &mut Report) -> Result<()> {
+    for seconds in [360, 3600].map(|seconds| settings.size(seconds)) {
+        let [ours, command, pandas, rerun] =
+            figures(settings, "read_table.py", &[seconds, settings.slow_rounds()])?;
+        for (how, ours) in
+            [("`table` into pyarrow", ours), ("`scenelog table` as Parquet", command)]
+        {
+            let work = format!("{how}: {} s of 10 streams, at 30 Hz", grouped(seconds));
+            let work = report.work(&work, Unit::Seconds, ours);
+            work.against("pandas, `merge_asof` from Parquet", pandas);
+            work.against("Rerun, a dataframe query", rerun);
+        }
+    }
+    Ok(())
+}
+
+pub fn hand(settings: &Settings, report: &mut Report) -> Result<()> {
+    for count in [10_000, 100_000].map(|count| settings.size(count)) {
+        let [ours, mcap] = figures(settings, "read_hand.py", &[count, settings.rounds()])?;
+        let work = format!("A hand's 400 floats inside a dict, from {} messages", grouped(count));
+        report.work(&work, Unit::Seconds, ours).against("MCAP, that hand's raw bytes", mcap);
     }
     Ok(())
 }
@@ -95,7 +113,7 @@ pub fn rare_nodes_and_clips(settings: &Settings, report: &mut Report) -> Result<
 pub fn mcap(settings: &Settings, report: &mut Report) -> Result<()> {
     let ticks = settings.size(360_000);
     let [seconds, bytes, stored] = figures(settings, "export_mcap.py", &[ticks])?;
-    let [tenth, ..] = figures(settings, "export_mcap.py", &[ticks / 10])?;
+    let [tenth] = figures(settings, "export_mcap.py", &[ticks / 10])?;
     let work = format!("MCAP of {} messages that each move 37 nodes", grouped(ticks));
     let time = report.work(&format!("{work}: time"), Unit::Seconds, seconds);
     time.against("A tenth as many", tenth);
@@ -106,7 +124,7 @@ pub fn mcap(settings: &Settings, report: &mut Report) -> Result<()> {
 
 pub fn viewer(settings: &Settings, report: &mut Report) -> Result<()> {
     for (hours, entries) in [("an hour", 360_000), ("ten hours", 3_600_000)] {
-        let [usual, worst, _] = figures(settings, "view_seek.py", &[settings.size(entries), 300])?;
+        let [usual, worst] = figures(settings, "view_seek.py", &[settings.size(entries), 300])?;
         for (which, milliseconds) in [("median", usual), ("slowest", worst)] {
             let work = format!("A seek in the viewer, in {hours} at 100 Hz: {which}");
             let seconds = milliseconds.map(|milliseconds| milliseconds / 1000.0);

@@ -1,15 +1,19 @@
-//! Recording from Python: camera frames and poses beside Rerun and MCAP, and a vuer app.
+//! Recording from Python: camera frames and poses beside Rerun and MCAP, dicts, and a vuer app.
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use scenelog::Store;
 
 use super::command::output;
 use super::scratch;
-use crate::measure::{interleave, median};
-use crate::report::{Report, Unit};
+use crate::contestants::STORE;
+use crate::measure::{interleave, median, timed};
+use crate::report::{Report, Unit, grouped};
 use crate::settings::Settings;
+use crate::streams::POSES;
+use crate::workload::Workload;
 
 /// The numbers that one of the scripts beside `Cargo.toml` prints.
 pub fn run(
@@ -20,9 +24,23 @@ pub fn run(
 ) -> Result<Vec<f64>> {
     let (folder, mut command) = (scratch(settings)?, Command::new(python));
     command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    command.envs(settings.scenelog.iter().map(|binary| ("SCENELOG_COMMAND", binary)));
     let printed = String::from_utf8(output(command.args(arguments).arg(folder.path()))?)?;
     eprintln!("  {arguments:?}: {}", printed.trim());
     Ok(printed.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
+}
+
+/// The first numbers that a script prints, if there is a Python.
+pub fn figures<const N: usize>(
+    settings: &Settings,
+    script: &str,
+    sizes: &[usize],
+) -> Result<[Option<f64>; N]> {
+    let Some(python) = &settings.python else { return Ok([None; N]) };
+    let sizes = Vec::from_iter(sizes.iter().map(usize::to_string));
+    let printed = run(settings, python, script, &Vec::from_iter(sizes.iter().map(String::as_str)))?;
+    ensure!(printed.len() >= N, "{script} printed {} numbers, not {N}", printed.len());
+    Ok(std::array::from_fn(|index| Some(printed[index])))
 }
 
 /// The median time of each of `recorders`, the first `ours` of which are scenelog's.
@@ -56,6 +74,58 @@ pub fn camera(settings: &Settings, report: &mut Report) -> Result<()> {
         let work = report.work(&work, Unit::Seconds, ours);
         work.against("Rerun, one sync at the end", rerun);
         work.against("MCAP, one sync at the end", mcap);
+    }
+    Ok(())
+}
+
+/// The larger recording is about 700 MB. Ten times that would not fit in memory twice.
+pub fn jpegs(settings: &Settings, report: &mut Report) -> Result<()> {
+    const MEASURES: [(&str, Unit); 3] = [
+        ("given to system calls, over their size", Unit::Ratio),
+        ("sent to the disk, over their size", Unit::Ratio),
+        ("processor time for each", Unit::Seconds),
+    ];
+    for count in [1500, 15_000].map(|count| settings.size(count)) {
+        let [costs @ .., series, table] =
+            figures::<11>(settings, "record_jpegs.py", &[count, settings.slow_rounds()])?;
+        let frames = format!("{} JPEG frames", grouped(count));
+        let mcap = &costs[2 * MEASURES.len()..];
+        for (how, ours) in ["deferred", "each durable"].iter().zip(costs.chunks(MEASURES.len())) {
+            for (index, (measure, unit)) in MEASURES.into_iter().enumerate() {
+                let work = report.work(&format!("{frames}, {how}: {measure}"), unit, ours[index]);
+                work.against("MCAP, one sync at the end", mcap[index]);
+            }
+        }
+        let work = format!("`series` of {frames}: peak memory, over what it returns");
+        report.work(&work, Unit::Ratio, series);
+        report.work(&format!("Streaming a table of {frames}: peak memory"), Unit::Bytes, table);
+    }
+    Ok(())
+}
+
+/// Both start from messages in memory, and are timed from open to close. Ten million dicts would
+/// take about 10 GB.
+pub fn dicts(settings: &Settings, report: &mut Report) -> Result<()> {
+    for count in [100_000, 1_000_000].map(|count| settings.size(count)) {
+        let workload = Workload::new((POSES.generate)(count))?;
+        let from_python = || Ok(figures::<1>(settings, "append_dicts.py", &[count, 1])?[0]);
+        let from_rust = || {
+            let (folder, messages) = (scratch(settings)?, workload.messages.clone());
+            let path = folder.path().join(STORE);
+            let ((), seconds) = timed(|| {
+                let store = Store::open(&path)?;
+                store.append_stream(messages.into_iter().map(Ok))?;
+                store.close()
+            })?;
+            workload.check_store(&Store::open_read_only(&path)?)?;
+            Ok(Some(seconds))
+        };
+        let ways: [&dyn Fn() -> Result<Option<f64>>; 2] = [&from_python, &from_rust];
+        let samples = interleave(settings.slow_rounds(), &ways, |way| way())?;
+        let [python, rust] = [0, 1]
+            .map(|side| samples[side][0].map(|_| median(samples[side].iter().flatten().copied())));
+        let work = format!("`append_stream` of {} dicts from Python", grouped(count));
+        report.work(&work, Unit::Seconds, python).against("The same poses from Rust", rust);
     }
     Ok(())
 }
