@@ -87,6 +87,9 @@ impl Promise {
         if !stage.has_entries_of(store).map_err(failed("reading the entries"))? {
             return Err(format!("{} has the wrong entries", self.path));
         }
+        if !stage.has_series_of(store).map_err(failed("reading a series"))? {
+            return Err(format!("{} has a wrong series", self.path));
+        }
         if store.base().map_err(failed("reading the base"))?.graph != stage.model.base {
             return Err(format!("{} has the wrong base", self.path));
         }
@@ -103,7 +106,7 @@ impl Promise {
 
     /// No count shows whether `store`, which shows the first stage, still knows its folded ids.
     fn check_folded_ids(&self, store: &Store) -> Judged {
-        let Stage { model, bounds } = &*self.stages[0];
+        let Stage { model, bounds, .. } = &*self.stages[0];
         for message in model.folded.iter().filter(|m| matches!(m.parsed_id(), Id::Free(_))) {
             let known =
                 matches!(store.append(message.clone()), Ok(_) | Err(Error::Conflict { .. }));

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::model::Model;
 use super::seeded::NOW;
-use crate::value::blob_ref::LARGE;
+use crate::value::blob_ref::{LARGE, LARGE_BULK};
 use crate::{Message, Object, Operation, Value, VectorClock};
 
 const PEERS: [&str; 3] = ["ana", "bo", "cy"];
@@ -173,4 +173,31 @@ pub(super) fn free_form(model: &mut Model, rng: &mut Rng, count: usize) -> Vec<M
         message.inspect(|message| model.add(message, true, None)).unwrap()
     };
     (0..count).map(message).collect()
+}
+
+/// The properties that only `recording` writes: a busy one, a rare one, and a camera's.
+pub(super) const RECORDED: [(&str, &str); 3] =
+    [("joint", "q"), ("door", "open"), ("lens", "frame")];
+
+/// Enough to fill a small part with blocks that have tracks. Its frame is too small to be a blob in a
+/// remote.
+pub(super) fn recording(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
+    let (sent, latest) = (model.clock().get("robot"), model.lamport_time());
+    let ([joint, door, lens], rare) = (RECORDED, rng.u64(60..90));
+    let message = |n: u64| {
+        let ops = match n {
+            1 => RECORDED.map(|(key, _)| Operation::node_insert(key, "Box")).into(),
+            2 => {
+                let frame =
+                    format!("{:016x}", rng.u64(..)).repeat(rng.usize(LARGE_BULK..LARGE / 2) / 16);
+                vec![Operation::string_set(lens.0, lens.1, frame)]
+            }
+            _ if n % rare == 0 => vec![Operation::number_set(door.0, door.1, n)],
+            _ => vec![Operation::number_set(joint.0, joint.1, f64::from(rng.u8(..)) / 10.0)],
+        };
+        let (id, clock) = (format!("robot:{}", sent + n), [("robot", sent + n)].into());
+        let message = Message::new(id, "robot", clock, latest + n, n as f64, ops);
+        message.inspect(|message| model.add(message, true, None)).unwrap()
+    };
+    (1..=300).map(message).collect()
 }

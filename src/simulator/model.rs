@@ -1,10 +1,12 @@
 //! What a store must hold, worked out the slow way: a list of messages, sorted and folded afresh.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
+use super::messages::RECORDED;
 use crate::apply::OpContext;
 use crate::apply::dispatch::apply;
-use crate::{Entry, Message, OpType, Result, SceneGraph, Store, VectorClock};
+use crate::{Entry, Message, OpType, Result, Sample, SceneGraph, Store, VectorClock};
 
 #[derive(Clone, Default)]
 pub(super) struct Model {
@@ -54,6 +56,8 @@ impl Bounds {
 pub(super) struct Stage {
     pub(super) model: Model,
     pub(super) bounds: Bounds,
+    /// The series of each of `RECORDED`.
+    series: OnceLock<[Vec<Sample>; 3]>,
 }
 
 impl Stage {
@@ -69,11 +73,20 @@ impl Stage {
             have: model.have(),
             graph: model.graph_of(|_| true),
         };
-        Self { model, bounds }
+        Self { model, bounds, series: OnceLock::new() }
     }
 
     pub(super) fn has_entries_of(&self, store: &Store) -> Result<bool> {
         Ok(store.entries(..).collect::<Result<Vec<_>>>()? == self.model.entries)
+    }
+
+    pub(super) fn has_series_of(&self, store: &Store) -> Result<bool> {
+        let all = self.series.get_or_init(|| RECORDED.map(|track| self.model.series(track)));
+        let mut agrees = true;
+        for ((key, path), expected) in RECORDED.into_iter().zip(all) {
+            agrees &= store.series(key, path, ..)?.collect::<Result<Vec<_>>>()? == *expected;
+        }
+        Ok(agrees)
     }
 
     /// Whether `store` has the right outboxes, and the right graph at each of `positions`.
@@ -178,6 +191,22 @@ impl Model {
             }
         }
         graph
+    }
+
+    /// The samples of a property that is only ever set, and never late.
+    fn series(&self, (key, path): (&str, &str)) -> Vec<Sample> {
+        let (mut graph, mut samples) = (self.base.clone(), Vec::new());
+        let mut entries = Vec::from_iter(self.entries.iter().filter(|e| e.deleted_at.is_none()));
+        entries.sort_by_key(|entry| entry.message.key());
+        for Entry { position, message, .. } in entries {
+            for (index, op) in message.ops().iter().enumerate().filter(|(_, op)| op.key() == key) {
+                apply(&mut graph, op, OpContext::of(message, index));
+                let value = graph.property(key, path).filter(|_| op.path() == path).cloned();
+                let (position, timestamp) = (*position, message.timestamp());
+                samples.extend(value.map(|value| Sample { position, timestamp, value }));
+            }
+        }
+        samples
     }
 
     /// A message that is there already is its own ack.

@@ -160,6 +160,7 @@ fn with_every_file() -> Vec<Scenario> {
         Scenario::of("first scene volume", Checkpoint, &crowded),
         Scenario::of("patched scene", Checkpoint, &patched),
         Scenario::of("first free-form ids", Checkpoint, &named),
+        Scenario::of("checkpoint of tracks", Checkpoint, &after(small(), &[Open, Recording])),
         Scenario::of("checkpoint of every file", Checkpoint, &moved),
         Scenario::of("checkpoint amid large values", HeavyCheckpoint, &usual),
         Scenario::of("deep rewind over large values", Late, &usual),

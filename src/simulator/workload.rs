@@ -7,7 +7,8 @@ use fastrand::Rng;
 use super::arrival;
 use super::machine::disk::SimulatedDisk;
 use super::messages::{
-    NOISE, crowd, free_form, from_peers, large, last, newcomer, next, offline, old_and_new, timely,
+    NOISE, crowd, free_form, from_peers, large, last, newcomer, next, offline, old_and_new,
+    recording, timely,
 };
 use super::model::Model;
 use crate::ledger::base::own_count;
@@ -34,6 +35,8 @@ pub(super) enum Kind {
     /// Many new nodes.
     Crowd,
     FreeForm,
+    /// A busy track, a rare node and a camera's frame.
+    Recording,
     /// Deferred messages, then a batch.
     Group,
     /// A message that sorts before almost all.
@@ -176,6 +179,7 @@ impl Kind {
             Self::EveryLarge => append(large(&mut model, rng, 0..NOISE, last)),
             Self::Crowd => append(crowd(&mut model, rng)),
             Self::FreeForm => append(free_form(&mut model, rng, 3)),
+            Self::Recording => append(recording(&mut model, rng)),
             Self::Group => {
                 let mut deferred = Vec::new();
                 for _ in 0..3 {

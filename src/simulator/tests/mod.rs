@@ -14,3 +14,4 @@ mod panics;
 mod power;
 mod recovery;
 mod syncs;
+mod tracks;

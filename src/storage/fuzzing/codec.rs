@@ -1,6 +1,7 @@
 //! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
 
 use super::sample::Sample;
+use super::tracks;
 use crate::ledger::Record;
 use crate::message::Ops;
 use crate::scene::Patch;
@@ -12,8 +13,16 @@ use crate::storage::history::writer::values_of;
 use crate::value::BlobRef;
 use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
 
-/// Panics unless the messages come back from both of their stored layouts, whole and node by node.
+/// Panics unless the messages come back from each of their stored layouts: whole, node by node, and
+/// track by track.
 pub fn store_messages(messages: &[Message]) {
+    // Only a property that is written this often gets a track, which few inputs would reach.
+    let repeats = if messages.len() < tracks::ROWS { tracks::ROWS } else { 1 };
+    let busy = Vec::from_iter(messages.iter().cycle().take(repeats * messages.len()).cloned());
+    let bytes = encode_messages(busy.iter(), Packing::ByTrack);
+    assert_eq!(decode_messages(&bytes).unwrap(), busy);
+    read_by_node(&bytes, &busy);
+    tracks::read_by_track(&bytes, &busy);
     for packing in [Packing::Plain, Packing::Compressed] {
         let bytes = encode_messages(messages.iter(), packing);
         assert_eq!(decode_messages(&bytes).unwrap(), messages);
@@ -113,6 +122,9 @@ pub(super) fn samples(messages: &[Message]) -> Vec<Sample> {
     for messages in [messages, &unresolved] {
         samples.push((of_messages, encode_messages(messages.iter(), Packing::Plain)));
     }
+    let bytes = encode_messages(tracks::messages().iter(), Packing::ByTrack);
+    samples.push((of_messages, tracks::with_uncompressed_skeleton(&bytes)));
+    samples.push((tracks::of_sections, bytes));
     let ops = messages.iter().flat_map(Message::ops);
     let value = Value::from(Vec::from_iter(ops.map(|op| op.value.clone())));
     let patch = Patch::between(&scene(&unresolved[..2]), &scene(&unresolved)).unwrap();

@@ -4,6 +4,7 @@
 
 mod codec;
 mod sample;
+mod tracks;
 mod volumes;
 
 pub use self::codec::{store_graph, store_messages};
@@ -48,5 +49,23 @@ fn commit_comes_back(bytes: &[u8]) {
 fn ledger_comes_back(bytes: &[u8]) {
     if let Ok(bytes) = decode_ledger(bytes).map(|saved| encode_ledger(&saved)) {
         assert_eq!(encode_ledger(&decode_ledger(&bytes).unwrap()), bytes);
+    }
+}
+
+#[test]
+fn every_decoder_takes_its_sample_and_some_edits_to_it() {
+    let (seeds, rng) = (
+        include_bytes!("../../../tests/fuzz/seeds/messages.jsonl"),
+        &mut fastrand::Rng::with_seed(1),
+    );
+    let messages = Vec::from_iter(crate::MessageReader::new(&seeds[..]).map(Result::unwrap));
+    let edits = std::env::var("SCENELOG_CASES").map_or(20, |count| count.parse().unwrap());
+    for (decode, valid) in samples(&messages) {
+        decode(&valid);
+        for _ in 0..edits {
+            let mut edited = valid.clone();
+            (0..rng.u8(1..4)).for_each(|_| edited[rng.usize(..valid.len())] = rng.u8(..));
+            decode(&edited);
+        }
     }
 }

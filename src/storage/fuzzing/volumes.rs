@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::codec::{scene, with_refs_and_long_clocks};
 use super::sample::Sample;
+use super::tracks;
 use crate::ledger::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
 use crate::storage::blobs::{Packs, UnstoredValue};
@@ -11,6 +12,7 @@ use crate::storage::codec::Packing;
 use crate::storage::files::SnapshotState;
 use crate::storage::files::stored::{StoredBlock, decode, encode};
 use crate::storage::history::block::decode_block;
+use crate::storage::history::index::TrackDirectory;
 use crate::storage::history::writer::values_of;
 use crate::storage::history::{
     BlockEntry, GraphEntry, NodeIndex, SegmentIndex, Summary, TimeSummary,
@@ -90,13 +92,17 @@ pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> 
     let cut = Some(key.clone());
     let graph = GraphEntry { location: location.clone(), position: 1, cut, values: values.clone() };
     let (nodes, times) = (Some(location.clone()), Some(TimeSummary::of(&records[1..])));
+    let record = |(position, message)| Record { position, message, description: None };
+    let (busy, buffer) =
+        (Vec::from_iter((1..).zip(tracks::messages()).map(record)), &mut Vec::new());
+    let by_track = StoredBlock::of(&busy, Packing::ByTrack, buffer);
     let block = BlockEntry {
         location: location.clone(),
         summary: second,
         nodes,
         values,
         times,
-        tracks: None,
+        tracks: Some(TrackDirectory::of(&by_track).unwrap()),
     };
     let before = Some((location, first.bounds));
     let index = SegmentIndex { before, blocks: vec![block], graphs: vec![graph] };
@@ -105,6 +111,7 @@ pub(super) fn samples(records: &[Record], saved: &SnapshotState) -> Vec<Sample> 
     vec![
         (of_chunk, [&chunk.head(), chunk.payload].concat()),
         (of_block, encode(&StoredBlock::of(records, Packing::Plain, &mut Vec::new()))),
+        (of_block, encode(&by_track)),
         (of_index, index.encode()),
         (|bytes| drop(decode_index(bytes)), first_index),
         (of_node_index, node_index.encode()),

@@ -12,6 +12,8 @@ pub mod journal;
 
 pub mod isolation;
 
+pub mod tracks;
+
 use scenelog::{Retention, Store};
 
 use self::specimen::{CLOSED, FORMAT_1, KILLED, KILLED_FORMAT_1, MIGRATED, Specimen};

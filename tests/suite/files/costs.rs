@@ -1,4 +1,4 @@
-//! What calls cost, in bytes read and in open files. `src/simulator/tests/costs.rs` counts operations.
+//! What calls cost, in bytes read or written and in open files. `src/simulator/tests/costs.rs` counts operations.
 #![cfg(target_os = "linux")]
 
 use std::fs::File;
@@ -7,13 +7,19 @@ use std::process::Command;
 
 use scenelog::{Operation, Retention, Store, Value};
 
-use super::large_values::{SIZE, noise, set};
+use super::large_values::{SIZE, noise, set, size_of};
+use super::volumes::{BLOCK, NODE_INDEX, chunks_of};
+use crate::damage::tracks::{PART, TRACKED};
 use crate::support::{Place, message, unscheduled};
 
 fn bytes_read_by(call: impl FnOnce()) -> u64 {
+    counted("/proc/thread-self/io", "rchar: ", call)
+}
+
+fn counted(file: &str, label: &str, call: impl FnOnce()) -> u64 {
     let total = || {
-        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
-        counts.lines().find_map(|line| line.strip_prefix("rchar: ")?.parse::<u64>().ok()).unwrap()
+        let counts = std::fs::read_to_string(file).unwrap();
+        counts.lines().find_map(|line| line.strip_prefix(label)?.parse::<u64>().ok()).unwrap()
     };
     let before = total();
     call();
@@ -45,6 +51,64 @@ fn a_diff_of_neighbours_reads_no_more_in_a_larger_scene() {
         bytes_read_by(|| assert_eq!(store.diff(at, at + 1).unwrap(), expected))
     });
     assert!(large <= small + small / 4, "{small}, then {large}");
+}
+
+/// The bytes that a store which was just opened reads for a series of `count` samples.
+fn cost_of_series(path: &Path, key: &str, count: usize) -> usize {
+    let store = Store::open_read_only(path).unwrap();
+    let samples = || store.series(key, "x", ..).unwrap().map(Result::unwrap).count();
+    counted("/proc/self/io", "rchar: ", || assert_eq!(samples(), count)) as usize
+}
+
+#[test]
+fn a_series_of_one_of_37_tracks_reads_about_its_share() {
+    alone(|| {
+        let (place, mut rng) = (Place::new(), fastrand::Rng::with_seed(1));
+        let store = unscheduled().open(&place.path).unwrap();
+        let inserts = (0..37).map(|n| Operation::node_insert(format!("n{n}"), "Box"));
+        store.append(message("a", 1, 1, Vec::from_iter(inserts))).unwrap();
+        // A block that inserts the node is read whole.
+        store.checkpoint().unwrap();
+        let pose = |n: u64| {
+            let value = [(); 3].map(|()| rng.f64());
+            message("a", n, n, [Operation::vector3_set(format!("n{}", n % 37), "x", value)])
+        };
+        store.append_batch((2..2 + 37 * 220).map(pose)).unwrap();
+        store.checkpoint().and_then(|()| store.close()).unwrap();
+        let (read, all) = (cost_of_series(&place.path, "n5", 220), size_of(&place.path, "history"));
+        assert!((all / 74..2 * all / 37).contains(&read), "{read} of {all}");
+    });
+}
+
+#[test]
+fn a_series_of_a_rare_node_reads_no_block_of_a_full_part() {
+    alone(|| {
+        let lens =
+            |content| chunks_of(&TRACKED.files[PART], content).into_iter().map(|at| at.len());
+        let (index, block) = (lens(NODE_INDEX).sum::<usize>(), lens(BLOCK).min().unwrap());
+        let read = cost_of_series(&TRACKED.with("", None).place.path, "door", 2);
+        assert!((index..index + block).contains(&read), "{read}, with an index of {index}");
+    });
+}
+
+#[test]
+fn frames_of_30_to_60_kb_are_written_about_once() {
+    alone(|| {
+        let (place, len) = (Place::new(), |n: u64| 30_000 + 300 * n as usize);
+        let frame = |n| message("a", n, n, [set("scene", "image", Value::bytes(noise(n, len(n))))]);
+        let (store, frames) = (place.open(), Vec::from_iter((1..=100).map(frame)));
+        let written = counted("/proc/self/io", "wchar: ", || {
+            frames.chunks(5).for_each(|batch| drop(store.append_batch(batch.to_vec()).unwrap()));
+            store.checkpoint().and_then(|()| store.close()).unwrap();
+        }) as usize;
+        let sent: usize = (1..=100).map(len).sum();
+        assert!((sent..sent * 13 / 10).contains(&written), "{written} for {sent}");
+    });
+}
+
+/// For a count that takes in every thread of the store, and no other test.
+fn alone(test: impl FnOnce()) {
+    with_descriptors(1024, test);
 }
 
 /// Runs the calling test again in a process that may have `limit` files open, and there runs `test`.

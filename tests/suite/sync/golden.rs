@@ -12,7 +12,7 @@ use crate::golden::steps;
 use crate::support::{Place, message, stored, tick};
 
 /// For each remote format, its folder in the migration that was the latest at its release.
-fn golden_remotes() -> Vec<PathBuf> {
+pub fn golden_remotes() -> Vec<PathBuf> {
     vec![steps()[1].join("format_1.remote")]
 }
 
@@ -33,7 +33,7 @@ fn contents(site: &Site) -> Vec<String> {
     lines.join(&String::new())
 }
 
-fn objects_in(folder: &Path) -> Objects {
+pub fn objects_in(folder: &Path) -> Objects {
     let mut objects = Objects::new();
     for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let (name, path) = (entry.file_name().into_string().unwrap(), entry.path());
@@ -118,7 +118,7 @@ fn write_the_current_format_s_golden_remote() {
 }
 
 /// The latest remote format among the site's objects.
-fn format_of(site: &Site) -> u8 {
+pub fn format_of(site: &Site) -> u8 {
     let formats = site.objects().into_values().filter_map(|bytes| {
         bytes.strip_prefix(b"scenelog remote").and_then(|rest| rest.first().copied())
     });

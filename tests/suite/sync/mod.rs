@@ -10,6 +10,7 @@ mod divergence;
 mod golden;
 mod http;
 mod mock;
+mod release;
 mod retention;
 mod settings;
 pub mod site;

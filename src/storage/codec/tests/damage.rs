@@ -69,7 +69,7 @@ fn damaged_graphs_never_panic() {
 #[test]
 fn unknown_codes_are_named() {
     assert_eq!(refusal(&encode_graph(&SceneGraph::new())), "unknown message layout 7");
-    assert_eq!(refusal(&[1, 3]), "unknown kind of message 3");
+    assert_eq!(refusal(&[1, 4]), "unknown kind of message 4");
     assert_eq!(refusal(&with_operand(&[200])), "unknown kind of value 200");
     assert_eq!(refusal(&with_operand(&[kind::TENSOR, 12])), "unknown dtype 12");
     let chain = with_operand(&[kind::TENSOR, 0, 0, kind::TENSOR]);

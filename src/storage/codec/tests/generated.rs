@@ -34,11 +34,11 @@ fn times() -> impl Strategy<Value = f64> {
     floats().prop_map(|time| if time.is_finite() { time } else { 1_760_000_000_000.25 })
 }
 
-fn clocks() -> impl Strategy<Value = VectorClock> {
+pub(super) fn clocks() -> impl Strategy<Value = VectorClock> {
     vec((names(), counters()), 0..24).prop_map(VectorClock::from_iter)
 }
 
-fn values() -> impl Strategy<Value = Value> {
+pub(super) fn values() -> impl Strategy<Value = Value> {
     let extremes = vec![u64::MAX.into(), (1_u64 << 63).into(), i64::MAX.into(), i64::MIN.into()];
     let leaves = prop_oneof![
         any::<Option<bool>>().prop_map(Value::from),
@@ -58,7 +58,7 @@ fn values() -> impl Strategy<Value = Value> {
     })
 }
 
-fn operations() -> impl Strategy<Value = Operation> {
+pub(super) fn operations() -> impl Strategy<Value = Operation> {
     let extras = [(); 3].map(|()| option::weighted(0.3, names()));
     let parts = (select(OpType::CODES), names(), names(), values(), extras);
     parts.prop_map(|(otype, key, path, value, extras)| {
@@ -74,7 +74,7 @@ fn operations() -> impl Strategy<Value = Operation> {
     })
 }
 
-fn messages() -> impl Strategy<Value = Message> {
+pub(super) fn messages() -> impl Strategy<Value = Message> {
     let parts = (names(), 0..6, counters(), clocks(), counters(), times(), vec(operations(), 0..4));
     parts.prop_map(|(session, form, sequence, clock, lamport_time, timestamp, ops)| {
         let id = match form {

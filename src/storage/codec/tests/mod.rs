@@ -1,5 +1,6 @@
 mod damage;
 mod generated;
+mod tracks;
 mod volumes;
 
 use super::{Packing, decode_graph, decode_messages, encode_base, encode_graph, encode_messages};
@@ -30,7 +31,7 @@ fn graph_with(value: impl Into<Value>) -> SceneGraph {
 
 /// Equality ignores the order of keys, which the debug form shows.
 fn assert_messages_survive(messages: &[Message]) {
-    for packing in PACKINGS {
+    for packing in PACKINGS.into_iter().chain([Packing::ByTrack]) {
         let bytes = encode_messages(messages.iter(), packing);
         let decoded = decode_messages(&bytes).unwrap();
         assert_eq!(decoded, messages);

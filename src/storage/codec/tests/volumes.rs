@@ -13,7 +13,8 @@ use crate::storage::codec::{
 use crate::value::BlobRef;
 use crate::{Dtype, Message, Object, Operation, SceneGraph, Tensor, Value, apply_messages};
 
-const REFERENCE: BlobRef = BlobRef { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };
+pub(super) const REFERENCE: BlobRef =
+    BlobRef { hash: [7; 32], size: 70_000, pack: 3, span: 24..500 };
 
 fn scene(messages: &[Message]) -> SceneGraph {
     apply_messages(&SceneGraph::new(), messages).unwrap()
