@@ -32,6 +32,8 @@ impl Store {
 
 /// How many marks an error lists.
 const MOST_LISTED: usize = 8;
+/// How many entries are searched for the run that a range ends in.
+const LOOK_BACK: u64 = 1024;
 
 /// One end of a range of history, for [`Store::series_between`] and [`Store::clip_between`].
 #[derive(Clone, Debug, PartialEq)]
@@ -115,6 +117,20 @@ fn run_of(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
     Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
 }
 
+/// The run that the entries up to `position` end in. A mark, or an entry of a session that is in no
+/// run, may have the Lamport time of a run that is yet to arrive.
+fn run_before(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
+    let mut run = None;
+    let entries = state.log.records(position.saturating_sub(LOOK_BACK)..=position);
+    for entry in entries.take_while(|_| index.last_run() > 0) {
+        let message = entry?.with_refs().message;
+        let session = index.of_session(message.session_id());
+        let own = session.place(message.lamport_time(), message.timestamp()).run;
+        run = own.filter(|_| !message.ops().iter().any(|op| op.is_mark())).or(run);
+    }
+    run.map_or_else(|| run_of(state, index, position), Ok)
+}
+
 /// The entry that tells the run of a range. A mark that opens a run may still have a stamp of the run
 /// before.
 fn opening(first: u64, from: Option<&Moment>) -> u64 {
@@ -140,11 +156,12 @@ impl OneRun {
     ) -> Result<Self> {
         let is_chosen = [&from, &to].into_iter().flatten().any(|end| end.time().is_none());
         let MomentRange { first, last, times } = MomentRange::new(state, (from.clone(), to), None)?;
-        let run = match (&times, first.map(|first| opening(first, from.as_ref())).or(last)) {
-            (Some(times), _) if is_chosen => times.run,
-            (Some(times), _) => times.selection.runs().map_or(times.run, |(_, last)| last),
-            (None, Some(position)) => run_of(state, index, position)?,
-            (None, None) => index.last_run(),
+        let run = match (&times, first, last) {
+            (Some(times), ..) if is_chosen => times.run,
+            (Some(times), ..) => times.selection.runs().map_or(times.run, |(_, last)| last),
+            (None, Some(first), _) => run_of(state, index, opening(first, from.as_ref()))?,
+            (None, None, Some(last)) => run_before(state, index, last)?,
+            (None, None, None) => index.last_run(),
         };
         let (earliest, latest) = times.map(|it| (it.earliest, it.latest)).unwrap_or_default();
         let times = earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY);
@@ -184,6 +201,11 @@ impl MomentRange {
         let (mut first, mut last) = (position(state, from, None)?, None);
         if start.or(end).is_some() {
             let index = time_index(state)?;
+            if let Some((start, end)) = start.zip(end)
+                && bounds(&index, start)?.0 > bounds(&index, end)?.1
+            {
+                return Err(Malformed::new("times", "the end comes before the start").into());
+            }
             if !index.is_ordered() {
                 return Self::by_time(state, index, (from, to), first, track);
             }
@@ -215,9 +237,6 @@ impl MomentRange {
         let earliest = start.map(|start| bounds(&index, start)).transpose()?.map(|time| time.0);
         let latest = end.map(|end| bounds(&index, end)).transpose()?.map(|time| time.1);
         let times = earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY);
-        if times.is_empty() {
-            return Err(Malformed::new("times", "the end comes before the start").into());
-        }
         let up_to = |run| Selection::new(&index, times.clone(), 0..=run);
         let latest_runs = |run| {
             up_to(run).without_repeats(|run, begin| match track {

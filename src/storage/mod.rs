@@ -13,7 +13,7 @@ pub(crate) mod blobs;
 pub(crate) mod codec;
 pub(crate) mod create;
 pub(crate) mod files;
-#[cfg(feature = "_fuzzing")]
+#[cfg(any(test, feature = "_fuzzing"))]
 pub mod fuzzing;
 pub(crate) mod history;
 pub(crate) mod io;

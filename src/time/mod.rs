@@ -19,5 +19,5 @@ pub(crate) mod unit;
 
 pub(crate) use self::index::TimeIndex;
 pub(crate) use self::selection::Selection;
-pub(crate) use self::span::YEAR;
+pub(crate) use self::span::{JITTER, YEAR};
 pub(crate) use self::unit::Time;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// In milliseconds. Times that are further apart come from different clocks.
 pub(crate) const YEAR: f64 = 365.0 * 86_400_000.0;
 /// In milliseconds. A sound clock may seem to go back by this much.
-pub(super) const JITTER: f64 = 1000.0;
+pub(crate) const JITTER: f64 = 1000.0;
 
 /// The bounds of some entries' stamps, or of their times. Both are included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Protocol, SupportsIndex, TypeVar
+from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeVar
 
 from .. import _native
 from .._data.graph import NodeChange, SceneGraph
@@ -70,7 +70,7 @@ class History:
     def series(
         self,
         key: str,
-        path: str | Sequence[Key],
+        path: str | tuple[Key, ...] | list[Key],
         start: Moment = None,
         end: Moment = None,
         *,
@@ -88,7 +88,7 @@ class History:
         and also take a number in the timestamps' own unit. Times select each sample by its own.
         """
         ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
-        source = core_source((key, path) if isinstance(path, str) else (key, *path))
+        source = core_source((key, *path) if isinstance(path, tuple | list) else (key, path))
         return Series(*self._core.series(source, ends))
 
     def table(
@@ -113,8 +113,11 @@ class History:
         or before that. It is null if there is none, if the node is removed, or if it is over
         `max_age` milliseconds old. A column that nothing ever wrote raises `MalformedError`.
         """
-        if not isinstance(columns, Mapping):
+        if not (isinstance(columns, Mapping) and all(isinstance(name, str) for name in columns)):
             raise TypeError('expected a dict of columns, such as {"q": ("robot", "q")}')
+        for name, number, unit in ("rate", rate, "Hz"), ("max_age", max_age, "milliseconds"):
+            if not isinstance(number, SupportsFloat | None):
+                raise TypeError(f"{name}: expected a number of {unit}, not {number!r}")
         ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
         sources = [(name, core_source(column)) for name, column in columns.items()]
         return Table(self._core.table(sources, ends, rate, on, max_age), self._check_readable)

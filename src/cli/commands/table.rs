@@ -129,6 +129,11 @@ fn write_csv(table: &crate::Table, console: &mut Console) -> Outcome<u64> {
             layout
         });
     }
+    let mut seen = foldhash::HashSet::default();
+    if let Some(name) = header.iter().find(|name| !seen.insert(*name)) {
+        let cause = format!("two columns of the CSV would be called {name:?}");
+        return Err(Failure::wrong_call(cause).advise("give one of them another name"));
+    }
     let (mut csv, mut count) = (Csv::begin(header, console)?, 0);
     for row in table.rows()? {
         let row = row?;

@@ -60,7 +60,7 @@ impl Cursor {
             };
             self.watermark = survey.watermark(samples.heads[samples.len() - 1].lamport_time);
             let (mut earliest, mut latest) = (f64::INFINITY, ALWAYS);
-            let times = Vec::from_iter(plan.scope.when(&samples).map(|when| {
+            let times = Vec::from_iter(plan.scope.when(&samples, survey.other_clock).map(|when| {
                 if gives_rows && when.is_in_range {
                     self.row_times.push(when.time);
                 }
@@ -134,8 +134,10 @@ impl Cursor {
         cells: &mut Cells,
     ) -> Result<(), Unfit> {
         let Planned { survey, base_time, .. } = &plan.columns[self.column];
-        let (blobs, max_age) =
-            (plan.scope.state.log.resolver(), plan.options.max_age.unwrap_or(f64::INFINITY));
+        let blobs = plan.scope.state.log.resolver();
+        // A tick is looked up a little late, and a sample may be as much early.
+        let slack = plan.ticks.map_or(0.0, |ticks| 2.0 * ticks.slack);
+        let max_age = plan.options.max_age.map_or(f64::INFINITY, |age| age + slack);
         let written = |time| if time == ALWAYS { base_time.unwrap_or(time) } else { time };
         let mut held = self.held.as_ref().map(|it| (written(it.time), &*it.samples, it.index));
         let is_removed = |row: f64| {

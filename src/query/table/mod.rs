@@ -13,5 +13,6 @@ mod reader;
 pub(crate) mod request;
 mod scope;
 mod survey;
+mod ticks;
 
 pub use self::api::{Row, Rows, Table};

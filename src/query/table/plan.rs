@@ -7,7 +7,8 @@ use smallvec::smallvec;
 use super::request::{Column, TableOptions};
 use super::scope::{ALWAYS, Scope};
 use super::survey::{Held, Survey, cover};
-use crate::error::{Malformed, Result};
+use super::ticks::Ticks;
+use crate::error::Result;
 use crate::platform::parallel::for_each_in_parallel;
 use crate::query::columns::samples::{Effect, Head, Samples, Values, descend};
 use crate::query::columns::types::{Type, Typing};
@@ -18,11 +19,9 @@ use crate::scene::SceneGraph;
 use crate::store::state::State;
 use crate::store::state::node_past::creation_time;
 use crate::store::state::search::{ALL, extent, time_index};
-use crate::time::YEAR;
+use crate::time::{JITTER, YEAR};
 use crate::value::Value;
 
-/// A rate that gives more rows is a mistake, or the samples have more than one clock.
-const MOST_TICKS: f64 = 1e9;
 /// A range of fewer entries is read on one thread.
 const WORTH_THREADS: u64 = 20_000;
 
@@ -41,6 +40,8 @@ pub(super) struct Plan {
     pub(super) columns: Vec<Planned>,
     /// The times of the first and the last sample that give rows.
     pub(super) times: Option<[f64; 2]>,
+    /// The rows, if it has a rate and any samples.
+    pub(super) ticks: Option<Ticks>,
     pub(super) is_long: bool,
 }
 
@@ -60,6 +61,17 @@ fn value_in(
 }
 
 impl Planned {
+    /// From when on a creation of its node must be by another clock: well after the node's own
+    /// samples have begun, or a year after all samples.
+    fn other_clock(&self, all: &[Self]) -> f64 {
+        let own = all.iter().filter(|it| it.column.source.node == self.column.source.node);
+        let limits = [
+            times_of(own).map(|[first, _]| first + JITTER),
+            times_of(all.iter()).map(|[_, last]| last + YEAR),
+        ];
+        limits.into_iter().flatten().fold(f64::INFINITY, f64::min)
+    }
+
     /// Fails unless something has ever written it. One without samples gets the type that it has now.
     fn check(&mut self, state: &Arc<State>) -> Result<()> {
         let (Self { column, survey, base_time, .. }, blobs) = (self, state.log.resolver());
@@ -107,7 +119,7 @@ impl Plan {
         options.check(columns)?;
         let index = time_index(&state)?;
         let range = OneRun::new(&state, &index, options.ends.clone())?;
-        let scope = Scope { state, index, range, other_clock: f64::NAN };
+        let scope = Scope { state, index, range };
         let mut plan = Self::of_run(scope.clone(), columns, &options)?;
         // The latest run may be another robot's, in which these columns were left alone.
         if !scope.range.is_chosen
@@ -124,7 +136,8 @@ impl Plan {
             }
         }
         plan.columns.iter_mut().try_for_each(|own| own.check(&plan.scope.state))?;
-        plan.check_ticks().map(|()| plan)
+        let ticks = options.rate.zip(plan.times).map(|(rate, times)| Ticks::new(rate, times));
+        Ok(Self { ticks: ticks.transpose()?, ..plan })
     }
 
     /// The latest run, up to that of `scope`, in which any of its columns is written.
@@ -141,7 +154,7 @@ impl Plan {
         })
     }
 
-    fn of_run(mut scope: Scope, columns: &[Column], options: &TableOptions) -> Result<Self> {
+    fn of_run(scope: Scope, columns: &[Column], options: &TableOptions) -> Result<Self> {
         let mut columns = Vec::from_iter(columns.iter().map(|column| Planned {
             column: column.clone(),
             gives_rows: options.on.as_ref().is_none_or(|on| *on == column.name),
@@ -157,8 +170,9 @@ impl Plan {
             survey.read(&scope, column, within.clone(), asked)
         })?;
 
-        scope.other_clock = times_of(columns.iter()).map_or(f64::INFINITY, |[_, last]| last + YEAR);
-        for Planned { survey, .. } in &mut columns {
+        let limits = Vec::from_iter(columns.iter().map(|own| own.other_clock(&columns)));
+        for (Planned { survey, .. }, limit) in columns.iter_mut().zip(limits) {
+            survey.other_clock = Some(limit);
             if let Some(samples) = survey.creation.take() {
                 survey.add(&scope, &mut Typing::exact(state.log.resolver()), samples, asked)?;
             }
@@ -177,18 +191,6 @@ impl Plan {
             }
             own.survey.fit_held(&scope)?;
         }
-        Ok(Self { scope, options: options.clone(), columns, times, is_long })
-    }
-
-    fn check_ticks(&self) -> Result<()> {
-        let Some((rate, [first, last])) = self.options.rate.zip(self.times) else { return Ok(()) };
-        if (last - first) / 1000.0 * rate <= MOST_TICKS {
-            return Ok(());
-        }
-        let cause = format!(
-            "the samples reach from {first} to {last} ms, which at {rate} Hz is over the limit of a \
-             billion rows; if they have several clocks, give a start and an end"
-        );
-        Err(Malformed::new("rate", cause).into())
+        Ok(Self { scope, options: options.clone(), columns, times, ticks: None, is_long })
     }
 }

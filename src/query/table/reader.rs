@@ -19,7 +19,7 @@ pub(super) struct Reader {
     pub(super) plan: Arc<Plan>,
     /// Each with the cells that have not been taken, unless it is read only for its times.
     columns: Vec<(Cursor, Option<(Type, Cells)>)>,
-    /// How many ticks have been given.
+    /// How many rows have been given.
     ticks: u64,
     /// Without a rate, the times of the rows to come, as far as they are known. They are sorted.
     times: VecDeque<f64>,
@@ -54,17 +54,15 @@ impl Reader {
         })
     }
 
-    /// The next rows' times, as far as they are before `horizon`.
+    /// For each of the next rows, the time up to which samples count, as far as that is before
+    /// `horizon`.
     fn take_times(&mut self, horizon: f64) -> Vec<f64> {
-        let Some((rate, [first, last])) = self.plan.options.rate.zip(self.plan.times) else {
+        let Some((ticks, [_, last])) = self.plan.ticks.zip(self.plan.times) else {
             let count = self.times.partition_point(|time| *time < horizon);
             return self.times.drain(..count.min(self.batch_rows)).collect();
         };
-        let ticks = (self.ticks..).map(|tick| first + tick as f64 * 1000.0 / rate);
-        let ticks = ticks.take_while(|time| *time <= last && *time < horizon).take(self.batch_rows);
-        let times = Vec::from_iter(ticks);
-        self.ticks += times.len() as u64;
-        times
+        let times = (self.ticks..ticks.count).map(|at| last.min(ticks.time(at) + ticks.slack));
+        times.take_while(|time| *time < horizon).take(self.batch_rows).collect()
     }
 
     /// Reads the columns that are furthest behind. No row is left before `horizon`.
@@ -95,7 +93,10 @@ impl Reader {
                 for_each_in_parallel(plan.is_long, columns, |(cursor, cells)| {
                     cursor.advance(plan, &times, cells.as_mut().map(|(_, cells)| cells))
                 })?;
-                return Ok(Some(times));
+                let given = self.ticks..self.ticks + times.len() as u64;
+                self.ticks = given.end;
+                let Some(ticks) = plan.ticks else { return Ok(Some(times)) };
+                return Ok(Some(given.map(|tick| ticks.time(tick)).collect()));
             }
             self.has_ended = self.plan.times.is_none_or(|[_, last]| horizon > last);
             if !self.has_ended {

@@ -78,6 +78,9 @@ impl TableOptions {
         if let Some(column) = columns.iter().find(|column| !names.insert(&column.name)) {
             return Err(column.fault("the table already has a column of that name"));
         }
+        if let Some(column) = columns.iter().find(|column| column.name.contains('\0')) {
+            return Err(column.fault("Arrow cannot take a name with a NUL"));
+        }
         let (field, cause) = match (self.rate, self.on.as_deref(), self.max_age) {
             _ if columns.is_empty() => ("columns", "a table needs at least one".into()),
             (Some(_), Some(_), _) => ("on", "give either `rate` or `on`, not both".into()),

@@ -16,8 +16,6 @@ pub(super) struct Scope {
     pub(super) state: Arc<State>,
     pub(super) index: Arc<TimeIndex>,
     pub(super) range: OneRun,
-    /// A node that is created this late was created by another clock than that of the rows.
-    pub(super) other_clock: f64,
 }
 
 /// When a sample takes effect.
@@ -36,7 +34,13 @@ impl Scope {
         Selection::new(&self.index, first..=last, self.range.run..=self.range.run)
     }
 
-    pub(super) fn when<'a>(&'a self, samples: &'a Samples) -> impl Iterator<Item = When> + 'a {
+    /// A node that is created at `other_clock` or later was created by another clock than that of the
+    /// rows.
+    pub(super) fn when<'a>(
+        &'a self,
+        samples: &'a Samples,
+        other_clock: Option<f64>,
+    ) -> impl Iterator<Item = When> + 'a {
         let (session, range) = (self.index.of_session(&samples.session), &self.range);
         let (effect, has_values) = (samples.effect, samples.has_values());
         samples.heads.iter().map(move |head| {
@@ -47,7 +51,7 @@ impl Scope {
                 Effect::Superseded => f64::NAN,
                 // As in a scene, what an earlier run left behind is there from the start.
                 _ if own < range.run => ALWAYS,
-                Effect::Created if time >= self.other_clock => ALWAYS,
+                Effect::Created if other_clock.is_some_and(|limit| time >= limit) => ALWAYS,
                 _ => time,
             };
             let is_in_range = has_values

@@ -73,6 +73,8 @@ pub(super) struct Survey {
     pub(super) starts_removed: Option<(Order, bool)>,
     /// The entry that creates the node, while it is not known whether that has the clock of the rows.
     pub(super) creation: Option<Samples>,
+    /// As for `Scope::when`, once that is known.
+    pub(super) other_clock: Option<f64>,
     /// Whether any entry that was read gives it a value.
     pub(super) is_written: bool,
     /// The latest run that such an entry is in, up to the table's own.
@@ -104,12 +106,14 @@ impl Survey {
         samples: Samples,
         [first, last]: [f64; 2],
     ) -> Result<()> {
+        let other_clock = self.other_clock;
+        let whens = || scope.when(&samples, other_clock);
         let (start, is_removal) = (order(&samples, 0), samples.effect == Effect::Removal);
         if self.starts_removed.as_ref().is_none_or(|(known, _)| start < *known) {
             self.starts_removed = Some((start.clone(), samples.is_removed != is_removal));
         }
         if is_removal {
-            let times = scope.when(&samples).map(|when| when.time).filter(|time| !time.is_nan());
+            let times = whens().map(|when| when.time).filter(|time| !time.is_nan());
             self.removals.extend(times.map(|time| (time, start.clone(), samples.is_removed)));
             return Ok(());
         }
@@ -117,7 +121,7 @@ impl Survey {
         let is_used = |when: &When| {
             when.is_in_range || (when.time > ALWAYS && (first..=last).contains(&when.time))
         };
-        for (index, when) in scope.when(&samples).enumerate() {
+        for (index, when) in whens().enumerate() {
             if is_used(&when) {
                 (earliest, count) = (earliest.min(when.time), count + 1);
                 cover(&mut self.positions, samples.heads[index].position);
@@ -137,7 +141,7 @@ impl Survey {
         }
         self.is_written |= samples.has_values();
         if count > 0 {
-            let used = || scope.when(&samples).enumerate().filter(|(_, when)| is_used(when));
+            let used = || whens().enumerate().filter(|(_, when)| is_used(when));
             let used = (count < samples.len()).then(|| Vec::from_iter(used().map(|(at, _)| at)));
             self.fit(typing, &samples, used.as_deref())?;
             let last_lamport = samples.heads[samples.len() - 1].lamport_time;
@@ -181,7 +185,7 @@ impl Survey {
             };
             self.bucket_bytes = BUCKET_BYTES;
             while let Some(samples) = history.next()? {
-                match samples.effect == Effect::Created && scope.other_clock.is_nan() {
+                match samples.effect == Effect::Created && self.other_clock.is_none() {
                     true => self.creation = Some(samples),
                     false => self.add(scope, typing, samples, rows)?,
                 }

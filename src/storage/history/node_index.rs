@@ -106,7 +106,7 @@ impl NodeIndex {
         })
     }
 
-    #[cfg(feature = "_fuzzing")]
+    #[cfg(any(test, feature = "_fuzzing"))]
     pub(crate) fn example(copied: &[Record]) -> Self {
         let nodes = [("j".into(), vec![0]), ("k".into(), vec![0, 1])].into();
         Self { firsts: vec![1, 9], nodes, copies: (vec!["k".into()], copied.into()) }

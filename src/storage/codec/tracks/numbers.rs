@@ -2,6 +2,7 @@
 //! extended to 64.
 
 use pco::data_types::Number;
+use pco::metadata::DeltaEncoding::{Consecutive, NoOp};
 use pco::wrapped::{FileCompressor, FileDecompressor};
 use pco::{ChunkConfig, DeltaSpec};
 
@@ -22,6 +23,8 @@ const MOST_IN_PIECE: usize = 4096;
 const PROGRESSION: u8 = 0;
 const RAW: u8 = 1;
 const PCO: u8 = 2;
+/// In the low bits of the byte after pco's header. pco uses it only when asked to.
+const DICTIONARY_MODE: u8 = 4;
 
 /// The step, if each number is the one before plus that.
 pub(super) fn step_of(bits: &[u64]) -> Option<u64> {
@@ -68,11 +71,20 @@ fn decompress<T: Number>(
     count: usize,
     bits: impl Fn(T) -> u64,
     out: &mut Vec<u64>,
-) -> pco::errors::PcoResult<()> {
-    let (file, rest) = FileDecompressor::new(bytes)?;
-    let (mut chunk, rest) = file.chunk_decompressor::<T, _>(rest)?;
+) -> Result<()> {
+    // With a dictionary or a lookback, pco allocates whatever size the input claims.
+    let unused = || Corrupt::new("its numbers have a coding of pco that is not used here");
+    let (file, rest) = FileDecompressor::new(bytes).map_err(Corrupt::new)?;
+    if rest.first().is_some_and(|mode| mode & 0xf == DICTIONARY_MODE) {
+        return Err(unused());
+    }
+    let (mut chunk, rest) = file.chunk_decompressor::<T, _>(rest).map_err(Corrupt::new)?;
+    if !matches!(chunk.meta().delta_encoding, NoOp | Consecutive { .. }) {
+        return Err(unused());
+    }
     let mut numbers = vec![T::default(); count];
-    chunk.page_decompressor(rest, count)?.read(&mut numbers)?;
+    let page = chunk.page_decompressor(rest, count);
+    page.and_then(|mut page| page.read(&mut numbers)).map_err(Corrupt::new)?;
     out.extend(numbers.into_iter().map(bits));
     Ok(())
 }
@@ -128,12 +140,11 @@ pub(super) fn get(
             }
             PCO => {
                 let (bytes, out) = (take_bytes(input)?, &mut bits);
-                let decompressed = match dtype {
+                match dtype {
                     Dtype::Float64 => decompress(bytes, count, f64::to_bits, out),
                     Dtype::Float32 => decompress(bytes, count, |f: f32| f.to_bits().into(), out),
                     _ => decompress(bytes, count, |int: i64| int as u64, out),
-                };
-                decompressed.map_err(Corrupt::new)?;
+                }?;
             }
             other => return Err(Corrupt::unknown("coding of numbers", other)),
         }
