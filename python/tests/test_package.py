@@ -55,9 +55,10 @@ RELEASED_PAGES = [
     *(f"tests/released/format_1/{name}.md" for name in ("python", "python_readme")),
     *(f"tests/released/format_2/{name}.md" for name in ("python", "viewer", "readme")),
 ]
+PAGES = ["README.md", "docs/python.md", "docs/tables.md", "docs/viewer.md"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/viewer.md", *RELEASED_PAGES])
+@pytest.mark.parametrize("page", [*PAGES, *RELEASED_PAGES])
 def test_the_manuals_examples_run(tmp_path, page):
     guide = (ROOT / page).read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
