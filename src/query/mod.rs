@@ -14,5 +14,6 @@ mod playback_cursor;
 mod property;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;
+mod stack;
 pub(crate) mod table;
 pub(crate) mod tracks;

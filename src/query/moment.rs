@@ -32,8 +32,6 @@ impl Store {
 
 /// How many marks an error lists.
 const MOST_LISTED: usize = 8;
-/// How many entries are searched for the run that a range ends in.
-const LOOK_BACK: u64 = 1024;
 
 /// One end of a range of history, for [`Store::series_between`] and [`Store::clip_between`].
 #[derive(Clone, Debug, PartialEq)]
@@ -117,55 +115,30 @@ fn run_of(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
     Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
 }
 
-/// The run that the entries up to `position` end in. A mark, or an entry of a session that is in no
-/// run, may have the Lamport time of a run that is yet to arrive.
-fn run_before(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
-    let mut run = None;
-    let entries = state.log.records(position.saturating_sub(LOOK_BACK)..=position);
-    for entry in entries.take_while(|_| index.last_run() > 0) {
-        let message = entry?.with_refs().message;
-        let session = index.of_session(message.session_id());
-        let own = session.place(message.lamport_time(), message.timestamp()).run;
-        run = own.filter(|_| !message.ops().iter().any(|op| op.is_mark())).or(run);
-    }
-    run.map_or_else(|| run_of(state, index, position), Ok)
-}
-
 /// The entry that tells the run of a range. A mark that opens a run may still have a stamp of the run
 /// before.
 fn opening(first: u64, from: Option<&Moment>) -> u64 {
     first + u64::from(matches!(from, Some(Moment::Mark(_))))
 }
 
-/// The entries of a range that are in one run, or in none.
-#[derive(Clone)]
-pub(super) struct OneRun {
+/// A range as plain bounds, for a reader that goes through the runs itself.
+pub(super) struct Limits {
     pub(super) positions: RangeInclusive<u64>,
-    pub(super) times: RangeInclusive<f64>,
-    pub(super) run: usize,
-    /// Whether a position or a mark has chosen the run.
-    pub(super) is_chosen: bool,
+    /// Only in a store whose stamps are out of order, and only if an end is a time.
+    pub(super) times: Option<RangeInclusive<f64>>,
+    /// The run, if one end is a time and the other chooses where that is looked for.
+    pub(super) run: Option<usize>,
 }
 
-impl OneRun {
-    /// It takes the run of its start, or else of its end, or else the latest that has its times.
-    pub(super) fn new(
-        state: &State,
-        index: &TimeIndex,
-        (from, to): (Option<Moment>, Option<Moment>),
-    ) -> Result<Self> {
+impl Limits {
+    pub(super) fn new(state: &State, (from, to): (Option<Moment>, Option<Moment>)) -> Result<Self> {
         let is_chosen = [&from, &to].into_iter().flatten().any(|end| end.time().is_none());
-        let MomentRange { first, last, times } = MomentRange::new(state, (from.clone(), to), None)?;
-        let run = match (&times, first, last) {
-            (Some(times), ..) if is_chosen => times.run,
-            (Some(times), ..) => times.selection.runs().map_or(times.run, |(_, last)| last),
-            (None, Some(first), _) => run_of(state, index, opening(first, from.as_ref()))?,
-            (None, None, Some(last)) => run_before(state, index, last)?,
-            (None, None, None) => index.last_run(),
-        };
-        let (earliest, latest) = times.map(|it| (it.earliest, it.latest)).unwrap_or_default();
-        let times = earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY);
-        Ok(Self { positions: first.unwrap_or(1)..=last.unwrap_or(u64::MAX), times, run, is_chosen })
+        let MomentRange { first, last, times } = MomentRange::new(state, (from, to), None)?;
+        let run = times.as_ref().filter(|_| is_chosen).map(|times| times.run);
+        let times = times.map(|Times { earliest, latest, .. }| {
+            earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY)
+        });
+        Ok(Self { positions: first.unwrap_or(1)..=last.unwrap_or(u64::MAX), times, run })
     }
 }
 

@@ -18,6 +18,8 @@ use crate::ledger::Record;
 use crate::message::ids::parse_id;
 use crate::message::{IdSet, Message, OpType, Operation, SortKey};
 use crate::scene::SceneNode;
+use crate::storage::codec::tracks::TrackSummary;
+use crate::storage::history::{Block, TrackPlace};
 use crate::store::state::node_past::NodeReplay;
 use crate::store::state::sorted::PropertyFilter;
 use crate::store::state::track_rows::{BlockTrack, TrackRows};
@@ -40,6 +42,43 @@ impl Source {
     pub(crate) fn push(&mut self, key: impl ToString) {
         self.keys = self.keys.iter().cloned().chain([key.to_string().into()]).collect();
     }
+
+    /// The first of `sets` that have one form, which must be some.
+    fn take_alike(&self, state: &State, sets: &mut TrackRows, is_removed: bool) -> Result<Samples> {
+        let source = sets.source.clone();
+        let (track, keys) = (&source.track, &self.keys);
+        let (form, form_row) = track.form_rows[sets.rows()[0]];
+        let found = Part::find(&source, form, keys);
+        let count = match found {
+            Some((part, _)) if part.is_opaque() => 1,
+            _ => sets.rows().iter().take_while(|row| track.form_rows[**row].0 == form).count(),
+        };
+        let taken = sets.split_off(count);
+        let values = match found {
+            None => Values::Absent,
+            Some((part, keys)) if part.is_opaque() => {
+                values_of(state, Some(part.value(form_row)?), keys)?
+            }
+            Some(_) => {
+                let rows = taken.rows().iter().map(|row| track.form_rows[*row].1).collect();
+                Values::Columns { source: source.clone(), form, keys: keys.clone(), rows }
+            }
+        };
+        let head = |row: &usize| Head {
+            position: source.position(*row),
+            lamport_time: track.heads.lamport_times[track.head_rows[*row]],
+            timestamp: track.heads.timestamps[track.head_rows[*row]],
+        };
+        let heads = Vec::from_iter(taken.rows().iter().map(head)).into();
+        let session = track.heads.session.clone();
+        Ok(Samples { session, heads, values, effect: Effect::Plain, is_removed })
+    }
+}
+
+/// What the keys lead to in `value`.
+fn values_of(state: &State, value: Option<Value>, keys: &[Str]) -> Result<Values> {
+    let value = value.map(|value| descend(value, keys, state.log.resolver())).transpose()?;
+    Ok(value.flatten().map_or(Values::Absent, Values::One))
 }
 
 impl std::fmt::Display for Source {
@@ -47,6 +86,54 @@ impl std::fmt::Display for Source {
         write!(f, "({:?}, {:?}", self.node, self.path)?;
         self.keys.iter().try_for_each(|key| write!(f, ", {key:?}"))?;
         f.write_str(")")
+    }
+}
+
+enum Skipped {
+    Row(Arc<BlockTrack>, usize),
+    /// The last row of this.
+    Track(UnreadTrack),
+}
+
+/// A whole track of sets in one form, which are samples as they stand.
+#[derive(Clone)]
+pub(crate) struct UnreadTrack {
+    block: Arc<Block>,
+    place: Arc<TrackPlace>,
+    pub(crate) summary: TrackSummary,
+    is_removed: bool,
+}
+
+impl UnreadTrack {
+    /// Two samples that stand for no values. The first has its least position, Lamport time and
+    /// timestamp, and the second has the greatest.
+    pub(crate) fn ends(&self) -> Samples {
+        let (TrackSummary { last_lamport, stamps, .. }, positions) =
+            (self.summary, &self.block.bounds().positions);
+        let first_lamport = self.place.first_lamport;
+        let heads = smallvec![
+            Head {
+                position: *positions.start(),
+                lamport_time: first_lamport,
+                timestamp: stamps[0]
+            },
+            Head { position: *positions.end(), lamport_time: last_lamport, timestamp: stamps[1] },
+        ];
+        let (session, values) = (self.place.session.clone(), Values::One(Value::Null));
+        Samples { session, heads, values, effect: Effect::Plain, is_removed: self.is_removed }
+    }
+
+    /// The bytes that it has in its file.
+    pub(crate) fn stored_bytes(&self) -> usize {
+        self.place.len() as usize
+    }
+
+    fn rows(&self, source: &Source) -> Result<TrackRows> {
+        TrackRows::read(self.block.clone(), (&source.node, &source.path), &self.place)
+    }
+
+    pub(crate) fn read(&self, state: &State, source: &Source) -> Result<Samples> {
+        source.take_alike(state, &mut self.rows(source)?, self.is_removed)
     }
 }
 
@@ -60,7 +147,7 @@ pub(crate) struct PropertyHistory {
     /// Whether a set has simply taken effect.
     takes_sets: bool,
     /// The last set that skipped the replay, if `scratch` lacks it.
-    skipped: Option<(Arc<BlockTrack>, usize)>,
+    skipped: Option<Skipped>,
     /// What is to be given before the rest.
     sets: Option<TrackRows>,
     next: Option<Samples>,
@@ -133,17 +220,16 @@ impl PropertyHistory {
         Ok(value.map(|value| (Some(value.clone()), effect)))
     }
 
-    /// What the keys lead to in `value`.
-    fn values_of(&self, value: Option<Value>, keys: &[Str]) -> Result<Values> {
-        let value =
-            value.map(|value| descend(value, keys, self.state.log.resolver())).transpose()?;
-        Ok(value.flatten().map_or(Values::Absent, Values::One))
-    }
-
     fn replay(&mut self, Record { position, message, .. }: &Record) -> Result<Option<Samples>> {
-        if let Some((source, row)) = self.skipped.take() {
-            self.apply(&source.record(row)?.message)?;
-        }
+        let skipped = match self.skipped.take() {
+            Some(Skipped::Row(source, row)) => Some(source.record(row)?),
+            Some(Skipped::Track(track)) => {
+                let all = track.rows(&self.source)?;
+                all.rows().last().map(|last| all.source.record(*last)).transpose()?
+            }
+            None => None,
+        };
+        skipped.map(|set| self.apply(&set.message)).transpose()?;
         let was_removed = self.is_removed();
         let (written, is_removed) = (self.apply(message)?, self.is_removed());
         if !self.positions.contains(position) {
@@ -158,41 +244,30 @@ impl PropertyHistory {
             is_removed,
         };
         if let Some((value, effect)) = written {
-            self.next = Some(samples(self.values_of(value, &self.source.keys)?, effect));
+            self.next = Some(samples(values_of(&self.state, value, &self.source.keys)?, effect));
         }
         let removal = (is_removed != was_removed).then(|| samples(Values::Absent, Effect::Removal));
         Ok(removal.or_else(|| self.next.take()))
     }
 
-    /// The first of `sets` that have one form, which must be some.
-    fn take_alike(&self, sets: &mut TrackRows) -> Result<Samples> {
-        let source = sets.source.clone();
-        let (track, keys) = (&source.track, &self.source.keys);
-        let (form, form_row) = track.form_rows[sets.rows()[0]];
-        let found = Part::find(&source, form, keys);
-        let count = match found {
-            Some((part, _)) if part.is_opaque() => 1,
-            _ => sets.rows().iter().take_while(|row| track.form_rows[**row].0 == form).count(),
-        };
-        let taken = sets.split_off(count);
-        let values = match found {
-            None => Values::Absent,
-            Some((part, keys)) if part.is_opaque() => {
-                self.values_of(Some(part.value(form_row)?), keys)?
-            }
-            Some(_) => {
-                let rows = taken.rows().iter().map(|row| track.form_rows[*row].1).collect();
-                Values::Columns { source: source.clone(), form, keys: keys.clone(), rows }
-            }
-        };
-        let head = |row: &usize| Head {
-            position: source.position(*row),
-            lamport_time: track.heads.lamport_times[track.head_rows[*row]],
-            timestamp: track.heads.timestamps[track.head_rows[*row]],
-        };
-        let heads = Vec::from_iter(taken.rows().iter().map(head)).into();
-        let (session, is_removed) = (track.heads.session.clone(), self.is_removed());
-        Ok(Samples { session, heads, values, effect: Effect::Plain, is_removed })
+    /// Passes over the next samples, if they are a whole track that `may_skip` accepts.
+    pub(crate) fn skip_track(
+        &mut self,
+        may_skip: impl Fn(&UnreadTrack) -> bool,
+    ) -> Result<Option<UnreadTrack>> {
+        let has_sets = self.sets.as_ref().is_some_and(|sets| !sets.rows().is_empty());
+        if !self.takes_sets || has_sets || self.next.is_some() {
+            return Ok(None);
+        }
+        let is_removed = self.is_removed();
+        let skipped = self.rest.skip_track(|block, place| {
+            let (first, last) = block.bounds().positions.clone().into_inner();
+            let (block, summary, place) = (block.clone(), place.summary?, place.clone());
+            let is_wanted = self.positions.contains(&first) && self.positions.contains(&last);
+            Some(UnreadTrack { block, place, summary, is_removed })
+                .filter(|it| is_wanted && may_skip(it))
+        })?;
+        Ok(skipped.inspect(|track| self.skipped = Some(Skipped::Track(track.clone()))))
     }
 
     /// The next entries at its positions that bear on the property.
@@ -202,14 +277,15 @@ impl PropertyHistory {
                 return Ok(Some(samples));
             }
             if let Some(mut sets) = self.sets.take().filter(|sets| !sets.rows().is_empty()) {
-                let samples = self.take_alike(&mut sets)?;
+                let samples = self.source.take_alike(&self.state, &mut sets, self.is_removed())?;
                 self.sets = Some(sets);
                 return Ok(Some(samples));
             }
             if self.takes_sets
                 && let Some(mut sets) = self.rest.next_sets()?
             {
-                self.skipped = sets.rows().last().map(|last| (sets.source.clone(), *last));
+                self.skipped =
+                    sets.rows().last().map(|last| Skipped::Row(sets.source.clone(), *last));
                 sets.retain_positions(&self.positions);
                 self.sets = Some(sets);
                 continue;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
-use super::columns::cells::{Cells, Stacked, Unfit};
 use super::columns::samples::Samples;
+#[cfg(feature = "cli")]
 use super::columns::types::{Type, Typing};
 use super::history::checked;
 use super::moment::{Moment, MomentRange};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::store::api::{Shared, Store};
 use crate::store::state::State;
 use crate::time::Selection;
-use crate::value::{Dtype, Value};
+use crate::value::Value;
 
 impl Store {
     /// The value of the property `path` of the node `key` after each entry at `positions` that
@@ -73,27 +73,32 @@ impl Store {
     }
 }
 
-struct Query {
-    state: Arc<State>,
-    source: Source,
-    positions: RangeInclusive<u64>,
+pub(super) struct Query {
+    pub(super) state: Arc<State>,
+    pub(super) source: Source,
+    pub(super) positions: RangeInclusive<u64>,
     /// The entries at those positions that are wanted, if not all are.
     selection: Option<Selection>,
 }
 
 impl Query {
-    fn begin(&self) -> Result<Option<PropertyHistory>> {
+    pub(super) fn begin(&self) -> Result<Option<PropertyHistory>> {
         PropertyHistory::new(&self.state, &self.source, self.positions.clone())
+    }
+
+    /// Those of `samples` that are wanted, if any are.
+    pub(super) fn select(&self, mut samples: Samples) -> Option<Samples> {
+        if let Some(times) = &self.selection {
+            let session = samples.session.clone();
+            samples.retain(|head| times.has_head(&session, head.lamport_time, head.timestamp));
+        }
+        (samples.has_values() && samples.len() > 0).then_some(samples)
     }
 
     fn next(&self, history: &mut Option<PropertyHistory>) -> Result<Option<Samples>> {
         let Some(history) = history else { return Ok(None) };
-        while let Some(mut samples) = history.next()? {
-            if let Some(times) = &self.selection {
-                let session = samples.session.clone();
-                samples.retain(|head| times.has_head(&session, head.lamport_time, head.timestamp));
-            }
-            if samples.has_values() && samples.len() > 0 {
+        while let Some(samples) = history.next()? {
+            if let Some(samples) = self.select(samples) {
                 return Ok(Some(samples));
             }
         }
@@ -105,7 +110,7 @@ impl Query {
 pub struct Series {
     /// Keeps the files open.
     _store: Arc<Shared>,
-    query: Query,
+    pub(super) query: Query,
     history: Option<PropertyHistory>,
     /// What has been read of `history`, and how many of the first of those have been given.
     read: VecDeque<Samples>,
@@ -179,46 +184,10 @@ pub struct Sample {
     pub value: Value,
 }
 
+#[cfg(feature = "cli")]
 impl Series {
-    /// The positions, the timestamps and the values of all the samples as three arrays, if the values
-    /// are numbers of one shape. The samples are still there to iterate over.
-    #[doc(hidden)] // For the Python package; not part of the API.
-    pub fn stack(&self) -> Result<Option<[Stacked; 3]>> {
-        let (mut of, blobs) = (Type::Null, self.query.state.log.resolver());
-        // It takes the first value's type, and starts again if a later one needs a wider type.
-        'again: loop {
-            let (mut history, mut cells) = (self.query.begin()?, Cells::new(&of));
-            let (mut positions, mut times) = (Vec::new(), Vec::new());
-            while let Some(samples) = self.query.next(&mut history)? {
-                match cells.extend(&samples, None, blobs) {
-                    Ok(()) if cells.has_nulls() => return Ok(None),
-                    Ok(()) => {}
-                    Err(Unfit::Read(error)) => return Err(error),
-                    Err(Unfit::Type) => {
-                        let before = of.clone();
-                        Typing::exact(blobs).fit_samples(&mut of, &samples, None)?;
-                        if of == before || !of.is_array() {
-                            return Ok(None);
-                        }
-                        continue 'again;
-                    }
-                }
-                positions.extend(samples.heads.iter().map(|head| head.position.to_le_bytes()));
-                times.extend(samples.heads.iter().map(|head| head.timestamp.to_le_bytes()));
-            }
-            let stacked = |dtype, all: Vec<[u8; 8]>| Stacked {
-                dtype,
-                shape: vec![all.len()],
-                data: all.into_flattened(),
-            };
-            let heads = (stacked(Dtype::Int64, positions), stacked(Dtype::Float64, times));
-            return Ok(cells.into_array().map(|values| [heads.0, heads.1, values]));
-        }
-    }
-
     /// The type of all the values. What it has read it keeps for the iterator, up to `most_bytes`.
     /// It stops early at a failure, which the iterator will meet too, or once `is_final` says so.
-    #[cfg(feature = "cli")]
     pub(crate) fn find_type(
         &mut self,
         most_bytes: usize,

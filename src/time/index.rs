@@ -1,5 +1,7 @@
 //! What the stamps of a whole store say about its clocks, runs and set-ups.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 
 use super::runs::{Runs, Undone, run_at};
@@ -36,6 +38,14 @@ pub(crate) struct Placed {
 }
 
 impl SessionTimes<'_> {
+    /// Whether all its entries within these bounds are in one run, and lie in the order of their stamps.
+    pub(crate) fn is_steady(&self, [first, last]: [u64; 2], stamps: [f64; 2]) -> bool {
+        let meets = |SetUp { lamports, .. }: &SetUp| lamports.start <= last && first < lamports.end;
+        run_at(self.runs, first) == run_at(self.runs, last)
+            && !self.set_ups.iter().any(meets)
+            && self.clocks.is_one_clock(stamps[0], stamps[1])
+    }
+
     #[inline]
     pub(crate) fn place(&self, lamport: u64, stamp: f64) -> Placed {
         let (all, time) = (self.set_ups, self.clocks.time(stamp));
@@ -70,6 +80,12 @@ impl TimeIndex {
 
     pub(crate) fn last_run(&self) -> usize {
         self.runs.all.len().saturating_sub(1)
+    }
+
+    /// The runs that may have entries with these keys, in order, each with its earliest time.
+    pub(crate) fn runs_among(&self, keys: &RangeInclusive<SortKey>) -> Vec<(usize, f64)> {
+        let runs = self.runs.between(keys.start().lamport_time, keys.end().lamport_time);
+        runs.into_iter().map(|run| (run, self.runs.all[run].times.earliest)).collect()
     }
 
     /// The run of the entry with this key, or the one under way if its session is in no run.

@@ -1,6 +1,6 @@
 //! Dividing a recording into runs. A new one begins where a track's time goes back and stays back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -156,6 +156,15 @@ impl Runs {
     /// The run of the entry that `session` wrote at that Lamport time.
     pub(super) fn of(&self, session: &str, lamport: u64) -> Option<usize> {
         run_at(self.changes(session), lamport)
+    }
+
+    /// The runs that any session is in between these Lamport times.
+    pub(super) fn between(&self, first: u64, last: u64) -> BTreeSet<usize> {
+        let each = self.sessions.values().flat_map(|changes| {
+            let [from, to] = [first, last].map(|end| changes.partition_point(|it| it.0 <= end));
+            changes[..to].iter().skip(from.saturating_sub(1))
+        });
+        each.map(|(_, run)| *run).collect()
     }
 
     /// The Lamport times from which `session` is in another run, each with that run.

@@ -24,6 +24,8 @@ pub(crate) struct Selection {
     latest: f64,
     /// For each run, the time from which a later run replaces it.
     limits: Vec<f64>,
+    /// The same for the entries of no run.
+    no_run: [f64; 1],
     /// A run and its first Lamport time. Earlier runs are taken whole, up to that Lamport time.
     whole_before: (usize, u64),
     /// The Lamport times of each session's set-ups that are taken, in order.
@@ -40,7 +42,20 @@ impl Selection {
         let limit = |run| if runs.contains(&run) { ALL } else { NONE };
         let limits = (0..index.runs.all.len()).map(limit).collect();
         let ((earliest, latest), set_ups) = (times.into_inner(), HashMap::default());
-        Self { index: index.clone(), earliest, latest, limits, whole_before: (0, 0), set_ups }
+        Self {
+            index: index.clone(),
+            earliest,
+            latest,
+            limits,
+            no_run: [ALL],
+            whole_before: (0, 0),
+            set_ups,
+        }
+    }
+
+    /// Leaves out the entries of no run.
+    pub(crate) fn only_in_runs(self) -> Self {
+        Self { no_run: [NONE], ..self }
     }
 
     /// The entries of the scene at `time` in `run`, except later ones that create their nodes.
@@ -111,7 +126,7 @@ impl Selection {
         self.set_up_from(session, lamport).is_some_and(|set_up| set_up.start <= lamport)
             || self.is_whole(run, lamport)
             || ((self.earliest..=self.latest).contains(&time)
-                && run.is_none_or(|run| time < self.limits[run]))
+                && time < run.map_or(self.no_run[0], |run| self.limits[run]))
     }
 
     /// The first of the session's set-ups that it takes, of those that end after `lamport`.
@@ -129,7 +144,7 @@ impl Selection {
         let runs = [writer.first_lamport, writer.last_lamport];
         let runs @ [first, last] = runs.map(|lamport| self.index.runs.of(session, lamport));
         let limits = first.zip(last).and_then(|(first, last)| self.limits.get(first..=last));
-        (runs, limits.unwrap_or(&[ALL]))
+        (runs, limits.unwrap_or(&self.no_run))
     }
 
     fn times(&self, span: &Span) -> Span {

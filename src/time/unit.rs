@@ -102,7 +102,11 @@ impl Clocks {
     }
 
     /// The unit of the clock that has `stamp`, or else of the one whose stamps are nearest in size.
+    #[inline]
     pub(super) fn unit(&self, stamp: f64) -> Unit {
+        if let [(_, only)] = self.0[..] {
+            return only;
+        }
         let next = self.0.partition_point(|(span, _)| span.earliest <= stamp);
         match (self.0[..next].last(), self.0.get(next)) {
             (Some((below, unit)), Some((above, other))) if stamp > below.latest => {
@@ -115,7 +119,12 @@ impl Clocks {
         }
     }
 
+    pub(super) fn is_one_clock(&self, earliest: f64, latest: f64) -> bool {
+        self.0.iter().any(|(span, _)| span.earliest <= earliest && latest <= span.latest)
+    }
+
     /// The stamp in milliseconds.
+    #[inline]
     pub(crate) fn time(&self, stamp: f64) -> f64 {
         self.unit(stamp).time(stamp)
     }

@@ -130,23 +130,44 @@ def test_one_sample_gives_one_row_at_any_rate(recording):
     assert recording.table("x", rate=1e9)["time"].tolist() == [T0]
 
 
-def test_a_simulation_that_resets_gives_one_run(recording):
+def test_a_simulation_that_resets_gives_one_run_after_another(recording):
     recording.write([(0, put("scene", "gravity", 9.8))])
     for run, count in enumerate([30, 25, 20]):
         recording.mark(f"start {run}", timestamp=0)
         recording.put("x", range(100 * run, 100 * run + count), step=100)
         recording.mark(f"end {run}", timestamp=100 * (count - 1))
 
-    def run_of(first, count):
-        times, values = list(range(0, 100 * count, 100)), list(range(first, first + count))
-        return {"time": times, "x": values, "gravity": [9.8] * count}
+    def runs(*numbers):
+        steps = [(run, step) for run in numbers for step in range(30 - 5 * run)]
+        times, values = [100 * n for _, n in steps], [100 * run + n for run, n in steps]
+        return {"time": times, "x": values, "gravity": [9.8] * len(steps)}
 
     for rows in ({}, {"rate": 10}, {"on": "x"}):
-        assert cells(recording.table("x gravity", **rows)) == run_of(200, 20)
-        assert cells(recording.table("x gravity", "start 1", "end 1", **rows)) == run_of(100, 25)
-        assert cells(recording.table("x gravity", end="end 0", **rows)) == run_of(0, 30)
+        assert cells(recording.table("x gravity", **rows)) == runs(0, 1, 2)
+        assert cells(recording.table("x gravity", "start 1", **rows)) == runs(1, 2)
+        assert cells(recording.table("x gravity", "start 1", "end 1", **rows)) == runs(1)
+        assert cells(recording.table("x gravity", end="end 0", **rows)) == runs(0)
     assert cells(recording.table("x", start_time=500, end_time=600))["x"] == [205, 206]
     assert cells(recording.table("x", start_time=2800))["x"] == [28, 29]
+
+
+def test_a_clock_that_is_set_back_loses_no_rows(recording):
+    recording.put("x", range(50), start=T0, step=100)
+    recording.put("x", [n + 0.5 for n in range(50, 100)], start=T0 + 3000, step=100)
+    for ends in ({}, {"start_time": T0}):
+        series = recording.settled().series("scene", "x", **ends)
+        read = cells(recording.table("x", rate=10, **ends))
+        assert (read["time"], read["x"]) == (series.times.tolist(), series.values.tolist())
+        assert (read["x"][0], read["x"][-1]) == (0, 99.5)
+
+
+def test_a_writer_that_never_resets_has_each_row_once(recording):
+    for run in range(3):
+        recording.put("x", range(20), step=100)
+        recording.write([(50 + run, put("scene", "note", run))], "operator")
+    read = cells(recording.table("x note"))
+    assert [time for time in read["time"] if time % 100] == [50, 51, 52]
+    assert cells(recording.table("note")) == {"time": [50, 51, 52], "note": [0, 1, 2]}
 
 
 def test_a_cell_never_holds_a_later_run_s_value(recording):
@@ -170,16 +191,17 @@ def test_two_robots_reset_independently(recording):
     for step in range(0, 60, 5):
         for name, length in [("a", 30), ("b", 20)]:
             recording.put(name, range(step, step + 5), 100 * (step % length), 100, session=name)
-    assert cells(recording.table("a"))["a"] == list(range(30, 60))
-    assert cells(recording.table("b"))["b"] == list(range(40, 60))
+    assert cells(recording.table("a"))["a"] == list(range(60))
+    assert cells(recording.table("b"))["b"] == list(range(60))
 
 
 def test_another_robot_s_later_resets_hide_nothing(recording):
     for name in "aabbb":
         recording.put(name, range(20), step=100, session=name)
     recording.put("steady", range(20), step=100, session="steady")
-    for name in ("a", "b", "steady"):
-        assert cells(recording.table(name, rate=10))[name] == list(range(20))
+    for name, runs in [("a", 2), ("b", 3), ("steady", 1)]:
+        assert cells(recording.table(name, rate=10))[name] == list(range(20)) * runs
+        assert cells(recording.table(name, rate=10, start_time=0))[name] == list(range(20))
 
 
 @pytest.mark.parametrize("session", ["robot", "editor"])
@@ -248,7 +270,7 @@ def test_a_column_that_nothing_wrote_names_the_nearest(recording, column, neares
         (X, {"rate": 30, "on": "x"}, MalformedError, "not both"),
         *[(X, {"rate": rate}, MalformedError, "rate") for rate in (0, -1, math.nan, math.inf)],
         (X, {"rate": 1e10}, MalformedError, "billion rows"),
-        (X, {"rate": "30"}, TypeError, "str"),
+        (X, {"rate": "30"}, TypeError, "rate"),
         (X, {"on": "y"}, MalformedError, r'\["x"\]'),
         (X, {"on": "time"}, MalformedError, r'\["x"\]'),
         *[(X, {"max_age": age}, MalformedError, "max_age") for age in (-1, math.nan)],

@@ -100,6 +100,13 @@ impl Type {
         (shape, inner)
     }
 
+    pub(crate) fn has_integers(&self) -> bool {
+        match self.shape().1 {
+            Self::Object(members) => members.iter().any(|(_, own)| own.has_integers()),
+            item => *item == Self::Number(Dtype::Int64),
+        }
+    }
+
     fn dtype(&self) -> Option<Dtype> {
         if let Self::Number(dtype) = self { Some(*dtype) } else { None }
     }

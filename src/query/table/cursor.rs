@@ -11,6 +11,9 @@ use crate::query::columns::cells::{Cells, Unfit};
 use crate::query::columns::samples::{Effect, Samples};
 use crate::query::property::PropertyHistory;
 
+/// A column reads this much at a time for its cells, which fits in a processor's cache.
+const STEP_BYTES: usize = 256 << 10;
+
 /// Samples that have been read, with when each takes effect.
 struct Timed {
     samples: Arc<Samples>,
@@ -22,6 +25,8 @@ struct Timed {
 pub(super) struct Cursor {
     /// An index into the plan's columns.
     pub(super) column: usize,
+    /// Whether its samples' times are those of rows.
+    pub(super) gives_rows: bool,
     history: Option<PropertyHistory>,
     /// No sample that is still to be read is earlier.
     pub(super) watermark: f64,
@@ -36,7 +41,8 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub(super) fn new(plan: &Plan, column: usize) -> Result<Self> {
-        let Planned { column: own, survey, .. } = &plan.columns[column];
+        let Planned { column: own, survey, gives_rows, .. } = &plan.columns[column];
+        let gives_rows = *gives_rows && plan.options.rate.is_none();
         let begin = |[first, last]: [u64; 2]| {
             PropertyHistory::new(&plan.scope.state, &own.source, first..=last)
         };
@@ -44,14 +50,22 @@ impl Cursor {
         let watermark = if history.is_some() { survey.watermark(0) } else { f64::INFINITY };
         let (ahead, row_times, held) = (VecDeque::new(), Vec::new(), survey.held.clone());
         let passed = held.as_ref().map_or(ALWAYS, |held| held.time);
-        Ok(Self { column, history, watermark, ahead, row_times, held, passed })
+        Ok(Self { column, gives_rows, history, watermark, ahead, row_times, held, passed })
     }
 
     /// Reads until no sample before the time `until` is left, or it has read about `most_bytes`.
-    pub(super) fn read(&mut self, plan: &Plan, until: f64, most_bytes: usize) -> Result<()> {
-        let (Planned { survey, gives_rows, .. }, mut bytes) = (&plan.columns[self.column], 0);
-        let ([_, last], gives_rows) =
-            (plan.times.unwrap_or_default(), *gives_rows && plan.options.rate.is_none());
+    /// No row is left before `horizon`.
+    pub(super) fn read(
+        &mut self,
+        plan: &Plan,
+        horizon: f64,
+        until: f64,
+        most_bytes: usize,
+    ) -> Result<()> {
+        // Between rows that are far apart, samples would pile up.
+        self.advance(plan, &[horizon.next_down()], None)?;
+        let (survey, mut bytes) = (&plan.columns[self.column].survey, 0);
+        let ([_, last], gives_rows) = (plan.times.unwrap_or_default(), self.gives_rows);
         while self.watermark <= until && bytes < most_bytes {
             let next = self.history.as_mut().map_or(Ok(None), PropertyHistory::next)?;
             let Some(samples) = next else {
@@ -100,13 +114,24 @@ impl Cursor {
         found
     }
 
-    /// Moves on past `rows`, which are before the watermark, and adds their cells.
-    pub(super) fn advance(
+    /// Adds the cells of `rows`, and reads as far as they need.
+    pub(super) fn add_rows(
         &mut self,
         plan: &Plan,
-        rows: &[f64],
-        cells: Option<&mut Cells>,
+        mut rows: &[f64],
+        mut cells: Option<&mut Cells>,
     ) -> Result<()> {
+        loop {
+            let (known, rest) = rows.split_at(rows.partition_point(|row| *row < self.watermark));
+            self.advance(plan, known, cells.as_deref_mut())?;
+            let Some(&last) = rest.last() else { return Ok(()) };
+            self.read(plan, self.watermark, last, STEP_BYTES)?;
+            rows = rest;
+        }
+    }
+
+    /// Moves on past `rows`, which are before the watermark, and adds their cells.
+    fn advance(&mut self, plan: &Plan, rows: &[f64], cells: Option<&mut Cells>) -> Result<()> {
         let Some(&last) = rows.last() else { return Ok(()) };
         let found = self.latest_samples(rows);
         if let Some(cells) = cells {

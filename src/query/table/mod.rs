@@ -11,6 +11,7 @@ mod cursor;
 mod plan;
 mod reader;
 pub(crate) mod request;
+mod runs;
 mod scope;
 mod survey;
 mod ticks;

@@ -1,18 +1,19 @@
-//! [`Plan`]: all that is known of a table before its first row is made.
+//! [`Plan`]: all that is known of one run of a table before its first row is made.
 
 use std::sync::Arc;
 
 use smallvec::smallvec;
 
 use super::request::{Column, TableOptions};
-use super::scope::{ALWAYS, Scope};
+use super::runs::divide;
+use super::scope::{ALWAYS, OneRun, Scope};
 use super::survey::{Held, Survey, cover};
 use super::ticks::Ticks;
 use crate::error::Result;
 use crate::platform::parallel::for_each_in_parallel;
 use crate::query::columns::samples::{Effect, Head, Samples, Values, descend};
 use crate::query::columns::types::{Type, Typing};
-use crate::query::moment::OneRun;
+use crate::query::moment::Limits;
 use crate::query::property::PropertyHistory;
 use crate::query::tracks::nearest;
 use crate::scene::SceneGraph;
@@ -43,6 +44,8 @@ pub(super) struct Plan {
     /// The rows, if it has a rate and any samples.
     pub(super) ticks: Option<Ticks>,
     pub(super) is_long: bool,
+    /// The runs whose rows follow, the next one last.
+    pub(super) later_runs: Vec<OneRun>,
 }
 
 fn times_of<'a>(columns: impl Iterator<Item = &'a Planned>) -> Option<[f64; 2]> {
@@ -74,12 +77,12 @@ impl Planned {
 
     /// Fails unless something has ever written it. One without samples gets the type that it has now.
     fn check(&mut self, state: &Arc<State>) -> Result<()> {
-        let (Self { column, survey, base_time, .. }, blobs) = (self, state.log.resolver());
+        let (Self { column, survey, .. }, blobs) = (self, state.log.resolver());
         let now = value_in(state.graph(), state, column)?;
         if let Some(value) = now.as_ref().filter(|_| survey.of == Type::Null) {
             Typing::exact(blobs).fit(&mut survey.of, value)?;
         }
-        if survey.is_written || base_time.is_some() || now.is_some() {
+        if survey.is_written || now.is_some() {
             return Ok(());
         }
         let mut history = PropertyHistory::new(state, &column.source, ALL)?;
@@ -105,6 +108,7 @@ impl Planned {
         let samples = Arc::new(Samples { session: "".into(), heads, values, effect, is_removed });
         survey.held = Some(Held { time: ALWAYS, samples, index: 0 });
         survey.starts_removed = Some((Default::default(), is_removed));
+        survey.is_written = true;
         self.base_time = Some(scope.index.clocks.time(node.updated_at()));
         Ok(())
     }
@@ -118,47 +122,36 @@ impl Plan {
     ) -> Result<Self> {
         options.check(columns)?;
         let index = time_index(&state)?;
-        let range = OneRun::new(&state, &index, options.ends.clone())?;
-        let scope = Scope { state, index, range };
-        let mut plan = Self::of_run(scope.clone(), columns, &options)?;
-        // The latest run may be another robot's, in which these columns were left alone.
-        if !scope.range.is_chosen
-            && let Some(run) = plan.latest_run(&scope)?.filter(|run| *run < scope.range.run)
-        {
-            let scope = Scope { range: OneRun { run, ..scope.range }, ..scope };
-            let earlier = Self::of_run(scope, columns, &options)?;
-            if earlier
-                .columns
-                .iter()
-                .any(|own| own.survey.times.is_some() && own.survey.latest_run == Some(run))
-            {
-                plan = earlier;
-            }
-        }
-        plan.columns.iter_mut().try_for_each(|own| own.check(&plan.scope.state))?;
-        let ticks = options.rate.zip(plan.times).map(|(rate, times)| Ticks::new(rate, times));
-        Ok(Self { ticks: ticks.transpose()?, ..plan })
-    }
-
-    /// The latest run, up to that of `scope`, in which any of its columns is written.
-    fn latest_run(&self, scope: &Scope) -> Result<Option<usize>> {
-        let latest = self.columns.iter().filter_map(|own| own.survey.latest_run).max();
-        if self.times.is_some() || scope.range.run == 0 {
-            return Ok(latest);
-        }
-        // Without rows, nothing has looked back.
-        self.columns.iter().try_fold(latest, |latest, own| {
-            let mut survey = Survey::default();
-            survey.read(scope, &own.column, ALL, [f64::NAN; 2])?;
-            Ok(latest.max(survey.latest_run))
-        })
-    }
-
-    fn of_run(scope: Scope, columns: &[Column], options: &TableOptions) -> Result<Self> {
-        let mut columns = Vec::from_iter(columns.iter().map(|column| Planned {
+        let limits = Limits::new(&state, options.ends.clone())?;
+        let (positions, run) = (limits.positions.clone(), index.last_run());
+        let times = limits.times.clone().unwrap_or(ALWAYS..=f64::INFINITY);
+        let scope = Scope { state, index, range: OneRun { positions, times, run, begins: 1 } };
+        let columns = Vec::from_iter(columns.iter().map(|column| Planned {
             column: column.clone(),
             gives_rows: options.on.as_ref().is_none_or(|on| *on == column.name),
             survey: Survey::default(),
+            base_time: None,
+        }));
+        let sources = columns.iter().filter(|own| own.gives_rows).map(|own| &own.column.source);
+        let mut runs = divide(&scope, &limits, &Vec::from_iter(sources))?;
+        let (times, ticks, is_long, later_runs) = Default::default();
+        let mut plan = Self { scope, options, columns, times, ticks, is_long, later_runs };
+        // The first run is planned last, and so gets types that hold the values of all.
+        for run in &runs {
+            plan = plan.for_run(run.clone())?;
+        }
+        runs.pop();
+        plan.columns.iter_mut().try_for_each(|own| own.check(&plan.scope.state))?;
+        Ok(Self { later_runs: runs, ..plan })
+    }
+
+    /// The same table's plan for another run.
+    pub(super) fn for_run(&self, range: OneRun) -> Result<Self> {
+        let (scope, options) = (Scope { range, ..self.scope.clone() }, self.options.clone());
+        let mut columns = Vec::from_iter(self.columns.iter().map(|own| Planned {
+            column: own.column.clone(),
+            gives_rows: own.gives_rows,
+            survey: own.survey.for_another_run(),
             base_time: None,
         }));
         let (OneRun { positions, times, .. }, state) = (scope.range.clone(), scope.state.clone());
@@ -191,6 +184,8 @@ impl Plan {
             }
             own.survey.fit_held(&scope)?;
         }
-        Ok(Self { scope, options: options.clone(), columns, times, ticks: None, is_long })
+        let ticks =
+            options.rate.zip(times).map(|(rate, times)| Ticks::new(rate, times)).transpose()?;
+        Ok(Self { scope, options, columns, times, ticks, is_long, later_runs: Vec::new() })
     }
 }

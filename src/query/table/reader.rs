@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use super::plan::Plan;
+use super::scope::OneRun;
 use crate::error::Result;
 use crate::platform::parallel::for_each_in_parallel;
 use crate::query::columns::cells::Cells;
@@ -19,12 +20,14 @@ pub(super) struct Reader {
     pub(super) plan: Arc<Plan>,
     /// Each with the cells that have not been taken, unless it is read only for its times.
     columns: Vec<(Cursor, Option<(Type, Cells)>)>,
-    /// How many rows have been given.
+    /// How many of the run's rows have been given.
     ticks: u64,
     /// Without a rate, the times of the rows to come, as far as they are known. They are sorted.
     times: VecDeque<f64>,
     batch_rows: usize,
     has_ended: bool,
+    /// The next one is last.
+    later_runs: Vec<OneRun>,
 }
 
 impl Reader {
@@ -51,6 +54,7 @@ impl Reader {
             times: VecDeque::new(),
             batch_rows,
             has_ended,
+            later_runs: plan.later_runs.clone(),
         })
     }
 
@@ -62,18 +66,17 @@ impl Reader {
             return self.times.drain(..count.min(self.batch_rows)).collect();
         };
         let times = (self.ticks..ticks.count).map(|at| last.min(ticks.time(at) + ticks.slack));
-        times.take_while(|time| *time < horizon).take(self.batch_rows).collect()
+        times.take(self.batch_rows).collect()
     }
 
-    /// Reads the columns that are furthest behind. No row is left before `horizon`.
+    /// Of the columns that give rows, reads those that are furthest behind. No row is left before
+    /// `horizon`.
     fn read(&mut self, horizon: f64) -> Result<()> {
         let Self { plan, columns, .. } = self;
-        let bytes = READ_BYTES / columns.len().max(1);
-        for_each_in_parallel(plan.is_long, columns, |(cursor, _)| {
-            // Between rows that are far apart, samples would pile up.
-            cursor.advance(plan, &[horizon.next_down()], None)?;
-            cursor.read(plan, horizon, bytes)
-        })?;
+        let cursors = columns.iter_mut().map(|(cursor, _)| cursor);
+        let cursors = &mut Vec::from_iter(cursors.filter(|cursor| cursor.gives_rows));
+        let bytes = READ_BYTES / cursors.len().max(1);
+        for_each_in_parallel(plan.is_long, cursors, |own| own.read(plan, horizon, horizon, bytes))?;
         self.times.extend(columns.iter_mut().flat_map(|(cursor, _)| cursor.row_times.drain(..)));
         self.times.make_contiguous().sort_by(f64::total_cmp);
         if plan.options.on.is_none() {
@@ -83,15 +86,25 @@ impl Reader {
         Ok(())
     }
 
+    /// Goes on to the next run, and returns whether there is one.
+    fn next_run(&mut self) -> Result<bool> {
+        let Some(run) = self.later_runs.pop() else { return Ok(false) };
+        (self.plan, self.ticks, self.has_ended) = (Arc::new(self.plan.for_run(run)?), 0, false);
+        for (cursor, _) in &mut self.columns {
+            *cursor = Cursor::new(&self.plan, cursor.column)?;
+        }
+        Ok(true)
+    }
+
     fn try_next(&mut self) -> Result<Option<Vec<f64>>> {
-        while !self.has_ended {
-            let watermarks = self.columns.iter().map(|(cursor, _)| cursor.watermark);
-            let horizon = watermarks.fold(f64::INFINITY, f64::min);
+        while !self.has_ended || self.next_run()? {
+            let cursors = self.columns.iter().filter(|(cursor, _)| cursor.gives_rows);
+            let horizon = cursors.map(|(own, _)| own.watermark).fold(f64::INFINITY, f64::min);
             let times = self.take_times(horizon);
             if !times.is_empty() {
                 let Self { plan, columns, .. } = self;
                 for_each_in_parallel(plan.is_long, columns, |(cursor, cells)| {
-                    cursor.advance(plan, &times, cells.as_mut().map(|(_, cells)| cells))
+                    cursor.add_rows(plan, &times, cells.as_mut().map(|(_, cells)| cells))
                 })?;
                 let given = self.ticks..self.ticks + times.len() as u64;
                 self.ticks = given.end;
@@ -108,7 +121,7 @@ impl Reader {
 
     /// Adds the next rows to the cells, and returns their times. It ends after an error.
     pub(super) fn next(&mut self) -> Result<Option<Vec<f64>>> {
-        self.try_next().inspect_err(|_| self.has_ended = true)
+        self.try_next().inspect_err(|_| (self.has_ended, self.later_runs) = (true, Vec::new()))
     }
 
     /// The cells so far of each column that is wanted.

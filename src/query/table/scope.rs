@@ -1,15 +1,25 @@
 //! [`Scope`]: what each sample is to a table.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::query::columns::samples::{Effect, Samples};
-use crate::query::moment::OneRun;
 use crate::store::state::State;
 use crate::time::index::Placed;
 use crate::time::{Selection, TimeIndex};
 
 /// The time of what was there before any row.
 pub(super) const ALWAYS: f64 = f64::NEG_INFINITY;
+
+/// The entries of a range that are in one run, or in none.
+#[derive(Clone)]
+pub(super) struct OneRun {
+    pub(super) positions: RangeInclusive<u64>,
+    pub(super) times: RangeInclusive<f64>,
+    pub(super) run: usize,
+    /// The run has no entry before this position.
+    pub(super) begins: u64,
+}
 
 #[derive(Clone)]
 pub(super) struct Scope {

@@ -8,9 +8,9 @@ use super::request::Column;
 use super::scope::{ALWAYS, Scope, When};
 use crate::collections::Str;
 use crate::error::Result;
-use crate::query::columns::samples::{Effect, Samples};
+use crate::query::columns::samples::{Effect, Samples, Values};
 use crate::query::columns::types::{Type, Typing};
-use crate::query::property::PropertyHistory;
+use crate::query::property::{PropertyHistory, UnreadTrack};
 use crate::store::state::search::extent;
 
 /// A search for the sample before the range first goes back this many entries, and then `GROWTH` times
@@ -77,14 +77,20 @@ pub(super) struct Survey {
     pub(super) other_clock: Option<f64>,
     /// Whether any entry that was read gives it a value.
     pub(super) is_written: bool,
-    /// The latest run that such an entry is in, up to the table's own.
-    pub(super) latest_run: Option<usize>,
     /// The positions that have been read.
     read: Option<[u64; 2]>,
     bucket_bytes: usize,
+    /// The checksum of a form that `of` holds.
+    form: Option<u32>,
 }
 
 impl Survey {
+    /// A new one that starts with what this knows of the column as a whole.
+    pub(super) fn for_another_run(&self) -> Self {
+        let Self { cell_bytes, is_written, .. } = *self;
+        Self { of: self.of.clone(), cell_bytes, is_written, ..Self::default() }
+    }
+
     fn fit(
         &mut self,
         typing: &mut Typing,
@@ -92,6 +98,9 @@ impl Survey {
         indexes: Option<&[usize]>,
     ) -> Result<()> {
         typing.blob_bytes = 0;
+        if let Values::Columns { source, .. } = &samples.values {
+            self.form = source.form;
+        }
         typing.fit_samples(&mut self.of, samples, indexes)?;
         let blobs = typing.blob_bytes as usize / indexes.map_or(samples.len(), <[_]>::len).max(1);
         self.cell_bytes = self.cell_bytes.max(samples.bytes_each().saturating_add(blobs));
@@ -135,9 +144,6 @@ impl Survey {
             } else if when.time <= first && held.is_none_or(|(time, _)| when.time >= time) {
                 held = Some((when.time, index));
             }
-            if samples.has_values() && (when.is_in_range || when.time == ALWAYS) {
-                self.latest_run = self.latest_run.max(when.run);
-            }
         }
         self.is_written |= samples.has_values();
         if count > 0 {
@@ -162,6 +168,20 @@ impl Survey {
         Ok(())
     }
 
+    /// Whether a track has nothing to add but its ends.
+    fn may_skip(&self, scope: &Scope, track: &UnreadTrack) -> bool {
+        let (ends, form) = (&track.ends(), track.summary.form);
+        let [first, last] = ends.heads[..] else { return false };
+        let lamports = [first.lamport_time, last.lamport_time];
+        // A form does not tell integers from floats.
+        (self.form == Some(form) && !self.of.has_integers())
+            && scope.when(ends, None).all(|when| when.is_in_range)
+            && scope
+                .index
+                .of_session(&ends.session)
+                .is_steady(lamports, [first.timestamp, last.timestamp])
+    }
+
     /// Reads the entries at `positions`, and any between those and the ones that it has read.
     pub(super) fn read(
         &mut self,
@@ -184,7 +204,15 @@ impl Survey {
                 continue;
             };
             self.bucket_bytes = BUCKET_BYTES;
-            while let Some(samples) = history.next()? {
+            self.form = None;
+            loop {
+                while self.form.is_some()
+                    && let Some(track) = history.skip_track(|track| self.may_skip(scope, track))?
+                {
+                    self.add(scope, typing, track.ends(), rows)?;
+                    self.bucket_bytes = BUCKET_BYTES;
+                }
+                let Some(samples) = history.next()? else { break };
                 match samples.effect == Effect::Created && self.other_clock.is_none() {
                     true => self.creation = Some(samples),
                     false => self.add(scope, typing, samples, rows)?,
@@ -220,7 +248,7 @@ impl Survey {
         let since = self.time_before(first).unwrap_or(ALWAYS);
         if let Some(found) = extent(log, &scope.selection(since, last))? {
             let end = *found.end().min(scope.range.positions.end());
-            self.read(scope, column, *found.start()..=end, rows)?;
+            self.read(scope, column, scope.range.begins.max(*found.start())..=end, rows)?;
         }
         let is_overtaken = |held: &Held| self.time_before(first) > Some(held.time);
         self.held = self.held.clone().filter(|held| !is_overtaken(held));

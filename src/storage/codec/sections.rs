@@ -1,6 +1,8 @@
 //! Compressing a block: each column, and each byte plane of the floats, is one zstd section.
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read};
+use std::thread::LocalKey;
 
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -21,9 +23,21 @@ const LEVEL: i32 = 1;
 /// Below this length, zstd's overhead outweighs any gain.
 const COMPRESS_FROM: usize = 32;
 
-/// How many samples are taken of a long section, and how long each is.
+/// How many samples are taken of a long section. Together they are a sixteenth of it, within bounds.
 const SAMPLES: usize = 8;
-const SAMPLE_BYTES: usize = 2048;
+const LEAST_SAMPLE_BYTES: usize = 256;
+const MOST_SAMPLE_BYTES: usize = 2048;
+
+thread_local! {
+    // A new context asks the processor for its features, which is slow in a virtual machine.
+    static COMPRESSOR: Cell<Option<Compressor<'static>>> = const { Cell::new(None) };
+    static DECOMPRESSOR: Cell<Option<Decompressor<'static>>> = const { Cell::new(None) };
+}
+
+/// Swaps `context` with the thread's own. A thread that is ending has none.
+fn swap<T>(own: &'static LocalKey<Cell<Option<T>>>, context: Option<T>) -> Option<T> {
+    own.try_with(|own| own.replace(context)).ok().flatten()
+}
 
 /// A section of a graph that is longer than this is decompressed as a stream.
 const STREAM_FROM: u64 = 1 << 20;
@@ -63,7 +77,7 @@ pub(super) fn pack(mut out: Vec<u8>, layout: u8, columns: &Columns, effort: Effo
     out.clear();
     out.push(layout);
     let [others @ .., floats] = columns;
-    let zstd = Compressor::new(LEVEL).ok();
+    let zstd = swap(&COMPRESSOR, None).or_else(|| Compressor::new(LEVEL).ok());
     let mut packer = Packer { zstd, effort, compressed: Vec::new(), out };
     others.iter().for_each(|column| packer.section(column));
     let (floats, mut plane) = (floats.as_chunks::<8>().0, Vec::new());
@@ -72,6 +86,7 @@ pub(super) fn pack(mut out: Vec<u8>, layout: u8, columns: &Columns, effort: Effo
         plane.extend(floats.iter().map(|float| float[byte]));
         packer.section(&plane);
     }
+    swap(&COMPRESSOR, packer.zstd);
     packer.out
 }
 
@@ -101,11 +116,12 @@ impl Packer {
         if self.effort == Effort::Never {
             return false;
         }
-        if self.effort == Effort::Always || content.len() < 2 * SAMPLES * SAMPLE_BYTES {
+        if self.effort == Effort::Always || content.len() < 4 * SAMPLES * LEAST_SAMPLE_BYTES {
             return true;
         }
+        let len = (content.len() / 16 / SAMPLES).clamp(LEAST_SAMPLE_BYTES, MOST_SAMPLE_BYTES);
         let slices = content.chunks_exact(content.len() / SAMPLES);
-        let samples = Vec::from_iter(slices.map(|slice| &slice[..SAMPLE_BYTES])).concat();
+        let samples = Vec::from_iter(slices.map(|slice| &slice[..len])).concat();
         self.compress(&samples) && self.compressed.len() < samples.len() * 15 / 16
     }
 
@@ -143,12 +159,14 @@ pub(super) fn unpack_body<'a>(
     mut body: &'a [u8],
     streams: &mut [Option<Stream<'a>>],
 ) -> Result<Columns> {
-    let mut zstd = Decompressor::new().map_err(Corrupt::new)?;
+    let zstd = swap(&DECOMPRESSOR, None).map_or_else(Decompressor::new, Ok);
+    let mut zstd = zstd.map_err(Corrupt::new)?;
     let (mut columns, mut planes) = (Columns::default(), <[Vec<u8>; 8]>::default());
     let [others @ .., floats] = &mut columns;
     for (index, content) in others.iter_mut().chain(&mut planes).enumerate() {
         *content = take_section(&mut body, &mut zstd, streams.get_mut(index))?;
     }
+    swap(&DECOMPRESSOR, Some(zstd));
     expect_end(body)?;
 
     let count = planes[0].len();

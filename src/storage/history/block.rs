@@ -10,7 +10,9 @@ use crate::error::{Error, Result};
 use crate::ledger::Record;
 use crate::scene::SceneGraph;
 use crate::storage::blobs::Unresolved;
-use crate::storage::codec::tracks::{Directory, Found, Heads, ListedTrack, Section, Track};
+use crate::storage::codec::tracks::{
+    Directory, Found, Heads, ListedTrack, Section, Track, TrackSummary,
+};
 use crate::storage::codec::{decode_graph, decode_names, visit_names};
 use crate::storage::files::stored::{Decoded, StoredBlock, decode, encode};
 use crate::storage::get_or_try_init;
@@ -84,9 +86,17 @@ pub(crate) fn decode_block(bytes: &[u8]) -> Decoded<Vec<Record>> {
 #[derive(Clone)]
 pub(crate) struct TrackPlace {
     pub(crate) first_lamport: u64,
-    session: Str,
+    pub(crate) summary: Option<TrackSummary>,
+    pub(crate) session: Str,
     heads: Section,
     operations: Section,
+}
+
+impl TrackPlace {
+    /// The bytes of its operations.
+    pub(crate) fn len(&self) -> u64 {
+        self.operations.span.end - self.operations.span.start
+    }
 }
 
 impl Block {
@@ -143,10 +153,11 @@ impl Block {
         Ok(directory.find(
             key,
             path,
-            |&ListedTrack { heads, first_lamport, ref section, .. }| {
+            |&ListedTrack { heads, first_lamport, ref section, summary, .. }| {
                 let (session, heads) = directory.heads[heads].clone();
                 TrackPlace {
                     first_lamport,
+                    summary,
                     session: session.into(),
                     heads,
                     operations: section.clone(),

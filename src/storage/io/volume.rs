@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 const MAGIC: &[u8; 8] = b"scenelog";
 /// The magic, the store's id and the volume's number.
 pub(crate) const HEADER: u64 = 24;
+const SHORT_READ: u64 = 1 << 20;
 
 /// Small chunks are gathered up to this size before they are written.
 const BUFFER: usize = 256 << 10;
@@ -101,11 +102,17 @@ impl Volume {
 
     fn bytes_in(&self, file: &File, span: &Range<u64>) -> Result<Vec<u8>> {
         let failed = |error| file_error(&self.path(), error);
-        match file.len().map_err(failed)? {
+        let len = span.end.saturating_sub(span.start);
+        let check_len = || match file.len().map_err(failed)? {
             0 => Err(self.damaged("its start", "it is empty")),
-            len if len < span.end => Err(self.damaged("its end", "it is cut short")),
-            _ => read_vec(file, span.start, span.end.saturating_sub(span.start)).map_err(failed),
+            whole if whole < span.end => Err(self.damaged("its end", "it is cut short")),
+            _ => Ok(()),
+        };
+        // A short read takes little longer than this check, and fails by itself.
+        if !(1..=SHORT_READ).contains(&len) {
+            check_len()?;
         }
+        read_vec(file, span.start, len).or_else(|error| check_len().and(Err(failed(error))))
     }
 
     fn check_in(&self, file: &File, len: u64) -> Result<()> {

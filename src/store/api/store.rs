@@ -352,8 +352,9 @@ impl Store {
     }
 
     /// As [`checkpoint`](Self::checkpoint), and also moves a migrated store's old history into the
-    /// present format. Until then, the first query by time reads all of that history, and history
-    /// in format 1 is read whole at its first use of any kind. This needs room for a copy of it.
+    /// present format. Until then, series and tables replay its messages, the first query by time
+    /// reads all of it, and history in format 1 is read whole at its first use of any kind. This
+    /// needs room for a copy of it.
     /// Writers go on meanwhile, until they are 24 times the checkpoint limits ahead.
     ///
     /// # Errors

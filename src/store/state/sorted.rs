@@ -83,7 +83,7 @@ enum Source {
     /// A block, and how often it has been read.
     Block(Arc<Block>, u8),
     /// The same for one of its tracks.
-    Track(Arc<Block>, Box<TrackPlace>, u8),
+    Track(Arc<Block>, Arc<TrackPlace>, u8),
 }
 
 struct Unread {
@@ -247,7 +247,7 @@ impl Sorted {
         let Some(PropertyFilter { key, path, undone }) = &filter.property else {
             return Ok(Entries::Records(Vec::new()));
         };
-        let mut rows = TrackRows::of(block.clone(), block.track((key, path), place)?);
+        let mut rows = TrackRows::read(block.clone(), (key, path), place)?;
         if !filter.wants_all(block.bounds()) {
             rows.retain(|it, row| filter.may_want([it.position(row); 2], [&it.key(row); 2]));
         }
@@ -259,38 +259,81 @@ impl Sorted {
         Ok(Entries::of_rows(rows))
     }
 
+    fn read(&mut self, Unread { least, source }: Unread) -> Result<()> {
+        match source {
+            Source::Block(block, reads) => self.read_block(block, reads, least)?,
+            Source::Track(block, place, reads) => {
+                let entries = self.read_track(&block, &place, &least)?;
+                let again = || Source::Track(block, place, reads + 1);
+                self.add(entries, (reads + 1 < MAX_READS).then(again));
+            }
+            Source::Part(part) => {
+                let meets = |bounds: &Bounds| self.filter.meets(bounds);
+                let blocks = self.log.blocks_on(&part, self.filter.nodes.as_ref(), true, meets);
+                let unread = |block: Arc<Block>| Unread {
+                    least: block.bounds().keys.start().clone(),
+                    source: Source::Block(block, 0),
+                };
+                let blocks = blocks.into_iter().map(|block| block.map(unread));
+                self.add_unread(blocks.collect::<Result<_>>()?);
+            }
+        }
+        if self.held > self.most_held {
+            self.put_back();
+        }
+        Ok(())
+    }
+
     fn read_what_is_due(&mut self) -> Result<()> {
         loop {
             let next = self.runs.peek().and_then(Run::next_key);
             let is_due = |unread: &mut Unread| next.is_none_or(|next| unread.least < *next);
-            let Some(Unread { least, source }) = self.unread.pop_if(is_due) else { return Ok(()) };
-            match source {
-                Source::Block(block, reads) => self.read_block(block, reads, least)?,
-                Source::Track(block, place, reads) => {
-                    let entries = self.read_track(&block, &place, &least)?;
-                    let again = || Source::Track(block, place, reads + 1);
-                    self.add(entries, (reads + 1 < MAX_READS).then(again));
-                }
-                Source::Part(part) => {
-                    let meets = |bounds: &Bounds| self.filter.meets(bounds);
-                    let blocks = self.log.blocks_on(&part, self.filter.nodes.as_ref(), true, meets);
-                    let unread = |block: Arc<Block>| Unread {
-                        least: block.bounds().keys.start().clone(),
-                        source: Source::Block(block, 0),
-                    };
-                    let blocks = blocks.into_iter().map(|block| block.map(unread));
-                    self.add_unread(blocks.collect::<Result<_>>()?);
-                }
-            }
-            if self.held > self.most_held {
-                self.put_back();
-            }
+            let Some(unread) = self.unread.pop_if(is_due) else { return Ok(()) };
+            self.read(unread)?;
         }
     }
 
     /// The key of the next entry.
     pub(crate) fn peek(&mut self) -> Result<Option<&SortKey>> {
         self.read_what_is_due().map(|()| self.runs.peek().and_then(Run::next_key))
+    }
+
+    /// Passes over the next entries unread, if they are a whole track with a summary, no other entry
+    /// sorts among them, and `accept` makes something of them.
+    pub(crate) fn skip_track<T>(
+        &mut self,
+        accept: impl Fn(&Arc<Block>, &Arc<TrackPlace>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        while let Some(next) = self.unread.last() {
+            let (end, accepted) = match &next.source {
+                Source::Track(block, place, reads) => {
+                    let is_whole = *reads == 0
+                        && self.filter.wants_all(block.bounds())
+                        && self.filter.property.as_ref().is_some_and(|it| it.undone.is_empty())
+                        && *block.bounds().positions.start() > self.log.base().position;
+                    let Some(summary) = place.summary.filter(|_| is_whole) else { break };
+                    let Some(accepted) = accept(block, place) else { break };
+                    (summary.last_lamport, Some(accepted))
+                }
+                _ => (next.least.lamport_time, None),
+            };
+            if self.runs.peek().and_then(Run::next_key).is_some_and(|key| key.lamport_time <= end) {
+                break;
+            }
+            let first = self.unread.partition_point(|own| own.least.lamport_time > end);
+            let is_unknown = |own: &Unread| !matches!(own.source, Source::Track(..));
+            match self.unread[first..].iter().rposition(is_unknown) {
+                Some(index) => {
+                    let unknown = self.unread.remove(first + index);
+                    self.read(unknown)?;
+                }
+                None if first + 1 == self.unread.len() => {
+                    return Ok(self.unread.pop().and(accepted));
+                }
+                None => break,
+            }
+        }
+        Ok(None)
     }
 
     /// Takes the next entries, as far as they are sets from one track. `None` if the next is not.

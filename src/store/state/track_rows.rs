@@ -8,11 +8,13 @@ use crate::ledger::Record;
 use crate::message::{Id, IdSet, Message, Ops, SortKey, VectorClock};
 use crate::storage::codec::Corrupt;
 use crate::storage::codec::tracks::Track;
-use crate::storage::history::Block;
+use crate::storage::history::{Block, TrackPlace};
 
 /// A track, and the block that it is from.
 pub(crate) struct BlockTrack {
     pub(crate) track: Track,
+    /// The checksum of its form, if it has a summary.
+    pub(crate) form: Option<u32>,
     block: Arc<Block>,
 }
 
@@ -57,13 +59,14 @@ pub(crate) struct TrackRows {
 
 impl TrackRows {
     /// All its rows.
-    pub(super) fn of(block: Arc<Block>, track: Track) -> Self {
+    pub(crate) fn read(block: Arc<Block>, names: (&str, &str), place: &TrackPlace) -> Result<Self> {
+        let (track, form) = (block.track(names, place)?, place.summary.map(|it| it.form));
         let (heads, mut rows) = (&track.heads, Vec::from_iter(0..track.head_rows.len()));
         if !heads.lamport_times.is_sorted_by(|a, b| a < b) {
             let at = |row: &usize| track.head_rows[*row];
             rows.sort_by_key(|row| (heads.lamport_times[at(row)], heads.sequences[at(row)]));
         }
-        Self { source: Arc::new(BlockTrack { track, block }), rows, taken: 0 }
+        Ok(Self { source: Arc::new(BlockTrack { track, form, block }), rows, taken: 0 })
     }
 
     pub(crate) fn rows(&self) -> &[usize] {

@@ -21,6 +21,35 @@ pub(crate) struct ListedTrack<'a> {
     /// The least Lamport time of its messages.
     pub(crate) first_lamport: u64,
     pub(crate) section: Section,
+    pub(crate) summary: Option<TrackSummary>,
+}
+
+/// What is known without a look at a track that only sets numbers, all in one form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct TrackSummary {
+    /// The checksum of that form.
+    pub(crate) form: u32,
+    pub(crate) last_lamport: u64,
+    /// The least and the greatest timestamp.
+    pub(crate) stamps: [f64; 2],
+}
+
+fn take_array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
+    Ok(take(input, N as u64)?.first_chunk().copied().unwrap_or([0; N]))
+}
+
+impl TrackSummary {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.form.to_le_bytes());
+        put_varint(out, self.last_lamport);
+        out.extend(self.stamps.iter().flat_map(|stamp| stamp.to_le_bytes()));
+    }
+
+    fn read(input: &mut &[u8]) -> Result<Self> {
+        let (form, last_lamport) = (u32::from_le_bytes(take_array(input)?), take_varint(input)?);
+        let stamps = [take_array(input)?, take_array(input)?].map(f64::from_le_bytes);
+        Ok(Self { form, last_lamport, stamps })
+    }
 }
 
 #[derive(Default)]
@@ -64,8 +93,7 @@ impl Section {
     /// The section that starts at `end`, which moves past it.
     fn read(input: &mut &[u8], end: &mut u64) -> Result<Self> {
         let start = std::mem::replace(end, end.saturating_add(take_varint(input)?));
-        let checksum = take(input, 4)?.first_chunk().copied().unwrap_or_default();
-        Ok(Self { span: start..*end, checksum: u32::from_le_bytes(checksum) })
+        Ok(Self { span: start..*end, checksum: u32::from_le_bytes(take_array(input)?) })
     }
 }
 
@@ -85,10 +113,12 @@ impl<'a> Directory<'a> {
             section.write(out);
         }
         put_varint(out, self.tracks.len() as u64);
-        for ListedTrack { key, path, heads, first_lamport, section } in &self.tracks {
+        for ListedTrack { key, path, heads, first_lamport, section, summary } in &self.tracks {
             [key, path].into_iter().for_each(|name| put_text(out, name));
             [*heads as u64, *first_lamport].into_iter().for_each(|number| put_varint(out, number));
             section.write(out);
+            out.push(summary.is_some().into());
+            summary.iter().for_each(|summary| summary.write(out));
         }
         put_varint(out, self.in_skeleton.len() as u64);
         for (key, path) in &self.in_skeleton {
@@ -118,7 +148,9 @@ impl<'a> Directory<'a> {
                 return Err(Corrupt::unknown("section of heads", heads));
             }
             let (heads, section) = (heads as usize, Section::read(input, &mut all.end)?);
-            all.tracks.push(ListedTrack { key, path, heads, first_lamport, section });
+            let summary =
+                (take(input, 1)?[0] != 0).then(|| TrackSummary::read(input)).transpose()?;
+            all.tracks.push(ListedTrack { key, path, heads, first_lamport, section, summary });
         }
         for _ in 0..take_varint(input)? {
             let (key, has_path) = (take_text(input)?, take(input, 1)?[0] != 0);

@@ -1,6 +1,8 @@
 //! Writing one track's section. track.rs reads it.
 
+use super::directory::TrackSummary;
 use super::form::{Form, Kind, Leaf, Parts};
+use super::heads::Heads;
 use super::numbers;
 use super::track::{FLOATS, INTEGERS, MIXED};
 use crate::message::{OpType, Operation};
@@ -124,6 +126,18 @@ impl Gathered {
             Form::Other(index) => others[*index].push(part.clone()),
             Form::List(_) | Form::Object(_) => {}
         });
+    }
+
+    pub(super) fn summary(&self, heads: &Heads) -> Option<TrackSummary> {
+        let ([only], mut form) = (&self.forms[..], Vec::new()) else { return None };
+        only.form.write(&mut form);
+        let rows = || self.heads.iter().map(|row| *row as usize);
+        let stamps = || rows().map(|row| heads.timestamps[row]);
+        (only.otype.is_set() && only.others.is_empty()).then_some(TrackSummary {
+            form: crc32fast::hash(&form),
+            last_lamport: rows().map(|row| heads.lamport_times[row]).max()?,
+            stamps: [stamps().reduce(f64::min)?, stamps().reduce(f64::max)?],
+        })
     }
 
     pub(super) fn encode(self) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use super::numbers;
 use crate::collections::Str;
-use crate::limits::{MAX_COUNTER, check_timestamp};
+use crate::limits::MAX_COUNTER;
 use crate::message::ids::numbered_id;
 use crate::message::{Id, Message, SortKey};
 use crate::storage::codec::bytes::{Corrupt, Result, expect_end, put_varint, take, take_varint};
@@ -72,9 +72,12 @@ impl Heads {
         let (sequences, lamport_times) = (counts()?, counts()?);
         let stamps = numbers::get(input, 1, rows, Dtype::Float64)?;
         let timestamps = Vec::from_iter(stamps.into_iter().map(f64::from_bits));
-        timestamps.iter().try_for_each(|stamp| check_timestamp("timestamp", *stamp))?;
-        if !sequences.iter().all(|sequence| (1..=MAX_COUNTER).contains(sequence)) {
-            return Err(Corrupt::new("a sequence is out of range"));
+        // With no early exit, the compiler checks several at a time.
+        let is_valid = |all, (stamp, sequence): (&f64, &u64)| {
+            all & stamp.is_finite() & (sequence.wrapping_sub(1) < MAX_COUNTER)
+        };
+        if !timestamps.iter().zip(&sequences).fold(true, is_valid) {
+            return Err(Corrupt::new("a timestamp or a sequence is out of range"));
         }
         expect_end(input)?;
         Ok(Self { session: session.into(), entries, sequences, lamport_times, timestamps })

@@ -16,7 +16,7 @@ mod numbers;
 mod split;
 mod track;
 
-pub(crate) use self::directory::{Directory, Found, ListedTrack, Section};
+pub(crate) use self::directory::{Directory, Found, ListedTrack, Section, TrackSummary};
 pub(crate) use self::form::{Form, Leaf};
 pub(crate) use self::heads::Heads;
 pub(super) use self::heads::sequence_of;

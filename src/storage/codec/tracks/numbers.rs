@@ -1,6 +1,7 @@
 //! Columns of numbers, compressed with pco. A number is held as its bits, with signed integers
 //! extended to 64.
 
+use bytemuck::cast_slice_mut;
 use pco::data_types::Number;
 use pco::metadata::DeltaEncoding::{Consecutive, NoOp};
 use pco::wrapped::{FileCompressor, FileDecompressor};
@@ -66,12 +67,7 @@ fn compress<T: Number>(
     chunk.write_meta(out).and_then(|out| chunk.write_page(0, out)).ok()
 }
 
-fn decompress<T: Number>(
-    bytes: &[u8],
-    count: usize,
-    bits: impl Fn(T) -> u64,
-    out: &mut Vec<u64>,
-) -> Result<()> {
+fn decompress<T: Number>(bytes: &[u8], out: &mut [T]) -> Result<()> {
     // With a dictionary or a lookback, pco allocates whatever size the input claims.
     let unused = || Corrupt::new("its numbers have a coding of pco that is not used here");
     let (file, rest) = FileDecompressor::new(bytes).map_err(Corrupt::new)?;
@@ -82,11 +78,8 @@ fn decompress<T: Number>(
     if !matches!(chunk.meta().delta_encoding, NoOp | Consecutive { .. }) {
         return Err(unused());
     }
-    let mut numbers = vec![T::default(); count];
-    let page = chunk.page_decompressor(rest, count);
-    page.and_then(|mut page| page.read(&mut numbers)).map_err(Corrupt::new)?;
-    out.extend(numbers.into_iter().map(bits));
-    Ok(())
+    let page = chunk.page_decompressor(rest, out.len());
+    page.and_then(|mut page| page.read(out)).map(drop).map_err(Corrupt::new)
 }
 
 fn piece_len(rows: usize) -> usize {
@@ -131,20 +124,32 @@ pub(super) fn get(
         match take(input, 1)?[0] {
             PROGRESSION => {
                 let (first, step) = (take_varint(input)?, take_varint(input)?);
-                let (first, step) = (unzigzag(first, 0), unzigzag(step, 0));
-                bits.extend((0..count as u64).map(|at| first.wrapping_add(step.wrapping_mul(at))));
+                let step = unzigzag(step, 0);
+                let mut next = unzigzag(first, 0).wrapping_sub(step);
+                bits.extend((0..count).map(|_| {
+                    next = next.wrapping_add(step);
+                    next
+                }));
             }
             RAW => {
                 let raw = take(input, 8 * count as u64)?.as_chunks().0;
                 bits.extend(raw.iter().map(|bytes| u64::from_le_bytes(*bytes)));
             }
             PCO => {
-                let (bytes, out) = (take_bytes(input)?, &mut bits);
-                match dtype {
-                    Dtype::Float64 => decompress(bytes, count, f64::to_bits, out),
-                    Dtype::Float32 => decompress(bytes, count, |f: f32| f.to_bits().into(), out),
-                    _ => decompress(bytes, count, |int: i64| int as u64, out),
-                }?;
+                let (bytes, start) = (take_bytes(input)?, bits.len());
+                if dtype == Dtype::Float32 {
+                    let mut floats = vec![0.0_f32; count];
+                    decompress(bytes, &mut floats)?;
+                    bits.extend(floats.into_iter().map(|float| u64::from(float.to_bits())));
+                } else {
+                    bits.resize(start + count, 0);
+                    match dtype {
+                        Dtype::Float64 => {
+                            decompress::<f64>(bytes, cast_slice_mut(&mut bits[start..]))
+                        }
+                        _ => decompress::<i64>(bytes, cast_slice_mut(&mut bits[start..])),
+                    }?;
+                }
             }
             other => return Err(Corrupt::unknown("coding of numbers", other)),
         }

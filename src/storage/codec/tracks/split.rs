@@ -15,6 +15,9 @@ const LEAST_ROWS: usize = 16;
 const MANY_ROWS: usize = 128;
 const MANY_BYTES: usize = 2048;
 const FEW_TRACKS: usize = 32;
+/// In a block of few tracks and this many operations, every track gets a section. Reading a slow
+/// stream would otherwise cost the whole skeleton.
+const BUSY_BLOCK: usize = 2048;
 
 /// One session's operations on one property.
 struct Candidate<'a> {
@@ -92,11 +95,16 @@ impl<'a> Split<'a> {
     /// `None` if no track is worth a section.
     pub(crate) fn of(messages: &'a [&'a Message]) -> Option<Self> {
         let ((all, mut op_tracks), mut tracks) = (candidates(messages), Vec::new());
-        let are_few = all.len() <= FEW_TRACKS;
+        let (are_few, is_busy) = (all.len() <= FEW_TRACKS, op_tracks.len() >= BUSY_BLOCK);
         let indexes = Vec::from_iter(all.into_iter().map(|track| {
             let Candidate { rows, first, .. } = track;
-            let is_dense = rows >= LEAST_ROWS
-                && (are_few || rows >= MANY_ROWS || rows * first.value.size() >= MANY_BYTES);
+            let is_dense = match are_few {
+                true => rows >= LEAST_ROWS || is_busy,
+                false => {
+                    rows >= MANY_ROWS
+                        || rows >= LEAST_ROWS && rows * first.value.size() >= MANY_BYTES
+                }
+            };
             is_dense.then(|| tracks.push(track)).map(|()| tracks.len() as u32 - 1)
         }));
         tracks.first()?;
@@ -162,18 +170,28 @@ impl<'a> Split<'a> {
                 }
             }
         }
+        let sections = gathered.into_iter().zip(&self.track_heads);
+        let (summaries, sections): (Vec<_>, Vec<_>) =
+            sections.map(|(own, at)| (own.summary(&heads[*at]), own.encode())).unzip();
         let heads = Vec::from_iter(heads.iter().map(Heads::encode));
-        let sections = Vec::from_iter(gathered.into_iter().map(Gathered::encode));
         let mut directory = Directory {
             heads: heads.iter().map(|bytes| ("", Section::of(bytes))).collect(),
             in_skeleton: in_skeleton.into_iter().collect(),
             ..Directory::default()
         };
-        for ((track, &heads), bytes) in self.tracks.iter().zip(&self.track_heads).zip(&sections) {
+        for (index, (track, bytes)) in self.tracks.iter().zip(&sections).enumerate() {
+            let (heads, summary) = (self.track_heads[index], summaries[index]);
             directory.heads[heads].0 = track.session;
             let (key, path, section) = (track.first.key(), track.first.path(), Section::of(bytes));
             let first_lamport = track.first_lamport;
-            directory.tracks.push(ListedTrack { key, path, heads, first_lamport, section });
+            directory.tracks.push(ListedTrack {
+                key,
+                path,
+                heads,
+                first_lamport,
+                section,
+                summary,
+            });
         }
         [vec![directory.encode()], heads, sections]
             .into_iter()
