@@ -253,6 +253,8 @@ impl Survey {
         let is_overtaken = |held: &Held| self.time_before(first) > Some(held.time);
         self.held = self.held.clone().filter(|held| !is_overtaken(held));
         self.removals.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
+        // As in a scene, of those that have happened, the last in the message order counts.
+        self.removals.dedup_by(|next, before| next.1 < before.1);
         self.buckets.sort_by_key(|bucket| bucket.last_lamport);
         self.buckets.iter_mut().rfold(f64::INFINITY, |later, bucket| {
             bucket.earliest = bucket.earliest.min(later);

@@ -12,7 +12,7 @@ use crate::storage::io::reserve::JOURNAL_SHARE;
 
 const MIB: usize = 1 << 20;
 /// The journal carries the first, and packs take the second.
-const FRAMES: [usize; 2] = [20_000, 200_000];
+const FRAMES: [usize; 2] = [15_000, 200_000];
 
 /// Records `rounds` times the disk's capacity.
 fn stays_within(limit: usize, frame_bytes: usize, background: bool, rounds: usize) {

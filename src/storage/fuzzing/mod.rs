@@ -7,6 +7,7 @@ mod sample;
 mod tracks;
 mod volumes;
 
+#[cfg(feature = "_fuzzing")]
 pub use self::codec::{store_graph, store_messages};
 pub use self::sample::Sample;
 use super::files::SnapshotState;

@@ -15,7 +15,8 @@ const MOST_OPEN: usize = 32;
 
 /// Its large value fills a pack, and a few such messages fill a part.
 fn frame(n: u64) -> Message {
-    let values = [large(n, 132_000), Value::bytes(noise(n, 40_000))];
+    let small = |seed| Value::bytes(noise(3 * n + seed, 13_500));
+    let values = [large(n, 132_000), small(0), small(1), small(2)];
     message(
         "a",
         n,

@@ -107,7 +107,7 @@ fn blocks_without_the_node_and_those_long_before_the_start_stay_unread() {
     let store = Store::open_read_only(&place.path).unwrap();
     assert_eq!(rows(&store, "door", "x", 0..=u64::MAX), [(19_000, 19_000.0, 1.into())]);
     assert_eq!(rows(&store, "arm", "x", 18_000..=18_000), [(18_000, 18_000.0, 17_999.into())]);
-    assert!(store.series("arm", "x", ..).unwrap().any(|sample| sample.is_err()));
+    assert!(store.series("arm", "pad", ..).unwrap().any(|sample| sample.is_err()));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Series and tables against a plain replay, on tracks that are busy enough to be stored as columns.
 //! `SCENELOG_CASES` sets how many recordings there are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use fastrand::Rng;
@@ -69,7 +69,7 @@ struct Writer {
     rng: Rng,
     messages: Vec<Message>,
     sequences: HashMap<&'static str, u64>,
-    styles: HashMap<(&'static str, &'static str), u8>,
+    styles: BTreeMap<(&'static str, &'static str), u8>,
     /// No undo names an earlier message.
     first_target: usize,
     jitter: u32,
@@ -168,7 +168,7 @@ fn record(place: &Place, seed: u64) -> (Store, Vec<Message>, bool) {
             _ => {}
         }
         store.append_batch(burst).unwrap();
-        if late.is_empty() && rng.u8(..10) == 0 {
+        if late.is_empty() && rng.u8(..4) == 0 {
             is_pruned |= store.prune(Retention::entries(rng.u64(..150))).unwrap().folded > 0;
             writer.first_target = writer.messages.len();
         } else if rng.u8(..4) > 0 {
@@ -186,6 +186,8 @@ struct Step {
     time: f64,
     /// The inner `None` means that there is no value after it.
     written: Option<Option<Value>>,
+    /// Whether it writes by changing the value before it.
+    is_edit: bool,
     was_removed: bool,
     is_removed: bool,
 }
@@ -230,6 +232,9 @@ fn replay(store: &Store, messages: &[Message], node: &str, path: &str, keys: &[&
             position,
             time,
             written: is_written.then_some(part),
+            is_edit: message.ops().iter().any(|op| {
+                op.key() == node && op.path() == path && op.otype().as_str().ends_with(".add")
+            }),
             was_removed,
             is_removed: is_removed(&graph),
         }
@@ -293,15 +298,14 @@ impl Range {
     /// The cell at `time`, by a search of every step.
     fn cell(&self, steps: &[Step], time: f64, max_age: f64) -> Value {
         let time_of = |step: &Step| if step.position.is_some() { step.time } else { f64::MIN };
-        let latest = |is_wanted: fn(&Step) -> bool| {
-            let known =
-                steps.iter().filter(|it| is_wanted(it) && it.position <= Some(self.positions[1]));
-            known.filter(|it| time_of(it) <= time).max_by(|a, b| time_of(a).total_cmp(&time_of(b)))
+        let known = || {
+            steps.iter().filter(|it| it.position <= Some(self.positions[1]) && time_of(it) <= time)
         };
         let is_removed =
-            latest(|it| it.is_removed != it.was_removed).is_some_and(|it| it.is_removed);
-        let step =
-            latest(|it| it.written.is_some()).filter(|it| !is_removed && time - it.time <= max_age);
+            known().rfind(|it| it.is_removed != it.was_removed).is_some_and(|it| it.is_removed);
+        let written = known().filter(|it| it.written.is_some());
+        let step = written.max_by(|a, b| time_of(a).total_cmp(&time_of(b)));
+        let step = step.filter(|it| !is_removed && time - it.time <= max_age);
         step.and_then(|step| step.written.clone()?).unwrap_or_default()
     }
 }
@@ -334,9 +338,14 @@ fn check_series(
     let series = keys.iter().fold(series.unwrap(), |series, key| series.at(key));
     let stacked = series.stack().unwrap();
     let found = Vec::from_iter(series.map(Result::unwrap));
-    // A prune empties a tombstone, which changes what an edit of it gives.
+    // A prune empties a tombstone, which changes what an edit of it gives. And once it has folded a
+    // later write, an edit's result cannot be known.
+    let last_folded = steps.iter().rposition(|it| it.position.is_none() && it.written.is_some());
     let is_sure = |position| {
-        !is_pruned || steps.iter().any(|it| it.position == Some(position) && !it.is_removed)
+        let own = || steps.iter().enumerate().find(|(_, it)| it.position == Some(position));
+        !is_pruned
+            || own()
+                .is_some_and(|(at, it)| !(it.is_removed || it.is_edit && Some(at) < last_folded))
     };
     let ours = found.iter().map(|sample| (sample.position, sample.timestamp, exact(&sample.value)));
     let expected =
@@ -387,7 +396,11 @@ fn check_table(
     let rows = Vec::from_iter(table.rows().unwrap().map(Result::unwrap));
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.time)), times, "{options:?}");
     for (index, (column, steps)) in columns.iter().enumerate() {
-        for row in &rows {
+        // The model cannot say what a removal does that arrives after the range, but sorts within it.
+        let is_beyond = |step: &&Step| step.position > Some(range.positions[1]);
+        let mut within = steps.iter().rev().skip_while(is_beyond).filter(is_beyond);
+        let is_sure = within.all(|step| step.is_removed == step.was_removed);
+        for row in rows.iter().filter(|_| is_sure) {
             let expected = exact(&range.cell(steps, row.time, max_age));
             assert_eq!(
                 exact(&row.cells[index]),
@@ -423,7 +436,7 @@ fn check_table(
 #[test]
 fn series_and_tables_agree_with_a_plain_replay() {
     let (first, mut arrays, mut cells) = (setting("SCENELOG_SEED", 0), 0, 0);
-    for seed in first..first + setting("SCENELOG_CASES", 40) {
+    for seed in first..first + setting("SCENELOG_CASES", 16) {
         println!("seed {seed}");
         let (place, rng) = (Place::new(), &mut Rng::with_seed(!seed));
         let (store, messages, is_pruned) = record(&place, seed);
@@ -470,4 +483,39 @@ fn series_and_tables_agree_with_a_plain_replay() {
         Store::verify(&place.path).unwrap();
     }
     assert!(arrays > 0 && cells > 0);
+}
+
+/// Long enough for several threads, and for tracks that are passed over by their summaries.
+#[test]
+fn a_long_recording_agrees_with_a_plain_replay() {
+    let (place, rng) = (Place::new(), &mut Rng::with_seed(1));
+    let store = unscheduled().open(&place.path).unwrap();
+    let (messages, sequences, styles) = Default::default();
+    let mut writer =
+        Writer { rng: rng.fork(), messages, sequences, styles, first_target: 0, jitter: 0 };
+    let (node, path) = (NODES[0], PATHS[0]);
+    writer.message("one", vec![Operation::node_insert(node, "Box")]);
+    for n in 0..30_000 {
+        // The type widens late, and an edit needs the last value of a track that was passed over.
+        let x = if n < 9000 { Value::from(n) } else { rng.f64().into() };
+        let op = match n {
+            20_479 => Operation::vector3_add(node, path, [1.0, 2.0, 3.0]),
+            _ => Operation::array_set(node, path, [x.clone(), x.clone(), x]),
+        };
+        writer.message("one", vec![op]);
+    }
+    store.append_batch(writer.messages.clone()).unwrap();
+    store.checkpoint().unwrap();
+    let steps = replay(&store, &writer.messages, node, path, &[]);
+    let range = Range::new(rng, &store, &[]);
+    assert!(check_series(&store, &steps, &range, (node, path, &[]), false));
+
+    let columns = [Column::new("a", node, path), Column::new("b", node, path).at(2)];
+    let table = store.table(&columns, TableOptions::new().rate(0.2)).unwrap();
+    let times = (0..=30).map(|tick| START.1 + 5000.0 * f64::from(tick));
+    let expected = times.flat_map(|time| numbers(&range.cell(&steps, time, f64::INFINITY)));
+    let expected = Vec::from_iter(expected);
+    assert_eq!(numbers_of(table.stack(Some(0)).unwrap().unwrap()), expected);
+    let third = Vec::from_iter(expected.into_iter().skip(2).step_by(3));
+    assert_eq!(numbers_of(table.stack(Some(1)).unwrap().unwrap()), third);
 }

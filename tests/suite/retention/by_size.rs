@@ -259,7 +259,7 @@ fn a_prune_that_would_make_the_store_larger_folds_nothing() {
     store.append(message("b", 1, 0, Vec::from_iter(nodes))).unwrap();
     let everywhere = |n: u64| {
         (1..=3)
-            .map(move |k| set(&format!("n{k}"), &format!("p{n}"), Value::bytes(noise(n, 50_000))))
+            .map(move |k| set(&format!("n{k}"), &format!("p{n}"), Value::bytes(noise(n, 15_000))))
     };
     store
         .append_batch((1..=120).map(|n| message("a", n, n, Vec::from_iter(everywhere(n)))))

@@ -214,7 +214,9 @@ fn a_claimed_count_of_rows_allocates_nothing() {
 fn the_codings_with_which_pco_would_allocate_a_claimed_size_are_refused() {
     let is_taken = |mode, delta| {
         let config = ChunkConfig::default().with_mode_spec(mode).with_delta_spec(delta);
-        let (file, numbers) = (FileCompressor::default(), Vec::from_iter(0..64_i64));
+        // pco keeps to a dictionary only where that pays.
+        let numbers = Vec::from_iter((0..64_i64).map(|n| (n % 3).pow(30) + n % 2));
+        let file = FileCompressor::default();
         let mut chunk = file.chunk_compressor(&numbers, &config).unwrap();
         let piece = chunk.write_meta(file.write_header(Vec::new()).unwrap()).unwrap();
         let piece = chunk.write_page(0, piece).unwrap();
