@@ -462,7 +462,9 @@ fn series_and_tables_agree_with_a_plain_replay() {
                 let writes = steps
                     .iter()
                     .filter(|it| it.written.is_some() || it.is_removed != it.was_removed);
+                let edits_a_tombstone = |it: &Step| it.is_edit && it.is_removed;
                 if writes.is_sorted_by_key(|it| it.position.is_some())
+                    && !(is_pruned && steps.iter().any(edits_a_tombstone))
                     && steps.iter().any(|it| {
                         it.position.is_some()
                             && !it.is_removed
