@@ -255,17 +255,23 @@ impl PropertyHistory {
         &mut self,
         may_skip: impl Fn(&UnreadTrack) -> bool,
     ) -> Result<Option<UnreadTrack>> {
+        let positions = self.positions.clone();
+        self.skip_if(|track| {
+            let (first, last) = track.block.bounds().positions.clone().into_inner();
+            positions.contains(&first) && positions.contains(&last) && may_skip(track)
+        })
+    }
+
+    /// The same, wherever the track's positions are.
+    fn skip_if(&mut self, may_skip: impl Fn(&UnreadTrack) -> bool) -> Result<Option<UnreadTrack>> {
         let has_sets = self.sets.as_ref().is_some_and(|sets| !sets.rows().is_empty());
         if !self.takes_sets || has_sets || self.next.is_some() {
             return Ok(None);
         }
         let is_removed = self.is_removed();
         let skipped = self.rest.skip_track(|block, place| {
-            let (first, last) = block.bounds().positions.clone().into_inner();
             let (block, summary, place) = (block.clone(), place.summary?, place.clone());
-            let is_wanted = self.positions.contains(&first) && self.positions.contains(&last);
-            Some(UnreadTrack { block, place, summary, is_removed })
-                .filter(|it| is_wanted && may_skip(it))
+            Some(UnreadTrack { block, place, summary, is_removed }).filter(&may_skip)
         })?;
         Ok(skipped.inspect(|track| self.skipped = Some(Skipped::Track(track.clone()))))
     }
@@ -280,6 +286,11 @@ impl PropertyHistory {
                 let samples = self.source.take_alike(&self.state, &mut sets, self.is_removed())?;
                 self.sets = Some(sets);
                 return Ok(Some(samples));
+            }
+            let start = *self.positions.start();
+            if start > 1 && self.skip_if(|it| *it.block.bounds().positions.end() < start)?.is_some()
+            {
+                continue;
             }
             if self.takes_sets
                 && let Some(mut sets) = self.rest.next_sets()?

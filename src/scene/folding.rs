@@ -227,3 +227,16 @@ impl SceneGraph {
         graph
     }
 }
+
+impl SceneNode {
+    /// For a node of the base: the timestamp of the last write to `path` if that is known, or else an
+    /// earlier one.
+    pub(crate) fn written_no_earlier_than(&self, path: &str) -> f64 {
+        let keys = self
+            .last_writes()
+            .and_then(|last| last.updated.as_ref().zip(last.overwritten.get(path)));
+        let is_last = self.properties().nth(1).is_none()
+            || keys.is_some_and(|(any, own)| any.key() == own.key());
+        if is_last { self.updated_at() } else { self.created_at() }
+    }
+}

@@ -27,6 +27,7 @@ pub(crate) struct SessionTimes<'a> {
     clocks: &'a Clocks,
     set_ups: &'a [SetUp],
     runs: &'a [(u64, usize)],
+    moves_episodes: bool,
 }
 
 /// Where an entry lies in time.
@@ -38,6 +39,11 @@ pub(crate) struct Placed {
 }
 
 impl SessionTimes<'_> {
+    /// Takes no whole run for a set-up.
+    pub(crate) fn keeping_episodes(self) -> Self {
+        Self { moves_episodes: false, ..self }
+    }
+
     /// Whether all its entries within these bounds are in one run, and lie in the order of their stamps.
     pub(crate) fn is_steady(&self, [first, last]: [u64; 2], stamps: [f64; 2]) -> bool {
         let meets = |SetUp { lamports, .. }: &SetUp| lamports.start <= last && first < lamports.end;
@@ -50,7 +56,9 @@ impl SessionTimes<'_> {
     pub(crate) fn place(&self, lamport: u64, stamp: f64) -> Placed {
         let (all, time) = (self.set_ups, self.clocks.time(stamp));
         let next = all.get(all.partition_point(|set_up| set_up.lamports.end <= lamport));
-        let set_up = next.filter(|own| own.lamports.start <= lamport);
+        let set_up = next.filter(|own| {
+            own.lamports.start <= lamport && (self.moves_episodes || !own.is_episode)
+        });
         let (lamport, time) =
             set_up.map_or((lamport, time), |it| (it.lamports.end, it.place(time)));
         Placed { time, run: run_at(self.runs, lamport), is_set_up: set_up.is_some() }
@@ -64,13 +72,22 @@ impl TimeIndex {
         let clocks = Clocks::new(stamps.spans().copied().chain(folded.map(Span::at)));
         let set_ups = stamps.writers.iter().map(|(id, own)| (id, SetUp::all_of(own, &clocks)));
         let set_ups = set_ups.filter(|(_, all)| !all.is_empty()).map(|(id, all)| (id.clone(), all));
-        let (set_ups, runs) = (set_ups.collect(), Runs::new(&stamps, &clocks, undone));
+        let (mut set_ups, runs) =
+            (HashMap::from_iter(set_ups), Runs::new(&stamps, &clocks, undone));
+        for (session, all) in &mut set_ups {
+            all.iter_mut().for_each(|set_up| set_up.check_for_episode(runs.changes(session)));
+        }
         Self { clocks, stamps, runs, set_ups }
     }
 
     pub(crate) fn of_session(&self, session: &str) -> SessionTimes<'_> {
         let set_ups = self.set_ups.get(session).map_or(&[][..], Vec::as_slice);
-        SessionTimes { clocks: &self.clocks, set_ups, runs: self.runs.changes(session) }
+        SessionTimes {
+            clocks: &self.clocks,
+            set_ups,
+            runs: self.runs.changes(session),
+            moves_episodes: true,
+        }
     }
 
     /// Whether no entry is stamped before the one that arrived before it.
@@ -82,10 +99,11 @@ impl TimeIndex {
         self.runs.all.len().saturating_sub(1)
     }
 
-    /// The runs that may have entries with these keys, in order, each with its earliest time.
-    pub(crate) fn runs_among(&self, keys: &RangeInclusive<SortKey>) -> Vec<(usize, f64)> {
+    /// The runs that may have entries with these keys, in order, each with its first and last time.
+    pub(crate) fn runs_among(&self, keys: &RangeInclusive<SortKey>) -> Vec<(usize, [f64; 2])> {
         let runs = self.runs.between(keys.start().lamport_time, keys.end().lamport_time);
-        runs.into_iter().map(|run| (run, self.runs.all[run].times.earliest)).collect()
+        let runs = runs.into_iter().map(|run| (run, self.runs.all[run].times));
+        runs.map(|(run, times)| (run, [times.earliest, times.latest])).collect()
     }
 
     /// The run of the entry with this key, or the one under way if its session is in no run.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::span::{JITTER, Span};
+use super::runs::run_at;
+use super::span::{JITTER, Span, YEAR};
 use super::stamps::{GAP, Section, SessionStamps};
 use super::tracks::MANY_ENTRIES;
 use super::unit::Clocks;
@@ -18,6 +19,8 @@ pub(super) struct SetUp {
     pub(super) times: Span,
     /// The earliest time of the entries that need it.
     pub(super) needed_from: f64,
+    /// Whether it is a whole run, which merely ends later than the runs after it.
+    pub(super) is_episode: bool,
 }
 
 impl SetUp {
@@ -51,7 +54,7 @@ impl SetUp {
                 let ends = own.iter().flat_map(|own| [own.first, own.last]).map(Span::at);
                 let times = ends.fold(Span::at(first.first), Span::joined);
                 let lamports = first.first_lamport..next.first_lamport;
-                all.push(Self { lamports, times, needed_from: next.first });
+                all.push(Self { lamports, times, needed_from: next.first, is_episode: false });
             }
         }
         all
@@ -68,7 +71,19 @@ impl SetUp {
         let is_ahead = others.into_iter().reduce(Span::joined).is_none_or(|others| {
             others.earliest >= own.latest && next.entries > (others.entries / 2).max(1)
         });
-        is_ahead.then_some(Self { lamports: 0..end, times: own, needed_from: next.earliest })
+        is_ahead.then_some(Self {
+            lamports: 0..end,
+            times: own,
+            needed_from: next.earliest,
+            is_episode: false,
+        })
+    }
+
+    /// Sets `is_episode`, given the runs of its session.
+    pub(super) fn check_for_episode(&mut self, runs: &[(u64, usize)]) {
+        let ends_run = run_at(runs, self.lamports.start) != run_at(runs, self.lamports.end);
+        let has_same_clock = self.times.earliest - self.needed_from < YEAR;
+        self.is_episode = ends_run && (has_same_clock || self.times.entries >= MANY_ENTRIES);
     }
 
     /// Where one of its entries lies on the axis: just before the entries that need it.

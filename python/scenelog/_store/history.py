@@ -112,6 +112,7 @@ class History:
         The column `time` is in milliseconds. Each other cell is the value with the latest time at
         or before that. It is null if there is none, if the node is removed, or if it is over
         `max_age` milliseconds old. A column that nothing ever wrote raises `MalformedError`.
+        Where time is reset, one run's rows follow another's.
         """
         if not (isinstance(columns, Mapping) and all(isinstance(name, str) for name in columns)):
             raise TypeError('expected a dict of columns, such as {"q": ("robot", "q")}')

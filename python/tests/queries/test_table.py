@@ -170,6 +170,37 @@ def test_a_writer_that_never_resets_has_each_row_once(recording):
     assert cells(recording.table("note")) == {"time": [50, 51, 52], "note": [0, 1, 2]}
 
 
+def test_a_first_episode_that_ends_late_is_no_set_up(recording):
+    recording.put("x", range(50), start=5000, step=100)
+    recording.put("x", range(50, 60), step=100)
+    assert cells(recording.table("x"))["x"] == list(range(60))
+
+
+def test_a_writer_that_never_resets_stays_in_its_episode(recording):
+    for run in range(3):
+        recording.mark(f"start {run}", timestamp=0)
+        recording.write([(0, put("scene", "goal", run))], "planner")
+        for step in range(3):
+            recording.put("x", [step], start=1000 * step)
+            if run == 0:
+                recording.put("seen", [step], start=1000 * step, session="camera")
+    read = cells(recording.table("x goal seen", on="x"))
+    assert (read["goal"], read["seen"]) == ([0] * 3 + [1] * 3 + [2] * 3, [0, 1] + [2] * 7)
+    last = cells(recording.table("x goal seen", "start 2", on="x", max_age=10))
+    assert (last["goal"], last["seen"]) == ([2, None, None], [None] * 3)
+
+
+@pytest.mark.parametrize("written, then", [(0, 5050), (5000, 0)], ids=["long_ago", "earlier_run"])
+def test_a_prune_makes_no_old_value_fresh(recording, written, then):
+    recording.put("x", range(written // 1000 + 1), step=1000)
+    recording.put("old", [7], start=written)
+    recording.put("x", range(5 - written // 1000), start=1000, step=1000)
+    recording.put("x", range(3), start=then, step=1000)
+    recording.store.prune(Retention(entries=3, fold_unacknowledged=True))
+    assert cells(recording.table("x old"))["old"] == [7] * 3
+    assert cells(recording.table("x old", max_age=100))["old"] == [None] * 3
+
+
 def test_a_cell_never_holds_a_later_run_s_value(recording):
     recording.put("x", range(20), step=100)
     recording.mark("end", timestamp=1900)

@@ -14,7 +14,8 @@ use crate::value::{Dtype, Value};
 impl Store {
     /// Several properties side by side, as of this call. Each cell is the value with the latest time at
     /// or before its row's. It is null if there is none, or if the node is removed. Nothing is
-    /// interpolated. `docs/tables.md` has the rules.
+    /// interpolated. Where time is reset, one run's rows follow another's. `docs/tables.md` has the
+    /// rules.
     ///
     /// ```
     /// use scenelog::{Column, CommitOptions, Operation, Store, TableOptions, Value};

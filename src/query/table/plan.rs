@@ -31,7 +31,7 @@ pub(super) struct Planned {
     /// Whether its samples give rows, or the ends of the ticks.
     pub(super) gives_rows: bool,
     pub(super) survey: Survey,
-    /// If it holds the base's value at first: the latest time at which that may have been written.
+    /// If it holds the base's value at first: when that was written, or earlier.
     pub(super) base_time: Option<f64>,
 }
 
@@ -98,7 +98,7 @@ impl Planned {
     }
 
     /// Gives it the base's value, if there is one.
-    fn hold_base(&mut self, scope: &Scope, base: &SceneGraph) -> Result<()> {
+    fn hold_base(&mut self, scope: &Scope, base: &SceneGraph, first_row: f64) -> Result<()> {
         let (node, survey) = (base.node(&self.column.source.node), &mut self.survey);
         let Some((node, value)) = node.zip(value_in(base, &scope.state, &self.column)?) else {
             return Ok(());
@@ -109,7 +109,9 @@ impl Planned {
         survey.held = Some(Held { time: ALWAYS, samples, index: 0 });
         survey.starts_removed = Some((Default::default(), is_removed));
         survey.is_written = true;
-        self.base_time = Some(scope.index.clocks.time(node.updated_at()));
+        // A time after the first row's is of an earlier run, or of another clock.
+        let time = scope.index.clocks.time(node.written_no_earlier_than(&self.column.source.path));
+        self.base_time = (time <= first_row + JITTER).then_some(time);
         Ok(())
     }
 }
@@ -180,7 +182,7 @@ impl Plan {
                 && creation_time(&state.log, state.graph(), &keys).is_none()
             {
                 let graph = base.take().map_or_else(|| state.log.archive().base_graph(), Ok)?;
-                own.hold_base(&scope, base.insert(graph))?;
+                own.hold_base(&scope, base.insert(graph), times[0])?;
             }
             own.survey.fit_held(&scope)?;
         }

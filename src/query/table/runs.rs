@@ -1,11 +1,16 @@
 //! Dividing a table's range into runs. Time starts again in each, so each is aligned by itself.
 
+use std::ops::Range;
+
 use super::scope::{OneRun, Scope};
 use crate::error::Result;
 use crate::query::moment::Limits;
 use crate::query::property::{PropertyHistory, Source};
 use crate::store::state::search::{first_of, last_of};
-use crate::time::JITTER;
+use crate::time::{JITTER, Selection};
+
+/// At most this many entries before a run's first are looked at, to see whether they belong to it.
+const LONGEST_GAP: u64 = 1024;
 
 /// The time of an early sample of `sources` that is in the range, and is in its run rather than in none.
 fn first_time(scope: &Scope, sources: &[&Source]) -> Result<Option<f64>> {
@@ -23,6 +28,23 @@ fn first_time(scope: &Scope, sources: &[&Source]) -> Result<Option<f64>> {
     Ok(first)
 }
 
+/// The position from which the entries in `gap` belong to the later of two runs. That is the first
+/// whose time is nearer to that run's start than to the earlier one's end, as a new goal's is.
+fn border(scope: &Scope, gap: Range<u64>, [end, start]: [f64; 2]) -> Result<u64> {
+    if gap.is_empty() {
+        return Ok(gap.end);
+    }
+    let near = gap.start.max(gap.end.saturating_sub(LONGEST_GAP))..=gap.end - 1;
+    for record in scope.state.log.records(near) {
+        let record = record?;
+        let time = scope.index.clocks.time(record.message.timestamp());
+        if time - start < end - time {
+            return Ok(record.position);
+        }
+    }
+    Ok(gap.end)
+}
+
 /// The runs in which `sources` have samples, the latest first. There is always at least one, and they
 /// share out the entries that are in no run. `whole` has the range, with the store's last run.
 pub(super) fn divide(whole: &Scope, limits: &Limits, sources: &[&Source]) -> Result<Vec<OneRun>> {
@@ -30,9 +52,9 @@ pub(super) fn divide(whole: &Scope, limits: &Limits, sources: &[&Source]) -> Res
     let keys = (limits.run.is_none() && whole.index.last_run() > 0).then(|| log.keys_at(positions));
     let candidates = keys.transpose()?.flatten().map(|keys| whole.index.runs_among(&keys));
     let (mut taken, mut last_run) = (Vec::<OneRun>::new(), limits.run);
-    // Where the run that was taken last begins, in time and by position.
-    let mut next = None::<(f64, u64)>;
-    for (run, earliest) in candidates.into_iter().flatten().rev() {
+    // The run that was taken last: the time of its first sample, and its earliest time.
+    let mut next = None::<(f64, f64)>;
+    for (run, [earliest, latest]) in candidates.into_iter().flatten().rev() {
         let mut scope = Scope { range: OneRun { run, ..whole.range.clone() }, ..whole.clone() };
         // As in a series by time, a later run replaces the same times of an earlier one.
         if let Some((time, _)) = next.filter(|_| limits.times.is_some()) {
@@ -46,17 +68,24 @@ pub(super) fn divide(whole: &Scope, limits: &Limits, sources: &[&Source]) -> Res
         let last = last_of(log, positions, &own)?.unwrap_or(first);
         (scope.range.positions, last_run) = (first..=last, last_run.or(Some(run)));
         let Some(time) = first_time(&scope, sources)? else { continue };
-        let end = next.map_or(*positions.end(), |(_, position)| last.max(position - 1));
-        let begins = if limits.times.is_some() { 1 } else { first };
-        taken.push(OneRun { positions: first..=end, begins, ..scope.range });
-        next = Some((time, first));
+        let mut end = *positions.end();
+        if let Some((later, (_, restart))) = taken.last_mut().zip(next) {
+            let start = border(whole, last + 1..*later.positions.start(), [latest, restart])?;
+            (later.positions, end) = (start..=*later.positions.end(), last.max(start - 1));
+            later.begins = if limits.times.is_some() { 1 } else { start };
+        }
+        taken.push(OneRun { positions: first..=end, ..scope.range });
+        next = Some((time, earliest));
     }
     let run = last_run.unwrap_or(whole.range.run);
-    let first = taken.pop().unwrap_or(OneRun { run, ..whole.range.clone() });
-    taken.push(OneRun {
-        positions: *positions.start()..=*first.positions.end(),
-        begins: 1,
-        ..first
-    });
+    let Some(first) = taken.last_mut() else {
+        return Ok(vec![OneRun { run, ..whole.range.clone() }]);
+    };
+    first.positions = *positions.start()..=*first.positions.end();
+    if *positions.start() > 1 && first.run > 0 && limits.times.is_none() {
+        let own = Selection::new(&whole.index, times.clone(), first.run..=first.run).only_in_runs();
+        first.begins =
+            first_of(log, &(1..=*positions.start()), &own)?.unwrap_or(*positions.start());
+    }
     Ok(taken)
 }

@@ -17,7 +17,7 @@ pub(super) struct OneRun {
     pub(super) positions: RangeInclusive<u64>,
     pub(super) times: RangeInclusive<f64>,
     pub(super) run: usize,
-    /// The run has no entry before this position.
+    /// Before this position, the run has no entry, and those of no run count as of earlier runs.
     pub(super) begins: u64,
 }
 
@@ -51,7 +51,8 @@ impl Scope {
         samples: &'a Samples,
         other_clock: Option<f64>,
     ) -> impl Iterator<Item = When> + 'a {
-        let (session, range) = (self.index.of_session(&samples.session), &self.range);
+        let (session, range) =
+            (self.index.of_session(&samples.session).keeping_episodes(), &self.range);
         let (effect, has_values) = (samples.effect, samples.has_values());
         samples.heads.iter().map(move |head| {
             let Placed { time, run, is_set_up } = session.place(head.lamport_time, head.timestamp);
@@ -60,7 +61,7 @@ impl Scope {
                 _ if own > range.run || head.position > *range.positions.end() => f64::NAN,
                 Effect::Superseded => f64::NAN,
                 // As in a scene, what an earlier run left behind is there from the start.
-                _ if own < range.run => ALWAYS,
+                _ if own < range.run || run.is_none() && head.position < range.begins => ALWAYS,
                 Effect::Created if other_clock.is_some_and(|limit| time >= limit) => ALWAYS,
                 _ => time,
             };
