@@ -92,8 +92,9 @@ def test_a_table_of_many_batches_aligns_as_in_pandas(path):
 
 
 def test_the_later_entry_wins_a_tie(recording):
-    recording.put("x", range(20))
-    recording.put("x", range(100, 120), session="other")
+    for n in range(20):
+        recording.put("x", [n], start=10 * n)
+        recording.put("x", [100 + n], start=10 * n, session="other")
     expected = {"time": list(range(0, 200, 10)), "x": list(range(100, 120))}
     assert cells(recording.table("x")) == cells(recording.table("x", rate=100)) == expected
 
