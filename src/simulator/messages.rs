@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::model::Model;
+use super::model::{Model, RECORDED};
 use super::seeded::NOW;
 use crate::value::blob_ref::{LARGE, LARGE_BULK};
 use crate::{Message, Object, Operation, Value, VectorClock};
@@ -175,10 +175,6 @@ pub(super) fn free_form(model: &mut Model, rng: &mut Rng, count: usize) -> Vec<M
     (0..count).map(message).collect()
 }
 
-/// The properties that only `recording` writes: a busy one, a rare one, and a camera's.
-pub(super) const RECORDED: [(&str, &str); 3] =
-    [("joint", "q"), ("door", "open"), ("lens", "frame")];
-
 /// Enough to fill a small part with blocks that have tracks. Its frame is too small to be a blob in a
 /// remote.
 pub(super) fn recording(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
@@ -192,7 +188,7 @@ pub(super) fn recording(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
                     format!("{:016x}", rng.u64(..)).repeat(rng.usize(LARGE_BULK..LARGE / 2) / 16);
                 vec![Operation::string_set(lens.0, lens.1, frame)]
             }
-            _ if n % rare == 0 => vec![Operation::number_set(door.0, door.1, n)],
+            _ if n.is_multiple_of(rare) => vec![Operation::number_set(door.0, door.1, n)],
             _ => vec![Operation::number_set(joint.0, joint.1, f64::from(rng.u8(..)) / 10.0)],
         };
         let (id, clock) = (format!("robot:{}", sent + n), [("robot", sent + n)].into());

@@ -3,10 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
-use super::messages::RECORDED;
 use crate::apply::OpContext;
 use crate::apply::dispatch::apply;
 use crate::{Entry, Message, OpType, Result, Sample, SceneGraph, Store, VectorClock};
+
+/// The properties that only `messages::recording` writes: a busy one, a rare one, and a camera's.
+pub(super) const RECORDED: [(&str, &str); 3] =
+    [("joint", "q"), ("door", "open"), ("lens", "frame")];
 
 #[derive(Clone, Default)]
 pub(super) struct Model {

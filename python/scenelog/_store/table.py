@@ -15,8 +15,8 @@ Column = Sequence[Key] | Track
 class Table:
     """Several properties side by side, aligned by time, from `GraphStore.table`.
 
-    It holds no rows. Each read goes to the store, which must still be open, and gives what that held
-    at the call. pyarrow, polars, pandas and DuckDB take it as a stream of Arrow batches.
+    It holds no rows. Each read goes to the store, which must still be open, and gives what that
+    held at the call. pyarrow, polars, pandas and DuckDB take it as a stream of Arrow batches.
     """
 
     def __init__(self, core: _native.Table, check_open: Callable[[], None]) -> None:

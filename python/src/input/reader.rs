@@ -40,6 +40,7 @@ impl<'a> Reader<'a> {
 
     /// As [`read_bounded`](Self::read_bounded), but quick for the usual dict.
     pub fn read_message(self, object: &Bound<'_, PyAny>) -> PyResult<Message> {
+        object.py().check_signals()?;
         fast_path::message(object).map_or_else(|| self.read_bounded(object), Ok)
     }
 

@@ -2,7 +2,7 @@
 
 use super::power::mix_of;
 use crate::simulator::cut::{Judged, Layout};
-use crate::simulator::messages::RECORDED;
+use crate::simulator::model::RECORDED;
 use crate::simulator::reached::{Reached, many_seeds, run_seeds};
 use crate::simulator::workload::Kind::*;
 use crate::simulator::world::World;

@@ -24,6 +24,8 @@ use crate::value::array::Array;
 use crate::value::object::Object;
 use crate::value::{BlobRef, Dtype, Tensor, Value};
 
+type Shape = SmallVec<[usize; 4]>;
+
 pub(super) type Decoder<'a> = Coder<Reader<'a>>;
 
 impl<'a> Decoder<'a> {
@@ -233,7 +235,7 @@ impl<'a> Decoder<'a> {
         Ok(Tensor::from_shared(dtype, &shape, data.into())?)
     }
 
-    fn tensor_parts(&mut self) -> Result<(Dtype, SmallVec<[usize; 4]>, &'a [u8])> {
+    fn tensor_parts(&mut self) -> Result<(Dtype, Shape, &'a [u8])> {
         let code = self.io.byte(Column::Shapes)?;
         let dtype = Dtype::from_code(code).ok_or_else(|| Corrupt::unknown("dtype", code))?;
         let dimensions = self.io.count()?;

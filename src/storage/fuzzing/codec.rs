@@ -1,17 +1,15 @@
 //! The codec's layouts. What one decodes must be usable, and come back when it is stored again.
 
 use super::sample::Sample;
-use super::tracks;
+use super::tracks::{self, with_refs_and_long_clocks};
 use crate::ledger::Record;
-use crate::message::Ops;
 use crate::scene::Patch;
 use crate::storage::codec::{
     LargeValue, Packing, decode_graph, decode_messages, decode_messages_on, decode_names,
     decode_patch, encode_graph, encode_messages, encode_names, encode_patch, uncompressed,
 };
 use crate::storage::history::writer::values_of;
-use crate::value::BlobRef;
-use crate::{Message, Object, Operation, SceneGraph, Value, apply_message_mut};
+use crate::{Message, SceneGraph, Value, apply_message_mut};
 
 /// Panics unless the messages come back from each of their stored layouts: whole, node by node, and
 /// track by track.
@@ -88,27 +86,6 @@ fn of_large_value(bytes: &[u8]) {
         let again = LargeValue::unpack(&large.pack()).unwrap();
         assert!(again.hash() == large.hash() && again.value().unwrap() == value);
     }
-}
-
-/// Messages with blob references and long clocks, which no input from outside can have.
-pub(super) fn with_refs_and_long_clocks() -> Vec<Message> {
-    let reference = BlobRef { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
-    let mesh = Object::from([("mesh", Value::from(reference)), ("n", 1.into())]);
-    let ops = [
-        Operation::node_insert("k", "Box").with_value(mesh.clone()),
-        Operation::node_insert("child", "Box").with_parent("k").with_value(mesh),
-        Operation::node_remove("child"),
-        Operation::node_insert("other", "Box").with_parent("k"),
-        Operation::number_add("k", "n", 2),
-    ];
-    let message = |(time, op): (u64, Operation)| {
-        let clock = (0..17 + time / 2).map(|n| (format!("s{n}"), if n == time { 9 } else { 1 }));
-        let key = Message::new(format!("m{time}"), "s", Default::default(), time, 0.0, []).unwrap();
-        let has_refs = op.value.has_refs();
-        Message::checked(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op]), has_refs)
-            .unwrap()
-    };
-    (1..).zip(ops).map(message).collect()
 }
 
 pub(super) fn scene(messages: &[Message]) -> SceneGraph {

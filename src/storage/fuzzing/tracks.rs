@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::codec::with_refs_and_long_clocks;
+use crate::message::Ops;
 use crate::storage::codec::tracks::{Directory, Found, Heads, ListedTrack, Section, Track};
 use crate::storage::codec::uncompressed;
+use crate::value::BlobRef;
 use crate::{Dtype, Message, Object, OpType, Operation, Tensor, Value};
 
 /// Enough writes of one property to make a track.
@@ -84,4 +85,25 @@ pub(super) fn with_uncompressed_skeleton(bytes: &[u8]) -> Vec<u8> {
     let end = Directory::decode(bytes).unwrap().tracks.last().unwrap().section.span.end;
     let (tracks, skeleton) = bytes.split_at(end as usize);
     [tracks, &uncompressed(skeleton)].concat()
+}
+
+/// Messages with blob references and long clocks, which no input from outside can have.
+pub(super) fn with_refs_and_long_clocks() -> Vec<Message> {
+    let reference = BlobRef { hash: [7; 32], size: 70_000, pack: 1, span: 24..500 };
+    let mesh = Object::from([("mesh", Value::from(reference)), ("n", 1.into())]);
+    let ops = [
+        Operation::node_insert("k", "Box").with_value(mesh.clone()),
+        Operation::node_insert("child", "Box").with_parent("k").with_value(mesh),
+        Operation::node_remove("child"),
+        Operation::node_insert("other", "Box").with_parent("k"),
+        Operation::number_add("k", "n", 2),
+    ];
+    let message = |(time, op): (u64, Operation)| {
+        let clock = (0..17 + time / 2).map(|n| (format!("s{n}"), if n == time { 9 } else { 1 }));
+        let key = Message::new(format!("m{time}"), "s", Default::default(), time, 0.0, []).unwrap();
+        let has_refs = op.value.has_refs();
+        Message::checked(key.key().clone(), clock.collect(), 0.5, Ops::from_iter([op]), has_refs)
+            .unwrap()
+    };
+    (1..).zip(ops).map(message).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::codec::{scene, with_refs_and_long_clocks};
+use super::codec::scene;
 use super::sample::Sample;
-use super::tracks;
+use super::tracks::{self, with_refs_and_long_clocks};
 use crate::ledger::Record;
 use crate::storage::archive::{Archive, FILE_BYTES};
 use crate::storage::blobs::{Packs, UnstoredValue};

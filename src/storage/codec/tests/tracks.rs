@@ -175,7 +175,8 @@ fn the_deepest_values_round_trip_in_a_track_that_has_room_for_their_form_or_none
 fn damaged_tracks_never_panic() {
     let rng = &mut Rng::with_seed(1);
     let pose = |n: u64| {
-        let (small, mixed) = (rng.u8(..4), if n % 4 == 0 { Value::from(1) } else { 0.5.into() });
+        let (small, mixed) =
+            (rng.u8(..4), if n.is_multiple_of(4) { Value::from(1) } else { 0.5.into() });
         let weight = Tensor::new(Dtype::Float32, &[], (f32::from(small) / 10.0).to_le_bytes());
         let value = match n {
             7 => Object::from([("mesh", Value::from(REFERENCE)), ("on", true.into())]).into(),
