@@ -49,7 +49,7 @@ impl Cursor {
         let history = survey.positions.filter(|_| plan.times.is_some()).map_or(Ok(None), begin)?;
         let watermark = if history.is_some() { survey.watermark(0) } else { f64::INFINITY };
         let (ahead, row_times, held) = (VecDeque::new(), Vec::new(), survey.held.clone());
-        let passed = held.as_ref().map_or(ALWAYS, |held| held.time);
+        let passed = held.as_ref().map_or(ALWAYS, |held| held.time.next_down());
         Ok(Self { column, gives_rows, history, watermark, ahead, row_times, held, passed })
     }
 
@@ -74,15 +74,24 @@ impl Cursor {
             };
             self.watermark = survey.watermark(samples.heads[samples.len() - 1].lamport_time);
             let (mut earliest, mut latest) = (f64::INFINITY, ALWAYS);
-            let times = Vec::from_iter(plan.scope.when(&samples, survey.other_clock).map(|when| {
-                if gives_rows && when.is_in_range {
-                    self.row_times.push(when.time);
-                }
-                if when.time > self.passed && when.time <= last {
-                    (earliest, latest) = (earliest.min(when.time), latest.max(when.time));
-                }
-                when.time
-            }));
+            let times = Vec::from_iter(
+                plan.scope.when(&samples, survey.other_clock).enumerate().map(|(index, when)| {
+                    if gives_rows && when.is_in_range {
+                        self.row_times.push(when.time);
+                    }
+                    if survey
+                        .held
+                        .as_ref()
+                        .is_some_and(|held| held.beats(when.time, &samples, index))
+                    {
+                        return f64::NAN;
+                    }
+                    if when.time > self.passed && when.time <= last {
+                        (earliest, latest) = (earliest.min(when.time), latest.max(when.time));
+                    }
+                    when.time
+                }),
+            );
             if earliest <= latest && samples.effect != Effect::Removal {
                 bytes += samples.len() * samples.bytes_each();
                 self.ahead.push_back(Timed { samples: Arc::new(samples), times, earliest, latest });

@@ -36,6 +36,13 @@ pub(super) struct Held {
     pub(super) index: usize,
 }
 
+impl Held {
+    /// Whether it wins a tie with this sample at `time`.
+    pub(super) fn beats(&self, time: f64, samples: &Samples, index: usize) -> bool {
+        time == self.time && order(samples, index) <= order(&self.samples, self.index)
+    }
+}
+
 /// Some samples that follow each other in the message order.
 #[derive(Clone, Copy)]
 pub(super) struct Bucket {
@@ -67,7 +74,8 @@ pub(super) struct Survey {
     pub(super) earliest_other: Option<f64>,
     /// Those samples in buckets.
     pub(super) buckets: Vec<Bucket>,
-    /// When the node is removed, or brought back.
+    /// When the node is removed, or brought back. If the entry that does so is not among those read,
+    /// the next that is stands for it.
     pub(super) removals: Vec<(f64, Order, bool)>,
     /// Whether the node is removed before the first entry that was read, and where that sorts.
     pub(super) starts_removed: Option<(Order, bool)>,
@@ -80,6 +88,8 @@ pub(super) struct Survey {
     /// The positions that have been read.
     read: Option<[u64; 2]>,
     bucket_bytes: usize,
+    /// Whether the node is removed, as far as the present read has come.
+    last_removed: Option<bool>,
     /// The checksum of a form that `of` holds.
     form: Option<u32>,
 }
@@ -121,9 +131,13 @@ impl Survey {
         if self.starts_removed.as_ref().is_none_or(|(known, _)| start < *known) {
             self.starts_removed = Some((start.clone(), samples.is_removed != is_removal));
         }
+        if (is_removal || self.last_removed != Some(samples.is_removed))
+            && let Some(first) = whens().next().filter(|when| !when.time.is_nan())
+        {
+            self.last_removed = Some(samples.is_removed);
+            self.removals.push((first.time, start, samples.is_removed));
+        }
         if is_removal {
-            let times = whens().map(|when| when.time).filter(|time| !time.is_nan());
-            self.removals.extend(times.map(|time| (time, start.clone(), samples.is_removed)));
             return Ok(());
         }
         let (mut held, mut earliest, mut count) = (None::<(f64, usize)>, f64::INFINITY, 0);
@@ -204,7 +218,7 @@ impl Survey {
                 continue;
             };
             self.bucket_bytes = BUCKET_BYTES;
-            self.form = None;
+            (self.form, self.last_removed) = (None, None);
             loop {
                 while self.form.is_some()
                     && let Some(track) = history.skip_track(|track| self.may_skip(scope, track))?
@@ -252,6 +266,9 @@ impl Survey {
         }
         let is_overtaken = |held: &Held| self.time_before(first) > Some(held.time);
         self.held = self.held.clone().filter(|held| !is_overtaken(held));
+        self.removals.sort_by(|a, b| a.1.cmp(&b.1));
+        let mut is_removed = self.starts_removed.as_ref().is_some_and(|start| start.1);
+        self.removals.retain(|own| std::mem::replace(&mut is_removed, own.2) != own.2);
         self.removals.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
         // As in a scene, of those that have happened, the last in the message order counts.
         self.removals.dedup_by(|next, before| next.1 < before.1);

@@ -436,7 +436,8 @@ fn check_table(
 #[test]
 fn series_and_tables_agree_with_a_plain_replay() {
     let (first, mut arrays, mut cells) = (setting("SCENELOG_SEED", 0), 0, 0);
-    for seed in first..first + setting("SCENELOG_CASES", 16) {
+    // The further seeds have a removal, or a tie, on either side of a range's start.
+    for seed in (first..first + setting("SCENELOG_CASES", 16)).chain([3058, 3076, 5023]) {
         println!("seed {seed}");
         let (place, rng) = (Place::new(), &mut Rng::with_seed(!seed));
         let (store, messages, is_pruned) = record(&place, seed);
