@@ -108,19 +108,6 @@ fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Resul
     }
 }
 
-/// The run of the first entry from `position` on.
-fn run_of(state: &State, index: &TimeIndex, position: u64) -> Result<usize> {
-    let mut entries = state.log.records(position..=u64::MAX);
-    let entry = (index.last_run() > 0).then(|| entries.next()).flatten().transpose()?;
-    Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
-}
-
-/// The entry that tells the run of a range. A mark that opens a run may still have a stamp of the run
-/// before.
-fn opening(first: u64, from: Option<&Moment>) -> u64 {
-    first + u64::from(matches!(from, Some(Moment::Mark(_))))
-}
-
 /// A range as plain bounds, for a reader that goes through the runs itself.
 pub(super) struct Limits {
     pub(super) positions: RangeInclusive<u64>,
@@ -217,9 +204,16 @@ impl MomentRange {
                 None => Ok(Some(begin)),
             })
         };
-        let run_of = |position| run_of(state, &index, position);
+        let run_of = |position| {
+            let entry = log.records(position..=u64::MAX).next().transpose()?;
+            Result::<_>::Ok(entry.map_or(index.last_run(), |entry| index.run_of(entry.key())))
+        };
         let (run, last) = match (first, end) {
-            (Some(first), _) => (index.run_from(run_of(opening(first, from))?, *times.end()), None),
+            // A mark that opens a run may still have a stamp of the run before.
+            (Some(first), _) => {
+                let next = first + u64::from(matches!(from, Some(Moment::Mark(_))));
+                (index.run_from(run_of(next)?, *times.end()), None)
+            }
             (None, Some(end)) if start.is_none() => (index.run_at(end), None),
             (None, _) if matches!(to, Some(Moment::Mark(_) | Moment::Entry(_))) => {
                 let start = search::first_of(log, &ALL, &latest_runs(index.last_run())?)?;

@@ -65,7 +65,7 @@ impl Cursor {
         // Between rows that are far apart, samples would pile up.
         self.advance(plan, &[horizon.next_down()], None)?;
         let (survey, mut bytes) = (&plan.columns[self.column].survey, 0);
-        let ([_, last], gives_rows) = (plan.times.unwrap_or_default(), self.gives_rows);
+        let [_, last] = plan.times.unwrap_or_default();
         while self.watermark <= until && bytes < most_bytes {
             let next = self.history.as_mut().map_or(Ok(None), PropertyHistory::next)?;
             let Some(samples) = next else {
@@ -74,24 +74,19 @@ impl Cursor {
             };
             self.watermark = survey.watermark(samples.heads[samples.len() - 1].lamport_time);
             let (mut earliest, mut latest) = (f64::INFINITY, ALWAYS);
-            let times = Vec::from_iter(
-                plan.scope.when(&samples, survey.other_clock).enumerate().map(|(index, when)| {
-                    if gives_rows && when.is_in_range {
-                        self.row_times.push(when.time);
-                    }
-                    if survey
-                        .held
-                        .as_ref()
-                        .is_some_and(|held| held.beats(when.time, &samples, index))
-                    {
-                        return f64::NAN;
-                    }
-                    if when.time > self.passed && when.time <= last {
-                        (earliest, latest) = (earliest.min(when.time), latest.max(when.time));
-                    }
-                    when.time
-                }),
-            );
+            let mut times = Vec::with_capacity(samples.len());
+            for (index, when) in plan.scope.when(&samples, survey.other_clock).enumerate() {
+                if self.gives_rows && when.is_in_range {
+                    self.row_times.push(when.time);
+                }
+                let loses_tie = |held: &Held| held.beats(when.time, &samples, index);
+                let time =
+                    if survey.held.as_ref().is_some_and(loses_tie) { f64::NAN } else { when.time };
+                if time > self.passed && time <= last {
+                    (earliest, latest) = (earliest.min(time), latest.max(time));
+                }
+                times.push(time);
+            }
             if earliest <= latest && samples.effect != Effect::Removal {
                 bytes += samples.len() * samples.bytes_each();
                 self.ahead.push_back(Timed { samples: Arc::new(samples), times, earliest, latest });
