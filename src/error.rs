@@ -71,12 +71,28 @@ pub enum Error {
         path: PathBuf,
     },
 
-    /// Another handle, in this process or another, has the store open for writing.
-    #[error("{path:?} is locked by another writer; close that one, or open the store read-only")]
+    /// Another open of the store, in this process or another, is in the way. It has the session's
+    /// id, another retention or another remote, or the call needs the store to itself.
+    #[error("{path:?} is locked: {cause}")]
     #[non_exhaustive]
     Locked {
         /// The store's folder.
         path: PathBuf,
+        /// What is in the way, with the process's id where that is known.
+        cause: String,
+    },
+
+    /// The write went to another process that holds the journal, and has not been confirmed. It stays
+    /// queued, in its order, so it must not be repeated. It is durable once any later write returns.
+    #[error(
+        "a write to {path:?} is not confirmed, and may yet be stored, so do not repeat it: {cause}"
+    )]
+    #[non_exhaustive]
+    Unconfirmed {
+        /// The store's folder.
+        path: PathBuf,
+        /// Why there is no answer.
+        cause: String,
     },
 
     /// A later release wrote this store. It was left as it was.
@@ -193,6 +209,11 @@ pub enum Error {
 impl Error {
     pub(crate) fn io(path: impl AsRef<Path>, source: io::Error) -> Self {
         Self::Io { path: path.as_ref().to_owned(), source: Arc::new(source) }
+    }
+
+    /// For work that needs the journal's lock, and cannot tell who has it.
+    pub(crate) fn locked(path: &Path) -> Self {
+        Self::Locked { path: path.into(), cause: "a writer has it open; close that one".into() }
     }
 
     pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {

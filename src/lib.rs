@@ -93,6 +93,8 @@ pub use store::api::commit_options::CommitOptions;
 pub use store::api::entry::Entry;
 pub use store::api::exchange::Messages;
 pub use store::api::info::{Info, RemoteInfo};
+#[doc(hidden)]
+pub use store::api::logger::Logger;
 pub use store::api::session::Session;
 pub use store::api::store::{Imported, Store};
 pub use store::engine::events::{Event, Events};

@@ -36,6 +36,10 @@ pub(crate) struct Size {
 }
 
 impl Size {
+    pub(crate) fn of_bytes(bytes: usize) -> Self {
+        Self { bytes, items: 0 }
+    }
+
     #[cfg(feature = "record")]
     pub(crate) fn is_within(self, limit: Self) -> bool {
         self.bytes <= limit.bytes && self.items <= limit.items

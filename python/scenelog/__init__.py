@@ -47,6 +47,7 @@ from .errors import (
     StorageError,
     StoreExistsError,
     StoreNotFoundError,
+    UnconfirmedError,
 )
 from .operations import (
     apply_message,
@@ -131,6 +132,7 @@ __all__ = [
     "StorageError",
     "StoreExistsError",
     "StoreNotFoundError",
+    "UnconfirmedError",
     "Synced",
     "Table",
     "Track",

@@ -46,7 +46,11 @@ class NotAStoreError(ScenelogError):
 
 
 class LockedError(ScenelogError):
-    """Another writer, in this process or another, has the store open."""
+    """Another open of the store is in the way, and the message says in which process.
+
+    It has the session's id, another retention or another remote, or the call needs the store to
+    itself.
+    """
 
 
 class NewerFormatError(ScenelogError):
@@ -59,6 +63,14 @@ class DamagedError(ScenelogError):
 
 class StorageError(ScenelogError, OSError):
     """The operating system refused a read, write or sync. `errno` says why."""
+
+
+class UnconfirmedError(StorageError, TimeoutError):
+    """The process that holds the journal has not answered. It may be stopped.
+
+    The write stays queued and may yet be stored, so do not repeat it. It is durable once any later
+    write returns.
+    """
 
 
 class PoisonedError(ScenelogError):

@@ -160,6 +160,31 @@ class GraphStore(Watchable):
         fields = self._core.commit(description, milliseconds(timestamp), wait)
         return self._finish_commit(fields, wait)
 
+    def log(
+        self,
+        key: str,
+        properties: Mapping[str, object],
+        *,
+        timestamp: Time | None = None,
+        wait: bool = True,
+    ) -> CRDTMessage | None:
+        """Stores one sample: a message of its own that sets these properties of the node `key`.
+
+        It creates the node if that is missing or removed, with the tag "$log" and no parent.
+        Pending edits stay pending. Values may be numbers, text, bytes such as a JPEG, lists, dicts
+        or arrays, and are copied before this returns. Arrays stay tensors, unless the store has
+        `arrays="lists"` or an `on_send`.
+
+        The keywords are those of `commit`. With `wait=False` the sample shows in `graph` once it
+        is durable, and any other read waits for that.
+        """
+        if type(timestamp) is not float:
+            timestamp = milliseconds(timestamp)
+        if wait or self._on_send or self._subscribers or self._is_worker_ending:
+            return self._finish_commit(self._core.log(key, properties, timestamp, wait, True), wait)
+        self._core.log(key, properties, timestamp, False, False)
+        return None
+
     def mark(
         self, label: str, *, timestamp: Time | None = None, wait: bool = True
     ) -> CRDTMessage | None:
@@ -303,8 +328,8 @@ class GraphStore(Watchable):
         """Sends the remote what it lacks, and takes what this store lacks.
 
         What is sent leaves its outbox. The store remembers its remote, and from then on no prune
-        folds an entry that has not been sent. A read-only store only sends. After `RemoteError` or
-        Ctrl-C, what was exchanged stays so, and it is safe to call this again.
+        folds an entry that has not been sent. After `RemoteError` or Ctrl-C, what was exchanged
+        stays so, and it is safe to call this again.
 
         Args:
             url: `s3://BUCKET/PREFIX`, `gs://`, `az://` or a folder. Credentials come from the
@@ -329,8 +354,7 @@ class GraphStore(Watchable):
         pruned can then sync only with an empty remote.
         """
         self._check_not_streaming("forget the remote of")
-        if not self._is_read_only:
-            self._stop_syncing()
+        self._stop_syncing()
         return self._core.forget_remote()
 
     def checkpoint(self) -> None:
@@ -405,7 +429,7 @@ class GraphStore(Watchable):
                 _finish_and_close(self._core, self._syncing)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of a read-only store is that store opened again, without callbacks or a remote."""
+        """A copy of a read-only store is that store opened again, without callbacks."""
         if self._path is None:
             raise TypeError(
                 "a store in memory cannot be pickled or copied, since both would write as one "
@@ -414,7 +438,7 @@ class GraphStore(Watchable):
         if not self._is_read_only:
             raise TypeError(
                 "a store that is open for writing cannot be pickled or copied, since both would "
-                "write as one session; pass create_graph(path=..., read_only=True) instead"
+                "write as one session; pass its path, and open it with create_graph there"
             )
         if not self._finalizer.alive:
             raise ClosedError("the store is closed")
@@ -431,7 +455,7 @@ class GraphStore(Watchable):
     def _keep_synced(self, remote: _native.Remote, warn: Callable[[str], None]) -> None:
         """Starts the sync in the background, and closes the store if that fails."""
         try:
-            self._syncing = Syncing(self, self._core, remote, self._is_read_only, warn)
+            self._syncing = Syncing(self, self._core, remote, warn)
         except BaseException:
             self._finalizer()
             raise
@@ -459,7 +483,6 @@ class GraphStore(Watchable):
         """Runs in a forked child, which has neither this read-only store's files nor threads."""
         if "_core" in vars(self):
             self._inherited_core: _native.Store = vars(self).pop("_core")
-        self._syncing = None
 
     def _end_with_worker(self, is_last_use: bool) -> None:
         """Closes the store, unless another thread may use it. Then it stops deferring writes."""
@@ -531,11 +554,12 @@ def create_graph(
         on_send: Called with each message that this session writes, once it is durable.
         on_state_change: Called with the state after each change.
         initial_snapshot: What a new store starts from. One that exists keeps what it has.
-        path: The store's folder.
+        path: The store's folder. Any number of processes may write to it, each in its own session.
         read_only: Changes no byte, keeps no writer out, and sees the store as it is now, beside
             a live writer too. `refresh` and `follow` bring what comes later. It can be pickled,
             copied and used in a forked child, each of which opens it again.
-        retention: Prunes in the background. By default all history is kept.
+        retention: Prunes in the background. By default all history is kept. Other writers of the
+            store must give the same, or none.
         checkpoint_seconds: The longest that a change waits for a checkpoint; 30 by default.
         arrays: By default an array of 10,000 elements or more is stored as a tensor, and comes back
             as an array, unless there is an `on_send`. With "numpy", so is every array in a set or

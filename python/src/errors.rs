@@ -35,6 +35,7 @@ fn class(error: &Error) -> &'static str {
         Error::NotAStore { .. } => "NotAStoreError",
         Error::AlreadyExists { .. } => "StoreExistsError",
         Error::Locked { .. } => "LockedError",
+        Error::Unconfirmed { .. } => "UnconfirmedError",
         Error::NewerFormat { .. } => "NewerFormatError",
         Error::Damaged { .. } => "DamagedError",
         Error::Io { .. } => "StorageError",

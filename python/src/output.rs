@@ -104,7 +104,7 @@ to_python! { py;
     };
     synced: Synced => (
         synced.sent, synced.taken, synced.to_send, synced.to_take, synced.sent_bytes,
-        synced.taken_bytes, synced.requests, synced.upload_only, synced.divergences.to_python(py)?,
+        synced.taken_bytes, synced.requests, synced.divergences.to_python(py)?,
     );
     report: McapReport => (
         report.entries, report.transforms, report.images, report.marks, report.inputs,

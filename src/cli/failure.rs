@@ -64,11 +64,6 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let advice = match &error {
             // The library's own advice is for programs.
-            Error::Locked { path, .. } => {
-                return Self::new(format_args!("{path:?} is locked by another writer")).advise(
-                    "wait for that process, or stop it; commands that only read work beside it",
-                );
-            }
             Error::NotAStore { path, .. } => {
                 return Self::new(format_args!("{path:?} is not a scenelog store")).advise(
                     "the store is a folder, and the first argument; a new one needs an unused \

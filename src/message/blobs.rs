@@ -24,7 +24,7 @@ impl Message {
         (!ops.is_empty()).then(|| self.with_ops(ops).ok())?
     }
 
-    fn with_ops(&self, ops: Ops) -> Result<Self> {
+    pub(crate) fn with_ops(&self, ops: Ops) -> Result<Self> {
         let (key, clock) = (self.key().clone(), self.clock().clone());
         let has_refs = ops.iter().any(|op| op.value.has_refs());
         Ok(Self::checked(key, clock, self.timestamp(), ops, has_refs)?)

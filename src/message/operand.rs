@@ -3,9 +3,9 @@
 use super::operation::Operation;
 use super::otype::OpType;
 use crate::error::Malformed;
-use crate::limits::{MAX_NESTING, too_deep};
+use crate::limits::{MAX_NESTING, Size, too_deep};
 use crate::value::Value;
-use crate::value::size::{field_size, measure, str_size};
+use crate::value::size::{count_items, field_size, measure, str_size};
 
 impl Operation {
     /// Checks the operand, and returns the operation's size as MessagePack.
@@ -20,6 +20,18 @@ impl Operation {
             + optional("tag", self.tag())
             + optional("parentKey", self.parent_key())
             + optional("targetMsgId", self.target()))
+    }
+
+    /// Checks it as a session's edit, and measures it.
+    pub(crate) fn edit_size(&self) -> Result<Size, Malformed> {
+        let bytes = Size::of_bytes(self.validate()?).check()?.bytes;
+        if self.otype.is_meta() {
+            return Err(Malformed::new(
+                "otype",
+                "an undo or a redo is not an edit; call undo or redo",
+            ));
+        }
+        Ok(Size { bytes, items: count_items(&self.value) })
     }
 
     /// vuer's successor addresses the parent, and names the child in the value.

@@ -6,6 +6,7 @@ use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
 use crate::error::Malformed;
 use crate::limits::MAX_COUNTER;
+use crate::limits::{Size, object_items};
 
 /// Any message may have a Lamport time of [`MAX_COUNTER`], so later ones need room above that.
 pub(crate) const MAX_LAMPORT_TIME: u64 = 2 * MAX_COUNTER;
@@ -121,6 +122,13 @@ impl VectorClock {
     /// Whether this clock has seen anything that `other` has not.
     pub(crate) fn leads(&self, other: &Self) -> bool {
         self.iter().any(|(session, count)| count > other.get(session))
+    }
+
+    /// The most that it takes in a message.
+    pub(crate) fn size(&self) -> Size {
+        // A string's header and a count take at most 14 bytes.
+        let bytes = self.iter().map(|(session, _)| session.len() + 14).sum();
+        Size { bytes, items: object_items(self.len()) }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

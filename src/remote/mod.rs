@@ -31,7 +31,7 @@ use crate::error::Result;
 
 impl Store {
     /// Sends the remote at `url` what it lacks, and takes what the store lacks. What is sent leaves
-    /// its outbox. A read-only store only sends. [`Remote`] says what a URL may be.
+    /// its outbox. [`Remote`] says what a URL may be.
     ///
     /// ```
     /// use scenelog::{Operation, Store};

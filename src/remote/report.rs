@@ -21,8 +21,6 @@ pub struct Synced {
     pub taken_bytes: u64,
     /// How many requests it has made. Retries within one, and further pages of a list, do not count.
     pub requests: u64,
-    /// Whether the store is read-only, so that the sync takes nothing and records nothing.
-    pub upload_only: bool,
     /// As [`Info::divergences`](crate::Info::divergences).
     pub divergences: Vec<Divergence>,
 }

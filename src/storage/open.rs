@@ -1,24 +1,19 @@
-//! Opening a store of any format for writing: take the lock, find the version, and migrate.
+//! Opening a store of any format for writing: find the version, migrate, and recover.
 
 use super::archive::Archive;
 use super::blobs::UnstoredValue;
 use super::files::snapshot::check_format;
 use super::files::{Journal, SnapshotFile, SnapshotState};
 use super::io::names::JOURNAL;
-use super::io::{Access, File, Folder};
+use super::io::{Access, File, Folder, Lock};
 use super::migrations::FORMATS;
 use super::recovery::{self, Opened};
 use super::{FORMAT_VERSION, create};
 use crate::error::{Error, Result};
 use crate::scene::SceneGraph;
 
-/// Takes the writer's lock, migrates a store of an older format, and recovers. Its volumes will end
-/// at about `file_bytes`.
-pub(crate) fn for_writing(
-    folder: &Folder,
-    create: bool,
-    file_bytes: u64,
-) -> Result<(Opened, Journal)> {
+/// Opens the journal for writing, without a lock. If there is no store, it may `create` one.
+pub(crate) fn journal(folder: &Folder, create: bool) -> Result<File> {
     if create && !folder.has_store()? {
         let (saved, graph) = (SnapshotState::default(), SceneGraph::new());
         let empty =
@@ -29,8 +24,16 @@ pub(crate) fn for_writing(
         }
     }
     let journal = open_journal(folder, Access::Write)?;
-    folder.watch(JOURNAL)?;
-    let lock = folder.lock(&journal)?;
+    folder.watch(JOURNAL).map(|()| journal)
+}
+
+/// Migrates a store of an older format, and recovers. Its volumes will end at about `file_bytes`.
+pub(crate) fn with_lock(
+    folder: &Folder,
+    journal: File,
+    lock: Lock,
+    file_bytes: u64,
+) -> Result<(Opened, Journal)> {
     let mut snapshot = open_snapshot(folder)?;
     if let Some(migrate) = FORMATS[snapshot.format as usize - 1].migrate {
         migrate(folder, snapshot, &journal, file_bytes)?;

@@ -45,6 +45,8 @@ pub(crate) struct ReaderCursor {
     /// The header of the snapshot whose volumes the reader has.
     snapshot: Header,
     watched: Watched,
+    /// What the feed has given, and `updates` has held back.
+    held: Vec<FeedItem>,
     /// Whether the reader can only go on by opening the store again.
     pub(crate) has_ended: bool,
 }
@@ -180,8 +182,13 @@ pub(crate) fn try_open(
         let _ = opened.tail.as_ref().filter(|tail| tail.crashed).map(|_| journal.sync_data());
         let _ = folder.sync();
     }
-    let reader =
-        ReaderCursor { folder: folder.clone(), snapshot: header, watched, has_ended: false };
+    let reader = ReaderCursor {
+        folder: folder.clone(),
+        snapshot: header,
+        watched,
+        held: Vec::new(),
+        has_ended: false,
+    };
     Ok(Some((opened, reader)))
 }
 
@@ -197,10 +204,15 @@ impl ReaderCursor {
 
     /// The commits after the position `count`, for a reader that has `archive`. Unless `has_ended`
     /// is then set, they include all that were acknowledged before the call. After an error, the
-    /// cursor must not be used again.
-    pub(crate) fn updates(&mut self, archive: &Archive, count: u64) -> Result<Updates> {
-        let (folder, mut items) = (&self.folder, Vec::new());
-        self.has_ended = match &mut self.watched {
+    /// cursor must not be used again. `None` if their large values take over `max_bytes`.
+    pub(crate) fn updates(
+        &mut self,
+        archive: &Archive,
+        count: u64,
+        max_bytes: u64,
+    ) -> Result<Option<Updates>> {
+        let (folder, mut items) = (&self.folder, std::mem::take(&mut self.held));
+        let has_ended = match &mut self.watched {
             // Open it by name, so that a store that was deleted is noticed.
             Watched::Journal(header) => folder
                 .try_open(JOURNAL, Access::Read)?
@@ -211,6 +223,12 @@ impl ReaderCursor {
                 !matches!(found, Commits::Nowhere(_)) || snapshot.common_header()? != self.snapshot
             }
         };
+        if max_bytes < u64::MAX && items.iter().map(FeedItem::large_bytes).sum::<u64>() > max_bytes
+        {
+            self.held = items;
+            return Ok(None);
+        }
+        self.has_ended = has_ended;
         let (mut updates, mut checkpoint) = (Updates::default(), None);
         for item in items {
             match item {
@@ -235,6 +253,6 @@ impl ReaderCursor {
                 self.snapshot = header;
             }
         }
-        Ok(updates)
+        Ok(Some(updates))
     }
 }

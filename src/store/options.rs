@@ -14,7 +14,8 @@ use crate::store::thresholds::Thresholds;
 /// durability.
 ///
 /// A checkpoint is due when any of its three limits is reached. Lower limits make opening after a
-/// crash quicker, and cost more background work.
+/// crash quicker, and cost more background work. Of several writers, the limits of the one that
+/// holds the journal apply.
 ///
 /// ```
 /// use std::time::Duration;
@@ -44,6 +45,8 @@ pub struct Options {
     pub(crate) background: bool,
     /// How long a reader waits for a writer's feed.
     pub(crate) feed_timeout: Duration,
+    /// How long a client waits for an owner that shows no sign of life.
+    pub(crate) owner_timeout: Duration,
     pub(crate) thresholds: &'static Thresholds,
     #[cfg(test)]
     pub(crate) tripwire: crate::simulator::tripwire::Tripwire,
@@ -64,6 +67,7 @@ impl Options {
             file_bytes: FILE_BYTES,
             background: true,
             feed_timeout: reader::WRITER_TIMEOUT,
+            owner_timeout: Duration::from_secs(10),
             thresholds: Thresholds::DEFAULT,
             #[cfg(test)]
             tripwire: Default::default(),
@@ -93,6 +97,9 @@ impl Options {
     /// The store then keeps a reserve file in its folder, so that it can prune on a full disk. If
     /// it is later opened without retention, the reserve stays and still serves a write on a full
     /// disk, but nothing is pruned.
+    ///
+    /// It holds while this store is open, whichever process does the pruning. Others must give the
+    /// same retention or none, or their open fails with [`Locked`](crate::Error::Locked).
     pub fn retention(self, retention: Retention) -> Self {
         Self { retention: Some(retention), ..self }
     }

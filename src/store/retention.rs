@@ -23,8 +23,8 @@ pub struct Retention {
     pub(crate) fold_unacknowledged: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Keep {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Keep {
     Entries(u64),
     Age(Duration),
     Bytes(u64),
@@ -68,6 +68,15 @@ impl Retention {
     #[must_use]
     pub fn fold_unacknowledged(self) -> Self {
         Self { fold_unacknowledged: true, ..self }
+    }
+
+    /// The form in which it goes to another process.
+    pub(crate) fn parts(self) -> (Keep, bool) {
+        (self.keep, self.fold_unacknowledged)
+    }
+
+    pub(crate) fn from_parts((keep, fold_unacknowledged): (Keep, bool)) -> Self {
+        Self { keep, fold_unacknowledged }
     }
 
     pub(crate) fn max_age(self) -> Option<Duration> {

@@ -191,8 +191,6 @@ class Synced:
     sent_bytes: int
     taken_bytes: int
     requests: int
-    upload_only: bool
-    """Whether the store is read-only, so that it took nothing and recorded nothing."""
     divergences: list[Divergence]
     """As in `Info`."""
 

@@ -62,11 +62,10 @@ class Syncing:
         store: _Store,
         core: _native.Store,
         remote: _native.Remote,
-        is_read_only: bool,
         warn: Callable[[str], None],
     ) -> None:
         self._store, self._core, self._warn = weakref.ref(store), core, warn
-        self._pid, self._is_read_only, self._is_ending = os.getpid(), is_read_only, False
+        self._pid, self._is_ending = os.getpid(), False
         self._notified = self._version() if store._subscribers else None
         self._syncer = _native.Syncer(core, remote)
         self._watcher = threading.Thread(target=self._watch, name="scenelog-news", daemon=True)
@@ -97,7 +96,7 @@ class Syncing:
             return
         self._is_ending = True
         has_diverged, totals, failure = self._syncer.problems()[1], None, None
-        if not self._is_read_only and self._has_sent_all():
+        if self._has_sent_all():
             self.stop()
             self._give_warnings()
             return
@@ -109,9 +108,7 @@ class Syncing:
         self._end_watcher(_CALLBACK_SECONDS)
         seen = self._give_warnings()
         info = Info._from_core(self._core.info())
-        # A read-only store records nothing, so only its sync knows.
-        recorded = None if self._is_read_only else info.remote
-        left = Synced._from_core(totals) if totals else recorded
+        left = Synced._from_core(totals) if totals else info.remote
         is_permanent = isinstance(failure, RemoteError) and not failure.is_transient
         cause = f": {failure}" if failure else ""
         if left and left.to_send:

@@ -78,6 +78,12 @@ impl Arrays {
         }
     }
 
+    /// The rule for `log`, whose default is that every array is a tensor.
+    pub fn for_samples(&self) -> &Self {
+        static ALL: Arrays = Arrays { tensors: Tensors::All, may_warn: AtomicBool::new(false) };
+        if self.tensors == Tensors::Large { &ALL } else { self }
+    }
+
     pub fn keyword(&self) -> Option<&'static str> {
         match self.tensors {
             Tensors::None => Some("lists"),

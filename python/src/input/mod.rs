@@ -11,3 +11,4 @@ mod copier;
 mod fast_path;
 pub mod message_stream;
 pub mod reader;
+pub mod sample;

@@ -1,7 +1,7 @@
 //! Reads a call's arguments as the core's records.
 
 use pyo3::prelude::*;
-use scenelog::{DictForm, MAX_NESTING, Message, Operation};
+use scenelog::{DictForm, MAX_NESTING, Message, Operation, Value};
 
 use super::arrays::Arrays;
 use super::budget::Budget;
@@ -63,6 +63,23 @@ impl<'a> Reader<'a> {
             spent.map(|()| op).map_err(|cause| raise("MalformedError", (cause,)))
         };
         objects.try_iter()?.map(|object| read(object?)).collect()
+    }
+
+    /// Reads the value of the property `name`.
+    pub fn read_property(
+        self,
+        name: &str,
+        value: &Bound<'_, PyAny>,
+        budget: &mut Budget,
+    ) -> PyResult<Value> {
+        let mut copier = Copier::new(self, *budget, None);
+        let copied = copier.value(value, MAX_DEPTH);
+        *budget = copier.budget;
+        copied.map_err(|fault| match fault {
+            Fault::Python(error) => error,
+            Fault::Limit(cause) => raise("MalformedError", (cause,)),
+            Fault::At(path, cause) => raise("MalformedError", (format!("{name}{path}: {cause}"),)),
+        })
     }
 
     fn read_within<T: DictForm>(

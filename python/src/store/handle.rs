@@ -2,10 +2,10 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Receiver;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pyo3::prelude::*;
-use scenelog::{Receipt, Session};
+use scenelog::{Logger, Receipt, Session};
 
 use super::wait::{interruptible, without_gil};
 use crate::errors::{OrRaise, raise};
@@ -20,7 +20,7 @@ pub struct Store {
     /// The process that has the store's files or its sync, if it has either.
     process: OnceLock<u32>,
     pub closed: AtomicBool,
-    arrays: Arrays,
+    pub arrays: Arrays,
     pub originals: Originals,
 }
 
@@ -28,6 +28,7 @@ struct Open {
     store: scenelog::Store,
     /// This is never waited for with the GIL held, and never held while Python code runs.
     session: Mutex<Session>,
+    logger: Arc<Logger>,
     /// The receipts of the deferred commits that have become durable.
     receipts: Mutex<Receiver<Receipt>>,
 }
@@ -41,10 +42,11 @@ impl Store {
     ) -> PyResult<Self> {
         let session = session_id.map_or_else(|| store.local_session("run"), |id| store.session(id));
         let mut session = session.or_raise()?.by_thread();
+        let logger = session.logger();
         let (receipts, session) = (Mutex::new(session.deferred_receipts()), Mutex::new(session));
         let process = if on_disk { std::process::id().into() } else { OnceLock::new() };
         let closed = AtomicBool::new(false);
-        let open = Some(Open { store, session, receipts });
+        let open = Some(Open { store, session, logger, receipts });
         Ok(Self { open, process, closed, arrays, originals: Originals::default() })
     }
 
@@ -64,14 +66,18 @@ impl Store {
 
     fn open(&self) -> PyResult<&Open> {
         let cause = "the store was opened before this process was forked, and only a read-only one \
-                     works without its parent's threads; open it again here, with read_only=True \
-                     if the parent keeps it open";
+                     works without its parent's threads; open it again here, with a session id of \
+                     its own or none";
         let open = self.open.as_ref().filter(|_| !self.forked());
         open.ok_or_else(|| raise("ClosedError", (cause,)))
     }
 
     pub fn store(&self) -> PyResult<&scenelog::Store> {
         Ok(&self.open()?.store)
+    }
+
+    pub fn logger(&self) -> PyResult<(&Logger, &scenelog::Store)> {
+        self.open().map(|open| (&*open.logger, &open.store))
     }
 
     pub fn take_receipts(&self) -> PyResult<Vec<Receipt>> {

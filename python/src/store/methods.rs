@@ -14,11 +14,12 @@ use super::columns::{self, Table};
 use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
-use super::wait::streaming;
-use crate::errors::OrRaise;
+use super::wait::{streaming, without_gil};
+use crate::errors::{OrRaise, warn};
 use crate::input::arguments::{Moment, Retention, Time};
 use crate::input::message_stream::MessageStream;
 use crate::input::reader::{Reader, read};
+use crate::input::sample;
 use crate::output::{Output, Style, Styled, ToPython, dict_form, list};
 use crate::tensor::arrays_module;
 
@@ -121,6 +122,30 @@ impl Store {
             false => session.mark_deferred(label, options).map(|()| None),
         });
         message(receipt?).to_python(py)
+    }
+
+    /// A deferred sample's receipt is kept for `take_committed` only if it `is_heard`.
+    fn log<'py>(
+        &self,
+        key: &str,
+        properties: &Bound<'py, PyAny>,
+        timestamp: Option<f64>,
+        wait: bool,
+        is_heard: bool,
+    ) -> Output<'py> {
+        let (py, (logger, store)) = (properties.py(), self.logger()?);
+        let (names, values): (Vec<_>, Vec<_>) =
+            sample::read(properties, &self.arrays)?.into_iter().unzip();
+        let names = names.iter().map(|name| name.to_str()).collect::<PyResult<Vec<_>>>()?;
+        let (properties, options) = (names.into_iter().zip(values), options(None, timestamp));
+        if wait {
+            return without_gil(py, || logger.log(key, properties, options))?.message.to_python(py);
+        }
+        let log = || logger.log_deferred(key, properties, options, is_heard);
+        // Taking the GIL back from a busy thread would cost far more than the call.
+        if logger.may_wait() { without_gil(py, log) } else { log().or_raise() }?;
+        store.take_warnings().iter().try_for_each(|text| warn(py, text))?;
+        Ok(py.None().into_bound(py))
     }
 
     fn marks<'py>(&self, py: Python<'py>) -> Output<'py> {

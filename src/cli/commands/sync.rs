@@ -12,7 +12,7 @@ Examples:
   scenelog sync copy.scenelog s3://lab/runs/monday --latest --watch
   scenelog sync run.scenelog /mnt/nas/monday
 
-If STORE does not exist, it becomes a replica. Beside a live writer this only uploads. Credentials
+If STORE does not exist, it becomes a replica. This also works beside a live writer. Credentials
 come from the environment: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL,
 or GOOGLE_APPLICATION_CREDENTIALS, or AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY.
 
@@ -38,13 +38,9 @@ pub struct Sync {
     #[arg(long)]
     pub(super) latest: bool,
 
-    /// Leave the store unlocked and unchanged, so that a writer can start at any time
-    #[arg(long, conflicts_with = "latest")]
-    pub(super) upload_only: bool,
-
     /// Make the store forget its remote, so that prunes no longer wait for that. A store that has
     /// been pruned can then sync only with an unused remote
-    #[arg(long, conflicts_with_all = ["url", "watch", "latest", "upload_only", "json"])]
+    #[arg(long, conflicts_with_all = ["url", "watch", "latest", "json"])]
     forget: bool,
 
     /// Print the summary as JSON; with --watch, a line for each change

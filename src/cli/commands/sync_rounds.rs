@@ -63,17 +63,9 @@ impl Sync {
         }
     }
 
-    fn open(&self, remote: Option<&Remote>, console: &Console) -> Outcome<Store> {
-        let opened = Options::new().create(false).read_only(self.upload_only).open(&self.store);
-        match (opened, remote) {
-            (Err(Error::Locked { .. }), _) => {
-                console.warn(
-                    "another process is writing to the store, so this only uploads; the store \
-                     takes nothing, and does not record what is sent",
-                );
-                Ok(Store::open_read_only(&self.store)?)
-            }
-            (Err(Error::NotFound { .. }), Some(remote)) if !self.upload_only => self.create(remote),
+    fn open(&self, remote: Option<&Remote>) -> Outcome<Store> {
+        match (Options::new().create(false).open(&self.store), remote) {
+            (Err(Error::NotFound { .. }), Some(remote)) => self.create(remote),
             (opened, _) => Ok(opened?),
         }
     }
@@ -88,17 +80,13 @@ impl Sync {
                 ("sentBytes", totals.sent_bytes.into()),
                 ("takenBytes", totals.taken_bytes.into()),
                 ("requests", totals.requests.into()),
-                ("uploadOnly", totals.upload_only.into()),
                 ("divergences", divergence::json(&totals.divergences)),
             ])?;
             return console.flush();
         }
         let (sent, taken) = (count(totals.sent, "message"), number(totals.taken));
         let (up, down) = (size(totals.sent_bytes), size(totals.taken_bytes));
-        console.summary(match totals.upload_only {
-            true => format!("sent {sent} ({up} up, {down} down)"),
-            false => format!("sent {sent} and took {taken} ({up} up, {down} down)"),
-        })
+        console.summary(format_args!("sent {sent} and took {taken} ({up} up, {down} down)"))
     }
 
     fn watch(
@@ -146,7 +134,7 @@ impl Sync {
     pub(super) fn exchange(&self, console: &mut Console) -> Outcome {
         let given = self.url.as_deref().map(|url| self.remote(url)).transpose()?;
         console.progress.spin("opening");
-        let store = self.open(given.as_ref(), console)?;
+        let store = self.open(given.as_ref())?;
         let had_remote = store.info().remote.is_some();
         let work = |console: &mut Console| {
             let remote = match (given, store.info().remote) {

@@ -139,7 +139,7 @@ impl Store {
         from: Option<Moment>,
         to: Option<Moment>,
     ) -> Result<Clipped> {
-        let folder = Folder::new(self.0.engine.options.disk.clone(), path.as_ref())?;
+        let folder = Folder::new(self.0.engine.options().disk.clone(), path.as_ref())?;
         let state = self.0.caught_up();
         let scenes = MomentRange::new(&state, (from, to), None)?.scenes(&state)?;
         if scenes.iter().all(SceneEntries::is_prefix) {

@@ -1,10 +1,8 @@
-//! Uploads from a read-only store, which cannot record how far they have got. They leave a bookmark in the
-//! remote instead, so that the next one need not read the whole log, and the writer's prunes do no harm.
+//! Bookmarks, in which an earlier release recorded what it had uploaded from beside a store's writer.
+//! If that writer has pruned since, only the bookmark shows that the remote has what was folded.
 
 use serde::{Deserialize, Serialize};
 
-use super::reader::LogReader;
-use super::receive::compare;
 use super::round::Round;
 use super::upload::folded_unsent;
 use crate::error::Result;
@@ -12,11 +10,11 @@ use crate::ledger::link::Digest;
 use crate::ledger::{Link, SyncState};
 use crate::message::IdSet;
 use crate::remote::format::envelope::{Kind, Opened};
-use crate::remote::format::log::{require_tip, tip_at};
+use crate::remote::format::log::tip_at;
 use crate::remote::format::values::OutgoingBlobs;
 use crate::storage::codec::{Packing, encode_messages};
 use crate::storage::files::link::StoredSync;
-use crate::storage::files::stored::{Ids, decode, encode};
+use crate::storage::files::stored::{Ids, decode};
 use crate::store::state::State;
 
 const FOLDER: &str = "bookmarks";
@@ -72,28 +70,6 @@ fn get(round: &mut Round, state: &State) -> Result<Option<(SyncState, IdSet)>> {
     Ok(has_base.then_some((sync, ids)))
 }
 
-/// Compares with the log the messages that the store has gained since it had the ids `compared`. An upload reads
-/// past messages that the store lacks, and the writer may store those ids later, with any contents. They are
-/// usually recent, so the log is searched from its end, in ranges that double.
-fn compare_new_entries(round: &mut Round, compared: &IdSet) -> Result<()> {
-    let state = round.head();
-    let left = round.link.ahead.without(compared).without(&state.ledger.base.ids);
-    let mut left = left.within(&state.ledger.ids);
-    let (mut end, mut length) = (round.tip().number, 1);
-    while !left.is_empty() && end > 0 {
-        let start = end.saturating_sub(length);
-        let tip = round.call(async move |bucket| require_tip(&bucket, start).await)?;
-        let mut reader = LogReader::new(tip, Some(end));
-        while let Some(mut batch) = reader.next(round)? {
-            batch.messages.retain(|message| left.contains(message.parsed_id()));
-            batch.messages.iter().for_each(|message| left.remove(message.parsed_id()));
-            compare(round, &state, batch.messages)?;
-        }
-        (end, length) = (start, length.saturating_mul(2));
-    }
-    Ok(())
-}
-
 /// Lets a pruned store start from `link`, at the log's beginning, if all that it has folded was uploaded from
 /// beside its writer. Returns whether it was.
 pub(super) fn inherit(round: &mut Round, state: &State, link: Link) -> Result<bool> {
@@ -110,53 +86,4 @@ pub(super) fn inherit(round: &mut Round, state: &State, link: Link) -> Result<bo
     round.link = Link { sent, folded, ahead, common_at, ..link };
     (round.acks, round.conflicts) = (acks, conflicts.or(round.conflicts.take()));
     Ok(true)
-}
-
-#[derive(Default)]
-pub(super) struct Bookmark {
-    /// No new bookmark is needed for the entries up to this position.
-    position: u64,
-}
-
-impl Bookmark {
-    /// Starts the round from the furthest known point: the last round, the bookmark, or the writer's own syncs.
-    pub(super) fn resume(&mut self, round: &mut Round) -> Result<()> {
-        let (head, mut position) = (round.head(), self.position);
-        let is_writer_further = head.ledger.sync.link.as_ref().is_some_and(|link| {
-            link.taken.is_some() && link.url == round.link.url && link.sent > round.link.sent
-        });
-        let compared = match &round.context.unrecorded {
-            Some((_, ids)) if !is_writer_further => ids.clone(),
-            last_round => {
-                let found = if last_round.is_none() { get(round, &head)? } else { None };
-                let own = || (SyncState::clone(&head.ledger.sync), head.ledger.ids.clone());
-                let (SyncState { link, conflicts }, ids) = found.unwrap_or_else(own);
-                if let Some(link) = link {
-                    (position, round.link, round.conflicts) = (link.sent, link, conflicts);
-                }
-                ids
-            }
-        };
-        // Until the new entries are compared, the link claims too much.
-        let was_valid = std::mem::replace(&mut round.is_valid, false);
-        compare_new_entries(round, &compared)?;
-        (round.is_valid, self.position) = (was_valid, position);
-        Ok(())
-    }
-
-    /// Moves the bookmark, if the remote is now known to have more.
-    pub(super) fn put(&mut self, round: &mut Round) -> Result<()> {
-        round.skip_sent_entries();
-        let (head, state, sent) = (round.head(), round.state(), round.link.sent);
-        if sent <= self.position {
-            return Ok(());
-        }
-        let ids = head.ledger.ids.with_free_of(&round.link.ahead.within(&head.ledger.ids));
-        let (ids, last_sent) = (Ids::of(&ids), entry_hash(&head, sent)?);
-        let stored = encode(&Stored { state: StoredSync::of(&state), ids, last_sent });
-        let (name, object) = (round.own_name(FOLDER), Kind::Bookmark.seal(1, &stored));
-        round.call(async move |bucket| bucket.put(&name, object.bytes).await)?;
-        self.position = sent;
-        Ok(())
-    }
 }

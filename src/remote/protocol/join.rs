@@ -89,7 +89,7 @@ fn share_base(round: &mut Round, origin: Origin, own: Option<&BaseExport>) -> Re
         has_other_base: false,
         ..round.link.clone()
     };
-    let can_adopt = own.is_none() && !round.is_upload_only();
+    let can_adopt = own.is_none();
     if can_adopt && round.context.remote.latest {
         if head.ledger.count == 0 && start_from_snapshot(round, &link)? {
             return Ok(true);
@@ -108,10 +108,6 @@ fn share_base(round: &mut Round, origin: Origin, own: Option<&BaseExport>) -> Re
     if ours == origin.base.map(|base| base.fingerprint) {
         round.link = link;
         return Ok(true);
-    }
-    if own.is_none() {
-        let cause = "the store lacks its base, and cannot take that while it is read-only or another process writes to it";
-        return Err(permanent(round.bucket().url(), cause));
     }
     bookmark::inherit(round, &head, link)
 }

@@ -6,7 +6,7 @@
 //! - `receive` stores what `reader` downloads, and finds conflicts.
 //! - `send` packs entries into an `upload`, and enters the `race` for the log's next number. Under contention,
 //!   the winner carries the losers' `pending` uploads.
-//! - `snapshot` publishes the scene now and then, and `bookmark` keeps the progress of a read-only store.
+//! - `snapshot` publishes the scene now and then, and `bookmark` reads what an earlier release's uploads left.
 
 mod bookmark;
 pub(super) mod join;

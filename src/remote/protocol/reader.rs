@@ -32,8 +32,8 @@ pub(super) struct Downloaded {
     pub(super) tip: Option<LogTip>,
 }
 
-/// Only the messages that `state` lacks need their blobs, and only if the store `takes` messages at all.
-async fn load(bucket: &Bucket, source: Source, state: &State, takes: bool) -> Result<Downloaded> {
+/// Only the messages that `state` lacks need their blobs.
+async fn load(bucket: &Bucket, source: Source, state: &State) -> Result<Downloaded> {
     let (name, mut messages, tip) = match source {
         Source::Batch(digest) => (batch_name(&digest), Batch::get(bucket, digest).await?, None),
         Source::Inline(tip, bytes) => {
@@ -42,7 +42,7 @@ async fn load(bucket: &Bucket, source: Source, state: &State, takes: bool) -> Re
             (name, messages, Some(tip))
         }
     };
-    let needs = |it: &Message| takes && it.has_refs() && !state.ledger.ids.contains(it.parsed_id());
+    let needs = |it: &Message| it.has_refs() && !state.ledger.ids.contains(it.parsed_id());
     let wanted = references(messages.iter().filter(|message| needs(message)));
     if wanted.values().copied().fold(0, u64::saturating_add) > 2 * MAX_MESSAGE_BYTES as u64 {
         return Err(bucket.damaged(&name, "its large values are past the limit of 128 MiB"));
@@ -104,8 +104,8 @@ impl LogReader {
     pub(super) fn next(&mut self, round: &mut Round) -> Result<Option<Downloaded>> {
         while self.loading.len() < BATCHES_AHEAD {
             if let Some(source) = self.sources.pop_front() {
-                let (state, takes) = (round.head(), !round.is_upload_only());
-                let load = async move |it: Arc<Bucket>| load(&it, source, &state, takes).await;
+                let state = round.head();
+                let load = async move |it: Arc<Bucket>| load(&it, source, &state).await;
                 self.loading.push_back(Ok(round.context.network.start(load)));
             } else if self.has_ended {
                 break;

@@ -111,7 +111,7 @@ impl Receiver {
                 _ => {}
             }
         }
-        if !round.is_upload_only() && new.iter().any(Message::has_refs) {
+        if new.iter().any(Message::has_refs) {
             let cause = "the store's base was replaced during the sync";
             return Err(transient(round.bucket().url(), cause));
         }
@@ -120,9 +120,6 @@ impl Receiver {
         if let Some(tip) = tip {
             round.advance_to(tip);
             self.is_snapshot_requested |= tip.until_snapshot == 0;
-        }
-        if round.is_upload_only() {
-            new.clear();
         }
         round.context.totals.taken += new.len() as u64;
         round.context.totals.to_take = round.context.totals.to_take.saturating_sub(count);

@@ -32,8 +32,6 @@ pub(crate) struct Context {
     pub(crate) totals: Synced,
     /// How many messages the sync has added to the log. `totals` also counts those still on their way.
     pub(super) sent: u64,
-    /// What a read-only store would have recorded last, and the ids that it had then.
-    pub(super) unrecorded: Option<(Arc<SyncState>, IdSet)>,
 }
 
 impl Context {
@@ -43,9 +41,8 @@ impl Context {
             return Err(permanent(url, "a remote must lie outside the store's own folder"));
         }
         let network = Network::new(&remote.address)?;
-        let totals = Synced { upload_only: engine.options.read_only, ..Synced::default() };
         let (store, remote) = (store.clone(), remote.clone());
-        Ok(Self { store, remote, network, totals, sent: 0, unrecorded: None })
+        Ok(Self { store, remote, network, totals: Synced::default(), sent: 0 })
     }
 
     /// Lets the simulator give each round a connection and counts of its own.
@@ -56,8 +53,7 @@ impl Context {
     }
 
     pub(super) fn recorded(&self) -> Arc<SyncState> {
-        let unrecorded = self.unrecorded.as_ref().map(|(state, _)| state.clone());
-        unrecorded.unwrap_or_else(|| self.store.0.head().ledger.sync.clone())
+        self.store.0.head().ledger.sync.clone()
     }
 }
 
@@ -73,8 +69,6 @@ pub(super) struct Round<'a> {
     pub(super) must_repeat: bool,
     progress: Progress<'a>,
     is_stopped: bool,
-    /// A read-only store as the round found it. What a refresh brings meanwhile has not been compared.
-    fixed_head: Option<Arc<State>>,
 }
 
 impl<'a> Round<'a> {
@@ -89,13 +83,12 @@ impl<'a> Round<'a> {
             must_repeat: false,
             progress,
             is_stopped: false,
-            fixed_head: context.totals.upload_only.then_some(head),
             context,
         }
     }
 
     pub(super) fn head(&self) -> Arc<State> {
-        self.fixed_head.clone().unwrap_or_else(|| self.context.store.0.head())
+        self.context.store.0.head()
     }
 
     pub(super) fn bucket(&self) -> &Bucket {
@@ -109,10 +102,6 @@ impl<'a> Round<'a> {
     /// The name of this store's own object in `folder`.
     pub(super) fn own_name(&self, folder: &str) -> String {
         format!("{folder}/{:016x}", self.head().log.archive().volumes().store())
-    }
-
-    pub(super) fn is_upload_only(&self) -> bool {
-        self.context.totals.upload_only
     }
 
     /// The last object of the log that has been read.
@@ -152,7 +141,7 @@ impl<'a> Round<'a> {
         let totals = &mut self.context.totals;
         totals.sent = self.context.sent;
         totals.to_send = self.link.to_send(&ledger);
-        totals.to_take = if totals.upload_only { 0 } else { self.link.to_take() };
+        totals.to_take = self.link.to_take();
         totals.divergences = ledger.divergences();
     }
 
@@ -216,10 +205,6 @@ impl<'a> Round<'a> {
         }
         self.skip_sent_entries();
         let (old, new) = (self.context.recorded(), Arc::new(self.state()));
-        if self.is_upload_only() {
-            self.context.unrecorded = Some((new, self.head().ledger.ids.clone()));
-            return Ok(());
-        }
         let then = old.link.as_ref().and_then(|link| link.reached_at);
         let age = self.link.reached_at.unwrap_or(0.0) - then.unwrap_or(0.0);
         let is_same = old.link == Some(Link { reached_at: then, ..self.link.clone() });

@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use super::bookmark::Bookmark;
 use super::receive::Receiver;
 use super::round::{Context, Progress, Round, STOPPED};
 use super::send::Sender;
@@ -11,36 +10,39 @@ use crate::Store;
 use crate::error::{Error, Result};
 use crate::remote::settings::Remote;
 use crate::remote::transport::{POLL_INTERVAL, permanent, transient};
+use crate::storage::io::claims::{Claim, Subject};
 
 /// A round is repeated at most this often because a local writer got in its way.
 const MOST_REPEATS: u32 = 8;
 
-/// What a sync keeps from one round to the next. A writable store records the rest.
+/// What a sync keeps from one round to the next. The store records the rest.
 pub(crate) struct SyncSession {
     pub(crate) context: Context,
     steps: Steps,
     /// Whether the store has had a remote since this sync began.
     was_linked: bool,
+    _claim: Claim,
 }
 
 #[derive(Default)]
 struct Steps {
     receiver: Receiver,
     sender: Sender,
-    bookmark: Bookmark,
 }
 
 impl SyncSession {
     pub(crate) fn new(store: &Store, remote: &Remote) -> Result<Self> {
         let context = Context::new(store, remote)?;
-        Ok(Self { context, steps: Steps::default(), was_linked: false })
+        store.0.engine.check_writable()?;
+        let claim = store.0.claim_remote(remote.url())?;
+        Ok(Self { context, steps: Steps::default(), was_linked: false, _claim: claim })
     }
 
     /// Makes this the remote of a store that has not joined one yet, without a request.
     pub(crate) fn link_store(&mut self) -> Result<()> {
         let store = self.context.store.clone();
-        if let Some(_turn) = store.0.syncing.try_lock()
-            && !self.context.totals.upload_only
+        if let Ok(_turn) = store.0.engine.claims.take(Subject::Turn, "sync")?
+            && store.0.latest().is_ok()
             && self.context.recorded().link.as_ref().is_none_or(|link| link.taken.is_none())
         {
             Round::new(&mut self.context, &mut |_| ControlFlow::Continue(())).link_store()?;
@@ -59,43 +61,39 @@ impl SyncSession {
     ) -> Result<()> {
         let (store, context) = (self.context.store.clone(), &mut self.context);
         let shared = store.0;
-        let _turn = loop {
-            if let Some(turn) = shared.syncing.try_lock() {
-                break turn;
+        let _turn = shared.take_turn("sync", |_| match progress(&context.totals) {
+            ControlFlow::Break(()) => Err(transient(context.remote.url(), STOPPED)),
+            ControlFlow::Continue(()) => {
+                std::thread::sleep(POLL_INTERVAL);
+                Ok(())
             }
-            if progress(&context.totals).is_break() {
-                return Err(transient(context.remote.url(), STOPPED));
-            }
-            std::thread::sleep(POLL_INTERVAL);
-        };
+        })?;
+        shared.latest()?;
         if self.was_linked && context.recorded().link.is_none() {
             return Err(permanent(context.remote.url(), "the store has forgotten it"));
         }
         self.was_linked = context.recorded().link.is_some();
         let mut repeats = 0;
         loop {
-            shared.drain().and_then(|()| shared.engine.refresh())?;
             let mut round = Round::new(context, progress);
             let outcome = self.steps.exchange(&mut round, is_thorough || repeats > 0);
             let stored = self.steps.receiver.flush(&mut round);
             let outcome = round.finish(outcome.and(stored), is_last);
-            // Beside a writer, a prune may have moved the entries to other files.
+            // In a client, the owner's prune may have moved the entries to other files.
             let must_repeat = round.must_repeat || matches!(outcome, Err(Error::Pruned { .. }));
             self.was_linked |= context.recorded().link.is_some();
             if !must_repeat || repeats == MOST_REPEATS {
                 return outcome;
             }
             repeats += 1;
+            shared.latest()?;
         }
     }
 }
 
 impl Steps {
     fn exchange(&mut self, round: &mut Round, is_thorough: bool) -> Result<()> {
-        let Self { receiver, sender, bookmark } = self;
-        if round.is_upload_only() {
-            bookmark.resume(round)?;
-        }
+        let Self { receiver, sender } = self;
         let is_new = round.link.taken.is_none();
         if is_new {
             if !join::join(round, &mut sender.race)? {
@@ -117,10 +115,7 @@ impl Steps {
         }
         receiver.flush(round)?;
         round.update_totals();
-        let sent = sender.send(round, receiver);
-        if round.is_upload_only() {
-            bookmark.put(round)?;
-        }
-        sent.and_then(|()| sender.snapshots.publish(round, receiver.take_snapshot_request()))
+        sender.send(round, receiver)?;
+        sender.snapshots.publish(round, receiver.take_snapshot_request())
     }
 }

@@ -18,11 +18,9 @@ pub(super) struct SnapshotSchedule {
     pub(super) is_due: bool,
 }
 
-/// Whether the store has every message in the log, and the scene that they should make.
+/// Whether the store has the scene that the log's messages should make.
 fn can_publish(round: &Round, state: &State) -> bool {
-    round.conflicts.is_none()
-        && state.ledger.causes == Default::default()
-        && (!round.is_upload_only() || round.link.ahead.without(&state.ledger.ids).is_empty())
+    round.conflicts.is_none() && state.ledger.causes == Default::default()
 }
 
 impl SnapshotSchedule {

@@ -74,7 +74,7 @@ fn guard<T>(
             _ => Error::io(path, error),
         }),
         Ok(Err(redb::Error::DatabaseAlreadyOpen)) => {
-            Err(Error::Locked { path: path.parent().unwrap_or(path).into() })
+            Err(Error::locked(path.parent().unwrap_or(path)))
         }
         Ok(Err(
             error @ (redb::Error::PreviousIo

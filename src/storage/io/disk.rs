@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use redb::{BackendError, StorageBackend};
@@ -48,6 +48,10 @@ pub(crate) trait OpenFolder: Send + Sync {
     fn metadata(&self, name: &str) -> io::Result<Metadata>;
     /// The operating system's full metadata, which only a real file has.
     fn system_metadata(&self, _name: &str) -> io::Result<std::fs::Metadata> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// A path at which the folder is now, for the address of a socket in it.
+    fn short_path(&self) -> io::Result<PathBuf> {
         Err(io::ErrorKind::Unsupported.into())
     }
     fn open(&self, name: &str, access: Access) -> io::Result<File>;

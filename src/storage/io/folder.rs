@@ -12,7 +12,7 @@ use super::disk::{Access, Disk, File, Metadata, OpenFolder};
 use super::file_cache::retry_if_out_of_descriptors;
 use super::memory::MemoryDisk;
 use super::names::{
-    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, VolumeName, is_junk_file, is_temporary,
+    JOURNAL, NEW_JOURNAL, RESERVE, SNAPSHOT, SOCKET, VolumeName, is_junk_file, is_temporary,
     parse_feed_name,
 };
 use super::reserve::{JOURNAL_SHARE, Reserve};
@@ -327,6 +327,10 @@ impl Folder {
         Ok(())
     }
 
+    pub(crate) fn socket_address(&self) -> io::Result<PathBuf> {
+        self.opened()?.short_path().map(|path| path.join(SOCKET))
+    }
+
     pub(crate) fn uncache(&self, name: &str) {
         self.opened().iter().for_each(|folder| folder.uncache(name));
     }
@@ -351,13 +355,15 @@ impl Folder {
         names.iter().filter(|name| parse_feed_name(name).is_some()).map(|n| self.size_of(n)).sum()
     }
 
-    /// Takes the writer's lock, waiting briefly for any reader that holds a shared one.
+    /// Takes the writer's lock. `None` if somebody else has a lock on the file.
+    pub(crate) fn try_lock(&self, file: &File) -> Result<Option<Lock>> {
+        let locked = file.try_lock_range(Unbounded, Unbounded);
+        Ok(locked.map_err(|error| file_error(&self.path, error))?.then(|| Lock(file.clone())))
+    }
+
+    /// As `try_lock`, but waits briefly for the other.
     pub(crate) fn lock(&self, file: &File) -> Result<Lock> {
-        let attempt = || match file.try_lock_range(Unbounded, Unbounded) {
-            Ok(true) => Ok(Lock(file.clone())),
-            Ok(false) => Err(Error::Locked { path: self.path().into() }),
-            Err(error) => Err(file_error(&self.path, error)),
-        };
+        let attempt = || self.try_lock(file)?.ok_or_else(|| Error::locked(&self.path));
         retry_briefly(attempt, |error| matches!(error, Error::Locked { .. }))
     }
 

@@ -3,9 +3,11 @@
 //! `disk` is the interface to a file system, which `os` and `memory` implement. `folder` works on
 //! one store's files, by their `names`. A redb file (`db`) holds items, cut into checksummed rows
 //! (`row`). A `volume` holds checksummed chunks (`chunk`), and `volumes` tracks all of a store's.
+//! `claims` are the locks by which its writers know of each other.
 
 mod backend;
 pub(crate) mod chunk;
+pub(crate) mod claims;
 pub(super) mod db;
 pub(crate) mod disk;
 mod file_cache;

@@ -13,7 +13,10 @@ pub(crate) const NEW_SNAPSHOT: &str = "snapshot.new";
 pub(crate) const NEW_FEED: &str = "feed.new";
 pub(crate) const RESERVE: &str = "reserve";
 /// An empty file that is never written, so its times tell a copy of the store from the original.
+/// Writers also lock ranges of it, as their claims.
 pub(crate) const IDENTITY: &str = "identity";
+/// Where the owner takes clients, once there are any.
+pub(crate) const SOCKET: &str = "socket";
 
 /// Files that desktops, file systems, servers and git leave in a folder that its user sees as
 /// empty. They are in lower case, and a `*` at the end matches anything.

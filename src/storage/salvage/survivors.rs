@@ -52,7 +52,7 @@ impl Survivors {
     /// `None` if no file says which store it belongs to.
     pub(crate) fn read(folder: &Folder) -> Result<Option<Self>> {
         let journal = folder.open(JOURNAL, Access::Read).ok();
-        let locked = || Error::Locked { path: folder.path().into() };
+        let locked = || Error::locked(folder.path());
         let lock = journal.map(|file| folder.try_lock_shared(&file)?.ok_or_else(locked));
         let lock = lock.transpose()?;
         with_files(folder, |files| {

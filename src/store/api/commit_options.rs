@@ -70,6 +70,6 @@ impl CommitOptions {
             return Err(too_large().within("description").into());
         }
         timestamp.map_or(Ok(()), |timestamp| check_timestamp("timestamp", timestamp))?;
-        Ok(Draft { session, ops, description, timestamp, unacked: !skips_outbox })
+        Ok(Draft { session, ops, description, timestamp, unacked: !skips_outbox, is_sample: false })
     }
 }

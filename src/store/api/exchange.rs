@@ -82,6 +82,7 @@ impl Store {
     /// # Errors
     /// A failure to read history.
     pub fn base(&self) -> Result<Snapshot> {
+        self.0.engine.catch_up();
         let state = self.0.head();
         Ok(snapshot_of(&state.ledger.base, state.base_graph()?))
     }

@@ -6,6 +6,7 @@ pub(crate) mod commit_options;
 pub(crate) mod entry;
 pub(crate) mod exchange;
 pub(crate) mod info;
+pub(crate) mod logger;
 mod open;
 mod pending;
 mod preview;

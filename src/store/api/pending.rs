@@ -68,12 +68,12 @@ impl Pending {
         selection
     }
 
-    /// The selected edits, and their size in bytes.
-    pub(super) fn get(&self, selection: &EditSelection) -> (Vec<Operation>, usize) {
+    /// The selected edits, and their size.
+    pub(super) fn get(&self, selection: &EditSelection) -> (Vec<Operation>, Size) {
         let indices = || (0..self.ops.len()).filter(|index| selection.has(*index));
         let mut ops = Vec::with_capacity(self.ops.len());
         ops.extend(indices().map(|index| self.ops[index].clone()));
-        (ops, indices().map(|index| self.details[index].1.bytes).sum())
+        (ops, indices().fold(Size::default(), |size, index| size + self.details[index].1))
     }
 
     pub(super) fn remove(&mut self, selection: &EditSelection) {

@@ -37,7 +37,7 @@ impl Preview {
     /// the last. Returns whether any is left.
     pub(super) fn catch_up(&mut self, state: &State) -> bool {
         let (ledger, before) = (&state.ledger, self.unwritten.len());
-        while self.unwritten.front().is_some_and(|first| first.is_settled_by(ledger.count)) {
+        while self.unwritten.front().is_some_and(|first| first.is_settled_by(ledger)) {
             self.unwritten.pop_front();
         }
         let (settled, is_behind) = (before - self.unwritten.len(), !self.unwritten.is_empty());
@@ -70,7 +70,9 @@ impl Preview {
             return cached.graph.clone();
         }
         let mut graph = state.graph().clone();
-        let deferred = self.unwritten.iter().map(|one| (&*one.draft.ops, one.draft.timestamp));
+        // A client's threads may push theirs out of order.
+        let unwritten = self.unwritten.iter().filter(|one| !one.is_settled_by(&state.ledger));
+        let deferred = unwritten.map(|one| (&*one.draft.ops, one.draft.timestamp));
         for (earlier, (ops, timestamp)) in deferred.chain([(pending, None)]).enumerate() {
             let mut meta = meta(state, session, earlier);
             meta.timestamp = timestamp.unwrap_or(meta.timestamp);

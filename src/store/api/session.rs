@@ -2,32 +2,26 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, channel};
 
 use super::commit_options::CommitOptions;
 use super::exchange::client_state;
+use super::logger::{ENVELOPE_BYTES, Logger};
 use super::pending::{Editor, Pending};
-use super::preview::Preview;
 use super::store::Store;
+use crate::apply::Note;
 use crate::apply::dispatch::{apply, apply_strictly};
-use crate::collections::Str;
-use crate::error::{Error, Malformed, Result};
-use crate::limits::{Size, object_items};
-use crate::message::{Id, IdSet, Message, Operation, VectorClock};
-use crate::platform::locks::Mutex;
-use crate::platform::wall_clock::now;
+use crate::error::{Error, Result};
+use crate::limits::Size;
+use crate::message::{Id, IdSet, Message, Operation};
 use crate::scene::{ClientState, EditBuffer, SceneGraph};
-use crate::store::engine::{Deferred, DeferredDraft, Draft, Receipt, Request};
+use crate::storage::io::claims::{Holder, Subject};
+use crate::store::engine::lag::Shown;
+use crate::store::engine::{Draft, Receipt, Request};
 use crate::store::state::State;
 use crate::store::state::undo::UndoStep;
 use crate::time::marks;
-use crate::time::unit::likely_time;
-use crate::value::size::count_items;
-
-/// The most bytes that a message takes, apart from its operations, session id and clock.
-const ENVELOPE_BYTES: usize = 128;
-/// A timestamp within this many milliseconds of the wall clock is taken to be that clock's.
-const WALL_CLOCK_TOLERANCE: f64 = 1000.0;
+use crate::value::Value;
 
 /// One editor of a store. It turns edits into messages, and numbers them.
 ///
@@ -50,30 +44,26 @@ const WALL_CLOCK_TOLERANCE: f64 = 1000.0;
 /// # Ok::<(), scenelog::Error>(())
 /// ```
 pub struct Session {
-    store: Store,
-    id: Str,
+    logger: Arc<Logger>,
     pending: Pending,
     is_by_thread: bool,
-    /// The timestamp of its last message, unless that was the wall clock's.
-    last_timestamp: Option<f64>,
-    preview: Mutex<Preview>,
-    /// Gets the receipts of deferred commits.
-    listener: Option<Sender<Receipt>>,
 }
 
 impl Session {
     /// The session's id.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.logger.id
     }
 
     /// The store that it edits.
     pub fn store(&self) -> &Store {
-        &self.store
+        &self.logger.store
     }
 
     /// The store's current graph, with this session's deferred commits and pending edits on top.
     pub fn graph(&self) -> SceneGraph {
+        self.logger.store.0.engine.catch_up_quickly();
+        self.logger.store.0.engine.show_own_writes(Shown::Unpreviewed);
         self.view().1
     }
 
@@ -115,43 +105,69 @@ impl Session {
     /// # Errors
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
-        self.store.0.engine.check_writable()?;
-        let (state, mut graph) = self.view();
-        let meta = self.preview.lock().next_meta(&state, &self.id);
-        let (mut added, mut notes) = (Vec::new(), Vec::new());
-        let mut own_size = envelope(&self.id, &meta.clock);
+        self.logger.store.0.engine.check_writable()?;
+        let (mut added, mut own_size) =
+            (Vec::new(), Size::of_bytes(ENVELOPE_BYTES + 2 * self.logger.id.len()));
         // Each is measured before the next is drawn, since `ops` may have no end.
         for (index, op) in ops.into_iter().enumerate() {
-            let size = edit_size(&op).map_err(|fault| fault.in_operation(index))?;
+            let size = op.edit_size().map_err(|fault| fault.in_operation(index))?;
             own_size = (own_size + size).check()?;
-            // These are never skipped, but may do less than they say.
-            if op.otype().may_create() {
-                notes.extend(apply(&mut graph, &op, meta.context()).map(|note| (index, note)));
-            } else {
-                apply_strictly(&mut graph, &op, meta.context())?;
-            }
             added.push((op, size));
         }
-        let whole = own_size + self.pending.size();
-        whole.check().map_err(|fault| fault.noting("commit the pending edits first"))?;
-        let (warnings, editor) = (&self.store.0.engine.warnings, self.editor());
-        notes.into_iter().for_each(|(index, note)| warnings.note_edit(&added[index].0, note));
+        let engine = &self.logger.store.0.engine;
+        engine.note_use();
+        let (state, graph, notes) = self.try_edits(&added, own_size).or_else(|error| {
+            // The node may come from a sample that is queued, or from another process.
+            let may_be_behind = engine.is_client() || engine.has_deferred();
+            if !may_be_behind || !matches!(error, Error::CannotApply { .. }) {
+                return Err(error);
+            }
+            self.logger.store.0.caught_up();
+            self.try_edits(&added, own_size)
+        })?;
+        notes
+            .into_iter()
+            .for_each(|(index, note)| engine.warnings.note_edit(&added[index].0, note));
+        let editor = self.editor();
         added.into_iter().for_each(|(op, size)| self.pending.push(editor, op, size));
-        self.preview.lock().cache(&state, graph);
+        self.logger.preview.lock().cache(&state, graph);
         Ok(())
+    }
+
+    /// Applies edits of this `size` to what the session sees, and returns their notes too.
+    fn try_edits(
+        &self,
+        edits: &[(Operation, Size)],
+        size: Size,
+    ) -> Result<(Arc<State>, SceneGraph, Vec<(usize, Note)>)> {
+        let ((state, mut graph), mut notes) = (self.view(), Vec::new());
+        let meta = self.logger.preview.lock().next_meta(&state, &self.logger.id);
+        let size = (size + meta.clock.size()).check()?;
+        for (index, (op, _)) in edits.iter().enumerate() {
+            // These are never skipped, but may do less than they say.
+            if op.otype().may_create() {
+                notes.extend(apply(&mut graph, op, meta.context()).map(|note| (index, note)));
+            } else {
+                apply_strictly(&mut graph, op, meta.context())?;
+            }
+        }
+        let whole = size + self.pending.size();
+        whole.check().map_err(|fault| fault.noting("commit the pending edits first"))?;
+        Ok((state, graph, notes))
     }
 
     /// Drops the pending edits. What others wrote meanwhile stays, and so do deferred commits.
     pub fn cancel(&mut self) {
         self.pending.remove(&self.pending.made_by(self.editor()));
-        self.preview.lock().forget();
+        self.logger.preview.lock().forget();
     }
 
     /// Stores the pending edits, durably, as one message, and puts it in the outbox. `None` if no
     /// edit is pending.
     ///
     /// # Errors
-    /// [Those of every write](Store#errors-of-every-write). The edits then stay pending.
+    /// [Those of every write](Store#errors-of-every-write). The edits then stay pending,
+    /// unless the commit is [`Unconfirmed`](Error::Unconfirmed), and so still queued.
     pub fn commit(&mut self) -> Result<Option<Receipt>> {
         self.commit_with_options(CommitOptions::new())
     }
@@ -172,14 +188,16 @@ impl Session {
     /// a description past 64 MiB.
     pub fn commit_with_options(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
         let taken = self.pending.to_commit(self.editor());
-        let draft = options.draft(self.id.clone(), self.pending.get(&taken).0)?;
+        let draft = options.draft(self.logger.id.clone(), self.pending.get(&taken).0)?;
         if draft.ops.is_empty() {
-            return self.store.0.drain().map(|()| None);
+            return self.logger.store.0.drain().map(|()| None);
         }
-        let receipt = self.author(draft)?;
-        self.pending.remove(&taken);
-        self.preview.lock().forget();
-        Ok(Some(receipt))
+        let receipt = self.logger.author(draft);
+        if let Ok(_) | Err(Error::Unconfirmed { .. }) = receipt {
+            self.pending.remove(&taken);
+            self.logger.preview.lock().forget();
+        }
+        receipt.map(Some)
     }
 
     /// Queues the pending edits as one message, and returns **before it is durable**. It is stored
@@ -211,42 +229,81 @@ impl Session {
     /// store refuses writes, and the next one says why.
     pub fn commit_deferred(&mut self, options: CommitOptions) -> Result<()> {
         let taken = self.pending.to_commit(self.editor());
-        let (ops, bytes) = self.pending.get(&taken);
+        let (ops, size) = self.pending.get(&taken);
         let may_reorder = taken.is_partial() && ops.iter().any(|op| op.otype().is_structural());
-        let draft = options.draft(self.id.clone(), ops)?;
+        let draft = options.draft(self.logger.id.clone(), ops)?;
         if draft.ops.is_empty() {
-            return self.store.0.engine.check_writable();
+            return self.logger.store.0.engine.check_writable();
         }
-        self.defer(draft, bytes)?;
+        self.defer(draft, size)?;
         self.pending.remove(&taken);
         if may_reorder {
-            self.preview.lock().forget();
+            self.logger.preview.lock().forget();
         }
         Ok(())
     }
 
-    /// `bytes` is the size of its operations.
-    fn defer(&mut self, mut draft: Draft, bytes: usize) -> Result<()> {
-        let given = draft.timestamp;
-        draft.timestamp.get_or_insert_with(now);
-        let bytes = bytes + draft.description.as_deref().map_or(0, str::len) + ENVELOPE_BYTES;
-        let deferred = DeferredDraft::new(draft, bytes as u64, self.listener.clone());
-        self.store.0.defer(Deferred::Draft(deferred.clone()))?;
-        self.preview.lock().push(deferred);
-        self.note_timestamp(given);
+    /// `size` is that of its operations.
+    fn defer(&mut self, draft: Draft, size: Size) -> Result<()> {
+        let deferred = self.logger.defer(draft, size, true)?;
+        self.logger.preview.lock().push(deferred);
         Ok(())
     }
 
-    fn author(&mut self, draft: Draft) -> Result<Receipt> {
-        let given = draft.timestamp;
-        self.store.0.author(draft).inspect(|_| self.note_timestamp(given))
+    /// Stores one sample: a message of its own that sets these properties of the node `key`. Any
+    /// thread may call it, and pending edits stay pending.
+    ///
+    /// If the node is missing or removed, the message first creates it, with the tag `$log` and no
+    /// parent. Each value picks its operation, and a later sample replaces it whole.
+    ///
+    /// ```
+    /// use scenelog::{CommitOptions, Store, Value};
+    ///
+    /// let store = Store::in_memory()?;
+    /// let robot = store.session("robot")?;
+    /// let sample = [("q", Value::from([0.1, 0.2])), ("is_gripping", true.into())];
+    /// robot.log("arm", sample, CommitOptions::new().timestamp(1.76e12))?;
+    /// assert_eq!(store.series("arm", "q", ..)?.count(), 1);
+    /// # Ok::<(), scenelog::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`commit_with_options`](Self::commit_with_options), and [`Malformed`](Error::Malformed) if
+    /// there is no property, or the sample does not fit a message.
+    pub fn log(
+        &self,
+        key: impl AsRef<str>,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: CommitOptions,
+    ) -> Result<Receipt> {
+        self.logger.log(key.as_ref(), properties, options)
     }
 
-    /// Returns a channel that gets the receipt of each later deferred commit or mark, in order,
+    /// As [`log`](Self::log), but queued as by [`commit_deferred`](Self::commit_deferred). It shows
+    /// in the graph once it is durable, and any other read waits for that.
+    ///
+    /// # Errors
+    /// As `log` and `commit_deferred`.
+    pub fn log_deferred(
+        &self,
+        key: impl AsRef<str>,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: CommitOptions,
+    ) -> Result<()> {
+        self.logger.log_deferred(key.as_ref(), properties, options, true)
+    }
+
+    /// For logging without the lock that guards the session.
+    #[doc(hidden)] // For the Python package; not part of the API.
+    pub fn logger(&self) -> Arc<Logger> {
+        self.logger.clone()
+    }
+
+    /// Returns a channel that gets the receipt of each later deferred commit, mark or sample, in order,
     /// once it is durable. It replaces any earlier channel. Receipts wait in it without a limit.
     pub fn deferred_receipts(&mut self) -> Receiver<Receipt> {
         let (sender, receiver) = channel();
-        self.listener = Some(sender);
+        *self.logger.listener.lock() = Some(sender);
         receiver
     }
 
@@ -257,7 +314,8 @@ impl Session {
     /// # Errors
     /// As [`commit_with_options`](Self::commit_with_options).
     pub fn mark(&mut self, label: impl AsRef<str>, options: CommitOptions) -> Result<Receipt> {
-        self.author(self.draft_mark(label.as_ref(), options)?)
+        let receipt = self.logger.author(self.draft_mark(label.as_ref(), options)?);
+        receipt.inspect(|_| self.logger.preview.lock().forget())
     }
 
     /// As [`mark`](Self::mark), but queued as by [`commit_deferred`](Self::commit_deferred).
@@ -265,25 +323,25 @@ impl Session {
     /// # Errors
     /// As `commit_deferred`.
     pub fn mark_deferred(&mut self, label: impl AsRef<str>, options: CommitOptions) -> Result<()> {
-        self.defer(self.draft_mark(label.as_ref(), options)?, label.as_ref().len())?;
-        self.preview.lock().forget();
+        self.defer(
+            self.draft_mark(label.as_ref(), options)?,
+            Size::of_bytes(label.as_ref().len()),
+        )?;
+        self.logger.preview.lock().forget();
         Ok(())
     }
 
     fn draft_mark(&self, label: &str, options: CommitOptions) -> Result<Draft> {
-        Size { bytes: label.len(), items: 0 }.check()?;
-        self.on_own_clock(options).draft(self.id.clone(), marks::operations(&self.graph(), label))
+        Size::of_bytes(label.len()).check()?;
+        self.logger.store.0.engine.note_use();
+        self.on_own_clock(options)
+            .draft(self.logger.id.clone(), marks::operations(&self.view().1, label))
     }
 
     /// Gives a mark, an undo or a redo the session's last timestamp, so it lies among the samples.
     fn on_own_clock(&self, mut options: CommitOptions) -> CommitOptions {
-        options.timestamp = options.timestamp.or(self.last_timestamp);
+        options.timestamp = options.timestamp.or(*self.logger.last_timestamp.lock());
         options
-    }
-
-    fn note_timestamp(&mut self, given: Option<f64>) {
-        self.last_timestamp =
-            given.filter(|given| (likely_time(*given) - now()).abs() > WALL_CLOCK_TOLERANCE);
     }
 
     /// Stores a peer's message, as [`Store::append`] does. An echo of this session's own message
@@ -292,7 +350,7 @@ impl Session {
     /// # Errors
     /// As `Store::append`.
     pub fn receive(&self, message: Message) -> Result<Receipt> {
-        self.store.append(message)
+        self.logger.store.append(message)
     }
 
     /// Takes a message out of the outbox, as [`Store::ack`] does.
@@ -300,7 +358,7 @@ impl Session {
     /// # Errors
     /// As `Store::ack`.
     pub fn ack(&self, message_id: &str) -> Result<bool> {
-        self.store.ack(message_id)
+        self.logger.store.ack(message_id)
     }
 
     /// This session's messages that no peer has acknowledged, oldest first. Undone ones are among
@@ -323,18 +381,18 @@ impl Session {
     /// # Errors
     /// [Those of every write](Store#errors-of-every-write).
     pub fn expect_peer(&self) -> Result<()> {
-        let shared = &self.store.0;
-        if !shared.head().ledger.sessions.with_peer.contains(&self.id) {
-            shared.submit(Request::Peer(self.id.clone()))?;
+        let shared = &self.logger.store.0;
+        if !shared.head().ledger.sessions.with_peer.contains(&self.logger.id) {
+            shared.submit(Request::Peer(self.logger.id.clone()))?;
         }
         Ok(())
     }
 
     fn read_outbox(&self) -> Result<Vec<Message>> {
-        let state = self.store.0.caught_up();
+        let state = self.logger.store.0.caught_up();
         let mut messages = state.find(self.waiting(&state).without(&state.ledger.base.ids))?;
         messages.extend(state.ledger.copies().cloned());
-        messages.retain(|message| message.session_id() == self.id);
+        messages.retain(|message| message.session_id() == self.logger.id);
         messages.sort_by(|a, b| a.key().cmp(b.key()));
         Ok(messages)
     }
@@ -344,9 +402,9 @@ impl Session {
     /// # Errors
     /// A failure to read history.
     pub fn outbox_len(&self) -> Result<usize> {
-        let ids = self.waiting(&self.store.0.caught_up());
-        let is_own =
-            ids.free().next().is_none() && ids.ranges().all(|(prefix, ..)| prefix == self.id);
+        let ids = self.waiting(&self.logger.store.0.caught_up());
+        let is_own = ids.free().next().is_none()
+            && ids.ranges().all(|(prefix, ..)| prefix == self.logger.id);
         Ok(if is_own { ids.len() as usize } else { self.read_outbox()?.len() })
     }
 
@@ -355,7 +413,7 @@ impl Session {
         let (ledger, mut ids) = (&state.ledger, IdSet::default());
         // Only an import brings ids that do not start with their session's.
         for (prefix, first, last) in ledger.unacked.ranges() {
-            if prefix == self.id || !ledger.has_session(prefix) {
+            if prefix == self.logger.id || !ledger.has_session(prefix) {
                 ids.insert_range(prefix, first, last);
             }
         }
@@ -412,8 +470,8 @@ impl Session {
 
     fn undo_or_redo(&mut self, step: UndoStep, options: CommitOptions) -> Result<Option<Receipt>> {
         let given = options.timestamp;
-        let receipt = self.store.0.undo_or_redo(step, &self.id, true, options)?;
-        Ok(receipt.inspect(|_| self.note_timestamp(given)))
+        let receipt = self.logger.store.0.undo_or_redo(step, &self.logger.id, true, options)?;
+        Ok(receipt.inspect(|_| self.logger.note_timestamp(given)))
     }
 
     /// Whether [`undo`](Self::undo) has anything to undo.
@@ -423,7 +481,9 @@ impl Session {
     pub fn can_undo(&self) -> Result<bool> {
         Ok(!self.pending().is_empty()
             || self.has_unwritten()
-            || UndoStep::Undo.operation(&self.store.0.head(), &self.id)?.is_some())
+            || UndoStep::Undo
+                .operation(&self.logger.store.0.caught_up(), &self.logger.id)?
+                .is_some())
     }
 
     /// Whether [`redo`](Self::redo) has anything to bring back.
@@ -432,7 +492,9 @@ impl Session {
     /// A failure to read history.
     pub fn can_redo(&self) -> Result<bool> {
         Ok(!self.has_unwritten()
-            && UndoStep::Redo.operation(&self.store.0.head(), &self.id)?.is_some())
+            && UndoStep::Redo
+                .operation(&self.logger.store.0.caught_up(), &self.logger.id)?
+                .is_some())
     }
 
     /// As [`Store::client_state`], with the pending edits. It waits for deferred commits.
@@ -442,57 +504,33 @@ impl Session {
     pub fn state(&self) -> Result<ClientState> {
         if self.has_unwritten() {
             // They would be in the graph, but neither in the journal nor among the edits.
-            self.store.0.drain()?;
+            self.logger.store.0.drain()?;
         }
+        self.logger.store.0.caught_up();
         let (state, graph) = self.view();
         let start_graph = (!self.pending().is_empty()).then(|| state.graph().clone());
         let edits = EditBuffer { ops: self.pending().to_vec(), start_graph };
-        Ok(ClientState { graph, edits, ..client_state(&state, &self.id)? })
+        Ok(ClientState { graph, edits, ..client_state(&state, &self.logger.id)? })
     }
 
     /// The store's state, and what this session sees on top of it.
     fn view(&self) -> (Arc<State>, SceneGraph) {
         // In this order, no thread gives the preview an older state than another has.
-        let (mut preview, state) = (self.preview.lock(), self.store.0.head());
-        let graph = preview.graph(&state, &self.id, self.pending());
+        let (mut preview, state) = (self.logger.preview.lock(), self.logger.store.0.engine.head());
+        let graph = preview.graph(&state, &self.logger.id, self.pending());
         (state, graph)
     }
 
     fn has_unwritten(&self) -> bool {
-        self.preview.lock().catch_up(&self.store.0.head())
-    }
-}
-
-/// The most that a message of `session` with this clock takes beside its operations.
-fn envelope(session: &str, clock: &VectorClock) -> Size {
-    // A string's header and a count take at most 14 bytes.
-    let entries: usize = clock.iter().map(|(session, _)| session.len() + 14).sum();
-    Size { bytes: ENVELOPE_BYTES + 2 * session.len() + entries, items: object_items(clock.len()) }
-}
-
-/// Checks `op` as an edit, and measures it.
-fn edit_size(op: &Operation) -> Result<Size, Malformed> {
-    let bytes = Size { bytes: op.validate()?, items: 0 }.check()?.bytes;
-    if op.otype().is_meta() {
-        return Err(Malformed::new("otype", "an undo or a redo is not an edit; call undo or redo"));
-    }
-    Ok(Size { bytes, items: count_items(op.value()) })
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        if self.has_unwritten() {
-            // The next session with this id must see them. A failure shows at the next write.
-            let _ = self.store.0.drain();
-        }
-        self.store.0.sessions.lock().remove(&self.id);
+        self.logger.store.0.engine.show_own_writes(Shown::All);
+        self.logger.preview.lock().catch_up(&self.logger.store.0.engine.head())
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session")
-            .field("id", &self.id)
+            .field("id", &self.logger.id)
             .field("pending", &self.pending())
             .finish_non_exhaustive()
     }
@@ -502,21 +540,20 @@ impl Store {
     /// Starts or resumes the session with this id. It keeps the store open while it lives.
     ///
     /// # Errors
-    /// [`SessionInUse`](Error::SessionInUse) while another [`Session`] has the id.
+    /// [`SessionInUse`](Error::SessionInUse) while another [`Session`] of this store has the id, and
+    /// [`Locked`](Error::Locked) if another process, or another open of the folder, has it.
     pub fn session(&self, id: impl AsRef<str>) -> Result<Session> {
         let id = id.as_ref();
-        if !self.0.sessions.lock().insert(id.into()) {
-            return Err(Error::SessionInUse { id: id.into() });
-        }
-        Ok(Session {
-            store: self.clone(),
-            id: id.into(),
-            pending: Pending::default(),
-            is_by_thread: false,
-            last_timestamp: None,
-            preview: Mutex::default(),
-            listener: None,
-        })
+        let claim = self.0.engine.claims.take(Subject::Session, id)?.map_err(|holder| match holder {
+            Holder::ThisStore => Error::SessionInUse { id: id.into() },
+            _ => self.0.locked(format!(
+                "session {id:?} is in use by {holder}; close the store there, or give another session id or none"
+            )),
+        })?;
+        // Its last holder may have written a moment ago.
+        self.0.engine.catch_up();
+        let logger = Logger::new(self.clone(), id.into(), claim);
+        Ok(Session { logger, pending: Pending::default(), is_by_thread: false })
     }
 
     /// Starts or resumes a session for a program that has no id to give: the first of the store's
@@ -532,7 +569,7 @@ impl Store {
     pub fn local_session(&self, name: &str) -> Result<Session> {
         let first = self.0.local_id(name);
         let (mut session, mut number) = (self.session(&first), 1);
-        while matches!(session, Err(Error::SessionInUse { .. })) {
+        while matches!(session, Err(Error::SessionInUse { .. } | Error::Locked { .. })) {
             number += 1;
             session = self.session(format!("{first}-{number}"));
         }

@@ -3,17 +3,23 @@
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use super::commit_options::CommitOptions;
-use crate::collections::Str;
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::platform::locks::Mutex;
+use crate::platform::wall_clock::now;
+use crate::storage::io::claims::{Claim, Holder, Subject};
 use crate::storage::random_token;
 use crate::store::engine::guards::Maintenance;
+use crate::store::engine::ipc::protocol::Upkeep;
+use crate::store::engine::lag::Shown;
 use crate::store::engine::threads::{self, Threads};
 use crate::store::engine::{Deferred, Draft, Engine, Outcome, Receipt, Request};
 use crate::store::maintenance::{self, space};
+use crate::store::retention::PruneReport;
+use crate::store::server;
 use crate::store::state::State;
 use crate::store::state::undo::UndoStep;
 
@@ -26,15 +32,8 @@ pub(crate) struct Shared {
     pub(crate) engine: Arc<Engine>,
     /// `None` once closed.
     threads: Mutex<Option<Threads>>,
-    /// The ids of the open sessions.
-    pub(super) sessions: Mutex<foldhash::HashSet<Str>>,
     /// The suffix of the store's local session ids, once one is needed.
     identity: OnceLock<u64>,
-    /// For each session, a lock that is held from choosing an undo's target until the undo is
-    /// stored, so that two callers never choose the same.
-    undo_locks: Mutex<foldhash::HashMap<Str, Arc<Mutex<()>>>>,
-    /// Held for each round of a sync, and to forget the remote.
-    pub(crate) syncing: Mutex<()>,
 }
 
 impl Shared {
@@ -42,13 +41,18 @@ impl Shared {
         // If the disk is too full for it, the first checkpoint makes room.
         let _ = space::fill_reserve(&engine);
         let (engine, threads) = (Arc::new(engine), Mutex::new(Some(Threads::default())));
-        let (sessions, identity, undo_locks, syncing) = Default::default();
-        let shared = Self { engine, threads, sessions, identity, undo_locks, syncing };
-        shared.threads.lock().get_or_insert_default().start(&shared.engine, maintenance::run)?;
+        let shared = Self { engine, threads, identity: OnceLock::new() };
+        shared.threads.lock().get_or_insert_default().start(
+            &shared.engine,
+            maintenance::run,
+            server::run,
+        )?;
         Ok(Arc::new(shared))
     }
 
+    /// The head, with every write of this process that has returned.
     pub(crate) fn head(&self) -> Arc<State> {
+        self.engine.show_own_writes(Shown::All);
         self.engine.head()
     }
 
@@ -59,7 +63,62 @@ impl Shared {
             // A store that refuses writes can still be read.
             let _ = self.drain();
         }
-        self.head()
+        self.engine.catch_up();
+        self.engine.head()
+    }
+
+    /// The head for a write that depends on it. Unlike `caught_up`, it fails rather than be behind.
+    pub(crate) fn latest(&self) -> Result<Arc<State>> {
+        self.submit(Request::Barrier)?;
+        self.engine.refresh()?;
+        if self.engine.open_info().is_behind_writer {
+            let cause =
+                "its latest entries cannot be read until the next checkpoint; the disk may be full";
+            return Err(Error::io(self.engine.folder.path(), std::io::Error::other(cause)));
+        }
+        Ok(self.engine.head())
+    }
+
+    /// Waits until no thread or process is doing the work `name`, and holds them up in turn. Before
+    /// each pause it asks `may_wait`, whose error ends the wait.
+    pub(crate) fn take_turn(
+        &self,
+        name: &str,
+        mut may_wait: impl FnMut(Holder) -> Result<()>,
+    ) -> Result<Claim> {
+        loop {
+            match self.engine.claims.take(Subject::Turn, name)? {
+                Ok(turn) => return Ok(turn),
+                Err(holder) => may_wait(holder)?,
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// As `take_turn`, but gives up on another process, which may be stopped.
+    pub(super) fn take_turn_soon(&self, name: &str) -> Result<Claim> {
+        let start = Instant::now();
+        self.take_turn(name, |holder| match start.elapsed() {
+            waited
+                if waited < self.engine.options().owner_timeout || holder == Holder::ThisStore =>
+            {
+                Ok(())
+            }
+            _ => Err(self.locked(format!("{holder} has not finished its {name}"))),
+        })
+    }
+
+    /// Holds every process that writes the store to the remote `url`. An empty one is none.
+    pub(crate) fn claim_remote(&self, url: &str) -> Result<Claim> {
+        let cause = |holder| match url {
+            "" => format!("{holder} syncs it, and its remote holds until it stops"),
+            _ => format!("{holder} syncs it with another remote; give the same one, or none"),
+        };
+        self.engine.claims.share(Subject::Remote, url)?.map_err(|holder| self.locked(cause(holder)))
+    }
+
+    pub(super) fn locked(&self, cause: String) -> Error {
+        Error::Locked { path: self.engine.folder.path().into(), cause }
     }
 
     /// Runs the user's code, perhaps with locks held. Its writes to this store are refused, and its
@@ -83,41 +142,41 @@ impl Shared {
         outcome
     }
 
-    /// Once a write has used some of the reserve, refuses messages until it is restored. What is
-    /// left of it is needed for the prune.
     pub(super) fn ensure_room(&self) -> Result<()> {
-        let is_depleted = || self.engine.folder.reserve().is_depleted();
-        if is_depleted() {
-            match self.maintain(maintenance::run) {
-                Err(error) if !error.is_disk_full() => return Err(error),
-                _ if is_depleted() => return Err(self.engine.lacks_room()),
-                _ => {}
-            }
-        }
-        Ok(())
+        self.check_not_in_stream()?;
+        maintenance::ensure_room(&self.engine)
     }
 
     pub(super) fn append(&self, messages: Vec<Message>) -> Result<Vec<Receipt>> {
         self.ensure_room()?;
-        self.head().open_legacy_for(&messages)?;
+        if !self.engine.is_client() {
+            self.head().open_legacy_for(&messages)?;
+        }
         Ok(self.submit(Request::Append(messages))?.receipts)
     }
 
     pub(super) fn defer(&self, message: Deferred) -> Result<()> {
-        self.check_not_in_stream()?;
         self.ensure_room()?;
         let must_drain = self.engine.defer(message)? || self.engine.in_memory;
         if must_drain { self.drain() } else { Ok(()) }
     }
 
-    pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
+    pub(super) fn author(&self, mut draft: Draft) -> Result<Receipt> {
         self.ensure_room()?;
+        if self.engine.is_client() {
+            // If it is sent again, it must be the same.
+            draft.timestamp.get_or_insert_with(now);
+        }
         only(self.submit(Request::Author(draft))?.receipts)
     }
 
     /// Waits for the deferred messages.
     pub(crate) fn drain(&self) -> Result<()> {
-        if self.engine.options.read_only { Ok(()) } else { self.submit(Request::Barrier).map(drop) }
+        if self.engine.options().read_only {
+            Ok(())
+        } else {
+            self.submit(Request::Barrier).map(drop)
+        }
     }
 
     /// Runs `work` once the deferred messages are stored, and no other maintenance is under way.
@@ -127,6 +186,15 @@ impl Shared {
     ) -> Result<T> {
         self.drain()?;
         self.engine.maintain(work)
+    }
+
+    /// Does `upkeep`, or has the owner do it. Only a prune has a report.
+    pub(super) fn upkeep(&self, upkeep: Upkeep) -> Result<Option<PruneReport>> {
+        self.check_not_in_stream()?;
+        let asked = self.engine.is_client().then(|| self.engine.ask_owner(upkeep)).transpose()?;
+        asked
+            .flatten()
+            .map_or_else(|| self.maintain(|guard| maintenance::upkeep(guard, upkeep)), Ok)
     }
 
     /// Undoes or redoes for `session`. The message is that session's if `own`, and else the
@@ -140,13 +208,9 @@ impl Shared {
     ) -> Result<Option<Receipt>> {
         self.check_not_in_stream()?;
         let mut draft = options.draft(session.into(), Vec::new())?;
-        let mut locks = self.undo_locks.lock();
-        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
-        let lock = locks.entry(session.into()).or_default().clone();
-        drop(locks);
-        let _turn = lock.lock();
-        self.submit(Request::Barrier)?;
-        let Some(op) = step.operation(&self.head(), session)? else { return Ok(None) };
+        // This lasts until the undo is stored, so that two callers never choose the same target.
+        let _turn = self.take_turn_soon(&format!("undo for {session:?}"))?;
+        let Some(op) = step.operation(&*self.latest()?, session)? else { return Ok(None) };
         if !own {
             (draft.session, draft.unacked) = (self.local_id("undo").into(), false);
         }
@@ -158,7 +222,7 @@ impl Shared {
     pub(super) fn local_id(&self, name: &str) -> String {
         let identity = self.identity.get_or_init(|| {
             let has_folder = !self.engine.in_memory && self.engine.check_writable().is_ok();
-            let store_id = has_folder.then(|| self.head().log.archive().volumes().store());
+            let store_id = has_folder.then(|| self.engine.head().log.archive().volumes().store());
             store_id.and_then(|id| self.engine.folder.identity(id)).unwrap_or_else(random_token)
         });
         format!("{name}-{identity:016x}")

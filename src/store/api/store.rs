@@ -9,21 +9,22 @@ use super::commit_options::CommitOptions;
 use super::info::Info;
 use super::shared::{Shared, only};
 use super::stream;
+#[cfg(doc)]
+use crate::Session;
 use crate::apply::Note;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::message::{IdSet, Message, VectorClock};
 use crate::scene::{NodeChange, SceneGraph};
 use crate::storage::io::{Folder, RealDisk};
+use crate::store::engine::ipc::protocol::Upkeep;
 use crate::store::engine::{Appended, Deferred, Events, Receipt, Request};
-use crate::store::maintenance::{self, backup, prune};
+use crate::store::maintenance::backup;
 use crate::store::options::Options;
 use crate::store::repair::salvage::{self, Salvaged};
 use crate::store::repair::verify::{self, Verified};
 use crate::store::retention::{PruneReport, Retention};
 use crate::store::state::undo::UndoStep;
 use crate::store::thresholds::Thresholds;
-#[cfg(doc)]
-use crate::{Error, Session};
 
 /// A scene graph and the messages that made it, kept safe in a folder.
 ///
@@ -178,7 +179,7 @@ impl Store {
     /// better given to [`append_stream`](Self::append_stream). This reads no file.
     #[doc(hidden)] // For the command; not part of the API.
     pub fn needs_replay<'a>(&self, messages: impl IntoIterator<Item = &'a Message>) -> bool {
-        self.0.head().needs_replay(&Vec::from_iter(messages))
+        self.0.engine.head().needs_replay(&Vec::from_iter(messages))
     }
 
     /// Queues a message, and returns **before it is durable**. It is stored within milliseconds,
@@ -232,8 +233,8 @@ impl Store {
     pub fn forget_remote(&self) -> Result<bool> {
         self.0.check_not_in_stream()?;
         self.0.engine.check_writable()?;
-        let _turn = self.0.syncing.lock();
-        let sync = self.0.head().ledger.sync.clone();
+        let _claims = (self.0.claim_remote("")?, self.0.take_turn_soon("sync")?);
+        let sync = self.0.latest()?.ledger.sync.clone();
         let forget = |_| self.0.submit(Request::Sync(sync.with_link(None), IdSet::default()));
         Ok(sync.link.as_ref().map(forget).transpose()?.is_some())
     }
@@ -285,6 +286,7 @@ impl Store {
     /// The current graph. This is cheap, never waits for the disk, and shows durable messages only.
     /// [`Session::graph`] also has that session's deferred commits.
     pub fn graph(&self) -> SceneGraph {
+        self.0.engine.catch_up_quickly();
         self.0.head().graph().clone()
     }
 
@@ -322,7 +324,7 @@ impl Store {
     /// [`Closed`](Error::Closed), or as [`open_read_only`](Self::open_read_only). The store stays
     /// usable.
     pub fn refresh(&self) -> Result<bool> {
-        let before = self.0.head();
+        let before = self.0.engine.head();
         self.0.engine.refresh()?;
         Ok(!before.shows_same_as(&self.0.head()))
     }
@@ -330,6 +332,7 @@ impl Store {
     /// The current graph, and an event for each change after it. A read-only store changes when it
     /// is [refreshed](Self::refresh) or [followed](Self::follow).
     pub fn subscribe(&self) -> (SceneGraph, Events) {
+        self.0.engine.catch_up();
         self.0.engine.subscribe()
     }
 
@@ -348,7 +351,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
     pub fn checkpoint(&self) -> Result<()> {
-        self.0.maintain(maintenance::run)
+        self.0.upkeep(Upkeep::Checkpoint).map(drop)
     }
 
     /// As [`checkpoint`](Self::checkpoint), and also moves a migrated store's old history into the
@@ -360,7 +363,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
     pub fn rewrite(&self) -> Result<()> {
-        self.0.maintain(|guard| prune::rewrite(guard).and_then(|()| maintenance::run(guard)))
+        self.0.upkeep(Upkeep::Rewrite).map(drop)
     }
 
     /// Folds the entries that `retention` does not keep into the base, and frees their space.
@@ -372,7 +375,7 @@ impl Store {
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write).
     pub fn prune(&self, retention: Retention) -> Result<PruneReport> {
-        self.0.maintain(|maintenance| prune::on_demand(maintenance, retention))
+        self.0.upkeep(Upkeep::Prune(retention.parts()))?.ok_or(Error::Closed)
     }
 
     /// Copies everything that is durable to a new store at `path`, whole or not at all, and returns
@@ -387,7 +390,7 @@ impl Store {
     /// [`Io`](Error::Io), or a failure to read history.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<u64> {
         let state = self.0.caught_up();
-        let folder = Folder::new(self.0.engine.options.disk.clone(), path.as_ref())?;
+        let folder = Folder::new(self.0.engine.options().disk.clone(), path.as_ref())?;
         backup::back_up(&state, &folder)?;
         Ok(state.ledger.count)
     }

@@ -14,6 +14,8 @@ use crate::store::maintenance::merge::{self, Batches};
 
 /// A batch ends at this many bytes of messages.
 const BATCH_BYTES: u64 = 4 << 20;
+/// A client commits this many batches at once, if they are late.
+const LATE_BATCHES: usize = 7;
 
 /// Runs the user's code. After a panic it keeps the payload, and runs no more.
 struct UserCode<'a> {
@@ -47,7 +49,7 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         let engine = &self.user_code.store.engine;
         // The journal and the feed must hold a batch within a limit on the folder's size.
-        let share = engine.options.share_of_limit().unwrap_or(BATCH_BYTES);
+        let share = engine.options().share_of_limit().unwrap_or(BATCH_BYTES);
         let (schedule, max_bytes) = (&engine.schedule, BATCH_BYTES.min(2 * share));
         self.lamport_time = self.lamport_time.max(engine.head().ledger.lamport_time);
         // The store would refuse the whole batch for one leap in Lamport time, so check each here.
@@ -56,7 +58,7 @@ impl<I: Iterator<Item = Result<Message>>> Iterator for Batcher<'_, I> {
             Ok(message)
         };
         self.user_code.run(|| {
-            while batch.len() < engine.options.thresholds.stream_batch
+            while batch.len() < engine.options().thresholds.stream_batch
                 && (batch.is_empty() || !schedule.writers_are_blocked())
                 && bytes < max_bytes
                 && let Some(messages) = &mut self.messages
@@ -99,11 +101,18 @@ fn store_all(
 ) -> Result<()> {
     store.check_not_in_stream()?;
     store.engine.check_writable()?;
-    while let Some(batch) = batches.next().transpose()? {
-        if batches.messages.is_some() && store.head().needs_replay(&Vec::from_iter(&batch)) {
-            merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
-        } else {
+    while let Some(mut batch) = batches.next().transpose()? {
+        let head = store.engine.head();
+        if batches.messages.is_none() || !head.needs_replay(&Vec::from_iter(&batch)) {
             commit(store, &batch, tally)?;
+        } else if store.engine.is_client() {
+            // Only the owner can merge. Larger commits replay less often.
+            let more = batches.by_ref().take(LATE_BATCHES - 1);
+            let fault = more.map(|more| more.map(|more| batch.extend(more))).find_map(Result::err);
+            commit(store, &batch, tally).and(fault.map_or(Ok(()), Err))?;
+        } else {
+            drop(head);
+            merge(store, &mut [Ok(batch)].into_iter().chain(&mut batches), tally)?;
         }
     }
     store.drain()

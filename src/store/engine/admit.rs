@@ -1,58 +1,24 @@
 //! Decides what requests add to a store: whether a message is new, a duplicate or a conflict, and
 //! which id a draft gets.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 
-use super::draft::{DeferredDraft, Draft};
+use super::draft::Draft;
 use super::receipt::Receipt;
+use super::request::{Outcome, Request};
 use crate::collections::Str;
 use crate::error::{Error, Malformed, Result};
-use crate::ledger::{Commit, Record, SyncState};
+use crate::ledger::{Commit, Record};
 use crate::limits::MAX_COUNTER;
 use crate::message::ids::{numbered_id, parse_id};
+use crate::message::operation::NOWHERE;
 use crate::message::rounding::is_either_rounded;
 use crate::message::vector_clock::{MAX_PLAUSIBLE_COUNT, check_lamport_jump};
-use crate::message::{Id, IdSet, Message, SortKey, VectorClock};
-use crate::platform::wall_clock::now;
+use crate::message::{Id, IdSet, Message, OpType, Operation, VectorClock};
 use crate::store::state::State;
 
-pub(crate) enum Request {
-    /// Stores all of the messages or none.
-    Append(Vec<Message>),
-    /// Stores each message that can be stored. Nobody waits for the outcome.
-    Deferred(Vec<Message>),
-    Author(Draft),
-    /// Deferred commits of sessions. Nobody waits for the outcome.
-    Drafts(Vec<Arc<DeferredDraft>>),
-    Ack(Str),
-    /// Acknowledges every id that the clock covers.
-    AckAll(VectorClock),
-    /// Records what a sync has done, and acknowledges these ids.
-    Sync(Arc<SyncState>, IdSet),
-    /// Records that this session has a peer.
-    Peer(Str),
-    /// Adds nothing, and returns when all that came before is durable.
-    Barrier,
-}
-
-impl Request {
-    pub(super) fn is_deferred(&self) -> bool {
-        matches!(self, Self::Deferred(_) | Self::Drafts(_))
-    }
-
-    pub(super) fn drafts(&self) -> &[Arc<DeferredDraft>] {
-        if let Self::Drafts(drafts) = self { drafts } else { &[] }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Outcome {
-    pub(crate) receipts: Vec<Receipt>,
-    /// How many messages an acknowledgement found waiting.
-    pub(crate) acked: u64,
-}
+/// The tag of a node that a sample has created.
+const SAMPLE_TAG: &str = "$log";
 
 enum Verdict {
     /// New, with its position.
@@ -112,6 +78,10 @@ pub(crate) struct Staging<'a> {
     clock: VectorClock,
     /// The state's ids, and those of this many staged records. Only implausible sequences need it.
     ids: Option<(IdSet, usize)>,
+    /// Whether each node that this many staged records create or remove is live, and whether one of
+    /// them is an undo or a redo. Only a sample needs these.
+    nodes: (HashMap<Str, bool>, usize),
+    has_undo: bool,
 }
 
 impl<'a> Staging<'a> {
@@ -126,6 +96,8 @@ impl<'a> Staging<'a> {
             clock: state.ledger.clock.clone(),
             lamport_time: state.ledger.lamport_time,
             ids: None,
+            nodes: Default::default(),
+            has_undo: false,
         }
     }
 
@@ -135,7 +107,11 @@ impl<'a> Staging<'a> {
 
     /// As `finish`, and also records when the commit was made, which sessions the `requests` show
     /// to have a peer, and which sessions commit here for the first time.
-    pub(super) fn finish_group(self, requests: &[Request], outcomes: &[Result<Outcome>]) -> Commit {
+    pub(super) fn finish_group<'r>(
+        self,
+        requests: impl Iterator<Item = &'r Request>,
+        outcomes: &[Result<Outcome>],
+    ) -> Commit {
         let (mut commit, ledger) = (self.commit, &self.state.ledger);
         let (known, mut peers) = (&ledger.sessions, Vec::<Str>::new());
         let mut has_peer = |session: &str| {
@@ -144,7 +120,7 @@ impl<'a> Staging<'a> {
             }
         };
         let has_outbox = |session: &str| known.first_commits.contains_key(session);
-        for (request, outcome) in requests.iter().zip(outcomes) {
+        for (request, outcome) in requests.zip(outcomes) {
             let mut acknowledge = |id| match id {
                 Id::Numbered(session, _) if has_outbox(session) => has_peer(session),
                 _ => {}
@@ -182,12 +158,12 @@ impl<'a> Staging<'a> {
     /// The inner error refuses only this request. The outer one means that history could not be
     /// read, or that a deferred draft was refused; the staging must then be dropped.
     pub(crate) fn admit(&mut self, request: &Request) -> Result<Result<Outcome>> {
-        let acked = |acked| Ok(Outcome { receipts: Vec::new(), acked });
+        let acked = |acked| Ok(Outcome { acked, ..Outcome::default() });
         Ok(match request {
             Request::Append(messages) => self.append(messages, true)?.map(|receipts| {
                 let echoes = receipts.iter().filter(|receipt| receipt.is_duplicate());
                 echoes.for_each(|receipt| _ = self.ack(receipt.message.id()));
-                Outcome { receipts, acked: 0 }
+                Outcome::of(receipts)
             }),
             Request::Deferred(messages) => {
                 let verdicts = self.judge(messages)?;
@@ -199,14 +175,12 @@ impl<'a> Staging<'a> {
                     refusal => refusal.map_or(Ok(Outcome::default()), Err),
                 }
             }
-            Request::Author(draft) => {
-                self.author(draft).map(|receipt| Outcome { receipts: vec![receipt], acked: 0 })
-            }
+            Request::Author(draft) => self.author(draft).map(|receipt| Outcome::of(vec![receipt])),
             Request::Drafts(drafts) => {
                 let receipts = drafts.iter().map(|deferred| self.author(&deferred.draft));
                 // Each passed when it was queued. Later ones may build on it, so a refusal is
                 // fatal.
-                Ok(Outcome { receipts: receipts.collect::<Result<_>>()?, acked: 0 })
+                Ok(Outcome::of(receipts.collect::<Result<_>>()?))
             }
             Request::Ack(id) => acked(self.ack(id).into()),
             Request::AckAll(have) => acked(self.ack_all(&IdSet::covered_by(have))),
@@ -214,7 +188,7 @@ impl<'a> Staging<'a> {
                 self.commit.sync = Some(sync.clone());
                 acked(self.ack_all(acks))
             }
-            Request::Peer(_) | Request::Barrier => Ok(Outcome::default()),
+            Request::Peer(_) | Request::Barrier | Request::Forwarded(_) => Ok(Outcome::default()),
         })
     }
 
@@ -281,10 +255,9 @@ impl<'a> Staging<'a> {
         }
         let mut clock = self.clock.clone();
         clock.set(&session_id, sequence);
-        let id = numbered_id(&session_id, sequence);
-        let key = SortKey { lamport_time: self.lamport_time + 1, session_id, id };
-        let (timestamp, ops) = (draft.timestamp.unwrap_or_else(now), draft.ops.iter().cloned());
-        let message = Message::from_parts(key, clock, timestamp, ops.collect())?;
+        let creation =
+            draft.ops.first().filter(|_| draft.is_sample).and_then(|op| self.creation(&op.key));
+        let message = draft.message(sequence, clock, self.lamport_time + 1, creation)?;
         self.raise(message.parsed_id());
         let (index, position) = (self.commit.records.len(), self.push(&message));
         self.commit.records[index].description = draft.description.clone();
@@ -292,6 +265,32 @@ impl<'a> Staging<'a> {
             self.await_ack(index);
         }
         Ok(Receipt::new(message, Some(position)))
+    }
+
+    /// The operation that a sample needs before its sets, if its node may be missing or removed.
+    fn creation(&mut self, key: &Str) -> Option<Operation> {
+        let graph = self.state.graph();
+        let stored = |key: &str| graph.node(key).map(|node| !node.is_deleted());
+        let (nodes, scanned) = &mut self.nodes;
+        for op in self.commit.records[*scanned..].iter().flat_map(|record| record.message.ops()) {
+            let before = || nodes.get(&op.key).copied().or_else(|| stored(&op.key));
+            let is_live = match op.otype {
+                OpType::NodeInsert => Some(before().unwrap_or(true)),
+                OpType::NodeReplace => Some(true),
+                OpType::NodeRemove => before().map(|_| false),
+                _ => None,
+            };
+            self.has_undo |= op.otype.is_meta();
+            nodes.extend(is_live.map(|is_live| (op.key.clone(), is_live)));
+        }
+        *scanned = self.commit.records.len();
+        let create = match nodes.get(key).copied().or_else(|| stored(key)) {
+            // An undo may take the node away, and an insert does nothing to one that is there.
+            Some(true) if !self.has_undo => return None,
+            Some(false) => Operation::node_replace,
+            _ => Operation::node_insert,
+        };
+        Some(create(key, SAMPLE_TAG).with_parent(NOWHERE))
     }
 
     /// The last sequence that `session` may have used, here or on another replica. Implausibly high

@@ -2,13 +2,15 @@
 
 use std::iter::zip;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 
 use super::Engine;
-use super::admit::{Outcome, Request, Staging};
+use super::admit::Staging;
 use super::guards::Writer;
 use super::off_lock::{PreparedReplay, retry};
 use super::queue::{Deferred, Reply};
 use super::receipt::NotesById;
+use super::request::{Outcome, Request};
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::platform::parallel::together;
@@ -23,7 +25,15 @@ const WORTH_A_THREAD: u64 = 64 << 10;
 impl Engine {
     /// Queues a request, and returns its outcome once that is durable.
     pub(crate) fn submit(&self, request: Request) -> Result<Outcome> {
-        let replies = self.queue.push(request)?;
+        self.wait_for(self.queue.push(request, false)?)
+    }
+
+    /// As `submit`, for a client's request.
+    pub(crate) fn submit_forwarded(&self, request: Request) -> Result<Outcome> {
+        self.wait_for(self.queue.push(request, true)?)
+    }
+
+    fn wait_for(&self, replies: Receiver<Reply>) -> Result<Outcome> {
         loop {
             // The leader leaves without an answer only if it panicked.
             match replies.recv().map_err(|_| Error::Panicked)? {
@@ -41,13 +51,19 @@ impl Engine {
     /// Queues a message that nobody waits for. Returns whether the caller must drain the queue,
     /// because it is full and no thread will.
     pub(crate) fn defer(&self, message: Deferred) -> Result<bool> {
-        let background = self.options.background;
-        if let Deferred::Draft(deferred) = &message {
-            // Later, no caller could be told that it is past a limit.
-            Staging::new(&self.head()).author(&deferred.draft)?;
+        let background = self.options().background;
+        // Later, no caller could be told that it is past a limit.
+        if let (Deferred::Draft(deferred), head) = (&message, self.head())
+            && !deferred.is_far_from_limits(&head.ledger)
+        {
+            Staging::new(&head).author(&deferred.draft)?;
         }
         self.reserve_room_for(|| self.queue.unwritten_bytes() + message.size())?;
         Ok(self.queue.defer(message, background)? && !background)
+    }
+
+    pub(crate) fn lacks_room_to_defer(&self) -> bool {
+        self.in_memory || self.queue.is_full() || self.folder.reserve().is_depleted()
     }
 
     pub(crate) fn has_deferred(&self) -> bool {
@@ -65,7 +81,11 @@ impl Engine {
 
     /// Commits everything in the queue. Only the queue's leader may call this.
     pub(super) fn lead(&self) {
-        if self.options.background {
+        if self.is_client() {
+            self.forward(self.queue.take());
+            return self.wake();
+        }
+        if self.options().background {
             self.schedule.wait_for_room();
         }
         let mut group = self.queue.take();
@@ -99,7 +119,7 @@ impl Engine {
                 return Ok(Some(commit(ReplayMode::Now(ReplayBudget::Any))?.unwrap_or_default()));
             };
             #[cfg(test)]
-            self.options.tripwire.pass("replay");
+            self.options().tripwire.pass("replay");
             let has_caught_up = self.catch_up_off_lock(|head| prepared.catch_up(head))?;
             if has_caught_up { commit(ReplayMode::Done(Box::new(prepared))) } else { Ok(None) }
         })
@@ -136,6 +156,14 @@ fn commit(writer: &mut Writer, requests: &[Request]) -> Vec<Result<Option<Outcom
     }
 }
 
+/// Stores all of `requests` in one commit or none, however long their replay takes.
+pub(super) fn commit_at_once(
+    writer: &mut Writer,
+    requests: &[Request],
+) -> Result<Vec<Result<Outcome>>> {
+    try_commit(writer, requests, ReplayMode::Now(ReplayBudget::Any)).map(Option::unwrap_or_default)
+}
+
 fn fail_all<T>(requests: &[Request], error: &Error) -> Vec<Result<T>> {
     requests.iter().map(|_| Err(error.clone())).collect()
 }
@@ -150,11 +178,12 @@ fn try_commit(
     let engine = writer.engine;
     let state = engine.head();
     #[cfg(test)]
-    engine.options.tripwire.pass("admit");
+    engine.options().tripwire.pass("admit");
     let mut staging = Staging::new(&state);
-    let outcomes = requests.iter().map(|request| staging.admit(request));
+    let parts = || requests.iter().flat_map(Request::parts);
+    let outcomes = parts().map(|request| staging.admit(request));
     let mut outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
-    let commit = Arc::new(staging.finish_group(requests, &outcomes));
+    let commit = Arc::new(staging.finish_group(parts(), &outcomes));
 
     let mut notes = NotesById::default();
     if commit.is_empty() {
@@ -172,7 +201,7 @@ fn try_commit(
         let mut mode = Some(mode);
         let mut advance = || {
             #[cfg(test)]
-            engine.options.tripwire.pass("apply");
+            engine.options().tripwire.pass("apply");
             let budget = match mode.take() {
                 Some(ReplayMode::Now(budget)) => budget,
                 Some(ReplayMode::Done(prepared)) => {
@@ -208,16 +237,24 @@ fn try_commit(
         };
         let Some((next, replayed)) = next else { return Ok(None) };
         #[cfg(test)]
-        engine.options.tripwire.pass("publish");
+        engine.options().tripwire.pass("publish");
         requests.iter().flat_map(Request::drafts).for_each(|draft| draft.settle(next.ledger.count));
         writer.publish_commit(next, backlog, replayed == Replayed::FromHistory);
     }
 
     let head = engine.head();
-    for (request, outcome) in requests.iter().zip(&mut outcomes) {
+    for (request, outcome) in parts().zip(&mut outcomes) {
         let Ok(Outcome { receipts, .. }) = outcome else { continue };
         receipts.iter_mut().for_each(|receipt| receipt.complete(&head, &mut notes));
         zip(request.drafts(), receipts).for_each(|(draft, receipt)| draft.announce(receipt));
     }
-    Ok(Some(outcomes))
+    let mut outcomes = outcomes.into_iter();
+    let outcome = |request: &Request| match request {
+        Request::Forwarded(parts) => Some(Ok(Outcome {
+            parts: outcomes.by_ref().take(parts.len()).collect(),
+            ..Outcome::default()
+        })),
+        _ => outcomes.next(),
+    };
+    Ok(requests.iter().map(outcome).collect())
 }

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::platform::locks::MutexGuard;
 use crate::storage::files::feed::writer::ObsoleteFeedFiles;
 use crate::storage::files::{Change, Cursor, Header, Journal};
+use crate::storage::io::claims::Subject;
 use crate::storage::io::names::JOURNAL;
 use crate::store::state::State;
 
@@ -36,13 +37,33 @@ pub(crate) struct JournalPrefix {
 }
 
 impl Engine {
-    /// Runs `work` once no other maintenance is under way.
+    /// Runs `work` once no other maintenance is under way. Only the owner may change the files.
     pub(crate) fn maintain<T>(
+        &self,
+        work: impl FnOnce(&mut Maintenance) -> Result<T>,
+    ) -> Result<T> {
+        if self.is_client() {
+            self.check_writable()?;
+            let holder = self.claims.holder(Subject::Owner);
+            let holder = holder.map_or("another process".into(), |holder| holder.to_string());
+            let cause =
+                format!("{holder} has it open, and taking another base needs the store to itself");
+            return Err(Error::Locked { path: self.folder.path().into(), cause });
+        }
+        self.with_maintenance(work)
+    }
+
+    pub(super) fn with_maintenance<T>(
         &self,
         work: impl FnOnce(&mut Maintenance) -> Result<T>,
     ) -> Result<T> {
         let mut maintenance = Maintenance { engine: self, next_prune: self.maintenance.lock() };
         self.catch_panic(|| work(&mut maintenance))
+    }
+
+    /// Whether a client's write could be stored. That is so until the files are closed.
+    pub(crate) fn takes_writes(&self) -> bool {
+        self.writer().check().is_ok()
     }
 
     pub(super) fn writer(&self) -> Writer<'_> {
@@ -191,6 +212,15 @@ impl Writer<'_> {
         subscribers.send(before.graph(), &next, new_bytes);
     }
 
+    /// Replaces the head with a state that was read anew from the files.
+    pub(super) fn replace_reopened(&mut self, next: Arc<State>) {
+        let head = self.engine.head();
+        match next.ledger.count > head.ledger.count || next.graph() != head.graph() {
+            true => self.publish(next, None),
+            false => drop(self.replace_head(next)),
+        }
+    }
+
     /// Publishes the state after a commit, and adds the commit to the checkpoint schedule.
     pub(super) fn publish_commit(&mut self, next: State, commit: Backlog, needed_history: bool) {
         let releases = next.log.commits().next_back().is_some_and(|last| !last.acks.is_empty())
@@ -205,9 +235,21 @@ impl Writer<'_> {
         }
     }
 
-    /// Closes the files, and ends the subscriptions.
+    pub(super) fn take_journal(&mut self, journal: Journal) {
+        self.state.journal = Some(journal);
+    }
+
+    /// Closes the files, and ends the subscriptions and the claims.
     pub(super) fn close(&mut self) -> Result<()> {
         self.refuse(Error::Closed);
+        let closed = self.give_up_journal();
+        self.engine.claims.close();
+        self.engine.subscribers.lock().close();
+        closed
+    }
+
+    /// Closes the files, so that another process can be the owner. Writes must be refused already.
+    pub(crate) fn give_up_journal(&mut self) -> Result<()> {
         // The journal's lock keeps the next writer out until all the files are closed.
         self.engine.head().log.archive().close();
         let (mut journal, reserve) = (self.state.journal.take(), self.engine.folder.reserve());
@@ -217,8 +259,7 @@ impl Writer<'_> {
             let _ = reserve.resize(reserve.whole());
         }
         reserve.release_file();
-        drop(journal);
-        self.engine.subscribers.lock().close();
+        drop((self.engine.ownership.lock().take(), journal));
         closed
     }
 }

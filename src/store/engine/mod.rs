@@ -4,39 +4,51 @@
 //! replays and `reserve` for a full disk. Its results are in `receipt`, `tally`, `events` and
 //! `warnings`. `schedule` says when `threads` checkpoint, and `refresh` updates a reader.
 //!
-//! Locks are taken in this order: `reading`, `maintenance`, `off_lock`, `writer`, `subscribers`,
+//! Beside another writer, the engine may be a `client`, which sends its groups over `ipc` and keeps
+//! its `lag` small. `settings` has the retention that is then in force.
+//!
+//! Locks are taken in this order: `client`, `reading`, `maintenance`, `off_lock`, `writer`, `subscribers`,
 //! `head`. Outside the engine, `guards` is the only way to hold one. The others are held only
 //! within a call, as are those of the queue, the schedule and the warnings.
 
 pub(crate) mod admit;
+pub(crate) mod client;
 mod commit;
 pub(crate) mod draft;
 pub(crate) mod events;
 pub(crate) mod guards;
+pub(crate) mod ipc;
+pub(crate) mod lag;
 pub(crate) mod off_lock;
 pub(crate) mod queue;
 pub(crate) mod receipt;
 pub(crate) mod refresh;
+pub(crate) mod request;
 mod reserve;
 pub(crate) mod schedule;
+mod settings;
 pub(crate) mod tally;
 pub(crate) mod threads;
 pub(crate) mod warnings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
-pub(crate) use self::admit::{Outcome, Request, Staging};
+pub(crate) use self::admit::Staging;
+use self::client::Client;
 pub(crate) use self::draft::{DeferredDraft, Draft};
 pub(crate) use self::events::Events;
 use self::events::Subscribers;
+use self::lag::Lag;
 pub(crate) use self::queue::Deferred;
 use self::queue::Queue;
 pub(crate) use self::receipt::{NotesById, Receipt};
+pub(crate) use self::request::{Outcome, Request};
 use self::schedule::{Backlog, NextPrune, Schedule};
 pub(crate) use self::tally::{Appended, StreamTally};
+use self::threads::ServerSignal;
 pub(crate) use self::warnings::Topic;
 use self::warnings::Warnings;
 use crate::error::{Error, Result};
@@ -45,11 +57,11 @@ use crate::platform::locks::{FairMutex, Mutex};
 use crate::scene::SceneGraph;
 use crate::storage::files::Journal;
 use crate::storage::io::Folder;
+use crate::storage::io::claims::{Claim, Claims};
 use crate::storage::io::names::SNAPSHOT;
 use crate::storage::reader::ReaderCursor;
 use crate::storage::recovery::Opened;
 use crate::store::options::Options;
-use crate::store::retention::Retention;
 use crate::store::state::State;
 
 /// What was found when the store was opened, or when a reader last reopened it.
@@ -84,22 +96,40 @@ struct ReaderState {
 
 /// What the writer's lock guards.
 struct WriterState {
-    /// `None` if the store is in memory, read-only or closed.
+    /// `None` if the store is in memory, read-only, a client or closed.
     journal: Option<Journal>,
     /// Why the store takes no writes.
     refusal: Option<Error>,
 }
 
+/// How a process has a store open.
+pub(crate) enum Role {
+    InMemory,
+    Reader(ReaderCursor),
+    /// With its claims of ownership and of its retention.
+    Owner(Journal, Option<Claim>, Option<Claim>),
+    Client(ReaderCursor, Box<Client>),
+}
+
 pub(crate) struct Engine {
     pub(crate) folder: Folder,
-    pub(crate) options: Options,
+    /// With the retention that is in force, which may be a client's.
+    options: Mutex<Arc<Options>>,
+    has_own_retention: bool,
     pub(crate) in_memory: bool,
     open_info: Mutex<OpenInfo>,
     queue: Queue,
     pub(crate) schedule: Schedule,
     pub(crate) warnings: Warnings,
     recent_reserve_need: AtomicU64,
-    /// Only a reader has this, until it is closed.
+    pub(crate) claims: Arc<Claims>,
+    pub(crate) ownership: Mutex<Option<Claim>>,
+    retention_claim: Mutex<Option<Claim>>,
+    is_client: AtomicBool,
+    client: Mutex<Option<Client>>,
+    lag: Lag,
+    server_signal: ServerSignal,
+    /// Only a reader or a client has this, until it is closed.
     reading: Mutex<Option<ReaderState>>,
     maintenance: FairMutex<NextPrune>,
     off_lock: Mutex<()>,
@@ -109,28 +139,30 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Replays the tail. A writer has a `journal`, a reader a `reader`, and a store in memory
-    /// neither.
+    /// Replays the tail.
     pub(crate) fn new(
         folder: Folder,
         options: Options,
+        claims: Arc<Claims>,
         opened: Opened,
-        journal: Option<Journal>,
-        reader: Option<ReaderCursor>,
+        role: Role,
     ) -> Result<Self> {
-        let queue = Queue::new(options.share_of_limit().unwrap_or(u64::MAX));
+        let (journal, reader, client, ownership, retention_claim) = match role {
+            Role::InMemory => Default::default(),
+            Role::Reader(reader) => (None, Some(reader), None, None, None),
+            Role::Owner(journal, ownership, retention) => {
+                (Some(journal), None, None, ownership, retention)
+            }
+            Role::Client(reader, client) => (None, Some(reader), Some(*client), None, None),
+        };
         let schedule = Schedule::new(&options);
-        let file_bytes = options.file_bytes_for(opened.archive.sizes().history);
-        opened.archive.values().set_file_bytes(file_bytes);
         let open_info = OpenInfo::of(&opened, reader.as_ref());
         let (mut state, needed_history) = State::of(opened, options.thresholds)?;
         state.ledger.note_arrival();
-        let limit = options.retention.and_then(Retention::max_bytes).filter(|_| reader.is_none());
-        if limit.is_some_and(|limit| state.log.archive().sizes().total() > limit) {
-            schedule.await_release(true);
-            schedule.release();
+        match reader {
+            Some(_) => schedule.restart(state.log.commits().map(Backlog::of)),
+            None => schedule.resume(state.log.commits(), needed_history),
         }
-        state.log.commits().for_each(|tail| schedule.add(Backlog::of(tail), needed_history));
         let (path, entries, replayed) =
             (folder.path(), state.ledger.count, schedule.backlog().entries);
         if open_info.has_crashed {
@@ -147,8 +179,16 @@ impl Engine {
             warnings: Warnings::new(folder.path()),
             recent_reserve_need: AtomicU64::new(0),
             folder,
-            options,
-            queue,
+            has_own_retention: options.retention.is_some(),
+            options: Mutex::new(Arc::new(options)),
+            queue: Queue::default(),
+            claims,
+            ownership: Mutex::new(ownership),
+            retention_claim: Mutex::new(retention_claim),
+            is_client: client.is_some().into(),
+            client: Mutex::new(client),
+            lag: Lag::default(),
+            server_signal: ServerSignal::default(),
             schedule,
             maintenance: FairMutex::default(),
             off_lock: Mutex::default(),
@@ -156,10 +196,11 @@ impl Engine {
             subscribers: Mutex::default(),
             head: Mutex::new(Arc::new(state)),
         };
-        if engine.options.read_only {
+        if engine.options().read_only {
             engine.writer().refuse(Error::ReadOnly);
-            engine.warn_if_behind();
         }
+        engine.warn_if_behind();
+        engine.apply_retention();
         Ok(engine)
     }
 
@@ -187,6 +228,10 @@ impl Engine {
     /// Fails as a write would, without waiting for one that is under way.
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.queue.check()
+    }
+
+    pub(crate) fn is_poisoned(&self) -> bool {
+        matches!(self.check_writable(), Err(Error::Poisoned { .. }))
     }
 
     pub(crate) fn subscribe(&self) -> (SceneGraph, Events) {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Engine;
-use super::admit::{Request, Staging};
+use super::admit::Staging;
 use super::receipt::NotesById;
+use super::request::Request;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Commit;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use super::admit::{Outcome, Request};
 use super::draft::DeferredDraft;
+use super::request::{Outcome, Request};
 use super::schedule::Backlog;
 use crate::error::{Error, Result};
 use crate::message::Message;
-use crate::platform::locks::{Condvar, Mutex};
+use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 
 /// Deferred appends wait while this many messages, or bytes, are queued.
 const DEFERRED_LIMIT: Backlog = Backlog { entries: 16_384, bytes: 8 << 20 };
@@ -18,6 +18,8 @@ const DEFERRED_LIMIT: Backlog = Backlog { entries: 16_384, bytes: 8 << 20 };
 const LINGER: Duration = Duration::from_millis(2);
 /// How long a leader waits for the callers of the last group to come again.
 const GATHER: Duration = Duration::from_micros(100);
+/// The same, after a client's group could not be stored.
+const RETRY: Duration = Duration::from_millis(100);
 /// Writes are idle after this long.
 const IDLE: Duration = Duration::from_millis(250);
 
@@ -31,7 +33,7 @@ impl Deferred {
     pub(super) fn size(&self) -> u64 {
         match self {
             Self::Message(message) => message.size(),
-            Self::Draft(draft) => draft.bytes,
+            Self::Draft(draft) => draft.bytes(),
         }
     }
 }
@@ -64,6 +66,10 @@ struct QueueState {
     refused: Option<Error>,
     /// Why the store takes no writes.
     refusal: Option<Error>,
+    /// Why a client's last group could not be stored, if it was put back.
+    stall: Option<Error>,
+    /// Whether no more can be queued behind that.
+    is_stalled_full: bool,
     /// How many groups have written to the journal.
     groups_written: u64,
     /// How many of those the last seal covered.
@@ -79,6 +85,17 @@ impl QueueState {
     fn check(&self) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)
     }
+
+    /// Refuses a deferred write, rather than let it wait for a queue that may never move.
+    fn check_stall(&self) -> Result<()> {
+        match self.stall.clone().filter(|_| self.is_stalled_full || self.is_full()) {
+            Some(Error::Unconfirmed { path, cause }) => {
+                let cause = format!("the queue is full, so nothing was written: {cause}");
+                Err(Error::io(path, std::io::Error::new(std::io::ErrorKind::TimedOut, cause)))
+            }
+            stall => stall.map_or(Ok(()), Err),
+        }
+    }
 }
 
 /// What the commit thread should do next.
@@ -89,6 +106,7 @@ pub(super) enum BackgroundTask {
     Seal,
 }
 
+#[derive(Default)]
 pub(super) struct Queue {
     waiting: Mutex<QueueState>,
     /// Wakes the background thread.
@@ -99,18 +117,17 @@ pub(super) struct Queue {
 
 impl Queue {
     /// `max_bytes` lowers the limit on deferred messages.
-    pub(super) fn new(max_bytes: u64) -> Self {
-        let max_deferred = Backlog { bytes: DEFERRED_LIMIT.bytes.min(max_bytes), ..DEFERRED_LIMIT };
-        let waiting = Mutex::new(QueueState { max_deferred, ..QueueState::default() });
-        Self { waiting, tasks: Condvar::default(), room: Condvar::default() }
+    pub(super) fn set_limit(&self, max_bytes: u64) {
+        let bytes = DEFERRED_LIMIT.bytes.min(max_bytes);
+        self.waiting.lock().max_deferred = Backlog { bytes, ..DEFERRED_LIMIT };
     }
 
     /// The caller must listen until it gets `Done` or `Declined`, and lead if it is told to.
-    pub(super) fn push(&self, request: Request) -> Result<Receiver<Reply>> {
+    pub(super) fn push(&self, request: Request, is_forwarded: bool) -> Result<Receiver<Reply>> {
         let (caller, replies) = sync_channel(2);
         let mut waiting = self.waiting.lock();
-        // A barrier is how a closing store drains the queue.
-        if !matches!(request, Request::Barrier) {
+        // A barrier is how a closing store drains the queue, and it serves its clients to the last.
+        if !matches!(request, Request::Barrier) && !is_forwarded {
             waiting.check()?;
         }
         if !std::mem::replace(&mut waiting.leading, true) {
@@ -125,10 +142,12 @@ impl Queue {
     pub(super) fn defer(&self, message: Deferred, may_wait: bool) -> Result<bool> {
         let mut waiting = self.waiting.lock();
         if may_wait {
-            let must_wait = |w: &mut QueueState| w.is_full() && w.refusal.is_none();
+            let must_wait =
+                |w: &mut QueueState| w.is_full() && w.refusal.is_none() && w.stall.is_none();
             waiting = self.room.wait_while(waiting, Duration::MAX, must_wait);
         }
         waiting.check()?;
+        waiting.check_stall()?;
         waiting.deferred.entries += 1;
         waiting.deferred.bytes += message.size();
         let QueueState { requests, callers, .. } = &mut *waiting;
@@ -165,11 +184,13 @@ impl Queue {
             }
         }
         waiting.taken_bytes = waiting.deferred.bytes;
-        if std::mem::take(&mut waiting.deferred).entries > 0 {
+        let deferred = std::mem::take(&mut waiting.deferred);
+        if deferred.entries > 0 {
             self.room.notify_all();
         }
         let requests = std::mem::take(&mut waiting.requests);
-        Group { queue: self, requests, callers: std::mem::take(&mut waiting.callers), wrote: false }
+        let callers = std::mem::take(&mut waiting.callers);
+        Group { queue: self, requests, callers, deferred, wrote: false }
     }
 
     /// Waits for a task, or returns `None` once stopped. After `Lead`, the caller is the leader.
@@ -179,11 +200,12 @@ impl Queue {
         while !waiting.stopping {
             let written = waiting.groups_written;
             if waiting.deferred.entries > 0 && !waiting.leading {
-                if lingered || waiting.is_full() {
+                if lingered || (waiting.is_full() && waiting.stall.is_none()) {
                     waiting.leading = true;
                     return Some(BackgroundTask::Lead);
                 }
-                waiting = self.tasks.wait(waiting, LINGER);
+                let pause = if waiting.stall.is_some() { RETRY } else { LINGER };
+                waiting = self.tasks.wait(waiting, pause);
                 lingered = true;
             } else if written == waiting.groups_sealed {
                 waiting = self.tasks.wait(waiting, Duration::MAX);
@@ -210,6 +232,14 @@ impl Queue {
         self.waiting.lock().check()
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.waiting.lock().is_full()
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        self.waiting.lock().stall.is_some()
+    }
+
     pub(super) fn take_refused(&self) -> Result<()> {
         self.waiting.lock().refused.take().map_or(Ok(()), Err)
     }
@@ -231,14 +261,45 @@ pub(super) struct Group<'a> {
     queue: &'a Queue,
     pub(super) requests: Vec<Request>,
     callers: Vec<Option<SyncSender<Reply>>>,
+    deferred: Backlog,
     /// Whether it changed the journal. Duplicates and flushes do not, and must not delay the seal.
     pub(super) wrote: bool,
 }
 
 impl Group<'_> {
+    /// Answers the first requests. Every other caller that waits gets `error`. Their requests go back
+    /// into the queue if that says that they may yet be stored, and so do the deferred ones.
+    pub(super) fn stall(mut self, outcomes: Vec<Result<Option<Outcome>>>, error: Error) {
+        let mut guard = self.queue.waiting.lock();
+        let (waiting, keeps_all) = (&mut *guard, matches!(error, Error::Unconfirmed { .. }));
+        let callers = self.callers.drain(outcomes.len()..).chain(waiting.callers.drain(..));
+        callers.flatten().for_each(|caller| _ = caller.send(Reply::Done(Err(error.clone()))));
+        waiting.requests.splice(..0, self.requests.drain(outcomes.len()..));
+        waiting.requests.retain(|request| keeps_all || request.is_deferred());
+        // Later deferred writes must not join a request that has been sent.
+        if waiting.requests.last().is_none_or(Request::is_deferred) {
+            waiting.requests.push(Request::Barrier);
+        }
+        waiting.callers.resize(waiting.requests.len(), None);
+        waiting.deferred.entries += self.deferred.entries.max(1);
+        waiting.deferred.bytes += self.deferred.bytes;
+        (waiting.is_stalled_full, waiting.stall) = (!keeps_all || waiting.is_full(), Some(error));
+        self.queue.room.notify_all();
+        self.reply(guard, outcomes);
+    }
+
     /// `None` is the outcome of a request that was declined.
     pub(super) fn answer(mut self, outcomes: Vec<Result<Option<Outcome>>>) {
         let mut waiting = self.queue.waiting.lock();
+        waiting.stall = None;
+        self.reply(waiting, outcomes);
+    }
+
+    fn reply(
+        &mut self,
+        mut waiting: MutexGuard<QueueState>,
+        outcomes: Vec<Result<Option<Outcome>>>,
+    ) {
         debug_assert_eq!(outcomes.len(), self.callers.len());
         let served = self.callers.iter().flatten().count();
         waiting.expected = if served > 1 { served + waiting.callers.len() } else { 0 };

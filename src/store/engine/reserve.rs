@@ -26,7 +26,10 @@ impl Engine {
 
     /// Extends the reserve, if need be, so that it could take `bytes` more in the journal.
     pub(super) fn reserve_room_for(&self, bytes: impl FnOnce() -> u64) -> Result<()> {
-        let Some(bytes) = self.options.retention.map(|_| bytes()) else { return Ok(()) };
+        let Some(bytes) = self.options().retention.filter(|_| !self.is_client()).map(|_| bytes())
+        else {
+            return Ok(());
+        };
         // The journal's pages are not full.
         let needed = bytes + bytes / 2 + JOURNAL_SHARE;
         let len = needed + needed / 8;

@@ -66,6 +66,13 @@ struct Failure {
 
 #[derive(Default)]
 struct ScheduleState {
+    limit: Backlog,
+    /// The backlog at which writers wait for a checkpoint.
+    max: Backlog,
+    /// The same during a prune, when no checkpoint can run.
+    max_in_prune: Backlog,
+    /// Whether another process makes the checkpoints.
+    is_suspended: bool,
     backlog: Backlog,
     /// When the oldest part of the backlog came.
     since: Option<Instant>,
@@ -99,11 +106,6 @@ impl Drop for BacklogAllowance<'_> {
 
 #[derive(Default)]
 pub(crate) struct Schedule {
-    limit: Backlog,
-    /// The backlog at which writers wait for a checkpoint.
-    max: Backlog,
-    /// The same during a prune, when no checkpoint can run.
-    max_in_prune: Backlog,
     age: Duration,
     state: Mutex<ScheduleState>,
     writers_are_blocked: AtomicBool,
@@ -115,15 +117,36 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
+    /// Nothing is due until it is resumed.
     pub(super) fn new(options: &Options) -> Self {
+        let state = Mutex::new(ScheduleState { is_suspended: true, ..ScheduleState::default() });
+        Self { age: options.checkpoint_age, state, ..Self::default() }
+    }
+
+    /// Begins with the `commits` that a writer has found in the journal.
+    pub(super) fn resume<'a>(
+        &self,
+        commits: impl Iterator<Item = &'a Commit>,
+        needed_history: bool,
+    ) {
+        let mut state = self.state.lock();
+        (state.backlog, state.since, state.history_replays, state.is_suspended) =
+            Default::default();
+        drop(state);
+        commits.for_each(|commit| self.add(Backlog::of(commit), needed_history));
+    }
+
+    pub(super) fn set_limits(&self, options: &Options) {
         let limit = Backlog { entries: options.checkpoint_entries, bytes: options.tail_bytes() };
         let max_bytes = options.share_of_limit().map_or(u64::MAX, |share| 2 * share);
         let ahead = |checkpoints: u64| Backlog {
             entries: limit.entries.saturating_mul(checkpoints).max(SMALL.entries),
             bytes: limit.bytes.saturating_mul(checkpoints).max(SMALL.bytes).min(max_bytes),
         };
-        let age = options.checkpoint_age;
-        Self { limit, max: ahead(3), max_in_prune: ahead(24), age, ..Self::default() }
+        let mut state = self.state.lock();
+        (state.limit, state.max, state.max_in_prune) = (limit, ahead(3), ahead(24));
+        self.due.notify_one();
+        self.room.notify_all();
     }
 
     pub(super) fn add(&self, added: Backlog, needed_history: bool) {
@@ -137,7 +160,8 @@ impl Schedule {
         if std::mem::take(&mut state.is_commit_awaited) {
             self.committed.notify_one();
         }
-        if starts_the_clock || needed_history || state.backlog.reaches(self.limit) {
+        let is_due = starts_the_clock || needed_history || state.backlog.reaches(state.limit);
+        if is_due && !state.is_suspended {
             self.due.notify_one();
         }
     }
@@ -177,10 +201,11 @@ impl Schedule {
 
     /// When maintenance is due, or `None` if nothing is waiting for it.
     fn due_at(&self, state: &ScheduleState) -> Option<Instant> {
-        let is_full = state.history_replays > 0 || state.backlog.reaches(self.limit);
+        let is_full = state.history_replays > 0 || state.backlog.reaches(state.limit);
         let wait = if is_full { Duration::ZERO } else { self.age };
         let checkpoint = state.since.and_then(|since| since.checked_add(wait));
-        checkpoint.into_iter().chain(state.released.map(|at| at + RELEASE_DELAY)).min()
+        let release = state.released.map(|at| at + RELEASE_DELAY);
+        checkpoint.into_iter().chain(release).min().filter(|_| !state.is_suspended)
     }
 
     pub(crate) fn is_due(&self) -> bool {
@@ -214,7 +239,7 @@ impl Schedule {
     /// the journal is then the only place that can take the data.
     pub(super) fn wait_for_room(&self) {
         drop(self.room.wait_while(self.state.lock(), Duration::MAX, |state| {
-            let max = if state.is_pruning { self.max_in_prune } else { self.max };
+            let max = if state.is_pruning { state.max_in_prune } else { state.max };
             let is_full = state.backlog.reaches(max);
             self.writers_are_blocked.store(is_full && state.is_pruning, Relaxed);
             is_full && state.failure.is_none() && !state.stopping && !state.is_stream_awaited

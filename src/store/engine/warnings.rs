@@ -1,6 +1,7 @@
 //! Warnings: trouble that no call returns as an error, kept for a program to show to its user.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use crate::apply::Note;
@@ -22,6 +23,8 @@ pub(crate) enum Topic {
     /// A sync in the background is failing.
     #[cfg(feature = "sync")]
     Sync,
+    /// The owner cannot make its socket.
+    Socket,
     /// The disk is full. This is never cleared, nor are those below.
     Disk,
     /// The store's scene may differ from its replicas'.
@@ -41,8 +44,8 @@ pub(crate) enum Topic {
 pub(crate) struct Warnings {
     path: PathBuf,
     untaken: Mutex<VecDeque<String>>,
-    /// The topics that have been raised and not cleared since.
-    active: Mutex<foldhash::HashSet<Topic>>,
+    /// The topics that have been raised and not cleared since, with their texts.
+    active: Mutex<foldhash::HashMap<Topic, String>>,
 }
 
 impl Warnings {
@@ -52,9 +55,21 @@ impl Warnings {
 
     /// Warns once: further calls for this topic do nothing until `clear`.
     pub(crate) fn raise(&self, topic: Topic, text: String) {
-        if self.active.lock().insert(topic) {
+        let mut active = self.active.lock();
+        if let Entry::Vacant(entry) = active.entry(topic) {
+            entry.insert(text.clone());
+            drop(active);
             self.add(text);
         }
+    }
+
+    /// The warnings about the files, which only the owner would notice, that a client has not been
+    /// `told` yet.
+    pub(crate) fn untold(&self, told: &mut Vec<Topic>) -> Vec<String> {
+        let (active, before) = (self.active.lock(), std::mem::take(told));
+        let topics = [Topic::Checkpoint, Topic::Retention, Topic::Size, Topic::Disk];
+        told.extend(topics.into_iter().filter(|topic| active.contains_key(topic)));
+        told.iter().filter(|topic| !before.contains(topic)).map(|it| active[it].clone()).collect()
     }
 
     pub(crate) fn note_divergence(&self, divergence: &Divergence) {

@@ -38,7 +38,7 @@ pub(super) fn discard_unused(engine: &Engine) -> Result<()> {
 fn sweep(engine: &Engine) -> Result<bool> {
     warn_of_damage(engine);
     let (mut removed, mut gave_way) = (0, false);
-    let is_urgent = !engine.options.background || engine.folder.reserve().is_depleted();
+    let is_urgent = !engine.options().background || engine.folder.reserve().is_depleted();
     engine.head().log.archive().sweep(&mut || {
         removed += 1;
         gave_way = !is_urgent && removed > MIN_SWEPT && engine.schedule.is_due();
@@ -58,7 +58,7 @@ fn warn_of_damage(engine: &Engine) {
 
 /// The snapshot holds the window, and must stay a small share of a limited folder.
 pub(super) fn trim_window(engine: &Engine, state: &mut State) {
-    state.window.trim_within(engine.options.share_of_limit().map_or(u64::MAX, |share| share / 4));
+    state.window.trim_within(engine.options().share_of_limit().map_or(u64::MAX, |share| share / 4));
 }
 
 /// Also encodes the state for the snapshot, unless the store is in memory.

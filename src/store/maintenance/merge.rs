@@ -250,7 +250,7 @@ fn attempt(
             let mut staged = StagedEntries::new(start, acks.to_vec())?;
             staged.take_all(batches, tally)?;
             #[cfg(test)]
-            engine.options.tripwire.pass("merge");
+            engine.options().tripwire.pass("merge");
             let mut replay = OffLockReplay::new(staged.state.clone(), staged.start.ledger.count);
             let has_caught_up =
                 engine.catch_up_off_lock(|head| staged.catch_up(&mut replay, head))?;
@@ -263,7 +263,7 @@ fn attempt(
 
 /// Ends `batches` early when other writers need a checkpoint, or `Retention::bytes` a prune.
 fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<Vec<Message>>> {
-    let most = engine.options.share_of_limit().map_or(u64::MAX, |share| 2 * share);
+    let most = engine.options().share_of_limit().map_or(u64::MAX, |share| 2 * share);
     let (schedule, mut weight) = (&engine.schedule, None);
     std::iter::from_fn(move || {
         if weight.is_some_and(|weight| weight >= most || schedule.writers_are_blocked()) {

@@ -17,12 +17,41 @@ mod retention;
 pub(crate) mod space;
 
 use crate::error::Result;
-use crate::store::engine::Topic;
 use crate::store::engine::guards::Maintenance;
+use crate::store::engine::ipc::protocol::Upkeep;
+use crate::store::engine::{Engine, Request, Topic};
+use crate::store::retention::{PruneReport, Retention};
 
 /// Checkpoints, and then prunes as the options ask.
 pub(crate) fn run(maintenance: &mut Maintenance) -> Result<()> {
     checkpoint_and_retain(maintenance, false)
+}
+
+/// Does what a caller has asked for, in this process or in a client. Only a prune has a report.
+pub(crate) fn upkeep(maintenance: &mut Maintenance, upkeep: Upkeep) -> Result<Option<PruneReport>> {
+    match upkeep {
+        Upkeep::Checkpoint => run(maintenance).map(|()| None),
+        Upkeep::Rewrite => {
+            prune::rewrite(maintenance).and_then(|()| run(maintenance)).map(|()| None)
+        }
+        Upkeep::Prune(parts) => {
+            prune::on_demand(maintenance, Retention::from_parts(parts)).map(Some)
+        }
+    }
+}
+
+/// Once a write has used some of the reserve, refuses messages until it is restored. What is left
+/// of it is needed for the prune.
+pub(crate) fn ensure_room(engine: &Engine) -> Result<()> {
+    let is_depleted = || engine.folder.reserve().is_depleted();
+    if is_depleted() {
+        match engine.submit(Request::Barrier).and_then(|_| engine.maintain(run)) {
+            Err(error) if !error.is_disk_full() => return Err(error),
+            _ if is_depleted() => return Err(engine.lacks_room()),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// As `run`, but leaves the least for the next open to replay.
@@ -39,7 +68,7 @@ fn checkpoint_and_retain(maintenance: &mut Maintenance, closing: bool) -> Result
         })
     };
     let may_prune = |maintenance: &mut Maintenance| {
-        engine.options.retention.is_some() && maintenance.writer().check().is_ok()
+        engine.options().retention.is_some() && maintenance.writer().check().is_ok()
     };
     let result = match checkpoint(maintenance) {
         Ok(()) => retention::run(maintenance),

@@ -94,7 +94,7 @@ impl PreparedRebase {
             writer.or_poison(archive.publish_snapshot())?;
         }
         #[cfg(test)]
-        engine.options.tripwire.pass("install");
+        engine.options().tripwire.pass("install");
         writer.trim_journal(self.covered, &self.header, Change::Rewrite)?;
         archive.values().install(&self.repack);
         Ok(Arc::new(self.state))

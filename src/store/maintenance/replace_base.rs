@@ -228,7 +228,7 @@ pub(super) fn install(
         state.ledger.note_arrival();
         state.window.forget_rewinds();
         trim_window(engine, &mut state);
-        let (archive, budget) = (state.archive_tail()?, engine.options.file_bytes);
+        let (archive, budget) = (state.archive_tail()?, engine.options().file_bytes);
         let rebased = RebasedArchive { archive, base_values, new_ids: Vec::new(), budget };
         rebased.prepare(engine, covered, state).map(Some)
     };

@@ -16,7 +16,8 @@ const REACHABLE_FOR: f64 = 120_000.0;
 /// Prunes as the options ask, and sizes the reserve and the next files.
 pub(super) fn run(maintenance: &mut Maintenance) -> Result<()> {
     let engine = maintenance.engine;
-    let options = &engine.options;
+    engine.drop_unclaimed_retention();
+    let options = engine.options();
     let outcome = match options.retention.filter(|_| options.prunes) {
         None => Ok(()),
         Some(retention) => match retention.max_bytes() {
@@ -143,7 +144,7 @@ fn make_room(maintenance: &mut Maintenance) -> Result<()> {
             Err(error) if error.is_disk_full() => {}
             filled => return filled,
         }
-        let Some(retention) = engine.options.retention else { return Ok(()) };
+        let Some(retention) = engine.options().retention else { return Ok(()) };
         let text = "the disk is full, so the store prunes all that its retention allows";
         engine.warnings.raise(Topic::Disk, text.into());
         let space = Space::of(engine);

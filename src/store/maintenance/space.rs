@@ -44,7 +44,7 @@ impl Space {
     /// How much history may take, if the folder is to stay within `limit` until the next prune has
     /// ended. It is never so little that pruning would mostly write the scene again and again.
     pub(super) fn room(self, engine: &Engine, limit: u64) -> u64 {
-        let tail = engine.options.tail_bytes().min(limit / 64);
+        let tail = engine.options().tail_bytes().min(limit / 64);
         // redb's file takes up to four times what it holds, and that is at most three tails.
         let journal = self.journal.max(12 * tail) + self.feed.max(3 * tail);
         let copied = COPIED_FILES * engine.head().log.archive().values().file_bytes();
@@ -72,8 +72,8 @@ pub(super) fn copy_budget(engine: &Engine, archive: &Archive) -> u64 {
     let parts = archive.parts.iter().filter_map(|part| part.len());
     let files = parts.chain(archive.resolver.packs.values().map(Pack::len));
     let largest = files.fold(archive.values().file_bytes(), u64::max);
-    let limited = engine.options.share_of_limit().map_or(u64::MAX, |_| largest);
-    COPIED_FILES * engine.options.file_bytes.min(limited)
+    let limited = engine.options().share_of_limit().map_or(u64::MAX, |_| largest);
+    COPIED_FILES * engine.options().file_bytes.min(limited)
 }
 
 /// Counts entries from the last one back, while they fit.
@@ -136,8 +136,8 @@ pub(super) fn entries_within(log: &Log, room: u64) -> Result<u64> {
 /// Under retention, makes the reserve large enough for a checkpoint and a prune. Without retention,
 /// it only restores a reserve that a write has used.
 pub(crate) fn fill_reserve(engine: &Engine) -> Result<()> {
-    let (options, folder) = (&engine.options, &engine.folder);
-    if engine.in_memory || options.read_only {
+    let (options, folder) = (engine.options(), &engine.folder);
+    if engine.in_memory || options.read_only || engine.is_client() {
         return Ok(());
     }
     let reserve = folder.reserve();

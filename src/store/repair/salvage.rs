@@ -59,9 +59,7 @@ pub(crate) fn salvage(source: &Path, destination: &Path) -> Result<Salvaged> {
         back_up(state, destination).map(|()| Salvaged { entries: state.ledger.count, losses })
     };
     match verify::run(source, Thresholds::DEFAULT) {
-        Ok((verified, _)) if verified.beside_writer => {
-            Err(Error::Locked { path: source.path().into() })
-        }
+        Ok((verified, _)) if verified.beside_writer => Err(Error::locked(source.path())),
         Ok((_, state)) => copy(&state, Vec::new()),
         Err(error @ (Error::Damaged { .. } | Error::Io { .. })) => {
             let survivors = Survivors::read(source)?.ok_or(error)?;

@@ -18,6 +18,17 @@ pub(crate) enum FeedItem {
     Snapshot(u64, Change),
 }
 
+impl FeedItem {
+    /// The size of the large values that it refers to.
+    pub(crate) fn large_bytes(&self) -> u64 {
+        let (Self::Commit(commit), mut bytes) = (self, 0) else { return 0 };
+        for record in commit.records.iter().filter(|record| record.message.has_refs()) {
+            record.message.for_each_ref(&mut |reference| bytes += reference.size);
+        }
+        bytes
+    }
+}
+
 impl From<BackendError> for FeedError {
     fn from(_: BackendError) -> Self {
         Self::Broken

@@ -107,7 +107,7 @@ impl Feed {
         self.folder.remove(NEW_FEED)?;
         let file = self.folder.open(NEW_FEED, Access::Create)?;
         if !file.try_lock_range(LOCKED.0, LOCKED.1).map_err(failed)? {
-            return Err(Error::Locked { path: self.folder.path().into() });
+            return Err(Error::locked(self.folder.path()));
         }
         let written = file.write(0, bytes).map_err(failed);
         if written.is_err() {

@@ -1,9 +1,10 @@
-//! The real file system: `unix` with its files in `fork`, or else `by_path`.
+//! The real file system: `unix` with its files in `fork`, or else `by_path`; and the `socket`.
 
 #[cfg(not(unix))]
 mod by_path;
 #[cfg(unix)]
 pub(crate) mod fork;
+pub(crate) mod socket;
 #[cfg(unix)]
 mod unix;
 

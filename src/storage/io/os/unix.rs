@@ -68,6 +68,17 @@ impl OpenFolder for RealFolder {
         fs::File::from(file).metadata()
     }
 
+    /// An address has at most 108 bytes, and this one fits whatever the folder's own path is.
+    #[cfg(target_os = "linux")]
+    fn short_path(&self) -> io::Result<std::path::PathBuf> {
+        Ok(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.0)).into())
+    }
+
+    #[cfg(target_vendor = "apple")]
+    fn short_path(&self) -> io::Result<std::path::PathBuf> {
+        Ok(OsStr::from_bytes(rustix::fs::getpath(&self.0)?.as_bytes()).into())
+    }
+
     fn open(&self, name: &str, access: Access) -> io::Result<File> {
         match self.metadata(name) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),

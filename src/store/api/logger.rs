@@ -1,0 +1,151 @@
+//! [`Logger`]: the part of a session that any thread may use, and with it `log`.
+
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use super::commit_options::CommitOptions;
+use super::preview::Preview;
+use super::store::Store;
+use crate::collections::Str;
+use crate::error::{Malformed, Result};
+use crate::limits::Size;
+use crate::message::{OpType, Operation};
+use crate::platform::locks::Mutex;
+use crate::platform::wall_clock::now;
+use crate::storage::io::claims::Claim;
+use crate::store::engine::{Deferred, DeferredDraft, Draft, Receipt};
+use crate::time::unit::likely_time;
+use crate::value::Value;
+
+/// The most bytes that a message takes, apart from its operations, session id and clock.
+pub(super) const ENVELOPE_BYTES: usize = 128;
+/// A timestamp within this many milliseconds of the wall clock is taken to be that clock's.
+const WALL_CLOCK_TOLERANCE: f64 = 1000.0;
+
+/// It has the session's id for as long as it lives.
+#[doc(hidden)] // For the Python package; not part of the API.
+pub struct Logger {
+    pub(super) store: Store,
+    pub(super) id: Str,
+    /// The timestamp that its last message was given, unless that was the wall clock's.
+    pub(super) last_timestamp: Mutex<Option<f64>>,
+    pub(super) preview: Mutex<Preview>,
+    /// Gets the receipts of deferred commits.
+    pub(super) listener: Mutex<Option<Sender<Receipt>>>,
+    _claim: Claim,
+}
+
+opaque_debug!(Logger, id);
+
+/// The set that suits `value`. vuer has none for bytes or null, and its `string.set` takes anything.
+fn set_for(value: &Value) -> OpType {
+    match value {
+        Value::Int(_) | Value::Float(_) => OpType::NumberSet,
+        Value::Bool(_) => OpType::BooleanSet,
+        Value::Array(_) | Value::Tensor(_) => OpType::ArraySet,
+        Value::Object(_) => OpType::ObjectSet,
+        _ => OpType::StringSet,
+    }
+}
+
+impl Logger {
+    pub(super) fn new(store: Store, id: Str, claim: Claim) -> Arc<Self> {
+        let (last_timestamp, preview, listener) = Default::default();
+        Arc::new(Self { store, id, last_timestamp, preview, listener, _claim: claim })
+    }
+
+    /// As `Session::log`.
+    pub fn log(
+        &self,
+        key: &str,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: CommitOptions,
+    ) -> Result<Receipt> {
+        let receipt = self.author(self.sample(key, properties, options)?.0);
+        receipt.inspect(|_| self.preview.lock().forget())
+    }
+
+    /// As `Session::log_deferred`. Its receipt goes to the listener only if it `is_heard`.
+    pub fn log_deferred(
+        &self,
+        key: &str,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: CommitOptions,
+        is_heard: bool,
+    ) -> Result<()> {
+        let (draft, size) = self.sample(key, properties, options)?;
+        self.defer(draft, size, is_heard).map(drop)
+    }
+
+    /// Whether `log_deferred` is likely to wait for the disk.
+    pub fn may_wait(&self) -> bool {
+        self.store.0.engine.lacks_room_to_defer()
+    }
+
+    fn sample(
+        &self,
+        key: &str,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: CommitOptions,
+    ) -> Result<(Draft, Size)> {
+        let (key, properties) = (Str::from(key), properties.into_iter());
+        let (mut ops, mut size) =
+            (Vec::with_capacity(properties.size_hint().0.min(64)), Size::default());
+        // Each is measured before the next is drawn, since they may have no end.
+        for (path, value) in properties {
+            let (key, path, value) = (key.clone(), path.as_ref().into(), value.into());
+            let op = Operation { otype: set_for(&value), key, path, value, extras: None };
+            size = (size + op.edit_size().map_err(|fault| fault.within(&op.path))?).check()?;
+            ops.push(op);
+        }
+        if ops.is_empty() {
+            return Err(Malformed::new("properties", "a sample needs at least one").into());
+        }
+        Ok((Draft { is_sample: true, ..options.draft(self.id.clone(), ops)? }, size))
+    }
+
+    /// `size` is that of its operations.
+    pub(super) fn defer(
+        &self,
+        mut draft: Draft,
+        size: Size,
+        is_heard: bool,
+    ) -> Result<Arc<DeferredDraft>> {
+        let given = draft.timestamp;
+        draft.timestamp.get_or_insert_with(now);
+        let listener = is_heard.then(|| self.listener.lock().clone()).flatten();
+        let deferred = DeferredDraft::new(draft, size + Size::of_bytes(ENVELOPE_BYTES), listener);
+        self.store.0.defer(Deferred::Draft(deferred.clone()))?;
+        self.note_timestamp(given);
+        Ok(deferred)
+    }
+
+    /// A client's head gets the message only later, so until then its preview has it.
+    pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
+        let given = draft.timestamp;
+        let receipt = self.store.0.author(draft)?;
+        self.note_timestamp(given);
+        if self.store.0.engine.is_client() {
+            self.store.0.engine.note_use();
+            let mut preview = self.preview.lock();
+            preview.push(DeferredDraft::stored(&receipt));
+            preview.catch_up(&self.store.0.engine.head());
+        }
+        Ok(receipt)
+    }
+
+    pub(super) fn note_timestamp(&self, given: Option<f64>) {
+        *self.last_timestamp.lock() =
+            given.filter(|given| (likely_time(*given) - now()).abs() > WALL_CLOCK_TOLERANCE);
+    }
+}
+
+impl Drop for Logger {
+    fn drop(&mut self) {
+        let shared = &self.store.0;
+        if shared.engine.has_deferred() && shared.engine.check_writable().is_ok() {
+            // The next session with this id must see them. A failure shows at the next write.
+            let _ = shared.drain();
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a caller asks of the write path, and what comes of it.
+
+use std::sync::Arc;
+
+use super::draft::{DeferredDraft, Draft};
+use super::receipt::Receipt;
+use crate::collections::Str;
+use crate::error::Result;
+use crate::ledger::SyncState;
+use crate::message::{IdSet, Message, VectorClock};
+
+#[derive(Clone)]
+pub(crate) enum Request {
+    /// Stores all of the messages or none.
+    Append(Vec<Message>),
+    /// Stores each message that can be stored. Nobody waits for the outcome.
+    Deferred(Vec<Message>),
+    Author(Draft),
+    /// Deferred commits of sessions. Nobody waits for the outcome.
+    Drafts(Vec<Arc<DeferredDraft>>),
+    Ack(Str),
+    /// Acknowledges every id that the clock covers.
+    AckAll(VectorClock),
+    /// Records what a sync has done, and acknowledges these ids.
+    Sync(Arc<SyncState>, IdSet),
+    /// Records that this session has a peer.
+    Peer(Str),
+    /// Adds nothing, and returns when all that came before is durable.
+    Barrier,
+    /// A client's group, which goes into one commit. The client waits even for the deferred ones.
+    Forwarded(Vec<Request>),
+}
+
+impl Request {
+    pub(crate) fn is_deferred(&self) -> bool {
+        matches!(self, Self::Deferred(_) | Self::Drafts(_))
+    }
+
+    pub(crate) fn has_messages(&self) -> bool {
+        self.is_deferred() || matches!(self, Self::Append(_) | Self::Author(_))
+    }
+
+    /// Whether its session's preview shows all that it does to the graph.
+    pub(super) fn is_previewed(&self) -> bool {
+        match self {
+            Self::Author(draft) => !draft.ops.iter().any(|op| op.otype.is_meta()),
+            Self::Drafts(drafts) => !drafts.iter().any(|deferred| deferred.draft.is_sample),
+            _ => !self.has_messages(),
+        }
+    }
+
+    /// The requests in a client's group, or else this one.
+    pub(super) fn parts(&self) -> &[Self] {
+        if let Self::Forwarded(parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+
+    pub(super) fn drafts(&self) -> &[Arc<DeferredDraft>] {
+        if let Self::Drafts(drafts) = self { drafts } else { &[] }
+    }
+
+    /// Its drafts, whether they are deferred or not.
+    pub(crate) fn all_drafts(&self) -> impl Iterator<Item = &Draft> {
+        let durable = if let Self::Author(draft) = self { Some(draft) } else { None };
+        durable.into_iter().chain(self.drafts().iter().map(|deferred| &deferred.draft))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Outcome {
+    pub(crate) receipts: Vec<Receipt>,
+    /// How many messages an acknowledgement found waiting.
+    pub(crate) acked: u64,
+    /// The outcome of each request in a client's group.
+    pub(crate) parts: Vec<Result<Outcome>>,
+}
+
+impl Outcome {
+    pub(crate) fn of(receipts: Vec<Receipt>) -> Self {
+        Self { receipts, ..Self::default() }
+    }
+}
