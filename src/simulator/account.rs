@@ -15,8 +15,6 @@ pub(super) struct Account {
     late: BTreeSet<String>,
     undos: BTreeSet<String>,
     pub(super) reported: Vec<Divergence>,
-    /// Whether it was pruned before it knew which part of its base all replicas share.
-    pub(super) has_mixed_base: bool,
     pub(super) has_snapshot: bool,
 }
 
@@ -86,10 +84,11 @@ impl Account {
         // A snapshot knows the Lamport times of what it has folded, but not the whole keys.
         let has_snapshot = self.has_snapshot;
         // Nor can it tell the shared base from the rest. A prune can, but for free-form ids.
-        let (is_mixed, is_pruned) = (has_snapshot || self.has_mixed_base, !folded.is_empty());
+        let is_pruned = !folded.is_empty();
         let spent = common.folded.iter().filter(|m| matches!(m.parsed_id(), Id::Free(_)));
-        let spent = Vec::from_iter(spent.filter(|_| is_pruned || is_mixed).chain(folded.clone()));
-        folded.extend(common.folded.iter().filter(|_| is_mixed));
+        let spent =
+            Vec::from_iter(spent.filter(|_| is_pruned || has_snapshot).chain(folded.clone()));
+        folded.extend(common.folded.iter().filter(|_| has_snapshot));
         for message in new {
             let follows = |old: &Message| {
                 old.key() > message.key()

@@ -1,5 +1,7 @@
 //! Making a new store in the current format, whole or not at all.
 
+use std::time::Instant;
+
 use super::archive::{Archive, FILE_BYTES};
 use super::blobs::Packs;
 use super::files::journal::empty_image;
@@ -7,6 +9,7 @@ use super::files::{Cursor, EncodedState, Header};
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
 use super::io::{Access, Folder, Volumes};
 use super::random_token;
+use super::reader::{RETRY_PAUSE, WRITER_TIMEOUT};
 use crate::error::{Error, Result};
 
 /// Makes a store in a folder that has none. `fill` gets its empty archive.
@@ -23,7 +26,15 @@ pub(crate) fn create(
     }
     folder.create()?;
     let journal = folder.open(NEW_JOURNAL, Access::Create)?;
-    let _lock = folder.lock(&journal)?;
+    let (start, mut lock) = (Instant::now(), folder.try_lock(&journal)?);
+    // Another process is creating it. The file becomes its journal, and so may stay locked.
+    while lock.is_none() && !folder.has_store()? {
+        if start.elapsed() > WRITER_TIMEOUT {
+            return Err(Error::locked(folder.path()));
+        }
+        std::thread::sleep(RETRY_PAUSE);
+        lock = folder.try_lock(&journal)?;
+    }
     if folder.has_store()? {
         // Another process got there first.
         folder.remove(NEW_JOURNAL)?;

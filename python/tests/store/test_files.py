@@ -19,8 +19,6 @@ def test_a_reader_sees_all_that_the_writer_has_committed(path):
             with pytest.raises(scenelog.ReadOnlyError):
                 commit(reader)
             reader.cancel_edits()
-        with pytest.raises(scenelog.LockedError):
-            create_graph(path=path)
 
 
 def test_each_fault_of_a_path_has_its_exception(path, tmp_path):

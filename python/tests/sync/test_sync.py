@@ -101,14 +101,15 @@ def test_two_stores_meet_in_a_folder(path, url):
         robot.sync(url)
 
 
-def test_a_reader_only_sends(path, url):
+def test_a_second_writer_syncs_the_store_and_a_reader_cannot(path, url):
     with create_graph(path=path) as writer:
-        commit(writer)
-        with create_graph(path=path, read_only=True) as reader:
-            assert reader.sync(url).upload_only
-        commit(writer)
-        create_graph(path=path, read_only=True, remote=url).close()
-    assert count(replica(url).graph) == 2
+        with create_graph(path=path, remote=url):
+            commit(writer)
+            with pytest.raises(scenelog.LockedError, match="another remote"):
+                create_graph(path=path, remote=f"{url}-other")
+        with pytest.raises(scenelog.ReadOnlyError):
+            create_graph(path=path, read_only=True, remote=url)
+    assert count(replica(url).graph) == 1
 
 
 def test_a_newcomer_can_start_from_the_latest_snapshot(store, url):

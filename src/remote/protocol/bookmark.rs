@@ -87,3 +87,41 @@ pub(super) fn inherit(round: &mut Round, state: &State, link: Link) -> Result<bo
     (round.acks, round.conflicts) = (acks, conflicts.or(round.conflicts.take()));
     Ok(true)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::files::stored::encode;
+    use crate::{Error, Message, Operation, Retention, Store, VectorClock};
+
+    fn store_of(count: u64) -> Store {
+        let tick = |n| {
+            let (clock, op) =
+                (VectorClock::from([("a", n)]), Operation::number_add("scene", "n", 1));
+            Message::new(format!("a:{n}"), "a", clock, n, 0.0, [op]).unwrap()
+        };
+        let store = Store::in_memory().unwrap();
+        store.append_batch((1..=count).map(tick)).map(|_| store).unwrap()
+    }
+
+    #[test]
+    fn a_store_that_pruned_what_a_bookmark_covers_goes_on_with_its_remote() {
+        for (kept, is_covered) in [(3, true), (1, false)] {
+            let (remote, uploader, writer) =
+                (tempfile::tempdir().unwrap(), store_of(4), store_of(6));
+            uploader.sync(remote.path()).unwrap();
+            let head = uploader.0.head();
+            let (state, ids) = (StoredSync::of(&head.ledger.sync), Ids::of(&head.ledger.ids));
+            let bookmark = encode(&Stored { state, ids, last_sent: entry_hash(&head, 4).unwrap() });
+            writer.prune(Retention::entries(kept)).unwrap();
+            assert!(matches!(writer.sync(remote.path()), Err(Error::Remote { .. })));
+
+            let folder = remote.path().join(FOLDER);
+            std::fs::create_dir(&folder).unwrap();
+            let name = format!("{:016x}", writer.info().store_id);
+            std::fs::write(folder.join(name), Kind::Bookmark.seal(1, &bookmark).bytes).unwrap();
+            let sent = writer.sync(remote.path()).map(|synced| synced.sent);
+            assert_eq!(sent.ok(), is_covered.then_some(2));
+        }
+    }
+}

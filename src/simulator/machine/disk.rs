@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -90,6 +90,8 @@ pub(super) struct Machine {
     pub(crate) read_only: bool,
     /// Whether an open file can be neither replaced nor removed.
     keeps_open_files: bool,
+    /// A real folder for the socket and the claims, without which a store takes no clients.
+    pub(super) real_folder: Option<PathBuf>,
     /// An id for each handle.
     pub(crate) open_files: Vec<u64>,
     locked_files: BTreeSet<u64>,
@@ -115,6 +117,7 @@ impl SimulatedDisk {
             interlude,
             read_only,
             keeps_open_files: false,
+            real_folder: None,
             open_files: Vec::new(),
             locked_files: BTreeSet::new(),
             was_journal_shared: false,
@@ -131,6 +134,19 @@ impl SimulatedDisk {
     /// From now on, an open file can be neither replaced nor removed, as on exFAT and SMB.
     pub(crate) fn keep_open_files(&self) {
         self.0.lock().keeps_open_files = true;
+    }
+
+    /// Lets several writers share the store. Their socket and their claims hold no data, and a power
+    /// cut ends both.
+    pub(crate) fn keep_sockets_in(&self, real_folder: &Path) {
+        // The socket takes its permissions from this.
+        std::fs::write(real_folder.join(JOURNAL), []).unwrap();
+        self.0.lock().real_folder = Some(real_folder.into());
+    }
+
+    /// As when the process that has them is killed.
+    pub(crate) fn release_locks(&self) {
+        self.0.lock().locked_files.clear();
     }
 
     pub(crate) fn check_not_in_use(&self, path: &Path) -> io::Result<()> {

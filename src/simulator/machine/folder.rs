@@ -9,7 +9,8 @@ use super::disk::{Call, SimulatedDisk};
 use super::handle::Handle;
 use crate::simulator::machine::disk::Interlude;
 use crate::storage::io::disk::{Metadata, OpenFolder};
-use crate::storage::io::{Access, Disk, File};
+use crate::storage::io::names::IDENTITY;
+use crate::storage::io::{Access, Disk, File, RealDisk};
 
 impl Disk for SimulatedDisk {
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
@@ -45,7 +46,14 @@ impl OpenFolder for SimulatedFolder {
         })
     }
 
+    fn short_path(&self) -> io::Result<PathBuf> {
+        self.disk.0.lock().real_folder.clone().ok_or(ErrorKind::Unsupported.into())
+    }
+
     fn open(&self, name: &str, access: Access) -> io::Result<File> {
+        if let (IDENTITY, Ok(real)) = (name, self.short_path()) {
+            return RealDisk.open_folder(&real)?.open(name, access);
+        }
         let (disk, path) = (&self.disk, &self.path.join(name));
         if access != Access::Read && disk.0.lock().read_only {
             return Err(ErrorKind::ReadOnlyFilesystem.into());

@@ -8,10 +8,9 @@ use object_store::throttle::{ThrottleConfig, ThrottledStore};
 
 use super::log::Log;
 use super::replica::{Profile, Replica};
-use super::rounds::Rounds;
 use super::server::remote_over;
 use crate::simulator::small::in_memory;
-use crate::{Divergence, Message, Operation, Remote, Retention, Store, Synced, VectorClock};
+use crate::{Message, Operation, Remote, Retention, Store, Synced, VectorClock};
 
 fn message(id: &str, time: u64, value: i64) -> Message {
     let op = Operation::number_set("scene", "n", value);
@@ -41,76 +40,12 @@ fn fold_all(writer: &Replica) {
 }
 
 #[test]
-fn a_conflict_with_what_an_earlier_upload_read_is_found_and_outlasts_a_prune() {
-    for id in ["a:1", "free"] {
-        let later = (2..9).map(|n| message(&format!("a:{n}"), n, 0));
-        let (mut log, writer) = start([message(id, 1, 1)].into_iter().chain(later));
-        writer.store.append(message("b:1", 9, 0)).unwrap();
-        assert_eq!(sync(&writer.reader(), &log).divergences, []);
-
-        writer.store.append(message(id, 1, 2)).unwrap();
-        let conflict = [Divergence::Conflict { id: id.into(), messages: 1 }];
-        assert_eq!(sync(&writer.reader(), &log).divergences, conflict);
-        log.catch_up().unwrap();
-        assert!(log.keeps(&message(id, 1, 2)));
-
-        fold_all(&writer);
-        assert_eq!(sync(&writer.store, &log).divergences[..1], conflict);
-    }
-}
-
-#[test]
-fn an_upload_that_finds_every_entry_in_the_log_makes_a_prune_safe() {
-    let (log, writer) = start([message("a:1", 1, 1)]);
-    writer.store.append(message("a:1", 1, 1)).unwrap();
-    assert_eq!(sync(&writer.reader(), &log).sent, 0);
-    fold_all(&writer);
-    writer.store.append(message("a:2", 2, 2)).unwrap();
-    assert_eq!(sync(&writer.reader(), &log).sent, 1);
-}
-
-#[test]
-fn an_upload_that_goes_on_skips_what_the_writer_has_sent_and_folded() {
-    let (log, writer) = start([]);
-    let mut rounds = Rounds::new(&writer.reader(), &remote(&log)).unwrap();
-    let mut round = || rounds.next(&remote(&log), &mut |_| ControlFlow::Continue(())).unwrap().sent;
-    writer.store.append(message("a:1", 1, 1)).unwrap();
-    assert_eq!(round(), 1);
-    writer.store.append(message("a:2", 2, 2)).unwrap();
-    sync(&writer.store, &log);
-    fold_all(&writer);
-    writer.store.append(message("a:3", 3, 3)).unwrap();
-    assert_eq!(round(), 1);
-}
-
-#[test]
-fn a_refresh_during_an_upload_hides_no_conflict() {
-    let (log, writer) = start([message("a:1", 1, 1)]);
-    writer.store.append(message("b:1", 2, 0)).unwrap();
-    sync(&writer.reader(), &log);
-    writer.store.append(message("b:2", 3, 0)).unwrap();
-    let reader = writer.reader();
-    let write = |totals: &Synced| {
-        if totals.to_send > 0 && writer.store.position() == 2 {
-            writer.store.append(message("a:1", 1, 2)).unwrap();
-            reader.refresh().unwrap();
-        }
-        ControlFlow::Continue(())
-    };
-    reader.sync_with(&remote(&log), write).unwrap();
-    assert_eq!(
-        sync(&reader, &log).divergences,
-        [Divergence::Conflict { id: "a:1".into(), messages: 1 }]
-    );
-}
-
-#[test]
 fn nothing_is_late_for_the_shared_base_even_in_its_founder() {
     let ((log, founder), peer) = (start([]), in_memory());
     founder.store.append(message("free", 9, 1)).unwrap();
     fold_all(&founder);
     // As after a kill, the founder has no record of having begun the log.
-    sync(&founder.reader(), &log);
+    sync(&founder.restarted(founder.disk.medium()).unwrap().store, &log);
     let undo = Message::new("b:1", "b", VectorClock::new(), 2, 0.0, [Operation::meta_undo("free")]);
     sync(&peer, &log);
     peer.append_batch([message("a:10", 1, 2), undo.unwrap()]).unwrap();

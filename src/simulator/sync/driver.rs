@@ -128,30 +128,17 @@ impl Fleet {
         if index > 0 && !self.common.folded.is_empty() && !self.log.has_begun() {
             return Ok(false);
         }
-        let replica = &self.replicas[index];
-        let by_reader =
-            replica.profile.syncs_by_reader || (trouble != Trouble::None && self.rng.u8(..6) == 0);
         self.replicas[index].is_syncing = true;
-        let outcome = self.sync_as(index, trouble, by_reader);
+        let outcome = self.sync_once(index, trouble);
         self.replicas[index].is_syncing = false;
-        outcome.map_err(|fault| {
-            format!("sync of {index} ({trouble:?}, by a reader: {by_reader}): {fault}")
-        })
+        outcome.map_err(|fault| format!("sync of {index} ({trouble:?}): {fault}"))
     }
 
-    fn sync_as(&mut self, index: usize, trouble: Trouble, by_reader: bool) -> Judged<bool> {
+    fn sync_once(&mut self, index: usize, trouble: Trouble) -> Judged<bool> {
         let (replica, reached) = (&mut self.replicas[index], self.reached.clone());
-        let mut rounds =
-            replica.ongoing[usize::from(by_reader)].take().filter(|_| self.rng.u8(..4) > 0);
-        reached.note_if(
-            rounds.is_some(),
-            if by_reader { "a reader's later round" } else { "a later round" },
-        );
-        let store = match &rounds {
-            Some(rounds) => rounds.store().clone(),
-            None if by_reader => replica.reader(),
-            None => replica.store.clone(),
-        };
+        let mut rounds = replica.ongoing.take().filter(|_| self.rng.u8(..4) > 0);
+        reached.note_if(rounds.is_some(), "a later round");
+        let store = replica.store.clone();
         let (disk, before) = (replica.disk.clone(), replica.store.0.head());
         let has_retention = replica.has_retention;
         let connection = Arc::new(Connection {
@@ -178,13 +165,12 @@ impl Fleet {
         let (outcome, moments) =
             if trouble == Trouble::Cuts { disk.record(drive) } else { (drive(), Vec::new()) };
         let (outcome, after) = (outcome?, store.0.head());
-        self.replicas[index].ongoing[usize::from(by_reader)] = rounds;
+        self.replicas[index].ongoing = rounds;
         let is_killed = matches!(trouble, Trouble::Kill(at) if changes.load(SeqCst) > at);
         match &outcome {
             Ok(_) => {}
             Err(_) if is_killed => {}
             Err(Error::Remote { is_transient: true, .. }) if connection.faults > 0 => {}
-            Err(Error::Remote { cause, .. }) if by_reader && cause.contains("lacks its base") => {}
             Err(error) => return Err(error.to_string()),
         }
         reached.note_if(connection.hangs.load(SeqCst), "a sync is stopped");
@@ -210,7 +196,6 @@ impl Fleet {
         }
         self.check(index)?;
         let Ok(synced) = outcome else { return Ok(false) };
-        reached.note_if(by_reader && synced.sent > 0, "an upload beside the writer");
         let account = &self.replicas[index].profile.account;
         account.agrees_with_replay(&synced.divergences, &self.log.messages)?;
         let unsent = account.held.values().filter(|message| !self.log.keeps(message));

@@ -110,7 +110,6 @@ impl Fleet {
             prunes,
             retains: Some(rng.u64(..8)).filter(|_| prunes && rng.bool()),
             latest: prunes && rng.u8(..4) > 0,
-            syncs_by_reader: rng.u8(..if prunes { 3 } else { 8 }) == 0,
             ..Profile::default()
         })
     }
@@ -231,16 +230,8 @@ impl Fleet {
         let replica = &self.replicas[index];
         let lacks_its_node =
             self.mix == WriterMix::Sensors && replica.store.have().get("cast") == 0;
-        if !replica.profile.prunes || lacks_its_node {
-            return Ok(false);
-        }
-        // Nothing holds back the prune of a store that has no remote, so its user must.
-        let by_upload = !replica.has_remote();
-        if by_upload
-            && !(replica.profile.syncs_by_reader
-                && !replica.is_syncing
-                && self.sync(index, Trouble::None)?)
-        {
+        // Nothing would hold back the prune of a store that has no remote.
+        if !replica.profile.prunes || lacks_its_node || !replica.has_remote() {
             return Ok(false);
         }
         let store = &self.replicas[index].store;
@@ -249,10 +240,8 @@ impl Fleet {
             .map_err(|e| e.to_string())?;
         let (has_folded, reached) = (report.folded > 0, &self.reached);
         reached.note_if(has_folded, "a prune");
-        reached.note_if(has_folded && by_upload, "a prune after an upload beside the writer");
         let waits = matches!(report.stopped_by, Some(PruneStop::NotSent { .. }));
         reached.note_if(waits, "a prune waits for the remote");
-        self.replicas[index].profile.account.has_mixed_base |= has_folded && by_upload;
         self.check(index).map(|()| has_folded)
     }
 
@@ -278,7 +267,6 @@ impl Fleet {
         }
         self.finish(index)?;
         let source = &self.replicas[self.rng.usize(..REPLICAS)];
-        // Two copies would share one bookmark, which is all the record that a reader's sync has.
         if self.has_conflicts && source.has_remote() && self.rng.bool() {
             self.reached.note("a copied folder");
             self.replicas[index] = source.restarted(source.disk.medium())?;
@@ -310,7 +298,6 @@ impl Fleet {
 
     /// Syncs a replica without faults. It must then agree with the log, or say why not.
     fn finish(&mut self, index: usize) -> Judged {
-        self.replicas[index].profile.syncs_by_reader = false;
         self.sync(index, Trouble::None)?;
         let (replica, log, reached) = (&self.replicas[index], &self.log, &self.reached);
         let (info, account) = (replica.store.info(), &replica.profile.account);

@@ -23,8 +23,6 @@ pub(super) struct Profile {
     /// How many entries its retention keeps, from the first restart with a remote.
     pub(super) retains: Option<u64>,
     pub(super) latest: bool,
-    /// Whether only a read-only store beside the writer syncs, until the end.
-    pub(super) syncs_by_reader: bool,
     pub(super) account: Account,
     /// The ids that have gone into its outbox.
     pub(super) committed: BTreeSet<String>,
@@ -36,8 +34,8 @@ pub(super) struct Replica {
     pub(super) profile: Profile,
     pub(super) has_retention: bool,
     pub(super) is_syncing: bool,
-    /// The syncs that go on from round to round: the writer's own, and that of a reader beside it.
-    pub(super) ongoing: [Option<Rounds>; 2],
+    /// The sync that goes on from round to round.
+    pub(super) ongoing: Option<Rounds>,
 }
 
 /// The outbox must not be all that holds a prune back.
@@ -64,17 +62,13 @@ impl Replica {
             profile,
             has_retention: retains.is_some(),
             is_syncing: false,
-            ongoing: [None, None],
+            ongoing: None,
         })
     }
 
     /// The same machine, or a copy of it, with a new process on `medium`.
     pub(super) fn restarted(&self, medium: Medium) -> Judged<Self> {
         Self::on(medium, self.profile.clone(), self.has_remote())
-    }
-
-    pub(super) fn reader(&self) -> Store {
-        options(&self.disk).read_only(true).open(STORE).unwrap()
     }
 
     pub(super) fn has_remote(&self) -> bool {

@@ -26,8 +26,4 @@ impl Rounds {
         self.has_succeeded = outcome.is_ok();
         outcome.map(|()| self.session.context.totals.clone())
     }
-
-    pub(super) fn store(&self) -> &Store {
-        &self.session.context.store
-    }
 }

@@ -109,8 +109,7 @@ fn is_in(path: &Path, folder: &str) -> bool {
 impl ObjectStore for Connection {
     async fn put_opts(&self, path: &Path, bytes: PutPayload, how: PutOptions) -> Result<PutResult> {
         let creates = how.mode == PutMode::Create;
-        let is_alone =
-            creates || ["latest", "bookmarks", "waiting"].iter().any(|name| is_in(path, name));
+        let is_alone = creates || ["latest", "waiting"].iter().any(|name| is_in(path, name));
         let mut rng = self.begin("put", path, is_alone)?;
         let fault =
             (rng.u8(..100) < self.faults * if is_alone { 2 } else { 1 }).then(|| rng.u8(..10));

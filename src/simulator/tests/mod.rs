@@ -3,11 +3,15 @@
 mod ages;
 mod capacity;
 mod checkpoints;
+#[cfg(unix)]
+mod clients;
 mod costs;
 mod divergence;
 mod failures;
 mod file_systems;
 mod following;
+#[cfg(unix)]
+mod handover;
 mod lateness;
 mod migration;
 mod panics;

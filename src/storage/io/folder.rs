@@ -19,8 +19,7 @@ use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};
 use crate::platform::locks::Mutex;
 
-/// How long to retry a file that is in use. It is enough for a reader to copy the journal, or to
-/// read the snapshot.
+/// How long to retry a file that is in use. It is enough for a reader to read the snapshot.
 const RETRY_FOR: Duration = Duration::from_secs(1);
 
 /// The path is used only until the folder is first opened. After that this follows the folder
@@ -61,22 +60,6 @@ fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(None),
         found => found.map(Some),
-    }
-}
-
-/// Repeats `attempt` for a while, as long as `is_transient` accepts its error.
-fn retry_briefly<T>(
-    attempt: impl Fn() -> Result<T>,
-    is_transient: fn(&Error) -> bool,
-) -> Result<T> {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            Err(error) if is_transient(&error) && start.elapsed() < RETRY_FOR => {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            outcome => return outcome,
-        }
     }
 }
 
@@ -307,7 +290,15 @@ impl Folder {
 
     /// Where an open file cannot be replaced, waits a little for readers to close `to`.
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
-        retry_briefly(|| self.try_rename(from, to), is_in_use)
+        let start = Instant::now();
+        loop {
+            match self.try_rename(from, to) {
+                Err(error) if is_in_use(&error) && start.elapsed() < RETRY_FOR => {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
@@ -359,12 +350,6 @@ impl Folder {
     pub(crate) fn try_lock(&self, file: &File) -> Result<Option<Lock>> {
         let locked = file.try_lock_range(Unbounded, Unbounded);
         Ok(locked.map_err(|error| file_error(&self.path, error))?.then(|| Lock(file.clone())))
-    }
-
-    /// As `try_lock`, but waits briefly for the other.
-    pub(crate) fn lock(&self, file: &File) -> Result<Lock> {
-        let attempt = || self.try_lock(file)?.ok_or_else(|| Error::locked(&self.path));
-        retry_briefly(attempt, |error| matches!(error, Error::Locked { .. }))
     }
 
     /// Takes a reader's lock. `None` if a writer has the file locked.

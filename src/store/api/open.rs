@@ -70,7 +70,7 @@ impl Options {
     pub fn in_memory(&self) -> Result<Store> {
         let folder = Folder::in_memory();
         let journal = open::journal(&folder, true)?;
-        let lock = folder.lock(&journal)?;
+        let lock = folder.try_lock(&journal)?.ok_or_else(|| Error::locked(folder.path()))?;
         let (opened, _) = open::with_lock(&folder, journal, lock, self.file_bytes)?;
         let claims = Claims::new(&folder);
         let options = Self { read_only: false, background: false, ..self.clone() };

@@ -23,6 +23,9 @@ use crate::store::state::undo::UndoStep;
 use crate::time::marks;
 use crate::value::Value;
 
+/// Each with the index of its operation.
+type Notes = Vec<(usize, Note)>;
+
 /// One editor of a store. It turns edits into messages, and numbers them.
 ///
 /// Edits are private, and only in memory, until [`commit`](Self::commit). Everything else (the
@@ -116,6 +119,9 @@ impl Session {
         }
         let engine = &self.logger.store.0.engine;
         engine.note_use();
+        if engine.lacks_own_writes(Shown::Unpreviewed) {
+            engine.catch_up_quickly();
+        }
         let (state, graph, notes) = self.try_edits(&added, own_size).or_else(|error| {
             // The node may come from a sample that is queued, or from another process.
             let may_be_behind = engine.is_client() || engine.has_deferred();
@@ -139,7 +145,7 @@ impl Session {
         &self,
         edits: &[(Operation, Size)],
         size: Size,
-    ) -> Result<(Arc<State>, SceneGraph, Vec<(usize, Note)>)> {
+    ) -> Result<(Arc<State>, SceneGraph, Notes)> {
         let ((state, mut graph), mut notes) = (self.view(), Vec::new());
         let meta = self.logger.preview.lock().next_meta(&state, &self.logger.id);
         let size = (size + meta.clock.size()).check()?;

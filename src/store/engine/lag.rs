@@ -92,13 +92,17 @@ impl Engine {
 
     /// Gives a client its own writes that have returned.
     pub(crate) fn show_own_writes(&self, shown: Shown) {
+        if self.lacks_own_writes(shown) {
+            self.catch_up();
+        }
+    }
+
+    pub(crate) fn lacks_own_writes(&self, shown: Shown) -> bool {
         let awaited = match shown {
             Shown::All => &self.lag.awaited,
             Shown::Unpreviewed => &self.lag.awaited_unpreviewed,
         };
-        if self.is_client() && awaited.load(SeqCst) > self.lag.shown.load(SeqCst) {
-            self.catch_up();
-        }
+        self.is_client() && awaited.load(SeqCst) > self.lag.shown.load(SeqCst)
     }
 
     /// As `catch_up`, but stops before many bytes of large values, or an owner that is opening.

@@ -64,6 +64,10 @@ impl Engine {
         self.server_signal.changed.notify_one();
     }
 
+    pub(crate) fn stop_server(&self) {
+        self.signal_server(|state| state.is_stopping = true);
+    }
+
     pub(super) fn wake_server(&self) {
         self.signal_server(|state| state.is_woken = true);
     }
@@ -141,7 +145,7 @@ impl Threads {
         engine.queue.refuse(Error::Closed);
         let drained = if writable { engine.submit(Request::Barrier).map(drop) } else { Ok(()) };
         let mut stop_server = || {
-            engine.signal_server(|state| state.is_stopping = true);
+            engine.stop_server();
             join(self.server.take());
         };
         if engine.is_client() {

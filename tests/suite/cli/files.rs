@@ -49,7 +49,6 @@ fn beside_a_writer_readers_see_every_entry() {
         [(); 2].map(|()| lines(&scene()))
     );
     assert_eq!(shell.info("s")["besideWriter"], true);
-    shell.expect(1, "scenelog append s in.jsonl").says(&["locked", "hint: "]);
 
     shell.ok("for feed in s/feed.*; do : > $feed; done");
     for command in ["log s", "info s", "verify s"] {

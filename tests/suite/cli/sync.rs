@@ -115,14 +115,18 @@ mod with_the_feature {
     }
 
     #[test]
-    fn beside_a_writer_it_only_uploads() {
+    fn append_undo_prune_and_sync_work_beside_a_writer() {
         let shell = Shell::with_store(&scene());
         let writer = Store::open(shell.path("s")).unwrap();
-        shell.expect(0, "scenelog sync s remote").says(&["only uploads", "sent 5 messages"]);
-        writer.append(more(1)).unwrap();
-        assert_eq!(shell.json("scenelog sync s remote --upload-only --json")["sent"], 1);
-        assert!(writer.info().remote.is_none());
-        shell.ok("scenelog sync t remote");
+        shell.expect(0, "scenelog sync s remote").says(&["sent 5 messages"]);
+        shell.write("more.jsonl", lines(&[more(1)]));
+        shell.ok("scenelog sync t remote && scenelog append t more.jsonl && scenelog sync t");
+        assert_eq!(shell.json("scenelog sync s --json")["taken"], 1);
+        shell.write("more.jsonl", lines(&[more(2)]));
+        let session = more(2).session_id().to_owned();
+        shell.ok(&format!("scenelog append s more.jsonl && scenelog undo s --session {session}"));
+        shell.ok("scenelog sync s && scenelog sync t && scenelog prune s --keep 2");
+        assert_eq!((writer.position(), writer.info().folded), (8, 6));
         assert_eq!(hash(&shell, "s"), hash(&shell, "t"));
     }
 

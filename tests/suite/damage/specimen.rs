@@ -169,13 +169,13 @@ impl Specimen {
     /// As a kill would leave `store`.
     pub fn killed(place: &Place, store: &Store) -> Self {
         let (entries, past) = (entries(store).unwrap(), past(store).unwrap());
-        Self { entries, past, graph: store.graph(), files: files(&place.path) }
+        Self { entries, past, graph: store.graph(), files: data_files(&place.path) }
     }
 
     pub fn closed(place: &Place, store: Store) -> Self {
         let open = Self::killed(place, &store);
         store.close().unwrap();
-        Self { files: files(&place.path), ..open }
+        Self { files: data_files(&place.path), ..open }
     }
 
     pub fn as_it_is(place: &Place) -> Self {
@@ -223,4 +223,9 @@ fn the_specimens_have_every_kind_of_file() {
     assert_eq!(roles.map(|role| MIGRATED.named(role).len()), [1, 1, 0, 0, 1]);
     assert!(MIGRATED.files[LEGACY] == FORMAT_1.files[LEGACY]);
     assert!(FORMAT_1.names().eq([LEGACY, JOURNAL, SNAPSHOT]));
+}
+
+/// Without the one that holds nothing, and that a store can do without.
+fn data_files(folder: &std::path::Path) -> BTreeMap<String, Vec<u8>> {
+    files(folder).into_iter().filter(|(name, _)| name != "identity").collect()
 }

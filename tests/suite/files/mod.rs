@@ -23,7 +23,7 @@ fn open_creates_missing_folders_and_takes_an_empty_one() {
     std::fs::create_dir(&place.path).unwrap();
     for path in [place.beside("a/b/c"), place.path.clone()] {
         Store::open(&path).unwrap().append(tick(1)).unwrap();
-        assert!(files(&path).keys().eq(["journal.redb", "snapshot.redb"]));
+        assert!(files(&path).keys().eq(["identity", "journal.redb", "snapshot.redb"]));
         let store = Store::open(&path).unwrap();
         assert_eq!((count(&store.graph()), store.info().recovered), (1, false));
     }

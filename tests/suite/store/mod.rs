@@ -14,6 +14,11 @@ pub mod deferred_commits;
 
 pub mod backlog;
 
+pub mod samples;
+
+#[cfg(unix)]
+pub mod writers;
+
 use std::time::Duration;
 
 use scenelog::{Error, Operation, Options, Store, Value};
@@ -50,20 +55,6 @@ fn only_a_creating_open_creates() {
     assert!(matches!(Store::open_read_only(&place.path), Err(Error::NotFound { .. })));
     assert!(matches!(Options::new().create(false).open(&place.path), Err(Error::NotFound { .. })));
     assert!(!place.path.exists());
-}
-
-#[test]
-fn a_second_writer_is_refused_until_the_first_closes() {
-    let place = Place::new();
-    let first = place.open();
-    let before = files(&place.path);
-    assert!(
-        matches!(Store::open(&place.path), Err(Error::Locked { path, .. }) if path == place.path)
-    );
-    assert!(files(&place.path) == before);
-    first.append(tick(1)).unwrap();
-    first.close().unwrap();
-    assert_eq!(place.open().position(), 1);
 }
 
 #[test]

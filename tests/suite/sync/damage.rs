@@ -131,29 +131,6 @@ fn a_spoiled_snapshot_stops_only_those_who_ask_for_it() {
 }
 
 #[test]
-fn a_spoiled_bookmark_is_refused_and_a_foreign_or_missing_one_passed_over() {
-    on_each_site(|site| {
-        let (other, place, stranger) = (site.another(), Place::new(), Place::new());
-        let (writer, reader) = (place.open(), || Store::open_read_only(&place.path).unwrap());
-        writer.append(tick(1)).unwrap();
-        site.sync(&reader());
-        stranger.open().append_batch((1..=2).map(tick)).unwrap();
-        other.sync(&Store::open_read_only(&stranger.path).unwrap());
-
-        writer.append(tick(2)).unwrap();
-        let objects = site.objects();
-        let (name, sound) = first(&objects, "bookmarks/");
-        spoil(site, (name, sound), |words| assert_refused(&reader(), &site.remote, words));
-        site.put(name, first(&other.objects(), "bookmarks/").1);
-        assert_eq!(site.sync(&reader()).sent, 1);
-        site.delete(name);
-        writer.append(tick(3)).unwrap();
-        assert_eq!(site.sync(&reader()).sent, 1);
-        assert_eq!(stored(&site.replica()), stored(&writer));
-    });
-}
-
-#[test]
 fn a_place_with_other_files_is_no_remote_and_is_left_alone() {
     let place = Place::new();
     place.open().close().unwrap();

@@ -56,14 +56,10 @@ fn every_golden_remote_is_read_whole_and_takes_more() {
             assert_eq!(contents(site), Vec::from_iter(expected.lines()));
             assert!(site.objects() == objects);
 
-            // A bookmark is read only by the store that it is named for.
-            let place = Place::new();
-            let writer = place.open();
+            let writer = Store::in_memory().unwrap();
             sync(&writer, &site.remote.clone().latest(true)).unwrap();
             writer.append(reading("later", 1, 99, 1)).unwrap();
-            let bookmark = objects.iter().find(|(name, _)| name.starts_with("bookmarks/")).unwrap();
-            site.put(&format!("bookmarks/{:016x}", writer.info().store_id), bookmark.1);
-            assert_eq!(site.sync(&Store::open_read_only(&place.path).unwrap()).sent, 1);
+            assert_eq!(site.sync(&writer).sent, 1);
             assert_eq!(site.replica().graph(), writer.graph());
 
             let have = winner(&site.remote, 100).have();
@@ -97,7 +93,7 @@ fn write_the_current_format_s_golden_remote() {
     site.sync(&editor);
     let add = |n| message("editor", n, 20 + n, [Operation::number_add("box", "count", n)]);
     editor.append_batch([add(1), add(2), message("editor", 3, 23, undo("editor:1"))]).unwrap();
-    site.sync(&Store::open_read_only(&place.path).unwrap());
+    site.sync(&editor);
 
     let mock = Mock::new();
     mock.state().objects.extend(site.objects().into_iter().map(|(k, v)| (format!("scene/{k}"), v)));
@@ -106,7 +102,7 @@ fn write_the_current_format_s_golden_remote() {
     copy(&mock.state().objects, &site);
 
     let objects = site.objects();
-    for kind in ["bases/", "batches/", "bookmarks/", "latest", "log/", "values/", "waiting/"] {
+    for kind in ["bases/", "batches/", "latest", "log/", "values/", "waiting/"] {
         assert!(objects.keys().any(|name| name.starts_with(kind)), "{kind}");
     }
     std::fs::write(golden.with_extension("txt"), contents(&site).join("\n") + "\n").unwrap();

@@ -226,7 +226,7 @@ fn google_s_and_azure_s_clients_create_the_log_s_objects_only_if_absent() {
 }
 
 #[test]
-fn a_server_that_allows_one_write_a_second_to_a_name_takes_a_first_sync_and_bookmarks() {
+fn a_server_that_allows_one_write_a_second_to_a_name_takes_a_first_sync() {
     let (mock, place, mut written) = (Mock::new(), Place::new(), HashMap::new());
     mock.fail(move |request, _| {
         (request.method == "PUT").then_some(())?;
@@ -240,8 +240,7 @@ fn a_server_that_allows_one_write_a_second_to_a_name_takes_a_first_sync_and_book
     let writer = place.open();
     for n in 1..=2 {
         writer.append(tick(n)).unwrap();
-        let reader = Store::open_read_only(&place.path).unwrap();
-        assert_eq!(sync(&reader, &mock.remote()).unwrap().sent, 1);
+        assert_eq!(sync(&writer, &mock.remote()).unwrap().sent, 1);
     }
 }
 

@@ -15,6 +15,7 @@ mod retention;
 mod settings;
 pub mod site;
 
+use crate::sync::site::Site;
 use std::ops::ControlFlow;
 
 use scenelog::{CommitOptions, Operation, Retention, Store};
@@ -177,64 +178,40 @@ fn an_emptied_or_replaced_remote_is_refused_until_the_store_forgets_it() {
 }
 
 #[test]
-fn an_upload_beside_a_writer_resumes_from_its_bookmark() {
+fn a_sync_beside_a_writer_goes_both_ways_and_holds_its_prunes_back() {
     on_each_site(|site| {
         let place = Place::new();
-        let mut session = place.open().session("robot").unwrap();
-        let mut commit = |n: u64| {
-            session.edit(Operation::node_insert(format!("n{n}"), "Box")).unwrap();
-            session.commit().unwrap();
-        };
+        let writer = place.open();
         site.sync(&store_of([reading("peer", 1, 1, 1)]));
-        let upload = |n| {
-            commit(n);
-            let synced = site.sync(&Store::open_read_only(&place.path).unwrap());
-            assert_eq!((synced.upload_only, synced.sent, synced.taken), (true, 1, 0));
-            synced.requests
-        };
-        let requests = Vec::from_iter((1..=5).map(upload));
-        assert!(requests[1..].iter().all(|it| *it == requests[1]), "{requests:?}");
-        assert_eq!(site.replica().position(), 6);
-
-        let writer = session.store();
-        assert!(writer.info().remote.is_none() && writer.info().unacknowledged == 5);
-        let synced = site.sync(writer);
-        assert_eq!((synced.sent, synced.taken, writer.info().unacknowledged), (0, 1, 0));
-        assert_eq!(site.replica().graph(), writer.graph());
+        for first in [1, 5] {
+            writer.append_batch((first..first + 4).map(tick)).unwrap();
+            let synced = site.sync(&place.open());
+            assert_eq!((synced.sent, synced.taken), (4, u64::from(first == 1)));
+            writer.append(reading("late", first / 4 + 1, 20, 1)).unwrap();
+            let report = writer.prune(Retention::entries(0)).unwrap();
+            assert!(matches!(report.stopped_by, Some(scenelog::PruneStop::NotSent { .. })));
+            assert_eq!(site.sync(&writer).sent, 1);
+        }
+        assert_eq!(site.replica().graph().content_hash(), writer.graph().content_hash());
+        let reader = Store::open_read_only(&place.path).unwrap();
+        assert!(matches!(sync(&reader, &site.remote), Err(scenelog::Error::ReadOnly)));
     });
 }
 
 #[test]
-fn a_writer_may_prune_what_was_uploaded_beside_it_and_no_more() {
-    on_each_site(|site| {
-        let place = Place::new();
-        let (writer, reader) = (place.open(), || Store::open_read_only(&place.path).unwrap());
-        for first in [1, 5] {
-            writer.append_batch((first..first + 4).map(tick)).unwrap();
-            assert_eq!(site.sync(&reader()).sent, 4);
-            writer.prune(Retention::entries(1)).unwrap();
-        }
-        writer.close().unwrap();
-        let (copy, writer) = (place.killed(), place.open());
-        let own = site.sync(&copy.open());
-        assert_eq!((own.sent, own.taken, own.divergences), (0, 0, vec![]));
-
-        writer.append_batch((9..=12).map(tick)).unwrap();
-        writer.prune(Retention::entries(1)).unwrap();
-        assert_refused(&reader(), &site.remote, "folded entries before they were sent");
-        assert_eq!(count(&site.replica().graph()), 8);
-
-        assert_refused(&writer, &site.remote, "folded entries before they were sent");
-        writer.close().unwrap();
-        let writer = place.open();
-        assert_eq!(Vec::from_iter(writer.info().divergences.iter().map(|d| d.kind())), ["base"]);
-
-        let unused = tempfile::tempdir().unwrap();
-        assert_eq!(writer.sync(unused.path()).unwrap().divergences, []);
-        let replica = Store::in_memory().unwrap();
-        replica.sync(unused.path()).unwrap();
-        assert_eq!(count(&replica.graph()), 12);
-    });
+fn a_writers_remote_holds_while_it_syncs() {
+    let (site, place) = (Site::folder(), Place::new());
+    let (owner, client) = (place.open(), place.open());
+    let syncer = client.keep_synced(&site.remote).unwrap();
+    assert!(matches!(sync(&owner, &site.another().remote), Err(scenelog::Error::Locked { .. })));
+    assert!(matches!(owner.forget_remote(), Err(scenelog::Error::Locked { .. })));
+    let same = owner.keep_synced(&site.remote).unwrap();
+    (1..=20).for_each(|n| drop([&owner, &client][n as usize % 2].append(tick(n)).unwrap()));
+    drop((same, owner));
+    client.append(tick(21)).unwrap();
+    syncer.finish(std::time::Duration::MAX).unwrap();
+    assert_eq!(stored(&site.replica()), stored(&client));
+    assert!(place.open().forget_remote().unwrap());
 }
 
 #[test]
