@@ -3,16 +3,18 @@
 import atexit
 import contextlib
 import itertools
+import mmap
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from . import _native
 from ._data.results import Retention
+from ._recorder import processes, versions
 from ._recorder.numbering import is_numbered, next_path, number_in, with_number
-from ._recorder.recording import Recording
+from ._recorder.recording import Recording, Settings, in_thread
 from ._recorder.tap import Tap
 from ._store.syncing import checked_interval, checked_url
 from ._warnings import warner
@@ -22,24 +24,28 @@ from .store import GraphStore, create_graph
 __all__ = ["Recorder", "record"]
 
 _MAX_LABEL_BYTES = 64 << 10
+# What a forked child has of its parent's recordings. It must neither use nor drop them.
+_INHERITED: list[Recording] = []
 
 
 class Recorder:
     """Records one vuer app until it is closed. `record` makes one.
 
-    Any thread may call any method. The program's end closes it, and so does a `with` block.
+    Any thread may call any method. The program's end closes it, and so does a `with` block. In a
+    forked child it opens the store anew at its first use, and each process flushes and closes only
+    its own side.
     """
 
-    def __init__(self, app: Any, path: str, open_recording: Callable[[str], Recording]) -> None:
-        self._app, self._path, self._open = app, path, open_recording
-        self._pid, self._is_closed = os.getpid(), False
+    def __init__(self, app: Any, path: str, settings: Settings) -> None:
+        self._app, self._path, self._settings, self._is_closed = app, path, settings, False
         self._numbers = itertools.count(1)
-        # This is held while a path is chosen and its store opens, so the event loop must avoid it.
-        self._opening = threading.Lock()
-        # The first opens now, so that a bad path fails here. The last stays open for `store`.
-        self._recordings = [open_recording(next_path(path) if is_numbered(path) else path)]
-        self._is_first_claimed = False
-        self._claimed: set[Recording] = set()
+        self._first_path = next_path(path) if is_numbered(path) else path
+        # The number of the newest store that a connection has claimed, or 0. Forks share it.
+        self._newest = memoryview(mmap.mmap(-1, 8)).cast("Q")
+        self._begin_process()
+        # The first opens now, so that a bad path fails here.
+        self._open(self._first_path)
+        processes.OPEN.add(self)
         self._original, app.downlink = app.downlink, self._downlink
         # Only the order of marks depends on this private method of vuer's.
         self._original_proxy: Any = getattr(app, "_proxy", None)
@@ -47,9 +53,6 @@ class Recorder:
             app._proxy = self._proxy
         # Stores close at exit too, by an earlier handler, which runs later.
         atexit.register(self.close)
-        # A multiprocessing worker ends without those handlers.
-        util = sys.modules.get("multiprocessing.util")
-        self._at_worker_end = util and util.Finalize(None, self._flush_quietly, exitpriority=0)
 
     @property
     def store(self) -> GraphStore:
@@ -57,19 +60,21 @@ class Recorder:
 
         It is another object once a failed write has made the recorder reopen it.
         """
-        return self._recordings[-1].store
+        return self._current().store
 
     def mark(self, label: str) -> None:
         """Stores a label for this moment, after the events so far. It does not wait for the disk.
 
-        A label may take at most 64 KiB. With `{n}` in the path, every open store gets it.
+        A label may take at most 64 KiB. With `{n}` in the path, every open store gets it; from a
+        process that serves no page, only the newest.
         """
         self._check_open()
         if not isinstance(label, str):
             raise TypeError(f"label must be a str, not {type(label).__name__}")
         if len(label.encode()) > _MAX_LABEL_BYTES:
             raise MalformedError("a label may take at most 64 KiB")
-        for recording in self._recordings[:]:
+        newest = self._current()
+        for recording in self._recordings[:] if self._is_serving else [newest]:
             recording.mark(label)
 
     def flush(self) -> None:
@@ -84,8 +89,6 @@ class Recorder:
 
     def close(self) -> None:
         """Flushes, and closes the store. The app goes on unrecorded. A second call does nothing."""
-        if self._pid != os.getpid():
-            return
         with self._opening:
             self._is_closed = True
         if self._app.downlink == self._downlink:
@@ -94,6 +97,7 @@ class Recorder:
             self._app._proxy = self._original_proxy
         for recording in self._recordings[:]:
             recording.close()
+        processes.OPEN.discard(self)
         atexit.unregister(self.close)
         if self._at_worker_end:
             self._at_worker_end.cancel()
@@ -107,9 +111,49 @@ class Recorder:
     def __repr__(self) -> str:
         return f"<Recorder at {self._path!r}>"
 
+    def _begin_process(self) -> None:
+        # The last stays open for `store`.
+        self._recordings: list[Recording] = []
+        self._claimed: set[Recording] = set()
+        # This is held while a path is chosen and its store opens, so the event loop must avoid it.
+        self._opening = threading.Lock()
+        self._is_serving = False
+        self._at_worker_end: Any = None
+
+    def _leave_parent(self) -> None:
+        _INHERITED.extend(self._recordings)
+        self._begin_process()
+
+    def _end_before(self, deadline: float) -> None:
+        for recording in self._recordings[:]:
+            recording.end_before(deadline)
+
+    def _open(self, path: str) -> None:
+        self._recordings.append(Recording(path, self._settings))
+        processes.flush_when_terminated()
+        # A multiprocessing worker ends without running `atexit`.
+        if not self._at_worker_end and (util := sys.modules.get("multiprocessing.util")):
+            self._at_worker_end = util.Finalize(None, self._flush_quietly, exitpriority=0)
+
+    def _unopened_path(self) -> str | None:
+        """The path of the newest store, if this process has yet to open it."""
+        if self._recordings and (self._is_serving or self._is_closed):
+            return None
+        number = self._newest[0]
+        path = with_number(self._path, number) if number else self._first_path
+        return None if self._recordings and self._recordings[-1].path == path else path
+
+    def _current(self) -> Recording:
+        if self._unopened_path():
+            with self._opening:
+                self._check_open()
+                if path := self._unopened_path():
+                    self._open(path)
+            if len(self._recordings) > 1:
+                self._close_finished_soon()
+        return self._recordings[-1]
+
     def _check_open(self) -> None:
-        if self._pid != os.getpid():
-            raise ClosedError("record was called before this process was forked; call it here")
         if self._is_closed:
             raise ClosedError("the recorder is closed")
 
@@ -119,21 +163,18 @@ class Recorder:
 
     async def _downlink(self, request: Any, socket: Any) -> Any:
         """Stands in for `Vuer.downlink`, which runs for as long as one connection is open."""
-        import asyncio
-
-        recording = self._recordings[-1]
-        try:
-            self._check_open()
-            if is_numbered(self._path):
-                recording = await asyncio.to_thread(self._claim)
-        except (ScenelogError, ValueError) as error:
-            if not self._is_closed:
-                recording.warn(f"a connection is not recorded: {error}")
-            return await self._original(request, socket)
-
+        processes.flush_when_terminated()
         connection = next(self._numbers)
         try:
-            return await self._original(request, await recording.begin(connection, socket))
+            recording = await in_thread(self._claim)
+        except (ScenelogError, ValueError) as error:
+            if not self._is_closed:
+                self._settings.warn(f"a connection is not recorded: {error}")
+            return await self._original(request, socket)
+
+        try:
+            tap = await recording.begin(connection, _peer(request), socket)
+            return await self._original(request, tap)
         finally:
             recording.end(connection)
             self._claimed.discard(recording)
@@ -148,12 +189,19 @@ class Recorder:
         return session
 
     def _claim(self) -> Recording:
-        """A store for one connection."""
+        """The recording of one connection, ready for it to begin."""
+        self._check_open()
+        recording = self._claim_numbered() if is_numbered(self._path) else self._current()
+        recording.prepare()
+        return recording
+
+    def _claim_numbered(self) -> Recording:
         with self._opening:
             self._check_open()
-            if self._is_first_claimed:
-                self._recordings.append(self._open(next_path(self._path)))
-            self._is_first_claimed, recording = True, self._recordings[-1]
+            if path := next_path(self._path) if self._newest[0] else self._unopened_path():
+                self._open(path)
+            self._is_serving, recording = True, self._recordings[-1]
+            self._newest[0] = number_in(self._path, recording.path)
             self._claimed.add(recording)
         if recording.remote:
             # The connection must not wait for another's last round.
@@ -173,11 +221,19 @@ class Recorder:
                     self._recordings.remove(recording)
 
 
+def _peer(request: Any) -> str:
+    """What tells one device from another, as far as a request shows it."""
+    headers = getattr(request, "headers", {})
+    return ascii([getattr(request, "remote", None), headers.get("User-Agent")])
+
+
 def record(
     app: Any,
     path: str | os.PathLike[str],
     *,
     restore: bool = False,
+    assets: bool = True,
+    skip: str | Iterable[str] = (),
     retention: Retention | None = None,
     session_id: str | None = None,
     queue_bytes: int = 64 << 20,
@@ -186,19 +242,24 @@ def record(
 ) -> Recorder:
     """Records a vuer app into the store at `path`, which is created or continued.
 
-    Call it before the app starts. The event loop never waits for the disk, and trouble gives a
-    `ScenelogWarning` while the app goes on. If a filter makes that an error, it is printed instead.
+    Call it before the app starts, in the process that serves it or before that is forked. The event
+    loop never waits for the disk, and trouble gives a `ScenelogWarning` while the app goes on. If a
+    filter makes that an error, it is printed instead.
     The recorder's messages enter no outbox, so they never hold retention back.
 
     Args:
         app: A `vuer.Vuer`.
-        path: The store's folder. It holds the scene of the oldest open connection. With `{n}` or
-            `{n:03}` in it, each connection gets a new store, numbered after those that exist.
+        path: The store's folder. It holds all input, and the scene of a headset's page or else the
+            oldest. With `{n}` or `{n:03}` in it, each connection gets a new store, numbered after
+            those that exist.
         restore: First sends each page that connects the recorded scene, and has vuer number new
             components after those in it.
+        assets: Stores each workspace file that the scene names, and the parts of its models.
+        skip: Leaves out each element whose key or tag matches one of these patterns, with all that
+            is in it. `*` stands for any text. A pattern such as `$input/GAMEPADS` leaves out input.
         retention: Prunes in the background. By default all history is kept.
         session_id: The session of the program's own edits to `Recorder.store`, as in
-            `create_graph`.
+            `create_graph`. A forked child has a default one instead.
         queue_bytes: How much may wait for the disk, before events are merged.
         remote: Syncs with this URL or folder in the background, as in `create_graph`. It is for
             one recorder at a time. If `path` has `{n}`, this must too.
@@ -218,22 +279,41 @@ def record(
         raise ValueError("each store needs its own remote: put {n} in both path and remote")
     if queue_bytes < 1:
         raise ValueError("queue_bytes must be 1 or more")
-    warn = warner()
+    patterns = [skip] if isinstance(skip, str) else list(skip)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise TypeError("skip must be a str, or several")
+    warn, pid = warner(), os.getpid()
 
-    def open_store(path: str) -> GraphStore:
-        return create_graph(session_id, path=path, retention=retention)
+    def open_store(folder: str) -> GraphStore:
+        own_id = session_id if os.getpid() == pid else None
+        return create_graph(own_id, path=folder, retention=retention)
 
-    def open_recording(folder: str) -> Recording:
-        def remote_of(store: GraphStore) -> _native.Remote | None:
-            own = url
-            if url and is_numbered(url):
-                # A number comes again once its folder is deleted, and on every other machine.
-                own = with_number(url, number_in(path, folder), f"-{store.info().store_id:016x}")
-            return _native.Remote(own, False, interval) if own else None
+    def remote_of(folder: str, store: GraphStore) -> _native.Remote | None:
+        own = url
+        if url and is_numbered(url):
+            # A number comes again once its folder is deleted, and on every other machine.
+            own = with_number(url, number_in(path, folder), f"-{store.info().store_id:016x}")
+        return _native.Remote(own, False, interval) if own else None
 
-        return Recording(folder, open_store, int(queue_bytes), warn, bool(restore), remote_of)
+    settings = Settings(
+        queue_bytes=int(queue_bytes),
+        vuer=(vuer := versions.installed()),
+        shipped=versions.nearest(vuer, warn).client,
+        named=versions.NEWEST.client,
+        file_prefixes=[*{row.file_prefix for row in versions.VERSIONS}] if assets else [],
+        skip=patterns,
+        app=app,
+        restore=bool(restore),
+        warn=warn,
+        open_store=open_store,
+        remote_of=remote_of,
+    )
+    recorder = Recorder(app, path, settings)
+    if restore:
+        from ._recorder.restore import reserve_keys
 
-    recorder = Recorder(app, path, open_recording)
+        # The app may make components before a page connects.
+        reserve_keys(recorder.store.graph)
     if getattr(app, "ws", None):
         warn("pages that connected before the call of record are not recorded; reload them")
     return recorder

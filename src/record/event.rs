@@ -66,6 +66,8 @@ pub(super) enum Target {
 /// One thing that the page does.
 pub(super) enum Step {
     Set(ElementData),
+    /// Overwrites fields of the root.
+    UpdateRoot(ElementData),
     Add(Target, Child),
     Update(ElementData),
     Upsert(Target, ElementData),
@@ -77,6 +79,8 @@ pub(super) struct Input {
     pub(super) etype: String,
     pub(super) key: Value,
     pub(super) value: Value,
+    /// The page's own stamp, as it came.
+    pub(super) ts: Value,
 }
 
 /// Reads one frame, and remembers the first part of it that had to be left out.
@@ -103,14 +107,16 @@ impl FrameReader {
     }
 
     pub(super) fn input(&mut self, frame: &[u8]) -> Option<Input> {
-        let (etype, [_, key, value, data]) = self.open(frame, ["etype", "key", "value", "data"])?;
+        let names = ["etype", "key", "value", "data", "ts"];
+        let (etype, [_, key, value, data, ts]) = self.open(frame, names)?;
         // The answer to a request carries that request's id, which would make a node for each.
         let etype = etype.split('@').next().unwrap_or(etype);
         let mut read = |raw: Option<RawValue>| match raw {
             Some(raw) => self.keep(raw.value().map_err(|why| format!("{etype}: {why}"))),
             None => Some(Value::Null),
         };
-        Some(Input { key: read(key)?, value: read(value.or(data))?, etype: etype.into() })
+        let ts = ts.and_then(|ts| ts.value().ok()).unwrap_or_default();
+        Some(Input { key: read(key)?, value: read(value.or(data))?, ts, etype: etype.into() })
     }
 
     /// The frame's type, and its fields with these names, of which the first must be `etype`.
@@ -138,7 +144,7 @@ impl FrameReader {
             }
             // The root has no key, so the page takes an element without one for the root.
             if element.get(["key"])?[0].is_none() && !matches!(to, Target::Key(_)) {
-                return self.element(element, 0).map(Step::Set);
+                return self.element(element, 0).map(Step::UpdateRoot);
             }
             let element = self.element(element, 1)?;
             Some(if etype == "UPDATE" {

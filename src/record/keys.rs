@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 
 use super::event::Key;
 use super::layout;
+use super::options::Patterns;
 use super::page::{Content, Element, Id, Page, ROOT};
 use crate::{SceneGraph, SceneNode, Value};
 
@@ -48,7 +49,7 @@ fn is_generated(key: &str) -> bool {
     key.strip_prefix('$').is_some_and(is_number)
 }
 
-fn is_reusable(key: &str) -> bool {
+pub(super) fn is_reusable(key: &str) -> bool {
     is_generated(key) || (is_number(key) && key.len() > SHORT_DIGITS)
 }
 
@@ -104,11 +105,19 @@ impl KeyAllocator {
         }
     }
 
-    /// Gives a node to each element from `first` on.
-    pub(super) fn assign(&mut self, page: &Page, first: Id, graph: &SceneGraph, vacant: &Vacant) {
+    /// Gives a node to each element from `first` on, unless it is skipped.
+    pub(super) fn assign(
+        &mut self,
+        page: &Page,
+        first: Id,
+        skip: &Patterns,
+        graph: &SceneGraph,
+        vacant: &Vacant,
+    ) {
         // Elements that can have their own keys go first, so that no other takes their nodes.
         let mut others = Vec::new();
-        for (id, element) in page.elements_from(first) {
+        for (id, element) in page.elements_from(first).filter(|(id, _)| !page.is_skipped(*id, skip))
+        {
             let is_free = |key: &str| match graph.node(key) {
                 Some(node) => node.is_deleted() || vacant.contains_key(key),
                 None => !is_number(key),

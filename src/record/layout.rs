@@ -7,9 +7,14 @@ use crate::{Object, OpType, Operation, SceneGraph, SceneNode, Value};
 /// The keys of the nodes that stand for the [`LISTS`] after the first, which is the root itself.
 pub const LIST_KEYS: [&str; 3] = ["$rawChildren", "$bgChildren", "$htmlChildren"];
 
+/// The node that says which vuer the app ran, and which connection's page is stored.
+pub(super) const RECORDER: &str = "$recorder";
+pub(super) const CONNECTION: &str = "connection";
+
 const LIST_TAG: &str = "$list";
-const TEXT_TAG: &str = "$text";
+pub(super) const TEXT_TAG: &str = "$text";
 const NO_TAG: &str = "$untagged";
+const KEY: &str = "$key";
 const KEYLESS: &str = "$keyless";
 
 /// Every operation repeats its node's key, so a longer key or tag is stored as a property.
@@ -44,7 +49,7 @@ pub(super) fn properties(element: &Element, node: &str, is_root: bool) -> Object
         match name.as_str() {
             "tag" if value.as_str().is_some_and(|tag| is_plain(&tag)) => {}
             "key" if matches!(&element.key, Key::Text(key) if **key == *node) => {}
-            "key" => properties.insert("$key", value.clone()),
+            "key" => properties.insert(KEY, value.clone()),
             _ => properties.insert(path(name), value.clone()),
         }
     }
@@ -52,6 +57,26 @@ pub(super) fn properties(element: &Element, node: &str, is_root: bool) -> Object
         properties.insert(KEYLESS, true);
     }
     properties
+}
+
+/// The properties of the node `key`, for a node with another key to hold the same element.
+pub(super) fn with_key(properties: &Value, key: &str) -> Value {
+    let mut properties = properties.as_object().cloned().unwrap_or_default();
+    if properties.get(KEY).or(properties.get(KEYLESS)).is_none() {
+        properties.insert(KEY, key);
+    }
+    properties.into()
+}
+
+/// Whether the node [`RECORDER`] says that its last connection has ended.
+pub(super) fn has_no_connection(recorder: &SceneNode) -> bool {
+    recorder.property(CONNECTION) == Some(&Value::Null)
+}
+
+/// Whether `session` is that of a recorder which, unlike the processes beside `own`, writes to
+/// another copy of the store. A local session's id is its name, its place and perhaps a number.
+pub fn is_remote_recorder(session: &str, own: &str) -> bool {
+    session.starts_with("recorder-") && session.split('-').nth(1) != own.split('-').nth(1)
 }
 
 /// The property that holds the field `name`.

@@ -3,27 +3,33 @@
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 
-use super::event::Input;
+use super::files::find_addresses;
+use super::inputs::Sample;
 use super::keys::{KeyAllocator, NodeKey, Vacant};
-use super::layout;
+use super::layout::{self, CONNECTION, RECORDER};
+use super::options::Options;
 use super::page::{Changes, Content, Id, Page, ROOT};
 use super::size::fits_a_message;
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::{NOWHERE, Operation, OperationMeta, SceneGraph, Value, apply_operation};
 
-pub(super) struct Mirror {
+pub(super) struct Mirror<'a> {
+    options: &'a Options,
     /// The stored graph, as it will be once all the operations so far are written.
     graph: SceneGraph,
     keys: KeyAllocator,
     ops: Vec<Operation>,
     meta: OperationMeta,
+    /// The addresses of the app's files that the page has named since these were last taken.
+    pub(super) addresses: Vec<String>,
 }
 
-impl Mirror {
-    pub(super) fn new(graph: SceneGraph) -> Self {
+impl<'a> Mirror<'a> {
+    pub(super) fn new(options: &'a Options, graph: SceneGraph) -> Self {
         // With the latest Lamport time that there is, no set is superseded.
         let meta = OperationMeta::new(MAX_LAMPORT_TIME, "");
-        Self { keys: KeyAllocator::new(&graph), graph, ops: Vec::new(), meta }
+        let keys = KeyAllocator::new(&graph);
+        Self { options, keys, graph, ops: Vec::new(), meta, addresses: Vec::new() }
     }
 
     /// Brings the graph to `page`, whatever it held. That costs the size of both.
@@ -32,11 +38,25 @@ impl Mirror {
         self.write(page, ROOT, None);
         let all = Changes { first_new: ROOT + 1, relisted: [ROOT].into(), ..Changes::default() };
         self.arrange(page, &all, vacant);
+        // A file may have changed since an earlier page named it.
+        for (_, node) in self.graph.walk().filter(|(_, node)| node.tag() != layout::TEXT_TAG) {
+            for (_, value) in node.properties() {
+                find_addresses(value, &self.options.file_prefixes, &mut self.addresses);
+            }
+        }
         take(&mut self.ops)
     }
 
     /// The same for a page that was in step before `changes`. That costs only their size.
     pub(super) fn follow(&mut self, page: &Page, changes: &Changes) -> Vec<Operation> {
+        // A new tag may take an element out of the recording, or bring it in.
+        let is_turned = |id: &Id| {
+            page.get(*id).is_some()
+                && page.is_skipped(*id, &self.options.skip) == self.keys.get(*id).is_some()
+        };
+        if changes.reshaped.range(..changes.first_new).any(is_turned) {
+            return self.adopt(page);
+        }
         let vacant = self.keys.release(&changes.dropped);
         // New elements have no nodes yet, and are written whole when they get them.
         for id in &changes.reshaped {
@@ -47,22 +67,57 @@ impl Mirror {
             self.write_field(page, *id, field);
         }
         self.arrange(page, changes, vacant);
+        for op in &self.ops {
+            if self.graph.node(op.key()).is_some_and(|node| node.tag() != layout::TEXT_TAG) {
+                find_addresses(op.value(), &self.options.file_prefixes, &mut self.addresses);
+            }
+        }
         take(&mut self.ops)
     }
 
     /// Every input is a sample, so it is written even if it repeats the last.
-    pub(super) fn input(&mut self, Input { etype, key, value }: &Input) -> Vec<Operation> {
-        let node = format!("$input/{etype}");
-        if !self.graph.has_node(&node) {
-            self.emit(Operation::node_insert(&node, "Group").with_parent(NOWHERE));
-        }
-        self.ops.extend([layout::set(&node, "key", key), layout::set(&node, "value", value)]);
+    pub(super) fn input(&mut self, sample: &Sample) -> Vec<Operation> {
+        let Sample { node, input, arrival, connection, .. } = sample;
+        self.insert_apart(node);
+        let arrival = Value::from(*arrival);
+        let values = [
+            ("key", &input.key),
+            ("value", &input.value),
+            ("ts", &input.ts),
+            ("arrival", &arrival),
+        ];
+        self.ops.extend(values.map(|(path, value)| layout::set(node, path, value)));
+        self.set_changed(node, CONNECTION, &(*connection).into());
         take(&mut self.ops)
+    }
+
+    pub(super) fn file(&mut self, name: &str, data: &Value) -> Vec<Operation> {
+        let node = format!("$file/{name}");
+        self.insert_apart(&node);
+        self.set_changed(&node, "data", data);
+        take(&mut self.ops)
+    }
+
+    /// Says whose page the graph now holds. With `None`, it is that of a connection that has ended.
+    pub(super) fn describe(&mut self, connection: Option<u64>) -> Vec<Operation> {
+        self.insert_apart(RECORDER);
+        if let Some(version) = &self.options.vuer {
+            self.set_changed(RECORDER, "vuer", &version.as_str().into());
+        }
+        self.set_changed(RECORDER, CONNECTION, &connection.into());
+        take(&mut self.ops)
+    }
+
+    /// Makes sure of a node that is not under the root.
+    fn insert_apart(&mut self, key: &str) {
+        if !self.graph.has_node(key) {
+            self.emit(Operation::node_insert(key, "Group").with_parent(NOWHERE));
+        }
     }
 
     /// Gives the new elements their nodes and places, and removes the nodes that stay vacant.
     fn arrange(&mut self, page: &Page, changes: &Changes, mut vacant: Vacant) {
-        self.keys.assign(page, changes.first_new, &self.graph, &vacant);
+        self.keys.assign(page, changes.first_new, &self.options.skip, &self.graph, &vacant);
         let mut lists = BTreeMap::<Id, Vec<Id>>::new();
         for (id, element) in page.elements_from(changes.first_new) {
             lists.entry(element.parent).or_default().push(id);

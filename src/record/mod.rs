@@ -11,12 +11,18 @@
 //!
 //! `layout` says how an element is stored as a node, and reads it back for the viewer and for
 //! `restore`. `keys` chooses the node, `size` keeps to a message's limits, and `start` has the
-//! scene that a new page begins with.
+//! scene that a new page begins with. `inputs` gives what a page sends its node, and `clock` its
+//! time. `files` finds the addresses of models, and `logged` spares the nodes of other sessions.
 
+mod clock;
 mod event;
+mod files;
+mod inputs;
 mod keys;
 pub mod layout;
+mod logged;
 mod mirror;
+mod options;
 mod page;
 mod queue;
 mod raw;
@@ -29,5 +35,6 @@ mod tracker;
 mod writer;
 
 pub use event::LISTS;
+pub use options::{Client, Options, Patterns, Quirks};
 pub use recorder::Recorder;
 pub use shared::Command;

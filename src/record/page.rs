@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::event::{Child, ElementData, Key, LISTS, MAX_DEPTH, Step, Target};
+use super::options::{Patterns, Quirks};
 use crate::Value;
 
 /// Ids only grow, and the page only appends. So parents have lower ids than their children, and
@@ -65,11 +66,12 @@ pub(super) struct Page {
     /// The elements that the next sweep could change.
     unswept: BTreeSet<Id>,
     changes: Changes,
+    pub(super) quirks: Quirks,
 }
 
 impl Page {
     /// A page with four empty lists. A real page starts with more.
-    pub(super) fn blank() -> Self {
+    pub(super) fn blank(quirks: Quirks) -> Self {
         let list = |id| {
             let (content, children) = match id {
                 ROOT => {
@@ -87,6 +89,7 @@ impl Page {
             by_parent: BTreeSet::new(),
             unswept: BTreeSet::new(),
             changes: Changes::default(),
+            quirks,
         }
     }
 
@@ -108,20 +111,50 @@ impl Page {
 
     /// `None` if the step finds nothing to work on.
     fn step(&mut self, step: Step) -> Option<()> {
+        let quirks = self.quirks;
         match step {
-            Step::Set(element) => self.overwrite(ROOT, element),
+            Step::Set(element) if quirks.set_clears => self.overwrite(ROOT, self.clearing(element)),
+            Step::Set(element) | Step::UpdateRoot(element) => self.overwrite(ROOT, element),
+            Step::Add(to, child) if quirks.add_searches_children => {
+                let parent = match to {
+                    Target::Unnamed => ROOT,
+                    Target::List(list) => self.find(&Key::Text(LISTS[list].into()), &[ROOT])?,
+                    Target::Key(key) => self.find(&key, &[ROOT])?,
+                };
+                self.append(parent, child)
+            }
             Step::Add(to, child) => self.append(self.resolve(&to)?, child),
             Step::Update(element) => self.overwrite(self.find(&element.key, &[])?, element),
+            Step::Upsert(Target::Key(_), _) if quirks.upsert_needs_list => None,
             Step::Upsert(to, element) => {
                 let parent = self.resolve(&to)?;
                 let within = match to {
-                    Target::Unnamed => &[][..],
+                    Target::Unnamed if !quirks.upsert_searches_children => &[][..],
                     _ => &self.get(parent)?.path,
                 };
                 match self.find(&element.key, within) {
                     Some(id) => self.overwrite(id, element),
                     None => self.append(parent, Child::Element(element)),
                 }
+            }
+            Step::Remove(keys) if quirks.remove_takes_first => {
+                for key in keys {
+                    let first = self.items(ROOT).next()?;
+                    if key == Key::Unique || self.get(first)?.key != key {
+                        self.remove(first);
+                    }
+                }
+                Some(())
+            }
+            Step::Remove(keys) if quirks.remove_searches_tops => {
+                for key in keys {
+                    let mut lists =
+                        (0..LISTS.len()).map(|list| Vec::from_iter(self.among(list, &key)));
+                    for id in lists.find(|found| !found.is_empty()).unwrap_or_default() {
+                        self.remove(id);
+                    }
+                }
+                Some(())
             }
             Step::Remove(keys) => {
                 for key in keys {
@@ -131,6 +164,33 @@ impl Page {
                 Some(())
             }
         }
+    }
+
+    /// `set`, and the removal of each of the root's fields and lists that it lacks.
+    fn clearing(&self, mut set: ElementData) -> ElementData {
+        if let Some(Content::Fields(fields)) = self.get(ROOT).map(|root| &root.content) {
+            let given = BTreeSet::from_iter(set.fields.iter().map(|(name, _)| name.clone()));
+            let lost = fields.keys().filter(|name| *name != "tag" && !given.contains(*name));
+            set.fields.extend(lost.map(|name| (name.clone(), None)));
+        }
+        for list in 0..LISTS.len() {
+            if set.lists.iter().all(|(given, _)| *given != list) {
+                set.lists.push((list, Vec::new()));
+            }
+        }
+        set
+    }
+
+    /// Whether the key or the tag of this element, or of one above it, is among the patterns.
+    pub(super) fn is_skipped(&self, id: Id, skip: &Patterns) -> bool {
+        let matches = |element: &Element| match &element.content {
+            Content::Fields(fields) => ["key", "tag"].iter().any(|name| {
+                fields.get(*name).and_then(Value::as_str).is_some_and(|n| skip.matches(&n))
+            }),
+            _ => false,
+        };
+        let path = || self.get(id).map_or(&[][..], |element| &element.path[1..]);
+        !skip.0.is_empty() && path().iter().filter_map(|id| self.get(*id)).any(matches)
     }
 
     fn resolve(&self, to: &Target) -> Option<Id> {
@@ -149,10 +209,14 @@ impl Page {
 
     /// A removal looks along a whole list before it goes into any item.
     fn find_to_remove(&self, key: &Key) -> Option<Id> {
-        self.get(self.find(key, &[])?)?.path.iter().find_map(|&parent| {
-            let range = (parent, key.clone(), Id::MIN)..=(parent, key.clone(), Id::MAX);
-            self.by_parent.range(range).next().map(|(.., id)| *id)
-        })
+        let path = &self.get(self.find(key, &[])?)?.path;
+        path.iter().find_map(|parent| self.among(*parent, key).next())
+    }
+
+    /// The children of `parent` that have `key`.
+    fn among(&self, parent: Id, key: &Key) -> impl Iterator<Item = Id> {
+        let range = (parent, key.clone(), Id::MIN)..=(parent, key.clone(), Id::MAX);
+        self.by_parent.range(range).map(|(.., id)| *id)
     }
 
     /// The children of `id`, without the root's other lists.

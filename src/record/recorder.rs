@@ -10,14 +10,16 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use super::options::Options;
 use super::queue::Queue;
 use super::shared::{Command, Shared};
+use super::size::check_property;
 use super::status::Status;
 use super::tracker::Tracker;
 use super::writer::Writer;
-use crate::Session;
 use crate::platform::locks::Mutex;
 use crate::platform::wall_clock;
+use crate::{Session, Value};
 
 /// Past this, the event loop waits for the tracker, which needs only the processor.
 const MAX_COMMAND_BYTES: usize = 64 << 20;
@@ -34,19 +36,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Starts both threads. `restoring` is the frame that restores the scene of an earlier run.
-    pub fn new(
-        session: Session,
-        queue_bytes: usize,
-        restoring: Option<Vec<u8>>,
-    ) -> io::Result<Self> {
+    /// Starts both threads. `options.queue_bytes` must be above 0.
+    pub fn new(session: Session, options: Options) -> io::Result<Self> {
         let (commands, jobs, status) = (Queue::new(), Queue::new(), Status::default());
-        let shared = Arc::new(Shared { commands, jobs, queue_bytes: queue_bytes.max(1), status });
-        let graph = session.store().graph();
+        let shared = Arc::new(Shared { commands, jobs, options, status });
         let threads = Mutex::new(vec![
-            spawn(&shared, "scenelog-pages", |shared| {
-                Tracker::new(shared, graph, restoring).run()
-            })?,
+            spawn(&shared, "scenelog-pages", |shared| Tracker::new(shared).run())?,
             spawn(&shared, "scenelog-record", |shared| Writer::new(shared, session).run())?,
         ]);
         Ok(Self { shared, threads, flushes: AtomicU64::new(0), restores: Mutex::default() })
@@ -70,13 +65,13 @@ impl Recorder {
         (queued > bound).then_some(move || commands.wait_until_within(bound))
     }
 
-    pub fn begin(&self, connection: u64, restore: bool) {
+    pub fn begin(&self, connection: u64, peer: String, restore: bool) {
         let reply = restore.then(|| {
             let (reply, frame) = channel();
             self.restores.lock().insert(connection, frame);
             reply
         });
-        self.submit(Command::Begin(connection, reply));
+        self.submit(Command::Begin(connection, peer, reply));
     }
 
     /// Waits for the frame that restores a page which has begun. `None` if it needs none.
@@ -90,6 +85,17 @@ impl Recorder {
     pub fn end(&self, connection: u64) {
         self.restores.lock().remove(&connection);
         self.submit(Command::End(connection));
+    }
+
+    /// Stores a file that the scene named at `time`, and waits until it is durable, or the recording
+    /// has ended. So only one is in memory, and none takes the room of events.
+    pub fn store_file(&self, name: String, data: &[u8], time: f64) {
+        let data = Value::Bytes(data.into());
+        if let Err(why) = check_property(&data) {
+            return self.status().warn(format!("the recording lacks the file {name:?}: {why}"));
+        }
+        self.submit(Command::File(name, data, time));
+        self.status().wait_through_failures(self.start_flush());
     }
 
     /// Returns the ticket to give to `Status::wait_for_flush`.

@@ -2,28 +2,33 @@
 
 use std::sync::mpsc::Sender;
 
+use super::options::Options;
 use super::queue::Queue;
 use super::status::Status;
-use crate::{CommitOptions, Operation, SceneGraph};
+use crate::{CommitOptions, Operation, SceneGraph, Value};
 
 /// Milliseconds since the Unix epoch.
 pub(super) type Timestamp = f64;
 
 /// The bytes of a WebSocket frame, in whatever holds them, so that they need no copy.
-type Frame = Box<dyn AsRef<[u8]> + Send>;
+pub(super) type Frame = Box<dyn AsRef<[u8]> + Send>;
 
 /// Work for the tracker. Connections are numbered in the order that they begin.
 pub enum Command {
-    /// Replaces the graph and the frame that the recorder was made with. It must come before the
-    /// first connection.
+    /// The stored graph, and the frame that restores its scene. It must come once, before the first
+    /// connection.
     StartFrom(SceneGraph, Option<Vec<u8>>),
-    /// With a sender, the new page is restored: any frame that it needs is sent there.
-    Begin(u64, Option<Sender<Vec<u8>>>),
+    /// The text tells the page's device from others. With a sender, the new page is restored: any
+    /// frame that it needs is sent there.
+    Begin(u64, String, Option<Sender<Vec<u8>>>),
     /// The app has sent this frame to the page.
     Sent(u64, Frame),
     Received(u64, Frame),
     End(u64),
+    EndAll,
     Mark(String),
+    /// A file's name and bytes, and when the scene named it.
+    File(String, Value, Timestamp),
     Flush(u64),
     /// The writer's queue has room again.
     Room,
@@ -31,24 +36,28 @@ pub enum Command {
 
 /// Work for the writer.
 pub(super) enum Job {
-    Commit(Vec<Operation>, CommitOptions),
+    StartFrom(SceneGraph, Timestamp),
+    Commit(Vec<Operation>, CommitOptions, Timestamp),
     Mark(String, CommitOptions),
     /// Reports this ticket once all before it is durable.
     Flush(u64),
 }
 
+pub(super) fn options(timestamp: Timestamp) -> CommitOptions {
+    CommitOptions::new().timestamp(timestamp).outbox(false)
+}
+
 pub(super) struct Shared {
     pub(super) commands: Queue<(Timestamp, Command)>,
     pub(super) jobs: Queue<Job>,
-    /// The bound on `jobs`. It is above 0.
-    pub(super) queue_bytes: usize,
+    pub(super) options: Options,
     pub(super) status: Status,
 }
 
 impl Shared {
     /// Whether merging can end, with `bytes` of jobs waiting.
     pub(super) fn has_room(&self, bytes: usize) -> bool {
-        bytes <= self.queue_bytes / 2
+        bytes <= self.options.queue_bytes / 2
     }
 
     /// Ends the recording, and wakes everyone who waits for either thread.

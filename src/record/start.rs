@@ -1,16 +1,14 @@
 //! What a page starts with: vuer's own scene, or a restored one.
 
 use super::event::{FrameReader, LISTS};
+use super::options::Client;
 use super::page::{Content, Id, Page, ROOT};
 use crate::{DictForm, Object, Value};
 
-/// The scene that vuer's client gives itself before it connects. A test compares the two.
-const START: &str = include_str!("start.json");
-
-/// A new page, once it has been sent `frame`.
-pub(super) fn page(frame: Option<&[u8]>) -> Page {
-    let (mut page, start) = (Page::blank(), Value::from_json(START).map(|set| set.to_msgpack()));
-    for frame in start.as_deref().into_iter().chain(frame) {
+/// A new page of that client, once it has been sent `frames`.
+pub(super) fn page<'a>(client: &'a Client, frames: impl IntoIterator<Item = &'a [u8]>) -> Page {
+    let mut page = Page::blank(client.quirks);
+    for frame in [&client.start[..]].into_iter().chain(frames) {
         if let Some((_, steps)) = FrameReader::default().scene_event(frame) {
             page.apply(steps);
         }
@@ -19,8 +17,9 @@ pub(super) fn page(frame: Option<&[u8]>) -> Page {
 }
 
 /// The `SET` that makes a new page into `wanted`. `None` if a new page is that already.
-pub(super) fn frame(wanted: &Page) -> Option<Vec<u8>> {
-    let data = Some(to_value(wanted, ROOT)).filter(|data| *data != to_value(&page(None), ROOT))?;
+pub(super) fn frame(client: &Client, wanted: &Page) -> Option<Vec<u8>> {
+    let new = to_value(&page(client, None), ROOT);
+    let data = Some(to_value(wanted, ROOT)).filter(|data| *data != new)?;
     Some(Value::Object([("etype", "SET".into()), ("data", data)].into()).to_msgpack())
 }
 

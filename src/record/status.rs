@@ -1,8 +1,10 @@
 //! What the recorder's threads have to tell the app, which comes to fetch it: warnings, finished
-//! flushes and failed writes.
+//! flushes, failed writes and the addresses of files to read.
 
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::shared::Timestamp;
 use crate::Store;
 use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 
@@ -10,6 +12,7 @@ use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 const RETRY: Duration = Duration::from_secs(1);
 /// Failures that are less than this apart are one outage, and give one warning.
 const SAME_OUTAGE: Duration = Duration::from_secs(60);
+const MAX_ADDRESSES: usize = 20_000;
 
 /// The warnings that are given only once.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +21,8 @@ pub(super) enum Warning {
     UnrecordedConnection,
     Unreadable,
     Refused,
+    UntestedClient,
+    TooManyFiles,
 }
 
 #[derive(Default)]
@@ -40,6 +45,11 @@ struct State {
     given: Vec<Warning>,
     /// The ticket of the last flush that is done.
     flushed: u64,
+    /// Each with the time that the scene named it. The first stays until its files are stored.
+    addresses: VecDeque<(String, Timestamp)>,
+    /// Those of them that nobody has begun to read.
+    unread: HashSet<String>,
+    addresses_finished: u64,
 }
 
 impl State {
@@ -103,10 +113,71 @@ impl Status {
         self.change(|state| state.flushed = state.flushed.max(ticket));
     }
 
+    pub(super) fn name_files(&self, addresses: Vec<String>, time: Timestamp) {
+        let mut is_full = false;
+        self.change(|state| {
+            for address in addresses {
+                is_full = state.addresses.len() >= MAX_ADDRESSES;
+                if !is_full && state.unread.insert(address.clone()) {
+                    state.addresses.push_back((address, time));
+                }
+            }
+        });
+        if is_full {
+            self.warn_once(Warning::TooManyFiles, || {
+                "the recording lacks some files: the scene names them faster than they are read"
+                    .into()
+            });
+        }
+    }
+
+    /// Waits for an address, and returns it with the time that it was named. `None` at the end.
+    pub fn next_address(&self) -> Option<(String, Timestamp)> {
+        let has_ended = |state: &State| matches!(state.writer, WriterState::Ended(_));
+        let mut state = self.wait_for(Duration::MAX, |s| has_ended(s) || !s.addresses.is_empty());
+        let next = state.addresses.front().filter(|_| !has_ended(&state))?.clone();
+        state.unread.remove(&next.0);
+        Some(next)
+    }
+
+    /// Says that the files of the last address are stored.
+    pub fn finish_address(&self) {
+        self.change(|state| {
+            state.addresses.pop_front();
+            state.addresses_finished += 1;
+        });
+    }
+
+    /// The ticket to give to `wait_for_files`, for those that have been named so far.
+    pub fn files_ticket(&self) -> u64 {
+        let state = self.state.lock();
+        state.addresses_finished + state.addresses.len() as u64
+    }
+
+    /// As `wait_for_flush`.
+    pub fn wait_for_files(&self, ticket: u64, most: Duration) -> Option<Result<(), String>> {
+        self.wait_unless_failed(most, |state| state.addresses_finished >= ticket)
+    }
+
     /// Waits until that flush is done, or a failure keeps it back. `None` after the time `most`.
     pub fn wait_for_flush(&self, ticket: u64, most: Duration) -> Option<Result<(), String>> {
+        self.wait_unless_failed(most, |state| state.flushed >= ticket)
+    }
+
+    /// Waits until that flush is done, or the recording has ended.
+    pub(super) fn wait_through_failures(&self, ticket: u64) {
+        drop(self.wait_for(Duration::MAX, |state| {
+            state.flushed >= ticket || matches!(state.writer, WriterState::Ended(_))
+        }));
+    }
+
+    fn wait_unless_failed(
+        &self,
+        most: Duration,
+        is_done: impl Fn(&State) -> bool,
+    ) -> Option<Result<(), String>> {
         let outcome = |state: &State| match &state.writer {
-            _ if state.flushed >= ticket => Some(Ok(())),
+            _ if is_done(state) => Some(Ok(())),
             WriterState::Failed { cause, .. } | WriterState::Ended(cause) => {
                 Some(Err(cause.clone()))
             }

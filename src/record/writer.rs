@@ -3,6 +3,7 @@
 //! It drops nothing when a write fails. It keeps its batch until it is given a store that takes it,
 //! so to the rest of the recorder a full disk is only a slow one.
 
+use super::logged::LoggedNodes;
 use super::shared::{Command, Job, Shared};
 use super::status::Warning;
 use crate::{Error, Operation, Result, Session, Store};
@@ -14,18 +15,32 @@ pub(super) struct Writer<'a> {
     session_id: String,
     /// This is given up at a failure, and claimed again when it is next needed.
     session: Option<Session>,
+    /// How many of the session's messages are durable. It is counted here, since in a process that
+    /// does not own the journal every read must first catch up with the others' writes.
+    stored: u64,
+    /// `None` until a page connects.
+    logged: Option<LoggedNodes>,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(shared: &'a Shared, session: Session) -> Self {
         let store = session.store().clone();
         let store_id = store.info().store_id;
-        Self { shared, store, store_id, session_id: session.id().into(), session: Some(session) }
+        let (session_id, stored) = (session.id().into(), store.have().get(session.id()));
+        Self { shared, store, store_id, session_id, session: Some(session), stored, logged: None }
     }
 
     pub(super) fn run(mut self) {
         let Shared { commands, jobs, status, .. } = self.shared;
         while let Some(mut batch) = jobs.take() {
+            for job in &batch {
+                if let Job::StartFrom(graph, time) = job {
+                    self.logged = Some(LoggedNodes::new(graph.clone(), *time));
+                }
+            }
+            if let Some(logged) = &mut self.logged {
+                logged.spare(&mut batch, &self.store, (&self.session_id, self.stored));
+            }
             if self.persist(&mut batch).is_none() {
                 return;
             }
@@ -46,8 +61,10 @@ impl<'a> Writer<'a> {
     fn persist(&mut self, batch: &mut Vec<Job>) -> Option<()> {
         let status = &self.shared.status;
         loop {
-            let before = self.messages_stored();
-            let Err(error) = self.write(batch) else { return Some(()) };
+            let Err(error) = self.write(batch) else {
+                self.stored += batch.iter().filter(|job| is_message(job)).count() as u64;
+                return Some(());
+            };
             if matches!(error, Error::Closed) {
                 status.end("its store was closed", true);
                 return None;
@@ -67,17 +84,14 @@ impl<'a> Writer<'a> {
                 return None;
             }
             // Messages are stored in order, so those that got through are the first of the batch.
-            let mut stored = self.messages_stored().saturating_sub(before);
+            let mut stored = self.store.have().get(&self.session_id).saturating_sub(self.stored);
+            self.stored += stored;
             batch.retain(|job| {
                 let is_stored = stored > 0 && is_message(job);
                 stored -= u64::from(is_stored);
                 !is_stored
             });
         }
-    }
-
-    fn messages_stored(&self) -> u64 {
-        self.store.have().get(&self.session_id)
     }
 
     fn write(&mut self, batch: &mut [Job]) -> Result<()> {
@@ -87,12 +101,12 @@ impl<'a> Writer<'a> {
         };
         for job in batch {
             match job {
-                Job::Commit(ops, options) => {
+                Job::Commit(ops, options, _) => {
                     edit(session, ops, self.shared)?;
                     session.commit_deferred(options.clone())?;
                 }
                 Job::Mark(label, options) => session.mark_deferred(label, options.clone())?,
-                Job::Flush(_) => {}
+                Job::StartFrom(..) | Job::Flush(_) => {}
             }
         }
         // With nothing pending, a commit only waits. A flush would also consume the app's errors.
@@ -102,9 +116,9 @@ impl<'a> Writer<'a> {
 
 fn is_message(job: &Job) -> bool {
     match job {
-        Job::Commit(ops, _) => !ops.is_empty(),
+        Job::Commit(ops, ..) => !ops.is_empty(),
         Job::Mark(..) => true,
-        Job::Flush(_) => false,
+        Job::StartFrom(..) | Job::Flush(_) => false,
     }
 }
 

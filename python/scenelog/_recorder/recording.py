@@ -1,65 +1,108 @@
 """One store that is being recorded into."""
 
 import contextlib
+import math
 import os
 import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from .. import _native
-from .._data.graph import SceneGraph
 from ..errors import ScenelogError, StorageError
 from ..store import GraphStore
 from .tap import Tap
+from .versions import Client
 
 # How long the first page of a new store waits for the scene that it is to be restored to.
 _RESTORE_SECONDS = 10.0
 
+_T = TypeVar("_T")
+
+
+async def in_thread(call: Callable[[], _T]) -> _T:
+    """Unlike `asyncio.to_thread`, it leaves no thread behind, and needs none of the app's pool."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(1, "scenelog-connect")
+    try:
+        return await asyncio.wrap_future(pool.submit(call))
+    finally:
+        pool.shutdown(wait=False)
+
+
+@dataclass
+class Settings:
+    """What the recordings of one recorder have in common. The core reads the first six."""
+
+    queue_bytes: int
+    vuer: str | None
+    shipped: Client
+    named: Client
+    file_prefixes: list[str]
+    skip: list[str]
+    app: Any
+    restore: bool
+    warn: Callable[[str], None]
+    open_store: Callable[[str], GraphStore]
+    remote_of: Callable[[str, GraphStore], _native.Remote | None]
+    # Whether no recorder had written the store when `record` opened it. A forked child inherits it.
+    is_new: bool | None = None
+
 
 class Recording:
     """The core's threads do the work, and never take the GIL. A thread here gives their warnings,
-    and lets them try again after a failed write.
+    and lets them try again after a failed write. Another reads the files that the scene names.
     """
 
-    def __init__(
-        self,
-        path: str,
-        open_store: Callable[[str], GraphStore],
-        queue_bytes: int,
-        warn: Callable[[str], None],
-        restore: bool,
-        remote_of: Callable[[GraphStore], _native.Remote | None],
-    ) -> None:
-        self._path, self._open_store, self.warn = path, open_store, warn
-        self._restore, self._remote_of = restore, remote_of
-        # The other recorders' sequences when the first page connected. None before that.
+    def __init__(self, path: str, settings: Settings) -> None:
+        self.path, self._settings, self.warn = path, settings, settings.warn
+        # The remote recorders' sequences when the first page connected. None before that.
         self._others: dict[str, int] | None = None
         self._has_warned_of_others, self._starting = False, threading.Lock()
         self.store = self._open()
-        stored = self._stored_scene(self.store.graph)
-        self._core = _native.Recorder(self.store._core, queue_bytes, stored)
+        if settings.is_new is None:
+            settings.is_new = not any(id.startswith("recorder-") for id in self.store.have())
+        self._core = _native.Recorder(self.store._core, settings)
         # One for each open connection, oldest first.
         self._taps: dict[int, Tap] = {}
         self._lock, self._is_closed = threading.RLock(), False
         self._watcher = threading.Thread(target=self._watch, name="scenelog-watch", daemon=True)
         self._watcher.start()
 
-    async def begin(self, connection: int, socket: Any) -> Tap:
+    def prepare(self) -> None:
+        """Does what a new connection needs of the store, so the event loop must not call it."""
+        with self._starting:
+            if self._others is None:
+                self._start()
+        # A store that has failed is reopened later, and must not cost the connection.
+        with contextlib.suppress(ScenelogError):
+            if not self._core.claim_scene(self.store._core):
+                self._warn_of_others("another recorder has a page open", "a store")
+
+    async def begin(self, connection: int, peer: str, socket: Any) -> Tap:
         import asyncio
 
-        if self.remote and self._others is None:
-            await asyncio.to_thread(self._start_from_synced, self.remote)
-        self._core.begin(connection, self._restore)
+        self._core.begin(connection, peer, self._settings.restore)
         tap = Tap(socket, self._core, connection, asyncio.get_running_loop())
         self._taps[connection] = tap
-        if self._restore:
-            tap.first = await asyncio.to_thread(self._core.restoring_frame, connection)
+        if self._settings.restore:
+            tap.first = await in_thread(lambda: self._core.restoring_frame(connection))
         return tap
 
     def end(self, connection: int) -> None:
         if (tap := self._taps.pop(connection, None)) is not None:
             tap.release_marks()
             self._core.end(connection)
+            if not self._taps:
+                self._core.release_scene()
+
+    def end_before(self, deadline: float) -> None:
+        """Stores what it can by that time. It may have interrupted any other call."""
+        self._end_all()
+        self._core.flush(max(0.0, deadline - time.monotonic()))
 
     def mark(self, label: str) -> None:
         taps = list(self._taps.values())
@@ -73,7 +116,7 @@ class Recording:
         # The first failure may be that of an attempt from before this call, when the disk was full.
         for _ in range(2):
             self._retry()
-            if (cause := self._core.flush()) is None:
+            if (cause := self._core.flush(math.inf)) is None:
                 break
         self._give_warnings()
         if cause is not None and not self._is_closed:
@@ -85,9 +128,7 @@ class Recording:
                 return
             try:
                 self._catch_up()
-                # Newest first, so that the recorder does not switch to another open connection.
-                for connection in reversed(list(self._taps)):
-                    self.end(connection)
+                self._end_all()
                 self.flush()
             except StorageError as error:
                 self.warn(f"{error}; the last events are not stored")
@@ -102,48 +143,72 @@ class Recording:
         if self._watcher is not threading.current_thread():
             self._watcher.join()
 
+    def _end_all(self) -> None:
+        # All at once, so that the recorder does not switch to another open connection.
+        taps, self._taps = self._taps, {}
+        for tap in taps.values():
+            tap.release_marks()
+        self._core.end_all()
+        self._core.release_scene()
+
     def _open(self) -> GraphStore:
-        store = self._open_store(self._path)
-        self._is_new = store.position == 0
-        self.remote = self._remote_of(store)
+        store = self._settings.open_store(self.path)
+        self.remote = self._settings.remote_of(self.path, store)
         if self.remote:
             store._keep_synced(self.remote, self.warn)
-            store.subscribe(lambda _: self._warn_of_other_recorders(store))
+            if self._others is not None:
+                self._watch_other_recorders(store)
         return store
 
-    def _stored_scene(self, graph: SceneGraph) -> bytes | None:
-        if not self._restore:
-            return None
-        from ..view._restore import stored_scene
+    def _start(self) -> None:
+        """Continues from what other processes and the remote have brought so far."""
+        settings, store, restoring = self._settings, self.store, None
+        if self.remote and settings.restore and settings.is_new:
+            # The sync in the background meets the same trouble, and warns of it.
+            with contextlib.suppress(ScenelogError):
+                self.remote.sync(store._core, _RESTORE_SECONDS)
+        others, graph = self._other_recorders(store), store.graph
+        if settings.restore:
+            from .restore import stored_scene
 
-        return stored_scene(graph, self.warn)
+            restoring = stored_scene(graph, self.warn)
+        self._core.start_from(graph._to_core(), restoring)
+        self._others = others
+        if self.remote:
+            self._watch_other_recorders(store)
+        if settings.file_prefixes:
+            threading.Thread(target=self._store_files, name="scenelog-files", daemon=True).start()
 
-    def _start_from_synced(self, remote: _native.Remote) -> None:
-        """Continues from what the remote has brought so far, as from an earlier run."""
-        with self._starting:
-            if self._others is not None:
-                return
-            if self._restore and self._is_new:
-                # The sync in the background meets the same trouble, and warns of it.
-                with contextlib.suppress(ScenelogError):
-                    remote.sync(self.store._core, _RESTORE_SECONDS)
-            others, graph = self._other_recorders(self.store), self.store.graph
-            self._core.start_from(graph._to_core(), self._stored_scene(graph))
-            self._others = others
+    def _store_files(self) -> None:
+        from .assets import Files
 
-    def _warn_of_other_recorders(self, store: GraphStore) -> None:
-        if self._others is None or self._has_warned_of_others:
-            return
-        if self._other_recorders(store) != self._others:
+        files = Files(self._settings.app, self.warn)
+        while named := self._core.next_address():
+            address, timestamp = named
+            try:
+                for name, data in files.new_files(address):
+                    self._core.store_file(name, data, timestamp)
+            except Exception as error:
+                # If this thread ended, every flush would wait for it.
+                self.warn(f"the recording lacks the file at {address!r}: {error!r}")
+            self._core.finish_address()
+
+    def _watch_other_recorders(self, store: GraphStore) -> None:
+        def check(_: object) -> None:
+            if not self._has_warned_of_others and self._other_recorders(store) != self._others:
+                self._warn_of_others("the remote has brought another recorder's events", "a remote")
+
+        store.subscribe(check)
+
+    def _warn_of_others(self, cause: str, need: str) -> None:
+        if not self._has_warned_of_others:
             self._has_warned_of_others = True
             self.warn(
-                "the remote has brought another recorder's events, so the stored scene mixes two "
-                "pages; give each recorder a remote of its own"
+                f"{cause}, so the stored scene mixes two pages; give each recorder {need} of its own"
             )
 
     def _other_recorders(self, store: GraphStore) -> dict[str, int]:
-        own = self._core.session_id
-        return {id: n for id, n in store.have().items() if id.startswith("recorder-") and id != own}
+        return {id: n for id, n in store.have().items() if self._core.is_remote_recorder(id)}
 
     def _catch_up(self) -> None:
         for tap in list(self._taps.values()):
@@ -166,7 +231,7 @@ class Recording:
             if must_reopen:
                 self._close_store()
                 # Opening would make a new store in place of one that was deleted.
-                if not os.path.isdir(self._path):
+                if not os.path.isdir(self.path):
                     return
                 self.store = self._open()
             if must_reopen is not None:

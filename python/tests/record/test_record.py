@@ -15,9 +15,11 @@ from support.apps import (
     box,
     connected,
     in_loop,
+    labels,
     page_of,
     remove,
     scene,
+    serialized,
     served,
     stored,
     update,
@@ -37,10 +39,6 @@ pytestmark = pytest.mark.filterwarnings("error::scenelog.ScenelogWarning")
 @pytest.fixture
 def app():
     return StandIn()
-
-
-def labels(store):
-    return [mark.label for mark in store.marks()]
 
 
 def last_ops(recorder):
@@ -66,11 +64,11 @@ async def test_a_vuer_app_is_recorded_in_both_directions(path, is_early):
 
     @app.spawn
     async def main(session):
-        session.set @ DefaultScene(Group(Box(key="cup"), Text("hello"), key="table"))
+        session.set @ DefaultScene(Box(key="cup"), Group(Text("hello"), key="table"))
         session.upsert @ Box(key="cup", position=[0.5, 1, 2])
         heard.append((await session.grab_render(ttl=60)).value)
         session.remove @ "cup"
-        await session.forever()
+        await asyncio.Event().wait()
 
     with recorder or record(app, path) as recorder:
         async with served(app) as address:
@@ -85,14 +83,17 @@ async def test_a_vuer_app_is_recorded_in_both_directions(path, is_early):
         assert heard == [{"left": b"\1\2"}, {"frame": b"png"}]
         assert page_of(store.graph) == client.page.shown()
         hand = store.graph.get_node("$input/HAND_MOVE")
-        assert hand.properties == {"key": "hands", "value": {"left": b"\1\2"}}
+        assert [hand.properties[name] for name in ("key", "value")] == ["hands", heard[0]]
         assert store.graph.get_node("$input/GRAB_RENDER_RESPONSE").properties["value"] == heard[1]
         entries = list(store.history())
-        assert [entry.description for entry in entries if entry.description] == [
-            *("connection 1", "INIT", "SET", "UPSERT"),
-            *("HAND_MOVE", "GRAB_RENDER_RESPONSE", "REMOVE"),
+        told = [entry.description for entry in entries if entry.description]
+        # An older vuer starts the handler without waiting for `INIT`.
+        assert told.remove("INIT") or told == [
+            *("connection 1", "SET", "UPSERT"),
+            *("HAND_MOVE", "GRAB_RENDER_RESPONSE", "REMOVE", "no connection"),
         ]
-        stamps = [began, *(entry.msg.timestamp for entry in entries), time.time() * 1000]
+        own = [entry.msg for entry in entries if not entry.msg.ops[0].key.startswith("$input")]
+        stamps = [began, *(message.timestamp for message in own), time.time() * 1000]
         assert stamps == sorted(stamps) and store.info().unacknowledged == 0
     assert app.downlink.__self__ is app
 
@@ -107,7 +108,7 @@ async def test_marks_keep_their_order_among_events_that_vuer_has_yet_to_send(pat
             recorder.mark(f"before {n}")
             session.add @ Box(key=f"box {n}")
             recorder.mark(f"after {n}")
-        await session.forever()
+        await asyncio.Event().wait()
 
     with record(app, path) as recorder:
         async with served(app) as address, connected(address) as client:
@@ -139,7 +140,7 @@ async def test_flush_and_close_store_the_events_that_vuer_has_yet_to_send(
     async def main(session):
         await asyncio.to_thread(write, session) if in_a_thread else write(session)
         session.add @ Box(key="last")
-        await session.forever()
+        await asyncio.Event().wait()
 
     with record(app, path) as recorder:
         async with served(app) as address, connected(address) as client:
@@ -179,10 +180,11 @@ async def test_a_new_component_takes_no_restored_ones_number(path, app):
         await (await app.connect()).send(scene(*old))
     with record(app, path, restore=True):
         wire = await app.connect()
-        await wire.send({"etype": "UPSERT", "data": {"nodes": [new := Text("new")._serialize()]}})
+        await wire.send({"etype": "UPSERT", "data": {"nodes": [new := serialized(Text("new"))]}})
     assert stored(path)[0] == [*old, new]
 
 
+@pytest.mark.skipif(not START["bgChildren"], reason="an older page starts empty")
 @in_loop
 async def test_an_app_that_never_sets_a_scene_changes_the_one_that_a_page_starts_with(path, app):
     with record(app, path) as recorder:
@@ -200,7 +202,7 @@ async def test_a_short_number_that_an_app_chose_is_its_nodes_key(path, app):
     with record(app, path) as recorder:
         wire = await app.connect()
         await wire.send(scene(box("1", x=1), box("2", x=2)), scene(box("2", x=2), box("3", x=3)))
-        await wire.send(remove("2"), add(box("4", x=4)))
+        await wire.send(scene(box("3", x=3)), add(box("4", x=4)))
     graph = recorder.store.graph
     assert [graph.get_node(key).properties for key in "34"] == [{"x": 3}, {"x": 4}]
 
@@ -213,8 +215,10 @@ async def test_a_page_is_laid_out_as_the_manual_says(path, app):
         wire = await app.connect()
         await wire.send(scene(box("cup"), text, *odd, up=[0, 0, 1], bgChildren=[box("sky")]))
     nodes = recorder.store.graph.nodes.values()
-    nodes = [node for node in nodes if node.key != "$marks" and not node.is_deleted()]
-    root = {name: START[name] for name in ("position", "rotation", "scale")} | {"up": [0, 0, 1]}
+    nodes = [node for node in nodes if node.key not in ("$marks", "$recorder")]
+    nodes = [node for node in nodes if not node.is_deleted()]
+    root = {name: START[name] for name in ("position", "rotation", "scale") if name in START}
+    root["up"] = [0, 0, 1]
     lists = ["$rawChildren", "$bgChildren", "$htmlChildren"]
     assert {node.key: (node.tag, node.properties, node.children) for node in nodes} == {
         "scene": ("Scene", root, [*lists, "cup", "label", "$2", "$3", "$4", "$5"]),
@@ -250,7 +254,7 @@ async def test_only_what_changes_is_written(path, app):
         hand["children"] = [box("cup", position=[0, 0, 0])]
         await wire.send(scene(mesh, hand, box("6", data=large)))
         assert last_ops(recorder) == [("string.set", "5", "$key"), ("node.move", "cup", "")]
-        await wire.send(remove("cup"))
+        await wire.send(update({**hand, "children": []}))
         assert last_ops(recorder) == [("node.replace", "cup", ""), ("node.remove", "cup", "")]
 
 
@@ -280,21 +284,19 @@ async def test_a_loop_of_sets_levels_off_under_retention(path, app):
 
 @in_loop
 async def test_a_reload_that_overlaps_takes_over_in_one_message(path, app):
-    warns = pytest.warns(ScenelogWarning, match="connection 2 is not recorded")
+    warns = pytest.warns(ScenelogWarning, match="several pages are open")
     with warns as caught, record(app, path) as recorder:
         old = await app.connect()
         await old.send(scene(box("kept"), box("old"), up=[0, 0, 1]))
         new, third = await app.connect(), await app.connect()
         await new.send(scene(box("kept"), box("new")))
-        await new.receive({"etype": "CLICK"})
         await third.send(scene(box("third")))
         recorder.flush()
         assert page_of(recorder.store.graph) == old.page.shown()
-        assert not recorder.store.graph.has_node("$input/CLICK")
 
         await old.end()
-        expected = [("array.set", "scene", "up"), ("node.insert", "new", "")]
-        assert last_ops(recorder) == [*expected, ("node.remove", "old", "")]
+        expected = [("node.insert", "new", ""), ("node.remove", "old", "")]
+        assert last_ops(recorder)[1:] == [*expected, ("number.set", "$recorder", "connection")]
         assert page_of(recorder.store.graph) == new.page.shown()
     assert [warning.filename for warning in caught] == [__file__]
     begins, ends = ([f"connection {n} {what}" for n in (1, 2, 3)] for what in ("begins", "ends"))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from support import build_library, script_environment
-from support.apps import StandIn, add, added, box, page_of, remove, scene, stored, update
+from support.apps import StandIn, add, box, page_of, remove, scene, stored, update
 from support.browser import until
 
 import scenelog
@@ -211,26 +211,6 @@ def test_the_programs_end_loses_nothing(play, path, scenario, way):
     assert "Warning" not in result.stderr and counts(path) == list(range(500))
     with scenelog.create_graph(path=path) as store:
         assert not store.info().recovered
-
-
-async def forks(path):
-    app = StandIn()
-
-    async def serve():
-        wire = await app.connect()
-        await wire.send(add(box("a")))
-        print(added(wire.page.shown()))
-
-    with scenelog.record(app, path):
-        worker = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(serve()))
-        await asyncio.to_thread(worker.start)
-        worker.join()
-
-
-def test_an_app_that_serves_in_a_forked_child_is_told_to_record_there(play):
-    result = play(forks)
-    (warning,) = told(result)
-    assert "forked; call it here" in warning and result.stdout == f"{[box('a')]}\n"
 
 
 if __name__ == "__main__":

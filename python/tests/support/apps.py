@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 from types import SimpleNamespace
 
 import aiohttp
@@ -12,7 +13,7 @@ from aiohttp import web
 from scenelog import create_graph, record
 from scenelog.view._scene.page import to_page
 
-from .plain_page import START, PlainPage, tidy_page
+from .plain_page import START, VERSION, PlainPage, tidy_page
 
 
 def box(key, **fields):
@@ -35,6 +36,19 @@ def remove(*keys):
     return {"etype": "REMOVE", "data": {"keys": keys}}
 
 
+def upsert(*nodes, to=None):
+    return {"etype": "UPSERT", "data": {"nodes": nodes, "to": to}}
+
+
+def serialized(component):
+    """The method has this name from vuer 0.1, and no underscore before."""
+    return (getattr(component, "_serialize", None) or component.serialize)()
+
+
+def labels(store):
+    return [mark.label for mark in store.marks()]
+
+
 def page_of(graph):
     return tidy_page(to_page(graph))
 
@@ -47,7 +61,7 @@ def added(page):
 def stored(path):
     """The app's elements in `children`, and the labels of the marks."""
     with create_graph(path=path, read_only=True) as store:
-        return added(page_of(store.graph)), [mark.label for mark in store.marks()]
+        return added(page_of(store.graph)), labels(store)
 
 
 def in_loop(test):
@@ -61,8 +75,9 @@ def in_loop(test):
 class Wire:
     """One connection of a `StandIn`. `page` is what a client would hold."""
 
-    def __init__(self):
+    def __init__(self, remote):
         self.page, self.closed, self.inbox = PlainPage(), False, asyncio.Queue()
+        self.remote = remote
         self.opened, self.ended = asyncio.Event(), asyncio.Event()
 
     async def send_bytes(self, frame):
@@ -95,8 +110,9 @@ class StandIn:
         wire.opened.set()
         await wire.ended.wait()
 
-    async def connect(self):
-        wire = Wire()
+    async def connect(self, remote="127.0.0.1"):
+        """`remote` only names the device that the page is on."""
+        wire = Wire(remote)
         wire.task = asyncio.create_task(self.downlink(wire, wire))
         await wire.opened.wait()
         return wire
@@ -118,7 +134,7 @@ async def served(app, workspace=None):
     site.router.add_get("/", app.socket_index)
     site.router.add_static("/assets", app.client_root / "assets")
     if workspace:
-        site.router.add_static("/workspace", workspace)
+        site.router.add_static(VERSION.file_prefix, workspace)
     runner = web.AppRunner(site, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -135,7 +151,8 @@ class Client:
         self.socket, self.page = socket, PlainPage()
 
     async def send(self, etype, **fields):
-        await self.socket.send_bytes(msgpack.packb({"etype": etype, "ts": 1.0, **fields}))
+        ts = time.time() * 1000 / VERSION.client.ts_unit
+        await self.socket.send_bytes(msgpack.packb({"etype": etype, "ts": ts, **fields}))
 
     async def take(self, count=1):
         for _ in range(count):

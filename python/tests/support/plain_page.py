@@ -1,14 +1,14 @@
 """A page of vuer's client as nested dicts, with no thought for speed; and random events for it."""
 
 import copy
-import json
 
-from . import ROOT
+from scenelog._recorder import versions
 
 LISTS = ["children", "rawChildren", "bgChildren", "htmlChildren"]
 ABSENT = object()
+VERSION = versions.nearest(versions.installed(), print)
 # What a new page holds. A test in Chromium compares it with the client's own.
-START = json.loads((ROOT / "src/record/start.json").read_bytes())["data"]
+START = VERSION.client.start
 
 
 def key_of(item):
@@ -63,8 +63,8 @@ def tidy_page(root):
 
 
 class PlainPage:
-    def __init__(self):
-        self.root = copy.deepcopy(START)
+    def __init__(self, client=VERSION.client):
+        self.root, self.quirks = copy.deepcopy(client.start), client.quirks
 
     def shown(self):
         return copy.deepcopy(tidy_page(self.root))
@@ -76,7 +76,20 @@ class PlainPage:
     def apply(self, event):
         etype, data = event["etype"], copy.deepcopy(event["data"])
         if etype == "SET":
+            if "set_clears" in self.quirks:
+                self.root = {"tag": self.root["tag"], **{name: [] for name in LISTS}}
             self.root.update({name: value for name, value in data.items() if name != "key"})
+        elif etype == "REMOVE" and "remove_takes_first" in self.quirks:
+            for key in data["keys"]:
+                items = self.root["children"]
+                items[:1] = [item for item in items[:1] if same(key_of(item), key)]
+        elif etype == "REMOVE" and "remove_searches_tops" in self.quirks:
+            for key in data["keys"]:
+                for name in LISTS:
+                    kept = [item for item in self.root[name] if not same(key_of(item), key)]
+                    if len(kept) < len(self.root[name]):
+                        self.root[name] = kept
+                        break
         elif etype == "REMOVE":
             for key in data["keys"]:
                 any(cut(self.root[name], key) for name in LISTS)
@@ -88,7 +101,15 @@ class PlainPage:
 
     def place(self, etype, node, to):
         key, parent, name = key_of(node), self.root, to if to in LISTS else "children"
-        if not to:
+        if etype == "UPSERT" and "upsert_searches_children" in self.quirks:
+            to = to or "children"
+        if etype == "ADD" and to and "add_searches_children" in self.quirks:
+            parent, name, found = search(self.root["children"], to), "children", None
+            if parent is None:
+                return
+        elif etype == "UPSERT" and to and to not in LISTS and "upsert_needs_list" in self.quirks:
+            return
+        elif not to:
             found = self.find(key)
         elif to in LISTS:
             found = self.root if key is ABSENT else search(self.root[to], key)
