@@ -42,7 +42,10 @@ def main() -> int:
     except KeyboardInterrupt:
         return 0
     except ModuleNotFoundError as error:
-        print(f"error: {error}; install scenelog with its extra, scenelog[view]", file=sys.stderr)
+        advice = (
+            "pip install 'scenelog[view]' adds what is missing, and keeps your vuer"
+        )
+        print(f"error: {error}; {advice}", file=sys.stderr)
     except ScenelogError as error:
         print(f"error: {error}", file=sys.stderr)
     except OSError as error:
@@ -111,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
         dest="workspace",
         metavar="DIR",
         type=_folder,
-        help="serve this folder, and nothing outside it, as the app's /workspace/",
+        help="the app's workspace, for the files that the store lacks",
     )
     add("--port", type=_port, default=8012, help="0 takes any free one (default: 8012)")
     return parser

@@ -7,9 +7,10 @@ than 100 wait.
 import asyncio
 import contextlib
 import logging
+import mimetypes
 import time
 from collections.abc import AsyncIterator
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgpack
@@ -19,33 +20,42 @@ from aiohttp.typedefs import Handler
 from .._data.graph import SceneNode
 from ..errors import ScenelogError
 from ._playback.controls import Controls
+from ._playback.files import StoredFiles
 from ._playback.options import Options
 from ._playback.player import Player
-from ._scene.graph_mirror import Event
-from ._workspace import MissingFiles, rebased
+from ._scene.client import is_client_older
+from ._scene.elements import Event
+from ._workspace import FILE, Addresses, Folder, tidy_name
 
 _HOST = "127.0.0.1"
-_CLIENT = Path(str(files("vuer") / "client_build"))
 _STATIC = Path(__file__).with_name("static")
-_TAP = '<head><script src="/timeline/tap.js"></script>'
 _STYLES = "style-src 'self' 'unsafe-inline'"
 _SCRIPTS = "script-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
 # Every page of vuer's starts with this loader.
 _OWN_LOADER = "contrib-loader-mujoco"
+# A store may come from anyone, so its files must not run, as a page or as a script.
+_INERT = {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
 @contextlib.asynccontextmanager
 async def serve(options: Options, port: int) -> AsyncIterator[str]:
     """Serves until the block ends. Gives the page's address."""
     timeline = (_STATIC / "index.html").read_text(encoding="utf-8")
-    client = (_CLIENT / "index.html").read_text(encoding="utf-8").replace("<head>", _TAP, 1)
-    missing = MissingFiles(options.workspace)
+    build = _client_build()
+    scripts = ["tap", "older"] if is_client_older() else ["tap"]
+    head = "<head>" + "".join(f'<script src="/timeline/{name}.js"></script>' for name in scripts)
+    client = (build / "index.html").read_text(encoding="utf-8").replace("<head>", head, 1)
+    stored, folder = StoredFiles(options), Folder(options.workspace)
 
     async def index(request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(compress=False)
         if socket.can_prepare(request):
             await socket.prepare(request)
-            await _serve_socket(socket, options, f"http://{request.host}", missing)
+            await _serve_socket(socket, options, Addresses(f"http://{request.host}", folder))
             return socket
         # vuer's client runs only at the root, so the timeline's frame asks for it there.
         if "framed" in request.query or request.query.get("hideUI") == "true":
@@ -53,18 +63,24 @@ async def serve(options: Options, port: int) -> AsyncIterator[str]:
             return web.Response(text=client, content_type="text/html", headers=policy)
         return web.Response(text=timeline, content_type="text/html")
 
-    async def note_missing(request: web.Request, response: web.StreamResponse) -> None:
+    async def file(request: web.Request) -> web.StreamResponse:
+        name, position = tidy_name(request.match_info["name"]), request.match_info.get("position")
+        headers = {**_INERT, hdrs.CONTENT_TYPE: _media_type(name)}
+        data = await asyncio.to_thread(stored.read, name, int(position) if position else None)
+        if data is not None:
+            return web.Response(body=data, headers=headers)
+        if (path := folder.find(name)) and path.is_file():
+            return web.FileResponse(path, headers=headers)
         # Only the browser knows which files a model names in turn.
-        if response.status == 404 and request.path.startswith("/workspace/"):
-            missing.warn(request.path.removeprefix("/workspace/"))
+        folder.warn(name)
+        raise web.HTTPNotFound()
 
     app = web.Application(middlewares=[_only_our_page])
-    app.on_response_prepare.append(note_missing)
     app.router.add_get("/", index)
-    app.router.add_static("/assets", _CLIENT / "assets")
+    app.router.add_static("/assets", build / "assets")
     app.router.add_static("/timeline", _STATIC)
-    if options.workspace:
-        app.router.add_static("/workspace", options.workspace)
+    for moment in ("", "/at/{position:[0-9]{1,18}}"):
+        app.router.add_get(moment + "/{prefix:workspace|static}/{name:.+}", file)
     runner = web.AppRunner(app, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -72,6 +88,24 @@ async def serve(options: Options, port: int) -> AsyncIterator[str]:
         yield f"http://{_HOST}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
+        await asyncio.to_thread(stored.close)
+
+
+def _client_build() -> Path:
+    """vuer is not imported, since an older one may lack the libraries of its own server."""
+    spec = find_spec("vuer")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'vuer'", name="vuer")
+    build = Path(spec.origin).with_name("client_build")
+    if not (build / "index.html").is_file():
+        raise ScenelogError(f"this vuer has no web client: {str(build)!r} lacks index.html")
+    return build
+
+
+def _media_type(name: str) -> str:
+    """Only what the browser itself decodes needs a type."""
+    guess = mimetypes.guess_type("/" + name)[0] or ""
+    return guess if guess.startswith(("image/", "video/", "audio/")) else "application/octet-stream"
 
 
 @web.middleware
@@ -89,11 +123,9 @@ async def _only_our_page(request: web.Request, handler: Handler) -> web.StreamRe
 
 
 async def _serve_socket(
-    socket: web.WebSocketResponse, options: Options, origin: str, missing: MissingFiles
+    socket: web.WebSocketResponse, options: Options, addresses: Addresses
 ) -> None:
     def pack(events: list[Event]) -> list[bytes]:
-        missing.check(events)
-        events = rebased(events, origin) if options.workspace else events
         return [msgpack.packb({**event, "ts": time.time() * 1000}) for event in events]
 
     async def draw(events: list[Event]) -> None:
@@ -102,7 +134,7 @@ async def _serve_socket(
 
     async def play() -> None:
         try:
-            await Player(options, controls, draw, socket.send_json).run()
+            await Player(options, controls, addresses, draw, socket.send_json).run()
         except ConnectionError:
             pass
         except Exception:
@@ -129,7 +161,8 @@ def content_policy(options: Options) -> str:
     """
     with contextlib.suppress(ScenelogError), options.open() as store:
         # Tombstones keep their tags, and so tell of earlier scenes.
-        if any(map(_needs_plugin, store.graph.nodes.values())):
+        nodes = store.graph.nodes
+        if any(_needs_plugin(nodes[key]) for key in nodes if not key.startswith(FILE)):
             return _STYLES
     return f"{_STYLES}; {_SCRIPTS}"
 

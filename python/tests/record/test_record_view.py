@@ -92,16 +92,27 @@ async def test_following_a_node_takes_only_the_apps_camera_away(path):
     assert light == LIGHT and camera["lookAt"] == [5, 0, 0]
 
 
+def last_position(path):
+    with scenelog.create_graph(path=path, read_only=True) as store:
+        return store.position
+
+
 @in_loop
 async def test_a_workspace_takes_the_place_of_the_apps(path, tmp_path):
-    others = ["https://models.invalid/arm.glb", 1]
-    model = box("a", src="http://localhost:1/workspace/arm/a.urdf", more=["/workspace/b", *others])
-    await recorded(path, scene(model))
-    async with serve(Options(path, workspace=tmp_path), 0) as address, connected(address) as client:
+    (tmp_path / "arm").mkdir()
+    for name in ("arm/a.urdf", "b"):
+        (tmp_path / name).touch()
+    others = ["https://models.invalid/static/arm.glb", "/workspace", 1]
+    sent = {"src": "http://localhost:1/workspace/arm/a.urdf", "packages": "/workspace/arm"}
+    await recorded(path, scene(box("a", **sent, more=["/static/b?hot", *others])))
+    options = Options(path, at=(position := last_position(path)), workspace=tmp_path)
+    async with serve(options, 0) as address, connected(address) as client:
         await client.take()
-    files = f"{address}workspace"
     assert client.page.find("a") == box(
-        "a", src=f"{files}/arm/a.urdf", more=[f"{files}/b", *others]
+        "a",
+        src=f"{address}at/{position}/workspace/arm/a.urdf",
+        packages=f"/at/{position}/workspace/arm",
+        more=[f"/at/{position}/static/b?hot", *others],
     )
     wrong = run_python("-m", "scenelog.view", path, "--assets", tmp_path / "absent")
     assert wrong.returncode == 2 and "not a folder" in wrong.stderr

@@ -50,8 +50,20 @@ def drawn(page):
     return page.shown()["children"]
 
 
+def serialized(component):
+    """vuer's versions name the method differently."""
+    return (getattr(component, "_serialize", None) or component.serialize)()
+
+
 def drawing(graph):
-    return [*map(tidy, to_scene(graph)._serialize().get("children", []))]
+    return [*map(tidy, serialized(to_scene(graph)).get("children", []))]
+
+
+def pixels_of(image, colour):
+    """How many are of this colour. vuer's axes, below the middle, have too few to pass a test."""
+    pixels, bright = np.asarray(image, dtype=int), np.array(colour, bool)
+    least, most = pixels[..., bright].min(axis=2), pixels[..., ~bright].max(axis=2)
+    return int((least > most + 80).sum())
 
 
 def centres(image):

@@ -14,7 +14,7 @@ import pytest
 import vuer.schemas
 from support import commit, insert, message, move, put, remove, replace, run_python, start_python
 from support.browser import chromium, until
-from support.drawing import centres, drawing, drawn
+from support.drawing import centres, drawing, drawn, serialized
 from support.plain_page import PlainPage
 
 from scenelog import Operation, create_graph
@@ -43,7 +43,7 @@ def test_children_nest_and_the_rest_is_left_out(store):
     inside = [{"tag": "Sphere", "key": "joint/self", "args": [0.1]}, {"tag": "Box", "key": "hand"}]
     joint = {"tag": "VuerGroup", "key": "joint", "scale": [2, 2, 2], "children": inside}
     arm = {"tag": "VuerGroup", "key": "arm", "position": [0, 1, 0], "children": [joint]}
-    assert scene._serialize()["children"] == [arm]
+    assert serialized(scene)["children"] == [arm]
 
 
 def test_paths_become_the_viewers_properties(store):

@@ -13,7 +13,7 @@ import pytest
 from support import commit, graph_of, insert, put
 from support.apps import in_loop, recorded, scene
 from support.browser import chromium, until
-from support.drawing import SQUARE, TRIANGLE, write_models
+from support.drawing import SQUARE, TRIANGLE, pixels_of, write_models
 from support.remote import remote_at, remote_of
 
 from scenelog import create_graph
@@ -24,13 +24,6 @@ from scenelog.view._server import content_policy, serve
 # Which of red, green and blue are bright.
 RED, GREEN, BLUE = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 YELLOW, PINK = (1, 1, 0), (1, 0, 1)
-
-
-def pixels_of(image, colour):
-    """How many are of this colour. vuer's axes, below the middle, have too few to pass a test."""
-    pixels, bright = np.asarray(image, dtype=int), np.array(colour, bool)
-    least, most = pixels[..., bright].min(axis=2), pixels[..., ~bright].max(axis=2)
-    return int((least > most + 80).sum())
 
 
 async def look(page, tmp_path, name, options, colours, least=800):
@@ -200,8 +193,8 @@ async def test_each_missing_file_is_named_once(path, tmp_path, capsys, has_folde
     lines = capsys.readouterr().err.splitlines()
     names = ["a part.glb'", "gone.glb'", r"\x1b[2J\n\x00\u202exx", "arm/meshes/gone.stl'"]
     for line, name in zip(lines, names[has_folder:], strict=True):
-        assert f"'/workspace/{name}" in line and line.isprintable() and len(line) < 1000
-        assert ("is not in" if has_folder else "--assets") in line
+        assert f"'{name}" in line and line.isprintable() and len(line) < 1000
+        assert ("or in" if has_folder else "--assets") in line
 
 
 @in_loop

@@ -88,11 +88,10 @@ def test_children_stay_in_a_carrier_that_a_group_places(store):
 SPY = """window.scenes = []; window.__THREE_DEVTOOLS__ = new EventTarget();
 __THREE_DEVTOOLS__.addEventListener("observe", ({detail}) => detail.isScene && scenes.push(detail))
 """
-# The world matrix, as last drawn, of what has geometry in each of the groups `stand ...`.
-PLACES = """(places => (scenes.forEach(scene => scene.traverse(stand => {
-  if (stand.name.startsWith("stand ")) stand.traverse(thing => {
-    if (thing.geometry) (places[stand.name.slice(6)] ??= []).push(thing.matrixWorld.elements)
-  })})), places))({})"""
+# The world matrix, as last drawn, of each thing that has geometry.
+PLACES = """(places => (scenes.forEach(scene => scene.traverse(thing => {
+  if (thing.geometry) places.push(thing.matrixWorld.elements)
+})), places))([])"""
 THINGS = {
     "Box": {"color": "red", "args": [1, 0.3, 0.3]},
     "Image": {"rgb": [[[0, 0, 255]]]},
@@ -122,7 +121,7 @@ async def test_chromium_places_nodes_as_world_matrix_does_from_either_side(path,
     write_models(workspace := tmp_path / "workspace")
     with create_graph(path=path) as store:
         for index, tag in enumerate(THINGS):
-            place = [index % 3 * 4, 0, index // 3 * 4]
+            place = [1 + index % 3 * 4, 0, 1 + index // 3 * 4]
             store.edit(insert(f"stand {tag}", tag="Group", position=place))
             store.edit(insert(tag, f"stand {tag}", tag))
         store.edit(insert("in group", "Group"))
@@ -132,12 +131,10 @@ async def test_chromium_places_nodes_as_world_matrix_does_from_either_side(path,
         graphs = [store.graph_at(position) for position in range(len(STEPS) + 1)]
 
     async def is_placed(position):
-        wrong = set(THINGS)
-        for tag, found in (await page.evaluate(f"frames[0].eval(`{PLACES}`)") or {}).items():
-            columns = np.transpose(graphs[position].world_matrix(tag)).ravel()
-            if any(np.allclose(each, columns, atol=1e-4) for each in found):
-                wrong.remove(tag)
-        return not wrong
+        found = np.array(await page.evaluate(f"frames[0].eval(`{PLACES}`)") or [], float)
+        wanted = (np.transpose(graphs[position].world_matrix(tag)).ravel() for tag in THINGS)
+        found = found.reshape(-1, 16)
+        return all(np.isclose(found, each, atol=1e-4).all(axis=1).any() for each in wanted)
 
     last = len(STEPS)
     options = Options(path, at=1, workspace=workspace)

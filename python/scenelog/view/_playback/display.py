@@ -1,12 +1,13 @@
 """What one page shows: a scene, and the lights and camera that a hand-made graph lacks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from ..._data.graph import SceneGraph
 from .._scene.camera import Sphere, bounds, camera, extent, overview
-from .._scene.elements import Element
-from .._scene.graph_mirror import Event, GraphMirror, upsert
+from .._scene.client import needs_whole_scene
+from .._scene.elements import Element, Event
+from .._scene.graph_mirror import GraphMirror, upsert
 from .._scene.page import is_recorded
 from .._scene.placement import up_axis
 from .._scene.recording_mirror import RecordingMirror
@@ -30,15 +31,25 @@ class Display:
         self._mirror: GraphMirror | RecordingMirror | None = None
         self._shown = SceneGraph()
         self._view: Sphere | None = None
+        self._must_resend = False
 
     def forget(self) -> None:
         """Has the next scene sent whole, since the page may have missed the last."""
         self._mirror = None
 
-    def show(self, graph: SceneGraph, changed_keys: Iterable[str] | None = None) -> list[Event]:
+    def resend(self) -> None:
+        """Has the next scene sent whole, to a page that has the last."""
+        self._must_resend = True
+
+    def changed_keys(self, graph: SceneGraph) -> set[str]:
+        """The nodes in which `graph` differs from the scene that is shown."""
+        return {change.key for change in self._shown.diff(graph)}
+
+    def show(self, graph: SceneGraph, keys: set[str]) -> list[Event]:
         """The events that bring the page to `graph`, whose nodes nobody has read yet."""
         # A graph that has not been read is copied at no cost, and compared within the core.
-        before, self._shown = self._shown, graph.copy()
+        self._shown = graph.copy()
+        must_resend, self._must_resend = self._must_resend, False
         # A recording begins before its first page does.
         recorded = is_recorded(graph) or (self._ends_recorded and not _has_content(graph))
         view = self._view
@@ -46,17 +57,21 @@ class Display:
             self._aim()
         if self._mirror is None or isinstance(self._mirror, RecordingMirror) != recorded:
             return [self._begin_recording(graph) if recorded else self._begin_graph(graph)]
-        if changed_keys is None:
-            changed_keys = [change.key for change in before.diff(self._shown)]
-        keys = set(changed_keys)
         if not recorded and graph.root_key in keys and self._up_for(graph) != self._up:
             return [self._begin_graph(graph)]
         events = self._mirror.update(graph, keys)
         if view is None and self._view and not recorded:
             events.append({"etype": "SET", "data": {"bgChildren": self._surroundings()}})
         elif self._view and self._view != view:
-            events.append(upsert(self._keyed_for_up([camera(*self._view, self._up)])))
+            events.append(self._camera_event())
+        if must_resend or needs_whole_scene(events):
+            whole = self._mirror.replace(graph) if recorded else self._begin_graph(graph)
+            # A recording's `SET` has the camera that `follow` began with.
+            return [whole, *([self._camera_event()] if recorded and self._follow else [])]
         return [event for event in events if event["data"] != {"nodes": []}]
+
+    def _camera_event(self) -> Event:
+        return upsert(self._keyed_for_up([camera(*(self._view or _NOWHERE), self._up)]))
 
     def _aim(self) -> None:
         """Chooses the view once there is something to see. Only `follow` moves it after that."""

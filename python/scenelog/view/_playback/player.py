@@ -13,7 +13,9 @@ from ..._data.messages import CRDTMessage
 from ..._data.results import Frame
 from ..._store.history import Time
 from ...errors import PrunedError, ScenelogError
-from .._scene.graph_mirror import Event
+from .._scene.client import RECORDER, for_client
+from .._scene.elements import Event
+from .._workspace import Addresses
 from .controls import Controls, Request
 from .display import Display
 from .options import Options
@@ -39,10 +41,11 @@ class Player:
         self,
         options: Options,
         controls: Controls,
+        addresses: Addresses,
         draw: Callable[[list[Event]], Awaitable[None]],
         send_status: Callable[[Status], Awaitable[None]],
     ) -> None:
-        self._options, self._controls = options, controls
+        self._options, self._controls, self._addresses = options, controls, addresses
         self._draw, self._send_status = draw, send_status
         self._mode = "live" if options.live else "play" if options.play else "pause"
         self._speed = min(options.speed, 1e9)
@@ -88,6 +91,7 @@ class Player:
         await self._seek(self._start, None if self._options.play else self._options.at_time)
 
     def _new_display(self) -> None:
+        self._addresses.forget()
         self._display = Display(self._options, self._timeline.store.graph, self._likely_scenes)
         self._store_id = self._timeline.store_id
 
@@ -147,9 +151,18 @@ class Player:
                 found, graph = self._timeline.scene(position)
             else:
                 found, graph = position, self._timeline.store.graph_at_time(time)
-            return found, self._timeline.message(found), self._display.show(graph)
+            return found, self._timeline.message(found), self._show(graph, found)
 
         await self._arrive(*await to_thread(seek))
+
+    def _show(self, graph: SceneGraph, position: int, keys: set[str] | None = None) -> list[Event]:
+        timeline, addresses = self._timeline, self._addresses
+        keys = self._display.changed_keys(graph) if keys is None else keys
+        addresses.are_files_coming = timeline.has_writer and graph.has_node(RECORDER)
+        if addresses.move(graph, position, keys, timeline.store.graph):
+            self._display.resend()
+        events: list[Event] = addresses.rebased(for_client(self._display.show(graph, keys)))
+        return events
 
     async def _arrive(
         self, position: int, message: CRDTMessage | None, events: list[Event]
@@ -184,7 +197,7 @@ class Player:
             return await self._seek(self._position)
         if due:
             frame, keys = due
-            events = await to_thread(self._display.show, frame.graph, keys)
+            events = await to_thread(self._show, frame.graph, frame.entry.position, keys)
             return await self._arrive(frame.entry.position, frame.entry.msg, events)
         self._stop_playback()
         if self._loops():

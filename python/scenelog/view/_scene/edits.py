@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._native import PAGE_LISTS
-from .elements import Element
-from .graph_mirror import Event
+from .elements import Element, Event
 from .tensors import changed_fields, is_same
 
 # After a `REMOVE`, the viewer sweeps these lists: it drops empty groups, and blanks strings.

@@ -8,6 +8,7 @@ from .placement import is_sheared, placement
 from .tensors import completed, listed, sendable
 
 Element = dict[str, Any]
+Event = dict[str, Any]
 
 # These place a node, so they also hold for its children.
 _PLACEMENT = {*PARTS, "visible", "hide"}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._data.graph import SceneGraph, SceneNode
-from .elements import SHAPES, Element, holder_of_children, parts, to_elements, unused, walk
+from .client import is_client_older
+from .elements import SHAPES, Element, Event, holder_of_children, parts, to_elements, unused, walk
 from .tensors import changed_fields, mesh_layout, sendable
 
-Event = dict[str, Any]
-
 # These go back to a default when a property goes. Others, such as `Movable`, keep its last value.
-_STATELESS = {"VuerGroup", *SHAPES}
+# So does an older `VuerGroup`.
+_STATELESS = SHAPES if is_client_older() else {"VuerGroup", *SHAPES}
 
 
 @dataclass

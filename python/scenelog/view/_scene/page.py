@@ -58,7 +58,7 @@ def to_scene(graph: SceneGraph, **options: Any) -> Any:
     if not is_recorded(graph):
         if axis := up_axis(graph):
             options.setdefault("up", [0, 0, 1] if axis == "z" else [0, 1, 0])
-        return DefaultScene(*page["children"], **options)
+        return DefaultScene(*map(_Serialized, page["children"]), **options)
 
     class RecordedScene(Scene):  # type: ignore[misc]
         # vuer's own takes no dicts but in `children`, and leaves out a list that is empty.
@@ -66,11 +66,21 @@ def to_scene(graph: SceneGraph, **options: Any) -> Any:
             lists = {name: [*map(_serialized, getattr(self, name))] for name in PAGE_LISTS}
             return {**vars(self), **lists}
 
+        serialize = _serialize
+
     scene = RecordedScene()
     for name, value in {**page, **options}.items():
         setattr(scene, name, value)
     return scene
 
 
+class _Serialized(dict[str, Any]):
+    """Older vuer takes no plain dict for a child, and calls this method `serialize`."""
+
+    def serialize(self) -> Element:
+        return dict(self)
+
+
 def _serialized(child: Any) -> Any:
-    return child._serialize() if hasattr(child, "_serialize") else child
+    method = getattr(child, "_serialize", None) or getattr(child, "serialize", None)
+    return method() if method else child

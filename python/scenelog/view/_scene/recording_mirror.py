@@ -5,9 +5,9 @@ from typing import Any
 
 from ..._data.graph import SceneGraph
 from ..._native import PAGE_LIST_KEYS, PAGE_LISTS, Graph
+from .client import RECORDER, is_recording_older, older_cameras, older_scenery
 from .edits import Item, Tree, add, edits, update
-from .elements import Element, to_elements
-from .graph_mirror import Event
+from .elements import Element, Event, to_elements
 from .page import recorded_core
 from .tensors import changed_fields, converted, mesh_layout
 
@@ -24,6 +24,8 @@ class RecordingMirror:
         """`cameras` take the place of the app's. `scenery` goes with them if the app has none."""
         self._scenery, self._cameras = list(scenery), list(cameras)
         self._root: Element = {}
+        # The names of all the fields that the page may have been given.
+        self._root_fields: set[str] = set()
         self._tree = Tree({name: [] for name in PAGE_LISTS})
         # Both are keyed by node. `_children` also covers the root and its lists.
         self._items: dict[str, Item] = {}
@@ -33,9 +35,8 @@ class RecordingMirror:
 
     def replace(self, graph: SceneGraph) -> Event:
         """The event that makes the viewer show `graph`, whatever it showed."""
-        lost = self._root
         self._read(graph, {})
-        data = {**dict.fromkeys(lost, _undefined()), **self._root}
+        data = {**dict.fromkeys(self._root_fields, _undefined()), **self._root}
         data.update({name: [i.nested() for i in items] for name, items in self._tree.lists.items()})
         return {"etype": "SET", "data": data}
 
@@ -44,7 +45,7 @@ class RecordingMirror:
         if not self._children or (core := recorded_core(graph)) is None:
             return [self.replace(graph)]
         keys = set(changed_keys)
-        if (patched := self._patch(core, keys)) is not None:
+        if RECORDER not in keys and (patched := self._patch(core, keys)) is not None:
             return patched
         root, tree = self._root, self._tree
         self._read(graph, {key: item for key, item in self._items.items() if key not in keys})
@@ -149,10 +150,16 @@ class RecordingMirror:
                     self._items[parent].children.append(self._items.setdefault(key, item))
         else:
             lists["children"] = _viewer_items(to_elements(graph))
+        if core and is_recording_older(graph):
+            lists["bgChildren"] = lists["bgChildren"] or _viewer_items(older_scenery())
+            # An app's page may come from vuer's site, and be newer than its server.
+            if not (self._cameras or any(_is_camera(i.element) for i in lists["bgChildren"])):
+                lists["bgChildren"] += _viewer_items(older_cameras(self._root))
         if self._cameras:
             background = lists["bgChildren"] or _viewer_items(self._scenery)
             lists["bgChildren"] = background + _viewer_items(self._cameras)
         self._tree = Tree(lists)
+        self._root_fields.update(self._root)
 
 
 def _fields(root: Element) -> Element:
