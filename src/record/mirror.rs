@@ -7,7 +7,7 @@ use super::files::find_addresses;
 use super::inputs::Sample;
 use super::keys::{KeyAllocator, NodeKey, Vacant};
 use super::layout::{self, CONNECTION, RECORDER};
-use super::options::Options;
+use super::options::{Client, Options};
 use super::page::{Changes, Content, Id, Page, ROOT};
 use super::size::fits_a_message;
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
@@ -99,12 +99,15 @@ impl<'a> Mirror<'a> {
     }
 
     /// Says whose page the graph now holds. With `None`, it is that of a connection that has ended.
-    pub(super) fn describe(&mut self, connection: Option<u64>) -> Vec<Operation> {
+    pub(super) fn describe(&mut self, connection: Option<(u64, &Client)>) -> Vec<Operation> {
         self.insert_apart(RECORDER);
         if let Some(version) = &self.options.vuer {
             self.set_changed(RECORDER, "vuer", &version.as_str().into());
         }
-        self.set_changed(RECORDER, CONNECTION, &connection.into());
+        if let Some((_, client)) = connection {
+            self.set_changed(RECORDER, "client", &client.version.as_deref().into());
+        }
+        self.set_changed(RECORDER, CONNECTION, &connection.map(|(number, _)| number).into());
         take(&mut self.ops)
     }
 

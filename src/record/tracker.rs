@@ -194,7 +194,7 @@ impl<'a> Tracker<'a> {
     fn adopt(&mut self, timestamp: Timestamp, description: &str) {
         let recorded = self.recorded.and_then(|number| self.connections.get(&number));
         let mut ops = self.mirror.adopt(recorded.map_or(&self.last_page, |open| &open.page));
-        ops.extend(self.mirror.describe(self.recorded));
+        ops.extend(self.mirror.describe(self.recorded.zip(recorded.map(|open| &*open.client))));
         self.commit(ops, timestamp, description);
     }
 

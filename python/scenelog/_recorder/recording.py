@@ -203,9 +203,8 @@ class Recording:
     def _warn_of_others(self, cause: str, need: str) -> None:
         if not self._has_warned_of_others:
             self._has_warned_of_others = True
-            self.warn(
-                f"{cause}, so the stored scene mixes two pages; give each recorder {need} of its own"
-            )
+            mixed = "the stored scene mixes two pages"
+            self.warn(f"{cause}, so {mixed}; give each recorder {need} of its own")
 
     def _other_recorders(self, store: GraphStore) -> dict[str, int]:
         return {id: n for id, n in store.have().items() if self._core.is_remote_recorder(id)}

@@ -28,7 +28,7 @@ from support.browser import until
 from support.plain_page import START
 from vuer import Vuer
 from vuer.events import NOOP, Add
-from vuer.schemas import Box, DefaultScene, Group, Text
+from vuer.schemas import Box, DefaultScene, Sphere, div
 
 import scenelog
 from scenelog import Retention, ScenelogWarning, create_graph, record
@@ -64,7 +64,7 @@ async def test_a_vuer_app_is_recorded_in_both_directions(path, is_early):
 
     @app.spawn
     async def main(session):
-        session.set @ DefaultScene(Box(key="cup"), Group(Text("hello"), key="table"))
+        session.set @ DefaultScene(div("hello", key="label"), Box(key="cup"))
         session.upsert @ Box(key="cup", position=[0.5, 1, 2])
         heard.append((await session.grab_render(ttl=60)).value)
         session.remove @ "cup"
@@ -180,7 +180,7 @@ async def test_a_new_component_takes_no_restored_ones_number(path, app):
         await (await app.connect()).send(scene(*old))
     with record(app, path, restore=True):
         wire = await app.connect()
-        await wire.send({"etype": "UPSERT", "data": {"nodes": [new := serialized(Text("new"))]}})
+        await wire.send({"etype": "UPSERT", "data": {"nodes": [new := serialized(Sphere())]}})
     assert stored(path)[0] == [*old, new]
 
 
@@ -247,7 +247,7 @@ async def test_only_what_changes_is_written(path, app):
         assert last_ops(recorder) == [("vector3.set", "mesh", "position")]
 
         mesh, position = {**mesh, "position": [1, 2, 3]}, recorder.store.position
-        await wire.send(update(mesh), update(box("absent")), remove("absent"))
+        await wire.send(update(mesh), update(box("absent")), remove())
         recorder.flush()
         assert recorder.store.position == position
 

@@ -9,9 +9,10 @@ import random
 
 import pytest
 from support.apps import StandIn, in_loop, page_of, serialized
-from support.plain_page import Events, PlainPage, tidy_page
+from support.plain_page import VERSION, Events, PlainPage, tidy_page
 
 import scenelog
+from scenelog._recorder.versions import NEWEST
 from scenelog.view import to_scene
 from scenelog.view._scene.recording_mirror import RecordingMirror
 
@@ -59,7 +60,8 @@ async def test_every_stored_scene_is_the_pages_and_so_is_its_replay(path, seed, 
             if (page := at.get(frame.entry.position)) is None:
                 continue
             assert exactly(page_of(frame.graph)) == exactly(page)
-            if dice.random() < 0.7:
+            # The viewer gives an older recording the stage that its page had built in.
+            if VERSION is NEWEST and dice.random() < 0.7:
                 for event in replay.update(frame.graph, changed):
                     viewer.apply(event)
                 changed = set()
