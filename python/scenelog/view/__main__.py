@@ -42,9 +42,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 0
     except ModuleNotFoundError as error:
-        advice = (
-            "pip install 'scenelog[view]' adds what is missing, and keeps your vuer"
-        )
+        advice = "pip install 'scenelog[view]' adds what is missing, and keeps your vuer"
         print(f"error: {error}; {advice}", file=sys.stderr)
     except ScenelogError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,75 +1,45 @@
-"""The example app, served on loopback, killed, and restored."""
+"""The example rig, whose processes are all killed, and which then carries on."""
 
-import asyncio
-import contextlib
-import runpy
+import math
 import signal
-import subprocess
 import sys
 
-import aiohttp
 import pytest
-from support import ROOT, script_environment
-from support.apps import connected, in_loop, page_of, served
+from support import ROOT, run_python
 
 import scenelog
 
 EXAMPLE = ROOT / "python/examples/cup.py"
 
 
-@contextlib.contextmanager
-def running(*args):
-    command = [sys.executable, "-u", __file__, *map(str, args)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=script_environment(), text=True, **pipes) as process:
-        try:
-            address = process.stdout.readline().strip()
-            assert address.startswith("http://127.0.0.1:"), process.stderr.read()
-            yield process, address
-        finally:
-            process.kill()
+def written(store, start, key, path):
+    """The values that the entries after `start` gave a property, and the sessions that wrote it."""
+    messages = (entry.msg for entry in store.history(start))
+    found = [(op, m.session_id) for m in messages for op in m.ops]
+    found = [(op.value, session) for op, session in found if (op.key, op.path) == (key, path)]
+    return [value for value, _ in found], {session for _, session in found}
 
 
-def step_of(page):
-    return (page.find("shoulder") or {}).get("userData", {}).get("step")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@in_loop
-async def test_the_arm_goes_on_from_where_it_was_killed(path):
-    shown = {}
-    with running(path, 110) as (process, address):
-        async with connected(address) as client:
-            with contextlib.suppress(aiohttp.WSMessageTypeError):
-                while await client.take():
-                    shown[step_of(client.page)] = client.page.shown()
-        assert process.wait(60) == -signal.SIGKILL
-
-    with running(path) as (process, address):
-        async with connected(address) as client:
-            await client.take()
-            # The kill may have cost the last few events, but leaves a scene that the page showed.
-            resumed = step_of(client.page)
-            assert client.page.shown() == shown[resumed]
-            await client.take(120 - resumed)
-            process.send_signal(signal.SIGINT)
-            assert "Warning" not in process.communicate(timeout=60)[1]
-
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_the_arm_goes_on_from_where_it_was_killed(path):
+    killed = run_python(EXAMPLE, path, "--port=0", "--kill")
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
     with scenelog.create_graph(path=path, read_only=True) as store:
-        assert page_of(store.graph) == client.page.shown() and step_of(client.page) == 120
+        # The kill may have cost the last few samples, but the cup is in one place.
+        graph, position = store.graph, store.position
+        assert graph.get_node("grip").children + graph.get_node("table").children == ["cup"]
+        stopped = graph.get_node("robot").get_property("wrist")
+        assert math.dist(stopped, (-0.5, 3)) > 0.1 and math.dist(stopped, (0, 3.5)) > 0.1
+
+    ended = run_python(EXAMPLE, path, "--port=0")
+    assert ended.returncode == 0, ended.stderr
+    assert "ScenelogWarning" not in ended.stderr, ended.stderr
+    with scenelog.create_graph(path=path, read_only=True) as store:
+        wrists, parent = written(store, position, "robot", "wrist")
+        assert list(wrists[0]) == list(stopped) and math.dist(wrists[-1], (0, 3.5)) < 0.01
+        hands, child = written(store, position, "$input/HAND_MOVE", "value")
+        assert len(hands[-1]["right"]) == 400 and parent.isdisjoint(child)
         assert store.graph.get_node("grip").children == ["cup"]
         ops = [op for entry in store.history() for op in entry.msg.ops]
-        assert [op.value["step"] for op in ops if op.path == "userData"] == list(range(121))
-        assert [op.key for op in ops if op.otype == "node.move"] == ["cup"]
-        assert store.marks()[-1].label == "connection 1 ends"
-
-
-async def serve(path, kill_at=None):
-    app = runpy.run_path(str(EXAMPLE))["build"](path, kill_at and int(kill_at), 0.01)
-    async with served(app) as address:
-        print(address)
-        await asyncio.Event().wait()
-
-
-if __name__ == "__main__":
-    asyncio.run(serve(*sys.argv[1:]))
+        assert [op.key for op in ops if op.otype == "node.insert"].count("cup") == 1
+        assert {"grasp", "connection 1 ends"} <= {mark.label for mark in store.marks()}

@@ -6,6 +6,7 @@ SCENELOG_SHOTS names a folder to keep the screenshots in.
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from support import script_environment
+from packaging.requirements import Requirement
+from support import ROOT, script_environment
 from support.apps import connected, in_loop, served
 from support.browser import chromium, until
 from support.drawing import pixels_of, write_models
@@ -26,6 +28,15 @@ PYTHONS = [sys.executable, *filter(None, os.getenv("SCENELOG_TEST_PYTHONS", "").
 RED, YELLOW, PINK = (1, 0, 0), (1, 1, 0), (1, 0, 1)
 
 
+def test_installing_the_viewer_would_replace_nothing():
+    extra = re.search(r"^view = \[(.*)\]", (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
+    needs = {
+        need.name: need.specifier for need in map(Requirement, re.findall('"(.*?)"', extra[1]))
+    }
+    assert not needs["vuer"]
+    assert all(bounds.contains(version(name), prereleases=True) for name, bounds in needs.items())
+
+
 async def record(path, workspace):
     """A red URDF stays, a yellow box in a group goes, and a pink one comes."""
     prefix = "workspace" if hasattr(Vuer(), "workspace") else "static"
@@ -33,13 +44,15 @@ async def record(path, workspace):
 
     def box(color):
         paint = {"materialType": "basic", "material": {"color": color}}
-        return v.Box(key=color, args=[0.4] * 3, position=[0.5, 0.4, 0.2], **paint)
+        return v.Box(key=color, args=[0.6] * 3, position=[0.8, 0.4, 0.1], **paint)
 
     @app.spawn
     async def main(session):
         # The client of 0.1.6 begins with lights and a camera in its scene, and older ones do not.
-        arm = v.Urdf(key="arm", src=f"{address}{prefix}/arm/arm.urdf", position=[-0.2, 0.2, -0.3])
-        session.upsert @ [v.group(v.group(key="stays"), box("#ffff00"), key="holder"), arm]
+        source = f"{address}{prefix}/arm/arm.urdf"
+        arm = v.Urdf(key="arm", src=source, position=[-0.6, 0.6, -0.8], scale=2)
+        holder = v.group(v.group(key="stays"), box("#ffff00"), key="holder")
+        session.upsert @ [holder, arm, v.AmbientLight(key="light", intensity=2)]
         session.update @ v.group(v.group(key="stays"), box("#ff00ff"), key="holder")
         await asyncio.Event().wait()
 
@@ -71,7 +84,8 @@ async def test_chromium_draws_each_recording_with_its_models(recordings, index, 
         async def shoot():
             (image := await page.screenshot()).save(shots / f"{path.name}-in-{index}.png")
             red, there, gone = (pixels_of(image, colour) for colour in (RED, present, absent))
-            return red > 1000 and there > 300 and gone < 100
+            # The client's axes have some 500 red pixels.
+            return red > 1500 and there > 300 and gone < 100
 
         await until(shoot)
 

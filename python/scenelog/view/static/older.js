@@ -55,14 +55,10 @@
     { get: (own, tag) => own[tag] ?? (isUnknown(tag) ? Unknown : undefined) },
   );
 
-  // It draws only when the scene changes, so a URDF's meshes would wait for that to be seen.
-  function drawAfterEachLoad(manager) {
-    const end = manager.itemEnd;
-    manager.itemEnd = (url) => {
-      end(url);
-      setTimeout(() => FIBER.invalidate());
-    };
-  }
+  // It draws only when the scene changes, so meshes and textures would wait for that to be seen.
+  new PerformanceObserver(() => {
+    for (const delay of [100, 1000]) setTimeout(() => window.FIBER?.invalidate(), delay);
+  }).observe({ type: "resource" });
 
   let client;
   Object.defineProperty(window, "VUER", {
@@ -71,7 +67,6 @@
       client = value;
       // The client looks among its plug-ins for each tag that is not its own.
       Object.setPrototypeOf(value.CONTRIB_COMPONENT_LIST ?? {}, additions);
-      if (value.THREE) drawAfterEachLoad(value.THREE.DefaultLoadingManager);
     },
   });
 
