@@ -1,19 +1,16 @@
 //! The calls on the core's recorder, none of which holds the GIL while it waits.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use scenelog::record::{self, Command, Options, Patterns, Quirks, layout};
-use scenelog::{DictForm, Error, Session, Value};
+use scenelog::{DictForm, Value};
 
 use crate::output::Graph;
 use crate::store::handle::Store;
-
-/// The session that a recorder holds, and never writes in, while it has a page open.
-const SCENE_CLAIM: &str = "the recorded scene";
 
 /// A `Client` of the table of versions.
 #[derive(FromPyObject)]
@@ -49,7 +46,6 @@ struct Settings {
 pub struct Recorder {
     session_id: String,
     core: Arc<record::Recorder>,
-    claim: Arc<Mutex<Option<Session>>>,
     process: u32,
 }
 
@@ -57,7 +53,7 @@ impl Drop for Recorder {
     /// A forked child lacks the threads, and any lock may have been held at the fork.
     fn drop(&mut self) {
         if self.process != std::process::id() {
-            std::mem::forget((self.core.clone(), self.claim.clone()));
+            std::mem::forget(self.core.clone());
         }
     }
 }
@@ -95,29 +91,19 @@ impl Recorder {
         let session = store.on_store(py, |store| store.local_session("recorder"))?;
         let session_id = session.id().into();
         let core = Arc::new(record::Recorder::new(session, options)?);
-        Ok(Self { session_id, core, claim: Arc::default(), process: std::process::id() })
+        Ok(Self { session_id, core, process: std::process::id() })
     }
 
     fn is_remote_recorder(&self, session_id: &str) -> bool {
         layout::is_remote_recorder(session_id, &self.session_id)
     }
 
-    /// False if another recorder on this machine has a page open.
     fn claim_scene(&self, py: Python<'_>, store: &Store) -> PyResult<bool> {
-        store.on_store(py, |store| {
-            let mut claim = self.claim.lock().unwrap_or_else(PoisonError::into_inner);
-            if claim.is_none() {
-                match store.session(SCENE_CLAIM) {
-                    Err(Error::SessionInUse { .. }) => return Ok(false),
-                    session => *claim = session.ok(),
-                }
-            }
-            Ok(true)
-        })
+        store.on_store(py, |store| self.core.claim_scene(store))
     }
 
-    fn release_scene(&self, py: Python<'_>) {
-        py.detach(|| *self.claim.lock().unwrap_or_else(PoisonError::into_inner) = None);
+    fn release_scene(&self) {
+        self.core.release_scene();
     }
 
     fn start_from(&self, graph: &Graph, restoring: Option<&[u8]>) {

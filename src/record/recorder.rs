@@ -19,7 +19,8 @@ use super::tracker::Tracker;
 use super::writer::Writer;
 use crate::platform::locks::Mutex;
 use crate::platform::wall_clock;
-use crate::{Session, Value};
+use crate::storage::io::claims::{Claim, Subject};
+use crate::{Result, Session, Store, Value};
 
 /// Past this, the event loop waits for the tracker, which needs only the processor.
 const MAX_COMMAND_BYTES: usize = 64 << 20;
@@ -33,6 +34,8 @@ pub struct Recorder {
     flushes: AtomicU64,
     /// Where the frame that restores each connection's page will arrive.
     restores: Mutex<HashMap<u64, Receiver<Vec<u8>>>>,
+    /// This is held while a page is open.
+    scene: Mutex<Option<Claim>>,
 }
 
 impl Recorder {
@@ -44,7 +47,8 @@ impl Recorder {
             spawn(&shared, "scenelog-pages", |shared| Tracker::new(shared).run())?,
             spawn(&shared, "scenelog-record", |shared| Writer::new(shared, session).run())?,
         ]);
-        Ok(Self { shared, threads, flushes: AtomicU64::new(0), restores: Mutex::default() })
+        let (flushes, restores, scene) = Default::default();
+        Ok(Self { shared, threads, flushes, restores, scene })
     }
 
     pub fn status(&self) -> &Status {
@@ -63,6 +67,19 @@ impl Recorder {
         let (bound, commands) = (MAX_COMMAND_BYTES + bytes, &self.shared.commands);
         let queued = commands.push((wall_clock::now(), command), bytes);
         (queued > bound).then_some(move || commands.wait_until_within(bound))
+    }
+
+    /// Says that this recorder has a page open. False if another on this machine has said so.
+    pub fn claim_scene(&self, store: &Store) -> Result<bool> {
+        let mut scene = self.scene.lock();
+        if scene.is_none() {
+            *scene = store.0.engine.claims.take(Subject::Turn, "recorded scene")?.ok();
+        }
+        Ok(scene.is_some())
+    }
+
+    pub fn release_scene(&self) {
+        *self.scene.lock() = None;
     }
 
     pub fn begin(&self, connection: u64, peer: String, restore: bool) {

@@ -59,30 +59,12 @@ impl<'a> Writer<'a> {
 
     /// Tries until the batch is durable. `None` if the recording ends first.
     fn persist(&mut self, batch: &mut Vec<Job>) -> Option<()> {
-        let status = &self.shared.status;
         loop {
             let Err(error) = self.write(batch) else {
                 self.stored += batch.iter().filter(|job| is_message(job)).count() as u64;
                 return Some(());
             };
-            if matches!(error, Error::Closed) {
-                status.end("its store was closed", true);
-                return None;
-            }
-            // A store with retention refuses a write that has no room, and can still be used.
-            let is_usable = self.session.take().is_some_and(|mut session| {
-                session.cancel();
-                session.commit().is_ok()
-            });
-            let (cause, must_reopen) = match &error {
-                Error::Poisoned { cause, .. } => (cause.to_string(), true),
-                _ => (error.to_string(), !is_usable),
-            };
-            self.store = status.fail(cause, must_reopen)?;
-            if self.store.info().store_id != self.store_id {
-                status.end("another store has taken the place of its own", true);
-                return None;
-            }
+            self.recover(error)?;
             // Messages are stored in order, so those that got through are the first of the batch.
             let mut stored = self.store.have().get(&self.session_id).saturating_sub(self.stored);
             self.stored += stored;
@@ -92,6 +74,40 @@ impl<'a> Writer<'a> {
                 !is_stored
             });
         }
+    }
+
+    /// Waits for a store that may take writes, and has none of the batch still queued. `None` if the
+    /// recording ends first.
+    fn recover(&mut self, mut error: Error) -> Option<()> {
+        let status = &self.shared.status;
+        let drain = |session: &mut Session| {
+            session.cancel();
+            session.commit()
+        };
+        // Another process holds the journal and is silent. What was queued may yet be stored.
+        while let (Error::Unconfirmed { cause, .. }, Some(session)) = (&error, &mut self.session) {
+            status.fail(cause.clone(), false)?;
+            match drain(session) {
+                Ok(_) => return Some(()),
+                Err(next) => error = next,
+            }
+        }
+        if matches!(error, Error::Closed) {
+            status.end("its store was closed", true);
+            return None;
+        }
+        // A store with retention refuses a write that has no room, and can still be used.
+        let is_usable = self.session.take().is_some_and(|mut session| drain(&mut session).is_ok());
+        let (cause, must_reopen) = match &error {
+            Error::Poisoned { cause, .. } => (cause.to_string(), true),
+            _ => (error.to_string(), !is_usable),
+        };
+        self.store = status.fail(cause, must_reopen)?;
+        if self.store.info().store_id != self.store_id {
+            status.end("another store has taken the place of its own", true);
+            return None;
+        }
+        Some(())
     }
 
     fn write(&mut self, batch: &mut [Job]) -> Result<()> {

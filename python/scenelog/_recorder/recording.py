@@ -90,6 +90,9 @@ class Recording:
         self._taps[connection] = tap
         if self._settings.restore:
             tap.first = await in_thread(lambda: self._core.restoring_frame(connection))
+        if tap.first and self._settings.shipped.version is None:
+            # An older page sends no `INIT`, so there is nothing to wait for.
+            await tap.send_first()
         return tap
 
     def end(self, connection: int) -> None:
@@ -167,7 +170,8 @@ class Recording:
             # The sync in the background meets the same trouble, and warns of it.
             with contextlib.suppress(ScenelogError):
                 self.remote.sync(store._core, _RESTORE_SECONDS)
-        others, graph = self._other_recorders(store), store.graph
+        # Counting messages waits for the disk, and reading the graph does not.
+        others, graph = self._other_recorders(store) if self.remote else {}, store.graph
         if settings.restore:
             from .restore import stored_scene
 

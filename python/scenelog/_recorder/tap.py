@@ -25,7 +25,7 @@ class Tap:
         self._socket, self._core, self._connection = socket, core, connection
         self._loop, self._loop_thread = loop, threading.get_ident()
         # The frame that restores the page, which goes before any other. It waits until either side
-        # speaks, because the page says when it is ready.
+        # speaks, if the page says when it is ready.
         self.first: bytes | None = None
         # The frames that the app has given vuer, and that vuer has yet to send.
         self.outgoing: deque[bytes] = deque()
@@ -103,7 +103,7 @@ class Tap:
         if self._held:
             self._release_due_marks()
         if self.first is not None:
-            await self._send_first()
+            await self.send_first()
         for frame in dropped:
             await self._socket.send_bytes(frame)
         return await self._socket.send_bytes(data, *args, **kwargs)
@@ -118,12 +118,12 @@ class Tap:
         if isinstance(frame, bytes | bytearray):
             self._core.received(self._connection, bytes(frame))
             if self.first is not None:
-                await self._send_first()
+                await self.send_first()
         return message
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
 
-    async def _send_first(self) -> None:
+    async def send_first(self) -> None:
         first, self.first = self.first, None
         await self._socket.send_bytes(first)

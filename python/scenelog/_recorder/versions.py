@@ -30,7 +30,7 @@ _STAGE = [
 class Client(NamedTuple):
     """The program in a page."""
 
-    # The `pkgVersion` in its `INIT`, if it sends one.
+    # The `pkgVersion` in its `INIT`. An older client means to send an `INIT`, but does not.
     version: str | None
     # What a new page holds. An older client draws a stage of its own in place of an empty list.
     start: dict[str, Any]
@@ -84,7 +84,8 @@ VERSIONS = (
         counter="element_count",
         client=Client(
             version=None,
-            start={"tag": "Scene", **_PLACE, **_EMPTY},
+            # Its panel writes over the root's position, rotation and scale.
+            start={"tag": "Scene", "up": [0, 1, 0], **_EMPTY},
             ts_unit=1,
             quirks=("upsert_needs_list", "remove_searches_tops"),
         ),

@@ -25,7 +25,7 @@ from support.apps import (
     update,
 )
 from support.browser import until
-from support.plain_page import START
+from support.plain_page import START, tidy
 from vuer import Vuer
 from vuer.events import NOOP, Add
 from vuer.schemas import Box, DefaultScene, Sphere, div
@@ -45,6 +45,11 @@ def last_ops(recorder):
     recorder.flush()
     (entry,) = recorder.store.history(recorder.store.position - 1)
     return [(op.otype, op.key, op.path) for op in entry.msg.ops]
+
+
+def boxes_and_marks(store):
+    """The last operation of each entry after the connection's own. `INIT` may come at any time."""
+    return [entry.msg.ops[-1] for entry in store.history(2) if entry.description != "INIT"]
 
 
 async def has_mark(recorder, label):
@@ -114,7 +119,7 @@ async def test_marks_keep_their_order_among_events_that_vuer_has_yet_to_send(pat
         async with served(app) as address, connected(address) as client:
             await client.take(3)
         recorder.flush()
-        ops = [entry.msg.ops[-1] for entry in recorder.store.history(3, 12)]
+        ops = boxes_and_marks(recorder.store)[:9]
         with pytest.raises(scenelog.MalformedError, match="64 KiB"):
             recorder.mark("x" * 70_000)
     expected = [f"{what} {n}" for n in range(3) for what in ("before", "box", "after")]
@@ -146,7 +151,7 @@ async def test_flush_and_close_store_the_events_that_vuer_has_yet_to_send(
         async with served(app) as address, connected(address) as client:
             await client.take(4)
     with create_graph(path=path, read_only=True) as store:
-        ops = [entry.msg.ops[-1] for entry in store.history(3, 9)]
+        ops = boxes_and_marks(store)[:6]
     assert [op.value or op.key for op in ops] == [
         f"{what} {n}" for n in range(3) for what in ("box", "after")
     ]
@@ -181,7 +186,7 @@ async def test_a_new_component_takes_no_restored_ones_number(path, app):
     with record(app, path, restore=True):
         wire = await app.connect()
         await wire.send({"etype": "UPSERT", "data": {"nodes": [new := serialized(Sphere())]}})
-    assert stored(path)[0] == [*old, new]
+    assert stored(path)[0] == [*old, tidy(new)]
 
 
 @pytest.mark.skipif(not START["bgChildren"], reason="an older page starts empty")
@@ -459,15 +464,25 @@ def test_a_wrong_call_fails_at_once(path, app):
         record(path, app)
     with pytest.raises(ValueError, match="nothing to restore"):
         record(app, path / "{n}", restore=True)
-    with record(app, path), pytest.raises(scenelog.LockedError):
-        record(StandIn(), path)
+    with record(app, path, session_id="me"), pytest.raises(scenelog.LockedError):
+        record(StandIn(), path, session_id="me")
+
+
+@in_loop
+async def test_two_recorders_may_share_a_store_but_not_its_scene(path, app):
+    with record(app, path) as first, record(other := StandIn(), path):
+        await (await app.connect()).end()
+        first.flush()
+        await (await other.connect()).send(scene(box("a")))
+        with pytest.warns(ScenelogWarning, match="another recorder has a page open"):
+            await app.connect()
 
 
 def test_the_manuals_examples_run(tmp_path):
     guide = (ROOT / "docs/recorder.md").read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     result = run_python("-c", "\n".join(examples), cwd=tmp_path)
-    assert (len(examples), result.returncode, result.stderr) == (2, 0, "")
+    assert (len(examples), result.returncode, result.stderr) == (3, 0, "")
 
 
 def test_importing_the_package_does_not_import_vuer():

@@ -98,6 +98,18 @@ def test_a_stalled_disk_holds_up_nothing_and_the_store_catches_up(play, path):
     assert len(kept) < 100 and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
 
 
+async def connects(path):
+    with scenelog.record(app := StandIn(), path) as recorder:
+        (path.parent / "stalled").touch()
+        recorder.mark("waiting")
+        await (await app.connect()).send(scene(box("a")))
+        (path.parent / "stalled").unlink()
+
+
+def test_the_first_page_does_not_wait_for_a_stalled_disk(play, path):
+    assert told(play(connects)) == [] and stored(path)[0] == [box("a")]
+
+
 async def reloads(path, trouble):
     app = StandIn()
     recorder = scenelog.record(app, path, restore=True)

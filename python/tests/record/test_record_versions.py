@@ -137,28 +137,27 @@ async def test_the_stored_scene_is_what_the_installed_client_holds_in_chromium(p
         sessions.append(session)
         await asyncio.Event().wait()
 
-    async def is_connected():
-        recorder.flush()
-        return sessions and recorder.store.graph.has_node("$input/INIT")
+    async def held_with(key):
+        root = await page.evaluate(HELD) or {"children": []}
+        return key in [child.get("key") for child in root["children"]] and root
+
+    async def open_page():
+        sessions.clear()
+        await page.open(f"{address}?hideUI=true&ws={address.replace('http', 'ws')}")
+        return (await until(lambda: asyncio.sleep(0, sessions)))[0]
 
     async def compare(last):
         """Waits until the page has the element `last`, which the app sends after the others."""
         session.upsert @ v.Box(key=last)
-
-        async def held():
-            root = await page.evaluate(HELD) or {"children": []}
-            return last in [child.get("key") for child in root["children"]] and root
-
-        live = await until(held)
+        live = await until(lambda: held_with(last))
         recorder.flush()
         stored = page_of(recorder.store.graph)
-        assert {"tag": "Scene", **tidy_page(live)}.items() >= stored.items()
+        live = {"tag": "Scene", **tidy_page(live)}
+        assert {name: live.get(name) for name in stored} == stored
 
     async with chromium(tmp_path / "profile") as page, served(app) as address:
         with record(app, path) as recorder:
-            await page.open(f"{address}?hideUI=true&ws={address.replace('http', 'ws')}")
-            await until(is_connected)
-            (session,) = sessions
+            session = await open_page()
             await compare("start")
 
             inner = v.group(v.Box(key="nested"), key="inner")
@@ -175,10 +174,15 @@ async def test_the_stored_scene_is_what_the_installed_client_holds_in_chromium(p
             session @ Remove("nested", "d", "b", "e")
             await compare("removed")
 
-            graph = recorder.store.graph
-            assert graph.get_node("$recorder").properties["vuer"] == metadata.version("vuer")
-            init = graph.get_node("$input/INIT").properties["value"] or {}
-            assert init.get("pkgVersion") == VERSION.client.version
+            noted = recorder.store.graph.get_node("$recorder").properties
+            assert noted["vuer"] == metadata.version("vuer")
+            assert noted["client"] == VERSION.client.version
+            await page.open("about:blank")
+
+        with record(app, path, restore=True) as recorder:
+            session = await open_page()
+            await until(lambda: held_with("removed"))
+            await compare("restored")
 
 
 @pytest.mark.parametrize("row", versions.VERSIONS, ids=lambda row: row.tested)
@@ -188,8 +192,7 @@ async def test_each_row_is_modelled_whichever_vuer_is_installed(path, monkeypatc
     monkeypatch.setattr(versions, "installed", lambda: row.tested)
     events = Events(random.Random(seed))
     with record(app := StandIn(), path) as recorder:
-        wire = await app.connect()
-        wire.page = PlainPage(row.client)
+        wire = await app.connect(client=row.client)
         for _ in range(15):
             await wire.send(*(events.event() for _ in range(8)))
             recorder.flush()
@@ -206,8 +209,7 @@ async def test_a_page_that_is_newer_than_the_apps_vuer_is_modelled_as_itself(
     with record(app, path):
         await (await app.connect()).send(scene(box("old")))
     with record(app, path, restore=restore) as recorder:
-        wire = await app.connect()
-        wire.page = PlainPage(newest)
+        wire = await app.connect(client=newest)
         await wire.send(add(box("a")), upsert(box("b"), box("c"), to="a"))
         await wire.receive({"etype": "INIT", "value": {"pkgVersion": newest.version}})
         await wire.send(remove("b"))

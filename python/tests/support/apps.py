@@ -75,9 +75,9 @@ def in_loop(test):
 class Wire:
     """One connection of a `StandIn`. `page` is what a client would hold."""
 
-    def __init__(self, remote):
-        self.page, self.closed, self.inbox = PlainPage(), False, asyncio.Queue()
-        self.remote = remote
+    def __init__(self, remote, client):
+        self.page, self.closed, self.inbox = PlainPage(client), False, asyncio.Queue()
+        self.remote, self.applies = remote, True
         self.opened, self.ended = asyncio.Event(), asyncio.Event()
 
     async def send_bytes(self, frame):
@@ -110,9 +110,9 @@ class StandIn:
         wire.opened.set()
         await wire.ended.wait()
 
-    async def connect(self, remote="127.0.0.1"):
+    async def connect(self, remote="127.0.0.1", client=VERSION.client):
         """`remote` only names the device that the page is on."""
-        wire = Wire(remote)
+        wire = Wire(remote, client)
         wire.task = asyncio.create_task(self.downlink(wire, wire))
         await wire.opened.wait()
         return wire
