@@ -117,6 +117,7 @@ def races(path):
                 for n in range(5):
                     await wire.send(scene(box(key, n=n, children=[box("tool")])), scene())
                     await asyncio.sleep(0.002)
+            yield
             await wire.send(scene(*map(box, KEYS)))
             recorder.close()
 
@@ -128,6 +129,8 @@ def races(path):
                 recorder.store.log(key, {"q": n}, wait=False)
                 time.sleep(0.0005)
             child.pipe.recv()
+        recorder.store.flush()
+        child.step()
         child.process.join()
 
 

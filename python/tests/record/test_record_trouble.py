@@ -4,6 +4,7 @@ Each test runs one of this file's scenarios in a process of its own.
 """
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -157,6 +158,23 @@ async def fills(path, trouble, retention, queue_bytes):
 def test_recording_resumes_with_nothing_lost_or_repeated(play, path, trouble, retention):
     (warning,) = told(play(fills, trouble, retention, "1000000"))
     assert ("Input/output" if trouble == "unsynced" else "No space left") in warning
+    assert counts(path) == list(range(201))
+
+
+async def fills_beside_another_writer(path, trouble, retention):
+    other = scenelog.create_graph(path=path)
+    await fills(path, trouble, retention, "1000000")
+    with contextlib.suppress(scenelog.PoisonedError):
+        other.close()
+
+
+@pytest.mark.parametrize(
+    ("trouble", "retention"), [("full", ""), ("full", "retention"), ("unsynced", "")]
+)
+def test_recording_resumes_too_when_another_writer_holds_the_journal(
+    play, path, trouble, retention
+):
+    assert "cannot write" in told(play(fills_beside_another_writer, trouble, retention))[0]
     assert counts(path) == list(range(201))
 
 
