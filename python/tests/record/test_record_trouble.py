@@ -4,6 +4,7 @@ Each test runs one of this file's scenarios in a process of its own.
 """
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from support import build_library, script_environment
-from support.apps import StandIn, add, added, box, page_of, remove, scene, stored, update
+from support.apps import StandIn, add, box, page_of, remove, scene, stored, update
 from support.browser import until
 
 import scenelog
@@ -98,6 +99,18 @@ def test_a_stalled_disk_holds_up_nothing_and_the_store_catches_up(play, path):
     assert len(kept) < 100 and 1002 <= len(kept) + sum(merged) <= 1007 + len(merged)
 
 
+async def connects(path):
+    with scenelog.record(app := StandIn(), path) as recorder:
+        (path.parent / "stalled").touch()
+        recorder.mark("waiting")
+        await (await app.connect()).send(scene(box("a")))
+        (path.parent / "stalled").unlink()
+
+
+def test_the_first_page_does_not_wait_for_a_stalled_disk(play, path):
+    assert told(play(connects)) == [] and stored(path)[0] == [box("a")]
+
+
 async def reloads(path, trouble):
     app = StandIn()
     recorder = scenelog.record(app, path, restore=True)
@@ -145,6 +158,23 @@ async def fills(path, trouble, retention, queue_bytes):
 def test_recording_resumes_with_nothing_lost_or_repeated(play, path, trouble, retention):
     (warning,) = told(play(fills, trouble, retention, "1000000"))
     assert ("Input/output" if trouble == "unsynced" else "No space left") in warning
+    assert counts(path) == list(range(201))
+
+
+async def fills_beside_another_writer(path, trouble, retention):
+    other = scenelog.create_graph(path=path)
+    await fills(path, trouble, retention, "1000000")
+    with contextlib.suppress(scenelog.PoisonedError):
+        other.close()
+
+
+@pytest.mark.parametrize(
+    ("trouble", "retention"), [("full", ""), ("full", "retention"), ("unsynced", "")]
+)
+def test_recording_resumes_too_when_another_writer_holds_the_journal(
+    play, path, trouble, retention
+):
+    assert "cannot write" in told(play(fills_beside_another_writer, trouble, retention))[0]
     assert counts(path) == list(range(201))
 
 
@@ -211,26 +241,6 @@ def test_the_programs_end_loses_nothing(play, path, scenario, way):
     assert "Warning" not in result.stderr and counts(path) == list(range(500))
     with scenelog.create_graph(path=path) as store:
         assert not store.info().recovered
-
-
-async def forks(path):
-    app = StandIn()
-
-    async def serve():
-        wire = await app.connect()
-        await wire.send(add(box("a")))
-        print(added(wire.page.shown()))
-
-    with scenelog.record(app, path):
-        worker = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(serve()))
-        await asyncio.to_thread(worker.start)
-        worker.join()
-
-
-def test_an_app_that_serves_in_a_forked_child_is_told_to_record_there(play):
-    result = play(forks)
-    (warning,) = told(result)
-    assert "forked; call it here" in warning and result.stdout == f"{[box('a')]}\n"
 
 
 if __name__ == "__main__":

@@ -7,21 +7,18 @@ from typing import Any
 
 from .._data.graph import SceneGraph
 from .._native import PAGE_LISTS
-from ._scene.elements import Element
-from ._scene.page import is_recorded, to_page
+from ..view._scene.page import is_recorded, to_page
+from .versions import VERSIONS
 
 # vuer's counter never reaches a longer number.
 _MAX_DIGITS = 18
 
 
 def stored_scene(graph: SceneGraph, warn: Callable[[str], None]) -> bytes | None:
-    """The frame that makes a page show `graph`, unless that is empty.
-
-    From now on, vuer gives no component a key that is in it.
-    """
+    """The frame that makes a page show `graph`, unless that is empty. It reserves its keys too."""
     import msgpack
 
-    page = to_page(graph)
+    page = reserve_keys(graph)
     if not is_recorded(graph) and not page["children"]:
         return None
     try:
@@ -29,11 +26,12 @@ def stored_scene(graph: SceneGraph, warn: Callable[[str], None]) -> bytes | None
     except ValueError as error:
         warn(f"the stored scene cannot be restored: {error}")
         return None
-    _count_from(_highest_number(page) + 1)
     return frame
 
 
-def _highest_number(page: Element) -> int:
+def reserve_keys(graph: SceneGraph) -> dict[str, Any]:
+    """Returns the page that shows `graph`. From now on, vuer gives no component a key in it."""
+    page = to_page(graph)
     highest, stack = -1, [item for name in PAGE_LISTS for item in page.get(name, ())]
     while stack:
         if isinstance(element := stack.pop(), dict):
@@ -41,11 +39,16 @@ def _highest_number(page: Element) -> int:
             if isinstance(key, str) and key.isdecimal() and len(key) <= _MAX_DIGITS:
                 highest = max(highest, int(key))
             stack.extend(children if isinstance(children, list) else ())
-    return highest
+    _count_from(highest + 1)
+    return page
 
 
 def _count_from(least: int) -> None:
     """vuer numbers components without a key from 0 in each process. This raises its counter."""
-    module: Any = sys.modules.get("vuer.schemas.html_components")
-    if least and hasattr(module, "element_counter"):
-        module.element_counter = itertools.count(max(least, next(module.element_counter)))
+    module = sys.modules.get("vuer.schemas.html_components")
+    # An untested version may have the counter of another row than its nearest.
+    for name in {row.counter for row in VERSIONS} if least else ():
+        if isinstance(counter := getattr(module, name, None), int):
+            setattr(module, name, max(least, counter))
+        elif counter is not None:
+            setattr(module, name, itertools.count(max(least, next(counter))))
