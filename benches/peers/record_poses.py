@@ -51,6 +51,35 @@ def scenelog_recorder(wait: bool) -> Recorder:
     return record
 
 
+def log_recorder(is_client: bool, each: bool) -> Recorder:
+    """It logs a sample for `each` pose, or else one for the tick, with a pose as 7 floats."""
+
+    def record(ticks: list[Tick], path: Path) -> float:
+        from write_together import start_owner
+
+        from scenelog import create_graph
+
+        owner, pipe = start_owner(path) if is_client else (None, None)
+        whole = [(at, {key: np.concatenate(pose) for key, *pose in poses}) for at, poses in ticks]
+        start = time.perf_counter()
+        with create_graph("robot", path=path) as store:
+            for stamp, poses in ticks if each else ():
+                for key, position, quaternion in poses:
+                    sample = {"position": position, "quaternion": quaternion}
+                    store.log(key, sample, timestamp=stamp, wait=False)
+            for stamp, sample in () if each else whole:
+                store.log("robot", sample, timestamp=stamp, wait=False)
+        seconds = time.perf_counter() - start
+        if owner:
+            pipe.send(0), owner.join()
+        with create_graph(path=path, read_only=True) as store:
+            ops = [op for entry in store.history() for op in entry.msg.ops if op.path]
+        assert np.concatenate([op.value for op in ops]).reshape(-1, 7).tolist() == numbers(ticks)
+        return seconds
+
+    return record
+
+
 def record_rerun(ticks: list[Tick], path: Path) -> float:
     os.environ["RERUN_ANALYTICS_ENABLED"] = "false"
     import rerun
@@ -108,6 +137,10 @@ def mcap_recorder(encoding: str, encode: Callable[[Any, Any], bytes]) -> Recorde
 RECORDERS: dict[str, Recorder] = {
     "deferred": scenelog_recorder(wait=False),
     "durable": scenelog_recorder(wait=True),
+    "log": log_recorder(is_client=False, each=False),
+    "log-client": log_recorder(is_client=True, each=False),
+    "log-each": log_recorder(is_client=False, each=True),
+    "log-each-client": log_recorder(is_client=True, each=True),
     "rerun": record_rerun,
     "mcap-json": mcap_recorder("json", as_json),
     "mcap-bytes": mcap_recorder("float64", as_bytes),

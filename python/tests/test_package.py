@@ -55,7 +55,7 @@ RELEASED_PAGES = [
     *(f"tests/released/format_1/{name}.md" for name in ("python", "python_readme")),
     *(f"tests/released/format_2/{name}.md" for name in ("python", "viewer", "readme")),
 ]
-PAGES = ["README.md", "docs/python.md", "docs/tables.md", "docs/viewer.md"]
+PAGES = ["README.md", "docs/python.md", "docs/processes.md", "docs/tables.md", "docs/viewer.md"]
 
 
 @pytest.mark.parametrize("page", [*PAGES, *RELEASED_PAGES])

@@ -52,9 +52,9 @@ pub(crate) fn run(engine: &Arc<Engine>) {
         return;
     }
     let mut server = Server { engine, listener: None, peers: Vec::new(), last_heartbeat: None };
-    if was_client {
+    if was_client && server.turn() {
         // If the disk is too full for it, the first checkpoint makes room.
-        let _ = engine.maintain(|_| space::fill_reserve(engine));
+        let _ = space::fill_reserve(engine);
     }
     while server.turn() && engine.pause_server(server.pause(), false) {}
 }
@@ -218,4 +218,92 @@ fn write(
     }
     let (position, warnings) = (engine.head().ledger.count, engine.warnings.untold(told));
     Ok(Written { position, sequences, outcomes, warnings })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::engine::{DeferredDraft, Draft};
+    use crate::value::BlobRef;
+    use crate::{Message, Operation, Store, Value};
+
+    fn requests(value: Value) -> Vec<Request> {
+        let ops = vec![
+            Operation::number_set("arm", "q", [0.5, 1.5]),
+            Operation::array_push("arm", "q", 1),
+        ];
+        let (description, timestamp) = (Some("why".into()), Some(5.0));
+        let draft = Draft {
+            session: "a".into(),
+            ops,
+            description,
+            timestamp,
+            unacked: true,
+            is_sample: true,
+        };
+        let ops =
+            [Operation::number_set("scene", "x", value), Operation::number_add("arm", "q", 1)];
+        let (plain, clock) = (
+            Message::new("b:1", "b", VectorClock::new(), 9, 0.0, []),
+            VectorClock::from([("a", 1)]),
+        );
+        let message = plain.unwrap().with_ops(ops.into_iter().collect()).unwrap();
+        let listener = Some(std::sync::mpsc::channel().0);
+        vec![
+            Request::Drafts(vec![DeferredDraft::new(draft.clone(), Default::default(), listener)]),
+            Request::Append(vec![message.clone()]),
+            Request::Deferred(vec![message]),
+            Request::Author(draft),
+            Request::AckAll(clock),
+            Request::Ack("a:2".into()),
+            Request::Sync(Default::default(), Default::default()),
+            Request::Peer("a".into()),
+        ]
+    }
+
+    fn spoilt(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        let with = |at, byte: u8| [&bytes[..at], &[byte], &bytes[at + 1..]].concat();
+        let changes = move |at: usize| [0, 0xfd, 0xff, bytes[at] ^ 1].map(|byte| with(at, byte));
+        (0..bytes.len()).flat_map(move |at| changes(at).into_iter().chain([bytes[..at].to_vec()]))
+    }
+
+    #[test]
+    fn no_spoilt_call_harms_the_owner_and_no_spoilt_answer_the_client() {
+        let (requests, folder, store) =
+            (requests(1.into()), "/".as_ref(), Store::in_memory().unwrap());
+        let written = write(&store.0.engine, &requests, None, &mut Vec::new());
+        let answer = protocol::encode_written(&requests, &written, folder);
+        let receipts = |written: Written| {
+            Vec::from_iter(written.outcomes.into_iter().map(|it| it.unwrap().receipts))
+        };
+        let decoded = protocol::decode_written(&requests, &answer, folder).unwrap();
+        assert_eq!(receipts(decoded.unwrap()), receipts(written.unwrap()));
+        let refused =
+            spoilt(&answer).filter(|it| protocol::decode_written(&requests, it, folder).is_err());
+        assert!(refused.count() > answer.len());
+
+        let baseline = Baseline { sequences: [("a", 0)].into(), ..Baseline::default() };
+        let (call, mut taken) = (protocol::encode_write(&requests, Some(&baseline)).unwrap(), 0);
+        for call in spoilt(&call).filter_map(|call| protocol::decode_call(&call).ok()) {
+            let (Call::Write(requests, baseline), store) = (call, Store::in_memory().unwrap())
+            else {
+                continue;
+            };
+            let written = write(&store.0.engine, &requests, baseline, &mut Vec::new());
+            protocol::encode_written(&requests, &written, folder);
+            store.checkpoint().unwrap();
+            taken += 1;
+        }
+        assert!(taken > 100);
+    }
+
+    #[test]
+    fn a_call_cannot_refer_to_the_owners_files() {
+        let reference = BlobRef { hash: [0; 32], size: 1 << 20, pack: 1, span: 64..128 };
+        let call = protocol::encode_write(&requests(reference.into()), None).unwrap();
+        assert_eq!(
+            protocol::decode_call(&call).err().unwrap(),
+            "a message refers to a stored value"
+        );
+    }
 }

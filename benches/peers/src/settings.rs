@@ -100,6 +100,12 @@ pub enum Row {
     Dicts,
     /// Recording poses from a Python control loop, against MCAP and Rerun
     Loop,
+    /// `log` from the owner and from a second process, against MCAP
+    Log,
+    /// Durable commits from several processes, against SQLite, and a change of owner
+    Processes,
+    /// Ten minutes of a teleoperation rig in two processes
+    Rig,
     /// The recorder's time on a vuer app's event loop
     Recorder,
     /// A follower's delay, and its processor time when idle
@@ -151,6 +157,7 @@ impl Row {
             Late | Laggard | Fresh | Rates | Merge | Replay | Undos => Table::Late,
             Heavy | Sessions | Frames | Bounded | Uuids => Table::Heavy,
             Camera | Jpegs | Dicts | Loop | Recorder | Follow | Followed => Table::Recording,
+            Log | Processes | Rig => Table::Recording,
             Series | Aligned | Hand | Rare | Mcap | Viewer => Table::Output,
             Transfer | Idle | Fleet => Table::Sync,
         }

@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import add, build_library, commit, count, script_environment, start_python
+from support import add, build_library, commit, count, run_python, script_environment, start_python
 
 import scenelog
 from scenelog import Retention, create_graph
@@ -117,7 +117,7 @@ def test_a_kill_at_any_step_loses_and_doubles_nothing(victim, start, tmp_path):
         store.close()
         assert stored(path, "own") == 12
         assert acknowledged <= stored(path, "other") <= 9
-        scenelog.verify(path)
+        assert run_python("-m", "scenelog", "verify", path).returncode == 0
         if ask(other, "write"):
             break
     assert step > (30 if victim == "owner" else 4)
@@ -156,7 +156,7 @@ def test_four_writers_go_on_while_any_is_killed_and_comes_back(path):
             process.kill()
             process.join()
     assert all(stored(path, name) >= value.value for name, value in acknowledged.items())
-    scenelog.verify(path)
+    assert run_python("-m", "scenelog", "verify", path).returncode == 0
 
 
 @pytest.mark.parametrize("then", [signal.SIGCONT, signal.SIGKILL])

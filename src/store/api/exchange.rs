@@ -109,6 +109,7 @@ impl Store {
     ///
     /// # Errors
     /// [`Pruned`](Error::Pruned) if the server lacks a message that is folded here,
+    /// [`Locked`](Error::Locked) if another process holds the journal,
     /// [`Conflict`](Error::Conflict), [`Malformed`](Error::Malformed), and
     /// [those of every write](Self#errors-of-every-write).
     pub fn init_from_server(

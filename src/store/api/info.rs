@@ -43,7 +43,7 @@ pub struct Info {
     pub history_bytes: u64,
     /// Whether the store's last writer ended without closing it.
     pub recovered: bool,
-    /// Whether this is a reader, and a writer had the store open when it last looked.
+    /// Whether another open of the store held the journal when this one last looked.
     pub beside_writer: bool,
     /// Whether this reader could not read the writer's latest entries, and has only those of the
     /// last checkpoint. The writer's disk may be full, or the writer may be an earlier release.

@@ -32,6 +32,9 @@ use crate::store::thresholds::Thresholds;
 /// share one sync. The store closes when [`close`](Self::close) is called or the last handle is
 /// dropped.
 ///
+/// Other processes may write the same store, each through its own open. One of them holds the
+/// journal, and the others take over when it goes.
+///
 /// A read first waits for any deferred writes, so it sees them. Only [`graph`](Self::graph) and
 /// [`subscribe`](Self::subscribe) never wait.
 ///
@@ -54,6 +57,7 @@ use crate::store::thresholds::Thresholds;
 ///   [`Panicked`](Error::Panicked). The write may still be there after reopening, and repeating it
 ///   then is safe. Until then, writes fail with [`Poisoned`](Error::Poisoned), unless the failure
 ///   came before the journal was touched, as it does on a full disk in a store with retention.
+/// - [`Unconfirmed`](Error::Unconfirmed) if the process that holds the journal is stopped.
 /// - [`ReadOnly`](Error::ReadOnly) or [`Closed`](Error::Closed).
 /// - [`Damaged`](Error::Damaged) if it needs a part of history that is. Reads of history can fail
 ///   with this, `Io` and `Closed` too.
@@ -284,7 +288,8 @@ impl Store {
     }
 
     /// The current graph. This is cheap, never waits for the disk, and shows durable messages only.
-    /// [`Session::graph`] also has that session's deferred commits.
+    /// [`Session::graph`] also has that session's deferred commits. Another process's large values
+    /// may show a few milliseconds late, unless a write through this store has returned since.
     pub fn graph(&self) -> SceneGraph {
         self.0.engine.catch_up_quickly();
         self.0.head().graph().clone()

@@ -121,20 +121,27 @@ impl Engine {
         Error::io(self.folder.path_of(SOCKET), std::io::Error::other(cause))
     }
 
-    /// Has the owner commit `group`, and answers its callers.
+    /// Has the owner, which may by then be this process, commit `group`. Answers its callers.
     pub(super) fn forward(&self, mut group: Group) {
         let (mut outcomes, mut at_once) = (Vec::new(), usize::MAX);
         let stall = loop {
             let rest = &group.requests[outcomes.len()..];
-            let Some(first) = rest.first() else { break None };
+            if rest.is_empty() {
+                break None;
+            }
+            let has_caller = group.has_caller(outcomes.len());
             let mut count = rest.len().min(at_once);
             let written = self.catch_panic(|| Ok(self.write(rest, &mut count)));
             match written.unwrap_or_else(|error| Err(Failure::Fatal(error))) {
                 Ok(written) => outcomes.extend(written),
                 // The others may succeed without the one that failed.
                 Err(Failure::Refused(_)) if count > 1 => at_once = 1,
-                Err(Failure::Refused(error)) if !first.is_deferred() => outcomes.push(Err(error)),
-                // Deferred writes wait until the disk has room, and nothing may pass them.
+                Err(Failure::Refused(error))
+                    if has_caller || matches!(error, Error::Conflict { .. }) =>
+                {
+                    outcomes.push(Err(error))
+                }
+                // Nobody could repeat it, so it waits until the disk has room, and nothing passes it.
                 Err(Failure::Refused(error @ Error::Io { .. })) => break Some(error),
                 Err(Failure::Unconfirmed(cause)) => {
                     break Some(Error::Unconfirmed { path: self.folder.path().into(), cause });

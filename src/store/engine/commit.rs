@@ -81,7 +81,8 @@ impl Engine {
 
     /// Commits everything in the queue. Only the queue's leader may call this.
     pub(super) fn lead(&self) {
-        if self.is_client() {
+        // What a client has put back needs that path, even once it is the owner.
+        if self.is_client() || self.queue.is_stalled() {
             self.forward(self.queue.take());
             return self.wake();
         }

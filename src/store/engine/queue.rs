@@ -267,15 +267,22 @@ pub(super) struct Group<'a> {
 }
 
 impl Group<'_> {
+    pub(super) fn has_caller(&self, index: usize) -> bool {
+        self.callers[index].is_some()
+    }
+
     /// Answers the first requests. Every other caller that waits gets `error`. Their requests go back
-    /// into the queue if that says that they may yet be stored, and so do the deferred ones.
+    /// into the queue if that says that they may yet be stored, and so do those without a caller.
     pub(super) fn stall(mut self, outcomes: Vec<Result<Option<Outcome>>>, error: Error) {
         let mut guard = self.queue.waiting.lock();
         let (waiting, keeps_all) = (&mut *guard, matches!(error, Error::Unconfirmed { .. }));
         let callers = self.callers.drain(outcomes.len()..).chain(waiting.callers.drain(..));
-        callers.flatten().for_each(|caller| _ = caller.send(Reply::Done(Err(error.clone()))));
-        waiting.requests.splice(..0, self.requests.drain(outcomes.len()..));
-        waiting.requests.retain(|request| keeps_all || request.is_deferred());
+        let requests = self.requests.drain(outcomes.len()..).chain(waiting.requests.drain(..));
+        let kept = callers.zip(requests).filter_map(|(caller, request)| {
+            let told = caller.map(|caller| caller.send(Reply::Done(Err(error.clone()))));
+            (keeps_all || told.is_none()).then_some(request)
+        });
+        waiting.requests = kept.collect();
         // Later deferred writes must not join a request that has been sent.
         if waiting.requests.last().is_none_or(Request::is_deferred) {
             waiting.requests.push(Request::Barrier);

@@ -148,6 +148,53 @@ pub fn control_loop(settings: &Settings, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// MCAP takes a message for each pose, as the arrays' bytes, and syncs once.
+pub fn log(settings: &Settings, report: &mut Report) -> Result<()> {
+    let recorders = ["log", "log-client", "log-each", "log-each-client", "mcap-bytes"];
+    for ticks in [5000, 50_000].map(|ticks| settings.size(ticks)) {
+        let [ours @ .., mcap] = race(settings, "record_poses.py", (recorders, 4), &[ticks, 15])?;
+        for (calls, ours) in ["in one call", "in a call each"].iter().zip(ours.chunks(2)) {
+            let work = format!(
+                "`log` of 15 numpy poses {calls}, deferred, {} times through close",
+                grouped(ticks)
+            );
+            let work = report.work(&work, Unit::Seconds, ours[0]);
+            work.against("From a second process", ours[1]);
+            work.against("MCAP, raw bytes, one sync at the end", mcap);
+        }
+    }
+    Ok(())
+}
+
+pub fn processes(settings: &Settings, report: &mut Report) -> Result<()> {
+    let sizes = [settings.size(2000), settings.slow_rounds()];
+    let [lone, owner, client, crowd, sqlite, idle, busy] =
+        figures(settings, "write_together.py", &sizes)?;
+    let work = report.work("A durable commit from a second process", Unit::Seconds, client);
+    work.against("From the owner", owner);
+    work.against("From a lone writer", lone);
+    report
+        .work("16 processes, each commit durable", Unit::PerSecond, crowd)
+        .against("SQLite", sqlite);
+    let work = report.work(
+        "From the owner's kill to another's next commit, with a full journal",
+        Unit::Seconds,
+        busy,
+    );
+    work.against("With an empty one", idle);
+    Ok(())
+}
+
+pub fn rig(settings: &Settings, report: &mut Report) -> Result<()> {
+    let [share, bare, growth, slowest] = figures(settings, "record_rig.py", &[settings.size(600)])?;
+    let work =
+        report.work("A rig in two processes for ten minutes: cores in use", Unit::Ratio, share);
+    work.against("With nothing stored", bare);
+    report.work("Its peak memory in the last third, over that in the middle", Unit::Ratio, growth);
+    report.work("Its `log(wait=False)`, p99", Unit::Seconds, slowest);
+    Ok(())
+}
+
 /// The recorder's own threads are not counted.
 pub fn recorder(settings: &Settings, report: &mut Report) -> Result<()> {
     for (kind, size, what) in [
