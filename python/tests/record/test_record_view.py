@@ -4,6 +4,7 @@ SCENELOG_SHOTS names a folder to keep the screenshots in.
 """
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +98,7 @@ def last_position(path):
         return store.position
 
 
+@pytest.mark.filterwarnings("ignore:the recording lacks a file")
 @in_loop
 async def test_a_workspace_takes_the_place_of_the_apps(path, tmp_path):
     (tmp_path / "arm").mkdir()
@@ -189,7 +191,7 @@ async def test_chromium_draws_the_replay_as_it_drew_the_app(path, tmp_path):
     (workspace / "arm.urdf").write_text(URDF)
     # The client's own font is on the internet.
     (workspace / "font.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
-    app = Vuer()
+    app = Vuer(workspace=workspace)
 
     @app.spawn
     async def main(session):
@@ -217,8 +219,9 @@ async def test_chromium_draws_the_replay_as_it_drew_the_app(path, tmp_path):
                 live = await settled("app")
                 await page.open("about:blank")
 
+        shutil.rmtree(workspace)
         for name, play in (("playback", True), ("replay", False)):
-            async with serve(Options(path, play=play, workspace=workspace), 0) as viewer:
+            async with serve(Options(path, play=play), 0) as viewer:
                 await page.open(viewer + "?hideUI=true&noBrand=true")
                 await settled(name, live)
                 await page.open("about:blank")

@@ -212,9 +212,12 @@ async def test_any_seek_in_a_recording_gives_the_page_as_it_was(path, seed):
             for position in dice.choices(range(2, store.position), k=40):
                 await remote.ask(seek=0 if dice.random() < 0.1 else position // 2)
                 await remote.ask(seek=position)
+                page = page_of(store.graph_at(position))
                 # What the root has lost is sent as an extension, for JavaScript's `undefined`.
                 drawn = {k: v for k, v in remote.page.shown().items() if not isinstance(v, tuple)}
-                assert drawn == {"up": [0, 1, 0], **page_of(store.graph_at(position))}
+                # The viewer gives an older page's recording the stage that was outside its scene.
+                stage = [e for e in drawn["bgChildren"] if "'key': 'scenelog/" not in str(e)]
+                assert {**drawn, "bgChildren": stage} == {"up": [0, 1, 0], **page}
 
 
 @in_loop
