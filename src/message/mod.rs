@@ -223,6 +223,10 @@ impl Message {
         })
     }
 
+    pub(crate) fn into_ops(self) -> Vec<Operation> {
+        Arc::try_unwrap(self.0).map_or_else(|body| body.ops.to_vec(), |body| body.ops.into_vec())
+    }
+
     /// Whether `other` is a duplicate of this message.
     pub(crate) fn equivalent(&self, other: &Self) -> bool {
         self.matches(other, Value::equivalent)

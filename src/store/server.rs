@@ -23,7 +23,7 @@ use crate::storage::io::claims::Subject;
 use crate::storage::io::os::socket::{self, Listener, Socket};
 
 /// How often an owner looks for a first client, and then for further ones.
-const ALONE_PAUSE: Duration = Duration::from_millis(50);
+const ALONE_PAUSE: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(10);
 /// How often a client that waits is told that the owner is at work.
 const HEARTBEAT_EVERY: Duration = Duration::from_millis(250);

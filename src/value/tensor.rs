@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::dtype::Dtype;
 use crate::error::{Malformed, Result};
 use crate::limits::{MAX_DIMENSIONS, MAX_TENSOR_BYTES, too_many_dimensions};
@@ -27,8 +29,34 @@ pub struct Tensor(Arc<Parts>);
 #[derive(PartialEq, Eq, Hash)]
 struct Parts {
     dtype: Dtype,
-    shape: Box<[usize]>,
-    data: Arc<[u8]>,
+    shape: SmallVec<[usize; 2]>,
+    data: Data,
+}
+
+/// A pose's seven floats.
+const INLINE_WORDS: usize = 7;
+
+/// Bytes that fit are always inline, so that a sensor's sample is one allocation.
+#[derive(PartialEq, Eq, Hash)]
+enum Data {
+    /// Their number, and words that keep them aligned for numpy.
+    Inline(u8, [u64; INLINE_WORDS]),
+    Shared(Arc<[u8]>),
+}
+
+impl Data {
+    fn inline(bytes: &[u8]) -> Option<Self> {
+        let mut words = [0; INLINE_WORDS];
+        bytemuck::cast_slice_mut(&mut words).get_mut(..bytes.len())?.copy_from_slice(bytes);
+        Some(Self::Inline(bytes.len() as u8, words))
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Inline(len, words) => &bytemuck::cast_slice(words)[..usize::from(*len)],
+            Self::Shared(bytes) => bytes,
+        }
+    }
 }
 
 impl Tensor {
@@ -47,6 +75,17 @@ impl Tensor {
         shape: &[usize],
         data: Arc<[u8]>,
     ) -> Result<Self, Malformed> {
+        Self::checked(dtype, shape, Data::inline(&data).unwrap_or(Data::Shared(data)))
+    }
+
+    /// As [`new`](Self::new), but quicker for a few bytes.
+    #[doc(hidden)] // For the Python package; not part of the API.
+    pub fn copy_of(dtype: Dtype, shape: &[usize], data: &[u8]) -> Result<Self, Malformed> {
+        Self::checked(dtype, shape, Data::inline(data).unwrap_or_else(|| Data::Shared(data.into())))
+    }
+
+    fn checked(dtype: Dtype, shape: &[usize], held: Data) -> Result<Self, Malformed> {
+        let data = held.bytes();
         let (expected, found) = (byte_len(dtype, shape)?, data.len());
         if found != expected {
             let cause = format!(
@@ -57,7 +96,7 @@ impl Tensor {
         if dtype == Dtype::Bool && data.iter().fold(0, |bits, byte| bits | byte) > 1 {
             return Err(Malformed::new("data", "each byte of a bool tensor must be 0 or 1"));
         }
-        Ok(Self(Arc::new(Parts { dtype, shape: shape.into(), data })))
+        Ok(Self(Arc::new(Parts { dtype, shape: shape.into(), data: held })))
     }
 
     /// The type of the elements.
@@ -72,11 +111,12 @@ impl Tensor {
 
     /// The elements' bytes: little-endian, with the last dimension varying fastest.
     pub fn data(&self) -> &[u8] {
-        &self.0.data
+        self.0.data.bytes()
     }
 
-    pub(crate) fn shared_data(&self) -> &Arc<[u8]> {
-        &self.0.data
+    /// A large tensor's bytes are not copied.
+    pub(crate) fn shared_data(&self) -> Arc<[u8]> {
+        if let Data::Shared(bytes) = &self.0.data { bytes.clone() } else { self.data().into() }
     }
 }
 

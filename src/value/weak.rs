@@ -63,7 +63,7 @@ impl Value {
             }),
             Self::Tensor(tensor) => {
                 let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-                downgrade_with(tensor.shared_data(), move |data| {
+                downgrade_with(&tensor.shared_data(), move |data| {
                     Tensor::from_shared(dtype, &shape, data).ok().map(Self::Tensor)
                 })
             }

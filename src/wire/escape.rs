@@ -44,7 +44,7 @@ pub(crate) fn escape(value: &Value, is_text: bool) -> Option<(String, Value)> {
             let fields = Object::from([
                 ("dtype", tensor.dtype().as_str().into()),
                 ("shape", Value::Array(tensor.shape().iter().copied().collect())),
-                ("data", Value::Bytes(tensor.shared_data().clone())),
+                ("data", Value::Bytes(tensor.shared_data())),
             ]);
             Some((TENSOR.into(), fields.into()))
         }

@@ -159,8 +159,8 @@ fn numpy_floats(array: &Bound<'_, PyAny>, makes_tensors: bool) -> Option<Value> 
     let bytes = array.call_method0(intern!(py, "tobytes")).ok()?.cast_into::<PyBytes>().ok()?;
     let (bytes, is_wide) = (bytes.as_bytes(), dtype.is(float64));
     Some(match (makes_tensors, is_wide) {
-        (true, true) => Tensor::new(Dtype::Float64, &[len], bytes).ok()?.into(),
-        (true, false) => Tensor::new(Dtype::Float32, &[len], bytes).ok()?.into(),
+        (true, true) => Tensor::copy_of(Dtype::Float64, &[len], bytes).ok()?.into(),
+        (true, false) => Tensor::copy_of(Dtype::Float32, &[len], bytes).ok()?.into(),
         (false, true) => {
             Value::Array(bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect())
         }

@@ -3,6 +3,7 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
 use scenelog::{Dtype, Tensor, Value};
@@ -23,7 +24,7 @@ const DTYPES: [Dtype; 6] =
 pub fn read<'py>(
     properties: &Bound<'py, PyAny>,
     arrays: &Arrays,
-) -> PyResult<Vec<(Bound<'py, PyString>, Value)>> {
+) -> PyResult<Vec<(PyBackedStr, Value)>> {
     let wrong = |what, found: &Bound<'_, PyAny>| {
         PyTypeError::new_err(format!(
             "{what}, not {}",
@@ -52,7 +53,7 @@ pub fn read<'py>(
             }
             None => Reader::new(arrays).read_property(name.to_str()?, &value, budget),
         };
-        Ok((name.clone(), value?))
+        Ok((name.clone().try_into()?, value?))
     };
     items.into_iter().map(property).collect()
 }
@@ -85,5 +86,5 @@ fn small_tensor(array: &Bound<'_, PyAny>) -> Option<Tensor> {
     };
     (shape.iter().copied().fold(1, usize::saturating_mul) <= MAX_ELEMENTS).then_some(())?;
     let bytes = array.call_method0(intern!(py, "tobytes")).ok()?.cast_into::<PyBytes>().ok()?;
-    Tensor::new(dtype, shape, bytes.as_bytes()).ok()
+    Tensor::copy_of(dtype, shape, bytes.as_bytes()).ok()
 }

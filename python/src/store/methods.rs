@@ -134,10 +134,7 @@ impl Store {
         is_heard: bool,
     ) -> Output<'py> {
         let (py, (logger, store)) = (properties.py(), self.logger()?);
-        let (names, values): (Vec<_>, Vec<_>) =
-            sample::read(properties, &self.arrays)?.into_iter().unzip();
-        let names = names.iter().map(|name| name.to_str()).collect::<PyResult<Vec<_>>>()?;
-        let (properties, options) = (names.into_iter().zip(values), options(None, timestamp));
+        let (properties, options) = (sample::read(properties, &self.arrays)?, options(None, timestamp));
         if wait {
             return without_gil(py, || logger.log(key, properties, options))?.message.to_python(py);
         }

@@ -46,7 +46,7 @@ def test_a_pickle_opens_no_other_store(reader, path):
 def test_any_other_store_says_what_to_do(store, path):
     with pytest.raises(TypeError, match="in memory.*backup"):
         copy.deepcopy(store)
-    with create_graph(path=path) as writer, pytest.raises(TypeError, match="read_only=True"):
+    with create_graph(path=path) as writer, pytest.raises(TypeError, match="pass its path"):
         pickle.dumps(writer)
 
 
@@ -64,7 +64,7 @@ def inherit(position):
     try:
         writer.position
     except scenelog.ClosedError as error:
-        assert "read_only=True" in str(error)
+        assert "open it again here" in str(error)
         return load(reader, position)
 
 if __name__ == "__main__":

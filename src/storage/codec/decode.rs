@@ -232,7 +232,7 @@ impl<'a> Decoder<'a> {
 
     fn tensor(&mut self) -> Result<Tensor> {
         let (dtype, shape, data) = self.tensor_parts()?;
-        Ok(Tensor::from_shared(dtype, &shape, data.into())?)
+        Ok(Tensor::copy_of(dtype, &shape, data)?)
     }
 
     fn tensor_parts(&mut self) -> Result<(Dtype, Shape, &'a [u8])> {

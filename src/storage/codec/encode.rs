@@ -141,7 +141,8 @@ impl Encoder {
                 self.io.byte(Column::Shapes, tensor.dtype().code());
                 self.io.count(tensor.shape().len());
                 tensor.shape().iter().for_each(|len| self.io.count(*len));
-                self.value(&Value::Bytes(tensor.shared_data().clone()), field, xor);
+                self.kind(kind::BYTES);
+                self.io.bytes(tensor.data());
             }
         }
     }

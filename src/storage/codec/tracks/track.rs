@@ -266,7 +266,7 @@ impl<'a> Columns<'a> {
                     data.extend(bits[at(column)].to_le_bytes());
                     data.truncate(data.len() + dtype.size() - 8);
                 }
-                Tensor::from_shared(dtype, shape, data.into())?.into()
+                Tensor::copy_of(dtype, shape, &data)?.into()
             }
             [] => scalar(first),
             [len] if dtype == Dtype::Float64 && integers.is_none() => {

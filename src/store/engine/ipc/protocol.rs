@@ -97,9 +97,9 @@ impl SentDrafts<'_> {
         records.iter().try_for_each(|record| without_refs(&record.message))?;
         Ok(zip(records, flags).map(
             |(Record { message, description, .. }, (unacked, is_sample))| {
-                let (session, ops) = (message.key().session_id.clone(), message.ops().to_vec());
-                let timestamp = Some(message.timestamp());
-                Draft { session, ops, description, timestamp, unacked, is_sample }
+                let (session, timestamp) = (message.key().session_id.clone(), Some(message.timestamp()));
+            let ops = message.into_ops();
+            Draft { session, ops, description, timestamp, unacked, is_sample }
             },
         ))
     }
