@@ -134,7 +134,8 @@ impl Store {
         is_heard: bool,
     ) -> Output<'py> {
         let (py, (logger, store)) = (properties.py(), self.logger()?);
-        let (properties, options) = (sample::read(properties, &self.arrays)?, options(None, timestamp));
+        let (properties, options) =
+            (sample::read(properties, &self.arrays)?, options(None, timestamp));
         if wait {
             return without_gil(py, || logger.log(key, properties, options))?.message.to_python(py);
         }

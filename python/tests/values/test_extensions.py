@@ -63,7 +63,9 @@ def test_both_refuse_the_same(store, append, given, cause):
 
 def test_they_may_stand_in_the_fields_of_vuers_dataclasses(store):
     op = {**insert("arm").to_dict(), "parentKey": UNDEFINED, "value": UNDEFINED}
-    msg = pytest.importorskip("vuer.rtc").CRDTMessage.from_dict(sent(ops=[op], timestamp=Timestamp(2)))
+    msg = pytest.importorskip("vuer.rtc").CRDTMessage.from_dict(
+        sent(ops=[op], timestamp=Timestamp(2))
+    )
     store.receive(msg)
     for graph in store.graph, scenelog.apply_message(scenelog.create_empty_graph(), msg):
         assert graph.get_node("scene").children == ["arm"]

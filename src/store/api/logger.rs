@@ -122,16 +122,21 @@ impl Logger {
 
     /// A client's head gets the message only later, so until then its preview has it.
     pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
-        let given = draft.timestamp;
+        let (engine, given, is_sample) = (&self.store.0.engine, draft.timestamp, draft.is_sample);
         let receipt = self.store.0.author(draft)?;
         self.note_timestamp(given);
-        if self.store.0.engine.is_client() {
-            self.store.0.engine.note_use();
-            let mut preview = self.preview.lock();
-            preview.push(DeferredDraft::stored(&receipt));
-            preview.catch_up(&self.store.0.engine.head());
+        if engine.is_client() && (!is_sample || engine.previews_sample()) {
+            self.add_to_preview(DeferredDraft::stored(&receipt));
         }
         Ok(receipt)
+    }
+
+    pub(super) fn add_to_preview(&self, deferred: Arc<DeferredDraft>) {
+        let (engine, mut preview) = (&self.store.0.engine, self.preview.lock());
+        preview.push(deferred);
+        if engine.is_client() && preview.catch_up(&engine.head()) && preview.is_long() {
+            engine.note_use();
+        }
     }
 
     pub(super) fn note_timestamp(&self, given: Option<f64>) {

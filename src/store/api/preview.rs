@@ -10,10 +10,13 @@ use crate::scene::SceneGraph;
 use crate::store::engine::DeferredDraft;
 use crate::store::state::State;
 
+const LONG_BYTES: u64 = 2 << 20;
+
 #[derive(Default)]
 pub(super) struct Preview {
     /// The deferred commits that the last state seen did not have, oldest first.
     unwritten: VecDeque<Arc<DeferredDraft>>,
+    unwritten_bytes: u64,
     cached: Option<CachedGraph>,
 }
 
@@ -37,7 +40,8 @@ impl Preview {
     /// the last. Returns whether any is left.
     pub(super) fn catch_up(&mut self, state: &State) -> bool {
         let (ledger, before) = (&state.ledger, self.unwritten.len());
-        while self.unwritten.front().is_some_and(|first| first.is_settled_by(ledger)) {
+        while let Some(first) = self.unwritten.front().filter(|first| first.is_settled_by(ledger)) {
+            self.unwritten_bytes -= first.bytes();
             self.unwritten.pop_front();
         }
         let (settled, is_behind) = (before - self.unwritten.len(), !self.unwritten.is_empty());
@@ -101,6 +105,12 @@ impl Preview {
     }
 
     pub(super) fn push(&mut self, deferred: Arc<DeferredDraft>) {
+        self.unwritten_bytes += deferred.bytes();
         self.unwritten.push_back(deferred);
+    }
+
+    /// Whether a client's head should catch up, so that this can let go of its commits.
+    pub(super) fn is_long(&self) -> bool {
+        self.unwritten_bytes > LONG_BYTES
     }
 }

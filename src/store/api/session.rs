@@ -118,7 +118,6 @@ impl Session {
             added.push((op, size));
         }
         let engine = &self.logger.store.0.engine;
-        engine.note_use();
         if engine.lacks_own_writes(Shown::Unpreviewed) {
             engine.catch_up_quickly();
         }
@@ -201,7 +200,10 @@ impl Session {
         let receipt = self.logger.author(draft);
         if let Ok(_) | Err(Error::Unconfirmed { .. }) = receipt {
             self.pending.remove(&taken);
-            self.logger.preview.lock().forget();
+            // A client's preview now has the commit, and so shows what it did.
+            if receipt.is_err() || taken.is_partial() || !self.logger.store.0.engine.is_client() {
+                self.logger.preview.lock().forget();
+            }
         }
         receipt.map(Some)
     }
@@ -252,7 +254,7 @@ impl Session {
     /// `size` is that of its operations.
     fn defer(&mut self, draft: Draft, size: Size) -> Result<()> {
         let deferred = self.logger.defer(draft, size, true)?;
-        self.logger.preview.lock().push(deferred);
+        self.logger.add_to_preview(deferred);
         Ok(())
     }
 
@@ -339,7 +341,6 @@ impl Session {
 
     fn draft_mark(&self, label: &str, options: CommitOptions) -> Result<Draft> {
         Size::of_bytes(label.len()).check()?;
-        self.logger.store.0.engine.note_use();
         self.on_own_clock(options)
             .draft(self.logger.id.clone(), marks::operations(&self.view().1, label))
     }

@@ -89,7 +89,7 @@ impl Client {
                 request.drafts().get(index).inspect(|draft| draft.expect_sequence(next));
             }
         }
-        Baseline { position: head.ledger.count, answered: self.answered, sequences }
+        Baseline { position: head.ledger.count.max(self.answered), sequences }
     }
 }
 
@@ -287,7 +287,7 @@ impl Engine {
                 owner.send(&protocol::encode_upkeep(upkeep));
                 match owner.answer() {
                     Ok(answer) => {
-                        self.lag.note_upkeep();
+                        self.lag.note_unpreviewed();
                         let report = protocol::decode_report(&answer, self.folder.path());
                         return report.map_err(|cause| self.bad_answer(cause))?.map(Some);
                     }

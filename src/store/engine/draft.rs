@@ -73,7 +73,7 @@ impl DeferredDraft {
         let (timestamp, description) = (Some(message.timestamp()), None);
         let draft =
             Draft { session, ops, description, timestamp, unacked: false, is_sample: false };
-        let stored = Self::forwarded(draft, false);
+        let stored = Self::new(draft, Size::of_bytes(message.size() as usize), None);
         stored.settle(position.unwrap_or(0));
         stored
     }
@@ -88,7 +88,7 @@ impl DeferredDraft {
         Arc::new(Self { draft, size, listener, has_listener, settled_at, sequence })
     }
 
-    pub(super) fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         (self.size.bytes + self.draft.description.as_deref().map_or(0, str::len)) as u64
     }
 

@@ -12,14 +12,22 @@ use super::refresh::RefreshProgress;
 use super::request::Request;
 use super::warnings::Topic;
 use crate::error::Error;
+use crate::platform::locks::Mutex;
 
 /// A call reads at most this many bytes of large values, unless it must have them.
 const QUICK_BYTES: u64 = 1 << 20;
-/// The thread's pause while the head is in use, and the shortest while it is not.
+/// The thread's pause while the head is in use, and while it is not.
 const PAUSE: Duration = Duration::from_millis(10);
 const IDLE_PAUSE: Duration = Duration::from_millis(50);
-/// While the head is not in use, the thread rests this many times as long as it works.
-const IDLE_REST: u32 = 20;
+/// The head is in use for this long after a call has read the graph.
+const IN_USE_FOR: Duration = Duration::from_secs(10);
+/// Otherwise the thread rests this many times as long as it works. Under a flood of writes it then
+/// skips most of them, by opening the store again.
+const IDLE_REST: u32 = 100;
+/// Above this many entries a second, it rests for as long as the head would stay in use.
+const FLOOD: f64 = 2000.0;
+/// After a longer rest, the head is too old to be shown.
+const LONG_REST: Duration = Duration::from_millis(250);
 
 /// Which of a client's own writes a call must show. Each number counts the owner's answers.
 #[derive(Default)]
@@ -33,9 +41,15 @@ pub(super) struct Lag {
     unpreviewed: AtomicU64,
     /// The same, among those up to `awaited`.
     awaited_unpreviewed: AtomicU64,
-    /// Whether anybody has used the head since the thread last looked.
-    is_used: AtomicBool,
     is_reading_values: AtomicBool,
+    pace: Mutex<Pace>,
+}
+
+#[derive(Default)]
+struct Pace {
+    used_at: Option<Instant>,
+    /// When the thread's rest began, and how long it is.
+    rest: Option<(Instant, Duration)>,
 }
 
 /// What a call must show of its process's writes that have returned.
@@ -59,7 +73,8 @@ impl Lag {
         }
     }
 
-    pub(super) fn note_upkeep(&self) {
+    /// Records a change that has been answered, and that no preview has.
+    pub(super) fn note_unpreviewed(&self) {
         let answer = self.answers.fetch_add(1, SeqCst) + 1;
         self.awaited.fetch_max(answer, SeqCst);
         self.awaited_unpreviewed.fetch_max(answer, SeqCst);
@@ -75,17 +90,30 @@ impl Lag {
 }
 
 impl Engine {
-    /// Has a client's thread follow the owner closely.
-    pub(crate) fn note_use(&self) {
-        if self.is_client() && !self.lag.is_used.swap(true, SeqCst) {
-            self.wake_idle_follower();
+    /// Has a client's thread follow the owner closely. Returns whether it has had a long rest.
+    pub(crate) fn note_use(&self) -> bool {
+        let Some(mut pace) = self.is_client().then(|| self.lag.pace.lock()) else { return false };
+        pace.used_at = Some(Instant::now());
+        pace.rest.take().is_some_and(|(since, _)| since.elapsed() > LONG_REST)
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.lag.pace.lock().used_at.is_some_and(|at| at.elapsed() < IN_USE_FOR)
+    }
+
+    /// Whether a durable sample is worth a place in its session's preview. If not, the next read of
+    /// the graph waits for it instead.
+    pub(crate) fn previews_sample(&self) -> bool {
+        let is_in_use = self.is_in_use();
+        if !is_in_use {
+            self.lag.note_unpreviewed();
         }
+        is_in_use
     }
 
     /// Gives a client every write, of any process, that has returned.
     pub(crate) fn catch_up(&self) {
         if self.is_client() {
-            self.note_use();
             self.warn_of(self.refresh().err());
         }
     }
@@ -107,7 +135,9 @@ impl Engine {
 
     /// As `catch_up`, but stops before many bytes of large values, or an owner that is opening.
     pub(crate) fn catch_up_quickly(&self) {
-        self.note_use();
+        if self.note_use() {
+            return self.catch_up();
+        }
         while self.is_client() && !self.lag.is_reading_values.load(SeqCst) {
             let Some(reading) = self.reading.try_lock() else {
                 std::thread::yield_now();
@@ -127,14 +157,18 @@ impl Engine {
         }
     }
 
-    /// One turn of a client's thread. Returns the pause before the next, and whether that is long
-    /// because the head is not in use.
-    pub(crate) fn follow_owner(&self) -> (Duration, bool) {
+    /// One turn of a client's thread. Returns the pause before the next.
+    pub(crate) fn follow_owner(&self) -> Duration {
         if self.lacks_owner() {
             // If this fails, the queue keeps trying.
             let _ = self.submit(Request::Barrier);
         }
-        let start = Instant::now();
+        let is_idle = !self.is_in_use() && self.subscribers.lock().is_empty();
+        if is_idle && self.lag.pace.lock().rest.is_some_and(|(since, rest)| since.elapsed() < rest)
+        {
+            return IDLE_PAUSE;
+        }
+        let (start, before) = (Instant::now(), self.head().ledger.count);
         let mut progress = self.step_with(self.reading.lock(), QUICK_BYTES);
         if matches!(progress, Ok(RefreshProgress::LargeValues)) {
             self.lag.is_reading_values.store(true, SeqCst);
@@ -142,9 +176,13 @@ impl Engine {
             self.lag.is_reading_values.store(false, SeqCst);
         }
         self.warn_of(progress.err());
-        match self.lag.is_used.swap(false, SeqCst) || !self.subscribers.lock().is_empty() {
-            true => (PAUSE, false),
-            false => (IDLE_PAUSE.max(IDLE_REST * start.elapsed()), true),
-        }
+        let (mut pace, taken) =
+            (self.lag.pace.lock(), self.head().ledger.count.saturating_sub(before));
+        let rested = pace.rest.map(|(since, _)| since.elapsed().as_secs_f64());
+        let is_flood = rested.is_some_and(|seconds| taken as f64 > FLOOD * seconds);
+        let rest =
+            (IDLE_REST * start.elapsed()).max(if is_flood { IN_USE_FOR } else { Duration::ZERO });
+        pace.rest = is_idle.then(|| (Instant::now(), rest));
+        if is_idle { IDLE_PAUSE } else { PAUSE }
     }
 }

@@ -43,19 +43,17 @@ pub(super) struct ServerSignal {
 
 #[derive(Default)]
 struct ServerState {
-    is_idle: bool,
     is_woken: bool,
     is_stopping: bool,
 }
 
 impl Engine {
     /// Pauses the server's thread. Returns false once it is to end.
-    pub(crate) fn pause_server(&self, pause: Duration, is_idle: bool) -> bool {
+    pub(crate) fn pause_server(&self, pause: Duration) -> bool {
         let ServerSignal { state, changed } = &self.server_signal;
         let mut state = state.lock();
-        state.is_idle = is_idle;
         state = changed.wait_while(state, pause, |state| !state.is_woken && !state.is_stopping);
-        (state.is_woken, state.is_idle) = (false, false);
+        state.is_woken = false;
         !state.is_stopping
     }
 
@@ -70,10 +68,6 @@ impl Engine {
 
     pub(super) fn wake_server(&self) {
         self.signal_server(|state| state.is_woken = true);
-    }
-
-    pub(super) fn wake_idle_follower(&self) {
-        self.signal_server(|state| state.is_woken |= state.is_idle);
     }
 }
 

@@ -235,14 +235,17 @@ fn frame(payload: &[u8]) -> Vec<u8> {
     [&(payload.len() as u32).to_le_bytes(), payload].concat()
 }
 
-/// Sends `bytes`, and returns all that the owner says until it hangs up.
-fn talk(place: &Place, bytes: &[u8]) -> Vec<u8> {
+/// Sends `greeting`, and after any answer `call`. Returns all that the owner says until it hangs up.
+fn talk(place: &Place, greeting: &[u8], call: &[u8]) -> Vec<u8> {
     let (mut socket, mut said) =
         (UnixStream::connect(place.path.join("socket")).unwrap(), Vec::new());
     socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let _ = socket.write_all(bytes).and_then(|()| socket.shutdown(std::net::Shutdown::Write));
-    let ended = socket.read_to_end(&mut said).map_err(|error| error.kind());
-    assert!(matches!(ended, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ended:?}");
+    socket.write_all(greeting).unwrap();
+    (&socket).take(17).read_to_end(&mut said).unwrap();
+    let _ = socket.write_all(call).and_then(|()| socket.shutdown(std::net::Shutdown::Write));
+    socket.read_to_end(&mut said).unwrap();
+    // A heartbeat may come at any time.
+    said.retain(|byte| *byte != 0);
     said
 }
 
@@ -251,13 +254,17 @@ fn the_owner_greets_another_release_and_hangs_up_on_what_it_cannot_read() {
     let place = Place::new();
     let (owner, client) = (place.open(), place.open());
     let hello = frame(b"scenelog\x01\0\0\0\0");
-    assert_eq!(talk(&place, &frame(b"scenelog\x02\0\0\0 and more")), hello);
-    assert_eq!(talk(&place, b"GET / HTTP/1.1\r\n\r\n"), b"");
-    for call in
-        [frame(b"\xff\xff\xff"), u32::MAX.to_le_bytes().into(), frame(&[0; 99])[..50].into()]
-    {
-        assert_eq!(talk(&place, &[&hello[..], &call].concat()), hello);
+    let said = Vec::from_iter(hello.iter().copied().filter(|byte| *byte != 0));
+    assert_eq!(talk(&place, &frame(b"scenelog\x02\0\0\0 and more"), b""), said);
+    assert_eq!(talk(&place, b"GET / HTTP/1.1\r\n\r\n", b""), b"");
+    let halves = [frame(&[0; 99])[..50].into(), frame(&[0; 99_999])[..50_000].into()];
+    for call in [frame(b"\xff\xff\xff"), u32::MAX.to_le_bytes().into()].into_iter().chain(halves) {
+        assert_eq!(talk(&place, &hello, &call), said);
     }
+    // One that falls silent within a call holds nobody up.
+    let mut silent = UnixStream::connect(place.path.join("socket")).unwrap();
+    silent.write_all(&hello).and_then(|()| silent.read_exact(&mut [0; 17])).unwrap();
+    silent.write_all(&[9, 0, 0, 0, 1]).unwrap();
     client.append(tick(1)).unwrap();
     assert_eq!(owner.position(), 1);
 }

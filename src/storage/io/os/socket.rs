@@ -6,6 +6,7 @@ pub(crate) use std::net::{TcpListener as Listener, TcpStream as Socket};
 #[cfg(unix)]
 pub(crate) use std::os::unix::net::{UnixListener as Listener, UnixStream as Socket};
 use std::path::Path;
+use std::time::Duration;
 
 #[cfg(unix)]
 fn unbound() -> io::Result<socket2::Socket> {
@@ -45,6 +46,29 @@ pub(crate) fn connect(address: &Path) -> io::Result<Socket> {
     let socket = unbound()?;
     socket.connect(&socket2::SockAddr::unix(address)?)?;
     socket.set_nonblocking(false).map(|()| socket.into())
+}
+
+/// Waits until a read of one of `sockets` would not, and says of which. After a failure it is none.
+///
+/// A read that blocks is also woken when the other side reads, which costs a context switch.
+#[cfg(unix)]
+pub(crate) fn wait_for_input<'a>(
+    sockets: impl Iterator<Item = &'a Socket>,
+    timeout: Option<Duration>,
+) -> Vec<bool> {
+    use rustix::event::{PollFd, PollFlags, poll};
+
+    let mut watched = Vec::from_iter(sockets.map(|socket| PollFd::new(socket, PollFlags::IN)));
+    let _ = poll(&mut watched, timeout.and_then(|timeout| timeout.try_into().ok()).as_ref());
+    watched.iter().map(|socket| !socket.revents().is_empty()).collect()
+}
+
+#[cfg(not(unix))]
+pub(crate) fn wait_for_input<'a>(
+    sockets: impl Iterator<Item = &'a Socket>,
+    _: Option<Duration>,
+) -> Vec<bool> {
+    sockets.map(|_| true).collect()
 }
 
 #[cfg(not(unix))]

@@ -58,7 +58,7 @@ pub(crate) enum Call {
 
 #[derive(Serialize, Deserialize)]
 enum SentCall<'a> {
-    Write(Vec<SentRequest<'a>>, #[serde(borrow)] Option<(u64, u64, Clock<'a>)>),
+    Write(Vec<SentRequest<'a>>, #[serde(borrow)] Option<(u64, Clock<'a>)>),
     Upkeep(Upkeep),
 }
 
@@ -97,9 +97,10 @@ impl SentDrafts<'_> {
         records.iter().try_for_each(|record| without_refs(&record.message))?;
         Ok(zip(records, flags).map(
             |(Record { message, description, .. }, (unacked, is_sample))| {
-                let (session, timestamp) = (message.key().session_id.clone(), Some(message.timestamp()));
-            let ops = message.into_ops();
-            Draft { session, ops, description, timestamp, unacked, is_sample }
+                let (session, timestamp) =
+                    (message.key().session_id.clone(), Some(message.timestamp()));
+                let ops = message.into_ops();
+                Draft { session, ops, description, timestamp, unacked, is_sample }
             },
         ))
     }
@@ -164,7 +165,7 @@ pub(crate) fn encode_write(requests: &[Request], baseline: Option<&Baseline>) ->
     let mut buffers = vec![Vec::new(); requests.len()];
     let parts = zip(requests, zip(&records, &mut buffers));
     let sent = parts.map(|(request, (records, buffer))| SentRequest::of(request, records, buffer));
-    let baseline = baseline.map(|it| (it.position, it.answered, Clock::of(&it.sequences)));
+    let baseline = baseline.map(|it| (it.position, Clock::of(&it.sequences)));
     Ok(encode(&SentCall::Write(sent.collect(), baseline)))
 }
 
@@ -177,8 +178,8 @@ pub(crate) fn decode_call(bytes: &[u8]) -> Decoded<Call> {
         SentCall::Write(requests, baseline) => (requests, baseline),
         SentCall::Upkeep(upkeep) => return Ok(Call::Upkeep(upkeep)),
     };
-    let load = |(position, answered, sequences): (u64, u64, Clock)| -> Decoded<Baseline> {
-        Ok(Baseline { position, answered, sequences: sequences.load()? })
+    let load = |(position, sequences): (u64, Clock)| -> Decoded<Baseline> {
+        Ok(Baseline { position, sequences: sequences.load()? })
     };
     let requests = requests.into_iter().map(SentRequest::load).collect::<Decoded<_>>()?;
     Ok(Call::Write(requests, baseline.map(load).transpose()?))

@@ -18,10 +18,8 @@ use crate::store::state::State;
 /// What a client knew when it first sent a group.
 #[derive(Clone, Default)]
 pub(crate) struct Baseline {
-    /// The position of its own head.
+    /// The latest position that its head or an answer had.
     pub(crate) position: u64,
-    /// The owner's position in its last answer.
-    pub(crate) answered: u64,
     /// For each session of the group, the last sequence in either.
     pub(crate) sequences: VectorClock,
 }
@@ -58,7 +56,6 @@ pub(crate) fn store_once(
 /// The entries that have come since a [`Baseline`], and that its group may have added.
 struct Candidates<'a> {
     state: &'a State,
-    answered: u64,
     sequences: VectorClock,
     authored: BTreeMap<(Str, u64), Receipt>,
     appended: foldhash::HashMap<Str, u64>,
@@ -66,7 +63,7 @@ struct Candidates<'a> {
 
 impl<'a> Candidates<'a> {
     fn new(state: &'a State, baseline: Baseline, requests: &[Request]) -> Result<Self> {
-        let Baseline { position, answered, sequences } = baseline;
+        let Baseline { position, sequences } = baseline;
         let (mut given, mut authored) = (IdSet::default(), BTreeMap::new());
         let mut appended = foldhash::HashMap::default();
         for request in requests {
@@ -87,7 +84,7 @@ impl<'a> Candidates<'a> {
                 _ => {}
             }
         }
-        Ok(Self { state, answered, sequences, authored, appended })
+        Ok(Self { state, sequences, authored, appended })
     }
 
     /// The outcome of `request`, if it has drafts and they are stored. Requests must come in order.
@@ -120,7 +117,7 @@ impl<'a> Candidates<'a> {
         let appends = zip(requests, outcomes).filter(|(it, _)| matches!(it, Request::Append(_)));
         for receipt in appends.flat_map(|(_, outcome)| outcome).flat_map(|it| &mut it.receipts) {
             let position = self.appended.remove(receipt.message.id());
-            receipt.position = receipt.position.or(position.filter(|at| *at > self.answered));
+            receipt.position = receipt.position.or(position);
         }
     }
 }
