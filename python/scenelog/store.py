@@ -22,7 +22,7 @@ from ._store.syncing import Syncing, checked_interval, checked_url
 from ._store.watching import SendCallback, StateChangeCallback, Watchable
 from ._store.workers import WORKER
 from ._warnings import pass_on_warnings, warner
-from .errors import ClosedError, ScenelogError, StoreNotFoundError
+from .errors import ClosedError, ScenelogError, StoreNotFoundError, UnconfirmedError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
@@ -157,7 +157,7 @@ class GraphStore(Watchable):
                 waits for that. The next write after that, or `flush` or `close`, passes it to
                 `on_send` and tells the subscribers.
         """
-        fields = self._core.commit(description, milliseconds(timestamp), wait)
+        fields = self._author(self._core.commit, description, milliseconds(timestamp), wait)
         return self._finish_commit(fields, wait)
 
     def log(
@@ -170,10 +170,10 @@ class GraphStore(Watchable):
     ) -> CRDTMessage | None:
         """Stores one sample: a message of its own that sets these properties of the node `key`.
 
-        It creates the node if that is missing or removed, with the tag "$log" and no parent.
-        Pending edits stay pending. Values may be numbers, text, bytes such as a JPEG, lists, dicts
-        or arrays, and are copied before this returns. Arrays stay tensors, unless the store has
-        `arrays="lists"` or an `on_send`.
+        It creates the node if that is missing or removed, with the tag "$log" and no parent, or
+        with those of its pending insert. Pending edits stay pending. Values may be numbers, text,
+        bytes such as a JPEG, lists, dicts or arrays, and are copied before this returns. Arrays
+        stay tensors, unless the store has `arrays="lists"` or an `on_send`.
 
         The keywords are those of `commit`. With `wait=False` the sample shows in `graph` once it
         is durable, and any other read waits for that.
@@ -181,7 +181,8 @@ class GraphStore(Watchable):
         if type(timestamp) is not float:
             timestamp = milliseconds(timestamp)
         if wait or self._on_send or self._subscribers or self._is_worker_ending:
-            return self._finish_commit(self._core.log(key, properties, timestamp, wait, True), wait)
+            fields = self._author(self._core.log, key, properties, timestamp, wait, True)
+            return self._finish_commit(fields, wait)
         self._core.log(key, properties, timestamp, False, False)
         return None
 
@@ -194,7 +195,8 @@ class GraphStore(Watchable):
         Without a `timestamp` it takes the last one that this open store was given, unless that was
         the wall clock's.
         """
-        return self._finish_commit(self._core.mark(label, milliseconds(timestamp), wait), wait)
+        fields = self._author(self._core.mark, label, milliseconds(timestamp), wait)
+        return self._finish_commit(fields, wait)
 
     def undo(self, *, timestamp: Time | None = None) -> CRDTMessage | None:
         """Commits any pending edits, then undoes this session's last commit that is not undone.
@@ -202,7 +204,7 @@ class GraphStore(Watchable):
         Returns the meta message, which also goes to `on_send`; None if there is nothing to undo.
         `timestamp` is as in `mark`.
         """
-        committed, undone = self._core.undo(milliseconds(timestamp))
+        committed, undone = self._author(self._core.undo, milliseconds(timestamp))
         try:
             self._publish(committed)
         finally:
@@ -214,7 +216,7 @@ class GraphStore(Watchable):
 
         `timestamp` is as in `mark`.
         """
-        return self._publish(self._core.redo(milliseconds(timestamp)))
+        return self._publish(self._author(self._core.redo, milliseconds(timestamp)))
 
     def can_undo(self) -> bool:
         """Whether `undo` has anything to undo."""
@@ -468,6 +470,14 @@ class GraphStore(Watchable):
         syncing, self._syncing = self._syncing, None
         if syncing:
             syncing.stop()
+
+    def _author(self, write: Callable[..., Any], *arguments: object) -> Any:
+        """Runs a write of this session, which becomes a deferred one if it is not confirmed."""
+        try:
+            return write(*arguments)
+        except UnconfirmedError:
+            self._has_unannounced = self._has_deferred_commits = True
+            raise
 
     def _finish_commit(self, fields: object, is_durable: bool) -> CRDTMessage | None:
         if is_durable:

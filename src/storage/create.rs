@@ -7,9 +7,8 @@ use super::blobs::Packs;
 use super::files::journal::empty_image;
 use super::files::{Cursor, EncodedState, Header};
 use super::io::names::{JOURNAL, NEW_JOURNAL, NEW_SNAPSHOT, SNAPSHOT};
-use super::io::{Access, Folder, Volumes};
+use super::io::{Access, Folder, RETRY_PAUSE, Volumes, WRITER_TIMEOUT};
 use super::random_token;
-use super::reader::{RETRY_PAUSE, WRITER_TIMEOUT};
 use crate::error::{Error, Result};
 
 /// Makes a store in a folder that has none. `fill` gets its empty archive.

@@ -7,21 +7,16 @@ use std::time::{Duration, Instant};
 use super::archive::Archive;
 use super::blobs::BlobTable;
 use super::files::feed::reader::{FeedItem, FeedReader};
-use super::files::{Change, FeedError, Header, SnapshotFile};
+use super::files::{Change, Cursor, FeedError, Header, SnapshotFile};
 use super::io::db::{file_error, redb_header};
 use super::io::memory::{MemoryFile, read_vec};
 use super::io::names::{JOURNAL, feed_name};
-use super::io::{Access, File, Folder, RedbHeader};
+use super::io::{Access, File, Folder, RETRY_PAUSE, RedbHeader};
 use super::migrations::FORMATS;
 use super::open::{open_journal, open_snapshot};
 use super::recovery::{self, IdleJournal, Opened};
 use crate::error::{Error, Result};
 use crate::ledger::Commit;
-
-/// How long a reader waits for a writer to open the store and begin its feed.
-pub(crate) const WRITER_TIMEOUT: Duration = Duration::from_secs(10);
-/// The pause between two attempts during that wait.
-pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// Where the commits after a snapshot are.
 enum Commits {
@@ -193,6 +188,12 @@ pub(crate) fn try_open(
 }
 
 impl ReaderCursor {
+    /// One that has read nothing, so that the store must be opened again.
+    pub(crate) fn ended(folder: &Folder) -> Self {
+        let (snapshot, watched) = (Header::new(0, Cursor::default()), Watched::Snapshot);
+        Self { folder: folder.clone(), snapshot, watched, held: Vec::new(), has_ended: true }
+    }
+
     pub(crate) fn is_beside_writer(&self) -> bool {
         !matches!(self.watched, Watched::Journal(_))
     }

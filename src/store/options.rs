@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::retention::Retention;
 use crate::storage::archive::FILE_BYTES;
-use crate::storage::io::{Disk, RealDisk};
-use crate::storage::reader;
+use crate::storage::io::{Disk, RealDisk, WRITER_TIMEOUT};
 use crate::store::thresholds::Thresholds;
 
 /// How to open a [`Store`](crate::Store). Nothing here is saved in it, and no option weakens
@@ -66,7 +65,7 @@ impl Options {
             disk: Arc::new(RealDisk),
             file_bytes: FILE_BYTES,
             background: true,
-            feed_timeout: reader::WRITER_TIMEOUT,
+            feed_timeout: WRITER_TIMEOUT,
             owner_timeout: Duration::from_secs(10),
             thresholds: Thresholds::DEFAULT,
             #[cfg(test)]

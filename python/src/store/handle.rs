@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use scenelog::{Logger, Receipt, Session};
 
 use super::wait::{interruptible, without_gil};
-use crate::errors::{OrRaise, raise};
+use crate::errors::{OrRaise, raise, warn};
 use crate::input::arrays::Arrays;
 use crate::input::reader::Reader;
 use crate::originals::Originals;
@@ -76,8 +76,8 @@ impl Store {
         Ok(&self.open()?.store)
     }
 
-    pub fn logger(&self) -> PyResult<(&Logger, &scenelog::Store)> {
-        self.open().map(|open| (&*open.logger, &open.store))
+    pub fn logger(&self) -> PyResult<&Logger> {
+        self.open().map(|open| &*open.logger)
     }
 
     pub fn take_receipts(&self) -> PyResult<Vec<Receipt>> {
@@ -103,7 +103,12 @@ impl Store {
     ) -> PyResult<T> {
         self.check_open()?;
         let store = self.store()?.clone();
-        interruptible(py, move || work(&store))
+        let read = interruptible(py, move || work(&store))?;
+        self.pass_on_warnings(py).map(|()| read)
+    }
+
+    pub fn pass_on_warnings(&self, py: Python<'_>) -> PyResult<()> {
+        self.store()?.take_warnings().iter().try_for_each(|text| warn(py, text))
     }
 
     /// Runs `work`, which may wait for the disk.

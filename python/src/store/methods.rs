@@ -15,7 +15,7 @@ use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
 use super::wait::{streaming, without_gil};
-use crate::errors::{OrRaise, warn};
+use crate::errors::OrRaise;
 use crate::input::arguments::{Moment, Retention, Time};
 use crate::input::message_stream::MessageStream;
 use crate::input::reader::{Reader, read};
@@ -133,7 +133,7 @@ impl Store {
         wait: bool,
         is_heard: bool,
     ) -> Output<'py> {
-        let (py, (logger, store)) = (properties.py(), self.logger()?);
+        let (py, logger) = (properties.py(), self.logger()?);
         let (properties, options) =
             (sample::read(properties, &self.arrays)?, options(None, timestamp));
         if wait {
@@ -142,7 +142,7 @@ impl Store {
         let log = || logger.log_deferred(key, properties, options, is_heard);
         // Taking the GIL back from a busy thread would cost far more than the call.
         if logger.may_wait() { without_gil(py, log) } else { log().or_raise() }?;
-        store.take_warnings().iter().try_for_each(|text| warn(py, text))?;
+        self.pass_on_warnings(py)?;
         Ok(py.None().into_bound(py))
     }
 

@@ -162,7 +162,8 @@ def test_four_writers_go_on_while_any_is_killed_and_comes_back(path):
 @pytest.mark.parametrize("then", [signal.SIGCONT, signal.SIGKILL])
 def test_beside_a_stopped_owner_a_write_is_unconfirmed_and_later_stored_once(then, start, path):
     owner = start(path, "owner")
-    with create_graph("own", path=path) as store, ThreadPoolExecutor(2) as pool:
+    sent = []
+    with create_graph("own", sent.append, path=path) as store, ThreadPoolExecutor(2) as pool:
         owner.send_signal(signal.SIGSTOP)
         os.waitpid(owner.pid, os.WUNTRACED)
         newcomer = pool.submit(create_graph, path=path)
@@ -170,6 +171,7 @@ def test_beside_a_stopped_owner_a_write_is_unconfirmed_and_later_stored_once(the
         with pytest.raises(scenelog.UnconfirmedError, match=f"may yet be stored.*{owner.pid}"):
             write(store, 3)
         assert not store.has_pending_edits()
+        assert store.graph.get_node("scene").get_property("own") == 2
         write(store, 4), write(store, 5)
         # A control loop is told, and is not held up.
         with pytest.raises(scenelog.StorageError, match="queue is full"):
@@ -181,7 +183,22 @@ def test_beside_a_stopped_owner_a_write_is_unconfirmed_and_later_stored_once(the
         store.flush()
         times = [entry.msg.timestamp for entry in store.history()]
         assert times[:5] == [1, 2, 3, 4, 5] and set(times[5:]) == {0}
+        assert [message.timestamp for message in sent] == times
         assert store.graph.get_node("scene").get_property("own") == 3
+
+
+def test_beside_a_stopped_owner_a_read_says_what_it_lacks_and_an_undo_is_refused(start, path):
+    owner = start(path, "owner")
+    with create_graph("own", path=path) as store:
+        owner.send_signal(signal.SIGSTOP)
+        os.waitpid(owner.pid, os.WUNTRACED)
+        store.mark("start", wait=False)
+        with pytest.warns(scenelog.ScenelogWarning, match=f"read lacks .* {owner.pid}"):
+            assert store.marks() == []
+        with pytest.raises(scenelog.LockedError, match="stopped"):
+            store.undo()
+        owner.send_signal(signal.SIGCONT)
+        assert len(store.marks()) == 1
 
 
 def test_an_owner_whose_disk_is_full_gives_way_to_one_whose_is_not(start, path, tmp_path):

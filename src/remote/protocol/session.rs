@@ -1,6 +1,7 @@
 //! One sync from start to end: its rounds, and the order of the steps in each.
 
 use std::ops::ControlFlow;
+use std::time::Instant;
 
 use super::receive::Receiver;
 use super::round::{Context, Progress, Round, STOPPED};
@@ -10,10 +11,12 @@ use crate::Store;
 use crate::error::{Error, Result};
 use crate::remote::settings::Remote;
 use crate::remote::transport::{POLL_INTERVAL, permanent, transient};
-use crate::storage::io::claims::{Claim, Subject};
+use crate::storage::io::claims::{Claim, Holder, Subject};
 
 /// A round is repeated at most this often because a local writer got in its way.
 const MOST_REPEATS: u32 = 8;
+/// Another process's round is waited for this many times as long as a silent owner.
+const PATIENCE: u32 = 6;
 
 /// What a sync keeps from one round to the next. The store records the rest.
 pub(crate) struct SyncSession {
@@ -61,8 +64,13 @@ impl SyncSession {
     ) -> Result<()> {
         let (store, context) = (self.context.store.clone(), &mut self.context);
         let shared = store.0;
-        let _turn = shared.take_turn("sync", |_| match progress(&context.totals) {
+        let (start, patience) = (Instant::now(), PATIENCE * shared.engine.options().owner_timeout);
+        let _turn = shared.take_turn("sync", |holder| match progress(&context.totals) {
             ControlFlow::Break(()) => Err(transient(context.remote.url(), STOPPED)),
+            _ if holder != Holder::ThisStore && start.elapsed() > patience => {
+                let cause = format!("{holder} has not finished its sync, and may be stopped");
+                Err(transient(context.remote.url(), cause))
+            }
             ControlFlow::Continue(()) => {
                 std::thread::sleep(POLL_INTERVAL);
                 Ok(())

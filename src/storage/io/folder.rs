@@ -19,6 +19,10 @@ use super::reserve::{JOURNAL_SHARE, Reserve};
 use crate::error::{Error, Malformed, Result};
 use crate::platform::locks::Mutex;
 
+/// How long to wait for another process to create or open the store.
+pub(crate) const WRITER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The pause between two attempts during that wait.
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 /// How long to retry a file that is in use. It is enough for a reader to read the snapshot.
 const RETRY_FOR: Duration = Duration::from_secs(1);
 

@@ -24,7 +24,7 @@ pub(crate) mod volumes;
 pub(crate) use self::chunk::{Chunk, ChunkLocation, Content};
 pub(crate) use self::db::{Db, Mode, RedbHeader};
 pub(crate) use self::disk::{Access, Disk, File};
-pub(crate) use self::folder::{Folder, Lock};
+pub(crate) use self::folder::{Folder, Lock, RETRY_PAUSE, WRITER_TIMEOUT};
 pub(crate) use self::names::{Role, VolumeName};
 pub(crate) use self::os::RealDisk;
 pub(crate) use self::row::{Item, Kind, Row};

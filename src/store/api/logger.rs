@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use foldhash::HashMap;
+
 use super::commit_options::CommitOptions;
 use super::preview::Preview;
 use super::store::Store;
 use crate::collections::Str;
-use crate::error::{Malformed, Result};
+use crate::error::{Error, Malformed, Result};
 use crate::limits::Size;
 use crate::message::{OpType, Operation};
 use crate::platform::locks::Mutex;
@@ -32,6 +34,8 @@ pub struct Logger {
     pub(super) preview: Mutex<Preview>,
     /// Gets the receipts of deferred commits.
     pub(super) listener: Mutex<Option<Sender<Receipt>>>,
+    /// The session's pending inserts, by key, without their properties.
+    pub(super) inserts: Mutex<HashMap<Str, Operation>>,
     _claim: Claim,
 }
 
@@ -50,8 +54,8 @@ fn set_for(value: &Value) -> OpType {
 
 impl Logger {
     pub(super) fn new(store: Store, id: Str, claim: Claim) -> Arc<Self> {
-        let (last_timestamp, preview, listener) = Default::default();
-        Arc::new(Self { store, id, last_timestamp, preview, listener, _claim: claim })
+        let (last_timestamp, preview, listener, inserts) = Default::default();
+        Arc::new(Self { store, id, last_timestamp, preview, listener, inserts, _claim: claim })
     }
 
     /// As `Session::log`.
@@ -101,7 +105,15 @@ impl Logger {
         if ops.is_empty() {
             return Err(Malformed::new("properties", "a sample needs at least one").into());
         }
-        Ok((Draft { is_sample: true, ..options.draft(self.id.clone(), ops)? }, size))
+        let mut draft = Draft { is_sample: true, ..options.draft(self.id.clone(), ops)? };
+        // An insert would leave a `$log` node as it is, so the node starts as its insert will have it.
+        let (mut inserts, mut next) = (self.inserts.lock(), Some(key));
+        while let Some(insert) = next.and_then(|key| inserts.remove(&key)) {
+            next = insert.parent_key().map(Str::from);
+            size = size + insert.edit_size()?;
+            draft.ops.insert(0, insert);
+        }
+        Ok((draft, size))
     }
 
     /// `size` is that of its operations.
@@ -121,14 +133,22 @@ impl Logger {
     }
 
     /// A client's head gets the message only later, so until then its preview has it.
-    pub(super) fn author(&self, draft: Draft) -> Result<Receipt> {
-        let (engine, given, is_sample) = (&self.store.0.engine, draft.timestamp, draft.is_sample);
-        let receipt = self.store.0.author(draft)?;
+    pub(super) fn author(&self, mut draft: Draft) -> Result<Receipt> {
+        let (shared, engine) = (&self.store.0, &self.store.0.engine);
+        let (given, is_sample, is_edit) = (draft.timestamp, draft.is_sample, !draft.has_meta());
+        shared.fix_timestamp(&mut draft);
+        let deferred = || DeferredDraft::unconfirmed(draft.clone(), self.listener.lock().clone());
+        let deferred = engine.is_client().then(deferred);
+        let receipt = shared.author_or_defer(draft, deferred.clone());
+        let shown = match &receipt {
+            Ok(receipt) => (engine.is_client() && (!is_sample || engine.previews_sample()))
+                .then(|| DeferredDraft::stored(receipt)),
+            Err(Error::Unconfirmed { .. }) => deferred.filter(|_| !is_sample),
+            Err(_) => return receipt,
+        };
         self.note_timestamp(given);
-        if engine.is_client() && (!is_sample || engine.previews_sample()) {
-            self.add_to_preview(DeferredDraft::stored(&receipt));
-        }
-        Ok(receipt)
+        shown.into_iter().filter(|_| is_edit).for_each(|shown| self.add_to_preview(shown));
+        receipt
     }
 
     pub(super) fn add_to_preview(&self, deferred: Arc<DeferredDraft>) {
@@ -139,7 +159,7 @@ impl Logger {
         }
     }
 
-    pub(super) fn note_timestamp(&self, given: Option<f64>) {
+    fn note_timestamp(&self, given: Option<f64>) {
         *self.last_timestamp.lock() =
             given.filter(|given| (likely_time(*given) - now()).abs() > WALL_CLOCK_TOLERANCE);
     }

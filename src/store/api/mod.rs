@@ -1,6 +1,7 @@
 //! The public API. `store` has most methods of `Store`, with `open`, `exchange` and `stream` for
 //! the rest, and `shared` has what its handles share. `session` has `Session`, with its `pending`
-//! edits and the `preview` that it sees. The other files hold arguments and results.
+//! edits, the `preview` that it sees, its `outbox` and its `logger`. The other files hold arguments
+//! and results.
 
 pub(crate) mod commit_options;
 pub(crate) mod entry;
@@ -8,6 +9,7 @@ pub(crate) mod exchange;
 pub(crate) mod info;
 pub(crate) mod logger;
 mod open;
+mod outbox;
 mod pending;
 mod preview;
 pub(crate) mod session;

@@ -1,4 +1,4 @@
-//! [`Session`]: one editor's pending edits, outbox and undo stack.
+//! [`Session`]: one editor's pending edits, commits and undo stack.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,17 +7,17 @@ use std::sync::mpsc::{Receiver, channel};
 use super::commit_options::CommitOptions;
 use super::exchange::client_state;
 use super::logger::{ENVELOPE_BYTES, Logger};
-use super::pending::{Editor, Pending};
+use super::pending::{EditSelection, Editor, Pending};
 use super::store::Store;
 use crate::apply::Note;
 use crate::apply::dispatch::{apply, apply_strictly};
 use crate::error::{Error, Result};
 use crate::limits::Size;
-use crate::message::{Id, IdSet, Message, Operation};
+use crate::message::{OpType, Operation};
 use crate::scene::{ClientState, EditBuffer, SceneGraph};
 use crate::storage::io::claims::{Holder, Subject};
 use crate::store::engine::lag::Shown;
-use crate::store::engine::{Draft, Receipt, Request};
+use crate::store::engine::{Draft, Receipt};
 use crate::store::state::State;
 use crate::store::state::undo::UndoStep;
 use crate::time::marks;
@@ -47,7 +47,7 @@ type Notes = Vec<(usize, Note)>;
 /// # Ok::<(), scenelog::Error>(())
 /// ```
 pub struct Session {
-    logger: Arc<Logger>,
+    pub(super) logger: Arc<Logger>,
     pending: Pending,
     is_by_thread: bool,
 }
@@ -134,7 +134,13 @@ impl Session {
             .into_iter()
             .for_each(|(index, note)| engine.warnings.note_edit(&added[index].0, note));
         let editor = self.editor();
-        added.into_iter().for_each(|(op, size)| self.pending.push(editor, op, size));
+        for (op, size) in added {
+            if op.otype == OpType::NodeInsert {
+                let bare = || Operation { value: Value::Null, ..op.clone() };
+                self.logger.inserts.lock().entry(op.key.clone()).or_insert_with(bare);
+            }
+            self.pending.push(editor, op, size);
+        }
         self.logger.preview.lock().cache(&state, graph);
         Ok(())
     }
@@ -163,8 +169,15 @@ impl Session {
 
     /// Drops the pending edits. What others wrote meanwhile stays, and so do deferred commits.
     pub fn cancel(&mut self) {
-        self.pending.remove(&self.pending.made_by(self.editor()));
+        self.remove_pending(&self.pending.made_by(self.editor()));
         self.logger.preview.lock().forget();
+    }
+
+    fn remove_pending(&mut self, selection: &EditSelection) {
+        self.pending.remove(selection);
+        let inserts = self.pending().iter().filter(|op| op.otype == OpType::NodeInsert);
+        let mut before = self.logger.inserts.lock();
+        *before = inserts.filter_map(|op| before.remove_entry(&op.key)).collect();
     }
 
     /// Stores the pending edits, durably, as one message, and puts it in the outbox. `None` if no
@@ -199,9 +212,9 @@ impl Session {
         }
         let receipt = self.logger.author(draft);
         if let Ok(_) | Err(Error::Unconfirmed { .. }) = receipt {
-            self.pending.remove(&taken);
+            self.remove_pending(&taken);
             // A client's preview now has the commit, and so shows what it did.
-            if receipt.is_err() || taken.is_partial() || !self.logger.store.0.engine.is_client() {
+            if taken.is_partial() || !self.logger.store.0.engine.is_client() {
                 self.logger.preview.lock().forget();
             }
         }
@@ -244,7 +257,7 @@ impl Session {
             return self.logger.store.0.engine.check_writable();
         }
         self.defer(draft, size)?;
-        self.pending.remove(&taken);
+        self.remove_pending(&taken);
         if may_reorder {
             self.logger.preview.lock().forget();
         }
@@ -262,7 +275,7 @@ impl Session {
     /// thread may call it, and pending edits stay pending.
     ///
     /// If the node is missing or removed, the message first creates it, with the tag `$log` and no
-    /// parent. Each value picks its operation, and a later sample replaces it whole.
+    /// parent, or with those of its pending insert. Each value picks its operation, and a later sample replaces it whole.
     ///
     /// ```
     /// use scenelog::{CommitOptions, Store, Value};
@@ -351,83 +364,6 @@ impl Session {
         options
     }
 
-    /// Stores a peer's message, as [`Store::append`] does. An echo of this session's own message
-    /// acknowledges it.
-    ///
-    /// # Errors
-    /// As `Store::append`.
-    pub fn receive(&self, message: Message) -> Result<Receipt> {
-        self.logger.store.append(message)
-    }
-
-    /// Takes a message out of the outbox, as [`Store::ack`] does.
-    ///
-    /// # Errors
-    /// As `Store::ack`.
-    pub fn ack(&self, message_id: &str) -> Result<bool> {
-        self.logger.store.ack(message_id)
-    }
-
-    /// This session's messages that no peer has acknowledged, oldest first. Undone ones are among
-    /// them, since a peer needs them for a redo. Asking for them shows that [there is a
-    /// peer](Self::expect_peer).
-    ///
-    /// # Errors
-    /// A failure to read history.
-    pub fn outbox(&self) -> Result<Vec<Message>> {
-        // A store that takes no writes prunes nothing, and can still be read.
-        let _ = self.expect_peer();
-        self.read_outbox()
-    }
-
-    /// Says that a peer waits for this session's messages, so that
-    /// [`Retention::bytes`](crate::Retention::bytes) drops none of its outbox. The store remembers
-    /// that. Reading the outbox has the same effect, and so does an acknowledgement. Outboxes from
-    /// older formats are assumed to have a peer.
-    ///
-    /// # Errors
-    /// [Those of every write](Store#errors-of-every-write).
-    pub fn expect_peer(&self) -> Result<()> {
-        let shared = &self.logger.store.0;
-        if !shared.head().ledger.sessions.with_peer.contains(&self.logger.id) {
-            shared.submit(Request::Peer(self.logger.id.clone()))?;
-        }
-        Ok(())
-    }
-
-    fn read_outbox(&self) -> Result<Vec<Message>> {
-        let state = self.logger.store.0.caught_up();
-        let mut messages = state.find(self.waiting(&state).without(&state.ledger.base.ids))?;
-        messages.extend(state.ledger.copies().cloned());
-        messages.retain(|message| message.session_id() == self.logger.id);
-        messages.sort_by(|a, b| a.key().cmp(b.key()));
-        Ok(messages)
-    }
-
-    /// How many messages [`outbox`](Self::outbox) has, usually without reading them.
-    ///
-    /// # Errors
-    /// A failure to read history.
-    pub fn outbox_len(&self) -> Result<usize> {
-        let ids = self.waiting(&self.logger.store.0.caught_up());
-        let is_own = ids.free().next().is_none()
-            && ids.ranges().all(|(prefix, ..)| prefix == self.logger.id);
-        Ok(if is_own { ids.len() as usize } else { self.read_outbox()?.len() })
-    }
-
-    /// The unacknowledged ids that may be this session's.
-    fn waiting(&self, state: &State) -> IdSet {
-        let (ledger, mut ids) = (&state.ledger, IdSet::default());
-        // Only an import brings ids that do not start with their session's.
-        for (prefix, first, last) in ledger.unacked.ranges() {
-            if prefix == self.logger.id || !ledger.has_session(prefix) {
-                ids.insert_range(prefix, first, last);
-            }
-        }
-        ids.extend(ledger.unacked.free().map(Id::Free));
-        ids
-    }
-
     /// Undoes this session's last edit that is not undone, and returns the receipt of the meta
     /// message, which goes into the outbox. Returns `None` if there is nothing to undo. Any pending
     /// edits are committed first, so it is they that are undone.
@@ -476,9 +412,8 @@ impl Session {
     }
 
     fn undo_or_redo(&mut self, step: UndoStep, options: CommitOptions) -> Result<Option<Receipt>> {
-        let given = options.timestamp;
-        let receipt = self.logger.store.0.undo_or_redo(step, &self.logger.id, true, options)?;
-        Ok(receipt.inspect(|_| self.logger.note_timestamp(given)))
+        let Logger { store, id, .. } = &*self.logger;
+        store.0.undo_or_redo(step, id, options, |draft| self.logger.author(draft))
     }
 
     /// Whether [`undo`](Self::undo) has anything to undo.

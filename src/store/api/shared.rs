@@ -16,7 +16,7 @@ use crate::store::engine::guards::Maintenance;
 use crate::store::engine::ipc::protocol::Upkeep;
 use crate::store::engine::lag::Shown;
 use crate::store::engine::threads::{self, Threads};
-use crate::store::engine::{Deferred, Draft, Engine, Outcome, Receipt, Request};
+use crate::store::engine::{Deferred, DeferredDraft, Draft, Engine, Outcome, Receipt, Request};
 use crate::store::maintenance::{self, space};
 use crate::store::retention::PruneReport;
 use crate::store::server;
@@ -61,7 +61,11 @@ impl Shared {
     pub(crate) fn caught_up(&self) -> Arc<State> {
         if self.engine.has_deferred() {
             // A store that refuses writes can still be read.
-            let _ = self.drain();
+            if let Err(Error::Unconfirmed { cause, .. }) = self.drain() {
+                self.engine
+                    .warnings
+                    .add(format!("a read lacks this process's queued writes: {cause}"));
+            }
         }
         self.engine.catch_up();
         self.engine.head()
@@ -69,7 +73,11 @@ impl Shared {
 
     /// The head for a write that depends on it. Unlike `caught_up`, it fails rather than be behind.
     pub(crate) fn latest(&self) -> Result<Arc<State>> {
-        self.submit(Request::Barrier)?;
+        match self.submit(Request::Barrier) {
+            // The write that depends on this is not queued, and so may be repeated.
+            Err(Error::Unconfirmed { cause, .. }) => return Err(self.locked(cause)),
+            drained => drained?,
+        };
         self.engine.refresh()?;
         if self.engine.open_info().is_behind_writer {
             let cause =
@@ -162,12 +170,23 @@ impl Shared {
     }
 
     pub(super) fn author(&self, mut draft: Draft) -> Result<Receipt> {
+        self.fix_timestamp(&mut draft);
+        self.author_or_defer(draft, None)
+    }
+
+    /// A client's draft must be the same if it is sent again.
+    pub(super) fn fix_timestamp(&self, draft: &mut Draft) {
+        draft.timestamp = draft.timestamp.or_else(|| self.engine.is_client().then(now));
+    }
+
+    /// If the draft is `Unconfirmed`, it stays queued as `deferred`.
+    pub(super) fn author_or_defer(
+        &self,
+        draft: Draft,
+        deferred: Option<Arc<DeferredDraft>>,
+    ) -> Result<Receipt> {
         self.ensure_room()?;
-        if self.engine.is_client() {
-            // If it is sent again, it must be the same.
-            draft.timestamp.get_or_insert_with(now);
-        }
-        only(self.submit(Request::Author(draft))?.receipts)
+        only(self.submit(Request::Author(draft, deferred))?.receipts)
     }
 
     /// Waits for the deferred messages.
@@ -197,24 +216,25 @@ impl Shared {
             .map_or_else(|| self.maintain(|guard| maintenance::upkeep(guard, upkeep)), Ok)
     }
 
-    /// Undoes or redoes for `session`. The message is that session's if `own`, and else the
-    /// store's.
+    /// Undoes or redoes for `session`, through `author`.
     pub(super) fn undo_or_redo(
         &self,
         step: UndoStep,
         session: &str,
-        own: bool,
         options: CommitOptions,
+        author: impl FnOnce(Draft) -> Result<Receipt>,
     ) -> Result<Option<Receipt>> {
         self.check_not_in_stream()?;
-        let mut draft = options.draft(session.into(), Vec::new())?;
+        let draft = options.draft(session.into(), Vec::new())?;
         // This lasts until the undo is stored, so that two callers never choose the same target.
         let _turn = self.take_turn_soon(&format!("undo for {session:?}"))?;
         let Some(op) = step.operation(&*self.latest()?, session)? else { return Ok(None) };
-        if !own {
-            (draft.session, draft.unacked) = (self.local_id("undo").into(), false);
-        }
-        self.author(Draft { ops: vec![op], ..draft }).map(Some)
+        author(Draft { ops: vec![op], ..draft }).map(Some)
+    }
+
+    /// Stores an undo or a redo as the store's own message, which waits in no outbox.
+    pub(super) fn author_undo(&self, draft: Draft) -> Result<Receipt> {
+        self.author(Draft { session: self.local_id("undo").into(), unacked: false, ..draft })
     }
 
     /// A session id that no copy of this store uses. It stays the same from run to run where that

@@ -263,7 +263,7 @@ impl Store {
         session_id: &str,
         options: CommitOptions,
     ) -> Result<Option<Receipt>> {
-        self.0.undo_or_redo(UndoStep::Undo, session_id, false, options)
+        self.0.undo_or_redo(UndoStep::Undo, session_id, options, |draft| self.0.author_undo(draft))
     }
 
     /// Redoes the last undo of a session that lives elsewhere, as [`undo_for`](Self::undo_for)
@@ -284,7 +284,7 @@ impl Store {
         session_id: &str,
         options: CommitOptions,
     ) -> Result<Option<Receipt>> {
-        self.0.undo_or_redo(UndoStep::Redo, session_id, false, options)
+        self.0.undo_or_redo(UndoStep::Redo, session_id, options, |draft| self.0.author_undo(draft))
     }
 
     /// The current graph. This is cheap, never waits for the disk, and shows durable messages only.

@@ -137,7 +137,7 @@ impl<'a> Staging<'a> {
                     ids.filter(|id| ledger.ids.contains(*id)).for_each(acknowledge);
                 }
                 (Request::Peer(session), _) => has_peer(session),
-                (Request::Author(_) | Request::Drafts(_), Ok(Outcome { receipts, .. })) => {
+                (Request::Author(..) | Request::Drafts(_), Ok(Outcome { receipts, .. })) => {
                     for receipt in receipts {
                         if let Id::Numbered(session, sequence) = receipt.message.parsed_id()
                             && !has_outbox(session)
@@ -175,7 +175,9 @@ impl<'a> Staging<'a> {
                     refusal => refusal.map_or(Ok(Outcome::default()), Err),
                 }
             }
-            Request::Author(draft) => self.author(draft).map(|receipt| Outcome::of(vec![receipt])),
+            Request::Author(draft, _) => {
+                self.author(draft).map(|receipt| Outcome::of(vec![receipt]))
+            }
             Request::Drafts(drafts) => {
                 let receipts = drafts.iter().map(|deferred| self.author(&deferred.draft));
                 // Each passed when it was queued. Later ones may build on it, so a refusal is
@@ -255,8 +257,7 @@ impl<'a> Staging<'a> {
         }
         let mut clock = self.clock.clone();
         clock.set(&session_id, sequence);
-        let creation =
-            draft.ops.first().filter(|_| draft.is_sample).and_then(|op| self.creation(&op.key));
+        let creation = if draft.is_sample { self.creation(&draft.ops) } else { None };
         let message = draft.message(sequence, clock, self.lamport_time + 1, creation)?;
         self.raise(message.parsed_id());
         let (index, position) = (self.commit.records.len(), self.push(&message));
@@ -268,8 +269,8 @@ impl<'a> Staging<'a> {
     }
 
     /// The operation that a sample needs before its sets, if its node may be missing or removed.
-    fn creation(&mut self, key: &Str) -> Option<Operation> {
-        let graph = self.state.graph();
+    fn creation(&mut self, sample: &[Operation]) -> Option<Operation> {
+        let (graph, key) = (self.state.graph(), &sample.last()?.key);
         let stored = |key: &str| graph.node(key).map(|node| !node.is_deleted());
         let (nodes, scanned) = &mut self.nodes;
         for op in self.commit.records[*scanned..].iter().flat_map(|record| record.message.ops()) {
@@ -288,6 +289,7 @@ impl<'a> Staging<'a> {
             // An undo may take the node away, and an insert does nothing to one that is there.
             Some(true) if !self.has_undo => return None,
             Some(false) => Operation::node_replace,
+            _ if sample.first()?.otype == OpType::NodeInsert => return None,
             _ => Operation::node_insert,
         };
         Some(create(key, SAMPLE_TAG).with_parent(NOWHERE))

@@ -14,15 +14,15 @@ use super::ipc::protocol::{self, Upkeep, Written};
 use super::ipc::resend::{Baseline, store_once};
 use super::queue::Group;
 use super::request::{Outcome, Request};
-use super::{Engine, OpenInfo};
+use super::{Engine, OpenInfo, ReaderState};
 use crate::error::{Error, Malformed, Result};
 use crate::message::{Message, VectorClock};
-use crate::storage::io::Lock;
 use crate::storage::io::claims::{Claim, Subject};
 use crate::storage::io::names::SOCKET;
+use crate::storage::io::{Lock, RETRY_PAUSE};
 use crate::storage::open;
-use crate::storage::reader::RETRY_PAUSE;
-use crate::store::retention::PruneReport;
+use crate::storage::reader::ReaderCursor;
+use crate::store::retention::{PruneReport, Retention};
 use crate::store::state::State;
 
 /// The most bytes of messages in one batch. Their encoding then fits a frame.
@@ -73,6 +73,10 @@ impl Client {
         Self { dialer, owner: Some(owner), unanswered, answered, sequences }
     }
 
+    pub(super) fn owners_retention(&self) -> Option<Retention> {
+        self.owner.as_ref()?.retention
+    }
+
     /// Also tells each deferred draft the sequence that it should get.
     fn baseline(&self, head: &State, requests: &[Request]) -> Baseline {
         let (mut sequences, mut expected) = (VectorClock::new(), VectorClock::new());
@@ -86,7 +90,7 @@ impl Client {
                 }
                 let next = expected.get(session) + 1;
                 expected.set(session, next);
-                request.drafts().get(index).inspect(|draft| draft.expect_sequence(next));
+                request.deferred_forms().get(index).inspect(|draft| draft.expect_sequence(next));
             }
         }
         Baseline { position: head.ledger.count.max(self.answered), sequences }
@@ -111,7 +115,7 @@ fn encode(requests: &[Request], baseline: Option<&Baseline>) -> Result<Vec<u8>> 
 }
 
 impl Engine {
-    /// Whether another process has the journal. Once this is false, it stays so.
+    /// Whether another process has the journal. Only an owner that has failed becomes a client.
     pub(crate) fn is_client(&self) -> bool {
         self.is_client.load(SeqCst)
     }
@@ -231,7 +235,8 @@ impl Engine {
         requests: &[Request],
         written: Written,
     ) -> Vec<Result<Outcome>> {
-        let Written { position, sequences, outcomes, warnings } = written;
+        let Written { position, sequences, outcomes, warnings, retention } = written;
+        self.take_retention(retention);
         client.answered = position;
         client.sequences.merge(&sequences);
         warnings.into_iter().for_each(|text| self.warnings.add(text));
@@ -241,6 +246,8 @@ impl Engine {
 
     /// Recovers the store, which this process has just locked, and goes on as its owner.
     fn take_over(&self, dialer: &Dialer, lock: Lock, claim: Option<Claim>) -> Result<()> {
+        // The last owner's retention may have ended with it.
+        self.take_retention(None);
         let (options, file) = (self.options(), dialer.journal.clone());
         let (opened, journal) = open::with_lock(&self.folder, file, lock, options.file_bytes)?;
         let open_info = OpenInfo::of(&opened, None);
@@ -259,6 +266,16 @@ impl Engine {
         self.wake_server();
         log::info!("{:?}: this process now holds the journal", self.folder.path());
         Ok(())
+    }
+
+    /// Lets a client recover the store, and so find out what a failed write has left. This process
+    /// goes on to follow that one, but still refuses writes.
+    pub(crate) fn give_way(&self) {
+        let _ = self.with_maintenance(|maintenance| maintenance.writer().give_up_journal());
+        self.retention_claim.lock().take();
+        let reader = ReaderCursor::ended(&self.folder);
+        *self.reading.lock() = Some(ReaderState { reader, waiting_since: None });
+        self.is_client.store(true, SeqCst);
     }
 
     /// Whether the owner has gone, and no write is under way that would notice.

@@ -23,11 +23,16 @@ pub(crate) struct Draft {
     pub(crate) timestamp: Option<f64>,
     /// Whether it waits in its session's outbox.
     pub(crate) unacked: bool,
-    /// Whether it only sets properties of one node, which is to be created if need be.
+    /// Whether it ends by setting properties of one node, which is to be created if need be.
     pub(crate) is_sample: bool,
 }
 
 impl Draft {
+    /// Whether it is an undo or a redo.
+    pub(crate) fn has_meta(&self) -> bool {
+        self.ops.iter().any(|op| op.otype.is_meta())
+    }
+
     /// Its message, with `first` before its own operations.
     pub(super) fn message(
         &self,
@@ -61,6 +66,11 @@ pub(crate) struct DeferredDraft {
 impl DeferredDraft {
     pub(crate) fn new(draft: Draft, size: Size, listener: Option<Sender<Receipt>>) -> Arc<Self> {
         Self::with(draft, size, listener.is_some(), listener)
+    }
+
+    /// The deferred form of a durable commit. It may have been sent as that, and so gets a receipt.
+    pub(crate) fn unconfirmed(draft: Draft, listener: Option<Sender<Receipt>>) -> Arc<Self> {
+        Self::with(draft, Size::default(), true, listener)
     }
 
     pub(super) fn forwarded(draft: Draft, has_listener: bool) -> Arc<Self> {

@@ -249,7 +249,7 @@ impl Writer<'_> {
     }
 
     /// Closes the files, so that another process can be the owner. Writes must be refused already.
-    pub(crate) fn give_up_journal(&mut self) -> Result<()> {
+    pub(super) fn give_up_journal(&mut self) -> Result<()> {
         // The journal's lock keeps the next writer out until all the files are closed.
         self.engine.head().log.archive().close();
         let (mut journal, reserve) = (self.state.journal.take(), self.engine.folder.reserve());

@@ -113,7 +113,7 @@ pub(crate) enum Role {
 
 pub(crate) struct Engine {
     pub(crate) folder: Folder,
-    /// With the retention that is in force, which may be a client's.
+    /// With the retention that is in force, which may be another process's.
     options: Mutex<Arc<Options>>,
     has_own_retention: bool,
     pub(crate) in_memory: bool,
@@ -155,6 +155,7 @@ impl Engine {
             }
             Role::Client(reader, client) => (None, Some(reader), Some(*client), None, None),
         };
+        let owners_retention = client.as_ref().and_then(Client::owners_retention);
         let schedule = Schedule::new(&options);
         let open_info = OpenInfo::of(&opened, reader.as_ref());
         let (mut state, needed_history) = State::of(opened, options.thresholds)?;
@@ -200,6 +201,7 @@ impl Engine {
             engine.writer().refuse(Error::ReadOnly);
         }
         engine.warn_if_behind();
+        engine.take_retention(owners_retention);
         engine.apply_retention();
         Ok(engine)
     }

@@ -78,7 +78,7 @@ impl PreparedReplay {
                 }
                 (staging.finish().records.into_iter().map(|record| record.message).collect(), None)
             }
-            Request::Author(draft) if draft.ops.iter().all(|op| op.otype.is_meta()) => {
+            Request::Author(draft, _) if draft.ops.iter().all(|op| op.otype.is_meta()) => {
                 let session_id = Str::from(format!("{:016x}", random_token()));
                 let id = numbered_id(&session_id, 1);
                 let key = SortKey { lamport_time: head.ledger.lamport_time + 1, session_id, id };

@@ -280,7 +280,7 @@ impl Group<'_> {
         let requests = self.requests.drain(outcomes.len()..).chain(waiting.requests.drain(..));
         let kept = callers.zip(requests).filter_map(|(caller, request)| {
             let told = caller.map(|caller| caller.send(Reply::Done(Err(error.clone()))));
-            (keeps_all || told.is_none()).then_some(request)
+            (keeps_all || told.is_none()).then(|| request.without_caller())
         });
         waiting.requests = kept.collect();
         // Later deferred writes must not join a request that has been sent.

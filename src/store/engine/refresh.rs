@@ -9,8 +9,9 @@ use super::{Engine, OpenInfo, ReaderState};
 use crate::error::{Error, Result};
 use crate::ledger::Commit;
 use crate::platform::locks::MutexGuard;
+use crate::storage::io::RETRY_PAUSE;
 use crate::storage::io::names::JOURNAL;
-use crate::storage::reader::{self, RETRY_PAUSE, ReaderCursor, Updates};
+use crate::storage::reader::{self, ReaderCursor, Updates};
 use crate::store::state::{Replayed, State};
 
 /// What is left after a step.

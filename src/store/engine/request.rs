@@ -15,7 +15,8 @@ pub(crate) enum Request {
     Append(Vec<Message>),
     /// Stores each message that can be stored. Nobody waits for the outcome.
     Deferred(Vec<Message>),
-    Author(Draft),
+    /// With the deferred commit that it becomes if a client's caller has to give up on it.
+    Author(Draft, Option<Arc<DeferredDraft>>),
     /// Deferred commits of sessions. Nobody waits for the outcome.
     Drafts(Vec<Arc<DeferredDraft>>),
     Ack(Str),
@@ -37,13 +38,13 @@ impl Request {
     }
 
     pub(crate) fn has_messages(&self) -> bool {
-        self.is_deferred() || matches!(self, Self::Append(_) | Self::Author(_))
+        self.is_deferred() || matches!(self, Self::Append(_) | Self::Author(..))
     }
 
     /// Whether its session's preview shows all that it does to the graph.
     pub(super) fn is_previewed(&self) -> bool {
         match self {
-            Self::Author(draft) => !draft.ops.iter().any(|op| op.otype.is_meta()),
+            Self::Author(draft, _) => !draft.has_meta(),
             Self::Drafts(drafts) => !drafts.iter().any(|deferred| deferred.draft.is_sample),
             _ => !self.has_messages(),
         }
@@ -58,9 +59,19 @@ impl Request {
         if let Self::Drafts(drafts) = self { drafts } else { &[] }
     }
 
+    /// As `drafts`, and the one that it may become.
+    pub(super) fn deferred_forms(&self) -> &[Arc<DeferredDraft>] {
+        if let Self::Author(_, deferred) = self { deferred.as_slice() } else { self.drafts() }
+    }
+
+    /// The same write, once nobody waits for it.
+    pub(super) fn without_caller(self) -> Self {
+        if let Self::Author(_, Some(deferred)) = self { Self::Drafts(vec![deferred]) } else { self }
+    }
+
     /// Its drafts, whether they are deferred or not.
     pub(crate) fn all_drafts(&self) -> impl Iterator<Item = &Draft> {
-        let durable = if let Self::Author(draft) = self { Some(draft) } else { None };
+        let durable = if let Self::Author(draft, _) = self { Some(draft) } else { None };
         durable.into_iter().chain(self.drafts().iter().map(|deferred| &deferred.draft))
     }
 }

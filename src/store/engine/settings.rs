@@ -1,5 +1,5 @@
 //! The options that are in force. An owner without a retention takes that of its clients, for as
-//! long as one of them claims it.
+//! long as one of them claims it. A client without one takes the owner's.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ impl Engine {
         self.options.lock().clone()
     }
 
-    /// Puts a client's retention in force. Returns whether that changed anything.
-    pub(crate) fn take_retention(&self, retention: Retention) -> bool {
-        self.change_retention(|_| Some(retention))
+    /// Puts another process's retention in force. Returns whether that changed anything.
+    pub(crate) fn take_retention(&self, retention: Option<Retention>) -> bool {
+        self.change_retention(|_| retention)
     }
 
     pub(crate) fn drop_unclaimed_retention(&self) {

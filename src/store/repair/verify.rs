@@ -11,8 +11,8 @@ use crate::order::Window;
 use crate::order::undo_flags::undos_of;
 use crate::scene::SceneGraph;
 use crate::storage::audit::Audit;
-use crate::storage::io::Folder;
 use crate::storage::io::names::{JOURNAL, RESERVE, SNAPSHOT};
+use crate::storage::io::{Folder, WRITER_TIMEOUT};
 use crate::storage::reader;
 use crate::store::state::{Floor, Sorted, State};
 use crate::store::thresholds::Thresholds;
@@ -49,7 +49,7 @@ pub(crate) fn run(folder: &Folder, thresholds: &'static Thresholds) -> Result<(V
 }
 
 fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified, State)> {
-    let (opened, reader) = reader::open(folder, reader::WRITER_TIMEOUT)?;
+    let (opened, reader) = reader::open(folder, WRITER_TIMEOUT)?;
     let mut state = State::load(opened.saved, opened.floor, opened.archive, thresholds);
     let in_snapshot = |place: &str| {
         Error::damaged(&folder.path_of(SNAPSHOT), place, "it disagrees with the entries in history")

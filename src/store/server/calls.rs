@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::message::{Id, VectorClock};
 use crate::store::engine::ipc::protocol::Written;
 use crate::store::engine::ipc::resend::{Baseline, store_once};
-use crate::store::engine::{Engine, Outcome, Request};
+use crate::store::engine::{Draft, Engine, Outcome, Request};
 use crate::store::maintenance;
 
 /// Whether `requests` need neither history nor a long replay.
@@ -17,7 +17,7 @@ pub(super) fn is_quick(engine: &Engine, requests: &[Request]) -> bool {
             !messages.iter().any(|message| head.ledger.ids.contains(message.parsed_id()))
                 && !head.needs_replay(&Vec::from_iter(messages))
         }
-        _ => !request.all_drafts().flat_map(|draft| &draft.ops).any(|op| op.otype.is_meta()),
+        _ => !request.all_drafts().any(Draft::has_meta),
     })
 }
 
@@ -43,7 +43,8 @@ fn written(engine: &Engine, requests: &[Request], outcomes: Vec<Result<Outcome>>
             }
         }
     }
-    Written { position: engine.head().ledger.count, sequences, outcomes, warnings: Vec::new() }
+    let (position, retention) = (engine.head().ledger.count, engine.options().retention);
+    Written { position, sequences, outcomes, warnings: Vec::new(), retention }
 }
 
 /// Stores one client's group.
@@ -71,8 +72,8 @@ pub(super) fn write_together(engine: &Engine, groups: &[Vec<Request>]) -> Vec<Re
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::engine::DeferredDraft;
     use crate::store::engine::ipc::protocol::{self, Call};
-    use crate::store::engine::{DeferredDraft, Draft};
     use crate::value::BlobRef;
     use crate::{Message, Operation, Store, Value};
 
@@ -102,7 +103,7 @@ mod tests {
             Request::Drafts(vec![DeferredDraft::new(draft.clone(), Default::default(), listener)]),
             Request::Append(vec![message.clone()]),
             Request::Deferred(vec![message]),
-            Request::Author(draft),
+            Request::Author(draft, None),
             Request::AckAll(clock),
             Request::Ack("a:2".into()),
             Request::Sync(Default::default(), Default::default()),

@@ -15,7 +15,7 @@ use super::calls;
 use crate::error::Result;
 use crate::platform::locks::Mutex;
 use crate::storage::io::os::socket::{self, Socket};
-use crate::store::engine::ipc::connection::{Connection, HEARTBEAT, MAX_FRAME, Step};
+use crate::store::engine::ipc::connection::{Connection, HEARTBEAT, MAX_FRAME, Step, has_input};
 use crate::store::engine::ipc::protocol::{self, Call, MAX_GREETING, Written};
 use crate::store::engine::{Engine, Request, Topic};
 use crate::store::maintenance::{self, space};
@@ -28,16 +28,26 @@ const PATIENCE: Duration = Duration::from_millis(10);
 /// The part of a client's connection that the server's thread uses too.
 pub(super) struct Peer {
     socket: Socket,
-    /// Whether the client waits for an answer that is not being sent yet.
-    is_waiting: Mutex<bool>,
+    phase: Mutex<Phase>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Greeting,
+    /// Its last call has an answer. The next may wait to be read.
+    Answered,
+    Called,
 }
 
 impl Peer {
     /// Tells a client that waits that the owner is at work.
     pub(super) fn beat(&self) {
-        let is_waiting = self.is_waiting.lock();
-        // This must not wait for a client that is stopped. Nothing else uses the socket meanwhile.
-        if *is_waiting && self.socket.set_nonblocking(true).is_ok() {
+        let phase = self.phase.lock();
+        // A client calls only once it has the whole of the last answer, so this splits none.
+        let is_waiting =
+            *phase == Phase::Called || (*phase == Phase::Answered && has_input(&self.socket));
+        // This must not wait for a client that is stopped. Nothing else writes meanwhile.
+        if is_waiting && self.socket.set_nonblocking(true).is_ok() {
             let _ = (&self.socket).write(&HEARTBEAT);
             let _ = self.socket.set_nonblocking(false);
         }
@@ -83,7 +93,7 @@ pub(super) fn welcome(
     socket: Socket,
     dispatcher: Sender<Served>,
 ) -> io::Result<Weak<Peer>> {
-    let peer = Arc::new(Peer { socket: socket.try_clone()?, is_waiting: Mutex::default() });
+    let peer = Arc::new(Peer { socket: socket.try_clone()?, phase: Mutex::new(Phase::Greeting) });
     let (weak, connection) = (Arc::downgrade(&peer), Connection::new(socket, Some(PATIENCE))?);
     let mut served = Served { connection, peer, told: Vec::new() };
     spawn(engine, move |engine| served.greet(engine).and_then(|()| dispatcher.send(served).ok()))?;
@@ -100,24 +110,25 @@ impl Served {
     fn greet(&mut self, engine: &Engine) -> Option<()> {
         let greeting = protocol::decode_greeting(&self.connection.receive(MAX_GREETING).ok()?);
         if let Ok(Some(retention)) = greeting
-            && engine.take_retention(retention)
+            && engine.take_retention(Some(retention))
         {
             let _ = space::fill_reserve(engine);
         }
         // This tells a client of another version which one the owner has.
-        self.connection.send(&protocol::encode_greeting(None));
+        self.connection.send(&protocol::encode_greeting(engine.options().retention));
         self.connection.flush().ok()?;
+        *self.peer.phase.lock() = Phase::Answered;
         accepted(engine, greeting).map(drop)
     }
 
     fn decode(&self, engine: &Engine, call: &[u8]) -> Option<Call> {
-        *self.peer.is_waiting.lock() = true;
+        *self.peer.phase.lock() = Phase::Called;
         accepted(engine, protocol::decode_call(call))
     }
 
     /// The connection's next steps send it.
     fn answer(&mut self, engine: &Engine, answer: &[u8], has_failed: bool) -> Option<()> {
-        *self.peer.is_waiting.lock() = false;
+        *self.peer.phase.lock() = Phase::Answered;
         // Only the next owner can tell what a write did that poisoned this one.
         (!has_failed || engine.takes_writes()).then(|| self.connection.send(answer))
     }

@@ -34,13 +34,22 @@ struct Server<'a> {
 }
 
 pub(crate) fn run(engine: &Arc<Engine>) {
-    let (mut pause, was_client) = (PAUSE, engine.is_client());
+    let was_client = engine.is_client();
+    follow(engine);
+    if !engine.is_client() {
+        serve(engine, was_client);
+        follow(engine);
+    }
+}
+
+fn follow(engine: &Engine) {
+    let mut pause = PAUSE;
     while engine.is_client() && engine.pause_server(pause) {
         pause = engine.follow_owner();
     }
-    if engine.is_client() {
-        return;
-    }
+}
+
+fn serve(engine: &Arc<Engine>, was_client: bool) {
     let mut server = Server {
         engine,
         listener: None,
@@ -48,11 +57,14 @@ pub(crate) fn run(engine: &Arc<Engine>) {
         dispatcher: None,
         last_heartbeat: None,
     };
-    if was_client && server.turn() {
+    server.turn();
+    if was_client {
         // If the disk is too full for it, the first checkpoint makes room.
         let _ = space::fill_reserve(engine);
     }
-    while server.turn() && engine.pause_server(server.pause()) {}
+    while !engine.is_client() && engine.pause_server(server.pause()) {
+        server.turn();
+    }
 }
 
 impl Server<'_> {
@@ -60,18 +72,15 @@ impl Server<'_> {
         if self.listener.is_some() { PAUSE } else { ALONE_PAUSE }
     }
 
-    /// Returns whether to go on.
-    fn turn(&mut self) -> bool {
+    fn turn(&mut self) {
         let engine = self.engine;
         engine.drop_unclaimed_retention();
         if self.listener.is_none() && !engine.claims.is_claimed(Subject::Client) {
-            return true;
+            return;
         }
         if engine.is_poisoned() && engine.claims.is_claimed(Subject::Client) {
-            // A client recovers the store, and so finds out what the failed write left.
             self.stop();
-            let _ = engine.maintain(|maintenance| maintenance.writer().give_up_journal());
-            return false;
+            return engine.give_way();
         }
         if self.last_heartbeat.is_none_or(|at| at.elapsed() >= HEARTBEAT_EVERY) {
             self.last_heartbeat = Some(Instant::now());
@@ -82,7 +91,6 @@ impl Server<'_> {
             // A client whose connection is dropped tries again.
             let _ = self.take(socket);
         }
-        true
     }
 
     /// Makes the socket, unless it is there.

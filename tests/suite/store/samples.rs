@@ -82,6 +82,26 @@ fn a_node_that_is_there_stays_as_it_is_and_one_that_is_queued_can_be_edited() {
 }
 
 #[test]
+fn a_node_whose_insert_is_pending_starts_with_its_tag_and_its_place() {
+    let store = Store::in_memory().unwrap();
+    let mut robot = store.session("robot").unwrap();
+    robot.edit(Operation::node_insert("hand", "Box")).unwrap();
+    robot.cancel();
+    robot.edit(Operation::node_insert("base", "Group")).unwrap();
+    robot.edit(Operation::node_insert("arm", "Urdf").with_parent("base")).unwrap();
+    robot.edit(Operation::string_set("arm", "src", "arm.urdf")).unwrap();
+    log(&robot, 1);
+    log(&robot, 2);
+    robot.log("hand", [("n", 1)], CommitOptions::new()).unwrap();
+    assert_eq!(store.graph().node("arm").unwrap().property("src"), None);
+    assert_eq!(robot.commit().unwrap().unwrap().notes, []);
+    let graph = store.graph();
+    let tags = ["scene", "base"].map(|key| Vec::from_iter(graph.children(key).map(|it| it.tag())));
+    assert_eq!((tags, graph.node("hand").unwrap().tag()), ([vec!["Group"], vec!["Urdf"]], "$log"));
+    assert_eq!(values(&store, "arm"), [1.into(), 2.into()]);
+}
+
+#[test]
 fn threads_log_through_one_session_and_each_keeps_its_order() {
     let place = Place::new();
     for (store, name) in [place.open(), place.open()].iter().zip(["owner", "client"]) {

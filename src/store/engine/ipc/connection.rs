@@ -29,6 +29,10 @@ pub(crate) enum Step {
     TimedOut(Duration),
 }
 
+pub(crate) fn has_input(socket: &Socket) -> bool {
+    wait_for_input([socket].into_iter(), Some(Duration::ZERO)) == [true]
+}
+
 impl Connection {
     /// A step waits for at most `timeout`.
     pub(crate) fn new(socket: Socket, timeout: Option<Duration>) -> io::Result<Self> {
@@ -70,6 +74,11 @@ impl Connection {
             }
             _ => step,
         }
+    }
+
+    /// Whether any have come while a frame is being sent, which a step would leave unread.
+    pub(crate) fn takes_heartbeats(&mut self) -> bool {
+        self.is_sending() && has_input(&self.socket) && self.read(0).is_ok()
     }
 
     /// Takes steps until a frame has come.

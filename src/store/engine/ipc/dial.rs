@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::connection::{Connection, MAX_FRAME, Step};
-use super::protocol::{MAX_GREETING, VERSION, encode_greeting, greeting_version};
+use super::protocol::{decode_greeting, encode_greeting};
 use crate::error::{Error, Result};
 use crate::storage::io::claims::{Claim, Claims, Holder, Subject};
 use crate::storage::io::names::{JOURNAL, SOCKET};
 use crate::storage::io::os::socket;
-use crate::storage::io::{Access, File, Folder, Lock};
+use crate::storage::io::{Access, File, Folder, Lock, RETRY_PAUSE};
 use crate::storage::random_token;
-use crate::storage::reader::RETRY_PAUSE;
 use crate::store::options::Options;
 use crate::store::retention::Retention;
 
@@ -46,6 +45,8 @@ pub(crate) enum Dialed {
 pub(crate) struct Owner {
     connection: Connection,
     holder: Holder,
+    /// The one that was in force when it greeted.
+    pub(crate) retention: Option<Retention>,
     claims: Arc<Claims>,
     timeout: Duration,
 }
@@ -79,6 +80,7 @@ impl Owner {
             match self.connection.step(MAX_FRAME).map_err(|_| NoAnswer::Gone)? {
                 Step::Received(answer) => return Ok(answer),
                 Step::Moved => silent = Duration::ZERO,
+                Step::TimedOut(_) if self.connection.takes_heartbeats() => silent = Duration::ZERO,
                 Step::TimedOut(waited) if self.is_alive() => silent += waited.min(5 * TICK),
                 Step::TimedOut(_) => return Err(NoAnswer::Gone),
             }
@@ -152,12 +154,15 @@ impl Dialer {
             }
             std::thread::sleep(RETRY_PAUSE);
             let pause = start.elapsed().min(5 * TICK);
+            // A store's first owner can claim it only once it has migrated and recovered it.
+            let may_be_opening = !has_claims && self.folder.socket_address().is_ok();
+            let patience = if may_be_opening { self.timeout } else { UNCLAIMED_FOR };
             (waited, unclaimed) = match holder {
                 Some(holder) if waited >= self.timeout => {
                     return Err(self.locked(silence(holder, self.timeout)));
                 }
                 Some(_) => (waited + pause, Duration::ZERO),
-                None if unclaimed >= UNCLAIMED_FOR => return Err(self.locked(UNSHARED.into())),
+                None if unclaimed >= patience => return Err(self.locked(UNSHARED.into())),
                 None => (waited, unclaimed + pause),
             };
         }
@@ -174,15 +179,11 @@ impl Dialer {
             Ok(connection) => connection,
         };
         let (claims, timeout) = (self.claims.clone(), self.timeout);
-        let mut owner = Owner { connection, holder, claims, timeout };
+        let mut owner = Owner { connection, holder, retention: None, claims, timeout };
         owner.send(&encode_greeting(self.retention));
-        match owner.answer() {
-            Ok(hello)
-                if hello.len() <= MAX_GREETING && greeting_version(&hello) == Some(VERSION) =>
-            {
-                Ok(Some(owner))
-            }
-            Ok(_) => Err(self.locked(format!(
+        match owner.answer().map(|greeting| decode_greeting(&greeting)) {
+            Ok(Ok(retention)) => Ok(Some(Owner { retention, ..owner })),
+            Ok(Err(_)) => Err(self.locked(format!(
                 "{holder} writes to it with another release of scenelog; use one release for both"
             ))),
             Err(NoAnswer::Gone) => Ok(None),
@@ -191,6 +192,6 @@ impl Dialer {
     }
 }
 
-const UNSHARED: &str = "another writer has it to itself, since it is an earlier release of \
-    scenelog, or since this file system or system has no Unix sockets; close that one, or open the \
-    store read-only";
+const UNSHARED: &str = "another writer has it to itself, since it is still migrating the store, \
+    is an earlier release of scenelog, or has no Unix sockets on this file system; wait for that one \
+    or close it, or open the store read-only";

@@ -22,22 +22,19 @@ use crate::store::engine::request::{Outcome, Request};
 use crate::store::retention::{Keep, PruneReport, PruneStop, Retention};
 
 /// Processes share a store only if this is the same. Any change to this file's bytes raises it.
-pub(crate) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 /// In every version, a greeting starts with this and the version, and is at most so long.
 const MAGIC: &[u8] = b"scenelog";
 pub(crate) const MAX_GREETING: usize = 1024;
 
-/// A client's has its retention.
+/// A client's has its own retention, and the owner's has the one in force.
 pub(crate) fn encode_greeting(retention: Option<Retention>) -> Vec<u8> {
     [MAGIC, &VERSION.to_le_bytes(), &encode(&retention.map(Retention::parts))].concat()
 }
 
-pub(crate) fn greeting_version(bytes: &[u8]) -> Option<u32> {
-    bytes.strip_prefix(MAGIC)?.first_chunk().copied().map(u32::from_le_bytes)
-}
-
 pub(crate) fn decode_greeting(bytes: &[u8]) -> Decoded<Option<Retention>> {
-    ensure(greeting_version(bytes) == Some(VERSION), "it is of another version")?;
+    let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
+    ensure(version == Some(&VERSION.to_le_bytes()), "it is of another version")?;
     Ok(decode::<Option<_>>(&bytes[MAGIC.len() + 4..])?.map(Retention::from_parts))
 }
 
@@ -119,7 +116,7 @@ impl<'a> SentRequest<'a> {
         match request {
             Request::Append(messages) => Self::Append(block(messages, buffer)),
             Request::Deferred(messages) => Self::Deferred(block(messages, buffer)),
-            Request::Author(_) => Self::Author(drafts(buffer)),
+            Request::Author(..) => Self::Author(drafts(buffer)),
             Request::Drafts(_) => Self::Drafts(drafts(buffer), needs_receipts(request)),
             Request::Ack(id) => Self::Ack(id),
             Request::AckAll(have) => Self::AckAll(Clock::of(have)),
@@ -135,7 +132,7 @@ impl<'a> SentRequest<'a> {
             Self::Append(bytes) => Request::Append(load_messages(bytes)?),
             Self::Deferred(bytes) => Request::Deferred(load_messages(bytes)?),
             Self::Author(drafts) => {
-                Request::Author(drafts.load()?.next().ok_or("it has no draft")?)
+                Request::Author(drafts.load()?.next().ok_or("it has no draft")?, None)
             }
             Self::Drafts(drafts, has_listener) => {
                 let deferred = |draft| DeferredDraft::forwarded(draft, has_listener);
@@ -194,6 +191,8 @@ pub(crate) struct Written {
     pub(crate) outcomes: Vec<Result<Outcome>>,
     /// The owner's warnings that are about the store as a whole.
     pub(crate) warnings: Vec<String>,
+    /// The one in force, which sizes a client's groups.
+    pub(crate) retention: Option<Retention>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -205,6 +204,7 @@ struct SentWritten<'a> {
     /// Each draft's message, with only the operations that the owner put before the draft's.
     heads: &'a Bytes,
     warnings: Vec<&'a str>,
+    retention: Option<(Keep, bool)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -226,7 +226,7 @@ pub(crate) fn encode_written(
     written: &Result<Written>,
     folder: &Path,
 ) -> Vec<u8> {
-    let Written { position, sequences, outcomes, warnings } = match written {
+    let Written { position, sequences, outcomes, warnings, retention } = match written {
         Ok(written) => written,
         Err(error) => return encode(&Err::<(), _>(SentError::of(error, folder))),
     };
@@ -252,6 +252,7 @@ pub(crate) fn encode_written(
         outcomes,
         heads: Bytes::new(&encode_messages(heads.iter(), Packing::Plain)),
         warnings: warnings.iter().map(String::as_str).collect(),
+        retention: retention.map(Retention::parts),
     }))
 }
 
@@ -260,7 +261,7 @@ pub(crate) fn decode_written(
     bytes: &[u8],
     folder: &Path,
 ) -> Decoded<Result<Written>> {
-    let SentWritten { position, sequences, outcomes, heads, warnings } =
+    let SentWritten { position, sequences, outcomes, heads, warnings, retention } =
         match decode::<Result<_, SentError>>(bytes)? {
             Ok(written) => written,
             Err(error) => return Ok(Err(error.load(folder))),
@@ -296,7 +297,8 @@ pub(crate) fn decode_written(
     };
     let outcomes = zip(requests, outcomes).map(load).collect::<Decoded<_>>()?;
     let warnings = warnings.into_iter().map(Into::into).collect();
-    Ok(Ok(Written { position, sequences: sequences.load()?, outcomes, warnings }))
+    let retention = retention.map(Retention::from_parts);
+    Ok(Ok(Written { position, sequences: sequences.load()?, outcomes, warnings, retention }))
 }
 
 /// A prune's `folded` and `kept`, and its stop as a kind, an id and a number.
