@@ -66,9 +66,9 @@ fn a_tensor_must_be_what_its_shape_says() {
 }
 
 #[test]
-fn the_bytes_are_shared_and_a_value_is_no_larger() {
-    let data: Arc<[u8]> = Arc::new([1, 2]);
-    let tensor = Tensor::new(Dtype::Int16, &[], data.clone()).unwrap();
+fn more_than_a_few_bytes_are_shared_and_a_value_is_no_larger() {
+    let data: Arc<[u8]> = Arc::new([1; 64]);
+    let tensor = Tensor::new(Dtype::Int16, &[32], data.clone()).unwrap();
     assert_eq!(Value::from(tensor).as_tensor().unwrap().data().as_ptr(), data.as_ptr());
     assert!(size_of::<Value>() <= size_of::<Text>() + size_of::<usize>());
     assert_eq!(size_of::<Tensor>(), size_of::<usize>());
