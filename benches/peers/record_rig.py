@@ -2,8 +2,8 @@
 
 The parent logs 26 joints at 120 Hz, and actions and two cameras of 40 kB at 30 Hz. Its child serves
 vuer, shows the page one of those cameras, and is sent both hands at 90 Hz. It prints the share of a
-core that the two take, and that share for the same rig with nothing stored; their resident memory in
-the last third of the run over that in the middle third, by its peaks; and the 99th percentile of
+core that the two take, and that share for the same rig with nothing stored; their resident memory
+in the last third of the run over that in the middle third, by its peaks; and the 99th percentile of
 `log(wait=False)` in seconds. The scripted headset is a third process, and is not counted.
 """
 

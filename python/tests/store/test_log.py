@@ -14,9 +14,11 @@ from scenelog import create_graph
 
 @pytest.fixture(params=["memory", "owner", "client"])
 def writer(request, path):
-    with create_graph(path=path if request.param == "client" else None):
-        with create_graph("robot", path=None if request.param == "memory" else path) as store:
-            yield store
+    with (
+        create_graph(path=path if request.param == "client" else None),
+        create_graph("robot", path=None if request.param == "memory" else path) as store,
+    ):
+        yield store
 
 
 ARRAYS = [

@@ -7,7 +7,7 @@ use crate::store::engine::{Receipt, Request};
 use crate::store::state::State;
 
 impl Session {
-    /// Stores a peer's message, as [`Store::append`] does. An echo of this session's own message
+    /// Stores a peer's message, as [`Store::append`](crate::Store::append) does. An echo of this session's own message
     /// acknowledges it.
     ///
     /// # Errors
@@ -16,7 +16,7 @@ impl Session {
         self.logger.store.append(message)
     }
 
-    /// Takes a message out of the outbox, as [`Store::ack`] does.
+    /// Takes a message out of the outbox, as [`Store::ack`](crate::Store::ack) does.
     ///
     /// # Errors
     /// As `Store::ack`.
@@ -42,7 +42,7 @@ impl Session {
     /// older formats are assumed to have a peer.
     ///
     /// # Errors
-    /// [Those of every write](Store#errors-of-every-write).
+    /// [Those of every write](crate::Store#errors-of-every-write).
     pub fn expect_peer(&self) -> Result<()> {
         let shared = &self.logger.store.0;
         if !shared.head().ledger.sessions.with_peer.contains(&self.logger.id) {

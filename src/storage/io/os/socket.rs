@@ -4,6 +4,8 @@ use std::io;
 #[cfg(not(unix))]
 pub(crate) use std::net::{TcpListener as Listener, TcpStream as Socket};
 #[cfg(unix)]
+use std::os::fd::OwnedFd;
+#[cfg(unix)]
 pub(crate) use std::os::unix::net::{UnixListener as Listener, UnixStream as Socket};
 use std::path::Path;
 use std::time::Duration;
@@ -37,7 +39,7 @@ pub(crate) fn listen(address: &Path) -> io::Result<Listener> {
     fs::set_permissions(address, fs::Permissions::from_mode(mode))?;
     // Nobody can connect before this.
     socket.listen(128)?;
-    Ok(socket.into())
+    Ok(OwnedFd::from(socket).into())
 }
 
 /// It fails rather than wait for a listener that takes no more.
@@ -45,7 +47,7 @@ pub(crate) fn listen(address: &Path) -> io::Result<Listener> {
 pub(crate) fn connect(address: &Path) -> io::Result<Socket> {
     let socket = unbound()?;
     socket.connect(&socket2::SockAddr::unix(address)?)?;
-    socket.set_nonblocking(false).map(|()| socket.into())
+    socket.set_nonblocking(false).map(|()| OwnedFd::from(socket).into())
 }
 
 /// Waits until a read of one of `sockets` would not, and says of which. After a failure it is none.
