@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._data.results import Retention
@@ -21,9 +21,14 @@ from ._warnings import warner
 from .errors import ClosedError, MalformedError, ScenelogError, StorageError
 from .store import GraphStore, create_graph
 
+if TYPE_CHECKING:
+    import asyncio
+
 __all__ = ["Recorder", "record"]
 
 _MAX_LABEL_BYTES = 64 << 10
+_MAX_HOSTS = 256
+_RETRY_SECONDS = 1.0
 # What a forked child has of its parent's recordings. It must neither use nor drop them.
 _INHERITED: list[Recording] = []
 
@@ -40,7 +45,7 @@ class Recorder:
         self._app, self._path, self._settings, self._is_closed = app, path, settings, False
         self._numbers = itertools.count(1)
         self._first_path = next_path(path) if is_numbered(path) else path
-        # The number of the newest store that a connection has claimed, or 0. Forks share it.
+        # The number of the serving process's `store`, or 0 before any connection. Forks share it.
         self._newest = memoryview(mmap.mmap(-1, 8)).cast("Q")
         self._begin_process()
         # The first opens now, so that a bad path fails here.
@@ -56,7 +61,7 @@ class Recorder:
 
     @property
     def store(self) -> GraphStore:
-        """The store; with `{n}` in the path, that of the newest connection.
+        """The store; with `{n}` in the path, that of the newest open connection, or else the last.
 
         It is another object once a failed write has made the recorder reopen it.
         """
@@ -65,16 +70,15 @@ class Recorder:
     def mark(self, label: str) -> None:
         """Stores a label for this moment, after the events so far. It does not wait for the disk.
 
-        A label may take at most 64 KiB. With `{n}` in the path, every open store gets it; from a
-        process that serves no page, only the newest.
+        A label may take at most 64 KiB. With `{n}` in the path, each open connection's store
+        gets it; from a process that serves no page, only `store`.
         """
         self._check_open()
         if not isinstance(label, str):
             raise TypeError(f"label must be a str, not {type(label).__name__}")
         if len(label.encode()) > _MAX_LABEL_BYTES:
             raise MalformedError("a label may take at most 64 KiB")
-        newest = self._current()
-        for recording in self._recordings[:] if self._is_serving else [newest]:
+        for recording in self._claimed[:] or [self._current()]:
             recording.mark(label)
 
     def flush(self) -> None:
@@ -112,12 +116,14 @@ class Recorder:
         return f"<Recorder at {self._path!r}>"
 
     def _begin_process(self) -> None:
-        # The last stays open for `store`.
+        # The last stays open, and so does `_followed`.
         self._recordings: list[Recording] = []
-        self._claimed: set[Recording] = set()
+        # With `{n}`: those of the open connections, oldest first, and the one that `store` gives.
+        self._claimed: list[Recording] = []
+        self._followed: Recording | None = None
+        self._following = threading.Lock()
         # This is held while a path is chosen and its store opens, so the event loop must avoid it.
         self._opening = threading.Lock()
-        self._is_serving = False
         self._at_worker_end: Any = None
 
     def _leave_parent(self) -> None:
@@ -137,7 +143,7 @@ class Recorder:
 
     def _unopened_path(self) -> str | None:
         """The path of the newest store, if this process has yet to open it."""
-        if self._recordings and (self._is_serving or self._is_closed):
+        if self._recordings and (self._followed or self._is_closed):
             return None
         number = self._newest[0]
         path = with_number(self._path, number) if number else self._first_path
@@ -148,10 +154,14 @@ class Recorder:
             with self._opening:
                 self._check_open()
                 if path := self._unopened_path():
+                    # A store that comes back may still be closing, and hold the session's id.
+                    for earlier in self._recordings[:]:
+                        if earlier.path == path:
+                            earlier.close()
                     self._open(path)
             if len(self._recordings) > 1:
                 self._close_finished_soon()
-        return self._recordings[-1]
+        return self._followed or self._recordings[-1]
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -163,22 +173,52 @@ class Recorder:
 
     async def _downlink(self, request: Any, socket: Any) -> Any:
         """Stands in for `Vuer.downlink`, which runs for as long as one connection is open."""
+        import asyncio
+
         processes.flush_when_terminated()
-        connection = next(self._numbers)
+        settings, headers = self._settings, getattr(request, "headers", {})
+        if len(settings.hosts) < _MAX_HOSTS:
+            settings.hosts.add(headers.get("Host", ""))
+        # This tells one device from another, as far as a request shows it.
+        peer = ascii([getattr(request, "remote", None), headers.get("User-Agent")])
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        tap = Tap(socket, next(self._numbers), peer, loop, settings.queue_bytes)
         try:
-            recording = await in_thread(self._claim)
+            recording, later = await in_thread(self._claim), None
         except (ScenelogError, ValueError) as error:
-            if not self._is_closed:
-                self._settings.warn(f"a connection is not recorded: {error}")
-            return await self._original(request, socket)
+            if self._is_closed:
+                return await self._original(request, socket)
+            settings.warn(f"a connection is not recorded until its store can be opened: {error}")
+            recording, later = None, loop.create_task(self._begin_later(tap, ended))
 
         try:
-            tap = await recording.begin(connection, _peer(request), socket)
+            if recording:
+                await recording.begin(tap)
             return await self._original(request, tap)
         finally:
-            recording.end(connection)
-            self._claimed.discard(recording)
-            if recording is not self._recordings[-1] and not self._is_closed:
+            ended.set()
+            if recording := await later if later else recording:
+                self._end(recording, tap)
+
+    async def _begin_later(self, tap: Tap, ended: "asyncio.Event") -> Recording | None:
+        """Tries until the store opens, for the last time when the connection has `ended`."""
+        import asyncio
+
+        while not (ended.is_set() or self._is_closed):
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(ended.wait(), _RETRY_SECONDS)
+            with contextlib.suppress(ScenelogError, ValueError):
+                recording = await in_thread(self._claim)
+                await recording.begin(tap, is_late=True)
+                return recording
+        return None
+
+    def _end(self, recording: Recording, tap: Tap) -> None:
+        recording.end(tap.connection)
+        if recording in self._claimed:
+            self._claimed.remove(recording)
+            self._follow_newest()
+            if len(self._recordings) > 1 and not self._is_closed:
                 self._close_finished_soon()
 
     def _proxy(self, ws_id: Any) -> Any:
@@ -200,9 +240,8 @@ class Recorder:
             self._check_open()
             if path := next_path(self._path) if self._newest[0] else self._unopened_path():
                 self._open(path)
-            self._is_serving, recording = True, self._recordings[-1]
-            self._newest[0] = number_in(self._path, recording.path)
-            self._claimed.add(recording)
+            self._claimed.append(recording := self._recordings[-1])
+            self._follow_newest()
         if recording.remote:
             # The connection must not wait for another's last round.
             self._close_finished_soon()
@@ -210,21 +249,20 @@ class Recorder:
             self._close_finished()
         return recording
 
+    def _follow_newest(self) -> None:
+        with self._following:
+            for recording in self._claimed[-1:]:
+                self._followed, self._newest[0] = recording, number_in(self._path, recording.path)
+
     def _close_finished_soon(self) -> None:
         threading.Thread(target=self._close_finished, name="scenelog-close").start()
 
     def _close_finished(self) -> None:
         for recording in self._recordings[:-1]:
-            if recording not in self._claimed:
+            if recording not in self._claimed and recording is not self._followed:
                 recording.close()
                 with contextlib.suppress(ValueError):
                     self._recordings.remove(recording)
-
-
-def _peer(request: Any) -> str:
-    """What tells one device from another, as far as a request shows it."""
-    headers = getattr(request, "headers", {})
-    return ascii([getattr(request, "remote", None), headers.get("User-Agent")])
 
 
 def record(
@@ -254,7 +292,8 @@ def record(
             those that exist.
         restore: First sends each page that connects the recorded scene, and has vuer number new
             components after those in it.
-        assets: Stores each workspace file that the scene names, and the parts of its models.
+        assets: Stores each model, image and the like that the scene names in the workspace, with
+            its parts.
         skip: Leaves out each element whose key or tag matches one of these patterns, with all that
             is in it. `*` stands for any text. A pattern such as `$input/GAMEPADS` leaves out input.
         retention: Prunes in the background. By default all history is kept.
@@ -295,12 +334,13 @@ def record(
             own = with_number(url, number_in(path, folder), f"-{store.info().store_id:016x}")
         return _native.Remote(own, False, interval) if own else None
 
+    row = versions.nearest(vuer := versions.installed(), warn)
     settings = Settings(
         queue_bytes=int(queue_bytes),
-        vuer=(vuer := versions.installed()),
-        shipped=versions.nearest(vuer, warn).client,
+        vuer=vuer,
+        shipped=row.client,
         named=versions.NEWEST.client,
-        file_prefixes=[*{row.file_prefix for row in versions.VERSIONS}] if assets else [],
+        file_prefix=row.file_prefix if assets else None,
         skip=patterns,
         app=app,
         restore=bool(restore),

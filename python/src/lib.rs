@@ -14,6 +14,8 @@ mod recorder;
 mod records;
 mod store;
 mod tensor;
+#[cfg(unix)]
+mod terminate;
 
 // The binding relies on the GIL, and is not tested without it.
 #[pyo3::pymodule(gil_used = true)]
@@ -44,6 +46,12 @@ mod _native {
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
         py.detach(|| scenelog::cli::run(args))
+    }
+
+    #[cfg(unix)]
+    #[pyfunction]
+    fn limit_sigterm_handler(milliseconds: u64) -> std::io::Result<()> {
+        crate::terminate::limit_handler(std::time::Duration::from_millis(milliseconds))
     }
 
     #[pymodule_init]

@@ -38,7 +38,7 @@ struct Settings {
     vuer: Option<String>,
     shipped: Client,
     named: Client,
-    file_prefixes: Vec<String>,
+    file_prefix: Option<String>,
     skip: Vec<String>,
 }
 
@@ -59,8 +59,8 @@ impl Drop for Recorder {
 }
 
 impl Recorder {
-    fn submit(&self, py: Python<'_>, command: Command) {
-        if let Some(wait) = self.core.submit(command) {
+    fn submit(&self, py: Python<'_>, command: Command, time: Option<f64>) {
+        if let Some(wait) = self.core.submit_at(command, time) {
             py.detach(wait);
         }
     }
@@ -85,9 +85,9 @@ fn wait(
 impl Recorder {
     #[new]
     fn new(py: Python<'_>, store: &Store, settings: Settings) -> PyResult<Self> {
-        let Settings { queue_bytes, vuer, shipped, named, file_prefixes, skip } = settings;
+        let Settings { queue_bytes, vuer, shipped, named, file_prefix, skip } = settings;
         let (shipped, named, skip) = (shipped.into_core()?, named.into_core()?, Patterns(skip));
-        let options = Options { queue_bytes, vuer, shipped, named, file_prefixes, skip };
+        let options = Options { queue_bytes, vuer, shipped, named, file_prefix, skip };
         let session = store.on_store(py, |store| store.local_session("recorder"))?;
         let session_id = session.id().into();
         let core = Arc::new(record::Recorder::new(session, options)?);
@@ -110,20 +110,22 @@ impl Recorder {
         self.core.submit(Command::StartFrom(graph.0.clone(), restoring.map(Vec::from)));
     }
 
-    fn begin(&self, connection: u64, peer: String, restore: bool) {
-        self.core.begin(connection, peer, restore);
+    fn begin(&self, connection: u64, peer: String, opened: f64, restore: bool, is_late: bool) {
+        self.core.begin(connection, peer, opened, restore, is_late);
     }
 
     fn restoring_frame(&self, py: Python<'_>, connection: u64) -> Option<Vec<u8>> {
         py.detach(|| self.core.restoring_frame(connection))
     }
 
-    fn sent(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes) {
-        self.submit(py, Command::Sent(connection, Box::new(frame)));
+    #[pyo3(signature = (connection, frame, time=None))]
+    fn sent(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes, time: Option<f64>) {
+        self.submit(py, Command::Sent(connection, Box::new(frame)), time);
     }
 
-    fn received(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes) {
-        self.submit(py, Command::Received(connection, Box::new(frame)));
+    #[pyo3(signature = (connection, frame, time=None))]
+    fn received(&self, py: Python<'_>, connection: u64, frame: PyBackedBytes, time: Option<f64>) {
+        self.submit(py, Command::Received(connection, Box::new(frame)), time);
     }
 
     fn end(&self, connection: u64) {
@@ -135,7 +137,7 @@ impl Recorder {
     }
 
     fn mark(&self, py: Python<'_>, label: String) {
-        self.submit(py, Command::Mark(label));
+        self.submit(py, Command::Mark(label), None);
     }
 
     fn next_address(&self, py: Python<'_>) -> Option<(String, f64)> {

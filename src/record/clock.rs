@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 
-use super::shared::Timestamp;
+/// Milliseconds since the Unix epoch.
+pub(super) type Timestamp = f64;
 
 /// How long a delay counts, in milliseconds. Clocks drift by about 3 ms in this time.
 const WINDOW: f64 = 30_000.0;
@@ -13,6 +14,14 @@ const WINDOW: f64 = 30_000.0;
 const MAX_WAIT: f64 = 60_000.0;
 /// So does a stamp that goes back by more. A page may send events slightly out of order.
 const MAX_DISORDER: f64 = 50.0;
+/// A delay that rises by more in one frame shows a stall, or a clock that went back in a pause.
+const JUMP: f64 = 100.0;
+/// Delays that differ by less are taken for the same.
+const JITTER: f64 = 10.0;
+/// The burst that ends a stall lowers the delay within this time,
+const BURST: f64 = 100.0;
+/// and even a slow one does so from one span of this length to the next.
+const STEADY: f64 = 400.0;
 const MAX_DELAYS: usize = 4096;
 
 #[derive(Default)]
@@ -35,20 +44,62 @@ fn milliseconds(ts: f64, unit: f64) -> f64 {
     }
 }
 
+/// The least delay of the burst that the first frame begins. `ahead` has each later frame's time
+/// since that one, and its delay.
+fn least_of_burst(first: f64, ahead: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let (mut least, mut fell) = (first, (0.0, first));
+    for (since, delay) in ahead.take_while(|(_, delay)| (first - delay).abs() <= MAX_WAIT) {
+        least = least.min(delay);
+        if delay < fell.1 - JITTER {
+            fell = (since, delay);
+        } else if since - fell.0 > BURST {
+            break;
+        }
+    }
+    least
+}
+
+/// The delay that the frames `ahead` keep to, unless they work their way back to the `old` one.
+fn steady_delay(old: f64, ahead: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let mut least = [f64::INFINITY; 2];
+    for (since, delay) in ahead.take_while(|(_, delay)| delay - old > JUMP / 2.0) {
+        let Some(span) = least.get_mut((since / STEADY) as usize) else {
+            return ((least[0] - least[1]).abs() < JITTER).then_some(least[0].min(least[1]));
+        };
+        *span = span.min(delay);
+    }
+    None
+}
+
 impl PageClock {
-    /// When the page made a frame with this `ts`. It is never after the arrival.
-    pub(super) fn time(&mut self, ts: f64, unit: f64, arrival: Timestamp) -> Timestamp {
+    /// When the page made a frame with this `ts`. It is never after the arrival. `ahead` has the `ts`
+    /// and the arrival of the frames that closely follow, and is read only in doubt.
+    pub(super) fn time(
+        &mut self,
+        ts: f64,
+        unit: f64,
+        arrival: Timestamp,
+        ahead: impl Iterator<Item = (f64, Timestamp)>,
+    ) -> Timestamp {
         let stamp = milliseconds(ts, unit);
         let delay = arrival - stamp;
         if !delay.is_finite() {
             return arrival;
         }
+        let ahead = ahead.map(|(ts, later)| (later - arrival, later - milliseconds(ts, unit)));
         if let Some((last_stamp, last_arrival)) = self.last.replace((stamp, arrival)) {
             self.age += (stamp - last_stamp).min(arrival - last_arrival).max(0.0);
+            let last_delay = last_arrival - last_stamp;
             let is_too_late = self.delays.front().is_some_and(|(_, d)| delay - d > MAX_WAIT);
             if is_too_late || stamp < last_stamp - MAX_DISORDER {
                 self.delays.clear();
+            } else if delay - last_delay > JUMP
+                && let Some(steady) = steady_delay(last_delay, ahead)
+            {
+                self.delays = [(self.age, steady)].into();
             }
+        } else {
+            self.delays.push_back((self.age, least_of_burst(delay, ahead)));
         }
         while self.delays.front().is_some_and(|(age, _)| self.age - age > WINDOW) {
             self.delays.pop_front();
@@ -72,9 +123,21 @@ mod tests {
     /// The greatest error over `checked`, of a frame every 20 ms for three minutes. Both functions
     /// are given the milliseconds since the start.
     fn error(ts: impl Fn(f64) -> f64, arrival: impl Fn(f64) -> f64, checked: f64) -> f64 {
+        error_of(Vec::from_iter((0..9000).map(|n| f64::from(n) * 20.0)), ts, arrival, checked)
+    }
+
+    fn error_of(
+        frames: Vec<f64>,
+        ts: impl Fn(f64) -> f64,
+        arrival: impl Fn(f64) -> f64,
+        checked: f64,
+    ) -> f64 {
         let mut clock = PageClock::default();
-        let errors = (0..9000).map(|n| f64::from(n) * 20.0).map(|made| {
-            let time = clock.time(ts(made), 1000.0, START + arrival(made));
+        let errors = frames.iter().enumerate().map(|(index, &made)| {
+            let soon =
+                frames[index + 1..].iter().take_while(|m| arrival(**m) < arrival(made) + 1e3);
+            let ahead = soon.map(|made| (ts(*made), START + arrival(*made)));
+            let time = clock.time(ts(made), 1000.0, START + arrival(made), ahead);
             assert!(time <= START + arrival(made));
             if made >= checked { (time - START - made).abs() } else { 0.0 }
         });
@@ -102,6 +165,34 @@ mod tests {
             assert!(error(once, stalled, 0.0) < 2.1, "{step}");
             let for_good = |made| START + made + if made >= 100e3 { step } else { 0.0 };
             assert!(error(for_good, stalled, 0.0) < 2.1, "{step}");
+        }
+    }
+
+    #[test]
+    fn a_stall_at_the_start_is_undone() {
+        let burst = |made: f64| (2400.0 + made / 10.0).max(made + 2.0);
+        assert!(error(|made| START - 3.6e6 + made, burst, 0.0) < 2.1);
+    }
+
+    #[test]
+    fn a_step_back_in_a_pause_is_not_taken_for_a_stall() {
+        let frames = (0..3000).map(|n| f64::from(n) * 20.0);
+        let frames = Vec::from_iter(frames.filter(|made| !(10e3..20e3).contains(made)));
+        // The first frames after the pause are slow, as when a radio wakes.
+        let arrival = |made: f64| if made < 20e3 { made + 2.0 } else { (made + 2.0).max(20_080.0) };
+        for step in [0.0, 200.0, 5e3, 10e3] {
+            let ts = |made| START + made - if made >= 20e3 { step } else { 0.0 };
+            assert!(error_of(frames.clone(), ts, arrival, 0.0) < 2.1, "{step}");
+        }
+    }
+
+    #[test]
+    fn a_backlog_that_slowly_shrinks_or_grows_is_not_taken_for_a_step() {
+        for rate in [0.9, 1.1] {
+            let late = |made: f64| 12e3 + (made - 10e3) * rate;
+            let arrival = |made: f64| if made < 10e3 { made } else { late(made).max(made) };
+            let frames = Vec::from_iter((0..1500).map(|n| f64::from(n) * 20.0));
+            assert!(error_of(frames, |made| START + made, arrival, 0.0) < 0.1, "{rate}");
         }
     }
 

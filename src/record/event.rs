@@ -192,6 +192,11 @@ impl FrameReader {
     }
 }
 
+/// The `ts` of an input, without reading the rest.
+pub(super) fn stamp(frame: &[u8]) -> Option<f64> {
+    RawValue::new(frame)?.get(["ts"])?[0]?.value().ok()?.as_f64()
+}
+
 fn field_name(name: RawValue) -> Result<String, String> {
     if let Some(text) = name.text() {
         return Ok(text.into());

@@ -4,22 +4,23 @@ use crate::Value;
 
 const MAX_ADDRESS_BYTES: usize = 4096;
 
-/// Adds each text in `value` that has one of the `prefixes` in it.
-pub(super) fn find_addresses(value: &Value, prefixes: &[String], found: &mut Vec<String>) {
+/// Adds each text in `value` that has the `prefix` in it, or begins with it as a relative address.
+pub(super) fn find_addresses(value: &Value, prefix: Option<&str>, found: &mut Vec<String>) {
+    let Some(absolute) = prefix else { return };
     match value {
-        _ if prefixes.is_empty() => {}
         Value::String(_) if value.size() <= MAX_ADDRESS_BYTES => {
-            let text = value.as_str().filter(|text| prefixes.iter().any(|p| text.contains(p)));
+            let relative = absolute.trim_start_matches('/');
+            let text = value.as_str().filter(|t| t.contains(absolute) || t.starts_with(relative));
             found.extend(text.map(String::from));
         }
         // A list that begins with a number is geometry, and may be long.
         Value::Array(items)
             if items.iter().next().is_some_and(|first| first.as_f64().is_none()) =>
         {
-            items.iter().for_each(|item| find_addresses(&item, prefixes, found));
+            items.iter().for_each(|item| find_addresses(&item, prefix, found));
         }
         Value::Object(fields) => {
-            fields.iter().for_each(|(_, item)| find_addresses(item, prefixes, found));
+            fields.iter().for_each(|(_, item)| find_addresses(item, prefix, found));
         }
         _ => {}
     }

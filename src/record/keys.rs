@@ -49,7 +49,7 @@ fn is_generated(key: &str) -> bool {
     key.strip_prefix('$').is_some_and(is_number)
 }
 
-pub(super) fn is_reusable(key: &str) -> bool {
+fn is_reusable(key: &str) -> bool {
     is_generated(key) || (is_number(key) && key.len() > SHORT_DIGITS)
 }
 

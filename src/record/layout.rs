@@ -73,10 +73,14 @@ pub(super) fn has_no_connection(recorder: &SceneNode) -> bool {
     recorder.property(CONNECTION) == Some(&Value::Null)
 }
 
+pub(super) fn is_recorder(session: &str) -> bool {
+    session.starts_with("recorder-")
+}
+
 /// Whether `session` is that of a recorder which, unlike the processes beside `own`, writes to
 /// another copy of the store. A local session's id is its name, its place and perhaps a number.
 pub fn is_remote_recorder(session: &str, own: &str) -> bool {
-    session.starts_with("recorder-") && session.split('-').nth(1) != own.split('-').nth(1)
+    is_recorder(session) && session.split('-').nth(1) != own.split('-').nth(1)
 }
 
 /// The property that holds the field `name`.
@@ -113,10 +117,13 @@ pub fn element(graph: &SceneGraph, node: &SceneNode) -> Value {
     if node.tag() != NO_TAG {
         element.insert("tag", node.tag());
     }
-    if node.key() != graph.root_key() && node.property(KEYLESS).is_none() {
+    // A node that stands in for another keeps that one's key when it is reused.
+    let is_keyless = node.property(KEYLESS).is_some();
+    if node.key() != graph.root_key() && !is_keyless {
         element.insert("key", node.key());
     }
-    for (path, value) in node.properties().filter(|(path, _)| *path != KEYLESS) {
+    let is_field = |path| path != KEYLESS && !(is_keyless && path == KEY);
+    for (path, value) in node.properties().filter(|(path, _)| is_field(*path)) {
         element.insert(path.strip_prefix('$').unwrap_or(path), value.clone());
     }
     element.into()

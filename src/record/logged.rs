@@ -3,14 +3,18 @@
 //! A control loop may log to "robot" while the page has an element with that key. The tracker
 //! cannot know, since it never reads the store. So the writer looks, and from then on sends the
 //! element's operations to another node. The logged node is never replaced or removed.
+//!
+//! Each write to [`RECORDER`] follows a look. So however a run ends, the next has only the history
+//! after the last such write to search.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use super::keys::is_reusable;
-use super::layout::{self, RECORDER};
-use super::shared::{Job, Timestamp, options};
+use super::clock::Timestamp;
+use super::layout::{self, CONNECTION, RECORDER, is_plain};
+use super::shared::{Job, options};
 use super::size::into_messages;
+use crate::collections::Str;
 use crate::message::vector_clock::MAX_LAMPORT_TIME;
 use crate::{NOWHERE, OpType, Operation, OperationMeta, SceneGraph, Store, apply_operation};
 
@@ -18,6 +22,8 @@ use crate::{NOWHERE, OpType, Operation, OperationMeta, SceneGraph, Store, apply_
 const LOGGED: &str = "$logged";
 /// A look must first read what other processes have written, so most batches go without one.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// [`RECORDER`] is written again after this many entries, to keep that search short.
+const NOTE_EVERY: u64 = 20_000;
 
 pub(super) struct LoggedNodes {
     /// The graph as the tracker believes it to be, after the batches so far.
@@ -25,7 +31,12 @@ pub(super) struct LoggedNodes {
     /// The store's graph at the last look.
     seen: SceneGraph,
     looked_at: Instant,
-    /// The page's nodes that were written after an earlier run's last connection had ended.
+    /// The position up to which history has been searched. `None` before the first look.
+    searched: Option<u64>,
+    /// That of the last write to [`RECORDER`], or a little less.
+    noted: u64,
+    /// The page's nodes that were written after an earlier run's last connection had ended. The
+    /// graph shows this even after a prune.
     written_between_runs: Vec<String>,
     /// How many messages the recorders of other machines had written at the last look.
     remote_messages: Option<u64>,
@@ -35,9 +46,24 @@ pub(super) struct LoggedNodes {
     meta: OperationMeta,
 }
 
-/// Whether a program may log to a node with this key.
-fn is_shared(key: &str) -> bool {
-    layout::is_plain(key) && !is_reusable(key)
+/// Those of `keys` that a session other than a recorder's has written after `position`.
+fn written_by_others(store: &Store, position: u64, mut keys: HashSet<Str>) -> Vec<String> {
+    let mut found = Vec::new();
+    if keys.is_empty() || store.have().iter().all(|(session, _)| layout::is_recorder(session)) {
+        return found;
+    }
+    let records = store.0.caught_up().log.records(position.saturating_add(1)..=u64::MAX);
+    for record in records.touching(keys.iter().cloned().collect()).map_while(Result::ok) {
+        if !layout::is_recorder(&record.key().session_id) {
+            let is_write = |op: &&Operation| op.otype().may_create() || !op.otype().is_structural();
+            let written = record.message.ops().iter().filter(is_write);
+            found.extend(written.filter(|op| keys.remove(&op.key)).map(|op| op.key().into()));
+        }
+        if keys.is_empty() {
+            break;
+        }
+    }
+    found
 }
 
 fn is_on_page(graph: &SceneGraph, key: &str) -> bool {
@@ -46,7 +72,13 @@ fn is_on_page(graph: &SceneGraph, key: &str) -> bool {
 
 impl LoggedNodes {
     /// `graph` is what the tracker starts from.
-    pub(super) fn new(graph: SceneGraph, now: Timestamp) -> Self {
+    pub(super) fn new(graph: SceneGraph, store: &Store, now: Timestamp) -> Self {
+        // Before the first recording, what was under the root was not a page.
+        let noted = if graph.has_node(RECORDER) {
+            store.operations(RECORDER, ..).map_while(Result::ok).last().map_or(0, |op| op.position)
+        } else {
+            store.position()
+        };
         let ended = graph.node(RECORDER).filter(|node| layout::has_no_connection(node));
         let ended = ended.map_or(u64::MAX, |node| node.lamport_time());
         let later = graph.walk().filter(|(depth, node)| *depth > 0 && node.lamport_time() > ended);
@@ -55,6 +87,8 @@ impl LoggedNodes {
             believed: graph.clone(),
             seen: graph,
             looked_at: Instant::now(),
+            searched: None,
+            noted,
             remote_messages: None,
             aliases: HashMap::new(),
             last_time: now,
@@ -65,7 +99,9 @@ impl LoggedNodes {
     /// Changes `batch` so that it spares the logged nodes. The session's `stored` earlier messages
     /// must be durable.
     pub(super) fn spare(&mut self, batch: &mut Vec<Job>, store: &Store, session: (&str, u64)) {
-        let is_risky = |op: &Operation| op.otype().is_structural() && is_shared(op.key());
+        let is_risky = |op: &Operation| {
+            op.key() == RECORDER || (op.otype().is_structural() && is_plain(op.key()))
+        };
         let needs_look = |job: &Job| match job {
             Job::Commit(ops, ..) => ops.iter().any(is_risky),
             job => matches!(job, Job::Flush(_)),
@@ -95,15 +131,24 @@ impl LoggedNodes {
         let remote = have.iter().filter(|(other, _)| layout::is_remote_recorder(other, id));
         let remote = remote.fold(0, |sum, (_, count)| count.saturating_add(sum));
         let is_mixed = self.remote_messages.replace(remote).is_some_and(|before| before != remote);
+        // This is read first, so that no write falls between two looks.
+        let position = store.position();
         let before = std::mem::replace(&mut self.seen, store.graph());
         self.looked_at = Instant::now();
 
         let mut keys = std::mem::take(&mut self.written_between_runs);
-        // What another recorder writes is a page too, and the app has been warned of it.
+        let mut changed = before.changed_keys(&self.seen);
+        // Values show what an undo or a prune has kept out of history. But what another recorder
+        // writes is a page too, and the app has been warned of it.
         if !is_mixed {
-            let changed = before.changed_keys(&self.seen).into_iter();
-            keys.extend(changed.filter(|key| self.is_written_over(key)));
+            keys.extend(changed.extract_if(.., |key| self.is_written_over(key)));
         }
+        let from = self.searched.replace(position).unwrap_or_else(|| {
+            changed.extend(before.walk().map(|(_, node)| node.key().into()));
+            self.noted
+        });
+        let suspects = changed.iter().filter(|key| is_plain(key) && self.holds_element(key));
+        keys.extend(written_by_others(store, from, suspects.map(Str::new).collect()));
         let commits = batch.iter().flat_map(|job| match job {
             Job::Commit(ops, ..) => &ops[..],
             _ => &[],
@@ -114,11 +159,21 @@ impl LoggedNodes {
         keys.extend(taken.map(String::from));
 
         for key in keys {
-            if is_shared(&key) && !self.aliases.contains_key(&key) {
+            if is_plain(&key) && !self.aliases.contains_key(&key) {
                 self.give_up(key, &mut ops);
             }
         }
+        if position.saturating_sub(self.noted) >= NOTE_EVERY {
+            self.noted = position;
+            let connection = self.believed.property(RECORDER, CONNECTION);
+            ops.extend(connection.map(|number| layout::set(RECORDER, CONNECTION, number)));
+        }
         ops
+    }
+
+    fn holds_element(&self, key: &str) -> bool {
+        let is_live = self.seen.node(key).is_some_and(|node| !node.is_deleted());
+        is_live && !self.aliases.contains_key(key) && is_on_page(&self.believed, key)
     }
 
     fn is_written_over(&self, key: &str) -> bool {
@@ -129,7 +184,7 @@ impl LoggedNodes {
             own.tag() == stored.tag()
                 && stored.properties().all(|(path, value)| own.property(path) == Some(value))
         };
-        is_on_page(&self.believed, key) && !stored.is_deleted() && !is_same()
+        self.holds_element(key) && !is_same()
     }
 
     /// Copies the element to a new node in the same place, and takes the old node out of the page.

@@ -41,7 +41,7 @@ impl<'a> Mirror<'a> {
         // A file may have changed since an earlier page named it.
         for (_, node) in self.graph.walk().filter(|(_, node)| node.tag() != layout::TEXT_TAG) {
             for (_, value) in node.properties() {
-                find_addresses(value, &self.options.file_prefixes, &mut self.addresses);
+                find_addresses(value, self.options.file_prefix.as_deref(), &mut self.addresses);
             }
         }
         take(&mut self.ops)
@@ -69,7 +69,11 @@ impl<'a> Mirror<'a> {
         self.arrange(page, changes, vacant);
         for op in &self.ops {
             if self.graph.node(op.key()).is_some_and(|node| node.tag() != layout::TEXT_TAG) {
-                find_addresses(op.value(), &self.options.file_prefixes, &mut self.addresses);
+                find_addresses(
+                    op.value(),
+                    self.options.file_prefix.as_deref(),
+                    &mut self.addresses,
+                );
             }
         }
         take(&mut self.ops)

@@ -12,8 +12,10 @@
 //! `layout` says how an element is stored as a node, and reads it back for the viewer and for
 //! `restore`. `keys` chooses the node, `size` keeps to a message's limits, and `start` has the
 //! scene that a new page begins with. `inputs` gives what a page sends its node, and `clock` its
-//! time. `files` finds the addresses of models, and `logged` spares the nodes of other sessions.
+//! time, by the frames `ahead`. `files` finds the addresses of models, and `logged` spares the nodes
+//! of other sessions.
 
+mod ahead;
 mod clock;
 mod event;
 mod files;

@@ -11,8 +11,8 @@ pub struct Options {
     pub shipped: Arc<Client>,
     /// The client of a page that names its version.
     pub named: Arc<Client>,
-    /// A text with one of these in it may be the address of a file of the app's.
-    pub file_prefixes: Vec<String>,
+    /// Where the app serves its files. `None` if they are not to be stored.
+    pub file_prefix: Option<String>,
     pub skip: Patterns,
 }
 

@@ -55,13 +55,14 @@ impl<T> Queue<T> {
         drop(self.released.wait_while(self.state.lock(), Duration::MAX, is_over));
     }
 
-    /// Waits for the next batch, which counts until [`release`](Self::release). `None` once closed.
-    pub(super) fn take(&self) -> Option<Vec<T>> {
+    /// Waits for the next batch, which counts until [`release`](Self::release). It is empty after the
+    /// time `most`, and `None` once closed.
+    pub(super) fn take(&self, most: Duration) -> Option<Vec<T>> {
         let is_idle = |state: &mut State<T>| state.items.is_empty() && !state.is_closed;
-        let mut state = self.filled.wait_while(self.state.lock(), Duration::MAX, is_idle);
-        let mut batch = Vec::new();
+        let mut state = self.filled.wait_while(self.state.lock(), most, is_idle);
+        let (mut batch, limit) = (Vec::new(), state.batch_bytes + BATCH_BYTES);
         while !state.is_closed
-            && state.batch_bytes < BATCH_BYTES
+            && state.batch_bytes < limit
             && let Some((item, bytes)) = state.items.pop_front()
         {
             state.batch_bytes += bytes;

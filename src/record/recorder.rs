@@ -58,6 +58,11 @@ impl Recorder {
     /// Stamps and queues a command, without waiting. If the tracker is too far behind, this returns
     /// a function that waits for it, which a caller with a frame or a mark must run.
     pub fn submit(&self, command: Command) -> Option<impl FnOnce() + Send> {
+        self.submit_at(command, None)
+    }
+
+    /// The same for what has waited since `time`.
+    pub fn submit_at(&self, command: Command, time: Option<f64>) -> Option<impl FnOnce() + Send> {
         let bytes = match &command {
             Command::Sent(_, frame) | Command::Received(_, frame) => (**frame).as_ref().len(),
             Command::Mark(label) => label.len(),
@@ -65,7 +70,7 @@ impl Recorder {
         };
         // However large one frame is, it need not wait for itself.
         let (bound, commands) = (MAX_COMMAND_BYTES + bytes, &self.shared.commands);
-        let queued = commands.push((wall_clock::now(), command), bytes);
+        let queued = commands.push((time.unwrap_or_else(wall_clock::now), command), bytes);
         (queued > bound).then_some(move || commands.wait_until_within(bound))
     }
 
@@ -82,13 +87,14 @@ impl Recorder {
         *self.scene.lock() = None;
     }
 
-    pub fn begin(&self, connection: u64, peer: String, restore: bool) {
+    /// If it `is_late`, its frames since its socket `opened` are to follow with their own times.
+    pub fn begin(&self, connection: u64, peer: String, opened: f64, restore: bool, is_late: bool) {
         let reply = restore.then(|| {
             let (reply, frame) = channel();
             self.restores.lock().insert(connection, frame);
             reply
         });
-        self.submit(Command::Begin(connection, peer, reply));
+        self.submit_at(Command::Begin(connection, peer, opened, reply), is_late.then_some(opened));
     }
 
     /// Waits for the frame that restores a page which has begun. `None` if it needs none.

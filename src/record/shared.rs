@@ -2,13 +2,11 @@
 
 use std::sync::mpsc::Sender;
 
+use super::clock::Timestamp;
 use super::options::Options;
 use super::queue::Queue;
 use super::status::Status;
 use crate::{CommitOptions, Operation, SceneGraph, Value};
-
-/// Milliseconds since the Unix epoch.
-pub(super) type Timestamp = f64;
 
 /// The bytes of a WebSocket frame, in whatever holds them, so that they need no copy.
 pub(super) type Frame = Box<dyn AsRef<[u8]> + Send>;
@@ -18,9 +16,9 @@ pub enum Command {
     /// The stored graph, and the frame that restores its scene. It must come once, before the first
     /// connection.
     StartFrom(SceneGraph, Option<Vec<u8>>),
-    /// The text tells the page's device from others. With a sender, the new page is restored: any
-    /// frame that it needs is sent there.
-    Begin(u64, String, Option<Sender<Vec<u8>>>),
+    /// The text tells the page's device from others, and the time is when its socket opened. With a
+    /// sender, the new page is restored: any frame that it needs is sent there.
+    Begin(u64, String, Timestamp, Option<Sender<Vec<u8>>>),
     /// The app has sent this frame to the page.
     Sent(u64, Frame),
     Received(u64, Frame),

@@ -4,7 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::shared::Timestamp;
+use super::clock::Timestamp;
 use crate::Store;
 use crate::platform::locks::{Condvar, Mutex, MutexGuard};
 

@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use super::ahead::Commands;
+use super::clock::Timestamp;
 use super::event::{FrameReader, Input, TOO_DEEP};
 use super::inputs::{Inputs, Sample, first_node};
 use super::mirror::Mirror;
 use super::options::Client;
 use super::page::Page;
-use super::shared::{Command, Frame, Job, Shared, Timestamp, options};
+use super::shared::{Command, Frame, Job, Shared, options};
 use super::size::into_messages;
 use super::start;
 use super::status::Warning;
@@ -48,6 +50,7 @@ struct Connection {
 
 pub(super) struct Tracker<'a> {
     shared: &'a Shared,
+    commands: Commands<'a>,
     mirror: Mirror<'a>,
     connections: BTreeMap<u64, Connection>,
     /// The connection whose page the store follows.
@@ -64,6 +67,7 @@ impl<'a> Tracker<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
         Self {
             shared,
+            commands: Commands::new(&shared.commands),
             mirror: Mirror::new(&shared.options, SceneGraph::default()),
             connections: BTreeMap::new(),
             recorded: None,
@@ -75,17 +79,14 @@ impl<'a> Tracker<'a> {
     }
 
     pub(super) fn run(mut self) {
-        while let Some(commands) = self.shared.commands.take() {
-            for (timestamp, command) in commands {
-                if !matches!(command, Command::Room) {
-                    self.now = timestamp;
-                }
-                self.handle(command);
-                if self.backlog.is_some() && self.shared.has_room(self.shared.jobs.bytes()) {
-                    self.catch_up();
-                }
+        while let Some((timestamp, command)) = self.commands.take() {
+            if !matches!(command, Command::Room) {
+                self.now = timestamp;
             }
-            self.shared.commands.release();
+            self.handle(command);
+            if self.backlog.is_some() && self.shared.has_room(self.shared.jobs.bytes()) {
+                self.catch_up();
+            }
         }
     }
 
@@ -97,7 +98,10 @@ impl<'a> Tracker<'a> {
                 self.mirror = Mirror::new(&self.shared.options, graph);
                 self.last_page = start::page(&self.shared.options.shipped, restoring.as_deref());
             }
-            Command::Begin(connection, peer, restore) => self.begin(connection, peer, restore),
+            Command::Begin(connection, peer, opened, restore) => {
+                self.inputs.begin(connection, peer, opened);
+                self.begin(connection, restore);
+            }
             Command::Sent(connection, frame) => self.sent(connection, frame, &mut reader),
             Command::Received(connection, frame) => {
                 self.received(connection, (*frame).as_ref(), &mut reader);
@@ -133,7 +137,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    fn begin(&mut self, connection: u64, peer: String, restore: Option<Sender<Vec<u8>>>) {
+    fn begin(&mut self, connection: u64, restore: Option<Sender<Vec<u8>>>) {
         self.mark(format!("connection {connection} begins"));
         let client = self.shared.options.shipped.clone();
         let (mut page, mut early) = (start::page(&client, None), Vec::<Frame>::new());
@@ -149,7 +153,6 @@ impl<'a> Tracker<'a> {
         }
         let early = (client != self.shared.options.named).then_some((early, 0));
         self.connections.insert(connection, Connection { client, page, early });
-        self.inputs.begin(connection, peer, self.now);
         if self.connections.len() > 1 {
             self.shared.status.warn_once(Warning::UnrecordedConnection, || {
                 "a store holds one scene, and several pages are open. It follows a headset's page, \
@@ -223,7 +226,8 @@ impl<'a> Tracker<'a> {
     fn received(&mut self, connection: u64, frame: &[u8], reader: &mut FrameReader) {
         let Some(input) = reader.input(frame) else { return };
         let Some(ts_unit) = self.identify(connection, &input) else { return };
-        let sample = match self.inputs.sample(connection, input, ts_unit, self.now) {
+        let ahead = self.commands.stamps_ahead(connection, self.now);
+        let sample = match self.inputs.sample(connection, input, ts_unit, self.now, ahead) {
             Ok(sample) => sample,
             Err(fault) => return reader.fault = Some(fault.into()),
         };

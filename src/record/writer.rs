@@ -3,6 +3,8 @@
 //! It drops nothing when a write fails. It keeps its batch until it is given a store that takes it,
 //! so to the rest of the recorder a full disk is only a slow one.
 
+use std::time::Duration;
+
 use super::logged::LoggedNodes;
 use super::shared::{Command, Job, Shared};
 use super::status::Warning;
@@ -32,10 +34,10 @@ impl<'a> Writer<'a> {
 
     pub(super) fn run(mut self) {
         let Shared { commands, jobs, status, .. } = self.shared;
-        while let Some(mut batch) = jobs.take() {
+        while let Some(mut batch) = jobs.take(Duration::MAX) {
             for job in &batch {
                 if let Job::StartFrom(graph, time) = job {
-                    self.logged = Some(LoggedNodes::new(graph.clone(), *time));
+                    self.logged = Some(LoggedNodes::new(graph.clone(), &self.store, *time));
                 }
             }
             if let Some(logged) = &mut self.logged {

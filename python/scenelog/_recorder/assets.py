@@ -1,13 +1,17 @@
 """Reads the files that a scene names in an app's workspace, and those that its models refer to.
 
-The workspace is often the whole working directory, so nothing else in it may be read.
+The workspace is often the whole working directory, and a page's input may find its way into the
+scene. So only the kinds of file that a page draws are stored.
 """
 
+import contextlib
 import io
+import ipaddress
 import json
 import os
 import posixpath
 import re
+import socket
 import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -26,6 +30,14 @@ _MAX_NAME_BYTES = 1000
 _MESHES = (".stl", ".obj", ".dae", ".glb", ".gltf", ".pcd")
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".gif", ".bmp", ".tga", ".ktx2", ".dds")
 _BUFFERS = (".bin", ".glbin", ".glbuf")
+# What a scene may name.
+_DRAWN = (
+    *(*_MESHES, ".urdf", ".mjcf", ".mjb", ".msh", ".skn", ".mtl", ".fbx", ".ply", ".bvh", ".drc"),
+    *(".splat", ".ksplat", ".spz", ".sog", *_IMAGES, ".svg", ".hdr", ".exr"),
+    *(".mp4", ".webm", ".mov", ".ogv", ".ttf", ".otf", ".woff", ".woff2", ".xml", ".json"),
+)
+# Settings and keys have these suffixes too, so such a file must prove to be a model or a font.
+_PROOFS = {".xml": rb"<(robot|mujoco|mujocoinclude)[\s>/]", ".json": rb'"glyphs"\s*:'}
 _PACKAGE = "package://"
 _MAPS = re.compile(r"^[ \t]*(?:map_\w+|bump|norm|disp)[ \t]+(.+)", re.IGNORECASE | re.MULTILINE)
 _MAP_OPTION = re.compile(r"(?<!\S)-[a-z]+(?:\s+(?:on|off|[-+.\de]+)(?!\S))+")
@@ -37,8 +49,9 @@ _Reference = tuple[str, tuple[str, ...]]
 class Files:
     """The workspace of one app. One thread at a time may use it, and it waits for the disk."""
 
-    def __init__(self, app: Any, warn: Callable[[str], None]) -> None:
-        self._app, self._warn = app, warn
+    def __init__(self, app: Any, prefix: str, hosts: set[str], warn: Callable[[str], None]) -> None:
+        """`hosts` are the `Host` headers that pages have reached the app by. More may come."""
+        self._app, self._prefix, self._hosts, self._warn = app, f"{prefix}/", hosts, warn
         self._warned: set[str] = set()
         # For each file that was read: what tells whether it has changed, and what it refers to.
         self._read: dict[str, tuple[object, list[_Reference]]] = {}
@@ -56,12 +69,18 @@ class Files:
         """
         if (name := self._name(address)) is None:
             return
-        if not any(os.path.isdir(root / name) for root in self._roots()):
+        if any(os.path.isdir(root / name) for root in self._roots()):
+            if name not in self._folders and len(self._folders) < _MAX_FOLDERS:
+                self._folders.append(name)
+                for model in sorted(self._incomplete):
+                    yield from self._visit(model)
+        elif _suffix(name) in _DRAWN:
             yield from self._visit(name)
-        elif name not in self._folders and len(self._folders) < _MAX_FOLDERS:
-            self._folders.append(name)
-            for model in sorted(self._incomplete):
-                yield from self._visit(model)
+        elif self._source(name) is not None:
+            self._refuse(name)
+
+    def _refuse(self, name: str) -> None:
+        self._trouble("not drawn", f"{name!r} is no model, image, video or font")
 
     def _visit(self, name: str) -> Iterator[tuple[str, bytes]]:
         data = self._read_if_changed(name)
@@ -78,18 +97,40 @@ class Files:
         roots = getattr(workspace, "paths", None) or getattr(self._app, "static_root", None) or []
         return [Path(root) for root in (roots if isinstance(roots, list | tuple) else [roots])]
 
-    def _prefix(self) -> str:
-        return "/workspace/" if hasattr(self._app, "workspace") else "/static/"
-
     def _name(self, address: str) -> str | None:
         """Where in the workspace a browser's request for `address` leads, if it does."""
         try:
-            path = posixpath.normpath(unquote(urlsplit(address).path).replace("\\", "/")) + "/"
+            url = urlsplit(address)
+            # The page is at the server's root.
+            path = unquote(url.path).replace("\\", "/")
+            path = posixpath.normpath(path if path.startswith("/") else f"/{path}") + "/"
             is_usable = "\0" not in path and len(path.encode()) <= _MAX_NAME_BYTES
         except ValueError:
             return None
-        prefix = self._prefix()
-        return path[len(prefix) : -1] if is_usable and path.startswith(prefix) else None
+        if not (
+            is_usable and url.scheme in ("", "http", "https") and path.startswith(self._prefix)
+        ):
+            return None
+        name = path[len(self._prefix) : -1]
+        if not url.netloc or self._is_own(url.hostname or ""):
+            return name
+        if self._source(name) is not None:
+            self._trouble("host", f"the address of {name!r} is on another host than the app's")
+        return None
+
+    def _is_own(self, host: str) -> bool:
+        """Whether it is this machine, or what a page calls it. Ports differ behind a tunnel."""
+        own = socket.gethostname().lower()
+        headers = (re.sub(r":\d*$", "", each).strip("[]").lower() for each in list(self._hosts))
+        if host in ("localhost", own, f"{own}.local", *headers):
+            return True
+        with contextlib.suppress(ValueError, OSError):
+            family = socket.AF_INET6 if ipaddress.ip_address(host).version == 6 else socket.AF_INET
+            # Only an address of this machine's can be bound. Nothing is sent or looked up.
+            with socket.socket(family) as probe:
+                probe.bind((host, 0))
+            return True
+        return False
 
     def _locate(self, model: str, address: str, suffixes: tuple[str, ...]) -> list[str]:
         """The files that `model` may mean by `address`."""
@@ -101,7 +142,7 @@ class Files:
             self._trouble("kind", f"{model!r} refers to {names[0]!r}, which is no part of a model")
             return []
         found = [name for name in names if self._source(name) is not None]
-        if not found and (names or not address.startswith(("http://", "https://"))):
+        if not found and (names or not address.startswith(("http://", "https://", "//"))):
             self._incomplete.add(model)
             self._trouble("missing", f"{model!r} refers to {address!r}, not in the workspace")
         return found
@@ -121,7 +162,7 @@ class Files:
             yield folder + (rest if folder.endswith(f"{package}/") else f"{package}/{rest}")
 
     def _address(self, folder: str) -> str:
-        return f"{PurePosixPath(self._prefix(), quote(folder))}/"
+        return f"{PurePosixPath(self._prefix, quote(folder))}/"
 
     def _source(self, name: str) -> Path | bytes | None:
         """What vuer would serve. What a function of the app's would answer is not a file."""
@@ -152,6 +193,9 @@ class Files:
                     source = file.read(size)
         except OSError as error:
             self._trouble("unreadable", f"{name!r} cannot be read ({error.strerror})")
+            return None
+        if (proof := _PROOFS.get(_suffix(name))) and not re.search(proof, source):
+            self._refuse(name)
             return None
         self._total += size
         self._read[name] = version, self._references(name, source)

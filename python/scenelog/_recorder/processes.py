@@ -7,7 +7,9 @@ import threading
 import time
 from typing import Protocol
 
-# How long a terminated child waits for the disk.
+from .. import _native
+
+# How long a terminated child waits for the disk, or for its main thread to leave a C call.
 _LAST_SECONDS = 2.0
 
 
@@ -25,8 +27,14 @@ def flush_when_terminated() -> None:
     multiprocessing = sys.modules.get("multiprocessing")
     is_child = os.getpid() != _FIRST_PID or (multiprocessing and multiprocessing.parent_process())
     is_main = threading.current_thread() is threading.main_thread()
-    if is_child and is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+    is_free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if is_child and is_main and is_free and os.name == "posix":
         signal.signal(signal.SIGTERM, _terminate)
+        try:
+            _native.limit_sigterm_handler(int(_LAST_SECONDS * 1000))
+        except OSError:
+            # Losing the last events is better than a child that cannot be ended.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _terminate(number: int, _: object) -> None:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .. import _native
@@ -41,7 +41,7 @@ class Settings:
     vuer: str | None
     shipped: Client
     named: Client
-    file_prefixes: list[str]
+    file_prefix: str | None
     skip: list[str]
     app: Any
     restore: bool
@@ -50,6 +50,8 @@ class Settings:
     remote_of: Callable[[str, GraphStore], _native.Remote | None]
     # Whether no recorder had written the store when `record` opened it. A forked child inherits it.
     is_new: bool | None = None
+    # The `Host` headers of the pages so far.
+    hosts: set[str] = field(default_factory=set)
 
 
 class Recording:
@@ -82,18 +84,16 @@ class Recording:
             if not self._core.claim_scene(self.store._core):
                 self._warn_of_others("another recorder has a page open", "a store")
 
-    async def begin(self, connection: int, peer: str, socket: Any) -> Tap:
-        import asyncio
-
-        self._core.begin(connection, peer, self._settings.restore)
-        tap = Tap(socket, self._core, connection, asyncio.get_running_loop())
-        self._taps[connection] = tap
-        if self._settings.restore:
-            tap.first = await in_thread(lambda: self._core.restoring_frame(connection))
+    async def begin(self, tap: Tap, is_late: bool = False) -> None:
+        """A page that `is_late` has been drawn on already, and so cannot be restored."""
+        restore = self._settings.restore and not is_late
+        tap.begin(self._core, restore, is_late)
+        self._taps[tap.connection] = tap
+        if restore:
+            tap.first = await in_thread(lambda: self._core.restoring_frame(tap.connection))
         if tap.first and self._settings.shipped.version is None:
             # An older page sends no `INIT`, so there is nothing to wait for.
             await tap.send_first()
-        return tap
 
     def end(self, connection: int) -> None:
         if (tap := self._taps.pop(connection, None)) is not None:
@@ -180,13 +180,15 @@ class Recording:
         self._others = others
         if self.remote:
             self._watch_other_recorders(store)
-        if settings.file_prefixes:
-            threading.Thread(target=self._store_files, name="scenelog-files", daemon=True).start()
+        if prefix := settings.file_prefix:
+            threading.Thread(
+                None, self._store_files, "scenelog-files", [prefix], daemon=True
+            ).start()
 
-    def _store_files(self) -> None:
+    def _store_files(self, prefix: str) -> None:
         from .assets import Files
 
-        files = Files(self._settings.app, self.warn)
+        files = Files(self._settings.app, prefix, self._settings.hosts, self.warn)
         while named := self._core.next_address():
             address, timestamp = named
             try:

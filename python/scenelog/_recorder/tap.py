@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +15,38 @@ if TYPE_CHECKING:
 _MAX_HELD = 1000
 # A loop that takes longer to answer another thread is busy in the app's code, not in a send.
 _LOOP_SECONDS = 1.0
+# What a waiting frame takes beside its bytes.
+_FRAME_BYTES = 128
+
+
+class _Waiting:
+    """Keeps a connection's first frames, up to `room` bytes, while its store cannot be opened."""
+
+    def __init__(self, room: int) -> None:
+        self.frames: list[tuple[bool, bytes, float]] = []
+        self.room, self.lost = room, 0
+
+    def sent(self, _: int, frame: bytes, is_sent: bool = True) -> None:
+        self.room -= len(frame) + _FRAME_BYTES
+        if self.room < 0:
+            self.lost += 1
+        else:
+            self.frames.append((is_sent, frame, time.time() * 1000))
+
+    def received(self, connection: int, frame: bytes) -> None:
+        self.sent(connection, frame, is_sent=False)
 
 
 class Tap:
     """Passes everything on to an aiohttp WebSocket, and shows the recorder each frame."""
 
     def __init__(
-        self, socket: Any, core: _native.Recorder, connection: int, loop: "AbstractEventLoop"
+        self, socket: Any, connection: int, peer: str, loop: "AbstractEventLoop", room: int
     ) -> None:
-        self._socket, self._core, self._connection = socket, core, connection
+        self._socket, self.connection, self._peer = socket, connection, peer
+        self._opened = time.time() * 1000
+        # Nothing gives it marks before `begin`.
+        self._core: Any = _Waiting(room)
         self._loop, self._loop_thread = loop, threading.get_ident()
         # The frame that restores the page, which goes before any other. It waits until either side
         # speaks, if the page says when it is ready.
@@ -34,6 +58,15 @@ class Tap:
         # Each mark, with the frame that it must follow.
         self._held: deque[tuple[list[bytes], str]] = deque()
         self._holding = threading.RLock()
+
+    def begin(self, core: _native.Recorder, restore: bool, is_late: bool) -> None:
+        """Shows the recorder the connection, and its frames so far."""
+        waiting, self._core = self._core, core
+        core.begin(self.connection, self._peer, self._opened, restore, is_late)
+        for is_sent, frame, timestamp in waiting.frames:
+            (core.sent if is_sent else core.received)(self.connection, frame, timestamp)
+        if waiting.lost:
+            core.mark(f"recorder: {waiting.lost} events lost")
 
     def mark(self, label: str) -> None:
         """Gives the recorder a mark, after the frames that the app has already given vuer."""
@@ -75,7 +108,7 @@ class Tap:
                     if self._held:
                         self._release_due_marks()
                     self._early[id(frame)] = frame
-                    self._core.sent(self._connection, frame)
+                    self._core.sent(self.connection, frame)
             self.release_marks()
         if done:
             done.set()
@@ -99,7 +132,7 @@ class Tap:
         # The socket refuses anything else.
         is_frame = isinstance(data, bytes | bytearray | memoryview)
         if is_frame and not is_recorded and not self._socket.closed:
-            self._core.sent(self._connection, bytes(data))
+            self._core.sent(self.connection, bytes(data))
         if self._held:
             self._release_due_marks()
         if self.first is not None:
@@ -116,7 +149,7 @@ class Tap:
         # vuer can read no text, and nor can the recorder, which then says so.
         frame = message.data.encode() if isinstance(message.data, str) else message.data
         if isinstance(frame, bytes | bytearray):
-            self._core.received(self._connection, bytes(frame))
+            self._core.received(self.connection, bytes(frame))
             if self.first is not None:
                 await self.send_first()
         return message

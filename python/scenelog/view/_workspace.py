@@ -16,7 +16,9 @@ from .._data.graph import SceneGraph
 FILE = "$file/"
 _MAX_WARNINGS = 20
 _LONGEST_NAME = 200
-_ADDRESS = re.compile(r"(https?://[^/]+)?(/(?:workspace|static)(?:/([^?#]*).*)?)", re.DOTALL)
+# A relative address must have a suffix, since a key or a label may begin as one does.
+_START = r"(?:((?:https?:)?//[^/]+)?/|(?:\.\.?/)*(?=[^?#]*\.\w))"
+_ADDRESS = re.compile(_START + r"((?:workspace|static)(?:/([^?#]*).*)?)", re.DOTALL)
 
 
 def stored_file(graph: SceneGraph, name: str) -> bytes | None:
@@ -122,7 +124,7 @@ class Addresses:
             return match[0]
         if name in self._names or self._folder.find(name):
             # The client finds an OBJ's materials only if its address has no origin.
-            return f"{self._origin if origin else ''}/at/{self._position}{path}"
+            return f"{self._origin if origin else ''}/at/{self._position}/{path}"
         if name and not self.are_files_coming:
             self._folder.warn(name)
         return match[0]

@@ -46,7 +46,7 @@ class Workspace:
         self.folder, self.warnings = folder, []
         self.write({"key.pem": "private"})
         self.app = Vuer(**{"workspace" if HAS_WORKSPACE else "static_root": str(folder)})
-        self.files = assets.Files(self.app, self.warnings.append)
+        self.files = assets.Files(self.app, OWN, {"[2001:db8::1]:8012"}, self.warnings.append)
 
     def write(self, files):
         for name, data in files.items():
@@ -65,7 +65,7 @@ def space(tmp_path):
 def test_a_model_comes_after_all_its_parts_and_only_changes_come_again(space):
     wanted = {**MODELS, **{f"arm/{name}": name for name in LEAVES}}
     space.write({**wanted, "arm/unused.mtl": ""})
-    found = list(space.files.new_files(f"https://192.0.2.1:8012{OWN}/arm/urdf/arm.urdf?hot#x"))
+    found = list(space.files.new_files(f"https://[2001:db8::1]:8012{OWN}/arm/urdf/arm.urdf?hot#x"))
     assert sorted(found) == sorted((name, (space.folder / name).read_bytes()) for name in wanted)
     assert found[-1][0] == "arm/urdf/arm.urdf"
     assert space.names("arm/urdf/arm.urdf") == space.names("arm/./t%201.png") == []
@@ -100,6 +100,13 @@ def test_nothing_else_is_read(space, tmp_path):
     assert len(space.warnings) == 3 and all(len(text) < 1200 for text in space.warnings)
 
 
+def test_xml_and_json_are_stored_only_as_a_model_or_a_font(space):
+    wanted = {"a.xml": '<?xml version="1.0"?><mujoco model="a"/>', "b.JSON": '{"glyphs": {}}'}
+    others = {"c.xml": "<robots><password/></robots>", "d.json": '{"private_key": "glyphs"}'}
+    space.write(wanted | others)
+    assert [found for name in wanted | others for found in space.names(name)] == [*wanted]
+
+
 def test_a_damaged_model_is_stored_as_it_is(space):
     dice = random.Random(0)
     cases = [("a.gltf", text) for text in ("[]", '{"images": [{"uri": 1}]}', "[" * 100_000)]
@@ -118,18 +125,27 @@ def test_each_limit_gives_one_warning(space, monkeypatch):
     for name, limit in {"MAX_FILE_BYTES": 10, "MAX_TOTAL_BYTES": 25, "MAX_FILES": 4}.items():
         monkeypatch.setattr(assets, name, limit)
     sizes = {"a": 11, "b": 11, "c": 10, "d": 10, "e": 10, "f": 1, "g": 1, "h": 1}
-    space.write({name: bytes(size) for name, size in sizes.items()})
-    assert [found for name in sizes for found in space.names(name)] == [*"cdfg"]
-    assert ["'a'" in space.warnings[0], "'e'" in space.warnings[1]] == [True] * len(space.warnings)
+    space.write({f"{name}.png": bytes(size) for name, size in sizes.items()})
+    assert [found[0] for name in sizes for found in space.names(f"{name}.png")] == [*"cdfg"]
+    assert ["'a." in space.warnings[0], "'e." in space.warnings[1]] == [True] * len(space.warnings)
 
 
 @pytest.mark.skipif(not HAS_WORKSPACE, reason="older vuer serves one folder")
 def test_a_workspace_has_several_folders_and_links(space, tmp_path):
-    space.write({"one/a": "first", "two/a": "second", "two/b": "b", "two/c": "", "two/live": ""})
+    texts = {
+        "one/a": "first",
+        "two/a": "second",
+        "two/b": "b",
+        "two/c": "",
+        "two/live": "",
+        "e": "d",
+    }
+    space.write({f"{name}.png": text for name, text in texts.items()})
     app = Vuer(workspace=[space.folder / "one", space.folder / "two"])
-    app.workspace.link(b"bytes", "/c")
-    app.workspace.link(space.folder / "key.pem", "/d")
-    app.workspace.link(pytest.fail, "/live")
-    files = assets.Files(app, space.warnings.append)
-    found = [file for name in [*"abcdc", "live"] for file in files.new_files(f"/workspace/{name}")]
-    assert found == [("a", b"first"), ("b", b"b"), ("c", b"bytes"), ("d", b"private")]
+    app.workspace.link(b"bytes", "/c.png")
+    app.workspace.link(space.folder / "e.png", "/d.png")
+    app.workspace.link(pytest.fail, "/live.png")
+    space.files = assets.Files(app, OWN, set(), space.warnings.append)
+    addresses = [f"/workspace/{name}.png" for name in [*"abcdc", "live"]]
+    found = [(name[0], data) for each in addresses for name, data in space.files.new_files(each)]
+    assert found == [("a", b"first"), ("b", b"b"), ("c", b"bytes"), ("d", b"d")]

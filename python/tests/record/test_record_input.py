@@ -93,6 +93,48 @@ async def test_a_headset_that_returns_before_its_socket_is_found_dead_continues(
         assert (shown(recorder), series) == ("back", [[0, 1, 2], [10], [20]])
 
 
+@pytest.mark.parametrize("order", ["ab", "ba"])
+@in_loop
+async def test_two_headsets_keep_their_nodes_when_both_reconnect(path, app, order):
+    with record(app, path) as recorder:
+        for names in ("ab", order):
+            wires = {name: await page(app, name, name) for name in names}
+            for name, wire in wires.items():
+                await wave(wire, name)
+            for wire in wires.values():
+                await wire.end()
+        assert [samples(recorder, HANDS + end) for end in ("", "@2")] == [["a", "a"], ["b", "b"]]
+
+
+@pytest.mark.parametrize("fate", ["ends", "stays silent"])
+@in_loop
+async def test_a_late_frame_of_its_old_connection_does_not_cost_a_headset_its_node(path, app, fate):
+    with record(app, path) as recorder:
+        await wave(old := await page(app, "old"), 0, ts=time.time())
+        made = time.time()
+        await asyncio.sleep(0.2)
+        new = await page(app, "new")
+        await wave(old, 1, ts=made)
+        # So far this may be a second headset.
+        await wave(new, 2)
+        await (old.end() if fate == "ends" else asyncio.sleep(1.1))
+        await wave(new, 3, 4)
+        assert (shown(recorder), samples(recorder)) == ("new", [0, 1, 3, 4])
+
+
+@in_loop
+async def test_a_burst_that_opens_a_connection_keeps_the_pages_own_spacing(path, app):
+    with record(app, path) as recorder:
+        wire = await app.connect()
+        await asyncio.sleep(1)
+        made = [time.time() - age / 10 for age in range(9, -1, -1)]
+        for ts in made:
+            await wave(wire, 0, ts=ts - 3600)
+        recorder.flush()
+        times = recorder.store.series(HANDS, "value").times
+    assert list(times) == pytest.approx([ts * 1000 for ts in made], abs=90, rel=0)
+
+
 @pytest.mark.parametrize("unit", [1, 1000])
 @pytest.mark.parametrize("error", [0, -3.6e6, 1e10])
 @in_loop
@@ -129,6 +171,7 @@ async def test_without_a_clock_the_time_is_the_arrival(path, app, ts):
 
 @in_loop
 async def test_no_stamps_make_a_track_go_back_or_ahead(path, app):
+    start = time.time() * 1000
     with record(app, path) as recorder:
         for _ in range(2):
             wire, now = await app.connect(), time.time()
@@ -139,5 +182,5 @@ async def test_no_stamps_make_a_track_go_back_or_ahead(path, app):
             samples(recorder, path="arrival"),
             recorder.store.series(HANDS, "value").times,
         )
-    assert list(times) == sorted(times) and times[0] == arrivals[0]
+    assert list(times) == sorted(times) and times[0] >= start
     assert all(time <= arrival for time, arrival in zip(times, arrivals, strict=True))

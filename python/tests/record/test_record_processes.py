@@ -4,6 +4,7 @@ Each test runs one of this file's scenarios in a process of its own, which is sa
 """
 
 import asyncio
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -168,6 +169,99 @@ def test_a_terminated_child_stores_what_it_has_received(play, path, who):
     assert stored(path)[1] == ["connection 1 begins", "connection 1 ends", "after"]
 
 
+def is_terminated_in_c(path, library):
+    with record(app := StandIn(), path):
+
+        async def serve():
+            await wave(await app.connect(), range(100))
+            yield
+            # The second call never returns, whatever signals come. `PyDLL` also keeps the GIL.
+            lock, mutex = getattr(ctypes, library)(None).pthread_mutex_lock, (ctypes.c_long * 16)()
+            lock(mutex)
+            lock(mutex)
+
+        child = Child(serve)
+        child.pipe.send(None)
+        time.sleep(0.5)
+        child.process.terminate()
+        child.process.join(10)
+        code = child.process.exitcode
+        child.process.kill()
+        assert code == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("library", ["CDLL", "PyDLL"])
+def test_a_child_that_is_stuck_in_a_c_call_is_terminated_too(play, path, library):
+    play(is_terminated_in_c, library)
+    assert values(path) == list(range(100))
+
+
+def is_not_the_one_terminated(path, who):
+    with record(app := StandIn(), path):
+
+        async def serve():
+            await app.connect()
+            if who == "own handler":
+                signal.signal(signal.SIGTERM, lambda *_: None)
+                os.kill(os.getpid(), signal.SIGTERM)
+            elif pid := os.fork():
+                os.kill(pid, signal.SIGTERM)
+                assert os.waitpid(pid, 0)[1] == signal.SIGTERM
+            else:
+                time.sleep(10)
+                os._exit(0)
+            await asyncio.sleep(2.5)
+            yield "alive"
+
+        child = Child(serve)
+        child.step()
+        child.process.join()
+        assert (child.first, child.process.exitcode) == ("alive", 0)
+
+
+@pytest.mark.parametrize("who", ["own handler", "grandchild"])
+def test_a_child_outlives_a_sigterm_that_it_handles_or_that_is_for_its_own_child(play, who):
+    play(is_not_the_one_terminated, who)
+
+
+def cannot_open_at_first(path, room):
+    with record(app := StandIn(), path, queue_bytes=int(room)) as recorder:
+        warnings.filterwarnings("ignore", "the disk is behind")
+
+        async def serve():
+            path.rename(away := path.with_name("away"))
+            path.touch()
+            with pytest.warns(match="not recorded") as caught:
+                wire = await app.connect()
+                await wire.send(scene(box("a")))
+                await wave(wire, range(100))
+                await asyncio.sleep(1.2)
+            assert len(caught) == 1
+            path.unlink()
+            away.rename(path)
+            yield time.time() * 1000
+            await wire.send(add(box("b")))
+            await wave(wire, [100])
+            await wire.end()
+
+        child = Child(serve)
+        asyncio.run(until(lambda: asyncio.sleep(0, labels(recorder.store)), 10))
+        child.step()
+        child.process.join()
+        assert recorder.store.series(HANDS, "value").times[0] < child.first - 1000
+
+
+@pytest.mark.parametrize("room", [1 << 20, 1000])
+def test_a_connection_is_recorded_once_its_store_can_be_opened(play, path, room):
+    play(cannot_open_at_first, room)
+    (elements, marks), hands = stored(path), values(path)
+    assert elements == [box("a"), box("b")] and hands[-1] == 100
+    if room == 1000:
+        assert any(mark.endswith("events lost") for mark in marks)
+    else:
+        assert (hands, marks) == ([*range(101)], ["connection 1 begins", "connection 1 ends"])
+
+
 def keeps_its_handler(path):
     with record(app := StandIn(), path):
 
@@ -277,6 +371,34 @@ def test_the_parent_follows_the_childs_numbered_stores(play, tmp_path):
     assert [values(take) for take in takes] == [[0], [1], [0], [1]]
     marks = [[mark for mark in stored(take)[1] if "connection" not in mark] for take in takes]
     assert marks == [["a 0"], ["a 1"], ["b 0"], ["b 1"]]
+
+
+def has_a_brief_tab(path):
+    with record(app := StandIn(), path.parent / "take {n}", session_id="me") as recorder:
+
+        async def serve():
+            headset = await app.connect()
+            yield
+            tab = await app.connect()
+            yield
+            await tab.end()
+            recorder.store.log("child", {"n": 0})
+            yield
+            await headset.end()
+            recorder.store.log("child", {"n": 1})
+            yield
+
+        child = Child(serve)
+        for n in range(4):
+            recorder.store.log("robot", {"q": n})
+            child.step()
+        child.process.join()
+
+
+def test_both_sides_return_to_the_open_store_when_a_newer_connection_ends(play, tmp_path):
+    play(has_a_brief_tab)
+    assert [values(tmp_path / f"take {n}", "robot", "q") for n in (1, 2)] == [[0, 2, 3], [1]]
+    assert values(tmp_path / "take 1", "child", "n") == [0, 1]
 
 
 def loses_the_journals_holder(path, how):

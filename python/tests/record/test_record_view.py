@@ -50,6 +50,16 @@ async def test_a_recording_is_shown_without_guesses(path):
     assert sent == {**page, "key": sent["key"], "rawChildren": [box("extra")]}
 
 
+@pytest.mark.parametrize("client", [None, "0.0.102"])
+@in_loop
+async def test_only_an_older_page_is_given_its_built_in_stage(path, client):
+    await recorded(path, scene(box("a"), bgChildren=[LIGHT]))
+    with scenelog.create_graph(path=path) as store:
+        store.log("$recorder", {"vuer": "0.0.60", "client": client})
+    (event,) = await events_of(Options(path))
+    assert (event["data"]["bgChildren"] == [LIGHT]) == (client is not None)
+
+
 @pytest.fixture
 def _entry_by_entry(monkeypatch):
     async def pace(timed):

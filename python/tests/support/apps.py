@@ -75,9 +75,9 @@ def in_loop(test):
 class Wire:
     """One connection of a `StandIn`. `page` is what a client would hold."""
 
-    def __init__(self, remote, client):
+    def __init__(self, remote, client, host):
         self.page, self.closed, self.inbox = PlainPage(client), False, asyncio.Queue()
-        self.remote, self.applies = remote, True
+        self.remote, self.headers, self.applies = remote, {"Host": host}, True
         self.opened, self.ended = asyncio.Event(), asyncio.Event()
 
     async def send_bytes(self, frame):
@@ -110,9 +110,9 @@ class StandIn:
         wire.opened.set()
         await wire.ended.wait()
 
-    async def connect(self, remote="127.0.0.1", client=VERSION.client):
-        """`remote` only names the device that the page is on."""
-        wire = Wire(remote, client)
+    async def connect(self, remote="127.0.0.1", client=VERSION.client, host="localhost"):
+        """`remote` and `host` only name the page's device, and what it calls the app's."""
+        wire = Wire(remote, client, host)
         wire.task = asyncio.create_task(self.downlink(wire, wire))
         await wire.opened.wait()
         return wire

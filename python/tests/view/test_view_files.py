@@ -1,5 +1,7 @@
 """The files that a store holds: how the viewer serves them, and which version a page gets."""
 
+from urllib.parse import urljoin
+
 import aiohttp
 import pytest
 from support import commit, insert, put, run_python
@@ -40,11 +42,12 @@ async def test_the_store_comes_before_the_folder_and_its_own_nodes_are_not_drawn
     assert "$" not in str(remote.events)
 
 
+@pytest.mark.parametrize("start", ["http://127.0.0.1:1/", "//127.0.0.1:1/", "/", "", "./", "../"])
 @in_loop
-async def test_a_file_is_shown_as_it_was_then(path, capsys):
+async def test_a_file_is_shown_as_it_was_then(path, capsys, start):
     with create_graph(path=path) as store:
         # As a recorder stores them, a moment after the scene that names them.
-        commit(store, insert("arm", tag="Glb", src=OLD_ADDRESS))
+        commit(store, insert("arm", tag="Glb", src=f"{start}static/arm/a.glb", note="static/arm"))
         commit(store, file("arm/a.glb", b"first"))
         commit(store, put("arm", "scale", 2))
         commit(store, put("$file/arm/a.glb", "data", b"second"))
@@ -53,7 +56,9 @@ async def test_a_file_is_shown_as_it_was_then(path, capsys):
         for position in (4, 1, 2, 3, 4):
             await remote.ask(seek=position)
             sources.append(remote.page.root["children"][0]["src"])
-            found.append(await fetch(sources[-1]))
+            assert (source := urljoin(address, sources[-1])).startswith(address)
+            found.append(await fetch(source))
+        assert remote.page.root["children"][0]["note"] == "static/arm"
     assert found == [b"second", b"second", b"first", b"first", b"second"]
     # The client loads the model again when its address changes.
     assert sources[0] == sources[1] != sources[2] == sources[3] != sources[4]

@@ -31,9 +31,13 @@ def is_client_older() -> bool:
 
 
 def is_recording_older(graph: SceneGraph) -> bool:
-    """Whether the app ran such a vuer, whose page has a camera and lights outside its scene."""
+    """Whether the app's page was such a client, which has a camera and lights outside its scene.
+
+    A page that names its version came from vuer's site, and is newer than its server.
+    """
     node = graph.get_node(RECORDER)
-    version = node.properties.get("vuer") if node else None
+    properties = node.properties if node else {}
+    version = properties.get("vuer") if properties.get("client") is None else None
     return isinstance(version, str) and _row(version[:100]) is not versions.NEWEST
 
 

@@ -152,7 +152,6 @@ class RecordingMirror:
             lists["children"] = _viewer_items(to_elements(graph))
         if core and is_recording_older(graph):
             lists["bgChildren"] = lists["bgChildren"] or _viewer_items(older_scenery())
-            # An app's page may come from vuer's site, and be newer than its server.
             if not (self._cameras or any(_is_camera(i.element) for i in lists["bgChildren"])):
                 lists["bgChildren"] += _viewer_items(older_cameras(self._root))
         if self._cameras:
