@@ -5,6 +5,9 @@ vuer, shows the page one of those cameras, and is sent both hands at 90 Hz. It p
 core that the two take, and that share for the same rig with nothing stored; their resident memory
 in the last third of the run over that in the middle third, by its peaks; and the 99th percentile of
 `log(wait=False)` in seconds. The scripted headset is a third process, and is not counted.
+
+vuer polls its queue of updates without a pause, which takes a whole core in any app and would hide
+what recording costs. Here it pauses for a millisecond.
 """
 
 import asyncio
@@ -20,6 +23,7 @@ from typing import Any
 import aiohttp
 import msgpack
 import numpy as np
+import vuer.server
 from aiohttp import web
 from vuer import Vuer
 from vuer.schemas import ImageBackground
@@ -40,6 +44,7 @@ async def every(hertz: float) -> Any:
 
 def serve(app: Any, listener: socket.socket) -> None:
     random = np.random.default_rng(1)
+    vuer.server.sleep = lambda seconds: asyncio.sleep(max(seconds, 0.001))
 
     @app.spawn
     async def show(session: Any) -> None:
