@@ -197,11 +197,16 @@ fn the_files_stay_small_under_many_commits_and_checkpoints() {
         largest = largest.max(store.info().journal_bytes);
     }
     assert!(largest < 4 << 20, "the journal grew to {largest}");
-    let size = || files(&place.path).values().map(Vec::len).sum::<usize>();
+    let size = |suffix| {
+        let files = files(&place.path).into_iter().filter(|(name, _)| name.ends_with(suffix));
+        files.map(|(_, bytes)| bytes.len()).sum::<usize>()
+    };
     store.close().unwrap();
-    let before = size();
+    let before = size(".vol");
     let store = place.open();
     store.prune(scenelog::Retention::entries(10)).unwrap();
     store.close().unwrap();
-    assert!(size() <= before, "a prune took it from {before} to {}", size());
+    assert!(size(".vol") < before / 4, "a prune took history from {before} to {}", size(".vol"));
+    // What redb's compaction leaves varies by more than this history takes.
+    assert!(size(".redb") < 512 << 10, "the databases take {}", size(".redb"));
 }
