@@ -66,6 +66,20 @@ fn written_by_others(store: &Store, position: u64, mut keys: HashSet<Str>) -> Ve
     found
 }
 
+/// The position of the last write to [`RECORDER`], or 0 if history has none. It searches from the
+/// end, so a long recording costs no more than a short one.
+fn last_noted(store: &Store) -> u64 {
+    let state = store.0.caught_up();
+    let last_up_to = |end: u64| {
+        let records = state.log.records(end.saturating_sub(NOTE_EVERY) + 1..=end);
+        let records = records.only_on(Str::new(RECORDER)).map_while(Result::ok);
+        records.filter(|record| record.message.ops().iter().any(|op| op.key() == RECORDER)).last()
+    };
+    let kept = state.ledger.base.position.saturating_add(1)..=state.ledger.count;
+    let last = kept.rev().step_by(NOTE_EVERY as usize).find_map(last_up_to);
+    last.map_or(0, |record| record.position)
+}
+
 fn is_on_page(graph: &SceneGraph, key: &str) -> bool {
     graph.ancestors(key).any(|above| above == graph.root_key())
 }
@@ -74,11 +88,7 @@ impl LoggedNodes {
     /// `graph` is what the tracker starts from.
     pub(super) fn new(graph: SceneGraph, store: &Store, now: Timestamp) -> Self {
         // Before the first recording, what was under the root was not a page.
-        let noted = if graph.has_node(RECORDER) {
-            store.operations(RECORDER, ..).map_while(Result::ok).last().map_or(0, |op| op.position)
-        } else {
-            store.position()
-        };
+        let noted = if graph.has_node(RECORDER) { last_noted(store) } else { store.position() };
         let ended = graph.node(RECORDER).filter(|node| layout::has_no_connection(node));
         let ended = ended.map_or(u64::MAX, |node| node.lamport_time());
         let later = graph.walk().filter(|(depth, node)| *depth > 0 && node.lamport_time() > ended);
@@ -219,5 +229,37 @@ impl LoggedNodes {
             op.value = layout::with_key(op.value(), op.key());
         }
         op.key = alias.as_str().into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CommitOptions, Retention};
+
+    #[test]
+    fn the_last_write_to_the_recorder_is_found_however_far_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path().join("store")).unwrap();
+        let session = store.session("a").unwrap();
+        let log = |key, count| {
+            for n in 0..count {
+                session.log_deferred(key, [("n", n as f64)], CommitOptions::new()).unwrap();
+            }
+            store.flush().unwrap();
+        };
+        log("robot", 10);
+        assert_eq!(last_noted(&store), 0);
+        log(RECORDER, 2);
+        for count in [0, NOTE_EVERY - 1, 1, 1] {
+            log("robot", count);
+            assert_eq!(last_noted(&store), 12);
+            store.checkpoint().unwrap();
+        }
+        store.ack_all(&store.have()).unwrap();
+        assert!(store.prune(Retention::entries(NOTE_EVERY + 5)).unwrap().folded > 0);
+        assert_eq!(last_noted(&store), 12);
+        store.prune(Retention::entries(5)).unwrap();
+        assert_eq!(last_noted(&store), 0);
     }
 }
