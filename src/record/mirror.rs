@@ -67,13 +67,10 @@ impl<'a> Mirror<'a> {
             self.write_field(page, *id, field);
         }
         self.arrange(page, changes, vacant);
+        let prefix = self.options.file_prefix.as_deref();
         for op in &self.ops {
             if self.graph.node(op.key()).is_some_and(|node| node.tag() != layout::TEXT_TAG) {
-                find_addresses(
-                    op.value(),
-                    self.options.file_prefix.as_deref(),
-                    &mut self.addresses,
-                );
+                find_addresses(op.value(), prefix, &mut self.addresses);
             }
         }
         take(&mut self.ops)

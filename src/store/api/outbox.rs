@@ -7,8 +7,8 @@ use crate::store::engine::{Receipt, Request};
 use crate::store::state::State;
 
 impl Session {
-    /// Stores a peer's message, as [`Store::append`](crate::Store::append) does. An echo of this session's own message
-    /// acknowledges it.
+    /// Stores a peer's message, as [`Store::append`](crate::Store::append) does. An echo of this
+    /// session's own message acknowledges it.
     ///
     /// # Errors
     /// As `Store::append`.
