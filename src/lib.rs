@@ -53,6 +53,10 @@ pub use apply::replay::{
 pub use arrow_array;
 pub use error::{Error, Malformed, Result, Skip};
 pub use export::clip::Clipped;
+#[cfg(feature = "parquet")]
+pub use export::dataset::{
+    DatasetFormat, DatasetOptions, DatasetReport, Gap, LeftOut, export_dataset,
+};
 #[cfg(feature = "mcap")]
 pub use export::mcap::{McapReport, export_mcap};
 pub use ledger::divergence::Divergence;
@@ -64,6 +68,7 @@ pub use message::otype::OpType;
 pub use message::vector_clock::{ClockOrder, VectorClock};
 #[doc(hidden)] // For the Python package; not part of the API.
 pub use query::columns::cells::Stacked;
+pub use query::episodes::{Episode, EpisodeState};
 pub use query::follow::Follower;
 pub use query::history::Entries;
 pub use query::marks::Mark;

@@ -11,10 +11,13 @@ from ._data.messages import RecordLike
 from ._data.results import (
     Appended,
     Clipped,
+    DatasetReport,
     Divergence,
     Entry,
     Frame,
+    Gap,
     Info,
+    LeftOut,
     Mark,
     McapReport,
     Note,
@@ -26,6 +29,8 @@ from ._data.results import (
     Synced,
     Track,
 )
+from ._store.dataset import export_dataset
+from ._store.episodes import Episode, OpenEpisode
 from ._store.files import import_state
 from ._store.table import Table
 from .errors import (
@@ -93,13 +98,17 @@ __all__ = [
     "ClosedError",
     "ConflictError",
     "DamagedError",
+    "DatasetReport",
     "Divergence",
     "EditBuffer",
     "Entry",
+    "Episode",
     "Frame",
+    "Gap",
     "GraphStore",
     "Info",
     "JournalEntry",
+    "LeftOut",
     "LockedError",
     "MalformedError",
     "Mark",
@@ -109,6 +118,7 @@ __all__ = [
     "NotAStoreError",
     "Note",
     "OType",
+    "OpenEpisode",
     "Operation",
     "OutOfRangeError",
     "PoisonedError",
@@ -148,6 +158,7 @@ __all__ = [
     "create_initial_snapshot",
     "create_initial_state",
     "create_vector_clock",
+    "export_dataset",
     "generate_message_id",
     "generate_uuid",
     "import_state",

@@ -1,5 +1,7 @@
 //! The core's errors as the exceptions of `scenelog.errors`.
 
+use std::io::ErrorKind;
+
 use pyo3::prelude::*;
 use scenelog::Error;
 
@@ -38,6 +40,7 @@ fn class(error: &Error) -> &'static str {
         Error::Unconfirmed { .. } => "UnconfirmedError",
         Error::NewerFormat { .. } => "NewerFormatError",
         Error::Damaged { .. } => "DamagedError",
+        Error::Io { source, .. } if source.kind() == ErrorKind::AlreadyExists => "StoreExistsError",
         Error::Io { .. } => "StorageError",
         Error::Poisoned { .. } | Error::Panicked => "PoisonedError",
         Error::ReadOnly => "ReadOnlyError",

@@ -30,6 +30,8 @@ mod _native {
     #[pymodule_export]
     use crate::store::columns::Table;
     #[pymodule_export]
+    use crate::store::dataset::export_dataset;
+    #[pymodule_export]
     use crate::store::iterators::{Axis, Follower, Stream};
     #[pymodule_export]
     use crate::store::open::{import_state, open};

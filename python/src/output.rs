@@ -5,9 +5,10 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use scenelog::{
-    Appended, ChangeKind, ClientState, Divergence, EditBuffer, Entry, Frame, Info, JournalEntry,
-    Mark, McapReport, Message, NodeChange, Note, Operation, PruneReport, Receipt, RemoteInfo,
-    SceneGraph, SceneNode, Snapshot, Synced, Tensor, Track, Value, VectorClock,
+    Appended, ChangeKind, ClientState, DatasetReport, Divergence, EditBuffer, Entry, Episode,
+    Frame, Info, JournalEntry, Mark, McapReport, Message, NodeChange, Note, Operation, PruneReport,
+    Receipt, RemoteInfo, SceneGraph, SceneNode, Snapshot, Synced, Tensor, Track, Value,
+    VectorClock,
 };
 
 use crate::originals::Originals;
@@ -81,6 +82,15 @@ to_python! { py;
     );
     frame: Frame => (frame.entry.to_python(py)?, &frame.changed_keys, frame.graph.to_python(py)?);
     mark: Mark => (mark.position, mark.timestamp, &mark.label);
+    episode: Episode => (
+        &episode.id, episode.index, episode.start, episode.end, episode.state.as_str(),
+        dict(py, episode.properties.iter())?,
+    );
+    report: DatasetReport => ((
+        report.episodes, report.rows,
+        Vec::from_iter(report.left_out.iter().map(|it| (it.store.as_os_str(), it.episode, &it.column, &it.reason))),
+        Vec::from_iter(report.stalest.iter().map(|it| (&it.column, (it.milliseconds, it.store.as_os_str(), it.episode)))),
+    ), Vec::from_iter(report.left_out.iter().map(|it| format!("left out {it}")).chain(report.warnings.clone())));
     report: PruneReport => (
         report.folded, report.kept, report.stopped_by.as_ref().map(ToString::to_string),
     );

@@ -2,6 +2,7 @@
 //! process.
 
 mod access;
+mod choice;
 mod commands;
 mod console;
 mod csv;

@@ -1,17 +1,12 @@
 //! A table as a Parquet file on standard output.
 
 use arrow_array::RecordBatchReader;
-use arrow_schema::{ArrowError, DataType};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
-use parquet::file::properties::WriterProperties;
+use arrow_schema::ArrowError;
 
 use super::console::Console;
 use super::failure::{Failure, Outcome};
+use crate::export::parquet::ParquetWriter;
 use crate::{Error, Table};
-
-/// A row group stays in memory until it is written.
-const ROW_GROUP_BYTES: usize = 32 << 20;
 
 fn failure(error: ArrowError) -> Failure {
     match error {
@@ -25,33 +20,13 @@ fn failure(error: ArrowError) -> Failure {
 /// Returns how many rows there were.
 pub fn write(table: &Table, console: &mut Console) -> Outcome<u64> {
     let batches = table.batches()?;
-    let schema = batches.schema();
-    let mut properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-    // A dictionary only costs time on measured numbers and on images.
-    for column in ArrowSchemaConverter::new().convert(&schema).map_err(Failure::new)?.columns() {
-        let path = || column.path().clone();
-        let is_float = matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE);
-        let is_binary = schema
-            .field_with_name(&path().parts()[0])
-            .is_ok_and(|it| *it.data_type() == DataType::Binary);
-        properties = properties.set_column_dictionary_enabled(path(), !is_float && !is_binary);
-        if is_float {
-            properties = properties.set_column_encoding(path(), Encoding::BYTE_STREAM_SPLIT);
-        }
-    }
-    let mut writer =
-        ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).map_err(Failure::new)?;
-    let mut rows = 0;
+    let (mut writer, mut rows) = (ParquetWriter::new(batches.schema(), false)?, 0);
     for batch in batches {
         let batch = batch.map_err(failure)?;
-        writer.write(&batch).map_err(Failure::new)?;
-        if writer.memory_size() >= ROW_GROUP_BYTES {
-            writer.flush().map_err(Failure::new)?;
-        }
-        console.escaped(writer.inner_mut())?;
+        writer.write(&batch)?;
+        console.escaped(writer.bytes())?;
         rows += batch.num_rows() as u64;
         console.progress.set(rows);
     }
-    console.escaped(&mut writer.into_inner().map_err(Failure::new)?).map(|()| rows)
+    console.escaped(&mut writer.finish()?).map(|()| rows)
 }

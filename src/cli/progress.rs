@@ -82,6 +82,15 @@ impl Progress {
         move |done| bar.iter().for_each(|bar| bar.set_position(done))
     }
 
+    /// As `setter`, for work whose total is known only later.
+    #[cfg(feature = "parquet")]
+    pub fn setter_with_total(&self) -> impl Fn(u64, u64) + use<> {
+        let bar = self.shown.as_ref().map(|shown| shown.bar.clone());
+        move |done, total| {
+            bar.iter().for_each(|bar| bar.update(|it| (it.set_len(total), it.set_pos(done)).0));
+        }
+    }
+
     /// Takes the bar off the screen while `print` runs.
     pub fn suspend(&self, print: impl FnOnce()) {
         match &self.shown {

@@ -1,7 +1,8 @@
 //! The flags that choose a range of history.
 
-use super::units;
-use crate::{Moment, Time};
+use super::failure::Outcome;
+use super::{choice, units};
+use crate::{Moment, Store, Time};
 
 #[derive(clap::Args)]
 pub struct HistoryRange {
@@ -30,15 +31,28 @@ pub struct HistoryRange {
     /// End with the first mark after the start that has this label
     #[arg(long, value_name = "LABEL", group = "end")]
     to_mark: Option<String>,
+
+    /// Start with the episode that has this index
+    #[arg(long, value_name = "N", group = "start")]
+    from_episode: Option<u64>,
+
+    /// End with the episode that has this index
+    #[arg(long, value_name = "N", group = "end")]
+    to_episode: Option<u64>,
+
+    /// Take just the episode that has this index
+    #[arg(long, value_name = "N", conflicts_with_all = ["start", "end"])]
+    episode: Option<u64>,
 }
 
 impl HistoryRange {
-    pub fn ends(&self) -> (Option<Moment>, Option<Moment>) {
-        let moment = |entry: Option<u64>, time: Option<Time>, label: &Option<String>| {
-            let mark = label.clone().map(Moment::Mark);
-            entry.map(Moment::Entry).or(time.map(Moment::from)).or(mark)
+    pub fn ends(&self, store: &Store) -> Outcome<(Option<Moment>, Option<Moment>)> {
+        let moment = |entry: Option<u64>, time: Option<Time>, label: &Option<String>, episode| {
+            let id = self.episode.or(episode).map(|index| choice::find(&store.episodes()?, index));
+            let other = label.clone().map(Moment::Mark).or(id.transpose()?.map(Moment::Episode));
+            Outcome::Ok(entry.map(Moment::Entry).or(time.map(Moment::from)).or(other))
         };
-        let from = moment(self.from, self.from_time, &self.from_mark);
-        (from, moment(self.to, self.to_time, &self.to_mark))
+        let from = moment(self.from, self.from_time, &self.from_mark, self.from_episode)?;
+        Ok((from, moment(self.to, self.to_time, &self.to_mark, self.to_episode)?))
     }
 }

@@ -28,15 +28,44 @@ pub(crate) fn for_each_in_parallel<T: Send, E: Send>(
     items: &mut [T],
     work: impl Fn(&mut T) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let (threads, left) =
-        (if in_parallel { cores().min(items.len()) } else { 1 }, Mutex::new(items.iter_mut()));
-    run(threads, &|| std::iter::from_fn(|| left.lock().next()).try_for_each(&work))
+    let threads = if in_parallel { cores().min(items.len()) } else { 1 };
+    for_each_on(threads, items.iter_mut(), work)
+}
+
+/// Runs `work` on each of `items`, on that many threads. After an error, no more are begun.
+pub(crate) fn for_each_on<T, E: Send>(
+    threads: usize,
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let left = Mutex::new(Some(items));
+    run(threads, &|| {
+        let done = std::iter::from_fn(|| left.lock().as_mut()?.next()).try_for_each(&work);
+        done.inspect_err(|_| *left.lock() = None)
+    })
+}
+
+/// The result of `work` for each of `items`, on up to that many threads. Returns one of any errors.
+#[cfg(any(feature = "cli", feature = "parquet"))]
+pub(crate) fn map_on<T: Sync, U: Send, E: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> Result<U, E> + Sync,
+) -> Result<Vec<U>, E> {
+    let mut results = Vec::from_iter(items.iter().map(|_| None));
+    let each = |(result, item): (&mut _, _)| work(item).map(|own| *result = Some(own));
+    for_each_on(threads.min(items.len()), results.iter_mut().zip(items), each)?;
+    Ok(results.into_iter().flatten().collect())
+}
+
+pub(crate) fn all_cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, |cores| cores.get()))
 }
 
 /// How many threads a read may take. More would compete with the program's own.
 fn cores() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(4)))
+    all_cores().min(4)
 }
 
 /// Runs `work` on each of `items` on a few threads, and gives the results to `take` in the items'
@@ -46,19 +75,16 @@ pub(crate) fn map_in_order<T, U: Send, E: Send>(
     work: impl Fn(T) -> Result<U, E> + Sync,
     take: impl FnMut(U) + Send,
 ) -> Result<(), E> {
-    let (left, results) =
-        (Mutex::new(Some(items.enumerate())), Mutex::new((0, BTreeMap::new(), take)));
-    run(cores(), &|| {
-        std::iter::from_fn(|| left.lock().as_mut()?.next()).try_for_each(|(index, item)| {
-            let result = work(item).inspect_err(|_| *left.lock() = None)?;
-            let (next, early, take) = &mut *results.lock();
-            early.insert(index, result);
-            while let Some(result) = early.remove(next) {
-                take(result);
-                *next += 1;
-            }
-            Ok(())
-        })
+    let results = Mutex::new((0, BTreeMap::new(), take));
+    for_each_on(cores(), items.enumerate(), |(index, item)| {
+        let result = work(item)?;
+        let (next, early, take) = &mut *results.lock();
+        early.insert(index, result);
+        while let Some(result) = early.remove(next) {
+            take(result);
+            *next += 1;
+        }
+        Ok(())
     })
 }
 

@@ -4,6 +4,7 @@
 pub(crate) mod columns;
 mod creators;
 mod diff;
+pub(crate) mod episodes;
 pub(crate) mod follow;
 pub(crate) mod history;
 pub(crate) mod marks;
@@ -11,7 +12,7 @@ pub(crate) mod moment;
 pub(crate) mod operations;
 pub(crate) mod playback;
 mod playback_cursor;
-mod property;
+pub(crate) mod property;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;
 mod stack;

@@ -17,7 +17,7 @@ impl Store {
     /// open. Where stamps are out of order, entries of other times may lie between them.
     ///
     /// # Errors
-    /// [`Malformed`](Error::Malformed) if a label fits no mark, if that of `from` fits several, or if
+    /// [`Malformed`](Error::Malformed) if a label fits no mark or an id no episode, if that of `from` fits several, or if
     /// `to` comes before `from`. [`OutOfRange`](Error::OutOfRange) for a position past the last. Or as
     /// [`position_at_time`](Self::position_at_time).
     pub fn positions_between(
@@ -45,6 +45,9 @@ pub enum Moment {
     Date(f64),
     /// The [mark](Mark) with this label. As the end, the first such mark after the start.
     Mark(String),
+    /// The [episode](crate::Episode) with this id: its first entry as the start, and its last as the
+    /// end. As both ends, it selects just that episode's entries.
+    Episode(String),
 }
 
 impl From<Time> for Moment {
@@ -61,7 +64,7 @@ impl Moment {
         match self {
             Self::Time(stamp) => Some(Time::Stamp(*stamp)),
             Self::Date(date) => Some(Time::Date(*date)),
-            Self::Entry(_) | Self::Mark(_) => None,
+            Self::Entry(_) | Self::Mark(_) | Self::Episode(_) => None,
         }
     }
 }
@@ -86,6 +89,19 @@ fn find_mark(state: &State, label: &str, after: Option<u64>) -> Result<u64> {
     Err(Malformed::new("marks", problem).into())
 }
 
+/// The id of the episode that is both of these ends.
+pub(super) fn whole_episode(ends: &(Option<Moment>, Option<Moment>)) -> Option<&str> {
+    match ends {
+        (Some(Moment::Episode(from)), Some(Moment::Episode(to))) if from == to => Some(from),
+        _ => None,
+    }
+}
+
+fn episode_entries(state: &State, id: &str) -> Result<Selection> {
+    let index = time_index(state)?;
+    Ok(Selection::of_episode(&index, state.episode(id)?.span(&index)?))
+}
+
 fn check_order(first: u64, last: u64) -> Result<()> {
     if last.saturating_add(1) >= first {
         return Ok(());
@@ -104,6 +120,10 @@ fn position(state: &State, moment: Option<&Moment>, after: Option<u64>) -> Resul
         }
         Some(Moment::Entry(position)) => Ok(Some(*position)),
         Some(Moment::Mark(label)) => find_mark(state, label, after).map(Some),
+        Some(Moment::Episode(id)) => {
+            let find = if after.is_some() { search::last_of } else { search::first_of };
+            find(&state.log, &ALL, &episode_entries(state, id)?)
+        }
         _ => Ok(None),
     }
 }
@@ -120,7 +140,7 @@ pub(super) struct Limits {
 impl Limits {
     pub(super) fn new(state: &State, (from, to): (Option<Moment>, Option<Moment>)) -> Result<Self> {
         let is_chosen = [&from, &to].into_iter().flatten().any(|end| end.time().is_none());
-        let MomentRange { first, last, times } = MomentRange::new(state, (from, to), None)?;
+        let MomentRange { first, last, times, .. } = MomentRange::new(state, (from, to), None)?;
         let run = times.as_ref().filter(|_| is_chosen).map(|times| times.run);
         let times = times.map(|Times { earliest, latest, .. }| {
             earliest.unwrap_or(f64::NEG_INFINITY)..=latest.unwrap_or(f64::INFINITY)
@@ -146,6 +166,8 @@ pub(crate) struct MomentRange {
     first: Option<u64>,
     last: Option<u64>,
     times: Option<Times>,
+    /// Picks its entries, if it is one episode.
+    episode: Option<Selection>,
 }
 
 impl MomentRange {
@@ -153,10 +175,11 @@ impl MomentRange {
     /// no start ends in the latest run that has its end.
     pub(crate) fn new(
         state: &State,
-        (from, to): (Option<Moment>, Option<Moment>),
+        ends: (Option<Moment>, Option<Moment>),
         track: Option<(&str, &str)>,
     ) -> Result<Self> {
-        let (from, to) = (from.as_ref(), to.as_ref());
+        let episode = whole_episode(&ends).map(|id| episode_entries(state, id)).transpose()?;
+        let (from, to) = (ends.0.as_ref(), ends.1.as_ref());
         let (start, end) = (from.and_then(Moment::time), to.and_then(Moment::time));
         let (mut first, mut last) = (position(state, from, None)?, None);
         if start.or(end).is_some() {
@@ -181,7 +204,7 @@ impl MomentRange {
         }
         let last = last.or(position(state, to, Some(first.unwrap_or(0)))?);
         first.zip(last).map_or(Ok(()), |(first, last)| check_order(first, last))?;
-        Ok(Self { first, last, times: None })
+        Ok(Self { first, last, times: None, episode })
     }
 
     /// At least one end is a time. `first` is the position of the start, unless that is a time.
@@ -211,11 +234,12 @@ impl MomentRange {
         let (run, last) = match (first, end) {
             // A mark that opens a run may still have a stamp of the run before.
             (Some(first), _) => {
-                let next = first + u64::from(matches!(from, Some(Moment::Mark(_))));
+                let next =
+                    first + u64::from(matches!(from, Some(Moment::Mark(_) | Moment::Episode(_))));
                 (index.run_from(run_of(next)?, *times.end()), None)
             }
             (None, Some(end)) if start.is_none() => (index.run_at(end), None),
-            (None, _) if matches!(to, Some(Moment::Mark(_) | Moment::Entry(_))) => {
+            (None, None) if to.is_some() => {
                 let start = search::first_of(log, &ALL, &latest_runs(index.last_run())?)?;
                 let last = match position(state, to, Some(start.unwrap_or(0))) {
                     // The mark is in an earlier run.
@@ -228,14 +252,15 @@ impl MomentRange {
         };
         let selection = if first.is_some() { up_to(run) } else { latest_runs(run)? };
         let run = end.filter(|_| first.is_none()).map_or(run, |end| index.run_at(end));
-        Ok(Self { first, last, times: Some(Times { index, earliest, latest, selection, run }) })
+        let times = Some(Times { index, earliest, latest, selection, run });
+        Ok(Self { first, last, times, episode: None })
     }
 
     /// The positions of its first and last entries, and a filter if others lie between them.
     pub(super) fn entries(self, state: &State) -> Result<(Ends, Option<Selection>)> {
         let bound = |position: Option<u64>| position.map_or(Bound::Unbounded, Bound::Included);
         let Some(Times { selection, .. }) = self.times else {
-            return Ok(((bound(self.first), bound(self.last)), None));
+            return Ok(((bound(self.first), bound(self.last)), self.episode));
         };
         let within: RangeInclusive<u64> = self.first.unwrap_or(1)..=self.last.unwrap_or(u64::MAX);
         let first = search::first_of(&state.log, &within, &selection)?.unwrap_or(1);

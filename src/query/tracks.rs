@@ -4,6 +4,7 @@ use super::columns::types::{Type, Typing};
 use super::property::Source;
 use crate::store::api::Store;
 use crate::store::state::State;
+use crate::time::episodes;
 use crate::value::Value;
 
 impl Store {
@@ -53,7 +54,8 @@ pub struct Track {
 
 /// The head's properties, and the members of those that are objects, with their values.
 pub(super) fn sources(state: &State) -> impl Iterator<Item = (Source, &Value)> {
-    let properties = state.graph().nodes().flat_map(|node| {
+    let nodes = state.graph().nodes().filter(|node| !episodes::is_node(node.key()));
+    let properties = nodes.flat_map(|node| {
         node.properties().map(move |(path, value)| (Source::new(node.key(), path), value))
     });
     properties.flat_map(|property| {

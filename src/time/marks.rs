@@ -1,8 +1,9 @@
 //! The operation that labels a moment, and the hashes by which history finds a label.
 
+use super::episodes;
 use crate::ledger::Record;
 use crate::message::operation::NOWHERE;
-use crate::message::{OpType, Operation};
+use crate::message::{Message, OpType, Operation};
 use crate::scene::SceneGraph;
 
 pub(crate) const NODE: &str = "$marks";
@@ -15,9 +16,21 @@ impl Operation {
         self.otype == OpType::StringSet && (self.key(), self.path()) == (NODE, LABEL)
     }
 
+    /// Whether it is about the recording, rather than a sample of it: a mark, a part of an episode,
+    /// an undo or a redo. These may be added afterwards, in any order.
+    pub(crate) fn is_annotation(&self) -> bool {
+        self.otype.is_meta() || self.key() == NODE || episodes::is_node(self.key())
+    }
+
     /// The label, if this is the operation that makes a [`Mark`](crate::Mark).
     pub(crate) fn mark_label(&self) -> Option<String> {
         self.is_mark().then(|| self.value.as_str())?.map(Into::into)
+    }
+}
+
+impl Message {
+    pub(crate) fn is_annotation(&self) -> bool {
+        self.ops().iter().all(Operation::is_annotation)
     }
 }
 

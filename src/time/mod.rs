@@ -4,9 +4,11 @@
 //! A *stamp* is a message's `timestamp`, in whatever `unit` its clock counts. A *time* is a stamp
 //! in milliseconds. Each block of history stores a summary of its `stamps`, in which `tracks` shows
 //! where time goes back. The summaries join into the `index`, with its `runs` and `set_ups`. A
-//! query turns that into a `selection`, and a viewer into an `axis`. `marks` are the user's labels.
+//! query turns that into a `selection`, and a viewer into an `axis`. `marks` and `episodes`
+//! are the user's labels.
 
 pub(crate) mod axis;
+pub(crate) mod episodes;
 pub(crate) mod index;
 pub(crate) mod marks;
 pub(crate) mod runs;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::episodes::EpisodeSpan;
 use super::index::TimeIndex;
 use super::set_ups::SetUp;
 use super::span::{JITTER, Span, YEAR};
@@ -30,6 +31,8 @@ pub(crate) struct Selection {
     whole_before: (usize, u64),
     /// The Lamport times of each session's set-ups that are taken, in order.
     set_ups: HashMap<Str, Vec<Range<u64>>>,
+    /// If this is given, it alone decides what `has` and `may_have` answer.
+    episode: Option<Arc<EpisodeSpan>>,
 }
 
 impl Selection {
@@ -50,7 +53,12 @@ impl Selection {
             no_run: [ALL],
             whole_before: (0, 0),
             set_ups,
+            episode: None,
         }
+    }
+
+    pub(crate) fn of_episode(index: &Arc<TimeIndex>, episode: Arc<EpisodeSpan>) -> Self {
+        Self { episode: Some(episode), ..Self::new(index, NONE..=ALL, 0..=0) }
     }
 
     /// Leaves out the entries of no run.
@@ -123,6 +131,9 @@ impl Selection {
 
     pub(crate) fn has_head(&self, session: &str, lamport: u64, stamp: f64) -> bool {
         let (run, time) = (self.index.runs.of(session, lamport), self.index.clocks.time(stamp));
+        if let Some(episode) = &self.episode {
+            return episode.place(&self.index, session, lamport, time).is_eq();
+        }
         self.set_up_from(session, lamport).is_some_and(|set_up| set_up.start <= lamport)
             || self.is_whole(run, lamport)
             || ((self.earliest..=self.latest).contains(&time)
@@ -165,6 +176,9 @@ impl Selection {
 
     /// False only if it has none of the entries of `stamps`.
     pub(crate) fn may_have(&self, stamps: &Stamps) -> bool {
+        if let Some(episode) = &self.episode {
+            return stamps.writers.iter().any(|(id, own)| episode.may_have(&self.index, id, own));
+        }
         self.latest_of(stamps).is_some()
             || stamps.writers.iter().any(|(session, writer)| {
                 let set_up = self.set_up_from(session, writer.first_lamport);

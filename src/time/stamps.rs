@@ -2,9 +2,11 @@
 //! docs/format.md has the bytes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::episodes;
 use super::span::{Span, merge};
 use super::tracks::{self, TrackSpan};
 use super::unit::likely_time;
@@ -22,7 +24,7 @@ const MOST_JOINED_GAPS: usize = 64;
 /// A block lists at most this many sections of a session.
 const MOST_SECTIONS: usize = 16;
 
-/// Successive entries of one session, marks aside, with no step of over `GAP` either way.
+/// Successive entries of one session, marks and episodes aside, with no step of over `GAP` either way.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Section {
     pub(super) first_lamport: u64,
@@ -54,7 +56,8 @@ impl Section {
     }
 
     fn all_of(messages: &[&Message]) -> Vec<Self> {
-        let is_mark = |message: &Message| message.ops().last().is_some_and(Operation::is_mark);
+        let is_label = |op: &Operation| op.is_mark() || episodes::is_node(op.key());
+        let is_mark = |message: &Message| message.ops().last().is_some_and(is_label);
         let mut all = Self::join(messages.iter().filter(|m| !is_mark(m)).map(|message| {
             let (first_lamport, stamp) = (message.lamport_time(), message.timestamp());
             Self { first_lamport, entries: 1, first: stamp, last: stamp }
@@ -165,6 +168,11 @@ impl SessionStamps {
         coarsen(&mut all.rest, MOST_JOINED_GAPS);
         let (sections, track_spans) = (Section::join(all.sections), tracks::join(all.track_spans));
         Some(Self { sections, track_spans, ..all })
+    }
+
+    /// Whether any of its entries may have one of these Lamport times.
+    pub(crate) fn meets(&self, lamports: &Range<u64>) -> bool {
+        self.first_lamport < lamports.end && lamports.start <= self.last_lamport
     }
 
     pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {

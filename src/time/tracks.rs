@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::marks;
 use super::span::{JITTER, YEAR};
 use super::unit::likely_time;
 use crate::message::{Message, Operation};
@@ -173,8 +172,7 @@ pub(super) fn join(mut all: Vec<TrackSpan>) -> Vec<TrackSpan> {
 fn track_of(op: &Operation) -> Option<(&str, &str)> {
     let properties = op.value.as_object().filter(|_| op.otype.may_create());
     let path = properties.and_then(|all| all.iter().next()).map_or(op.path(), |(path, _)| path);
-    // Marks are no samples: they may be added afterwards, in any order.
-    (!op.otype.is_meta() && op.key() != marks::NODE).then_some((op.key(), path))
+    (!op.is_annotation()).then_some((op.key(), path))
 }
 
 /// The spans of a few of the tracks of `messages`, which are one session's, in order.

@@ -15,6 +15,7 @@ macro_rules! named_enum {
 
         impl $type {
             /// Every variant, by its code.
+            #[allow(dead_code, reason = "not every such enum is stored")]
             pub(crate) const CODES: &'static [Self] = &[$(Self::$variant),*];
 
             /// The name in the dict form.

@@ -298,6 +298,44 @@ class PruneReport:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """An episode that was chosen, but is not fit for a dataset."""
+
+    store: str
+    episode: int
+    """Its index in that store."""
+    column: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The longest time for which a column held one sample, and the episode in which it did."""
+
+    milliseconds: float
+    store: str
+    episode: int
+
+
+@dataclass(frozen=True)
+class DatasetReport:
+    """What `export_dataset` wrote."""
+
+    episodes: int
+    rows: int
+    left_out: list[LeftOut]
+    """Each is also given as a `ScenelogWarning`."""
+    stalest: dict[str, Gap]
+    """For each column, its stalest sample."""
+
+    @classmethod
+    def _from_core(cls, fields: Any) -> "DatasetReport":
+        episodes, rows, left_out, stalest = fields
+        gaps = {column: Gap(*gap) for column, gap in stalest}
+        return cls(episodes, rows, [LeftOut(*own) for own in left_out], gaps)
+
+
+@dataclass(frozen=True)
 class McapReport:
     """How much `export_mcap` wrote of each kind."""
 

@@ -4,29 +4,24 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeVar
+from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from .. import _native
 from .._data.graph import NodeChange, SceneGraph
 from .._data.messages import CRDTMessage, VectorClock
 from .._data.results import Clipped, Entry, Frame, Info, Mark, Series, Track
-from .._warnings import warn
+from .._warnings import pass_on_warnings, warn
 from ..errors import OutOfRangeError
-from .table import Column, Key, Table, core_source
+from .episodes import AnyEpisode
+from .table import Column, Key, Table, core_columns, core_source
+from .times import Datetime64, Time, core_time, is_date
 
 T = TypeVar("T")
 _LAST = 2**64 - 1
 
 
-class _Datetime64(Protocol):
-    """`numpy.datetime64`, without numpy."""
-
-    def astype(self, dtype: Any, /) -> Any: ...
-
-
-Time = float | datetime | _Datetime64
-Moment = SupportsIndex | datetime | _Datetime64 | str | Mark | None
-_End = float | tuple[float] | str | None
+Moment = SupportsIndex | datetime | Datetime64 | str | Mark | AnyEpisode | None
+_End = float | tuple[float] | str | AnyEpisode | None
 
 
 class History:
@@ -84,8 +79,9 @@ class History:
 
         Entries come in the order that they apply. Undone ones are left out, and relative operations
         are applied. `start` and `end` are positions as in `history`; or else each is a date, a
-        `Mark` or a mark's label, and is included. `start_time` and `end_time` stand in for them,
-        and also take a number in the timestamps' own unit. Times select each sample by its own.
+        `Mark`, a mark's label or an episode, and is included. One episode as both ends selects just
+        its samples. `start_time` and `end_time` stand in for the ends, and also take a number in
+        the timestamps' own unit. Times select each sample by its own.
         """
         ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
         source = core_source((key, *path) if isinstance(path, tuple | list) else (key, path))
@@ -114,13 +110,11 @@ class History:
         `max_age` milliseconds old. A column that nothing ever wrote raises `MalformedError`.
         Where time is reset, one run's rows follow another's.
         """
-        if not (isinstance(columns, Mapping) and all(isinstance(name, str) for name in columns)):
-            raise TypeError('expected a dict of columns, such as {"q": ("robot", "q")}')
+        sources = core_columns(columns)
         for name, number, unit in ("rate", rate, "Hz"), ("max_age", max_age, "milliseconds"):
             if not isinstance(number, SupportsFloat | None):
                 raise TypeError(f"{name}: expected a number of {unit}, not {number!r}")
         ends = self._end(start, start_time, "start"), self._end(end, end_time, "end")
-        sources = [(name, core_source(column)) for name, column in columns.items()]
         return Table(self._core.table(sources, ends, rate, on, max_age), self._check_readable)
 
     def tracks(self) -> list[Track]:
@@ -147,6 +141,17 @@ class History:
             warn(warning)
         return Clipped(entries, lead_in)
 
+    def copy_episodes(self, path: str | os.PathLike[str], episodes: Iterable[AnyEpisode]) -> None:
+        """Makes a new store at `path` of these episodes, with no value that any other wrote.
+
+        It warns if one of them lacks a value for that reason.
+        """
+        given = list(episodes)
+        if not all(isinstance(episode, AnyEpisode) for episode in given):
+            raise TypeError("expected episodes from episodes(), such as store.episodes()[:3]")
+        self._core.copy_episodes(os.path.expanduser(path), [episode.id for episode in given])
+        pass_on_warnings(self._core)
+
     def graph_at(self, position: SupportsIndex) -> SceneGraph:
         """The graph as it stood at `position`."""
         return SceneGraph._from_core(self._core.graph_at(self._stored(position)))
@@ -156,11 +161,11 @@ class History:
 
         That is a date, or a number in the timestamps' own unit. Of equals, it is the last.
         """
-        return self._core.position_at_time(_core_time(timestamp))
+        return self._core.position_at_time(core_time(timestamp))
 
     def graph_at_time(self, timestamp: Time) -> SceneGraph:
         """The graph of the entries of that time or earlier, and of those that they depend on."""
-        return SceneGraph._from_core(self._core.graph_at_time(_core_time(timestamp)))
+        return SceneGraph._from_core(self._core.graph_at_time(core_time(timestamp)))
 
     def diff(self, start: SupportsIndex, stop: SupportsIndex | None = None) -> list[NodeChange]:
         """The nodes that differ between two positions, by key. `stop` defaults to the last."""
@@ -205,13 +210,13 @@ class History:
         if time is not None:
             if moment is not None:
                 raise TypeError(f"give {name} or {name}_time, not both")
-            return _core_time(time)
-        if moment is None or isinstance(moment, str):
+            return core_time(time)
+        if moment is None or isinstance(moment, str | AnyEpisode):
             return moment
         if isinstance(moment, Mark):
             return moment.position
-        if _is_date(moment):
-            return _core_time(moment)
+        if is_date(moment):
+            return core_time(moment)
         if isinstance(moment, float):
             raise TypeError(f"{moment} is no position; give a timestamp as {name}_time")
         return self._stored(moment) + (name == "start")
@@ -231,35 +236,6 @@ class History:
 
 def _names(given: str | Iterable[str] | None) -> list[str] | None:
     return None if given is None else [given] if isinstance(given, str) else list(given)
-
-
-def _is_date(time: object) -> bool:
-    return isinstance(time, datetime) or getattr(getattr(time, "dtype", None), "kind", "") == "M"
-
-
-def _core_time(time: Time) -> float | tuple[float]:
-    """The core's form of a time: a float in the timestamps' own unit, or a date in a tuple."""
-    if isinstance(time, str | bytes):
-        raise TypeError(f"{time!r} is no time; give a number or a datetime")
-    return (milliseconds(time),) if _is_date(time) else float(milliseconds(time))
-
-
-def milliseconds(time: Any) -> Any:
-    """A date in milliseconds since the Unix epoch. Anything else stays as it is.
-
-    A `datetime` or a pandas `Timestamp` without a zone is in local time. numpy's dates are in UTC.
-    """
-    if time is None or not _is_date(time):
-        return time
-    if time != time:
-        raise ValueError("NaT is no time")
-    if isinstance(time, datetime):
-        # Not pandas' own method, which takes a time without a zone for UTC.
-        microseconds = round(datetime.timestamp(time) * 1e6)
-        return microseconds / 1e3 + int(getattr(time, "nanosecond", 0)) / 1e6
-    whole = time.astype("datetime64[ms]")
-    rest = (time - whole).astype("timedelta64[ns]")
-    return int(whole.astype("int64")) + int(rest.astype("int64")) / 1e6
 
 
 def checked_position(given: SupportsIndex) -> int:

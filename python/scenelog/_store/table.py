@@ -1,7 +1,7 @@
 """`Table`, and the columns that it is asked for."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, SupportsIndex
 
@@ -61,3 +61,9 @@ def core_source(column: Column) -> tuple[str, str, list[str]]:
         case (str(node), str(path), *keys):
             return node, path, [k if isinstance(k, str) else str(operator.index(k)) for k in keys]
     raise TypeError(f"expected (node, property, *keys), with the names as strings, not {column!r}")
+
+
+def core_columns(columns: Mapping[str, Column]) -> list[tuple[str, tuple[str, str, list[str]]]]:
+    if not (isinstance(columns, Mapping) and all(isinstance(name, str) for name in columns)):
+        raise TypeError('expected a dict of columns, such as {"q": ("robot", "q")}')
+    return [(name, core_source(column)) for name, column in columns.items()]

@@ -25,6 +25,7 @@ pub enum Moment {
     Entry(u64),
     Time(Time),
     Mark(String),
+    Episode { id: String },
 }
 
 impl From<Moment> for scenelog::Moment {
@@ -33,6 +34,7 @@ impl From<Moment> for scenelog::Moment {
             Moment::Entry(position) => Self::Entry(position),
             Moment::Time(time) => scenelog::Time::from(time).into(),
             Moment::Mark(label) => Self::Mark(label),
+            Moment::Episode { id } => Self::Episode(id),
         }
     }
 }

@@ -58,6 +58,11 @@ pub fn read<'py>(
     items.into_iter().map(property).collect()
 }
 
+/// An episode's properties. Arrays become lists, so that labels compare and print alike.
+pub fn read_labels(properties: &Bound<'_, PyAny>) -> PyResult<Vec<(PyBackedStr, Value)>> {
+    read(properties, &Arrays::new(Some("lists"))?)
+}
+
 /// The copier's result for a plain numpy array, several times faster. `None` for anything else.
 fn small_tensor(array: &Bound<'_, PyAny>) -> Option<Tensor> {
     /// The class of arrays, and each of `DTYPES` in little-endian order.

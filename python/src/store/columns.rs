@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
-use scenelog::{Dtype, Sample, Series, Stacked, Value};
+use scenelog::{Column, Dtype, Sample, Series, Stacked, Value};
 
 use super::wait::{interruptible, without_gil};
 use crate::output::{Output, ToPython, list};
@@ -14,6 +14,16 @@ use crate::tensor::{arrays_module, into_numpy};
 /// How long it reads before it converts what it has. Taking the GIL back from a busy thread takes
 /// about as long.
 const READ_AHEAD: Duration = Duration::from_millis(5);
+
+/// A node, a property, and any keys into that.
+pub type Source = (String, String, Vec<String>);
+
+pub fn named_columns(columns: Vec<(String, Source)>) -> Vec<Column> {
+    let column = |(name, (key, path, keys)): (String, Source)| {
+        keys.iter().fold(Column::new(name, key, path), Column::at)
+    };
+    columns.into_iter().map(column).collect()
+}
 
 /// Converts a few values at a time, so that the core's copies of them do not pile up.
 fn collect<'py>(

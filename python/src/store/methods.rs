@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
 use scenelog::{
-    Column, CommitOptions, DictForm, EditBuffer, Entries, Error, Message, Receipt, Series,
-    TableOptions,
+    CommitOptions, DictForm, EditBuffer, Entries, Error, Message, Receipt, Series, TableOptions,
 };
 
-use super::columns::{self, Table};
+use super::columns::{self, Source, Table, named_columns};
 use super::handle::Store;
 use super::iterators::{Axis, Follower, Stream};
 use super::mcap;
@@ -25,9 +24,6 @@ use crate::tensor::arrays_module;
 
 /// The start and the end of a part of history.
 type Ends = (Option<Moment>, Option<Moment>);
-
-/// A node, a property, and any keys into that.
-type Source = (String, String, Vec<String>);
 
 fn message(receipt: Option<Receipt>) -> Option<Message> {
     receipt.map(|receipt| receipt.message)
@@ -148,6 +144,49 @@ impl Store {
 
     fn marks<'py>(&self, py: Python<'py>) -> Output<'py> {
         self.on_history(py, scenelog::Store::marks)?.to_python(py)
+    }
+
+    fn begin_episode(
+        &self,
+        properties: &Bound<'_, PyAny>,
+        timestamp: Option<f64>,
+    ) -> PyResult<String> {
+        let (logger, read) = (self.logger()?, sample::read_labels(properties)?);
+        without_gil(properties.py(), || logger.begin_episode(read, options(None, timestamp)))
+    }
+
+    fn end_episode(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        is_complete: bool,
+        timestamp: Option<f64>,
+    ) -> PyResult<()> {
+        let logger = self.logger()?;
+        without_gil(py, || logger.end_episode(id, is_complete, options(None, timestamp)))
+    }
+
+    fn label_episode(&self, id: &str, properties: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (logger, read) = (self.logger()?, sample::read_labels(properties)?);
+        without_gil(properties.py(), || logger.label_episode(id, read, CommitOptions::new()))
+    }
+
+    fn discard_episode(&self, py: Python<'_>, id: &str, discards: bool) -> PyResult<()> {
+        let logger = self.logger()?;
+        without_gil(py, || logger.discard_episode(id, discards, CommitOptions::new()))
+    }
+
+    fn episodes<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.on_history(py, scenelog::Store::episodes)?.to_python(py)
+    }
+
+    fn episode<'py>(&self, py: Python<'py>, id: String) -> Output<'py> {
+        self.on_history(py, move |store| store.episode(&id))?.to_python(py)
+    }
+
+    fn copy_episodes(&self, py: Python<'_>, path: PathBuf, ids: Vec<String>) -> PyResult<u64> {
+        self.check_open()?;
+        self.on_store(py, |store| store.copy_episodes(path, ids))
     }
 
     /// Returns the commit of any pending edits, and the undo. The caller has to send both.
@@ -334,9 +373,7 @@ impl Store {
         on: Option<String>,
         max_age: Option<f64>,
     ) -> PyResult<Table> {
-        let columns = Vec::from_iter(columns.into_iter().map(|(name, (key, path, keys))| {
-            keys.iter().fold(Column::new(name, key, path), Column::at)
-        }));
+        let columns = named_columns(columns);
         let options = TableOptions::new().between(ends.0.map(Into::into), ends.1.map(Into::into));
         let options = rate.into_iter().fold(options, TableOptions::rate);
         let options = on.into_iter().fold(options, TableOptions::on);

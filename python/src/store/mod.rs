@@ -1,8 +1,10 @@
 //! An open store: `open` makes a `handle`, which has the `methods` that Python calls.
 //!
 //! Those use `iterators`, `columns` and `mcap`, and `wait` without holding up other Python threads.
+//! A `dataset` opens its stores by itself.
 
 pub mod columns;
+pub mod dataset;
 pub mod handle;
 pub mod iterators;
 mod mcap;

@@ -41,7 +41,7 @@ pub fn interruptible<T: Send + 'static>(
     }
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
-    py.detach(move || outcome(&receiver))
+    py.detach(move || outcome(&receiver, |_| Ok(())))
 }
 
 /// Runs a long write on another thread. Ctrl-C sets its flag, and takes effect once it has ended.
@@ -52,22 +52,38 @@ pub fn stoppable<T: Send>(
     if IS_STREAMING.get() {
         return without_gil(py, || work(&AtomicBool::new(false)));
     }
-    py.detach(|| {
-        let ((sender, receiver), must_stop) = (mpsc::channel(), &AtomicBool::new(false));
+    let must_stop = &AtomicBool::new(false);
+    watched(py, || work(must_stop), |_| Ok(()), || must_stop.store(true, Ordering::Relaxed))
+}
+
+/// Runs `work` on another thread, and calls `watch` now and then meanwhile. After Ctrl-C, or an
+/// exception from `watch`, it calls `stop` and waits for `work` to end.
+pub fn watched<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> scenelog::Result<T> + Send,
+    watch: impl Fn(Python<'_>) -> PyResult<()> + Send,
+    stop: impl Fn() + Send,
+) -> PyResult<T> {
+    py.detach(move || {
+        let (sender, receiver) = mpsc::channel();
         std::thread::scope(|scope| {
-            let work = move || drop(sender.send(work(must_stop)));
-            std::thread::Builder::new().spawn_scoped(scope, work)?;
-            outcome(&receiver).inspect_err(|_| must_stop.store(true, Ordering::Relaxed))
+            std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work())))?;
+            outcome(&receiver, watch).inspect_err(|_| stop())
         })
     })
 }
 
-/// Waits for a thread's result. It takes the GIL only to let in Ctrl-C.
-fn outcome<T>(receiver: &Receiver<scenelog::Result<T>>) -> PyResult<T> {
+/// Waits for a thread's result. It takes the GIL only to let in Ctrl-C, and for `watch`.
+fn outcome<T>(
+    receiver: &Receiver<scenelog::Result<T>>,
+    watch: impl Fn(Python<'_>) -> PyResult<()>,
+) -> PyResult<T> {
     loop {
         match receiver.recv_timeout(Duration::from_millis(50)) {
             Ok(result) => return result.or_raise(),
-            Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())?,
+            Err(RecvTimeoutError::Timeout) => {
+                Python::attach(|py| py.check_signals().and_then(|()| watch(py)))?
+            }
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(PyRuntimeError::new_err("a thread of scenelog panicked"));
             }

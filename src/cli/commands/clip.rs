@@ -34,7 +34,7 @@ impl Clip {
     pub fn run(self, console: &mut Console) -> Outcome {
         let clipped = with_store(&self.store, Access::Read, console, |store, console| {
             console.progress.spin("copying");
-            let (from, to) = self.range.ends();
+            let (from, to) = self.range.ends(store)?;
             Ok(store.clip_between(&self.dest, from, to)?)
         })?;
         clipped.warning.inspect(|warning| console.warn(warning));

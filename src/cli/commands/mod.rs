@@ -2,7 +2,10 @@
 
 mod append;
 mod clip;
+mod dataset;
 mod diff;
+mod episode;
+mod episodes;
 mod export;
 mod import;
 mod info;
@@ -68,6 +71,13 @@ pub enum Command {
     Table(table::Table),
     /// List the properties, with their types and shapes
     Tracks(table::Tracks),
+    /// List the episodes of one store or several
+    Episodes(episodes::Episodes),
+    /// Begin, end, label, discard or copy episodes
+    #[command(subcommand)]
+    Episode(episode::Episode),
+    /// Export episodes for training, as Parquet or for LeRobot
+    Dataset(dataset::Dataset),
     /// Play the scene in 3D, in a browser; this needs the Python package
     View(view::View),
     /// Show what changed between two positions
@@ -118,6 +128,9 @@ impl Command {
             Self::Series(command) => command.run(console),
             Self::Table(command) => command.run(console),
             Self::Tracks(command) => command.run(console),
+            Self::Episodes(command) => command.run(console),
+            Self::Episode(command) => command.run(console),
+            Self::Dataset(command) => command.run(console),
             Self::View(command) => command.run(),
             Self::Diff(command) => command.run(console),
             Self::Undo(command) => command.undo(console),

@@ -60,7 +60,7 @@ impl Series {
 
     /// Returns whether there were any samples.
     fn print(&self, store: &Store, console: &mut Console) -> Outcome<bool> {
-        let (from, to) = self.range.ends();
+        let (from, to) = self.range.ends(store)?;
         let series = store.series_between(&self.key, &self.path, from, to)?;
         let mut series = self.keys.iter().fold(series, crate::Series::at);
         if self.json {

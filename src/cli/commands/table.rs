@@ -44,7 +44,7 @@ pub struct Table {
 }
 
 /// clap's derive would run the words of all the columns together.
-struct Columns(Vec<Column>);
+pub(super) struct Columns(pub(super) Vec<Column>);
 
 impl clap::Args for Columns {
     fn augment_args(command: clap::Command) -> clap::Command {
@@ -91,14 +91,14 @@ impl Table {
             let cause = "Parquet is binary, and the output is a terminal";
             return Err(Failure::wrong_call(cause).advise("send it to a file or a pipe"));
         }
-        let (from, to) = self.range.ends();
-        let options = TableOptions::new().between(from, to);
+        let options = TableOptions::new();
         let options = self.rate.into_iter().fold(options, TableOptions::rate);
         let options = self.on.iter().fold(options, TableOptions::on);
         let options = self.max_age.into_iter().fold(options, TableOptions::max_age);
         with_store(&self.store, Access::Read, console, |store, console| {
             console.progress.spin("scanning");
-            let table = store.table(&self.columns.0, options)?;
+            let (from, to) = self.range.ends(store)?;
+            let table = store.table(&self.columns.0, options.between(from, to))?;
             console.progress.start("writing", Total::Entries(None));
             let rows = match self.format {
                 #[cfg(feature = "parquet")]

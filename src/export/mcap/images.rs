@@ -1,19 +1,16 @@
 //! Finding the images among a node's properties.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use foxglove::messages::{CompressedImage, RawImage};
 
 use super::clock::LogTime;
 use super::file::File;
 use super::frames::frame_name;
 use super::topics::Kind;
+use crate::export::image_files::{MAX_ITEM_LENGTH, decode_url, format_of};
 use crate::{Dtype, Result, SceneNode, Tensor, Value};
 
 /// vuer's flat buffers, which may begin like an image file by chance.
 const BUFFERS: [&str; 4] = ["vertices", "colors", "faces", "uv"];
-/// A 2-D tensor with no more rows or columns than this is a list of points or matrices.
-const MAX_ITEM_LENGTH: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Images {
@@ -75,7 +72,7 @@ impl Images {
         let (data, format) = match image {
             Image::File(data, format) => (data.to_vec(), format),
             Image::DataUrl(url) => {
-                let Some(decoded) = decode(&url) else {
+                let Some(decoded) = decode_url(&url) else {
                     self.unfit += 1;
                     return Ok(());
                 };
@@ -119,23 +116,6 @@ impl<'a> Image<'a> {
         };
         image.filter(|_| old() != Some(value))
     }
-}
-
-fn format_of(file: &[u8]) -> Option<&'static str> {
-    let has = |at: usize, sign: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(sign));
-    match file {
-        [0xff, 0xd8, 0xff, 0xc0..=0xfe, ..] => Some("jpeg"),
-        _ if has(0, b"\x89PNG\r\n\x1a\n") => Some("png"),
-        _ if has(0, b"RIFF") && has(8, b"WEBP") => Some("webp"),
-        _ if has(4, b"ftypavif") => Some("avif"),
-        _ => None,
-    }
-}
-
-/// The content tells the format, as it does to a browser.
-fn decode(url: &str) -> Option<(Vec<u8>, &'static str)> {
-    let data = STANDARD_PAD_INDIFFERENT.decode(url.split_once(";base64,")?.1).ok()?;
-    format_of(&data).map(|format| (data, format))
 }
 
 fn encoding_of(tensor: &Tensor) -> Option<&'static str> {

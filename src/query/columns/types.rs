@@ -100,6 +100,35 @@ impl Type {
         (shape, inner)
     }
 
+    /// Whether it may hold the bytes of a file, as they are, in an array or in a data URL.
+    pub(crate) fn may_be_file(&self) -> bool {
+        match self.shape() {
+            (shape, Self::Number(Dtype::Uint8)) => matches!(shape[..], [_] | [_, Some(1)]),
+            (shape, item) => {
+                shape.is_empty() && matches!(item, Self::Bytes | Self::Text | Self::Any)
+            }
+        }
+    }
+
+    /// Widens it to hold all that `other` does.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn widen(&mut self, other: &Self) {
+        match other {
+            Self::Null => {}
+            Self::List(list) => {
+                self.fit_lists(&[list.shortest], list.is_tensor);
+                self.fit_lists(&[list.longest], list.is_tensor).widen(&list.item);
+            }
+            Self::Object(members) => {
+                for (index, (name, of)) in members.iter().enumerate() {
+                    self.member(index, name).widen(of);
+                }
+                self.fit_object();
+            }
+            other => self.join(other.clone()),
+        }
+    }
+
     pub(crate) fn has_integers(&self) -> bool {
         match self.shape().1 {
             Self::Object(members) => members.iter().any(|(_, own)| own.has_integers()),

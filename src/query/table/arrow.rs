@@ -110,7 +110,7 @@ fn null_buffer(len: usize, nulls: &[usize]) -> Option<NullBuffer> {
 }
 
 /// Numbers and bytes are handed over without a copy.
-fn array(Cells { len, nulls, data }: Cells) -> Result<ArrayData> {
+pub(crate) fn array(Cells { len, nulls, data }: Cells) -> Result<ArrayData> {
     let has_validity = !matches!(data, Data::Null);
     let nulls = null_buffer(len, &nulls).filter(|_| has_validity);
     let builder = ArrayData::builder(data_type(&data)).len(len).nulls(nulls).align_buffers(true);

@@ -65,7 +65,7 @@ impl Cursor {
         // Between rows that are far apart, samples would pile up.
         self.advance(plan, &[horizon.next_down()], None)?;
         let (survey, mut bytes) = (&plan.columns[self.column].survey, 0);
-        let [_, last] = plan.times.unwrap_or_default();
+        let [first, last] = plan.times.unwrap_or_default();
         while self.watermark <= until && bytes < most_bytes {
             let next = self.history.as_mut().map_or(Ok(None), PropertyHistory::next)?;
             let Some(samples) = next else {
@@ -76,7 +76,7 @@ impl Cursor {
             let (mut earliest, mut latest) = (f64::INFINITY, ALWAYS);
             let mut times = Vec::with_capacity(samples.len());
             for (index, when) in plan.scope.when(&samples, survey.other_clock).enumerate() {
-                if self.gives_rows && when.is_in_range {
+                if self.gives_rows && when.is_in_range && (first..=last).contains(&when.time) {
                     self.row_times.push(when.time);
                 }
                 let loses_tie = |held: &Held| held.beats(when.time, &samples, index);
@@ -169,10 +169,6 @@ impl Cursor {
         let max_age = plan.options.max_age.map_or(f64::INFINITY, |age| age + slack);
         let written = |time| if time == ALWAYS { base_time.unwrap_or(time) } else { time };
         let mut held = self.held.as_ref().map(|it| (written(it.time), &*it.samples, it.index));
-        let is_removed = |row: f64| {
-            let passed = &survey.removals[..survey.removals.partition_point(|it| it.0 <= row)];
-            passed.last().map_or(survey.starts_removed.as_ref().is_some_and(|it| it.1), |it| it.2)
-        };
         // Successive cells from the same samples, or successive nulls, are added together.
         let (mut from, mut indexes) = (None::<&Samples>, Vec::new());
         let mut add = |from: Option<&Samples>, indexes: &[usize]| {
@@ -186,7 +182,7 @@ impl Cursor {
             if time > ALWAYS {
                 held = Some((time, &self.ahead[piece].samples, index));
             }
-            let cell = held.filter(|(time, ..)| row - time <= max_age && !is_removed(row));
+            let cell = held.filter(|(time, ..)| row - time <= max_age && !survey.is_removed(row));
             let samples = cell.map(|(_, samples, _)| samples);
             if samples.map(std::ptr::from_ref) != from.map(std::ptr::from_ref) {
                 add(std::mem::replace(&mut from, samples), &indexes)?;

@@ -9,18 +9,19 @@ use super::runs::divide;
 use super::scope::{ALWAYS, OneRun, Scope};
 use super::survey::{Held, Survey, cover};
 use super::ticks::Ticks;
+use super::timing;
 use crate::error::Result;
 use crate::platform::parallel::for_each_in_parallel;
 use crate::query::columns::samples::{Effect, Head, Samples, Values, descend};
 use crate::query::columns::types::{Type, Typing};
-use crate::query::moment::Limits;
+use crate::query::moment::{Limits, whole_episode};
 use crate::query::property::PropertyHistory;
 use crate::query::tracks::nearest;
 use crate::scene::SceneGraph;
 use crate::store::state::State;
 use crate::store::state::node_past::creation_time;
 use crate::store::state::search::{ALL, extent, time_index};
-use crate::time::{JITTER, YEAR};
+use crate::time::{JITTER, Selection, TimeIndex, YEAR};
 use crate::value::Value;
 
 /// A range of fewer entries is read on one thread.
@@ -61,6 +62,23 @@ fn value_in(
 ) -> Result<Option<Value>> {
     let Some(value) = graph.property(&source.node, &source.path) else { return Ok(None) };
     descend(value.clone(), &source.keys, state.log.resolver())
+}
+
+/// Finds the pace of each column of an episode.
+fn find_streams(scope: &Scope, columns: &mut [Planned], held: &[String]) -> Result<()> {
+    let length = times_of(columns.iter()).map_or(f64::INFINITY, |[first, last]| last - first);
+    for Planned { column, survey, .. } in columns {
+        survey.timing.finish();
+        if held.contains(&column.name) {
+            survey.timing.period = None;
+        } else if survey.timing.needs_history() {
+            survey.read_around(scope, column, [ALWAYS, f64::INFINITY])?;
+            if let Some(held) = &survey.held {
+                survey.timing.look_back(scope, &column.source, held, length)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Planned {
@@ -122,29 +140,57 @@ impl Plan {
         columns: &[Column],
         options: TableOptions,
     ) -> Result<Self> {
-        options.check(columns)?;
         let index = time_index(&state)?;
+        if let Some(id) = whole_episode(&options.ends) {
+            return Self::of_episode(state, index, id, columns, options.clone());
+        }
+        options.check(columns)?;
         let limits = Limits::new(&state, options.ends.clone())?;
         let (positions, run) = (limits.positions.clone(), index.last_run());
         let times = limits.times.clone().unwrap_or(ALWAYS..=f64::INFINITY);
-        let scope = Scope { state, index, range: OneRun { positions, times, run, begins: 1 } };
+        let range = OneRun { positions, times, run, begins: 1 };
+        let scope = Scope { state, index, range, episode: None, set_up_until: 0 };
+        let mut plan = Self::unread(scope, columns, options);
+        let sources =
+            plan.columns.iter().filter(|own| own.gives_rows).map(|own| &own.column.source);
+        let mut runs = divide(&plan.scope, &limits, &Vec::from_iter(sources))?;
+        // The first run is planned last, and so gets types that hold the values of all.
+        for run in &runs {
+            plan = plan.for_run(run.clone())?;
+        }
+        runs.pop();
+        Self { later_runs: runs, ..plan }.checked()
+    }
+
+    pub(super) fn of_episode(
+        state: Arc<State>,
+        index: Arc<TimeIndex>,
+        id: &str,
+        columns: &[Column],
+        options: TableOptions,
+    ) -> Result<Self> {
+        options.check(columns)?;
+        let span = state.episode(id)?.span(&index)?;
+        let range =
+            OneRun { positions: ALL, times: ALWAYS..=f64::INFINITY, run: span.run, begins: 1 };
+        let scope =
+            Scope { state, index, range: range.clone(), episode: Some(span), set_up_until: 0 };
+        Self::unread(scope, columns, options).for_run(range)?.checked()
+    }
+
+    fn unread(scope: Scope, columns: &[Column], options: TableOptions) -> Self {
         let columns = Vec::from_iter(columns.iter().map(|column| Planned {
             column: column.clone(),
             gives_rows: options.on.as_ref().is_none_or(|on| *on == column.name),
             survey: Survey::default(),
             base_time: None,
         }));
-        let sources = columns.iter().filter(|own| own.gives_rows).map(|own| &own.column.source);
-        let mut runs = divide(&scope, &limits, &Vec::from_iter(sources))?;
         let (times, ticks, is_long, later_runs) = Default::default();
-        let mut plan = Self { scope, options, columns, times, ticks, is_long, later_runs };
-        // The first run is planned last, and so gets types that hold the values of all.
-        for run in &runs {
-            plan = plan.for_run(run.clone())?;
-        }
-        runs.pop();
-        plan.columns.iter_mut().try_for_each(|own| own.check(&plan.scope.state))?;
-        Ok(Self { later_runs: runs, ..plan })
+        Self { scope, options, columns, times, ticks, is_long, later_runs }
+    }
+
+    fn checked(mut self) -> Result<Self> {
+        self.columns.iter_mut().try_for_each(|own| own.check(&self.scope.state)).map(|()| self)
     }
 
     /// The same table's plan for another run.
@@ -158,7 +204,10 @@ impl Plan {
         }));
         let (OneRun { positions, times, .. }, state) = (scope.range.clone(), scope.state.clone());
         let asked = [*times.start(), *times.end()];
-        let found = extent(&state.log, &scope.selection(asked[0], asked[1]))?.unwrap_or(0..=0);
+        let of_episode =
+            scope.episode.clone().map(|span| Selection::of_episode(&scope.index, span));
+        let selection = of_episode.unwrap_or_else(|| scope.selection(asked[0], asked[1]));
+        let found = extent(&state.log, &selection)?.unwrap_or(0..=0);
         let within = *found.start().max(positions.start())..=*found.end().min(positions.end());
         let is_long = within.end().saturating_sub(*within.start()) >= WORTH_THREADS;
         for_each_in_parallel(is_long, &mut columns, |Planned { column, survey, .. }| {
@@ -172,7 +221,30 @@ impl Plan {
                 survey.add(&scope, &mut Typing::exact(state.log.resolver()), samples, asked)?;
             }
         }
-        let times = times_of(columns.iter().filter(|own| own.gives_rows));
+        let mut times = times_of(columns.iter().filter(|own| own.gives_rows));
+        if scope.episode.is_some() {
+            find_streams(&scope, &mut columns, &options.held)?;
+            let timings = Vec::from_iter(columns.iter().map(|own| &own.survey.timing));
+            if let Some((at, other)) = timing::clash(&timings) {
+                // What comes before the streams may be a set-up by another clock.
+                let first = timings.iter().filter_map(|own| own.first_lamport()).min();
+                let Some(set_up_until) = first.filter(|_| scope.set_up_until == 0) else {
+                    let name = |at: usize| format!("that of {:?}", columns[at].column.name);
+                    let other = other.map_or("the episode's".into(), name);
+                    let cause = format!("its clock does not overlap {other}; stamp them alike");
+                    return Err(columns[at].column.fault(cause));
+                };
+                let (columns, range) =
+                    (columns.into_iter().map(|own| own.column), scope.range.clone());
+                let again = Self::unread(
+                    Scope { set_up_until, ..scope },
+                    &Vec::from_iter(columns),
+                    options,
+                );
+                return again.for_run(range);
+            }
+            times = times.and_then(|[first, last]| timing::rows(&timings, first..=last));
+        }
         let mut base = None;
         for own in &mut columns {
             let Some(times) = times else { break };

@@ -12,7 +12,7 @@ pub(crate) const TIME: &str = "time";
 /// One column of a [`Table`](crate::Table).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
-    pub(super) name: String,
+    pub(crate) name: String,
     pub(super) source: Source,
 }
 
@@ -44,6 +44,8 @@ pub struct TableOptions {
     pub(super) on: Option<String>,
     pub(super) ends: (Option<Moment>, Option<Moment>),
     pub(super) max_age: Option<f64>,
+    /// In an episode, the columns with these names are never streams.
+    pub(super) held: Vec<String>,
 }
 
 impl TableOptions {
@@ -73,7 +75,7 @@ impl TableOptions {
         Self { max_age: Some(milliseconds), ..self }
     }
 
-    pub(super) fn check(&self, columns: &[Column]) -> Result<()> {
+    pub(crate) fn check(&self, columns: &[Column]) -> Result<()> {
         let mut names = HashSet::from_iter([TIME]);
         if let Some(column) = columns.iter().find(|column| !names.insert(&column.name)) {
             return Err(column.fault("the table already has a column of that name"));

@@ -1,10 +1,12 @@
 //! [`Scope`]: what each sample is to a table.
 
+use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::query::columns::samples::{Effect, Samples};
+use crate::query::columns::samples::{Effect, Head, Samples};
 use crate::store::state::State;
+use crate::time::episodes::EpisodeSpan;
 use crate::time::index::Placed;
 use crate::time::{Selection, TimeIndex};
 
@@ -26,6 +28,10 @@ pub(super) struct Scope {
     pub(super) state: Arc<State>,
     pub(super) index: Arc<TimeIndex>,
     pub(super) range: OneRun,
+    /// If the table is of one episode, which then stands in for the range.
+    pub(super) episode: Option<Arc<EpisodeSpan>>,
+    /// What the episode's session wrote before this Lamport time is there from the start.
+    pub(super) set_up_until: u64,
 }
 
 /// When a sample takes effect.
@@ -44,6 +50,24 @@ impl Scope {
         Selection::new(&self.index, first..=last, self.range.run..=self.range.run)
     }
 
+    /// When a sample takes effect in an episode. The message order decides among the earlier ones.
+    fn in_episode(
+        &self,
+        span: &EpisodeSpan,
+        session: &str,
+        head: &Head,
+        run: Option<usize>,
+    ) -> f64 {
+        let time = self.index.clocks.time(head.timestamp);
+        let is_early = head.lamport_time < self.set_up_until || run.is_some_and(|it| it < span.run);
+        match span.place(&self.index, session, head.lamport_time, time) {
+            Ordering::Less => ALWAYS,
+            Ordering::Equal if is_early && session == span.session => ALWAYS,
+            Ordering::Equal => time,
+            Ordering::Greater => f64::NAN,
+        }
+    }
+
     /// A node that is created at `other_clock` or later was created by another clock than that of the
     /// rows.
     pub(super) fn when<'a>(
@@ -56,6 +80,10 @@ impl Scope {
         let (effect, has_values) = (samples.effect, samples.has_values());
         samples.heads.iter().map(move |head| {
             let Placed { time, run, is_set_up } = session.place(head.lamport_time, head.timestamp);
+            if let Some(span) = self.episode.as_ref().filter(|_| effect != Effect::Superseded) {
+                let time = self.in_episode(span, &samples.session, head, run);
+                return When { time, is_in_range: has_values && time.is_finite(), run };
+            }
             let own = run.unwrap_or(range.run);
             let time = match effect {
                 _ if own > range.run || head.position > *range.positions.end() => f64::NAN,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use super::request::Column;
 use super::scope::{ALWAYS, Scope, When};
+use super::timing::Timing;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::query::columns::samples::{Effect, Samples, Values};
 use crate::query::columns::types::{Type, Typing};
 use crate::query::property::{PropertyHistory, UnreadTrack};
 use crate::store::state::search::extent;
+use crate::value::Value;
 
 /// A search for the sample before the range first goes back this many entries, and then `GROWTH` times
 /// as far each time.
@@ -85,6 +87,9 @@ pub(super) struct Survey {
     pub(super) other_clock: Option<f64>,
     /// Whether any entry that was read gives it a value.
     pub(super) is_written: bool,
+    /// Only for an episode: when it is written, and its first value there, with blob references.
+    pub(super) timing: Timing,
+    pub(super) example: Option<Value>,
     /// The positions that have been read.
     read: Option<[u64; 2]>,
     bucket_bytes: usize,
@@ -140,6 +145,7 @@ impl Survey {
         if is_removal {
             return Ok(());
         }
+        self.timing.add(scope, &samples, whens());
         let (mut held, mut earliest, mut count) = (None::<(f64, usize)>, f64::INFINITY, 0);
         let is_used = |when: &When| {
             when.is_in_range || (when.time > ALWAYS && (first..=last).contains(&when.time))
@@ -164,6 +170,10 @@ impl Survey {
             let used = || whens().enumerate().filter(|(_, when)| is_used(when));
             let used = (count < samples.len()).then(|| Vec::from_iter(used().map(|(at, _)| at)));
             self.fit(typing, &samples, used.as_deref())?;
+            if scope.episode.is_some() && self.example.is_none() && self.of.may_be_file() {
+                let first = used.as_ref().map_or(0, |used| used[0]);
+                self.example = Some(samples.value(first)?).filter(|value| !value.is_null());
+            }
             let last_lamport = samples.heads[samples.len() - 1].lamport_time;
             let last = self.buckets.pop_if(|_| self.bucket_bytes < BUCKET_BYTES);
             self.bucket_bytes =
@@ -188,7 +198,7 @@ impl Survey {
         let [first, last] = ends.heads[..] else { return false };
         let lamports = [first.lamport_time, last.lamport_time];
         // A form does not tell integers from floats.
-        (self.form == Some(form) && !self.of.has_integers())
+        (self.form == Some(form) && !self.of.has_integers() && scope.episode.is_none())
             && scope.when(ends, None).all(|when| when.is_in_range)
             && scope
                 .index
@@ -245,7 +255,7 @@ impl Survey {
     }
 
     /// Reads outside the range, until it has every sample that a row from `first` to `last` may hold.
-    pub(super) fn complete(
+    pub(super) fn read_around(
         &mut self,
         scope: &Scope,
         column: &Column,
@@ -260,10 +270,24 @@ impl Survey {
         }
         // Entries that arrived earlier or later may still have times in between.
         let since = self.time_before(first).unwrap_or(ALWAYS);
-        if let Some(found) = extent(log, &scope.selection(since, last))? {
-            let end = *found.end().min(scope.range.positions.end());
-            self.read(scope, column, scope.range.begins.max(*found.start())..=end, rows)?;
-        }
+        let (begins, last) = match (&scope.episode, self.read) {
+            (Some(_), _) if since > ALWAYS => return Ok(()),
+            (Some(span), Some([_, to])) => (to, span.times[0]),
+            _ => (scope.range.begins, last),
+        };
+        let Some(found) = extent(log, &scope.selection(since, last))? else { return Ok(()) };
+        let end = *found.end().min(scope.range.positions.end());
+        self.read(scope, column, begins.max(*found.start())..=end, rows)
+    }
+
+    /// Makes it ready for the rows from `first` to `last`.
+    pub(super) fn complete(
+        &mut self,
+        scope: &Scope,
+        column: &Column,
+        rows @ [first, _]: [f64; 2],
+    ) -> Result<()> {
+        self.read_around(scope, column, rows)?;
         let is_overtaken = |held: &Held| self.time_before(first) > Some(held.time);
         self.held = self.held.clone().filter(|held| !is_overtaken(held));
         self.removals.sort_by(|a, b| a.1.cmp(&b.1));
@@ -284,6 +308,12 @@ impl Survey {
     pub(super) fn fit_held(&mut self, scope: &Scope) -> Result<()> {
         let Some(Held { samples, index, .. }) = self.held.clone() else { return Ok(()) };
         self.fit(&mut Typing::exact(scope.state.log.resolver()), &samples, Some(&[index]))
+    }
+
+    /// Whether the node is removed at this time.
+    pub(super) fn is_removed(&self, time: f64) -> bool {
+        let passed = &self.removals[..self.removals.partition_point(|it| it.0 <= time)];
+        passed.last().map_or(self.starts_removed.as_ref().is_some_and(|it| it.1), |it| it.2)
     }
 
     /// A time before which no sample is left, once those before this Lamport time have been read.

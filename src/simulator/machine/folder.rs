@@ -21,6 +21,14 @@ impl Disk for SimulatedDisk {
         self.on_path(Call::Read, folder, |medium| medium.list(folder))?;
         Ok(Box::new(SimulatedFolder { disk: self.clone(), path: folder.into() }))
     }
+
+    fn rename_folder(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.on_path(Call::Rename, from, |medium| medium.rename_folder(from, to))
+    }
+
+    fn remove_folder(&self, folder: &Path) -> io::Result<()> {
+        self.on_path(Call::Remove, folder, |medium| medium.remove_folder(folder))
+    }
 }
 
 /// It never moves: that is tested on real folders.

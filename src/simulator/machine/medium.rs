@@ -160,6 +160,26 @@ impl Medium {
         Ok(())
     }
 
+    /// What is not durable in the folder stays so under its new name.
+    pub(super) fn rename_folder(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let moved = |(path, index): (&PathBuf, &Arc<NodeIndex>)| {
+            Some((to.join(path.strip_prefix(from).ok()?), index.clone()))
+        };
+        let moved = Vec::from_iter(self.folders.iter().filter_map(moved));
+        self.create_folder(to)?;
+        self.folders.extend(moved);
+        self.remove_folder(from)
+    }
+
+    /// If a power cut brings its name back, it is empty.
+    pub(super) fn remove_folder(&mut self, path: &Path) -> io::Result<()> {
+        self.folder_mut(path)?;
+        self.folders.retain(|other, _| !other.starts_with(path));
+        let (parent, name) = self.parent_mut(path)?;
+        parent.change(vec![(name, None)]);
+        Ok(())
+    }
+
     pub(super) fn sync_folder(&mut self, path: &Path) -> io::Result<()> {
         let folder = self.folder_mut(path)?;
         folder.unsynced.drain(..).for_each(|change| relink(&mut folder.durable, &change));
@@ -178,7 +198,8 @@ impl Medium {
         let mut after = Self { folders: BTreeMap::new(), files: BTreeMap::new(), capacity: None };
         let mut reachable = Vec::from_iter(self.folders.keys().next().cloned());
         while let Some(path) = reachable.pop() {
-            let NodeIndex { durable, unsynced, .. } = &*self.folders[&path];
+            let index = self.folders.get(&path).cloned().unwrap_or_default();
+            let NodeIndex { durable, unsynced, .. } = &*index;
             let (mut names, mut fate) = (durable.clone(), Fate::draw(rng, unsynced.len()));
             let kept = unsynced.iter().enumerate().filter(|(number, _)| fate.keeps(*number));
             kept.for_each(|(_, change)| relink(&mut names, change));

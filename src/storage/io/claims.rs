@@ -34,6 +34,8 @@ pub(crate) enum Subject {
     Turn = 3,
     Retention = 4,
     Remote = 5,
+    /// The process is recording the episode with this id.
+    Episode = 6,
 }
 
 impl Subject {
@@ -182,6 +184,12 @@ impl Claims {
     /// Whether another open of the store has a claim on `subject`.
     pub(crate) fn is_claimed(&self, subject: Subject) -> bool {
         self.is_locked(subject.range())
+    }
+
+    /// Whether this or another open of the store has that claim.
+    pub(crate) fn is_taken(&self, subject: Subject, name: &str) -> bool {
+        let is_own = self.held.lock().counts.contains_key(&(subject, name.into()));
+        is_own || self.is_locked(subject.slot(name))
     }
 
     /// As `is_claimed`, and says who.

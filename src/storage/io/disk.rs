@@ -33,6 +33,14 @@ pub(crate) struct Metadata {
 pub(crate) trait Disk: Send + Sync {
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn open_folder(&self, path: &Path) -> io::Result<Box<dyn OpenFolder>>;
+    /// Atomically. It may replace an empty folder, but no other.
+    fn rename_folder(&self, _from: &Path, _to: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// With all that is in it.
+    fn remove_folder(&self, _path: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Whether its open files count towards the process's limit on descriptors.
     fn uses_descriptors(&self) -> bool {
         false

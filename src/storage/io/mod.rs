@@ -3,7 +3,8 @@
 //! `disk` is the interface to a file system, which `os` and `memory` implement. `folder` works on
 //! one store's files, by their `names`. A redb file (`db`) holds items, cut into checksummed rows
 //! (`row`). A `volume` holds checksummed chunks (`chunk`), and `volumes` tracks all of a store's.
-//! `claims` are the locks by which its writers know of each other.
+//! `claims` are the locks by which its writers know of each other. `staging` makes an export's
+//! folder.
 
 mod backend;
 pub(crate) mod chunk;
@@ -18,6 +19,7 @@ pub(crate) mod names;
 pub(crate) mod os;
 pub(crate) mod reserve;
 pub(super) mod row;
+pub(crate) mod staging;
 pub(crate) mod volume;
 pub(crate) mod volumes;
 

@@ -64,6 +64,11 @@ impl CommitOptions {
         Self { description: None, ..*self }
     }
 
+    /// Those that also hold for a message which this one makes necessary.
+    pub(super) fn for_another_message(&self) -> Self {
+        Self::new().outbox(!self.skips_outbox)
+    }
+
     pub(super) fn draft(self, session: Str, ops: Vec<Operation>) -> Result<Draft> {
         let Self { description, is_too_large, timestamp, skips_outbox } = self;
         if is_too_large {

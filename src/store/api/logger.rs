@@ -6,6 +6,7 @@ use std::sync::mpsc::Sender;
 use foldhash::HashMap;
 
 use super::commit_options::CommitOptions;
+use super::episodes::Unended;
 use super::preview::Preview;
 use super::store::Store;
 use crate::collections::Str;
@@ -36,6 +37,8 @@ pub struct Logger {
     pub(super) listener: Mutex<Option<Sender<Receipt>>>,
     /// The session's pending inserts, by key, without their properties.
     pub(super) inserts: Mutex<HashMap<Str, Operation>>,
+    /// This is locked before the preview and the last timestamp.
+    pub(super) episode: Mutex<Option<Unended>>,
     _claim: Claim,
 }
 
@@ -52,10 +55,44 @@ fn set_for(value: &Value) -> OpType {
     }
 }
 
+/// The operations that set these properties of the node `key`, and their size.
+pub(super) fn sets(
+    key: Str,
+    properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+) -> Result<(Vec<Operation>, Size)> {
+    let properties = properties.into_iter();
+    let (mut ops, mut size) =
+        (Vec::with_capacity(properties.size_hint().0.min(64)), Size::default());
+    // Each is measured before the next is drawn, since they may have no end.
+    for (path, value) in properties {
+        let (key, path, value) = (key.clone(), path.as_ref().into(), value.into());
+        let op = Operation { otype: set_for(&value), key, path, value, extras: None };
+        size = (size + op.edit_size().map_err(|fault| fault.within(&op.path))?).check()?;
+        ops.push(op);
+    }
+    Ok((ops, size))
+}
+
+pub(super) fn is_wall_clock(stamp: f64) -> bool {
+    (likely_time(stamp) - now()).abs() <= WALL_CLOCK_TOLERANCE
+}
+
 impl Logger {
     pub(super) fn new(store: Store, id: Str, claim: Claim) -> Arc<Self> {
         let (last_timestamp, preview, listener, inserts) = Default::default();
-        Arc::new(Self { store, id, last_timestamp, preview, listener, inserts, _claim: claim })
+        let is_writer = store.0.engine.check_writable().is_ok();
+        let episode = is_writer.then(|| Unended::find(&store.0.engine.head(), &id)).flatten();
+        let episode = Mutex::new(episode);
+        Arc::new(Self {
+            store,
+            id,
+            last_timestamp,
+            preview,
+            listener,
+            inserts,
+            episode,
+            _claim: claim,
+        })
     }
 
     /// As `Session::log`.
@@ -92,16 +129,8 @@ impl Logger {
         properties: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
         options: CommitOptions,
     ) -> Result<(Draft, Size)> {
-        let (key, properties) = (Str::from(key), properties.into_iter());
-        let (mut ops, mut size) =
-            (Vec::with_capacity(properties.size_hint().0.min(64)), Size::default());
-        // Each is measured before the next is drawn, since they may have no end.
-        for (path, value) in properties {
-            let (key, path, value) = (key.clone(), path.as_ref().into(), value.into());
-            let op = Operation { otype: set_for(&value), key, path, value, extras: None };
-            size = (size + op.edit_size().map_err(|fault| fault.within(&op.path))?).check()?;
-            ops.push(op);
-        }
+        let key = Str::from(key);
+        let (ops, mut size) = sets(key.clone(), properties)?;
         if ops.is_empty() {
             return Err(Malformed::new("properties", "a sample needs at least one").into());
         }
@@ -119,21 +148,30 @@ impl Logger {
     /// `size` is that of its operations.
     pub(super) fn defer(
         &self,
+        draft: Draft,
+        size: Size,
+        is_heard: bool,
+    ) -> Result<Arc<DeferredDraft>> {
+        self.prepare_episode(&draft)?;
+        let given = draft.timestamp;
+        self.queue(draft, size, is_heard).inspect(|_| self.note_timestamp(given))
+    }
+
+    pub(super) fn queue(
+        &self,
         mut draft: Draft,
         size: Size,
         is_heard: bool,
     ) -> Result<Arc<DeferredDraft>> {
-        let given = draft.timestamp;
         draft.timestamp.get_or_insert_with(now);
         let listener = is_heard.then(|| self.listener.lock().clone()).flatten();
         let deferred = DeferredDraft::new(draft, size + Size::of_bytes(ENVELOPE_BYTES), listener);
-        self.store.0.defer(Deferred::Draft(deferred.clone()))?;
-        self.note_timestamp(given);
-        Ok(deferred)
+        self.store.0.defer(Deferred::Draft(deferred.clone())).map(|()| deferred)
     }
 
     /// A client's head gets the message only later, so until then its preview has it.
     pub(super) fn author(&self, mut draft: Draft) -> Result<Receipt> {
+        self.prepare_episode(&draft)?;
         let (shared, engine) = (&self.store.0, &self.store.0.engine);
         let (given, is_sample, is_edit) = (draft.timestamp, draft.is_sample, !draft.has_meta());
         shared.fix_timestamp(&mut draft);
@@ -160,8 +198,13 @@ impl Logger {
     }
 
     fn note_timestamp(&self, given: Option<f64>) {
-        *self.last_timestamp.lock() =
-            given.filter(|given| (likely_time(*given) - now()).abs() > WALL_CLOCK_TOLERANCE);
+        *self.last_timestamp.lock() = given.filter(|given| !is_wall_clock(*given));
+    }
+
+    /// Gives a message that is no sample the session's last timestamp, so it lies among the samples.
+    pub(super) fn on_own_clock(&self, mut options: CommitOptions) -> CommitOptions {
+        options.timestamp = options.timestamp.or(*self.last_timestamp.lock());
+        options
     }
 }
 

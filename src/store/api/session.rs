@@ -354,14 +354,9 @@ impl Session {
 
     fn draft_mark(&self, label: &str, options: CommitOptions) -> Result<Draft> {
         Size::of_bytes(label.len()).check()?;
-        self.on_own_clock(options)
+        self.logger
+            .on_own_clock(options)
             .draft(self.logger.id.clone(), marks::operations(&self.view().1, label))
-    }
-
-    /// Gives a mark, an undo or a redo the session's last timestamp, so it lies among the samples.
-    fn on_own_clock(&self, mut options: CommitOptions) -> CommitOptions {
-        options.timestamp = options.timestamp.or(*self.logger.last_timestamp.lock());
-        options
     }
 
     /// Undoes this session's last edit that is not undone, and returns the receipt of the meta
@@ -386,7 +381,7 @@ impl Session {
     /// As `undo_with_options`, and returns the receipts of both the commit and the undo.
     #[doc(hidden)] // For the Python package; not part of the API.
     pub fn commit_and_undo(&mut self, options: CommitOptions) -> Result<[Option<Receipt>; 2]> {
-        let options = self.on_own_clock(options);
+        let options = self.logger.on_own_clock(options);
         let commit = match self.pending().is_empty() {
             true => None,
             false => self.commit_with_options(options.without_description())?,
@@ -408,7 +403,7 @@ impl Session {
     /// # Errors
     /// As [`commit_with_options`](Self::commit_with_options).
     pub fn redo_with_options(&mut self, options: CommitOptions) -> Result<Option<Receipt>> {
-        self.undo_or_redo(UndoStep::Redo, self.on_own_clock(options))
+        self.undo_or_redo(UndoStep::Redo, self.logger.on_own_clock(options))
     }
 
     fn undo_or_redo(&mut self, step: UndoStep, options: CommitOptions) -> Result<Option<Receipt>> {

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::platform::locks::Mutex;
 use crate::platform::wall_clock::now;
-use crate::storage::io::claims::{Claim, Holder, Subject};
+use crate::storage::io::Access;
+use crate::storage::io::claims::{Claim, Claims, Holder, Subject};
 use crate::storage::random_token;
 use crate::store::engine::guards::Maintenance;
 use crate::store::engine::ipc::protocol::Upkeep;
@@ -123,6 +124,15 @@ impl Shared {
             _ => format!("{holder} syncs it with another remote; give the same one, or none"),
         };
         self.engine.claims.share(Subject::Remote, url)?.map_err(|holder| self.locked(cause(holder)))
+    }
+
+    /// Whether a process on this machine has the episode with this id open.
+    pub(crate) fn is_recording(&self, id: &str) -> bool {
+        if !self.engine.options().read_only {
+            return self.engine.claims.is_taken(Subject::Episode, id);
+        }
+        let claims = Claims::new(&self.engine.folder);
+        claims.open(Access::Read) && claims.is_taken(Subject::Episode, id)
     }
 
     pub(super) fn locked(&self, cause: String) -> Error {

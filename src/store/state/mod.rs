@@ -7,8 +7,10 @@
 //!   `rebuild` (all nodes), which `off_lock_replay` runs beside other writers.
 //! - `past` builds earlier graphs, with `lazy_graph` and `write_index` to keep that cheap.
 //! - `undo` finds what a session would undo, and `divergence` what is too late for the base.
+//! - `episodes` finds where each episode lies.
 
 mod divergence;
+pub(crate) mod episodes;
 pub(crate) mod lazy_graph;
 pub(crate) mod log;
 pub(crate) mod node_past;

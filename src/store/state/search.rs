@@ -69,22 +69,34 @@ pub(crate) fn first_of(
     first(log, positions, |stamps| selection.may_have(stamps), |r| selection.has(&r.message))
 }
 
+/// The last entry at `positions` that `is_wanted`, with its blob references. Blocks that `may_hold`
+/// refuses are skipped.
+pub(crate) fn last(
+    log: &Log,
+    positions: &RangeInclusive<u64>,
+    may_hold: impl Fn(&Stamps) -> bool,
+    is_wanted: impl Fn(&Record) -> bool,
+) -> Result<Option<Record>> {
+    let is_wanted = |record: &&Record| positions.contains(&record.position) && is_wanted(record);
+    if let Some(record) = log.tail().rfind(is_wanted) {
+        return Ok(Some(record.clone()));
+    }
+    for block in blocks(log, positions, &may_hold).rev() {
+        if let Some(record) = log.cached_block(&block?)?.iter().rfind(is_wanted) {
+            return Ok(Some(record.clone()));
+        }
+    }
+    Ok(None)
+}
+
 /// The position of the last entry at `positions` that `selection` has.
 pub(crate) fn last_of(
     log: &Log,
     positions: &RangeInclusive<u64>,
     selection: &Selection,
 ) -> Result<Option<u64>> {
-    let is_wanted = |r: &&Record| positions.contains(&r.position) && selection.has(&r.message);
-    if let Some(record) = log.tail().rfind(is_wanted) {
-        return Ok(Some(record.position));
-    }
-    for block in blocks(log, positions, &|stamps| selection.may_have(stamps)).rev() {
-        if let Some(record) = log.cached_block(&block?)?.iter().rfind(is_wanted) {
-            return Ok(Some(record.position));
-        }
-    }
-    Ok(None)
+    let found = last(log, positions, |it| selection.may_have(it), |r| selection.has(&r.message));
+    Ok(found?.map(|record| record.position))
 }
 
 /// Positions between which lie all the entries that `selection` has. This reads no block.

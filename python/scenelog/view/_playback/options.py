@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._store.history import Time
+from ..._store.times import Time
 from ...store import GraphStore, create_graph
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..._data.graph import SceneGraph
 from ..._data.messages import CRDTMessage
 from ..._data.results import Frame
-from ..._store.history import Time
+from ..._store.times import Time
 from ...errors import PrunedError, ScenelogError
 from .._scene.client import RECORDER, for_client
 from .._scene.elements import Event

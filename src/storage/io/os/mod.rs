@@ -28,6 +28,14 @@ impl Disk for RealDisk {
         Ok(Box::new(RealFolder::at(path)?))
     }
 
+    fn rename_folder(&self, from: &Path, to: &Path) -> io::Result<()> {
+        std::fs::rename(from, to)
+    }
+
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        std::fs::remove_dir_all(path)
+    }
+
     fn uses_descriptors(&self) -> bool {
         true
     }

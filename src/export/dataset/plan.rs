@@ -1,0 +1,258 @@
+//! [`Plan`]: the episodes of a dataset, and what its columns hold.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+
+use super::kind::Kind;
+use super::stores::Stores;
+use super::{DatasetFormat, DatasetOptions, DatasetReport, Gap, LeftOut};
+use crate::error::{Error, Malformed, Result};
+use crate::platform::parallel::{all_cores, map_on};
+use crate::query::columns::cells::Cells;
+use crate::query::columns::types::Type;
+use crate::query::table::episode::{EpisodeColumn, EpisodeTable};
+use crate::{Column, Episode};
+
+/// By default, a gap of more than this many of a stream's periods leaves its episode out.
+const MOST_PERIODS: f64 = 10.0;
+/// The episodes are shared out among about this many files, of at most about this many bytes.
+const FILES: u64 = 64;
+const MOST_FILE_BYTES: u64 = 256 << 20;
+/// Unless its episodes are slow to encode, a file has at least this many.
+pub(super) const LEAST_FILE_BYTES: u64 = 4 << 20;
+/// How many left-out episodes an error lists.
+const MOST_LISTED: usize = 3;
+
+pub(super) struct Planned {
+    store: usize,
+    pub(super) episode: Episode,
+    /// Its number in the dataset, and those of its rows.
+    pub(super) number: u64,
+    pub(super) rows: Range<u64>,
+    /// The time of its first row.
+    pub(super) start: f64,
+    bytes: u64,
+}
+
+pub(super) struct Plan<'a> {
+    stores: Stores,
+    pub(super) columns: &'a [Column],
+    pub(super) options: &'a DatasetOptions,
+    pub(super) kinds: Vec<Kind>,
+    pub(super) episodes: Vec<Planned>,
+    written: AtomicU64,
+}
+
+/// What the survey of an episode that is fit has found.
+struct Surveyed {
+    rows: u64,
+    start: f64,
+    row_bytes: usize,
+    /// Each column's kind, and its longest gap.
+    columns: Vec<(Result<Kind, String>, f64)>,
+}
+
+/// Why an episode is left out: the index of the column at fault, and the reason.
+type Unfit = (Option<usize>, String);
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(
+        paths: Vec<PathBuf>,
+        columns: &'a [Column],
+        options: &'a DatasetOptions,
+    ) -> Result<(Self, DatasetReport)> {
+        let stores = Stores::new(paths, options.disk.clone());
+        let (kinds, written) = (vec![Kind::Values(Type::Null); columns.len()], AtomicU64::new(0));
+        let mut plan = Self { stores, columns, options, kinds, episodes: Vec::new(), written };
+        let mut report = DatasetReport::default();
+        let chosen = plan.choose(&mut report)?;
+        let surveys = map_on(all_cores(), &chosen, |own| plan.survey(own))?;
+        for (mut own, survey) in chosen.into_iter().zip(surveys) {
+            let survey = match survey {
+                Ok(survey) => survey,
+                Err(unfit) => {
+                    report.left_out.push(plan.left_out(&own, unfit));
+                    continue;
+                }
+            };
+            for (at, (kind, milliseconds)) in survey.columns.into_iter().enumerate() {
+                let widened = kind.and_then(|kind| plan.kinds[at].widen(kind, options.format));
+                widened.map_err(|cause| plan.fault(&own, at, cause))?;
+                let (column, store) =
+                    (columns[at].name.clone(), plan.stores.paths[own.store].clone());
+                let gap = Gap { column, milliseconds, store, episode: own.episode.index };
+                match report.stalest.get_mut(at) {
+                    None => report.stalest.push(gap),
+                    Some(longest) if longest.milliseconds < milliseconds => *longest = gap,
+                    Some(_) => {}
+                }
+            }
+            (own.number, own.rows) = (report.episodes, report.rows..report.rows + survey.rows);
+            (own.start, own.bytes) =
+                (survey.start, survey.rows.saturating_mul(survey.row_bytes as u64));
+            (report.episodes, report.rows) = (own.number + 1, own.rows.end);
+            plan.episodes.push(own);
+        }
+        if plan.episodes.is_empty() {
+            let listed =
+                Vec::from_iter(report.left_out.iter().take(MOST_LISTED).map(LeftOut::to_string));
+            let more = if report.left_out.len() > MOST_LISTED { "; ..." } else { "" };
+            let cause = format!("every episode is left out: {}{more}", listed.join("; "));
+            return Err(Malformed::new("", cause).into());
+        }
+        Ok((plan, report))
+    }
+
+    /// An episode that several stores have, as replicas do, is taken from the first.
+    fn choose(&self, report: &mut DatasetReport) -> Result<Vec<Planned>> {
+        let lists = map_on(all_cores(), &Vec::from_iter(0..self.stores.paths.len()), |store| {
+            self.options.report(0, 0)?;
+            let opened = self.stores.get(*store)?;
+            Ok::<_, Error>((opened.store.episodes_in(&opened.state)?, opened.store.take_warnings()))
+        })?;
+        let (mut chosen, mut firsts, mut count) = (Vec::new(), HashMap::default(), 0);
+        for (store, (episodes, warnings)) in lists.into_iter().enumerate() {
+            report.warnings.extend(warnings);
+            count += episodes.len();
+            for episode in episodes.into_iter().filter(|episode| self.options.takes(episode)) {
+                let first = *firsts.entry(episode.id.clone()).or_insert(store);
+                let own = Planned { store, episode, number: 0, rows: 0..0, start: 0.0, bytes: 0 };
+                if first == store {
+                    chosen.push(own);
+                } else {
+                    let reason = format!("it is taken from {:?} already", self.stores.paths[first]);
+                    report.left_out.push(self.left_out(&own, (None, reason)));
+                }
+            }
+        }
+        let cause = match count {
+            _ if !chosen.is_empty() => return Ok(chosen),
+            0 => "the stores have none".into(),
+            _ => format!("none of the stores' {count} has the state and the properties asked for"),
+        };
+        Err(Malformed::new("episodes", cause).into())
+    }
+
+    fn left_out(&self, own: &Planned, (column, reason): Unfit) -> LeftOut {
+        let (store, episode) = (self.stores.paths[own.store].clone(), own.episode.index);
+        LeftOut { store, episode, column: column.map(|at| self.columns[at].name.clone()), reason }
+    }
+
+    /// The error for a fault in the column at this index.
+    pub(super) fn fault(&self, own: &Planned, column: usize, cause: String) -> Error {
+        Malformed::new("", self.left_out(own, (Some(column), cause)).to_string()).into()
+    }
+
+    pub(super) fn fault_in_row(
+        &self,
+        own: &Planned,
+        column: usize,
+        row: u64,
+        cause: String,
+    ) -> Error {
+        self.fault(own, column, format!("in row {row}, {cause}"))
+    }
+
+    /// Runs `work` on the episode's table, and names the episode in the table's own errors.
+    fn on_table<T>(
+        &self,
+        own: &Planned,
+        work: impl FnOnce(EpisodeTable) -> Result<T>,
+    ) -> Result<T> {
+        let (opened, DatasetOptions { rate, held, .. }) =
+            (self.stores.get(own.store)?, self.options);
+        let store = (&opened.state, &opened.index);
+        let table = EpisodeTable::new(store, &own.episode.id, self.columns, *rate, held);
+        table.and_then(work).map_err(|error| match error {
+            Error::Malformed(fault) if fault.field().is_some() => {
+                let (store, index) = (&self.stores.paths[own.store], own.episode.index);
+                Malformed::new("", format!("{store:?}, episode {index}, {fault}")).into()
+            }
+            other => other,
+        })
+    }
+
+    /// Why a column makes its episode unfit, if it does.
+    fn problem(&self, column: &EpisodeColumn, rows: [f64; 2]) -> Option<String> {
+        let (timing, seconds) = (column.timing(), |time: f64| (time - rows[0]) / 1000.0);
+        let (gap, since) = timing.longest_gap(rows);
+        let limit =
+            timing.period.map(|period| self.options.max_age.unwrap_or(MOST_PERIODS * period));
+        if let Some(limit) = limit.filter(|limit| gap > *limit) {
+            let since = seconds(since).max(0.0);
+            return Some(format!(
+                "it has no sample for {gap:.0} ms, from {since:.2} s on, and max_age is {limit:.0} ms"
+            ));
+        }
+        let null = column.first_null().filter(|_| self.options.format == DatasetFormat::LeRobot);
+        null.map(|time| {
+            format!("it has no value at {:.2} s, and LeRobot has no nulls", seconds(time))
+        })
+    }
+
+    fn survey(&self, own: &Planned) -> Result<Result<Surveyed, Unfit>> {
+        self.options.report(0, 0)?;
+        self.on_table(own, |table| {
+            let find = |problem: &dyn Fn(&EpisodeColumn) -> Option<String>| {
+                table.columns().enumerate().find_map(|(at, it)| Some((Some(at), problem(&it)?)))
+            };
+            let unfit = find(&|column| column.timing().problem());
+            let Some(times) = table.times().filter(|_| unfit.is_none()) else {
+                return Ok(Err(unfit.unwrap_or((None, "its columns have no samples".into()))));
+            };
+            if let Some(unfit) = find(&|column| self.problem(column, times)) {
+                return Ok(Err(unfit));
+            }
+            let found = |it: EpisodeColumn| Ok((Kind::of(&it)?, it.timing().longest_gap(times).0));
+            let columns = table.columns().map(found).collect::<Result<_>>()?;
+            let row_bytes = table.columns().map(|column| column.cell_bytes()).sum();
+            Ok(Ok(Surveyed { rows: table.rows(), start: times[0], row_bytes, columns }))
+        })
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.episodes.last().map_or(0, |last| last.rows.end)
+    }
+
+    /// Each file's number and episodes.
+    pub(super) fn files(&self, least_bytes: u64) -> Vec<(u64, &[Planned])> {
+        let all = self.episodes.iter().map(|own| own.bytes).fold(0, u64::saturating_add);
+        let (size, mut bytes) = ((all / FILES).clamp(least_bytes, MOST_FILE_BYTES), 0_u64);
+        let is_last = |own: &Planned| {
+            bytes = Some(bytes.saturating_add(own.bytes)).filter(|sum| *sum < size).unwrap_or(0);
+            bytes == 0
+        };
+        (0..).zip(self.episodes.split_inclusive(is_last)).collect()
+    }
+
+    /// Counts more rows as written. It fails if the caller has asked to stop.
+    pub(super) fn advance(&self, rows: u64) -> Result<()> {
+        self.options.report(self.written.fetch_add(rows, Ordering::Relaxed) + rows, self.rows())
+    }
+
+    /// Gives `take` each batch of an episode: its rows' numbers in the episode, their times, and each
+    /// column's cells.
+    pub(super) fn read(
+        &self,
+        own: &Planned,
+        mut take: impl FnMut(Range<u64>, Vec<f64>, Vec<Cells>) -> Result<()>,
+    ) -> Result<()> {
+        let (types, mut done) = (Vec::from_iter(self.kinds.iter().map(Kind::cells)), 0);
+        self.on_table(own, |table| {
+            // The store may have been opened again since the survey, beside a writer.
+            if table.rows() != own.rows.end - own.rows.start {
+                let cause = "it got more samples during the export; run that again";
+                return Err(Malformed::new("rows", cause).into());
+            }
+            table.read(&types, |times, cells| {
+                let rows = done..done + times.len() as u64;
+                done = rows.end;
+                take(rows.clone(), times, cells)?;
+                self.advance(rows.end - rows.start)
+            })
+        })
+    }
+}
