@@ -12,6 +12,7 @@ TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parents[1]
 PROGRAMS = {
     "chromium": shutil.which("chromium") or shutil.which("chromium-browser"),
+    "ffmpeg": shutil.which("ffmpeg"),
     "node": shutil.which("node"),
 }
 

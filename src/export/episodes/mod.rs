@@ -42,9 +42,9 @@ impl Store {
             return Err(Malformed::new("episodes", "none is chosen").into());
         }
         let roles = Roles::new(&state, &chosen)?;
-        let disk = self.0.engine.options().disk.clone();
+        let Options { disk, background, .. } = Options::clone(&self.0.engine.options());
         let staging = Staging::new(disk.clone(), path.as_ref())?;
-        let copy = Options { disk, ..Options::new() }.open(staging.path())?;
+        let copy = Options { disk, background, ..Options::new() }.open(staging.path())?;
 
         let mut filter = Filter::new(&state, &chosen)?;
         let mut records = Sorted::new(&state.log, None, state.ledger.count);

@@ -244,6 +244,8 @@ impl Plan {
                 return again.for_run(range);
             }
             times = times.and_then(|[first, last]| timing::rows(&timings, first..=last));
+            let aligned = |(rate, times)| timing::between_samples(&timings, rate, times);
+            times = options.rate.zip(times).map(aligned).or(times);
         }
         let mut base = None;
         for own in &mut columns {

@@ -5,7 +5,7 @@ use crate::error::{Malformed, Result};
 /// A rate that gives more rows is a mistake, or the samples have more than one clock.
 const MOST: f64 = 1e9;
 /// In milliseconds.
-const LEAST_SLACK: f64 = 0.001;
+pub(super) const LEAST_SLACK: f64 = 0.001;
 
 #[derive(Clone, Copy)]
 pub(super) struct Ticks {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::scope::{Scope, When};
 use super::survey::Held;
+use super::ticks::LEAST_SLACK;
 use crate::error::Result;
 use crate::query::columns::samples::{Effect, Samples, Values};
 use crate::query::property::{PropertyHistory, Source};
@@ -197,4 +198,31 @@ pub(super) fn rows(columns: &[&Timing], written: RangeInclusive<f64>) -> Option<
     let soon = first + SET_AT_START.min((last - first) / 20.0);
     let first = ends(false).map(|[set, _]| set).filter(|set| *set <= soon).fold(first, f64::max);
     (first <= last).then_some([first, last])
+}
+
+/// Moves `rows` so that ticks at this rate fall between the samples of the streams that have that rate
+/// too. Otherwise their jitter would give some samples two rows, and others none.
+pub(super) fn between_samples(columns: &[&Timing], rate: f64, [first, last]: [f64; 2]) -> [f64; 2] {
+    let step = 1000.0 / rate;
+    let has_rate = |own: &&&Timing| own.period.is_some_and(|it| (it - step).abs() < step / 10.0);
+    let times = || {
+        let all = columns.iter().filter(has_rate).flat_map(|own| &own.writes);
+        all.map(|write| write.time - LEAST_SLACK).filter(|time| *time <= last)
+    };
+    let mut phases = Vec::from_iter(times().map(|time| (time - first).rem_euclid(step)));
+    phases.sort_unstable_by(f64::total_cmp);
+    let Some((earliest, latest)) = phases.first().zip(phases.last()) else { return [first, last] };
+    // Each stretch of the period that has no sample: a shift that leads there, and its length.
+    let gaps = || {
+        let later = phases.windows(2).map(|pair| (pair[0] + LEAST_SLACK, pair[1] - pair[0]));
+        [(0.0, earliest + step - latest)].into_iter().chain(later)
+    };
+    let enough =
+        gaps().map(|(_, length)| length).fold(0.0, f64::max).clamp(step / 10.0, step / 4.0);
+    let Some((shift, _)) = gaps().find(|(_, length)| *length >= enough) else {
+        return [first, last];
+    };
+    let first = first + shift;
+    let periods = (times().fold(first, f64::max) - first) / step;
+    [first, last.max(first + periods.ceil() * step)]
 }
