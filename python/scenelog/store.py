@@ -16,19 +16,19 @@ from ._data.messages import CRDTMessage, RecordLike
 from ._data.results import Appended, McapReport, PruneReport, Receipt, Retention, Synced
 from ._data.state import ClientState as ClientState  # vuer.rtc.store has it too
 from ._data.state import Snapshot
-from ._store.episodes import Episode, OpenEpisode
+from ._store.episodic import Episodic
 from ._store.files import export_mcap
 from ._store.syncing import Syncing, checked_interval, checked_url
 from ._store.times import Time, milliseconds
-from ._store.watching import SendCallback, StateChangeCallback, Watchable
+from ._store.watching import SendCallback, StateChangeCallback
 from ._store.workers import WORKER
 from ._warnings import pass_on_warnings, warner
-from .errors import ClosedError, ScenelogError, StoreNotFoundError, UnconfirmedError
+from .errors import ClosedError, ScenelogError, StoreNotFoundError
 
 __all__ = ["GraphStore", "SendCallback", "StateChangeCallback", "create_graph"]
 
 
-class GraphStore(Watchable):
+class GraphStore(Episodic):
     """A scene graph, its history, and one session that edits it. `create_graph` has the arguments.
 
     A write that returns survives a kill or a power cut; only `edit`, `append_deferred` and calls
@@ -67,7 +67,7 @@ class GraphStore(Watchable):
         url = None if remote is None else checked_url(remote)
         target = None if url is None else _native.Remote(url, bool(latest), interval)
         path = None if path is None else os.path.expanduser(path)
-        self._path, self._has_unannounced, self._is_worker_ending = path, False, False
+        self._path, self._is_worker_ending = path, False
         self._streaming: list[int] = []  # The threads that are in `append_stream`.
         self._core = _native.open(
             session_id,
@@ -198,27 +198,6 @@ class GraphStore(Watchable):
         """
         fields = self._author(self._core.mark, label, milliseconds(timestamp), wait)
         return self._finish_commit(fields, wait)
-
-    def episode(
-        self,
-        properties: Mapping[str, object] = {},
-        /,
-        *,
-        timestamp: Time | None = None,
-        **more: object,
-    ) -> OpenEpisode:
-        """Begins an episode with these properties, durably. Use it in `with`, or call its `end`.
-
-        It has what this store writes until then, and what other sessions write in that span of
-        time. It interrupts any episode that this store has open. `timestamp` is its start; by
-        default it starts now, by the clock of its samples.
-        """
-        arguments = {**properties, **more}, milliseconds(timestamp)
-        return OpenEpisode(self, self._write_episode(self._core.begin_episode, *arguments))
-
-    def episodes(self) -> list[Episode]:
-        """The episodes of all sessions in order, apart from those whose start has been pruned."""
-        return [Episode(self, fields[0], fields) for fields in self._core.episodes()]
 
     def undo(self, *, timestamp: Time | None = None) -> CRDTMessage | None:
         """Commits any pending edits, then undoes this session's last commit that is not undone.
@@ -492,22 +471,6 @@ class GraphStore(Watchable):
         syncing, self._syncing = self._syncing, None
         if syncing:
             syncing.stop()
-
-    def _author(self, write: Callable[..., Any], *arguments: object) -> Any:
-        """Runs a write of this session, which becomes a deferred one if it is not confirmed."""
-        try:
-            return write(*arguments)
-        except UnconfirmedError:
-            self._has_unannounced = self._has_deferred_commits = True
-            raise
-
-    def _write_episode(self, write: Callable[..., Any], *arguments: object) -> Any:
-        """Runs a write whose messages come back as those of deferred commits do."""
-        self._has_deferred_commits = True
-        result = self._author(write, *arguments)
-        self._publish(None)
-        pass_on_warnings(self._core)
-        return result
 
     def _finish_commit(self, fields: object, is_durable: bool) -> CRDTMessage | None:
         if is_durable:

@@ -58,13 +58,33 @@ RELEASED_PAGES = [
 PAGES = ["README.md", "docs/python.md", "docs/processes.md", "docs/tables.md", "docs/viewer.md"]
 
 
+def examples(page, language):
+    guide = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
+    assert blocks
+    return "\n".join(blocks)
+
+
 @pytest.mark.parametrize("page", [*PAGES, *RELEASED_PAGES])
 def test_the_manuals_examples_run(tmp_path, page):
-    guide = (ROOT / page).read_text(encoding="utf-8")
-    examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
-    assert examples
-    result = run_python("-W", "error::UserWarning", "-c", "\n".join(examples), cwd=tmp_path)
+    result = run_python("-W", "error::UserWarning", "-c", examples(page, "python"), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.needs("ffmpeg")
+def test_the_guides_example_leads_to_a_dataset(tmp_path):
+    # The example goes by the wall clock, and a busy machine must not give it a gap.
+    patient = """
+import functools, scenelog
+scenelog.export_dataset = functools.partial(scenelog.export_dataset, max_age=60_000)
+"""
+    result = run_python("-c", patient + examples("docs/training.md", "python"), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    for line in examples("docs/training.md", "sh").splitlines():
+        result = command(*line.replace("--out", "--max-age 60000 --out").split()[1:], cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+    for name in "cube", "reviewed":
+        assert len(list(tmp_path.glob(f"{name}/videos/observation.images.head/*/*.mp4"))) == 2
 
 
 def test_the_store_module_has_client_state_as_vuers_does():

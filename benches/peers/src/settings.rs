@@ -124,6 +124,14 @@ pub enum Row {
     Mcap,
     /// A seek in the viewer
     Viewer,
+    /// Ending an episode, against lerobot
+    End,
+    /// Listing the episodes of many stores
+    Episodes,
+    /// A dataset without cameras, against lerobot
+    Dataset,
+    /// A dataset with cameras, against ffmpeg
+    Videos,
     /// A whole store to an S3 server and back, against a plain copy
     Transfer,
     /// The requests of an idle replica
@@ -159,6 +167,7 @@ impl Row {
             Camera | Jpegs | Dicts | Loop | Recorder | Follow | Followed => Table::Recording,
             Log | Processes | Rig => Table::Recording,
             Series | Aligned | Hand | Rare | Mcap | Viewer => Table::Output,
+            End | Episodes | Dataset | Videos => Table::Output,
             Transfer | Idle | Fleet => Table::Sync,
         }
     }

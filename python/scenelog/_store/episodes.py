@@ -2,14 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
+from .. import _native
 from ..errors import ScenelogError
 from .table import Column, Table
 from .times import Time, milliseconds
-
-if TYPE_CHECKING:
-    from ..store import GraphStore
 
 EpisodeState = Literal["open", "complete", "interrupted", "discarded"]
 
@@ -17,10 +15,20 @@ EpisodeState = Literal["open", "complete", "interrupted", "discarded"]
 _Fields = tuple[str, int, float, float | None, EpisodeState, dict[str, Any]]
 
 
+class _Store(Protocol):
+    """What an episode needs of its `GraphStore`."""
+
+    _core: _native.Store
+
+    @property
+    def table(self) -> Callable[..., Table]: ...
+    def _write_episode(self, write: Callable[..., Any], *arguments: object) -> Any: ...
+
+
 class AnyEpisode:
     """What a listed episode and one that is being recorded have in common."""
 
-    def __init__(self, store: "GraphStore", id: str, fields: _Fields | None = None) -> None:
+    def __init__(self, store: _Store, id: str, fields: _Fields | None = None) -> None:
         self._store, self._id, self._listed = store, id, fields
 
     @property
@@ -40,7 +48,7 @@ class AnyEpisode:
 
     @property
     def state(self) -> EpisodeState:
-        """An episode is "interrupted" if an exception, a kill or the next one came before its end."""
+        """It is "interrupted" if an exception, a kill or the next one came before its end."""
         return self._fields()[4]
 
     @property
@@ -94,7 +102,7 @@ class AnyEpisode:
 
 
 class Episode(AnyEpisode):
-    """An episode from `GraphStore.episodes`. It stays as it was listed, until it is used to write."""
+    """An episode from `GraphStore.episodes`. It stays as listed, until it is used to write."""
 
     @property
     def end(self) -> float | None:
@@ -107,7 +115,7 @@ class Episode(AnyEpisode):
 
 
 class OpenEpisode(AnyEpisode):
-    """An episode from `GraphStore.episode`. A `with` block ends it, or interrupts it if it raises."""
+    """An episode from `GraphStore.episode`. `with` ends it, or interrupts it on an exception."""
 
     _has_ended = False
 

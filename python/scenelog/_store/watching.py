@@ -13,7 +13,7 @@ from .._data.messages import CRDTMessage
 from .._data.results import Entry
 from .._data.state import ClientState
 from .._warnings import pass_on_warnings
-from ..errors import ClosedError
+from ..errors import ClosedError, UnconfirmedError
 from .client_state import Compactable, LiveState
 from .history import checked_position
 from .syncing import Syncing
@@ -37,7 +37,7 @@ class Watchable(Compactable):
     ) -> None:
         self._session_id, self._on_send, self._is_read_only = session_id, on_send, read_only
         self._subscribers = [on_state_change] if on_state_change else []
-        self._has_deferred_commits = False
+        self._has_deferred_commits = self._has_unannounced = False
         self._syncing: Syncing | None = None
         # Once there are deferred commits, all messages go to `on_send` through this, in order.
         self._unsent: deque[CRDTMessage] = deque()
@@ -104,6 +104,14 @@ class Watchable(Compactable):
     def _version(self) -> tuple[tuple[int, int], _native.Graph]:
         info = self.info()
         return (info.unacknowledged, info.folded), self._core.graph()
+
+    def _author(self, write: Callable[..., Any], *arguments: object) -> Any:
+        """Runs a write of this session, which becomes a deferred one if it is not confirmed."""
+        try:
+            return write(*arguments)
+        except UnconfirmedError:
+            self._has_unannounced = self._has_deferred_commits = True
+            raise
 
     def _take_committed(self) -> bool:
         """Whether deferred commits have become durable since the last call."""

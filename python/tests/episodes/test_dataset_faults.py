@@ -118,12 +118,12 @@ def test_lerobot_takes_no_null_and_no_nan(path, out):
 @pytest.mark.parametrize("offset", [-EPOCH, 3_600_000])
 def test_clocks_that_do_not_overlap_are_an_error(path, out, session, offset):
     with create_graph("robot", path=path) as robot, create_graph("camera", path=path) as camera:
-        with robot.episode(timestamp=EPOCH) as episode:
-            for stamp in EPOCH + np.arange(20) * 50.0:
-                own = robot if session == "robot" else camera
-                own.log("head", {"frame": JPEG}, timestamp=stamp + offset)
-                robot.log("arm", {"q": 0.5}, timestamp=stamp)
-            episode.end(timestamp=EPOCH + 1000)
+        episode = robot.episode(timestamp=EPOCH)
+        for stamp in EPOCH + np.arange(20) * 50.0:
+            own = robot if session == "robot" else camera
+            own.log("head", {"frame": JPEG}, timestamp=stamp + offset)
+            robot.log("arm", {"q": 0.5}, timestamp=stamp)
+        episode.end(timestamp=EPOCH + 1000)
     refused(path, out, 'episode 0, column "head": .*clock')
 
 

@@ -181,10 +181,8 @@ def test_a_camera_becomes_video_with_a_frame_for_each_row(path, out, kind):
     with create_graph(path=path) as store:
         for number in range(2):
             # The camera has half the rate of the rows.
-            frame = lambda tick, first=100 * number: (
-                None if tick % 2 else FRAMES[kind](first + tick)
-            )  # noqa: E731
-            record(store, number, 22, frame=frame, task="t")
+            frames = {tick: FRAMES[kind](100 * number + tick) for tick in range(0, 22, 2)}
+            record(store, number, 22, frame=frames.get, task="t")
     feature = export(path, out, WITH_CAMERA)["features"][CAMERA]
     assert CAMERA not in read_table(out / "data").column_names
     for number in range(2):

@@ -76,7 +76,7 @@ def run_camera(path, takes):
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    """The demonstrations and their dataset. The robot is killed in the second, and does it again."""
+    """The demonstrations and their dataset. The robot is killed in the second, and repeats it."""
     folder, demos = tmp_path_factory.mktemp("rig"), list(demonstrations())
     path, takes = folder / "rig.scenelog", list(enumerate([*demos[:2], *demos[1:]]))
     fork = multiprocessing.get_context("fork")
@@ -101,7 +101,7 @@ def rig(tmp_path_factory):
 
 
 def assert_right_frames(demo, first_and_last):
-    """The codecs lose a little, so each must be nearest to its own frame, or one that is the same."""
+    """The codecs lose a little, so each need only be as near to its own frame as to any."""
     frames = demo[CAMERA].astype(np.int16)
     for frame, right in zip(first_and_last, (0, -1), strict=True):
         errors = np.abs(frames - frame).mean(axis=(1, 2, 3))

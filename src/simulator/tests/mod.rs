@@ -7,6 +7,7 @@ mod checkpoints;
 mod clients;
 mod costs;
 mod divergence;
+mod exports;
 mod failures;
 mod file_systems;
 mod following;

@@ -22,6 +22,8 @@ pub mod files;
 
 pub mod exchange;
 
+pub mod episodes;
+
 pub mod append;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,7 @@ mod calls;
 mod checkpoint;
 mod command;
 mod deep;
+mod episodes;
 mod excerpts;
 mod fleet;
 mod frames;
@@ -88,6 +89,10 @@ impl Bench {
             Row::Rare => excerpts::rare_nodes_and_clips(settings, report),
             Row::Mcap => excerpts::mcap(settings, report),
             Row::Viewer => excerpts::viewer(settings, report),
+            Row::End => episodes::end(settings, report),
+            Row::Episodes => episodes::listing(settings, report),
+            Row::Dataset => episodes::rows_only(settings, report),
+            Row::Videos => episodes::cameras(settings, report),
             Row::Transfer => transfer::whole_stores(settings, report),
             Row::Idle => transfer::idle(settings, report),
             Row::Fleet => fleet::delays(settings, report),
