@@ -6,6 +6,7 @@ that, its figures are NaN.
 
 import functools
 import io
+import json
 import math
 import os
 import shutil
@@ -159,7 +160,8 @@ def cameras(episodes: int, rows: int, rounds: int, folder: Path) -> list[float]:
     samples = []
     for _ in range(rounds):
         samples.append([*run_together([ours]), *run_together(alone)])
-        assert len(list((folder / "out").rglob("*.mp4"))) == 2 * episodes
+        info = json.loads((folder / "out/meta/info.json").read_text())
+        assert info["total_frames"] == episodes * rows
         shutil.rmtree(folder / "out")
     return [statistics.median(own) for own in zip(*samples, strict=True)]
 

@@ -84,7 +84,8 @@ scenelog.export_dataset = functools.partial(scenelog.export_dataset, max_age=60_
         result = command(*line.replace("--out", "--max-age 60000 --out").split()[1:], cwd=tmp_path)
         assert result.returncode == 0, result.stderr
     for name in "cube", "reviewed":
-        assert len(list(tmp_path.glob(f"{name}/videos/observation.images.head/*/*.mp4"))) == 2
+        info = json.loads((tmp_path / name / "meta/info.json").read_text())
+        assert info["total_episodes"] == 2 and "observation.images.head" in info["features"]
 
 
 def test_the_store_module_has_client_state_as_vuers_does():

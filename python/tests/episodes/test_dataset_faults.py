@@ -188,9 +188,9 @@ def test_a_disk_that_takes_no_more_leaves_nothing(path, out, format):
 
 @pytest.mark.needs("ffmpeg")
 def test_a_kill_leaves_no_dataset_and_the_next_export_cleans_up(path, out):
-    write_store(path, 20, frame=lambda tick: JPEG)
+    write_store(path, 20, ticks=100, frame=lambda tick: JPEG)
     with start_python(*command(path, out, "lerobot")) as child:
-        while len(list(out.parent.rglob("*.mp4*"))) < 4:
+        while not list(out.parent.rglob("*.mp4*")):
             assert child.poll() is None
             time.sleep(0.005)
         child.send_signal(signal.SIGSTOP)
@@ -208,5 +208,5 @@ def test_ctrl_c_leaves_nothing(path, out):
         if rows:
             signal.raise_signal(signal.SIGINT)
 
-    write_store(path, 20, frame=lambda tick: JPEG)
+    write_store(path, 20, ticks=100, frame=lambda tick: JPEG)
     refused(path, out, None, error=KeyboardInterrupt, format="lerobot", progress=interrupt)

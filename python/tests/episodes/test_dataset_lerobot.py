@@ -12,14 +12,15 @@ from support.episodes import (
     WITH_CAMERA,
     decoded,
     encoded,
+    find_video,
     number_of,
     picture,
     probe,
+    read_frames,
     read_json,
     read_table,
     read_video,
     record,
-    video_path,
     write_store,
 )
 
@@ -186,17 +187,31 @@ def test_a_camera_becomes_video_with_a_frame_for_each_row(path, out, kind):
     feature = export(path, out, WITH_CAMERA)["features"][CAMERA]
     assert CAMERA not in read_table(out / "data").column_names
     for number in range(2):
-        video = video_path(out, CAMERA, number)
-        stream, packets = probe(video)
+        stream, packets = probe(find_video(out, CAMERA, number)[0])
         assert feature["shape"] == [stream["height"], stream["width"], 3]
         assert (stream["codec_name"], stream["pix_fmt"]) == ("av1", "yuv420p")
-        np.testing.assert_allclose([time for time, _ in packets], np.arange(22) / 20, atol=1e-5)
+        np.testing.assert_allclose(
+            [time for time, _ in packets], np.arange(len(packets)) / 20, atol=1e-5
+        )
         assert all("K" in flags for _, flags in packets[::2])
         numbers = [100 * number + tick - tick % 2 for tick in range(22)]
-        assert list(map(number_of, read_video(video))) == numbers
+        assert list(map(number_of, read_frames(out, CAMERA, number))) == numbers
     stats = read_json(out / "meta/stats.json")[CAMERA]
     assert np.shape(stats["q99"]) == (3, 1, 1) and stats["count"] == [44]
     assert stats["mean"][2][0][0] == pytest.approx(110 / 255, abs=0.02)
+
+
+@pytest.mark.needs("ffmpeg")
+def test_episodes_share_a_video_but_no_frame(path, out):
+    with create_graph(path=path) as store:
+        for number in range(24):
+            frames = [picture(21 * number + tick) for tick in range(21)]
+            record(store, number, 21, frame=frames.__getitem__, task="t")
+    export(path, out, {"a": ("head", "frame"), "b": ("head", "frame"), "c": ("head", "frame")})
+    places = [find_video(out, "observation.images.c", number) for number in range(24)]
+    videos = {video: read_video(video) for video in {video for video, _ in places}}
+    numbers = [number_of(frame) for video, frames in places for frame in videos[video][frames]]
+    assert numbers == list(range(24 * 21))
 
 
 @pytest.mark.needs("ffmpeg")
@@ -207,11 +222,11 @@ def test_an_ffmpeg_without_av1_gives_h264(tmp_path, path, out, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
         info = export(write_store(path, 1, frame=picture), out, WITH_CAMERA)
-    video = video_path(out, CAMERA, 0)
+    video, _ = find_video(out, CAMERA, 0)
     assert (
         info["features"][CAMERA]["info"]["video.codec"] == probe(video)[0]["codec_name"] == "h264"
     )
-    assert list(map(number_of, read_video(video))) == list(range(20))
+    assert list(map(number_of, read_frames(out, CAMERA, 0))) == list(range(20))
 
 
 @pytest.mark.needs("ffmpeg")
@@ -221,7 +236,7 @@ def test_names_reach_no_shell_and_no_other_folder(tmp_path, path, monkeypatch):
         record(store, 0, frame=picture, task="$(touch owned); ../x")
     out = tmp_path / "-a: $(touch owned) %d"
     export(path, out.relative_to(tmp_path), {"..-y": ("head", "frame")})
-    assert len(read_video(video_path(out, "observation.images...-y", 0))) == 20
+    assert len(read_frames(out, "observation.images...-y", 0)) == 20
     for name in "../../up", "..\\up", "a;touch owned", "c:", "observation...", "x" * 300:
         with pytest.raises(scenelog.MalformedError, match="name"):
             export(path, "refused", {name: ("head", "frame")})

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from support import TESTS
-from support.episodes import EPOCH, encoded, picture, read_table, read_video, video_path
+from support.episodes import EPOCH, encoded, picture, read_frames, read_table, read_video
 
 import scenelog
 
@@ -115,7 +115,7 @@ def test_every_row_and_frame_is_the_sources(rig):
         source = np.concatenate([demo[name] for demo in demos]).astype(np.float32)
         np.testing.assert_array_equal(data[name].to_pylist(), source)
     for number, demo in enumerate(demos):
-        frames = read_video(video_path(out, CAMERA, number))
+        frames = read_frames(out, CAMERA, number)
         assert len(frames) == len(demo[CAMERA])
         assert_right_frames(demo, frames[[0, -1]])
 

@@ -76,13 +76,18 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"), parse_constant=refuse)
 
 
-def video_path(folder, camera, episode):
-    """By the dataset's own template and its list of episodes, as LeRobot finds it."""
-    row = read_table(folder / "meta/episodes").to_pylist()[episode]
-    place = {name: row[f"videos/{camera}/{name}"] for name in ("chunk_index", "file_index")}
-    return folder / read_json(folder / "meta/info.json")["video_path"].format(
-        video_key=camera, **place
-    )
+def find_video(folder, camera, episode):
+    """An episode's video, as LeRobot finds it, and the slice of its frames."""
+    info, row = read_json(folder / "meta/info.json"), read_table(folder / "meta/episodes")
+    names = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
+    own = {name: row[f"videos/{camera}/{name}"][episode].as_py() for name in names}
+    ends = (round(own[name] * info["fps"]) for name in names[2:])
+    return folder / info["video_path"].format(video_key=camera, **own), slice(*ends)
+
+
+def read_frames(folder, camera, episode):
+    video, frames = find_video(folder, camera, episode)
+    return read_video(video)[frames]
 
 
 def probe(video):

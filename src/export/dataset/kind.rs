@@ -2,6 +2,7 @@
 
 use super::DatasetFormat;
 use super::image::{Geometry, Image, Layout};
+use crate::Dtype;
 use crate::error::Result;
 use crate::query::columns::types::Type;
 use crate::query::table::episode::EpisodeColumn;
@@ -58,6 +59,11 @@ impl Kind {
             _ => None,
         };
         Ok(Ok(layout.map_or_else(|| Self::Values(of.clone()), |it| Self::Image(it.geometry))))
+    }
+
+    /// Whether it is of pictures, which a video can hold.
+    pub(super) fn is_camera(&self) -> bool {
+        matches!(self, Self::Image(Geometry { dtype: Dtype::Uint8, .. }))
     }
 
     /// The type to read its cells as.

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, Float64Array, StringArray};
 use super::arrays;
 use super::kind::Kind;
 use super::output::{Output, ParquetFile};
-use super::plan::{LEAST_FILE_BYTES, Plan, Planned};
+use super::plan::{Plan, Planned};
 use crate::Value;
 use crate::error::{Malformed, Result};
 use crate::platform::parallel::{all_cores, for_each_on};
@@ -94,7 +94,8 @@ fn write_episode(
 pub(super) fn write(plan: &Plan, output: &Output) -> Result<()> {
     // With this in their names, the files of several exports can share a folder.
     let (labels, token) = (labels(plan)?, random_token());
-    for_each_on(all_cores(), plan.files(LEAST_FILE_BYTES).into_iter(), |(number, episodes)| {
+    let files = plan.files(plan.rows_for_a_file(|_| true));
+    for_each_on(all_cores(), files.into_iter(), |(number, episodes)| {
         let mut file = ParquetFile::new(output, &format!("part-{token:016x}-{number:05}.parquet"))?;
         episodes.iter().try_for_each(|own| write_episode(plan, own, &labels, &mut file))?;
         file.finish()

@@ -1,6 +1,6 @@
 //! [`Plan`]: the episodes of a dataset, and what its columns hold.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,11 +18,9 @@ use crate::{Column, Episode};
 
 /// By default, a gap of more than this many of a stream's periods leaves its episode out.
 const MOST_PERIODS: f64 = 10.0;
-/// The episodes are shared out among about this many files, of at most about this many bytes.
+/// The episodes are shared out among about this many files, of about this many bytes.
 const FILES: u64 = 64;
-const MOST_FILE_BYTES: u64 = 256 << 20;
-/// Unless its episodes are slow to encode, a file has at least this many.
-pub(super) const LEAST_FILE_BYTES: u64 = 4 << 20;
+const FILE_BYTES: RangeInclusive<u64> = 4 << 20..=256 << 20;
 /// How many left-out episodes an error lists.
 const MOST_LISTED: usize = 3;
 
@@ -34,7 +32,6 @@ pub(super) struct Planned {
     pub(super) rows: Range<u64>,
     /// The time of its first row.
     pub(super) start: f64,
-    bytes: u64,
 }
 
 pub(super) struct Plan<'a> {
@@ -42,6 +39,7 @@ pub(super) struct Plan<'a> {
     pub(super) columns: &'a [Column],
     pub(super) options: &'a DatasetOptions,
     pub(super) kinds: Vec<Kind>,
+    cell_bytes: Vec<u64>,
     pub(super) episodes: Vec<Planned>,
     written: AtomicU64,
 }
@@ -50,9 +48,8 @@ pub(super) struct Plan<'a> {
 struct Surveyed {
     rows: u64,
     start: f64,
-    row_bytes: usize,
-    /// Each column's kind, and its longest gap.
-    columns: Vec<(Result<Kind, String>, f64)>,
+    /// Each column's kind, its longest gap, and the size of its cells.
+    columns: Vec<(Result<Kind, String>, f64, usize)>,
 }
 
 /// Why an episode is left out: the index of the column at fault, and the reason.
@@ -66,7 +63,8 @@ impl<'a> Plan<'a> {
     ) -> Result<(Self, DatasetReport)> {
         let stores = Stores::new(paths, options.disk.clone());
         let (kinds, written) = (vec![Kind::Values(Type::Null); columns.len()], AtomicU64::new(0));
-        let mut plan = Self { stores, columns, options, kinds, episodes: Vec::new(), written };
+        let (cell_bytes, episodes) = (vec![0; columns.len()], Vec::new());
+        let mut plan = Self { stores, columns, options, kinds, cell_bytes, episodes, written };
         let mut report = DatasetReport::default();
         let chosen = plan.choose(&mut report)?;
         let surveys = map_on(all_cores(), &chosen, |own| plan.survey(own))?;
@@ -78,7 +76,8 @@ impl<'a> Plan<'a> {
                     continue;
                 }
             };
-            for (at, (kind, milliseconds)) in survey.columns.into_iter().enumerate() {
+            for (at, (kind, milliseconds, bytes)) in survey.columns.into_iter().enumerate() {
+                plan.cell_bytes[at] = plan.cell_bytes[at].max(bytes as u64);
                 let widened = kind.and_then(|kind| plan.kinds[at].widen(kind, options.format));
                 widened.map_err(|cause| plan.fault(&own, at, cause))?;
                 let (column, store) =
@@ -91,8 +90,7 @@ impl<'a> Plan<'a> {
                 }
             }
             (own.number, own.rows) = (report.episodes, report.rows..report.rows + survey.rows);
-            (own.start, own.bytes) =
-                (survey.start, survey.rows.saturating_mul(survey.row_bytes as u64));
+            own.start = survey.start;
             (report.episodes, report.rows) = (own.number + 1, own.rows.end);
             plan.episodes.push(own);
         }
@@ -119,7 +117,7 @@ impl<'a> Plan<'a> {
             count += episodes.len();
             for episode in episodes.into_iter().filter(|episode| self.options.takes(episode)) {
                 let first = *firsts.entry(episode.id.clone()).or_insert(store);
-                let own = Planned { store, episode, number: 0, rows: 0..0, start: 0.0, bytes: 0 };
+                let own = Planned { store, episode, number: 0, rows: 0..0, start: 0.0 };
                 if first == store {
                     chosen.push(own);
                 } else {
@@ -206,10 +204,11 @@ impl<'a> Plan<'a> {
             if let Some(unfit) = find(&|column| self.problem(column, times)) {
                 return Ok(Err(unfit));
             }
-            let found = |it: EpisodeColumn| Ok((Kind::of(&it)?, it.timing().longest_gap(times).0));
+            let found = |it: EpisodeColumn| {
+                Ok((Kind::of(&it)?, it.timing().longest_gap(times).0, it.cell_bytes()))
+            };
             let columns = table.columns().map(found).collect::<Result<_>>()?;
-            let row_bytes = table.columns().map(|column| column.cell_bytes()).sum();
-            Ok(Ok(Surveyed { rows: table.rows(), start: times[0], row_bytes, columns }))
+            Ok(Ok(Surveyed { rows: table.rows(), start: times[0], columns }))
         })
     }
 
@@ -217,14 +216,18 @@ impl<'a> Plan<'a> {
         self.episodes.last().map_or(0, |last| last.rows.end)
     }
 
-    /// Each file's number and episodes.
-    pub(super) fn files(&self, least_bytes: u64) -> Vec<(u64, &[Planned])> {
-        let all = self.episodes.iter().map(|own| own.bytes).fold(0, u64::saturating_add);
-        let (size, mut bytes) = ((all / FILES).clamp(least_bytes, MOST_FILE_BYTES), 0_u64);
-        let is_last = |own: &Planned| {
-            bytes = Some(bytes.saturating_add(own.bytes)).filter(|sum| *sum < size).unwrap_or(0);
-            bytes == 0
-        };
+    /// How many rows suit a file that has the columns whose kinds are `stored`.
+    pub(super) fn rows_for_a_file(&self, is_stored: impl Fn(&Kind) -> bool) -> u64 {
+        let stored = self.kinds.iter().zip(&self.cell_bytes).filter(|(kind, _)| is_stored(kind));
+        let row_bytes = stored.map(|(_, bytes)| *bytes).fold(1, u64::saturating_add);
+        (self.rows() / FILES).clamp(FILE_BYTES.start() / row_bytes, FILE_BYTES.end() / row_bytes)
+    }
+
+    /// Each file's number and episodes. A file ends once it has this many rows.
+    pub(super) fn files(&self, rows: u64) -> Vec<(u64, &[Planned])> {
+        let mut first = 0;
+        let is_last =
+            |own: &Planned| (own.rows.end - first >= rows).then(|| first = own.rows.end).is_some();
         (0..).zip(self.episodes.split_inclusive(is_last)).collect()
     }
 

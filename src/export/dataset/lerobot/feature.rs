@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, FixedSizeListArray, Float32Array};
 use arrow_schema::Field;
 
-use super::stats::Stats;
 use super::video::{Encoder, PIXEL_FORMAT};
 use crate::export::dataset::arrays;
 use crate::export::dataset::image::{Geometry, Layout};
@@ -145,11 +144,6 @@ impl Feature {
             Content::Video(..) => Some((SAMPLED_PIXELS as u64, 3)),
             Content::Depth(_) => Some((SAMPLED_PIXELS as u64, 1)),
         }
-    }
-
-    /// Statistics for this many rows, with none added yet.
-    pub(super) fn stats(&self, rows: u64) -> Option<Stats> {
-        self.vectors().map(|(vectors, width)| Stats::new(width, rows.saturating_mul(vectors)))
     }
 
     /// Its entry in `info.json`.

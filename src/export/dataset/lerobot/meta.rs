@@ -30,11 +30,6 @@ pub(super) fn numbered(folder: &str, number: u64, extension: &str) -> String {
     format!("{folder}/chunk-{:03}/file-{:03}.{extension}", number / CHUNK, number % CHUNK)
 }
 
-/// Each episode has a video of its own. Late in a long one, float32 could not tell a frame's time.
-pub(super) fn video_path(camera: &str, episode: u64) -> String {
-    numbered(&format!("videos/{camera}"), episode, "mp4")
-}
-
 fn task(own: &Planned) -> Option<Cow<'_, str>> {
     let task = own.episode.properties.get("task").filter(|task| !task.is_null())?;
     Some(task.as_str().unwrap_or_else(|| task.to_json().into()))
@@ -71,15 +66,14 @@ pub(super) struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub(super) fn new(plan: &'a Plan) -> Result<Self> {
         let fps = plan.options.rate as u64;
-        let is_camera = |kind: &Kind| matches!(kind, Kind::Image(it) if it.dtype == Dtype::Uint8);
         let encoders =
-            if plan.kinds.iter().any(is_camera) { Encoder::installed()? } else { Vec::new() };
+            if plan.kinds.iter().any(Kind::is_camera) { Encoder::installed()? } else { Vec::new() };
         let (mut features, mut taken) =
             (Vec::new(), HashSet::from_iter(OWN_FEATURES.map(String::from)));
         for (at, (column, kind)) in plan.columns.iter().zip(&plan.kinds).enumerate() {
             let given = plan.options.names.iter().rfind(|(name, _)| *name == column.name);
             let content = match kind {
-                Kind::Image(it) if is_camera(kind) => {
+                Kind::Image(it) if kind.is_camera() => {
                     Content::Video(*it, Encoder::choose(&encoders, *it, fps)?)
                 }
                 Kind::Image(frame) => Content::Depth(*frame),
@@ -117,6 +111,12 @@ impl<'a> Layout<'a> {
         cameras.map(|feature| &*feature.name)
     }
 
+    /// Each feature's statistics for this many rows, with none added yet.
+    pub(super) fn stats(&self, rows: u64) -> Vec<Option<Stats>> {
+        let stats = |(vectors, width)| Stats::new(width, rows.saturating_mul(vectors));
+        self.features.iter().map(|feature| feature.vectors().map(stats)).collect()
+    }
+
     /// Each feature that has statistics, with their values by name.
     fn named_stats<'s>(
         &'s self,
@@ -129,19 +129,21 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// The row under `meta/episodes` for an episode in the data file with this number.
+    /// The row under `meta/episodes` for an episode in the files with this number, which begin with
+    /// the row `first`.
     pub(super) fn row(
         &self,
         own: &Planned,
-        file: u64,
+        (file, first): (u64, u64),
         stats: &[Option<Stats>],
     ) -> Vec<(String, Value)> {
         let (length, properties) = (own.rows.end - own.rows.start, own.episode.properties.clone());
-        let place = |folder: &str, number: u64| {
-            [("chunk_index", number / CHUNK), ("file_index", number % CHUNK)]
+        let place = |folder: &str| {
+            [("chunk_index", file / CHUNK), ("file_index", file % CHUNK)]
                 .map(|(name, index)| (format!("{folder}/{name}"), Value::from(index)))
         };
-        let first = [
+        let seconds = |row: u64| Value::from((row - first) as f64 / self.fps as f64);
+        let fields = [
             ("episode_index", Value::from(own.number)),
             ("tasks", [&*task(own).unwrap_or_default()].into()),
             ("length", length.into()),
@@ -151,12 +153,12 @@ impl<'a> Layout<'a> {
             ("scenelog/start", own.start.into()),
             ("scenelog/properties", Value::from(properties).to_json().into()),
         ];
-        let mut row = Vec::from_iter(first.map(|(name, value)| (name.into(), value)));
-        row.extend(["data", "meta/episodes"].into_iter().flat_map(|folder| place(folder, file)));
+        let mut row = Vec::from_iter(fields.map(|(name, value)| (name.into(), value)));
+        row.extend(["data", "meta/episodes"].into_iter().flat_map(place));
         for folder in self.cameras().map(|camera| format!("videos/{camera}")) {
-            row.extend(place(&folder, own.number));
-            row.push((format!("{folder}/from_timestamp"), 0.0.into()));
-            row.push((format!("{folder}/to_timestamp"), (length as f64 / self.fps as f64).into()));
+            row.extend(place(&folder));
+            row.push((format!("{folder}/from_timestamp"), seconds(own.rows.start)));
+            row.push((format!("{folder}/to_timestamp"), seconds(own.rows.end)));
         }
         for (feature, values) in self.named_stats(stats, length) {
             row.extend(values.map(|(name, value)| (format!("stats/{feature}/{name}"), value)));

@@ -71,7 +71,7 @@ impl Stats {
     }
 
     /// `other` must have been made for no more vectors than this.
-    pub(super) fn merge(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         let (ours, theirs) = (self.vectors as f64, other.vectors as f64);
         let weight = theirs / (ours + theirs).max(1.0);
         for (own, other) in self.moments.iter_mut().zip(&other.moments) {
@@ -111,4 +111,9 @@ impl Stats {
         all[4] = vec![rows.into()];
         all.map(Value::from)
     }
+}
+
+/// Adds each feature's statistics in `other` to those in `all`.
+pub(super) fn merge(all: &mut [Option<Stats>], other: &[Option<Stats>]) {
+    all.iter_mut().flatten().zip(other.iter().flatten()).for_each(|(all, other)| all.merge(other));
 }

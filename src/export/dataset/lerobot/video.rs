@@ -2,8 +2,12 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::thread::JoinHandle;
+
+use yuv::{
+    YuvChromaSubsampling, YuvConversionMode, YuvPlanarImageMut, YuvRange, YuvStandardMatrix,
+};
 
 use crate::error::{Error, Result};
 use crate::export::dataset::image::Geometry;
@@ -93,6 +97,7 @@ pub(super) struct Video {
     child: Child,
     printed: Option<JoinHandle<String>>,
     file: OutputFile,
+    frame: YuvPlanarImageMut<'static, u8>,
 }
 
 impl Video {
@@ -108,14 +113,16 @@ impl Video {
         // LeRobot seeks to each row, which a key frame every 2 makes quick. Without `-xerror`, a full
         // disk would be no failure.
         let arguments = format!(
-            "-v error -xerror -y -f rawvideo -pix_fmt rgb24 -s {width}x{height} -framerate {fps} -i pipe:0 \
-             -c:v {name} {options} -g 2 -pix_fmt {PIXEL_FORMAT} -f mp4"
+            "-v error -xerror -y -f rawvideo -pix_fmt {PIXEL_FORMAT} -s {width}x{height} -framerate {fps} -i pipe:0 \
+             -c:v {name} {options} -g 2 -f mp4"
         );
         let mut command = Command::new(PROGRAM);
         command.args(arguments.split(' ')).arg(target).env("SVT_LOG", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
         let child = command.spawn().map_err(|error| Error::io(PROGRAM, error))?;
-        let mut video = Self { child, printed: None, file };
+        let frame =
+            YuvPlanarImageMut::alloc(width as u32, height as u32, YuvChromaSubsampling::Yuv420);
+        let mut video = Self { child, printed: None, file, frame };
         let errors = video.child.stderr.take();
         let read = move || {
             let mut printed = Vec::new();
@@ -131,7 +138,14 @@ impl Video {
     }
 
     pub(super) fn write(&mut self, rgb: &[u8]) -> Result<()> {
-        let written = self.child.stdin.iter_mut().try_for_each(|pipe| pipe.write_all(rgb));
+        // This is how ffmpeg converts, and how decoders read a video that does not say, but faster.
+        let (frame, range, matrix) = (&mut self.frame, YuvRange::Limited, YuvStandardMatrix::Bt601);
+        yuv::rgb_to_yuv420(frame, rgb, 3 * frame.width, range, matrix, YuvConversionMode::Balanced)
+            .map_err(|error| Error::io(&self.file.path, io::Error::other(error)))?;
+        let planes = [&frame.y_plane, &frame.u_plane, &frame.v_plane];
+        let write =
+            |pipe: &mut ChildStdin| planes.iter().try_for_each(|it| pipe.write_all(it.borrow()));
+        let written = self.child.stdin.iter_mut().try_for_each(write);
         written.map_err(|error| self.wait().err().unwrap_or_else(|| Error::io(PROGRAM, error)))
     }
 

@@ -1,4 +1,4 @@
-//! Writing one episode's rows and videos.
+//! [`Writer`]: writes some episodes into the files with one number.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use arrow_array::{ArrayRef, Float32Array, StringArray, StructArray};
 use arrow_schema::Field;
 
 use super::feature::{Content, Feature, SAMPLED_PIXELS, convert, floats};
-use super::meta::{Layout, video_path};
-use super::stats::Stats;
+use super::meta::{Layout, numbered, write_rows};
+use super::stats::{Stats, merge};
 use super::video::Video;
 use crate::Value;
 use crate::error::{Error, Result};
@@ -27,38 +27,48 @@ fn some_pixels(data: &[u8], frame: Geometry, row: u64) -> impl Iterator<Item = &
     data.chunks_exact(size).skip(row as usize % step).step_by(step)
 }
 
-pub(super) struct EpisodeWriter<'a> {
+pub(super) struct Writer<'a> {
     plan: &'a Plan<'a>,
-    own: &'a Planned,
     layout: &'a Layout<'a>,
-    /// For each feature that has them.
+    /// The episode under way, and its statistics for each feature that has them.
+    own: &'a Planned,
     stats: Vec<Option<Stats>>,
     /// Each with the index of its feature.
     videos: Vec<(usize, Video)>,
 }
 
-impl<'a> EpisodeWriter<'a> {
-    /// Returns each feature's statistics.
+impl<'a> Writer<'a> {
+    /// Returns the statistics of `episodes`, which must be some.
     pub(super) fn write(
         (plan, layout, output): (&'a Plan, &'a Layout, &Output),
-        own: &'a Planned,
-        file: &mut ParquetFile,
+        number: u64,
+        episodes: &'a [Planned],
     ) -> Result<Vec<Option<Stats>>> {
-        let stats =
-            layout.features.iter().map(|it| it.stats(own.rows.end - own.rows.start)).collect();
-        let mut writer = Self { plan, own, layout, stats, videos: Vec::new() };
+        let file = |folder| ParquetFile::new(output, &numbered(folder, number, "parquet"));
+        let (mut data, mut listed, mut all) =
+            (file("data")?, Vec::new(), layout.stats(plan.rows()));
+        let mut writer =
+            Self { plan, layout, own: &episodes[0], stats: Vec::new(), videos: Vec::new() };
         for (at, Feature { name, content }) in layout.features.iter().enumerate() {
             if let Content::Video(frame, encoder) = content {
-                let target = (output, &*video_path(name, own.number));
-                writer.videos.push((at, Video::new(target, encoder, *frame, layout.fps)?));
+                let name = numbered(&format!("videos/{name}"), number, "mp4");
+                writer.videos.push((at, Video::new((output, &name), encoder, *frame, layout.fps)?));
             }
         }
-        plan.read(own, |rows, _, cells| writer.add(rows, cells, file))?;
+        for own in episodes {
+            (writer.own, writer.stats) = (own, layout.stats(own.rows.end - own.rows.start));
+            plan.read(own, |rows, _, cells| writer.add(rows, cells, &mut data))?;
+            // As in LeRobot's own files, for readers that fetch one episode.
+            data.end_row_group()?;
+            listed.push(layout.row(own, (number, episodes[0].rows.start), &writer.stats));
+            merge(&mut all, &writer.stats);
+        }
         writer.videos.iter_mut().for_each(|(_, video)| video.end());
-        // LeRobot's own writer gives each episode a row group, for readers that fetch only one.
-        file.end_row_group()?;
-        writer.videos.into_iter().try_for_each(|(_, video)| video.finish())?;
-        Ok(writer.stats)
+        data.finish()?;
+        let mut meta = file("meta/episodes")?;
+        write_rows(&mut meta, &listed)?;
+        meta.finish()?;
+        writer.videos.into_iter().try_for_each(|(_, video)| video.finish()).map(|()| all)
     }
 
     fn count(&mut self, at: usize, row: u64, numbers: &[f64]) {
