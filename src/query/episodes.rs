@@ -81,17 +81,20 @@ impl Store {
     /// [`Malformed`](crate::Error::Malformed) if there is none, [`Pruned`](crate::Error::Pruned) if its
     /// start is folded, or a failure to read history.
     pub fn episode(&self, id: &str) -> Result<Episode> {
-        self.describe(&self.0.caught_up().episode(id)?, &OnceCell::new())
+        let state = self.0.caught_up();
+        state.episode(id).and_then(|own| self.describe(own.index(), &own, &OnceCell::new()))
     }
 
     /// As `episodes`, for a state that this store has had.
     pub(crate) fn episodes_in(&self, state: &State) -> Result<Vec<Episode>> {
-        let (stored, present) = (state.episodes(), OnceCell::new());
-        stored.iter().filter(|it| !it.is_folded()).map(|it| self.describe(it, &present)).collect()
+        let (stored, present) =
+            (state.episodes().filter(|(_, it)| !it.is_folded()), OnceCell::new());
+        stored.map(|(index, own)| self.describe(index, &own, &present)).collect()
     }
 
     fn describe(
         &self,
+        index: u64,
         stored: &StoredEpisode,
         present: &OnceCell<Option<Arc<State>>>,
     ) -> Result<Episode> {
@@ -100,9 +103,8 @@ impl Store {
             let present = present.get_or_init(|| self.present_state());
             present.as_ref().is_some_and(|state| state.graph().has_node(&end_key(stored.id)))
         };
-        let is_open = stored.own_next.is_none()
-            && stored.stored_end().is_none()
-            && (self.0.is_recording(stored.id) || has_ended_since());
+        let is_open =
+            stored.stored_end().is_none() && (self.0.is_recording(stored.id) || has_ended_since());
         let state = match () {
             () if stored.has_flag(DISCARDED) => EpisodeState::Discarded,
             () if stored.has_flag(COMPLETE) => EpisodeState::Complete,
@@ -112,7 +114,7 @@ impl Store {
         let labels = stored.node.properties().filter(|(name, _)| !name.starts_with('$'));
         Ok(Episode {
             id: stored.id.into(),
-            index: stored.index,
+            index,
             start: stored.start(),
             end: if is_open { None } else { Some(stored.end()?.1) },
             state,

@@ -76,10 +76,16 @@ impl EpisodeSpan {
         Self { session, lamports, times, run, has_run: own.is_some() }
     }
 
+    /// The run of another session's entry, unless its time alone decides.
+    pub(crate) fn run_of(&self, index: &TimeIndex, session: &str, lamport: u64) -> Option<usize> {
+        let own = index.runs.of(session, lamport);
+        own.or_else(|| self.has_run.then(|| index.runs.current(lamport)))
+    }
+
     /// How the run of another session's entry compares with the episode's.
     fn compare_run(&self, index: &TimeIndex, session: &str, lamport: u64) -> Ordering {
         let runs = &index.runs;
-        match runs.of(session, lamport) {
+        match self.run_of(index, session, lamport) {
             // Its time was reset at other moments, and it was in this run during the episode.
             own @ Some(run)
                 if run < self.run
@@ -89,7 +95,6 @@ impl EpisodeSpan {
                 Equal
             }
             Some(run) => run.cmp(&self.run),
-            None if self.has_run => runs.current(lamport).cmp(&self.run),
             None => Equal,
         }
     }

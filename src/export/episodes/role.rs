@@ -22,40 +22,56 @@ pub(super) enum Role {
 
 type Episode = (Arc<EpisodeSpan>, Role);
 
-#[derive(Default)]
-struct OfSession {
-    by_lamport: Vec<Episode>,
+/// One session's episodes in one run.
+struct Run {
+    first: Arc<EpisodeSpan>,
     /// By their starts, each with the latest end so far.
     by_time: Vec<(Episode, f64)>,
 }
 
+impl Run {
+    /// `episodes` must be some.
+    fn new(episodes: &[Episode]) -> Self {
+        let (mut sorted, mut latest) = (episodes.to_vec(), f64::NEG_INFINITY);
+        sorted.sort_by(|a, b| a.0.times[0].total_cmp(&b.0.times[0]));
+        let with_latest = |episode: Episode| {
+            latest = latest.max(episode.0.times[1]);
+            (episode, latest)
+        };
+        Self {
+            first: episodes[0].0.clone(),
+            by_time: sorted.into_iter().map(with_latest).collect(),
+        }
+    }
+
+    /// Those that may have this time.
+    fn at(&self, time: f64) -> impl Iterator<Item = &Episode> {
+        let begun = &self.by_time[..self.by_time.partition_point(|it| it.0.0.times[0] <= time)];
+        begun
+            .iter()
+            .rev()
+            .take_while(move |(_, latest)| *latest >= time)
+            .map(|(episode, _)| episode)
+    }
+}
+
 pub(super) struct Roles {
     index: Arc<TimeIndex>,
-    sessions: HashMap<Str, OfSession>,
+    /// Each session's episodes in order, and the same by their runs.
+    sessions: HashMap<Str, (Vec<Episode>, Vec<Run>)>,
 }
 
 impl Roles {
     pub(super) fn new(state: &State, chosen: &HashSet<String>) -> Result<Self> {
-        let (index, all) = (time_index(state)?, state.episodes());
-        let known = HashSet::from_iter(all.iter().filter(|it| !it.is_folded()).map(|it| it.id));
-        chosen
-            .iter()
-            .find(|id| !known.contains(id.as_str()))
-            .map(|id| state.episode(id))
-            .transpose()?;
-        let mut sessions = HashMap::<_, OfSession>::default();
-        for episode in all {
+        chosen.iter().try_for_each(|id| state.episode(id).map(drop))?;
+        let (index, mut sessions) = (time_index(state)?, HashMap::<_, (Vec<_>, _)>::default());
+        for (_, episode) in state.episodes() {
             let role = if chosen.contains(episode.id) { Role::Chosen } else { Role::LeftOut };
-            let own = sessions.entry(episode.begin.session_id.clone()).or_default();
-            own.by_lamport.push((episode.span(&index)?, role));
+            let (own, _) = sessions.entry(episode.begin.session_id.clone()).or_default();
+            own.push((episode.span(&index)?, role));
         }
-        for OfSession { by_lamport, by_time } in sessions.values_mut() {
-            let (mut sorted, mut latest) = (by_lamport.clone(), f64::NEG_INFINITY);
-            sorted.sort_by(|a, b| a.0.times[0].total_cmp(&b.0.times[0]));
-            for episode in sorted {
-                latest = latest.max(episode.0.times[1]);
-                by_time.push((episode, latest));
-            }
+        for (episodes, runs) in sessions.values_mut() {
+            *runs = Vec::from_iter(episodes.chunk_by(|a, b| a.0.run == b.0.run).map(Run::new));
         }
         Ok(Self { index, sessions })
     }
@@ -66,19 +82,19 @@ impl Roles {
         let role = |(span, role): &Episode| {
             span.place(&self.index, session, lamport, time).is_eq().then_some(*role)
         };
-        let own = self.sessions.get(session).and_then(|OfSession { by_lamport: all, .. }| {
+        let own = self.sessions.get(session).and_then(|(all, _)| {
             role(all[..all.partition_point(|it| *it.0.lamports.start() <= lamport)].last()?)
         });
-        let others =
-            self.sessions.iter().filter(|(id, _)| *id != session).flat_map(|(_, other)| {
-                let begun =
-                    &other.by_time[..other.by_time.partition_point(|it| it.0.0.times[0] <= time)];
-                begun
-                    .iter()
-                    .rev()
-                    .take_while(|(_, latest)| *latest >= time)
-                    .filter_map(|it| role(&it.0))
-            });
-        own.or_else(|| others.max()).unwrap_or(Role::Between)
+        let others = self.sessions.iter().filter(|(id, _)| *id != session);
+        let runs = others.flat_map(|(_, (_, runs))| {
+            // No earlier run can have it, nor a later one that begins after it.
+            let own = runs[0].first.run_of(&self.index, session, lamport);
+            let later = &runs[runs.partition_point(|run| Some(run.first.run) < own)..];
+            later.iter().take_while(move |Run { first, .. }| {
+                own.is_none_or(|own| own == first.run) || *first.lamports.start() < lamport
+            })
+        });
+        own.or_else(|| runs.flat_map(|run| run.at(time)).filter_map(role).max())
+            .unwrap_or(Role::Between)
     }
 }

@@ -126,7 +126,11 @@ impl Timing {
         let alike = self.writes.iter().filter(|write| (write.time - median).abs() < YEAR);
         alike.map(|write| write.lamport_time).min()
     }
+}
 
+/// What a dataset checks.
+#[cfg(feature = "parquet")]
+impl Timing {
     /// Why a stream cannot give an episode's rows, if it cannot.
     pub(crate) fn problem(&self) -> Option<String> {
         match self.miss.filter(|miss| *miss > JITTER) {

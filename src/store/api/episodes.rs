@@ -81,7 +81,7 @@ impl Clock {
 impl Unended {
     /// What the last holder of `session` left open.
     pub(super) fn find(state: &State, session: &str) -> Option<Self> {
-        let last = state.episodes().into_iter().rfind(|it| it.begin.session_id == session)?;
+        let last = state.episodes().filter(|(_, it)| it.begin.session_id == session).last()?.1;
         // Damaged history must not keep the session from writing.
         let end = || last.end().map_or(last.start(), |(_, stamp)| stamp);
         last.stored_end().is_none().then(|| Self::Abandoned(last.id.into(), end()))

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::State;
 use super::search;
 use crate::error::{Error, Malformed, Result};
@@ -15,17 +13,11 @@ use crate::time::stamps::Stamps;
 use crate::time::unit::likely_time;
 use crate::time::{TimeIndex, YEAR};
 
-#[derive(Clone)]
 pub(crate) struct StoredEpisode<'a> {
     state: &'a State,
-    /// Its place among the scene's episodes, folded ones included.
-    pub(crate) index: u64,
     pub(crate) id: &'a str,
     pub(crate) node: &'a SceneNode,
     pub(crate) begin: &'a SortKey,
-    /// The Lamport time at which the next episode begins, and the same for its own session's next.
-    next: Option<u64>,
-    pub(crate) own_next: Option<u64>,
 }
 
 fn born(node: &SceneNode) -> Option<&SortKey> {
@@ -33,26 +25,17 @@ fn born(node: &SceneNode) -> Option<&SortKey> {
 }
 
 impl State {
-    /// In the order in which they began.
-    pub(crate) fn episodes(&self) -> Vec<StoredEpisode<'_>> {
-        let all = (0..).zip(self.graph().children(episodes::NODE)).filter_map(|(index, node)| {
-            let (id, begin) = (episodes::id_of(node.key())?, born(node)?);
-            Some(StoredEpisode { state: self, index, id, node, begin, next: None, own_next: None })
-        });
-        let (mut all, mut next, mut own_next) = (Vec::from_iter(all), None, HashMap::default());
-        for episode in all.iter_mut().rev() {
-            let SortKey { lamport_time, session_id, .. } = episode.begin;
-            episode.next = next.replace(*lamport_time);
-            episode.own_next = own_next.insert(session_id, *lamport_time);
-        }
-        all
+    /// In the order in which they began, folded ones included. Each comes with its index.
+    pub(crate) fn episodes(&self) -> impl Iterator<Item = (u64, StoredEpisode<'_>)> {
+        let all = (0..).zip(self.graph().children(episodes::NODE));
+        all.filter_map(|(index, node)| Some((index, StoredEpisode::of(self, node)?)))
     }
 
     /// The episode with this id, which must not be folded.
     pub(crate) fn episode(&self, id: &str) -> Result<StoredEpisode<'_>> {
-        match self.episodes().into_iter().rfind(|episode| episode.id == id) {
+        match self.graph().node(&episodes::key(id)).and_then(|node| StoredEpisode::of(self, node)) {
             Some(found) if found.is_folded() => {
-                Err(Error::Pruned { needed: format!("the start of episode {}", found.index) })
+                Err(Error::Pruned { needed: format!("the start of episode {}", found.index()) })
             }
             Some(found) => Ok(found),
             None => Err(Malformed::new("episodes", format!("none has the id {id:?}")).into()),
@@ -60,7 +43,24 @@ impl State {
     }
 }
 
-impl StoredEpisode<'_> {
+impl<'a> StoredEpisode<'a> {
+    fn of(state: &'a State, node: &'a SceneNode) -> Option<Self> {
+        Some(Self { state, id: episodes::id_of(node.key())?, node, begin: born(node)? })
+    }
+
+    pub(crate) fn index(&self) -> u64 {
+        let all = self.state.graph().node(episodes::NODE).into_iter().flat_map(SceneNode::children);
+        all.take_while(|key| *key != self.node.key()).count() as u64
+    }
+
+    /// The Lamport time at which the next episode begins: that of `session`, or else of any.
+    fn next_begin(&self, session: Option<&str>) -> Option<u64> {
+        let mut begins = self.state.episodes().map(|(_, episode)| episode.begin);
+        let is_next =
+            |it: &&SortKey| *it > self.begin && session.is_none_or(|own| it.session_id == own);
+        begins.find(is_next).map(|begin| begin.lamport_time)
+    }
+
     pub(crate) fn is_folded(&self) -> bool {
         self.state.log.base().holds(&self.begin.id)
     }
@@ -89,14 +89,14 @@ impl StoredEpisode<'_> {
         if let Some(end) = self.stored_end() {
             return Ok(end);
         }
-        let own = self.last_entry(Some(&self.begin.session_id), self.own_next)?;
-        let last = own.map_or_else(|| self.last_entry(None, self.next), |own| Ok(Some(own)))?;
+        let own = self.last_entry(Some(&self.begin.session_id))?;
+        let last = own.map_or_else(|| self.last_entry(None), |own| Ok(Some(own)))?;
         Ok(last.unwrap_or((self.begin.lamport_time, self.start())))
     }
 
-    /// The last sample on the episode's clock between its begin and the Lamport time `before`.
-    fn last_entry(&self, session: Option<&str>, before: Option<u64>) -> Result<Option<(u64, f64)>> {
-        let lamports = self.begin.lamport_time + 1..before.unwrap_or(u64::MAX);
+    /// The last sample on the episode's clock before the next begin: both of `session`, or else of any.
+    fn last_entry(&self, session: Option<&str>) -> Result<Option<(u64, f64)>> {
+        let lamports = self.begin.lamport_time + 1..self.next_begin(session).unwrap_or(u64::MAX);
         let is_writer = |id: &str| session.is_none_or(|wanted| wanted == id);
         let may_hold = |stamps: &Stamps| {
             stamps.writers.iter().any(|(id, own)| is_writer(id) && own.meets(&lamports))
@@ -114,8 +114,7 @@ impl StoredEpisode<'_> {
 
     pub(crate) fn span(&self, index: &TimeIndex) -> Result<Arc<EpisodeSpan>> {
         let (SortKey { lamport_time, session_id, .. }, (last, end)) = (self.begin, self.end()?);
-        // An end that another process wrote may come after the session's next begin.
-        let lamports = *lamport_time..=last.min(self.own_next.map_or(last, |next| next - 1));
+        let lamports = *lamport_time..=last;
         Ok(EpisodeSpan::new(index, session_id.clone(), lamports, [self.start(), end]).into())
     }
 }

@@ -14,6 +14,7 @@ use crate::ledger::{Base, Commit, Ledger, Record};
 use crate::message::{Id, IdSet, SortKey};
 use crate::order::UndoFlags;
 use crate::platform::locks::Mutex;
+use crate::scene::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::blobs::{BlobResolver, Unresolved};
 use crate::storage::history::node_index::Search;
@@ -22,6 +23,10 @@ use crate::storage::io::names::SNAPSHOT;
 use crate::store::thresholds::Thresholds;
 
 type CachedBlock = (Arc<Block>, Arc<[Record]>);
+/// An archived graph, a key, and a graph of only that node.
+type CachedNode = (Arc<Graph>, Str, SceneGraph);
+
+const MOST_CACHED_NODES: usize = 128;
 
 /// What to do with an archived graph if an entry arrived after it and sorts up to its cut.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +47,8 @@ pub(crate) struct Log {
     archived_ids: IdSet,
     tail: imbl::Vector<Arc<Commit>>,
     cached: Arc<Mutex<Option<CachedBlock>>>,
+    /// The most recently used is last.
+    cached_nodes: Arc<Mutex<Vec<CachedNode>>>,
     pub(crate) thresholds: &'static Thresholds,
 }
 
@@ -55,6 +62,7 @@ impl Log {
             archived_ids: ledger.ids.clone(),
             tail: imbl::Vector::new(),
             cached: Arc::default(),
+            cached_nodes: Arc::default(),
             thresholds,
         }
     }
@@ -94,8 +102,18 @@ impl Log {
             let records = first.records.iter().filter(|record| record.position > count);
             *first = Arc::new(Commit { records: records.cloned().collect(), ..Commit::default() });
         }
-        let (archive, base, cached) = (Arc::new(archive), self.base.clone(), Arc::default());
-        Self { archive, base, archived_count: count, archived_ids, tail, cached, ..*self }
+        let (archive, base) = (Arc::new(archive), self.base.clone());
+        let (cached, cached_nodes) = Default::default();
+        Self {
+            archive,
+            base,
+            archived_count: count,
+            archived_ids,
+            tail,
+            cached,
+            cached_nodes,
+            ..*self
+        }
     }
 
     /// The tail, without the commits that end before `position`.
@@ -326,6 +344,25 @@ impl Log {
         let mut records = block.records()?;
         records.retain(|record| self.is_live(record));
         Ok(records)
+    }
+
+    /// A graph of only the node `key` of `graph`, with its blob references. Tables of one episode after
+    /// another start from the same graphs, and must not decode a whole scene each time.
+    pub(super) fn cached_node(&self, graph: &Arc<Graph>, key: &Str) -> Result<SceneGraph> {
+        let is_wanted =
+            |(own, own_key, _): &mut CachedNode| Arc::ptr_eq(own, graph) && own_key == key;
+        let found = self.cached_nodes.lock().extract_if(.., is_wanted).next();
+        let mut node = SceneGraph::from_nodes("", []);
+        match found {
+            Some((.., found)) => node = found,
+            None => node.copy_content(key, &*graph.graph()?),
+        }
+        let mut all = self.cached_nodes.lock();
+        if all.len() >= MOST_CACHED_NODES {
+            all.remove(0);
+        }
+        all.push((graph.clone(), key.clone(), node.clone()));
+        Ok(node)
     }
 
     /// As `block`, but quick when the same one is asked for again.

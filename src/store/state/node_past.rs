@@ -11,6 +11,7 @@ use crate::message::{Message, Operation, SortKey};
 use crate::order::by_node::{content_notes, writes_content};
 use crate::order::{NodesNeedingHistory, Notes, UndoFlags, Window};
 use crate::scene::SceneGraph;
+use crate::storage::blobs::Unresolved;
 use crate::storage::history::Graph;
 
 /// A replay stops looking for an archived graph after this many that lack a late entry.
@@ -67,7 +68,11 @@ impl<'a> NodeReplay<'a> {
             match rest.peek()? {
                 Some(late) if Some(late) <= graph.cut.as_ref() => reach = late.clone(),
                 _ => {
-                    start = Some((Some(graph.graph()?), rest));
+                    let source = match &all.property {
+                        Some(property) => log.cached_node(&graph, &property.key)?,
+                        None => graph.graph()?.with_refs(),
+                    };
+                    start = Some((Some(source), rest));
                     break;
                 }
             }
@@ -77,7 +82,7 @@ impl<'a> NodeReplay<'a> {
             None => {
                 let base = origin.is_none().then(|| log.archive().base_graph()).transpose()?;
                 let after = origin.and_then(|time| time.checked_sub(1)).map(SortKey::at_time);
-                (base, Sorted::of(log, SortedFilter { after, ..all }))
+                (base.map(Unresolved::with_refs), Sorted::of(log, SortedFilter { after, ..all }))
             }
         };
         let mut scratch = SceneGraph::from_nodes("", []);
