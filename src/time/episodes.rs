@@ -8,7 +8,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::ops::RangeInclusive;
 
 use super::index::TimeIndex;
-use super::span::YEAR;
+use super::span::{JITTER, is_one_clock};
 use super::stamps::SessionStamps;
 use crate::collections::Str;
 use crate::message::Operation;
@@ -52,7 +52,7 @@ pub(crate) fn end(id: &str, stamp: f64, is_complete: bool) -> Vec<Operation> {
 }
 
 /// Where an episode lies. It has what its own session wrote between its ends, and the other sessions'
-/// entries in its span of time.
+/// entries in its span of time. Where their time cannot tell, the message order does.
 #[derive(Clone, Debug)]
 pub(crate) struct EpisodeSpan {
     pub(crate) session: Str,
@@ -78,8 +78,11 @@ impl EpisodeSpan {
 
     /// The run of another session's entry, unless its time alone decides.
     pub(crate) fn run_of(&self, index: &TimeIndex, session: &str, lamport: u64) -> Option<usize> {
-        let own = index.runs.of(session, lamport);
-        own.or_else(|| self.has_run.then(|| index.runs.current(lamport)))
+        // A run begins only with its first sample, which comes after its episode's begin.
+        let current = || {
+            if self.lamports.contains(&lamport) { self.run } else { index.runs.current(lamport) }
+        };
+        index.runs.of(session, lamport).or_else(|| self.has_run.then(current))
     }
 
     /// How the run of another session's entry compares with the episode's.
@@ -108,26 +111,43 @@ impl EpisodeSpan {
         time: f64,
     ) -> Ordering {
         let (is_early, [start, end]) = (lamport < *self.lamports.start(), self.times);
-        let by_order = if is_early { Less } else { Greater };
-        if session == self.session {
-            return if self.lamports.contains(&lamport) { Equal } else { by_order };
-        }
-        if (time - start).abs() > YEAR {
+        let outside = if is_early { Less } else { Greater };
+        let by_order = if self.lamports.contains(&lamport) { Equal } else { outside };
+        if session == self.session || !is_one_clock(time, start) {
             return by_order;
         }
         let by_time = if time < start { Less } else { time.max(end).total_cmp(&end) };
+        if by_order == Greater
+            && time - start < end - time
+            && self.is_reset_to(index, session, time)
+        {
+            return Greater;
+        }
         self.compare_run(index, session, lamport).then(by_time)
+    }
+
+    /// Whether the next run has this time too, and `session` is in no run. What that writes near the
+    /// start of time, such as a new goal, is then for the next episode.
+    fn is_reset_to(&self, index: &TimeIndex, session: &str, time: f64) -> bool {
+        let next = index.runs.all.get(self.run + 1).filter(|_| self.has_run);
+        next.is_some_and(|next| next.times.meets(time, time + JITTER))
+            && index.runs.changes(session).is_empty()
     }
 
     /// False only if it has none of these entries of `session`.
     pub(super) fn may_have(&self, index: &TimeIndex, session: &str, own: &SessionStamps) -> bool {
         let (first, last) = (own.first_lamport, own.last_lamport);
+        let by_order = first <= *self.lamports.end() && *self.lamports.start() <= last;
         if session == self.session {
-            return first <= *self.lamports.end() && *self.lamports.start() <= last;
+            return by_order;
         }
-        let mut spans = own.spans().map(|span| span.map(|stamp| index.clocks.time(stamp)));
-        spans.any(|span| span.meets(self.times[0], self.times[1]))
-            && self.compare_run(index, session, first).is_le()
-            && self.compare_run(index, session, last).is_ge()
+        let spans = || own.spans().map(|span| span.map(|stamp| index.clocks.time(stamp)));
+        let [start, end] = self.times;
+        by_order
+            && spans()
+                .any(|it| !is_one_clock(it.earliest, start) || !is_one_clock(it.latest, start))
+            || spans().any(|span| span.meets(start, end))
+                && self.compare_run(index, session, first).is_le()
+                && self.compare_run(index, session, last).is_ge()
     }
 }

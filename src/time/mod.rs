@@ -21,5 +21,5 @@ pub(crate) mod unit;
 
 pub(crate) use self::index::TimeIndex;
 pub(crate) use self::selection::Selection;
-pub(crate) use self::span::{JITTER, YEAR};
+pub(crate) use self::span::{JITTER, YEAR, is_one_clock};
 pub(crate) use self::unit::Time;

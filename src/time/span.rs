@@ -7,6 +7,11 @@ pub(crate) const YEAR: f64 = 365.0 * 86_400_000.0;
 /// In milliseconds. A sound clock may seem to go back by this much.
 pub(crate) const JITTER: f64 = 1000.0;
 
+/// Whether two times may be of one clock.
+pub(crate) fn is_one_clock(a: f64, b: f64) -> bool {
+    (a - b).abs() <= YEAR
+}
+
 /// The bounds of some entries' stamps, or of their times. Both are included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Span {

@@ -70,6 +70,7 @@ def test_a_bad_value_names_its_store_episode_and_column(path, out, format, bad, 
         (lambda tick: tick < 15, "no sample for 750 ms, from 0.70 s on, and max_age is 500 ms"),
         (lambda tick: tick < 2, "no sample for 1400 ms"),
         (lambda tick: not 10 < tick < 22, "no sample for 600 ms, from 0.50 s on"),
+        (lambda tick: tick > 16, "begins 0.85 s after the other streams"),
         (lambda tick: False, "no sample in the episode"),
     ],
 )
@@ -82,6 +83,62 @@ def test_a_camera_that_stops_leaves_its_episode_out(path, out, format, has_frame
     ]
     rows = read_table(out / "data" if format == "lerobot" else out).to_pylist()[::30]
     assert [(row["episode_index"], row["q"][0]) for row in rows] == [(0, 0), (1, 2)]
+
+
+def test_a_camera_that_dies_in_the_first_episode_is_no_held_value(path, out):
+    write_store(path, 1, frame=lambda tick: JPEG if tick < 2 else None)
+    refused(path, out, 'episode 0, column "head": it has no sample for 900 ms')
+
+
+def test_rows_that_are_cut_or_few_give_a_warning(path, out):
+    with create_graph(path=path) as store:
+        record(store, 0, 40, frame=lambda tick: JPEG if tick >= 12 else None)
+        with store.episode():
+            for seconds in np.arange(30) / 20:
+                store.log("arm", {"q": [0, 0]}, timestamp=seconds)
+                store.log("head", {"frame": JPEG}, timestamp=seconds)
+    with pytest.warns(ScenelogWarning) as caught:
+        assert export_dataset(path, out, WITH_CAMERA, rate=20).rows == 28 + 1
+    cut, few = (str(own.message) for own in caught)
+    assert 'episode 0, column "head": it begins 0.60 s after' in cut
+    assert 'episode 1, column "q"' in few and "milliseconds" in few
+
+
+def test_a_wild_stamp_costs_a_stream_one_sample_and_another_column_its_episode(path, out):
+    with create_graph(path=path) as store:
+        store.log("grip", {"is_closed": False})
+        for number in range(2):
+            with store.episode():
+                for tick in range(20):
+                    stamp = EPOCH + 5000 * number + 50 * tick
+                    store.log("arm", {"q": tick}, timestamp=0.0 if tick == 7 else stamp)
+                    if (number, tick) == (1, 9):
+                        store.log("grip", {"is_closed": True}, timestamp=0.0)
+        columns = {**COLUMNS, "grip": ("grip", "is_closed")}
+        with pytest.raises(MalformedError, match='"grip".*another clock'):
+            store.episodes()[1].table(columns)
+    with pytest.warns(ScenelogWarning, match='left out .*episode 1, column "grip".*another clock'):
+        export_dataset(path, out, columns, rate=20)
+    assert read_table(out)["q"].to_pylist() == [6 if tick == 7 else tick for tick in range(20)]
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_reset_within_an_episode_leaves_it_out(path, out, is_last):
+    with create_graph(path=path) as store:
+        with store.episode(bad=True):
+            for tick in [*range(40), 0]:
+                store.log("arm", {"q": [0, tick]}, timestamp=50.0 * tick)
+        if not is_last:
+            record(store, 1, start=50)
+    refused(path, out, "time is reset within", COLUMNS, where={"bad": True})
+
+
+def test_two_rigs_that_write_one_column_are_not_mixed(path, out):
+    with create_graph("a", path=path) as ours, create_graph("b") as theirs:
+        record(ours, 0, start=EPOCH)
+        record(theirs, 1, start=EPOCH + 1)
+        ours.append_stream(theirs.messages_since(ours.have()))
+    refused(path, out, "another session writes it too", COLUMNS)
 
 
 def test_max_age_and_hold_keep_such_an_episode(path, out):

@@ -98,6 +98,17 @@ def test_an_episode_that_two_replicas_have_is_taken_once(tmp_path, path, out):
     assert numbers(out) == [0, 1, 2]
 
 
+def test_an_episode_that_any_replica_has_judged_unfit_is_left_out(tmp_path, path, out):
+    twin = shutil.copytree(write_store(path, 3, success=True), tmp_path / "twin")
+    with create_graph(path=twin) as store:
+        store.episodes()[0].discard()
+        store.episodes()[1].set(success=False)
+    with pytest.warns(scenelog.ScenelogWarning):
+        report = export_dataset([path, twin], out, COLUMNS, rate=20, where={"success": True})
+    assert numbers(out) == [2]
+    assert ["otherwise" in own.reason for own in report.left_out] == [True, True, False]
+
+
 def test_images_are_their_encoded_bytes_and_arrays_lose_nothing(path, out):
     jpeg, random = encoded(picture(1)), np.random.default_rng(0)
     files = {

@@ -99,6 +99,33 @@ def test_values_that_a_prune_folded_are_left_out_too(path, copy):
     assert "secret" not in everything(copy) and "red" in everything(copy)
 
 
+def test_a_folded_value_goes_by_its_episode_whatever_its_clock(path, copy):
+    with create_graph(path=path) as store:
+        store.log("arm", {"serial": "kept"})
+        with store.episode():
+            store.log("goal", {"at": "secret"})
+            store.log("arm", {"q": np.zeros(2, np.float32)}, timestamp=0.0)
+        record(store, 1, start=0)
+        store.prune(scenelog.Retention(entries=23, fold_unacknowledged=True))
+        with pytest.warns(scenelog.ScenelogWarning, match=r'set: \("goal", "at"\)$'):
+            store.copy_episodes(copy, store.episodes())
+    assert "secret" not in everything(copy) and "kept" in everything(copy)
+
+
+@pytest.mark.parametrize("camera_start", [0, EPOCH - 3_600_000])
+def test_a_session_whose_clock_is_off_is_copied_by_when_it_wrote(path, copy, camera_start):
+    with create_graph("robot", path=path) as robot, create_graph("camera", path=path) as camera:
+        for number in range(3):
+            with robot.episode():
+                for tick in range(5):
+                    stamp = 1000.0 * number + 50 * tick
+                    robot.log("arm", {"q": tick}, timestamp=EPOCH + stamp)
+                    camera.log("head", {"frame": number}, timestamp=camera_start + stamp)
+        robot.copy_episodes(copy, robot.episodes()[1:2])
+    with create_graph(path=copy) as new:
+        assert new.series("head", "frame").values.tolist() == [1] * 5
+
+
 def test_a_simulations_episodes_and_an_interrupted_one_are_copied(store, copy):
     for number in range(3):
         record(store, number, start=0)

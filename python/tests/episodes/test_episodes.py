@@ -238,3 +238,36 @@ def test_a_prune_drops_episodes_without_renumbering_the_rest(path):
         assert (episode.index, len(samples(store, episode))) == (1, 20)
         with pytest.raises(scenelog.PrunedError, match="episode 0"):
             first.table(COLUMNS)
+
+
+@pytest.mark.parametrize("is_within", [False, True])
+def test_another_sessions_goal_at_a_reset_is_for_the_next_episode(path, is_within):
+    with create_graph("sim", path=path) as sim, create_graph("planner", path=path) as planner:
+        for number in range(3):
+            if not is_within:
+                planner.log("goal", {"at": number}, timestamp=0.0)
+            with sim.episode():
+                if is_within:
+                    planner.log("goal", {"at": number}, timestamp=0.0)
+                for tick in range(20):
+                    sim.log("arm", {"q": tick}, timestamp=50.0 * tick)
+        tables = [own.table({**COLUMNS, "at": ("goal", "at")}, rate=20) for own in sim.episodes()]
+        assert [table["at"].tolist() for table in tables] == [[number] * 20 for number in range(3)]
+
+
+def test_an_episode_ends_with_its_latest_stamp_that_is_no_outlier(store):
+    with store.episode():
+        for stamp in 0, 500, 9e9, 1000, 1500, 200:
+            store.log("arm", {"q": 0}, timestamp=float(stamp))
+    assert [(own.start, own.end) for own in store.episodes()] == [(0, 1500)]
+
+
+def test_an_operator_by_the_wall_clock_can_mark_a_simulations_episodes(path):
+    with create_graph("sim", path=path) as sim, create_graph("operator", path=path) as operator:
+        for number in range(2):
+            with operator.episode():
+                for tick in range(20):
+                    sim.log("arm", {"q": [number, tick]}, timestamp=50.0 * tick)
+        for number, episode in enumerate(operator.episodes()):
+            rows = episode.table(COLUMNS, rate=20)["q"].tolist()
+            assert rows == [[number, tick] for tick in range(20)]

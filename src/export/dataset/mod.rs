@@ -1,7 +1,7 @@
 //! Datasets for training, from the episodes of any number of stores.
 //!
-//! The `plan` looks at every chosen episode without reading its values, and so finds most faults before
-//! anything is written. It gives each column its `kind`, and shares the episodes out among files.
+//! The `plan` has a `survey` of every chosen episode, which reads no values and finds most faults
+//! before anything is written. It gives each column its `kind`, and shares the episodes out among files.
 //! `parquet` or `lerobot` then writes those files side by side, into an `output` that appears whole.
 
 mod arrays;
@@ -14,6 +14,7 @@ mod parquet;
 mod plan;
 mod report;
 mod stores;
+mod survey;
 
 use std::path::Path;
 
@@ -30,7 +31,7 @@ use crate::error::Result;
 /// of `columns` for each episode, in the order of the paths. Writers go on meanwhile.
 ///
 /// An episode's rows begin once each stream has a sample of that episode. One in which a stream pauses
-/// or stops is left out, and the report names it. `docs/datasets.md` has the rules.
+/// or stops is left out, and the report names it. `docs/episodes.md` has the rules.
 ///
 /// ```
 /// use scenelog::{Column, CommitOptions, DatasetFormat, DatasetOptions, Store};

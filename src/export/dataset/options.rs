@@ -120,6 +120,15 @@ impl DatasetOptions {
         self.states.contains(&episode.state) && episode.matches(&self.filters)
     }
 
+    /// Whether it has been judged unfit, rather than just not yet been ended or labelled.
+    pub(super) fn refuses(&self, episode: &Episode) -> bool {
+        let differs = |(name, wanted): &(String, Value)| {
+            episode.properties.get(name).is_some_and(|own| !own.equivalent(wanted))
+        };
+        let is_discarded = episode.state == EpisodeState::Discarded;
+        is_discarded && !self.states.contains(&episode.state) || self.filters.iter().any(differs)
+    }
+
     pub(super) fn check(&self, columns: &[Column]) -> Result<()> {
         let table = TableOptions::new().rate(self.rate);
         self.max_age.into_iter().fold(table, TableOptions::max_age).check(columns)?;

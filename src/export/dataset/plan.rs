@@ -8,16 +8,15 @@ use foldhash::HashMap;
 
 use super::kind::Kind;
 use super::stores::Stores;
-use super::{DatasetFormat, DatasetOptions, DatasetReport, Gap, LeftOut};
+use super::survey::{Finding, Survey};
+use super::{DatasetOptions, DatasetReport, Gap, LeftOut};
 use crate::error::{Error, Malformed, Result};
 use crate::platform::parallel::{all_cores, map_on};
 use crate::query::columns::cells::Cells;
 use crate::query::columns::types::Type;
-use crate::query::table::episode::{EpisodeColumn, EpisodeTable};
+use crate::query::table::episode::EpisodeTable;
 use crate::{Column, Episode};
 
-/// By default, a gap of more than this many of a stream's periods leaves its episode out.
-const MOST_PERIODS: f64 = 10.0;
 /// The episodes are shared out among about this many files, of about this many bytes.
 const FILES: u64 = 64;
 const FILE_BYTES: RangeInclusive<u64> = 4 << 20..=256 << 20;
@@ -44,17 +43,6 @@ pub(super) struct Plan<'a> {
     written: AtomicU64,
 }
 
-/// What the survey of an episode that is fit has found.
-struct Surveyed {
-    rows: u64,
-    start: f64,
-    /// Each column's kind, its longest gap, and the size of its cells.
-    columns: Vec<(Result<Kind, String>, f64, usize)>,
-}
-
-/// Why an episode is left out: the index of the column at fault, and the reason.
-type Unfit = (Option<usize>, String);
-
 impl<'a> Plan<'a> {
     pub(super) fn new(
         paths: Vec<PathBuf>,
@@ -67,7 +55,10 @@ impl<'a> Plan<'a> {
         let mut plan = Self { stores, columns, options, kinds, cell_bytes, episodes, written };
         let mut report = DatasetReport::default();
         let chosen = plan.choose(&mut report)?;
-        let surveys = map_on(all_cores(), &chosen, |own| plan.survey(own))?;
+        let surveys = map_on(all_cores(), &chosen, |own| {
+            options.report(0, 0)?;
+            plan.on_table(own, |table| Survey::of(&table, options))
+        })?;
         for (mut own, survey) in chosen.into_iter().zip(surveys) {
             let survey = match survey {
                 Ok(survey) => survey,
@@ -76,6 +67,8 @@ impl<'a> Plan<'a> {
                     continue;
                 }
             };
+            let remarks = survey.remarks.into_iter().map(|it| plan.left_out(&own, it).to_string());
+            report.warnings.extend(remarks);
             for (at, (kind, milliseconds, bytes)) in survey.columns.into_iter().enumerate() {
                 plan.cell_bytes[at] = plan.cell_bytes[at].max(bytes as u64);
                 let widened = kind.and_then(|kind| plan.kinds[at].widen(kind, options.format));
@@ -104,13 +97,19 @@ impl<'a> Plan<'a> {
         Ok((plan, report))
     }
 
-    /// An episode that several stores have, as replicas do, is taken from the first.
+    /// An episode that several stores have, as replicas do, is taken from the first, unless any
+    /// has judged it unfit.
     fn choose(&self, report: &mut DatasetReport) -> Result<Vec<Planned>> {
         let lists = map_on(all_cores(), &Vec::from_iter(0..self.stores.paths.len()), |store| {
             self.options.report(0, 0)?;
             let opened = self.stores.get(*store)?;
             Ok::<_, Error>((opened.store.episodes_in(&opened.state)?, opened.store.take_warnings()))
         })?;
+        let all =
+            lists.iter().enumerate().flat_map(|(at, (all, _))| all.iter().map(move |it| (at, it)));
+        let refused = all.filter(|(_, episode)| self.options.refuses(episode));
+        let refused =
+            HashMap::from_iter(refused.map(|(store, episode)| (episode.id.clone(), store)));
         let (mut chosen, mut firsts, mut count) = (Vec::new(), HashMap::default(), 0);
         for (store, (episodes, warnings)) in lists.into_iter().enumerate() {
             report.warnings.extend(warnings);
@@ -118,23 +117,28 @@ impl<'a> Plan<'a> {
             for episode in episodes.into_iter().filter(|episode| self.options.takes(episode)) {
                 let first = *firsts.entry(episode.id.clone()).or_insert(store);
                 let own = Planned { store, episode, number: 0, rows: 0..0, start: 0.0 };
-                if first == store {
-                    chosen.push(own);
-                } else {
-                    let reason = format!("it is taken from {:?} already", self.stores.paths[first]);
-                    report.left_out.push(self.left_out(&own, (None, reason)));
-                }
+                let reason = match refused.get(&own.episode.id).map(|at| &self.stores.paths[*at]) {
+                    Some(other) => format!("it is discarded, or labelled otherwise, in {other:?}"),
+                    None if first != store => {
+                        format!("it is taken from {:?} already", self.stores.paths[first])
+                    }
+                    None => {
+                        chosen.push(own);
+                        continue;
+                    }
+                };
+                report.left_out.push(self.left_out(&own, (None, reason)));
             }
         }
         let cause = match count {
-            _ if !chosen.is_empty() => return Ok(chosen),
+            _ if !firsts.is_empty() => return Ok(chosen),
             0 => "the stores have none".into(),
             _ => format!("none of the stores' {count} has the state and the properties asked for"),
         };
         Err(Malformed::new("episodes", cause).into())
     }
 
-    fn left_out(&self, own: &Planned, (column, reason): Unfit) -> LeftOut {
+    fn left_out(&self, own: &Planned, (column, reason): Finding) -> LeftOut {
         let (store, episode) = (self.stores.paths[own.store].clone(), own.episode.index);
         LeftOut { store, episode, column: column.map(|at| self.columns[at].name.clone()), reason }
     }
@@ -170,45 +174,6 @@ impl<'a> Plan<'a> {
                 Malformed::new("", format!("{store:?}, episode {index}, {fault}")).into()
             }
             other => other,
-        })
-    }
-
-    /// Why a column makes its episode unfit, if it does.
-    fn problem(&self, column: &EpisodeColumn, rows: [f64; 2]) -> Option<String> {
-        let (timing, seconds) = (column.timing(), |time: f64| (time - rows[0]) / 1000.0);
-        let (gap, since) = timing.longest_gap(rows);
-        let limit =
-            timing.period.map(|period| self.options.max_age.unwrap_or(MOST_PERIODS * period));
-        if let Some(limit) = limit.filter(|limit| gap > *limit) {
-            let since = seconds(since).max(0.0);
-            return Some(format!(
-                "it has no sample for {gap:.0} ms, from {since:.2} s on, and max_age is {limit:.0} ms"
-            ));
-        }
-        let null = column.first_null().filter(|_| self.options.format == DatasetFormat::LeRobot);
-        null.map(|time| {
-            format!("it has no value at {:.2} s, and LeRobot has no nulls", seconds(time))
-        })
-    }
-
-    fn survey(&self, own: &Planned) -> Result<Result<Surveyed, Unfit>> {
-        self.options.report(0, 0)?;
-        self.on_table(own, |table| {
-            let find = |problem: &dyn Fn(&EpisodeColumn) -> Option<String>| {
-                table.columns().enumerate().find_map(|(at, it)| Some((Some(at), problem(&it)?)))
-            };
-            let unfit = find(&|column| column.timing().problem());
-            let Some(times) = table.times().filter(|_| unfit.is_none()) else {
-                return Ok(Err(unfit.unwrap_or((None, "its columns have no samples".into()))));
-            };
-            if let Some(unfit) = find(&|column| self.problem(column, times)) {
-                return Ok(Err(unfit));
-            }
-            let found = |it: EpisodeColumn| {
-                Ok((Kind::of(&it)?, it.timing().longest_gap(times).0, it.cell_bytes()))
-            };
-            let columns = table.columns().map(found).collect::<Result<_>>()?;
-            Ok(Ok(Surveyed { rows: table.rows(), start: times[0], columns }))
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::role::Role;
+use super::role::{Role, Roles};
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Record;
@@ -16,8 +16,7 @@ use crate::query::property::{PropertyHistory, Source};
 use crate::scene::{SceneGraph, SceneNode};
 use crate::storage::random_token;
 use crate::store::state::State;
-use crate::time::unit::likely_time;
-use crate::time::{JITTER, episodes};
+use crate::time::episodes;
 use crate::value::Value;
 
 /// How many properties the warning names.
@@ -73,16 +72,6 @@ fn initial(op: &Operation) -> impl Iterator<Item = (Property, &Value)> {
     all.into_iter().flat_map(|it| it.iter()).map(|(path, it)| ((op.key.clone(), path.into()), it))
 }
 
-/// Whether an episode in the `base` may have written this property last.
-fn is_of_folded_episode(base: &SceneGraph, node: &SceneNode, path: &str) -> bool {
-    let [a, b] = [node.written_no_earlier_than(path), node.updated_at()].map(likely_time);
-    base.children(episodes::NODE).any(|episode| {
-        let time = |path| episode.property(path).and_then(Value::as_f64).map(likely_time);
-        time(episodes::START).unwrap_or(likely_time(episode.created_at())) <= a.max(b)
-            && time(episodes::END).is_none_or(|end| a.min(b) <= end + JITTER)
-    })
-}
-
 impl<'a> Filter<'a> {
     pub(super) fn new(state: &'a Arc<State>, chosen: &'a HashSet<String>) -> Result<Self> {
         let (structure, values, writers, copied, lost, lacking, lacked, ready) = Default::default();
@@ -102,11 +91,12 @@ impl<'a> Filter<'a> {
             clock,
             lamport_time: 0,
         };
-        filter.add_base(&state.log.archive().base_graph()?.with_refs());
+        let folded = Roles::new(state, |episode| episode.is_folded().then_some(Role::LeftOut))?;
+        filter.add_base(&folded, &state.log.archive().base_graph()?.with_refs());
         Ok(filter)
     }
 
-    fn add_base(&mut self, base: &SceneGraph) {
+    fn add_base(&mut self, folded: &Roles, base: &SceneGraph) {
         let tops = base.nodes().filter(|node| base.parents(node.key()).next().is_none());
         let top =
             |node: &SceneNode| if node.key() == base.root_key() { None } else { Some(NOWHERE) };
@@ -125,7 +115,7 @@ impl<'a> Filter<'a> {
             [insert].into_iter().chain(remove).for_each(|op| self.hold(&author, op, false));
             for (path, value) in node.properties() {
                 let op = set(&(key.into(), path.into()), value.clone());
-                self.hold(&author, op, is_of_folded_episode(base, node, path));
+                self.hold(&author, op, folded.has_left_out(node, path));
             }
         }
     }

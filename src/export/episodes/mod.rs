@@ -11,7 +11,7 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use self::filter::Filter;
-use self::role::Roles;
+use self::role::{Role, Roles};
 #[cfg(doc)]
 use crate::Error;
 use crate::error::{Malformed, Result};
@@ -41,7 +41,10 @@ impl Store {
         if chosen.is_empty() {
             return Err(Malformed::new("episodes", "none is chosen").into());
         }
-        let roles = Roles::new(&state, &chosen)?;
+        chosen.iter().try_for_each(|id| state.episode(id).map(drop))?;
+        let roles = Roles::new(&state, |episode| {
+            Some(if chosen.contains(episode.id) { Role::Chosen } else { Role::LeftOut })
+        })?;
         let Options { disk, background, .. } = Options::clone(&self.0.engine.options());
         let staging = Staging::new(disk.clone(), path.as_ref())?;
         let copy = Options { disk, background, ..Options::new() }.open(staging.path())?;
@@ -53,7 +56,7 @@ impl Store {
                 return Ok(Some(message));
             }
             let Some(record) = records.next().transpose()? else { return Ok(None) };
-            filter.push(roles.of(&record.message), record.with_refs())?;
+            filter.push(roles.of(record.key(), record.message.timestamp()), record.with_refs())?;
         };
         let stored = copy.append_stream(std::iter::from_fn(|| next().transpose()))?.stored;
         copy.close()?;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::Message;
+use crate::message::SortKey;
+use crate::scene::{OpKey, SceneNode};
 use crate::store::state::State;
+use crate::store::state::episodes::StoredEpisode;
 use crate::store::state::search::time_index;
 use crate::time::TimeIndex;
 use crate::time::episodes::EpisodeSpan;
@@ -62,11 +64,14 @@ pub(super) struct Roles {
 }
 
 impl Roles {
-    pub(super) fn new(state: &State, chosen: &HashSet<String>) -> Result<Self> {
-        chosen.iter().try_for_each(|id| state.episode(id).map(drop))?;
+    /// It knows only the episodes that `role` gives one.
+    pub(super) fn new(
+        state: &State,
+        role: impl Fn(&StoredEpisode) -> Option<Role>,
+    ) -> Result<Self> {
         let (index, mut sessions) = (time_index(state)?, HashMap::<_, (Vec<_>, _)>::default());
         for (_, episode) in state.episodes() {
-            let role = if chosen.contains(episode.id) { Role::Chosen } else { Role::LeftOut };
+            let Some(role) = role(&episode) else { continue };
             let (own, _) = sessions.entry(episode.begin.session_id.clone()).or_default();
             own.push((episode.span(&index)?, role));
         }
@@ -76,15 +81,19 @@ impl Roles {
         Ok(Self { index, sessions })
     }
 
-    pub(super) fn of(&self, message: &Message) -> Role {
-        let (session, lamport) = (message.session_id(), message.lamport_time());
-        let time = self.index.clocks.time(message.timestamp());
+    /// An entry that lies in no episode still goes with one during which it was written, since its
+    /// clock may be off. `stamp` is NaN if it is not known.
+    pub(super) fn of(&self, key: &SortKey, stamp: f64) -> Role {
+        let (session, lamport, time) =
+            (&*key.session_id, key.lamport_time, self.index.clocks.time(stamp));
         let role = |(span, role): &Episode| {
             span.place(&self.index, session, lamport, time).is_eq().then_some(*role)
         };
-        let own = self.sessions.get(session).and_then(|(all, _)| {
-            role(all[..all.partition_point(|it| *it.0.lamports.start() <= lamport)].last()?)
-        });
+        let during = |(all, _): &(Vec<Episode>, _)| {
+            let (span, role) =
+                all[..all.partition_point(|it| *it.0.lamports.start() <= lamport)].last()?;
+            span.lamports.contains(&lamport).then_some(*role)
+        };
         let others = self.sessions.iter().filter(|(id, _)| *id != session);
         let runs = others.flat_map(|(_, (_, runs))| {
             // No earlier run can have it, nor a later one that begins after it.
@@ -94,7 +103,28 @@ impl Roles {
                 own.is_none_or(|own| own == first.run) || *first.lamports.start() < lamport
             })
         });
-        own.or_else(|| runs.flat_map(|run| run.at(time)).filter_map(role).max())
-            .unwrap_or(Role::Between)
+        let own = self.sessions.get(session).and_then(during);
+        let by_time = || runs.flat_map(|run| run.at(time)).filter_map(role).max();
+        let by_order = || self.sessions.values().filter_map(during).max();
+        own.or_else(by_time).or_else(by_order).unwrap_or(Role::Between)
+    }
+
+    /// Whether a left-out episode may have made the last write to this property of the base.
+    pub(super) fn has_left_out(&self, node: &SceneNode, path: &str) -> bool {
+        let Some(last) = node.last_writes() else { return false };
+        let is =
+            |own: &Option<OpKey>, key: &SortKey| own.as_ref().is_some_and(|it| it.key() == key);
+        let stamp = |key| match () {
+            () if is(&last.updated, key) => node.updated_at(),
+            () if is(&last.born, key) => node.created_at(),
+            () => f64::NAN,
+        };
+        // The base does not say which property an edit was of, as it does for a set.
+        let set = last.overwritten.get(path);
+        let is_edited =
+            set.is_none() || !last.overwritten.iter().any(|(_, it)| is(&last.updated, it.key()));
+        let mut keys =
+            set.into_iter().chain(last.updated.iter().filter(|_| is_edited)).map(OpKey::key);
+        keys.any(|key| self.of(key, stamp(key)) == Role::LeftOut)
     }
 }

@@ -110,6 +110,11 @@ impl Type {
         }
     }
 
+    /// Whether it is bytes or an array of those, as a camera's frames are.
+    pub(crate) fn has_bytes(&self) -> bool {
+        matches!(self.shape().1, Self::Bytes | Self::Number(Dtype::Uint8)) && !self.is_scalar()
+    }
+
     /// Widens it to hold all that `other` does.
     #[cfg(feature = "parquet")]
     pub(crate) fn widen(&mut self, other: &Self) {

@@ -26,6 +26,8 @@ use crate::value::Value;
 
 /// A range of fewer entries is read on one thread.
 const WORTH_THREADS: u64 = 20_000;
+/// Fewer bytes are not a camera's frame.
+const LEAST_FRAME_BYTES: usize = 512;
 
 pub(super) struct Planned {
     pub(super) column: Column,
@@ -68,7 +70,7 @@ fn value_in(
 fn find_streams(scope: &Scope, columns: &mut [Planned], held: &[String]) -> Result<()> {
     let length = times_of(columns.iter()).map_or(f64::INFINITY, |[first, last]| last - first);
     for Planned { column, survey, .. } in columns {
-        survey.timing.finish();
+        survey.timing.finish(survey.of.has_bytes() && survey.cell_bytes >= LEAST_FRAME_BYTES);
         if held.contains(&column.name) {
             survey.timing.period = None;
         } else if survey.timing.needs_history() {
@@ -142,14 +144,17 @@ impl Plan {
     ) -> Result<Self> {
         let index = time_index(&state)?;
         if let Some(id) = whole_episode(&options.ends) {
-            return Self::of_episode(state, index, id, columns, options.clone());
+            let plan = Self::of_episode(state, index, id, columns, options.clone())?;
+            let lost = |own: &Planned| Some(own.column.fault(own.survey.timing.lost_value()?));
+            let fault = plan.columns.iter().find_map(lost);
+            return fault.map_or(Ok(plan), Err);
         }
         options.check(columns)?;
         let limits = Limits::new(&state, options.ends.clone())?;
         let (positions, run) = (limits.positions.clone(), index.last_run());
         let times = limits.times.clone().unwrap_or(ALWAYS..=f64::INFINITY);
         let range = OneRun { positions, times, run, begins: 1 };
-        let scope = Scope { state, index, range, episode: None, set_up_until: 0 };
+        let scope = Scope { state, index, range, episode: None, clock: None };
         let mut plan = Self::unread(scope, columns, options);
         let sources =
             plan.columns.iter().filter(|own| own.gives_rows).map(|own| &own.column.source);
@@ -173,8 +178,7 @@ impl Plan {
         let span = state.episode(id)?.span(&index)?;
         let range =
             OneRun { positions: ALL, times: ALWAYS..=f64::INFINITY, run: span.run, begins: 1 };
-        let scope =
-            Scope { state, index, range: range.clone(), episode: Some(span), set_up_until: 0 };
+        let scope = Scope { state, index, range: range.clone(), episode: Some(span), clock: None };
         Self::unread(scope, columns, options).for_run(range)?.checked()
     }
 
@@ -222,26 +226,22 @@ impl Plan {
             }
         }
         let mut times = times_of(columns.iter().filter(|own| own.gives_rows));
-        if scope.episode.is_some() {
+        if let Some(span) = &scope.episode {
             find_streams(&scope, &mut columns, &options.held)?;
             let timings = Vec::from_iter(columns.iter().map(|own| &own.survey.timing));
+            if let Some(clock) =
+                timing::main_clock(&timings, span.times[0]).filter(|_| scope.clock.is_none())
+            {
+                let (range, scope) = (scope.range.clone(), Scope { clock: Some(clock), ..scope });
+                let columns = Vec::from_iter(columns.into_iter().map(|own| own.column));
+                return Self::unread(scope, &columns, options).for_run(range);
+            }
             if let Some((at, other)) = timing::clash(&timings) {
-                // What comes before the streams may be a set-up by another clock.
-                let first = timings.iter().filter_map(|own| own.first_lamport()).min();
-                let Some(set_up_until) = first.filter(|_| scope.set_up_until == 0) else {
-                    let name = |at: usize| format!("that of {:?}", columns[at].column.name);
-                    let other = other.map_or("the episode's".into(), name);
-                    let cause = format!("its clock does not overlap {other}; stamp them alike");
-                    return Err(columns[at].column.fault(cause));
-                };
-                let (columns, range) =
-                    (columns.into_iter().map(|own| own.column), scope.range.clone());
-                let again = Self::unread(
-                    Scope { set_up_until, ..scope },
-                    &Vec::from_iter(columns),
-                    options,
-                );
-                return again.for_run(range);
+                let other = other.map(|at| format!("that of {:?}", columns[at].column.name));
+                let other = other.unwrap_or("the episode's".into());
+                return Err(columns[at]
+                    .column
+                    .fault(format!("its clock does not overlap {other}")));
             }
             times = times.and_then(|[first, last]| timing::rows(&timings, first..=last));
             let aligned = |(rate, times)| timing::between_samples(&timings, rate, times);

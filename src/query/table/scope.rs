@@ -8,7 +8,7 @@ use crate::query::columns::samples::{Effect, Head, Samples};
 use crate::store::state::State;
 use crate::time::episodes::EpisodeSpan;
 use crate::time::index::Placed;
-use crate::time::{Selection, TimeIndex};
+use crate::time::{Selection, TimeIndex, is_one_clock};
 
 /// The time of what was there before any row.
 pub(super) const ALWAYS: f64 = f64::NEG_INFINITY;
@@ -30,8 +30,17 @@ pub(super) struct Scope {
     pub(super) range: OneRun,
     /// If the table is of one episode, which then stands in for the range.
     pub(super) episode: Option<Arc<EpisodeSpan>>,
-    /// What the episode's session wrote before this Lamport time is there from the start.
-    pub(super) set_up_until: u64,
+    /// If an episode's samples have several clocks.
+    pub(super) clock: Option<MainClock>,
+}
+
+/// The clock of an episode's rows.
+#[derive(Clone, Copy)]
+pub(super) struct MainClock {
+    /// One of its times.
+    pub(super) time: f64,
+    /// What another clock stamped before this Lamport time is a set-up, and there from the start.
+    pub(super) first_lamport: u64,
 }
 
 /// When a sample takes effect.
@@ -59,10 +68,15 @@ impl Scope {
         run: Option<usize>,
     ) -> f64 {
         let time = self.index.clocks.time(head.timestamp);
-        let is_early = head.lamport_time < self.set_up_until || run.is_some_and(|it| it < span.run);
+        let is_reset = session == span.session && run.is_some_and(|run| run < span.run);
+        let other = self.clock.filter(|main| !is_one_clock(main.time, time));
         match span.place(&self.index, session, head.lamport_time, time) {
             Ordering::Less => ALWAYS,
-            Ordering::Equal if is_early && session == span.session => ALWAYS,
+            Ordering::Equal if other.is_some_and(|main| head.lamport_time < main.first_lamport) => {
+                ALWAYS
+            }
+            Ordering::Equal if other.is_some() => f64::NAN,
+            Ordering::Equal if is_reset => ALWAYS,
             Ordering::Equal => time,
             Ordering::Greater => f64::NAN,
         }

@@ -3,17 +3,17 @@
 
 use std::ops::RangeInclusive;
 
-use super::scope::{Scope, When};
+use super::scope::{MainClock, Scope, When};
 use super::survey::Held;
 use super::ticks::LEAST_SLACK;
 use crate::error::Result;
 use crate::query::columns::samples::{Effect, Samples, Values};
 use crate::query::property::{PropertyHistory, Source};
-use crate::time::{JITTER, YEAR};
+use crate::time::{JITTER, is_one_clock};
 
 /// A stream has this many samples, with a period of at most this many milliseconds. One that is as
 /// regular as a timer may have fewer, and be slower.
-const BUSY: (usize, f64) = (10, 200.0);
+const BUSY: (usize, f64) = (10, 500.0);
 const REGULAR: (usize, f64) = (4, 1100.0);
 /// The pace of a column with few samples is looked for in this many entries before the episode.
 const LOOK_BACK: u64 = 16_384;
@@ -25,6 +25,8 @@ struct Write {
     time: f64,
     lamport_time: u64,
     is_null: bool,
+    /// Whether the episode's own session wrote it.
+    is_own: bool,
 }
 
 /// When a column is written in an episode.
@@ -35,13 +37,15 @@ pub(crate) struct Timing {
     pub(crate) period: Option<f64>,
     /// How many of the session's samples are from before a reset of its time within the episode.
     before_reset: usize,
+    /// How many samples are left out, since they have another clock than the rows.
+    by_another_clock: usize,
     /// For another session's samples that were written during the episode, but are not of its time,
     /// the least distance from it.
     miss: Option<f64>,
 }
 
-/// The period of samples at these times, if they are a stream.
-fn period(times: &[f64]) -> Option<f64> {
+/// The period of samples at these times, if they are a stream. A camera's frames are, at any pace.
+fn period(times: &[f64], is_camera: bool) -> Option<f64> {
     let steps = times.windows(2).map(|pair| pair[1] - pair[0]).filter(|step| *step != 0.0);
     let mut steps = Vec::from_iter(steps);
     let count = steps.len() + 1;
@@ -50,7 +54,11 @@ fn period(times: &[f64]) -> Option<f64> {
     let steps = steps.get(steps.partition_point(|step| *step < 0.0)..steps.len() - count / 10)?;
     let period = steps.iter().sum::<f64>() / steps.len() as f64;
     let is_regular = steps.iter().all(|step| (step - period).abs() <= period / 5.0);
-    let (least, longest) = if is_regular { REGULAR } else { BUSY };
+    let (least, longest) = match is_regular {
+        _ if is_camera => (2, f64::INFINITY),
+        true => REGULAR,
+        false => BUSY,
+    };
     (4 * steps.len() >= 3 * (count - 1) && count >= least && period <= longest).then_some(period)
 }
 
@@ -69,16 +77,20 @@ impl Timing {
             Values::One(value) => value.is_null(),
             values => matches!(values, Values::Absent),
         };
+        let is_own = samples.session == span.session;
         for (head, When { time, run, .. }) in samples.heads.iter().zip(whens) {
+            let (stamped, lamport_time) =
+                (scope.index.clocks.time(head.timestamp), head.lamport_time);
             if time.is_finite() {
-                self.writes.push(Write { time, lamport_time: head.lamport_time, is_null });
-            } else if !span.lamports.contains(&head.lamport_time) {
+                self.writes.push(Write { time, lamport_time, is_null, is_own });
+            } else if !span.lamports.contains(&lamport_time) {
                 continue;
-            } else if samples.session == span.session {
+            } else if scope.clock.is_some_and(|main| !is_one_clock(main.time, stamped)) {
+                self.by_another_clock += usize::from(time.is_nan());
+            } else if is_own {
                 self.before_reset += usize::from(run.is_some_and(|run| run < span.run));
             } else {
-                let time = scope.index.clocks.time(head.timestamp);
-                let distance = (span.times[0] - time).max(time - span.times[1]);
+                let distance = (span.times[0] - stamped).max(stamped - span.times[1]);
                 self.miss = Some(self.miss.map_or(distance, |least| least.min(distance)));
             }
         }
@@ -90,9 +102,10 @@ impl Timing {
     }
 
     /// Call this when all its samples have been added.
-    pub(super) fn finish(&mut self) {
+    pub(super) fn finish(&mut self, is_camera: bool) {
         self.writes.sort_by(|a, b| a.time.total_cmp(&b.time));
-        self.period = period(&Vec::from_iter(self.writes.iter().map(|write| write.time)));
+        self.period =
+            period(&Vec::from_iter(self.writes.iter().map(|write| write.time)), is_camera);
     }
 
     /// Takes its pace from the samples up to `held`, as for a camera that has stopped. `length` is the
@@ -111,7 +124,7 @@ impl Timing {
             times.extend(samples.heads.iter().map(|head| scope.index.clocks.time(head.timestamp)));
         }
         let recent = &times[times.len().saturating_sub(2 * BUSY.0)..];
-        self.period = period(recent).filter(|period| 3.0 * period <= length);
+        self.period = period(recent, false).filter(|period| 3.0 * period <= length);
         Ok(())
     }
 
@@ -120,28 +133,53 @@ impl Timing {
         Some([self.writes.iter().find(|write| !write.is_null)?.time, self.writes.last()?.time])
     }
 
-    /// For a stream, the Lamport time of its first sample on the clock that most of them have.
-    pub(super) fn first_lamport(&self) -> Option<u64> {
-        let median = self.writes.get(self.writes.len() / 2).filter(|_| self.period.is_some())?.time;
-        let alike = self.writes.iter().filter(|write| (write.time - median).abs() < YEAR);
-        alike.map(|write| write.lamport_time).min()
+    /// Says so, if it is no stream and lacks a value that another clock stamped. A stream can spare an
+    /// outlier.
+    pub(super) fn lost_value(&self) -> Option<&'static str> {
+        (self.by_another_clock > 0 && self.period.is_none())
+            .then_some("a value of it is stamped by another clock than the episode's samples")
     }
 }
 
 /// What a dataset checks.
 #[cfg(feature = "parquet")]
 impl Timing {
-    /// Why a stream cannot give an episode's rows, if it cannot.
+    /// Why it cannot give an episode's rows, if it cannot.
     pub(crate) fn problem(&self) -> Option<String> {
-        match self.miss.filter(|miss| *miss > JITTER) {
-            _ if self.before_reset > 1 => Some("its time is reset within the episode".into()),
-            _ if self.ends().is_some() => None,
-            Some(miss) => Some(format!(
-                "its samples are stamped {:.1} s outside the episode, so its clock may be off",
-                miss / 1000.0
-            )),
-            None => self.period.map(|_| "it has no sample in the episode".into()),
-        }
+        let cause = match self.miss.filter(|miss| *miss > JITTER) {
+            _ if self.before_reset > 1 || self.starts_over() => {
+                "its time is reset within the episode"
+            }
+            _ if self.has_two_writers() => "another session writes it too, at the same time",
+            _ if self.ends().is_some() => self.lost_value()?,
+            Some(miss) => {
+                let seconds = miss / 1000.0;
+                return Some(format!(
+                    "its samples lie {seconds:.1} s outside the episode, so its clock may be off"
+                ));
+            }
+            None => self.lost_value().or(self.period.map(|_| "it has no sample in the episode"))?,
+        };
+        Some(cause.into())
+    }
+
+    /// Whether a stream's first time comes again after most of its samples, as a reset's does.
+    fn starts_over(&self) -> bool {
+        let (Some(period), [first, ..]) = (self.period, &self.writes[..]) else { return false };
+        let middle = self.writes[self.writes.len() / 2];
+        let mut early = self.writes.iter().take_while(|it| it.time < first.time + period / 2.0);
+        self.writes.len() >= BUSY.0
+            && early.any(|it| it.is_own && it.lamport_time > middle.lamport_time)
+    }
+
+    /// Whether two rigs that share a store have given it the same name.
+    fn has_two_writers(&self) -> bool {
+        self.writes.windows(2).filter(|pair| pair[0].is_own != pair[1].is_own).count() > 2 * BUSY.0
+    }
+
+    /// For a stream, the time of its first value.
+    pub(crate) fn start(&self) -> Option<f64> {
+        self.ends().filter(|_| self.period.is_some()).map(|[first, _]| first)
     }
 
     /// The longest time among `rows` in which it is not written, and when that begins.
@@ -167,22 +205,31 @@ impl Timing {
     }
 }
 
-/// A column whose clock does not overlap that of another, with that other.
+/// The clock for the rows, if the samples have several. That is the clock of the episode's `start`,
+/// unless only another has a stream.
+pub(super) fn main_clock(columns: &[&Timing], start: f64) -> Option<MainClock> {
+    let mut times = columns.iter().flat_map(|own| &own.writes).map(|write| write.time);
+    let first = times.next()?;
+    times.find(|time| !is_one_clock(*time, first))?;
+    let streams = || columns.iter().filter(|own| own.period.is_some());
+    let middles = || streams().filter_map(|own| Some(own.writes.get(own.writes.len() / 2)?.time));
+    let time =
+        middles().find(|time| is_one_clock(*time, start)).or(middles().next()).unwrap_or(start);
+    let its_own = streams().flat_map(|own| &own.writes).filter(|it| is_one_clock(it.time, time));
+    let first_lamport = its_own.map(|write| write.lamport_time).min().unwrap_or(0);
+    Some(MainClock { time, first_lamport })
+}
+
+/// A stream whose clock does not overlap that of the rows, or else that of another, with that other.
 pub(super) fn clash(columns: &[&Timing]) -> Option<(usize, Option<usize>)> {
-    let is_alone = |own: &&Timing| {
-        own.writes.is_empty() && own.miss.is_some_and(|miss| miss > YEAR)
-            || own
-                .writes
-                .first()
-                .zip(own.writes.last())
-                .is_some_and(|(a, b)| b.time - a.time > YEAR)
-    };
     let are_apart = |own: &Timing, other: &Timing| {
         let Some(([a, b], [c, d])) = own.ends().zip(other.ends()) else { return false };
-        let are_streams = own.period.and(other.period).is_some();
-        (c - b).max(a - d) > if are_streams { (b - a).max(d - c).max(JITTER) } else { YEAR }
+        own.period.and(other.period).is_some()
+            && (c - b).max(a - d) > (b - a).max(d - c).max(JITTER)
     };
-    columns.iter().position(is_alone).map(|at| (at, None)).or_else(|| {
+    let alone =
+        columns.iter().position(|own| own.writes.is_empty() && own.by_another_clock >= BUSY.0);
+    alone.map(|at| (at, None)).or_else(|| {
         let other = |at: usize| columns[..at].iter().position(|it| are_apart(columns[at], it));
         (0..columns.len()).find_map(|at| Some((at, Some(other(at)?))))
     })

@@ -13,7 +13,7 @@ use crate::store::engine::Draft;
 use crate::store::state::State;
 use crate::time::episodes::{self, COMPLETE, DISCARDED, START};
 use crate::time::unit::likely_time;
-use crate::time::{JITTER, YEAR};
+use crate::time::{JITTER, is_one_clock};
 use crate::value::Value;
 #[cfg(doc)]
 use crate::{Error, Store};
@@ -41,8 +41,8 @@ struct Clock {
     is_own: Option<bool>,
     /// The time of the begin by the wall clock.
     wall_start: f64,
-    /// The first and the last stamp by the session's own clock.
-    own: Option<[f64; 2]>,
+    /// By the session's own clock: the first stamp, the latest that is no outlier, and the last.
+    own: Option<[f64; 3]>,
     /// For the wall clock, and for the other.
     votes: [u64; 2],
 }
@@ -53,7 +53,7 @@ impl Clock {
         match is_given {
             _ if is_wall_clock(stamp) => Self { is_own: Some(false), ..unknown },
             true => {
-                Self { is_own: Some(true), own: Some([stamp; 2]), votes: [0, u64::MAX], ..unknown }
+                Self { is_own: Some(true), own: Some([stamp; 3]), votes: [0, u64::MAX], ..unknown }
             }
             false => unknown,
         }
@@ -64,8 +64,11 @@ impl Clock {
         // A sample that is merely late has the wall clock too.
         let by_wall_clock = || self.wall_start - JITTER..=now() + JITTER;
         let own = given.filter(|stamp| !by_wall_clock().contains(&likely_time(*stamp)));
-        self.own =
-            own.map(|stamp| [self.own.map_or(stamp, |[first, _]| first), stamp]).or(self.own);
+        if let Some(stamp) = own {
+            let [first, latest, last] = self.own.unwrap_or([stamp; 3]);
+            let is_leap = likely_time(stamp) - likely_time(last) > JITTER;
+            self.own = Some([first, if is_leap { latest } else { latest.max(stamp) }, stamp]);
+        }
         let (is_own, [ours, theirs]) =
             (own.is_some(), [own.is_some(), own.is_none()].map(usize::from));
         self.votes[ours] = self.votes[ours].saturating_add(1);
@@ -74,7 +77,7 @@ impl Clock {
         }
         // Doubling keeps two clocks that take turns from changing it again and again.
         (self.is_own, self.votes[ours]) = (Some(is_own), self.votes[ours].saturating_mul(2));
-        Some(self.own.filter(|_| is_own).map_or(self.wall_start, |[first, _]| first))
+        Some(self.own.filter(|_| is_own).map_or(self.wall_start, |[first, ..]| first))
     }
 }
 
@@ -122,7 +125,9 @@ impl Logger {
             Some(Unended::Open(OpenEpisode { id, clock, .. })) => {
                 let own = match clock.is_own {
                     None => *self.last_timestamp.lock(),
-                    Some(is_own) => clock.own.filter(|_| is_own).map(|[_, last]| last),
+                    Some(is_own) => {
+                        clock.own.filter(|_| is_own).map(|[_, latest, last]| latest.max(last))
+                    }
                 };
                 (id, options.timestamp.or(own).unwrap_or_else(now), is_complete)
             }
@@ -201,7 +206,7 @@ impl Logger {
         }
         let is_open = episode.stored_end().is_none() && self.store.0.is_recording(id);
         let own = self.last_timestamp.lock().unwrap_or_else(now);
-        let is_on_its_clock = (likely_time(own) - likely_time(episode.start())).abs() < YEAR;
+        let is_on_its_clock = is_one_clock(likely_time(own), likely_time(episode.start()));
         let stamp = match options.timestamp {
             Some(given) => given,
             None if is_open && is_on_its_clock => own,

@@ -11,7 +11,7 @@ use crate::scene::SceneNode;
 use crate::time::episodes::{self, END, EpisodeSpan, START};
 use crate::time::stamps::Stamps;
 use crate::time::unit::likely_time;
-use crate::time::{TimeIndex, YEAR};
+use crate::time::{TimeIndex, is_one_clock};
 
 pub(crate) struct StoredEpisode<'a> {
     state: &'a State,
@@ -94,22 +94,25 @@ impl<'a> StoredEpisode<'a> {
         Ok(last.unwrap_or((self.begin.lamport_time, self.start())))
     }
 
-    /// The last sample on the episode's clock before the next begin: both of `session`, or else of any.
+    /// The last sample before the next begin: both of `session`, or else of any.
     fn last_entry(&self, session: Option<&str>) -> Result<Option<(u64, f64)>> {
         let lamports = self.begin.lamport_time + 1..self.next_begin(session).unwrap_or(u64::MAX);
         let is_writer = |id: &str| session.is_none_or(|wanted| wanted == id);
         let may_hold = |stamps: &Stamps| {
             stamps.writers.iter().any(|(id, own)| is_writer(id) && own.meets(&lamports))
         };
-        let start = likely_time(self.start());
+        let has_its_clock = |stamp| is_one_clock(likely_time(stamp), likely_time(self.start()));
         let is_wanted = |Record { message, .. }: &Record| {
             lamports.contains(&message.lamport_time())
                 && is_writer(message.session_id())
                 && !message.is_annotation()
-                && (likely_time(message.timestamp()) - start).abs() < YEAR
+                && (session.is_none() || has_its_clock(message.timestamp()))
         };
         let found = search::last(&self.state.log, &search::ALL, may_hold, is_wanted)?;
-        Ok(found.map(|record| (record.message.lamport_time(), record.message.timestamp())))
+        Ok(found.map(|Record { message, .. }| {
+            let stamp = Some(message.timestamp()).filter(|stamp| has_its_clock(*stamp));
+            (message.lamport_time(), stamp.unwrap_or(self.start()))
+        }))
     }
 
     pub(crate) fn span(&self, index: &TimeIndex) -> Result<Arc<EpisodeSpan>> {
