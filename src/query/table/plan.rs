@@ -83,6 +83,23 @@ fn find_streams(scope: &Scope, columns: &mut [Planned], held: &[String]) -> Resu
     Ok(())
 }
 
+/// The times of an episode's first and last row. `written` has those of the samples that give rows.
+fn episode_rows(
+    columns: &[Planned],
+    written: Option<[f64; 2]>,
+    rate: Option<f64>,
+) -> Result<Option<[f64; 2]>> {
+    let timings = Vec::from_iter(columns.iter().map(|own| &own.survey.timing));
+    if let Some((at, other)) = timing::clash(&timings) {
+        let other = other.map(|at| format!("that of {:?}", columns[at].column.name));
+        let cause =
+            format!("its clock does not overlap {}", other.as_deref().unwrap_or("the episode's"));
+        return Err(columns[at].column.fault(cause));
+    }
+    let rows = written.and_then(|[first, last]| timing::rows(&timings, first..=last));
+    Ok(rows.map(|rows| rate.map_or(rows, |rate| timing::between_samples(&timings, rate, rows))))
+}
+
 impl Planned {
     /// From when on a creation of its node must be by another clock: well after the node's own
     /// samples have begun, or a year after all samples.
@@ -229,6 +246,7 @@ impl Plan {
         if let Some(span) = &scope.episode {
             find_streams(&scope, &mut columns, &options.held)?;
             let timings = Vec::from_iter(columns.iter().map(|own| &own.survey.timing));
+            // Once the clock of the rows is known, the samples are read again to leave out any other.
             if let Some(clock) =
                 timing::main_clock(&timings, span.times[0]).filter(|_| scope.clock.is_none())
             {
@@ -236,16 +254,7 @@ impl Plan {
                 let columns = Vec::from_iter(columns.into_iter().map(|own| own.column));
                 return Self::unread(scope, &columns, options).for_run(range);
             }
-            if let Some((at, other)) = timing::clash(&timings) {
-                let other = other.map(|at| format!("that of {:?}", columns[at].column.name));
-                let other = other.unwrap_or("the episode's".into());
-                return Err(columns[at]
-                    .column
-                    .fault(format!("its clock does not overlap {other}")));
-            }
-            times = times.and_then(|[first, last]| timing::rows(&timings, first..=last));
-            let aligned = |(rate, times)| timing::between_samples(&timings, rate, times);
-            times = options.rate.zip(times).map(aligned).or(times);
+            times = episode_rows(&columns, times, options.rate)?;
         }
         let mut base = None;
         for own in &mut columns {

@@ -26,6 +26,7 @@ struct Write {
     lamport_time: u64,
     is_null: bool,
     /// Whether the episode's own session wrote it.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "only a dataset asks"))]
     is_own: bool,
 }
 

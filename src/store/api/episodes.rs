@@ -1,7 +1,8 @@
 //! Beginning, ending and labelling episodes.
 
 use super::commit_options::CommitOptions;
-use super::logger::{Logger, is_wall_clock, sets};
+use super::episode_clock::EpisodeClock;
+use super::logger::{Logger, sets};
 use super::session::Session;
 use crate::error::{Malformed, Result};
 use crate::limits::Size;
@@ -12,8 +13,8 @@ use crate::storage::io::claims::{Claim, Subject};
 use crate::store::engine::Draft;
 use crate::store::state::State;
 use crate::time::episodes::{self, COMPLETE, DISCARDED, START};
+use crate::time::is_one_clock;
 use crate::time::unit::likely_time;
-use crate::time::{JITTER, is_one_clock};
 use crate::value::Value;
 #[cfg(doc)]
 use crate::{Error, Store};
@@ -28,57 +29,9 @@ pub(super) enum Unended {
 
 pub(super) struct OpenEpisode {
     id: String,
-    clock: Clock,
+    clock: EpisodeClock,
     /// This tells other processes that it is open, rather than interrupted.
     _claim: Option<Claim>,
-}
-
-/// Finds the clock of an episode's ends. A begin comes before any sample, so it is the samples that
-/// tell whether they have the wall clock or one of their own. Most of them decide, and no outlier.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    /// `None` while the begin has only the session's last stamp, which may be from before a reset.
-    is_own: Option<bool>,
-    /// The time of the begin by the wall clock.
-    wall_start: f64,
-    /// By the session's own clock: the first stamp, the latest that is no outlier, and the last.
-    own: Option<[f64; 3]>,
-    /// For the wall clock, and for the other.
-    votes: [u64; 2],
-}
-
-impl Clock {
-    fn new(stamp: f64, is_given: bool) -> Self {
-        let unknown = Self { wall_start: now(), ..Self::default() };
-        match is_given {
-            _ if is_wall_clock(stamp) => Self { is_own: Some(false), ..unknown },
-            true => {
-                Self { is_own: Some(true), own: Some([stamp; 3]), votes: [0, u64::MAX], ..unknown }
-            }
-            false => unknown,
-        }
-    }
-
-    /// Takes a sample's stamp. Returns the episode's start, if that must change.
-    fn observe(&mut self, given: Option<f64>) -> Option<f64> {
-        // A sample that is merely late has the wall clock too.
-        let by_wall_clock = || self.wall_start - JITTER..=now() + JITTER;
-        let own = given.filter(|stamp| !by_wall_clock().contains(&likely_time(*stamp)));
-        if let Some(stamp) = own {
-            let [first, latest, last] = self.own.unwrap_or([stamp; 3]);
-            let is_leap = likely_time(stamp) - likely_time(last) > JITTER;
-            self.own = Some([first, if is_leap { latest } else { latest.max(stamp) }, stamp]);
-        }
-        let (is_own, [ours, theirs]) =
-            (own.is_some(), [own.is_some(), own.is_none()].map(usize::from));
-        self.votes[ours] = self.votes[ours].saturating_add(1);
-        if self.is_own == Some(is_own) || self.votes[ours] <= self.votes[theirs] {
-            return None;
-        }
-        // Doubling keeps two clocks that take turns from changing it again and again.
-        (self.is_own, self.votes[ours]) = (Some(is_own), self.votes[ours].saturating_mul(2));
-        Some(self.own.filter(|_| is_own).map_or(self.wall_start, |[first, ..]| first))
-    }
 }
 
 impl Unended {
@@ -115,20 +68,15 @@ impl Logger {
     /// Ends the session's episode, if it has one. One that was abandoned is never complete.
     fn queue_end(
         &self,
-        unended: &mut Option<Unended>,
+        unended: Option<&Unended>,
         is_complete: bool,
         options: CommitOptions,
     ) -> Result<()> {
-        let (id, stamp, is_complete) = match unended.as_ref() {
+        let (id, stamp, is_complete) = match unended {
             None => return Ok(()),
             Some(Unended::Abandoned(id, stamp)) => (id, *stamp, false),
             Some(Unended::Open(OpenEpisode { id, clock, .. })) => {
-                let own = match clock.is_own {
-                    None => *self.last_timestamp.lock(),
-                    Some(is_own) => {
-                        clock.own.filter(|_| is_own).map(|[_, latest, last]| latest.max(last))
-                    }
-                };
+                let own = clock.end(*self.last_timestamp.lock());
                 (id, options.timestamp.or(own).unwrap_or_else(now), is_complete)
             }
         };
@@ -157,7 +105,7 @@ impl Logger {
                 open.clock = clock;
             }
             Some(Unended::Abandoned(..)) => {
-                self.queue_end(&mut unended, false, options())?;
+                self.queue_end(unended.as_ref(), false, options())?;
                 *unended = None;
             }
             _ => {}
@@ -177,12 +125,12 @@ impl Logger {
         // A bad timestamp must not interrupt the episode before.
         options.clone().draft(self.id.clone(), Vec::new())?;
         let mut unended = self.episode.lock();
-        self.queue_end(&mut unended, false, options.for_another_message())?;
+        self.queue_end(unended.as_ref(), false, options.for_another_message())?;
         let _before = unended.take();
         let stamp = self.on_own_clock(options.clone()).timestamp;
         let (stamp, is_given) = (stamp.unwrap_or_else(now), options.timestamp.is_some());
         self.queue_for_episode(ops, options.timestamp(stamp))?;
-        let clock = Clock::new(stamp, is_given);
+        let clock = EpisodeClock::new(stamp, is_given);
         *unended = Some(Unended::Open(OpenEpisode { id: id.clone(), clock, _claim: claim }));
         drop(unended);
         self.store.0.drain().map(|()| id)
@@ -192,7 +140,7 @@ impl Logger {
     pub fn end_episode(&self, id: &str, is_complete: bool, options: CommitOptions) -> Result<()> {
         let mut unended = self.episode.lock();
         if matches!(&*unended, Some(Unended::Open(open)) if open.id == id) {
-            self.queue_end(&mut unended, is_complete, options)?;
+            self.queue_end(unended.as_ref(), is_complete, options)?;
             // The claim lasts until the end is stored.
             let _ended = unended.take();
             drop(unended);

@@ -5,6 +5,7 @@
 
 pub(crate) mod commit_options;
 pub(crate) mod entry;
+mod episode_clock;
 mod episodes;
 pub(crate) mod exchange;
 pub(crate) mod info;

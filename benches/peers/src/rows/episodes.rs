@@ -58,8 +58,8 @@ pub fn rows_only(settings: &Settings, report: &mut Report) -> Result<()> {
 /// Encoding is slow, so this is one round of short episodes.
 pub fn cameras(settings: &Settings, report: &mut Report) -> Result<()> {
     for episodes in [10, 100].map(|count| settings.size(count)) {
-        let [ours, memory, ffmpeg, its_memory] = figures(settings, "cameras", [episodes, 300, 1])?;
-        let work = format!("{episodes} episodes of 10 s with two cameras, to LeRobot");
+        let [ours, memory, ffmpeg, its_memory] = figures(settings, "cameras", [episodes, 150, 1])?;
+        let work = format!("{episodes} episodes of 5 s with two cameras, to LeRobot");
         report.work(&work, Unit::Seconds, ours).against("ffmpeg alone", ffmpeg);
         let work = format!("Exporting those {episodes}: peak memory, with ffmpeg's");
         report.work(&work, Unit::Bytes, memory).against("ffmpeg alone", its_memory);
