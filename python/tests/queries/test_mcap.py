@@ -383,4 +383,4 @@ def test_the_manuals_examples_run(tmp_path):
     guide = (ROOT / "docs/mcap.md").read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     result = run_python("-W", "error", "-c", "\n".join(examples), cwd=tmp_path)
-    assert result.stdout == "episode 1\n", result.stderr
+    assert result.stdout == "calibrated\n", result.stderr

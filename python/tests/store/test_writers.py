@@ -175,7 +175,8 @@ def test_beside_a_stopped_owner_a_write_is_unconfirmed_and_later_stored_once(the
         write(store, 4), write(store, 5)
         # A control loop is told, and is not held up.
         with pytest.raises(scenelog.StorageError, match="queue is full"):
-            for _ in range(300):
+            # A retry that is under way holds one queue's worth, so up to two may be taken.
+            for _ in range(600):
                 store.log("camera", {"frame": frame(0)}, timestamp=0, wait=False)
         with pytest.raises(scenelog.LockedError, match=f"{owner.pid} .* stopped"):
             newcomer.result()
