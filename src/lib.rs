@@ -42,6 +42,9 @@ mod storage;
 mod store;
 mod time;
 mod value;
+#[cfg(feature = "record")]
+#[doc(hidden)] // For the Python package; not part of the API.
+pub mod view;
 mod wire;
 
 pub use apply::dispatch::{OperationMeta, apply_operation};

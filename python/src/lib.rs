@@ -32,11 +32,13 @@ mod _native {
     #[pymodule_export]
     use crate::store::dataset::export_dataset;
     #[pymodule_export]
-    use crate::store::iterators::{Axis, Follower, Stream};
+    use crate::store::iterators::{Follower, Stream};
     #[pymodule_export]
     use crate::store::open::{import_state, open};
     #[pymodule_export]
     use crate::store::sync::{Remote, Syncer};
+    #[pymodule_export]
+    use crate::store::timeline::Timeline;
     #[pymodule_export]
     use crate::{output::Graph, recorder::Recorder, store::handle::Store, tensor::Tensor};
 

@@ -4,6 +4,8 @@ pub(crate) mod clip;
 #[cfg(feature = "parquet")]
 pub(crate) mod dataset;
 mod episodes;
+#[cfg(feature = "record")]
+pub(crate) mod image;
 #[cfg(any(feature = "mcap", feature = "parquet"))]
 mod image_files;
 #[cfg(any(feature = "cli", feature = "mcap"))]

@@ -74,15 +74,35 @@ pub(crate) fn bounds(index: &TimeIndex, asked: Time) -> Result<(f64, f64)> {
         .ok_or_else(|| Malformed::new("timestamp", "expected a time, found NaN").into())
 }
 
+/// A test of whether an entry belongs to a scene by its time.
+pub(crate) trait EntryFilter: Send + Sync {
+    fn has(&self, record: &Record) -> bool;
+
+    /// False only if it has all the entries of `block`.
+    fn may_lack(&self, _block: &Block) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+impl EntryFilter for Selection {
+    fn has(&self, record: &Record) -> bool {
+        self.has(&record.message)
+    }
+
+    fn may_lack(&self, block: &Block) -> Result<bool> {
+        block.stamps().map(|stamps| self.may_lack(stamps))
+    }
+}
+
 /// The entries that make up a scene.
 pub(crate) struct SceneEntries {
     /// It has every entry up to this position, and none after `last`.
     pub(crate) prefix: u64,
     pub(crate) last: u64,
     /// Picks its entries among those in between. `None` if there are none in between.
-    selection: Option<Selection>,
+    selection: Option<Arc<dyn EntryFilter>>,
     /// The positions of the entries that it has only because they create its nodes.
-    creators: HashSet<u64>,
+    pub(crate) creators: HashSet<u64>,
     /// The positions of the undos and redos before `last` that are stamped too late for it.
     later_undos: HashSet<u64>,
 }
@@ -91,6 +111,11 @@ impl SceneEntries {
     pub(crate) fn at_position(position: u64) -> Self {
         let (selection, creators, later_undos) = Default::default();
         Self { prefix: position, last: position, selection, creators, later_undos }
+    }
+
+    /// The entries up to `prefix`, and those up to `last` that `filter` has. It is yet to be `completed`.
+    pub(crate) fn filtered(prefix: u64, last: u64, filter: Arc<dyn EntryFilter>) -> Self {
+        Self { last, selection: Some(filter), ..Self::at_position(prefix) }
     }
 
     /// The scene at `time` in one run. Until it is `completed`, only `prefix` and `last` are right.
@@ -114,16 +139,15 @@ impl SceneEntries {
         if last <= prefix && (held_back.is_empty() || index.is_ordered()) {
             return Ok(Self::at_position(prefix));
         }
-        let last = last.max(ledger.base.position);
-        Ok(Self { last, selection: Some(selection), ..Self::at_position(prefix) })
+        Ok(Self::filtered(prefix, last.max(ledger.base.position), Arc::new(selection)))
     }
 
     pub(crate) fn is_prefix(&self) -> bool {
         self.selection.is_none()
     }
 
-    fn has_by_time(&self, Record { position, message, .. }: &Record) -> bool {
-        *position <= self.prefix || self.selection.as_ref().is_some_and(|own| own.has(message))
+    fn has_by_time(&self, record: &Record) -> bool {
+        record.position <= self.prefix || self.selection.as_ref().is_some_and(|own| own.has(record))
     }
 
     pub(crate) fn has(&self, record: &Record) -> bool {
@@ -134,9 +158,8 @@ impl SceneEntries {
     fn others(&self, state: &State) -> impl Iterator<Item = Result<Unresolved<Record>>> {
         let (selection, records) =
             (self.selection.clone(), state.log.records(self.prefix + 1..=self.last));
-        let may_lack = move |block: &Block| {
-            block.stamps().map(|stamps| selection.as_ref().is_some_and(|own| own.may_lack(stamps)))
-        };
+        let may_lack =
+            move |block: &Block| selection.as_ref().map_or(Ok(false), |own| own.may_lack(block));
         records
             .in_blocks(may_lack)
             .filter(|record| !record.as_ref().is_ok_and(|r| self.has_by_time(r)))
@@ -184,22 +207,27 @@ impl SceneEntries {
         if self.is_prefix() {
             return Ok(state.at(self.prefix)?.1.graph().clone());
         }
+        self.replay(state, &self.undos(state)?)?.into_graph()
+    }
+
+    /// Applies its entries, given its `undos`.
+    pub(crate) fn replay<'a>(&self, state: &'a State, undos: &UndoFlags) -> Result<Floor<'a>> {
         // Start from a graph of only the prefix's entries, which all sort before the others.
-        let (log, undos) = (&state.log, self.undos(state)?);
+        let log = &state.log;
         let others = log.keys_at(&(self.prefix + 1..=self.last))?;
         let is_before =
             |cut: Option<&_>| others.as_ref().is_none_or(|keys| cut < Some(keys.start()));
         let recent = Floor::of_window(log, &state.undos, &state.window, self.prefix);
         let mut floor = match recent.filter(|_| self.prefix >= state.ledger.base.position) {
             Some(floor) => floor,
-            None => Floor::nearest(log, &undos, self.prefix, |g| is_before(g.cut.as_ref()))?,
+            None => Floor::nearest(log, undos, self.prefix, |g| is_before(g.cut.as_ref()))?,
         };
         for record in Sorted::new(log, floor.cut.as_ref(), self.last) {
             let record = record?;
             if self.has(&record) {
-                floor.take(&record.message, &undos, &mut |_, _, _| {})?;
+                floor.take(&record.message, undos, &mut |_, _, _| {})?;
             }
         }
-        floor.into_graph()
+        Ok(floor)
     }
 }

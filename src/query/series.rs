@@ -50,6 +50,16 @@ impl Store {
     ) -> Result<Series> {
         let (state, source) = (self.0.caught_up(), Source::new(key.as_ref(), path.as_ref()));
         let positions = checked(&state, positions)?;
+        self.series_in(state, source, positions)
+    }
+
+    /// As `series`, for a state that this store has had.
+    pub(crate) fn series_in(
+        &self,
+        state: Arc<State>,
+        source: Source,
+        positions: RangeInclusive<u64>,
+    ) -> Result<Series> {
         Series::new(self.0.clone(), Query { state, source, positions, selection: None })
     }
 

@@ -85,11 +85,29 @@ impl Series {
         all.filter_map(|samples| samples.map(|it| self.query.select(it)).transpose()).collect()
     }
 
-    fn stack_as(&self, of: &mut Type) -> Result<[Stacked; 3], Misfit> {
+    fn pieces(&self) -> Result<impl Iterator<Item = Result<Vec<Item>>>> {
         let mut history = self.query.begin()?;
-        let pieces = std::iter::repeat_with(|| self.next_piece(&mut history));
-        let mut pieces = pieces.take_while(|piece| !piece.as_ref().is_ok_and(Vec::is_empty));
-        let mut first = Vec::new();
+        let pieces = std::iter::repeat_with(move || self.next_piece(&mut history));
+        Ok(pieces.take_while(|piece| !piece.as_ref().is_ok_and(Vec::is_empty)))
+    }
+
+    /// Runs `work` on all the samples, on a few threads, and gives the results to `take` in order.
+    #[cfg(feature = "record")]
+    pub(crate) fn map_samples<T: Send>(
+        &self,
+        work: impl Fn(&Samples) -> Result<T> + Sync,
+        mut take: impl FnMut(T) + Send,
+    ) -> Result<()> {
+        let work = |piece| self.read(piece)?.iter().map(&work).collect::<Result<Vec<_>>>();
+        map_in_order(
+            self.pieces()?,
+            |piece| work(piece?),
+            |all| all.into_iter().for_each(&mut take),
+        )
+    }
+
+    fn stack_as(&self, of: &mut Type) -> Result<[Stacked; 3], Misfit> {
+        let (mut pieces, mut first) = (self.pieces()?, Vec::new());
         while first.is_empty()
             && let Some(piece) = pieces.next()
         {

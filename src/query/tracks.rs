@@ -2,6 +2,7 @@
 
 use super::columns::types::{Type, Typing};
 use super::property::Source;
+use crate::scene::SceneNode;
 use crate::store::api::Store;
 use crate::store::state::State;
 use crate::time::episodes;
@@ -13,25 +14,9 @@ impl Store {
     ///
     /// This reads no history, so it lacks a property that a replacement or a prune has taken away.
     pub fn tracks(&self) -> Vec<Track> {
-        let (state, mut tracks) = (self.0.caught_up(), Vec::new());
+        let state = self.0.caught_up();
         let mut typing = Typing::exact(state.log.resolver());
-        for (Source { node, path, keys }, value) in sources(&state) {
-            let mut of = Type::Null;
-            // The head has no blob references, so there is nothing to read that could fail.
-            let _ = typing.fit(&mut of, value);
-            let (shape, item) = of.shape();
-            let dtype = match item {
-                Type::Null => "null",
-                Type::Number(dtype) => dtype.as_str(),
-                Type::Text => "string",
-                Type::Bytes => "bytes",
-                Type::Object(_) => "object",
-                Type::List(_) | Type::Scalar | Type::Any => "mixed",
-            };
-            let keys = keys.iter().map(|key| key.as_str().into()).collect();
-            tracks.push(Track { node: node.into(), path: path.into(), keys, dtype, shape });
-        }
-        tracks
+        sources(&state).map(|(source, value)| Track::new(source, value, &mut typing)).collect()
     }
 }
 
@@ -52,12 +37,33 @@ pub struct Track {
     pub shape: Vec<Option<usize>>,
 }
 
-/// The head's properties, and the members of those that are objects, with their values.
+impl Track {
+    /// `value` must have no blob references, so that there is nothing to read that could fail.
+    pub(crate) fn new(source: Source, value: &Value, typing: &mut Typing) -> Self {
+        let mut of = Type::Null;
+        let _ = typing.fit(&mut of, value);
+        let (shape, item) = of.shape();
+        let dtype = match item {
+            Type::Null => "null",
+            Type::Number(dtype) => dtype.as_str(),
+            Type::Text => "string",
+            Type::Bytes => "bytes",
+            Type::Object(_) => "object",
+            Type::List(_) | Type::Scalar | Type::Any => "mixed",
+        };
+        let keys = source.keys.iter().map(|key| key.as_str().into()).collect();
+        Self { node: source.node.into(), path: source.path.into(), keys, dtype, shape }
+    }
+}
+
+/// The sources of all the head's nodes.
 pub(super) fn sources(state: &State) -> impl Iterator<Item = (Source, &Value)> {
-    let nodes = state.graph().nodes().filter(|node| !episodes::is_node(node.key()));
-    let properties = nodes.flat_map(|node| {
-        node.properties().map(move |(path, value)| (Source::new(node.key(), path), value))
-    });
+    state.graph().nodes().filter(|node| !episodes::is_node(node.key())).flat_map(sources_of)
+}
+
+/// A node's properties, and the members of those that are objects, with their values.
+pub(crate) fn sources_of(node: &SceneNode) -> impl Iterator<Item = (Source, &Value)> {
+    let properties = node.properties().map(|(path, value)| (Source::new(node.key(), path), value));
     properties.flat_map(|property| {
         let mut left = vec![property];
         std::iter::from_fn(move || {

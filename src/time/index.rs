@@ -46,10 +46,14 @@ impl SessionTimes<'_> {
 
     /// Whether all its entries within these bounds are in one run, and lie in the order of their stamps.
     pub(crate) fn is_steady(&self, [first, last]: [u64; 2], stamps: [f64; 2]) -> bool {
-        let meets = |SetUp { lamports, .. }: &SetUp| lamports.start <= last && first < lamports.end;
         run_at(self.runs, first) == run_at(self.runs, last)
-            && !self.set_ups.iter().any(meets)
+            && !self.has_set_up([first, last])
             && self.clocks.is_one_clock(stamps[0], stamps[1])
+    }
+
+    /// Whether a set-up has any of the Lamport times from `first` to `last`.
+    pub(super) fn has_set_up(&self, [first, last]: [u64; 2]) -> bool {
+        self.set_ups.iter().any(|own| own.lamports.start <= last && first < own.lamports.end)
     }
 
     #[inline]

@@ -122,7 +122,7 @@ pub enum Row {
     Rare,
     /// An export to MCAP
     Mcap,
-    /// A seek in the viewer
+    /// Seeks and plots in the viewer; this needs Chromium
     Viewer,
     /// Ending an episode, against lerobot
     End,

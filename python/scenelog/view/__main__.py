@@ -5,23 +5,25 @@ import asyncio
 import contextlib
 import math
 import os
+import re
 import signal
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from ..errors import ScenelogError
+from ..errors import ScenelogError, StoreNotFoundError
 from ._playback.options import Options
+from ._playback.reader import Reader
 
 _EXAMPLES = """examples:
   %(prog)s run.scenelog
-  %(prog)s run.scenelog --at 120
+  %(prog)s run.scenelog --at-time 0:12
   %(prog)s run.scenelog --play --speed 4 --follow gripper
   %(prog)s run.scenelog --live --assets models
 
 keys:
   space plays and pauses; left and right step, further with shift; up and down set the speed;
-  page up and page down go from mark to mark; home and end go to the ends; L follows the writer
+  page up and page down go to marks and episodes; home and end go to the ends; L follows the writer
 """
 
 
@@ -29,8 +31,6 @@ def main() -> int:
     """Serves until Ctrl-C, and returns the exit status."""
     parser = _parser()
     arguments = {name: v for name, v in vars(parser.parse_args()).items() if v is not None}
-    if not arguments["play"] and (misplaced := {"speed", "max_pause", "loop"} & set(arguments)):
-        parser.error(f"--{min(misplaced).replace('_', '-')} needs --play")
     if arguments["play"] and arguments["live"]:
         parser.error("--live and --play cannot go together")
     port = arguments.pop("port")
@@ -53,10 +53,16 @@ def main() -> int:
 
 def _check(options: Options) -> None:
     """Fails now on what would otherwise fail when the page opens."""
-    with options.open() as store:
-        first = store.graph_at(options.start(store))
-        key = options.follow
-        if key and not (first.has_node(key) or store.graph.has_node(key)):
+    try:
+        reader = Reader(options)
+    except StoreNotFoundError as error:
+        if not options.live:
+            raise
+        return print(f"{error}; waiting for a writer", file=sys.stderr)
+    with reader.store as store:
+        first, key = reader.check_opening(), options.follow
+        # A writer may have yet to make the node.
+        if key and not (options.live or first.has_node(key) or store.graph.has_node(key)):
             raise ScenelogError(f"there is no node {key!r} to follow")
 
 
@@ -83,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         # `scenelog view` starts this module, and says so.
         prog=os.environ.get("SCENELOG_VIEW_COMMAND") or "python -m scenelog.view",
-        description="Shows a store in vuer's viewer, with a timeline, on loopback. It only reads.",
+        description="Shows a store's scene, cameras and plots in a browser. It only reads.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -94,7 +100,8 @@ def _parser() -> argparse.ArgumentParser:
         "--at-time",
         metavar="T",
         type=_time,
-        help="the scene at time T: ISO 8601 with a zone, or a number as in the timestamps",
+        help="the scene at time T: M:SS from the start, ISO 8601 with a zone, or a number as in "
+        "the timestamps",
     )
     point("--live", action="store_true", help="follow the writer: always the newest scene")
     add("--play", action="store_true", help="play history, from the start or from that point")
@@ -131,7 +138,10 @@ def _positive(text: str) -> float:
     return float(text)
 
 
-def _time(text: str) -> float | datetime:
+def _time(text: str) -> float | datetime | timedelta:
+    if match := re.fullmatch(r"(?:(\d{1,6}):)?(\d{1,6}):(\d\d?(?:\.\d*)?)", text):
+        hours, minutes, seconds = (float(part or 0) for part in match.groups())
+        return timedelta(hours=hours, minutes=minutes, seconds=seconds)
     if math.isfinite(_number(text)):
         return float(text)
     try:

@@ -1,4 +1,4 @@
-"""Serves the timeline and vuer's web client on loopback, and gives each page a player.
+"""Serves the viewer's page and vuer's web client on loopback, and gives each page a player.
 
 vuer's own server would also publish the working folder to any origin, and drops events when more
 than 100 wait.
@@ -6,12 +6,15 @@ than 100 wait.
 
 import asyncio
 import contextlib
+import json
 import logging
 import mimetypes
+import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import msgpack
 from aiohttp import WSMsgType, hdrs, web
@@ -19,15 +22,17 @@ from aiohttp.typedefs import Handler
 
 from .._data.graph import SceneNode
 from ..errors import ScenelogError
-from ._playback.controls import Controls
+from ._playback.controls import Controls, Request
 from ._playback.files import StoredFiles
 from ._playback.options import Options
+from ._playback.panels import Status
 from ._playback.player import Player
+from ._playback.plots import Plots
 from ._scene.client import is_client_older
-from ._scene.elements import Event
 from ._workspace import FILE, Addresses, Folder, tidy_name
 
 _HOST = "127.0.0.1"
+_OWN_HOST = re.compile(r"(?:127\.0\.0\.1|localhost)(?::([0-9]{1,5}))?", re.IGNORECASE)
 _STATIC = Path(__file__).with_name("static")
 _STYLES = "style-src 'self' 'unsafe-inline'"
 _SCRIPTS = "script-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
@@ -44,10 +49,10 @@ _INERT = {
 @contextlib.asynccontextmanager
 async def serve(options: Options, port: int) -> AsyncIterator[str]:
     """Serves until the block ends. Gives the page's address."""
-    timeline = (_STATIC / "index.html").read_text(encoding="utf-8")
+    page = (_STATIC / "index.html").read_text(encoding="utf-8")
     build = _client_build()
     scripts = ["tap", "older"] if is_client_older() else ["tap"]
-    head = "<head>" + "".join(f'<script src="/timeline/{name}.js"></script>' for name in scripts)
+    head = "<head>" + "".join(f'<script src="/viewer/{name}.js"></script>' for name in scripts)
     client = (build / "index.html").read_text(encoding="utf-8").replace("<head>", head, 1)
     stored, folder = StoredFiles(options), Folder(options.workspace)
 
@@ -57,11 +62,11 @@ async def serve(options: Options, port: int) -> AsyncIterator[str]:
             await socket.prepare(request)
             await _serve_socket(socket, options, Addresses(f"http://{request.host}", folder))
             return socket
-        # vuer's client runs only at the root, so the timeline's frame asks for it there.
+        # vuer's client runs only at the root, so the page's frame asks for it there.
         if "framed" in request.query or request.query.get("hideUI") == "true":
             policy = {"Content-Security-Policy": await asyncio.to_thread(content_policy, options)}
             return web.Response(text=client, content_type="text/html", headers=policy)
-        return web.Response(text=timeline, content_type="text/html")
+        return web.Response(text=page, content_type="text/html")
 
     async def file(request: web.Request) -> web.StreamResponse:
         name, position = tidy_name(request.match_info["name"]), request.match_info.get("position")
@@ -78,7 +83,7 @@ async def serve(options: Options, port: int) -> AsyncIterator[str]:
     app = web.Application(middlewares=[_only_our_page])
     app.router.add_get("/", index)
     app.router.add_static("/assets", build / "assets")
-    app.router.add_static("/timeline", _STATIC)
+    app.router.add_static("/viewer", _STATIC)
     for moment in ("", "/at/{position:[0-9]{1,18}}"):
         app.router.add_get(moment + "/{prefix:workspace|static}/{name:.+}", file)
     runner = web.AppRunner(app, shutdown_timeout=0.1)
@@ -112,8 +117,8 @@ def _media_type(name: str) -> str:
 async def _only_our_page(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Other sites in the user's browser can reach loopback too, also under a name of their own."""
     # Not `request.url`, which aiohttp 3.10 cannot build with a recent yarl.
-    own, host = f"http://{request.host}", request.host.partition(":")[0].lower()
-    if host not in (_HOST, "localhost") or request.headers.get(hdrs.ORIGIN, own) != own:
+    own, host = f"http://{request.host}", _OWN_HOST.fullmatch(request.host)
+    if not host or int(host[1] or 0) > 65535 or request.headers.get(hdrs.ORIGIN, own) != own:
         raise web.HTTPForbidden(text="This viewer answers only its own page, on loopback.\n")
     response = await handler(request)
     if not (response.prepared or request.path.startswith("/assets/")):
@@ -125,33 +130,67 @@ async def _only_our_page(request: web.Request, handler: Handler) -> web.StreamRe
 async def _serve_socket(
     socket: web.WebSocketResponse, options: Options, addresses: Addresses
 ) -> None:
-    def pack(events: list[Event]) -> list[bytes]:
-        return [msgpack.packb({**event, "ts": time.time() * 1000}) for event in events]
+    controls, plots = Controls(), Plots()
+    player = Player(options, addresses)
 
-    async def draw(events: list[Event]) -> None:
-        for frame in await asyncio.to_thread(pack, events):
-            await socket.send_bytes(frame)
+    def turn(request: Request, has_timeline: bool) -> tuple[list[bytes], Status | None]:
+        events = player.turn(request)
+        frames = [msgpack.packb({**event, "ts": time.time() * 1000}) for event in events]
+        return frames, player.status(controls.heard) if has_timeline else None
 
     async def play() -> None:
-        try:
-            await Player(options, controls, addresses, draw, socket.send_json).run()
-        except ConnectionError:
-            pass
-        except Exception:
-            # Nothing awaits this task, so a bug would otherwise freeze the page in silence.
-            logging.getLogger(__name__).exception("the player has stopped")
+        """Makes no frame before the page has drawn the last, and then the newest that is asked for.
 
-    controls, playing = Controls(), None
+        So nothing stale waits in a queue, however slow the disk or the browser is.
+        """
+        await controls.asked.wait()
+        while True:
+            frames, status = await asyncio.to_thread(turn, controls.take(), controls.has_timeline)
+            for frame in frames:
+                await socket.send_bytes(frame)
+            if status:
+                controls.drawn.clear()
+                await socket.send_json(status)
+            await controls.drawn.wait()
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(controls.asked.wait(), player.delay())
+
+    async def plot() -> None:
+        while True:
+            request = await plots.take()
+            await socket.send_json(await asyncio.to_thread(request.answer, player.timeline))
+
+    tasks = [asyncio.create_task(_logged(job())) for job in (play, plot)]
     try:
         async for message in socket:
             if message.type == WSMsgType.TEXT:
-                controls.receive(message.data)
+                command = _command(message.data)
+                plots.receive(command.pop("plot", None))
+                controls.receive(command)
             # vuer's client speaks first, once it is ready.
-            elif message.type == WSMsgType.BINARY and not playing:
-                playing = asyncio.create_task(play())
+            elif message.type == WSMsgType.BINARY and not player.shows_scene:
+                controls.ask_for_scene()
     finally:
-        if playing:
-            playing.cancel()
+        for task in tasks:
+            task.cancel()
+        await asyncio.to_thread(player.close)
+
+
+def _command(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(command := json.loads(text), dict):
+            return command
+    return {}
+
+
+async def _logged(job: Awaitable[None]) -> None:
+    """Nothing awaits these tasks, so a bug would otherwise freeze the page in silence."""
+    try:
+        await job
+    except ConnectionError:
+        pass
+    except Exception:
+        logging.getLogger(__name__).exception("the player has stopped")
 
 
 def content_policy(options: Options) -> str:

@@ -1,4 +1,4 @@
-//! What a store hands out for reading history: its iterators, in batches, and its time axis.
+//! What a store hands out for reading history: its iterators, in batches.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -60,23 +60,5 @@ impl Follower {
             Ok([first].into_iter().chain(rest).take(BATCH).collect())
         });
         entries?.to_python(py)
-    }
-}
-
-#[pyclass(frozen, module = "scenelog._native")]
-pub struct Axis(pub scenelog::Axis);
-
-#[pymethods]
-impl Axis {
-    fn time(&self, timestamp: f64) -> f64 {
-        self.0.time(timestamp)
-    }
-
-    fn place(&self, session: &str, lamport_time: u64, timestamp: f64) -> f64 {
-        self.0.place(session, lamport_time, timestamp)
-    }
-
-    fn ends(&self, place: f64) -> (f64, f64) {
-        self.0.ends(place)
     }
 }

@@ -11,7 +11,7 @@ use scenelog::{
 
 use super::columns::{self, Source, Table, named_columns};
 use super::handle::Store;
-use super::iterators::{Axis, Follower, Stream};
+use super::iterators::{Follower, Stream};
 use super::mcap;
 use super::wait::{streaming, without_gil};
 use crate::errors::OrRaise;
@@ -342,10 +342,6 @@ impl Store {
 
     fn graph_at_time<'py>(&self, py: Python<'py>, time: Time) -> Output<'py> {
         self.on_history(py, move |store| store.graph_at_time(time))?.to_python(py)
-    }
-
-    fn axis(&self, py: Python<'_>) -> PyResult<Axis> {
-        self.on_history(py, scenelog::Store::axis).map(Axis)
     }
 
     fn series<'py>(

@@ -32,6 +32,7 @@ from vuer import schemas as v
 import scenelog
 from scenelog.view import to_scene
 from scenelog.view._playback.options import Options
+from scenelog.view._playback.pace import Pace
 from scenelog.view._scene.recording_mirror import RecordingMirror
 from scenelog.view._server import serve
 
@@ -62,11 +63,7 @@ async def test_only_an_older_page_is_given_its_built_in_stage(path, client):
 
 @pytest.fixture
 def _entry_by_entry(monkeypatch):
-    async def pace(timed):
-        for _, frame in timed:
-            yield frame, frame.changed_keys
-
-    monkeypatch.setattr("scenelog.view._playback.player.pace", pace)
+    monkeypatch.setattr(Pace, "advance", lambda pace, time, next_time: next_time)
 
 
 @pytest.mark.usefixtures("_entry_by_entry")

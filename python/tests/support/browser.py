@@ -70,14 +70,34 @@ class Page:
         button = {"button": "left", "buttons": 1, "clickCount": 1} if held else {}
         await self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, **button)
 
-    async def point_in(self, selector, across=0.5):
+    async def point_in(self, selector, across=0.5, down=0.5):
         box = await self.evaluate(f"document.querySelector('{selector}').getBoundingClientRect()")
-        return box["x"] + across * box["width"], box["y"] + box["height"] / 2
+        return box["x"] + across * box["width"], box["y"] + down * box["height"]
 
-    async def click(self, selector, across=0.5):
-        point = await self.point_in(selector, across)
+    async def click(self, selector, across=0.5, down=0.5):
+        await self.click_at(*await self.point_in(selector, across, down))
+
+    async def click_at(self, x, y):
         for kind in ("Pressed", "Released"):
-            await self.mouse(kind, *point)
+            await self.mouse(kind, x, y)
+
+    async def drag(self, selector, *acrosses, down=0.5, releases=True):
+        points = [await self.point_in(selector, across, down) for across in acrosses]
+        await self.mouse("Pressed", *points[0])
+        for point in points[1:]:
+            await self.mouse("Moved", *point)
+        if releases:
+            await self.mouse("Released", *points[-1])
+
+    async def type(self, selector, text):
+        """Replaces the text of a field."""
+        await self.click(selector)
+        await self.evaluate(f"document.querySelector('{selector}').select()")
+        await self.call("Input.insertText", text=text)
+
+    async def use_theme(self, name):
+        scheme = {"name": "prefers-color-scheme", "value": name}
+        await self.call("Emulation.setEmulatedMedia", features=[scheme])
 
     async def press(self, key, shift=False):
         stroke = {"key": key, "code": "Space" if key == " " else key, "modifiers": 8 * shift}

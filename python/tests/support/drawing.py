@@ -78,3 +78,14 @@ def centres(image):
         columns = np.nonzero(others > pixels[..., lacking] + 60)[1]
         found.append(columns.mean() / image.width if len(columns) > 100 else None)
     return found
+
+
+def pose(*position):
+    """A matrix by columns, as WebXR has it."""
+    return [*np.eye(4)[:3].ravel().tolist(), *position, 1]
+
+
+def hand(x, y, z, size=0.03):
+    """The 25 joints of a flat hand whose fingers point up."""
+    fingers = [(f - 2, joint + 1) for f in range(5) for joint in range(4 if f == 0 else 5)]
+    return [n for a, b in [(0, 0), *fingers] for n in pose(x + size * a, y + size * b, z)]

@@ -1,4 +1,4 @@
-"""A stand-in for the timeline and vuer's page, on a real socket."""
+"""A stand-in for the viewer's page and vuer's, on a real socket."""
 
 import contextlib
 import json
@@ -12,11 +12,12 @@ from .plain_page import PlainPage
 
 
 class Remote:
-    """`events` has all that was sent for the page, and `statuses` all for the timeline."""
+    """`events` has all that was sent for vuer's page, and `statuses` all for the viewer's."""
 
     def __init__(self, socket):
         self.socket, self.page, self.sent = socket, PlainPage(), 0
-        self.events, self.statuses, self.marks = [], [], []
+        self.events, self.statuses, self.tracks = [], [], {}
+        self.lists = {"marks": [], "episodes": [], "pauses": []}
 
     async def send(self, **command):
         self.sent += 1
@@ -30,8 +31,9 @@ class Remote:
             self.events.append(event)
             self.page.apply(event)
         self.statuses.append(status := json.loads(data))
-        if marks := status.get("marks"):
-            self.marks[marks["keep"] :] = marks["add"]
+        for name in self.lists.keys() & status:
+            self.lists[name][status[name]["keep"] :] = status[name]["add"]
+        self.tracks.update(("/".join(each["track"]), each) for each in status.get("tracks", ()))
         return status
 
     async def drawn(self):
@@ -52,17 +54,16 @@ class Remote:
 
 
 @contextlib.asynccontextmanager
-async def remote_at(address):
+async def remote_at(address, **opening):
     async with aiohttp.ClientSession() as http, http.ws_connect(address) as socket:
         remote = Remote(socket)
-        await remote.send()
-        await socket.send_bytes(msgpack.packb({"etype": "INIT"}))
+        await remote.send(**{"scene": True, **opening})
         yield remote
 
 
 @contextlib.asynccontextmanager
-async def remote_of(options):
-    async with serve(options, 0) as address, remote_at(address) as remote:
+async def remote_of(options, **opening):
+    async with serve(options, 0) as address, remote_at(address, **opening) as remote:
         yield remote
 
 

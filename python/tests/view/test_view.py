@@ -20,7 +20,7 @@ from support.plain_page import PlainPage
 from scenelog import Operation, create_graph
 from scenelog.view import to_scene
 from scenelog.view._playback.options import Options
-from scenelog.view._playback.pace import pace, schedule
+from scenelog.view._playback.pace import Pace
 from scenelog.view._scene.camera import bounds, extent
 from scenelog.view._scene.elements import to_elements
 from scenelog.view._scene.graph_mirror import GraphMirror
@@ -220,29 +220,6 @@ def test_an_element_with_state_gets_a_new_key_when_it_loses_a_property(store):
     assert resized["nodes"] == [{**grip, "size": 2}]
 
 
-def test_the_schedule_keeps_the_recorded_pace(store):
-    stamps = [5000, 6000, 5500, 6500, 9e6]
-    store.append_batch(message(n, timestamp=stamp) for n, stamp in enumerate(stamps, 1))
-    timed = schedule(store, 0, speed=2, max_pause=3)
-    assert [due for due, _ in timed] == [0, 0.5, 0.5, 0.75, 3.75]
-
-
-def test_frames_that_are_due_together_go_together(store, monkeypatch):
-    clock = [0.0]
-
-    async def sleep(seconds):
-        clock[0] += seconds
-
-    async def play():
-        timed = zip([0, 0.001, 0.002, 1, 2], store.playback(), strict=True)
-        return [(clock[0], keys) async for _, keys in pace(timed)]
-
-    store.append_batch(message(n, insert(key, "nowhere")) for n, key in enumerate("abcde", 1))
-    monkeypatch.setattr("scenelog.view._playback.pace.monotonic", lambda: clock[0])
-    monkeypatch.setattr("scenelog.view._playback.pace.sleep", sleep)
-    assert asyncio.run(play()) == [(0.002, {"a", "b", "c"}), (1, {"d"}), (2, {"e"})]
-
-
 @contextlib.contextmanager
 def viewer(path, *options):
     with start_python("-m", "scenelog.view", path, "--port", 0, *options) as process:
@@ -265,7 +242,7 @@ async def counts(address, until_count):
         seen = []
         while until_count not in seen:
             data = msgpack.unpackb(await socket.receive_bytes(timeout=60))["data"]
-            nodes = data.get("children", data.get("nodes"))
+            nodes = data.get("children", data.get("nodes", []))
             seen += [node["count"] for node in nodes if node["key"] == "box"]
         return seen
 
@@ -276,6 +253,8 @@ async def counts(address, until_count):
         ([], 500, 500),
         (["--at", 7], 7, 7),
         (["--at-time", "1970-01-01T00:00:09.500Z"], 9, 9),
+        (["--at-time", "0:11.5"], 12, 12),
+        (["--at-time", 1e9], 500, 500),
         (["--play", "--at", 2, "--speed", 2000, "--follow", "box"], 2, 500),
     ],
 )
@@ -291,12 +270,14 @@ def test_the_server_answers_only_its_own_page(path):
     async def statuses(address):
         own = {"Origin": address.rstrip("/")}
         headers = [{}, own, {"Origin": "http://other.invalid"}, {"Host": "other.invalid"}]
+        ports = ("x", "", "99999", "-1", "80:80", "8" * 5000, "80@other.invalid")
+        headers += [{"Host": f"127.0.0.1:{port}"} for port in ports]
         async with aiohttp.ClientSession() as http:
             return [(await http.head(address, headers=each)).status for each in headers]
 
     create_graph(path=path).close()
     with viewer(path) as address:
-        assert asyncio.run(statuses(address)) == [200, 200, 403, 403]
+        assert asyncio.run(statuses(address)) == [200, 200, *[403] * 9]
         taken = run_python("-m", "scenelog.view", path, "--port", address.rstrip("/").split(":")[2])
         assert taken.returncode == 1 and "--port" in taken.stderr
 
@@ -304,16 +285,30 @@ def test_the_server_answers_only_its_own_page(path):
 @pytest.mark.parametrize(
     ("options", "status", "complaint"),
     [
-        (["--at", 1], 1, "past the end"),
+        (["--at", 2], 1, "past the end"),
+        (["--at-time", 12000], 1, "before the recording, which runs from 2025-10-"),
         (["--follow", "ghost"], 1, "no node 'ghost'"),
-        (["--speed", 2], 2, "needs --play"),
         (["--play", "--speed", "nan"], 2, "above 0"),
     ],
 )
 def test_a_wrong_call_is_explained(path, options, status, complaint):
-    create_graph(path=path).close()
+    with create_graph(path=path) as store:
+        store.append(message(1, timestamp=1.76e12))
     result = run_python("-m", "scenelog.view", path, *options)
     assert result.returncode == status and complaint in result.stderr
+
+
+def test_only_live_waits_for_a_store_that_is_missing(path):
+    async def start_writer(address):
+        watching = asyncio.create_task(counts(address, 1))
+        await asyncio.sleep(0.1)
+        with create_graph(path=path) as store:
+            store.append(message(1, insert("box", count=1)))
+        return await watching
+
+    assert "no store" in run_python("-m", "scenelog.view", path).stderr
+    with viewer(path, "--live", "--follow", "box") as address:
+        assert asyncio.run(start_writer(address)) == [1]
 
 
 @pytest.mark.needs("chromium")
@@ -369,12 +364,10 @@ def test_chromium_draws_moves_and_replaces(path, tmp_path, monkeypatch):
 
 def watch_yellow(path, tmp_path, monkeypatch, sides):
     """Plays from entry 1. Before each step, waits until yellow is on that side of pink."""
-    go_on = asyncio.Semaphore(0)
+    allowed = []
 
-    async def step_by_step(timed):
-        for _, frame in timed:
-            await go_on.acquire()
-            yield frame, frame.changed_keys
+    def step_by_step(pace, time, next_time):
+        return allowed.pop() and next_time if allowed else time
 
     async def watch():
         async def yellow_is(side):
@@ -386,7 +379,7 @@ def watch_yellow(path, tmp_path, monkeypatch, sides):
             await page.open(address + "?hideUI=true&noBrand=true")
             for side in sides:
                 await until(functools.partial(yellow_is, side))
-                go_on.release()
+                allowed.append(True)
 
-    monkeypatch.setattr("scenelog.view._playback.player.pace", step_by_step)
+    monkeypatch.setattr(Pace, "advance", step_by_step)
     asyncio.run(watch())

@@ -103,7 +103,7 @@ async def test_chromium_runs_no_stored_file(path, tmp_path):
 
     async with serve(Options(path), 0) as address, chromium(tmp_path / "profile") as page:
         await page.call("Browser.setDownloadBehavior", behavior="deny")
-        await page.open(address + "timeline/timeline.css")
+        await page.open(address + "viewer/viewer.css")
         await until(lambda: page.evaluate("location.port && document.readyState == 'complete'"))
         await page.evaluate(load)
         assert await until(have_ended) == ["error", None, "load", 7]

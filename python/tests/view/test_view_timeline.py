@@ -1,13 +1,16 @@
 """The timeline's commands over a real socket, beside writers that come, go and prune."""
 
 import asyncio
+import itertools
+import math
 import os
 import random
 import shutil
+import subprocess
 import threading
 
 import pytest
-from support import commit, insert, message, put, run_python
+from support import commit, insert, message, put, run_python, start_python
 from support.apps import StandIn, box, in_loop, page_of, scene
 from support.plain_page import Events
 from support.remote import remote_at, remote_of
@@ -15,7 +18,8 @@ from support.remote import remote_at, remote_of
 import scenelog
 from scenelog import DamagedError, Retention, create_graph
 from scenelog.view._playback.options import Options
-from scenelog.view._playback.timeline import Timeline
+from scenelog.view._playback.pace import Pace
+from scenelog.view._playback.reader import Reader
 from scenelog.view._server import serve
 
 EPOCH = 1.76e12
@@ -41,8 +45,10 @@ def shown(remote):
 async def test_seeks_and_steps_stay_within_history(path):
     async with remote_of(Options(counted(path, 100))) as remote:
         status = await remote.until(first=0, position=100, last=100, mode="pause")
-        assert (status["firstTime"], status["lastTime"]) == (EPOCH / 1000 + 0.01, EPOCH / 1000 + 1)
-        assert (await remote.ask(seek=50))["time"] == EPOCH / 1000 + 0.5
+        assert (status["start"], status["end"]) == (EPOCH + 10, EPOCH + 1000)
+        for time, position in ((0, 0), (EPOCH + 255, 25), (1e300, 100)):
+            assert (await remote.ask(time=time))["position"] == shown(remote) == position
+        assert (await remote.ask(seek=50))["time"] == EPOCH + 500
         moves = [("step", 1, 51), ("step", -2, 49), ("seek", -5, 0), ("step", -1, 0)]
         for name, amount, position in [*moves, ("step", 1, 1), ("seek", 10**30, 100)]:
             assert (await remote.ask(**{name: amount}))["position"] == shown(remote) == position
@@ -55,7 +61,7 @@ async def test_a_clip_begins_with_the_scene_in_its_base(path, tmp_path):
     async with remote_of(Options(tmp_path / "clip")) as remote:
         status = await remote.ask(seek=0)
         assert status["position"] == status["first"] == status["last"] - 10 and shown(remote) == 10
-        assert status["time"] == status["firstTime"] == EPOCH / 1000 + 0.11
+        assert status["time"] == status["start"] == EPOCH + 110
         await remote.send(mode="play")
         await remote.until(mode="pause")
         assert shown(remote) == 20
@@ -77,15 +83,15 @@ async def test_only_the_newest_seek_follows_a_frame_that_is_being_drawn(path):
 
 @in_loop
 async def test_a_slow_seek_holds_up_no_other_tab(path, monkeypatch):
-    scene_at, began, may_end = Timeline.scene, threading.Event(), threading.Event()
+    scene_at, began, may_end = Reader.scene, threading.Event(), threading.Event()
 
-    def slow(timeline, position):
+    def slow(reader, position):
         if position == 13:
             began.set()
             assert may_end.wait(60)
-        return scene_at(timeline, position)
+        return scene_at(reader, position)
 
-    monkeypatch.setattr(Timeline, "scene", slow)
+    monkeypatch.setattr(Reader, "scene", slow)
     async with serve(Options(counted(path, 100)), 0) as address, remote_at(address) as first:
         await first.until()
         await first.send(seek=13)
@@ -112,17 +118,64 @@ async def test_playing_ends_paused_and_then_starts_over_whatever_the_stamps(path
 
 
 @in_loop
-async def test_a_pause_holds_and_a_new_speed_counts_at_once(path):
-    counted(path, 50, stamp=lambda n: EPOCH + 1e6 * n)
+async def test_neither_play_nor_a_new_speed_jumps_the_wait(path):
+    counted(path, 50, stamp=lambda n: EPOCH + 1e7 * n)
     async with remote_of(Options(path, play=True, max_pause=1e9)) as remote:
         await remote.until(position=1, mode="play")
-        await remote.ask(mode="pause")
-        assert (await remote.ask(speed=1e6))["position"] == 1
-        await remote.ask(mode="play", speed=1)
+        for command in ({"speed": 2}, {"mode": "pause"}, {"mode": "play"}, {"speed": 1}):
+            assert (status := await remote.ask(**command))["position"] == 1
+        later = await remote.until(lambda now: now["time"] > status["time"] + 50)
+        assert later["position"] == 1
         assert (await remote.ask(seek=30))["mode"] == "play"
-        await remote.until(position=31)
         await remote.send(speed=1e6)
         await remote.until(position=50, mode="pause", speed=1e6)
+
+
+@pytest.mark.parametrize(
+    ("max_pause", "times", "skipped"),
+    [(1.5, [1000, 2000, 9000, 10_000], 6000), (math.inf, [1000, 2000, 3000, 4000], None)],
+)
+def test_the_pace_is_the_recorded_one_but_for_long_pauses(monkeypatch, max_pause, times, skipped):
+    clock = itertools.count(step=0.5)
+    monkeypatch.setattr("scenelog.view._playback.pace.monotonic", lambda: next(clock))
+    pace, found = Pace(Options(None, speed=2, max_pause=max_pause)), [0]
+    for _ in times:
+        found.append(pace.advance(found[-1], 9000 if found[-1] < 9000 else 9500))
+    assert (found[1:], pace.skipped) == (times, skipped)
+
+
+@in_loop
+async def test_a_skipped_pause_is_told_of_unless_skipping_is_off(path):
+    counted(path, 4, stamp=lambda n: EPOCH + 10 * n + 1e7 * (n > 2))
+    async with remote_of(Options(path, at=2, play=True, max_pause=0.05), skip=False) as remote:
+        status = await remote.until(lambda status: status["time"] > EPOCH + 300)
+        assert (status["position"], status["skipped"]) == (2, None)
+        assert remote.lists["pauses"] == [[EPOCH + 20, EPOCH + 30 + 1e7]]
+        await remote.send(skip=True)
+        assert 9.9e6 < (await remote.until(position=4))["skipped"] < 1e7
+
+
+@in_loop
+async def test_merged_robots_play_side_by_side_and_steps_reach_every_entry(path):
+    with create_graph(path=path) as store:
+        for robot, lag in (("a", 0), ("b", 5)):
+            stamps = ((n, EPOCH + 10 * n + lag) for n in range(1, 31))
+            ops = (
+                message(n, insert(robot, count=n), session=robot, timestamp=t) for n, t in stamps
+            )
+            store.append_batch(ops)
+
+    def counts(remote):
+        return [(remote.page.find(robot) or {}).get("count", 0) for robot in "ab"]
+
+    async with remote_of(Options(path, play=True, speed=0.5)) as remote:
+        while (status := await remote.until())["mode"] == "play":
+            assert counts(remote)[0] - counts(remote)[1] in (0, 1)
+        assert counts(remote) == [30, 30] and status["end"] - status["start"] == 295
+        positions = [(await remote.ask(step=-1))["position"] for _ in range(60)]
+        assert sorted(positions) == list(range(60))
+        await remote.ask(seek=35)
+        assert counts(remote) == [30, 5]
 
 
 @in_loop
@@ -137,7 +190,7 @@ async def test_a_loop_goes_back_to_where_it_began(path):
 async def test_live_follows_a_writer_that_restarts_prunes_and_starts_afresh(path):
     create_graph(path=path).close()
     async with remote_of(Options(path, live=True)) as remote:
-        await remote.until(position=0, last=0, time=None, hasWriter=False)
+        await remote.until(position=0, last=0, stamp=None, hasWriter=False)
         with create_graph(path=path) as store:
             count_to(store, 10)
             await remote.until(position=10, hasWriter=True)
@@ -160,6 +213,27 @@ async def test_live_follows_a_writer_that_restarts_prunes_and_starts_afresh(path
         counted(path, 3)
         await remote.until(first=0, position=3, mode="live", error=None)
         assert shown(remote) == 3
+
+
+@in_loop
+async def test_a_page_waits_for_its_store_and_goes_where_it_asked(path):
+    async with remote_of(Options(path), time=EPOCH + 55) as remote:
+        assert "no store" in (await remote.until())["error"]
+        os.rename(counted(path.with_name("made"), 9), path)
+        await remote.until(position=5, error=None)
+        assert shown(remote) == 5
+
+
+@in_loop
+async def test_a_killed_writer_is_not_taken_for_a_running_one(path):
+    script = (
+        "import scenelog, sys; s = scenelog.create_graph(path=sys.argv[1]); s.mark('x'); input()"
+    )
+    async with remote_of(Options(path, live=True)) as remote:
+        with start_python("-c", script, path, stdin=subprocess.PIPE) as writer:
+            await remote.until(position=1, hasWriter=True)
+            writer.kill()
+        await remote.until(position=1, hasWriter=False)
 
 
 @in_loop
@@ -228,12 +302,13 @@ async def test_marks_are_sent_once_and_kept_up_to_date(path):
         store.flush()
         async with remote_of(Options(path)) as remote:
             await remote.until()
-            assert remote.marks == [[n + 1, f"mark {n}"] for n in range(3000)]
-            assert (await remote.ask(seek=5))["marks"] is None
-            store.mark("x" * 60_000)
-            await remote.until(marks={"keep": 3000, "add": [[3001, "x" * 200]]})
+            marks = remote.lists["marks"]
+            assert [mark[1:] for mark in marks] == [[n + 1, f"mark {n}"] for n in range(3000)]
+            assert "marks" not in await remote.ask(seek=5)
+            time = store.mark("x" * 60_000).timestamp
+            await remote.until(marks={"keep": 3000, "add": [[time, 3001, "x" * 200]]})
             store.undo()
-            await remote.until(lambda _: len(remote.marks) == 3000)
+            await remote.until(lambda _: len(marks) == 3000)
 
 
 @in_loop
@@ -254,6 +329,8 @@ async def test_a_scene_that_cannot_be_read_is_told_of_and_leaves_the_rest(path, 
 async def test_what_is_no_command_is_passed_over(path):
     texts = ["", "[1]", "[" * 10**5, '{"seek":"3"}', '{"seek":1.5}', '{"speed":NaN}', '{"speed":0}']
     async with remote_of(Options(counted(path, 9))) as remote:
+        texts += ['{"time":NaN}', '{"time":1e999}', f'{{"time":{10**400}}}', '{"plot":{"id":[]}}']
+        texts += ['{"values":[["\\ud800", "x"]]}', '{"values":[[], ["box"]]}', '{"cameras":[1]}']
         for text in [*texts, '{"mode":[]}', '{"step":null}']:
             await remote.socket.send_str(text)
         await remote.send(step=-1)

@@ -18,7 +18,7 @@ fn index(key: &str, len: usize) -> Option<usize> {
     usize::try_from(index).ok().or(len.checked_add_signed(index)).filter(|index| *index < len)
 }
 
-pub(super) fn item(value: &Value, key: &str) -> Option<Value> {
+pub(crate) fn item(value: &Value, key: &str) -> Option<Value> {
     match value {
         Value::Object(object) => object.get(key).cloned(),
         Value::Array(items) => items.get(index(key, items.len())?),
@@ -45,6 +45,16 @@ pub(crate) fn descend(
         value = item;
     }
     Ok(Some(value))
+}
+
+/// A number, a flag or a tensor without dimensions as a float. Anything else is NaN.
+#[cfg(feature = "record")]
+pub(crate) fn float(value: Option<&Value>) -> f64 {
+    match value {
+        Some(Value::Bool(flag)) => u8::from(*flag).into(),
+        Some(Value::Tensor(one)) if one.shape().is_empty() => float(one.elements().next().as_ref()),
+        _ => value.and_then(Value::as_f64).unwrap_or(f64::NAN),
+    }
 }
 
 /// One part of all the operands that have one form.
@@ -186,6 +196,33 @@ impl Samples {
             (Values::One(value), _) => Ok(value.clone()),
             (_, Some((part, rows))) => part.value(rows[index]),
             _ => Ok(Value::Null),
+        }
+    }
+
+    /// The number that the keys `inner` lead to in each, or NaN where there is none.
+    #[cfg(feature = "record")]
+    pub(crate) fn floats(&self, inner: &[Str], blobs: &BlobResolver) -> Result<Vec<f64>> {
+        let within = |value, keys: &[Str]| Ok(float(descend(value, keys, blobs)?.as_ref()));
+        let Values::Columns { source, form, keys, rows } = &self.values else {
+            return (0..self.len()).map(|index| within(self.value(index)?, inner)).collect();
+        };
+        match Part::find(source, *form, &[keys, inner].concat()) {
+            None => Ok(vec![f64::NAN; rows.len()]),
+            Some((
+                part @ Part { place: Place::Numbers { index, first, shape: [], .. }, .. },
+                _,
+            )) => {
+                let Numbers { dtype, rows: len, bits } = part.numbers(index)?;
+                let column = rows.iter().map(|row| bits[first * len + row]);
+                Ok(match dtype {
+                    crate::Dtype::Float64 => column.map(f64::from_bits).collect(),
+                    _ => {
+                        let numbers = column.map(|it| crate::value::elements::element(dtype, it));
+                        numbers.map(|number| float(Some(&number))).collect()
+                    }
+                })
+            }
+            Some((part, keys)) => rows.iter().map(|row| within(part.value(*row)?, keys)).collect(),
         }
     }
 

@@ -137,6 +137,28 @@ impl<'a> Floor<'a> {
         Ok(Some(Self::new(log, cut, updated)))
     }
 
+    /// Adds messages that it lacks, wherever they sort. None may be an undo or a redo. Returns `None`
+    /// if a late one needs a replay.
+    #[cfg(feature = "record")]
+    pub(crate) fn with(mut self, mut all: Vec<Message>, undos: &UndoFlags) -> Result<Option<Self>> {
+        let notes: Notes = &mut |_, _, _| {};
+        all.sort_by(Message::law_order);
+        let in_order = all.split_off(all.partition_point(|it| Some(it.key()) <= self.cut.as_ref()));
+        if !all.is_empty() {
+            let mut window = Window::new(self.cut.clone(), self.graph.unresolved().clone());
+            let changes = window.add_arrived(all, undos);
+            let plan = Plan::new(&window, &changes, self.log.base(), notes).filter(|plan| {
+                plan.needing_history(&window).is_none() && !edits_refs(window.graph(), &changes)
+            });
+            match plan.and_then(|it| it.execute(&window, SceneGraph::from_nodes("", []), notes)) {
+                Some(changed) => self = Self::new(self.log, self.cut, changed.graph().clone()),
+                None => return Ok(None),
+            }
+        }
+        in_order.iter().try_for_each(|message| self.take(message, undos, notes))?;
+        Ok(Some(self))
+    }
+
     /// Its cut and its graph, which may have blob references.
     pub(crate) fn into_unresolved(self) -> (Option<SortKey>, SceneGraph) {
         (self.cut, self.graph.unresolved().clone())

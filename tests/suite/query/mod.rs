@@ -15,3 +15,6 @@ pub mod marks;
 pub mod history;
 
 pub mod track_model;
+
+#[cfg(feature = "record")]
+pub mod timeline;

@@ -348,7 +348,7 @@ fn stores_of_older_formats_answer_as_their_entries_say() {
 }
 
 #[path = "time_model.rs"]
-mod model;
+pub(super) mod model;
 
 #[test]
 #[cfg(all(feature = "cli", unix))]

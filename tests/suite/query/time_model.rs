@@ -9,10 +9,10 @@ use scenelog::{
 
 use crate::support::{Place, model, random, setting, unscheduled};
 
-const T0: f64 = 1_760_000_000_000.0;
+pub const T0: f64 = 1_760_000_000_000.0;
 
 /// It has had checkpoints at random, and is opened again.
-fn store_of(place: &Place, rng: &mut Rng, arrivals: &[Message]) -> Store {
+pub fn store_of(place: &Place, rng: &mut Rng, arrivals: &[Message]) -> Store {
     let store = unscheduled().open(&place.path).unwrap();
     let archived = rng.usize(arrivals.len() / 2..=arrivals.len());
     for batch in arrivals[..archived].chunks(rng.usize(7..90)) {
@@ -45,7 +45,7 @@ fn creates(message: &Message, key: &str) -> bool {
     message.ops().iter().any(|op| op.key() == key && creates(op))
 }
 
-fn scene(entries: &[Entry], time: f64) -> SceneGraph {
+pub fn scene(entries: &[Entry], time: f64) -> SceneGraph {
     let is_own = |message: &Message| message.timestamp() <= time;
     let arrived = entries.iter().rposition(|entry| is_own(&entry.message)).map_or(0, |at| at + 1);
     let all = model::sorted(entries[..arrived].iter().map(|entry| &entry.message));

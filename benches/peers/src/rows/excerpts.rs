@@ -1,4 +1,4 @@
-//! Getting data back out: a trajectory, a table, a clip, an MCAP file, and a seek in the viewer.
+//! Getting data back out: a trajectory, a table, a clip, an MCAP file, and the viewer.
 
 use std::path::Path;
 
@@ -123,12 +123,22 @@ pub fn mcap(settings: &Settings, report: &mut Report) -> Result<()> {
 }
 
 pub fn viewer(settings: &Settings, report: &mut Report) -> Result<()> {
-    for (hours, entries) in [("an hour", 360_000), ("ten hours", 3_600_000)] {
-        let [usual, worst] = figures(settings, "view_seek.py", &[settings.size(entries), 300])?;
-        for (which, milliseconds) in [("median", usual), ("slowest", worst)] {
-            let work = format!("A seek in the viewer, in {hours} at 100 Hz: {which}");
-            let seconds = milliseconds.map(|milliseconds| milliseconds / 1000.0);
-            report.work(&work, Unit::Seconds, seconds);
+    let sizes =
+        [("an hour", 360_000, 1), ("ten hours", 3_600_000, 1), ("two merged hours", 360_000, 2)];
+    for (hours, entries, robots) in sizes {
+        let mut tell = |work: &str, [usual, worst]: [Option<f64>; 2]| {
+            for (which, milliseconds) in [("median", usual), ("slowest", worst)] {
+                let seconds = milliseconds.map(|milliseconds| milliseconds / 1000.0);
+                report.work(&format!("{work} {hours} at 100 Hz: {which}"), Unit::Seconds, seconds);
+            }
+        };
+        let entries = settings.size(entries);
+        tell(
+            "A seek in the viewer, in",
+            figures(settings, "view_seek.py", &[entries, robots, 300])?,
+        );
+        if robots == 1 {
+            tell("A plot drawn in the viewer, of", figures(settings, "view_plot.py", &[entries])?);
         }
     }
     Ok(())

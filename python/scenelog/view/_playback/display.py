@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..._data.graph import SceneGraph
+from ..._native import Timeline
 from .._scene.camera import Sphere, bounds, camera, extent, overview
 from .._scene.client import needs_whole_scene
 from .._scene.elements import Element, Event
@@ -43,7 +44,7 @@ class Display:
 
     def changed_keys(self, graph: SceneGraph) -> set[str]:
         """The nodes in which `graph` differs from the scene that is shown."""
-        return {change.key for change in self._shown.diff(graph)}
+        return set(Timeline.changed_keys(self._shown._to_core(), graph._to_core()))
 
     def show(self, graph: SceneGraph, keys: set[str]) -> list[Event]:
         """The events that bring the page to `graph`, whose nodes nobody has read yet."""
@@ -51,7 +52,7 @@ class Display:
         self._shown = graph.copy()
         must_resend, self._must_resend = self._must_resend, False
         # A recording begins before its first page does.
-        recorded = is_recorded(graph) or (self._ends_recorded and not _has_content(graph))
+        recorded = is_recorded(graph) or (self._ends_recorded and not has_content(graph))
         view = self._view
         if self._follow or not recorded:
             self._aim()
@@ -138,6 +139,5 @@ def _for_up(vector: list[float], up: str) -> list[float]:
     return vector if up == "y" else [x, -z, y]
 
 
-def _has_content(graph: SceneGraph) -> bool:
-    root = graph.get_node(graph.root_key)
-    return bool(root and root.children)
+def has_content(graph: SceneGraph) -> bool:
+    return bool(graph._to_core().children(graph.root_key))

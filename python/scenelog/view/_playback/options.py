@@ -1,10 +1,14 @@
 """What the command was asked to show."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from ..._store.times import Time
 from ...store import GraphStore, create_graph
+
+# In seconds.
+MAX_PAUSE = 5.0
 
 
 @dataclass(frozen=True)
@@ -13,11 +17,11 @@ class Options:
 
     path: Path
     at: int | None = None
-    at_time: Time | None = None
+    at_time: Time | timedelta | None = None
     play: bool = False
     live: bool = False
     speed: float = 1.0
-    max_pause: float = 5.0
+    max_pause: float = MAX_PAUSE
     loop: bool = False
     follow: str | None = None
     up: str | None = None
@@ -25,11 +29,3 @@ class Options:
 
     def open(self) -> GraphStore:
         return create_graph(path=self.path, read_only=True)
-
-    def start(self, store: GraphStore) -> int:
-        """The position to show first."""
-        if self.at is not None:
-            return self.at
-        if self.at_time is not None:
-            return store.position_at_time(self.at_time)
-        return store.info().earliest_position if self.play else store.position

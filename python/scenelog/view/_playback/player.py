@@ -1,264 +1,196 @@
 """Moves one page through a store's history: paused, playing, or live."""
 
-import asyncio
 import sys
-from asyncio import to_thread
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from itertools import chain, islice
+import threading
+from contextlib import suppress
 from time import monotonic
-from typing import Any
 
-from ..._data.graph import SceneGraph
-from ..._data.messages import CRDTMessage
-from ..._data.results import Frame
-from ..._store.times import Time
+from ..._native import Timeline
 from ...errors import PrunedError, ScenelogError
-from .._scene.client import RECORDER, for_client
 from .._scene.elements import Event
 from .._workspace import Addresses
-from .controls import Controls, Request
-from .display import Display
+from .controls import Request
+from .feed import SceneFeed
 from .options import Options
-from .pace import TICK, pace, schedule
-from .timeline import Timeline
+from .pace import TICK, Pace
+from .panels import Panels, Status, Values
+from .reader import ALL, Goal, Reader, Shown
 
-Status = dict[str, Any]
-_Due = tuple[Frame, set[str]]
-# How often a timeline that is not live learns of new entries, in seconds.
+# How often a page that is not live learns of new entries, in seconds.
 _POLL = 0.5
+# How long a loop rests at the end.
+_REST = 1.0
 # `ValueError` and `RecursionError` come from a scene that nests too deep.
 _ERRORS = (ScenelogError, ValueError, RecursionError)
 
 
 class Player:
-    """Does one thing at a time, and reads the store in a thread.
+    """Its calls wait for the disk, and come one at a time. The store may be missing for a while."""
 
-    It sends no frame before the page has drawn the last, and then makes the newest that is asked
-    for. So nothing stale waits in a queue, however slow the disk or the browser is.
-    """
-
-    def __init__(
-        self,
-        options: Options,
-        controls: Controls,
-        addresses: Addresses,
-        draw: Callable[[list[Event]], Awaitable[None]],
-        send_status: Callable[[Status], Awaitable[None]],
-    ) -> None:
-        self._options, self._controls, self._addresses = options, controls, addresses
-        self._draw, self._send_status = draw, send_status
+    def __init__(self, options: Options, addresses: Addresses) -> None:
+        self._options, self._addresses = options, addresses
         self._mode = "live" if options.live else "play" if options.play else "pause"
-        self._speed = min(options.speed, 1e9)
-        self._start = self._position = 0
-        self._message: CRDTMessage | None = None
-        self._error: str | None = None
+        self._pace, self._values = Pace(options), Values()
+        self.shows_scene = False
+        # That of the last refresh. Any thread may use it.
+        self.timeline: Timeline | None = None
+        self._reader: Reader | None = None
+        self._panels: Panels | None = None
+        self._feed: SceneFeed | None = None
+        self._shown: Shown | None = None
+        # Where to go once the store can be read.
+        self._goal: Goal | None = None
+        self._store_error: str | None = None
+        self._scene_error: str | None = None
         self._reported: Status = {}
-        self._refreshed = monotonic()
-        # While it plays: the frames to come, and the wait for the next.
-        self._frames: AsyncIterator[_Due] | None = None
-        self._due: asyncio.Future[_Due | None] | None = None
+        self._turned = self._refresh_due = monotonic()
+        # When a loop got to the end.
+        self._ended: float | None = None
+        self._lock, self._is_closed = threading.Lock(), False
 
-    async def run(self) -> None:
-        """Opens the store afresh, and goes on until it is cancelled."""
-        try:
-            self._timeline = await to_thread(Timeline, self._options)
-        except ScenelogError as error:
-            self._fail(error)
-            if self._controls.has_timeline:
-                await self._send_status({"error": self._error})
-            return
-        try:
-            self._new_display()
-            await self._attempt(self._begin)
-            while True:
-                await self._attempt(self._turn)
-        finally:
-            self._stop_playback()
-            self._timeline.store.close()
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            if self._reader:
+                self._reader.store.close()
 
-    async def _attempt(self, action: Callable[[], Awaitable[None]]) -> None:
-        """Trouble with one scene leaves the others to be seen."""
-        try:
-            await action()
-        except _ERRORS as error:
-            self._display.forget()
-            self._fail(error)
-        if self._controls.has_timeline:
-            await self._report()
+    def delay(self) -> float:
+        """The seconds until the next turn, if nothing is asked."""
+        is_playing = self._mode == "play" and not self._store_error
+        return max(0, (self._turned + TICK if is_playing else self._refresh_due) - monotonic())
 
-    async def _begin(self) -> None:
-        self._start = await to_thread(self._options.start, self._timeline.store)
-        await self._seek(self._start, None if self._options.play else self._options.at_time)
+    def turn(self, request: Request) -> list[Event]:
+        """Carries out `request`, and goes on as the mode has it. Returns the scene's events."""
+        with self._lock:
+            self._turned, was_playing = monotonic(), self._mode == "play"
+            self._take(request)
+            if self._is_closed or not (reader := self._refreshed()):
+                return []
+            try:
+                if self._goal is None and not (self._shown or self._scene_error):
+                    self._goal = reader.opening()
+                if self._mode == "play" and not was_playing:
+                    self._begin_playing(reader)
+                return self._go(reader, self._next_goal(reader, request.step))
+            except _ERRORS as error:
+                self._fail(reader, error)
+                return []
 
-    def _new_display(self) -> None:
-        self._addresses.forget()
-        self._display = Display(self._options, self._timeline.store.graph, self._likely_scenes)
-        self._store_id = self._timeline.store_id
+    def _take(self, request: Request) -> None:
+        pace, values = self._pace, self._values
+        if request.goal is not None:
+            self._goal, self._mode = request.goal, "pause" if self._mode == "live" else self._mode
+        if request.mode == "live":
+            self._refresh_due = monotonic()
+        self._mode, pace.speed = request.mode or self._mode, request.speed or pace.speed
+        pace.skips_pauses = pace.skips_pauses if request.skip is None else request.skip
+        values.tracks = values.tracks if request.values is None else request.values
+        values.cameras = values.cameras if request.cameras is None else request.cameras
+        if request.scene is not None:
+            self.shows_scene, self._feed = request.scene, None
 
-    def _likely_scenes(self) -> list[SceneGraph]:
-        """Samples of history, unless one scene was asked for."""
-        options, timeline = self._options, self._timeline
-        if options.play:
-            return timeline.samples(self._start)
-        is_one = options.at is not None or options.at_time is not None
-        return [] if is_one else timeline.samples(timeline.first)
+    def _refreshed(self) -> Reader | None:
+        """None while the store cannot be read."""
+        if (began := monotonic()) >= self._refresh_due:
+            try:
+                self._reader = self._reader or Reader(self._options)
+                self._reader.refresh()
+                self.timeline, self._store_error = self._reader.timeline, None
+            except ScenelogError as error:
+                self._store_error = _reported(str(error), self._store_error)
+            is_live = self._mode == "live" and not (self._store_error or self._scene_error)
+            self._refresh_due = began + max(TICK if is_live else _POLL, 3 * (monotonic() - began))
+        if self._store_error or not (reader := self._reader):
+            return None
+        if not self._panels or self._panels.store_id != reader.store_id:
+            self._panels = Panels(reader, self._values)
+            self._feed = self._shown = self._scene_error = None
+        return reader
 
-    async def _turn(self) -> None:
-        if self._mode == "play" and not self._due:
-            self._frames = self._frames or self._play()
-            self._due = asyncio.ensure_future(anext(self._frames, None))
-        await self._controls.drawn.wait()
-        await self._wait()
-        if request := self._controls.take():
-            await self._carry_out(request)
-        elif self._due and self._due.done():
-            await self._advance(self._due)
-        elif self._mode == "live":
-            await self._refresh()
-        if self._controls.has_timeline and monotonic() >= self._refreshed + _POLL:
-            await self._refresh()
+    def _here(self, reader: Reader) -> Goal:
+        """Where it is, or is about to be."""
+        if self._goal is not None:
+            return self._goal
+        return self._shown.goal if self._shown else reader.first
 
-    async def _wait(self) -> None:
-        """Until a command comes, a frame is due, or it is time to look for new entries."""
-        asked = asyncio.ensure_future(self._controls.asked.wait())
-        waits: list[asyncio.Future[Any]] = [asked, self._due] if self._due else [asked]
-        period = TICK if self._mode == "live" and not self._error else _POLL
-        is_watched = self._mode == "live" or self._controls.has_timeline
-        timeout = max(0, self._refreshed + period - monotonic()) if is_watched else None
-        try:
-            await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            asked.cancel()
+    def _begin_playing(self, reader: Reader) -> None:
+        self._pace.restart()
+        if not reader.timeline.next(reader.point_of(self._here(reader))):
+            self._goal = reader.timeline.ends()[0]
 
-    async def _carry_out(self, request: Request) -> None:
-        self._stop_playback()
-        self._speed = request.speed or self._speed
-        leaves_live = self._mode == "live" and request.position is not None
-        self._mode = request.mode or ("pause" if leaves_live else self._mode)
+    def _next_goal(self, reader: Reader, step: int) -> Goal | None:
+        """None if the scene is to stay."""
+        here, shown, timeline = self._here(reader), self._shown, reader.timeline
+        (start, end), goal, self._goal = timeline.ends(), self._goal, None
         if self._mode == "live":
-            await self._refresh()
-        elif request.position is not None or request.step:
-            origin = self._position if request.position is None else request.position
-            await self._seek(origin + request.step)
-        elif request.mode == "play" and self._position >= self._timeline.last:
-            await self._seek(self._timeline.first)
+            return end
+        # A scene that has been pruned stays only until the page moves on.
+        if goal is None and shown and shown.point < start:
+            return start if step or self._mode == "play" else None
+        if step:
+            return timeline.step(reader.point_of(here), step)
+        if goal is not None:
+            self._pace.restart()
+            return goal
+        if self._mode == "play":
+            return self._played(reader, here)
+        # Entries may have come late.
+        return here if shown and shown.timeline is not timeline and not self._scene_error else None
 
-    async def _seek(self, position: int, time: Time | None = None) -> None:
-        """With a time, it shows the scene at that time, which may be that of no position."""
+    def _played(self, reader: Reader, here: Goal) -> Goal | None:
+        (start, end), point = reader.timeline.ends(), reader.point_of(here)
+        if following := reader.timeline.next(point):
+            self._ended = None
+            return self._pace.advance(point[0], following[0]), ALL
+        opening = reader.opening() if self._options.play else start
+        if not (self._options.loop and reader.point_of(opening) < end):
+            self._mode = "pause"
+            return None
+        self._ended = self._ended or monotonic()
+        self._pace.restart()
+        return opening if monotonic() >= self._ended + _REST else None
 
-        def seek() -> tuple[int, CRDTMessage | None, list[Event]]:
-            if time is None:
-                found, graph = self._timeline.scene(position)
-            else:
-                found, graph = position, self._timeline.store.graph_at_time(time)
-            return found, self._timeline.message(found), self._show(graph, found)
-
-        await self._arrive(*await to_thread(seek))
-
-    def _show(self, graph: SceneGraph, position: int, keys: set[str] | None = None) -> list[Event]:
-        timeline, addresses = self._timeline, self._addresses
-        keys = self._display.changed_keys(graph) if keys is None else keys
-        addresses.are_files_coming = timeline.has_writer and graph.has_node(RECORDER)
-        if addresses.move(graph, position, keys, timeline.store.graph):
-            self._display.resend()
-        events: list[Event] = addresses.rebased(for_client(self._display.show(graph, keys)))
+    def _go(self, reader: Reader, goal: Goal | None) -> list[Event]:
+        shown, events = self._shown if goal is None else reader.show(goal), []
+        if shown and self.shows_scene and (goal is not None or not self._feed):
+            self._feed = self._feed or SceneFeed(self._options, self._addresses, reader)
+            events = self._feed.events(shown)
+        if goal is not None:
+            self._shown, self._scene_error = shown, None
         return events
 
-    async def _arrive(
-        self, position: int, message: CRDTMessage | None, events: list[Event]
-    ) -> None:
-        self._position, self._message = position, message
-        await self._draw(events)
-        self._error = None
-
-    async def _play(self) -> AsyncIterator[_Due]:
-        def begin(start: int, speed: float) -> Iterator[tuple[float, Frame]]:
-            timed = schedule(self._timeline.store, start, speed, self._options.max_pause)
-            # The first frame costs a seek and a look ahead.
-            return chain(list(islice(timed, 1)), timed)
-
-        async for due in pace(await to_thread(begin, self._position, self._speed)):
-            yield due
-        if self._loops():
-            await asyncio.sleep(1)
-
-    def _loops(self) -> bool:
-        return self._options.loop and self._start < self._timeline.last <= self._position
-
-    async def _advance(self, waited: "asyncio.Future[_Due | None]") -> None:
-        self._due = None
-        try:
-            due = waited.result()
-        except PrunedError:
-            self._stop_playback()
-            has_changed = await to_thread(self._timeline.refresh)
-            if not has_changed and self._position >= self._timeline.first:
-                raise
-            return await self._seek(self._position)
-        if due:
-            frame, keys = due
-            events = await to_thread(self._show, frame.graph, frame.entry.position, keys)
-            return await self._arrive(frame.entry.position, frame.entry.msg, events)
-        self._stop_playback()
-        if self._loops():
-            await self._seek(self._start)
-        elif self._position >= self._timeline.last:
-            self._mode = "pause"
-
-    def _stop_playback(self) -> None:
-        if self._due and not self._due.cancel() and not self._due.cancelled():
-            # A frame that is no longer wanted may have failed, which asyncio would log.
-            self._due.exception()
-        self._frames = self._due = None
-
-    async def _refresh(self) -> None:
-        self._refreshed = monotonic()
-        timeline = self._timeline
-        await to_thread(timeline.refresh)
-        is_another = timeline.store_id != self._store_id
-        if is_another:
-            self._stop_playback()
-            self._new_display()
-        if self._mode == "live" and (is_another or self._error or self._position != timeline.last):
-            await self._seek(timeline.last)
-        elif is_another:
-            await self._seek(self._position)
-
-    def _fail(self, error: Exception) -> None:
-        self._stop_playback()
+    def _fail(self, reader: Reader, error: Exception) -> None:
+        """Trouble with one scene leaves the others to be seen."""
+        with suppress(ScenelogError):
+            if isinstance(error, PrunedError) and reader.refresh():
+                self._goal, self._refresh_due = self._here(reader), monotonic()
+                return
         self._mode = "pause" if self._mode == "play" else self._mode
-        if (text := f"cannot show the scene: {error}") != self._error:
-            print(f"error: {text}", file=sys.stderr)
-        self._error = text
+        self._scene_error = _reported(f"cannot show the scene: {error}", self._scene_error)
 
-    async def _report(self) -> None:
-        timeline = self._timeline
-
-        def read_marks() -> dict[str, Any] | None:
-            try:
-                return timeline.new_marks()
-            except ScenelogError as error:
-                if not isinstance(error, PrunedError):
-                    self._error = f"cannot read the marks: {error}"
+    def status(self, heard: int) -> Status | None:
+        """What the page has to know, or None if it knows all."""
+        with self._lock:
+            pace, error = self._pace, self._store_error or self._scene_error
+            status: Status = {"name": self._options.path.absolute().name, "heard": heard}
+            status.update(mode=self._mode, speed=pace.speed, error=error)
+            status.update(skip=pace.skips_pauses, skipped=pace.skipped)
+            news: Status = {}
+            if self._panels and not (self._store_error or self._is_closed):
+                is_at_rest = self._mode == "pause" and heard == self._reported.get("heard")
+                try:
+                    status.update(self._panels.status(self._shown))
+                    self._panels.add_news(news, self._shown, is_at_rest)
+                except ScenelogError as failure:
+                    if not isinstance(failure, PrunedError):
+                        status["error"] = error or f"cannot read the store: {failure}"
+            if not news and status == self._reported:
                 return None
-
-        marks, times = await to_thread(lambda: (read_marks(), timeline.times(self._message)))
-        began, time, ended = times
-        status = {
-            "name": self._options.path.absolute().name,
-            "first": timeline.first,
-            "position": self._position,
-            "last": timeline.last,
-            "firstTime": began,
-            "time": time,
-            "lastTime": ended,
-            "mode": self._mode,
-            "speed": self._speed,
-            "hasWriter": timeline.has_writer,
-            "heard": self._controls.heard,
-            "error": self._error,
-        }
-        if marks or status != self._reported:
             self._reported = status
-            self._controls.drawn.clear()
-            await self._send_status({**status, "marks": marks})
+            return {**status, **news}
+
+
+def _reported(text: str, last: str | None) -> str:
+    if text != last:
+        print(f"error: {text}", file=sys.stderr)
+    return text

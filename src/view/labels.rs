@@ -1,0 +1,38 @@
+//! Where marks and episodes lie on a timeline.
+
+use super::clocks::Point;
+use super::timeline::Timeline;
+use crate::Episode;
+use crate::error::Result;
+use crate::message::Operation;
+use crate::store::state::search::time_index;
+use crate::time::marks::NODE;
+
+impl Timeline {
+    /// The point and the label of each mark after the start, in the order of arrival.
+    pub fn marks(&self) -> Result<Vec<(Point, String)>> {
+        let (state, mut marks) = (&self.index.state, Vec::new());
+        for record in state.log.records(self.index.first() + 1..=u64::MAX).only_on(NODE.into()) {
+            let record = state.log.resolved(record?)?;
+            if state.undos.undone_at(record.message.id()).is_none() {
+                let labels = record.message.ops().iter().filter_map(Operation::mark_label);
+                marks.extend(labels.map(|label| (self.index.clocks.point(&record), label)));
+            }
+        }
+        Ok(marks)
+    }
+
+    /// Each episode, with the times of its start and its end. An open one ends with the timeline.
+    pub fn episodes(&self) -> Result<Vec<(Episode, [f64; 2])>> {
+        let (state, clocks) = (&self.index.state, &self.index.clocks);
+        let (index, all) = (time_index(state)?, self.store.episodes_in(state)?);
+        let with_times = |episode: Episode| {
+            let span = state.episode(&episode.id)?.span(&index)?;
+            let times = clocks.axis.of_episode(&span).map(|place| clocks.time(place));
+            let [start, end] = times.map(|time| time.max(self.start.time).min(self.end.time));
+            let end = if episode.end.is_some() { end.max(start) } else { self.end.time };
+            Ok((episode, [start, end]))
+        };
+        all.into_iter().map(with_times).collect()
+    }
+}
