@@ -9,6 +9,7 @@ import asyncio
 import statistics
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from view_seek import viewer
 
@@ -46,6 +47,9 @@ async def plot_times(address: str, profile: Path) -> list[float]:
 
 if __name__ == "__main__":
     entries, folder = int(sys.argv[1]), Path(sys.argv[2])
-    with viewer(folder, entries, 1) as address:
-        times = asyncio.run(plot_times(address, folder / f"profile-{entries}"))
+    with (
+        viewer(folder, entries, 1) as address,
+        TemporaryDirectory(ignore_cleanup_errors=True) as profile,
+    ):
+        times = asyncio.run(plot_times(address, Path(profile)))
     print(statistics.median(times), max(times))

@@ -12,7 +12,7 @@ use super::clocks::Point;
 use super::index::{AFTER_ALL, BEFORE_ALL, Index, MOST_CACHED};
 use crate::error::Result;
 use crate::ledger::Record;
-use crate::message::{Message, Operation, SortKey};
+use crate::message::{Message, SortKey};
 use crate::order::UndoFlags;
 use crate::query::scene_at_time::{EntryFilter, SceneEntries};
 use crate::scene::SceneGraph;
@@ -50,10 +50,17 @@ fn prefix(index: &Index, point: Point) -> Result<u64> {
     Ok(lacking.map_or(index.state.ledger.count, |record| record.position - 1))
 }
 
+/// The same, as far as the summaries of blocks tell.
+fn whole_blocks(index: &Index, point: Point) -> u64 {
+    let lacking = index.meeting(0, [point, AFTER_ALL]).next();
+    lacking.map_or(index.state.ledger.count, |it| {
+        it.positions.start().saturating_sub(1).max(index.first())
+    })
+}
+
 impl Scene {
-    /// `None` if it needs a replay.
-    fn by_position(index: &Index, point: Point) -> Result<Option<Self>> {
-        let prefix = prefix(index, point)?;
+    /// Starts from the graph at `prefix`, whose entries it must all have. `None` if it needs a replay.
+    fn by_position(index: &Index, prefix: u64, point: Point) -> Result<Option<Self>> {
         let (undos, window) = index.state.at(prefix)?;
         let cut = window.active().next_back().map(Message::key).max(window.cut()).cloned();
         let (graph, creators) = (window.graph().clone(), HashSet::default());
@@ -72,7 +79,12 @@ impl Scene {
     }
 
     fn new(index: &Arc<Index>, point: Point) -> Result<Self> {
-        Self::by_position(index, point)?.map_or_else(|| Self::by_replay(index, point), Ok)
+        // From the start of its block, that block is read only once.
+        if let Some(scene) = Self::by_position(index, whole_blocks(index, point), point)? {
+            return Ok(scene);
+        }
+        let scene = Self::by_position(index, prefix(index, point)?, point)?;
+        scene.map_or_else(|| Self::by_replay(index, point), Ok)
     }
 
     /// Adds the entries up to `point` that arrived after the position `after`. `None` if that needs a
@@ -110,7 +122,7 @@ impl Scene {
     fn may_lack_a_node(&self, head: &SceneGraph, messages: &mut [Message]) -> bool {
         messages.sort_by(Message::law_order);
         let mut known = HashSet::default();
-        messages.iter().flat_map(Message::ops).any(|op: &Operation| {
+        messages.iter().flat_map(Message::ops).filter(|op| !op.is_annotation()).any(|op| {
             known.extend(op.otype.may_create().then(|| op.key()));
             op.named_keys()
                 .any(|key| known.insert(key) && !self.graph.has_node(key) && head.has_node(key))
@@ -140,15 +152,14 @@ impl Scenes {
     }
 
     fn find(&mut self, index: &Arc<Index>, point: Point) -> Result<Scene> {
-        let lacking = index.meeting(0, [point, AFTER_ALL]).next();
-        let prefix = lacking.map_or(u64::MAX, |block| *block.positions.start() - 1);
+        let prefix = whole_blocks(index, point);
         let beyond = index.meeting(prefix, [BEFORE_ALL, point]).count();
 
         let earlier = self.stages.iter().chain(&self.last).filter(|scene| scene.point <= point);
         let nearest = earlier.max_by(|a, b| a.point.order(&b.point)).cloned();
         let distance = |scene: &Scene| index.meeting(0, [scene.point, point]).count();
         // The newest scene costs nothing.
-        let reach = lacking.map_or(0, |_| beyond + SEEK_BLOCKS);
+        let reach = if prefix == index.state.ledger.count { 0 } else { beyond + SEEK_BLOCKS };
         let start = match nearest.filter(|scene| beyond > FAR_BLOCKS || distance(scene) <= reach) {
             nearest if beyond <= FAR_BLOCKS => nearest,
             nearest => {

@@ -48,14 +48,15 @@ function columns(answer, lineCount) {
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   const numbers = new Float64Array(bytes.buffer);
   const buckets = numbers.length / (1 + 3 * lineCount);
-  const places = Array.from(numbers.subarray(0, buckets), (time) => scale.place(time));
+  const [left, right] = scale.range;
+  const places = Array.from(numbers.subarray(0, buckets), (it) => Math.max(left, scale.place(it)));
   const lines = Array.from({ length: lineCount }, (_, line) => {
     const own = numbers.subarray(buckets * (1 + 3 * line), buckets * (4 + 3 * line));
     return Array.from([...own, own.at(-1) ?? NaN], (number) =>
       Number.isNaN(number) ? null : number,
     );
   });
-  return [[...places.flatMap((place) => [place, place, place]), scale.range[1]], ...lines];
+  return [[...places.flatMap((place) => [place, place, place]), right], ...lines];
 }
 
 class Plot {
@@ -145,7 +146,8 @@ class Plot {
     const paths = uPlot.paths.stepped({ align: 1 });
     const line = ({ index }) => ({
       stroke: COLORS[index % COLORS.length],
-      width: 1.25,
+      // A line of one pixel is drawn many times as fast as a wider one.
+      width: 1 / devicePixelRatio,
       paths,
       points: { show: false },
     });
