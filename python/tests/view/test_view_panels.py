@@ -148,3 +148,20 @@ async def test_a_headsets_input_is_drawn_where_it_was(path):
                 each for each in remote.page.shown()["rawChildren"] if each["tag"] == "TriMesh"
             ]
             assert {mesh["key"].split("/")[1]: mesh["position"][0] for mesh in meshes} == expected
+
+
+@in_loop
+async def test_an_older_client_gets_a_new_hand_with_the_whole_scene(path, monkeypatch):
+    monkeypatch.setattr("scenelog.view._scene.client.is_client_older", lambda: True)
+    app = StandIn()
+    with scenelog.record(app, path) as recorder:
+        wire = await app.connect()
+        await wire.send(scene(box("a")))
+        recorder.flush()
+        before = recorder.store.position
+        await wire.receive({"etype": "HAND_MOVE", "value": {"left": hand(1, 0, 0)}})
+    async with remote_of(Options(path, at=before)) as remote:
+        await remote.until()
+        await remote.ask(time=1e300)
+    assert [event["etype"] for event in remote.events] == ["SET", "SET"]
+    assert remote.page.find("scenelog/left hand")

@@ -61,8 +61,14 @@ def older_cameras(root: Element) -> list[Element]:
 
 
 def needs_whole_scene(events: list[Event]) -> bool:
-    """An older client removes nothing that is nested, and may take any `SET` for a whole scene."""
-    return is_client_older() and any(event["etype"] in ("SET", "REMOVE") for event in events)
+    """An older client removes nothing that is nested, and may take any `SET` for a whole scene.
+
+    Of the page's lists, it may add only to `children`.
+    """
+    return is_client_older() and any(
+        event["etype"] in ("SET", "REMOVE") or event["data"].get("to") in PAGE_LISTS[1:]
+        for event in events
+    )
 
 
 def for_client(events: list[Event]) -> list[Event]:
