@@ -77,12 +77,16 @@ impl Series {
         Ok(piece)
     }
 
-    fn read(&self, piece: Vec<Item>) -> Result<Vec<Samples>> {
-        let all = piece.into_iter().map(|item| match item {
+    fn read_all(&self, piece: Vec<Item>) -> impl Iterator<Item = Result<Samples>> {
+        piece.into_iter().map(|item| match item {
             Item::Read(samples) => Ok(samples),
             Item::Unread(track) => track.read(&self.query.state, &self.query.source),
-        });
-        all.filter_map(|samples| samples.map(|it| self.query.select(it)).transpose()).collect()
+        })
+    }
+
+    fn read(&self, piece: Vec<Item>) -> Result<Vec<Samples>> {
+        let selected = self.read_all(piece).map(|samples| samples.map(|it| self.query.select(it)));
+        selected.filter_map(Result::transpose).collect()
     }
 
     fn pieces(&self) -> Result<impl Iterator<Item = Result<Vec<Item>>>> {
@@ -91,14 +95,15 @@ impl Series {
         Ok(pieces.take_while(|piece| !piece.as_ref().is_ok_and(Vec::is_empty)))
     }
 
-    /// Runs `work` on all the samples, on a few threads, and gives the results to `take` in order.
+    /// Runs `work` on all the samples at its positions, on a few threads, and gives the results to
+    /// `take` in order. That includes the entries after which there is no value.
     #[cfg(feature = "record")]
     pub(crate) fn map_samples<T: Send>(
         &self,
         work: impl Fn(&Samples) -> Result<T> + Sync,
         mut take: impl FnMut(T) + Send,
     ) -> Result<()> {
-        let work = |piece| self.read(piece)?.iter().map(&work).collect::<Result<Vec<_>>>();
+        let work = |piece| self.read_all(piece).map(|it| work(&it?)).collect::<Result<Vec<_>>>();
         map_in_order(
             self.pieces()?,
             |piece| work(piece?),

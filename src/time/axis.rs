@@ -81,10 +81,10 @@ impl Axis {
 
 #[cfg(feature = "record")]
 impl Axis {
-    /// Ranges in which all the entries of `stamps` lie, each within one clock. `None` if only the
+    /// Spans in which all the entries of `stamps` lie, each within one clock. `None` if only the
     /// entries themselves can tell.
-    pub(crate) fn ranges(&self, stamps: &super::stamps::Stamps) -> Option<Vec<[f64; 2]>> {
-        let (TimeIndex { clocks, runs, .. }, mut ranges) = (&*self.index, Vec::new());
+    pub(crate) fn spans(&self, stamps: &super::stamps::Stamps) -> Option<Vec<Span>> {
+        let (TimeIndex { clocks, runs, .. }, mut spans) = (&*self.index, Vec::new());
         for (session, writer) in &stamps.writers {
             let lamports = [writer.first_lamport, writer.last_lamport];
             (!self.index.of_session(session).has_set_up(lamports)).then_some(())?;
@@ -97,17 +97,21 @@ impl Axis {
                 let times = span.map(|stamp| clocks.time(stamp));
                 let is_narrow = times.length() + shifts.length() < YEAR;
                 (is_narrow && clocks.is_one_clock(span.earliest, span.latest)).then_some(())?;
-                ranges.push([times.earliest + shifts.earliest, times.latest + shifts.latest]);
+                let (earliest, latest) =
+                    (times.earliest + shifts.earliest, times.latest + shifts.latest);
+                spans.push(Span { earliest, latest, ..times });
             }
         }
-        Some(ranges)
+        Some(spans)
     }
 
     /// Where an episode starts and ends.
     pub(crate) fn of_episode(&self, episode: &super::episodes::EpisodeSpan) -> [f64; 2] {
         let run = self.index.runs.all.get(episode.run).zip(self.shifts.get(episode.run));
-        let run = run.filter(|(run, _)| super::is_one_clock(run.times.earliest, episode.times[0]));
-        episode.times.map(|time| time + run.map_or(0.0, |(_, shift)| *shift))
+        episode.times.map(|time| {
+            let run = run.filter(|(run, _)| super::is_one_clock(run.times.earliest, time));
+            time + run.map_or(0.0, |(_, shift)| *shift)
+        })
     }
 }
 

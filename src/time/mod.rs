@@ -14,7 +14,7 @@ pub(crate) mod marks;
 pub(crate) mod runs;
 pub(crate) mod selection;
 mod set_ups;
-mod span;
+pub(crate) mod span;
 pub(crate) mod stamps;
 mod tracks;
 pub(crate) mod unit;

@@ -17,11 +17,11 @@ pub(crate) fn is_one_clock(a: f64, b: f64) -> bool {
 pub(crate) struct Span {
     pub(crate) earliest: f64,
     pub(crate) latest: f64,
-    pub(super) entries: u64,
+    pub(crate) entries: u64,
 }
 
 impl Span {
-    pub(super) fn at(stamp: f64) -> Self {
+    pub(crate) fn at(stamp: f64) -> Self {
         Self { earliest: stamp, latest: stamp, entries: 1 }
     }
 
@@ -33,7 +33,7 @@ impl Span {
         }
     }
 
-    pub(super) fn map(self, convert: impl Fn(f64) -> f64) -> Self {
+    pub(crate) fn map(self, convert: impl Fn(f64) -> f64) -> Self {
         Self { earliest: convert(self.earliest), latest: convert(self.latest), ..self }
     }
 
@@ -47,7 +47,7 @@ impl Span {
 }
 
 /// Sorts `spans`, and joins each to the one before it if they overlap or are `near`.
-pub(super) fn merge(spans: &mut Vec<Span>, near: impl Fn(&Span, &Span) -> bool) {
+pub(crate) fn merge(spans: &mut Vec<Span>, near: impl Fn(&Span, &Span) -> bool) {
     spans.sort_by(|a, b| a.earliest.total_cmp(&b.earliest));
     spans.dedup_by(|next, last| {
         let joins = next.earliest <= last.latest || near(last, next);

@@ -16,7 +16,7 @@ use crate::message::{Message, Operation};
 use crate::platform::wall_clock::band;
 
 /// In milliseconds. A longer gap between stamps ends a span, so that an outlier widens none.
-pub(super) const GAP: f64 = 60_000.0;
+pub(crate) const GAP: f64 = 60_000.0;
 /// A block keeps only this many of the widest gaps in a list of spans, beside those between bands.
 const MOST_GAPS: usize = 3;
 /// The same limit for the joined summary of several blocks.

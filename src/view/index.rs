@@ -3,16 +3,19 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::clocks::{Clocks, Point, join, place};
+use foldhash::HashMap;
+
+use super::clocks::{Clocks, Head, Point};
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::platform::locks::Mutex;
+use crate::platform::parallel::map_in_order;
 use crate::storage::history::Block;
 use crate::store::state::State;
 use crate::time::axis::Axis;
+use crate::time::span::{Span, merge};
+use crate::time::stamps::GAP;
 
-/// In milliseconds. Summaries do not tell of shorter gaps between entries.
-const GAP: f64 = 60_000.0;
 /// How many of the journal's entries are searched together.
 const RECENT_BLOCK: usize = 1024;
 /// Each of several merged recordings is at a block of its own.
@@ -29,13 +32,13 @@ pub(super) struct ListedBlock {
     source: Source,
     pub(super) positions: RangeInclusive<u64>,
     /// Their times lie in these.
-    times: Vec<[f64; 2]>,
+    times: Vec<Span>,
 }
 
 impl ListedBlock {
     /// Bounds on their points.
     pub(super) fn bounds(&self) -> impl Iterator<Item = [Point; 2]> {
-        self.times.iter().map(|[earliest, latest]| {
+        self.times.iter().map(|Span { earliest, latest, .. }| {
             let first = Point { time: *earliest, position: *self.positions.start() };
             [first, Point { time: *latest, position: *self.positions.end() }]
         })
@@ -57,15 +60,18 @@ pub(super) struct Index {
     /// By position.
     pub(super) blocks: Vec<ListedBlock>,
     cache: Arc<Cache>,
+    /// The heads that were needed to place other clocks' entries, by their blocks' positions.
+    heads: HashMap<RangeInclusive<u64>, Arc<[Head]>>,
 }
 
 pub(super) const BEFORE_ALL: Point = Point { time: f64::NEG_INFINITY, position: 0 };
 pub(super) const AFTER_ALL: Point = Point { time: f64::INFINITY, position: u64::MAX };
 
-fn ranges_of(times: impl Iterator<Item = f64>) -> Vec<[f64; 2]> {
-    let mut ranges = Vec::from_iter(times.map(|time| [time; 2]));
-    join(&mut ranges, GAP);
-    ranges
+/// Joins the spans between which no summary would tell of a gap.
+fn joined(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+    let mut spans = Vec::from_iter(spans);
+    merge(&mut spans, |last, next| next.earliest - last.latest <= GAP);
+    spans
 }
 
 impl Index {
@@ -74,8 +80,8 @@ impl Index {
         let (log, first) = (&state.log, state.ledger.base.position);
         let cache = earlier.filter(|it| it.state.ledger.base.position == first);
         let cache = cache.map(|earlier| earlier.cache.clone()).unwrap_or_default();
-        let clocks = Clocks::new(axis.clone(), Vec::new());
-        let mut index = Self { state: state.clone(), clocks, blocks: Vec::new(), cache };
+        let (clocks, (blocks, heads)) = (Clocks::new(axis, [].into_iter()), Default::default());
+        let mut index = Self { state: state.clone(), clocks, blocks, cache, heads };
 
         let archived = log.blocks(|bounds| *bounds.positions.end() > first);
         let recent = Vec::from_iter(log.tail().filter(|record| record.position > first).cloned());
@@ -83,13 +89,7 @@ impl Index {
         for source in archived.map(|block| block.map(Source::Archived)).chain(recent) {
             index.blocks.push(index.list(source?)?);
         }
-        let places = index.blocks.iter().flat_map(|block| block.times.iter().copied());
-        index.clocks = Clocks::new(axis, places.collect());
-        index.anchor_clocks()?;
-        for range in index.blocks.iter_mut().flat_map(|block| &mut block.times) {
-            *range = range.map(|place| index.clocks.time(place));
-        }
-        Ok(index)
+        index.place_entries(earlier).map(|()| index)
     }
 
     /// Its `times` are places on the axis, as yet.
@@ -97,37 +97,48 @@ impl Index {
         let axis = &self.clocks.axis;
         if let Source::Archived(block) = &source
             && *block.bounds().positions.start() > self.first()
-            && let Some(times) = axis.ranges(block.stamps()?)
+            && let Some(times) = axis.spans(block.stamps()?)
         {
             return Ok(ListedBlock { positions: block.bounds().positions.clone(), source, times });
         }
         let records = self.read(&source)?;
         let [first, last] =
             [records.first(), records.last()].map(|it| it.map_or(0, |r| r.position));
-        let times = ranges_of(records.iter().map(|record| place(axis, record)));
+        let times = joined(records.iter().map(|record| Span::at(Head::of(record).place(axis))));
         Ok(ListedBlock { source, positions: first..=last, times })
     }
 
-    fn anchor_clocks(&mut self) -> Result<()> {
-        for at in 0..self.blocks.len() {
-            let block = &self.blocks[at];
-            if block.times.iter().all(|range| self.clocks.is_anchored(range[0])) {
-                continue;
-            }
-            if let (0, [[earliest, _]]) = (at, &block.times[..]) {
-                self.clocks.anchor(*earliest, None);
-                continue;
-            }
-            let earlier = self.blocks[..at].last().map(|block| self.records(block)).transpose()?;
-            let (mut before, records) =
-                (earlier.as_ref().and_then(|all| all.last()), self.records(block)?);
-            for record in records.iter() {
-                let own = place(&self.clocks.axis, record);
-                if !self.clocks.is_anchored(own) {
-                    self.clocks.anchor(own, before.map(|before| self.clocks.point(before).time));
+    /// Turns places into times. That reads the blocks that have entries of other clocks than the main.
+    fn place_entries(&mut self, earlier: Option<&Self>) -> Result<()> {
+        let places = self.blocks.iter().flat_map(|block| block.times.iter().copied());
+        let clocks = Clocks::new(self.clocks.axis.clone(), places);
+        let is_mixed = |block: &ListedBlock| {
+            block.times.iter().any(|span| clocks.main_time(span.earliest).is_none())
+        };
+        let mixed = Vec::from_iter(self.blocks.iter().map(is_mixed));
+        let is_needed = |at: &usize| mixed[at.saturating_sub(1)..].iter().take(3).any(|it| *it);
+        let needed = (0..mixed.len()).filter(is_needed).map(|at| &self.blocks[at]);
+        let read = |block: &ListedBlock| {
+            let heads = match earlier.and_then(|earlier| earlier.heads.get(&block.positions)) {
+                Some(known) => known.clone(),
+                None => self.records(block)?.iter().map(Head::of).collect(),
+            };
+            Result::<_>::Ok((block.positions.clone(), heads))
+        };
+        let mut heads = Vec::new();
+        if mixed.contains(&true) {
+            map_in_order(needed, read, |own| heads.push(own))?;
+        }
+        self.clocks = clocks.placed(heads.iter().flat_map(|(_, heads)| heads.iter()));
+        self.heads = heads.into_iter().collect();
+        for (ListedBlock { positions, times, .. }, is_mixed) in self.blocks.iter_mut().zip(mixed) {
+            *times = match self.heads.get(positions).filter(|_| is_mixed) {
+                Some(heads) => joined(heads.iter().map(|head| Span::at(self.clocks.time_of(head)))),
+                None => {
+                    let time = |place| self.clocks.main_time(place).unwrap_or(place);
+                    times.iter().map(|span| span.map(time)).collect()
                 }
-                before = Some(record);
-            }
+            };
         }
         Ok(())
     }
@@ -234,9 +245,8 @@ impl Index {
 
     /// The gaps between entries that summaries tell of, in order.
     pub(super) fn gaps(&self) -> Vec<[f64; 2]> {
-        let mut times = Vec::from_iter(self.blocks.iter().flat_map(|it| it.times.iter().copied()));
-        join(&mut times, GAP);
-        times.windows(2).map(|pair| [pair[0][1], pair[1][0]]).collect()
+        let times = joined(self.blocks.iter().flat_map(|block| block.times.iter().copied()));
+        times.windows(2).map(|pair| [pair[0].latest, pair[1].earliest]).collect()
     }
 
     /// Whether it has the entries of `earlier` in the same files, and at the same points.
@@ -249,6 +259,7 @@ impl Index {
         };
         std::ptr::eq(self.state.log.archive(), earlier.state.log.archive())
             && self.first() == earlier.first()
+            && self.clocks.extends(&earlier.clocks)
             && earlier.blocks.iter().zip(&self.blocks).all(is_unmoved)
     }
 }

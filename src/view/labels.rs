@@ -1,5 +1,9 @@
 //! Where marks and episodes lie on a timeline.
 
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+
 use super::clocks::Point;
 use super::timeline::Timeline;
 use crate::Episode;
@@ -28,11 +32,33 @@ impl Timeline {
         let (index, all) = (time_index(state)?, self.store.episodes_in(state)?);
         let with_times = |episode: Episode| {
             let span = state.episode(&episode.id)?.span(&index)?;
-            let times = clocks.axis.of_episode(&span).map(|place| clocks.time(place));
+            let [start, end] = clocks.axis.of_episode(&span);
+            let times = [(span.lamports.start(), start), (span.lamports.end(), end)];
+            let times = times.map(|(lamport, place)| clocks.time(&span.session, *lamport, place));
             let [start, end] = times.map(|time| time.max(self.start.time).min(self.end.time));
             let end = if episode.end.is_some() { end.max(start) } else { self.end.time };
             Ok((episode, [start, end]))
         };
         all.into_iter().map(with_times).collect()
+    }
+
+    /// The first point from `time` on at which each stream has a new sample, so that a scene there
+    /// shows nothing of the episode before. A stream is a property that is written twice a second.
+    pub fn settled(&self, time: f64) -> Result<Point> {
+        let (mut firsts, mut point) = (HashMap::default(), Point::at(time));
+        let second = [Point { time, position: 0 }, Point::at(time + 1000.0)];
+        for record in self.index.between(0, second) {
+            let record = record?;
+            let own = self.index.clocks.point(&record);
+            for op in record.message.ops().iter().filter(|op| !op.is_annotation()) {
+                match firsts.entry((op.key.clone(), op.path.clone())) {
+                    Entry::Vacant(first) => _ = first.insert(own.time),
+                    Entry::Occupied(first) => {
+                        point.time = point.time.max(own.time.min(*first.get()))
+                    }
+                }
+            }
+        }
+        Ok(point)
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::export::image::{Layout, image_file};
+use crate::query::columns::samples::float;
 use crate::{Dtype, Tensor, Value};
 
 /// An image file.
@@ -46,20 +47,32 @@ impl Picture {
     }
 }
 
-/// A byte for each number. Colours run from 0 to 1, or else to 255. Anything else, such as depth, is
-/// stretched over its own range, and what is not finite is black.
+/// A byte for each number. Colours run from 0 to 1, or else to 255. Anything else, such as depth or
+/// a mask, is stretched over its own range. What is not finite is black.
 fn levels(tensor: &Tensor, layout: Layout) -> (Cow<'_, [u8]>, Option<[f64; 2]>) {
-    if tensor.dtype() == Dtype::Uint8 {
+    let is_mask = || layout.channels == 1 && tensor.data().iter().all(|level| *level <= 1);
+    if tensor.dtype() == Dtype::Uint8 && !is_mask() {
         return (tensor.data().into(), None);
     }
-    let numbers = tensor.elements().map(|it| crate::query::columns::samples::float(Some(&it)));
+    let numbers = tensor.elements().map(|it| float(Some(&it)));
     let numbers = Vec::from_iter(numbers.map(|it| if it.is_finite() { it } else { f64::NAN }));
-    let [least, most] =
-        [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick));
-    let is_color = layout.channels > 1 && least >= 0.0;
-    let usual = [1.0, 255.0].into_iter().find(|white| is_color && most <= *white);
-    let [black, white] = usual.map_or([least, most], |white| [0.0, white]);
-    let scale = 255.0 / (white - black);
-    let levels = numbers.iter().map(|number| ((number - black) * scale + 0.5) as u8);
-    (levels.collect(), (usual.is_none() && least <= most).then_some([least, most]))
+    let all = [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick));
+    let is_color = layout.channels > 1 && all[0] >= 0.0;
+    let usual = [1.0, 255.0].into_iter().find(|white| is_color && all[1] <= *white);
+    let range = usual.map_or_else(|| main_range(&numbers).unwrap_or(all), |white| [0.0, white]);
+    let scale = 255.0 / (range[1] - range[0]);
+    let levels = numbers.iter().map(|number| ((number - range[0]) * scale + 0.5) as u8);
+    (levels.collect(), Some(range).filter(|_| usual.is_none() && range[0] <= range[1]))
+}
+
+/// From the 1st to the 99th percentile, unless those are equal. A depth camera gives 0 or its greatest
+/// number where it sees nothing.
+fn main_range(numbers: &[f64]) -> Option<[f64; 2]> {
+    // A prime, so that the sample is not a few columns.
+    let sample = numbers.iter().copied().step_by(if numbers.len() > 10_000 { 61 } else { 1 });
+    let is_seen = |it: &f64| it.is_finite() && *it != 0.0 && *it != f64::from(u16::MAX);
+    let mut seen = Vec::from_iter(sample.filter(is_seen));
+    seen.sort_by(f64::total_cmp);
+    let inner = seen.get(seen.len() / 100..seen.len() - seen.len() / 100)?;
+    Some([*inner.first()?, *inner.last()?]).filter(|[least, most]| least < most)
 }

@@ -117,10 +117,16 @@ impl Timeline {
                 let found = descend(value.clone(), keys, index.state.log.resolver())?;
                 Ok(vec![float(found.as_ref())])
             };
-            let point = Point { time: edges[0].next_down(), position: 0 };
+            let point = Point { time: from.min(self.start.time).next_down(), position: 0 };
             buckets.add(&[point], &lines.iter().map(number).collect::<Result<Vec<_>>>()?);
         }
         Ok(buckets.into_plot())
+    }
+
+    /// The time of the property's last sample up to `time`, if history has any.
+    pub fn last_sample(&self, key: &str, path: &str, time: f64) -> Result<Option<f64>> {
+        let last = self.plot(key, path, &[], &[time; 2])?.times.pop();
+        Ok(last.filter(|last| *last >= self.start.time))
     }
 
     fn add_samples(
@@ -134,9 +140,13 @@ impl Timeline {
         let read = |samples: &Samples| {
             let points = samples.heads.iter().map(|head| {
                 let place = clocks.axis.place(&samples.session, head.lamport_time, head.timestamp);
-                Point { time: clocks.time(place), position: head.position }
+                let time = clocks.time(&samples.session, head.lamport_time, place);
+                Point { time, position: head.position }
             });
-            let numbers = lines.iter().map(|keys| samples.floats(keys, state.log.resolver()));
+            let numbers = lines.iter().map(|keys| match samples.is_removed {
+                true => Ok(vec![f64::NAN; samples.len()]),
+                false => samples.floats(keys, state.log.resolver()),
+            });
             Ok((Vec::from_iter(points), numbers.collect::<Result<Vec<_>>>()?))
         };
         let series = self.store.series_in(state.clone(), source.clone(), positions)?;

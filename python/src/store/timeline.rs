@@ -70,6 +70,20 @@ impl Timeline {
         without_gil(py, || self.0.own_time(point(at)))
     }
 
+    fn settled(&self, py: Python<'_>, time: f64) -> PyResult<Pair> {
+        without_gil(py, || self.0.settled(time)).map(pair)
+    }
+
+    fn last_sample(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        path: &str,
+        time: f64,
+    ) -> PyResult<Option<f64>> {
+        without_gil(py, || self.0.last_sample(key, path, time))
+    }
+
     fn scene<'py>(&self, py: Python<'py>, at: Pair) -> Output<'py> {
         without_gil(py, || self.0.scene(point(at)))?.to_python(py)
     }

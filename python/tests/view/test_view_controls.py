@@ -300,6 +300,18 @@ async def choose_labels(page, viewer):
     await viewer.has("#episodes output", "2,002")
     await viewer.enter("#episodes input", "step 1999.")
     await viewer.has("#time", "1:39.990", "value")
+    for search, found in (
+        ("episode 1", "1"),
+        ("step 20", "1"),
+        ("mark 20", "1"),
+        ("step", "2,000"),
+    ):
+        await page.type("#episodes input", search)
+        await viewer.has("#episodes output", f"{found} of 2,002")
+    # A drag may begin on a mark.
+    await page.drag("#ruler", 0.9, 0.7, 0.5, down=0.45)
+    await viewer.has("#time", "0:50.000", "value")
+    await viewer.has("#cameras output", "30 s old")
     await page.type("#episodes input", "task=reach complete")
     await viewer.sees(
         lambda: viewer.texts("#episodes [role=option] > *"),
@@ -334,7 +346,7 @@ async def share_the_address(page, viewer):
     names = ["a/b & c › camera", "a/b & c › q", "80550"]
     await viewer.sees(view, expected := (["1:25.505", "2", "0"], [True, False, False], names))
     await viewer.sees(
-        lambda: page.evaluate("/85505&speed=2.*panels=episodes&/.test(location.hash)"), True
+        lambda: page.evaluate("/85505&.*speed=2.*panels=episodes&/.test(location.hash)"), True
     )
     link = await page.evaluate("location.href")
     for theme, size in (("dark", LAPTOP), ("dark", PHONE), ("light", PHONE)):

@@ -11,7 +11,7 @@ from support.drawing import hand, pose
 from support.remote import remote_of
 
 import scenelog
-from scenelog import create_graph
+from scenelog import Retention, create_graph
 from scenelog.view._playback.options import Options
 
 EPOCH = 1.76e12
@@ -165,3 +165,51 @@ async def test_an_older_client_gets_a_new_hand_with_the_whole_scene(path, monkey
         await remote.ask(time=1e300)
     assert [event["etype"] for event in remote.events] == ["SET", "SET"]
     assert remote.page.find("scenelog/left hand")
+
+
+def resets(store, episodes=4):
+    """Each episode lasts 2 s. Its camera begins at 50 ms, and in episode 2 dies after 1 s."""
+    for index in range(episodes):
+        with store.episode():
+            for tick in range(200):
+                sample = {"episode": index}
+                if tick % 10 == 5 and (index != 2 or tick < 100):
+                    sample["cam"] = np.full((8, 8, 3), index, "u1")
+                store.log("robot", sample, timestamp=10 * tick, wait=False)
+    store.flush()
+
+
+@in_loop
+async def test_an_episode_opens_on_its_own_pictures_and_a_dead_camera_has_an_age(path):
+    with create_graph(path=path) as store:
+        resets(store)
+    async with remote_of(Options(path), cameras=[["robot", "cam"]]) as remote:
+        await remote.until()
+        start, end = remote.lists["episodes"][2][2]
+        status = await remote.ask(begin=start)
+        image = Image.open(io.BytesIO(base64.b64decode(status["pictures"][0]["url"].split(",")[1])))
+        assert (status["time"] - start, image.getpixel((0, 0)), status["ages"]) == (
+            50,
+            (2, 2, 2),
+            [],
+        )
+        for since, age in ((900, None), (1300, None), (1500, 550), (1600, 650), (2100, None)):
+            ages = (await remote.ask(time=start + since))["ages"]
+            assert ages == ([[["robot", "cam"], age]] if age else [])
+
+
+@in_loop
+async def test_a_moment_outlasts_a_prune_that_moves_the_runs(path):
+    watched = {"values": [["robot", "episode"]]}
+    with create_graph(path=path) as store:
+        resets(store)
+        async with remote_of(Options(path), **watched) as paused:
+            before = await paused.ask(time=2 * 1990 + 1005)
+            store.prune(Retention(entries=450, fold_unacknowledged=True))
+            store.checkpoint()
+            after = await paused.until(lambda status: status["first"] > 0)
+        async with remote_of(Options(path), **watched, **before["moment"]) as reloaded:
+            again = await reloaded.until()
+    assert again["time"] != before["time"]
+    for status in (before, after, again):
+        assert (status["stamp"], status["values"][0][1]) == (1005, "2")

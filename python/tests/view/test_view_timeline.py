@@ -227,13 +227,15 @@ async def test_a_page_waits_for_its_store_and_goes_where_it_asked(path):
 @in_loop
 async def test_a_killed_writer_is_not_taken_for_a_running_one(path):
     script = (
-        "import scenelog, sys; s = scenelog.create_graph(path=sys.argv[1]); s.mark('x'); input()"
+        "import scenelog, sys; s = scenelog.create_graph(path=sys.argv[1]); s.episode(); input()"
     )
     async with remote_of(Options(path, live=True)) as remote:
         with start_python("-c", script, path, stdin=subprocess.PIPE) as writer:
             await remote.until(position=1, hasWriter=True)
             writer.kill()
         await remote.until(position=1, hasWriter=False)
+        while remote.lists["episodes"][0][1] != "interrupted":
+            await remote.until()
 
 
 @in_loop

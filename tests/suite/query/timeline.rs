@@ -119,7 +119,7 @@ fn times(entries: &[(&str, f64)]) -> Vec<f64> {
 }
 
 #[test]
-fn runs_follow_each_other_and_other_clocks_begin_where_they_arrive() {
+fn runs_follow_each_other_and_other_clocks_lie_where_they_arrive() {
     let (now, later) = (T0 / 1000.0, (T0 + 3.0 * YEAR) / 1000.0);
     let alone = |stamps: &[f64]| times(&Vec::from_iter(stamps.iter().map(|at| ("a", *at))));
     assert_eq!(alone(&[now, now + 1.0, now + 61.0]), [0.0, 1.0, 61.0]);
@@ -127,8 +127,58 @@ fn runs_follow_each_other_and_other_clocks_begin_where_they_arrive() {
     // A clock that is set after a boot, and stamps that are wild.
     assert_eq!(alone(&[5.0, 6.0, now, now + 2.0]), [0.0, 1.0, 1.0, 3.0]);
     assert_eq!(alone(&[now, now + 1.0, later, now + 3.0, 1e300]), [0.0, 1.0, 1.0, 3.0, 3.0]);
-    let both = [("a", now), ("b", 7.0), ("a", now + 1.0), ("b", 8.5), ("a", now + 2.0)];
-    assert_eq!(times(&both), [0.0, 0.0, 1.0, 1.5, 2.0]);
+    // A simulation that is too fast, a batch from afar, and a few goals beside a simulation.
+    let [a, b] = ["a", "b"].map(|session| move |stamp: f64| (session, stamp));
+    let fast = [a(now), b(0.0), b(4.0), a(now + 1.0), b(8.0), b(12.0), a(now + 2.0)];
+    assert_eq!(times(&fast), [3.0, 0.0, 4.0, 4.0, 4.0, 5.0, 5.0]);
+    let batch = [a(now), a(now + 4.5), b(0.0), b(1.0), b(2.0), a(now + 5.0)];
+    assert_eq!(times(&batch), [0.0, 4.5, 3.0, 4.0, 5.0, 5.0]);
+    let mut goals = Vec::from_iter((0..60).map(|tick| a(tick.into())));
+    (goals[20], goals[40]) = (b(now), b(now + 0.1));
+    let found = times(&goals);
+    assert_eq!([found[20], found[40], found[59]], [19.0, 39.0, 59.0]);
+}
+
+#[test]
+fn an_episode_has_its_own_frames_whichever_clock_stamps_them() {
+    for frames_per_tick in [0.04, 0.3] {
+        let (place, mut wall) = (Place::new(), T0);
+        let store = unscheduled().open(&place.path).unwrap();
+        let [sim, camera] = ["sim", "camera"].map(|id| store.session(id).unwrap());
+        let at = |time: f64| CommitOptions::new().timestamp(time);
+        for episode in 0..4 {
+            let id = sim.begin_episode([("task", "reach")], CommitOptions::new()).unwrap();
+            for tick in 0..200 {
+                sim.log_deferred("robot", [("episode", episode)], at(f64::from(10 * tick)))
+                    .unwrap();
+                wall += 4.0;
+                if tick % (1.0 / frames_per_tick) as i32 == 2 {
+                    camera.log_deferred("camera", [("episode", episode)], at(wall)).unwrap();
+                }
+            }
+            sim.end_episode(&id, CommitOptions::new()).unwrap();
+            store.checkpoint().unwrap();
+            wall += 3_600_000.0;
+        }
+        let timeline = timeline_of(&store);
+        for (episode, [start, end]) in timeline.episodes().unwrap() {
+            assert!(end - start <= 2000.0, "{frames_per_tick}: {}", end - start);
+            for point in [timeline.settled(start).unwrap(), Point::at(end - 20.0)] {
+                let scene = timeline.scene(point).unwrap();
+                let shown = ["robot", "camera"].map(|key| scene.property(key, "episode")?.as_i64());
+                assert_eq!(shown, [Some(episode.index as i64); 2], "{frames_per_tick}, {point:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_plot_ends_where_its_node_is_removed() {
+    let store = Store::in_memory().unwrap();
+    let removal = stamped("a", 2, 20.0, vec![Operation::node_remove("a")]);
+    store.append_batch([sample("a", 1, 10.0, 1.0), removal]).unwrap();
+    let plot = timeline_of(&store).plot("a", "x", &[vec![]], &[0.0, 15.0, 30.0]).unwrap();
+    assert_eq!(bits(&plot.lines), [Some(1.0), Some(1.0), Some(1.0), None, None, None]);
 }
 
 #[test]
@@ -243,10 +293,11 @@ fn a_readout_is_short_and_keeps_what_matters() {
 }
 
 #[test]
-fn depth_is_stretched_over_its_finite_range() {
-    let depth = (0..400).map(|n| if n == 7 { f64::INFINITY } else { 2.0 + f64::from(n) });
+fn depth_is_stretched_over_what_the_camera_saw() {
+    let depth =
+        (0..396).map(|n| f64::from(500 + n % 2 * 400)).chain([0.0, 1e6, 65535.0, f64::INFINITY]);
     let data = Vec::from_iter(depth.flat_map(f64::to_le_bytes));
     let picture = Picture::of(&Tensor::new(Dtype::Float64, &[20, 20], data).unwrap().into());
     let Picture { format, range, .. } = picture.unwrap();
-    assert_eq!((format, range), ("png", Some([2.0, 401.0])));
+    assert_eq!((format, range), ("png", Some([500.0, 900.0])));
 }

@@ -7,6 +7,7 @@ are JSON objects, with any of these fields:
     time     a time, in milliseconds    speed    a multiple of the recorded pace
     entry    with `time`, a position    skip     whether playback skips pauses
     step     entries to move by         scene    true to have it sent, from the whole on
+    begin    an episode's start         store    with `time`, `position` and `after`, a `Bookmark`
     values   the tracks to read out     cameras  the tracks to send as pictures
     id       a number, which a status gives back as `heard` once the command has been carried out
     drawn    true, once the page has drawn what came before the last status
@@ -21,7 +22,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
-from .reader import ALL, Goal
+from .reader import ALL, Beginning, Bookmark, Goal
 
 Track = list[str]
 _MODES = ("play", "pause", "live")
@@ -95,10 +96,18 @@ class Controls:
 
 
 def _goal(command: dict[str, Any]) -> Goal | None:
+    if is_number(time := command.get("begin")):
+        return Beginning(time)
     if is_number(time := command.get("time")):
         entry = command.get("entry")
-        return float(time), entry if type(entry) is int and 0 <= entry < ALL else ALL
-    return position if type(position := command.get("seek")) is int else None
+        point = float(time), entry if type(entry) is int and 0 <= entry < ALL else ALL
+        match command:
+            case {"store": str(store), "position": int(position), "after": after} if is_number(
+                after
+            ):
+                return Bookmark(point, store, position, after)
+        return point
+    return seek if type(seek := command.get("seek")) is int else None
 
 
 def is_number(value: object) -> TypeGuard[float]:

@@ -41,7 +41,7 @@ class SceneFeed:
         if (options.at, options.at_time) == (None, None):
             start = reader.first
         elif options.play:
-            start = reader.position_at(reader.point_of(reader.opening()))
+            start = reader.show(reader.opening()).position
         else:
             return []
         return [reader.scene(position)[1] for position in reader.samples(start)]

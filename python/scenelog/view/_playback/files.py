@@ -17,7 +17,7 @@ class StoredFiles:
         self._options = options
         self._reader: Reader | None = None
         # The store and position of the last request, with their graph. A model has many parts.
-        self._last: tuple[tuple[int, int], SceneGraph] | None = None
+        self._last: tuple[tuple[str, int], SceneGraph] | None = None
         self._lock = threading.Lock()
 
     def read(self, name: str, position: int | None) -> bytes | None:

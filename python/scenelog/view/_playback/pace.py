@@ -31,7 +31,8 @@ class Pace:
         before, self._ticked = self._ticked, monotonic()
         passed = min(self._ticked - before, _LONGEST_TICK)
         time += passed * self.speed * 1000
-        self._waited = self._waited + passed if time < next_time else 0.0
+        # Slow motion makes no pause of the gap between two samples.
+        self._waited = self._waited + passed * min(self.speed, 1) if time < next_time else 0.0
         if self.skips_pauses and self._waited >= self._max_pause:
             self.skipped, self._waited, time = next_time - time, 0.0, next_time
         return time

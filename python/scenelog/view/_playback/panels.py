@@ -1,6 +1,7 @@
 """What the ruler and the panels show. Long lists are sent only as far as they have changed."""
 
 import base64
+import math
 from itertools import takewhile
 from operator import eq
 from time import monotonic
@@ -11,11 +12,13 @@ from .._scene.client import RECORDER
 from .._workspace import FILE
 from .controls import Track
 from .display import has_content
-from .reader import ALL, Reader, Shown
+from .reader import ALL, Bookmark, Reader, Shown
 
 Status = dict[str, Any]
 _LONGEST_LABEL = 200
 _LONGEST_NAME = 1024
+# In milliseconds. A camera is a stream, and so has at least two samples a second.
+_STALE = 500
 _NOTHING = Graph.of("", [])
 
 
@@ -97,19 +100,42 @@ class Values:
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self.cameras: list[Track] = []
-        # The scene, and the cameras, whose pictures the page has.
-        self._sent: tuple[Graph, list[Track]] = (_NOTHING, [])
+        self.choose_cameras([])
+
+    def choose_cameras(self, cameras: list[Track]) -> None:
+        self._cameras = [track for track in cameras if len(track) > 1]
+        # The scene whose pictures the page has.
+        self._sent: Graph | None = None
+        # By camera: when its last sample was, and the time at which that was looked up.
+        self._samples: dict[int, tuple[float | None, float]] = {}
 
     def readouts(self, graph: Graph) -> list[tuple[Track, str | None]]:
         return list(zip(self.tracks, Timeline.readouts(graph, self.tracks), strict=True))
 
     def new_pictures(self, graph: Graph) -> list[dict[str, Any]]:
-        (before, known), self._sent = self._sent, (graph, self.cameras)
-        tracks = (
-            t for t in self.cameras if t not in known or Timeline.has_changed(before, graph, t)
-        )
+        tracks = [track for track in self._cameras if self._has_changed(graph, track)]
+        self._sent = graph
         return [_picture(graph, track) for track in tracks]
+
+    def _has_changed(self, graph: Graph, track: Track) -> bool:
+        return self._sent is None or Timeline.has_changed(self._sent, graph, track)
+
+    def ages(self, shown: Shown) -> list[tuple[Track, float]]:
+        """The cameras whose pictures are stale, each with the milliseconds since its last."""
+        (time, _), ages = shown.point, []
+        for index, track in enumerate(self._cameras):
+            last, asked = self._samples.get(index, (None, math.inf))
+            # A look-up reads history, so in playback one serves for a while.
+            is_stale = last is not None and time - last > _STALE
+            has_news = is_stale and (
+                self._has_changed(shown.graph, track) or asked - (last or 0) <= _STALE
+            )
+            if has_news or not 0 <= time - asked <= _STALE:
+                last = shown.timeline.last_sample(track[0], track[1], time)
+                self._samples[index] = last, time
+            if last is not None and time - last > _STALE:
+                ages.append((track, time - last))
+        return ages
 
 
 class Panels:
@@ -125,16 +151,20 @@ class Panels:
         """What every status has. `moment` is the command that leads back to the scene."""
         reader = self._reader
         (start, _), (end, _) = reader.timeline.ends()
-        status: Status = {"store": str(self.store_id), "hasWriter": reader.has_writer}
+        status: Status = {"store": self.store_id, "hasWriter": reader.has_writer}
         status.update(first=reader.first, last=reader.last, start=start, end=end)
         status.update(hasScene=has_content(reader.store.graph))
         if shown is None:
             return {**status, "time": start, "position": reader.first, "stamp": None, "moment": {}}
-        time, entry = shown.point
-        moment = {"time": time} if entry == ALL else {"time": time, "entry": entry}
-        status.update(moment={"seek": shown.goal} if isinstance(shown.goal, int) else moment)
-        status.update(time=time, position=shown.position, stamp=shown.stamp)
-        return {**status, "values": self._values.readouts(shown.graph)}
+        # Where entries came out of order, the last by time need not be the newest.
+        is_all = not isinstance(shown.goal, int) and shown.point == shown.timeline.ends()[1]
+        status.update(position=shown.timeline.positions()[1] if is_all else shown.position)
+        status.update(time=shown.point[0], stamp=shown.stamp, moment=_command(shown.goal))
+        return {
+            **status,
+            "values": self._values.readouts(shown.graph),
+            "ages": self._values.ages(shown),
+        }
 
     def add_news(self, news: Status, shown: Shown | None, is_at_rest: bool) -> None:
         """Adds what the page is told only once. What was added before an error must be sent."""
@@ -150,6 +180,14 @@ class Panels:
                 if tracks := self._tracks.changes(reader.timeline, scenes):
                     news["tracks"] = tracks
         news.update(self._lists.changes(reader.timeline))
+
+
+def _command(goal: int | Bookmark) -> dict[str, Any]:
+    if isinstance(goal, int):
+        return {"seek": goal}
+    (time, entry), after = goal.point, round(goal.after, 4)
+    command = {"time": time, "store": goal.store, "position": goal.position, "after": after}
+    return command if entry == ALL else {**command, "entry": entry}
 
 
 def _picture(graph: Graph, track: Track) -> dict[str, Any]:

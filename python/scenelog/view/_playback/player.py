@@ -85,7 +85,8 @@ class Player:
         self._mode, pace.speed = request.mode or self._mode, request.speed or pace.speed
         pace.skips_pauses = pace.skips_pauses if request.skip is None else request.skip
         values.tracks = values.tracks if request.values is None else request.values
-        values.cameras = values.cameras if request.cameras is None else request.cameras
+        if request.cameras is not None:
+            values.choose_cameras(request.cameras)
         if request.scene is not None:
             self.shows_scene, self._feed = request.scene, None
 
@@ -125,7 +126,7 @@ class Player:
         if self._mode == "live":
             return end
         # A scene that has been pruned stays only until the page moves on.
-        if goal is None and shown and shown.point < start:
+        if goal is None and shown and shown.position < reader.first:
             return start if step or self._mode == "play" else None
         if step:
             return timeline.step(reader.point_of(here), step)

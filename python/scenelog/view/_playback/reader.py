@@ -12,12 +12,36 @@ from .options import Options
 
 # A time in milliseconds, and the last position that counts among the entries of just that time.
 Point = tuple[float, int]
-# A position stands for the graph at that position, which may be the scene at no point.
-Goal = Point | int
 ALL = 2**64 - 1
 _SAMPLES = 8
+# In milliseconds. A sum of times is no more exact than this.
+_ROUNDING = 0.001
 # The store's dates, in milliseconds.
 _DATES = (1e12, 4.1e12)
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """The first scene from `time` on in which each stream has a new sample."""
+
+    time: float
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """A point, and how long after the entry at `position` of that store it lies.
+
+    The entry decides if it can, since a prune or a late entry may move the times of whole runs.
+    """
+
+    point: Point
+    store: str
+    position: int
+    after: float
+
+
+# A position stands for the graph at that position, which may be the scene at no point.
+Goal = Point | int | Beginning | Bookmark
 
 
 @dataclass(frozen=True)
@@ -26,7 +50,7 @@ class Shown:
 
     graph: Graph
     timeline: Timeline
-    goal: Goal
+    goal: int | Bookmark
     point: Point
     # That of its last entry, and the time by that entry's own clock.
     position: int
@@ -55,7 +79,9 @@ class Reader:
         if has_changed:
             self._measure()
         else:
-            self.has_writer = self.store.info().beside_writer
+            had_writer, self.has_writer = self.has_writer, self.store.info().beside_writer
+            # A writer's death interrupts its episode.
+            self._is_stale |= had_writer != self.has_writer
         return has_changed
 
     @property
@@ -81,21 +107,33 @@ class Reader:
         if isinstance(goal, int):
             return self.timeline.point_of(min(max(goal, 0), self.last))
         start, end = self.timeline.ends()
+        if isinstance(goal, Beginning):
+            goal = self.timeline.settled(goal.time)
+        elif isinstance(goal, Bookmark):
+            goal = self._found(goal)
         return min(max(goal, start), end)
 
-    def position_at(self, point: Point) -> int:
-        entry = self.timeline.entry(point)
-        return entry[1] if entry else self.first
+    def _found(self, bookmark: Bookmark) -> Point:
+        if bookmark.store != self.store_id or bookmark.position > self.last:
+            return bookmark.point
+        if bookmark.position <= self.first:
+            return self.timeline.ends()[0]
+        time = self.timeline.point_of(bookmark.position)[0] + bookmark.after
+        has_moved = abs(time - bookmark.point[0]) > _ROUNDING
+        return (time, bookmark.point[1]) if has_moved else bookmark.point
 
     def show(self, goal: Goal) -> Shown:
         """The nearest scene that the store has."""
         if isinstance(goal, int):
             position, scene = self.scene(goal)
-            goal, graph, point = position, scene._to_core(), self.point_of(position)
-        else:
-            goal = point = self.point_of(goal)
-            graph, position = self.timeline.scene(point), self.position_at(point)
-        return Shown(graph, self.timeline, goal, point, position, self.timeline.own_time(point))
+            timeline, point = self.timeline, self.point_of(position)
+            stamp = timeline.own_time(point)
+            return Shown(scene._to_core(), timeline, position, point, position, stamp)
+        timeline, point = self.timeline, self.point_of(goal)
+        time, position = timeline.entry(point) or (point[0], self.first)
+        bookmark = Bookmark(point, self.store_id, position, point[0] - time)
+        stamp = timeline.own_time(point)
+        return Shown(timeline.scene(point), timeline, bookmark, point, position, stamp)
 
     def samples(self, start: int) -> list[int]:
         """Some positions from `start` to the end."""
@@ -103,7 +141,7 @@ class Reader:
         positions = {start + (self.last - start) * step // _SAMPLES for step in steps}
         return sorted({*positions, min(start + 1, self.last)})
 
-    def opening(self) -> Goal:
+    def opening(self) -> Point | int:
         """The point or the position that the options ask for."""
         options, (start, end) = self._options, self.timeline.ends()
         if options.at is not None:
@@ -137,7 +175,7 @@ class Reader:
     def _measure(self) -> None:
         info = self.store.info()
         self.first, self.last = info.earliest_position, info.entries
-        self.has_writer, self.store_id = info.beside_writer, info.store_id
+        self.has_writer, self.store_id = info.beside_writer, str(info.store_id)
         self._is_stale = True
 
 

@@ -7,6 +7,8 @@ import { scale } from "./scale.js";
 
 // Safari refuses over 100 changes in 30 seconds.
 const PERIOD = 350;
+// With `store`, these are the command that leads back to the scene.
+const MOMENT = ["seek", "time", "entry", "position", "after"];
 const PANELS = ["scene", "tracks", "episodes"];
 
 // Keys stay as they are, since `keyOf` has encoded each of their parts.
@@ -32,16 +34,10 @@ function tidyKey(key) {
 
 // The first command of a connection.
 export function opening() {
-  const [seek, time, entry, speed] = ["at", "time", "entry", "speed"].map(number);
-  const mode = has("live") ? "live" : (seek ?? time) === undefined ? undefined : "pause";
-  return {
-    seek,
-    time,
-    entry,
-    speed,
-    mode,
-    skip: has("skip") ? all("skip")[0] !== "false" : undefined,
-  };
+  const command = Object.fromEntries([...MOMENT, "speed"].map((name) => [name, number(name)]));
+  const mode = has("live") ? "live" : has("seek") || has("time") ? "pause" : undefined;
+  const skip = has("skip") ? all("skip")[0] !== "false" : undefined;
+  return { ...command, store: all("store")[0], mode, skip };
 }
 
 export function restoreLayout() {
@@ -60,14 +56,11 @@ export function restoreLayout() {
   });
 }
 
-function write() {
+function write(hasMoment = true) {
   if (!player.status) return;
   const { moment, mode, speed, skip, first, last } = player.wanted;
-  const [from, to] = scale.zoom ?? [];
-  const place =
-    mode === "live" || first === last
-      ? {}
-      : { at: moment.seek, time: moment.time, entry: moment.entry };
+  const [from, to] = (hasMoment && scale.zoom) || [];
+  const place = hasMoment && mode !== "live" && first < last ? moment : {};
   const pairs = Object.entries({ ...place, speed, skip, from, to }).filter(
     ([, value]) => value !== undefined,
   );
@@ -97,21 +90,22 @@ function schedule() {
 let store = null;
 player.on("status", () => {
   if (!player.status) return;
-  const { start, end, store: id } = player.status;
-  // Nothing on the page fits another store, as when the writer has started afresh.
+  const { start, end, time, first, store: id } = player.status;
+  // No moment fits another store, as when the writer has started afresh.
   if (store !== null && store !== id) {
-    history.replaceState(
-      null,
-      "",
-      location.pathname + location.search + (player.wanted.mode === "live" ? "#live" : ""),
-    );
+    write(false);
     [store, timer] = [id, true];
     return location.reload();
   }
   if (store === null) {
-    if (number("time") < start || number("time") > end)
-      toast("The address has a time that is outside this recording.");
-    if (number("from") < number("to")) scale.show([number("from"), number("to")]);
+    // A prune may have moved the times.
+    const moved = all("store")[0] === id ? time - number("time") : 0;
+    const isGone = moved
+      ? number("position") <= first
+      : number("time") < start || number("time") > end;
+    if (isGone) toast("The address has a moment that is outside this recording.");
+    else if (number("from") < number("to"))
+      scale.show(["from", "to"].map((it) => number(it) + (moved || 0)));
   }
   store = id;
   schedule();

@@ -1,6 +1,7 @@
 // A picture for each camera.
 
 import { copyOf, part, reconcile, write } from "./dom.js";
+import { roughly } from "./format.js";
 import { layout } from "./layout.js";
 import { keyOf, nameOf, player, trackOf } from "./player.js";
 
@@ -10,12 +11,14 @@ let asked = "";
 
 function make(key) {
   const element = copyOf("camera");
-  const [title, note, close, image] = element.querySelectorAll("b, small, button, img");
+  const [title, note, age, close, image] = element.querySelectorAll(
+    "b, small, output, button, img",
+  );
   title.textContent = title.title = image.alt = nameOf(trackOf(key));
   image.hidden = true;
   image.onerror = () => write(note, "This image does not decode.");
   close.onclick = () => layout.toggle("cameras", key);
-  return { element, note, image };
+  return { element, note, age, image };
 }
 
 function ask() {
@@ -33,14 +36,19 @@ function arrange() {
   holder.style.setProperty("--columns", counts[0] ?? 1);
 }
 
-player.on("status", ({ pictures = [] }) => {
+player.on("status", ({ pictures = [], ages }) => {
   for (const { track, url, range } of pictures) {
-    const { note, image } = shown.get(keyOf(track)) ?? {};
-    if (!image) continue;
-    image.hidden = !url;
-    if (url) image.src = url;
+    const camera = shown.get(keyOf(track));
+    if (!camera) continue;
+    camera.image.hidden = !url;
+    if (url) camera.image.src = url;
     const depths = range?.map((depth) => Number(depth.toPrecision(4))).join(" to ") ?? "";
-    write(note, url ? depths : "No image at this time");
+    write(camera.note, url ? depths : "No image at this time");
+  }
+  for (const [key, { element, age }] of ages ? shown : []) {
+    const [, since] = ages.find(([track]) => keyOf(track) === key) ?? [];
+    write(age, since ? `${roughly(since)} old` : "");
+    element.classList.toggle("stale", Boolean(since));
   }
 });
 player.on("open", () => {

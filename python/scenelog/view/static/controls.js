@@ -2,7 +2,7 @@
 
 import { onEnter, part, toast, write } from "./dom.js";
 import { HOUR, count, duration, parseDuration, roughly, stamp } from "./format.js";
-import { jump } from "./labels.js";
+import { episodeAt, jump } from "./labels.js";
 import { player } from "./player.js";
 import { modeAfterDrag } from "./ruler.js";
 import { scale } from "./scale.js";
@@ -17,6 +17,7 @@ function notices({ status, wanted, error }) {
   const { first, last, hasWriter } = status;
   const notes = [];
   if (wanted.mode === "live" && !hasWriter) notes.push("No writer is running. Waiting for one…");
+  if (status.position < first) notes.push("The scene that you see has been pruned since.");
   if (!last) notes.push("The store is empty.");
   if (first && first === last)
     notes.push("All history has been pruned, and only its last scene is left.");
@@ -46,6 +47,11 @@ function render() {
   // The spaces are as wide as a digit, so that what follows stands still.
   const [here, all] = [status.position, status.last].map(count);
   write(part("position"), `entry ${here.padStart(all.length, "\u2007")} / ${all}`);
+  const episode = episodeAt(wanted.time);
+  write(
+    part("within"),
+    episode ? `${duration(wanted.time - episode.time, 1)} into ${episode.title}` : "",
+  );
   write(part("stamp"), stamp(status.stamp));
 
   play.ariaLabel = (modeAfterDrag ?? wanted.mode) === "play" ? "Pause" : "Play";
@@ -124,7 +130,9 @@ export function onKey(event) {
   const { target } = event;
   const action = KEYS[event.key?.toLowerCase()];
   if (!action || !player.wanted || event.ctrlKey || event.metaKey || event.altKey) return;
-  const isField = target.isContentEditable || target.matches("input, textarea");
+  const isField =
+    !event.key.startsWith("Page") &&
+    (target.isContentEditable || target.matches("input, textarea"));
   // Only the Tab key gives one of this page's buttons the focus.
   const isPressed =
     event.key === " " && target.ownerDocument === document && target.matches("button");

@@ -83,12 +83,12 @@ class Player extends EventTarget {
     this.#emit("status", {});
   }
 
-  // Without `entry`, the scene has all the entries of that time.
-  seek(asked, entry) {
+  // Without `entry`, the scene has all the entries of that time. A `command` may lead near it.
+  seek(asked, entry, command) {
     if (!this.wanted) return;
     const time = Math.max(this.status.start, Math.min(this.status.end, asked));
     const mode = this.wanted.mode === "live" ? "pause" : this.wanted.mode;
-    this.ask({ time, entry }, { time, mode, moment: { time, entry } });
+    this.ask(command ?? { time, entry }, { time, mode, moment: { time, entry } });
   }
 
   // Has the server tell the values of these tracks, in place of those that `watcher` had.

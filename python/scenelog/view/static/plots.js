@@ -41,22 +41,49 @@ function parseItems(text, width) {
   return items.length <= MOST_LINES ? items : [];
 }
 
-// The answer as uPlot's columns. Each bucket is a vertical stroke, from which its last value is held.
-function columns(answer, lineCount) {
+// The parts of the view in which a stream has no samples, as places. A track that is written less
+// often than twice a second has none, since its value simply holds.
+function silences(times, bucketCount) {
+  const [left, right] = scale.range;
+  const places = [...times.map((time) => scale.place(time)), right];
+  const gaps = places.slice(1).map((place, index) => [places[index], place]);
+  const usual = gaps.map(([from, to]) => to - from).sort((a, b) => a - b)[gaps.length >> 1];
+  const isStream = gaps.length > 10 && usual <= Math.max(500, (2 * (right - left)) / bucketCount);
+  return gaps.filter(([from, to]) => isStream && to - from > Math.max(500, 10 * usual));
+}
+
+// The answer's times, and uPlot's columns. Each bucket is a vertical stroke, from which its last value
+// is held.
+function decode(answer, lineCount) {
   const text = atob(answer);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   const numbers = new Float64Array(bytes.buffer);
   const buckets = numbers.length / (1 + 3 * lineCount);
   const [left, right] = scale.range;
-  const places = Array.from(numbers.subarray(0, buckets), (it) => Math.max(left, scale.place(it)));
+  const times = [...numbers.subarray(0, buckets)];
+  const places = times.map((time) => Math.max(left, scale.place(time)));
   const lines = Array.from({ length: lineCount }, (_, line) => {
     const own = numbers.subarray(buckets * (1 + 3 * line), buckets * (4 + 3 * line));
     return Array.from([...own, own.at(-1) ?? NaN], (number) =>
       Number.isNaN(number) ? null : number,
     );
   });
-  return [[...places.flatMap((place) => [place, place, place]), right], ...lines];
+  return [times, [[...places.flatMap((place) => [place, place, place]), right], ...lines]];
+}
+
+// Where the labels would be too long to tell apart, as a timestamp's are, they count from the first.
+function tickLabels(numbers) {
+  const short = (it) =>
+    Math.abs(it) >= 1e6 ? it.toExponential(1) : String(Number(it.toPrecision(6)));
+  if (new Set(numbers.map(short)).size === numbers.length) return numbers.map(short);
+  return numbers.map((number, index) => (index ? `+${short(number - numbers[0])}` : short(number)));
+}
+
+// A tracked pose is a matrix by columns, so these items are where it is.
+function usualItems(key, width) {
+  const isPose = trackOf(key)[0].startsWith("$input/") && width >= 16 && width % 16 === 0;
+  return isPose ? "12-14" : `0-${Math.min(width, COLORS.length) - 1}`;
 }
 
 class Plot {
@@ -65,6 +92,7 @@ class Plot {
   lines = [];
   #key;
   #chart = null;
+  #silences = [];
   #playhead = Object.assign(document.createElement("div"), { className: "playhead" });
   #resizes = new ResizeObserver(() => this.#resize());
   // What was last asked for, and the lines of the answer that is awaited, if one is.
@@ -106,9 +134,7 @@ class Plot {
   update(mustRebuild) {
     const listed = player.tracks.get(this.#key);
     const [width, typed] = [listed ? widthOf(listed) : 0, layout.plots.get(this.#key) ?? ""];
-    const text = parseItems(typed, width).length
-      ? typed
-      : `0-${Math.min(width, COLORS.length) - 1}`;
+    const text = parseItems(typed, width).length ? typed : usualItems(this.#key, width);
     const lines = parseItems(text, width).map((index) => ({ index, ...lineOf(listed, index) }));
     this.#find("label").hidden = width < 2;
     write(this.#find("small"), `of ${width}`);
@@ -141,8 +167,6 @@ class Plot {
     const ticks = (chart) => scale.ticks(chart.width - 60);
     const splits = (chart) => ticks(chart).map(({ place }) => place);
     const values = (chart) => ticks(chart).map(({ label }) => label);
-    const short = (number) =>
-      Math.abs(number) >= 1e6 ? number.toExponential(2) : Number(number.toPrecision(6));
     const paths = uPlot.paths.stepped({ align: 1 });
     const line = ({ index }) => ({
       stroke: COLORS[index % COLORS.length],
@@ -159,10 +183,13 @@ class Plot {
       scales: { x: { time: false, range: () => scale.range } },
       axes: [
         { ...axis, size: 20, splits, values },
-        { ...axis, size: 56, space: 22, values: (_, numbers) => numbers.map(short) },
+        { ...axis, size: 56, space: 22, values: (_, numbers) => tickLabels(numbers) },
       ],
       series: [{}, ...this.lines.map(line)],
-      hooks: { setSelect: [(chart) => this.#zoomTo(chart)] },
+      hooks: {
+        setSelect: [(chart) => this.#zoomTo(chart)],
+        draw: [(chart) => this.#fadeSilences(chart)],
+      },
     };
     const chart = new uPlot(options, [[], ...this.lines.map(() => [])], this.#find(".chart"));
     const share = ({ clientX }) =>
@@ -225,10 +252,25 @@ class Plot {
     const rest = Math.max(100, 4 * (performance.now() - since));
     [this.#awaited, this.#restsUntil] = [null, performance.now() + rest];
     if (error) toast(`Cannot plot ${nameOf(trackOf(this.#key))}: ${error}`);
-    else if (lines === this.lines) this.#chart.setData(columns(numbers, lines.length));
+    else if (lines === this.lines) this.#draw(...decode(numbers, lines.length));
     this.element.ariaBusy = false;
     this.render();
     setTimeout(() => shown.get(this.#key) === this && this.render(), rest + 1);
+  }
+
+  #draw(times, columns) {
+    this.#silences = silences(times, this.#chart.width);
+    this.#chart.setData(columns);
+  }
+
+  #fadeSilences({ ctx: pen, bbox, valToPos }) {
+    pen.save();
+    Object.assign(pen, { fillStyle: color("page"), globalAlpha: 0.75 });
+    for (const ends of this.#silences) {
+      const [from, to] = ends.map((place) => Math.max(bbox.left, valToPos(place, "x", true)));
+      pen.fillRect(from + 1, bbox.top - 1, Math.max(0, to - from - 2), bbox.height + 2);
+    }
+    pen.restore();
   }
 
   forget() {

@@ -4,6 +4,15 @@ import { copyOf, onEnter, write } from "./dom.js";
 import { count } from "./format.js";
 import { partition } from "./scale.js";
 
+// A number matches only as a whole, so that 1 finds neither 10 nor 0.1.
+function pattern(text) {
+  const [before, after] = [
+    /^\d/.test(text) ? "(?<![\\d.])" : "",
+    /\d$/.test(text) ? "(?!\\d)" : "",
+  ];
+  return new RegExp(before + text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") + after);
+}
+
 export class Rows {
   // The items that match the search, and those of them that are in view.
   matches = [];
@@ -34,7 +43,12 @@ export class Rows {
   set(items) {
     const words = this.#search.value.toLowerCase().split(/\s+/).filter(Boolean);
     this.#all = items;
-    this.matches = items.filter(({ text }) => words.every((word) => text.includes(word)));
+    // A phrase such as "episode 3" goes before its words, which may stand anywhere.
+    const [phrase, ...each] = [words.join(" "), ...words].map(pattern);
+    this.matches = items.filter(({ text }) => phrase.test(text));
+    if (!this.matches.length) {
+      this.matches = items.filter(({ text }) => each.every((word) => word.test(text)));
+    }
     this.#tops = [0];
     for (const item of this.matches)
       this.#tops.push(this.#tops.at(-1) + this.#options.heightOf(item));

@@ -2,12 +2,13 @@
 
 import { color, darkMode, part } from "./dom.js";
 import { duration, roughly } from "./format.js";
-import { episodes, marks } from "./labels.js";
+import { episodeAt, episodes, marks } from "./labels.js";
 import { player } from "./player.js";
 import { partition, scale } from "./scale.js";
 
 // In pixels: the height of the episodes' lane, that of a mark, and how far from one the pointer may be.
 const [LANE, MARK, REACH] = [16, 8, 5];
+const MOST_ROWS = 4;
 
 const [ruler, tip] = [part("ruler"), part("tip")];
 const [canvas, playhead] = ruler.children;
@@ -44,14 +45,24 @@ function draw() {
     pen.fillRect(at, LANE, 1, height);
     if (at + pen.measureText(label).width + 4 <= width) pen.fillText(label, at + 4, height - 5);
   }
-  for (const { time, end, state, title } of episodes) {
+  // Episodes that overlap, as those of merged robots do, share the lane's height.
+  const ends = [];
+  const rowOf = ({ time, end }) => {
+    const row = [...ends, -Infinity].findIndex((last) => last <= time);
+    ends[row] = end;
+    return row % MOST_ROWS;
+  };
+  const rows = episodes.map(rowOf);
+  const tall = (LANE - 1) / Math.min(ends.length, MOST_ROWS);
+  episodes.forEach(({ time, end, state, title }, index) => {
     use(state);
-    const [left, room] = span(time, end, 1, LANE - 2);
+    const [left, room] = span(time, end, 1 + rows[index] * tall, tall - 1);
     use("on-state");
+    const fits = (text) => pen.measureText(text).width + 8 < room;
     const text =
-      room > 20 && [title, title.split(" ")[1]].find((it) => pen.measureText(it).width + 8 < room);
+      room > 20 && ends.length === 1 && [title, title.replace("Episode ", "")].find(fits);
     if (text) pen.fillText(text, left + 4, LANE - 4);
-  }
+  });
   // A tick at most for every few pixels, so that it costs the same for any number of marks.
   use("mark");
   for (let from = 0, mark; (mark = marks[partition(marks, ({ time }) => x(time) < from)]);) {
@@ -87,32 +98,35 @@ function under({ clientX, clientY }) {
     .sort((a, b) => distance(a) - distance(b));
   const isOnMark =
     near && !modeAfterDrag && clientY - box.top < LANE + MARK && distance(near) <= REACH;
-  const episode = episodes.findLast((each) => each.time <= time && time <= each.end);
-  return { at, share, time, mark: isOnMark ? near : null, episode };
+  return { at, share, time, mark: isOnMark ? near : null };
 }
 
 function point(event) {
-  const { at, time, mark, episode } = under(event);
+  const { at, time, mark } = under(event);
   const [from, to] = player.lists.pauses.find(([from, to]) => from < time && time < to) ?? [];
-  const about = mark?.title ?? (to ? `a pause of ${roughly(to - from)}` : episode?.title);
+  const about = mark?.title ?? (to ? `a pause of ${roughly(to - from)}` : episodeAt(time)?.title);
   tip.hidden = false;
   tip.textContent = duration((mark?.time ?? time) - scale.start) + (about ? ` · ${about}` : "");
   tip.style.left = `${Math.max(0, Math.min(ruler.clientWidth - tip.offsetWidth, at - tip.offsetWidth / 2))}px`;
 }
 
+// A press on a mark stays there until the pointer has moved away.
+let pressedMarkAt = null;
 ruler.onpointerdown = (event) => {
   if (!player.wanted || event.button) return;
   const { time, mark } = under(event);
-  if (mark) return player.seek(mark.time, mark.entry);
+  pressedMarkAt = mark && event.clientX;
   modeAfterDrag = player.wanted.mode === "play" ? "play" : "pause";
   ruler.setPointerCapture(event.pointerId);
   player.ask({ mode: "pause" });
-  player.seek(time);
+  player.seek(mark?.time ?? time, mark?.entry);
 };
 ruler.onpointermove = (event) => {
   if (!player.wanted) return;
   point(event);
-  if (modeAfterDrag) player.seek(under(event).time);
+  if (pressedMarkAt !== null && Math.abs(event.clientX - pressedMarkAt) > REACH)
+    pressedMarkAt = null;
+  if (modeAfterDrag && pressedMarkAt === null) player.seek(under(event).time);
 };
 ruler.onlostpointercapture = () => {
   // At the end, play would start again from the beginning.

@@ -21,8 +21,10 @@ function fill(row, listed) {
 }
 
 function choose(listed) {
-  if (kindOf(listed)) layout.toggle(kindOf(listed), listed.key);
-  else toast(`${listed.name} has no numbers or images.`);
+  const kind = kindOf(listed);
+  if (!kind) return toast(`${listed.name} has no image, and no numbers of one shape.`);
+  layout.toggle(kind, listed.key);
+  if (layout[kind].has(listed.key)) part(kind).lastChild.scrollIntoView({ block: "nearest" });
 }
 
 const onRender = () =>
