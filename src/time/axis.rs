@@ -109,7 +109,9 @@ impl Axis {
     pub(crate) fn of_episode(&self, episode: &super::episodes::EpisodeSpan) -> [f64; 2] {
         let run = self.index.runs.all.get(episode.run).zip(self.shifts.get(episode.run));
         episode.times.map(|time| {
-            let run = run.filter(|(run, _)| super::is_one_clock(run.times.earliest, time));
+            let run = run.filter(|(run, _)| {
+                episode.has_run || super::is_one_clock(run.times.earliest, time)
+            });
             time + run.map_or(0.0, |(_, shift)| *shift)
         })
     }

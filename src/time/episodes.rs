@@ -60,7 +60,7 @@ pub(crate) struct EpisodeSpan {
     pub(crate) times: [f64; 2],
     pub(crate) run: usize,
     /// Whether its session's time is ever reset, so that a time alone does not tell where it lies.
-    has_run: bool,
+    pub(super) has_run: bool,
 }
 
 impl EpisodeSpan {

@@ -48,13 +48,17 @@ pub(super) struct Head {
     session: Str,
     lamport_time: u64,
     timestamp: f64,
+    /// Whether it is an episode's begin, or gives it its start.
     begins_episode: bool,
 }
 
 impl Head {
     pub(super) fn of(Record { message, .. }: &Record) -> Self {
         let (session, lamport_time) = (message.key().session_id.clone(), message.lamport_time());
-        let begins_episode = message.ops().first().is_some_and(|op| op.key() == episodes::NODE);
+        let begins_episode = message
+            .ops()
+            .first()
+            .is_some_and(|op| op.key() == episodes::NODE || op.path() == episodes::START);
         Self { session, lamport_time, timestamp: message.timestamp(), begins_episode }
     }
 
@@ -104,7 +108,8 @@ impl Clocks {
 
     /// Takes the entries of other clocks in the order of arrival, with the main clock's beside them.
     pub(super) fn placed<'a>(mut self, heads: impl Iterator<Item = &'a Head>) -> Self {
-        let (mut waiting, mut before, mut last) = (Vec::new(), None, f64::NEG_INFINITY);
+        let (mut waiting, mut before, mut last) =
+            (Vec::<(&Head, f64)>::new(), None, f64::NEG_INFINITY);
         for head in heads {
             let place = head.place(&self.axis);
             let Some(time) = self.main_time(place) else {
@@ -112,7 +117,9 @@ impl Clocks {
                 continue;
             };
             // An episode that begins after a pause belongs with what follows.
-            let begin = waiting.iter().rposition(|(head, _)| head.begins_episode);
+            let is_begin = |at: usize| waiting[at].0.begins_episode;
+            let begin =
+                (0..waiting.len()).rfind(|at| is_begin(*at) && !(*at > 0 && is_begin(at - 1)));
             let (old, new) = waiting.split_at(begin.unwrap_or(waiting.len()));
             for (all, before) in [(old, before), (new, None)] {
                 if !all.is_empty() {

@@ -141,10 +141,11 @@ fn runs_follow_each_other_and_other_clocks_lie_where_they_arrive() {
 
 #[test]
 fn an_episode_has_its_own_frames_whichever_clock_stamps_them() {
-    for frames_per_tick in [0.04, 0.3] {
+    for (frames_per_tick, camera) in [(0.04, "camera"), (0.3, "camera"), (0.3, "sim")] {
         let (place, mut wall) = (Place::new(), T0);
         let store = unscheduled().open(&place.path).unwrap();
-        let [sim, camera] = ["sim", "camera"].map(|id| store.session(id).unwrap());
+        let [sim, other] = ["sim", "camera"].map(|id| store.session(id).unwrap());
+        let camera = if camera == "sim" { &sim } else { &other };
         let at = |time: f64| CommitOptions::new().timestamp(time);
         for episode in 0..4 {
             let id = sim.begin_episode([("task", "reach")], CommitOptions::new()).unwrap();
@@ -152,7 +153,7 @@ fn an_episode_has_its_own_frames_whichever_clock_stamps_them() {
                 sim.log_deferred("robot", [("episode", episode)], at(f64::from(10 * tick)))
                     .unwrap();
                 wall += 4.0;
-                if tick % (1.0 / frames_per_tick) as i32 == 2 {
+                if tick % (1.0 / frames_per_tick) as i32 == 1 {
                     camera.log_deferred("camera", [("episode", episode)], at(wall)).unwrap();
                 }
             }
@@ -162,7 +163,11 @@ fn an_episode_has_its_own_frames_whichever_clock_stamps_them() {
         }
         let timeline = timeline_of(&store);
         for (episode, [start, end]) in timeline.episodes().unwrap() {
-            assert!(end - start <= 2000.0, "{frames_per_tick}: {}", end - start);
+            assert!(
+                (700.0..=2000.0).contains(&(end - start)),
+                "{frames_per_tick}: {}",
+                end - start
+            );
             for point in [timeline.settled(start).unwrap(), Point::at(end - 20.0)] {
                 let scene = timeline.scene(point).unwrap();
                 let shown = ["robot", "camera"].map(|key| scene.property(key, "episode")?.as_i64());
