@@ -58,7 +58,7 @@ pub use export::dataset::{
     DatasetFormat, DatasetOptions, DatasetReport, Gap, LeftOut, export_dataset,
 };
 #[cfg(feature = "mcap")]
-pub use export::mcap::{McapReport, export_mcap};
+pub use export::mcap::{McapReport, export_mcap, import::import_mcap};
 pub use ledger::divergence::Divergence;
 pub use limits::{MAX_MESSAGE_BYTES, MAX_NESTING};
 pub use message::Message;

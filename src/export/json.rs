@@ -1,10 +1,11 @@
 //! An entry as JSON, for `scenelog log --json` and MCAP's `/messages`.
 
-use crate::{DictForm, Entry, Value};
+use crate::{DictForm, Entry, Object, Value};
 
 /// Appends vuer's `JournalEntry` dict, so that `append` can read it, with two more fields. The message
-/// is written directly, which spares a copy as a `Value`.
-pub(crate) fn write_entry(entry: &Entry, json: &mut Vec<u8>) {
+/// is written directly, which spares a copy as a `Value`. Only MCAP has the `locations` of large
+/// values.
+pub(crate) fn write_entry(entry: &Entry, locations: Option<&Object>, json: &mut Vec<u8>) {
     json.extend(format!(r#"{{"position":{},"msg":"#, entry.position).bytes());
     entry.message.write_json(json);
     for (field, value) in [
@@ -14,6 +15,10 @@ pub(crate) fn write_entry(entry: &Entry, json: &mut Vec<u8>) {
     ] {
         json.extend_from_slice(field.as_bytes());
         value.write_json(json);
+    }
+    if let Some(locations) = locations {
+        json.extend_from_slice(br#","values":"#);
+        Value::from(locations.clone()).write_json(json);
     }
     json.push(b'}');
 }

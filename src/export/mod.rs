@@ -5,7 +5,7 @@ pub(crate) mod clip;
 pub(crate) mod dataset;
 mod episodes;
 #[cfg(any(feature = "mcap", feature = "parquet"))]
-mod image_files;
+mod image;
 #[cfg(any(feature = "cli", feature = "mcap"))]
 pub(crate) mod json;
 #[cfg(feature = "mcap")]

@@ -71,6 +71,7 @@ impl Ledger {
     /// Adds the totals of other entries, the last of which takes the position `count`.
     pub(crate) fn join(&mut self, other: &Self, count: u64) {
         (self.count, self.ids) = (count, self.ids.union(&other.ids));
+        self.unacked = self.unacked.union(&other.unacked);
         self.clock.merge(&other.clock);
         self.held.merge(&other.held);
         self.lamport_time = self.lamport_time.max(other.lamport_time);

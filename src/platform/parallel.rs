@@ -64,7 +64,7 @@ pub(crate) fn all_cores() -> usize {
 }
 
 /// How many threads a read may take. More would compete with the program's own.
-fn cores() -> usize {
+pub(crate) fn cores() -> usize {
     all_cores().min(4)
 }
 

@@ -11,7 +11,7 @@ pub(crate) mod marks;
 pub(crate) mod moment;
 pub(crate) mod operations;
 pub(crate) mod playback;
-mod playback_cursor;
+pub(crate) mod playback_cursor;
 pub(crate) mod property;
 pub(crate) mod scene_at_time;
 pub(crate) mod series;

@@ -24,7 +24,7 @@ struct Ahead {
     graph: SceneGraph,
 }
 
-pub(super) struct PlaybackCursor {
+pub(crate) struct PlaybackCursor {
     pub(super) position: u64,
     /// The undo flags and the window are as of this position.
     window_position: u64,

@@ -13,6 +13,21 @@ type Read<T> = std::result::Result<T, String>;
 const IDENTITY: Matrix =
     [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
 const EULER_ORDERS: [&str; 6] = ["XYZ", "XZY", "YXZ", "YZX", "ZXY", "ZYX"];
+const PARTS: [&str; 5] = ["matrix", "position", "quaternion", "rotation", "scale"];
+/// Every property that may place a node.
+pub(crate) const SPELLINGS: [&str; 11] = [
+    "position",
+    "quaternion",
+    "rotation",
+    "matrix",
+    "scale",
+    "transform",
+    "transform.position",
+    "transform.quaternion",
+    "transform.rotation",
+    "transform.matrix",
+    "transform.scale",
+];
 /// More than inverting a matrix in 32 bits leaves in its last row.
 const NOISE: f64 = 1e-4;
 
@@ -80,31 +95,59 @@ impl SceneNode {
     }
 
     fn parts(&self) -> Result<Parts> {
-        if let columns @ Some(_) = self.part("transform.matrix", columns)? {
+        let mut found = [None; PARTS.len()];
+        let mut offer = |rank: usize, name: &str, value| {
+            let Some(part) = PARTS.iter().position(|part| *part == name) else { return };
+            if !Value::is_null(value) && found[part].is_none_or(|(best, _)| rank < best) {
+                found[part] = Some((rank, value));
+            }
+        };
+        // A scan of a node's few properties is quicker than a look-up for each spelling.
+        if self.0.properties.len() <= SPELLINGS.len() {
+            self.properties().for_each(|(path, value)| spelled(path, value, &mut offer));
+        } else {
+            let held = SPELLINGS.iter().filter_map(|path| Some((path, self.property(path)?)));
+            held.for_each(|(path, value)| spelled(path, value, &mut offer));
+        }
+        let [matrix, position, quaternion, rotation, scale] =
+            std::array::from_fn(|part| found[part].map(|(_, value)| (PARTS[part], value)));
+
+        if let columns @ Some(_) = self.read(matrix, columns)? {
             return Ok(Parts { columns, ..Parts::default() });
         }
-        let quaternion = self.part("transform.quaternion", vector)?;
-        let rotation =
-            if quaternion.is_none() { self.part("transform.rotation", euler)? } else { None };
-        let scale = self.part("transform.scale", |scale| match scalar(scale) {
+        let quaternion = self.read(quaternion, vector)?;
+        let rotation = self.read(rotation.filter(|_| quaternion.is_none()), euler)?;
+        let scale = self.read(scale, |scale| match scalar(scale) {
             Some(factor) => Ok([factor; 3]),
             None => vector(scale),
         })?;
-        let position = self.part("transform.position", vector)?;
+        let position = self.read(position, vector)?;
         Ok(Parts { columns: None, position, quaternion, rotation, scale })
     }
 
-    fn part<T>(&self, dotted: &str, read: fn(&Value) -> Read<T>) -> Result<Option<T>> {
-        let name = &dotted["transform.".len()..];
-        let nested = self.property("transform").and_then(|transform| match transform {
-            Value::Array(_) | Value::Tensor(_) => Some(transform).filter(|_| name == "matrix"),
-            object => object.get(name),
-        });
-        let mut found = [self.property(dotted), nested, self.property(name)].into_iter().flatten();
-        found.find(|value| !value.is_null()).map(read).transpose().map_err(|cause| {
+    #[inline]
+    fn read<T>(
+        &self,
+        part: Option<(&str, &Value)>,
+        by: fn(&Value) -> Read<T>,
+    ) -> Result<Option<T>> {
+        let Some((name, value)) = part else { return Ok(None) };
+        by(value).map(Some).map_err(|cause| {
             let key = String::from_iter(self.key().chars().take(200));
             Malformed::new("", format!("the {name} of node {key:?} cannot be read: {cause}")).into()
         })
+    }
+}
+
+/// Offers each part that a property may hold, with a rank. The lowest rank counts.
+#[inline]
+fn spelled<'a>(path: &str, value: &'a Value, offer: &mut impl FnMut(usize, &str, &'a Value)) {
+    match (path.strip_prefix("transform."), value) {
+        (Some(name), _) => offer(0, name, value),
+        _ if path != "transform" => offer(2, path, value),
+        (_, Value::Array(_) | Value::Tensor(_)) => offer(1, "matrix", value),
+        (_, Value::Object(parts)) => parts.iter().for_each(|(name, part)| offer(1, name, part)),
+        _ => {}
     }
 }
 
@@ -198,6 +241,9 @@ fn scalar(value: &Value) -> Option<f64> {
 
 /// As in three.js, further items are ignored.
 fn vector<const N: usize>(value: &Value) -> Read<[f64; N]> {
+    if let Some(floats) = value.as_array().and_then(|array| array.packed()?.first_chunk()) {
+        return Ok(*floats);
+    }
     let numbers = leading(value).filter(|_| shape(value).len() == 1);
     numbers.ok_or_else(|| mismatch(&format!("{N} numbers"), value))
 }

@@ -72,6 +72,12 @@ impl Axis {
         Some((main.earliest, main.latest))
     }
 
+    /// How long its clocks are, laid end to end.
+    #[cfg(feature = "mcap")]
+    pub(crate) fn length(&self) -> f64 {
+        self.clock_spans.iter().map(|span| span.length()).sum()
+    }
+
     /// How many nanoseconds the unit of this timestamp has.
     #[cfg(feature = "mcap")]
     pub(crate) fn nanoseconds_per_unit(&self, timestamp: f64) -> f64 {

@@ -20,6 +20,11 @@ pub struct BlobRef {
 }
 
 impl BlobRef {
-    /// What JSON and MessagePack show for a reference. Only a bug in this crate lets one get there.
+    /// What MessagePack shows for a reference. Only a bug in this crate lets one get there.
     pub(crate) const UNRESOLVED: &str = "<a large value that was not read>";
+
+    /// What JSON shows for it, which only an MCAP file has.
+    pub(crate) fn name(&self) -> String {
+        format!("blake3:{}", blake3::Hash::from(self.hash))
+    }
 }

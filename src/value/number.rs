@@ -118,7 +118,7 @@ pub(crate) fn push_python_float(out: &mut String, float: f64) {
     } else if float.is_infinite() {
         out.push_str(if float > 0.0 { "inf" } else { "-inf" });
     } else if float == 0.0 || (1e-4..1e16).contains(&float.abs()) {
-        out.push_str(ryu::Buffer::new().format_finite(float));
+        out.push_str(zmij::Buffer::new().format_finite(float));
     } else {
         let scientific = format!("{float:e}");
         let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));

@@ -1,6 +1,6 @@
 //! The dict form of each type, key for key as vuer's `to_dict` gives it.
 
-use super::escape::{PROPERTIES, escape, is_node_field};
+use super::escape::{BYTES, PROPERTIES, escape, is_node_field};
 use crate::message::{Message, Operation, VectorClock};
 use crate::scene::{ClientState, EditBuffer, JournalEntry, SceneGraph, SceneNode, Snapshot};
 use crate::value::{BlobRef, Value};
@@ -39,6 +39,10 @@ pub(super) trait Sink: Sized {
             }
             (_, Value::Object(object)) => {
                 self.map(object.len(), |sink| object.iter().for_each(|(k, v)| sink.entry(k, v)));
+            }
+            // That is no base64, so a reader that does not know the value refuses it.
+            (_, Value::Blob(reference)) if is_text => {
+                self.map(1, |sink| sink.entry(BYTES, &*reference.name()));
             }
             _ => self.string(BlobRef::UNRESOLVED),
         }

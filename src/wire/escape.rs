@@ -15,7 +15,7 @@ use crate::value::array::Array;
 use crate::value::object::Object;
 use crate::value::{Dtype, Tensor, Text, Value};
 
-const BYTES: &str = "$bytes";
+pub(super) const BYTES: &str = "$bytes";
 const TENSOR: &str = "$tensor";
 
 /// Holds the properties that are named like a node's fields.

@@ -42,7 +42,7 @@ impl<'a> JsonSink<'a> {
 
     fn float(&mut self, float: f64) {
         if float == 0.0 || (1e-4..1e16).contains(&float.abs()) {
-            self.put(ryu::Buffer::new().format_finite(float));
+            self.put(zmij::Buffer::new().format_finite(float));
         } else if float.is_finite() {
             let mut text = String::new();
             push_python_float(&mut text, float);
@@ -99,6 +99,10 @@ impl Sink for JsonSink<'_> {
             Value::Bytes(bytes) => {
                 let (key, text) = escape_bytes(bytes);
                 self.map(1, |sink| sink.entry(key, &*text));
+            }
+            Value::Array(array) if array.packed().is_some() => {
+                let floats = array.packed().unwrap_or_default();
+                self.enclose("[", b']', |sink| floats.iter().for_each(|it| sink.float(*it)));
             }
             _ => self.compound(value, true),
         }

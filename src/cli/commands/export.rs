@@ -45,7 +45,7 @@ enum Format {
     Snapshot,
     /// The base and the journal, as vuer's ClientState dict
     State,
-    /// Frames, images, marks, input and the messages, as an MCAP file for Foxglove
+    /// The scene, numbers, images and the messages, as an MCAP file for Foxglove or Rerun
     Mcap,
 }
 

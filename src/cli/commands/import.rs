@@ -1,24 +1,30 @@
 //! `scenelog import`.
 
+use std::io::Read;
 use std::path::PathBuf;
 
-use crate::cli::input::Input;
+use crate::cli::input::{Input, InputName};
 use crate::cli::prelude::{Console, Failure, Outcome, access, preview, units};
-use crate::{ClientState, DictForm, Error, Receipt, Store, Value};
+use crate::{ClientState, DictForm, Error, Info, Receipt, Store, Value};
+
+/// How an MCAP file begins.
+const MCAP: &[u8] = b"\x89MCAP";
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   scenelog import run.scenelog state.json
+  scenelog import run.scenelog run.mcap
   scenelog export old.scenelog --format snapshot | scenelog import new.scenelog -
 
 The file holds what vuer's `to_dict()` gives, as JSON or MessagePack. A ClientState keeps its
-journal, acks and undos, and its pending edits become one unacknowledged message.")]
+journal, acks and undos, and its pending edits become one unacknowledged message. An MCAP file
+from `scenelog export` gives back the store that it was made from.")]
 pub struct Import {
     /// The new store's folder
     store: PathBuf,
 
-    /// The saved dict; `-` is standard input
+    /// The saved dict or the MCAP file; `-` is standard input
     file: PathBuf,
 
     /// Print the summary as JSON, on standard output
@@ -28,9 +34,18 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, console: &mut Console) -> Outcome {
-        let Input { stream, name, .. } = Input::open(&self.file)?;
+        let Input { mut stream, name, length } = Input::open(&self.file)?;
         console.progress.spin("reading");
-        let state = Value::read_from(stream).and_then(|dict| ClientState::from_saved(&dict));
+        let mut start = Vec::new();
+        let peeked = stream.by_ref().take(MCAP.len() as u64).read_to_end(&mut start);
+        peeked.map_err(|error| name.blame(Error::io("-", error)))?;
+        if start == MCAP {
+            let store = self.import_mcap(&name, length.is_some(), console)?;
+            let info = access::close(&store, Ok(store.info()), console)?;
+            return self.summarise(&info, Vec::new(), console);
+        }
+        let state =
+            Value::read_from(start.chain(stream)).and_then(|dict| ClientState::from_saved(&dict));
         let state = state.map_err(|error| match error {
             Error::Malformed(ref fault) if fault.field().is_none() => name.blame(error).advise(
                 "`import` takes one ClientState, Snapshot or SceneGraph; `append` takes messages",
@@ -69,6 +84,41 @@ impl Import {
                 preview::names(differing.iter().copied(), false),
             ));
         }
+        self.summarise(&info, differing, console)
+    }
+
+    #[cfg(feature = "mcap")]
+    fn import_mcap(
+        &self,
+        name: &InputName,
+        is_file: bool,
+        console: &mut Console,
+    ) -> Outcome<Store> {
+        if !is_file || self.file.as_os_str() == "-" {
+            let cause = "an MCAP file is read by its index, so it cannot come from a stream";
+            return Err(Failure::wrong_call(cause).advise("give the file's path"));
+        }
+        let file = std::fs::File::open(&self.file).map_err(|it| name.blame(Error::io("-", it)))?;
+        let mut is_counting = false;
+        let progress = |done, all| {
+            if !std::mem::replace(&mut is_counting, true) {
+                console.progress.start("importing", crate::cli::prelude::Total::Entries(Some(all)));
+            }
+            console.progress.set(done);
+        };
+        crate::import_mcap(&self.store, file, progress).map_err(|error| match &error {
+            Error::Io { path, .. } if path.as_os_str() != "-" => error.into(),
+            Error::Io { .. } | Error::Malformed(_) | Error::Conflict { .. } => name.blame(error),
+            _ => error.into(),
+        })
+    }
+
+    #[cfg(not(feature = "mcap"))]
+    fn import_mcap(&self, _: &InputName, _: bool, _: &mut Console) -> Outcome<Store> {
+        Err(Failure::without_feature("MCAP"))
+    }
+
+    fn summarise(&self, info: &Info, differing: Vec<&str>, console: &mut Console) -> Outcome {
         if self.json {
             return console.fields([
                 ("entries", info.entries.into()),

@@ -92,7 +92,7 @@ impl Log {
         let mut table = Table::new(*stored.end(), &info.have);
         let print = &mut |entry: &Entry, console: &mut Console| match self.json {
             true if self.only_matching => self.print_matching(entry, console),
-            true => console.json_with(|json| write_entry(entry, json)),
+            true => console.json_with(|json| write_entry(entry, None, json)),
             false => table.print(entry, self.describe(entry), console),
         };
         self.list(store, stored, print, console)?;

@@ -92,7 +92,7 @@ pub enum Command {
     Export(export::Export),
     /// Copy a range of history to a new store, and print how many entries it holds
     Clip(clip::Clip),
-    /// Make a new store from vuer's ClientState, Snapshot or SceneGraph
+    /// Make a new store from vuer's ClientState, Snapshot or SceneGraph, or from MCAP
     Import(import::Import),
     /// Exchange messages with an object store or a shared folder
     Sync(sync::Sync),

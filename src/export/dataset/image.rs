@@ -11,7 +11,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use crate::export::image_files::{MAX_ITEM_LENGTH, decode_url, format_of};
+use crate::export::image::{Layout, image_file};
 use crate::{Dtype, Tensor, Value};
 
 /// In pixels. A few bytes can claim any size.
@@ -35,41 +35,19 @@ impl Display for Geometry {
     }
 }
 
-/// How an array holds an image.
-#[derive(Clone, Copy)]
-pub(super) struct Layout {
-    pub(super) geometry: Geometry,
-    channels: usize,
-    is_channel_first: bool,
-}
-
-impl Layout {
+impl Geometry {
+    /// That of an array, if it is an image that a PNG or a TIFF holds without loss.
     pub(super) fn of(dtype: Dtype, shape: &[usize]) -> Option<Self> {
-        let (height, width, channels, is_channel_first) = match *shape {
-            [height, width] => (height, width, 1, false),
-            [height, width, channels @ ..=4] => (height, width, channels, false),
-            [channels, height, width] => (height, width, channels, true),
-            _ => return None,
-        };
-        let is_image = match (dtype, channels) {
-            (Dtype::Uint8, 3 | 4) => height.min(width) > 4,
-            (Dtype::Uint8 | Dtype::Uint16 | Dtype::Float32, 1) => {
-                height.min(width) > MAX_ITEM_LENGTH
-            }
-            _ => false,
-        };
-        is_image.then_some(Self {
-            geometry: Geometry { height, width, dtype },
-            channels,
-            is_channel_first,
-        })
+        let Layout { height, width, channels, .. } = Layout::of(dtype, shape)?;
+        matches!((dtype, channels), (Dtype::Uint8, _) | (Dtype::Uint16 | Dtype::Float32, 1))
+            .then_some(Self { height, width, dtype })
     }
 }
 
 pub(super) enum Image<'a> {
     Jpeg(Cow<'a, [u8]>),
     Png(Cow<'a, [u8]>),
-    Array(&'a Tensor, Layout),
+    Array(&'a Tensor, Layout, Geometry),
 }
 
 /// Row by row, with each pixel's channels together. Numbers are little-endian.
@@ -109,24 +87,14 @@ fn swap_bytes(data: &mut [u8]) {
 
 impl<'a> Image<'a> {
     pub(super) fn of(value: &'a Value) -> Option<Self> {
-        let file = match value {
-            Value::Bytes(data) => Cow::Borrowed(&**data),
-            Value::String(text) => {
-                decode_url(&Some(text.to_str()).filter(|it| it.starts_with("data:image/"))?)?
-                    .0
-                    .into()
+        match image_file(value) {
+            Some((file, "jpeg")) => Some(Self::Jpeg(file)),
+            Some((file, "png")) => Some(Self::Png(file)),
+            _ => {
+                let tensor = value.as_tensor()?;
+                let (dtype, shape) = (tensor.dtype(), tensor.shape());
+                Some(Self::Array(tensor, Layout::of(dtype, shape)?, Geometry::of(dtype, shape)?))
             }
-            Value::Tensor(tensor) => match (tensor.dtype(), tensor.shape()) {
-                // What OpenCV's `imencode` gives.
-                (Dtype::Uint8, [_] | [_, 1]) => tensor.data().into(),
-                (dtype, shape) => return Some(Self::Array(tensor, Layout::of(dtype, shape)?)),
-            },
-            _ => return None,
-        };
-        match format_of(&file)? {
-            "jpeg" => Some(Self::Jpeg(file)),
-            "png" => Some(Self::Png(file)),
-            _ => None,
         }
     }
 
@@ -143,7 +111,7 @@ impl<'a> Image<'a> {
     /// Of a file, this reads only the header.
     pub(super) fn geometry(&self) -> Result<Geometry> {
         let (height, width, dtype) = match self {
-            Self::Array(_, layout) => return Ok(layout.geometry),
+            Self::Array(.., geometry) => return Ok(*geometry),
             Self::Jpeg(file) => {
                 let mut decoder = jpeg(file);
                 decoder.decode_headers().map_err(undecodable)?;
@@ -180,15 +148,7 @@ impl<'a> Image<'a> {
                 }
                 (frame.color_type.samples(), data.into())
             }
-            Self::Array(
-                tensor,
-                Layout { channels: channels @ 2.., is_channel_first: true, .. },
-            ) => {
-                let (planes, len) = (tensor.data(), tensor.data().len() / channels);
-                let pixel = |at| (0..channels).map(move |channel| planes[channel * len + at]);
-                (channels, (0..len).flat_map(pixel).collect())
-            }
-            Self::Array(tensor, layout) => (layout.channels, tensor.data().into()),
+            Self::Array(tensor, layout, _) => (layout.channels, layout.interleave(tensor.data())),
         };
         Ok(Pixels { channels, data })
     }
@@ -203,8 +163,8 @@ impl<'a> Image<'a> {
         match self {
             Self::Jpeg(file) => whole(file, b"\xff\xd9").map(|()| Cow::Borrowed(&**file)),
             Self::Png(file) => whole(file, b"IEND").map(|()| Cow::Borrowed(&**file)),
-            Self::Array(_, layout) => {
-                self.pixels()?.encode(layout.geometry).map(Into::into).map_err(|it| it.to_string())
+            Self::Array(.., geometry) => {
+                self.pixels()?.encode(*geometry).map(Into::into).map_err(|it| it.to_string())
             }
         }
     }

@@ -1,7 +1,7 @@
 //! [`Kind`]: what a column holds, which must be the same in every episode.
 
 use super::DatasetFormat;
-use super::image::{Geometry, Image, Layout};
+use super::image::{Geometry, Image};
 use crate::Dtype;
 use crate::error::Result;
 use crate::query::columns::types::Type;
@@ -52,13 +52,13 @@ impl Kind {
         {
             return Ok(image.geometry().map(Self::Image));
         }
-        let layout = match (of, of.shape()) {
+        let geometry = match (of, of.shape()) {
             (Type::List(list), (shape, Type::Number(dtype))) if list.is_tensor => {
-                Option::from_iter(shape).and_then(|shape: Vec<_>| Layout::of(*dtype, &shape))
+                Option::from_iter(shape).and_then(|shape: Vec<_>| Geometry::of(*dtype, &shape))
             }
             _ => None,
         };
-        Ok(Ok(layout.map_or_else(|| Self::Values(of.clone()), |it| Self::Image(it.geometry))))
+        Ok(Ok(geometry.map_or_else(|| Self::Values(of.clone()), Self::Image)))
     }
 
     /// Whether it is of pictures, which a video can hold.

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use foldhash::HashMap;
 use foxglove::messages::Timestamp;
 
-use crate::{Axis, Entry, SceneGraph, SceneNode};
+use super::pauses::Pauses;
+use crate::{Axis, Message, SceneGraph, SceneNode};
 
-const SECOND: i128 = 1_000_000_000;
+pub(super) const SECOND: i128 = 1_000_000_000;
 /// Foxglove counts seconds in 32 bits.
 const TIMES: RangeInclusive<i128> = 0..=u32::MAX as i128 * SECOND;
 
@@ -44,19 +45,25 @@ pub(super) struct Clock {
     last: Option<(f64, i128, i128)>,
     /// How many entries are logged far from their stamps.
     displaced: u64,
+    pauses: Pauses,
 }
 
 impl Clock {
-    pub(super) fn new(axis: Axis) -> Self {
+    pub(super) fn new(axis: Axis, pauses: Pauses) -> Self {
         let (start, end) = axis.main_ends().unwrap_or_default();
         let fits = [start, end].iter().all(|time| TIMES.contains(&nanoseconds(*time)));
         let main = (start, if fits { 0 } else { -nanoseconds(start) });
-        Self { axis, main, shifts: HashMap::default(), last: None, displaced: 0 }
+        Self { axis, main, shifts: HashMap::default(), last: None, displaced: 0, pauses }
     }
 
     /// A timestamp in nanoseconds.
     fn stamp(&self, timestamp: f64) -> i128 {
         scaled(timestamp, self.axis.nanoseconds_per_unit(timestamp))
+    }
+
+    /// `at`, with the time of the node's last edit for when it was published.
+    pub(super) fn published(&self, at: LogTime, node: &SceneNode) -> LogTime {
+        LogTime { publish_time: clamped(self.stamp(node.updated_at())), ..at }
     }
 
     /// The time of a scene that has no entry: that of its nodes' last edit.
@@ -66,7 +73,7 @@ impl Clock {
         LogTime { log_time: time, publish_time: time, position }
     }
 
-    pub(super) fn advance(&mut self, Entry { message, position, .. }: &Entry) -> LogTime {
+    pub(super) fn advance(&mut self, message: &Message, position: u64) -> LogTime {
         let (axis, timestamp, (main, to_range)) = (&self.axis, message.timestamp(), self.main);
         let place = axis.place(message.session_id(), message.lamport_time(), timestamp);
         let (stamp, (start, end)) = (self.stamp(timestamp), axis.ends(place));
@@ -89,17 +96,19 @@ impl Clock {
         };
         self.last = Some((start, time.0, time.1));
         self.displaced += u64::from((time.1 - stamp).abs() > SECOND);
-        LogTime { log_time: clamped(time.1), publish_time: clamped(stamp), position: *position }
+        let log_time = self.pauses.shortened(clamped(time.1));
+        LogTime { log_time, publish_time: clamped(stamp), position }
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
-        (self.displaced > 0).then(|| {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        let displaced = (self.displaced > 0).then(|| {
             format!(
                 "some entries ({}) belong to a set-up, a later run or another clock, and are logged \
                  over a second from their timestamps; /messages has those unchanged",
                 self.displaced
             )
-        })
+        });
+        displaced.into_iter().chain(self.pauses.warning())
     }
 }
 

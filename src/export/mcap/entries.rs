@@ -6,9 +6,12 @@ use foxglove::messages::log::Level;
 
 use super::clock::LogTime;
 use super::file::File;
-use super::topics::{INPUT, Kind, Topic};
-use crate::export::json::write_entry;
+use super::topics::{FILE, INPUT, Kind, Topic};
+use super::values::LEAST_BYTES;
+use crate::message::Ops;
 use crate::{DictForm, Entry, Object, Result, Value};
+
+pub(super) const MESSAGES: &str = "/messages";
 
 /// It leaves out the fields whose type varies, which Foxglove's schemas cannot express.
 const ENTRY_SCHEMA: &str = r#"{"type": "object", "properties": {
@@ -34,16 +37,34 @@ pub(super) struct EntryWriter {
 }
 
 impl EntryWriter {
-    pub(super) fn write(&mut self, file: &mut File, at: LogTime, entry: &Entry) -> Result<()> {
-        let schema = || Some(Schema::new("scenelog.Entry", "jsonschema", ENTRY_SCHEMA.as_bytes()));
-        let mut json = Vec::new();
-        write_entry(entry, &mut json);
-        file.json(&Topic::fixed("/messages"), at, schema, &json)?;
-        self.entries += 1;
-        if entry.deleted_at.is_some() {
-            return Ok(());
+    /// The scene must have been written first, since it may hold the entry's large values.
+    pub(super) fn write(&mut self, file: &mut File, at: LogTime, mut entry: Entry) -> Result<()> {
+        if entry.deleted_at.is_none() {
+            self.write_marks_and_input(file, at, &entry)?;
         }
+        let (mut locations, mut has_refs) = (Object::new(), false);
+        if entry.message.ops().iter().any(|op| op.value().size() >= LEAST_BYTES) {
+            let mut ops = Ops::from(entry.message.ops());
+            for op in ops.iter_mut().filter(|op| !op.otype().is_meta()) {
+                // The recorder may store a model before the scene names it.
+                let may_wait = op.key().starts_with(FILE);
+                let refer = &mut |value: &Value| {
+                    file.refer(at, value, (!may_wait).then_some(&mut locations))
+                };
+                if let Some(value) = op.value().visited(refer)? {
+                    (op.value, has_refs) = (value, true);
+                }
+            }
+            if has_refs {
+                entry.message = entry.message.with_ops(ops)?;
+            }
+        }
+        let schema = || Some(Schema::new("scenelog.Entry", "jsonschema", ENTRY_SCHEMA.as_bytes()));
+        self.entries += 1;
+        file.entry(&Topic::fixed(MESSAGES), at, schema, (entry, has_refs.then_some(locations)))
+    }
 
+    fn write_marks_and_input(&mut self, file: &mut File, at: LogTime, entry: &Entry) -> Result<()> {
         // The recorder sets an input's `key`, and then its `value`.
         let mut keyed = None;
         for op in entry.message.ops() {
@@ -61,12 +82,15 @@ impl EntryWriter {
                 keyed = Some(op);
             } else if op.key().starts_with(INPUT)
                 && op.path() == "value"
-                && let Some(topic) = file.topics.of(Kind::Input, op.key(), op.path())
+                && let Some(topic) = file.topic(Kind::Input, op.key(), op.path())
             {
                 let key =
                     keyed.filter(|keyed| keyed.key() == op.key()).map(|op| finite(op.value()));
-                let input = Object::from([("key", key.into()), ("value", finite(op.value()))]);
-                file.json(&topic, at, || None, Value::from(input).to_json().as_bytes())?;
+                let refer = &mut |value: &Value| file.refer(at, value, Some(&mut Object::new()));
+                let value = op.value().visited(refer)?.unwrap_or_else(|| op.value().clone());
+                let input =
+                    Value::from(Object::from([("key", key.into()), ("value", finite(&value))]));
+                file.write(&topic, at, || None, |json| input.write_json(json))?;
                 self.inputs += 1;
             }
         }

@@ -1,135 +1,127 @@
-//! Finding the images among a node's properties.
+//! Image files and arrays of pixels, as Foxglove's images.
 
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use foxglove::bytes::Bytes;
 use foxglove::messages::{CompressedImage, RawImage};
 
+use super::arrays::{FULL_LEVEL, is_float, numbers};
 use super::clock::LogTime;
 use super::file::File;
 use super::frames::frame_name;
-use super::topics::Kind;
-use crate::export::image_files::{MAX_ITEM_LENGTH, decode_url, format_of};
-use crate::{Dtype, Result, SceneNode, Tensor, Value};
-
-/// vuer's flat buffers, which may begin like an image file by chance.
-const BUFFERS: [&str; 4] = ["vertices", "colors", "faces", "uv"];
+use super::samples::Track;
+use super::topics::{Kind, Topic};
+use super::values::Held;
+use super::values::view::View;
+use crate::collections::Str;
+use crate::export::image::Layout;
+use crate::{Dtype, Result, Tensor, Value};
 
 #[derive(Default)]
 pub(super) struct Images {
     pub(super) count: u64,
-    /// How many data URLs held nothing that Foxglove shows.
-    unfit: u64,
-}
-
-/// A value that looks like an image. Telling this reads only its start.
-enum Image<'a> {
-    File(&'a [u8], &'static str),
-    DataUrl(String),
-    Pixels(&'a Tensor, &'static str),
+    /// Each track's last image, which need not be written again.
+    last: HashMap<(Str, Str), Value>,
 }
 
 impl Images {
-    /// Writes the images that `node` has, and did not have `before`.
-    pub(super) fn write(
+    pub(super) fn write_file(
         &mut self,
         file: &mut File,
         at: LogTime,
-        before: Option<&SceneNode>,
-        node: &SceneNode,
+        track @ (key, path): Track,
+        value: &Value,
+        (data, format): (&[u8], &str),
     ) -> Result<()> {
-        for (path, value) in node.properties().filter(|(path, _)| !BUFFERS.contains(path)) {
-            let old = || before?.property(path);
-            if let Some(image) = Image::new(value, old) {
-                self.write_one(file, at, node.key(), path, image)?;
-            }
-            // Such as a material's `map`, or the `frame` that a page has rendered.
-            for (name, field) in value.as_object().into_iter().flat_map(|fields| fields.iter()) {
-                if let Some(image) = Image::new(field, || old()?.get(name)) {
-                    self.write_one(file, at, node.key(), &format!("{path}.{name}"), image)?;
-                }
-            }
+        if !matches!(format, "jpeg" | "png" | "webp" | "avif") {
+            file.omissions.add(
+                "images are not JPEG, PNG, WebP or AVIF, and have no topic",
+                key,
+                path,
+            );
+            return Ok(());
         }
-        Ok(())
+        let Some(topic) = self.begin(file, Kind::CompressedImage, track, value) else {
+            return Ok(());
+        };
+        let image = CompressedImage {
+            timestamp: at.timestamp(),
+            frame_id: frame_name(key),
+            data: Bytes::copy_from_slice(data),
+            format: format.into(),
+        };
+        file.protobuf(&topic, at, &image)?;
+        file.locate(&topic, at, [Held { value, field: data, view: View::of_bytes(data.len()) }])
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
-        (self.unfit > 0).then(|| {
-            format!(
-                "some data URLs ({}) hold no JPEG, PNG, WebP or AVIF in base64, so they are only in \
-                 /messages",
-                self.unfit
-            )
-        })
-    }
-
-    fn write_one(
+    pub(super) fn write_array(
         &mut self,
         file: &mut File,
         at: LogTime,
-        key: &str,
-        path: &str,
-        image: Image,
+        track @ (key, path): Track,
+        value: &Value,
+        (tensor, layout): (&Tensor, Layout),
     ) -> Result<()> {
-        let (timestamp, frame_id) = (at.timestamp(), frame_name(key));
-        let (data, format) = match image {
-            Image::File(data, format) => (data.to_vec(), format),
-            Image::DataUrl(url) => {
-                let Some(decoded) = decode_url(&url) else {
-                    self.unfit += 1;
-                    return Ok(());
-                };
-                decoded
-            }
-            Image::Pixels(tensor, encoding) => {
-                let Some(topic) = file.topics.of(Kind::RawImage, key, path) else { return Ok(()) };
-                // A tensor is under 2 GiB, so these fit.
-                let (height, width) = (tensor.shape()[0] as u32, tensor.shape()[1] as u32);
-                let (step, data) = (tensor.data().len() as u32 / height, tensor.data().to_vec());
-                let (encoding, data) = (encoding.into(), data.into());
-                let image = RawImage { timestamp, frame_id, width, height, encoding, step, data };
-                self.count += 1;
-                return file.protobuf(&topic, at, &image);
-            }
+        let Some((encoding, view)) = encoding_of(tensor, layout) else {
+            let kind = "arrays look like images, but have no topic since their colours are not \
+                        floats up to 1 or integers up to 255";
+            file.omissions.add(kind, key, path);
+            return Ok(());
         };
-        let Some(topic) = file.topics.of(Kind::CompressedImage, key, path) else { return Ok(()) };
-        let image =
-            CompressedImage { timestamp, frame_id, data: data.into(), format: format.into() };
-        self.count += 1;
-        file.protobuf(&topic, at, &image)
+        let Some(topic) = self.begin(file, Kind::RawImage, track, value) else { return Ok(()) };
+        let data = Bytes::from(layout.interleave(&view.convert(tensor.data())).into_owned());
+        // Even in a wider type, an image is within what a message may hold, so these fit.
+        let (width, height) = (layout.width as u32, layout.height as u32);
+        let image = RawImage {
+            timestamp: at.timestamp(),
+            frame_id: frame_name(key),
+            width,
+            height,
+            encoding: encoding.into(),
+            step: (data.len() / layout.height) as u32,
+            data,
+        };
+        file.protobuf(&topic, at, &image)?;
+        file.locate(&topic, at, [Held { value, field: &image.data, view }])
+    }
+
+    /// The topic for `value`, unless that is its last image.
+    fn begin(
+        &mut self,
+        file: &mut File,
+        kind: Kind,
+        (key, path): Track,
+        value: &Value,
+    ) -> Option<Rc<Topic>> {
+        let topic = file.topic(kind, key, path)?;
+        let is_new =
+            self.last.insert((key.into(), path.into()), value.clone()).as_ref() != Some(value);
+        self.count += u64::from(is_new);
+        is_new.then_some(topic)
     }
 }
 
-impl<'a> Image<'a> {
-    /// `None` also if `value` is the `old` one.
-    fn new<'b>(value: &'a Value, old: impl Fn() -> Option<&'b Value>) -> Option<Self> {
-        let file = |data| Some(Self::File(data, format_of(data)?));
-        let image = match value {
-            Value::Bytes(data) => file(data),
-            Value::String(text) => {
-                let url = Some(text.to_str()).filter(|text| text.starts_with("data:image/"))?;
-                return (old() != Some(value)).then(|| Self::DataUrl(url.into_owned()));
-            }
-            Value::Tensor(tensor) => match (tensor.dtype(), tensor.shape()) {
-                // What OpenCV's `imencode` gives.
-                (Dtype::Uint8, [_] | [_, 1]) => file(tensor.data()),
-                _ => Some(Self::Pixels(tensor, encoding_of(tensor)?)),
-            },
-            _ => None,
-        };
-        image.filter(|_| old() != Some(value))
-    }
-}
-
-fn encoding_of(tensor: &Tensor) -> Option<&'static str> {
-    let channels = match *tensor.shape() {
-        [height, width] if height.min(width) > MAX_ITEM_LENGTH => 1,
-        [height, width, channels] if height.min(width) > 0 => channels,
-        _ => return None,
+/// The nearest of Foxglove's encodings, and how the tensor will lie in it.
+fn encoding_of(tensor: &Tensor, layout: Layout) -> Option<(&'static str, View)> {
+    let (dtype, Layout { height, width, channels, .. }) = (tensor.dtype(), layout);
+    let is_fraction = is_float(dtype) || dtype == Dtype::Bool;
+    let brightest = if is_fraction { 1.0 } else { FULL_LEVEL };
+    let are_levels = || numbers(tensor.data(), dtype).all(|it| (0.0..=brightest).contains(&it));
+    let (encoding, stored) = match (channels, dtype) {
+        (1, Dtype::Uint8 | Dtype::Bool) => ("mono8", Dtype::Uint8),
+        (1, Dtype::Uint16) => ("16UC1", dtype),
+        (1, _) => ("32FC1", Dtype::Float32),
+        _ if dtype != Dtype::Uint8 && !are_levels() => return None,
+        (3, _) => ("rgb8", Dtype::Uint8),
+        _ => ("rgba8", Dtype::Uint8),
     };
-    match (tensor.dtype(), channels) {
-        (Dtype::Uint8, 1) => Some("mono8"),
-        (Dtype::Uint8, 3) => Some("rgb8"),
-        (Dtype::Uint8, 4) => Some("rgba8"),
-        (Dtype::Uint16, 1) => Some("16UC1"),
-        (Dtype::Float32, 1) => Some("32FC1"),
-        _ => None,
+    let mut view = View::of_elements(height * width * channels, dtype, stored);
+    if stored == Dtype::Uint8 {
+        view.factor = FULL_LEVEL / brightest;
     }
+    if layout.is_channel_first && channels > 1 {
+        (view.shape, view.strides) = ([1, channels, height * width], [0, 1, channels]);
+    }
+    Some((encoding, view))
 }

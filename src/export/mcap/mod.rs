@@ -1,25 +1,39 @@
 //! Export to MCAP, for Foxglove and the tools around it. docs/mcap.md specifies the file.
 //!
-//! History is played once. Each entry gets a time from `clock`, and goes out as it is through
-//! `entries`. What it did to the scene goes through `scene`, to `transforms` and `images`.
+//! History is played once, by `replay`. Each entry gets a time from `clock`. What it did to the scene
+//! goes through `scene`, to `transforms`, `drawings` and `samples`. It then goes out itself through
+//! `entries`, with names for the large `values` that the file already has. `import` is the way back.
 
+mod arrays;
 mod clock;
+mod drawings;
 mod entries;
 mod file;
 mod frames;
 mod images;
+pub(crate) mod import;
+mod manifest;
+mod omissions;
+mod pauses;
 mod pose;
+mod protobuf;
+mod replay;
+mod samples;
 mod scene;
 mod topics;
 mod transforms;
+mod values;
 
 use std::io::Write;
 
-use self::clock::{Clock, LogTime};
+use self::clock::Clock;
 use self::entries::EntryWriter;
 use self::file::File;
+use self::manifest::Manifest;
+use self::pauses::{LONGEST_SPAN, Pauses};
+use self::replay::Replay;
 use self::scene::SceneWriter;
-use crate::{DictForm, Entries, Entry, Playback, Result, SceneGraph, Snapshot, Store};
+use crate::{Entry, Result, Store};
 
 /// What [`export_mcap`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,8 +58,11 @@ pub struct McapReport {
 /// Writes the store, as of this call, to `out` as an indexed and compressed MCAP file. It needs the
 /// cargo feature `mcap`.
 ///
-/// Nodes become Foxglove's frames, and images, marks, input and the entries themselves get topics of
-/// their own; `docs/mcap.md` has them all. `out` gets large writes and no seeks, so a pipe will do.
+/// Nodes become Foxglove's frames and drawings, and numbers, images, marks, input and the entries
+/// themselves get topics of their own; `docs/mcap.md` has them all. [`import_mcap`](crate::import_mcap)
+/// gives the store back.
+///
+/// A few threads compress. `out` gets large writes and no seeks, so a pipe will do.
 /// `progress` hears how many entries are done, after each. Memory holds the scene, a frame for each
 /// node that has ever been in it, and the file's index.
 ///
@@ -69,67 +86,60 @@ pub fn export_mcap(
     mut out: impl Write,
     mut progress: impl FnMut(u64),
 ) -> Result<McapReport> {
-    let (base, unplayable, playback) = history(store)?;
-    let (mut file, mut clock) = (File::new(&mut out)?, Clock::new(store.axis()?));
-    let (mut entries, mut scene) = (EntryWriter::default(), SceneWriter::new(playback.graph()));
-    if base.graph != SceneGraph::new() {
-        file.attach("base.json", base.to_json().as_bytes())?;
-    }
+    let (state, axis) = (store.0.caught_up(), store.axis()?);
+    let (start, pauses) = (state.ledger.base.position, Pauses::find(&state, &axis)?);
+    let (mut clock, mut replay) = (Clock::new(axis, pauses), Replay::new(&state)?);
+    let (mut file, mut manifest) = (File::new(&mut out)?, None);
+    let (mut entries, mut scene) = (EntryWriter::default(), SceneWriter::default());
 
-    let mut record = |file: &mut File, entry: &Entry| -> Result<LogTime> {
-        let at = clock.advance(entry);
-        entries.write(file, at, entry)?;
+    let (mut records, mut last, mut sceneless) = (state.log.records(1..=u64::MAX), None, 0);
+    while let Some(record) = records.next_resolved(|_| true).transpose()? {
+        let (message, position) = (&record.message, record.position);
+        let at = *last.insert(clock.advance(message, position));
+        let manifest = match &mut manifest {
+            Some(manifest) => manifest,
+            none => none.insert(Manifest::begin(&mut file, at, &state)?),
+        };
+        manifest.count(message);
+        if position <= start {
+            sceneless += u64::from(position < start);
+            replay.pass_over(message);
+            scene.pass_over(&mut file, at, message)?;
+        } else {
+            scene.open(&mut file, (&clock, at), &replay.graph)?;
+            let change = replay.advance(&record)?;
+            scene.advance(&mut file, at, message, &replay.graph, change)?;
+        }
+        entries.write(&mut file, at, Entry::of(record, &state))?;
         progress(entries.entries);
-        Ok(at)
-    };
-    let (start, mut last, mut sceneless) = (playback.position(), None, 0);
-    for entry in unplayable {
-        let entry = entry?;
-        scene.pass_over(&entry.message);
-        sceneless += u64::from(entry.position < start);
-        last = Some(record(&mut file, &entry)?);
-    }
-    for frame in playback {
-        let frame = frame?;
-        let at = record(&mut file, &frame.entry)?;
-        scene.open(&mut file, at)?;
-        scene.advance(&mut file, at, frame)?;
     }
     // Even with nothing to play, there is a scene.
-    scene.open(&mut file, last.unwrap_or_else(|| clock.of_last_edit(&base.graph, start)))?;
+    let end = last.unwrap_or_else(|| clock.of_last_edit(&replay.graph, start));
+    let manifest = manifest.map_or_else(|| Manifest::begin(&mut file, end, &state), Ok)?;
+    scene.open(&mut file, (&clock, end), &replay.graph)?;
+    scene.finish(&mut file, end, &replay.graph)?;
+    manifest.finish(&mut file, end)?;
 
     let pruned = (sceneless > 0).then(|| {
         format!(
             "a prune has left no scene from before position {start}, so the entries before it \
-             ({sceneless}) have no transforms or images"
+             ({sceneless}) have no transforms"
         )
     });
-    let warnings = pruned.into_iter().chain(clock.warning()).chain(scene.warnings());
+    let too_long = (file.span() > LONGEST_SPAN).then(|| {
+        "even without its pauses the recording spans over 93 days, which is more than Foxglove \
+         plots; export a clip of it"
+            .into()
+    });
+    let warnings =
+        pruned.into_iter().chain(clock.warnings()).chain(too_long).chain(scene.warning());
     Ok(McapReport {
         entries: entries.entries,
         transforms: scene.transforms.count,
-        images: scene.images.count,
+        images: scene.samples.images.count,
         marks: entries.marks,
         inputs: entries.inputs,
-        warnings: warnings.chain(file.topics.warning()).collect(),
+        warnings: warnings.chain(file.omissions.warnings()).collect(),
         bytes: file.finish()?,
     })
-}
-
-/// All that a store holds at one moment: its base, the entries that a prune has kept from before
-/// the earliest scene, and a playback of the rest.
-fn history(store: &Store) -> Result<(Snapshot, Entries, Playback)> {
-    let folded = || {
-        let info = store.info();
-        (info.earliest_position, info.folded)
-    };
-    loop {
-        let before @ (start, _) = folded();
-        let playback = store.playback(start);
-        let history = playback.and_then(|rest| Ok((store.base()?, store.entries(..=start), rest)));
-        // A prune between these calls would leave parts that do not fit together.
-        if folded() == before {
-            return history;
-        }
-    }
 }

@@ -16,7 +16,7 @@ pub(super) struct Pose {
 
 /// What takes a node's coordinates to those of its frame: the scale, shear and mirroring that it and
 /// its ancestors add up to. Its children's poses have to make up for it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Distortion(DMat3);
 
 impl Distortion {
@@ -39,17 +39,29 @@ impl Distortion {
     }
 
     /// The pose and the distortion of a child with this local matrix. `None` unless they are finite.
-    pub(super) fn split(&self, rows: &[[f64; 4]; 4]) -> Option<(Pose, Self)> {
-        let local = DMat4::from_cols_array_2d(rows).transpose();
-        let (linear, translation) =
-            (self.0 * DMat3::from_mat4(local), self.0 * local.w_axis.truncate());
-        if !(linear.is_finite() && translation.is_finite()) {
+    pub(super) fn split(&self, local: &DMat4) -> Option<(Pose, Self)> {
+        let (linear, translation) = (self.0 * DMat3::from_mat4(*local), self.translation(local)?);
+        if !linear.is_finite() {
             return None;
         }
         let axes = axes(linear);
         let rotation = DQuat::from_mat3(&axes).normalize();
         let rotation = if rotation.w.is_sign_negative() { -rotation } else { rotation };
         Some((Pose { translation, rotation }, Self(axes.transpose() * linear)))
+    }
+
+    /// The translation that `split` gives, if it is finite.
+    pub(super) fn translation(&self, local: &DMat4) -> Option<DVec3> {
+        Some(self.0 * local.w_axis.truncate()).filter(|translation| translation.is_finite())
+    }
+
+    /// How much it stretches each axis. A mirror makes X negative.
+    pub(super) fn scale(&self) -> DVec3 {
+        self.0.diagonal()
+    }
+
+    pub(super) fn apply(&self, point: DVec3) -> DVec3 {
+        self.0 * point
     }
 
     /// Without some tolerance, every turn of a node would seem to move all that hangs from it.

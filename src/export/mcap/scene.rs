@@ -1,101 +1,228 @@
-//! Writes what each entry did to the scene, as transforms and images.
+//! Writes what each entry did to the scene, as transforms, drawings and samples.
 
 use std::mem::replace;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::clock::LogTime;
+use super::clock::{Clock, LogTime};
+use super::drawings::Drawings;
 use super::file::File;
-use super::frames::Frames;
-use super::images::Images;
+use super::frames::{Frames, is_pose};
+use super::replay::Change;
+use super::samples::Samples;
 use super::transforms::Transforms;
-use crate::{Frame, Message, Operation, Result, SceneGraph, SceneNode};
+use crate::collections::Str;
+use crate::{Message, Operation, Result, SceneGraph, SceneNode, Value};
 
+#[derive(Default)]
 pub(super) struct SceneWriter {
-    graph: SceneGraph,
     is_open: bool,
-    /// The greatest Lamport time so far.
-    lamport_time: Option<u64>,
     /// The latest log time at which each node has changed.
-    changed_at: HashMap<String, u64>,
+    changed_at: HashMap<Str, u64>,
     frames: Frames,
+    drawings: Drawings,
     pub(super) transforms: Transforms,
-    pub(super) images: Images,
+    pub(super) samples: Samples,
 }
 
 impl SceneWriter {
-    pub(super) fn new(graph: SceneGraph) -> Self {
-        let (changed_at, frames, transforms, images) = Default::default();
-        Self { graph, is_open: false, lamport_time: None, changed_at, frames, transforms, images }
-    }
-
-    /// Notes a message whose effect the graph has already.
-    pub(super) fn pass_over(&mut self, message: &Message) {
-        self.lamport_time = self.lamport_time.max(Some(message.lamport_time()));
+    /// Writes the samples of a message that has no scene.
+    pub(super) fn pass_over(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        message: &Message,
+    ) -> Result<()> {
+        sets(message).try_for_each(|op| {
+            self.samples.write(file, at, (op.key(), op.path()), op.value(), false)
+        })
     }
 
     /// Writes the whole scene, unless that has been done.
-    pub(super) fn open(&mut self, file: &mut File, at: LogTime) -> Result<()> {
+    pub(super) fn open(
+        &mut self,
+        file: &mut File,
+        (clock, at): (&Clock, LogTime),
+        graph: &SceneGraph,
+    ) -> Result<()> {
         if replace(&mut self.is_open, true) {
             return Ok(());
         }
-        let (graph, nothing) = (self.graph.clone(), SceneGraph::from_nodes("", []));
-        self.write_transforms(file, at, &[graph.root_key()])?;
-        self.write_images(file, at, &nothing, graph.nodes().map(SceneNode::key))
+        graph.nodes().for_each(|node| self.drawings.touch(node.key(), None));
+        self.write_frames(file, at, graph, &[graph.root_key()], true)?;
+        for node in graph.nodes().filter(|node| !node.is_deleted()) {
+            for property in node.properties() {
+                self.sample(file, clock.published(at, node), node, property, true)?;
+            }
+        }
+        Ok(())
     }
 
-    pub(super) fn advance(&mut self, file: &mut File, at: LogTime, frame: Frame) -> Result<()> {
-        let (before, message) = (replace(&mut self.graph, frame.graph), &frame.entry.message);
-        let (after, changed) = (self.graph.clone(), frame.changed_keys.iter().map(String::as_str));
+    /// `graph` is the scene after `message`, whose own time is `own`.
+    pub(super) fn advance(
+        &mut self,
+        file: &mut File,
+        own: LogTime,
+        message: &Message,
+        graph: &SceneGraph,
+        change: Option<Change>,
+    ) -> Result<()> {
+        match change {
+            Some(change) => self.write_change(file, own, message, graph, &change),
+            None => self.write_sets(file, own, message, graph),
+        }
+    }
 
+    /// Draws what has waited for more files.
+    pub(super) fn finish(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        graph: &SceneGraph,
+    ) -> Result<()> {
+        self.write_frames(file, at, graph, &[], false)?;
+        self.drawings.report(file);
+        Ok(())
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        self.frames.warning()
+    }
+
+    fn write_sets(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        message: &Message,
+        graph: &SceneGraph,
+    ) -> Result<()> {
+        let mut keys = Vec::from_iter(message.ops().iter().map(Operation::key));
+        keys.dedup();
+        self.note_changes(keys.iter().copied(), at);
+        message.ops().iter().for_each(|op| self.drawings.touch(op.key(), Some(op.path())));
+        self.write_frames(file, at, graph, &keys, false)?;
+        for op in message.ops() {
+            if !self.is_on_tf(op.key(), op.path())
+                && let Some(node) = live(graph, op.key())
+            {
+                self.sample(file, at, node, (op.path(), op.value()), false)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_change(
+        &mut self,
+        file: &mut File,
+        own: LogTime,
+        message: &Message,
+        graph: &SceneGraph,
+        Change { before, keys: changed, is_replayed }: &Change,
+    ) -> Result<()> {
+        let changed = changed.iter().map(String::as_str);
         // A moved node does not itself change. As a rule the message names it, and only where other
         // messages were replayed must the lists of children be searched, which may be long.
-        let named =
-            message.ops().iter().filter(|op| op.otype().is_structural()).map(Operation::key);
-        let is_late = Some(message.lamport_time()) <= self.lamport_time;
-        let replays =
-            |op: &Operation| op.otype().is_meta() || (is_late && op.otype().is_structural());
-        let mut keys = Vec::from_iter(changed.clone().chain(named));
-        if message.ops().iter().any(replays) {
-            keys.extend(changed.clone().flat_map(|key| relisted(&before, &after, key)));
+        let structural = message.ops().iter().filter(|op| op.otype().is_structural());
+        let mut keys =
+            Vec::from_iter(changed.clone().chain(structural.clone().map(Operation::key)));
+        if message.has_meta() || (*is_replayed && structural.count() > 0) {
+            keys.extend(changed.clone().flat_map(|key| relisted(before, graph, key)));
         }
         // A replay leaves a node as it is after its latest entry, whatever this one's time.
-        let is_replayed = is_late || message.ops().iter().any(|op| op.otype().is_meta());
         let latest = changed.clone().filter_map(|key| self.changed_at.get(key)).max();
-        let at = latest.filter(|_| is_replayed).map_or(at, |latest| at.after(*latest));
-        for key in changed.clone() {
+        let at = latest.filter(|_| *is_replayed).map_or(own, |latest| own.after(*latest));
+        self.note_changes(changed.clone(), at);
+
+        // Each node that lives, with what it was if it lived before, and a property that is new.
+        let mut edits = Vec::new();
+        for key in changed {
+            let (old, node) = (live(before, key), live(graph, key));
+            let all = node.into_iter().flat_map(|node| node.properties().map(move |it| (node, it)));
+            let is_new =
+                |(path, value): (&str, _)| old.and_then(|old| old.property(path)) != Some(value);
+            edits.extend(all.filter(|(_, it)| is_new(*it)).map(|(node, it)| (old, node, it)));
+            let is_edit = old.zip(node).is_some_and(|(old, node)| {
+                old.tag() == node.tag() && old.properties().all(|it| node.property(it.0).is_some())
+            });
+            if !is_edit {
+                self.drawings.touch(key, None);
+            }
+        }
+        edits.iter().for_each(|(_, node, (path, _))| self.drawings.touch(node.key(), Some(path)));
+        self.write_frames(file, at, graph, &keys, true)?;
+
+        // A set is a sample at its own time, even if it is late and the scene never has it.
+        let set = HashSet::from_iter(sets(message).map(|op| (op.key(), op.path())));
+        for (old, node, property) in edits {
+            if !set.contains(&(node.key(), property.0)) {
+                self.sample(
+                    file,
+                    if old.is_some() { at } else { own },
+                    node,
+                    property,
+                    old.is_none(),
+                )?;
+            }
+        }
+        for op in sets(message) {
+            let is_sample =
+                |node: &&SceneNode| node.deleted_at().is_none_or(|end| message.timestamp() < end);
+            if let Some(node) = graph.node(op.key()).filter(is_sample) {
+                let is_first = live(before, op.key()).is_none();
+                self.sample(file, own, node, (op.path(), op.value()), is_first)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_changes<'a>(&mut self, keys: impl Iterator<Item = &'a str>, at: LogTime) {
+        for key in keys {
             match self.changed_at.get_mut(key) {
                 Some(time) => *time = at.log_time.max(*time),
                 None => _ = self.changed_at.insert(key.into(), at.log_time),
             }
         }
-        self.pass_over(message);
-        self.write_transforms(file, at, &keys)?;
-        self.write_images(file, at, &before, changed)
     }
 
-    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.frames.warning().into_iter().chain(self.images.warning())
-    }
-
-    fn write_transforms(&mut self, file: &mut File, at: LogTime, keys: &[&str]) -> Result<()> {
-        let touched = self.frames.update(&self.graph, keys);
-        self.transforms.write(file, at, &self.frames, touched)
-    }
-
-    fn write_images<'a>(
+    fn write_frames(
         &mut self,
         file: &mut File,
         at: LogTime,
-        before: &SceneGraph,
-        keys: impl Iterator<Item = &'a str>,
+        graph: &SceneGraph,
+        keys: &[&str],
+        may_have_moved: bool,
     ) -> Result<()> {
-        keys.filter_map(|key| live(&self.graph, key))
-            .try_for_each(|node| self.images.write(file, at, live(before, node.key()), node))
+        let mut touched = self.frames.update(graph, keys, may_have_moved);
+        self.drawings.write(file, at, graph, &mut self.frames, &mut touched)?;
+        self.transforms.write(file, at, &self.frames, touched)
+    }
+
+    fn is_on_tf(&self, key: &str, path: &str) -> bool {
+        is_pose(path) && self.frames.shown(key).is_some()
+    }
+
+    /// `is_first` says that the value comes with its node.
+    fn sample(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        node: &SceneNode,
+        (path, value): (&str, &Value),
+        is_first: bool,
+    ) -> Result<()> {
+        let is_shown = self.frames.shown(node.key()).is_some();
+        if self.is_on_tf(node.key(), path) || (is_shown && Drawings::takes(node.tag(), path)) {
+            return Ok(());
+        }
+        self.samples.write(file, at, (node.key(), path), value, is_first && is_shown)
     }
 }
 
-fn live<'a>(graph: &'a SceneGraph, key: &str) -> Option<&'a SceneNode> {
+fn sets(message: &Message) -> impl Iterator<Item = &Operation> {
+    message.ops().iter().filter(|op| op.otype().is_set())
+}
+
+pub(super) fn live<'a>(graph: &'a SceneGraph, key: &str) -> Option<&'a SceneNode> {
     graph.node(key).filter(|node| !node.is_deleted())
 }
 

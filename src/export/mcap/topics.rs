@@ -5,8 +5,11 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-/// Well short of MCAP's 65,535 channels, so that the fixed topics always fit.
-const MAX_NAMED: usize = 10_000;
+use super::file::File;
+use crate::collections::Str;
+
+/// With six folders, that leaves room for the fixed topics among MCAP's 65,535 channels.
+pub(super) const MAX_IN_FOLDER: usize = 10_000;
 const MAX_PART_CHARS: usize = 64;
 
 pub(super) struct Topic {
@@ -26,51 +29,65 @@ pub(super) enum Kind {
     CompressedImage,
     RawImage,
     Input,
+    Number,
+    Numbers,
+    Points,
+    Model,
 }
 
 /// How the keys of the recorder's input nodes begin.
 pub(super) const INPUT: &str = "$input/";
+/// And those of its files.
+pub(super) const FILE: &str = "$file/";
 
 #[derive(Default)]
 pub(super) struct Topics {
-    by_source: HashMap<(Kind, String, String), Rc<Topic>>,
+    by_source: HashMap<(Kind, Str, Str), Rc<Topic>>,
     names: HashSet<String>,
-    /// How many messages have found no topic left.
-    refused: u64,
+    /// How many topics each folder has. With a limit for each, numbers cannot crowd images out.
+    counts: HashMap<&'static str, usize>,
 }
 
 impl Topics {
+    pub(super) fn has(&self, kind: Kind, node: &str, property: &str) -> bool {
+        self.by_source.contains_key(&(kind, node.into(), property.into()))
+    }
+}
+
+impl File<'_> {
     /// The topic of one property, or `None` if there are too many.
-    pub(super) fn of(&mut self, kind: Kind, node: &str, property: &str) -> Option<Rc<Topic>> {
-        let source = (kind, node.to_owned(), property.to_owned());
-        if let Some(topic) = self.by_source.get(&source) {
+    pub(super) fn topic(&mut self, kind: Kind, node: &str, property: &str) -> Option<Rc<Topic>> {
+        let (Topics { by_source, names, counts }, source) =
+            (&mut self.topics, (kind, node.into(), property.into()));
+        if let Some(topic) = by_source.get(&source) {
             return Some(topic.clone());
         }
-        if self.names.len() == MAX_NAMED {
-            self.refused += 1;
+        let folder = match kind {
+            Kind::CompressedImage | Kind::RawImage => "images",
+            Kind::Input => "input",
+            Kind::Number | Kind::Numbers => "numbers",
+            Kind::Points => "points",
+            Kind::Model => "models",
+        };
+        let count = counts.entry(folder).or_default();
+        if *count == MAX_IN_FOLDER {
+            let kind =
+                "values would need over 10,000 topics of one kind, and are only in /messages";
+            self.omissions.add(kind, node, property);
             return None;
         }
+        *count += 1;
         let owner = part(node.strip_prefix(INPUT).unwrap_or(node));
         let mut name = match kind {
-            Kind::Input => format!("/input/{owner}"),
-            _ => format!("/images/{owner}/{}", part(property)),
+            Kind::Input | Kind::Model => format!("/{folder}/{owner}"),
+            _ => format!("/{folder}/{owner}/{}", part(property)),
         };
-        while self.names.contains(&name) {
-            name = format!("{name}_{}", self.names.len() + 1);
+        while names.contains(&name) {
+            name = format!("{name}_{}", *count);
         }
-        self.names.insert(name.clone());
+        names.insert(name.clone());
         let metadata = [("node".into(), node.into()), ("property".into(), property.into())].into();
-        Some(self.by_source.entry(source).or_insert(Rc::new(Topic { name, metadata })).clone())
-    }
-
-    pub(super) fn warning(&self) -> Option<String> {
-        (self.refused > 0).then(|| {
-            format!(
-                "images and input would need over {MAX_NAMED} topics, so some ({}) are only in \
-                 /messages",
-                self.refused
-            )
-        })
+        Some(by_source.entry(source).or_insert(Rc::new(Topic { name, metadata })).clone())
     }
 }
 

@@ -7,12 +7,14 @@
 
 use std::mem::{replace, take};
 
-use foxglove::messages::{FrameTransform, FrameTransforms, Quaternion, Timestamp, Vector3};
+use foxglove::Encode;
+use foxglove::messages::{FrameTransform, FrameTransforms, Timestamp};
 
 use super::clock::LogTime;
 use super::file::File;
 use super::frames::{Frames, Id, Parent};
 use super::pose::Pose;
+use super::protobuf;
 use super::topics::Topic;
 use crate::Result;
 
@@ -50,7 +52,7 @@ impl Transforms {
         frames: &Frames,
         touched: Vec<Id>,
     ) -> Result<()> {
-        let (mut changed, mut resting) = (Vec::new(), Vec::new());
+        let (mut changed, mut resting) = (Vec::with_capacity(touched.len()), Vec::new());
         for id in touched {
             if self.sent.len() <= id {
                 let unsent = Sent { link: (Parent::Nowhere, Pose::default()), timestamp: None };
@@ -73,12 +75,14 @@ impl Transforms {
         changed.sort_unstable();
         self.count += changed.len() as u64;
         let before = replace(&mut self.moving, changed);
-        resting.extend(before.into_iter().filter(|id| self.moving.binary_search(id).is_err()));
-        for tier in self.settle(resting) {
-            let message = self.message(frames, &self.tiers[tier]);
-            file.protobuf(&Topic::fixed(format!("/tf_rest/{tier}")), at, &message)?;
+        if before != self.moving {
+            resting.extend(before.into_iter().filter(|id| self.moving.binary_search(id).is_err()));
         }
-        file.protobuf(&Topic::fixed("/tf"), at, &self.message(frames, &self.moving))
+        for tier in self.settle(resting) {
+            let topic = Topic::fixed(format!("/tf_rest/{tier}"));
+            self.message(file, &topic, at, frames, &self.tiers[tier])?;
+        }
+        self.message(file, &Topic::fixed("/tf"), at, frames, &self.moving)
     }
 
     /// Puts frames into the first tier that can hold them and all the tiers before it. Returns that tier
@@ -104,21 +108,35 @@ impl Transforms {
         changed
     }
 
-    /// Parents come first, so that a reader meets no cycle on its way from the tree before.
-    fn message(&self, frames: &Frames, ids: &[Id]) -> FrameTransforms {
-        let transform = |id: Id| {
-            let Sent { link: (parent, pose), timestamp } = self.sent[id];
-            let ([x, y, z], [i, j, k, w]) = (pose.translation.into(), pose.rotation.into());
-            FrameTransform {
-                timestamp,
-                parent_frame_id: frames.name(parent).into(),
-                child_frame_id: frames.name(Parent::Frame(id)).into(),
-                translation: Some(Vector3 { x, y, z }),
-                rotation: Some(Quaternion { x: i, y: j, z: k, w }),
-            }
-        };
+    /// Writes a `FrameTransforms`, by hand because its type would take two strings for each frame.
+    fn message(
+        &self,
+        file: &mut File,
+        to: &Topic,
+        at: LogTime,
+        frames: &Frames,
+        ids: &[Id],
+    ) -> Result<()> {
+        // Parents come first, so that a reader meets no cycle on its way from the tree before.
         let mut ids = ids.to_vec();
         ids.sort_by_key(|id| frames.depth(*id));
-        FrameTransforms { transforms: ids.into_iter().map(transform).collect() }
+        let (mut fields, mut stamp) = (Vec::with_capacity(256), (None, Vec::new()));
+        file.write(to, at, FrameTransforms::get_schema, |out| {
+            for id in ids {
+                let Sent { link: (parent, pose), timestamp } = self.sent[id];
+                if timestamp != stamp.0 {
+                    stamp.1.clear();
+                    stamp.0 = timestamp;
+                    // A `Vec` always has room.
+                    let _ = FrameTransform { timestamp, ..Default::default() }.encode(&mut stamp.1);
+                }
+                fields.clone_from(&stamp.1);
+                protobuf::bytes(&mut fields, 2, frames.name(parent).as_bytes());
+                protobuf::bytes(&mut fields, 3, frames.name(Parent::Frame(id)).as_bytes());
+                protobuf::doubles(&mut fields, 4, pose.translation.to_array());
+                protobuf::doubles(&mut fields, 5, pose.rotation.to_array());
+                protobuf::bytes(out, 1, &fields);
+            }
+        })
     }
 }

@@ -89,7 +89,7 @@ fn commit(store: &Shared, batch: &[Message], tally: &mut StreamTally) -> Result<
 
 pub(crate) fn merge(store: &Shared, batches: Batches, tally: &mut StreamTally) -> Result<()> {
     store.ensure_room()?;
-    let merged = store.maintain(|maintenance| merge::run(maintenance, batches, tally));
+    let merged = store.maintain(|maintenance| merge::run(maintenance, batches, &|_| {}, tally));
     store.engine.wake();
     merged
 }

@@ -33,6 +33,9 @@ const WORTH_A_THREAD: usize = 1024;
 /// Messages in batches of a bounded size.
 pub(crate) type Batches<'a> = &'a mut dyn Iterator<Item = Result<Vec<Message>>>;
 
+/// Gives a commit what its messages do not hold: descriptions, and places in an outbox.
+pub(crate) type Amend<'a> = &'a dyn Fn(&mut Commit);
+
 /// Entries in parts that no snapshot lists, at the positions after those of `start`.
 struct StagedEntries {
     start: Arc<State>,
@@ -122,7 +125,7 @@ impl StagedEntries {
     }
 
     /// Writes and replays batches until they end, or one has an error.
-    fn take_all(&mut self, batches: Batches, tally: &mut StreamTally) -> Result<()> {
+    fn take_all(&mut self, batches: Batches, amend: Amend, tally: &mut StreamTally) -> Result<()> {
         let (start, mut next) = (self.start.clone(), batches.next());
         let (mut least, mut running) = (None::<SortKey>, None);
         // Each batch is replayed while the next is being written.
@@ -140,6 +143,7 @@ impl StagedEntries {
         };
         while let Some(Ok(messages)) = next {
             let (mut commit, undos) = (self.stage(messages, tally)?, self.state.undos.clone());
+            amend(&mut commit);
             let causes = self.state.causes(commit.records.iter().map(|record| &record.message))?;
             self.added.causes.join(&causes);
             let goes_on = self.fault.is_none();
@@ -237,7 +241,7 @@ impl StagedEntries {
 /// Returns what it wrote, and whether that was published. `acks` are those of an earlier attempt.
 fn attempt(
     maintenance: &mut Maintenance,
-    batches: Batches,
+    (batches, amend): (Batches, Amend),
     acks: &[Str],
     tally: &mut StreamTally,
     writers_wait: bool,
@@ -248,7 +252,7 @@ fn attempt(
         |writer| writer.begin_snapshot(),
         |(start, _)| {
             let mut staged = StagedEntries::new(start, acks.to_vec())?;
-            staged.take_all(batches, tally)?;
+            staged.take_all(batches, amend, tally)?;
             #[cfg(test)]
             engine.options().tripwire.pass("merge");
             let mut replay = OffLockReplay::new(staged.state.clone(), staged.start.ledger.count);
@@ -280,6 +284,7 @@ fn until_due(engine: &Engine, batches: Batches) -> impl Iterator<Item = Result<V
 pub(crate) fn run(
     maintenance: &mut Maintenance,
     batches: Batches,
+    amend: Amend,
     tally: &mut StreamTally,
 ) -> Result<()> {
     let (engine, before) = (maintenance.engine, tally.appended);
@@ -289,12 +294,13 @@ pub(crate) fn run(
     let mut first: Option<StagedEntries> = None;
     let fault = retry(|writers_wait| {
         let Some(first) = &first else {
-            let (staged, is_published) = attempt(maintenance, batches, &[], tally, writers_wait)?;
+            let (staged, is_published) =
+                attempt(maintenance, (batches, amend), &[], tally, writers_wait)?;
             return Ok(is_published.then_some(first.insert(staged).fault.clone()));
         };
         let entries = &mut first.read_back();
         let again = |tally: &mut StreamTally| {
-            attempt(maintenance, entries, &first.acks, tally, writers_wait)
+            attempt(maintenance, (entries, amend), &first.acks, tally, writers_wait)
         };
         let (staged, true) = tally.recount(before, again)? else { return Ok(None) };
         // This attempt did not see the duplicates.

@@ -110,6 +110,7 @@ pub(super) fn with_base(
 fn on_new_base(
     state: &State,
     given: &ClientState,
+    needs_last_writes: bool,
     local: &mut Vec<Receipt>,
 ) -> Result<RebasedState> {
     let (snapshot, old) = (&given.snapshot, &*state.ledger.base);
@@ -172,9 +173,7 @@ fn on_new_base(
         |old: &Link| Link { reached_at: old.reached_at, ..Link::new(old.url.clone(), &ledger) };
     let link = ledger.sync.link.as_ref().map(anew);
     ledger.sync = ledger.sync.with_link(link);
-    // Last writes come only with another store's base, and only its entries can need them.
-    let needs = |entry: &JournalEntry| snapshot.graph.needs_last_writes(&entry.message);
-    let mut graph = match given.journal.iter().any(needs) {
+    let mut graph = match needs_last_writes {
         true => snapshot.graph.clone(),
         false => snapshot.graph.without_last_writes(),
     };
@@ -249,7 +248,10 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
     let mut local = Vec::new();
     let prepare = |head: &State| {
         validate(given, &head.ledger)?;
-        let (mut state, base_values) = on_new_base(head, given, &mut local)?;
+        // Last writes come only with another store's base, and only its entries can need them.
+        let needs = |entry: &JournalEntry| given.snapshot.graph.needs_last_writes(&entry.message);
+        let (mut state, base_values) =
+            on_new_base(head, given, given.journal.iter().any(needs), &mut local)?;
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
@@ -257,4 +259,24 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         Ok(Some((state, base_values)))
     };
     install(maintenance, prepare).map(|_| local)
+}
+
+/// Gives an empty store the base of another, whose entries are to follow. `undone` has the flags that
+/// none of those explains, and `imported` becomes [`Base::imported`].
+#[cfg(feature = "mcap")]
+pub(crate) fn restore(
+    maintenance: &mut Maintenance,
+    base: Snapshot,
+    imported: VectorClock,
+    undone: Vec<UndoFlag>,
+) -> Result<()> {
+    let given = ClientState::new("", base);
+    let prepare = |head: &State| {
+        validate(&given, &head.ledger)?;
+        let (mut state, base_values) = on_new_base(head, &given, true, &mut Vec::new())?;
+        undone.into_iter().for_each(|flag| state.undos.add(flag));
+        Arc::make_mut(&mut state.ledger.base).imported = imported;
+        Ok(Some((state, base_values)))
+    };
+    install(maintenance, prepare).map(drop)
 }

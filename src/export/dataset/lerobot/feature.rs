@@ -7,7 +7,7 @@ use arrow_schema::Field;
 
 use super::video::{Encoder, PIXEL_FORMAT};
 use crate::export::dataset::arrays;
-use crate::export::dataset::image::{Geometry, Layout};
+use crate::export::dataset::image::Geometry;
 use crate::export::dataset::kind::Kind;
 use crate::query::columns::cells::{Cells, Data};
 use crate::query::columns::types::Type;
@@ -86,7 +86,7 @@ impl Content {
         })?;
         let dtype = match dtype {
             // This may be depth, which no image file that LeRobot reads could hold exactly.
-            Dtype::Float64 if Layout::of(Dtype::Float32, &shape).is_some() => dtype,
+            Dtype::Float64 if Geometry::of(Dtype::Float32, &shape).is_some() => dtype,
             Dtype::Float16 | Dtype::Float64 => Dtype::Float32,
             _ if ALWAYS_FLOATS.contains(&name) => Dtype::Float32,
             _ => dtype,
