@@ -40,6 +40,7 @@ impl<'a> JsonSink<'a> {
         self.out.extend_from_slice(text.as_bytes());
     }
 
+    #[inline]
     fn float(&mut self, float: f64) {
         if float == 0.0 || (1e-4..1e16).contains(&float.abs()) {
             self.put(zmij::Buffer::new().format_finite(float));

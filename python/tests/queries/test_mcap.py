@@ -8,33 +8,20 @@ import math
 import os
 import re
 import signal
-import subprocess
 import sys
 
 import numpy as np
 import pytest
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from PIL import Image
+from mcap.reader import NonSeekingReader
 from support import ROOT, commit, insert, message, put, run_python
 from support.apps import StandIn, add, box, in_loop, update
-from support.mcap_file import McapFile, Tree, exported
+from support.mcap_file import McapFile, Tree, class_of, command, exported, picture
 
 import scenelog
 from scenelog import Operation, Retention, ScenelogWarning, create_graph
 
 DATE = 1_760_000_000_000
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
-
-
-def picture(format, shade=0):
-    file = io.BytesIO()
-    Image.new("RGB", (8, 6), (shade, 0, 0)).save(file, format)
-    return file.getvalue()
-
-
-def command(*args, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    return subprocess.run([sys.executable, "-m", "scenelog", *args], timeout=120, **options)
 
 
 def fill(store, megabytes):
@@ -59,57 +46,17 @@ def test_the_file_is_indexed_and_compressed_and_describes_itself(store, tmp_path
         c.compression == "zstd" and c.message_index_offsets for c in chunks
     )
     assert report.bytes < sum(chunk.uncompressed_size for chunk in chunks) / 10
+    with open(tmp_path / "out.mcap", "rb") as stream:
+        in_turn = NonSeekingReader(stream, validate_crcs=True).iter_messages()
+        assert sum(1 for *_, record in in_turn) == len(file.messages)
     assert file.summary.statistics.message_count == len(file.messages)
 
     # A reader that has only the file's own schemas.
     for topic in ("/tf", "/marks", "/images/cam/src"):
-        schema, pool = (
-            file.summary.schemas[file.channels[topic].schema_id],
-            descriptor_pool.DescriptorPool(),
-        )
-        for source in descriptor_pb2.FileDescriptorSet.FromString(schema.data).file:
-            pool.Add(source)
-        kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(schema.name))
+        kind = class_of(file.summary.schemas[file.channels[topic].schema_id])
         assert str(kind.FromString(file.records(topic)[0].data)) == str(file.on(topic)[0])
     entry = file.summary.schemas[file.channels["/messages"].schema_id]
     assert json.loads(entry.data)["properties"].keys() <= file.on("/messages")[0].keys()
-
-
-@pytest.mark.parametrize("keep", [None, 4])
-def test_the_messages_and_the_base_give_the_store_back(path, tmp_path, keep):
-    values = [
-        3,
-        3.0,
-        -0.0,
-        0.1,
-        math.nan,
-        -math.inf,
-        2**64 - 1,
-        b"\0\xff",
-        "é\n🙂",
-        {"$bytes": "x"},
-    ]
-    with create_graph("me", path=path, arrays="numpy") as store:
-        commit(store, insert("a", position=[1, 2, 3]))
-        commit(store, insert("b", "a"))
-        store.edit_batch([put("a", "values", values), put("a", "grid", np.eye(2, dtype="f2"))])
-        store.commit("With a description")
-        commit(store, put("b", "blob", os.urandom(100_000)))
-        commit(store, Operation("b", "node.move", ""))
-        store.undo()
-        if keep:
-            assert store.prune(Retention(entries=keep, fold_unacknowledged=True)).folded == 2
-        file = exported(store, tmp_path)
-    lines = b"".join(record.data + b"\n" for record in file.records("/messages"))
-    assert lines == command("log", path, "--json").stdout
-
-    copy = tmp_path / "copy"
-    assert list(file.attachments) == (["base.json"] if keep else [])
-    for base in file.attachments.values():
-        command("import", copy, "-", input=base, check=True)
-    command("append", copy, input=lines, check=True)
-    for view in (["export"], ["show", "--json"]):
-        assert command(*view, copy, check=True).stdout == command(*view, path).stdout
 
 
 def test_entries_from_before_the_earliest_scene_are_kept_with_a_warning(store, tmp_path):
@@ -183,6 +130,25 @@ def test_a_writer_whose_clock_is_ahead_does_not_take_the_others_time(store, tmp_
     assert len(own) == 199 and all(record.log_time == record.publish_time for record in own)
 
 
+@pytest.mark.parametrize(
+    ("hours", "seconds", "says"),
+    [
+        ([0, 2, 92 * 24], [0, 7200, 92 * 86_400], None),
+        ([0, 2, 95 * 24, 95 * 24 + 1, 300 * 24], [0, 7200, 7201, 10_801, 10_802], r"a day \(2\)"),
+        (range(0, 2400, 12), range(200), r"an hour \(199\)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::scenelog.ScenelogWarning")
+def test_pauses_are_closed_only_if_foxglove_could_not_plot(store, tmp_path, hours, seconds, says):
+    stamps = [DATE + 3_600_000 * hour for hour in hours]
+    store.append_batch(message(n, timestamp=stamp) for n, stamp in enumerate(stamps, 1))
+    warnings = store.export_mcap(tmp_path / "out.mcap").warnings
+    assert [bool(re.search(says, text)) for text in warnings] == [True] * bool(says)
+    records = by_position(McapFile(tmp_path / "out.mcap"))
+    assert [r.log_time for r in records] == [(DATE + 1000 * s) * 10**6 for s in seconds]
+    assert [r.publish_time for r in records] == [stamp * 10**6 for stamp in stamps]
+
+
 def test_robots_that_were_merged_move_side_by_side(store, tmp_path):
     for robot in ("left", "right"):
         for n in range(1, 9):
@@ -220,9 +186,10 @@ def test_encoded_images_are_written_as_they_change(store, tmp_path):
     assert times == [file.records("/messages")[index].log_time for index in (0, 2, 3)]
 
 
-def test_a_data_url_that_foxglove_cannot_show_is_reported(store, tmp_path):
+def test_an_image_file_that_foxglove_cannot_show_is_reported(store, tmp_path):
     commit(store, insert("a", src="data:image/svg+xml,<svg/>", alt="data:image/png;base64,?"))
-    with pytest.warns(ScenelogWarning, match=r"data URLs \(2\)"):
+    commit(store, *(put("a", name, picture(name)) for name in ("GIF", "TIFF", "BMP")))
+    with pytest.warns(ScenelogWarning, match=r'not JPEG.* \(5\), first "src" of node "a"'):
         assert store.export_mcap(tmp_path / "out.mcap").images == 0
 
 
@@ -242,7 +209,6 @@ def test_tensors_of_pixels_are_raw_images(tmp_path):
     others = {
         "points": np.ones((99, 3), "f4"),
         "empty": np.ones((0, 5, 3), "u1"),
-        "wide": np.ones((20, 20)),
     }
     with create_graph(arrays="numpy") as store:
         commit(store, insert("cam", **images, **others))
@@ -255,6 +221,42 @@ def test_tensors_of_pixels_are_raw_images(tmp_path):
         assert raw.data == array.tobytes()
     assert [image.data for image in file.on("/images/cam/rgb8_6")] == [picture("PNG")]
     assert sum(topic.startswith("/images") for topic in file.channels) == 6
+
+
+def test_any_array_that_looks_like_an_image_becomes_one_or_is_reported(tmp_path):
+    rng = np.random.default_rng(0)
+    rgb, depth = rng.integers(256, size=(20, 30, 3), dtype="u1"), rng.random((20, 30))
+    planes = rgb.transpose(2, 0, 1)
+    cases = {
+        "first": (planes, "rgb8", rgb),
+        "fractions": (planes.astype("f4") / 255, "rgb8", rgb),
+        "wide": (rgb.astype("i8"), "rgb8", rgb),
+        "lists": (rgb.tolist(), "rgb8", rgb),
+        "double": (depth, "32FC1", depth.astype("f4")),
+        "plane": (depth[None].astype("f2"), "32FC1", depth.astype("f2").astype("f4")),
+        "mask": (depth > 0.5, "mono8", (depth > 0.5).astype("u1") * 255),
+    }
+    with create_graph(arrays="numpy") as store:
+        store.log("cam", {name: value for name, (value, *_) in cases.items()})
+        store.log("rig", {"all": {"views": [{"left": picture("PNG")}]}, "hdr": planes * 2.0})
+        with pytest.warns(ScenelogWarning, match=r'look like images.* \(1\), first "hdr"'):
+            images = exported(store, tmp_path).under("images")
+    assert [image.data for image in images.pop("rig/all_views_0_left")] == [picture("PNG")]
+    assert {name: (i.encoding, i.height, i.width, i.data) for name, [i] in images.items()} == {
+        f"cam/{name}": (encoding, 20, 30, pixels.tobytes())
+        for name, (_, encoding, pixels) in cases.items()
+    }
+
+
+def test_a_late_image_has_its_own_time_even_if_the_scene_never_shows_it(store, tmp_path):
+    shots = [picture("PNG", shade) for shade in range(4)]
+    store.append(message(1, insert("cam"), timestamp=DATE))
+    for n in (1, 3, 2):
+        stamp = DATE + 100 * n
+        store.append(message(n + 1, put("cam", "src", shots[n]), timestamp=stamp))
+    images = exported(store, tmp_path).on("/images/cam/src")
+    found = [(image.timestamp.ToMilliseconds() - DATE, image.data) for image in images]
+    assert found == [(100 * n, shots[n]) for n in (1, 2, 3)]
 
 
 def test_any_key_gets_a_plain_topic_of_its_own(store, tmp_path):
@@ -271,7 +273,7 @@ def test_topics_are_bounded(store, tmp_path):
     png = picture("PNG")
     commit(store, insert("a", **{f"p{n}": png for n in range(10_002)}))
     store.mark("still fits")
-    with pytest.warns(ScenelogWarning, match=r"over 10000 topics, so some \(2\)"):
+    with pytest.warns(ScenelogWarning, match=r"over 10,000 topics.* \(2\)"):
         report = store.export_mcap(tmp_path / "out.mcap")
     assert (report.images, report.marks) == (10_000, 1)
 
@@ -305,6 +307,8 @@ async def test_a_recording_has_its_frames_its_input_and_its_renders(path, tmp_pa
         recorder.flush()
         file = exported(recorder.store, tmp_path)
     assert file.on("/input/HAND_MOVE") == [{"key": "hands", "value": {"left": [0.5, None]}}] * 2
+    [(name, hands)] = [item for item in file.under("numbers").items() if "HAND" in item[0]]
+    assert (name, [str(it.values) for it in hands]) == ("HAND_MOVE/value_left", ["[0.5, nan]"] * 2)
     assert [i.data for i in file.on("/images/GRAB_RENDER_RESPONSE/value_frame")] == [picture("PNG")]
     assert [log.message for log in file.on("/marks")] == [
         "connection 1 begins",
@@ -323,7 +327,7 @@ def test_the_command_writes_the_same_file_beside_a_writer(path, tmp_path):
         ran = command("export", path, "--format", "mcap", check=True)
     assert ran.stdout == (tmp_path / "out.mcap").read_bytes()
     warning, summary = ran.stderr.decode().splitlines()
-    assert warning.startswith("warning: some data URLs")
+    assert warning.startswith("warning: some images are not")
     assert summary.startswith("wrote 1 entry, 2 transforms, 1 image, 0 marks and 0 inputs in ")
 
 

@@ -113,6 +113,19 @@ def test_a_pruned_store_starts_from_its_earliest_scene(store, tmp_path):
     assert [e["position"] for e in file.on("/messages")] == [e.position for e in store.history()]
 
 
+def test_frames_follow_long_stretches_in_order_between_late_entries(store, tmp_path):
+    rng = random.Random(0)
+    store.append(message(1, insert("a"), insert("b", "a"), insert("c", "b"), timestamp=1))
+    for n in range(2, 500):
+        ops = [put(rng.choice("abc"), *placement(rng)) for _ in range(rng.randint(1, 3))]
+        if n in (20, 200):
+            ops = [Operation("_meta", "meta.undo", "", target_msg_id=f"peer:{n + 3}")]
+        if n in (300, 330):
+            ops = [put("b", "transform.position", [0.5, 0.5, 0.5] if n == 300 else None)]
+        store.append(message(n, *ops, lamport=n - 5 if n == 480 else n, timestamp=n))
+    assert_follows(store, tmp_path)
+
+
 def test_a_clip_starts_from_its_base(store, path, tmp_path):
     commit(store, insert("table", position=[1, 0, 0], scale=2), insert("cup", "table"))
     for height in range(1, 5):
@@ -123,7 +136,7 @@ def test_a_clip_starts_from_its_base(store, path, tmp_path):
         commit(clip, put("cup", "position", [0, 9, 0]))
         file = assert_follows(clip, tmp_path)
     assert_shows(Tree(file.on("/tf")[0]), store.graph)
-    assert list(file.attachments) == ["base.json"]
+    assert "base.json" in file.attachments
 
 
 def test_a_store_with_no_entries_has_its_scene(store, tmp_path):

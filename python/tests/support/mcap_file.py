@@ -1,19 +1,35 @@
 """Reads an export with the `mcap` package and Foxglove's own message classes."""
 
+import io
 import json
+import subprocess
+import sys
 from collections import defaultdict
 
 import numpy as np
 from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from foxglove_schemas_protobuf.FrameTransforms_pb2 import FrameTransforms
 from foxglove_schemas_protobuf.Log_pb2 import Log
+from foxglove_schemas_protobuf.PointCloud_pb2 import PointCloud
 from foxglove_schemas_protobuf.RawImage_pb2 import RawImage
+from foxglove_schemas_protobuf.SceneUpdate_pb2 import SceneUpdate
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from mcap.reader import make_reader
+from PIL import Image
 
 CLASSES = {
-    kind.DESCRIPTOR.full_name: kind for kind in (CompressedImage, FrameTransforms, Log, RawImage)
+    kind.DESCRIPTOR.full_name: kind
+    for kind in (CompressedImage, FrameTransforms, Log, PointCloud, RawImage, SceneUpdate)
 }
 Y_UP = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
+
+
+def class_of(schema):
+    """As a reader makes it that has only the file."""
+    pool = descriptor_pool.DescriptorPool()
+    for source in descriptor_pb2.FileDescriptorSet.FromString(schema.data).file:
+        pool.Add(source)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(schema.name))
 
 
 class McapFile:
@@ -24,14 +40,24 @@ class McapFile:
             reader = make_reader(file, validate_crcs=True)
             self.summary = reader.get_summary()
             self.attachments = {item.name: item.data for item in reader.iter_attachments()}
+            own = [s for s in self.summary.schemas.values() if s.encoding == "protobuf"]
+            classes = {schema.name: CLASSES.get(schema.name) or class_of(schema) for schema in own}
             for schema, channel, record in reader.iter_messages():
                 is_json = channel.message_encoding == "json"
-                decode = json.loads if is_json else CLASSES[schema.name].FromString
+                decode = json.loads if is_json else classes[schema.name].FromString
                 self.messages.append((channel.topic, record, decode(record.data)))
         self.channels = {channel.topic: channel for channel in self.summary.channels.values()}
 
     def on(self, topic):
         return [content for name, _, content in self.messages if name == topic]
+
+    def under(self, folder):
+        """The messages of each topic in the folder, by the rest of its name."""
+        start = f"/{folder}/"
+        return {t.removeprefix(start): self.on(t) for t in self.channels if t.startswith(start)}
+
+    def copies(self, data):
+        return sum(record.data.count(data) for _, record, _ in self.messages)
 
     def records(self, topic):
         return [record for name, record, _ in self.messages if name == topic]
@@ -86,7 +112,10 @@ class Tree:
 
 
 def rigid(transform):
-    move, turn = transform.translation, transform.rotation
+    return matrix_of(transform.translation, transform.rotation)
+
+
+def matrix_of(move, turn):
     assert abs(np.linalg.norm([turn.x, turn.y, turn.z, turn.w]) - 1) < 1e-12
     skew = np.array([[0, -turn.z, turn.y], [turn.z, 0, -turn.x], [-turn.y, turn.x, 0]])
     matrix = np.eye(4)
@@ -98,3 +127,14 @@ def rigid(transform):
 def exported(store, folder):
     store.export_mcap(folder / "out.mcap")
     return McapFile(folder / "out.mcap")
+
+
+def picture(format, shade=0):
+    file = io.BytesIO()
+    Image.new("RGB", (8, 6), (shade, 0, 0)).save(file, format)
+    return file.getvalue()
+
+
+def command(*args, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.run([sys.executable, "-m", "scenelog", *args], timeout=120, **options)

@@ -6,7 +6,7 @@ use glam::{DMat3, DMat4};
 use super::pose::{Distortion, Pose};
 use crate::collections::Str;
 use crate::scene::placement::SPELLINGS;
-use crate::{NOWHERE, SceneGraph, SceneNode, Value};
+use crate::{NOWHERE, Operation, SceneGraph, SceneNode, Value};
 
 const WORLD: &str = "$world";
 /// How the names of the frames of a model's links begin.
@@ -33,6 +33,8 @@ struct Frame {
     is_visible: bool,
     /// What its rotation and distortion came from: its parent's distortion, and its own turn and scale.
     linear: Option<(Distortion, DMat3)>,
+    /// Whether its node's `position` counts, once that has been looked up.
+    is_at_position: Option<bool>,
 }
 
 /// A frame for each node that has ever hung from the root, and for each link of a model.
@@ -64,18 +66,19 @@ pub(super) fn is_pose(path: &str) -> bool {
 
 impl Frames {
     /// Takes in `graph`, where only the nodes with these `keys` may have new properties, or a new
-    /// parent if they `may_have_moved`. Returns the frames that may have changed, some of them twice.
+    /// parent if they `may_have_moved`. Adds the frames that may have changed to `touched`, some twice.
     pub(super) fn update(
         &mut self,
         graph: &SceneGraph,
         keys: &[&str],
         may_have_moved: bool,
-    ) -> Vec<Id> {
-        let (mut touched, mut stack) = (Vec::with_capacity(keys.len()), Vec::new());
+        touched: &mut Vec<Id>,
+    ) {
+        let mut stack = Vec::new();
         for key in keys {
             match (self.shown(key), graph.node(key)) {
                 (Some(id), Some(node)) if !may_have_moved => {
-                    if self.place(graph, node, (self.frames[id].parent, Some(id)), &mut touched) {
+                    if self.place(graph, node, (self.frames[id].parent, Some(id)), touched) {
                         stack.extend(graph.children(key));
                     }
                     continue;
@@ -83,7 +86,7 @@ impl Frames {
                 // What has moved comes off first. Then nothing can hang from its own descendant, nor
                 // can a cycle of nodes pass for a part of the scene.
                 (Some(id), _) if self.frames[id].parent != self.parent_in(graph, key) => {
-                    self.hide(graph, key, &mut touched);
+                    self.hide(graph, key, touched);
                 }
                 _ => {}
             }
@@ -93,11 +96,28 @@ impl Frames {
         stack.sort_by_cached_key(|node| !self.depth_under(self.parent_in(graph, node.key())));
         while let Some(node) = stack.pop() {
             let known = (self.parent_in(graph, node.key()), self.ids.get(node.key()).copied());
-            if self.place(graph, node, known, &mut touched) {
+            if self.place(graph, node, known, touched) {
                 stack.extend(graph.children(node.key()));
             }
         }
-        touched
+    }
+
+    /// Does what `update` would for a node of which only `position` has been set, without reading the
+    /// node. `None` if it takes `update`.
+    pub(super) fn translate(&mut self, graph: &SceneGraph, set: &Operation) -> Option<Id> {
+        let position = set.value().as_array()?.packed()?.first_chunk()?;
+        let id = self.shown(set.key())?;
+        let frame = &mut self.frames[id];
+        let overrides = |path: &&str| *path == "matrix" || path.starts_with("transform");
+        let is_at_position = frame.is_at_position.get_or_insert_with(|| {
+            SPELLINGS
+                .into_iter()
+                .filter(overrides)
+                .all(|it| graph.property(set.key(), it).is_none())
+        });
+        let (above, _) = frame.linear.as_ref().filter(|_| *is_at_position)?;
+        frame.pose.translation = above.translation((*position).into())?;
+        Some(id)
     }
 
     /// The frame of one link of the model that the node `key` has.
@@ -217,6 +237,7 @@ impl Frames {
         let is_restyled =
             is_distorted || frame.parent == Parent::Nowhere || frame.is_visible != is_visible;
         (frame.parent, frame.depth, frame.is_visible) = (parent, depth, is_visible);
+        frame.is_at_position = None;
         self.restyled.extend(is_restyled.then(|| key.into()));
         touched.push(id);
         is_restyled
@@ -226,7 +247,7 @@ impl Frames {
     fn set_pose(&mut self, id: Id, above: Distortion, local: &DMat4) -> Option<bool> {
         let (frame, linear) = (&mut self.frames[id], Some((above, DMat3::from_mat4(*local))));
         if frame.linear == linear {
-            frame.pose.translation = above.translation(local)?;
+            frame.pose.translation = above.translation(local.w_axis.truncate())?;
             return Some(false);
         }
         let (pose, distortion) = above.split(local)?;
@@ -239,9 +260,18 @@ impl Frames {
     }
 
     fn add(&mut self, name: String) -> Id {
-        let (depth, pose, distortion, is_visible, linear) = Default::default();
+        let (depth, pose, distortion, is_visible, linear, is_at_position) = Default::default();
         let parent = Parent::Nowhere;
-        self.frames.push(Frame { name, parent, depth, pose, distortion, is_visible, linear });
+        self.frames.push(Frame {
+            name,
+            parent,
+            depth,
+            pose,
+            distortion,
+            is_visible,
+            linear,
+            is_at_position,
+        });
         self.frames.len() - 1
     }
 }

@@ -28,7 +28,7 @@ const BATCH_BYTES: u64 = 4 << 20;
 const BATCHES_PER_MERGE: usize = 4;
 
 /// Makes a new store at `path`, whole or not at all, from a file that [`export_mcap`](crate::export_mcap)
-/// wrote. It needs the cargo feature `mcap`.
+/// wrote, and returns it open for reading. It needs the cargo feature `mcap`.
 ///
 /// The store has the same base and the same entries, with their descriptions and acknowledgements.
 /// Its positions count from 1, and it has no remote. `progress` hears how many entries are done, and
@@ -88,7 +88,8 @@ pub(crate) fn import(
     let is_same = store.graph().content_hash().to_string() == scene;
     store.close()?;
     staging.publish()?;
-    let store = options.open(path)?;
+    // An open for writing could fail on a full disk, after the store has appeared.
+    let store = options.read_only(true).open(path)?;
     if !is_same {
         let text = "the scene's content hash is not the exported one; another release may have written the file";
         store.0.engine.warnings.add(text.into());

@@ -40,7 +40,8 @@ impl Distortion {
 
     /// The pose and the distortion of a child with this local matrix. `None` unless they are finite.
     pub(super) fn split(&self, local: &DMat4) -> Option<(Pose, Self)> {
-        let (linear, translation) = (self.0 * DMat3::from_mat4(*local), self.translation(local)?);
+        let linear = self.0 * DMat3::from_mat4(*local);
+        let translation = self.translation(local.w_axis.truncate())?;
         if !linear.is_finite() {
             return None;
         }
@@ -50,9 +51,9 @@ impl Distortion {
         Some((Pose { translation, rotation }, Self(axes.transpose() * linear)))
     }
 
-    /// The translation that `split` gives, if it is finite.
-    pub(super) fn translation(&self, local: &DMat4) -> Option<DVec3> {
-        Some(self.0 * local.w_axis.truncate()).filter(|translation| translation.is_finite())
+    /// The translation of a child at this position, if it is finite.
+    pub(super) fn translation(&self, position: DVec3) -> Option<DVec3> {
+        Some(self.apply(position)).filter(|translation| translation.is_finite())
     }
 
     /// How much it stretches each axis. A mirror makes X negative.

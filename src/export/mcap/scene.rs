@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::clock::{Clock, LogTime};
 use super::drawings::Drawings;
 use super::file::File;
-use super::frames::{Frames, is_pose};
+use super::frames::{Frames, Id, is_pose};
 use super::replay::Change;
 use super::samples::Samples;
 use super::transforms::Transforms;
@@ -49,7 +49,7 @@ impl SceneWriter {
             return Ok(());
         }
         graph.nodes().for_each(|node| self.drawings.touch(node.key(), None));
-        self.write_frames(file, at, graph, &[graph.root_key()], true)?;
+        self.write_frames(file, at, graph, &[graph.root_key()])?;
         for node in graph.nodes().filter(|node| !node.is_deleted()) {
             for property in node.properties() {
                 self.sample(file, clock.published(at, node), node, property, true)?;
@@ -80,7 +80,7 @@ impl SceneWriter {
         at: LogTime,
         graph: &SceneGraph,
     ) -> Result<()> {
-        self.write_frames(file, at, graph, &[], false)?;
+        self.write_frames(file, at, graph, &[])?;
         self.drawings.report(file);
         Ok(())
     }
@@ -96,12 +96,24 @@ impl SceneWriter {
         message: &Message,
         graph: &SceneGraph,
     ) -> Result<()> {
-        let mut keys = Vec::from_iter(message.ops().iter().map(Operation::key));
-        keys.dedup();
-        self.note_changes(keys.iter().copied(), at);
-        message.ops().iter().for_each(|op| self.drawings.touch(op.key(), Some(op.path())));
-        self.write_frames(file, at, graph, &keys, false)?;
-        for op in message.ops() {
+        let (mut touched, mut keys) = (Vec::with_capacity(message.ops().len()), Vec::new());
+        let mut others = Vec::new();
+        for ops in message.ops().chunk_by(|a, b| a.key == b.key) {
+            self.note_change(ops[0].key(), at);
+            if let [only] = ops
+                && only.path() == "position"
+                && let Some(id) = self.frames.translate(graph, only)
+            {
+                touched.push(id);
+                continue;
+            }
+            keys.push(ops[0].key());
+            others.extend(ops);
+        }
+        others.iter().for_each(|op| self.drawings.touch(op.key(), Some(op.path())));
+        self.frames.update(graph, &keys, false, &mut touched);
+        self.write_touched(file, at, graph, touched)?;
+        for op in others {
             if !self.is_on_tf(op.key(), op.path())
                 && let Some(node) = live(graph, op.key())
             {
@@ -131,7 +143,7 @@ impl SceneWriter {
         // A replay leaves a node as it is after its latest entry, whatever this one's time.
         let latest = changed.clone().filter_map(|key| self.changed_at.get(key)).max();
         let at = latest.filter(|_| *is_replayed).map_or(own, |latest| own.after(*latest));
-        self.note_changes(changed.clone(), at);
+        changed.clone().for_each(|key| self.note_change(key, at));
 
         // Each node that lives, with what it was if it lived before, and a property that is new.
         let mut edits = Vec::new();
@@ -149,7 +161,7 @@ impl SceneWriter {
             }
         }
         edits.iter().for_each(|(_, node, (path, _))| self.drawings.touch(node.key(), Some(path)));
-        self.write_frames(file, at, graph, &keys, true)?;
+        self.write_frames(file, at, graph, &keys)?;
 
         // A set is a sample at its own time, even if it is late and the scene never has it.
         let set = HashSet::from_iter(sets(message).map(|op| (op.key(), op.path())));
@@ -175,24 +187,33 @@ impl SceneWriter {
         Ok(())
     }
 
-    fn note_changes<'a>(&mut self, keys: impl Iterator<Item = &'a str>, at: LogTime) {
-        for key in keys {
-            match self.changed_at.get_mut(key) {
-                Some(time) => *time = at.log_time.max(*time),
-                None => _ = self.changed_at.insert(key.into(), at.log_time),
-            }
+    fn note_change(&mut self, key: &str, at: LogTime) {
+        match self.changed_at.get_mut(key) {
+            Some(time) => *time = at.log_time.max(*time),
+            None => _ = self.changed_at.insert(key.into(), at.log_time),
         }
     }
 
+    /// Writes the frames and drawings of these nodes, which may have new parents.
     fn write_frames(
         &mut self,
         file: &mut File,
         at: LogTime,
         graph: &SceneGraph,
         keys: &[&str],
-        may_have_moved: bool,
     ) -> Result<()> {
-        let mut touched = self.frames.update(graph, keys, may_have_moved);
+        let mut touched = Vec::new();
+        self.frames.update(graph, keys, true, &mut touched);
+        self.write_touched(file, at, graph, touched)
+    }
+
+    fn write_touched(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        graph: &SceneGraph,
+        mut touched: Vec<Id>,
+    ) -> Result<()> {
         self.drawings.write(file, at, graph, &mut self.frames, &mut touched)?;
         self.transforms.write(file, at, &self.frames, touched)
     }

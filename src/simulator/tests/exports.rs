@@ -141,3 +141,19 @@ fn a_dataset_is_whole_or_absent() {
         });
     }
 }
+
+#[cfg(feature = "mcap")]
+#[test]
+fn a_store_from_mcap_is_whole_or_absent() {
+    let (disk, mut file) = (SimulatedDisk::new(recorded(), 0), Vec::new());
+    let store = options(&disk).read_only(true).open(STORE).unwrap();
+    crate::export_mcap(&store, &mut file, |_| {}).unwrap();
+    let import = |disk: &SimulatedDisk| {
+        let file = std::io::Cursor::new(&file);
+        crate::export::mcap::import::import(options(disk), Path::new(OUT), file, |_, _| {})
+            .map(drop)
+    };
+    check_whole_or_absent(import, |disk| {
+        assert_eq!(episodes(disk, OUT), [(EpisodeState::Complete, TICKS as usize); 3]);
+    });
+}

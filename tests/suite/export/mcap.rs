@@ -7,9 +7,15 @@ fn the_command_exports_or_says_how_to_get_the_feature() {
     let export = "scenelog export s --format mcap > s.mcap";
     if cfg!(feature = "mcap") {
         shell.expect(0, export).says(&["wrote 5 entries"]);
-        assert!(std::fs::read(shell.path("s.mcap")).unwrap().starts_with(b"\x89MCAP"));
+        shell.expect(0, "scenelog import copy s.mcap").says(&["5 entries"]);
+        shell.expect(1, "scenelog import copy s.mcap").says(&["copy", "exists"]);
+        shell.expect(2, "cat s.mcap | scenelog import piped -").says(&["path"]);
+        let cut = "head -c 500 s.mcap > cut.mcap; scenelog import cut cut.mcap";
+        shell.expect(1, cut).says(&["cut.mcap", "cut short"]);
     } else {
         shell.expect(1, export).says(&["without MCAP", "--features sync,mcap"]);
+        std::fs::write(shell.path("s.mcap"), b"\x89MCAP0\r\n").unwrap();
+        shell.expect(1, "scenelog import copy s.mcap").says(&["without MCAP"]);
     }
     shell.expect(2, "scenelog export s --format mcap --since '{}'").says(&["--since"]);
     shell.expect(2, "scenelog export s --format mcap --session a").says(&["--session"]);
@@ -17,17 +23,17 @@ fn the_command_exports_or_says_how_to_get_the_feature() {
 
 #[cfg(feature = "mcap")]
 mod library {
-    use std::io::{self, ErrorKind, Write};
+    use std::io::{self, Cursor, ErrorKind, Write};
 
-    use scenelog::{Error, OpType, Operation, Retention, Store, Value, export_mcap};
+    use scenelog::{Error, OpType, Operation, Retention, Store, Value, export_mcap, import_mcap};
 
-    const ENTRIES: u64 = 8;
+    const ENTRIES: u64 = 48;
 
-    /// Fills a few chunks.
+    /// Fills more chunks than are compressed at a time.
     fn fill(store: &Store) {
         let (mut session, mut rng) = (store.session("a").unwrap(), fastrand::Rng::with_seed(1));
         for _ in 0..ENTRIES {
-            let mut noise = vec![0; 400_000];
+            let mut noise = vec![0; 300_000];
             rng.fill(&mut noise);
             let set = Operation::new(OpType::StringSet, "scene", "noise", Value::bytes(noise));
             session.edit(set).unwrap();
@@ -68,13 +74,49 @@ mod library {
                 break;
             };
             assert!(!is_whole && out.calls_left == -1, "after {calls} writes");
-            // The file goes out as it is made.
-            assert!(calls != 1 || done < ENTRIES);
+            // The file goes out as it is made. Its header and its base come before any chunk.
+            assert!(calls != 2 || done < ENTRIES);
             assert!(matches!(
                 error,
                 Error::Io { source, .. } if source.kind() == ErrorKind::StorageFull
             ));
         }
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_gives_the_same_store() {
+        let (store, folder) = (Store::in_memory().unwrap(), tempfile::tempdir().unwrap());
+        let mut session = store.session("a").unwrap();
+        for level in 0..3 {
+            session
+                .edit(Operation::new(
+                    OpType::StringSet,
+                    "scene",
+                    "data",
+                    Value::bytes([level; 20_000]),
+                ))
+                .unwrap();
+            session.commit().unwrap();
+        }
+        store.prune(Retention::entries(2).fold_unacknowledged()).unwrap();
+        let (mut file, mut refused) = (Vec::new(), 0);
+        export_mcap(&store, &mut file, |_| {}).unwrap();
+        let messages =
+            |store: &Store| Vec::from_iter(store.entries(..).map(|it| it.unwrap().message));
+        for at in (0..file.len()).step_by(23) {
+            let (mut flipped, path) = (file.clone(), folder.path().join(at.to_string()));
+            flipped[at] ^= 1 << (at % 8);
+            for bytes in [&file[..at], &flipped] {
+                match import_mcap(&path, Cursor::new(bytes), |_, _| {}) {
+                    Ok(copy) => assert!(
+                        messages(&copy) == messages(&store) && copy.graph() == store.graph()
+                    ),
+                    Err(Error::Malformed(_)) if !path.exists() => refused += 1,
+                    Err(error) => panic!("at byte {at}: {error}"),
+                }
+            }
+        }
+        assert!(refused > file.len() / 23 * 3 / 2);
     }
 
     #[test]

@@ -2,16 +2,14 @@
 
 use glam::DVec3;
 
-use super::points::{Points, buffer, point_in};
+use super::points::{Points, Views, buffer, point_in};
 use crate::export::mcap::arrays::numbers;
 use crate::export::mcap::pose::Distortion;
 use crate::export::mcap::values::view::View;
 use crate::{Dtype, Value};
 
 /// The file, and how the arrays lie in it. `None` unless they make triangles.
-pub(super) fn glb(
-    [vertices, colors, faces]: &[Value; 3],
-) -> Option<(Vec<u8>, Vec<(&Value, View)>)> {
+pub(super) fn glb([vertices, colors, faces]: &[Value; 3]) -> Option<(Vec<u8>, Views<'_>)> {
     let Points { data, count, stride, color_offset, mut views } =
         Points::new(vertices, colors, Distortion::default())?;
     let corners = buffer(faces, Dtype::Uint32)?;

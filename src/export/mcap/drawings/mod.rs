@@ -118,7 +118,7 @@ impl Drawings {
         shown.dedup();
         for (id, key) in shown {
             let Some(node) = graph.node(key) else { continue };
-            self.shapes.update(file, node, frames, id);
+            self.shapes.update(file, at, node, frames, id);
             self.write_cloud(file, at, node, frames, id)?;
             let is_model = model::TAGS.contains(&node.tag());
             if is_model || self.models.contains_key(key) {

@@ -8,7 +8,9 @@ use foxglove::messages::{
 };
 use glam::{DMat4, DVec3, DVec4};
 
+use super::files::content;
 use super::mesh::glb;
+use super::points::Views;
 use crate::export::mcap::clock::LogTime;
 use crate::export::mcap::file::File;
 use crate::export::mcap::frames::{Frames, Id, Parent};
@@ -130,7 +132,7 @@ pub(super) fn draw<'a>(
             override_color,
             ..Default::default()
         };
-        let mut embedded = |media_type: &str, data: Vec<u8>, views: Vec<(&'a Value, View)>| {
+        let mut embedded = |media_type: &str, data: Vec<u8>, views: Views<'a>| {
             let data = Bytes::from(data);
             held.extend(views.into_iter().map(|(value, view)| (value, data.clone(), view)));
             ModelPrimitive { media_type: media_type.into(), data, ..model.clone() }
@@ -151,7 +153,7 @@ pub(super) fn draw<'a>(
                 entity.models.push(ModelPrimitive { url: url.clone(), ..model.clone() })
             }
             Form::File(value, media_type) => {
-                let data = super::files::content(value).into_owned();
+                let data = content(value).into_owned();
                 let view = View::of_bytes(data.len());
                 entity.models.push(embedded(media_type, data, vec![(value, view)]));
             }

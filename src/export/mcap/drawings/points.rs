@@ -17,6 +17,9 @@ use crate::export::mcap::values::Held;
 use crate::export::mcap::values::view::View;
 use crate::{Dtype, Result, Tensor, Value};
 
+/// Some values, and how they lie in the bytes that were made of them.
+pub(super) type Views<'a> = Vec<(&'a Value, View)>;
+
 /// Each record has three or four floats, and then four bytes of colour if there are colours.
 #[derive(Default)]
 pub(in crate::export::mcap) struct Points<'a> {
@@ -26,7 +29,7 @@ pub(in crate::export::mcap) struct Points<'a> {
     /// Where in a record the colour is.
     pub(super) color_offset: Option<usize>,
     /// The values that `data` holds.
-    pub(super) views: Vec<(&'a Value, View)>,
+    pub(super) views: Views<'a>,
 }
 
 /// An array, or one of vuer's buffers, which are bytes of the type `flat`.
@@ -124,7 +127,7 @@ pub(in crate::export::mcap) fn write_cloud(
         data: points.data.clone(),
     };
     file.protobuf(&topic, at, &cloud)?;
-    let held =
-        |(value, view): &(_, View)| Held { value: *value, field: &points.data, view: view.clone() };
-    file.locate(&topic, at, points.views.iter().map(held))
+    let held = points.views.iter();
+    let held = held.map(|(value, view)| Held { value, field: &points.data, view: view.clone() });
+    file.locate(&topic, at, held)
 }

@@ -22,11 +22,19 @@ const THINNESS: f64 = 1e-4;
 
 #[derive(Default)]
 pub(super) struct Shapes {
-    /// Each node's parts, in the order of their first drawing.
-    nodes: Vec<Vec<Part>>,
-    indexes: HashMap<Id, usize>,
+    topics: Vec<Group>,
+    /// Each node's topic, and its index there.
+    places: HashMap<Id, (usize, usize)>,
     /// The topics that have changed.
     stale: BTreeSet<usize>,
+}
+
+/// The nodes of one topic.
+#[derive(Default)]
+struct Group {
+    nodes: Vec<Vec<Part>>,
+    /// The log time of its last message, which the next must follow.
+    time: u64,
 }
 
 /// The node's tag, or the shape that a `Mesh` names, in lower case.
@@ -69,32 +77,49 @@ fn forms_of(node: &SceneNode) -> Vec<(Form, DMat4)> {
 }
 
 impl Shapes {
-    pub(super) fn update(&mut self, file: &mut File, node: &SceneNode, frames: &Frames, id: Id) {
+    pub(super) fn update(
+        &mut self,
+        file: &mut File,
+        at: LogTime,
+        node: &SceneNode,
+        frames: &Frames,
+        id: Id,
+    ) {
         let forms = if frames.is_visible(id) { forms_of(node) } else { Vec::new() };
         let part = |(form, matrix)| Part::new(frames, id, form, &matrix, color_of(node));
         let parts = Vec::from_iter(forms.into_iter().filter_map(part));
-        let index = match self.indexes.get(&id) {
-            Some(index) => *index,
-            None if parts.is_empty() => return,
-            None if self.nodes.len() == NODES_PER_TOPIC * MAX_IN_FOLDER => {
-                let kind = "shapes would need over 10,000 topics, and are not drawn";
-                return file.omissions.add(kind, node.key(), node.tag());
-            }
-            None => {
-                self.nodes.push(Vec::new());
-                *self.indexes.entry(id).or_insert(self.nodes.len() - 1)
-            }
-        };
-        if self.nodes[index] != parts {
-            self.nodes[index] = parts;
-            self.stale.insert(index / NODES_PER_TOPIC);
+        let known = self.places.get(&id).copied();
+        if known.is_none() && parts.is_empty() {
+            return;
         }
+        let Some((topic, index)) = known.or_else(|| self.add(id, at)) else {
+            let kind = "shapes would need over 10,000 topics, and are not drawn";
+            return file.omissions.add(kind, node.key(), node.tag());
+        };
+        if self.topics[topic].nodes[index] != parts {
+            self.topics[topic].nodes[index] = parts;
+            self.stale.insert(topic);
+        }
+    }
+
+    fn add(&mut self, id: Id, at: LogTime) -> Option<(usize, usize)> {
+        // A recording that was merged in goes back in time, and its shapes must not wait for the others.
+        let has_room = |it: &Group| it.nodes.len() < NODES_PER_TOPIC && it.time <= at.log_time;
+        if !self.topics.last().is_some_and(has_room) {
+            (self.topics.len() < MAX_IN_FOLDER).then(|| self.topics.push(Group::default()))?;
+        }
+        let topic = self.topics.len() - 1;
+        let nodes = &mut self.topics[topic].nodes;
+        nodes.push(Vec::new());
+        Some(*self.places.entry(id).or_insert((topic, nodes.len() - 1)))
     }
 
     pub(super) fn write(&mut self, file: &mut File, at: LogTime, frames: &Frames) -> Result<()> {
         while let Some(number) = self.stale.pop_first() {
-            let nodes = self.nodes[number * NODES_PER_TOPIC..].iter().take(NODES_PER_TOPIC);
-            draw(file, &Topic::fixed(format!("/shapes/{number}")), at, frames, nodes.flatten())?;
+            let Group { nodes, time } = &mut self.topics[number];
+            let (topic, at) = (Topic::fixed(format!("/shapes/{number}")), at.after(*time));
+            *time = at.log_time;
+            draw(file, &topic, at, frames, nodes.iter().flatten())?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use mcap::records::{ChunkHeader, ChunkIndex, MessageHeader, op};
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::CParameter;
 
+use super::stream::Stream;
 use super::{PREFIX_BYTES, record, set_length, unencodable};
 use crate::export::json::write_entry;
 use crate::{Entry, Object, Result};
@@ -15,8 +16,6 @@ use crate::{Entry, Object, Result};
 const USUAL_BYTES: usize = 1 << 20;
 /// A chunk with repeats may grow to this, which is as far back as its compression looks.
 const LONGEST_WINDOW_LOG: u32 = 26;
-/// The next levels take twice as long, and save nothing on numbers.
-const LEVEL: i32 = 1;
 
 pub(super) enum Body {
     /// A range of the chunk's `data`.
@@ -26,6 +25,7 @@ pub(super) enum Body {
 
 #[derive(Default)]
 pub(super) struct Chunk {
+    pub(super) stream: Stream,
     /// The records of the schemas and channels that are new in it.
     pub(super) definitions: Vec<u8>,
     /// Whether it may have the same large value twice.
@@ -53,6 +53,14 @@ pub(super) struct Scratch {
 }
 
 impl Chunk {
+    pub(super) fn of(stream: Stream) -> Self {
+        Self { stream, ..Self::default() }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
     /// Whether a message with this sequence must begin the next chunk.
     pub(super) fn is_full(&self, sequence: u32) -> bool {
         let is_same_entry = || self.messages.last().is_some_and(|it| it.0.sequence == sequence);
@@ -92,11 +100,12 @@ impl Chunk {
 
     pub(super) fn compress(mut self, scratch: &mut Scratch) -> Result<Compressed> {
         let Scratch { zstd, plain, packed } = scratch;
-        let indexes = self.lay_out(plain);
+        let (indexes, (level, hash_log)) = (self.lay_out(plain), self.stream.effort());
         packed.clear();
         packed.reserve(zstd::compress_bound(plain.len()));
         [
-            CParameter::CompressionLevel(LEVEL),
+            CParameter::CompressionLevel(level),
+            CParameter::HashLog(hash_log),
             CParameter::EnableLongDistanceMatching(self.has_repeats),
             CParameter::WindowLog(if self.has_repeats { LONGEST_WINDOW_LOG } else { 0 }),
         ]

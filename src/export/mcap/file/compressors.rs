@@ -51,7 +51,8 @@ impl Compressors {
     pub(super) fn give(&mut self, chunk: Chunk) {
         let (result, receiver) = sync_channel(1);
         self.results.push_back(receiver);
-        if let Some(Err(SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send((chunk, result)))
+        if let Some(jobs) = &self.jobs
+            && let Err(SendError(job)) = jobs.send((chunk, result))
         {
             run(job, &mut Scratch::default());
         }

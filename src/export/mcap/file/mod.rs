@@ -6,6 +6,7 @@
 mod chunk;
 mod compressors;
 pub(super) mod reader;
+mod stream;
 mod summary;
 
 use std::io::{self, Cursor, Write};
@@ -19,6 +20,7 @@ use mcap::records::{
 
 use self::chunk::{Body, Chunk, Compressed};
 use self::compressors::Compressors;
+use self::stream::Stream;
 use self::summary::Summary;
 use super::clock::LogTime;
 use super::omissions::Omissions;
@@ -39,8 +41,10 @@ pub(super) struct File<'a> {
     pub(super) values: Values,
     pub(super) omissions: Omissions,
     schemas: HashMap<String, u16>,
-    channels: HashMap<String, u16>,
-    chunk: Chunk,
+    channels: HashMap<String, (u16, Stream)>,
+    /// The open chunk of each stream, and the stream of the last message.
+    chunks: [Chunk; Stream::ALL.len()],
+    stream: Stream,
     compressors: Compressors,
     summary: Summary,
     out: &'a mut dyn Write,
@@ -49,7 +53,7 @@ pub(super) struct File<'a> {
 
 impl<'a> File<'a> {
     pub(super) fn new(out: &'a mut dyn Write) -> Result<Self> {
-        let (topics, values, omissions, schemas, channels, chunk, summary) = Default::default();
+        let (topics, values, omissions, schemas, channels, stream, summary) = Default::default();
         let compressors = Compressors::start();
         let mut file = Self {
             topics,
@@ -57,7 +61,8 @@ impl<'a> File<'a> {
             omissions,
             schemas,
             channels,
-            chunk,
+            chunks: Stream::ALL.map(Chunk::of),
+            stream,
             compressors,
             summary,
             out,
@@ -90,7 +95,7 @@ impl<'a> File<'a> {
         fill: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
         let header = self.begin(to, at, schema)?;
-        self.chunk.push(header, fill);
+        self.chunk().push(header, fill);
         Ok(())
     }
 
@@ -103,18 +108,18 @@ impl<'a> File<'a> {
         (entry, locations): (Entry, Option<Object>),
     ) -> Result<()> {
         let header = self.begin(to, at, schema)?;
-        self.chunk.push_entry(header, Body::Entry(entry, locations));
+        self.chunk().push_entry(header, Body::Entry(entry, locations));
         Ok(())
     }
 
     /// The message that `write` or `protobuf` has just written.
     pub(super) fn last_message(&self) -> &[u8] {
-        self.chunk.last_message()
+        self.chunks[self.stream as usize].last_message()
     }
 
     /// Says that the last message has models, which others of the same entry may repeat.
     pub(super) fn expect_repeats(&mut self) {
-        self.chunk.has_repeats = true;
+        self.chunk().has_repeats = true;
     }
 
     pub(super) fn attach(&mut self, name: &str, media_type: &str, data: &[u8]) -> Result<()> {
@@ -138,7 +143,10 @@ impl<'a> File<'a> {
 
     /// Writes the last chunks and the index. Returns the size of the file.
     pub(super) fn finish(mut self) -> Result<u64> {
-        self.close_chunk()?;
+        for stream in Stream::ALL {
+            self.stream = stream;
+            self.close_chunk()?;
+        }
         while let Some(compressed) = self.compressors.take() {
             self.put_chunk(compressed?)?;
         }
@@ -151,18 +159,20 @@ impl<'a> File<'a> {
     fn begin(&mut self, to: &Topic, at: LogTime, schema: SchemaOf) -> Result<MessageHeader> {
         let LogTime { log_time, publish_time, position } = at;
         let sequence = position as u32;
-        if self.chunk.is_full(sequence) {
-            self.close_chunk()?;
-        }
-        let channel_id = match self.channels.get(&to.name) {
-            Some(id) => *id,
+        let channel_id;
+        (channel_id, self.stream) = match self.channels.get(&to.name) {
+            Some(channel) => *channel,
             None => self.add_channel(to, schema())?,
         };
+        if self.chunk().is_full(sequence) {
+            self.close_chunk()?;
+        }
         self.summary.count(channel_id, log_time);
         Ok(MessageHeader { channel_id, sequence, log_time, publish_time })
     }
 
-    fn add_channel(&mut self, to: &Topic, schema: Option<Schema>) -> Result<u16> {
+    fn add_channel(&mut self, to: &Topic, schema: Option<Schema>) -> Result<(u16, Stream)> {
+        self.stream = Stream::of(schema.as_ref().map(|schema| &*schema.name));
         let is_protobuf = schema.as_ref().is_some_and(|schema| schema.encoding == "protobuf");
         let channel = Channel {
             // `Topics` keeps their number within this type.
@@ -172,11 +182,12 @@ impl<'a> File<'a> {
             message_encoding: if is_protobuf { "protobuf" } else { "json" }.into(),
             metadata: to.metadata.clone(),
         };
-        for records in [&mut self.chunk.definitions, &mut self.summary.channels] {
+        for records in
+            [&mut self.chunks[self.stream as usize].definitions, &mut self.summary.channels]
+        {
             record(records, op::CHANNEL, &channel, &[])?;
         }
-        self.channels.insert(channel.topic, channel.id);
-        Ok(channel.id)
+        Ok(*self.channels.entry(channel.topic).or_insert((channel.id, self.stream)))
     }
 
     fn add_schema(&mut self, Schema { name, encoding, data }: Schema) -> Result<u16> {
@@ -185,21 +196,32 @@ impl<'a> File<'a> {
         }
         self.summary.schema_count += 1;
         let header = SchemaHeader { id: self.summary.schema_count, name, encoding };
-        for records in [&mut self.chunk.definitions, &mut self.summary.schemas] {
+        for records in
+            [&mut self.chunks[self.stream as usize].definitions, &mut self.summary.schemas]
+        {
             record(records, op::SCHEMA, &header, &[&(data.len() as u32).to_le_bytes(), &data])?;
         }
         self.schemas.insert(header.name, header.id);
         Ok(header.id)
     }
 
+    fn chunk(&mut self) -> &mut Chunk {
+        &mut self.chunks[self.stream as usize]
+    }
+
     fn close_chunk(&mut self) -> Result<()> {
+        if self.chunk().is_empty() {
+            return Ok(());
+        }
         let mut next = Chunk::default();
         if self.compressors.are_busy()
             && let Some(compressed) = self.compressors.take()
         {
             next = self.put_chunk(compressed?)?;
         }
-        self.compressors.give(std::mem::replace(&mut self.chunk, next));
+        next.stream = self.stream;
+        let full = std::mem::replace(self.chunk(), next);
+        self.compressors.give(full);
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use crate::{Error, Malformed, Result};
 const FOOTER_BYTES: usize = PREFIX_BYTES + 20;
 /// A few bytes can unpack to any size. No export has a chunk near this.
 const MAX_CHUNK_BYTES: u64 = 2 << 30;
-/// An entry's large values are as a rule in its own chunk, or the one before.
+/// Enough for the chunk of the next values, and for a few that are named again and again.
 const CHUNKS_KEPT: usize = 4;
 
 pub(in crate::export::mcap) struct Reader<R> {
@@ -34,15 +34,14 @@ pub(in crate::export::mcap) fn damaged(cause: impl Display) -> Error {
 
 /// Each record's opcode and content.
 fn records(mut bytes: &[u8]) -> impl Iterator<Item = Result<(u8, &[u8])>> {
-    let mut next = move || {
+    std::iter::from_fn(move || {
         let (opcode, rest) = std::mem::take(&mut bytes).split_first()?;
         let content = rest.split_first_chunk().and_then(|(length, rest)| {
             rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)
         });
         bytes = content.unwrap_or_default().1;
         Some(content.map(|it| (*opcode, it.0)).ok_or_else(|| damaged("a record is cut short")))
-    };
-    std::iter::from_fn(move || next())
+    })
 }
 
 fn parsed(bytes: &[u8]) -> impl Iterator<Item = Result<Record<'_>>> {
@@ -122,9 +121,9 @@ impl<R: Read + Seek> Reader<R> {
         mut accept: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<Option<T>> {
         let kept = Vec::from_iter(self.kept.iter().map(|(number, _)| *number));
-        // Going back from the present chunk finds most values soonest.
-        let near = kept.first().map_or(0, |number| number + 1);
-        let others = (0..near).rev().chain(near..self.chunks.len());
+        // The next value is as a rule in one of the next chunks.
+        let near = kept.first().copied().unwrap_or_default();
+        let others = (near..self.chunks.len()).chain((0..near).rev());
         for number in kept.iter().copied().chain(others.filter(|it| !kept.contains(it))) {
             let ChunkIndex { message_start_time, message_end_time, .. } = self.chunks[number];
             let accept = &mut |at, data: &[u8]| (at == time).then(|| accept(data))?;
@@ -144,6 +143,11 @@ impl<R: Read + Seek> Reader<R> {
         topic: &str,
         accept: &mut dyn FnMut(u64, &[u8]) -> Option<T>,
     ) -> Result<Option<T>> {
+        let is_wanted = |channel: &u16| self.topics.get(channel).is_some_and(|own| own == topic);
+        let channels = &self.chunks[number].message_index_offsets;
+        if !(channels.is_empty() || channels.keys().any(is_wanted)) {
+            return Ok(None);
+        }
         let chunk = self.chunk(number)?;
         for record in records(&chunk) {
             let (opcode @ op::MESSAGE, content) = record? else { continue };
