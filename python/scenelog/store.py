@@ -392,9 +392,9 @@ class GraphStore(Episodic):
         return self._core.backup(os.path.expanduser(path))
 
     def export_mcap(self, path: str | os.PathLike[str]) -> McapReport:
-        """Writes all that is durable to an MCAP file for Foxglove, whole or not at all.
+        """Writes all that is durable to an MCAP file for Foxglove or Rerun, whole or not at all.
 
-        It replaces any file at `path`.
+        It replaces any file at `path`. `scenelog import` makes a store from the file again.
         """
         return export_mcap(self._core, path)
 

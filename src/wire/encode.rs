@@ -48,6 +48,11 @@ pub(super) trait Sink: Sized {
         }
     }
 
+    /// Writes a message's operations.
+    fn operations(&mut self, ops: &[Operation]) {
+        ops.encode(self);
+    }
+
     fn optional(&mut self, key: &'static str, value: Option<&(impl Encode + ?Sized)>) {
         if let Some(value) = value {
             self.field(key, value);
@@ -119,7 +124,8 @@ impl Encode for Message {
             sink.field("clock", self.clock());
             sink.field("lamportTime", &self.lamport_time());
             sink.field("timestamp", &self.timestamp());
-            sink.field("ops", self.ops());
+            sink.name("ops");
+            sink.operations(self.ops());
         });
     }
 }

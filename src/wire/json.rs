@@ -1,12 +1,15 @@
 //! JSON, with Python's spelling of the floats that the standard leaves out.
 
+use std::ops::Range;
+
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberAny, NumberInt, Peek};
 
-use super::encode::Sink;
+use super::encode::{Encode, Sink};
 use super::escape::escape_bytes;
 use super::source::{Parsed, Source, Token};
 use crate::error::Malformed;
 use crate::limits::too_deep;
+use crate::message::Operation;
 use crate::value::number::push_python_float;
 use crate::value::{Integer, Value};
 
@@ -133,6 +136,38 @@ impl Sink for JsonSink<'_> {
         self.out.extend_from_slice(name.as_bytes());
         self.out.extend_from_slice(b"\":");
         self.needs_comma = false;
+    }
+
+    /// An operation that differs from the last only in its node and its value copies what lies between
+    /// those. That is the usual tick of a robot.
+    fn operations(&mut self, ops: &[Operation]) {
+        let mut middle = None::<(&Operation, Range<usize>)>;
+        let is_plain = |op: &Operation| op.extras.is_none() && !op.value.is_null();
+        self.enclose("[", b']', |sink| {
+            for op in ops {
+                if !is_plain(op) {
+                    op.encode(sink);
+                    continue;
+                }
+                sink.map(4, |sink| {
+                    sink.field("key", op.key());
+                    let start = sink.out.len();
+                    match &middle {
+                        Some((last, range)) if (last.otype, &last.path) == (op.otype, &op.path) => {
+                            sink.out.extend_from_within(range.clone());
+                            sink.needs_comma = false;
+                        }
+                        _ => {
+                            sink.field("otype", op.otype.as_str());
+                            sink.field("path", op.path());
+                            sink.name("value");
+                            middle = Some((op, start..sink.out.len()));
+                        }
+                    }
+                    sink.value(&op.value);
+                });
+            }
+        });
     }
 
     fn array(&mut self, _: usize, fill: impl FnOnce(&mut Self)) {

@@ -3,9 +3,10 @@
 import contextlib
 import errno
 import os
+import sys
 import uuid
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from .. import _native
 from .._data.graph import NodeChange
@@ -50,6 +51,25 @@ def export_mcap(core: _native.Store, path: str | os.PathLike[str]) -> McapReport
     return report
 
 
+class _EarlyWriter:
+    """Has the disk begin on what is written, so that the sync at the end has little left to do."""
+
+    _STEP_BYTES = 16 << 20
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._start, self._length = file, 0, 0
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._length += len(data)
+        if sys.platform == "linux" and self._length >= self._STEP_BYTES:
+            # This only starts to write dirty pages out, and it is only advice.
+            with contextlib.suppress(OSError):
+                advice = os.POSIX_FADV_DONTNEED
+                os.posix_fadvise(self._file.fileno(), self._start, self._length, advice)
+            self._start, self._length = self._start + self._length, 0
+
+
 def _write(core: _native.Store, path: str) -> McapReport:
     # The rename would take the place of a device or a pipe too.
     if os.path.exists(path) and not os.path.isfile(path):
@@ -57,7 +77,7 @@ def _write(core: _native.Store, path: str) -> McapReport:
     draft = os.path.join(os.path.dirname(path), f".scenelog-{uuid.uuid4().hex}.part")
     try:
         with open(draft, "xb") as file:
-            report = McapReport(*core.export_mcap(file))
+            report = McapReport(*core.export_mcap(_EarlyWriter(file)))
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)

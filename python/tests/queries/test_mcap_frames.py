@@ -198,6 +198,11 @@ def test_a_pose_may_be_an_array_and_one_that_cannot_be_read_takes_the_node_away(
     assert tree.matrix("hand") == pytest.approx(Y_UP @ pose)
 
 
+def test_a_long_key_names_its_frame_in_full(store, tmp_path):
+    commit(store, insert("k" * 300, position=[1, 2, 3]), insert("next"))
+    assert_follows(store, tmp_path)
+
+
 def test_no_key_takes_the_name_of_another_frame(store, tmp_path):
     commit(store, *map(insert, ["world", "$world", "$$world", "$nowhere", "$", "$1"]))
     names = {"scene", "world", "$$world", "$$$world", "$$nowhere", "$$", "$1"}

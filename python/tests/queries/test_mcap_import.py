@@ -132,16 +132,17 @@ def test_a_large_value_stands_in_the_file_once(store, tmp_path):
     assert ran.returncode == 1 and b"$bytes" in ran.stderr
 
 
-@pytest.mark.parametrize("kind", ["planes", "depth"])
-def test_a_converted_image_does_not_take_its_space_twice(store, tmp_path, kind):
+@pytest.mark.parametrize(("kind", "share"), [("planes", 1.05), ("depth", 1.05), ("levels", 0.4)])
+def test_a_converted_image_does_not_take_its_space_twice(store, tmp_path, kind, share):
     rng = np.random.default_rng(0)
-    image = (
-        rng.random((200, 300))
-        if kind == "depth"
-        else rng.integers(256, size=(3, 200, 300), dtype="u1")
-    )
+    image = {
+        "planes": rng.integers(256, size=(3, 200, 300), dtype="u1"),
+        "depth": rng.random((200, 300)),
+        "levels": rng.integers(500, 1000, size=(200, 300)) / 1000,
+    }[kind]
     store.log("cam", {"image": image})
-    assert store.export_mcap(tmp_path / "out.mcap").bytes < 1.05 * image.nbytes
+    assert_comes_back(store, tmp_path)
+    assert (tmp_path / "out.mcap").stat().st_size < share * image.nbytes
 
 
 def rewritten(folder, keeps):

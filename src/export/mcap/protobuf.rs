@@ -40,6 +40,19 @@ pub(super) fn begin(out: &mut Vec<u8>, field: u8, length: usize) {
     }
 }
 
+/// Ends a field that was begun with a length of 0, and whose content is from `start` on.
+#[inline]
+pub(super) fn end(out: &mut Vec<u8>, start: usize) {
+    match out.len() - start {
+        length @ ..0x80 => out[start - 1] = length as u8,
+        length => {
+            let mut varint = Vec::new();
+            encode_varint(length as u64, &mut varint);
+            out.splice(start - 1..start, varint);
+        }
+    }
+}
+
 #[inline]
 pub(super) fn bytes(out: &mut Vec<u8>, field: u8, bytes: &[u8]) {
     begin(out, field, bytes.len());

@@ -120,7 +120,7 @@ impl Transforms {
         // Parents come first, so that a reader meets no cycle on its way from the tree before.
         let mut ids = ids.to_vec();
         ids.sort_by_key(|id| frames.depth(*id));
-        let (mut fields, mut stamp) = (Vec::with_capacity(256), (None, Vec::new()));
+        let mut stamp = (None, Vec::new());
         file.write(to, at, FrameTransforms::get_schema, |out| {
             for id in ids {
                 let Sent { link: (parent, pose), timestamp } = self.sent[id];
@@ -130,12 +130,14 @@ impl Transforms {
                     // A `Vec` always has room.
                     let _ = FrameTransform { timestamp, ..Default::default() }.encode(&mut stamp.1);
                 }
-                fields.clone_from(&stamp.1);
-                protobuf::bytes(&mut fields, 2, frames.name(parent).as_bytes());
-                protobuf::bytes(&mut fields, 3, frames.name(Parent::Frame(id)).as_bytes());
-                protobuf::doubles(&mut fields, 4, pose.translation.to_array());
-                protobuf::doubles(&mut fields, 5, pose.rotation.to_array());
-                protobuf::bytes(out, 1, &fields);
+                protobuf::begin(out, 1, 0);
+                let start = out.len();
+                out.extend_from_slice(&stamp.1);
+                protobuf::bytes(out, 2, frames.name(parent).as_bytes());
+                protobuf::bytes(out, 3, frames.name(Parent::Frame(id)).as_bytes());
+                protobuf::doubles(out, 4, pose.translation.to_array());
+                protobuf::doubles(out, 5, pose.rotation.to_array());
+                protobuf::end(out, start);
             }
         })
     }

@@ -119,6 +119,10 @@ pub fn mcap(settings: &Settings, report: &mut Report) -> Result<()> {
     time.against("A tenth as many", tenth);
     let size = report.work(&format!("{work}: size"), Unit::Bytes, bytes);
     size.against("The store", stored);
+    let length = settings.size(250);
+    let [ratio] = figures(settings, "export_cameras.py", &[length])?;
+    let work = format!("MCAP of a rig with {} JPEG frames, over the store", grouped(60 * length));
+    report.work(&work, Unit::Ratio, ratio);
     Ok(())
 }
 

@@ -166,7 +166,7 @@ impl Model {
         self.sent = parts;
         let Some(topic) = file.topic(Kind::Model, node.key(), "") else { return Ok(()) };
         if !draw(file, &topic, at, frames, self.sent.iter())? {
-            self.trouble = Some((UNFIT, "faces".into()));
+            file.omissions.add(UNFIT, node.key(), "faces");
         }
         Ok(())
     }

@@ -25,13 +25,14 @@ impl Stream {
         }
     }
 
-    /// zstd's level, and the bits of its hash table or 0 for the level's own. Higher levels take twice
-    /// as long and save next to nothing on numbers, whose repeats are near and short.
+    /// zstd's level, and the bits of its hash table or 0 for the level's own. Only pixels gain from
+    /// a higher level. The repeats among numbers are near, so a small table finds them.
     pub(super) fn effort(self) -> (i32, u32) {
         match self {
             Self::Json => (1, 11),
             Self::Transforms => (-3, 11),
-            Self::Numbers | Self::Bulk => (1, 0),
+            Self::Numbers => (1, 0),
+            Self::Bulk => (3, 0),
         }
     }
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::view::{View, lengths};
-use super::{TOPIC, hash_of, payload_of};
+use super::{TOPIC, hash_of, payload_of, residual};
 use crate::export::image::image_file;
 use crate::export::mcap::arrays::{lists_of, tensor_of};
 use crate::export::mcap::file::reader::{Reader, damaged};
@@ -17,8 +17,8 @@ pub(super) fn message_at(topic: &str, log_time: u64) -> Object {
     Object::from([("topic", Value::from(topic)), ("logTime", log_time.into())])
 }
 
-/// Adds to `location` how `value` is made from `message`. Returns the residual: the bits that a
-/// conversion has lost, if any. `None` if the value cannot be made exactly.
+/// Adds to `location` how `value` is made from `message`. Returns its residual, if it has one.
+/// `None` if the value cannot be made exactly.
 pub(super) fn describe(
     location: &mut Object,
     value: &Value,
@@ -48,17 +48,7 @@ pub(super) fn describe(
         let rebuilt = build(&location.clone().into(), view, data.clone())?;
         (hash_of(&rebuilt) == hash_of(value)).then_some(())?;
     }
-    if *near == *data {
-        return Some(None);
-    }
-    // The high bytes are mostly 0, and compress best when they lie together.
-    let residual = xor(data, &near);
-    Some(Some(View::transposed(residual.len(), view.dtype.size()).read(&residual)?.into_owned()))
-}
-
-fn xor(mut bytes: Vec<u8>, other: &[u8]) -> Vec<u8> {
-    bytes.iter_mut().zip(other).for_each(|(byte, other)| *byte ^= other);
-    bytes
+    Some((*near != *data).then(|| residual::subtract(&data, &near, view.dtype.size())))
 }
 
 fn build(location: &Value, view: &View, data: Vec<u8>) -> Option<Value> {
@@ -91,11 +81,14 @@ pub(in crate::export::mcap) fn restore(
     let Some(view) = View::from_fields(location) else {
         return Value::from_msgpack(&stored()?).ok().filter(is_it).ok_or_else(lost);
     };
-    let residual = location.get("residual").map(|_| stored()).transpose()?.unwrap_or_default();
-    let by_element = View::transposed(residual.len(), residual.len() / view.dtype.size());
-    let residual = by_element.read(&residual).unwrap_or_default();
+    let lost_bits = location.get("residual").map(|_| stored()).transpose()?;
     let found = reader.find(&topic, time, |message| {
-        build(location, &view, xor(view.read(message)?.into_owned(), &residual)).filter(is_it)
+        let near = view.read(message)?;
+        let data = match &lost_bits {
+            Some(bits) => residual::add(bits, &near, view.dtype.size())?,
+            None => near.into_owned(),
+        };
+        build(location, &view, data).filter(is_it)
     });
     found?.ok_or_else(lost)
 }

@@ -4,6 +4,7 @@
 //! and otherwise it goes on `/values`. An entry has only its name, and its `location`.
 
 pub(super) mod location;
+mod residual;
 pub(super) mod view;
 
 use std::collections::BTreeMap;

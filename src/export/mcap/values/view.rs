@@ -30,11 +30,6 @@ impl View {
         Self { offset: 0, shape, strides, stored, dtype, factor: 1.0 }
     }
 
-    /// Of bytes that are rows of this length, by columns.
-    pub(super) fn transposed(length: usize, row: usize) -> Self {
-        Self { shape: [1, row, length / row.max(1)], strides: [0, 1, row], ..Self::of_bytes(0) }
-    }
-
     /// The value's bytes in the message's type.
     pub(in crate::export::mcap) fn convert<'a>(&self, data: &'a [u8]) -> Cow<'a, [u8]> {
         match self.stored == self.dtype {
