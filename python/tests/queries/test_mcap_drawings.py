@@ -19,7 +19,9 @@ URDF = b"""<robot name="arm">
     <origin xyz="0 0 0.5"/><material name="blue"/>
     <geometry><mesh filename="package://arm/meshes/upper arm.STL" scale="1 2 3"/></geometry>
   </visual></link>
-  <link name="finger"><visual><geometry><mesh filename="../meshes/tip.dae"/></geometry></visual></link>
+  <link name="finger"><visual>
+    <geometry><mesh filename="../meshes/tip.dae"/></geometry>
+  </visual></link>
   <joint name="grip" type="prismatic">
     <parent link="upper"/><child link="finger"/><origin xyz="1 0 0" rpy="0.1 0.2 0.3"/>
     <axis xyz="0 1 0"/><mimic joint="shoulder" multiplier="2"/><limit lower="0" upper="3"/>

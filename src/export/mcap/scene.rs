@@ -49,7 +49,9 @@ impl SceneWriter {
             return Ok(());
         }
         graph.nodes().for_each(|node| self.drawings.touch(node.key(), None));
-        self.write_frames(file, at, graph, &[graph.root_key()])?;
+        let mut touched = Vec::new();
+        self.frames.update(graph, &[graph.root_key()], true, &mut touched);
+        self.write_touched(file, [at; 2], graph, touched)?;
         for node in graph.nodes().filter(|node| !node.is_deleted()) {
             for property in node.properties() {
                 self.sample(file, clock.published(at, node), node, property, true)?;
@@ -80,7 +82,7 @@ impl SceneWriter {
         at: LogTime,
         graph: &SceneGraph,
     ) -> Result<()> {
-        self.write_frames(file, at, graph, &[])?;
+        self.write_touched(file, [at; 2], graph, Vec::new())?;
         self.drawings.report(file);
         Ok(())
     }
@@ -112,7 +114,7 @@ impl SceneWriter {
         }
         others.iter().for_each(|op| self.drawings.touch(op.key(), Some(op.path())));
         self.frames.update(graph, &keys, false, &mut touched);
-        self.write_touched(file, at, graph, touched)?;
+        self.write_touched(file, [at; 2], graph, touched)?;
         for op in others {
             if !self.is_on_tf(op.key(), op.path())
                 && let Some(node) = live(graph, op.key())
@@ -161,19 +163,18 @@ impl SceneWriter {
             }
         }
         edits.iter().for_each(|(_, node, (path, _))| self.drawings.touch(node.key(), Some(path)));
-        self.write_frames(file, at, graph, &keys)?;
+        let mut touched = Vec::new();
+        self.frames.update(graph, &keys, true, &mut touched);
+        // The nodes of a recording that was merged in must not wait for their parent's last child.
+        let only_adds = !message.has_meta() && edits.iter().all(|(old, ..)| old.is_none());
+        self.write_touched(file, [if only_adds { own } else { at }, at], graph, touched)?;
 
         // A set is a sample at its own time, even if it is late and the scene never has it.
         let set = HashSet::from_iter(sets(message).map(|op| (op.key(), op.path())));
         for (old, node, property) in edits {
             if !set.contains(&(node.key(), property.0)) {
-                self.sample(
-                    file,
-                    if old.is_some() { at } else { own },
-                    node,
-                    property,
-                    old.is_none(),
-                )?;
+                let at = if old.is_some() { at } else { own };
+                self.sample(file, at, node, property, old.is_none())?;
             }
         }
         for op in sets(message) {
@@ -194,27 +195,15 @@ impl SceneWriter {
         }
     }
 
-    /// Writes the frames and drawings of these nodes, which may have new parents.
-    fn write_frames(
-        &mut self,
-        file: &mut File,
-        at: LogTime,
-        graph: &SceneGraph,
-        keys: &[&str],
-    ) -> Result<()> {
-        let mut touched = Vec::new();
-        self.frames.update(graph, keys, true, &mut touched);
-        self.write_touched(file, at, graph, touched)
-    }
-
+    /// Writes the drawings that have changed at one time, and the `touched` frames at another.
     fn write_touched(
         &mut self,
         file: &mut File,
-        at: LogTime,
+        [drawn_at, at]: [LogTime; 2],
         graph: &SceneGraph,
         mut touched: Vec<Id>,
     ) -> Result<()> {
-        self.drawings.write(file, at, graph, &mut self.frames, &mut touched)?;
+        self.drawings.write(file, drawn_at, graph, &mut self.frames, &mut touched)?;
         self.transforms.write(file, at, &self.frames, touched)
     }
 
