@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::io::{Read, Seek};
 use std::path::Path;
 
-use foldhash::HashMap;
 use jiter::Jiter;
 use memchr::memmem;
 
@@ -16,7 +15,8 @@ use super::values::location::restore;
 use crate::collections::Str;
 use crate::ledger::Commit;
 use crate::storage::io::staging::Staging;
-use crate::store::engine::StreamTally;
+use crate::store::engine::request::Annotations;
+use crate::store::engine::{Request, StreamTally};
 use crate::store::maintenance::{merge, replace_base};
 use crate::{DictForm, Error, Message, Object, Options, Result, Store, Value};
 
@@ -24,8 +24,6 @@ use crate::{DictForm, Error, Message, Object, Options, Result, Store, Value};
 const NAMED: [&str; 2] = [r#"{"$bytes":"blake3:"#, r#""}"#];
 const HASH_DIGITS: usize = 64;
 const BATCH_BYTES: u64 = 4 << 20;
-/// After this many batches in order, history gets the chance to store a graph for seeks.
-const BATCHES_PER_MERGE: usize = 4;
 
 /// Makes a new store at `path`, whole or not at all, from a file that [`export_mcap`](crate::export_mcap)
 /// wrote, and returns it open for reading. It needs the cargo feature `mcap`.
@@ -72,16 +70,16 @@ pub(crate) fn import(
     let store = options.clone().open(staging.path())?;
     store.0.maintain(|maintenance| replace_base::restore(maintenance, base, imported, undone))?;
 
-    let extras = RefCell::default();
+    let annotations = RefCell::default();
     let mut source = Source { reader, values, chunk: 0, lines: VecDeque::new(), position: 0 };
     let mut done = 0;
     let batches = std::iter::from_fn(|| {
-        let batch = source.batch(&mut extras.borrow_mut());
+        let batch = source.batch(&mut annotations.borrow_mut());
         done += batch.as_ref().map_or(0, Vec::len) as u64;
         progress(done, entries);
         batch.map(|batch| (!batch.is_empty()).then_some(batch)).transpose()
     });
-    append(&store, batches, &extras)?;
+    append(&store, batches, &annotations)?;
     if store.position() != entries {
         return Err(damaged(format_args!("it has {} of its {entries} entries", store.position())));
     }
@@ -97,32 +95,33 @@ pub(crate) fn import(
     Ok(store)
 }
 
-/// By id, the description of each entry that has one or waits in an outbox, and whether it waits.
-type Extras = HashMap<Str, (Option<String>, bool)>;
-
-/// Writes the batches straight into history.
+/// Commits the batches that are in order, and merges the others, as `append_stream` does. Reading a
+/// batch adds to `annotations`.
 fn append(
     store: &Store,
     mut batches: impl Iterator<Item = Result<Vec<Message>>>,
-    extras: &RefCell<Extras>,
+    annotations: &RefCell<Annotations>,
 ) -> Result<()> {
+    // A merge reads a batch ahead.
     let amend = |commit: &mut Commit| {
-        for record in &mut commit.records {
-            let id = record.key().id.clone();
-            let (description, waits) = extras.borrow_mut().remove(&id).unwrap_or_default();
-            record.description = description.map(Into::into);
-            commit.unacked.extend(waits.then_some(id));
-        }
+        let mut annotations = annotations.borrow_mut();
+        annotations.add_to(commit);
+        commit.records.iter().for_each(|record| _ = annotations.0.remove(&record.key().id));
     };
+    let mut more = 1_usize;
     while let Some(first) = batches.next().transpose()? {
-        // Each merge of late entries replays all that sorts after them, so one takes the rest.
-        let is_late = store.0.head().needs_replay(&Vec::from_iter(&first));
-        let rest = batches.by_ref().take(if is_late { usize::MAX } else { BATCHES_PER_MERGE - 1 });
-        let (some, no_notes) =
-            (&mut [Ok(first)].into_iter().chain(rest), &mut |_: &Message, _, _| {});
+        if !store.0.head().needs_replay(&Vec::from_iter(&first)) {
+            store.0.submit(Request::Restore(first, annotations.take()))?;
+            continue;
+        }
+        // A merge stores no graph for seeks, and replays all that sorts after it. So the first are short,
+        // and there are few.
+        more = more.saturating_mul(2);
+        let late = &mut [Ok(first)].into_iter().chain(batches.by_ref().take(more));
+        let no_notes = &mut |_: &Message, _, _| {};
         store
             .0
-            .maintain(|guard| merge::run(guard, some, &amend, &mut StreamTally::new(no_notes)))?;
+            .maintain(|guard| merge::run(guard, late, &amend, &mut StreamTally::new(no_notes)))?;
     }
     Ok(())
 }
@@ -139,11 +138,11 @@ struct Source<R> {
 
 impl<R: Read + Seek> Source<R> {
     /// It is empty at the end.
-    fn batch(&mut self, extras: &mut Extras) -> Result<Vec<Message>> {
+    fn batch(&mut self, annotations: &mut Annotations) -> Result<Vec<Message>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while bytes < BATCH_BYTES {
             if let Some(line) = self.lines.pop_front() {
-                let message = self.entry(&line, extras)?;
+                let message = self.entry(&line, annotations)?;
                 bytes += message.size();
                 batch.push(message);
             } else if let Some(lines) = self.reader.messages(self.chunk, MESSAGES)? {
@@ -155,7 +154,7 @@ impl<R: Read + Seek> Source<R> {
         Ok(batch)
     }
 
-    fn entry(&mut self, line: &[u8], extras: &mut Extras) -> Result<Message> {
+    fn entry(&mut self, line: &[u8], annotations: &mut Annotations) -> Result<Message> {
         let (json, fields) = split(line).ok_or_else(|| damaged("an entry is not JSON"))?;
         let position = fields.get("position").and_then(Value::as_i64).unwrap_or_default();
         if std::mem::replace(&mut self.position, position) >= position {
@@ -166,7 +165,7 @@ impl<R: Read + Seek> Source<R> {
         let description = fields.get("description").and_then(Value::as_str).map(String::from);
         let waits = fields.get("ack").and_then(Value::as_bool) == Some(false);
         if description.is_some() || waits {
-            extras.insert(message.key().id.clone(), (description, waits));
+            annotations.0.insert(message.key().id.clone(), (description, waits));
         }
         Ok(message)
     }

@@ -165,6 +165,12 @@ impl<'a> Staging<'a> {
                 echoes.for_each(|receipt| _ = self.ack(receipt.message.id()));
                 Outcome::of(receipts)
             }),
+            #[cfg(feature = "mcap")]
+            Request::Restore(messages, annotations) => {
+                let receipts = self.append(messages, true)?;
+                annotations.add_to(&mut self.commit);
+                receipts.map(Outcome::of)
+            }
             Request::Deferred(messages) => {
                 let verdicts = self.judge(messages)?;
                 let echoes =

@@ -13,6 +13,9 @@ use crate::message::{IdSet, Message, VectorClock};
 pub(crate) enum Request {
     /// Stores all of the messages or none.
     Append(Vec<Message>),
+    /// As `Append`, for the entries of another store. No client sends this.
+    #[cfg(feature = "mcap")]
+    Restore(Vec<Message>, Annotations),
     /// Stores each message that can be stored. Nobody waits for the outcome.
     Deferred(Vec<Message>),
     /// With the deferred commit that it becomes if a client's caller has to give up on it.
@@ -32,13 +35,33 @@ pub(crate) enum Request {
     Forwarded(Vec<Request>),
 }
 
+/// By id, what entries have beside their messages: any description, and whether they wait in an outbox.
+#[cfg(feature = "mcap")]
+#[derive(Clone, Default)]
+pub(crate) struct Annotations(pub(crate) foldhash::HashMap<Str, (Option<String>, bool)>);
+
+#[cfg(feature = "mcap")]
+impl Annotations {
+    pub(crate) fn add_to(&self, commit: &mut crate::ledger::Commit) {
+        for record in &mut commit.records {
+            let Some((description, waits)) = self.0.get(&record.key().id) else { continue };
+            record.description = description.as_deref().map(Into::into);
+            commit.unacked.extend(waits.then(|| record.key().id.clone()));
+        }
+    }
+}
+
 impl Request {
     pub(crate) fn is_deferred(&self) -> bool {
         matches!(self, Self::Deferred(_) | Self::Drafts(_))
     }
 
     pub(crate) fn has_messages(&self) -> bool {
-        self.is_deferred() || matches!(self, Self::Append(_) | Self::Author(..))
+        match self {
+            #[cfg(feature = "mcap")]
+            Self::Restore(..) => true,
+            _ => self.is_deferred() || matches!(self, Self::Append(_) | Self::Author(..)),
+        }
     }
 
     /// Whether its session's preview shows all that it does to the graph.

@@ -120,6 +120,26 @@ mod library {
     }
 
     #[test]
+    fn a_long_late_recording_comes_back_with_its_descriptions_and_its_outbox() {
+        let (store, other) = (Store::in_memory().unwrap(), Store::in_memory().unwrap());
+        fill(&store);
+        let mut late = other.session("b").unwrap();
+        for count in 0..ENTRIES {
+            let data = Value::bytes(vec![count as u8; 200_000]);
+            late.edit(Operation::new(OpType::StringSet, "scene", "noise", data)).unwrap();
+            store.append(late.commit().unwrap().unwrap().message).unwrap();
+            let mut own = store.session("c").unwrap();
+            own.edit(Operation::number_add("scene", "count", 1)).unwrap();
+            own.commit_with(format!("step {count}")).unwrap();
+        }
+        let (folder, mut file) = (tempfile::tempdir().unwrap(), Vec::new());
+        export_mcap(&store, &mut file, |_| {}).unwrap();
+        let copy = import_mcap(folder.path().join("copy"), Cursor::new(file), |_, _| {}).unwrap();
+        assert!(copy.entries(..).map(Result::unwrap).eq(store.entries(..).map(Result::unwrap)));
+        assert!(copy.graph() == store.graph());
+    }
+
+    #[test]
     fn writes_and_prunes_during_an_export_do_not_show_in_it() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path().join("s")).unwrap();

@@ -115,6 +115,8 @@ impl<'a> SentRequest<'a> {
         };
         match request {
             Request::Append(messages) => Self::Append(block(messages, buffer)),
+            #[cfg(feature = "mcap")]
+            Request::Restore(messages, _) => Self::Append(block(messages, buffer)),
             Request::Deferred(messages) => Self::Deferred(block(messages, buffer)),
             Request::Author(..) => Self::Author(drafts(buffer)),
             Request::Drafts(_) => Self::Drafts(drafts(buffer), needs_receipts(request)),
