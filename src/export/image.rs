@@ -1,5 +1,5 @@
-//! The one rule that tells an image from other values. Each export then takes the kinds that its
-//! format can hold.
+//! The one rule that tells an image from other values. The viewer and each export take what their
+//! formats can hold.
 
 use std::borrow::Cow;
 

@@ -1,6 +1,6 @@
 //! The dict form of each type, key for key as vuer's `to_dict` gives it.
 
-use super::escape::{PROPERTIES, escape, is_node_field};
+use super::escape::{BYTES, PROPERTIES, escape, is_node_field};
 use crate::message::{Message, Operation, VectorClock};
 use crate::scene::{ClientState, EditBuffer, JournalEntry, SceneGraph, SceneNode, Snapshot};
 use crate::value::{BlobRef, Value};
@@ -40,8 +40,17 @@ pub(super) trait Sink: Sized {
             (_, Value::Object(object)) => {
                 self.map(object.len(), |sink| object.iter().for_each(|(k, v)| sink.entry(k, v)));
             }
+            // That is no base64, so a reader that does not know the value refuses it.
+            (_, Value::Blob(reference)) if is_text => {
+                self.map(1, |sink| sink.entry(BYTES, &*reference.name()));
+            }
             _ => self.string(BlobRef::UNRESOLVED),
         }
+    }
+
+    /// Writes a message's operations.
+    fn operations(&mut self, ops: &[Operation]) {
+        ops.encode(self);
     }
 
     fn optional(&mut self, key: &'static str, value: Option<&(impl Encode + ?Sized)>) {
@@ -115,7 +124,8 @@ impl Encode for Message {
             sink.field("clock", self.clock());
             sink.field("lamportTime", &self.lamport_time());
             sink.field("timestamp", &self.timestamp());
-            sink.field("ops", self.ops());
+            sink.name("ops");
+            sink.operations(self.ops());
         });
     }
 }
