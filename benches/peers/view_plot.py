@@ -26,9 +26,9 @@ PLOT = f"""async (index) => {{
   const time = performance.now() - start;
   const canvas = document.querySelector("#plots canvas");
   const {{ data }} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-  const blue = data.filter((level, at) => at % 4 === 2 && level > data[at - 2] + 100).length;
+  const colored = data.filter((red, at) => at % 4 === 0 && Math.abs(red - data[at + 1]) > 70);
   {ROWS}[index].click();
-  return [time, blue];
+  return [time, colored.length];
 }}"""
 
 
@@ -39,8 +39,8 @@ async def plot_times(address: str, profile: Path) -> list[float]:
         times = []
         for index in range(14):
             call = {"expression": f"({PLOT})({index})", "awaitPromise": True, "returnByValue": True}
-            time, blue = (await page.call("Runtime.evaluate", **call))["result"]["value"]
-            assert blue > 0, "no line was drawn"
+            time, colored = (await page.call("Runtime.evaluate", **call))["result"]["value"]
+            assert colored > 1000, "no line was drawn"
             times.append(time)
         return times
 

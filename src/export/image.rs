@@ -53,6 +53,15 @@ impl Layout {
     }
 }
 
+/// The number that stands for white among these colours: 1 or 255, or `None` if they are none.
+/// Resizing an image overshoots a little, and NaN does not count.
+#[cfg(any(feature = "mcap", feature = "record"))]
+pub(crate) fn white_of(colors: impl Iterator<Item = f64>) -> Option<f64> {
+    let [least, most] = colors.fold([0.0, 0.0], |[least, most], it| [it.min(least), it.max(most)]);
+    let fits = |white: &f64| most <= 1.25 * white && least >= -0.25 * most;
+    [1.0, 255.0].into_iter().find(fits)
+}
+
 /// The image file in `value`, and its format. The content tells that, as it does to a browser. A
 /// data URL that only claims to be an image has the format `unknown`.
 pub(crate) fn image_file(value: &Value) -> Option<(Cow<'_, [u8]>, &'static str)> {

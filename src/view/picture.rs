@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::export::image::{Layout, image_file};
+use crate::export::image::{Layout, image_file, white_of};
 use crate::query::columns::samples::float;
 use crate::{Dtype, Tensor, Value};
 
@@ -56,10 +56,10 @@ fn levels(tensor: &Tensor, layout: Layout) -> (Cow<'_, [u8]>, Option<[f64; 2]>) 
     }
     let numbers = tensor.elements().map(|it| float(Some(&it)));
     let numbers = Vec::from_iter(numbers.map(|it| if it.is_finite() { it } else { f64::NAN }));
-    let all = [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick));
-    let is_color = layout.channels > 1 && all[0] >= 0.0;
-    let usual = [1.0, 255.0].into_iter().find(|white| is_color && all[1] <= *white);
-    let range = usual.map_or_else(|| main_range(&numbers).unwrap_or(all), |white| [0.0, white]);
+    let all = || [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick));
+    let usual = white_of(numbers.iter().copied()).filter(|_| layout.channels > 1);
+    let range =
+        usual.map_or_else(|| main_range(&numbers).unwrap_or_else(all), |white| [0.0, white]);
     let scale = 255.0 / (range[1] - range[0]);
     let levels = numbers.iter().map(|number| ((number - range[0]) * scale + 0.5) as u8);
     (levels.collect(), Some(range).filter(|_| usual.is_none() && range[0] <= range[1]))

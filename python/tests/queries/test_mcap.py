@@ -230,6 +230,8 @@ def test_any_array_that_looks_like_an_image_becomes_one_or_is_reported(tmp_path)
     cases = {
         "first": (planes, "rgb8", rgb),
         "fractions": (planes.astype("f4") / 255, "rgb8", rgb),
+        "levels": (planes.astype("f4"), "rgb8", rgb),
+        "resized": (np.where(planes == 255, 1.01, planes / 255), "rgb8", rgb),
         "wide": (rgb.astype("i8"), "rgb8", rgb),
         "lists": (rgb.tolist(), "rgb8", rgb),
         "double": (depth, "32FC1", depth.astype("f4")),

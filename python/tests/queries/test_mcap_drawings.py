@@ -12,7 +12,7 @@ from support.mcap_file import Y_UP, Tree, exported, matrix_of
 
 from scenelog import ScenelogWarning, create_graph
 
-URDF = b"""<robot name="arm">
+URDF = b"""<!DOCTYPE robot><robot name="arm">
   <material name="blue"><color rgba="0 0 1 1"/></material>
   <link name="base"><visual><geometry><box size="1 2 3"/></geometry></visual></link>
   <link name="upper"><visual>
@@ -210,3 +210,22 @@ def test_what_cannot_be_drawn_is_reported(store, tmp_path, node, says):
     commit(store, insert("a", **node))
     with pytest.warns(ScenelogWarning, match=says):
         store.export_mcap(tmp_path / "out.mcap")
+
+
+def test_a_logged_cloud_keeps_one_topic_in_the_world_whatever_its_size(tmp_path):
+    sizes = [900, 3000, 20, 0, 3000]
+    with create_graph(arrays="numpy") as store:
+        for size in sizes:
+            store.log("lidar", {"points": np.ones((size, 3), "f4")})
+        file = exported(store, tmp_path)
+    clouds = file.on("/points/lidar/points")
+    assert [(c.frame_id, len(c.data) // 12) for c in clouds] == [("$world", n) for n in sizes]
+    assert not file.under("numbers")
+
+
+def test_a_clips_base_comes_before_its_first_entry(store, tmp_path):
+    store.append_batch(message(n, insert("cup", position=[n, 0, 0])) for n in range(1, 5))
+    store.clip(tmp_path / "clip", 2, 4)
+    with create_graph(path=tmp_path / "clip") as clip:
+        times = [record.log_time for record in exported(clip, tmp_path).records("/tf")]
+    assert times == [3 * 10**9 - 1, 3 * 10**9, 4 * 10**9]

@@ -46,6 +46,10 @@ class McapFile:
                 is_json = channel.message_encoding == "json"
                 decode = json.loads if is_json else classes[schema.name].FromString
                 self.messages.append((channel.topic, record, decode(record.data)))
+        # Rerun's converter fails on an empty one.
+        assert all(
+            each.transforms for *_, each in self.messages if isinstance(each, FrameTransforms)
+        )
         self.channels = {channel.topic: channel for channel in self.summary.channels.values()}
 
     def on(self, topic):
@@ -69,8 +73,12 @@ class McapFile:
             if isinstance(content, FrameTransforms):
                 by_time[record.log_time].append((topic, content))
         played, last = Tree(), {}
-        for entry in self.records("/messages"):
-            for topic, content in by_time[entry.log_time]:
+        entries = self.records("/messages")
+        times = {entry.log_time for entry in entries}
+        for entry in entries:
+            # A base comes a nanosecond before its first entry.
+            base = [] if entry.log_time - 1 in times else by_time[entry.log_time - 1]
+            for topic, content in base + by_time[entry.log_time]:
                 if topic == "/tf":
                     played.take(content)
                 last.pop(topic, None)

@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use crate::export::image::white_of;
 use crate::value::elements::{bits_of, element};
 use crate::{Dtype, Tensor, Value};
 
@@ -57,6 +58,16 @@ pub(super) fn lists_of(tensor: &Tensor) -> Value {
         }
     }
     nest(tensor.shape(), &mut tensor.elements())
+}
+
+/// What makes bytes of these colours. `None` if they are none.
+pub(super) fn color_factor(colors: &Tensor) -> Option<f64> {
+    let white = || white_of(numbers(colors.data(), colors.dtype()));
+    match colors.dtype() {
+        Dtype::Uint8 => Some(1.0),
+        dtype if is_float(dtype) || dtype == Dtype::Bool => white().map(|white| FULL_LEVEL / white),
+        _ => white().map(|_| 1.0),
+    }
 }
 
 pub(super) fn is_float(dtype: Dtype) -> bool {

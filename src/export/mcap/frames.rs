@@ -8,7 +8,7 @@ use crate::collections::Str;
 use crate::scene::placement::SPELLINGS;
 use crate::{NOWHERE, Operation, SceneGraph, SceneNode, Value};
 
-const WORLD: &str = "$world";
+pub(super) const WORLD: &str = "$world";
 /// How the names of the frames of a model's links begin.
 const LINK: &str = "$link/";
 

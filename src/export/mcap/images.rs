@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foxglove::bytes::Bytes;
 use foxglove::messages::{CompressedImage, RawImage};
 
-use super::arrays::{FULL_LEVEL, is_float, numbers};
+use super::arrays::color_factor;
 use super::clock::LogTime;
 use super::file::File;
 use super::frames::frame_name;
@@ -64,8 +64,8 @@ impl Images {
         (tensor, layout): (&Tensor, Layout),
     ) -> Result<()> {
         let Some((encoding, view)) = encoding_of(tensor, layout) else {
-            let kind = "arrays look like images, but have no topic since their colours are not \
-                        floats up to 1 or integers up to 255";
+            let kind = "arrays look like images, but have no topic since their colours do not \
+                        run from 0 to 1 or to 255";
             file.omissions.add(kind, key, path);
             return Ok(());
         };
@@ -105,20 +105,16 @@ impl Images {
 /// The nearest of Foxglove's encodings, and how the tensor will lie in it.
 fn encoding_of(tensor: &Tensor, layout: Layout) -> Option<(&'static str, View)> {
     let (dtype, Layout { height, width, channels, .. }) = (tensor.dtype(), layout);
-    let is_fraction = is_float(dtype) || dtype == Dtype::Bool;
-    let brightest = if is_fraction { 1.0 } else { FULL_LEVEL };
-    let are_levels = || numbers(tensor.data(), dtype).all(|it| (0.0..=brightest).contains(&it));
     let (encoding, stored) = match (channels, dtype) {
         (1, Dtype::Uint8 | Dtype::Bool) => ("mono8", Dtype::Uint8),
         (1, Dtype::Uint16) => ("16UC1", dtype),
         (1, _) => ("32FC1", Dtype::Float32),
-        _ if dtype != Dtype::Uint8 && !are_levels() => return None,
         (3, _) => ("rgb8", Dtype::Uint8),
         _ => ("rgba8", Dtype::Uint8),
     };
     let mut view = View::of_elements(height * width * channels, dtype, stored);
     if stored == Dtype::Uint8 {
-        view.factor = FULL_LEVEL / brightest;
+        view.factor = color_factor(tensor)?;
     }
     if layout.is_channel_first && channels > 1 {
         (view.shape, view.strides) = ([1, channels, height * width], [0, 1, channels]);

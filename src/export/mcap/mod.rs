@@ -26,14 +26,14 @@ mod values;
 
 use std::io::Write;
 
-use self::clock::Clock;
+use self::clock::{Clock, LogTime};
 use self::entries::EntryWriter;
 use self::file::File;
 use self::manifest::Manifest;
 use self::pauses::{LONGEST_SPAN, Pauses};
 use self::replay::Replay;
 use self::scene::SceneWriter;
-use crate::{Entry, Result, Store};
+use crate::{Entry, Result, SceneGraph, Store};
 
 /// What [`export_mcap`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +91,7 @@ pub fn export_mcap(
     let (mut clock, mut replay) = (Clock::new(axis, pauses), Replay::new(&state)?);
     let (mut file, mut manifest) = (File::new(&mut out)?, None);
     let (mut entries, mut scene) = (EntryWriter::default(), SceneWriter::default());
+    let has_base = replay.graph != SceneGraph::new();
 
     let (mut records, mut last, mut sceneless) = (state.log.records(1..=u64::MAX), None, 0);
     while let Some(record) = records.next_resolved(|_| true).transpose()? {
@@ -106,7 +107,9 @@ pub fn export_mcap(
             replay.pass_over(message);
             scene.pass_over(&mut file, at, message)?;
         } else {
-            scene.open(&mut file, (&clock, at), &replay.graph)?;
+            // A reader may take either of two messages with one time for the later.
+            let before = LogTime { log_time: at.log_time.saturating_sub(has_base.into()), ..at };
+            scene.open(&mut file, (&clock, before), &replay.graph)?;
             let change = replay.advance(&record)?;
             scene.advance(&mut file, at, message, &replay.graph, change)?;
         }

@@ -7,6 +7,7 @@ use super::arrays::{is_float, number_of, numbers, tensor_of};
 use super::clock::LogTime;
 use super::drawings::points::{Points, write_cloud};
 use super::file::File;
+use super::frames::{WORLD, frame_name};
 use super::images::Images;
 use super::pose::Distortion;
 use super::protobuf;
@@ -19,8 +20,21 @@ use crate::{Result, Value};
 /// vuer's flat buffers, which may begin like an image file by chance.
 const BUFFERS: [&str; 4] = ["vertices", "colors", "faces", "uv"];
 
+/// Fewer rows are more likely the joints of a hand, which is worth a plot.
+const FEWEST_POINTS: usize = 256;
+
 /// A node's key, and the path of a property or of a part of one.
 pub(super) type Track<'a> = (&'a str, &'a str);
+
+/// Where a value is from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// A node that has no frame, such as `log` makes.
+    Logged,
+    /// A node of the scene that came with this value.
+    NewNode,
+    Node,
+}
 
 #[derive(Default)]
 pub(super) struct Samples {
@@ -39,21 +53,20 @@ fn is_data((key, path): Track) -> bool {
 }
 
 impl Samples {
-    /// Numbers that `may_be_constant` are held back until they change.
     pub(super) fn write(
         &mut self,
         file: &mut File,
         at: LogTime,
         track @ (key, path): Track,
         value: &Value,
-        may_be_constant: bool,
+        origin: Origin,
     ) -> Result<()> {
         let may_be_image = !BUFFERS.contains(&path);
         if let Some((data, format)) = image_file(value).filter(|_| may_be_image) {
             return self.images.write_file(file, at, track, value, (&data, format));
         }
         let mut part = |name: &dyn std::fmt::Display, part: &Value| {
-            self.write(file, at, (key, &format!("{path}.{name}")), part, may_be_constant)
+            self.write(file, at, (key, &format!("{path}.{name}")), part, origin)
         };
         let tensor = match (value, value.as_array().and_then(|items| items.packed())) {
             (Value::Object(fields), _) => {
@@ -78,25 +91,27 @@ impl Samples {
                 if is_large || !is_float(tensor.dtype()) {
                     return Ok(());
                 }
+            } else if let &[rows, 3 | 4] = tensor.shape()
+                && is_float(tensor.dtype())
+                && (rows >= FEWEST_POINTS || file.topics.has(Kind::Points, key, path))
+                && let Some(points) = Points::new(value, &Value::Null, Distortion::default())
+            {
+                let frame = if origin == Origin::Logged { WORLD.into() } else { frame_name(key) };
+                return write_cloud(file, at, track, frame, &points);
             } else if is_large {
-                let is_cloud = matches!(tensor.shape(), [_, 3 | 4]) && is_float(tensor.dtype());
-                let points =
-                    is_cloud.then(|| Points::new(value, &Value::Null, Distortion::default()));
-                match points.flatten() {
-                    Some(points) => return write_cloud(file, at, track, &points),
-                    None => file.omissions.add("arrays are too large to plot", key, path),
-                }
+                file.omissions.add("arrays are too large to plot", key, path);
                 return Ok(());
             } else if tensor.data().is_empty() {
                 return Ok(());
             }
         }
         match is_data(track) {
-            true => self.write_if_changing(file, at, track, value, may_be_constant),
+            true => self.write_if_changing(file, at, track, value, origin == Origin::NewNode),
             false => Ok(()),
         }
     }
 
+    /// Numbers that `may_be_constant` are held back until they change.
     fn write_if_changing(
         &mut self,
         file: &mut File,

@@ -9,7 +9,7 @@ use super::drawings::Drawings;
 use super::file::File;
 use super::frames::{Frames, Id, is_pose};
 use super::replay::Change;
-use super::samples::Samples;
+use super::samples::{Origin, Samples};
 use super::transforms::Transforms;
 use crate::collections::Str;
 use crate::{Message, Operation, Result, SceneGraph, SceneNode, Value};
@@ -34,7 +34,7 @@ impl SceneWriter {
         message: &Message,
     ) -> Result<()> {
         sets(message).try_for_each(|op| {
-            self.samples.write(file, at, (op.key(), op.path()), op.value(), false)
+            self.samples.write(file, at, (op.key(), op.path()), op.value(), Origin::Logged)
         })
     }
 
@@ -224,7 +224,9 @@ impl SceneWriter {
         if self.is_on_tf(node.key(), path) || (is_shown && Drawings::takes(node.tag(), path)) {
             return Ok(());
         }
-        self.samples.write(file, at, (node.key(), path), value, is_first && is_shown)
+        let origin = if is_first { Origin::NewNode } else { Origin::Node };
+        let origin = if is_shown { origin } else { Origin::Logged };
+        self.samples.write(file, at, (node.key(), path), value, origin)
     }
 }
 

@@ -18,6 +18,8 @@ use super::protobuf;
 use super::topics::Topic;
 use crate::Result;
 
+/// The first frame that is placed.
+const ROOT: Id = 0;
 const TIER_GROWTH: usize = 4;
 /// In nanoseconds. The tiers count on the order of messages, so a transform that is no further behind
 /// the last one is logged after it. It keeps its own `timestamp`.
@@ -80,7 +82,9 @@ impl Transforms {
         }
         for tier in self.settle(resting) {
             let topic = Topic::fixed(format!("/tf_rest/{tier}"));
-            self.message(file, &topic, at, frames, &self.tiers[tier])?;
+            // Rerun's converter fails on a message without transforms. The root's is in no cycle.
+            let ids = Some(&self.tiers[tier][..]).filter(|ids| !ids.is_empty()).unwrap_or(&[ROOT]);
+            self.message(file, &topic, at, frames, ids)?;
         }
         self.message(file, &Topic::fixed("/tf"), at, frames, &self.moving)
     }

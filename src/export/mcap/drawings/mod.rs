@@ -22,7 +22,7 @@ use self::points::{Points, write_cloud};
 use self::shapes::{Shapes, kind_of};
 use super::clock::LogTime;
 use super::file::File;
-use super::frames::{Frames, Id, is_pose};
+use super::frames::{Frames, Id, Parent, is_pose};
 use super::pose::Distortion;
 use super::topics::FILE;
 use crate::collections::Str;
@@ -172,7 +172,13 @@ impl Drawings {
                 "vertices",
             );
         }
-        write_cloud(file, at, (node.key(), "vertices"), &points.unwrap_or_default())?;
+        write_cloud(
+            file,
+            at,
+            (node.key(), "vertices"),
+            frames.name(Parent::Frame(id)).into(),
+            &points.unwrap_or_default(),
+        )?;
         _ = match cloud {
             Some(cloud) => self.clouds.insert(id, cloud),
             None => self.clouds.remove(&id),

@@ -6,10 +6,9 @@ use foxglove::messages::{PackedElementField, PointCloud};
 use glam::DVec3;
 
 use super::part::pose_message;
-use crate::export::mcap::arrays::{FULL_LEVEL, bytes_of, is_float, numbers, tensor_of};
+use crate::export::mcap::arrays::{bytes_of, color_factor, numbers, tensor_of};
 use crate::export::mcap::clock::LogTime;
 use crate::export::mcap::file::File;
-use crate::export::mcap::frames::frame_name;
 use crate::export::mcap::pose::{Distortion, Pose};
 use crate::export::mcap::samples::Track;
 use crate::export::mcap::topics::Kind;
@@ -63,7 +62,7 @@ impl<'a> Points<'a> {
         let levels = buffer(colors, Dtype::Uint8).and_then(|levels| {
             let mut view = rows_of(&levels, Dtype::Uint8).filter(|view| view.shape[1] == count)?;
             view.offset = 4 * columns;
-            view.factor = if is_float(view.dtype) { FULL_LEVEL } else { 1.0 };
+            view.factor = color_factor(&levels).unwrap_or(1.0);
             Some((levels, view))
         });
         let color_offset = levels.as_ref().map(|(_, view)| view.offset);
@@ -99,6 +98,7 @@ pub(in crate::export::mcap) fn write_cloud(
     file: &mut File,
     at: LogTime,
     (key, path): Track,
+    frame_id: String,
     points: &Points,
 ) -> Result<()> {
     let Some(topic) = file.topic(Kind::Points, key, path) else { return Ok(()) };
@@ -118,7 +118,7 @@ pub(in crate::export::mcap) fn write_cloud(
     let floats = floats.map(|(offset, name)| field(name, offset, NumericType::Float32));
     let cloud = PointCloud {
         timestamp: at.timestamp(),
-        frame_id: frame_name(key),
+        frame_id,
         pose: pose_message(Pose::default()),
         point_stride: stride as u32,
         fields: floats

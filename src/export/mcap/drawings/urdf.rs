@@ -66,8 +66,9 @@ fn origin(node: Node) -> DMat4 {
 impl Robot {
     /// As in vuer's client, what cannot be read has its default. `None` if it is no URDF at all.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let document =
-            Document::parse(text.trim_start_matches(['\u{feff}', ' ', '\r', '\n'])).ok()?;
+        let text = text.trim_start_matches(['\u{feff}', ' ', '\r', '\n']);
+        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+        let document = Document::parse_with_options(text, options).ok()?;
         let robot = Some(document.root_element()).filter(|root| root.has_tag_name("robot"))?;
         let by_name =
             |tag| HashMap::from_iter(children(robot, tag).map(|it| (it.attribute("name"), it)));
