@@ -87,6 +87,10 @@ impl Axis {
 
 #[cfg(feature = "record")]
 impl Axis {
+    pub(crate) fn index(&self) -> &TimeIndex {
+        &self.index
+    }
+
     /// Spans in which all the entries of `stamps` lie, each within one clock. `None` if only the
     /// entries themselves can tell.
     pub(crate) fn spans(&self, stamps: &super::stamps::Stamps) -> Option<Vec<Span>> {

@@ -29,7 +29,7 @@ impl Time {
     }
 
     /// Whether `stamp` can be shown as a date without a look at its clock's other stamps.
-    #[cfg(feature = "cli")]
+    #[cfg(any(feature = "cli", feature = "record"))]
     pub(crate) fn is_date(stamp: f64) -> bool {
         Unit::of(stamp) == Unit::Milliseconds
     }

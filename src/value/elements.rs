@@ -45,6 +45,12 @@ pub(crate) fn element(dtype: Dtype, bits: u64) -> Value {
     }
 }
 
+/// A number as a float. A boolean counts as 0 or 1.
+#[cfg(any(feature = "mcap", feature = "record"))]
+pub(crate) fn number_of(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| Some(value.as_bool()?.into()))
+}
+
 impl Value {
     /// The dimensions of a tensor or of nested lists, going by the first item of each list.
     pub(crate) fn shape(&self) -> Vec<usize> {

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use crate::collections::Str;
 use crate::ledger::Record;
 use crate::time::axis::Axis;
-use crate::time::episodes;
 use crate::time::span::{Span, YEAR, merge};
+use crate::time::{Time, episodes};
 
 /// Sums of places stay finite within this.
 const FURTHEST: f64 = 1e300;
@@ -20,8 +20,6 @@ const PRECISE: f64 = 1e14;
 /// The wall clock never stands still, so it is the main one unless another has this many times its
 /// entries.
 const WALL_WEIGHT: u64 = 20;
-/// In milliseconds since the epoch: the years 2001 to 2099.
-const DATES: std::ops::Range<f64> = 1e12..4.1e12;
 
 /// A point of a timeline. The scene there has the entries whose own points are not after it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -88,7 +86,7 @@ impl Clocks {
         let mut spans = Vec::from_iter(spans.map(|span| span.map(bounded)));
         merge(&mut spans, |last, next| next.earliest - last.latest < YEAR);
         let weight = |Span { earliest, entries, .. }: &Span| {
-            entries.saturating_mul(if DATES.contains(earliest) { WALL_WEIGHT } else { 1 })
+            entries.saturating_mul(if Time::is_date(*earliest) { WALL_WEIGHT } else { 1 })
         };
         let main = (0..spans.len()).rev().max_by_key(|at| weight(&spans[*at])).unwrap_or(0);
         let origin = spans.get(main).map(|span| span.earliest).filter(|it| it.abs() >= PRECISE);

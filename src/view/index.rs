@@ -208,7 +208,8 @@ impl Index {
     pub(super) fn next(&self, after: u64, point: Point) -> Result<Option<Point>> {
         let bound = |block: &ListedBlock| {
             let later = block.bounds().filter(|[_, last]| point < *last);
-            later.map(|[first, _]| first).min_by(Point::order)
+            let first = later.map(|[first, _]| first).min_by(Point::order);
+            first.filter(|_| *block.positions.end() > after)
         };
         self.best(Point::order, bound, |own| own.position > after && point < own)
     }

@@ -9,7 +9,6 @@ use super::timeline::Timeline;
 use crate::Episode;
 use crate::error::Result;
 use crate::message::Operation;
-use crate::store::state::search::time_index;
 use crate::time::marks::NODE;
 
 impl Timeline {
@@ -29,9 +28,8 @@ impl Timeline {
     /// Each episode, with the times of its start and its end. An open one ends with the timeline.
     pub fn episodes(&self) -> Result<Vec<(Episode, [f64; 2])>> {
         let (state, clocks) = (&self.index.state, &self.index.clocks);
-        let (index, all) = (time_index(state)?, self.store.episodes_in(state)?);
         let with_times = |episode: Episode| {
-            let span = state.episode(&episode.id)?.span(&index)?;
+            let span = state.episode(&episode.id)?.span(clocks.axis.index())?;
             let [start, end] = clocks.axis.of_episode(&span);
             let times = [(span.lamports.start(), start), (span.lamports.end(), end)];
             let times = times.map(|(lamport, place)| clocks.time(&span.session, *lamport, place));
@@ -39,7 +37,7 @@ impl Timeline {
             let end = if episode.end.is_some() { end.max(start) } else { self.end.time };
             Ok((episode, [start, end]))
         };
-        all.into_iter().map(with_times).collect()
+        self.store.episodes_in(state)?.into_iter().map(with_times).collect()
     }
 
     /// The first point from `time` on at which each stream has a new sample, so that a scene there

@@ -157,19 +157,17 @@ impl Scenes {
 
         let earlier = self.stages.iter().chain(&self.last).filter(|scene| scene.point <= point);
         let nearest = earlier.max_by(|a, b| a.point.order(&b.point)).cloned();
-        let distance = |scene: &Scene| index.meeting(0, [scene.point, point]).count();
-        // The newest scene costs nothing.
-        let reach = if prefix == index.state.ledger.count { 0 } else { beyond + SEEK_BLOCKS };
-        let start = match nearest.filter(|scene| beyond > FAR_BLOCKS || distance(scene) <= reach) {
-            nearest if beyond <= FAR_BLOCKS => nearest,
-            nearest => {
-                // Before this, no entry lies so far out of order.
-                let first = index.next(prefix, BEFORE_ALL)?.unwrap_or(point);
-                let first = Point { position: first.position - 1, ..first };
-                match nearest.filter(|scene| scene.point >= first) {
-                    None if first <= point => Some(Scene::new(index, first)?),
-                    nearest => nearest,
-                }
+        let start = if beyond <= FAR_BLOCKS {
+            // The newest scene costs nothing.
+            let reach = if prefix == index.state.ledger.count { 0 } else { beyond + SEEK_BLOCKS };
+            nearest.filter(|scene| index.meeting(0, [scene.point, point]).count() <= reach)
+        } else {
+            // Before this, no entry lies so far out of order.
+            let first = index.next(prefix, BEFORE_ALL)?.unwrap_or(point);
+            let first = Point { position: first.position - 1, ..first };
+            match nearest.filter(|scene| scene.point >= first) {
+                None if first <= point => Some(Scene::new(index, first)?),
+                nearest => nearest,
             }
         };
         match start.map(|start| self.walk(index, start, point)).transpose()?.flatten() {

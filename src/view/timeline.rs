@@ -66,7 +66,7 @@ impl Timeline {
     /// The point of a time as queries take it. `None` if it is before every entry. It may be after the
     /// end.
     pub fn point_at(&self, asked: Time) -> Result<Option<Point>> {
-        let (_, time) = bounds(&*time_index(&self.index.state)?, asked)?;
+        let (_, time) = bounds(self.index.clocks.axis.index(), asked)?;
         let entry = self.point_of(self.store.position_at_time(asked)?)?;
         let Some(own) = self.own_time(entry)?.filter(|own| entry > self.start && *own <= time)
         else {
@@ -85,17 +85,16 @@ impl Timeline {
         self.index.next(0, point)
     }
 
+    /// The point of the last entry but one that it has.
+    fn previous(&self, point: Point) -> Result<Option<Point>> {
+        let Some(last) = self.entry(point)? else { return Ok(None) };
+        self.entry(Point { position: last.position - 1, ..last })
+    }
+
     /// The point that is `count` entries on, or back, as far as there are any.
     pub fn step(&self, mut point: Point, count: i32) -> Result<Point> {
         for _ in 0..count.unsigned_abs() {
-            let next = match (count > 0).then(|| self.next(point)) {
-                Some(next) => next?,
-                None => {
-                    let before =
-                        |own: Point| self.entry(Point { position: own.position - 1, ..own });
-                    self.entry(point)?.map(before).transpose()?.flatten()
-                }
-            };
+            let next = if count > 0 { self.next(point)? } else { self.previous(point)? };
             let Some(next) = next else { return Ok(if count > 0 { self.end } else { self.start }) };
             point = next;
         }

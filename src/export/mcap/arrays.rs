@@ -3,7 +3,7 @@
 use half::f16;
 
 use crate::export::image::white_of;
-use crate::value::elements::{bits_of, element};
+use crate::value::elements::{bits_of, element, number_of};
 use crate::{Dtype, Tensor, Value};
 
 /// What 1.0 is as a level of one byte.
@@ -42,11 +42,6 @@ fn flatten(value: &Value, shape: &[usize], all: &mut Vec<f64>, are_whole: &mut b
     *are_whole &= matches!(value, Value::Int(_) | Value::Bool(_));
     all.push(number);
     Some(())
-}
-
-/// A boolean counts as 0 or 1.
-pub(super) fn number_of(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| Some(value.as_bool()?.into()))
 }
 
 /// The tensor as nested lists. It must have elements.

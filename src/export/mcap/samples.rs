@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use prost_types::field_descriptor_proto::{Label, Type};
 
-use super::arrays::{is_float, number_of, numbers, tensor_of};
+use super::arrays::{is_float, numbers, tensor_of};
 use super::clock::LogTime;
 use super::drawings::points::{Points, write_cloud};
 use super::file::File;
@@ -15,6 +15,7 @@ use super::topics::{INPUT, Kind};
 use crate::collections::Str;
 use crate::export::image::{Layout, image_file};
 use crate::time::{episodes, marks};
+use crate::value::elements::number_of;
 use crate::{Result, Value};
 
 /// vuer's flat buffers, which may begin like an image file by chance.

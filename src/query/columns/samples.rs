@@ -51,9 +51,8 @@ pub(crate) fn descend(
 #[cfg(feature = "record")]
 pub(crate) fn float(value: Option<&Value>) -> f64 {
     match value {
-        Some(Value::Bool(flag)) => u8::from(*flag).into(),
         Some(Value::Tensor(one)) if one.shape().is_empty() => float(one.elements().next().as_ref()),
-        _ => value.and_then(Value::as_f64).unwrap_or(f64::NAN),
+        _ => value.and_then(crate::value::elements::number_of).unwrap_or(f64::NAN),
     }
 }
 

@@ -9,11 +9,11 @@ use memchr::memmem;
 use super::files::{Files, content, name_of, suffix_of};
 use super::part::{Form, Part, Z_TO_Y, color_of, draw};
 use super::urdf::{Link, Robot, Visual};
-use crate::export::mcap::arrays::number_of;
 use crate::export::mcap::clock::LogTime;
 use crate::export::mcap::file::File;
 use crate::export::mcap::frames::{Frames, Id};
 use crate::export::mcap::topics::Kind;
+use crate::value::elements::number_of;
 use crate::{DictForm, Result, SceneNode, Value};
 
 pub(super) const TAGS: [&str; 7] = ["Urdf", "Glb", "Gltf", "Stl", "Obj", "Dae", "TriMesh"];
