@@ -50,6 +50,10 @@ impl Graph {
         self.0.node(key).to_python(py)
     }
 
+    fn texts<'py>(&self, py: Python<'py>) -> Output<'py> {
+        Value::from(self.0.texts()).to_python(py)
+    }
+
     fn parent(&self, key: &str) -> Option<&str> {
         self.0.parent(key).map(SceneNode::key)
     }

@@ -3,11 +3,11 @@
 use super::note::Note;
 use super::property::{self, EditResult, OpContext};
 use super::{collection, node, scalar, spatial, text};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Skip};
 use crate::limits::check_timestamp;
 use crate::message::vector_clock::check_lamport_time;
 use crate::message::{OpType, Operation, VectorClock};
-use crate::scene::SceneGraph;
+use crate::scene::{NodeData, SceneGraph};
 use crate::value::Value;
 
 /// What an operation takes from the message that carries it.
@@ -72,7 +72,7 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
 
     #[cfg(test)]
     crate::simulator::work::count_operation();
-    let edit: fn(&Operation, Option<&mut Value>) -> EditResult = match op.otype {
+    let change: fn(&Operation, Option<&mut Value>) -> EditResult = match op.otype {
         MetaUndo | MetaRedo => return None,
         NodeInsert => return node::insert(graph, op, context),
         NodeRemove => return node::remove(graph, op, context),
@@ -80,6 +80,12 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
         NodeReplace => return node::replace(graph, op, context),
         NumberSet | StringSet | BooleanSet | Vector3Set | EulerSet | QuaternionSet | ColorSet
         | ArraySet | ObjectSet => return property::set(graph, op, context),
+        TextInit => return edit(graph, op, context, |node| text::init(node, op)),
+        StringConcat | TextInsert | TextDelete => {
+            return edit(graph, op, context, |node| {
+                text::splice(node, op, context.lamport_time, false)
+            });
+        }
         NumberAdd => |op, current| scalar::number(op, current, scalar::ADD),
         NumberMultiply => |op, current| scalar::number(op, current, scalar::MULTIPLY),
         NumberMin => |op, current| scalar::number(op, current, scalar::MIN),
@@ -87,10 +93,6 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
         BooleanOr => |op, current| scalar::boolean(op, current, true),
         BooleanAnd => |op, current| scalar::boolean(op, current, false),
         ColorBlend => scalar::blend,
-        StringConcat => text::concat,
-        TextInit => text::init,
-        TextInsert => text::insert,
-        TextDelete => text::delete,
         Vector3Add | EulerAdd => |op, current| spatial::each(op, current, scalar::ADD),
         Vector3Multiply => |op, current| spatial::each(op, current, scalar::MULTIPLY),
         Vector3ApplyEuler => spatial::apply_euler,
@@ -101,5 +103,29 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
         ArrayRemove => collection::remove,
         ObjectMerge => collection::merge,
     };
-    property::edit(graph, op, context, edit)
+    edit(graph, op, context, |node| {
+        let new = change(op, node.properties.get_mut(&op.path))?;
+        new.into_iter().for_each(|value| node.overwrite(&op.path, value));
+        Ok(())
+    })
+}
+
+#[inline]
+fn edit(
+    graph: &mut SceneGraph,
+    op: &Operation,
+    context: OpContext,
+    change: impl FnOnce(&mut NodeData) -> Result<(), Skip>,
+) -> Option<Note> {
+    property::edit(graph, op, context, |node| change(node).map(|()| context.update(node)))
+}
+
+/// Applies what is left of an operation that is undone: the characters that it inserted, as deleted
+/// ones. The scene does not change.
+pub(crate) fn apply_undone(graph: &mut SceneGraph, op: &Operation, context: OpContext) {
+    if op.otype.inserts_text() {
+        property::edit(graph, op, context, |node| {
+            text::splice(node, op, context.lamport_time, true)
+        });
+    }
 }

@@ -12,7 +12,7 @@ pub(crate) mod property;
 pub(crate) mod replay;
 mod scalar;
 mod spatial;
-mod text;
+pub(crate) mod text;
 
 pub(crate) use self::note::Note;
 pub(crate) use self::property::OpContext;

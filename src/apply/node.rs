@@ -75,7 +75,7 @@ fn merge_properties(node: &mut SceneNode, op: &Operation, context: OpContext) {
     context.write(node);
     for (path, value) in op.value.as_object().into_iter().flat_map(|object| object.0.iter()) {
         if !context.is_overwritten(node, path) {
-            node.data_mut().properties.insert(path.clone(), value.clone());
+            node.data_mut().overwrite(path, value.clone());
             context.update(node.data_mut());
         }
     }
@@ -158,10 +158,10 @@ pub(super) fn replace(graph: &mut SceneGraph, op: &Operation, context: OpContext
         // A snapshot overwrites this field with the property `name`, so replicas could differ in
         // it.
         structure.name = Str::default();
-        let later = node.0.properties.iter().filter(|(path, _)| context.is_overwritten(node, path));
-        let later = later.map(|(path, value)| (path.clone(), value.clone())).collect();
+        let last_writes = structure.last_writes.clone().zip(context.origin);
         let data = node.data_mut();
-        (data.lamport_time, data.properties) = (data.lamport_time.max(context.lamport_time), later);
+        data.retain(|path| last_writes.iter().any(|(last, at)| last.overwrites_after(path, *at)));
+        data.lamport_time = data.lamport_time.max(context.lamport_time);
         context.update(data);
         merge_properties(node, op, context);
     } else {

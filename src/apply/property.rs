@@ -92,33 +92,23 @@ pub(super) fn set(graph: &mut SceneGraph, op: &Operation, context: OpContext) ->
     if is_overwritten {
         return Some(Note::Superseded);
     }
-    match node.properties.get_mut(&op.path) {
-        Some(current) => *current = op.value.clone(),
-        None => node.properties.insert(op.path.clone(), op.value.clone()),
-    }
+    node.overwrite(&op.path, op.value.clone());
     context.update(node);
     None
 }
 
+/// Applies an operation that works on what its property holds.
+#[inline]
 pub(super) fn edit(
     graph: &mut SceneGraph,
     op: &Operation,
     context: OpContext,
-    change: fn(&Operation, Option<&mut Value>) -> EditResult,
+    change: impl FnOnce(&mut NodeData) -> Result<(), Skip>,
 ) -> Option<Note> {
     let Some(node) = context.node(graph, &op.key) else { return missing(graph, op, context) };
     let is_overwritten = context.is_overwritten(node, &op.path);
     let node = context.write(node);
-    if is_overwritten {
-        return Some(Note::Superseded);
-    }
-    match change(op, node.properties.get_mut(&op.path)) {
-        Ok(Some(value)) => node.properties.insert(op.path.clone(), value),
-        Ok(None) => {}
-        Err(reason) => return Some(Note::Skipped(reason)),
-    }
-    context.update(node);
-    None
+    if is_overwritten { Some(Note::Superseded) } else { change(node).err().map(Note::Skipped) }
 }
 
 pub(super) fn wrong_type(expected: &'static str, found: &Value) -> Skip {

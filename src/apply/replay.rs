@@ -1,7 +1,7 @@
 //! vuer's functions over whole messages. They apply in the order given, and all or nothing. Only a
 //! store sorts messages, and skips the operations that cannot apply.
 
-use super::dispatch::{OperationMeta, apply_operation, apply_strictly};
+use super::dispatch::{OperationMeta, apply_operation, apply_strictly, apply_undone};
 use super::property::OpContext;
 use crate::error::Result;
 use crate::message::{Message, Operation};
@@ -63,8 +63,15 @@ pub fn rebuild_graph(
     pending: &[Operation],
     meta: &OperationMeta,
 ) -> Result<SceneGraph> {
-    let live = entries.iter().filter(|entry| !entry.is_deleted());
-    let mut graph = apply_messages(start, live.map(|entry| &entry.message))?;
+    let mut graph = start.clone();
+    for entry @ JournalEntry { message, .. } in entries {
+        for (index, op) in message.ops().iter().enumerate() {
+            match entry.is_deleted() {
+                true => apply_undone(&mut graph, op, OpContext::of(message, index)),
+                false => apply_strictly(&mut graph, op, OpContext::of(message, index))?,
+            }
+        }
+    }
     pending.iter().try_for_each(|op| apply_operation(&mut graph, op, meta))?;
     Ok(graph)
 }

@@ -1,7 +1,8 @@
-//! Collections whose clones share structure: a map that keeps insertion order, the sorted list
-//! under it, and a compact set of sequence numbers. The crate's string type is here too.
+//! Collections whose clones share structure: a map that keeps insertion order, the sorted and
+//! ranked lists under it, and a compact set of sequence numbers. The crate's string type is here too.
 
 pub(crate) mod ordered_map;
+pub(crate) mod ranked;
 pub(crate) mod sequences;
 pub(crate) mod sorted_list;
 

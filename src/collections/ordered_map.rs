@@ -6,13 +6,12 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::sorted_list::{self, Ranked, SortedList};
+use super::ranked::Ranked;
+use super::sorted_list::{self, SortedList, Weighed};
 use super::{SharedMap, Str};
 
 /// Up to this many entries, a scan beats a hash and a copy beats sharing.
 const FEW: usize = 16;
-/// The room between the ranks of two entries that were put last one after the other.
-const RANK_STEP: u64 = 1 << 28;
 
 /// Keeps insertion order, as a Python dict does. Changing a clone costs O(log n).
 #[derive(Clone)]
@@ -28,44 +27,16 @@ pub(crate) struct Many<V: Clone> {
     slots: SortedList<Ranked<(Str, V)>>,
 }
 
+impl<V> Weighed for (Str, V) {}
+
 impl<V: Clone> Many<V> {
-    fn put(&mut self, rank: u64, entry: (Str, V)) {
-        self.ranks.insert(entry.0.clone(), rank);
-        self.slots.insert(Ranked { rank, item: entry });
-    }
-
-    /// The ranks just outside the entries from `start` up to `end`.
-    fn bounds(&self, start: usize, end: usize) -> (u64, u64) {
-        let before = start.checked_sub(1).and_then(|index| self.slots.nth(index));
-        (before.map_or(0, |slot| slot.rank), self.slots.nth(end).map_or(u64::MAX, |slot| slot.rank))
-    }
-
     fn push(&mut self, entry: (Str, V)) {
-        let last = self.slots.last().map_or(u64::MAX / 4, |slot| slot.rank);
-        match last.checked_add(RANK_STEP) {
-            Some(rank) => self.put(rank, entry),
-            None => self.insert_at(self.slots.len(), entry),
-        }
+        self.insert_at(self.slots.len(), entry);
     }
 
-    /// Where there is no room, the neighbours get new ranks. The more of them, the more room they
-    /// must have, which keeps the cost at O(log n) on average.
     fn insert_at(&mut self, index: usize, entry: (Str, V)) {
-        let (len, mut reach) = (self.slots.len(), 0);
-        let (start, end, low, step) = loop {
-            let (start, end) = (index.saturating_sub(reach), len.min(index + reach));
-            let ((low, high), count) = (self.bounds(start, end), (end - start + 1) as u64);
-            let step = (high - low) / (count + 1);
-            if step >= count || end - start == len {
-                break (start, end, low, step);
-            }
-            reach = 2 * reach + 1;
-        };
-        let ranks = Vec::from_iter(self.slots.range(start..end).map(|slot| slot.rank));
-        let moved = ranks.iter().filter_map(|rank| Some(self.slots.remove(rank)?.item));
-        let mut entries = Vec::from_iter(moved);
-        entries.insert(index - start, entry);
-        (1..).zip(entries).for_each(|(count, entry)| self.put(low + count * step, entry));
+        self.slots
+            .insert_at(index, entry, |rank, (key, _)| _ = self.ranks.insert(key.clone(), rank));
     }
 }
 
@@ -149,7 +120,6 @@ impl<V: Clone> OrderedMap<V> {
         let Some(entry) = self.remove(key).map(|value| (key.clone(), value)) else { return };
         match self {
             Self::Few(few) => few.insert(index, entry),
-            Self::Many(many) if index == many.slots.len() => Arc::make_mut(many).push(entry),
             Self::Many(many) => Arc::make_mut(many).insert_at(index, entry),
         }
     }

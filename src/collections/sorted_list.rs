@@ -1,7 +1,7 @@
 //! A sorted list whose clones share structure.
 //!
-//! It is a B-tree that counts its items, so it finds one by key or by index, and two versions can be
-//! compared without visiting what they share. imbl's collections each do only part of that.
+//! It is a B-tree that counts and weighs its items, so it finds one by key, index or weight, and two
+//! versions can be compared without visiting what they share. imbl's collections each do only part of that.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,30 +9,22 @@ use std::sync::Arc;
 /// The most items in a leaf, and the most children of a branch.
 const WIDTH: usize = 32;
 
-pub(crate) trait Keyed: Clone {
+pub(crate) trait Weighed {
+    fn weight(&self) -> u64 {
+        0
+    }
+}
+
+pub(crate) trait Keyed: Clone + Weighed {
     type Key: Ord + Clone;
 
     fn key(&self) -> &Self::Key;
 }
 
-/// An item whose place is given by a rank. Unlike an index, a rank outlasts changes to other items.
-#[derive(Clone)]
-pub(crate) struct Ranked<T> {
-    pub(crate) rank: u64,
-    pub(crate) item: T,
-}
-
-impl<T: Clone> Keyed for Ranked<T> {
-    type Key = u64;
-
-    fn key(&self) -> &u64 {
-        &self.rank
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct SortedList<T: Keyed> {
     len: usize,
+    weight: u64,
     root: Arc<Node<T>>,
 }
 
@@ -40,9 +32,12 @@ pub(crate) struct SortedList<T: Keyed> {
 #[derive(Clone)]
 enum Node<T: Keyed> {
     Leaf(Vec<T>),
-    /// Each child, with its least key.
-    Branch(Vec<(T::Key, SortedList<T>)>),
+    Branch(Vec<Child<T>>),
 }
+
+/// A subtree, after its least key.
+#[derive(Clone)]
+struct Child<T: Keyed>(T::Key, SortedList<T>);
 
 impl<T: Keyed> Default for SortedList<T> {
     fn default() -> Self {
@@ -50,10 +45,27 @@ impl<T: Keyed> Default for SortedList<T> {
     }
 }
 
+impl<T: Keyed> Weighed for Child<T> {
+    fn weight(&self) -> u64 {
+        self.1.weight
+    }
+}
+
+fn weight_of(all: &[impl Weighed]) -> u64 {
+    all.iter().map(Weighed::weight).sum()
+}
+
+/// The one of `all` in which the sum of their weights passes `weight`, and what is left of that.
+fn at_weight<W: Weighed>(all: &[W], mut weight: u64) -> Option<(&W, u64)> {
+    let found =
+        all.iter().find(|one| weight.checked_sub(one.weight()).map(|rest| weight = rest).is_none());
+    Some((found?, weight))
+}
+
 /// The index of the child that has `key`, or would have it.
 #[inline]
-fn child_for<T: Keyed>(children: &[(T::Key, SortedList<T>)], key: &T::Key) -> usize {
-    children.partition_point(|(least, _)| least <= key).saturating_sub(1)
+fn child_for<T: Keyed>(children: &[Child<T>], key: &T::Key) -> usize {
+    children.partition_point(|Child(least, _)| least <= key).saturating_sub(1)
 }
 
 /// Inserts `item`, and returns what no longer fits. Appending leaves full nodes behind.
@@ -77,26 +89,37 @@ fn insert_and_split<I>(items: &mut Vec<I>, index: usize, item: I, is_last: bool)
 
 impl<T: Keyed> SortedList<T> {
     fn of(node: Node<T>) -> Self {
-        let len = match &node {
-            Node::Leaf(items) => items.len(),
-            Node::Branch(children) => children.iter().map(|(_, child)| child.len).sum(),
+        let (len, weight) = match &node {
+            Node::Leaf(items) => (items.len(), weight_of(items)),
+            Node::Branch(children) => {
+                (children.iter().map(|Child(_, it)| it.len).sum(), weight_of(children))
+            }
         };
-        Self { len, root: Arc::new(node) }
+        Self { len, weight, root: Arc::new(node) }
     }
 
     fn least(&self) -> Option<&T::Key> {
         match &*self.root {
             Node::Leaf(items) => items.first().map(T::key),
-            Node::Branch(children) => children.first().map(|(least, _)| least),
+            Node::Branch(children) => children.first().map(|Child(least, _)| least),
         }
     }
 
-    fn into_child(self) -> Option<(T::Key, Self)> {
-        Some((self.least()?.clone(), self))
+    fn into_child(self) -> Option<Child<T>> {
+        Some(Child(self.least()?.clone(), self))
     }
 
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(crate) fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// Whether both are clones of one list.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.root, &other.root)
     }
 
     #[inline]
@@ -120,7 +143,85 @@ impl<T: Keyed> SortedList<T> {
         }
     }
 
-    /// The caller must not change the key.
+    /// The last item whose key `is_early` accepts.
+    #[inline]
+    fn last_where(&self, is_early: impl Fn(&T::Key) -> bool) -> Option<&T> {
+        let mut tree = self;
+        loop {
+            match &*tree.root {
+                Node::Branch(all) => {
+                    tree = &all[..all.partition_point(|it| is_early(&it.0))].last()?.1
+                }
+                Node::Leaf(all) => {
+                    return all[..all.partition_point(|it| is_early(it.key()))].last();
+                }
+            }
+        }
+    }
+
+    /// The item with `key`, or else the last before it.
+    pub(crate) fn up_to(&self, key: &T::Key) -> Option<&T> {
+        self.last_where(|other| other <= key)
+    }
+
+    pub(crate) fn before(&self, key: &T::Key) -> Option<&T> {
+        self.last_where(|other| other < key)
+    }
+
+    pub(crate) fn after(&self, key: &T::Key) -> Option<&T> {
+        match &*self.root {
+            Node::Leaf(items) => items.get(items.partition_point(|item| item.key() <= key)),
+            Node::Branch(children) => children[child_for(children, key)..]
+                .iter()
+                .find_map(|Child(_, child)| child.after(key)),
+        }
+    }
+
+    /// The weight of the items that sort before `key`.
+    pub(crate) fn weight_before(&self, key: &T::Key) -> u64 {
+        match &*self.root {
+            Node::Leaf(items) => {
+                weight_of(&items[..items.partition_point(|item| item.key() < key)])
+            }
+            Node::Branch(children) => {
+                let (before, rest) = children.split_at(child_for(children, key));
+                weight_of(before)
+                    + rest.first().map_or(0, |Child(_, child)| child.weight_before(key))
+            }
+        }
+    }
+
+    /// The item in which the sum of the weights passes `weight`, and what is left of that.
+    pub(crate) fn at_weight(&self, weight: u64) -> Option<(&T, u64)> {
+        match &*self.root {
+            Node::Leaf(items) => at_weight(items, weight),
+            Node::Branch(children) => at_weight(children, weight)
+                .and_then(|(Child(_, child), rest)| child.at_weight(rest)),
+        }
+    }
+
+    /// Puts `item` in place of the one with its key, if there is one.
+    pub(crate) fn replace(&mut self, item: T) {
+        self.replace_below(item);
+    }
+
+    /// Returns the weight that it gains, modulo 2^64.
+    fn replace_below(&mut self, item: T) -> Option<u64> {
+        let gain = match Arc::make_mut(&mut self.root) {
+            Node::Leaf(items) => {
+                let index = items.binary_search_by(|other| other.key().cmp(item.key())).ok()?;
+                item.weight().wrapping_sub(std::mem::replace(&mut items[index], item).weight())
+            }
+            Node::Branch(children) => {
+                let index = child_for(children, item.key());
+                children.get_mut(index)?.1.replace_below(item)?
+            }
+        };
+        self.weight = self.weight.wrapping_add(gain);
+        Some(gain)
+    }
+
+    /// The caller must change neither the key nor the weight.
     #[inline]
     pub(crate) fn get_mut(&mut self, key: &T::Key) -> Option<&mut T> {
         let mut tree = self;
@@ -144,8 +245,8 @@ impl<T: Keyed> SortedList<T> {
             Node::Leaf(items) => items.partition_point(|item| item.key() < key),
             Node::Branch(children) => {
                 let (before, rest) = children.split_at(child_for(children, key));
-                let within = rest.first().map_or(0, |(_, child)| child.index_of(key));
-                within + before.iter().map(|(_, child)| child.len).sum::<usize>()
+                let within = rest.first().map_or(0, |Child(_, child)| child.index_of(key));
+                within + before.iter().map(|Child(_, child)| child.len).sum::<usize>()
             }
         }
     }
@@ -154,7 +255,7 @@ impl<T: Keyed> SortedList<T> {
     fn path(&self, index: usize) -> impl Iterator<Item = (&Self, usize)> {
         std::iter::successors((index < self.len).then_some((self, index)), |&(tree, mut index)| {
             let Node::Branch(children) = &*tree.root else { return None };
-            children.iter().find_map(|(_, child)| match index.checked_sub(child.len) {
+            children.iter().find_map(|Child(_, child)| match index.checked_sub(child.len) {
                 Some(rest) => {
                     index = rest;
                     None
@@ -193,7 +294,7 @@ impl<T: Keyed> SortedList<T> {
 
     /// Returns the sibling that this tree has split off, if any.
     fn insert_below(&mut self, item: T, is_last: bool) -> Option<Self> {
-        self.len += 1;
+        (self.len, self.weight) = (self.len + 1, self.weight + item.weight());
         let rest = Self::of(match Arc::make_mut(&mut self.root) {
             Node::Leaf(items) => {
                 let index = match is_last {
@@ -205,7 +306,7 @@ impl<T: Keyed> SortedList<T> {
             Node::Branch(children) => {
                 let index =
                     if is_last { children.len() - 1 } else { child_for(children, item.key()) };
-                let (least, child) = &mut children[index];
+                let Child(least, child) = &mut children[index];
                 if !is_last && item.key() < least {
                     *least = item.key().clone();
                 }
@@ -213,25 +314,24 @@ impl<T: Keyed> SortedList<T> {
                 Node::Branch(insert_and_split(children, index + 1, sibling, is_last)?)
             }
         });
-        self.len -= rest.len;
+        (self.len, self.weight) = (self.len - rest.len, self.weight - rest.weight);
         Some(rest)
     }
 
     pub(crate) fn remove(&mut self, key: &T::Key) -> Option<T> {
-        self.get(key)?;
-        let item = self.remove_below(key);
+        let item = self.remove_below(key, self.get(key)?.weight());
         self.shorten();
         item
     }
 
-    fn remove_below(&mut self, key: &T::Key) -> Option<T> {
-        self.len -= 1;
+    fn remove_below(&mut self, key: &T::Key, weight: u64) -> Option<T> {
+        (self.len, self.weight) = (self.len - 1, self.weight - weight);
         match Arc::make_mut(&mut self.root) {
             Node::Leaf(items) => Some(items.remove(items.partition_point(|i| i.key() < key))),
             Node::Branch(children) => {
                 let index = child_for(children, key);
-                let (least, child) = &mut children[index];
-                let item = child.remove_below(key);
+                let Child(least, child) = &mut children[index];
+                let item = child.remove_below(key, weight);
                 match child.least() {
                     Some(key) => least.clone_from(key),
                     None => drop(children.remove(index)),
@@ -255,7 +355,7 @@ impl<T: Keyed> SortedList<T> {
             _ if end - start == self.len => self.clone(),
             Node::Leaf(items) => Self::of(Node::Leaf(items[start..end].to_vec())),
             Node::Branch(children) => {
-                let kept = children.iter().filter_map(|(_, child)| {
+                let kept = children.iter().filter_map(|Child(_, child)| {
                     let within = (start < end.min(child.len)).then_some(start..end);
                     (start, end) = (start.saturating_sub(child.len), end.saturating_sub(child.len));
                     child.slice_below(within?).into_child()
@@ -269,7 +369,7 @@ impl<T: Keyed> SortedList<T> {
         while let Node::Branch(children) = &*self.root
             && children.len() < 2
         {
-            *self = children.first().map(|(_, only)| only.clone()).unwrap_or_default();
+            *self = children.first().map(|Child(_, only)| only.clone()).unwrap_or_default();
         }
     }
 }
@@ -289,9 +389,8 @@ impl<'a, T: Keyed> Iter<'a, T> {
         let start = self.unread.start;
         while self.front.len() == 0 && other.front.len() == 0 {
             let ahead = |of: &Self| of.tree.path(of.unread.start).filter(|(_, index)| *index == 0);
-            let is_shared = |ours: &SortedList<T>| {
-                ahead(other).any(|(theirs, _)| Arc::ptr_eq(&ours.root, &theirs.root))
-            };
+            let is_shared =
+                |ours: &SortedList<T>| ahead(other).any(|(theirs, _)| ours.is_same(theirs));
             let Some((shared, _)) = ahead(self).find(|(ours, _)| is_shared(ours)) else { break };
             self.unread.start += shared.len;
             other.unread.start += shared.len;
@@ -335,6 +434,12 @@ impl<T: Keyed> DoubleEndedIterator for Iter<'_, T> {
 mod tests {
     use super::*;
 
+    impl Weighed for u32 {
+        fn weight(&self) -> u64 {
+            u64::from(self % 4)
+        }
+    }
+
     impl Keyed for u32 {
         type Key = u32;
 
@@ -356,6 +461,13 @@ mod tests {
                     tree.insert(key);
                     model.insert(index, key);
                     assert_eq!((tree.nth(index), tree.get(&key)), (Some(&key), Some(&key)));
+                    let neighbours = (model[..index].last(), model.get(index + 1));
+                    assert_eq!((tree.before(&key), tree.after(&key)), neighbours);
+                    if step % 50 == 0 && key.weight() > 0 {
+                        let (before, last) = (weight_of(&model[..index]), key.weight() - 1);
+                        assert_eq!(tree.weight_before(&key), before);
+                        assert_eq!(tree.at_weight(before + last), Some((&key, last)));
+                    }
                 }
             }
             if step % 2000 == 1999 {
@@ -367,6 +479,7 @@ mod tests {
         }
         for (mut tree, model) in versions {
             assert!(tree.iter().eq(&model) && tree.len() == model.len());
+            assert_eq!(tree.weight(), weight_of(&model));
             assert!(model.iter().all(|key| tree.remove(key).is_some()) && tree.last().is_none());
         }
     }

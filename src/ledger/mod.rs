@@ -44,6 +44,8 @@ pub(crate) struct Ledger {
     pub(crate) sync: Arc<SyncState>,
     pub(crate) arrivals: Arrivals,
     pub(crate) sessions: Sessions,
+    /// Whether any message has had character ids, which need remote format 2.
+    pub(crate) has_char_ids: bool,
 }
 
 impl Ledger {
@@ -53,6 +55,7 @@ impl Ledger {
             self.clock.merge(message.clock());
             self.held.raise(&message.key().session_id, own_count(message));
             self.lamport_time = self.lamport_time.max(message.lamport_time());
+            self.has_char_ids = self.has_char_ids || message.may_have_char_ids();
         }
         self.ids.extend(commit.records.iter().map(|record| record.message.parsed_id()));
         self.unacked.extend(commit.unacked.iter().map(|id| parse_id(id)));
@@ -76,6 +79,7 @@ impl Ledger {
         self.held.merge(&other.held);
         self.lamport_time = self.lamport_time.max(other.lamport_time);
         self.causes.join(&other.causes);
+        self.has_char_ids |= other.has_char_ids;
         self.note_arrival();
     }
 

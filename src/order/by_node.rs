@@ -68,7 +68,7 @@ impl<'a> Plan<'a> {
     ) -> Option<Self> {
         let (old, splices) = (window.graph(), Splice::all(changes, base));
         let is_mixed =
-            splices.windows(2).any(|pair| pair[0].change.is_undone != pair[1].change.is_undone);
+            splices.windows(2).any(|pair| pair[0].change.is_undone() != pair[1].change.is_undone());
         if is_mixed || changes.first()?.message.lamport_time() < old.missing().untraced {
             return None;
         }
@@ -77,13 +77,13 @@ impl<'a> Plan<'a> {
             splice.is_sound(old, &head).then(|| splice.make(&mut head, notes))??;
         }
         let mut nodes = HashMap::<_, ChangedNode>::default();
-        for Change { message, is_undone } in changes {
+        for change @ Change { message, .. } in changes {
             for Operation { key, .. } in message.ops().iter().filter(|op| writes_content(op)) {
                 let first = || ChangedNode {
                     reach: message.key(),
                     needs_replay: old.written(key) > message.lamport_time(),
                 };
-                nodes.entry(key).or_insert_with(first).needs_replay |= is_undone;
+                nodes.entry(key).or_insert_with(first).needs_replay |= change.is_undone();
             }
         }
         Some(Self { changes, splices, nodes, head })
@@ -111,7 +111,7 @@ impl<'a> Plan<'a> {
         let start = window.active.up_to(window.points[window.point_before(reach)].cut.as_ref());
         let filter = NodeFilter::new(self.to_replay().map(|(key, _)| key));
         let replayed = window.active.filtered(start..window.active.len(), &filter);
-        spliced + replayed.map(Message::size).sum::<u64>()
+        spliced + replayed.map(|(message, _)| message.size()).sum::<u64>()
     }
 
     /// The window with the changes made; `None` if every node must be replayed after all. `scratch`
@@ -155,13 +155,13 @@ impl<'a> Plan<'a> {
             if held == 0 {
                 continue;
             }
-            for change in self.changes[made..held].iter().filter(|change| !change.is_undone) {
-                apply_where(&mut scratch, &change.message, |op| is(false, op), notes);
+            for Change { message, effect } in &self.changes[made..held] {
+                apply_where(&mut scratch, message, *effect, |op| is(false, op), notes);
             }
             if let Some(filter) = &filter {
                 let end = replayed.max(active.up_to(point.cut.as_ref()));
-                for message in active.filtered(replayed..end, filter) {
-                    apply_where(&mut scratch, message, |op| is(true, op), notes);
+                for (message, effect) in active.filtered(replayed..end, filter) {
+                    apply_where(&mut scratch, message, effect, |op| is(true, op), notes);
                 }
                 replayed = end;
             }

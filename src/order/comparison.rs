@@ -1,14 +1,20 @@
 //! Checking a graph that was made with short cuts against one from a plain replay.
 
+use foldhash::HashSet;
+
+use super::undo_flags::UndoFlags;
 use crate::ledger::Base;
 use crate::scene::{MissingNodeTrace, OpKey, SceneGraph, SceneNode, Trace};
 
 impl SceneGraph {
     /// Whether it has the scene of `plain`, order included, and no Lamport bound that is too low.
     /// `plain` must have been replayed from `base`.
-    pub(crate) fn agrees_with_replay(&self, plain: &Self, base: &Base) -> bool {
+    pub(crate) fn agrees_with_replay(&self, plain: &Self, base: &Base, undos: &UndoFlags) -> bool {
         let untraced = self.missing().untraced;
-        let covers = |ours: u64, theirs: u64| ours.max(untraced) >= theirs;
+        // In formats 1 and 2, an insert of text that was undone left no trace.
+        let undone = HashSet::from_iter(undos.targets().iter().map(|it| it.key.lamport_bound()));
+        let covers =
+            |ours: u64, theirs: u64| ours.max(untraced) >= theirs || undone.contains(&theirs);
         let is_same = |ours: &Option<OpKey>, theirs: &Option<OpKey>| match (ours, theirs) {
             (Some(ours), None) => base.holds(&ours.key().id),
             (None, Some(theirs)) => theirs.key().lamport_time < untraced,
@@ -27,6 +33,7 @@ impl SceneGraph {
                 |node: &SceneNode| Vec::from_iter(node.0.properties.iter().map(|p| p.0.clone()));
             // A prune changes the order of properties, and empties tombstones.
             (plain.last_writes().is_some() || plain.is_deleted() || paths(node) == paths(plain))
+                && (plain.is_deleted() || node.0.texts == plain.0.texts)
                 && is_same(&node.trace().born, &plain.trace().born)
                 && links.all(|((_, ours), (_, theirs))| is_same(ours, theirs))
                 && bounds(node).into_iter().zip(bounds(plain)).all(|(a, b)| covers(a, b))

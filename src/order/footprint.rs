@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::by_node::writes_content;
+use super::known_chars::KnownChars;
 use crate::collections::Str;
 use crate::message::{Message, OpType, Operation};
 use crate::scene::last_writes::is_after;
@@ -37,7 +38,9 @@ pub(crate) enum Use {
     Written,
     /// Works one property's value out from the one before.
     Edited,
-    /// Writes to one property.
+    /// Edits one text, and finds the characters that it names.
+    Merged,
+    /// Writes to one property in any other way.
     Property,
     /// Creates it, although a later insert that is folded has.
     Recreated,
@@ -62,7 +65,8 @@ impl Use {
             Missed => &[Node, Children],
             Placed => &[Node, Placed],
             Written => &[Node],
-            Property => &[Edited],
+            Merged => &[Edited],
+            Property => &[Edited, Merged],
             Cleared => &[Created, Written],
         }
     }
@@ -81,6 +85,8 @@ impl Use {
 /// A use, the node's key, and the property's path if the use is of one.
 pub(crate) type Touch = (Use, Str, Str);
 pub(crate) type Footprint = SmallVec<[Touch; 4]>;
+/// Tells whether an operation is a text edit that finds its characters.
+pub(crate) type IsMerged<'a> = &'a mut dyn FnMut(&Operation, OpKeyRef) -> bool;
 
 /// The touches of a later message, on top of which one with this footprint cannot be applied.
 pub(crate) fn conflicting_touches(footprint: &[Touch]) -> impl Iterator<Item = Touch> {
@@ -121,9 +127,19 @@ impl Operation {
         (self.otype.may_create() && !known.has_node(&self.key)).then(|| self.parent_in(known))
     }
 
-    fn add_content_uses(&self, known: &SceneGraph, origin: OpKeyRef, uses: &mut Footprint) {
+    /// `is_merged` says whether it is a text edit that finds its characters.
+    fn add_content_uses(
+        &self,
+        known: &SceneGraph,
+        origin: OpKeyRef,
+        is_merged: bool,
+        uses: &mut Footprint,
+    ) {
         let is_edit = !self.otype.is_structural() && !self.otype.is_set();
         uses.push((Use::Written, self.key.clone(), Str::default()));
+        if is_merged {
+            return uses.push((Use::Merged, self.key.clone(), self.path.clone()));
+        }
         for path in self.overwritten_paths().chain(is_edit.then_some(&self.path)) {
             // What a tombstone holds does not count, nor what has been overwritten since.
             let is_void =
@@ -192,12 +208,18 @@ impl Message {
     /// Its footprint when it applies to `known`. That stays true after any messages that it does
     /// not conflict with. The paths of its operations must not be in a blob.
     pub(crate) fn footprint(&self, known: &SceneGraph) -> Footprint {
+        let mut chars = KnownChars::default();
+        self.footprint_with(known, &mut |op, origin| chars.places(op, origin, known))
+    }
+
+    /// As `footprint`, where its text edits may find other characters than those of `known`.
+    pub(crate) fn footprint_with(&self, known: &SceneGraph, is_merged: IsMerged) -> Footprint {
         let (mut uses, mut created) = (Footprint::new(), HashSet::default());
         let checks_for_cycle = self.ops().iter().any(Operation::checks_for_cycle);
         for (index, op) in self.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()) {
             let origin = (self.key(), index);
             if writes_content(op) {
-                op.add_content_uses(known, origin, &mut uses);
+                op.add_content_uses(known, origin, is_merged(op, origin), &mut uses);
             }
             op.add_node_uses(known, origin, checks_for_cycle, &mut created, &mut uses);
         }

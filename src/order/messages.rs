@@ -3,8 +3,9 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use super::fold::Effect;
 use crate::collections::Str;
-use crate::collections::sorted_list::{Keyed, SortedList};
+use crate::collections::sorted_list::{Keyed, SortedList, Weighed};
 use crate::message::{Message, SortKey};
 
 /// A message, with the fields that a scan reads so that it need not follow the pointer.
@@ -12,8 +13,15 @@ use crate::message::{Message, SortKey};
 struct Item {
     message: Message,
     size: u32,
+    effect: Effect,
     /// The hash of the one node that its operations are on; `None` if there are several.
     node: Option<u16>,
+}
+
+impl Weighed for Item {
+    fn weight(&self) -> u64 {
+        self.size.into()
+    }
 }
 
 impl Keyed for Item {
@@ -49,7 +57,6 @@ impl NodeFilter {
 #[derive(Clone, Default)]
 pub(super) struct SortedMessages {
     items: SortedList<Item>,
-    weight: u64,
 }
 
 impl SortedMessages {
@@ -61,16 +68,19 @@ impl SortedMessages {
         self.items.get(key).map(|item| &item.message)
     }
 
-    pub(super) fn insert(&mut self, message: Message) {
+    pub(super) fn last_key(&self) -> Option<&SortKey> {
+        self.items.last().map(Item::key)
+    }
+
+    pub(super) fn insert(&mut self, message: Message, effect: Effect) {
         let ops = message.ops();
         let only = ops.first().filter(|first| ops[1..].iter().all(|op| op.key == first.key));
         let (node, size) = (only.map(|op| key_hash(&op.key)), message.size() as u32);
-        self.weight += message.size();
-        self.items.insert(Item { message, size, node });
+        self.items.insert(Item { message, size, effect, node });
     }
 
     pub(super) fn remove(&mut self, key: &SortKey) {
-        self.weight -= self.items.remove(key).map_or(0, |item| item.message.size());
+        self.items.remove(key);
     }
 
     /// How many sort before `key`.
@@ -84,34 +94,30 @@ impl SortedMessages {
     }
 
     pub(super) fn after(&self, cut: Option<&SortKey>) -> Self {
-        let start = self.up_to(cut);
-        Self {
-            items: self.items.slice(start..self.len()),
-            weight: self.weight - self.weight_of(0..start),
-        }
+        Self { items: self.items.slice(self.up_to(cut)..self.len()) }
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Message> {
-        self.range(0..self.len())
+        self.items.iter().map(|item| &item.message)
     }
 
-    pub(super) fn range(&self, indexes: Range<usize>) -> impl DoubleEndedIterator<Item = &Message> {
-        self.items.range(indexes).map(|item| &item.message)
+    pub(super) fn range(&self, indexes: Range<usize>) -> impl Iterator<Item = (&Message, Effect)> {
+        self.items.range(indexes).map(|item| (&item.message, item.effect))
     }
 
     pub(super) fn filtered(
         &self,
         indexes: Range<usize>,
         filter: &NodeFilter,
-    ) -> impl Iterator<Item = &Message> {
-        self.items.range(indexes).filter(|item| filter.accepts(item)).map(|item| &item.message)
+    ) -> impl Iterator<Item = (&Message, Effect)> {
+        self.items.range(indexes).filter(|it| filter.accepts(it)).map(|it| (&it.message, it.effect))
     }
 
     pub(super) fn weight(&self) -> u64 {
-        self.weight
+        self.items.weight()
     }
 
     pub(super) fn weight_of(&self, indexes: Range<usize>) -> u64 {
-        self.items.range(indexes).map(|item| u64::from(item.size)).sum()
+        self.items.range(indexes).map(Item::weight).sum()
     }
 }

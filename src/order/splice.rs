@@ -91,7 +91,7 @@ impl<'a> Splice<'a> {
         };
         let can_leave = || graph.parents(&op.key).all(|key| is_settled(key, |t| t.shuffled));
         let Some(node) = graph.node(&op.key) else {
-            if self.change.is_undone {
+            if self.change.is_undone() {
                 return op.otype == OpType::NodeInsert;
             }
             // A base may list a child that has no node, and a replacement takes it from there.
@@ -102,7 +102,7 @@ impl<'a> Splice<'a> {
         if self.precedes_folded_creation_of(node) {
             return false;
         }
-        if self.change.is_undone {
+        if self.change.is_undone() {
             let is_unused = || {
                 node.trace().placed.max(node.trace().listed) == 0
                     && graph.parents(&op.key).all(|parent| self.has_attached(graph, parent))
@@ -152,7 +152,7 @@ impl<'a> Splice<'a> {
     /// `None` if it cannot tell the node's place, and `graph` must then be discarded.
     pub(super) fn make(&self, graph: &mut SceneGraph, notes: Notes) -> Option<()> {
         let (op, key) = (self.op, &self.op.key);
-        if self.change.is_undone {
+        if self.change.is_undone() {
             if self.has_created(graph) {
                 graph.detach(key);
                 graph.remove_node(key);

@@ -59,7 +59,7 @@ impl Touches {
             let uses: &[Use] = match used {
                 Use::Joined => &[Use::Children],
                 Use::Created | Use::Missed => &[Use::Node, Use::Children],
-                Use::Placed | Use::Written | Use::Edited => &[Use::Node],
+                Use::Placed | Use::Written | Use::Edited | Use::Merged => &[Use::Node],
                 other => &[*other],
             };
             uses.iter().for_each(|used| touches.add((*used, node.clone(), "".into()), key));
@@ -67,16 +67,21 @@ impl Touches {
         touches
     }
 
-    /// Whether `message` may have had to apply before a folded message. `base` is their graph.
-    pub(crate) fn conflicts_with(&self, message: &Message, base: &SceneGraph) -> bool {
+    /// Whether `message` may have had to apply before a folded message. `base` is their graph,
+    /// and `uses` is its footprint there.
+    pub(crate) fn conflicts_with(
+        &self,
+        message: &Message,
+        uses: &[Touch],
+        base: &SceneGraph,
+    ) -> bool {
         let is_later = |key: Option<&SortKey>| key > Some(message.key());
         // The way up from a parent that is not folded yet may lead anywhere.
         let climbs_blindly =
             |op: &Operation| op.checks_for_cycle() && !base.has_node(&op.parent_in(base));
         is_later(self.all.as_ref())
             || (is_later(self.last_move.as_ref()) && message.ops().iter().any(climbs_blindly))
-            || conflicting_touches(&message.footprint(base))
-                .any(|touch| is_later(self.by_use.get(&touch)))
+            || conflicting_touches(uses).any(|touch| is_later(self.by_use.get(&touch)))
     }
 
     /// Adds what the traces of `graph` tell. They are coarser than footprints, but cost no reading

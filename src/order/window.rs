@@ -1,6 +1,6 @@
 //! The most recent messages in the message order, with graphs to rewind to.
 
-use super::fold::{Change, Notes, apply_where, has_effect};
+use super::fold::{Change, Effect, Notes, apply_where};
 use super::messages::SortedMessages;
 use super::undo_flags::UndoFlags;
 use crate::message::{Message, SortKey};
@@ -49,7 +49,7 @@ pub(crate) struct Window {
     /// The floor, and then graphs at about doubling distances from the head.
     pub(super) points: Vec<RewindPoint>,
     pub(super) head: RewindPoint,
-    /// The messages that have an effect.
+    /// The messages that have any effect.
     pub(super) active: SortedMessages,
     /// The others: undone ones, undos and redos. No replay needs to pass them.
     inert: SortedMessages,
@@ -164,11 +164,12 @@ impl Window {
         undos: &UndoFlags,
     ) -> Vec<Change> {
         let change = |message: Message| {
-            if has_effect(&message) && undos.undone_at(message.id()).is_none() {
-                return Some(Change { message, is_undone: false });
+            let effect = Effect::of(&message, undos);
+            if effect != Effect::None {
+                return Some(Change { message, effect });
             }
             if self.covers(message.key()) {
-                self.inert.insert(message);
+                self.inert.insert(message, effect);
             }
             None
         };
@@ -181,19 +182,19 @@ impl Window {
     }
 
     /// Makes the message active or inert. Returns the weight that a graph which holds it gains.
-    pub(super) fn set_status(&mut self, Change { message, is_undone }: Change) -> i64 {
+    pub(super) fn set_status(&mut self, Change { message, effect }: Change) -> i64 {
         if !self.covers(message.key()) {
             return 0;
         }
-        let size = message.size() as i64;
-        if is_undone {
+        let before = self.active.weight();
+        // Most messages are new and go last, and need no search.
+        if self.active.last_key() >= Some(message.key()) {
             self.active.remove(message.key());
-            self.inert.insert(message);
-            return -size;
         }
         self.inert.remove(message.key());
-        self.active.insert(message);
-        size
+        let list = if effect == Effect::None { &mut self.inert } else { &mut self.active };
+        list.insert(message, effect);
+        self.active.weight() as i64 - before as i64
     }
 
     /// Adds messages that sort after the cut, and applies them.
@@ -229,7 +230,7 @@ impl Window {
         let indexes = self.active.up_to(self.head.cut.as_ref())..count;
         let (mut remaining, mut next_point) = (self.active.weight_of(indexes.clone()), u64::MAX);
         let mut last: Option<&Message> = None;
-        for message in self.active.range(indexes) {
+        for (message, effect) in self.active.range(indexes) {
             remaining -= message.size();
             if remaining < next_point {
                 self.head.cut = last.map(|last| last.key().clone()).or(self.head.cut.take());
@@ -241,7 +242,7 @@ impl Window {
                 next_point =
                     (remaining / NEAREST).checked_ilog(4).map_or(0, |n| NEAREST << (2 * n));
             }
-            apply_where(&mut self.head.graph, message, |_| true, notes);
+            apply_where(&mut self.head.graph, message, effect, |_| true, notes);
             self.head.weight += message.size();
             last = Some(message);
         }

@@ -12,7 +12,8 @@ impl SceneNode {
     /// This node with the parts of its properties that `visit` replaces; `None` if there are none.
     pub(crate) fn visited(&self, visit: Visitor) -> Result<Option<Self>> {
         Ok(self.0.properties.visited(visit)?.map(|properties| {
-            Self(NodeData { properties, structure: self.0.structure.clone(), ..*self.0 }.into())
+            let (structure, texts) = (self.0.structure.clone(), self.0.texts.clone());
+            Self(NodeData { properties, structure, texts, ..*self.0 }.into())
         }))
     }
 }
@@ -22,9 +23,11 @@ impl SceneGraph {
     pub(crate) fn weight(&self) -> u64 {
         /// Roughly what a node takes without its values.
         const NODE_BYTES: usize = 256;
+        const RUN_BYTES: usize = 16;
         let values = self.nodes().flat_map(SceneNode::properties);
         let values = values.filter_map(|(_, value)| measure(value, MAX_PROPERTY_NESTING, true));
-        (values.sum::<usize>() + NODE_BYTES * self.node_count()) as u64
+        let runs = self.nodes().flat_map(|node| node.0.texts()).map(|it| RUN_BYTES * it.1.count());
+        (values.chain(runs).sum::<usize>() + NODE_BYTES * self.node_count()) as u64
     }
 
     /// This graph with the parts of its properties that `visit` replaces.

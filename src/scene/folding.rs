@@ -6,7 +6,6 @@ use super::graph::SceneGraph;
 use super::last_writes::{LastWrites, OpKeyRef, is_after};
 use super::node::SceneNode;
 use super::trace::{OpKey, Trace};
-use crate::collections::ordered_map::OrderedMap;
 use crate::collections::{Str, raise};
 use crate::message::{Message, OpType, Operation};
 
@@ -24,6 +23,10 @@ impl SceneNode {
         self.0.structure.last_writes.as_deref()
     }
 
+    fn holds_any(&self) -> bool {
+        self.0.properties.len() > 0 || self.0.texts.is_some()
+    }
+
     fn last_writes_mut(&mut self) -> &mut LastWrites {
         Arc::make_mut(self.structure_mut().last_writes.get_or_insert_default())
     }
@@ -38,9 +41,7 @@ impl SceneNode {
 
     /// Whether a folded operation after `origin` has overwritten the property `path`.
     pub(crate) fn is_overwritten_after(&self, path: &str, origin: OpKeyRef) -> bool {
-        self.last_writes().is_some_and(|last| {
-            is_after(last.cleared.as_ref(), origin) || is_after(last.overwritten.get(path), origin)
-        })
+        self.last_writes().is_some_and(|last| last.overwrites_after(path, origin))
     }
 
     /// Makes `guard` cover the sets on this node that its last writes do not record.
@@ -134,7 +135,7 @@ impl SceneGraph {
 
     /// The tombstones that hold a write which sorts after their removal, each with its last write.
     pub(crate) fn written_tombstones(&self) -> impl Iterator<Item = (&str, &OpKey)> {
-        let holding = self.nodes().filter(|node| node.is_deleted() && node.0.properties.len() > 0);
+        let holding = self.nodes().filter(|node| node.is_deleted() && node.holds_any());
         holding.filter_map(|node| {
             let last = node.last_writes().filter(|last| last.updated > last.cleared)?;
             Some((node.key(), last.updated.as_ref()?))
@@ -144,28 +145,27 @@ impl SceneGraph {
     /// Drops the properties of the tombstones in a base, except those that are `spared`. Only
     /// `node.replace` can bring one back now, and that keeps only the writes that sort after it.
     pub(crate) fn empty_tombstones(&mut self, spared: impl Fn(&str) -> bool) {
-        let is_selected = |node: &SceneNode| {
-            node.is_deleted() && node.0.properties.len() > 0 && !spared(node.key())
-        };
-        self.change_nodes(is_selected, |node| node.data_mut().properties = OrderedMap::default());
+        let is_selected =
+            |node: &SceneNode| node.is_deleted() && node.holds_any() && !spared(node.key());
+        self.change_nodes(is_selected, |node| node.data_mut().retain(|_| false));
     }
 
     /// Copies the last writes and emptied tombstones of `base`, all of whose messages it must hold.
     pub(crate) fn adopt_base(&mut self, base: &Self) {
         let is_emptied = |node: &SceneNode, old: &SceneNode| {
-            node.is_deleted() && old.is_deleted() && old.0.properties.len() == 0
+            node.is_deleted() && old.is_deleted() && !old.holds_any()
         };
         let differs = |node: &SceneNode| {
             base.node(node.key()).is_some_and(|old| {
                 node.last_writes() != old.last_writes()
-                    || (is_emptied(node, old) && node.0.properties.len() > 0)
+                    || (is_emptied(node, old) && node.holds_any())
             })
         };
         self.change_nodes(differs, |node| {
             let Some(old) = base.node(node.key()) else { return };
             node.structure_mut().last_writes = old.0.structure.last_writes.clone();
             if is_emptied(node, old) {
-                node.data_mut().properties = OrderedMap::default();
+                node.data_mut().retain(|_| false);
             }
         });
     }

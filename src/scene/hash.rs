@@ -5,6 +5,7 @@ use std::fmt;
 use super::graph::SceneGraph;
 use super::last_writes::LastWrites;
 use super::node::SceneNode;
+use super::text_runs::{TextRun, TextRuns};
 use super::trace::OpKey;
 use crate::collections::ordered_map::OrderedMap;
 use crate::value::{Value, canonical};
@@ -39,8 +40,8 @@ impl SceneGraph {
         self.hash(false)
     }
 
-    /// As `content_hash`, but it also covers what tombstones hold, and any last writes. For a graph
-    /// without last writes it must stay the hash of formats 1 and 2, which remotes have stored.
+    /// As `content_hash`, but it also covers what tombstones hold, and any last writes and runs. For a
+    /// graph without those it must stay the hash of formats 1 and 2, which remotes have stored.
     #[cfg(feature = "sync")]
     pub(crate) fn exact_hash(&self) -> ContentHash {
         self.hash(true)
@@ -56,6 +57,11 @@ impl SceneGraph {
         for node in nodes {
             hasher.node(node, if is_exact || !node.is_deleted() { node } else { &empty });
             node.last_writes().filter(|_| is_exact).inspect(|last| hasher.last_writes(last));
+            node.0
+                .texts
+                .iter()
+                .filter(|_| is_exact)
+                .for_each(|all| hasher.map(all, GraphHasher::runs));
         }
         ContentHash(hasher.0.finalize().into())
     }
@@ -106,6 +112,14 @@ impl GraphHasher {
         last.op_keys().into_iter().for_each(|op_key| self.op_key(op_key.as_ref()));
         [last.set_at, last.guard].into_iter().for_each(|time| self.count(time));
         self.map(&last.overwritten, |hasher, op_key| hasher.op_key(Some(op_key)));
+    }
+
+    fn runs(&mut self, runs: &TextRuns) {
+        self.count(runs.count() as u64);
+        for TextRun { id, depth, len, is_deleted } in runs.iter() {
+            let numbers = [id.author.into(), id.counter, depth, len, is_deleted.into()];
+            numbers.into_iter().for_each(|number| self.count(number));
+        }
     }
 
     fn tag(&mut self, tag: u8) -> &mut Self {

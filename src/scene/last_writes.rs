@@ -38,6 +38,10 @@ impl LastWrites {
         [&self.born, &self.attached, &self.cleared, &self.updated, &self.joined, &self.shuffled]
     }
 
+    pub(crate) fn overwrites_after(&self, path: &str, origin: OpKeyRef) -> bool {
+        is_after(self.cleared.as_ref(), origin) || is_after(self.overwritten.get(path), origin)
+    }
+
     /// The Lamport time that these writes give the node.
     pub(crate) fn lamport_time(&self) -> u64 {
         let born = self.born.as_ref().map_or(0, |op_key| op_key.key().lamport_time);

@@ -1,5 +1,6 @@
 //! The scene `graph` and its `node`s, and what is worked out from them: `hash`, `diff`, `patch` and
-//! `placement`. `client_state` has vuer's containers, and `blobs` handles blob references.
+//! `placement`. `client_state` has vuer's containers, `text_runs` has the ids of a text's characters,
+//! and `blobs` handles blob references.
 //!
 //! The rest serves late messages, as [`order`](crate::order) explains: `trace`, `content`, and the
 //! `last_writes` that `folding` records.
@@ -15,6 +16,7 @@ pub(crate) mod last_writes;
 pub(crate) mod node;
 pub(crate) mod patch;
 pub(crate) mod placement;
+pub(crate) mod text_runs;
 pub(crate) mod trace;
 
 pub(crate) use self::client_state::{ClientState, EditBuffer, JournalEntry, Snapshot};
@@ -23,4 +25,5 @@ pub(crate) use self::graph::SceneGraph;
 pub(crate) use self::last_writes::{LastWrites, OpKeyRef};
 pub(crate) use self::node::{NodeData, SceneNode, Structure};
 pub(crate) use self::patch::{Edits, NodePatch, Patch};
+pub(crate) use self::text_runs::{TextRun, TextRuns};
 pub(crate) use self::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};

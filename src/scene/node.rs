@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::last_writes::LastWrites;
+use super::text_runs::TextRuns;
 use super::trace::{OpKey, Trace};
 use crate::collections::Str;
 use crate::collections::ordered_map::OrderedMap;
@@ -31,6 +32,59 @@ pub(crate) struct NodeData {
     pub(crate) properties: OrderedMap<Value>,
     /// The [Lamport bound](super::trace) of operations on the properties.
     pub(crate) written: u64,
+    /// The runs of the properties that sessions edit as text. Like traces, they are no part of the
+    /// scene. It is never an empty map.
+    pub(crate) texts: Option<Arc<OrderedMap<TextRuns>>>,
+}
+
+impl NodeData {
+    /// Overwrites a property, so that no edit of its former text finds its characters.
+    #[inline]
+    pub(crate) fn overwrite(&mut self, path: &Str, value: Value) {
+        match self.properties.get_mut(path) {
+            Some(current) => *current = value,
+            None => self.properties.insert(path.clone(), value),
+        }
+        self.forget_runs(path);
+    }
+
+    /// Drops the properties that are not `kept`.
+    pub(crate) fn retain(&mut self, kept: impl Fn(&str) -> bool) {
+        let rest = self.properties.iter().filter(|(path, _)| kept(path));
+        self.properties = rest.map(|(path, value)| (path.clone(), value.clone())).collect();
+        let gone =
+            Vec::from_iter(self.texts().map(|(path, _)| path.clone()).filter(|it| !kept(it)));
+        gone.iter().for_each(|path| self.forget_runs(path));
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&Str, &TextRuns)> {
+        self.texts.iter().flat_map(|texts| texts.iter())
+    }
+
+    #[inline]
+    pub(crate) fn runs(&self, path: &str) -> Option<&TextRuns> {
+        self.texts.as_ref()?.get(path)
+    }
+
+    pub(crate) fn property_and_runs_mut(
+        &mut self,
+        path: &str,
+    ) -> (Option<&mut Value>, Option<&mut TextRuns>) {
+        let texts = self.texts.as_mut().filter(|texts| texts.get(path).is_some());
+        (self.properties.get_mut(path), texts.and_then(|texts| Arc::make_mut(texts).get_mut(path)))
+    }
+
+    pub(crate) fn set_runs(&mut self, path: &Str, runs: TextRuns) {
+        Arc::make_mut(self.texts.get_or_insert_default()).insert(path.clone(), runs);
+    }
+
+    #[inline]
+    pub(crate) fn forget_runs(&mut self, path: &str) {
+        if self.runs(path).is_some() {
+            self.texts.as_mut().map(|texts| Arc::make_mut(texts).remove(path));
+            self.texts.take_if(|texts| texts.len() == 0);
+        }
+    }
 }
 
 /// The part of a node that no property edit changes.
@@ -53,9 +107,8 @@ impl SceneNode {
     pub fn new(key: impl AsRef<str>, tag: impl AsRef<str>) -> Self {
         let (key, tag) = (key.as_ref().into(), tag.as_ref().into());
         let structure = Arc::new(Structure { key, tag, ..Structure::default() });
-        let properties = OrderedMap::default();
-        let data = NodeData { structure, lamport_time: 0, updated_at: 0.0, properties, written: 0 };
-        Self(Arc::new(data))
+        let (lamport_time, updated_at, properties, written, texts) = Default::default();
+        Self(Arc::new(NodeData { structure, lamport_time, updated_at, properties, written, texts }))
     }
 
     /// The key, unique in its graph.
@@ -122,7 +175,7 @@ impl SceneNode {
 
     /// Sets a property of this copy of the node. No time changes.
     pub fn set_property(&mut self, path: impl AsRef<str>, value: impl Into<Value>) {
-        self.data_mut().properties.insert(path.as_ref().into(), value.into());
+        self.data_mut().overwrite(&path.as_ref().into(), value.into());
     }
 
     /// Sets the display name.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::graph::SceneGraph;
 use super::node::{NodeData, SceneNode, Structure};
+use super::text_runs::TextRuns;
 use super::trace::MissingNodeTraces;
 use crate::collections::Str;
 use crate::collections::ordered_map::{Changes, OrderedMap, Places};
@@ -21,7 +22,7 @@ pub(crate) struct Patch {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct NodePatch {
-    /// The new node, with only the children and properties to put.
+    /// The new node, with only the children, properties and runs to put. Runs that go are put as empty.
     pub(crate) node: SceneNode,
     pub(crate) children: Edits,
     pub(crate) properties: Edits,
@@ -57,12 +58,20 @@ impl NodePatch {
         let (before, after) = (&*old.0.structure, &*new.0.structure);
         let children = after.children.changes_from(&before.children, PartialEq::eq);
         let properties = new.0.properties.changes_from(&old.0.properties, is_identical);
+        let is_new =
+            |(path, runs): &(&Str, &TextRuns)| old.0.runs(path).is_none_or(|it| !it.is_same(runs));
+        let put = new.0.texts().filter(is_new).map(|(path, runs)| (path.clone(), runs.clone()));
+        let gone = old.0.texts().filter(|(path, _)| new.0.runs(path).is_none());
+        let texts = OrderedMap::from_iter(
+            put.chain(gone.map(|(path, _)| (path.clone(), TextRuns::default()))),
+        );
         let times = |node: &SceneNode| {
             let times = [Some(node.created_at()), Some(node.updated_at()), node.deleted_at()];
             (node.lamport_time(), node.0.written, times.map(|time| time.map(f64::to_bits)))
         };
         let is_same = children.is_empty()
             && properties.is_empty()
+            && texts.len() == 0
             && times(old) == times(new)
             && (&before.tag, &before.name, &before.trace, &before.last_writes)
                 == (&after.tag, &after.name, &after.trace, &after.last_writes)
@@ -72,7 +81,8 @@ impl NodePatch {
         }
         let ((put_children, children), (put, properties)) = (split(children), split(properties));
         let structure = Arc::new(Structure { children: put_children, ..after.clone() });
-        let data = NodeData { structure, properties: put, ..*new.0 };
+        let texts = (texts.len() > 0).then(|| Arc::new(texts));
+        let data = NodeData { structure, properties: put, texts, ..*new.0 };
         Some(Self { node: SceneNode(Arc::new(data)), children, properties })
     }
 
@@ -91,6 +101,13 @@ impl NodePatch {
             data.properties.insert(path.clone(), value.clone());
         }
         properties.places.iter().for_each(|(path, index)| data.properties.move_to(path, *index));
+        for (path, runs) in put.0.texts() {
+            if runs.count() == 0 {
+                data.forget_runs(path)
+            } else {
+                data.set_runs(path, runs.clone())
+            }
+        }
         children.removed.iter().for_each(|child| graph.detach_from(child, &key));
         for (child, op_key) in put.0.structure.children.iter() {
             if let Some(children) = graph.link(child, &key) {

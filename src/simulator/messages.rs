@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::model::{Model, RECORDED};
 use super::seeded::NOW;
 use crate::value::blob_ref::{LARGE, LARGE_BULK};
-use crate::{Message, Object, Operation, Value, VectorClock};
+use crate::{CommitOptions, Message, Object, Operation, Snapshot, Store, Value, VectorClock};
 
 const PEERS: [&str; 3] = ["ana", "bo", "cy"];
 const NODES: [&str; 4] = ["scene", "arm", "hand", "lamp"];
@@ -152,6 +152,35 @@ pub(super) fn offline(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
     messages.extend(large(model, rng, [0, 8], anywhere));
     messages.extend(free_form(model, rng, 2).into_iter().chain(known));
     messages
+}
+
+/// Three people edit the note as it stands, none of them seeing another's edits, and one undoes. The
+/// messages come in any order.
+pub(super) fn typing(model: &mut Model, rng: &mut Rng) -> Vec<Message> {
+    let (graph, lamport_time) = (model.graph_of(|_| true), model.lamport_time());
+    let (start, mut messages) = (Snapshot { lamport_time, ..Snapshot::new(graph) }, Vec::new());
+    for typist in 0..3 {
+        let store = Store::in_memory().unwrap();
+        store.init_from_server(start.clone(), []).unwrap();
+        let mut session = store.session(format!("typist {} {typist}", model.position())).unwrap();
+        let options = || CommitOptions::new().timestamp(NOW);
+        for _ in 0..3 {
+            let op = match rng.u8(..20) {
+                0 => Operation::text_init("scene", "note", "anew"),
+                1..6 => Operation::text_delete("scene", "note", rng.i64(0..20), 3),
+                _ => {
+                    Operation::text_insert("scene", "note", rng.i64(0..20), rng.u16(..).to_string())
+                }
+            };
+            session.edit(op).unwrap();
+            messages.extend(session.commit_with_options(options()).unwrap());
+        }
+        messages
+            .extend((typist == 0).then(|| session.undo_with_options(options()).unwrap()).flatten());
+    }
+    rng.shuffle(&mut messages);
+    messages.iter().for_each(|receipt| model.add(&receipt.message, true, None));
+    messages.into_iter().map(|receipt| receipt.message).collect()
 }
 
 /// Enough nodes that a change to a few of them is worth a patch.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use crate::apply::OpContext;
-use crate::apply::dispatch::apply;
+use crate::apply::dispatch::{apply, apply_undone};
 use crate::{Entry, Message, OpType, Result, Sample, SceneGraph, Store, VectorClock};
 
 /// The properties that only `messages::recording` writes: a busy one, a rare one, and a camera's.
@@ -186,11 +186,12 @@ impl Model {
     /// The base, and the entries that `wanted` accepts.
     pub(super) fn graph_of(&self, wanted: impl Fn(&Message) -> bool) -> SceneGraph {
         let (mut graph, undone) = (self.base.clone(), self.undone());
-        for message in
-            self.sorted().into_iter().filter(|m| wanted(m) && !undone.contains_key(m.id()))
-        {
+        for message in self.sorted().into_iter().filter(|message| wanted(message)) {
             for (index, op) in message.ops().iter().enumerate() {
-                apply(&mut graph, op, OpContext::of(message, index));
+                match undone.contains_key(message.id()) {
+                    true => apply_undone(&mut graph, op, OpContext::of(message, index)),
+                    false => _ = apply(&mut graph, op, OpContext::of(message, index)),
+                }
             }
         }
         graph

@@ -150,6 +150,7 @@ fn with_every_file() -> Vec<Scenario> {
     let named = after(World::new(7), &[Open, FreeForm]);
     let moved = after(heavy(), &[Crowd, Bulk, Bulk]);
     let pruned = after(heavy(), &[PruneTo(20), EveryLarge]);
+    let typed = after(small(), &[Open, Crowd, Typing, Bulk, Checkpoint, Typing, Bulk, Typing]);
     let reserved = || World::with(Layout::Reserve, 7);
     let killed = |kind, call, role| killed_in(heavy(), kind, call, role);
     let unsynced = after_a_failed_sync(heavy(), EveryLarge, "values");
@@ -161,6 +162,8 @@ fn with_every_file() -> Vec<Scenario> {
         Scenario::of("patched scene", Checkpoint, &patched),
         Scenario::of("first free-form ids", Checkpoint, &named),
         Scenario::of("checkpoint of tracks", Checkpoint, &after(small(), &[Open, Recording])),
+        Scenario::of("checkpoint of a text's runs", Checkpoint, &typed),
+        Scenario::of("prune of a text's edits", PruneTo(4), &typed),
         Scenario::of("checkpoint of every file", Checkpoint, &moved),
         Scenario::of("checkpoint amid large values", HeavyCheckpoint, &usual),
         Scenario::of("deep rewind over large values", Late, &usual),

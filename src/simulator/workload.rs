@@ -8,7 +8,7 @@ use super::arrival;
 use super::machine::disk::SimulatedDisk;
 use super::messages::{
     NOISE, crowd, free_form, from_peers, large, last, newcomer, next, offline, old_and_new,
-    recording, timely,
+    recording, timely, typing,
 };
 use super::model::Model;
 use crate::ledger::base::own_count;
@@ -37,6 +37,8 @@ pub(super) enum Kind {
     FreeForm,
     /// A busy track, a rare node and a camera's frame.
     Recording,
+    /// Concurrent edits of one text.
+    Typing,
     /// Deferred messages, then a batch.
     Group,
     /// A message that sorts before almost all.
@@ -180,6 +182,7 @@ impl Kind {
             Self::Crowd => append(crowd(&mut model, rng)),
             Self::FreeForm => append(free_form(&mut model, rng, 3)),
             Self::Recording => append(recording(&mut model, rng)),
+            Self::Typing => append(typing(&mut model, rng)),
             Self::Group => {
                 let mut deferred = Vec::new();
                 for _ in 0..3 {

@@ -109,6 +109,7 @@ impl Writers {
             55..65 => Operation::number_multiply(key, path, -1),
             65..70 => Operation::string_set(key, path, "of another type"),
             70..85 => Operation::array_push(key, "list", n),
+            85..90 => Operation::text_delete(key, "text", n / 2, 2),
             _ => Operation::text_insert(key, "text", n, n.to_string()),
         }
     }

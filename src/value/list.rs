@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use imbl::OrdSet;
 
 use super::{Equivalent, Value};
-use crate::collections::sorted_list::{Ranked, SortedList};
+use crate::collections::ranked::Ranked;
+use crate::collections::sorted_list::{SortedList, Weighed};
 
 /// A scan that ends within this many items costs no more than a look-up.
 const SHORT_SCAN: usize = 32;
@@ -24,6 +25,8 @@ pub(super) struct List {
 }
 
 type Slots = SortedList<Ranked<Value>>;
+
+impl Weighed for Value {}
 
 /// Returns the item's rank.
 fn append(slots: &mut Slots, item: Value) -> u64 {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use ropey::{Rope, RopeSlice};
 
@@ -53,11 +54,16 @@ impl Text {
 
     /// Unlike [`to_str`](Self::to_str), this never copies the string.
     pub(crate) fn chars(&self) -> impl Iterator<Item = char> {
+        self.chars_from(0)
+    }
+
+    /// `start` must not be past the end.
+    pub(crate) fn chars_from(&self, start: usize) -> impl Iterator<Item = char> {
         let (flat, rope) = match &self.0 {
             Repr::Flat(flat) => (flat.as_str(), None),
             Repr::Rope { rope, .. } => ("", Some(rope)),
         };
-        flat.chars().chain(rope.into_iter().flat_map(Rope::chars))
+        flat.chars().skip(start).chain(rope.into_iter().flat_map(move |rope| rope.chars_at(start)))
     }
 
     /// The length in bytes.
@@ -73,15 +79,17 @@ impl Text {
         self.len() == 0
     }
 
-    /// Replaces `length` code points at `position` with `text`. A negative position counts from
-    /// the end, and what lies outside the string is ignored.
-    pub(crate) fn splice(&mut self, position: i128, length: i128, text: &str) {
-        let span = |count: usize| {
-            let count = count as i128;
-            let start = if position < 0 { count + position } else { position };
-            let within = |at: i128| at.clamp(0, count) as usize;
-            (within(start), within(start.saturating_add(length.max(0))))
-        };
+    /// The length in code points.
+    pub(crate) fn char_count(&self) -> u64 {
+        match &self.0 {
+            Repr::Flat(flat) => flat.chars().count() as u64,
+            Repr::Rope { rope, .. } => rope.len_chars() as u64,
+        }
+    }
+
+    /// Replaces the code points of `span`, which must lie within the string, with `text`.
+    pub(crate) fn splice(&mut self, span: Range<u64>, text: &str) {
+        let (start, end) = (span.start as usize, span.end as usize);
         if let Repr::Flat(flat) = &self.0
             && flat.len() > ROPE_FROM
         {
@@ -89,12 +97,10 @@ impl Text {
         }
         match &mut self.0 {
             Repr::Flat(flat) => {
-                let (start, end) = span(flat.chars().count());
                 let byte = |at| flat.char_indices().nth(at).map_or(flat.len(), |(byte, _)| byte);
                 *flat = [&flat[..byte(start)], text, &flat[byte(end)..]].concat().into();
             }
             Repr::Rope { rope, edited } => {
-                let (start, end) = span(rope.len_chars());
                 *edited = start;
                 if start < end {
                     rope.remove(start..end);

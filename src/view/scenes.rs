@@ -13,7 +13,7 @@ use super::index::{AFTER_ALL, BEFORE_ALL, Index, MOST_CACHED};
 use crate::error::Result;
 use crate::ledger::Record;
 use crate::message::{Message, SortKey};
-use crate::order::UndoFlags;
+use crate::order::{Effect, UndoFlags};
 use crate::query::scene_at_time::{EntryFilter, SceneEntries};
 use crate::scene::SceneGraph;
 use crate::store::state::Floor;
@@ -97,7 +97,8 @@ impl Scene {
                 return Ok(None);
             }
             // Marks are often added long afterwards, and would then be late for each other.
-            let is_void = message.is_annotation() || self.undos.undone_at(message.id()).is_some();
+            let is_void =
+                message.is_annotation() || Effect::of(&message, &self.undos) == Effect::None;
             messages.extend((!is_void && !self.creators.contains(&position)).then_some(message));
         }
         if messages.is_empty() {

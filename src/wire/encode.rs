@@ -191,18 +191,23 @@ impl Encode for EditBuffer {
 
 impl Encode for Snapshot {
     fn encode(&self, sink: &mut impl Sink) {
-        sink.map(4 + usize::from(!self.missing.is_empty()), |sink| {
-            sink.field("graph", &self.graph);
-            sink.field("vectorClock", &self.vector_clock);
-            sink.field("lamportTime", &self.lamport_time);
-            sink.field("journalIndex", &self.journal_index);
-            if !self.missing.is_empty() {
-                let runs = self.missing.iter().map(|(session, run)| {
-                    [Value::from(&**session), (*run.start()).into(), (*run.end()).into()]
-                });
-                sink.field("missing", &Value::Array(runs.collect()));
-            }
-        });
+        let texts = Some(self.graph.texts()).filter(|all| !all.is_empty()).map(Value::from);
+        sink.map(
+            4 + usize::from(!self.missing.is_empty()) + usize::from(texts.is_some()),
+            |sink| {
+                sink.field("graph", &self.graph);
+                sink.field("vectorClock", &self.vector_clock);
+                sink.field("lamportTime", &self.lamport_time);
+                sink.field("journalIndex", &self.journal_index);
+                if !self.missing.is_empty() {
+                    let runs = self.missing.iter().map(|(session, run)| {
+                        [Value::from(&**session), (*run.start()).into(), (*run.end()).into()]
+                    });
+                    sink.field("missing", &Value::Array(runs.collect()));
+                }
+                sink.optional("texts", texts.as_ref());
+            },
+        );
     }
 }
 

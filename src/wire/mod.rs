@@ -19,4 +19,5 @@ pub(crate) mod msgpack;
 pub(crate) mod reader;
 mod serde;
 mod source;
+mod texts;
 mod tree;

@@ -14,4 +14,5 @@ mod store;
 mod support;
 #[cfg(feature = "sync")]
 mod sync;
+mod text;
 mod wire;

@@ -21,6 +21,7 @@ mod rows;
 mod s3;
 mod settings;
 mod streams;
+mod typing;
 mod workload;
 
 use std::time::Instant;

@@ -30,6 +30,9 @@ pub struct Settings {
     /// Where the stores go; it must be on the disk to be measured
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/stores"))]
     pub dir: PathBuf,
+    /// A trace of two typists for the row `text`, as JSON from josephg/editing-traces
+    #[arg(long, value_name = "FILE", value_parser = existing_file)]
+    pub trace: Option<PathBuf>,
     /// Draw the chart into this SVG file
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
@@ -80,6 +83,8 @@ pub enum Row {
     Replay,
     /// Long runs of undo and redo
     Undos,
+    /// Two people typing in one text, against Loro, Yrs and Automerge
+    Text,
     /// Every call that reads history
     Calls,
     /// What a checkpoint writes of a heavy scene, and a mesh that is sent again
@@ -162,7 +167,7 @@ impl Row {
             Lone | Threads | Stream | Command | Checkpoint | Scale => Table::Writing,
             Workloads => Table::Workloads,
             Kill | Reopen | Seek | Memory | Calls => Table::History,
-            Late | Laggard | Fresh | Rates | Merge | Replay | Undos => Table::Late,
+            Late | Laggard | Fresh | Rates | Merge | Replay | Undos | Text => Table::Late,
             Heavy | Sessions | Frames | Bounded | Uuids => Table::Heavy,
             Camera | Jpegs | Dicts | Loop | Recorder | Follow | Followed => Table::Recording,
             Log | Processes | Rig => Table::Recording,

@@ -185,6 +185,9 @@ class SceneGraph(Record):
             return self.nodes._core_graph(self.root_key)
         return _native.Graph.of(self.root_key, self.nodes.values())
 
+    def _texts(self) -> list[Any]:
+        return self.nodes._core.texts() if isinstance(self.nodes, _LazyNodes) else []
+
     def _core_and_objects(self) -> tuple[_native.Graph, Mapping[str, SceneNode]]:
         if isinstance(self.nodes, _LazyNodes):
             return self.nodes._core, self.nodes._objects

@@ -70,6 +70,12 @@ class Snapshot(Record):
     journal_index: int
     missing: list[tuple[str, int, int]] = field(default_factory=list, kw_only=True)
     """Messages that the clock covers and the graph lacks: session, first and last sequence."""
+    texts: list[Any] = field(default_factory=list, kw_only=True, repr=False)
+    """The ids of the characters in the graph's texts, by which a replica places others' edits."""
+
+    def __post_init__(self) -> None:
+        if not self.texts and isinstance(self.graph, SceneGraph):
+            self.texts = self.graph._texts()
 
     @classmethod
     def _from_core(cls, fields: Any) -> "Snapshot":

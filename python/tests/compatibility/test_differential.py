@@ -79,8 +79,19 @@ def assert_same(theirs, ours):
                 assert repr(found.properties[path]) == repr(value), (key, path)
 
 
+def without_ids(op):
+    """What an operation is to vuer. A session gives a text edit ids, in an object if it had none."""
+    if op["otype"] == "text.init":
+        return {**op, "tag": None}
+    if op["otype"] in ("text.insert", "text.delete", "string.concat"):
+        operand = op["value"] if isinstance(op["value"], dict) else {"value": op["value"]}
+        return {**op, "value": {name: it for name, it in operand.items() if name != "$ids"}}
+    return op
+
+
 def untimed(messages):
-    return [{**message.to_dict(), "timestamp": None} for message in messages]
+    dicts = [message.to_dict() for message in messages]
+    return [{**it, "timestamp": None, "ops": list(map(without_ids, it["ops"]))} for it in dicts]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

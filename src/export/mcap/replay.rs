@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::collections::Str;
 use crate::ledger::Record;
-use crate::order::fold::apply_where;
+use crate::order::fold::{Effect, apply_where};
 use crate::query::playback_cursor::PlaybackCursor;
 use crate::store::state::State;
 use crate::{Message, Result, SceneGraph};
@@ -75,7 +75,9 @@ impl<'a> Replay<'a> {
                 cursor.advance(self.state, record.clone())?;
                 self.graph = cursor.graph().clone();
             }
-            None => apply_where(&mut self.graph, message, |_| true, &mut |_, _, _| {}),
+            None => {
+                apply_where(&mut self.graph, message, Effect::Full, |_| true, &mut |_, _, _| {})
+            }
         }
         Ok(before.map(|before| Change {
             keys: before.changed_keys(&self.graph),

@@ -8,8 +8,8 @@ use super::envelope::{Kind, Opened, format_for, hashed_name};
 use super::log::{CommonBase, tip_at};
 use super::values::{IncomingBlobs, OutgoingBlobs, references};
 use crate::error::Result;
-use crate::ledger::LogTip;
 use crate::ledger::link::Digest;
+use crate::ledger::{Ledger, LogTip};
 use crate::message::Message;
 use crate::order::UndoFlag;
 use crate::remote::transport::Bucket;
@@ -43,11 +43,13 @@ struct Stored<'a> {
 
 /// The earliest remote format that can hold the export.
 pub(crate) fn format_of(BaseExport { graph, base, messages, .. }: &BaseExport) -> u32 {
-    let has_last_writes = graph.nodes().any(|node| node.last_writes().is_some());
-    if has_last_writes || !base.forgotten.is_empty() || base.has_forgotten_free {
+    let is_new = graph.nodes().any(|node| node.last_writes().is_some() || node.0.texts.is_some());
+    if is_new || !base.forgotten.is_empty() || base.has_forgotten_free {
         return 2;
     }
-    format_for(messages.iter().map(Message::lamport_time).fold(base.lamport_time, u64::max))
+    let lamport_time = messages.iter().map(Message::lamport_time).fold(base.lamport_time, u64::max);
+    let has_char_ids = messages.iter().any(Message::may_have_char_ids);
+    format_for(&Ledger { lamport_time, has_char_ids, ..Ledger::default() })
 }
 
 /// Hashes everything in a base that decides what later messages do to it.

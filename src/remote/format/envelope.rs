@@ -1,6 +1,7 @@
 //! The header and the checksum around an object's payload, and the names of objects that go by a hash.
 
 use crate::error::Result;
+use crate::ledger::Ledger;
 use crate::ledger::link::Digest;
 use crate::limits::MAX_COUNTER;
 use crate::remote::transport::{Bucket, permanent};
@@ -97,9 +98,9 @@ fn open(bytes: &[u8]) -> Decoded<(Opened<'_>, u8)> {
     Ok((Opened { payload, digest, format: u32::from_le_bytes(format) }, kind))
 }
 
-/// The earliest format that can hold Lamport times up to `latest`.
-pub(crate) fn format_for(latest: u64) -> u32 {
-    if latest > MAX_COUNTER { 2 } else { 1 }
+/// The earliest format that can hold the messages that `ledger` counts.
+pub(crate) fn format_for(ledger: &Ledger) -> u32 {
+    if ledger.lamport_time > MAX_COUNTER || ledger.has_char_ids { 2 } else { 1 }
 }
 
 pub(super) fn hashed_name(folder: &str, hash: &Digest) -> String {

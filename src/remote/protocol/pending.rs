@@ -112,7 +112,7 @@ impl PendingFolder {
         let (name, object) =
             (round.own_name(FOLDER), Kind::PendingUpload.seal(1, &encode(&stored)));
         // The winner would not know that its log object needs a later format.
-        let is_too_new = format_for(round.head().ledger.lamport_time) > 1;
+        let is_too_new = format_for(&round.head().ledger) > 1;
         if is_too_new || object.bytes.len() as u64 > Kind::PendingUpload.most_bytes() {
             return Ok(());
         }

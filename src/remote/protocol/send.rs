@@ -159,7 +159,7 @@ impl Sender {
             batches: all.batches,
             inline: encode(&all.inline),
         };
-        let format = format_for(round.head().ledger.lamport_time);
+        let format = format_for(&round.head().ledger);
         let sealed = Kind::LogObject.seal(format, &encode(&object));
         let next = object.tip(sealed.digest);
         let has_won = self.race.enter(round, next.number, sealed)?;

@@ -393,7 +393,7 @@ fn no_short_cut_passes_what_format_1_applied() {
     let (window, base) = (Window::new(Some(cut), graph), Base::default());
     let has_plan = |time| {
         let message = sent("b", time, Operation::number_set("scene", "n", 1));
-        let changes = [Change { message, is_undone: false }];
+        let changes = [Change { message, effect: crate::order::Effect::Full }];
         Plan::new(&window, &changes, &base, &mut |_, _, _| {}).is_some()
     };
     assert_eq!([9, 10, 11].map(has_plan), [false, false, true]);

@@ -21,6 +21,7 @@ const MIX: [(Kind, usize); 21] = [
     (Meta, 3),
     (Late, 2),
     (Newcomer, 2),
+    (Typing, 4),
     (Merge, 1),
     (BusyMerge, 1),
     (Seal, 2),

@@ -35,6 +35,7 @@ pub(super) mod extra {
 pub(super) mod state {
     pub(crate) const DELETED: u8 = 1;
     pub(crate) const LAST_WRITES: u8 = 2;
+    pub(crate) const TEXTS: u8 = 4;
 }
 
 /// A value's first byte.

@@ -85,7 +85,7 @@ impl<'a> Decoder<'a> {
         let created_at = f64::from_bits(input.delta(Column::Times, &mut last.created_at)?);
         let updated_at = f64::from_bits(input.delta(Column::Times, &mut last.updated_at)?);
         let state = input.byte(Column::Shapes)?;
-        if state & !(state::DELETED | state::LAST_WRITES) != 0 {
+        if state & !(state::DELETED | state::LAST_WRITES | state::TEXTS) != 0 {
             return Err(Corrupt::unknown("state of a node", state));
         }
         let deleted =
@@ -102,6 +102,8 @@ impl<'a> Decoder<'a> {
             Ok((child, traces.as_mut().map_or(Ok(None), |t| t.read_op_key(input, sessions))?))
         })?;
         let properties = self.members(MAX_PROPERTY_NESTING, &mut FloatXor::default())?;
+        let texts = (state & state::TEXTS != 0).then(|| self.texts()).transpose()?;
+        let texts = texts.filter(|texts| texts.len() > 0).map(Arc::new);
 
         let structure = Arc::new(Structure {
             key,
@@ -120,6 +122,7 @@ impl<'a> Decoder<'a> {
             updated_at,
             properties,
             written,
+            texts,
         }));
         node.validate_without_clock()?;
         Ok(node)
@@ -146,7 +149,7 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline(always)]
-    fn map<V: Clone>(
+    pub(super) fn map<V: Clone>(
         &mut self,
         count: u64,
         mut entry: impl FnMut(&mut Self) -> Result<(Str, V)>,

@@ -66,7 +66,11 @@ impl Encoder {
         out.delta(Column::Times, &mut last.created_at, structure.created_at.to_bits());
         out.delta(Column::Times, &mut last.updated_at, node.updated_at().to_bits());
         let deleted = if node.is_deleted() { state::DELETED } else { 0 };
-        out.byte(Column::Shapes, deleted | node.last_writes().map_or(0, |_| state::LAST_WRITES));
+        let texts = node.0.texts.as_ref().map_or(0, |_| state::TEXTS);
+        out.byte(
+            Column::Shapes,
+            deleted | texts | node.last_writes().map_or(0, |_| state::LAST_WRITES),
+        );
         if let Some(time) = structure.deleted_at {
             out.delta(Column::Times, &mut last.deleted_at, time.to_bits());
         }
@@ -86,6 +90,7 @@ impl Encoder {
             }
         }
         self.members(&node.0.properties, &mut FloatXor::default());
+        node.0.texts.iter().for_each(|texts| self.texts(texts));
     }
 
     fn last_writes(&mut self, last: &LastWrites) {

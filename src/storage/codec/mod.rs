@@ -20,6 +20,7 @@ mod names;
 mod sections;
 #[cfg(test)]
 mod tests;
+mod text_runs;
 mod touches;
 mod traces;
 pub(crate) mod tracks;

@@ -9,13 +9,17 @@ use crate::message::SortKey;
 use crate::order::{Touches, Use};
 
 /// Each use's index here is its stored code.
-const USES: [Use; 12] = {
+const USES: [Use; 13] = {
     use Use::*;
     [
         Node, Children, Moved, Climbed, Left, Counted, Joined, Created, Missed, Placed, Written,
-        Edited,
+        Edited, Merged,
     ]
 };
+
+fn has_path(code: u8) -> bool {
+    code >= Use::Edited as u8
+}
 
 pub(crate) fn encode_touches(touches: &Touches) -> Vec<u8> {
     let mut out = Writer::compressed(layout::TOUCHES);
@@ -38,7 +42,7 @@ pub(crate) fn encode_touches(touches: &Touches) -> Vec<u8> {
         for (_, node, code, path) in run {
             nodes.write(&mut out, node);
             out.byte(Column::Shapes, *code);
-            if *code == Use::Edited as u8 {
+            if has_path(*code) {
                 paths.write(&mut out, path);
             }
         }
@@ -63,7 +67,7 @@ pub(crate) fn decode_touches(bytes: &[u8]) -> Result<Touches> {
         for _ in 0..input.count()? {
             let (node, code) = (nodes.read(&mut input)?, input.byte(Column::Shapes)?);
             let used = USES.get(usize::from(code)).ok_or_else(|| Corrupt::unknown("use", code))?;
-            let path = (*used == Use::Edited).then(|| paths.read_name(&mut input)).transpose()?;
+            let path = has_path(code).then(|| paths.read_name(&mut input)).transpose()?;
             touches.add((*used, nodes.name(node).clone(), path.unwrap_or_default()), &key);
         }
     }

@@ -72,6 +72,7 @@ struct Holdings<'a> {
     first_commits: Vec<(&'a str, u64)>,
     #[serde(with = "serde_bytes")]
     folded_outbox: &'a [u8],
+    has_char_ids: bool,
 }
 
 impl Holdings<'_> {
@@ -90,6 +91,7 @@ impl Holdings<'_> {
         counter(last.position)?;
         ledger.arrivals = Arrivals { earlier: Arc::new(earlier), last, reading };
         ledger.folded_outbox = Arc::new(decode_messages(self.folded_outbox)?);
+        ledger.has_char_ids = self.has_char_ids;
         let first_commits = self.first_commits.into_iter().map(|(id, first)| (Str::new(id), first));
         let with_peer = self.peers.into_iter().map(Str::new).collect();
         ledger.sessions = Sessions { with_peer, first_commits: first_commits.collect() };
@@ -171,6 +173,7 @@ pub(crate) fn encode_ledger(
         peers: sessions.with_peer.iter().map(Str::as_str).collect(),
         first_commits: sessions.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         folded_outbox: &encode_messages(ledger.copies(), Packing::Plain),
+        has_char_ids: ledger.has_char_ids,
     }));
     bytes
 }

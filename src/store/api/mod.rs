@@ -18,6 +18,7 @@ pub(crate) mod session;
 pub(crate) mod shared;
 pub(crate) mod store;
 pub(crate) mod stream;
+mod typist;
 
 pub(crate) use self::entry::Entry;
 pub(crate) use self::shared::Shared;

@@ -9,6 +9,7 @@ use super::exchange::client_state;
 use super::logger::{ENVELOPE_BYTES, Logger};
 use super::pending::{EditSelection, Editor, Pending};
 use super::store::Store;
+use super::typist::Typist;
 use crate::apply::Note;
 use crate::apply::dispatch::{apply, apply_strictly};
 use crate::error::{Error, Result};
@@ -49,6 +50,7 @@ type Notes = Vec<(usize, Note)>;
 pub struct Session {
     pub(super) logger: Arc<Logger>,
     pending: Pending,
+    typist: Typist,
     is_by_thread: bool,
 }
 
@@ -93,7 +95,8 @@ impl Session {
     ///
     /// An insert neither moves a node nor brings a removed one back. The first that tries either
     /// gives a [warning](Store::take_warnings), as does the first replace that cannot attach its
-    /// node.
+    /// node. A text edit gains the ids of the characters that it means in [`graph`](Self::graph),
+    /// so that concurrent edits do not shift it.
     ///
     /// # Errors
     /// [`Malformed`](Error::Malformed), also if the pending edits would no longer fit one
@@ -109,26 +112,26 @@ impl Session {
     /// As [`edit`](Self::edit).
     pub fn edit_batch(&mut self, ops: impl IntoIterator<Item = Operation>) -> Result<()> {
         self.logger.store.0.engine.check_writable()?;
-        let (mut added, mut own_size) =
-            (Vec::new(), Size::of_bytes(ENVELOPE_BYTES + 2 * self.logger.id.len()));
+        let (mut added, mut own_size) = (Vec::new(), self.envelope());
         // Each is measured before the next is drawn, since `ops` may have no end.
         for (index, op) in ops.into_iter().enumerate() {
             let size = op.edit_size().map_err(|fault| fault.in_operation(index))?;
             own_size = (own_size + size).check()?;
             added.push((op, size));
         }
-        let engine = &self.logger.store.0.engine;
+        let logger = self.logger.clone();
+        let engine = &logger.store.0.engine;
         if engine.lacks_own_writes(Shown::Unpreviewed) {
             engine.catch_up_quickly();
         }
-        let (state, graph, notes) = self.try_edits(&added, own_size).or_else(|error| {
+        let (state, graph, notes) = self.try_edits(&mut added).or_else(|error| {
             // The node may come from a sample that is queued, or from another process.
             let may_be_behind = engine.is_client() || engine.has_deferred();
             if !may_be_behind || !matches!(error, Error::CannotApply { .. }) {
                 return Err(error);
             }
             self.logger.store.0.caught_up();
-            self.try_edits(&added, own_size)
+            self.try_edits(&mut added)
         })?;
         notes
             .into_iter()
@@ -145,16 +148,23 @@ impl Session {
         Ok(())
     }
 
-    /// Applies edits of this `size` to what the session sees, and returns their notes too.
+    fn envelope(&self) -> Size {
+        Size::of_bytes(ENVELOPE_BYTES + 2 * self.logger.id.len())
+    }
+
+    /// Applies edits to what the session sees, and returns their notes too. Text edits gain their ids.
     fn try_edits(
-        &self,
-        edits: &[(Operation, Size)],
-        size: Size,
+        &mut self,
+        edits: &mut [(Operation, Size)],
     ) -> Result<(Arc<State>, SceneGraph, Notes)> {
         let ((state, mut graph), mut notes) = (self.view(), Vec::new());
         let meta = self.logger.preview.lock().next_meta(&state, &self.logger.id);
-        let size = (size + meta.clock.size()).check()?;
-        for (index, (op, _)) in edits.iter().enumerate() {
+        let mut size = self.envelope() + meta.clock.size();
+        for (index, (op, own_size)) in edits.iter_mut().enumerate() {
+            if self.typist.add_ids(op, &graph, &meta) {
+                *own_size = op.edit_size().map_err(|fault| fault.in_operation(index))?;
+            }
+            size = (size + *own_size).check()?;
             // These are never skipped, but may do less than they say.
             if op.otype().may_create() {
                 notes.extend(apply(&mut graph, op, meta.context()).map(|note| (index, note)));
@@ -490,7 +500,12 @@ impl Store {
         // Its last holder may have written a moment ago.
         self.0.engine.catch_up();
         let logger = Logger::new(self.clone(), id.into(), claim);
-        Ok(Session { logger, pending: Pending::default(), is_by_thread: false })
+        Ok(Session {
+            logger,
+            pending: Pending::default(),
+            typist: Typist::default(),
+            is_by_thread: false,
+        })
     }
 
     /// Starts or resumes a session for a program that has no id to give: the first of the store's

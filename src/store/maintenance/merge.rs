@@ -127,7 +127,7 @@ impl StagedEntries {
     /// Writes and replays batches until they end, or one has an error.
     fn take_all(&mut self, batches: Batches, amend: Amend, tally: &mut StreamTally) -> Result<()> {
         let (start, mut next) = (self.start.clone(), batches.next());
-        let (mut least, mut running) = (None::<SortKey>, None);
+        let (mut least, mut running, mut chars) = (None::<SortKey>, None, Default::default());
         // Each batch is replayed while the next is being written.
         let mut unplayed = None::<(Commit, SortKey)>;
         let mut play = |unplayed: Option<(Commit, SortKey)>, undos: &UndoFlags| -> Result<()> {
@@ -144,7 +144,9 @@ impl StagedEntries {
         while let Some(Ok(messages)) = next {
             let (mut commit, undos) = (self.stage(messages, tally)?, self.state.undos.clone());
             amend(&mut commit);
-            let causes = self.state.causes(commit.records.iter().map(|record| &record.message))?;
+            let causes = self
+                .state
+                .causes(commit.records.iter().map(|record| &record.message), &mut chars)?;
             self.added.causes.join(&causes);
             let goes_on = self.fault.is_none();
             let meanwhile = || {

@@ -255,7 +255,8 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
-        state.ledger.causes = state.causes(local.iter().map(|receipt| &receipt.message))?;
+        state.ledger.causes =
+            state.causes(local.iter().map(|receipt| &receipt.message), &mut Default::default())?;
         Ok(Some((state, base_values)))
     };
     install(maintenance, prepare).map(|_| local)

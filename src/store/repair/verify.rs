@@ -63,7 +63,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
     let (count, cut) = (state.ledger.count, state.window.cut());
     let plain = Floor::of_base(&log)?.raised(&state.undos, count, |key| Some(key) <= cut)?;
     let plain = plain.into_window()?;
-    if !state.window.floor().agrees_with_replay(plain.graph(), &state.ledger.base) {
+    if !state.window.floor().agrees_with_replay(plain.graph(), &state.ledger.base, &state.undos) {
         return Err(in_snapshot("the graph"));
     }
     let recent = Sorted::new(&log, cut, count).map(|record| Ok(log.resolved(record?)?.message));
@@ -83,7 +83,7 @@ fn attempt(folder: &Folder, thresholds: &'static Thresholds) -> Result<(Verified
         }
         state.apply(tail.commit)?;
         let replayed = replay_tail(&state, count, plain)?;
-        if !state.graph().agrees_with_replay(&replayed, &state.ledger.base) {
+        if !state.graph().agrees_with_replay(&replayed, &state.ledger.base, &state.undos) {
             let cause = "it disagrees with a replay of every entry";
             return Err(Error::damaged(&journal, "the graph that it leads to", cause));
         }

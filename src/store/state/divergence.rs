@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 use crate::ledger::{DivergenceCause, DivergenceCauses};
 use crate::message::ids::parse_id;
 use crate::message::{Id, Message};
-use crate::order::Touches;
+use crate::order::{KnownChars, Touches};
+use crate::scene::OpKeyRef;
 
 impl State {
     /// Whether every replica has the same base, so that nothing can be late for it.
@@ -39,21 +40,36 @@ impl State {
             && message.ops().iter().any(|op| !op.otype.is_meta())
     }
 
-    fn is_late(&self, message: &Message, touches: &Touches) -> Result<bool> {
+    fn is_late(
+        &self,
+        message: &Message,
+        touches: &Touches,
+        chars: &mut KnownChars,
+    ) -> Result<bool> {
         if touches.iter().next().is_none() {
             return Ok(touches.all.as_ref() > Some(message.key()));
         }
         match self.log.archive().cached_base_graph() {
-            Ok(base) => Ok(touches.conflicts_with(message, &base)),
+            Ok(base) => {
+                let is_merged =
+                    &mut |op: &_, origin: OpKeyRef| chars.places(op, origin, self.graph());
+                Ok(touches.conflicts_with(
+                    message,
+                    &message.footprint_with(&base, is_merged),
+                    &base,
+                ))
+            }
             Err(Error::Damaged { .. }) => Ok(true),
             Err(error) => Err(error),
         }
     }
 
-    /// The causes of divergence among `messages`, which must be new.
+    /// The causes of divergence among `messages`, which must be new. `chars` has those of any
+    /// earlier messages that the graph still lacks.
     pub(crate) fn causes<'a>(
         &self,
         messages: impl Iterator<Item = &'a Message>,
+        chars: &mut KnownChars,
     ) -> Result<DivergenceCauses> {
         let base = &self.ledger.base;
         let (mut causes, mut touches) = (DivergenceCauses::default(), None);
@@ -76,7 +92,7 @@ impl State {
                     Some(touches) => touches,
                     None => touches.insert(self.touches()?),
                 };
-                if self.is_late(message, touches)? {
+                if self.is_late(message, touches, chars)? {
                     DivergenceCause::add(&mut causes.late, message.id(), 1);
                 }
             }

@@ -5,13 +5,11 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 
-use crate::apply::OpContext;
-use crate::apply::dispatch::apply;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::message::{Message, Operation};
-use crate::order::fold::apply_where;
-use crate::order::{Change, Notes, UndoFlags};
+use crate::order::fold::{apply_where, apply_with};
+use crate::order::{Change, Effect, Notes, UndoFlags};
 use crate::scene::SceneGraph;
 use crate::storage::blobs::BlobResolver;
 use crate::value::Value;
@@ -73,7 +71,7 @@ impl<'a> LazyGraph<'a> {
         if let Some(value) = value.map(|value| self.resolver.value(value)).transpose()?.flatten()
             && let Some(node) = self.graph.node_mut(key)
         {
-            node.set_property(path, value);
+            node.data_mut().properties.insert(path.clone(), value);
         }
         Ok(())
     }
@@ -97,7 +95,7 @@ impl<'a> LazyGraph<'a> {
         Ok(value.map(|value| op.clone().with_value(value)))
     }
 
-    /// Applies all of a message, unless it is undone.
+    /// Applies all of a message, as far as it is not undone.
     #[inline]
     pub(crate) fn fold(
         &mut self,
@@ -116,18 +114,18 @@ impl<'a> LazyGraph<'a> {
         wanted: impl Fn(&Operation) -> bool,
         notes: Notes,
     ) -> Result<()> {
-        if undos.undone_at(message.id()).is_some() {
-            return Ok(());
-        }
+        let effect = Effect::of(message, undos);
         if self.unresolved.is_empty() && !message.has_refs() {
-            apply_where(&mut self.graph, message, wanted, notes);
+            apply_where(&mut self.graph, message, effect, wanted, notes);
             return Ok(());
         }
         for (index, op) in message.ops().iter().enumerate() {
-            if !op.otype.is_meta() && wanted(op) {
+            let applies =
+                if effect == Effect::Full { !op.otype.is_meta() } else { op.otype.inserts_text() };
+            if applies && wanted(op) {
                 let resolved = self.prepare(op, message.has_refs())?;
                 let op = resolved.as_ref().unwrap_or(op);
-                notes(message, index, apply(&mut self.graph, op, OpContext::of(message, index)));
+                apply_with(&mut self.graph, op, (message, index), effect, notes);
             }
         }
         Ok(())

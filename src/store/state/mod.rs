@@ -39,8 +39,7 @@ pub(crate) use self::write_index::WriteIndex;
 use crate::error::{Error, Result};
 use crate::ledger::{Commit, Ledger};
 use crate::message::{IdSet, Message, SortKey};
-use crate::order::fold::has_effect;
-use crate::order::{Change, Notes, UndoFlags, Window};
+use crate::order::{Change, Effect, Notes, UndoFlags, Window};
 use crate::scene::SceneGraph;
 use crate::storage::archive::Archive;
 use crate::storage::files::SnapshotState;
@@ -121,7 +120,8 @@ impl State {
         let positions = commit.records.iter().map(|record| record.position);
         debug_assert!(positions.zip(self.ledger.count + 1..).all(|(found, due)| found == due));
         self.ledger.add(&commit);
-        let causes = self.causes(commit.records.iter().map(|record| &record.message))?;
+        let causes = self
+            .causes(commit.records.iter().map(|record| &record.message), &mut Default::default())?;
         self.ledger.causes.join(&causes);
         self.log.push(commit);
         Ok(())
@@ -224,9 +224,9 @@ impl State {
             keys.insert(record?.key().clone(), false);
         }
         let change = |(key, had_arrived): (&SortKey, &bool)| {
-            let message = self.window.get(key).filter(|message| has_effect(message))?.clone();
-            let is_undone = !had_arrived || then.undone_at(&key.id).is_some();
-            (is_undone != now.undone_at(&key.id).is_some()).then_some(Change { message, is_undone })
+            let message = self.window.get(key)?.clone();
+            let effect = if *had_arrived { Effect::of(&message, then) } else { Effect::None };
+            (effect != Effect::of(&message, now)).then_some(Change { message, effect })
         };
         let mut earlier = self.window.clone();
         earlier.rewind(keys.iter().filter_map(change).collect(), &mut |_, _, _| {});

@@ -10,10 +10,9 @@ use crate::error::Result;
 use crate::ledger::{Ledger, Record};
 use crate::message::ids::parse_id;
 use crate::message::{IdSet, Message, SortKey};
-use crate::order::fold::has_effect;
 use crate::order::undo_flags::undos_of;
 use crate::order::window::LONGEST_MARGIN;
-use crate::order::{Change, Notes, Plan, UndoFlags, Window};
+use crate::order::{Change, Effect, Notes, Plan, UndoFlags, Window};
 use crate::scene::SceneGraph;
 
 /// How long a replay may take.
@@ -213,9 +212,8 @@ impl Replay<'_> {
         targets.extend(arrived.map(|record| record.message));
         targets.iter().for_each(|message| self.undos.note_if_target(message));
         let change = |message: Message| {
-            let is_undone = is_undone(self.undos, message.id());
-            let has_flipped = before.undone_at(message.id()).is_some() != is_undone;
-            (has_flipped && has_effect(&message)).then_some(Change { message, is_undone })
+            let effect = Effect::of(&message, self.undos);
+            (effect != Effect::of(&message, &before)).then_some(Change { message, effect })
         };
         Ok(Some(targets.into_iter().filter_map(change).collect()))
     }

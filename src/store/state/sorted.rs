@@ -12,7 +12,7 @@ use super::track_rows::TrackRows;
 use crate::collections::Str;
 use crate::error::Result;
 use crate::ledger::Record;
-use crate::message::{IdSet, SortKey};
+use crate::message::{IdSet, OpType, SortKey};
 use crate::storage::blobs::Unresolved;
 use crate::storage::codec::tracks::Found;
 use crate::storage::history::{Block, Bounds, Part, TrackPlace};
@@ -251,8 +251,8 @@ impl Sorted {
         if !filter.wants_all(block.bounds()) {
             rows.retain(|it, row| filter.may_want([it.position(row); 2], [&it.key(row); 2]));
         }
-        rows.remove(undone, u64::MAX);
-        rows.remove(&base.ids, base.position);
+        rows.remove(undone, u64::MAX, OpType::inserts_text);
+        rows.remove(&base.ids, base.position, |_| false);
         if rows.rows().first().is_some_and(|first| rows.source.key(*first) < *least) {
             rows.split_off(rows.count_keys(|key| key < least));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::ledger::Record;
-use crate::message::{Id, IdSet, Message, Ops, SortKey, VectorClock};
+use crate::message::{Id, IdSet, Message, OpType, Ops, SortKey, VectorClock};
 use crate::storage::codec::Corrupt;
 use crate::storage::codec::tracks::Track;
 use crate::storage::history::{Block, TrackPlace};
@@ -85,13 +85,14 @@ impl TrackRows {
         }
     }
 
-    /// Leaves out the rows up to the position `last` whose ids are among `ids`.
-    pub(super) fn remove(&mut self, ids: &IdSet, last: u64) {
+    /// Leaves out the rows up to the position `last` whose ids are among `ids`, unless their type `stays`.
+    pub(super) fn remove(&mut self, ids: &IdSet, last: u64, stays: fn(OpType) -> bool) {
         if !ids.is_empty() && *self.source.block.bounds().positions.start() <= last {
             self.retain(|source, row| {
-                let Track { heads, head_rows, .. } = &source.track;
+                let Track { heads, head_rows, form_rows, .. } = &source.track;
                 source.position(row) > last
                     || !ids.contains(Id::Numbered(&heads.session, heads.sequences[head_rows[row]]))
+                    || stays(source.track.columns(form_rows[row].0).otype())
             });
         }
     }

@@ -20,8 +20,7 @@ use crate::collections::Str;
 use crate::error::Result;
 use crate::message::{Message, OpType, Operation, SortKey};
 use crate::order::by_node::writes_content;
-use crate::order::fold::has_effect;
-use crate::order::{Change, Plan, UndoFlags, Window};
+use crate::order::{Change, Effect, Plan, UndoFlags, Window};
 use crate::scene::{OpKey, SceneGraph};
 use crate::value::Value;
 use crate::value::object::Object;
@@ -204,7 +203,7 @@ struct LateWrite<'a> {
 }
 
 impl WriteIndex {
-    /// Indexes the entries up to `position` that sort from `cut` to `up_to`, and are not undone.
+    /// Indexes the entries up to `position` that sort from `cut` to `up_to`, and have an effect.
     pub(crate) fn new(
         log: &Log,
         (cut, floor): (Option<SortKey>, SceneGraph),
@@ -216,7 +215,7 @@ impl WriteIndex {
         let mut index = Self { log: log.clone(), cut, floor, nodes: HashMap::default() };
         for record in Sorted::of(log, filter) {
             let message = record?.with_refs().message;
-            if undos.undone_at(message.id()).is_none() {
+            if Effect::of(&message, undos) != Effect::None {
                 index.add(&message)?;
             }
         }
@@ -264,10 +263,11 @@ impl WriteIndex {
         undos: &UndoFlags,
     ) -> Result<Option<SceneGraph>> {
         let message = self.readable(message)?;
-        if !has_effect(&message) || undos.undone_at(message.id()).is_some() {
-            return self.add(&message).map(|()| Some(graph.clone()));
+        let effect = Effect::of(&message, undos);
+        if effect != Effect::Full {
+            return self.add(&message).map(|()| (effect == Effect::None).then(|| graph.clone()));
         }
-        let changes = [Change { message: message.clone(), is_undone: false }];
+        let changes = [Change { message: message.clone(), effect }];
         let window = Window::new(Some(cut.clone()), graph.clone());
         let notes = &mut |_: &_, _, _| {};
         let log = self.log.clone();

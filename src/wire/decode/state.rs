@@ -93,7 +93,7 @@ impl<S: Source> Decoder<S> {
     }
 
     fn snapshot(&mut self) -> Parsed<Option<Snapshot>> {
-        let (mut snapshot, mut graph) = (Snapshot::default(), None);
+        let (mut snapshot, mut graph, mut texts) = (Snapshot::default(), None, Value::Null);
         let present = self.fields("a snapshot", |decoder, key| {
             match key {
                 "graph" => graph = decoder.inside(key, Self::graph)?,
@@ -104,6 +104,7 @@ impl<S: Source> Decoder<S> {
                     snapshot.lamport_time = decoder.lamport_time(key)?
                 }
                 "journalIndex" | "journal_index" => snapshot.journal_index = decoder.count(key)?,
+                "texts" => texts = Value::decode(decoder)?,
                 "missing" => {
                     let found = optional(key, &Value::decode(decoder)?, missing_ranges)?;
                     snapshot.missing = found.unwrap_or_default();
@@ -112,7 +113,11 @@ impl<S: Source> Decoder<S> {
             }
             Ok(())
         })?;
-        let graph = present.then(|| graph.ok_or_else(|| missing("graph"))).transpose()?;
+        let mut graph = present.then(|| graph.ok_or_else(|| missing("graph"))).transpose()?;
+        if let Some(graph) = graph.as_mut().filter(|_| !texts.is_null()) {
+            let wrong = || unexpected("texts", "an array of [key, path, runs]", &texts);
+            graph.add_texts(&texts).ok_or_else(wrong)?;
+        }
         Ok(graph.map(|graph| Snapshot { graph, ..snapshot }))
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use scenelog::{Message, OpType, OperationMeta, SceneGraph, apply_operation};
+use scenelog::{
+    JournalEntry, Message, OpType, OperationMeta, SceneGraph, apply_operation, rebuild_graph,
+};
 
 pub fn sorted<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Vec<&'a Message> {
     let mut sorted: Vec<&Message> = messages.into_iter().collect();
@@ -29,9 +31,16 @@ pub fn undone<'a>(sorted: &[&'a Message]) -> HashMap<&'a str, f64> {
 pub fn graph<'a>(messages: impl IntoIterator<Item = &'a Message>) -> SceneGraph {
     let sorted = sorted(messages);
     let (undone, mut graph) = (undone(&sorted), SceneGraph::new());
-    for message in sorted.iter().filter(|message| !undone.contains_key(message.id())) {
+    for message in sorted {
         let mut meta = OperationMeta::new(message.lamport_time(), message.session_id());
         (meta.timestamp, meta.clock) = (message.timestamp(), message.clock().clone());
+        if let Some(time) = undone.get(message.id()) {
+            // It leaves the ids of the characters that it inserted.
+            let mut entry = JournalEntry::new(message.clone());
+            entry.deleted_at = Some(*time);
+            graph = rebuild_graph(&graph, &[entry], &[], &meta).unwrap();
+            continue;
+        }
         for op in message.ops() {
             // One that cannot apply is skipped.
             let _ = apply_operation(&mut graph, op, &meta);

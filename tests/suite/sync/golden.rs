@@ -10,6 +10,7 @@ use super::site::{Objects, Site, bulk, on_each_site, reading, store_of, sync};
 use crate::files::volumes::large;
 use crate::golden::steps;
 use crate::support::{Place, message, stored, tick};
+use crate::text::{delete, init, insert, note, replicas, write};
 
 /// For each remote format, its folder in the migration that was the latest at its release.
 pub fn golden_remotes() -> Vec<PathBuf> {
@@ -134,6 +135,22 @@ fn a_remote_keeps_its_format_until_something_needs_a_later_one() {
     store.append(reading("wild", 1, (1 << 53) + 1, 0)).unwrap();
     site.sync(&store);
     assert_eq!(format_of(&site), 2);
+
+    // An earlier release would put a session's text edit at its bare position.
+    let (site, [mut typist]) = (Site::folder(), replicas(["a"], init("hello")));
+    site.sync(typist.store());
+    assert_eq!(format_of(&site), 1);
+    write(&mut typist, insert(5, " world"));
+    typist.store().append_batch(bulk(3)).unwrap();
+    site.sync(typist.store());
+    assert_eq!(format_of(&site), 2);
+    let mut newcomer = Store::in_memory().unwrap().session("b").unwrap();
+    sync(newcomer.store(), &site.remote.clone().latest(true)).unwrap();
+    assert!(!newcomer.store().base().unwrap().graph.texts().is_empty());
+    write(&mut newcomer, delete(5, 6));
+    write(&mut typist, insert(0, "Oh, "));
+    [&newcomer, &typist, &newcomer].iter().for_each(|session| drop(site.sync(session.store())));
+    assert_eq!([note(&newcomer.graph()), note(&typist.graph())], ["Oh, hello"; 2]);
 
     // A base has to say where its writes sort, so that all replicas take a late set alike.
     let (site, set) = (Site::folder(), |path, n| [Operation::number_set("scene", path, n)]);

@@ -2,6 +2,7 @@
 
 mod automerge;
 mod crdt;
+pub mod editors;
 mod logs;
 mod loro;
 mod ours;

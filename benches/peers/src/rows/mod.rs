@@ -19,6 +19,7 @@ mod reopen;
 mod scale;
 mod stage;
 mod streams;
+mod text;
 mod transfer;
 mod uuids;
 mod writes;
@@ -67,6 +68,7 @@ impl Bench {
             Row::Merge => merge::offline(settings, report),
             Row::Replay => deep::beside_a_replay(settings, report),
             Row::Undos => deep::undo_runs(settings, report),
+            Row::Text => text::concurrent(settings, report),
             Row::Calls => calls::history(settings, report),
             Row::Heavy => heavy::checkpoints_and_repeats(settings, report),
             Row::Sessions => heavy::sessions(settings, report),

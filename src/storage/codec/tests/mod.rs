@@ -167,7 +167,7 @@ fn operation_codes_are_those_of_the_manual() {
 fn bytes_do_not_depend_on_how_a_value_is_held() {
     let flat = "é".repeat(2000);
     let mut rope = Text::from(&flat[2..]);
-    rope.splice(700, 0, "é");
+    rope.splice(700..700, "é");
     let mut tree = Array::from_iter([0.5; 40]);
     tree.push(0.5.into());
     let pairs: [(Value, Value); 3] = [

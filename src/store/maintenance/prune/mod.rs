@@ -44,7 +44,7 @@ impl PreparedPrune {
         let commit = Commit::joined(head.log.since(&self.seen).iter().map(|c| Commit::clone(c)));
         let reaches = |message: &Message| {
             (state.ledger.base.follows(message.key())
-                && self.touches.conflicts_with(message, &self.base))
+                && self.touches.conflicts_with(message, &message.footprint(&self.base), &self.base))
                 || message.metas().any(|m| state.is_folded(m.target) && !head.is_folded(m.target))
         };
         let is_held_back = head.ledger.sync.most_to_fold() < state.ledger.sync.most_to_fold()

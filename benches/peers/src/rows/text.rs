@@ -1,0 +1,125 @@
+//! Concurrent text, against Loro, Yrs and Automerge. Replicas are in memory, and each keystroke is a
+//! transaction. scenelog's updates are parsed messages, Automerge's are parsed changes, and the others'
+//! are bytes.
+
+use anyhow::{Result, ensure};
+use loro::ExportMode;
+use scenelog::{Message, Session, Store};
+
+use super::scratch;
+use crate::contestants::STORE;
+use crate::contestants::editors::{AutomergeEditor, Editor, LoroEditor, YrsEditor, operations};
+use crate::measure::{folder_size, interleave, median, timed};
+use crate::report::{Report, Unit, grouped};
+use crate::settings::Settings;
+use crate::typing::{Pair, Trace};
+
+/// The seconds for the agents to play a trace, for both then to take all that they lack, and for a third
+/// replica to take every update at once.
+type Sample = [f64; 3];
+type Entrant = (&'static str, fn(&Trace) -> Result<Sample>);
+
+const OURS: Entrant = ("scenelog", sample::<Session>);
+const PEERS: [Entrant; 3] = [
+    ("Loro", sample::<LoroEditor>),
+    ("Yrs", sample::<YrsEditor>),
+    ("Automerge", sample::<AutomergeEditor>),
+];
+
+fn played<E: Editor>(trace: &Trace) -> Result<Pair<E>> {
+    let mut pair = Pair::new()?;
+    trace.transactions.iter().try_for_each(|transaction| pair.play(transaction)).map(|()| pair)
+}
+
+fn sample<E: Editor>(trace: &Trace) -> Result<Sample> {
+    let (mut pair, playing) = timed(|| played::<E>(trace))?;
+    let (text, merging) = timed(|| pair.merge())?;
+    let mut written = pair.written.map(Vec::into_iter);
+    let updates =
+        Vec::from_iter(trace.transactions.iter().filter_map(|it| written[it.agent].next()));
+    let mut third = E::new(2)?;
+    let (read, reading) = timed(|| third.receive(&updates).and_then(|()| third.text()))?;
+    ensure!(read == text && trace.end.as_ref().is_none_or(|end| *end == text), "a text is wrong");
+    Ok([playing, merging, reading])
+}
+
+/// Loro is quickest with one update, in which it has joined the keystrokes into runs.
+fn loro_in_one_update(trace: &Trace) -> Result<Sample> {
+    let mut pair = played::<LoroEditor>(trace)?;
+    let (text, mut third) = (pair.merge()?, LoroEditor::new(2)?);
+    let update = [pair.editors[0].0.export(ExportMode::all_updates())?];
+    let (read, reading) = timed(|| third.receive(&update).and_then(|()| third.text()))?;
+    ensure!(read == text, "a text is wrong");
+    Ok([f64::NAN, f64::NAN, reading])
+}
+
+/// Reports the parts of a sample that have a name. The first trace is scenelog's and the peers', and
+/// scenelog plays the `other` too.
+fn race(
+    settings: &Settings,
+    report: &mut Report,
+    (trace, other): (&Trace, (&'static str, &Trace)),
+    peers: &[Entrant],
+    names: [Option<String>; 3],
+) -> Result<()> {
+    let peers = peers.iter().filter(|_| !settings.alone).map(|peer| (*peer, trace));
+    let entrants =
+        Vec::from_iter([(OURS, trace), ((other.0, OURS.1), other.1)].into_iter().chain(peers));
+    let samples = interleave(settings.slow_rounds(), &entrants, |((_, run), trace)| run(trace))?;
+    for (part, name) in
+        names.iter().enumerate().filter_map(|(part, name)| Some((part, name.as_ref()?)))
+    {
+        let figures = samples.iter().map(|samples| median(samples.iter().map(|it| it[part])));
+        let figures = Vec::from_iter(entrants.iter().map(|it| it.0.0).zip(figures));
+        let work = report.work(name, Unit::Seconds, figures[0].1);
+        figures[1..]
+            .iter()
+            .filter(|it| !it.1.is_nan())
+            .for_each(|(name, it)| work.against(name, *it));
+    }
+    Ok(())
+}
+
+pub fn concurrent(settings: &Settings, report: &mut Report) -> Result<()> {
+    let (trace, kind) = match &settings.trace {
+        Some(path) => (Trace::read(path)?, "recorded"),
+        None => (Trace::synthetic(settings.size(26_000))?, "synthetic"),
+    };
+    let long = trace.repeated(10, played::<Session>(&trace)?.merge()?.len());
+    let count = grouped(trace.transactions.len());
+    let names = [
+        Some(format!("Two people type and exchange {count} {kind} keystrokes")),
+        None,
+        Some(format!("A third replica merges those {kind} keystrokes")),
+    ];
+    let peers = [&PEERS[..], &[("Loro, from one update", loro_in_one_update)]].concat();
+    race(settings, report, (&trace, ("Ten times as many", &long)), &peers, names)?;
+
+    let count = settings.size(100_000);
+    let (offline, tenth) = (Trace::offline(count), Trace::offline(count / 10));
+    let name = format!("Two people make {} keystrokes each offline", grouped(count));
+    let names = [Some(format!("{name}: typing")), Some(format!("{name}: both merge")), None];
+    race(settings, report, (&offline, ("A tenth as many", &tenth)), &PEERS, names)?;
+    bytes(settings, report, &offline)
+}
+
+/// What the ids add to the files of one writer, after a checkpoint.
+fn bytes(settings: &Settings, report: &mut Report, trace: &Trace) -> Result<()> {
+    let [sent, _] = played::<Session>(trace)?.written;
+    let bare = sent.iter().zip(&trace.transactions).map(|(it, transaction)| {
+        let (clock, ops) = (it.clock().clone(), operations(&transaction.patches));
+        Message::new(it.id(), it.session_id(), clock, it.lamport_time(), it.timestamp(), ops)
+    });
+    let each = |messages: Vec<Message>| -> Result<f64> {
+        let (folder, count) = (scratch(settings)?, messages.len() as f64);
+        let store = Store::open(folder.path().join(STORE))?;
+        store.checkpoint()?;
+        let empty = folder_size(&folder.path().join(STORE))?;
+        store.append_stream(messages.into_iter().map(Ok))?;
+        store.checkpoint().and_then(|()| store.close())?;
+        Ok((folder_size(&folder.path().join(STORE))? - empty) / count)
+    };
+    let bare = each(bare.collect::<Result<_, _>>()?)?;
+    report.work("Stored for each keystroke", Unit::Bytes, each(sent)?).against("Without ids", bare);
+    Ok(())
+}
