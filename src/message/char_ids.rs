@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Message, OpType, Operation};
 use crate::limits::MAX_COUNTER;
 use crate::value::Value;
-use crate::value::object::Object;
+use crate::value::array::Array;
 
 /// The operand's member that has the ids, and the tag of a session's `text.init`.
 const KEY: &str = "$ids";
@@ -55,67 +55,56 @@ pub(crate) fn number<T: TryFrom<i128>>(value: &Value) -> Option<T> {
     value.whole().filter(|whole| whole.unsigned_abs() <= MAX_COUNTER.into())?.try_into().ok()
 }
 
-pub(crate) fn char_id(author: &Value, counter: &Value) -> Option<CharId> {
-    Some(CharId { author: number(author)?, counter: number(counter)? })
-}
-
 impl CharIds {
     /// `None` if `ids` is not well formed.
-    fn read(otype: OpType, ids: &Value) -> Option<Self> {
-        let first = char_id(ids.get("author")?, ids.get("counter")?)?;
-        match otype {
-            OpType::StringConcat => Some(Self::Insert { first, anchor: None }),
-            OpType::TextInsert => {
-                let counter =
-                    first.counter.checked_add_signed(-number::<i64>(ids.get("back")?)?)?;
-                let id = CharId { author: number(ids.get("anchor")?)?, counter };
-                let anchor = Some(Anchor { id, depth: number(ids.get("depth")?)? });
-                Some(Self::Insert { first, anchor })
+    fn read(otype: OpType, ids: &Array) -> Option<Self> {
+        let all = ids.borrowed().map(|it| number(&it)).collect::<Option<SmallVec<[i64; 5]>>>()?;
+        let id = |author: i64, counter: i64| {
+            Some(CharId { author: author.try_into().ok()?, counter: counter.try_into().ok()? })
+        };
+        match (otype, &all[..]) {
+            (OpType::StringConcat, &[author, counter]) => {
+                Some(Self::Insert { first: id(author, counter)?, anchor: None })
             }
-            _ => {
-                let mut ranges = CharRanges::from([(first, number(ids.get("count")?)?)]);
-                if let Some(more) = ids.get("more") {
-                    let more = Vec::from_iter(more.as_array()?.iter());
-                    for [author, counter, count] in more.as_chunks().0 {
-                        ranges.push((char_id(author, counter)?, number(count)?));
-                    }
-                }
-                ranges.retain(|(_, count)| *count > 0);
+            (OpType::TextInsert, &[author, counter, anchor, back, depth]) => {
+                let anchor =
+                    Anchor { id: id(anchor, counter - back)?, depth: depth.try_into().ok()? };
+                Some(Self::Insert { first: id(author, counter)?, anchor: Some(anchor) })
+            }
+            (OpType::TextDelete, &[checksum, ref rest @ ..]) if rest.len() % 3 == 0 => {
+                let range = |&[author, counter, count]: &[i64; 3]| {
+                    Some((id(author, counter)?, (count > 0).then_some(count.unsigned_abs())?))
+                };
+                let mut ranges =
+                    rest.as_chunks().0.iter().map(range).collect::<Option<CharRanges>>()?;
                 // With overlaps, a small message could visit each run many times.
                 ranges.sort_unstable();
                 ranges.is_sorted_by(|(a, count), (b, _)| a.plus(*count) <= *b).then_some(())?;
-                Some(Self::Delete { ranges, checksum: number(ids.get("checksum")?)? })
+                Some(Self::Delete { ranges, checksum: checksum.try_into().ok()? })
             }
+            _ => None,
         }
     }
 
-    fn to_object(&self) -> Object {
-        let object = |CharId { author, counter }, rest: &[(&str, Value)]| {
-            let first = [("author", author.into()), ("counter", counter.into())];
-            Object::from_iter(first.into_iter().chain(rest.iter().cloned()))
-        };
-        match self {
-            Self::Insert { first, anchor: None } => object(*first, &[]),
+    fn to_array(&self) -> Array {
+        let numbers =
+            |all: &[i64]| Array::from_items(all.iter().copied().map(Value::from).collect());
+        let parts = |CharId { author, counter }| [author.into(), counter.cast_signed()];
+        match *self {
+            Self::Insert { first, anchor: None } => numbers(&parts(first)),
             Self::Insert { first, anchor: Some(Anchor { id, depth }) } => {
-                // While its author types on, this stays 1, and so takes no room.
-                let back = first.counter.wrapping_sub(id.counter).cast_signed();
-                let rest = [
-                    ("anchor", id.author.into()),
-                    ("back", back.into()),
-                    ("depth", (*depth).into()),
-                ];
-                object(*first, &rest)
+                // While its author types on, the last two stay 1, and so take no room.
+                let ([author, counter], [anchor, before]) = (parts(first), parts(id));
+                numbers(&[author, counter, anchor, counter - before, depth.cast_signed()])
             }
-            Self::Delete { ranges, checksum } => {
-                let none = (CharId { author: 0, counter: 0 }, 0);
-                let ((first, count), more) = ranges.split_first().unwrap_or((&none, &[]));
-                let rest = [("count", (*count).into()), ("checksum", (*checksum).into())];
-                let mut ids = object(*first, &rest);
-                if !more.is_empty() {
-                    let more = more.iter().flat_map(|(id, n)| [id.author.into(), id.counter, *n]);
-                    ids.insert("more", Vec::from_iter(more));
-                }
-                ids
+            Self::Delete { ref ranges, checksum } => {
+                let mut all = SmallVec::<[i64; 4]>::from_slice(&[checksum.into()]);
+                all.extend(
+                    ranges.iter().flat_map(|(id, count)| {
+                        parts(*id).into_iter().chain([count.cast_signed()])
+                    }),
+                );
+                numbers(&all)
             }
         }
     }
@@ -143,13 +132,16 @@ impl OpType {
 impl Operation {
     /// Ids that are not well formed count as none, since an earlier release took any member.
     pub(crate) fn char_ids(&self) -> Option<CharIds> {
-        CharIds::read(self.otype, self.value.get(KEY).filter(|_| self.otype.splices_text())?)
+        CharIds::read(
+            self.otype,
+            self.value.get(KEY).filter(|_| self.otype.splices_text())?.as_array()?,
+        )
     }
 
     /// The operand must be an object.
     pub(crate) fn set_char_ids(&mut self, ids: &CharIds) {
         if let Value::Object(operand) = &mut self.value {
-            operand.insert(KEY, ids.to_object());
+            operand.insert(KEY, ids.to_array());
         }
     }
 

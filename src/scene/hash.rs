@@ -5,7 +5,8 @@ use std::fmt;
 use super::graph::SceneGraph;
 use super::last_writes::LastWrites;
 use super::node::SceneNode;
-use super::text_runs::{TextRun, TextRuns};
+use super::run_tree::TextRun;
+use super::text_runs::TextRuns;
 use super::trace::OpKey;
 use crate::collections::ordered_map::OrderedMap;
 use crate::value::{Value, canonical};
@@ -115,8 +116,9 @@ impl GraphHasher {
     }
 
     fn runs(&mut self, runs: &TextRuns) {
-        self.count(runs.count() as u64);
-        for TextRun { id, depth, len, is_deleted } in runs.iter() {
+        let runs = runs.to_vec();
+        self.count(runs.len() as u64);
+        for TextRun { id, depth, len, is_deleted } in runs {
             let numbers = [id.author.into(), id.counter, depth, len, is_deleted.into()];
             numbers.into_iter().for_each(|number| self.count(number));
         }

@@ -1,5 +1,5 @@
 //! The scene `graph` and its `node`s, and what is worked out from them: `hash`, `diff`, `patch` and
-//! `placement`. `client_state` has vuer's containers, `text_runs` has the ids of a text's characters,
+//! `placement`. `client_state` has vuer's containers, `text_runs` has the ids of a text's characters, in a `run_tree`,
 //! and `blobs` handles blob references.
 //!
 //! The rest serves late messages, as [`order`](crate::order) explains: `trace`, `content`, and the
@@ -16,6 +16,7 @@ pub(crate) mod last_writes;
 pub(crate) mod node;
 pub(crate) mod patch;
 pub(crate) mod placement;
+mod run_tree;
 pub(crate) mod text_runs;
 pub(crate) mod trace;
 
@@ -25,5 +26,6 @@ pub(crate) use self::graph::SceneGraph;
 pub(crate) use self::last_writes::{LastWrites, OpKeyRef};
 pub(crate) use self::node::{NodeData, SceneNode, Structure};
 pub(crate) use self::patch::{Edits, NodePatch, Patch};
-pub(crate) use self::text_runs::{TextRun, TextRuns};
+pub(crate) use self::run_tree::TextRun;
+pub(crate) use self::text_runs::TextRuns;
 pub(crate) use self::trace::{MissingNodeTrace, MissingNodeTraces, OpKey, Trace};

@@ -1,184 +1,155 @@
 //! [`TextRuns`]: the ids of all characters that a text has ever had, in their order.
 //!
-//! The order is that of RGA, the replicated growable array. The characters form a tree, in which each
-//! is a child of the one that it was typed after, and the text is a walk of that tree. Siblings go by
-//! descending depth and then id, which does not depend on the order of insertion. What one author
-//! types at one spot is a subtree, or a row of siblings with one depth, and so stays together.
+//! Most keystrokes add to the run of the last one, or take its last character. A cursor holds that
+//! run outside the [tree](super::run_tree), so that they need neither search nor copy the tree.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::collections::ranked::Ranked;
-use crate::collections::sorted_list::{Keyed, SortedList, Weighed};
+use super::run_tree::{RunTree, TextRun};
 use crate::message::char_ids::{Anchor, CharId, CharRange, CharRanges};
 
-/// Neighbouring characters, whose counters and depths each rise by one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct TextRun {
-    /// The id and the depth of the first.
-    pub(crate) id: CharId,
-    pub(crate) depth: u64,
-    pub(crate) len: u64,
-    pub(crate) is_deleted: bool,
+/// The run at whose end the last edit was. It is not deleted.
+#[derive(Clone, Copy, PartialEq)]
+struct Cursor {
+    /// As the tree has it.
+    stored: TextRun,
+    position: u64,
+    /// Its length now, and how many characters after those have been deleted since.
+    len: u64,
+    deleted: u64,
+    /// Whether its last character has no child, and is the last of its author.
+    can_grow: bool,
 }
 
-impl TextRun {
-    /// The part from `offset` on.
-    fn from(self, offset: u64) -> Self {
-        let (id, depth) = (self.id.plus(offset), self.depth.saturating_add(offset));
-        Self { id, depth, len: self.len - offset, ..self }
+impl Cursor {
+    /// The id after the last that it has had.
+    fn end(&self) -> CharId {
+        self.stored.id.plus(self.len + self.deleted)
     }
 
-    /// Of two siblings, the one with the greater key comes first. A child's exceeds its parent's.
-    fn key(self) -> (u64, CharId) {
-        (self.depth, self.id)
-    }
-
-    fn is_continued_by(self, next: Self) -> bool {
-        self.from(self.len).key() == next.key() && self.is_deleted == next.is_deleted
-    }
-}
-
-impl Weighed for TextRun {
-    /// How much of the text it is.
-    fn weight(&self) -> u64 {
-        if self.is_deleted { 0 } else { self.len }
+    /// The anchor of an insert that makes it longer.
+    fn anchor(&self) -> Option<Anchor> {
+        (self.can_grow && self.deleted == 0)
+            .then(|| Anchor { id: self.stored.id.plus(self.len - 1), depth: 1 })
     }
 }
 
-/// The first id of a run, and its rank.
-#[derive(Clone)]
-struct Start(CharId, u64);
-
-impl Weighed for Start {}
-
-impl Keyed for Start {
-    type Key = CharId;
-
-    fn key(&self) -> &CharId {
-        &self.0
-    }
-}
-
-/// Clones share structure. The first character is deleted from the outset, and stands for the start.
+/// Clones share structure.
 #[derive(Clone, Default)]
 pub(crate) struct TextRuns {
-    runs: SortedList<Ranked<TextRun>>,
-    starts: SortedList<Start>,
+    tree: RunTree,
+    cursor: Option<Cursor>,
 }
 
 impl TextRuns {
     /// The runs of a text whose characters have had no ids. Their author is a hash of it, so that
-    /// every replica gives them the same.
+    /// every replica gives them the same. The first is deleted, and stands for the start.
     pub(crate) fn of(text: &str) -> Self {
         let id = CharId { author: crc32fast::hash(text.as_bytes()), counter: 0 };
         let start = TextRun { id, depth: 0, len: 1, is_deleted: true };
         let rest = TextRun { len: text.chars().count() as u64, is_deleted: false, ..start.from(1) };
-        let mut runs = Self::default();
-        [start, rest].into_iter().filter(|run| run.len > 0).for_each(|run| runs.push(run));
-        runs
+        let mut tree = RunTree::default();
+        [start, rest].into_iter().filter(|run| run.len > 0).for_each(|run| tree.push(run));
+        Self { tree, cursor: None }
     }
 
     /// `None` if they cannot be the runs of a text. There may be none, as in a patch.
-    pub(crate) fn checked(all: impl IntoIterator<Item = TextRun>) -> Option<Self> {
-        let mut runs = Self::default();
-        for run in all {
+    pub(crate) fn checked(runs: Vec<TextRun>) -> Option<Self> {
+        let mut tree = RunTree::default();
+        for run in &runs {
             let is_valid = run.len > 0
-                && run.id.counter.saturating_add(run.len) < u64::MAX / 2
-                && runs.len() + run.weight() < u64::MAX / 2
-                && runs.is_free((run.id, run.len));
-            is_valid.then(|| runs.push(run))?;
+                && run.id.counter.max(tree.len()).saturating_add(run.len) < u64::MAX / 2
+                && tree.is_free((run.id, run.len));
+            is_valid.then(|| tree.push(*run))?;
         }
-        runs.runs.nth(0).is_none_or(|first| first.item.is_deleted).then_some(runs)
+        runs.first().is_none_or(|first| first.is_deleted).then_some(Self { tree, cursor: None })
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = TextRun> {
-        self.runs.iter().map(|run| run.item)
+    pub(crate) fn to_vec(&self) -> Vec<TextRun> {
+        self.tree().iter().collect()
     }
 
+    /// About how many there are.
     pub(crate) fn count(&self) -> usize {
-        self.runs.len()
+        self.tree.count()
     }
 
     /// The length of the text, in code points.
     pub(crate) fn len(&self) -> u64 {
-        self.runs.weight()
+        self.cursor.iter().fold(self.tree.len(), |len, it| len + it.len - it.stored.len)
     }
 
+    /// Whether both are clones of one.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.runs.is_same(&other.runs)
+        self.tree.is_same(&other.tree) && self.cursor == other.cursor
     }
 
-    /// The last run that starts at `id` or before, in the order of ids.
-    fn up_to(&self, id: CharId) -> Option<Ranked<TextRun>> {
-        self.runs.get(&self.starts.up_to(&id)?.1).cloned()
+    fn edited(&self) -> Option<&Cursor> {
+        self.cursor.as_ref().filter(|it| (it.len, it.deleted) != (it.stored.len, 0))
     }
 
-    /// The run that has `id`, and the offset there.
-    fn find(&self, id: CharId) -> Option<(Ranked<TextRun>, u64)> {
-        let run = self.up_to(id).filter(|run| id < run.item.id.plus(run.item.len))?;
-        let offset = id.counter - run.item.id.counter;
-        Some((run, offset))
+    /// The tree, with the cursor's edits.
+    fn tree(&self) -> Cow<'_, RunTree> {
+        match self.edited() {
+            Some(_) => Cow::Owned(std::mem::take(self.clone().tree_mut())),
+            None => Cow::Borrowed(&self.tree),
+        }
+    }
+
+    fn tree_mut(&mut self) -> &mut RunTree {
+        if let Some(&Cursor { stored, len, deleted, .. }) = self.edited() {
+            self.tree.extend(stored.id, len + deleted);
+            self.tree.delete((stored.id.plus(len), deleted));
+        }
+        self.cursor = None;
+        &mut self.tree
+    }
+
+    /// Puts the cursor on the run that ends with `last`, if one does.
+    fn focus(&mut self, last: CharId) {
+        self.cursor = self.tree.ending_with(last).map(|(stored, position, is_leaf)| {
+            let can_grow = is_leaf && self.tree.next_id(last.author) == Some(last.plus(1));
+            Cursor { stored, position, len: stored.len, deleted: 0, can_grow }
+        });
     }
 
     /// Whether it has all of these characters, deleted or not.
-    pub(crate) fn has(&self, (mut id, count): CharRange) -> bool {
-        let end = id.plus(count);
-        while id < end {
-            let Some((run, _)) = self.find(id) else { return false };
-            id = run.item.id.plus(run.item.len);
-        }
-        true
+    pub(crate) fn has(&self, range @ (id, count): CharRange) -> bool {
+        self.cursor.is_some_and(|it| it.stored.id <= id && id.plus(count) <= it.end())
+            || self.tree().has(range)
     }
 
     /// Whether it has none of these characters, which must be some.
-    pub(crate) fn is_free(&self, (id, count): CharRange) -> bool {
-        self.up_to(id.plus(count - 1)).is_none_or(|run| run.item.id.plus(run.item.len) <= id)
+    pub(crate) fn is_free(&self, range @ (id, _): CharRange) -> bool {
+        self.cursor.is_some_and(|it| it.can_grow && id == it.end()) || self.tree().is_free(range)
     }
 
     /// The id after the last of `author`, if it has any.
     pub(crate) fn next_id(&self, author: u32) -> Option<CharId> {
-        let last = self.up_to(CharId { author, counter: u64::MAX })?.item;
-        (last.id.author == author).then(|| last.id.plus(last.len))
+        let own = self.cursor.filter(|it| it.can_grow && it.stored.id.author == author);
+        own.map(|it| it.end()).or_else(|| self.tree.next_id(author))
     }
 
     /// The anchor for what `author` types at `position`, which must not be past the end.
     pub(crate) fn anchor(&self, position: u64, author: u32) -> Option<Anchor> {
-        let (run, offset) = match position.checked_sub(1) {
-            Some(before) => self.runs.at_weight(before)?,
-            None => (self.runs.nth(0)?, 0),
-        };
-        let left = run.item.from(offset);
-        let next = match left.len {
-            1 => self.runs.after(&run.rank).map(|next| next.item),
-            _ => Some(left.from(1)),
-        };
-        // The new character must come before those that were typed there earlier.
-        Some(match next.filter(|next| next.depth > left.depth) {
-            None => Anchor { id: left.id, depth: 1 },
-            Some(child) if child.id.author == author => Anchor { id: child.id, depth: 0 },
-            Some(child) => {
-                Anchor { id: left.id, depth: (child.depth - left.depth).saturating_add(1) }
-            }
-        })
+        let there = self.cursor.filter(|it| it.position + it.len == position);
+        there.and_then(|it| it.anchor()).or_else(|| self.tree().anchor(position, author))
     }
 
     /// The characters at these positions.
-    pub(crate) fn ranges(&self, Range { mut start, end }: Range<u64>) -> CharRanges {
-        let mut ranges = CharRanges::new();
-        while start < end
-            && let Some((run, offset)) = self.runs.at_weight(start)
+    pub(crate) fn ranges(&self, span: Range<u64>) -> CharRanges {
+        match self.cursor.filter(|it| it.position <= span.start && span.end <= it.position + it.len)
         {
-            let (id, count) = (run.item.id.plus(offset), (run.item.len - offset).min(end - start));
-            match ranges.last_mut() {
-                Some((first, len)) if first.plus(*len) == id => *len += count,
-                _ => ranges.push((id, count)),
+            Some(_) if span.is_empty() => CharRanges::new(),
+            Some(it) => {
+                smallvec![(it.stored.id.plus(span.start - it.position), span.end - span.start)]
             }
-            start += count;
+            None => self.tree().ranges(span),
         }
-        ranges
     }
 
     /// Inserts characters whose ids are free, and returns their position. `None`, with no change, if
@@ -189,118 +160,46 @@ impl TextRuns {
         anchor: Anchor,
         is_deleted: bool,
     ) -> Option<u64> {
-        let (mut left, offset) = self.find(anchor.id)?;
-        let depth = left.item.from(offset).depth.saturating_add(anchor.depth);
-        let new = TextRun { id, depth, len, is_deleted };
-        if anchor.depth == 0 {
-            left = match offset {
-                0 => self.runs.before(&left.rank)?.clone(),
-                _ => self.split(left, offset)?,
-            };
-        } else if offset + 1 < left.item.len && left.item.from(offset + 1).key() < new.key() {
-            left = self.split(left, offset + 1)?;
-        } else {
-            // Concurrent siblings may come first, each with its subtree.
-            while let Some(next) =
-                self.runs.after(&left.rank).filter(|it| it.item.key() > new.key())
-            {
-                left = next.clone();
-            }
+        if let Some(it) = self
+            .cursor
+            .as_mut()
+            .filter(|it| !is_deleted && (it.end(), it.anchor()) == (id, Some(anchor)))
+        {
+            it.len += len;
+            return Some(it.position + it.len - len);
         }
-        let position = self.runs.weight_before(&left.rank) + left.item.weight();
-        match left.item.is_continued_by(new) {
-            true => self.runs.replace(Ranked {
-                item: TextRun { len: left.item.len + len, ..left.item },
-                ..left
-            }),
-            false => self.insert_after(left.rank, new),
-        }
+        let position = self.tree_mut().insert((id, len), anchor, is_deleted)?;
+        self.focus(id.plus(len - 1));
         Some(position)
     }
 
     /// Deletes characters that it has. Returns the positions to take out of the text, in turn.
-    pub(crate) fn delete(&mut self, (mut id, count): CharRange) -> SmallVec<[Range<u64>; 1]> {
-        let (end, mut spans) = (id.plus(count), SmallVec::new());
-        while id < end
-            && let Some((run, offset)) = self.find(id)
+    pub(crate) fn delete(&mut self, (id, count): CharRange) -> SmallVec<[Range<u64>; 1]> {
+        if let Some(it) = self
+            .cursor
+            .as_mut()
+            .filter(|it| count < it.len && it.stored.id.plus(it.len - count) == id)
         {
-            let len = (run.item.len - offset).min(end.counter - id.counter);
-            if !run.item.is_deleted {
-                let start = self.runs.weight_before(&run.rank) + offset;
-                spans.push(start..start + len);
-                self.delete_within(run, offset, len);
-            }
-            id = id.plus(len);
+            (it.len, it.deleted) = (it.len - count, it.deleted + count);
+            return smallvec![it.position + it.len..it.position + it.len + count];
         }
+        let spans = self.tree_mut().delete((id, count));
+        id.counter
+            .checked_sub(1)
+            .into_iter()
+            .for_each(|counter| self.focus(CharId { counter, ..id }));
         spans
-    }
-
-    /// Rewrites `run` and its neighbours, so that backspaces in a row make one deleted run.
-    fn delete_within(&mut self, run: Ranked<TextRun>, offset: u64, len: u64) {
-        let (head, tail) = (TextRun { len: offset, ..run.item }, run.item.from(offset + len));
-        let mut deleted = TextRun { len, is_deleted: true, ..run.item.from(offset) };
-        let next = self.runs.after(&run.rank).filter(|_| tail.len == 0);
-        if let Some(next) = next.filter(|next| deleted.is_continued_by(next.item)).cloned() {
-            deleted.len += next.item.len;
-            self.remove(&next);
-        }
-        let before = self.runs.before(&run.rank).filter(|_| offset == 0);
-        match before.filter(|before| before.item.is_continued_by(deleted)).cloned() {
-            Some(mut before) => {
-                self.remove(&run);
-                before.item.len += deleted.len;
-                deleted = before.item;
-                self.runs.replace(before);
-            }
-            None if offset == 0 => self.runs.replace(Ranked { item: deleted, ..run }),
-            None => {
-                self.runs.replace(Ranked { item: head, ..run });
-                self.insert_after(run.rank, deleted);
-            }
-        }
-        if let Some(Start(_, rank)) = self.starts.get(&deleted.id).filter(|_| tail.len > 0) {
-            self.insert_after(*rank, tail);
-        }
-    }
-
-    /// Cuts `run` in two, and returns the first part. Something must go between them.
-    fn split(&mut self, run: Ranked<TextRun>, offset: u64) -> Option<Ranked<TextRun>> {
-        self.runs.replace(Ranked { item: TextRun { len: offset, ..run.item }, ..run });
-        self.insert_after(run.rank, run.item.from(offset));
-        // Its rank may have changed.
-        self.up_to(run.item.id)
-    }
-
-    fn insert_after(&mut self, rank: u64, run: TextRun) {
-        self.insert_at(self.runs.index_of(&rank) + 1, run);
-    }
-
-    fn push(&mut self, run: TextRun) {
-        self.insert_at(self.runs.len(), run);
-    }
-
-    fn insert_at(&mut self, index: usize, run: TextRun) {
-        let Self { runs, starts } = self;
-        runs.insert_at(index, run, |rank, run| match starts.get_mut(&run.id) {
-            Some(start) => start.1 = rank,
-            None => starts.insert(Start(run.id, rank)),
-        });
-    }
-
-    fn remove(&mut self, run: &Ranked<TextRun>) {
-        self.runs.remove(&run.rank);
-        self.starts.remove(&run.item.id);
     }
 }
 
 impl PartialEq for TextRuns {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same(other) || self.iter().eq(other.iter())
+        self.is_same(other) || self.tree().iter().eq(other.tree().iter())
     }
 }
 
 impl fmt::Debug for TextRuns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.iter()).finish()
+        self.to_vec().fmt(f)
     }
 }

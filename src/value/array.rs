@@ -1,5 +1,6 @@
 //! Arrays: packed when they hold only floats, a tree once they are edited at length.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -49,10 +50,19 @@ impl Array {
 
     /// The items, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Value> + '_ {
+        self.borrowed().map(Cow::into_owned)
+    }
+
+    /// As `iter`, but it clones none.
+    #[inline]
+    pub(crate) fn borrowed(&self) -> impl ExactSizeIterator<Item = Cow<'_, Value>> {
         let mut tree = if let Repr::Tree(tree) = &self.0 { Some(tree.iter()) } else { None };
-        (0..self.len()).map(move |index| match &mut tree {
-            Some(items) => items.next().cloned().unwrap_or_default(),
-            None => self.get(index).unwrap_or_default(),
+        (0..self.len()).map(move |index| match &self.0 {
+            Repr::Floats(floats) => Cow::Owned(Value::Float(floats[index])),
+            Repr::Flat(flat) => Cow::Borrowed(&flat[index]),
+            Repr::Tree(_) => {
+                tree.as_mut().and_then(Iterator::next).map_or_else(Cow::default, Cow::Borrowed)
+            }
         })
     }
 
@@ -66,11 +76,16 @@ impl Array {
 
     /// Whether both are as long, and `same` accepts each pair of items.
     pub(crate) fn matches(&self, other: &Self, same: impl Fn(&Value, &Value) -> bool) -> bool {
-        self.len() == other.len() && self.iter().zip(other.iter()).all(|(a, b)| same(&a, &b))
+        self.len() == other.len()
+            && self.borrowed().zip(other.borrowed()).all(|(a, b)| same(&a, &b))
     }
 
     pub(crate) fn from_floats(floats: &[f64]) -> Self {
         Self(Repr::Floats(floats.into()))
+    }
+
+    pub(crate) fn from_items(items: Arc<[Value]>) -> Self {
+        Self(Repr::Flat(items))
     }
 
     pub(crate) fn from_packed(floats: Arc<[f64]>) -> Self {

@@ -57,10 +57,19 @@ pub(crate) enum Number {
     Float(f64),
 }
 
+#[cold]
+#[inline(never)]
+fn wide_to_f64(int: i128) -> f64 {
+    int as f64
+}
+
 impl Number {
     pub(crate) fn to_f64(self) -> f64 {
         match self {
-            Self::Int(int) => int as f64,
+            // The wide conversion is a slow library call.
+            Self::Int(int) => {
+                i64::try_from(int).map_or_else(|_| wide_to_f64(int), |int| int as f64)
+            }
             Self::Float(float) => float,
         }
     }

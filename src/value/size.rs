@@ -8,7 +8,7 @@ use crate::limits::{MAX_MESSAGE_BYTES, MAX_PROPERTY_NESTING, object_items};
 pub(crate) fn count_items(value: &Value) -> usize {
     match value {
         Value::Array(array) if array.packed().is_some() => array.len(),
-        Value::Array(array) => array.iter().map(|item| 1 + count_items(&item)).sum(),
+        Value::Array(array) => array.borrowed().map(|item| 1 + count_items(&item)).sum(),
         Value::Object(object) => {
             object_items(object.len()) + object.iter().map(|(_, v)| count_items(v)).sum::<usize>()
         }
@@ -34,7 +34,7 @@ pub(crate) fn measure(value: &Value, levels: usize, whole: bool) -> Option<usize
             if array.packed().is_some() {
                 return Some(size + 9 * array.len());
             }
-            let mut items = array.iter();
+            let mut items = array.borrowed();
             while let Some(item) = items.next().filter(|_| within(size)) {
                 size += measure(&item, levels, whole)?;
             }

@@ -25,7 +25,9 @@ impl Value {
     /// Shows `visit` the values directly inside this one, leaving out packed floats.
     pub(crate) fn for_each_part(&self, mut visit: impl FnMut(&Value)) {
         match self {
-            Self::Array(array) if array.packed().is_none() => array.iter().for_each(|v| visit(&v)),
+            Self::Array(array) if array.packed().is_none() => {
+                array.borrowed().for_each(|v| visit(&v))
+            }
             Self::Object(object) => object.iter().for_each(|(_, member)| visit(member)),
             _ => {}
         }

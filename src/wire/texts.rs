@@ -2,12 +2,13 @@
 //! needs them to place its peers' edits. vuer ignores them.
 
 use crate::collections::Str;
-use crate::message::char_ids::{char_id, number};
+use crate::message::char_ids::{CharId, number};
 use crate::scene::{SceneGraph, TextRun, TextRuns};
 use crate::value::Value;
 
 fn run([author, counter, depth, len]: &[Value; 4]) -> Option<TextRun> {
-    let (id, depth, len) = (char_id(author, counter)?, number(depth)?, number::<i64>(len)?);
+    let id = CharId { author: number(author)?, counter: number(counter)? };
+    let (depth, len) = (number(depth)?, number::<i64>(len)?);
     Some(TextRun { id, depth, len: len.unsigned_abs(), is_deleted: len < 0 })
 }
 
@@ -23,7 +24,7 @@ impl SceneGraph {
         let texts =
             self.nodes().flat_map(|node| node.0.texts().map(move |text| (node.key(), text)));
         let text = |(key, (path, runs)): (&str, (&Str, &TextRuns))| {
-            let runs = Value::Array(runs.iter().flat_map(numbers).collect());
+            let runs = Value::Array(runs.to_vec().into_iter().flat_map(numbers).collect());
             Value::from([key.into(), path.as_str().into(), runs])
         };
         texts.map(text).collect()

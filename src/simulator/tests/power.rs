@@ -9,7 +9,7 @@ use crate::simulator::workload::Kind::{self, *};
 use crate::simulator::world::{Run, World};
 
 /// The kinds of action on an open store, each with its share.
-const MIX: [(Kind, usize); 21] = [
+const MIX: [(Kind, usize); 22] = [
     (Append, 8),
     (Group, 3),
     (Edit, 4),

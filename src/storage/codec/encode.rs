@@ -154,7 +154,8 @@ impl Encoder {
 
     fn array(&mut self, array: &Array, field: usize, xor: &mut FloatXor) {
         let packed = array.packed();
-        let all_floats = packed.is_some() || array.iter().all(|v| matches!(v, Value::Float(_)));
+        let all_floats =
+            packed.is_some() || array.borrowed().all(|v| matches!(*v, Value::Float(_)));
         self.kind(if all_floats { kind::FLOATS } else { kind::ARRAY });
         self.io.count(array.len());
         if let Some(floats) = packed {
@@ -162,7 +163,7 @@ impl Encoder {
         } else if all_floats {
             self.io.floats(array.iter().filter_map(|item| Some(xor.encode(item.as_f64()?))));
         } else {
-            array.iter().for_each(|item| self.value(&item, field, xor));
+            array.borrowed().for_each(|item| self.value(&item, field, xor));
         }
     }
 

@@ -12,22 +12,14 @@ fn a_session_adds_one_member_and_keeps_the_rest() {
     let base = crc32fast::hash(b"hi");
     let own =
         u32::from_le_bytes(*blake3::hash(b"\x02\0\0\0\0\0\0\0a").as_bytes().first_chunk().unwrap());
-    let ids = format!(r#""author":{own},"counter":0,"anchor":{base},"back":-2,"depth":1"#);
     let typed = write(&mut session, insert(2, "!"));
-    assert_eq!(
-        typed.ops()[0].value().to_json(),
-        format!(r#"{{"position":2,"value":"!","$ids":{{{ids}}}}}"#)
-    );
+    let expected = format!(r#"{{"position":2,"value":"!","$ids":[{own},0,{base},-2,1]}}"#);
+    assert_eq!(typed.ops()[0].value().to_json(), expected);
 
-    let deleted = write(&mut session, delete(1, 2));
-    let checksum = u32::from('i') * 65_599 + u32::from('!');
-    let ids = format!(
-        r#""author":{base},"counter":2,"count":1,"checksum":{checksum},"more":[{own},0,1]"#
-    );
-    assert_eq!(
-        deleted.ops()[0].value().to_json(),
-        format!(r#"{{"position":1,"length":2,"$ids":{{{ids}}}}}"#)
-    );
+    let (deleted, checksum) = (write(&mut session, delete(1, 2)), 105 * 65_599 + 33);
+    let expected =
+        format!(r#"{{"position":1,"length":2,"$ids":[{checksum},{base},2,1,{own},0,1]}}"#);
+    assert_eq!(deleted.ops()[0].value().to_json(), expected);
 
     // An edit that is made again means what the session sees now.
     write(&mut session, typed.ops()[0].clone());
@@ -46,9 +38,7 @@ fn any_ids_give_one_text_that_is_stored_and_read_back() {
             }
         };
         let sent = (1..300).map(|n| {
-            let names = ["author", "counter", "anchor", "back", "depth", "count", "checksum"];
-            let mut ids = Object::from_iter(names.map(|name| (name, number())));
-            ids.insert("more", [(); 3].map(|()| number()));
+            let ids = Vec::from_iter((0..[5, 4, 2, 5, 7, 3][n as usize % 6]).map(|_| number()));
             let operand =
                 [("position", Value::from(n % 5)), ("value", "ab".into()), ("$ids", ids.into())];
             let otype =

@@ -72,7 +72,7 @@ fn has_shape(value: &Value, kind: Kind, shape: &[usize]) -> bool {
     match (value, shape) {
         (Value::Array(items), [len, inner @ ..]) if items.len() == *len => match items.packed() {
             Some(_) => kind == Kind::Number && inner.is_empty(),
-            None => items.iter().all(|item| has_shape(&item, kind, inner)),
+            None => items.borrowed().all(|item| has_shape(&item, kind, inner)),
         },
         _ => shape.is_empty() && kind_of(value) == Some(kind),
     }

@@ -33,7 +33,7 @@ impl LeafRows {
         match value {
             Value::Array(items) => match items.packed() {
                 Some(floats) => self.bits.extend(floats.iter().map(|float| float.to_bits())),
-                None => items.iter().for_each(|item| self.add(&item)),
+                None => items.borrowed().for_each(|item| self.add(&item)),
             },
             Value::Tensor(tensor) => {
                 let (dtype, data) = (tensor.dtype(), tensor.data());

@@ -17,6 +17,8 @@ use crate::value::Dtype;
 const LEVEL: usize = 4;
 /// Each call of pco has a fixed cost, so columns that are shorter than this go end to end.
 const LONG_COLUMN: usize = 1024;
+/// Columns of integers are often unlike each other, as ids and counts are, and then gain more apart.
+const LONG_INTEGER_COLUMN: usize = 128;
 /// No piece has more numbers.
 const MOST_IN_PIECE: usize = 4096;
 
@@ -52,13 +54,25 @@ fn delta_order(bits: &[u64], rows: usize, number: impl Fn(u64) -> f64) -> usize 
     (1..=ORDERS).min_by_key(|order| costs[order - 1]).unwrap_or(1)
 }
 
+/// Whether integers stray less from their middle value than their differences do from theirs, as
+/// flags and codes do. Differences would then pay twice for each odd one.
+fn has_no_trend(bits: &[u64]) -> bool {
+    let spread = |numbers: &mut dyn Iterator<Item = u64>| {
+        let mut numbers = Vec::from_iter(numbers.map(u64::cast_signed));
+        let middle = *numbers.select_nth_unstable(bits.len() / 2 - 1).1 as u64;
+        numbers.iter().map(|it| 64 - zigzag(*it as u64, middle).leading_zeros()).sum::<u32>()
+    };
+    bits.len() > 2
+        && spread(&mut bits.iter().copied())
+            < spread(&mut bits.windows(2).map(|it| it[1].wrapping_sub(it[0])))
+}
+
 fn compress<T: Number>(
     bits: &[u64],
-    rows: usize,
     typed: impl Fn(u64) -> T,
-    float: impl Fn(T) -> f64,
+    delta_order: usize,
 ) -> Option<Vec<u8>> {
-    let delta = DeltaSpec::TryConsecutive(delta_order(bits, rows, |bits| float(typed(bits))));
+    let delta = DeltaSpec::TryConsecutive(delta_order);
     let config = ChunkConfig::default().with_compression_level(LEVEL).with_delta_spec(delta);
     let (file, numbers) =
         (FileCompressor::default(), Vec::from_iter(bits.iter().map(|b| typed(*b))));
@@ -82,18 +96,25 @@ fn decompress<T: Number>(bytes: &[u8], out: &mut [T]) -> Result<()> {
     page.and_then(|mut page| page.read(out)).map(drop).map_err(Corrupt::new)
 }
 
-fn piece_len(rows: usize) -> usize {
-    if rows < LONG_COLUMN { MOST_IN_PIECE / rows * rows } else { rows.min(MOST_IN_PIECE) }
+fn piece_len(rows: usize, dtype: Dtype) -> usize {
+    let long = if dtype == Dtype::Int64 { LONG_INTEGER_COLUMN } else { LONG_COLUMN };
+    if rows < long { MOST_IN_PIECE / rows * rows } else { rows.min(MOST_IN_PIECE) }
 }
 
 /// Writes columns of `rows` numbers each, which `bits` has one after another.
 pub(super) fn put(out: &mut Vec<u8>, bits: &[u64], rows: usize, dtype: Dtype) {
-    for piece in bits.chunks(piece_len(rows.max(1))) {
+    for piece in bits.chunks(piece_len(rows.max(1), dtype)) {
         let start = out.len();
+        let single = |bits| f32::from_bits(bits as u32);
         let compressed = || match dtype {
-            Dtype::Float64 => compress(piece, rows, f64::from_bits, |float| float),
-            Dtype::Float32 => compress(piece, rows, |bits| f32::from_bits(bits as u32), f64::from),
-            _ => compress(piece, rows, |bits| bits as i64, |int| int as f64),
+            Dtype::Float64 => {
+                compress(piece, f64::from_bits, delta_order(piece, rows, f64::from_bits))
+            }
+            Dtype::Float32 => {
+                compress(piece, single, delta_order(piece, rows, |it| single(it).into()))
+            }
+            _ if has_no_trend(piece) => compress(piece, u64::cast_signed, 0),
+            _ => compress(piece, u64::cast_signed, delta_order(piece, rows, |it| it as i64 as f64)),
         };
         if let Some(step) = step_of(piece) {
             out.push(PROGRESSION);
@@ -120,7 +141,7 @@ pub(super) fn get(
     // Each piece is padded, so no true count is far above the input's length.
     let mut bits = Vec::with_capacity(total.min(input.len().saturating_mul(512)));
     while bits.len() < total {
-        let (count, before) = (piece_len(rows).min(total - bits.len()), input.len());
+        let (count, before) = (piece_len(rows, dtype).min(total - bits.len()), input.len());
         match take(input, 1)?[0] {
             PROGRESSION => {
                 let (first, step) = (take_varint(input)?, take_varint(input)?);
