@@ -56,6 +56,7 @@ RELEASED_PAGES = [
     *(f"tests/released/format_2/{name}.md" for name in ("python", "viewer", "readme")),
 ]
 PAGES = ["README.md", "docs/python.md", "docs/processes.md", "docs/tables.md", "docs/viewer.md"]
+PAGES += ["docs/text.md"]
 
 
 def examples(page, language):
