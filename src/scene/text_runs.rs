@@ -43,6 +43,8 @@ impl Cursor {
 pub(crate) struct TextRuns {
     tree: RunTree,
     cursor: Option<Cursor>,
+    /// The author of the characters that were last edited.
+    last_author: u32,
 }
 
 impl TextRuns {
@@ -54,7 +56,7 @@ impl TextRuns {
         let rest = TextRun { len: text.chars().count() as u64, is_deleted: false, ..start.from(1) };
         let mut tree = RunTree::default();
         [start, rest].into_iter().filter(|run| run.len > 0).for_each(|run| tree.push(run));
-        Self { tree, cursor: None }
+        Self { tree, ..Self::default() }
     }
 
     /// `None` if they cannot be the runs of a text. There may be none, as in a patch.
@@ -66,7 +68,9 @@ impl TextRuns {
                 && tree.is_free((run.id, run.len));
             is_valid.then(|| tree.push(*run))?;
         }
-        runs.first().is_none_or(|first| first.is_deleted).then_some(Self { tree, cursor: None })
+        runs.first()
+            .is_none_or(|first| first.is_deleted)
+            .then_some(Self { tree, ..Self::default() })
     }
 
     pub(crate) fn to_vec(&self) -> Vec<TextRun> {
@@ -111,6 +115,10 @@ impl TextRuns {
 
     /// Puts the cursor on the run that ends with `last`, if one does.
     fn focus(&mut self, last: CharId) {
+        // While authors take turns, no cursor would be used.
+        if std::mem::replace(&mut self.last_author, last.author) != last.author {
+            return;
+        }
         self.cursor = self.tree.ending_with(last).map(|(stored, position, is_leaf)| {
             let can_grow = is_leaf && self.tree.next_id(last.author) == Some(last.plus(1));
             Cursor { stored, position, len: stored.len, deleted: 0, can_grow }

@@ -43,7 +43,7 @@ impl Editor for Session {
     }
 
     fn receive(&mut self, updates: &[Message]) -> Result<()> {
-        Ok(self.store().append_batch(updates.iter().cloned()).map(drop)?)
+        Ok(self.store().append_stream(updates.iter().cloned().map(Ok)).map(drop)?)
     }
 
     fn text(&mut self) -> Result<String> {

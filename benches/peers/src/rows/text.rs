@@ -4,7 +4,7 @@
 
 use anyhow::{Result, ensure};
 use loro::ExportMode;
-use scenelog::{Message, Session, Store};
+use scenelog::{Message, OpType, Session, Store};
 
 use super::scratch;
 use crate::contestants::STORE;
@@ -19,7 +19,7 @@ use crate::typing::{Pair, Trace};
 type Sample = [f64; 3];
 type Entrant = (&'static str, fn(&Trace) -> Result<Sample>);
 
-const OURS: Entrant = ("scenelog", sample::<Session>);
+const TENTH: &str = "A tenth as many";
 const PEERS: [Entrant; 3] = [
     ("Loro", sample::<LoroEditor>),
     ("Yrs", sample::<YrsEditor>),
@@ -62,20 +62,20 @@ fn race(
     peers: &[Entrant],
     names: [Option<String>; 3],
 ) -> Result<()> {
-    let peers = peers.iter().filter(|_| !settings.alone).map(|peer| (*peer, trace));
-    let entrants =
-        Vec::from_iter([(OURS, trace), ((other.0, OURS.1), other.1)].into_iter().chain(peers));
-    let samples = interleave(settings.slow_rounds(), &entrants, |((_, run), trace)| run(trace))?;
+    let ours = [trace, other.1];
+    let ours = interleave(settings.slow_rounds(), &ours, |trace| sample::<Session>(trace))?;
+    // Some peers take minutes, so each runs once.
+    let peers =
+        peers.iter().filter(|_| !settings.alone).map(|(name, run)| Ok((*name, run(trace)?)));
+    let peers = peers.collect::<Result<Vec<_>>>()?;
     for (part, name) in
         names.iter().enumerate().filter_map(|(part, name)| Some((part, name.as_ref()?)))
     {
-        let figures = samples.iter().map(|samples| median(samples.iter().map(|it| it[part])));
-        let figures = Vec::from_iter(entrants.iter().map(|it| it.0.0).zip(figures));
-        let work = report.work(name, Unit::Seconds, figures[0].1);
-        figures[1..]
-            .iter()
-            .filter(|it| !it.1.is_nan())
-            .for_each(|(name, it)| work.against(name, *it));
+        let [own, others] = [0, 1].map(|index| median(ours[index].iter().map(|it| it[part])));
+        let work = report.work(name, Unit::Seconds, own);
+        work.against(other.0, others);
+        let timed = peers.iter().filter(|(_, sample)| !sample[part].is_nan());
+        timed.for_each(|(name, sample)| work.against(name, sample[part]));
     }
     Ok(())
 }
@@ -98,14 +98,39 @@ pub fn concurrent(settings: &Settings, report: &mut Report) -> Result<()> {
     let count = settings.size(100_000);
     let (offline, tenth) = (Trace::offline(count), Trace::offline(count / 10));
     let name = format!("Two people make {} keystrokes each offline", grouped(count));
-    let names = [Some(format!("{name}: typing")), Some(format!("{name}: both merge")), None];
-    race(settings, report, (&offline, ("A tenth as many", &tenth)), &PEERS, names)?;
-    bytes(settings, report, &offline)
+    let names = [None, Some(format!("{name}: both merge")), None];
+    race(settings, report, (&offline, (TENTH, &tenth)), &PEERS, names)?;
+
+    let written = [played::<Session>(&offline)?.written, played::<Session>(&tenth)?.written];
+    let samples = interleave(settings.slow_rounds(), &written, |both| on_disk(settings, both))?;
+    let [all, tenth] = [0, 1].map(|index| median(samples[index].iter().copied()));
+    report.work(&format!("{name}: one merges, on disk"), Unit::Seconds, all).against(TENTH, tenth);
+    let [[sent, _], _] = written;
+    bytes(settings, report, sent, &offline)
 }
 
-/// What the ids add to the files of one writer, after a checkpoint.
-fn bytes(settings: &Settings, report: &mut Report, trace: &Trace) -> Result<()> {
-    let [sent, _] = played::<Session>(trace)?.written;
+/// The seconds for a store of the first writer's messages to take the second's, from open to close.
+fn on_disk(settings: &Settings, [ours, theirs]: &[Vec<Message>; 2]) -> Result<f64> {
+    let folder = scratch(settings)?;
+    let take = |messages: &[Message]| -> Result<usize> {
+        let store = Store::open(folder.path().join(STORE))?;
+        store.append_stream(messages.iter().cloned().map(Ok))?;
+        let length = store.session("reader")?.text()?.len();
+        Ok(store.close().map(|()| length)?)
+    };
+    let (before, (after, seconds)) = (take(ours)?, timed(|| take(theirs))?);
+    let inserts = theirs.iter().filter(|it| it.ops()[0].otype() == OpType::TextInsert).count();
+    ensure!(after + theirs.len() == before + 2 * inserts, "a text is wrong");
+    Ok(seconds)
+}
+
+/// What the ids add to the files of the first writer, after a checkpoint.
+fn bytes(
+    settings: &Settings,
+    report: &mut Report,
+    sent: Vec<Message>,
+    trace: &Trace,
+) -> Result<()> {
     let bare = sent.iter().zip(&trace.transactions).map(|(it, transaction)| {
         let (clock, ops) = (it.clock().clone(), operations(&transaction.patches));
         Message::new(it.id(), it.session_id(), clock, it.lamport_time(), it.timestamp(), ops)
