@@ -76,18 +76,14 @@ impl Progress {
         }
     }
 
-    /// Does what `set` does, while the console is in other use.
-    pub fn setter(&self) -> impl Fn(u64) + use<> {
-        let bar = self.shown.as_ref().map(|shown| shown.bar.clone());
-        move |done| bar.iter().for_each(|bar| bar.set_position(done))
-    }
-
-    /// As `setter`, for work whose total is known only later.
-    #[cfg(feature = "parquet")]
-    pub fn setter_with_total(&self) -> impl Fn(u64, u64) + use<> {
+    /// Does what `set` does, while the console is in other use. It also takes a total that has only
+    /// now become known.
+    pub fn setter(&self) -> impl Fn(u64, Option<u64>) + use<> {
         let bar = self.shown.as_ref().map(|shown| shown.bar.clone());
         move |done, total| {
-            bar.iter().for_each(|bar| bar.update(|it| (it.set_len(total), it.set_pos(done)).0));
+            let Some(bar) = &bar else { return };
+            total.into_iter().for_each(|total| bar.set_length(total));
+            bar.set_position(done);
         }
     }
 

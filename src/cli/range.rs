@@ -47,8 +47,10 @@ pub struct HistoryRange {
 
 impl HistoryRange {
     pub fn ends(&self, store: &Store) -> Outcome<(Option<Moment>, Option<Moment>)> {
+        let names_episode = self.episode.or(self.from_episode).or(self.to_episode).is_some();
+        let episodes = if names_episode { store.episodes()? } else { Vec::new() };
         let moment = |entry: Option<u64>, time: Option<Time>, label: &Option<String>, episode| {
-            let id = self.episode.or(episode).map(|index| choice::find(&store.episodes()?, index));
+            let id = self.episode.or(episode).map(|index| choice::find(&episodes, index));
             let other = label.clone().map(Moment::Mark).or(id.transpose()?.map(Moment::Episode));
             Outcome::Ok(entry.map(Moment::Entry).or(time.map(Moment::from)).or(other))
         };

@@ -178,7 +178,12 @@ impl MomentRange {
         ends: (Option<Moment>, Option<Moment>),
         track: Option<(&str, &str)>,
     ) -> Result<Self> {
-        let episode = whole_episode(&ends).map(|id| episode_entries(state, id)).transpose()?;
+        if let Some(id) = whole_episode(&ends) {
+            let episode = episode_entries(state, id)?;
+            let first = search::first_of(&state.log, &ALL, &episode)?;
+            let last = search::last_of(&state.log, &ALL, &episode)?;
+            return Ok(Self { first, last, times: None, episode: Some(episode) });
+        }
         let (from, to) = (ends.0.as_ref(), ends.1.as_ref());
         let (start, end) = (from.and_then(Moment::time), to.and_then(Moment::time));
         let (mut first, mut last) = (position(state, from, None)?, None);
@@ -204,7 +209,7 @@ impl MomentRange {
         }
         let last = last.or(position(state, to, Some(first.unwrap_or(0)))?);
         first.zip(last).map_or(Ok(()), |(first, last)| check_order(first, last))?;
-        Ok(Self { first, last, times: None, episode })
+        Ok(Self { first, last, times: None, episode: None })
     }
 
     /// At least one end is a time. `first` is the position of the start, unless that is a time.

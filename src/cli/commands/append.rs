@@ -186,7 +186,7 @@ impl Appender<'_> {
                 ids.extend([&*escape::name(message.id()), "\n"]);
             }
             if late.count.is_multiple_of(1024) {
-                set_progress(bytes + late.bytes);
+                set_progress(bytes + late.bytes, None);
             }
             Some(Ok(message))
         });

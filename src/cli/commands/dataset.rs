@@ -85,9 +85,9 @@ impl Dataset {
             self.names.into_iter().fold(options, |it, (column, all)| it.names(column, all));
         let options = self.robot_type.into_iter().fold(options, DatasetOptions::robot_type);
         console.progress.start("writing rows", Total::Entries(Some(0)));
-        let show = console.progress.setter_with_total();
+        let show = console.progress.setter();
         let options = options.progress(move |rows, total| {
-            show(rows, total);
+            show(rows, Some(total));
             std::ops::ControlFlow::Continue(())
         });
         let report = crate::export_dataset(&self.stores, &self.out, &self.columns.0, &options)?;

@@ -70,9 +70,8 @@ fn options() -> CommitOptions {
     CommitOptions::new().outbox(false)
 }
 
-fn ids(store: &Store, indexes: &[u64]) -> Outcome<Vec<String>> {
-    let episodes = store.episodes()?;
-    indexes.iter().map(|index| find(&episodes, *index)).collect()
+fn ids(episodes: &[crate::Episode], indexes: &[u64]) -> Outcome<Vec<String>> {
+    indexes.iter().map(|index| find(episodes, *index)).collect()
 }
 
 impl Indexes {
@@ -82,7 +81,8 @@ impl Indexes {
         change: impl Fn(&Session, &str, CommitOptions) -> crate::Result<()>,
     ) -> Outcome {
         with_store(&self.store, Access::Write, console, |store, _| {
-            let (ids, session) = (ids(store, &self.indexes)?, store.local_session("episode")?);
+            let ids = ids(&store.episodes()?, &self.indexes)?;
+            let session = store.local_session("episode")?;
             Ok(ids.iter().try_for_each(|id| change(&session, id, options()))?)
         })
     }
@@ -120,7 +120,8 @@ impl Episode {
             Self::Copy { store, dest, indexes, choice } => {
                 let count = with_store(&store, Access::Read, console, |store, console| {
                     console.progress.spin("copying");
-                    let (named, mut chosen) = (ids(store, &indexes)?, store.episodes()?);
+                    let mut chosen = store.episodes()?;
+                    let named = ids(&chosen, &indexes)?;
                     chosen.retain(|own| match named.is_empty() {
                         true => own.state != EpisodeState::Discarded || !choice.states.is_empty(),
                         false => named.contains(&own.id),

@@ -164,7 +164,8 @@ fn write_mcap(store: &Store, console: &mut Console) -> Outcome {
     let info = store.info();
     console.progress.make_way();
     console.progress.start("exporting", Total::Entries(Some(info.entries - info.folded)));
-    let written = crate::export_mcap(store, io::stdout().lock(), console.progress.setter());
+    let show = console.progress.setter();
+    let written = crate::export_mcap(store, io::stdout().lock(), |done| show(done, None));
     let report = written.map_err(|error| match error {
         crate::Error::Io { path, source, .. } if path == Path::new("-") => {
             Failure::of_output(io::Error::new(source.kind(), source))

@@ -99,13 +99,9 @@ impl Import {
             return Err(Failure::wrong_call(cause).advise("give the file's path"));
         }
         let file = std::fs::File::open(&self.file).map_err(|it| name.blame(Error::io("-", it)))?;
-        let mut is_counting = false;
-        let progress = |done, all| {
-            if !std::mem::replace(&mut is_counting, true) {
-                console.progress.start("importing", crate::cli::prelude::Total::Entries(Some(all)));
-            }
-            console.progress.set(done);
-        };
+        console.progress.start("importing", crate::cli::prelude::Total::Entries(Some(0)));
+        let show = console.progress.setter();
+        let progress = |done, all| show(done, Some(all));
         crate::import_mcap(&self.store, file, progress).map_err(|error| match &error {
             Error::Io { path, .. } if path.as_os_str() != "-" => error.into(),
             Error::Io { .. } | Error::Malformed(_) | Error::Conflict { .. } => name.blame(error),

@@ -1,7 +1,6 @@
 //! The files of a dataset that is being written.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use arrow_schema::{Field, Schema};
 use crate::error::{Error, Result};
 use crate::export::parquet::{ParquetWriter, refused};
 use crate::platform::locks::Mutex;
+use crate::storage::io::db::file_error;
 use crate::storage::io::staging::Staging;
 use crate::storage::io::{Access, Disk, File, Folder};
 
@@ -82,17 +82,10 @@ impl Output {
 }
 
 impl OutputFile {
-    fn failed(&self, error: redb::BackendError) -> Error {
-        match error {
-            redb::BackendError::Io(error) => Error::io(&self.path, error),
-            _ => Error::io(&self.path, ErrorKind::Other.into()),
-        }
-    }
-
     /// Takes `bytes`.
     fn append(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
         if !bytes.is_empty() {
-            self.file.write(self.len, bytes).map_err(|error| self.failed(error))?;
+            self.file.write(self.len, bytes).map_err(|error| file_error(&self.path, error))?;
             self.len += bytes.len() as u64;
             bytes.clear();
         }
@@ -100,7 +93,7 @@ impl OutputFile {
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(|error| self.failed(error))
+        self.file.sync_data().map_err(|error| file_error(&self.path, error))
     }
 }
 

@@ -11,7 +11,7 @@ use super::kind::Kind;
 use super::output::{Output, ParquetFile};
 use super::plan::{Plan, Planned};
 use crate::Value;
-use crate::error::{Malformed, Result};
+use crate::error::Result;
 use crate::platform::parallel::{all_cores, for_each_on};
 use crate::query::columns::types::Type;
 use crate::query::table::request::TIME;
@@ -33,7 +33,7 @@ fn labels<'a>(plan: &'a Plan) -> Result<Vec<Label<'a>>> {
     let mut taken = BTreeSet::from(OWN_COLUMNS.map(String::from));
     if let Some(column) = plan.columns.iter().find(|it| !taken.insert(it.name.to_lowercase())) {
         let cause = "the dataset already has a column of that name, in upper or lower case";
-        return Err(Malformed::new(format!("column {:?}", column.name), cause).into());
+        return Err(column.fault(cause));
     }
     let all = || plan.episodes.iter().map(|own| &own.episode.properties);
     let mut labels = Vec::new();

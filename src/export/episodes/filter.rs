@@ -73,7 +73,12 @@ fn initial(op: &Operation) -> impl Iterator<Item = (Property, &Value)> {
 }
 
 impl<'a> Filter<'a> {
-    pub(super) fn new(state: &'a Arc<State>, chosen: &'a HashSet<String>) -> Result<Self> {
+    /// `folded` knows the episodes that the base holds.
+    pub(super) fn new(
+        state: &'a Arc<State>,
+        chosen: &'a HashSet<String>,
+        folded: &Roles,
+    ) -> Result<Self> {
         let (structure, values, writers, copied, lost, lacking, lacked, ready) = Default::default();
         let (suffix, clock) = (random_token() as u32, VectorClock::new());
         let mut filter = Self {
@@ -91,8 +96,7 @@ impl<'a> Filter<'a> {
             clock,
             lamport_time: 0,
         };
-        let folded = Roles::new(state, |episode| episode.is_folded().then_some(Role::LeftOut))?;
-        filter.add_base(&folded, &state.log.archive().base_graph()?.with_refs());
+        filter.add_base(folded, &state.log.archive().base_graph()?.with_refs());
         Ok(filter)
     }
 

@@ -17,6 +17,7 @@ use crate::Error;
 use crate::error::{Malformed, Result};
 use crate::storage::io::staging::Staging;
 use crate::store::state::Sorted;
+use crate::store::state::search::time_index;
 use crate::{Options, Store};
 
 impl Store {
@@ -42,14 +43,17 @@ impl Store {
             return Err(Malformed::new("episodes", "none is chosen").into());
         }
         chosen.iter().try_for_each(|id| state.episode(id).map(drop))?;
-        let roles = Roles::new(&state, |episode| {
+        let index = time_index(&state)?;
+        let folded =
+            Roles::new(&state, index.clone(), |it| it.is_folded().then_some(Role::LeftOut))?;
+        let roles = Roles::new(&state, index, |episode| {
             Some(if chosen.contains(episode.id) { Role::Chosen } else { Role::LeftOut })
         })?;
         let Options { disk, background, .. } = Options::clone(&self.0.engine.options());
         let staging = Staging::new(disk.clone(), path.as_ref())?;
         let copy = Options { disk, background, ..Options::new() }.open(staging.path())?;
 
-        let mut filter = Filter::new(&state, &chosen)?;
+        let mut filter = Filter::new(&state, &chosen, &folded)?;
         let mut records = Sorted::new(&state.log, None, state.ledger.count);
         let mut next = || loop {
             if let Some(message) = filter.pop()? {

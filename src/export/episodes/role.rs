@@ -10,7 +10,6 @@ use crate::message::SortKey;
 use crate::scene::{OpKey, SceneNode};
 use crate::store::state::State;
 use crate::store::state::episodes::StoredEpisode;
-use crate::store::state::search::time_index;
 use crate::time::TimeIndex;
 use crate::time::episodes::EpisodeSpan;
 
@@ -67,9 +66,10 @@ impl Roles {
     /// It knows only the episodes that `role` gives one.
     pub(super) fn new(
         state: &State,
+        index: Arc<TimeIndex>,
         role: impl Fn(&StoredEpisode) -> Option<Role>,
     ) -> Result<Self> {
-        let (index, mut sessions) = (time_index(state)?, HashMap::<_, (Vec<_>, _)>::default());
+        let mut sessions = HashMap::<_, (Vec<_>, _)>::default();
         for (_, episode) in state.episodes() {
             let Some(role) = role(&episode) else { continue };
             let (own, _) = sessions.entry(episode.begin.session_id.clone()).or_default();

@@ -30,7 +30,7 @@ impl Column {
         self
     }
 
-    pub(super) fn fault(&self, cause: impl Into<String>) -> crate::Error {
+    pub(crate) fn fault(&self, cause: impl Into<String>) -> crate::Error {
         Malformed::new(format!("column {:?}", self.name), cause).into()
     }
 }

@@ -9,7 +9,7 @@
 mod backend;
 pub(crate) mod chunk;
 pub(crate) mod claims;
-pub(super) mod db;
+pub(crate) mod db;
 pub(crate) mod disk;
 mod file_cache;
 pub(crate) mod folder;

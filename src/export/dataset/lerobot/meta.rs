@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::feature::{Content, Feature};
 use super::stats::{NAMES, Stats};
 use super::video::Encoder;
-use crate::error::{Malformed, Result};
+use crate::error::Result;
 use crate::export::dataset::arrays;
 use crate::export::dataset::kind::Kind;
 use crate::export::dataset::output::{Output, ParquetFile};
@@ -80,13 +80,12 @@ impl<'a> Layout<'a> {
                 Kind::Values(of) => Content::of_values(&column.name, of, given.map(|it| &it.1))
                     .map_err(|cause| plan.fault(&plan.episodes[0], at, cause))?,
             };
-            let fault = |cause: String| Malformed::new(format!("column {:?}", column.name), cause);
-            let feature = Feature::new(&column.name, content).map_err(fault)?;
+            let feature =
+                Feature::new(&column.name, content).map_err(|cause| column.fault(cause))?;
             // Some file systems ignore case.
             if !taken.insert(feature.name.to_lowercase()) {
-                return Err(
-                    fault(format!("the dataset already has a feature {:?}", feature.name)).into()
-                );
+                let cause = format!("the dataset already has a feature {:?}", feature.name);
+                return Err(column.fault(cause));
             }
             features.push(feature);
         }
