@@ -112,6 +112,7 @@ pub use store::options::Options;
 pub use store::repair::salvage::{Loss, Salvaged};
 pub use store::repair::verify::Verified;
 pub use store::retention::{PruneReport, PruneStop, Retention};
+#[doc(hidden)] // For the tests; not part of the API.
 pub use time::axis::Axis;
 pub use time::unit::Time;
 pub use value::Value;

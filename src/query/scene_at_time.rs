@@ -59,9 +59,7 @@ impl Store {
     }
 
     /// One axis of time for all the entries, as of this call.
-    ///
-    /// # Errors
-    /// A failure to read history.
+    #[doc(hidden)] // For the tests; not part of the API.
     pub fn axis(&self) -> Result<Axis> {
         time_index(&self.0.caught_up()).map(Axis::new)
     }

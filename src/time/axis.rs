@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::index::TimeIndex;
 use super::span::{Span, YEAR, merge};
 
-/// Where each entry lies on one axis of milliseconds, from [`Store::axis`](crate::Store::axis).
+/// Where each entry lies on one axis of milliseconds.
 ///
 /// An entry lies at its own time, so streams that overlap stay overlapped. But each run is moved to
 /// follow the one before it, and a set-up to just before the entries that need it.

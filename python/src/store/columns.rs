@@ -80,7 +80,7 @@ pub struct Table(pub scenelog::Table);
 #[pymethods]
 impl Table {
     fn names(&self) -> Vec<&str> {
-        self.0.names().collect()
+        self.0.column_names().collect()
     }
 
     /// An array, if the column makes one, or else a list. Without an index, it is `time`.

@@ -116,8 +116,8 @@ impl Table {
 /// Returns how many rows there were.
 fn write_csv(table: &crate::Table, console: &mut Console) -> Outcome<u64> {
     let (mut layouts, mut header) =
-        (Vec::new(), Vec::from_iter(table.names().take(1).map(String::from)));
-    for (name, (path, of)) in table.names().skip(1).zip(table.types()) {
+        (Vec::new(), Vec::from_iter(table.column_names().take(1).map(String::from)));
+    for (name, (path, of)) in table.column_names().skip(1).zip(table.types()) {
         let layout = Layout::of(of);
         match layout.parts(path).filter(|parts| !parts.is_empty()) {
             Some(parts) => header.extend(parts.iter().map(|part| format!("{name}.{part}"))),

@@ -33,7 +33,8 @@ use self::manifest::Manifest;
 use self::pauses::{LONGEST_SPAN, Pauses};
 use self::replay::Replay;
 use self::scene::SceneWriter;
-use crate::{Entry, Result, SceneGraph, Store};
+use crate::store::state::search::time_index;
+use crate::{Axis, Entry, Result, SceneGraph, Store};
 
 /// What [`export_mcap`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +87,8 @@ pub fn export_mcap(
     mut out: impl Write,
     mut progress: impl FnMut(u64),
 ) -> Result<McapReport> {
-    let (state, axis) = (store.0.caught_up(), store.axis()?);
+    let state = store.0.caught_up();
+    let axis = Axis::new(time_index(&state)?);
     let (start, pauses) = (state.ledger.base.position, Pauses::find(&state, &axis)?);
     let (mut clock, mut replay) = (Clock::new(axis, pauses), Replay::new(&state)?);
     let (mut file, mut manifest) = (File::new(&mut out)?, None);

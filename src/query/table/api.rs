@@ -58,7 +58,7 @@ opaque_debug!(Table);
 
 impl Table {
     /// The names of its columns, which start with `time`.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
         [TIME].into_iter().chain(self.plan.columns.iter().map(|own| own.column.name.as_str()))
     }
 

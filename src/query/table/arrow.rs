@@ -26,7 +26,8 @@ impl Table {
     pub fn batches(&self) -> crate::Result<Batches> {
         let reader = Reader::new(&self.plan, |_, of| Some(of.clone()))?;
         let types = self.plan.columns.iter().map(|own| data_type(&Cells::new(&own.survey.of).data));
-        let fields = self.names().skip(1).zip(types).map(|(name, of)| Field::new(name, of, true));
+        let fields =
+            self.column_names().skip(1).zip(types).map(|(name, of)| Field::new(name, of, true));
         let fields = [Field::new(TIME, DataType::Float64, false)].into_iter().chain(fields);
         Ok(Batches {
             _table: self.clone(),
