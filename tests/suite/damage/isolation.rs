@@ -1,13 +1,16 @@
 //! Damage in one part of history, or in one pack, costs that file only.
 
+#[cfg(unix)]
 use std::fs;
 
 use scenelog::{Entry, Error, Operation, Store};
 
-use super::specimen::{CLOSED, LEGACY, MIGRATED, Specimen, record, step, with_large};
+use super::specimen::{CLOSED, LEGACY, MIGRATED, Specimen, record, step};
 use super::wreck::blame;
-use crate::files::volumes::{INDEX, chunks_of, named};
+use crate::files::volumes::{INDEX, chunks_of};
 use crate::support::{Place, files, message, unscheduled};
+#[cfg(unix)]
+use crate::{damage::specimen::with_large, files::volumes::named};
 
 /// The ways to damage a whole volume. `None` deletes it.
 fn ruins(bytes: &[u8]) -> [Option<Vec<u8>>; 3] {

@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 
 use scenelog::{Error, Retention, Store};
 
-use super::volumes::named;
 use super::{refusals, refusals_to_read};
 use crate::damage::specimen::{CLOSED, FORMAT_1};
-use crate::support::{Place, count, files, stored, tick, unscheduled};
+use crate::support::{Place, files, stored, tick, unscheduled};
+#[cfg(unix)]
+use crate::{files::volumes::named, support::count};
 
 #[track_caller]
 fn assert_says_deleted<T>(result: Result<T, Error>, name: &str) {

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use scenelog::{Message, Operation, Store};
 
-use crate::cli::Shell;
 use crate::support::{Place, copy_folder, files};
 
 /// Opens the store, commits once without an id of its own, and closes it.
@@ -89,7 +88,7 @@ fn a_reader_s_session_changes_no_file() {
 #[test]
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 fn the_command_undoes_under_one_id_and_at_a_given_time() {
-    let shell = Shell::new();
+    let shell = crate::cli::Shell::new();
     let edit =
         r#"{"id":"a:1","sessionId":"a","clock":{"a":1},"lamportTime":1,"timestamp":5,"ops":[]}"#;
     shell.ok(&format!("echo '{edit}' | scenelog append run"));

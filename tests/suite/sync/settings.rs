@@ -1,7 +1,5 @@
 //! URLs, paths, options and environment variables, both odd and wrong.
 
-use std::path::Path;
-
 use scenelog::{Remote, Store};
 
 use super::mock::Mock;
@@ -154,6 +152,6 @@ fn a_relative_path_leads_where_the_shell_would_go() {
     for (given, meant) in cases {
         let whole = std::env::current_dir().unwrap().join(meant);
         assert_same(&Remote::new(given).unwrap(), &Remote::new(whole.to_str().unwrap()).unwrap());
-        assert!(Path::new(meant).join("log").is_dir());
+        assert!(std::path::Path::new(meant).join("log").is_dir());
     }
 }

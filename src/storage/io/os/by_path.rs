@@ -72,7 +72,10 @@ impl OpenFolder for RealFolder {
     /// not one that was replaced.
     fn metadata(&self, name: &str) -> io::Result<Metadata> {
         let found = fs::metadata(self.0.join(name))?;
-        found.is_file().then(|| Metadata { len: found.len(), id: 0 }).ok_or_else(not_a_regular_file)
+        found
+            .is_file()
+            .then_some(Metadata { len: found.len(), id: 0 })
+            .ok_or_else(not_a_regular_file)
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<File> {
