@@ -288,10 +288,8 @@ impl MomentRange {
                 }
             }
         }
-        if let [start, end] = &scenes
-            && start.is_prefix()
-            && end.is_prefix()
-        {
+        let [start, end] = &scenes;
+        if start.is_prefix() && end.is_prefix() {
             [end, start].into_iter().try_for_each(|scene| state.check_position(scene.last))?;
             check_order(start.last + 1, end.last)?;
         }
