@@ -1,6 +1,7 @@
 //! [`KnownChars`]: tells whether a text edit finds the characters that it names. Such edits give the
 //! same text in any order.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -28,9 +29,10 @@ impl KnownChars {
         let ids =
             op.char_ids().filter(|ids| !matches!(ids, CharIds::Insert { anchor: None, .. }))?;
         let node = graph.node_at(&op.key, Some(origin))?;
-        let (text, name) =
-            (node.0.text(&op.path).ok()?, |author| (op.key.clone(), op.path.clone(), author));
-        let runs = node.0.runs_of(&op.path, &text);
+        // A large text may be an unread blob, but its runs never are.
+        let first_runs = || Some(node.0.runs_of(&op.path, &*node.0.text(&op.path).ok()?));
+        let runs = node.0.runs(&op.path).map(Cow::Borrowed).or_else(first_runs)?;
+        let name = |author| (op.key.clone(), op.path.clone(), author);
         let is_known = |range @ (id, count): CharRange| {
             let covers =
                 |all: &Range<u64>| all.start <= id.counter && id.counter + count <= all.end;

@@ -219,7 +219,8 @@ impl SceneNode {
     /// Many nodes can share one long clock, so a decoder checks each count as it reads it.
     pub(crate) fn validate_without_clock(&self) -> Result<(), Malformed> {
         // This runs on every node when a store opens, so a field is spelled only if it is at fault.
-        let node = format_args!("nodes[{:?}]", self.key());
+        let key = self.key();
+        let node = format_args!("nodes[{key:?}]");
         check_lamport_time(format_args!("{node}.lamportTime"), self.lamport_time())?;
         check_timestamp(format_args!("{node}.createdAt"), self.created_at())?;
         check_timestamp(format_args!("{node}.updatedAt"), self.updated_at())?;
