@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use scenelog::record::layout;
-use scenelog::{DictForm, OperationMeta, SceneGraph, SceneNode, Value};
+use scenelog::{DictForm, JournalEntry, Message, OperationMeta, SceneGraph, SceneNode, Value};
 
 use crate::errors::OrRaise;
 use crate::input::arrays::Arrays;
@@ -50,8 +50,19 @@ impl Graph {
         self.0.node(key).to_python(py)
     }
 
-    fn texts<'py>(&self, py: Python<'py>) -> Output<'py> {
-        Value::from(self.0.texts()).to_python(py)
+    /// The runs of the texts of the nodes `keys`, or of all.
+    fn texts<'py>(&self, py: Python<'py>, keys: Option<Vec<String>>) -> Output<'py> {
+        let some = keys.map(|keys| {
+            SceneGraph::from_nodes("", keys.iter().filter_map(|key| self.0.node(key)).cloned())
+        });
+        Value::from(some.as_ref().unwrap_or(&self.0).texts()).to_python(py)
+    }
+
+    fn with_texts(&self, texts: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut graph = self.0.clone();
+        // They come from `texts`, and so are well formed.
+        graph.add_texts(&read(texts)?);
+        Ok(Self(graph))
     }
 
     fn parent(&self, key: &str) -> Option<&str> {
@@ -113,11 +124,26 @@ impl Graph {
         &self,
         op: &Bound<'_, PyAny>,
         lamport_time: u64,
+        session: &str,
         timestamp: f64,
         clock: &Bound<'_, PyAny>,
+        is_undone: bool,
     ) -> PyResult<Self> {
-        let (mut graph, mut meta) = (self.0.clone(), OperationMeta::new(lamport_time, ""));
+        let (mut graph, mut meta) = (self.0.clone(), OperationMeta::new(lamport_time, session));
         (meta.timestamp, meta.clock) = (timestamp, read(clock)?);
+        if is_undone {
+            let message = Message::new(
+                "",
+                session,
+                meta.clock.clone(),
+                lamport_time,
+                timestamp,
+                [read_bounded(op)?],
+            );
+            let mut entry = JournalEntry::new(message.or_raise()?);
+            entry.deleted_at = Some(timestamp);
+            return scenelog::rebuild_graph(&graph, &[entry], &[], &meta).map(Self).or_raise();
+        }
         scenelog::apply_operation(&mut graph, &read_bounded(op)?, &meta).or_raise()?;
         Ok(Self(graph))
     }

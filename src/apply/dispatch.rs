@@ -32,8 +32,8 @@ impl OperationMeta {
     }
 
     pub(crate) fn context(&self) -> OpContext<'_> {
-        let Self { lamport_time, timestamp, ref clock, .. } = *self;
-        OpContext { lamport_time, timestamp, clock, origin: None }
+        let Self { lamport_time, timestamp, ref clock, ref session_id } = *self;
+        OpContext { lamport_time, session_id, timestamp, clock, origin: None }
     }
 }
 
@@ -83,7 +83,7 @@ pub(crate) fn apply(graph: &mut SceneGraph, op: &Operation, context: OpContext) 
         TextInit => return edit(graph, op, context, |node| text::init(node, op)),
         StringConcat | TextInsert | TextDelete => {
             return edit(graph, op, context, |node| {
-                text::splice(node, op, context.lamport_time, false)
+                text::splice(node, op, context, false, &mut |_, _| {})
             });
         }
         NumberAdd => |op, current| scalar::number(op, current, scalar::ADD),
@@ -125,7 +125,7 @@ fn edit(
 pub(crate) fn apply_undone(graph: &mut SceneGraph, op: &Operation, context: OpContext) {
     if op.otype.inserts_text() {
         property::edit(graph, op, context, |node| {
-            text::splice(node, op, context.lamport_time, true)
+            text::splice(node, op, context, true, &mut |_, _| {})
         });
     }
 }

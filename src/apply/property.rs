@@ -13,6 +13,7 @@ use crate::value::Value;
 #[derive(Clone, Copy)]
 pub(crate) struct OpContext<'a> {
     pub(crate) lamport_time: u64,
+    pub(crate) session_id: &'a str,
     pub(crate) timestamp: f64,
     pub(crate) clock: &'a VectorClock,
     /// The message's key and the operation's index, if it is in a message.
@@ -23,7 +24,13 @@ impl<'a> OpContext<'a> {
     pub(crate) fn of(message: &'a Message, index: usize) -> Self {
         let (lamport_time, timestamp) = (message.lamport_time(), message.timestamp());
         let origin = Some((message.key(), index));
-        Self { lamport_time, timestamp, clock: message.clock(), origin }
+        Self {
+            lamport_time,
+            session_id: message.session_id(),
+            timestamp,
+            clock: message.clock(),
+            origin,
+        }
     }
 
     pub(super) fn op_key(self) -> Option<OpKey> {

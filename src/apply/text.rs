@@ -6,9 +6,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::property::{refuse_tensor, wrong_type};
+use super::property::{OpContext, refuse_tensor, wrong_type};
 use crate::error::Skip;
-use crate::message::char_ids::{CharId, CharIds, checksum};
+use crate::message::char_ids::{CharId, CharIds, author_of, checksum};
 use crate::message::{OpType, Operation};
 use crate::scene::{NodeData, TextRuns};
 use crate::value::number::push_python_float;
@@ -27,6 +27,12 @@ pub(crate) fn piece(operand: &Value) -> Cow<'_, str> {
         }
         _ => "".into(),
     }
+}
+
+/// What an insert or an append adds: a separator, unless the text is empty, and then its piece.
+pub(crate) fn pieces(op: &Operation) -> [Cow<'_, str>; 2] {
+    let separator = (op.otype == OpType::StringConcat).then(|| op.value.get("separator")).flatten();
+    [separator.map(piece).unwrap_or_default(), piece(&op.value)]
 }
 
 /// What `op` replaces in a text of `count` code points, going by its position. A negative one counts
@@ -78,24 +84,29 @@ pub(super) fn init(node: &mut NodeData, op: &Operation) -> Result<(), Skip> {
     Ok(())
 }
 
+/// Is told of each change to a text: what it replaces, and with what.
+type OnSplice<'a> = &'a mut dyn FnMut(&Range<u64>, &str);
+
 /// One edit of a text.
 struct Edit<'a> {
+    op: &'a Operation,
+    context: OpContext<'a>,
     text: &'a mut Text,
     /// `None` as long as no edit of the text has had ids.
     runs: Option<&'a mut TextRuns>,
-    lamport_time: u64,
-    /// An insert that is undone leaves deleted characters, since others may have typed next to them.
-    is_undone: bool,
+    on_splice: OnSplice<'a>,
 }
 
-/// Inserts, appends or deletes. Only an insert or an append may be undone.
+/// Inserts, appends or deletes. An insert that `is_undone` leaves deleted characters, since others may
+/// have typed next to them.
 pub(super) fn splice(
     node: &mut NodeData,
     op: &Operation,
-    lamport_time: u64,
+    context: OpContext,
     is_undone: bool,
+    on_splice: OnSplice,
 ) -> Result<(), Skip> {
-    let (ids, path) = (op.char_ids(), &op.path);
+    let (mut ids, path) = (op.char_ids(), &op.path);
     let text = node.text(path)?;
     if (ids.is_some() || node.runs(path).is_some())
         && let Cow::Owned(runs) = node.runs_of(path, &text)
@@ -107,41 +118,61 @@ pub(super) fn splice(
     }
     let (mut absent, (value, runs)) = (Text::default(), node.property_and_runs_mut(path));
     let text = if let Some(Value::String(text)) = value { text } else { &mut absent };
-    let mut edit = Edit { text, runs, lamport_time, is_undone };
+    let mut edit = Edit { op, context, text, runs, on_splice };
     if op.otype == OpType::TextDelete {
-        edit.delete(op, ids);
+        edit.delete(ids);
         return Ok(());
     }
-    let separator = op.value.get("separator").filter(|_| op.otype == OpType::StringConcat);
-    if let Some(separator) = separator.filter(|_| !edit.text.is_empty()) {
-        edit.insert(op, &piece(separator), None);
+    let [separator, piece] = pieces(op);
+    if !separator.is_empty() {
+        edit.insert(&separator, ids.clone(), is_undone || edit.text.is_empty());
+        if let Some(CharIds::Insert { first, .. }) = &mut ids {
+            *first = first.plus(separator.chars().count() as u64);
+        }
     }
-    edit.insert(op, &piece(&op.value), ids);
+    edit.insert(&piece, ids, is_undone);
     Ok(())
 }
 
+/// The edits without ids that do to `node` what this insert or delete does.
+pub(crate) fn by_position(node: &NodeData, op: &Operation, context: OpContext) -> Vec<Operation> {
+    let mut edits = Vec::new();
+    let add = &mut |&Range { start, end }: &Range<u64>, piece: &str| {
+        edits.push(match op.otype {
+            OpType::TextDelete => {
+                Operation::text_delete(&op.key, &op.path, start as i64, end - start)
+            }
+            _ => Operation::text_insert(&op.key, &op.path, start as i64, piece),
+        });
+    };
+    // One that is skipped does nothing.
+    let _ = splice(&mut node.clone(), op, context, false, add);
+    edits
+}
+
 impl Edit<'_> {
-    fn insert(&mut self, op: &Operation, piece: &str, ids: Option<CharIds>) {
-        let (bare, len) = (|| span(op, self.text.char_count()).start, piece.chars().count() as u64);
+    fn insert(&mut self, piece: &str, ids: Option<CharIds>, is_deleted: bool) {
+        let (bare, len) =
+            (|| span(self.op, self.text.char_count()).start, piece.chars().count() as u64);
         let placed = self.runs.as_deref_mut().filter(|_| len > 0).and_then(|runs| {
             let (id, anchor) = match ids {
                 Some(CharIds::Insert { first, anchor }) if runs.is_free((first, len)) => {
                     (first, anchor)
                 }
-                _ => (derived_id(runs, self.lamport_time, piece), None),
+                _ => (derived_id(runs, self.context), None),
             };
-            let placed = anchor.and_then(|anchor| runs.insert((id, len), anchor, self.is_undone));
-            placed
-                .or_else(|| runs.insert((id, len), runs.anchor(bare(), id.author)?, self.is_undone))
+            let placed = anchor.and_then(|anchor| runs.insert((id, len), anchor, is_deleted));
+            placed.or_else(|| runs.insert((id, len), runs.anchor(bare(), None)?, is_deleted))
         });
-        if !self.is_undone {
+        if !is_deleted {
             let position = placed.unwrap_or_else(bare);
+            (self.on_splice)(&(position..position), piece);
             self.text.splice(position..position, piece);
         }
     }
 
-    fn delete(&mut self, op: &Operation, ids: Option<CharIds>) {
-        let bare = span(op, self.text.char_count());
+    fn delete(&mut self, ids: Option<CharIds>) {
+        let bare = span(self.op, self.text.char_count());
         let Some(runs) = &mut self.runs else { return self.text.splice(bare, "") };
         let ranges = match ids {
             Some(CharIds::Delete { ranges, checksum }) => {
@@ -152,15 +183,15 @@ impl Edit<'_> {
             }
             _ => runs.ranges(bare),
         };
-        let spans = ranges.into_iter().flat_map(|range| runs.delete(range));
-        spans.for_each(|span| self.text.splice(span, ""));
+        for span in ranges.into_iter().flat_map(|range| runs.delete(range)) {
+            (self.on_splice)(&span, "");
+            self.text.splice(span, "");
+        }
     }
 }
 
-/// The id for an insert that has none. It must not depend on what sorts before the insert.
-fn derived_id(runs: &TextRuns, lamport_time: u64, piece: &str) -> CharId {
-    let mut hasher = crc32fast::Hasher::new();
-    [&lamport_time.to_le_bytes(), piece.as_bytes()].into_iter().for_each(|it| hasher.update(it));
-    let author = hasher.finalize();
+/// The id for an insert that has none. It is the same whatever other messages sort before its own.
+fn derived_id(runs: &TextRuns, context: OpContext) -> CharId {
+    let author = author_of(context.lamport_time, context.session_id, true);
     runs.next_id(author).unwrap_or(CharId { author, counter: 0 })
 }

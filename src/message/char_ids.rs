@@ -45,13 +45,21 @@ pub(crate) enum CharIds {
     Delete { ranges: CharRanges, checksum: u32 },
 }
 
+/// The author of a session's characters from this Lamport time on, or of those of one message
+/// whose inserts have no ids, so that they are `derived`.
+pub(crate) fn author_of(lamport_time: u64, session: &str, is_derived: bool) -> u32 {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(&lamport_time.to_le_bytes()).update(session.as_bytes());
+    let hash = hasher.finalize();
+    u32::from_le_bytes(hash.as_bytes().as_chunks().0[usize::from(is_derived)])
+}
+
 /// For a single character this is its code point, which takes little room.
 pub(crate) fn checksum(text: impl Iterator<Item = char>) -> u32 {
     text.fold(0, |sum: u32, char| sum.wrapping_mul(65_599).wrapping_add(char.into()))
 }
 
-/// A whole number that is small enough for sums not to overflow.
-pub(crate) fn number<T: TryFrom<i128>>(value: &Value) -> Option<T> {
+fn number(value: &Value) -> Option<i64> {
     value.whole().filter(|whole| whole.unsigned_abs() <= MAX_COUNTER.into())?.try_into().ok()
 }
 
@@ -160,10 +168,12 @@ impl Message {
         self.ops().iter().any(|op| op.otype.inserts_text())
     }
 
-    /// Whether a release that knows no ids may apply it otherwise. A blob may hide ids.
+    /// Whether a release that knows no ids may apply it, or later edits, otherwise. A blob may hide ids.
     pub(crate) fn may_have_char_ids(&self) -> bool {
         let may_have =
             |operand: &Value| operand.get(KEY).is_some() || operand.reference().is_some();
-        self.ops().iter().any(|op| op.otype.splices_text() && may_have(&op.value))
+        self.ops()
+            .iter()
+            .any(|op| op.starts_char_ids() || (op.otype.splices_text() && may_have(&op.value)))
     }
 }

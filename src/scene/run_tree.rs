@@ -136,8 +136,10 @@ impl RunTree {
         (last.id.author == author).then(|| last.id.plus(last.len))
     }
 
-    /// The anchor for what `author` types at `position`, which must not be past the end.
-    pub(super) fn anchor(&self, position: u64, author: u32) -> Option<Anchor> {
+    /// The anchor for what `author` types at `position`, which must not be past the end. An
+    /// insert that goes by position names no author. It gets no deeper than its siblings, or it
+    /// could pass what others have typed before it.
+    pub(super) fn anchor(&self, position: u64, author: Option<u32>) -> Option<Anchor> {
         let (run, offset) = match position.checked_sub(1) {
             Some(before) => self.runs.at_weight(before)?,
             None => (self.runs.nth(0)?, 0),
@@ -150,7 +152,9 @@ impl RunTree {
         // The new character must come before those that were typed there earlier.
         Some(match next.filter(|next| next.depth > left.depth) {
             None => Anchor { id: left.id, depth: 1 },
-            Some(child) if child.id.author == author => Anchor { id: child.id, depth: 0 },
+            Some(child) if author.is_none_or(|it| it == child.id.author) => {
+                Anchor { id: child.id, depth: 0 }
+            }
             Some(child) => {
                 Anchor { id: left.id, depth: (child.depth - left.depth).saturating_add(1) }
             }

@@ -142,8 +142,8 @@ impl TextRuns {
         own.map(|it| it.end()).or_else(|| self.tree.next_id(author))
     }
 
-    /// The anchor for what `author` types at `position`, which must not be past the end.
-    pub(crate) fn anchor(&self, position: u64, author: u32) -> Option<Anchor> {
+    /// As [`RunTree::anchor`].
+    pub(crate) fn anchor(&self, position: u64, author: Option<u32>) -> Option<Anchor> {
         let there = self.cursor.filter(|it| it.position + it.len == position);
         there.and_then(|it| it.anchor()).or_else(|| self.tree().anchor(position, author))
     }

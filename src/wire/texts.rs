@@ -2,13 +2,20 @@
 //! needs them to place its peers' edits. vuer ignores them.
 
 use crate::collections::Str;
-use crate::message::char_ids::{CharId, number};
+use crate::message::char_ids::CharId;
 use crate::scene::{SceneGraph, TextRun, TextRuns};
 use crate::value::Value;
 
+/// Runs can grow from counters and lengths up to this without overflow.
+const MOST: u128 = 1 << 60;
+
+fn number<T: TryFrom<i128>>(value: &Value) -> Option<T> {
+    value.whole().filter(|whole| whole.unsigned_abs() <= MOST)?.try_into().ok()
+}
+
 fn run([author, counter, depth, len]: &[Value; 4]) -> Option<TextRun> {
     let id = CharId { author: number(author)?, counter: number(counter)? };
-    let (depth, len) = (number(depth)?, number::<i64>(len)?);
+    let (depth, len) = (depth.whole()?.try_into().ok()?, number::<i64>(len)?);
     Some(TextRun { id, depth, len: len.unsigned_abs(), is_deleted: len < 0 })
 }
 
@@ -31,7 +38,8 @@ impl SceneGraph {
     }
 
     /// The reverse of `texts`. `None` if they are not well formed.
-    pub(super) fn add_texts(&mut self, texts: &Value) -> Option<()> {
+    #[doc(hidden)] // For the Python package; not part of the API.
+    pub fn add_texts(&mut self, texts: &Value) -> Option<()> {
         for text in texts.as_array()?.iter() {
             let [key, path, runs] = Vec::from_iter(text.as_array()?.iter()).try_into().ok()?;
             let numbers = Vec::from_iter(runs.as_array()?.iter());

@@ -1,6 +1,6 @@
 """Nodes and graphs."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -185,8 +185,19 @@ class SceneGraph(Record):
             return self.nodes._core_graph(self.root_key)
         return _native.Graph.of(self.root_key, self.nodes.values())
 
-    def _texts(self) -> list[Any]:
-        return self.nodes._core.texts() if isinstance(self.nodes, _LazyNodes) else []
+    def _texts(self, keys: list[str] | None = None) -> list[Any]:
+        """The runs of the texts of the nodes `keys`, or of all, as a snapshot lists them."""
+        stored = self.nodes._core.texts(keys) if isinstance(self.nodes, _LazyNodes) else []
+        edited = vars(self).get("_edited_texts", {})
+        own = (text for key in (edited if keys is None else keys) for text in edited.get(key, ()))
+        return [*(text for text in stored if text[0] not in edited), *own]
+
+    def _set_texts(self, keys: Iterable[str], texts: list[Any]) -> None:
+        """They are no field, so that the graph stays vuer's dataclass."""
+        edited = vars(self).setdefault("_edited_texts", {})
+        edited.update({key: [] for key in keys})
+        for text in texts:
+            edited[text[0]].append(text)
 
     def _core_and_objects(self) -> tuple[_native.Graph, Mapping[str, SceneNode]]:
         if isinstance(self.nodes, _LazyNodes):

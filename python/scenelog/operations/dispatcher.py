@@ -6,7 +6,7 @@ was. Meta operations do nothing here; a store gives them meaning.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _native
 from .._data.graph import SceneGraph, SceneNode
@@ -55,12 +55,18 @@ class OperationMeta:
         self.clock = clock or {}
 
 
-_Step = tuple[Operation, OperationMeta]
+class _Step(NamedTuple):
+    op: Operation
+    meta: OperationMeta
+    is_undone: bool = False
+
+
+_INSERTS = (OType.TEXT_INSERT, OType.STRING_CONCAT)
 
 
 def apply_operation(graph: SceneGraph, op: RecordLike, meta: OperationMeta) -> None:
     """Applies one operation in place."""
-    _apply(graph, [(_operation(op), meta)])
+    _apply(graph, [_Step(_operation(op), meta)])
 
 
 def apply_message_mut(graph: SceneGraph, msg: RecordLike) -> None:
@@ -93,10 +99,9 @@ def rebuild_graph(
     session_id: str = "",
 ) -> SceneGraph:
     """A new graph: `snapshot_graph`, the entries that are not undone, then `pending_ops`."""
-    live = (entry.msg for entry in journal_entries if entry.deleted_at is None)
-    result = apply_messages(snapshot_graph, live)
-    meta = OperationMeta(lamport_time, session_id)
-    _apply(result, [(_operation(op), meta) for op in pending_ops or ()])
+    result, meta = snapshot_graph.copy(), OperationMeta(lamport_time, session_id)
+    steps = [s for it in journal_entries for s in _steps(it.msg, it.deleted_at is not None)]
+    _apply(result, steps + [_Step(_operation(op), meta) for op in pending_ops or ()])
     return result
 
 
@@ -104,21 +109,27 @@ def _operation(op: Any) -> Operation:
     return Operation.from_dict(op) if isinstance(op, Mapping) else op
 
 
-def _steps(message: Any) -> list[_Step]:
+def _steps(message: Any, is_undone: bool = False) -> list[_Step]:
     msg = CRDTMessage.from_dict(message) if isinstance(message, Mapping) else message
     # vuer's `from_dict` leaves msgpack's extensions in a dataclass's fields.
     timestamp = _native.plain(msg.timestamp)
     meta = OperationMeta(msg.lamport_time, msg.session_id, timestamp, clock=msg.clock)
-    return [(_operation(op), meta) for op in msg.ops]
+    # Others may have typed among the characters of an insert that is undone.
+    ops = (op for op in map(_operation, msg.ops) if not is_undone or op.otype in _INSERTS)
+    return [_Step(op, meta, is_undone) for op in ops]
 
 
 def _apply(graph: SceneGraph, steps: list[_Step]) -> None:
-    before = after = _native.Graph.of(graph.root_key, _reachable(graph, [op for op, _ in steps]))
-    for op, meta in steps:
+    before = _native.Graph.of(graph.root_key, _reachable(graph, [step.op for step in steps]))
+    # vuer's own graph has no place for the runs of texts.
+    texts = graph._texts(before.keys()) if isinstance(graph, SceneGraph) else []
+    after = before.with_texts(texts) if texts else before
+    for op, meta, is_undone in steps:
         if op.otype in _native.OPERATION_TYPES or not registry.has(op.otype):
             # vuer's own OperationMeta has no clock.
             clock = getattr(meta, "clock", {})
-            after = after.apply(op, meta.lamport_time, meta.timestamp, clock)
+            origin = meta.lamport_time, str(meta.session_id)
+            after = after.apply(op, *origin, meta.timestamp, clock, is_undone)
         elif op.key in after:
             node = SceneNode(*after.node(op.key))
             registry.apply(node, op, meta.lamport_time)
@@ -126,6 +137,9 @@ def _apply(graph: SceneGraph, steps: list[_Step]) -> None:
         else:
             raise CannotApplyError(f"{op.otype} cannot apply: there is no node {op.key!r}")
     write_back(graph.nodes, before, after)
+    edited = after.texts(None)
+    if (texts or edited) and isinstance(graph, SceneGraph):
+        graph._set_texts(after.keys(), edited)
 
 
 def _reachable(graph: SceneGraph, ops: list[Operation]) -> list[SceneNode]:

@@ -19,7 +19,9 @@ def _built_in(otype: str) -> ApplyFn:
     def apply(node: SceneNode, op: Operation, lamport_time: int) -> None:
         before = _native.Graph.of(node.key, [node])
         aimed = Operation(node.key, otype, op.path, op.value)
-        write_back({node.key: node}, before, before.apply(aimed, lamport_time, now(), {}))
+        write_back(
+            {node.key: node}, before, before.apply(aimed, lamport_time, "", now(), {}, False)
+        )
 
     return apply
 

@@ -80,7 +80,7 @@ def assert_same(theirs, ours):
 
 
 def without_ids(op):
-    """What an operation is to vuer. A session gives a text edit ids, in an object if it had none."""
+    """What an operation is to vuer. A session puts a text edit in an object, with ids."""
     if op["otype"] == "text.init":
         return {**op, "tag": None}
     if op["otype"] in ("text.insert", "text.delete", "string.concat"):

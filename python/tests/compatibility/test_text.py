@@ -6,6 +6,7 @@ import random
 import pytest
 import vuer.rtc
 
+import scenelog
 from scenelog import CRDTMessage, Operation, Snapshot, create_graph
 
 
@@ -74,3 +75,52 @@ def test_a_snapshot_carries_the_ids_as_an_object_and_as_a_dict():
         new.receive(late)
         assert note(new) == "Oh, hello"
     assert vuer.rtc.Snapshot.from_dict(snapshot.to_dict()).lamport_time == 1
+
+
+def typed_into_an_undone_insert(left):
+    """Leaves `left` with "Oh, [X]", which neither positions nor the live messages alone give."""
+    right = create_graph("right")
+    right.receive(write(left, "text.init", "[] world"))
+    right.receive(write(left, "text.insert", {"position": 1, "value": "abc"}))
+    theirs = [
+        write(right, "text.insert", {"position": 3, "value": "X"}),
+        write(right, "text.delete", {"position": 6, "length": 6}),
+    ]
+    left.undo()
+    write(left, "text.insert", {"position": 0, "value": "Oh, "})
+    for message in theirs:
+        left.receive(message)
+    assert note(left) == "Oh, [X]"
+
+
+def test_the_dispatcher_keeps_the_ids_from_call_to_call():
+    store = create_graph("left")
+    typed_into_an_undone_insert(store)
+    state = store.get_state()
+    graph = state.snapshot.graph
+    for entry in state.journal:
+        graph = scenelog.rebuild_graph(graph, [entry])
+    assert graph.get_node("scene").get_property("note") == "Oh, [X]"
+
+
+@pytest.mark.parametrize("prunes", [False, True])
+def test_a_copy_of_an_episode_has_the_same_text(path, tmp_path, prunes):
+    with create_graph("left", path=path) as store:
+        write(store, "text.init", "hello")
+        write(store, "text.insert", {"position": 5, "value": " world"})
+        other = create_graph("other")
+        other.append_batch([entry.msg for entry in store.history()])
+        if prunes:
+            store.ack("left:1"), store.ack("left:2")
+            assert store.prune(scenelog.Retention(entries=0)).folded == 2
+        with store.episode():
+            write(store, "text.insert", {"position": 0, "value": "Oh, "})
+            other.receive(write(store, "text.insert", {"position": 0, "value": "abc"}))
+            store.undo()
+            other.append_batch([entry.msg for entry in store.history()])
+            write(store, "text.insert", {"position": 0, "value": "> "})
+            store.receive(write(other, "text.delete", {"position": 9, "length": 6}))
+        assert note(store) == "> Oh, hello"
+        store.copy_episodes(tmp_path / "copy", store.episodes())
+    with create_graph(path=tmp_path / "copy") as copy:
+        assert note(copy) == "> Oh, hello"

@@ -15,7 +15,7 @@ use crate::message::{Message, OpType, Operation, SortKey, VectorClock};
 use crate::query::property::{PropertyHistory, Source};
 use crate::scene::{SceneGraph, SceneNode};
 use crate::storage::random_token;
-use crate::store::state::State;
+use crate::store::state::{LazyGraph, State};
 use crate::time::episodes;
 use crate::value::Value;
 
@@ -31,6 +31,8 @@ type Author = (Str, f64);
 pub(super) struct Filter<'a> {
     state: &'a Arc<State>,
     chosen: &'a HashSet<String>,
+    /// The source's scene so far, if it has character ids. They would mean nothing in the copy.
+    scene: Option<LazyGraph<'a>>,
     /// What has been written outside the chosen episodes since the last of them: the operations on
     /// nodes, and for each property those from its last set on.
     structure: Vec<(Author, Operation)>,
@@ -84,6 +86,7 @@ impl<'a> Filter<'a> {
         let mut filter = Self {
             state,
             chosen,
+            scene: None,
             structure,
             values,
             writers,
@@ -96,7 +99,10 @@ impl<'a> Filter<'a> {
             clock,
             lamport_time: 0,
         };
-        filter.add_base(folded, &state.log.archive().base_graph()?.with_refs());
+        let base = state.log.archive().base_graph()?.with_refs();
+        filter.add_base(folded, &base);
+        filter.scene =
+            state.ledger.has_char_ids.then(|| LazyGraph::new(base, state.log.resolver()));
         Ok(filter)
     }
 
@@ -234,15 +240,18 @@ impl<'a> Filter<'a> {
     /// Takes the next entry in the message order.
     pub(super) fn push(&mut self, role: Role, record: Record) -> Result<()> {
         let Record { position, message, .. } = record;
+        let message =
+            self.state.log.resolver().message_if(&message, Operation::has_paths_in_blob)?;
+        let ops = match &mut self.scene {
+            Some(scene) => scene.fold_by_position(&message, &self.state.undos)?,
+            None => message.ops().iter().filter(|op| !op.otype.is_meta()).cloned().collect(),
+        };
         if self.state.undos.undone_at(message.id()).is_some() {
             return Ok(());
         }
-        let message =
-            self.state.log.resolver().message_if(&message, Operation::has_paths_in_blob)?;
         let author = (message.key().session_id.clone(), message.timestamp());
-        let ops = message.ops().iter().filter(|op| !op.otype.is_meta()).cloned();
         let (mut labels, mut ops): (Vec<_>, Vec<_>) =
-            ops.partition(|op| episodes::is_node(&op.key));
+            ops.into_iter().partition(|op| episodes::is_node(&op.key));
         labels.retain(|op| episodes::id_of(&op.key).is_none_or(|id| self.chosen.contains(id)));
         if labels.iter().all(|op| op.key == episodes::NODE) {
             labels.clear();

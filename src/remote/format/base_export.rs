@@ -8,8 +8,8 @@ use super::envelope::{Kind, Opened, format_for, hashed_name};
 use super::log::{CommonBase, tip_at};
 use super::values::{IncomingBlobs, OutgoingBlobs, references};
 use crate::error::Result;
+use crate::ledger::LogTip;
 use crate::ledger::link::Digest;
-use crate::ledger::{Ledger, LogTip};
 use crate::message::Message;
 use crate::order::UndoFlag;
 use crate::remote::transport::Bucket;
@@ -48,8 +48,7 @@ pub(crate) fn format_of(BaseExport { graph, base, messages, .. }: &BaseExport) -
         return 2;
     }
     let lamport_time = messages.iter().map(Message::lamport_time).fold(base.lamport_time, u64::max);
-    let has_char_ids = messages.iter().any(Message::may_have_char_ids);
-    format_for(&Ledger { lamport_time, has_char_ids, ..Ledger::default() })
+    format_for(lamport_time, messages.iter().any(Message::may_have_char_ids))
 }
 
 /// Hashes everything in a base that decides what later messages do to it.

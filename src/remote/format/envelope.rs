@@ -98,9 +98,16 @@ fn open(bytes: &[u8]) -> Decoded<(Opened<'_>, u8)> {
     Ok((Opened { payload, digest, format: u32::from_le_bytes(format) }, kind))
 }
 
-/// The earliest format that can hold the messages that `ledger` counts.
-pub(crate) fn format_for(ledger: &Ledger) -> u32 {
-    if ledger.lamport_time > MAX_COUNTER || ledger.has_char_ids { 2 } else { 1 }
+/// The earliest format that can hold Lamport times up to `latest`, and any character ids.
+pub(super) fn format_for(latest: u64, has_char_ids: bool) -> u32 {
+    if latest > MAX_COUNTER || has_char_ids { 2 } else { 1 }
+}
+
+impl Ledger {
+    /// The earliest remote format that can hold its messages.
+    pub(crate) fn remote_format(&self) -> u32 {
+        format_for(self.lamport_time, self.has_char_ids)
+    }
 }
 
 pub(super) fn hashed_name(folder: &str, hash: &Digest) -> String {

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::ledger::link::Digest;
 use crate::message::{IdSet, Message};
 use crate::remote::format::batch::{Batch, batch_name};
-use crate::remote::format::envelope::{Kind, Opened, format_for};
+use crate::remote::format::envelope::{Kind, Opened};
 use crate::remote::format::log::{log_name, tip_at};
 use crate::remote::transport::{Bucket, Task};
 use crate::storage::files::stored::{Ids, decode, encode};
@@ -112,7 +112,7 @@ impl PendingFolder {
         let (name, object) =
             (round.own_name(FOLDER), Kind::PendingUpload.seal(1, &encode(&stored)));
         // The winner would not know that its log object needs a later format.
-        let is_too_new = format_for(&round.head().ledger) > 1;
+        let is_too_new = round.head().ledger.remote_format() > 1;
         if is_too_new || object.bytes.len() as u64 > Kind::PendingUpload.most_bytes() {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use super::round::Round;
 use super::snapshot::SnapshotSchedule;
 use super::upload::{Upload, UploadHistory};
 use crate::error::Result;
-use crate::remote::format::envelope::{Kind, format_for};
+use crate::remote::format::envelope::Kind;
 use crate::remote::format::log::LogObject;
 use crate::remote::transport::transient;
 use crate::storage::files::stored::encode;
@@ -159,7 +159,7 @@ impl Sender {
             batches: all.batches,
             inline: encode(&all.inline),
         };
-        let format = format_for(&round.head().ledger);
+        let format = round.head().ledger.remote_format();
         let sealed = Kind::LogObject.seal(format, &encode(&object));
         let next = object.tip(sealed.digest);
         let has_won = self.race.enter(round, next.number, sealed)?;

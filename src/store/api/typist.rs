@@ -1,8 +1,8 @@
 //! [`Typist`]: gives a session's text edits their character ids.
 
 use crate::apply::dispatch::OperationMeta;
-use crate::apply::text::{checksum_of, piece, span};
-use crate::message::char_ids::{CharId, CharIds};
+use crate::apply::text::{checksum_of, piece, pieces, span};
+use crate::message::char_ids::{CharId, CharIds, author_of};
 use crate::message::{OpType, Operation};
 use crate::scene::SceneGraph;
 use crate::value::Value;
@@ -12,13 +12,6 @@ use crate::value::object::Object;
 pub(super) struct Typist {
     /// An id after all that it has given out, in any text. `None` until its first insert.
     unused: Option<CharId>,
-}
-
-/// An author that the session has not been before, whatever has become of its texts since.
-fn new_author(OperationMeta { session_id, lamport_time, .. }: &OperationMeta) -> CharId {
-    let hash = blake3::hash(&[&lamport_time.to_le_bytes(), session_id.as_bytes()].concat());
-    let [a, b, c, d, ..] = *hash.as_bytes();
-    CharId { author: u32::from_le_bytes([a, b, c, d]), counter: 0 }
 }
 
 /// The same operand as an object, which has room for the ids.
@@ -39,7 +32,7 @@ impl Typist {
         graph: &SceneGraph,
         meta: &OperationMeta,
     ) -> bool {
-        if op.otype == OpType::TextInit {
+        if op.otype == OpType::TextInit && op.tag().is_none() {
             *op = op.clone().starting_char_ids();
             return true;
         }
@@ -62,11 +55,15 @@ impl Typist {
             let checksum = checksum_of(&text, &span);
             return Some(CharIds::Delete { ranges: runs.ranges(span), checksum });
         }
-        let unused = self.unused.get_or_insert_with(|| new_author(meta));
+        // The session has not been this author before, whatever has become of its texts since.
+        let new =
+            || CharId { author: author_of(meta.lamport_time, &meta.session_id, false), counter: 0 };
+        let unused = self.unused.get_or_insert_with(new);
         // Going on from its last character in this text keeps the runs long.
         let first = runs.next_id(unused.author).unwrap_or(*unused);
-        *unused = first.plus(piece(&op.value).chars().count() as u64).max(*unused);
-        let anchor = (!is_concat).then(|| runs.anchor(span.start, first.author)).flatten();
+        *unused =
+            first.plus(pieces(op).iter().map(|it| it.chars().count() as u64).sum()).max(*unused);
+        let anchor = (!is_concat).then(|| runs.anchor(span.start, Some(first.author))).flatten();
         Some(CharIds::Insert { first, anchor })
     }
 }

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 
+use crate::apply::OpContext;
+use crate::apply::text::by_position;
 use crate::collections::Str;
 use crate::error::Result;
-use crate::message::{Message, Operation};
+use crate::message::{Message, OpType, Operation};
 use crate::order::fold::{apply_where, apply_with};
 use crate::order::{Change, Effect, Notes, UndoFlags};
 use crate::scene::SceneGraph;
@@ -129,6 +131,28 @@ impl<'a> LazyGraph<'a> {
             }
         }
         Ok(())
+    }
+
+    /// As `fold`, and returns the message's operations with positions in place of character ids.
+    pub(crate) fn fold_by_position(
+        &mut self,
+        message: &Message,
+        undos: &UndoFlags,
+    ) -> Result<Vec<Operation>> {
+        let (effect, mut ops) = (Effect::of(message, undos), Vec::new());
+        for (index, op) in message.ops().iter().enumerate().filter(|(_, op)| !op.otype.is_meta()) {
+            let resolved = self.prepare(op, message.has_refs())?;
+            let whole = resolved.as_ref().unwrap_or(op);
+            let has_ids = op.otype != OpType::StringConcat && whole.char_ids().is_some();
+            match self.graph.node(&op.key).filter(|_| has_ids) {
+                Some(node) => {
+                    ops.extend(by_position(&node.0, whole, OpContext::of(message, index)))
+                }
+                None => ops.push(op.clone()),
+            }
+            apply_with(&mut self.graph, whole, (message, index), effect, &mut |_, _, _| {});
+        }
+        Ok(ops)
     }
 
     pub(crate) fn resolved(mut self) -> Result<SceneGraph> {

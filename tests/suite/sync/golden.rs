@@ -136,14 +136,13 @@ fn a_remote_keeps_its_format_until_something_needs_a_later_one() {
     site.sync(&store);
     assert_eq!(format_of(&site), 2);
 
-    // An earlier release would put a session's text edit at its bare position.
+    // An earlier release would give this text no runs, and put edits at their bare positions.
     let (site, [mut typist]) = (Site::folder(), replicas(["a"], init("hello")));
     site.sync(typist.store());
-    assert_eq!(format_of(&site), 1);
+    assert_eq!(format_of(&site), 2);
     write(&mut typist, insert(5, " world"));
     typist.store().append_batch(bulk(3)).unwrap();
     site.sync(typist.store());
-    assert_eq!(format_of(&site), 2);
     let mut newcomer = Store::in_memory().unwrap().session("b").unwrap();
     sync(newcomer.store(), &site.remote.clone().latest(true)).unwrap();
     assert!(!newcomer.store().base().unwrap().graph.texts().is_empty());

@@ -1,7 +1,8 @@
 //! One conflict at a time, each with either author first in the message order.
 
 use scenelog::{
-    CommitOptions, DictForm, Divergence, Operation, Retention, Session, Snapshot, Store,
+    CommitOptions, DictForm, Divergence, Object, OpType, Operation, Retention, Session, Snapshot,
+    Store, Value,
 };
 
 use super::{delete, init, insert, note, replicas, write};
@@ -26,6 +27,10 @@ fn outcomes(first: Operation, ours: &[Operation], theirs: &[Operation]) -> [Stri
         theirs.iter().for_each(|op| drop(write(&mut right, op.clone())));
         merged(&[&left, &right])
     })
+}
+
+fn append(operand: impl Into<Value>) -> Operation {
+    Operation::new(OpType::StringConcat, "scene", "note", operand)
 }
 
 fn set(text: &str) -> Operation {
@@ -61,7 +66,7 @@ fn two_people_at_one_spot_do_not_interleave() {
         |word: &str| Vec::from_iter(word.chars().rev().map(|c| insert(1, c.to_string())));
     let mended =
         |word: &str| [insert(1, "?"), delete(1, 1)].into_iter().chain(forwards(word)).collect();
-    let ways: [&dyn Fn(&str) -> Vec<Operation>; 3] = [&forwards, &backwards, &mended];
+    let ways: [&dyn Fn(&str) -> _; 3] = [&forwards, &backwards, &mended];
     for first in [init("[]"), insert(0, "[]")] {
         for (ours, theirs) in ways.iter().flat_map(|a| ways.iter().map(move |b| (a, b))) {
             for text in outcomes(first.clone(), &ours("left"), &theirs("RIGHT")) {
@@ -120,7 +125,6 @@ fn an_edit_that_did_not_see_a_set_deletes_nothing_else_of_it() {
 
 #[test]
 fn appends_go_last_and_can_be_edited_before_they_are_committed() {
-    let append = |text| Operation::string_concat("scene", "note", text);
     let [mut left, mut right] = replicas(["a", "b"], init("log:"));
     right.edit_batch([append(" two"), insert(5, "t")]).unwrap();
     right.commit().unwrap();
@@ -142,6 +146,33 @@ fn an_edit_without_ids_goes_by_its_position_and_shifts_no_other() {
     assert_eq!(note(&ours.graph()), "Ahhh, hello");
     ours.receive(message("a", 3, 10, [Operation::meta_undo("a:1")])).unwrap();
     assert_eq!(note(&ours.graph()), "Ahhello");
+}
+
+#[test]
+fn a_separator_has_its_author_s_ids() {
+    let line = |text| append(Object::from([("value", text), ("separator", "\n")]));
+    let [mut left, mut right] = replicas(["a", "b"], init("x"));
+    right.edit_batch([line("B"), delete(1, 2)]).unwrap();
+    right.receive(write(&mut left, line("A"))).unwrap();
+    right.commit().unwrap();
+    assert_eq!(merged(&[&left, &right]), "x\nA");
+}
+
+#[test]
+fn edits_beside_a_character_without_ids_stay_with_it_when_an_earlier_one_arrives() {
+    let [mut ours] = replicas(["z"], init("abcd"));
+    ours.receive(message("b", 1, 2, [insert(2, " ")])).unwrap();
+    write(&mut ours, delete(2, 1));
+    ours.receive(message("a", 1, 2, [insert(0, " ")])).unwrap();
+    assert_eq!(note(&ours.graph()), " abcd");
+
+    for name in ["u", "v", "w", "x", "y", "z"] {
+        let [mut ours] = replicas([name], init("[]"));
+        ours.receive(message("b", 1, 2, [insert(1, "world")])).unwrap();
+        write(&mut ours, insert(1, "hello "));
+        ours.receive(message("a", 1, 2, [insert(1, "!")])).unwrap();
+        assert_eq!(note(&ours.graph()), "[hello world!]");
+    }
 }
 
 #[test]

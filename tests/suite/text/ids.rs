@@ -54,6 +54,7 @@ fn any_ids_give_one_text_that_is_stored_and_read_back() {
         assert_eq!(before, note(&crate::support::model::graph(&sent)));
 
         let expected = store.snapshot().to_json();
+        assert_eq!(Snapshot::from_json(&expected).unwrap().to_json(), expected);
         store.prune(scenelog::Retention::entries(0).fold_unacknowledged()).unwrap();
         store.close().unwrap();
         Store::verify(&place.path).unwrap();

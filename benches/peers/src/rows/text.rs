@@ -4,7 +4,7 @@
 
 use anyhow::{Result, ensure};
 use loro::ExportMode;
-use scenelog::{Message, OpType, Session, Store};
+use scenelog::{Message, Session, Store};
 
 use super::scratch;
 use crate::contestants::STORE;
@@ -19,6 +19,7 @@ use crate::typing::{Pair, Trace};
 type Sample = [f64; 3];
 type Entrant = (&'static str, fn(&Trace) -> Result<Sample>);
 
+const TENFOLD: &str = "Ten times as many";
 const TENTH: &str = "A tenth as many";
 const PEERS: [Entrant; 3] = [
     ("Loro", sample::<LoroEditor>),
@@ -31,12 +32,16 @@ fn played<E: Editor>(trace: &Trace) -> Result<Pair<E>> {
     trace.transactions.iter().try_for_each(|transaction| pair.play(transaction)).map(|()| pair)
 }
 
+/// The updates in the order of the trace.
+fn in_turn<E: Editor>(trace: &Trace, pair: Pair<E>) -> Vec<E::Update> {
+    let mut written = pair.written.map(Vec::into_iter);
+    trace.transactions.iter().filter_map(|it| written[it.agent].next()).collect()
+}
+
 fn sample<E: Editor>(trace: &Trace) -> Result<Sample> {
     let (mut pair, playing) = timed(|| played::<E>(trace))?;
     let (text, merging) = timed(|| pair.merge())?;
-    let mut written = pair.written.map(Vec::into_iter);
-    let updates =
-        Vec::from_iter(trace.transactions.iter().filter_map(|it| written[it.agent].next()));
+    let updates = in_turn(trace, pair);
     let mut third = E::new(2)?;
     let (read, reading) = timed(|| third.receive(&updates).and_then(|()| third.text()))?;
     ensure!(read == text && trace.end.as_ref().is_none_or(|end| *end == text), "a text is wrong");
@@ -93,7 +98,11 @@ pub fn concurrent(settings: &Settings, report: &mut Report) -> Result<()> {
         Some(format!("A third replica merges those {kind} keystrokes")),
     ];
     let peers = [&PEERS[..], &[("Loro, from one update", loro_in_one_update)]].concat();
-    race(settings, report, (&trace, ("Ten times as many", &long)), &peers, names)?;
+    race(settings, report, (&trace, (TENFOLD, &long)), &peers, names)?;
+    let (name, cases) =
+        ("A third replica merges them on disk", [Stored::of(&trace, 0)?, Stored::of(&long, 0)?]);
+    on_disk(settings, report, name, TENFOLD, &cases)?;
+    drop(cases);
 
     let count = settings.size(100_000);
     let (offline, tenth) = (Trace::offline(count), Trace::offline(count / 10));
@@ -101,27 +110,52 @@ pub fn concurrent(settings: &Settings, report: &mut Report) -> Result<()> {
     let names = [None, Some(format!("{name}: both merge")), None];
     race(settings, report, (&offline, (TENTH, &tenth)), &PEERS, names)?;
 
-    let written = [played::<Session>(&offline)?.written, played::<Session>(&tenth)?.written];
-    let samples = interleave(settings.slow_rounds(), &written, |both| on_disk(settings, both))?;
-    let [all, tenth] = [0, 1].map(|index| median(samples[index].iter().copied()));
-    report.work(&format!("{name}: one merges, on disk"), Unit::Seconds, all).against(TENTH, tenth);
-    let [[sent, _], _] = written;
-    bytes(settings, report, sent, &offline)
+    let cases = [Stored::of(&offline, count)?, Stored::of(&tenth, count / 10)?];
+    on_disk(settings, report, &format!("{name}: one merges, on disk"), TENTH, &cases)?;
+    let [Stored { before, .. }, _] = cases;
+    bytes(settings, report, before, &offline)
 }
 
-/// The seconds for a store of the first writer's messages to take the second's, from open to close.
-fn on_disk(settings: &Settings, [ours, theirs]: &[Vec<Message>; 2]) -> Result<f64> {
-    let folder = scratch(settings)?;
-    let take = |messages: &[Message]| -> Result<usize> {
-        let store = Store::open(folder.path().join(STORE))?;
-        store.append_stream(messages.iter().cloned().map(Ok))?;
-        let length = store.session("reader")?.text()?.len();
-        Ok(store.close().map(|()| length)?)
-    };
-    let (before, (after, seconds)) = (take(ours)?, timed(|| take(theirs))?);
-    let inserts = theirs.iter().filter(|it| it.ops()[0].otype() == OpType::TextInsert).count();
-    ensure!(after + theirs.len() == before + 2 * inserts, "a text is wrong");
-    Ok(seconds)
+/// A store has the first messages of a trace, and then takes the rest.
+struct Stored {
+    before: Vec<Message>,
+    rest: Vec<Message>,
+    text: String,
+}
+
+impl Stored {
+    fn of(trace: &Trace, count: usize) -> Result<Self> {
+        let mut pair = played::<Session>(trace)?;
+        let (text, mut before) = (pair.merge()?, in_turn(trace, pair));
+        Ok(Self { rest: before.split_off(count), before, text })
+    }
+
+    /// The seconds from open to close.
+    fn sample(&self, settings: &Settings) -> Result<f64> {
+        let folder = scratch(settings)?;
+        let take = |messages: &[Message]| -> Result<String> {
+            let mut session = Store::open(folder.path().join(STORE))?.session("reader")?;
+            Editor::receive(&mut session, messages)?;
+            let text = session.text()?;
+            Ok(session.store().close().map(|()| text)?)
+        };
+        let (text, seconds) = take(&self.before).and_then(|_| timed(|| take(&self.rest)))?;
+        ensure!(text == self.text, "a text is wrong");
+        Ok(seconds)
+    }
+}
+
+fn on_disk(
+    settings: &Settings,
+    report: &mut Report,
+    name: &str,
+    other: &str,
+    cases: &[Stored; 2],
+) -> Result<()> {
+    let samples = interleave(settings.slow_rounds(), cases, |case| case.sample(settings))?;
+    let [own, others] = [0, 1].map(|index| median(samples[index].iter().copied()));
+    report.work(name, Unit::Seconds, own).against(other, others);
+    Ok(())
 }
 
 /// What the ids add to the files of the first writer, after a checkpoint.
