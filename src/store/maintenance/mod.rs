@@ -14,6 +14,7 @@ pub(crate) mod prune;
 mod rebase;
 pub(crate) mod replace_base;
 mod retention;
+mod rewrite;
 pub(crate) mod space;
 
 use crate::error::Result;
@@ -31,9 +32,7 @@ pub(crate) fn run(maintenance: &mut Maintenance) -> Result<()> {
 pub(crate) fn upkeep(maintenance: &mut Maintenance, upkeep: Upkeep) -> Result<Option<PruneReport>> {
     match upkeep {
         Upkeep::Checkpoint => run(maintenance).map(|()| None),
-        Upkeep::Rewrite => {
-            prune::rewrite(maintenance).and_then(|()| run(maintenance)).map(|()| None)
-        }
+        Upkeep::Rewrite => rewrite::run(maintenance).and_then(|()| run(maintenance)).map(|()| None),
         Upkeep::Prune(parts) => {
             prune::on_demand(maintenance, Retention::from_parts(parts)).map(Some)
         }

@@ -6,7 +6,8 @@ use scenelog::{FORMAT_VERSION, Store};
 
 use super::{contents, kinds, session_contents, steps};
 use crate::damage::specimen::{LEGACY, golden_of_format_1};
-use crate::support::{Place, copy_folder, files};
+use crate::support::{Place, copy_folder, files, stored};
+use crate::text::note;
 
 /// What a store holds, then its outbox and its undo stacks. It works on a copy.
 fn everything(place: &Place) -> [Vec<String>; 2] {
@@ -84,4 +85,19 @@ fn a_rewrite_copies_the_history_of_format_2_once() {
         assert_eq!((everything(&place), parts(&place)), (expected, rewritten), "{kind}");
         Store::verify(&place.path).unwrap();
     }
+}
+
+/// Format 2's release received "Oh, " and the deletion of " world" from sessions that give ids.
+#[test]
+fn a_rewrite_applies_the_character_ids_that_an_earlier_release_ignored() {
+    let place = Place::new();
+    copy_folder(&steps()[1].join("text_ids.scenelog"), &place.path);
+    let store = place.open();
+    let messages = stored(&store);
+    assert_eq!(note(&store.graph()), "Oh, horld");
+    store.rewrite().unwrap();
+    assert_eq!([store.graph(), store.graph_at(3).unwrap()].map(|it| note(&it)), ["Oh, hello"; 2]);
+    store.close().unwrap();
+    Store::verify(&place.path).unwrap();
+    assert!(stored(&place.open()) == messages && note(&place.open().graph()) == "Oh, hello");
 }

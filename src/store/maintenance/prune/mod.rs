@@ -209,12 +209,3 @@ pub(crate) fn on_demand(
     let _ = fill_reserve(engine);
     report
 }
-
-/// Copies the history that earlier formats wrote, if there is any, into the present one.
-pub(crate) fn rewrite(maintenance: &mut Maintenance) -> Result<()> {
-    let head = maintenance.engine.head();
-    let (archive, goal) = (head.log.archive(), Goal::new(Retention::entries(u64::MAX), &head));
-    let is_due = archive.legacy().is_some() || archive.parts.iter().any(|part| part.is_outdated());
-    drop(head);
-    if is_due { run(maintenance, goal, 0).map(drop) } else { Ok(()) }
-}
