@@ -363,7 +363,8 @@ impl Store {
     /// present format. Until then, series and tables replay its messages, the first query by time
     /// reads all of it, and history in format 1 is read whole at its first use of any kind. This
     /// needs room for a copy of it.
-    /// Writers go on meanwhile, until they are 24 times the checkpoint limits ahead.
+    /// Writers go on meanwhile, until they are 24 times the checkpoint limits ahead. They wait if
+    /// the old history has text edits with character ids, since it is then replayed to apply those.
     ///
     /// # Errors
     /// [Those of every write](Self#errors-of-every-write). A failure loses nothing.
