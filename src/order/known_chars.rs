@@ -33,10 +33,11 @@ impl KnownChars {
         let first_runs = || Some(node.0.runs_of(&op.path, &*node.0.text(&op.path).ok()?));
         let runs = node.0.runs(&op.path).map(Cow::Borrowed).or_else(first_runs)?;
         let name = |author| (op.key.clone(), op.path.clone(), author);
-        let is_known = |range @ (id, count): CharRange| {
-            let covers =
-                |all: &Range<u64>| all.start <= id.counter && id.counter + count <= all.end;
-            self.added.get(&name(id.author)).is_some_and(covers) || runs.has(range)
+        let is_known = |(id, count): CharRange| {
+            // A range may begin in the graph, and end among the added characters.
+            let end = id.counter + count;
+            let added = self.added.get(&name(id.author)).filter(|all| end <= all.end);
+            runs.has((id, added.map_or(end, |all| all.start.clamp(id.counter, end)) - id.counter))
         };
         let is_placed =
             !node.is_overwritten_after(&op.path, origin) && ids.named().into_iter().all(is_known);

@@ -189,7 +189,8 @@ fn a_writer_who_was_offline_is_not_too_late_for_a_prune() {
 
     let (store, late) = (place.open(), [delete(5, 6), insert(5, "!"), insert(6, "?")]);
     store.append_batch(late.map(|op| write(&mut away, op))).unwrap();
-    store.append(write(&mut away, delete(6, 1))).unwrap();
+    away.edit(insert(7, "?")).unwrap();
+    store.append(write(&mut away, delete(6, 2))).unwrap();
     away.store().append_batch(early).unwrap();
     assert_eq!((note(&store.graph()), store.info().divergences), ("Oh, hello!".into(), vec![]));
     assert_eq!(store.graph(), away.graph());
