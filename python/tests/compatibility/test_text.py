@@ -8,6 +8,7 @@ import vuer.rtc
 
 import scenelog
 from scenelog import CRDTMessage, Operation, Snapshot, create_graph
+from scenelog.operations.dispatcher import rebuild_graph
 
 
 def note(store):
@@ -99,7 +100,7 @@ def test_the_dispatcher_keeps_the_ids_from_call_to_call():
     state = store.get_state()
     graph = state.snapshot.graph
     for entry in state.journal:
-        graph = scenelog.rebuild_graph(graph, [entry])
+        graph = rebuild_graph(graph, [entry])
     assert graph.get_node("scene").get_property("note") == "Oh, [X]"
 
 
