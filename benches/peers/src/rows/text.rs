@@ -172,11 +172,9 @@ fn bytes(
     let each = |messages: Vec<Message>| -> Result<f64> {
         let (folder, count) = (scratch(settings)?, messages.len() as f64);
         let store = Store::open(folder.path().join(STORE))?;
-        store.checkpoint()?;
-        let empty = folder_size(&folder.path().join(STORE))?;
         store.append_stream(messages.into_iter().map(Ok))?;
         store.checkpoint().and_then(|()| store.close())?;
-        Ok((folder_size(&folder.path().join(STORE))? - empty) / count)
+        Ok(folder_size(&folder.path().join(STORE))? / count)
     };
     let bare = each(bare.collect::<Result<_, _>>()?)?;
     report.work("Stored for each keystroke", Unit::Bytes, each(sent)?).against("Without ids", bare);
