@@ -25,11 +25,18 @@ pub fn apply_messages<'a>(
 ) -> Result<SceneGraph> {
     let mut graph = graph.clone();
     for message in messages {
-        for (index, op) in message.ops().iter().enumerate() {
-            apply_strictly(&mut graph, op, OpContext::of(message, index))?;
-        }
+        apply_all(&mut graph, message)?;
     }
     Ok(graph)
+}
+
+fn each(message: &Message) -> impl Iterator<Item = (&Operation, OpContext<'_>)> {
+    message.ops().iter().enumerate().map(|(index, op)| (op, OpContext::of(message, index)))
+}
+
+/// After an error, `graph` has the operations before it.
+fn apply_all(graph: &mut SceneGraph, message: &Message) -> Result<()> {
+    each(message).try_for_each(|(op, context)| apply_strictly(graph, op, context))
 }
 
 /// Applies `message` in place.
@@ -64,12 +71,10 @@ pub fn rebuild_graph(
     meta: &OperationMeta,
 ) -> Result<SceneGraph> {
     let mut graph = start.clone();
-    for entry @ JournalEntry { message, .. } in entries {
-        for (index, op) in message.ops().iter().enumerate() {
-            match entry.is_deleted() {
-                true => apply_undone(&mut graph, op, OpContext::of(message, index)),
-                false => apply_strictly(&mut graph, op, OpContext::of(message, index))?,
-            }
+    for entry in entries {
+        match entry.is_deleted() {
+            true => each(&entry.message).for_each(|(op, at)| apply_undone(&mut graph, op, at)),
+            false => apply_all(&mut graph, &entry.message)?,
         }
     }
     pending.iter().try_for_each(|op| apply_operation(&mut graph, op, meta))?;

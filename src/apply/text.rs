@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::property::{OpContext, refuse_tensor, wrong_type};
 use crate::error::Skip;
-use crate::message::char_ids::{CharId, CharIds, author_of, checksum};
+use crate::message::char_ids::{CharId, CharIds, author_of};
 use crate::message::{OpType, Operation};
 use crate::scene::{NodeData, TextRuns};
 use crate::value::number::push_python_float;
@@ -52,8 +52,10 @@ pub(crate) fn span(op: &Operation, count: u64) -> Range<u64> {
     within(start)..within(start.saturating_add(length))
 }
 
+/// For a single character this is its code point, which takes little room.
 pub(crate) fn checksum_of(text: &Text, span: &Range<u64>) -> u32 {
-    checksum(text.chars_from(span.start as usize).take((span.end - span.start) as usize))
+    let chars = text.chars_from(span.start as usize).take((span.end - span.start) as usize);
+    chars.fold(0, |sum: u32, char| sum.wrapping_mul(65_599).wrapping_add(char.into()))
 }
 
 impl NodeData {

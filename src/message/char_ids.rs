@@ -54,11 +54,6 @@ pub(crate) fn author_of(lamport_time: u64, session: &str, is_derived: bool) -> u
     u32::from_le_bytes(hash.as_bytes().as_chunks().0[usize::from(is_derived)])
 }
 
-/// For a single character this is its code point, which takes little room.
-pub(crate) fn checksum(text: impl Iterator<Item = char>) -> u32 {
-    text.fold(0, |sum: u32, char| sum.wrapping_mul(65_599).wrapping_add(char.into()))
-}
-
 fn number(value: &Value) -> Option<i64> {
     value.whole().filter(|whole| whole.unsigned_abs() <= MAX_COUNTER.into())?.try_into().ok()
 }

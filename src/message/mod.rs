@@ -1,6 +1,7 @@
 //! [`Message`], its parts, and the [`SortKey`] that gives the message order. The parts are
 //! operations (`operation`, `otype`, `operand`), `ids` and a `vector_clock`. `char_ids` are what a
-//! session adds to a text edit. `blobs` handles blob references, and `rounding` recognises a copy with rounded floats.
+//! session adds to a text edit. `blobs` handles blob references, and `rounding` recognises a copy
+//! with rounded floats.
 
 pub(crate) mod blobs;
 pub(crate) mod char_ids;

@@ -117,6 +117,10 @@ impl SortedMessages {
         self.items.weight()
     }
 
+    pub(super) fn weight_from(&self, key: &SortKey) -> u64 {
+        self.items.weight() - self.items.weight_before(key)
+    }
+
     pub(super) fn weight_of(&self, indexes: Range<usize>) -> u64 {
         self.items.range(indexes).map(Item::weight).sum()
     }

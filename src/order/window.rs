@@ -51,7 +51,7 @@ pub(crate) struct Window {
     pub(super) head: RewindPoint,
     /// The messages that have any effect.
     pub(super) active: SortedMessages,
-    /// The others: undone ones, undos and redos. No replay needs to pass them.
+    /// The others: undos, redos, and undone ones that insert no text. No replay passes them.
     inert: SortedMessages,
     /// What happened since each of the last trims, the latest first.
     rewinds: [Rewinds; TRIMS_REMEMBERED],
@@ -151,9 +151,7 @@ impl Window {
 
     /// The weight of the messages from `key` on, which it must cover.
     pub(super) fn depth(&self, key: &SortKey) -> u64 {
-        let start = &self.points[self.point_before(key)];
-        let passed = self.active.up_to(start.cut.as_ref())..self.active.before(key);
-        self.distance(start) - self.active.weight_of(passed)
+        self.active.weight_from(key)
     }
 
     /// Adds messages that have arrived, in any order. Returns those that have an effect, which the

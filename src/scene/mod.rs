@@ -1,6 +1,6 @@
 //! The scene `graph` and its `node`s, and what is worked out from them: `hash`, `diff`, `patch` and
-//! `placement`. `client_state` has vuer's containers, `text_runs` has the ids of a text's characters, in a `run_tree`,
-//! and `blobs` handles blob references.
+//! `placement`. `client_state` has vuer's containers, `text_runs` has the ids of a text's
+//! characters, in a `run_tree`, and `blobs` handles blob references.
 //!
 //! The rest serves late messages, as [`order`](crate::order) explains: `trace`, `content`, and the
 //! `last_writes` that `folding` records.
