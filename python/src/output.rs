@@ -104,13 +104,8 @@ to_python! { py;
         &remote.url, remote.to_send, remote.to_take, remote.reached_at, &remote.error,
     );
     divergence: Divergence => {
-        let (id, messages) = match divergence {
-            Divergence::Conflict { id, messages, .. }
-            | Divergence::Late { id, messages, .. }
-            | Divergence::Undo { id, messages, .. } => (Some(id), *messages),
-            _ => (None, 0),
-        };
-        (divergence.kind(), id, messages, divergence.to_string())
+        let (id, messages) = divergence.messages().unzip();
+        (divergence.kind(), id, messages.unwrap_or(0), divergence.to_string())
     };
     synced: Synced => (
         synced.sent, synced.taken, synced.to_send, synced.to_take, synced.sent_bytes,

@@ -14,16 +14,11 @@ pub fn way_back(divergences: &[Divergence]) -> &'static str {
 
 pub fn json(divergences: &[Divergence]) -> Value {
     let object = |divergence: &Divergence| {
-        let (id, messages) = match divergence {
-            Divergence::Conflict { id, messages, .. }
-            | Divergence::Late { id, messages, .. }
-            | Divergence::Undo { id, messages, .. } => (Some(id.as_str()), *messages),
-            Divergence::Base => (None, 0),
-        };
+        let (id, messages) = divergence.messages().unzip();
         Value::from(Object::from([
             ("kind", Value::from(divergence.kind())),
             ("id", id.into()),
-            ("messages", messages.into()),
+            ("messages", messages.unwrap_or(0).into()),
             ("text", divergence.to_string().into()),
         ]))
     };

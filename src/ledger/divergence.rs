@@ -39,16 +39,37 @@ pub enum Divergence {
         /// How many there are.
         messages: u64,
     },
+    /// A text edit named characters that were imported without their ids, as from a snapshot that
+    /// vuer has passed on. It went by its position, unlike on replicas that have the ids.
+    #[non_exhaustive]
+    Text {
+        /// The id of the first such message.
+        id: String,
+        /// How many there are.
+        messages: u64,
+    },
 }
 
 impl Divergence {
-    /// Its kind in one word: `base`, `conflict`, `late` or `undo`.
+    /// Its kind in one word: `base`, `conflict`, `late`, `undo` or `text`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Base => "base",
             Self::Conflict { .. } => "conflict",
             Self::Late { .. } => "late",
             Self::Undo { .. } => "undo",
+            Self::Text { .. } => "text",
+        }
+    }
+
+    /// The id of the first message that caused it, and how many did. `None` for the kind `base`.
+    pub fn messages(&self) -> Option<(&str, u64)> {
+        match self {
+            Self::Base => None,
+            Self::Conflict { id, messages }
+            | Self::Late { id, messages }
+            | Self::Undo { id, messages }
+            | Self::Text { id, messages } => Some((id, *messages)),
         }
     }
 }
@@ -63,6 +84,9 @@ impl fmt::Display for Divergence {
             }
             Self::Undo { id, messages } => {
                 (id, messages, "undoes or redoes one that was already folded")
+            }
+            Self::Text { id, messages } => {
+                (id, messages, "edits a text that was imported without its characters' ids")
             }
         };
         write!(f, "message {id:?} {what}")?;
@@ -85,17 +109,19 @@ impl DivergenceCause {
     }
 }
 
-/// The entries that came too late for the base. They can be worked out from the base and the
+/// The entries that do not fit the base. They can be worked out from the base and the
 /// entries, so the journal does not store them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DivergenceCauses {
     pub(crate) late: Option<DivergenceCause>,
     pub(crate) undo: Option<DivergenceCause>,
+    pub(crate) text: Option<DivergenceCause>,
 }
 
 impl DivergenceCauses {
     pub(crate) fn join(&mut self, later: &Self) {
-        for (ours, theirs) in [(&mut self.late, &later.late), (&mut self.undo, &later.undo)] {
+        let Self { late, undo, text } = self;
+        for (ours, theirs) in [(late, &later.late), (undo, &later.undo), (text, &later.text)] {
             theirs.iter().for_each(|cause| DivergenceCause::add(ours, &cause.first, cause.count));
         }
     }

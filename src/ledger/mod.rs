@@ -130,6 +130,7 @@ impl Ledger {
             parts(&sync.conflicts).map(|(id, messages)| Divergence::Conflict { id, messages }),
             parts(&causes.late).map(|(id, messages)| Divergence::Late { id, messages }),
             parts(&causes.undo).map(|(id, messages)| Divergence::Undo { id, messages }),
+            parts(&causes.text).map(|(id, messages)| Divergence::Text { id, messages }),
         ];
         all.into_iter().flatten().collect()
     }

@@ -48,11 +48,15 @@ pub(crate) struct TextRuns {
 }
 
 impl TextRuns {
-    /// The runs of a text whose characters have had no ids. Their author is a hash of it, so that
-    /// every replica gives them the same. The first is deleted, and stands for the start.
+    /// The deleted character that stands for the start of a text whose characters have had no ids.
+    /// Its author is a hash of the text, so that every replica gives the same.
+    pub(crate) fn start_of(text: &str) -> CharId {
+        CharId { author: crc32fast::hash(text.as_bytes()), counter: 0 }
+    }
+
+    /// The runs of such a text.
     pub(crate) fn of(text: &str) -> Self {
-        let id = CharId { author: crc32fast::hash(text.as_bytes()), counter: 0 };
-        let start = TextRun { id, depth: 0, len: 1, is_deleted: true };
+        let start = TextRun { id: Self::start_of(text), depth: 0, len: 1, is_deleted: true };
         let rest = TextRun { len: text.chars().count() as u64, is_deleted: false, ..start.from(1) };
         let mut tree = RunTree::default();
         [start, rest].into_iter().filter(|run| run.len > 0).for_each(|run| tree.push(run));

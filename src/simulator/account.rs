@@ -46,12 +46,7 @@ fn may_meet(a: &Message, b: &Message, in_snapshot: bool) -> bool {
 
 /// The first id and the count.
 fn parts(divergence: &Divergence) -> (&str, u64) {
-    match divergence {
-        Divergence::Base => ("", 0),
-        Divergence::Conflict { id, messages }
-        | Divergence::Late { id, messages }
-        | Divergence::Undo { id, messages } => (id, *messages),
-    }
+    divergence.messages().unwrap_or_default()
 }
 
 impl Account {
@@ -118,7 +113,7 @@ impl Account {
     ) -> Judged {
         for divergence in reported {
             let causes = match divergence {
-                Divergence::Base => &BTreeSet::new(),
+                Divergence::Base | Divergence::Text { .. } => &BTreeSet::new(),
                 Divergence::Conflict { .. } => &self.conflicts(known),
                 Divergence::Late { .. } => &self.late,
                 Divergence::Undo { .. } => &self.undos,

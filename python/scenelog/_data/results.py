@@ -167,7 +167,7 @@ class Divergence:
     """A reason why a store's scene may differ from that of a replica with the same messages."""
 
     kind: str
-    """`base`, `conflict`, `late` or `undo`. More may come."""
+    """`base`, `conflict`, `late`, `undo` or `text`. More may come."""
     id: str | None
     """The id of the first message that caused it. None for `base`."""
     messages: int

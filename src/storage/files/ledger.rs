@@ -73,6 +73,7 @@ struct Holdings<'a> {
     #[serde(with = "serde_bytes")]
     folded_outbox: &'a [u8],
     has_char_ids: bool,
+    text: Option<DivergenceCause>,
 }
 
 impl Holdings<'_> {
@@ -91,7 +92,7 @@ impl Holdings<'_> {
         counter(last.position)?;
         ledger.arrivals = Arrivals { earlier: Arc::new(earlier), last, reading };
         ledger.folded_outbox = Arc::new(decode_messages(self.folded_outbox)?);
-        ledger.has_char_ids = self.has_char_ids;
+        (ledger.has_char_ids, ledger.causes.text) = (self.has_char_ids, self.text);
         let first_commits = self.first_commits.into_iter().map(|(id, first)| (Str::new(id), first));
         let with_peer = self.peers.into_iter().map(Str::new).collect();
         ledger.sessions = Sessions { with_peer, first_commits: first_commits.collect() };
@@ -159,7 +160,7 @@ pub(crate) fn encode_ledger(
         cut: cut.clone(),
     });
     let Ledger { sync, causes, base, sessions, arrivals, .. } = ledger;
-    let DivergenceCauses { late, undo } = causes.clone();
+    let DivergenceCauses { late, undo, text } = causes.clone();
     bytes.extend(encode(&SyncRecord { sync: StoredSync::of(sync), late, undo }));
     let live = ledger.ids.with_free_of(&Default::default()).without(&base.ids);
     bytes.extend(encode(&Holdings {
@@ -174,6 +175,7 @@ pub(crate) fn encode_ledger(
         first_commits: sessions.first_commits.iter().map(|(id, n)| (id.as_str(), *n)).collect(),
         folded_outbox: &encode_messages(ledger.copies(), Packing::Plain),
         has_char_ids: ledger.has_char_ids,
+        text,
     }));
     bytes
 }
@@ -197,7 +199,7 @@ pub(crate) fn decode_ledger(bytes: &[u8]) -> Decoded<SnapshotState> {
     let mut holdings = None::<Holdings>;
     if !rest.is_empty() {
         let (SyncRecord { sync, late, undo }, last) = decode_with_rest(rest)?;
-        ledger.causes = DivergenceCauses { late, undo };
+        ledger.causes = DivergenceCauses { late, undo, text: None };
         (ledger.sync, holdings) = (Arc::new(sync.load()?), last);
     }
     match holdings {

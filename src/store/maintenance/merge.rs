@@ -167,6 +167,13 @@ impl StagedEntries {
             }
             _ => {}
         }
+        let mut causes = self.added.causes.clone();
+        if self.state.may_lack_char_ids() {
+            for messages in self.read_back() {
+                causes.join(&self.state.text_causes(messages?.iter()));
+            }
+        }
+        self.added.causes = causes;
         Ok(())
     }
 

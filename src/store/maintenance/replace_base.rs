@@ -255,8 +255,10 @@ pub(crate) fn run(maintenance: &mut Maintenance, given: &ClientState) -> Result<
         add_journal(&mut state, &given.journal)?;
         describe(&state, &mut local)?;
         Arc::make_mut(&mut state.ledger.base).imported = given.snapshot.vector_clock.clone();
-        state.ledger.causes =
-            state.causes(local.iter().map(|receipt| &receipt.message), &mut Default::default())?;
+        let own = local.iter().map(|receipt| &receipt.message);
+        let mut causes = state.causes(own.clone(), &mut Default::default())?;
+        causes.join(&state.text_causes(given.journal.iter().map(|it| &it.message).chain(own)));
+        state.ledger.causes = causes;
         Ok(Some((state, base_values)))
     };
     install(maintenance, prepare).map(|_| local)

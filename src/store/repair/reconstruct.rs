@@ -197,10 +197,9 @@ impl<'a> ReadableEntries<'a> {
         let window = from_history(&log, &undos, ledger.count, None, &mut |_, _, _| {})?;
         let (mut state, archived) = (State { ledger, undos, window, log }, saved.ledger.count);
         let recent = tail.records.iter().map(|record| &record.message);
-        let causes = state.causes(
-            recent.filter(|message| !state.is_folded(message.id())),
-            &mut Default::default(),
-        )?;
+        let recent = recent.filter(|message| !state.is_folded(message.id()));
+        let mut causes = state.causes(recent.clone(), &mut Default::default())?;
+        causes.join(&state.text_causes(recent));
         state.ledger.causes.join(&causes);
         Ok(Reconstruction {
             state,

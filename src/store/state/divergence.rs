@@ -1,4 +1,5 @@
-//! Finds the causes of divergence: messages that arrive too late for the base.
+//! Finds the causes of divergence: messages that arrive too late for the base, and text edits that
+//! name characters whose ids it lacks.
 
 use std::sync::Arc;
 
@@ -6,9 +7,9 @@ use super::State;
 use crate::error::{Error, Result};
 use crate::ledger::{DivergenceCause, DivergenceCauses};
 use crate::message::ids::parse_id;
-use crate::message::{Id, Message};
+use crate::message::{Id, Message, Operation};
 use crate::order::{KnownChars, Touches};
-use crate::scene::OpKeyRef;
+use crate::scene::{OpKeyRef, TextRuns};
 
 impl State {
     /// Whether every replica has the same base, so that nothing can be late for it.
@@ -98,5 +99,43 @@ impl State {
             }
         }
         Ok(causes)
+    }
+
+    /// Whether an edit may name characters that an import took the ids from.
+    pub(crate) fn may_lack_char_ids(&self) -> bool {
+        self.ledger.has_char_ids && !self.ledger.base.imported.is_empty() && !self.has_common_base()
+    }
+
+    /// The causes of the kind `text` among `messages`, which the graph must have.
+    pub(crate) fn text_causes<'a>(
+        &self,
+        messages: impl Iterator<Item = &'a Message>,
+    ) -> DivergenceCauses {
+        let mut causes = DivergenceCauses::default();
+        for message in messages.take_while(|_| self.may_lack_char_ids()) {
+            if message.ops().iter().any(|op| self.lacks_chars(op, message) == Some(true)) {
+                DivergenceCause::add(&mut causes.text, message.id(), 1);
+            }
+        }
+        causes
+    }
+
+    fn lacks_chars(&self, op: &Operation, message: &Message) -> Option<bool> {
+        let (named, ledger) = (op.char_ids()?.named(), &self.ledger);
+        let runs = self.graph().node(&op.key)?.0.runs(&op.path)?;
+        // A message that is still to come may have them.
+        let has_gap = || ledger.ids.gaps().iter().any(|(id, _)| message.clock().get(id) > 0);
+        let is_early = || message.clock().leads(&ledger.held) || has_gap();
+        if named.into_iter().all(|range| runs.has(range)) || is_early() {
+            return None;
+        }
+        // If the base cannot be read now, a later edit tells.
+        let base = self.log.archive().cached_base_graph().ok()?;
+        let node = base.node(&op.key).filter(|node| node.0.runs(&op.path).is_none())?;
+        // A set since then has given the text the same ids everywhere.
+        let imported = node.property(&op.path)?;
+        Some(imported.as_str().map_or(imported.reference().is_some(), |text| {
+            runs.has((TextRuns::start_of(&text), 1))
+        }))
     }
 }

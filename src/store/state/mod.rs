@@ -6,7 +6,7 @@
 //! - `replay` takes new entries into the graph. Late ones may need `node_past` (a few nodes) or
 //!   `rebuild` (all nodes), which `off_lock_replay` runs beside other writers.
 //! - `past` builds earlier graphs, with `lazy_graph` and `write_index` to keep that cheap.
-//! - `undo` finds what a session would undo, and `divergence` what is too late for the base.
+//! - `undo` finds what a session would undo, and `divergence` what does not fit the base.
 //! - `episodes` finds where each episode lies.
 
 mod divergence;
@@ -136,7 +136,16 @@ impl State {
     ) -> Result<Replayed> {
         self.store(commit.clone())?;
         let Self { ledger, undos, window, log } = self;
-        Replay { log, ledger, undos, window, budget }.advance(&commit.records, notes)
+        let replayed =
+            Replay { log, ledger, undos, window, budget }.advance(&commit.records, notes)?;
+        self.note_text_causes(&commit);
+        Ok(replayed)
+    }
+
+    /// The graph must have `commit`.
+    fn note_text_causes(&mut self, commit: &Commit) {
+        let causes = self.text_causes(commit.records.iter().map(|record| &record.message));
+        self.ledger.causes.join(&causes);
     }
 
     /// Adds a commit, however long its replay takes.

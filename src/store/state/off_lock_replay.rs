@@ -63,6 +63,7 @@ impl OffLockReplay {
     pub(crate) fn finish(self, head: &State, commit: Arc<Commit>, notes: Notes) -> Result<State> {
         let mut next = State { window: self.state.window, ..head.clone() };
         next.store(commit.clone())?;
+        next.note_text_causes(&commit);
         let named = add_undos(&mut next.undos, &next.ledger, &commit.records, notes);
         let targets = named.iter().filter_map(|id| self.state.undos.target(id));
         targets.for_each(|target| next.undos.add_target(target.clone()));

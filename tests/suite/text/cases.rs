@@ -1,8 +1,8 @@
 //! One conflict at a time, each with either author first in the message order.
 
 use scenelog::{
-    CommitOptions, DictForm, Divergence, Object, OpType, Operation, Retention, Session, Snapshot,
-    Store, Value,
+    CommitOptions, DictForm, Divergence, JournalEntry, Object, OpType, Operation, Retention,
+    Session, Snapshot, Store, Value,
 };
 
 use super::{delete, init, insert, note, replicas, write};
@@ -213,10 +213,7 @@ fn a_replica_that_starts_from_a_snapshot_knows_its_characters() {
     let snapshot = old.store().snapshot();
     let mut new = start(Snapshot::from_json(&snapshot.to_json()).unwrap());
     // vuer's has the text alone. Edits then go by position, which is right while they take turns.
-    let graph = DictForm::from_json(&snapshot.graph.to_json()).unwrap();
-    let mut bare = snapshot.clone();
-    bare.graph = graph;
-    let mut bare = start(bare);
+    let mut bare = start(through_vuer(&old));
 
     let ours = write(&mut old, insert(0, "Oh, "));
     new.receive(ours.clone()).unwrap();
@@ -230,4 +227,76 @@ fn a_replica_that_starts_from_a_snapshot_knows_its_characters() {
     old.receive(write(&mut bare, delete(0, 2))).unwrap();
     old.receive(write(&mut bare, insert(1, "-"))).unwrap();
     assert_eq!([note(&old.graph()), note(&bare.graph())], ["l-orld"; 2]);
+    assert_eq!([&old, &new].map(|it| it.store().info().divergences), [vec![], vec![]]);
+}
+
+/// The snapshot of `session`'s store as vuer passes it on, without `texts`.
+fn through_vuer(session: &Session) -> Snapshot {
+    let mut snapshot = session.store().snapshot();
+    snapshot.graph = DictForm::from_json(&snapshot.graph.to_json()).unwrap();
+    snapshot
+}
+
+#[test]
+fn a_replica_that_lacks_the_ids_of_an_imported_text_says_so_however_the_edit_arrives() {
+    let [mut old] = replicas(["a"], init("hello"));
+    write(&mut old, insert(5, " world"));
+    let (snapshot, edit) = (through_vuer(&old), write(&mut old, insert(0, "Oh, ")));
+    // Enough that the edit is late for the window, and that a stream of them is merged.
+    let filler = || Operation::node_remove("absent").with_value("-".repeat(10_000));
+    let many = |name| (1..=3000).map(move |n| message(name, n, 10 + n, [filler()]));
+    let ways: [&dyn Fn(&Store); 4] = [
+        &|store| drop(store.append(edit.clone()).unwrap()),
+        &|store| {
+            drop(
+                store
+                    .init_from_server(snapshot.clone(), [JournalEntry::new(edit.clone())])
+                    .unwrap(),
+            )
+        },
+        &|store| {
+            store.append_batch(many("b")).unwrap();
+            store.checkpoint().unwrap();
+            store.append(edit.clone()).unwrap();
+        },
+        &|store| {
+            store.append_batch(many("b")).unwrap();
+            store.checkpoint().unwrap();
+            store.append_stream([edit.clone()].into_iter().chain(many("c")).map(Ok)).unwrap();
+        },
+    ];
+    for (index, way) in ways.iter().enumerate() {
+        let place = Place::new();
+        let store = place.open();
+        store.init_from_server(snapshot.clone(), []).unwrap();
+        way(&store);
+        let killed = place.killed();
+        store.checkpoint().unwrap();
+        store.close().unwrap();
+        for store in [place.open(), killed.open()] {
+            let found = store.info().divergences;
+            let found = Vec::from_iter(found.iter().map(|it| (it.kind(), it.messages())));
+            assert_eq!(found, [("text", Some(("a:3", 1)))], "{index}");
+        }
+    }
+}
+
+#[test]
+fn replicas_that_import_one_text_without_ids_report_nothing() {
+    let [origin] = replicas(["vuer"], set("hello world"));
+    let [mut a, mut b, c] = ["a", "b", "c"].map(|name| {
+        let store = Store::in_memory().unwrap();
+        store.init_from_server(through_vuer(&origin), []).unwrap();
+        store.session(name).unwrap()
+    });
+    let typed = [insert(0, "Oh"), insert(2, ", "), delete(1, 1)].map(|op| write(&mut a, op));
+    write(&mut b, delete(5, 6));
+    // An edit may come before the characters that it names.
+    typed.into_iter().rev().for_each(|message| drop(b.receive(message).unwrap()));
+    assert_eq!(merged(&[&a, &b, &c]), "O, hello");
+    write(&mut a, set("new"));
+    write(&mut b, insert(1, "!"));
+    write(&mut b, insert(4, "?"));
+    merged(&[&a, &b, &c]);
+    assert!([a, b, c].iter().all(|it| it.store().info().divergences.is_empty()));
 }
