@@ -6,6 +6,8 @@ pub mod migration;
 
 pub mod hash;
 
+mod recording;
+
 use std::path::{Path, PathBuf};
 
 use scenelog::{DictForm, FORMAT_VERSION, Object, Receipt, Store, Value};
@@ -15,8 +17,17 @@ use crate::support::{Place, copy_folder, files, ids};
 
 /// The stores that a format has beside `golden`.
 pub fn kinds(format: u32) -> &'static [&'static str] {
-    let all = &["killed", "pruned", "killed_in_prune", "imported", "heavy", "migrated"];
-    if format == 1 { &all[..4] } else { all }
+    const ALL: &[&str] = &[
+        "killed",
+        "pruned",
+        "killed_in_prune",
+        "imported",
+        "heavy",
+        "migrated",
+        "migrated_from_2",
+        "recording",
+    ];
+    &ALL[..[4, 6, 8][format as usize - 1]]
 }
 
 /// The folder of each released format, in order.
@@ -56,7 +67,7 @@ pub fn contents(store: &Store) -> Vec<String> {
 
 #[test]
 fn every_format_s_golden_store_opens_whole_and_takes_writes() {
-    // The current format has none until it is released.
+    // A new format has none until it is released.
     assert!(steps().len() + 1 >= FORMAT_VERSION as usize);
     for step in steps() {
         let expected = std::fs::read_to_string(step.join("golden.jsonl")).unwrap();

@@ -3,7 +3,7 @@
 use scenelog::{ClientState, Dtype, FORMAT_VERSION, Message, OpType, Operation, Retention, Tensor};
 use scenelog::{Snapshot, Store, Value, VectorClock};
 
-use super::{contents, kinds, session_contents, steps};
+use super::{contents, kinds, recording, session_contents, steps};
 use crate::damage::specimen::golden_of_format_1;
 use crate::files::volumes::{PATCH, chunks_of, close_without_reserve, fold_in_place, large, named};
 use crate::files::volumes::{noise, small_files};
@@ -155,7 +155,7 @@ fn record_heavy(place: &Place) {
     let first_pack = named(&files(&place.path), "values");
     store.prune(Retention::entries(50)).unwrap();
     assert_ne!(named(&files(&place.path), "values"), first_pack);
-    fold_in_place(place, &store, 10);
+    fold_in_place(place, &store, 3);
 
     let pose = Tensor::new(Dtype::Float32, &[2], [0, 0, 128, 63, 0, 0, 0, 192]).unwrap();
     let text = setting("text", 82, "é".repeat(40_000));
@@ -207,6 +207,15 @@ fn store_of(kind: &str) -> Place {
             return before;
         }
         "heavy" => record_heavy(&place),
+        "recording" => recording::record(&place),
+        // One part gets blocks of both formats.
+        "migrated_from_2" => {
+            copy_folder(&steps()[1].join("pruned.scenelog"), &place.path);
+            let store = unscheduled().open(&place.path).unwrap();
+            store.append_batch((1000..1040).map(|n| setting("angle", n, n as f64 / 7.0))).unwrap();
+            store.checkpoint().unwrap();
+            store.append(setting("frame", 1200, large(2, 40))).unwrap();
+        }
         "migrated" => {
             let place = golden_of_format_1("pruned");
             let store = unscheduled().open(&place.path).unwrap();
@@ -241,6 +250,10 @@ fn write_the_current_format_s_other_golden_stores() {
             let place = store_of(kind);
             copy_folder(&place.path, &path);
             let store = place.open();
+            if *kind == "recording" {
+                let answers = recording::answers(&store).join("\n") + "\n";
+                std::fs::write(path.with_extension("txt"), answers).unwrap();
+            }
             let parts = [contents(&store), session_contents(&store)].map(|l| l.join("\n") + "\n");
             std::fs::write(path.with_extension("jsonl"), parts.join("\n")).unwrap();
         }

@@ -320,7 +320,7 @@ fn a_query_reads_only_the_blocks_that_it_needs() {
 }
 
 #[test]
-fn stores_of_older_formats_answer_as_their_entries_say() {
+fn stores_of_each_format_answer_as_their_entries_say() {
     for step in crate::golden::steps() {
         for kind in ["killed", "pruned"] {
             let (place, source) = (Place::new(), step.join(format!("{kind}.scenelog")));

@@ -14,7 +14,7 @@ use crate::text::{delete, init, insert, note, replicas, write};
 
 /// For each remote format, its folder in the migration that was the latest at its release.
 pub fn golden_remotes() -> Vec<PathBuf> {
-    vec![steps()[1].join("format_1.remote")]
+    vec![steps()[1].join("format_1.remote"), steps()[2].join("format_2.remote")]
 }
 
 /// What a newcomer makes of the remote: first one that takes everything, then one that does not.
@@ -101,6 +101,21 @@ fn write_the_current_format_s_golden_remote() {
     loser(&mock, [reading("light", 1, 30, 1)]);
     loser(&mock, (1..=6).map(|n| reading("heavy", n, 30 + n, Value::bytes(vec![0; 50_000]))));
     copy(&mock.state().objects, &site);
+
+    // Last, since a store that has character ids posts no pending upload.
+    let mut typist = site.replica().session("typist").unwrap();
+    for op in [init("hello"), insert(5, " wide world"), delete(5, 5)] {
+        write(&mut typist, op);
+    }
+    let more = [Value::bytes(vec![0; 17 << 20]), 0.into()];
+    let more = (1..).zip(more).map(|(n, value)| reading("more", n, 60 + n, value));
+    typist.store().append_batch(more).unwrap();
+    site.sync(typist.store());
+    write(&mut typist, insert(8, "-"));
+    site.sync(typist.store());
+    let newcomer = Store::in_memory().unwrap();
+    sync(&newcomer, &site.remote.clone().latest(true)).unwrap();
+    assert!(!newcomer.base().unwrap().graph.texts().is_empty());
 
     let objects = site.objects();
     for kind in ["bases/", "batches/", "latest", "log/", "values/", "waiting/"] {
