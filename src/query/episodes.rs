@@ -80,7 +80,7 @@ impl Store {
     /// # Errors
     /// [`Malformed`](crate::Error::Malformed) if there is none, [`Pruned`](crate::Error::Pruned) if its
     /// start is folded, or a failure to read history.
-    pub fn episode(&self, id: &str) -> Result<Episode> {
+    pub fn find_episode(&self, id: &str) -> Result<Episode> {
         let state = self.0.caught_up();
         state.episode(id).and_then(|own| self.describe(own.index(), &own, &OnceCell::new()))
     }

@@ -181,7 +181,7 @@ impl Store {
     }
 
     fn episode<'py>(&self, py: Python<'py>, id: String) -> Output<'py> {
-        self.on_history(py, move |store| store.episode(&id))?.to_python(py)
+        self.on_history(py, move |store| store.find_episode(&id))?.to_python(py)
     }
 
     fn copy_episodes(&self, py: Python<'_>, path: PathBuf, ids: Vec<String>) -> PyResult<u64> {

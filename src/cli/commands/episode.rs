@@ -92,7 +92,7 @@ impl Indexes {
 fn begin(store: &Store, properties: Vec<(String, Value)>, console: &mut Console) -> Outcome {
     let session = store.local_session("episode")?;
     let id = session.begin_episode(properties, options())?;
-    console.line(store.episode(&id)?.index.to_string())?;
+    console.line(store.find_episode(&id)?.index.to_string())?;
     console.summary("recording; press Enter to end the episode")?;
     let is_ended = io::stdin().lock().skip_until(b'\n').is_ok_and(|bytes| bytes > 0);
     session.logger().end_episode(&id, is_ended, options())?;
