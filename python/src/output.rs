@@ -103,10 +103,9 @@ to_python! { py;
     remote: RemoteInfo => (
         &remote.url, remote.to_send, remote.to_take, remote.reached_at, &remote.error,
     );
-    divergence: Divergence => {
-        let (id, messages) = divergence.messages().unzip();
-        (divergence.kind(), id, messages.unwrap_or(0), divergence.to_string())
-    };
+    divergence: Divergence => (
+        divergence.kind(), divergence.id(), divergence.messages(), divergence.to_string(),
+    );
     synced: Synced => (
         synced.sent, synced.taken, synced.to_send, synced.to_take, synced.sent_bytes,
         synced.taken_bytes, synced.requests, synced.divergences.to_python(py)?,

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::property::{OpContext, refuse_tensor, wrong_type};
 use crate::error::Skip;
-use crate::message::char_ids::{CharId, CharIds, author_of};
+use crate::message::char_ids::{CharId, CharIds, CharRange, CharRanges, author_of};
 use crate::message::{OpType, Operation};
 use crate::scene::{NodeData, TextRuns};
 use crate::value::number::push_python_float;
@@ -163,7 +163,12 @@ impl Edit<'_> {
                 }
                 _ => (derived_id(runs, self.context), None),
             };
-            let placed = anchor.and_then(|anchor| runs.insert((id, len), anchor, is_deleted));
+            let placed = anchor.and_then(|anchor| {
+                runs.insert((id, len), anchor, is_deleted).or_else(|| {
+                    restart(runs, self.text, &[(anchor.id, 1)]);
+                    runs.insert((id, len), anchor, is_deleted)
+                })
+            });
             placed.or_else(|| runs.insert((id, len), runs.anchor(bare(), None)?, is_deleted))
         });
         if !is_deleted {
@@ -178,7 +183,14 @@ impl Edit<'_> {
         let Some(runs) = &mut self.runs else { return self.text.splice(bare, "") };
         let ranges = match ids {
             Some(CharIds::Delete { ranges, checksum }) => {
-                let known = ranges.iter().copied().filter(|range| runs.has(*range)).collect();
+                let known_to = |runs: &TextRuns| -> CharRanges {
+                    ranges.iter().copied().filter(|range| runs.has(*range)).collect()
+                };
+                let mut known = known_to(runs);
+                if known != ranges {
+                    restart(runs, self.text, &ranges);
+                    known = known_to(runs);
+                }
                 // The position will do only if it has the text that the author deleted.
                 let is_exact = known == ranges || checksum != checksum_of(self.text, &bare);
                 if is_exact { known } else { runs.ranges(bare) }
@@ -189,6 +201,16 @@ impl Edit<'_> {
             (self.on_splice)(&span, "");
             self.text.splice(span, "");
         }
+    }
+}
+
+/// An author who has imported `text` without its ids derives new ones from it. If `named` has any of
+/// those, they replace `runs`, so that every replica goes on with the same.
+fn restart(runs: &mut TextRuns, text: &Text, named: &[CharRange]) {
+    let text = text.to_str();
+    let start = TextRuns::start_of(&text);
+    if named.iter().any(|(id, _)| id.author == start.author) && !runs.has((start, 1)) {
+        *runs = TextRuns::of(&text);
     }
 }
 

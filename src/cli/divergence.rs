@@ -9,16 +9,18 @@ pub fn way_back(divergences: &[Divergence]) -> &'static str {
     if divergences.iter().any(|divergence| matches!(divergence, Divergence::Base)) {
         return "`scenelog sync NEW URL` makes a replica that agrees, and `scenelog export STORE | scenelog append NEW` gives it this store's entries; keep this store, since its base does not carry over";
     }
+    if divergences.iter().any(|divergence| matches!(divergence, Divergence::Text { .. })) {
+        return "give this store's messages to a replica that has the text's ids; then import the output of its `scenelog export --format snapshot`, to take this store's place";
+    }
     "sync the store, so that the remote has all of it; then `scenelog sync NEW URL` makes a replica that agrees, to take its place"
 }
 
 pub fn json(divergences: &[Divergence]) -> Value {
     let object = |divergence: &Divergence| {
-        let (id, messages) = divergence.messages().unzip();
         Value::from(Object::from([
             ("kind", Value::from(divergence.kind())),
-            ("id", id.into()),
-            ("messages", messages.unwrap_or(0).into()),
+            ("id", divergence.id().into()),
+            ("messages", divergence.messages().into()),
             ("text", divergence.to_string().into()),
         ]))
     };

@@ -62,8 +62,17 @@ impl Divergence {
         }
     }
 
-    /// The id of the first message that caused it, and how many did. `None` for the kind `base`.
-    pub fn messages(&self) -> Option<(&str, u64)> {
+    /// The id of the first message that caused it. `None` for the kind `base`.
+    pub fn id(&self) -> Option<&str> {
+        self.cause().map(|(id, _)| id)
+    }
+
+    /// How many messages caused it.
+    pub fn messages(&self) -> u64 {
+        self.cause().map_or(0, |(_, messages)| messages)
+    }
+
+    pub(crate) fn cause(&self) -> Option<(&str, u64)> {
         match self {
             Self::Base => None,
             Self::Conflict { id, messages }

@@ -63,6 +63,11 @@ impl TextRuns {
         Self { tree, ..Self::default() }
     }
 
+    /// The character that stands for the start.
+    pub(crate) fn start(&self) -> Option<CharId> {
+        self.tree.iter().next().map(|run| run.id)
+    }
+
     /// `None` if they cannot be the runs of a text. There may be none, as in a patch.
     pub(crate) fn checked(runs: Vec<TextRun>) -> Option<Self> {
         let mut tree = RunTree::default();

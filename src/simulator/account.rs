@@ -46,7 +46,7 @@ fn may_meet(a: &Message, b: &Message, in_snapshot: bool) -> bool {
 
 /// The first id and the count.
 fn parts(divergence: &Divergence) -> (&str, u64) {
-    divergence.messages().unwrap_or_default()
+    divergence.cause().unwrap_or_default()
 }
 
 impl Account {

@@ -168,7 +168,7 @@ impl StagedEntries {
             _ => {}
         }
         let mut causes = self.added.causes.clone();
-        if self.state.may_lack_char_ids() {
+        if self.added.has_char_ids && self.state.may_lack_char_ids() {
             for messages in self.read_back() {
                 causes.join(&self.state.text_causes(messages?.iter()));
             }

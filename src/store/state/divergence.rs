@@ -9,7 +9,7 @@ use crate::ledger::{DivergenceCause, DivergenceCauses};
 use crate::message::ids::parse_id;
 use crate::message::{Id, Message, Operation};
 use crate::order::{KnownChars, Touches};
-use crate::scene::{OpKeyRef, TextRuns};
+use crate::scene::{LastWrites, OpKeyRef, TextRuns};
 
 impl State {
     /// Whether every replica has the same base, so that nothing can be late for it.
@@ -131,11 +131,18 @@ impl State {
         }
         // If the base cannot be read now, a later edit tells.
         let base = self.log.archive().cached_base_graph().ok()?;
-        let node = base.node(&op.key).filter(|node| node.0.runs(&op.path).is_none())?;
-        // A set since then has given the text the same ids everywhere.
-        let imported = node.property(&op.path)?;
-        Some(imported.as_str().map_or(imported.reference().is_some(), |text| {
-            runs.has((TextRuns::start_of(&text), 1))
-        }))
+        // A set since the import, folded or not, has given the text the same ids everywhere.
+        let is_set = |writes: &LastWrites| {
+            writes.born.is_some()
+                || writes.cleared.is_some()
+                || writes.overwritten.get(&op.path).is_some()
+        };
+        let node = base.node(&op.key).filter(|node| !node.last_writes().is_some_and(is_set))?;
+        let start = node.0.runs(&op.path).and_then(TextRuns::start).or_else(|| {
+            let stored = node.property(&op.path)?;
+            let read = self.log.resolver().value(stored).ok()?;
+            Some(TextRuns::start_of(&read.as_ref().unwrap_or(stored).as_str()?))
+        });
+        Some(runs.has((start?, 1)))
     }
 }

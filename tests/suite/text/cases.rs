@@ -1,16 +1,13 @@
 //! One conflict at a time, each with either author first in the message order.
 
-use scenelog::{
-    CommitOptions, DictForm, Divergence, JournalEntry, Object, OpType, Operation, Retention,
-    Session, Snapshot, Store, Value,
-};
+use scenelog::{CommitOptions, Divergence, Object, OpType, Operation, Retention, Session, Value};
 
 use super::{delete, init, insert, note, replicas, write};
 use crate::support::{Place, message, stored};
 
 /// Gives each replica what the others have, and returns the text that they then agree on.
 #[track_caller]
-fn merged(all: &[&Session]) -> String {
+pub(super) fn merged(all: &[&Session]) -> String {
     for (from, to) in all.iter().flat_map(|from| all.iter().map(move |to| (from, to))) {
         to.store().append_batch(stored(from.store())).unwrap();
     }
@@ -33,7 +30,7 @@ fn append(operand: impl Into<Value>) -> Operation {
     Operation::new(OpType::StringConcat, "scene", "note", operand)
 }
 
-fn set(text: &str) -> Operation {
+pub(super) fn set(text: &str) -> Operation {
     Operation::string_set("scene", "note", text)
 }
 
@@ -198,105 +195,4 @@ fn a_writer_who_was_offline_is_not_too_late_for_a_prune() {
     // A bare position does depend on the order.
     store.append(message("vuer", 1, 2, [insert(1, "x")])).unwrap();
     assert!(matches!(store.info().divergences[..], [Divergence::Late { .. }]));
-}
-
-#[test]
-fn a_replica_that_starts_from_a_snapshot_knows_its_characters() {
-    let [mut old] = replicas(["a"], init("hello"));
-    write(&mut old, insert(5, " wide world"));
-    write(&mut old, delete(5, 5));
-    let start = |snapshot: Snapshot| {
-        let store = Store::in_memory().unwrap();
-        store.init_from_server(snapshot, []).unwrap();
-        store.session("b").unwrap()
-    };
-    let snapshot = old.store().snapshot();
-    let mut new = start(Snapshot::from_json(&snapshot.to_json()).unwrap());
-    // vuer's has the text alone. Edits then go by position, which is right while they take turns.
-    let mut bare = start(through_vuer(&old));
-
-    let ours = write(&mut old, insert(0, "Oh, "));
-    new.receive(ours.clone()).unwrap();
-    let theirs = write(&mut new, delete(9, 6));
-    new.receive(write(&mut old, insert(7, "l"))).unwrap();
-    old.receive(theirs).unwrap();
-    assert_eq!([note(&old.graph()), note(&new.graph())], ["Oh, helllo"; 2]);
-
-    let [mut old] = [start(snapshot)].map(|session| session.store().session("c").unwrap());
-    bare.receive(write(&mut old, delete(3, 4))).unwrap();
-    old.receive(write(&mut bare, delete(0, 2))).unwrap();
-    old.receive(write(&mut bare, insert(1, "-"))).unwrap();
-    assert_eq!([note(&old.graph()), note(&bare.graph())], ["l-orld"; 2]);
-    assert_eq!([&old, &new].map(|it| it.store().info().divergences), [vec![], vec![]]);
-}
-
-/// The snapshot of `session`'s store as vuer passes it on, without `texts`.
-fn through_vuer(session: &Session) -> Snapshot {
-    let mut snapshot = session.store().snapshot();
-    snapshot.graph = DictForm::from_json(&snapshot.graph.to_json()).unwrap();
-    snapshot
-}
-
-#[test]
-fn a_replica_that_lacks_the_ids_of_an_imported_text_says_so_however_the_edit_arrives() {
-    let [mut old] = replicas(["a"], init("hello"));
-    write(&mut old, insert(5, " world"));
-    let (snapshot, edit) = (through_vuer(&old), write(&mut old, insert(0, "Oh, ")));
-    // Enough that the edit is late for the window, and that a stream of them is merged.
-    let filler = || Operation::node_remove("absent").with_value("-".repeat(10_000));
-    let many = |name| (1..=3000).map(move |n| message(name, n, 10 + n, [filler()]));
-    let ways: [&dyn Fn(&Store); 4] = [
-        &|store| drop(store.append(edit.clone()).unwrap()),
-        &|store| {
-            drop(
-                store
-                    .init_from_server(snapshot.clone(), [JournalEntry::new(edit.clone())])
-                    .unwrap(),
-            )
-        },
-        &|store| {
-            store.append_batch(many("b")).unwrap();
-            store.checkpoint().unwrap();
-            store.append(edit.clone()).unwrap();
-        },
-        &|store| {
-            store.append_batch(many("b")).unwrap();
-            store.checkpoint().unwrap();
-            store.append_stream([edit.clone()].into_iter().chain(many("c")).map(Ok)).unwrap();
-        },
-    ];
-    for (index, way) in ways.iter().enumerate() {
-        let place = Place::new();
-        let store = place.open();
-        store.init_from_server(snapshot.clone(), []).unwrap();
-        way(&store);
-        let killed = place.killed();
-        store.checkpoint().unwrap();
-        store.close().unwrap();
-        for store in [place.open(), killed.open()] {
-            let found = store.info().divergences;
-            let found = Vec::from_iter(found.iter().map(|it| (it.kind(), it.messages())));
-            assert_eq!(found, [("text", Some(("a:3", 1)))], "{index}");
-        }
-    }
-}
-
-#[test]
-fn replicas_that_import_one_text_without_ids_report_nothing() {
-    let [origin] = replicas(["vuer"], set("hello world"));
-    let [mut a, mut b, c] = ["a", "b", "c"].map(|name| {
-        let store = Store::in_memory().unwrap();
-        store.init_from_server(through_vuer(&origin), []).unwrap();
-        store.session(name).unwrap()
-    });
-    let typed = [insert(0, "Oh"), insert(2, ", "), delete(1, 1)].map(|op| write(&mut a, op));
-    write(&mut b, delete(5, 6));
-    // An edit may come before the characters that it names.
-    typed.into_iter().rev().for_each(|message| drop(b.receive(message).unwrap()));
-    assert_eq!(merged(&[&a, &b, &c]), "O, hello");
-    write(&mut a, set("new"));
-    write(&mut b, insert(1, "!"));
-    write(&mut b, insert(4, "?"));
-    merged(&[&a, &b, &c]);
-    assert!([a, b, c].iter().all(|it| it.store().info().divergences.is_empty()));
 }

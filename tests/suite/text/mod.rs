@@ -2,6 +2,7 @@
 
 mod cases;
 mod ids;
+mod imports;
 mod typists;
 
 use scenelog::{Message, Operation, SceneGraph, Session, Store};
