@@ -44,8 +44,10 @@ impl SceneGraph {
         let keys = || plain.nodes().map(SceneNode::key);
         (self.root_key(), self.node_count()) == (plain.root_key(), plain.node_count())
             && plain.nodes().all(has_node)
-            // A prune changes this order.
-            && (base.entries > 0 || self.nodes().map(SceneNode::key).eq(keys()))
+            // A prune changes this order, even that of the store whose base this one has taken.
+            && (base.entries > 0
+                || plain.nodes().any(|node| node.last_writes().is_some())
+                || self.nodes().map(SceneNode::key).eq(keys()))
             && (!is_exact || missing.all(|(key, theirs)| {
                 let ours = self.missing().get(key);
                 covers(ours.written, theirs.written) && covers(ours.named, theirs.named)

@@ -180,14 +180,20 @@ impl SceneGraph {
         self.change_nodes(is_reborn, |node| {
             node.last_writes_mut().born = node.trace().born.clone()
         });
-        let links = self.nodes().flat_map(|parent| parent.0.structure.children.iter());
-        let moved = links.filter(|(key, link)| {
-            let last = || self.node(key).and_then(SceneNode::last_writes);
-            link.is_some() && last().is_some_and(|last| last.attached != **link)
-        });
-        for (key, link) in Vec::from_iter(moved.map(|(key, link)| (key.clone(), link.clone()))) {
+        let mut moved = Vec::new();
+        for (parent, node) in self.table().iter() {
+            for (key, link) in node.0.structure.children.iter() {
+                let last = self.node(key).and_then(SceneNode::last_writes);
+                let link = link.clone().filter(|_| last.is_some_and(|last| last.attached != *link));
+                moved.extend(link.map(|link| (parent.clone(), key.clone(), link)));
+            }
+        }
+        for (parent, key, link) in moved {
+            if let Some(node) = self.node_mut(&parent).filter(|it| it.last_writes().is_some()) {
+                raise(&mut node.last_writes_mut().joined, &link);
+            }
             if let Some(node) = self.node_mut(&key) {
-                node.last_writes_mut().attached = link;
+                node.last_writes_mut().attached = Some(link);
             }
         }
     }
