@@ -205,7 +205,9 @@ impl Model {
         for Entry { position, message, .. } in entries {
             for (index, op) in message.ops().iter().enumerate().filter(|(_, op)| op.key() == key) {
                 apply(&mut graph, op, OpContext::of(message, index));
-                let value = graph.property(key, path).filter(|_| op.path() == path).cloned();
+                // The graph may show a later set instead, which a prune has folded.
+                let is_set = op.path() == path && graph.property(key, path).is_some();
+                let value = is_set.then(|| op.value().clone());
                 let (position, timestamp) = (*position, message.timestamp());
                 samples.extend(value.map(|value| Sample { position, timestamp, value }));
             }

@@ -51,6 +51,11 @@ fn a_recording_survives_a_cut_at_every_step() {
 }
 
 #[test]
+fn a_set_that_a_prune_keeps_is_a_sample_although_later_ones_are_folded() {
+    run_seeds(1013..1014, &[], run);
+}
+
+#[test]
 #[ignore = "hundreds of seeds"]
 fn long_run() {
     run_seeds(many_seeds(300), &[], run);

@@ -339,8 +339,9 @@ fn check_series(
     let stacked = series.stack().unwrap();
     let found = Vec::from_iter(series.map(Result::unwrap));
     // A prune empties a tombstone, which changes what an edit of it gives. And once it has folded a
-    // later write, an edit's result cannot be known.
-    let last_folded = steps.iter().rposition(|it| it.position.is_none() && it.written.is_some());
+    // later write or removal, an edit's result cannot be known.
+    let overwrites = |it: &Step| it.written.is_some() || (it.is_removed && !it.was_removed);
+    let last_folded = steps.iter().rposition(|it| it.position.is_none() && overwrites(it));
     let is_sure = |position| {
         let own = || steps.iter().enumerate().find(|(_, it)| it.position == Some(position));
         !is_pruned
@@ -436,8 +437,9 @@ fn check_table(
 #[test]
 fn series_and_tables_agree_with_a_plain_replay() {
     let (first, mut arrays, mut cells) = (setting("SCENELOG_SEED", 0), 0, 0);
-    // The further seeds have a removal, or a tie, on either side of a range's start.
-    for seed in (first..first + setting("SCENELOG_CASES", 16)).chain([3058, 3076, 5023]) {
+    // The further seeds have a removal, or a tie, on either side of a range's start, or a folded removal
+    // after a kept edit.
+    for seed in (first..first + setting("SCENELOG_CASES", 16)).chain([3058, 3076, 5023, 1572]) {
         println!("seed {seed}");
         let (place, rng) = (Place::new(), &mut Rng::with_seed(!seed));
         let (store, messages, is_pruned) = record(&place, seed);
