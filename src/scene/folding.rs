@@ -31,6 +31,12 @@ impl SceneNode {
         Arc::make_mut(self.structure_mut().last_writes.get_or_insert_default())
     }
 
+    /// Counts the children that the base has attached as being in any order.
+    fn forget_order(&mut self) {
+        let last = self.last_writes_mut();
+        last.shuffled = last.joined.clone();
+    }
+
     /// Whether the base has the node, although it is created after `origin`.
     pub(crate) fn is_born_after(&self, origin: OpKeyRef) -> bool {
         // A late insert that is not folded may have taken the creation over.
@@ -196,6 +202,20 @@ impl SceneGraph {
                 node.last_writes_mut().attached = Some(link);
             }
         }
+        // Nothing will tell where a child without last writes sorts among the others.
+        let hides_order = |node: &&SceneNode| {
+            let is_bare = |key: &str| self.node(key).and_then(SceneNode::last_writes).is_none();
+            node.last_writes().is_some()
+                && node
+                    .0
+                    .structure
+                    .children
+                    .iter()
+                    .any(|(key, link)| link.is_some() && is_bare(key))
+        };
+        for key in Vec::from_iter(self.nodes().filter(hides_order).map(|it| Str::new(it.key()))) {
+            self.node_mut(&key).into_iter().for_each(SceneNode::forget_order);
+        }
     }
 
     /// Prepares it to be a base, although it may hold operations that its last writes do not
@@ -207,10 +227,7 @@ impl SceneGraph {
             let Trace { listed, shuffled, .. } = *node.trace();
             joined.is_some_and(|op_key| shuffled > 0 || op_key.key().lamport_time < listed)
         };
-        self.change_nodes(may_be_shuffled, |node| {
-            let last = node.last_writes_mut();
-            last.shuffled = last.joined.clone();
-        });
+        self.change_nodes(may_be_shuffled, SceneNode::forget_order);
     }
 
     /// Whether `message` would have another effect on this base if that had no last writes.
