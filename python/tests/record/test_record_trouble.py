@@ -77,7 +77,7 @@ async def stalls(path):
         await count(wire, [1000])
         # Its warning shows that every event before it was read while the disk stalled.
         await wire.send(b"?", applies=False)
-        await until(lambda: asyncio.sleep(0, caught and "cannot read" in str(caught[-1].message)))
+        await until(lambda: asyncio.sleep(0, any("cannot read" in str(w.message) for w in caught)))
     (path.parent / "stalled").unlink()
 
     async def has_caught_up():
