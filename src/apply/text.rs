@@ -4,6 +4,7 @@
 //! position, as in vuer, and so does one that names characters which the text has never had.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::property::{OpContext, refuse_tensor, wrong_type};
@@ -207,10 +208,10 @@ impl Edit<'_> {
 /// An author who has imported `text` without its ids derives new ones from it. If `named` has any of
 /// those, they replace `runs`, so that every replica goes on with the same.
 fn restart(runs: &mut TextRuns, text: &Text, named: &[CharRange]) {
-    let text = text.to_str();
-    let start = TextRuns::start_of(&text);
-    if named.iter().any(|(id, _)| id.author == start.author) && !runs.has((start, 1)) {
-        *runs = TextRuns::of(&text);
+    // This reads the whole text, which an edit among the characters of known authors does not need.
+    let start = LazyCell::new(|| TextRuns::start_of(&text.to_str()));
+    if named.iter().any(|(id, _)| runs.next_id(id.author).is_none() && id.author == start.author) {
+        *runs = TextRuns::of(&text.to_str());
     }
 }
 

@@ -85,21 +85,16 @@ impl Divergence {
 
 impl fmt::Display for Divergence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, messages, what) = match self {
-            Self::Base => return f.write_str("the store and its remote have different bases"),
-            Self::Conflict { id, messages } => (id, messages, "has other contents in the remote"),
-            Self::Late { id, messages } => {
-                (id, messages, "came too late: what should have followed it was already folded")
-            }
-            Self::Undo { id, messages } => {
-                (id, messages, "undoes or redoes one that was already folded")
-            }
-            Self::Text { id, messages } => {
-                (id, messages, "edits a text that was imported without its characters' ids")
-            }
+        let what = match self {
+            Self::Base => "the store and its remote have different bases",
+            Self::Conflict { .. } => "has other contents in the remote",
+            Self::Late { .. } => "came too late: what should have followed it was already folded",
+            Self::Undo { .. } => "undoes or redoes one that was already folded",
+            Self::Text { .. } => "edits a text that was imported without its characters' ids",
         };
+        let Some((id, messages)) = self.cause() else { return f.write_str(what) };
         write!(f, "message {id:?} {what}")?;
-        if *messages > 1 { write!(f, " (and {} more like it)", messages - 1) } else { Ok(()) }
+        if messages > 1 { write!(f, " (and {} more like it)", messages - 1) } else { Ok(()) }
     }
 }
 
