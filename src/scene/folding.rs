@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::graph::SceneGraph;
 use super::last_writes::{LastWrites, OpKeyRef, is_after};
 use super::node::SceneNode;
-use super::trace::{OpKey, Trace};
+use super::trace::OpKey;
 use crate::collections::{Str, raise};
 use crate::message::{Message, OpType, Operation};
 
@@ -29,12 +29,6 @@ impl SceneNode {
 
     fn last_writes_mut(&mut self) -> &mut LastWrites {
         Arc::make_mut(self.structure_mut().last_writes.get_or_insert_default())
-    }
-
-    /// Counts the children that the base has attached as being in any order.
-    fn forget_order(&mut self) {
-        let last = self.last_writes_mut();
-        last.shuffled = last.joined.clone();
     }
 
     /// Whether the base has the node, although it is created after `origin`.
@@ -176,9 +170,9 @@ impl SceneGraph {
         });
     }
 
-    /// Records in the last writes any unfolded operation that has since created or attached a node.
-    /// Only traces tell of those, and a base keeps no traces.
-    pub(crate) fn record_traces(&mut self) {
+    /// Prepares it to be a base, which keeps no traces. Only those tell of any unfolded operation that
+    /// has created or attached a node, so this records them in the last writes.
+    pub(crate) fn prepare_as_base(&mut self) {
         let is_reborn = |node: &SceneNode| {
             let born = &node.trace().born;
             born.is_some() && node.last_writes().is_some_and(|last| last.born != *born)
@@ -186,48 +180,33 @@ impl SceneGraph {
         self.change_nodes(is_reborn, |node| {
             node.last_writes_mut().born = node.trace().born.clone()
         });
-        let mut moved = Vec::new();
+        let mut unrecorded = Vec::new();
         for (parent, node) in self.table().iter() {
+            let mut latest = None;
             for (key, link) in node.0.structure.children.iter() {
-                let last = self.node(key).and_then(SceneNode::last_writes);
-                let link = link.clone().filter(|_| last.is_some_and(|last| last.attached != *link));
-                moved.extend(link.map(|link| (parent.clone(), key.clone(), link)));
+                let attached = self.node(key).and_then(|it| it.last_writes()?.attached.as_ref());
+                latest = latest.max(link.as_ref().or(attached));
+                if link.is_some() && link.as_ref() != attached {
+                    unrecorded.push((parent.clone(), key.clone(), link.clone(), latest.cloned()));
+                }
             }
         }
-        for (parent, key, link) in moved {
-            if let Some(node) = self.node_mut(&parent).filter(|it| it.last_writes().is_some()) {
-                raise(&mut node.last_writes_mut().joined, &link);
+        for (parent, key, link, latest) in unrecorded {
+            // The child may have no last writes, or have gone to an index, so the order up to it is
+            // lost. The order after it must stay, since the entries that follow may need that.
+            if let Some(last) = self.existing_last_writes(&parent) {
+                last.joined = last.joined.take().max(latest.clone());
+                last.shuffled = last.shuffled.take().max(latest);
             }
-            if let Some(node) = self.node_mut(&key) {
-                node.last_writes_mut().attached = Some(link);
+            if let Some(last) = self.existing_last_writes(&key) {
+                last.attached = link;
             }
-        }
-        // Nothing will tell where a child without last writes sorts among the others.
-        let hides_order = |node: &&SceneNode| {
-            let is_bare = |key: &str| self.node(key).and_then(SceneNode::last_writes).is_none();
-            node.last_writes().is_some()
-                && node
-                    .0
-                    .structure
-                    .children
-                    .iter()
-                    .any(|(key, link)| link.is_some() && is_bare(key))
-        };
-        for key in Vec::from_iter(self.nodes().filter(hides_order).map(|it| Str::new(it.key()))) {
-            self.node_mut(&key).into_iter().for_each(SceneNode::forget_order);
         }
     }
 
-    /// Prepares it to be a base, although it may hold operations that its last writes do not
-    /// record.
-    pub(crate) fn prepare_as_base(&mut self) {
-        self.record_traces();
-        let may_be_shuffled = |node: &SceneNode| {
-            let joined = node.last_writes().and_then(|last| last.joined.as_ref());
-            let Trace { listed, shuffled, .. } = *node.trace();
-            joined.is_some_and(|op_key| shuffled > 0 || op_key.key().lamport_time < listed)
-        };
-        self.change_nodes(may_be_shuffled, SceneNode::forget_order);
+    fn existing_last_writes(&mut self, key: &str) -> Option<&mut LastWrites> {
+        self.node(key)?.last_writes()?;
+        self.node_mut(key).map(SceneNode::last_writes_mut)
     }
 
     /// Whether `message` would have another effect on this base if that had no last writes.

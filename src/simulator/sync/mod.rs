@@ -60,7 +60,7 @@ fn replicas_agree_or_truly_say_why_not() {
 /// In these, late messages create nodes and attach children behind a remote's base.
 #[test]
 fn a_replay_agrees_with_late_changes_behind_a_remote_s_base() {
-    [1094, 1110, 1729, 2433]
+    [1094, 1110, 1729, 1957, 2261, 2433, 2825]
         .into_iter()
         .for_each(|seed| run_seeds(seed..seed + 1, &[], Fleet::run));
 }

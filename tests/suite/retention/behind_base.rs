@@ -136,6 +136,11 @@ fn writers_that_lag_ever_further_never_diverge_and_hold_nothing_back_for_long() 
                 let expected = model::graph(&all[..position as usize]);
                 assert!(store.graph_at(position).unwrap() == expected, "seed {seed}, {position}");
             }
+            if rng.u8(..4) == 0 {
+                let (clip, start) = (Place::new(), store.info().earliest_position);
+                store.clip(&clip.path, rng.u64(start..=count as u64) + 1..).unwrap();
+                assert!(clip.open().graph() == store.graph(), "seed {seed}, {count}");
+            }
         }
         assert_eq!(store.info().divergences, [], "seed {seed}");
         assert!(store.info().folded + 40 > all.len() as u64, "seed {seed}");
@@ -222,4 +227,21 @@ fn a_prune_keeps_the_order_of_late_children_behind_a_move_to_an_index() {
     assert_eq!(store.graph_at(3).unwrap(), before);
     store.prune(Retention::entries(0)).unwrap();
     assert_eq!(store.base().unwrap().graph, store.graph());
+}
+
+#[test]
+fn a_clip_of_a_pruned_store_puts_a_late_child_before_a_folded_one() {
+    let (store, insert) = (Store::in_memory().unwrap(), |key| [Operation::node_insert(key, "Box")]);
+    store.append(message("a", 1, 9, insert("last"))).unwrap();
+    store.prune(Retention::entries(0)).unwrap();
+    for (n, key) in (1..).zip(["first", "second", "third"]) {
+        store.append(message("b", n, n, insert(key))).unwrap();
+    }
+    for first in 2..=4 {
+        let place = Place::new();
+        store.clip(&place.path, first..=4).unwrap();
+        let graph = place.open().graph();
+        let children = Vec::from_iter(graph.node("scene").unwrap().children());
+        assert_eq!(children, ["first", "second", "third", "last"], "{first}");
+    }
 }
