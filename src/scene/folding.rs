@@ -7,7 +7,7 @@ use super::last_writes::{LastWrites, OpKeyRef, is_after};
 use super::node::SceneNode;
 use super::trace::OpKey;
 use crate::collections::{Str, raise};
-use crate::message::{Message, OpType, Operation};
+use crate::message::{Message, OpType, Operation, SortKey};
 
 impl Operation {
     /// The properties that it overwrites, whatever they hold. Its paths must not be in a blob.
@@ -170,9 +170,9 @@ impl SceneGraph {
         });
     }
 
-    /// Prepares it to be a base, which keeps no traces. Only those tell of any unfolded operation that
-    /// has created or attached a node, so this records them in the last writes.
-    pub(crate) fn prepare_as_base(&mut self) {
+    /// Prepares it to be a base, although it holds the unfolded operations up to `cut`. A base keeps no
+    /// traces, so this brings the nodes' last writes into line with them.
+    pub(crate) fn prepare_as_base(&mut self, cut: Option<&SortKey>) {
         let is_reborn = |node: &SceneNode| {
             let born = &node.trace().born;
             born.is_some() && node.last_writes().is_some_and(|last| last.born != *born)
@@ -180,26 +180,28 @@ impl SceneGraph {
         self.change_nodes(is_reborn, |node| {
             node.last_writes_mut().born = node.trace().born.clone()
         });
+        let is_updated_since = |node: &SceneNode| {
+            let updated = node.last_writes().and_then(|last| last.updated.as_ref()).map(OpKey::key);
+            updated.is_some_and(|key| Some(key) <= cut && key.lamport_bound() < node.0.written)
+        };
+        self.change_nodes(is_updated_since, |node| node.last_writes_mut().updated = None);
         let mut unrecorded = Vec::new();
         for (parent, node) in self.table().iter() {
-            let mut latest = None;
             for (key, link) in node.0.structure.children.iter() {
-                let attached = self.node(key).and_then(|it| it.last_writes()?.attached.as_ref());
-                latest = latest.max(link.as_ref().or(attached));
-                if link.is_some() && link.as_ref() != attached {
-                    unrecorded.push((parent.clone(), key.clone(), link.clone(), latest.cloned()));
-                }
+                let attached = || self.node(key)?.last_writes()?.attached.as_ref();
+                let link = link.as_ref().filter(|link| attached() != Some(link));
+                unrecorded.extend(link.map(|link| (parent.clone(), key.clone(), link.clone())));
             }
         }
-        for (parent, key, link, latest) in unrecorded {
-            // The child may have no last writes, or have gone to an index, so the order up to it is
-            // lost. The order after it must stay, since the entries that follow may need that.
+        for (parent, key, link) in unrecorded {
+            // The child may have gone to an index, so the order up to its operation is lost. The order
+            // after that must stay, since the entries that follow `cut` may need it.
             if let Some(last) = self.existing_last_writes(&parent) {
-                last.joined = last.joined.take().max(latest.clone());
-                last.shuffled = last.shuffled.take().max(latest);
+                raise(&mut last.joined, &link);
+                raise(&mut last.shuffled, &link);
             }
             if let Some(last) = self.existing_last_writes(&key) {
-                last.attached = link;
+                last.attached = None;
             }
         }
     }

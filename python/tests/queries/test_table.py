@@ -202,6 +202,18 @@ def test_a_prune_makes_no_old_value_fresh(recording, written, then):
     assert cells(recording.table("x old", max_age=100))["old"] == [None] * 3
 
 
+@pytest.mark.parametrize("op", [put("scene", "y", 1), add()], ids=["set", "edit"])
+def test_a_clip_of_a_pruned_store_makes_no_old_value_fresh(recording, tmp_path, op):
+    recording.put("old", [7], start=T0)
+    recording.store.prune(Retention(entries=0, fold_unacknowledged=True))
+    recording.write([(T0 + 900, op), (T0 + 1000, put("scene", "x", 1))])
+    recording.settled().clip(tmp_path / "clip", 3)
+    columns = {**X, "old": ("scene", "old")}
+    with scenelog.open(tmp_path / "clip") as clip:
+        assert cells(clip.table(columns))["old"] == [7]
+        assert cells(clip.table(columns, max_age=500))["old"] == [None]
+
+
 def test_a_cell_never_holds_a_later_run_s_value(recording):
     recording.put("x", range(20), step=100)
     recording.mark("end", timestamp=1900)

@@ -77,8 +77,9 @@ impl<'a> UnaffectedPrefix<'a> {
         let (log, reach, undos) = (&state.log, reach(state, start)?, state.undos.at(start));
         let is_unaffected = |key: Option<&SortKey>| reach.is_none() || key < reach.as_ref();
         let floor = Floor::nearest(log, &undos, start, |graph| is_unaffected(graph.cut.as_ref()))?;
-        let (cut, graph) =
+        let (cut, mut graph) =
             floor.raised(&undos, start, |key| is_unaffected(Some(key)))?.into_unresolved();
+        graph.prepare_as_base(cut.as_ref());
         let mut candidates =
             FoldCandidates { position: start, after: cut.clone(), ..FoldCandidates::default() };
         let mut first = start + 1;

@@ -22,8 +22,7 @@ pub(super) fn regroup(state: &State, [start, end]: &[SceneEntries; 2]) -> Result
     state.check_position(prefix)?;
     let ledger = Ledger { count: end.last, ..state.ledger.clone() };
     let source = &State { ledger, undos: end.undos(state)?, ..state.clone() };
-    let UnaffectedPrefix { mut graph, base, first, .. } = UnaffectedPrefix::new(source, prefix)?;
-    graph.prepare_as_base();
+    let UnaffectedPrefix { graph, base, first, .. } = UnaffectedPrefix::new(source, prefix)?;
     let base = Base { entries: 0, position: 0, timestamp: None, ..base };
     let mut ledger = opening_ledger(source, Arc::new(base));
 

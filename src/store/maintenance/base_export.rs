@@ -90,7 +90,7 @@ impl BaseExport {
         let (mut graph, mut touches) =
             (window.floor().clone(), Arc::unwrap_or_clone(state.touches()?));
         if has_last_writes {
-            graph.prepare_as_base();
+            graph.prepare_as_base(window.cut());
         } else {
             (graph, touches) = (graph.without_last_writes(), touches.without_last_writes());
         }

@@ -177,7 +177,7 @@ fn on_new_base(
         true => snapshot.graph.clone(),
         false => snapshot.graph.without_last_writes(),
     };
-    graph.prepare_as_base();
+    graph.prepare_as_base(None);
     with_base(state, &graph, None, ledger, undos, history)
 }
 

@@ -182,7 +182,7 @@ impl<'a> ReadableEntries<'a> {
             writer.add_record(&record)?;
         }
         let mut graph = candidate.graph.clone();
-        graph.prepare_as_base();
+        graph.prepare_as_base(candidate.cut);
         let (archive, _) =
             scratch.rebased(&graph, None, UnstoredValue::Store, None, writer.finish()?.0, 0)?;
         ledger.add(&Commit { records: Vec::new(), ..tail.clone() });

@@ -135,3 +135,27 @@ fn every_scene_of_a_clip_is_the_source_s() {
     }
     assert!(lead_ins > 3);
 }
+
+#[test]
+fn a_clip_ends_in_the_source_s_scene_whatever_has_arrived_behind_its_base() {
+    let mut behind = 0;
+    for seed in 0..setting("SCENELOG_SEEDS", 12) {
+        let (mut store, rng) = (unscheduled().in_memory().unwrap(), &mut Rng::with_seed(seed));
+        let messages = random::messages(rng, 120);
+        for batch in random::arrivals(rng, &messages).chunks(15) {
+            store.prune(Retention::entries(rng.u64(..60))).unwrap();
+            let receipts = store.append_batch(batch.to_vec()).unwrap();
+            behind += receipts.iter().filter(|receipt| receipt.behind_base).count();
+        }
+        // Each is cut from the one before.
+        for place in &[(); 3].map(|()| Place::new()) {
+            let start = rng.u64(store.info().earliest_position..=store.position());
+            store.clip(&place.path, start + 1..).unwrap();
+            Store::verify(&place.path).unwrap_or_else(|error| panic!("{seed}: {error}"));
+            let clip = place.open();
+            assert!(clip.graph() == store.graph(), "{seed}");
+            store = clip;
+        }
+    }
+    assert!(behind > 30, "{behind}");
+}

@@ -245,3 +245,20 @@ fn a_clip_of_a_pruned_store_puts_a_late_child_before_a_folded_one() {
         assert_eq!(children, ["first", "second", "third", "last"], "{first}");
     }
 }
+
+#[test]
+fn a_clip_of_a_clip_keeps_the_order_behind_a_late_move_to_an_index() {
+    let (store, insert) = (Store::in_memory().unwrap(), |key| Operation::node_insert(key, "Box"));
+    let all = [
+        message("a", 1, 9, [insert("c")]),
+        message("a", 2, 10, [insert("d")]),
+        message("b", 1, 1, [insert("a")]),
+        message("b", 2, 2, [Operation::node_move("a").with_index(2)]),
+        message("b", 3, 3, [insert("b")]),
+    ];
+    store.append_batch(all.clone()).unwrap();
+    let [first, second] = [Place::new(), Place::new()];
+    store.clip(&first.path, 3..).unwrap();
+    first.open().clip(&second.path, 3..).unwrap();
+    assert_eq!(second.open().graph(), model::graph(&all));
+}

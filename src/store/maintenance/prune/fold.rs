@@ -36,8 +36,7 @@ impl<'a> Folded<'a> {
     }
 
     /// Starts from `graph`, which holds what `base` lists.
-    pub(crate) fn on(state: &'a State, mut graph: LazyGraph<'a>, base: Base) -> Self {
-        graph.unresolved_mut().prepare_as_base();
+    pub(crate) fn on(state: &'a State, graph: LazyGraph<'a>, base: Base) -> Self {
         let from_parts = vec![0; state.log.archive().parts.len()];
         Self {
             state,
