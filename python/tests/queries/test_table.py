@@ -207,9 +207,9 @@ def test_a_clip_of_a_pruned_store_makes_no_old_value_fresh(recording, tmp_path, 
     recording.put("old", [7], start=T0)
     recording.store.prune(Retention(entries=0, fold_unacknowledged=True))
     recording.write([(T0 + 900, op), (T0 + 1000, put("scene", "x", 1))])
-    recording.settled().clip(tmp_path / "clip", 3)
+    recording.settled().clip(tmp_path / "clip", 2)
     columns = {**X, "old": ("scene", "old")}
-    with scenelog.open(tmp_path / "clip") as clip:
+    with scenelog.create_graph("me", path=tmp_path / "clip") as clip:
         assert cells(clip.table(columns))["old"] == [7]
         assert cells(clip.table(columns, max_age=500))["old"] == [None]
 
